@@ -1,0 +1,46 @@
+# One non-recursive build. Each folder lists its own files in its local.mk.
+
+ACLOCAL_AMFLAGS = -I .autotools
+
+AM_CPPFLAGS = -I$(srcdir)/src -I$(srcdir) -I$(builddir) $(FMT_CFLAGS) \
+	$(patsubst -I%,-isystem %,$(filter-out -I/usr/include, \
+	    $(PMIX_CFLAGS) $(FABRIC_CFLAGS) $(VERBS_CFLAGS) $(HWLOC_CFLAGS) $(NETLINK_CFLAGS) $(JSON_CFLAGS) \
+	    $(SLURM_CFLAGS)))
+AM_CXXFLAGS = $(WARNING_FLAGS) $(SANITIZER_FLAGS) -pthread -fvisibility=hidden -fvisibility-inlines-hidden \
+	-ffunction-sections -fdata-sections
+AM_LDFLAGS = -Wl,--as-needed -Wl,--gc-sections
+
+bin_PROGRAMS =
+bin_SCRIPTS =
+check_PROGRAMS =
+lib_LTLIBRARIES =
+noinst_LTLIBRARIES =
+BUILT_SOURCES =
+CLEANFILES =
+EXTRA_DIST = README.md contrib doc
+TESTS =
+
+# Targets that folders hang on `make install` and `make uninstall`, for links.
+INSTALL_HOOKS =
+UNINSTALL_HOOKS =
+
+include src/base/local.mk
+include src/plan/local.mk
+include src/survey/local.mk
+include src/boot/local.mk
+include src/link/local.mk
+include src/agent/local.mk
+include src/channel/local.mk
+include src/datatype/local.mk
+include src/engine/local.mk
+include src/coll/local.mk
+include src/cmd/local.mk
+include mpi/local.mk
+include plugins/local.mk
+include testsuite/local.mk
+
+install-exec-hook: $(INSTALL_HOOKS)
+uninstall-hook: $(UNINSTALL_HOOKS)
+
+dist-hook:
+	find $(distdir) -name __pycache__ -prune -exec rm -rf {} +

@@ -1,0 +1,71 @@
+AC_PREREQ([2.69])
+AC_INIT([Moor MPI], [0.1.0], [], [moor-mpi])
+AC_CONFIG_SRCDIR([src/base/error.hpp])
+AC_CONFIG_AUX_DIR([.autotools])
+AC_CONFIG_MACRO_DIR([.autotools])
+AC_REQUIRE_AUX_FILE([tap-driver.sh])
+AM_INIT_AUTOMAKE([1.16 foreign subdir-objects tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AC_PROG_CXX
+AC_PROG_AWK
+AC_PROG_LN_S
+AM_PROG_AR
+LT_INIT([disable-static pic-only])
+AC_LANG([C++])
+
+dnl MOOR_MISSING(what, Debian package, RPM package)
+AC_DEFUN([MOOR_MISSING],
+  [AC_MSG_ERROR([$1 was not found. Install $2 (Debian, Ubuntu) or $3 (Fedora, RHEL, SUSE).])])
+
+dnl MOOR_PACKAGE(variable prefix, pkg-config module, Debian package, RPM package)
+AC_DEFUN([MOOR_PACKAGE], [PKG_CHECK_MODULES([$1], [$2], [], [MOOR_MISSING([$2], [$3], [$4])])])
+
+AC_MSG_CHECKING([whether $CXX supports C++20])
+CXX="$CXX -std=c++20"
+AC_COMPILE_IFELSE([AC_LANG_PROGRAM([[#include <coroutine>
+                                     #include <span>]], [[std::span<int> none; (void)none;]])],
+  [AC_MSG_RESULT([yes])],
+  [AC_MSG_RESULT([no])
+   MOOR_MISSING([A C++20 compiler], [g++], [gcc-c++])])
+
+AM_PATH_PYTHON([3.9], [], [MOOR_MISSING([Python 3.9 or later], [python3], [python3])])
+AC_PATH_PROGS([PYTEST], [pytest-3 pytest], [pytest])
+
+PKG_PROG_PKG_CONFIG
+AS_IF([test -z "$PKG_CONFIG"], [MOOR_MISSING([pkg-config], [pkgconf], [pkgconf])])
+MOOR_PACKAGE([PMIX], [pmix >= 3], [libpmix-dev], [pmix-devel])
+MOOR_PACKAGE([FABRIC], [libfabric >= 1.11], [libfabric-dev], [libfabric-devel])
+MOOR_PACKAGE([VERBS], [libibverbs], [libibverbs-dev], [rdma-core-devel])
+MOOR_PACKAGE([HWLOC], [hwloc >= 2], [libhwloc-dev], [hwloc-devel])
+MOOR_PACKAGE([NETLINK], [libnl-route-3.0], [libnl-route-3-dev], [libnl3-devel])
+MOOR_PACKAGE([FMT], [fmt >= 8], [libfmt-dev], [fmt-devel])
+MOOR_PACKAGE([JSON], [nlohmann_json >= 3.9], [nlohmann-json3-dev], [json-devel])
+MOOR_PACKAGE([CHECK], [check >= 0.13], [check], [check-devel])
+
+AC_ARG_WITH([slurm],
+  [AS_HELP_STRING([--with-slurm=PREFIX], [where Slurm is installed, if not in the compiler's paths])],
+  [AS_CASE([$withval], [/*], [SLURM_CFLAGS="-I$withval/include"])])
+AC_SUBST([SLURM_CFLAGS])
+saved_CPPFLAGS=$CPPFLAGS
+CPPFLAGS="$CPPFLAGS $SLURM_CFLAGS"
+AC_CHECK_HEADER([slurm/spank.h], [], [MOOR_MISSING([Slurm's spank.h], [libslurm-dev], [slurm-devel])])
+CPPFLAGS=$saved_CPPFLAGS
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make compiler warnings errors])])
+WARNING_FLAGS="-Wall -Wextra -Wshadow"
+AS_IF([test "$enable_werror" = yes], [WARNING_FLAGS="$WARNING_FLAGS -Werror"])
+AC_SUBST([WARNING_FLAGS])
+
+AC_ARG_ENABLE([sanitizers],
+  [AS_HELP_STRING([--enable-sanitizers=LIST], [build with -fsanitize=LIST (address,undefined or thread)])])
+AS_CASE([$enable_sanitizers],
+  [yes], [enable_sanitizers=address,undefined],
+  [no], [enable_sanitizers=])
+AS_IF([test -n "$enable_sanitizers"],
+  [SANITIZER_FLAGS="-fsanitize=$enable_sanitizers -fno-sanitize-recover=all -fno-omit-frame-pointer"])
+AC_SUBST([SANITIZER_FLAGS])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT

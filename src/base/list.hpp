@@ -1,0 +1,63 @@
+// A doubly linked list whose links live in its elements, so that queueing never allocates.
+#pragma once
+
+namespace moor {
+
+// An element derives from one Hook for each list that it can be in at the same time.
+template <class Tag = void>
+struct Hook {
+    Hook* previous = nullptr;
+    Hook* next = nullptr;
+
+    bool is_linked() const { return next != nullptr; }
+
+    void unlink()
+    {
+        previous->next = next;
+        next->previous = previous;
+        next = nullptr;
+    }
+};
+
+// Does not own its elements, and cannot move, because they point at it.
+template <class T, class Tag = void>
+class List {
+public:
+    List() { ends_.previous = ends_.next = &ends_; }
+    List(const List&) = delete;
+    List& operator=(const List&) = delete;
+
+    bool empty() const { return ends_.next == &ends_; }
+
+    // Both give null past the end.
+    T* first() const { return element(ends_.next); }
+    T* after(const T& item) const { return element(static_cast<const Hook<Tag>&>(item).next); }
+
+    void push_back(T& item)
+    {
+        Hook<Tag>& hook = item;
+        hook.previous = ends_.previous;
+        hook.next = &ends_;
+        ends_.previous->next = &hook;
+        ends_.previous = &hook;
+    }
+
+    T* pop_front()
+    {
+        T* item = first();
+        if (item != nullptr) {
+            remove(*item);
+        }
+        return item;
+    }
+
+    static bool holds(const T& item) { return static_cast<const Hook<Tag>&>(item).is_linked(); }
+    static void remove(T& item) { static_cast<Hook<Tag>&>(item).unlink(); }
+
+private:
+    T* element(Hook<Tag>* hook) const { return hook == &ends_ ? nullptr : static_cast<T*>(hook); }
+
+    Hook<Tag> ends_;
+};
+
+} // namespace moor

@@ -1,0 +1,31 @@
+noinst_LTLIBRARIES += src/libbase.la
+src_libbase_la_SOURCES = \
+	src/base/clock.hpp \
+	src/base/descriptor.hpp \
+	src/base/error.cpp \
+	src/base/error.hpp \
+	src/base/ids.hpp \
+	src/base/list.hpp \
+	src/base/log.cpp \
+	src/base/log.hpp \
+	src/base/mapping.cpp \
+	src/base/mapping.hpp \
+	src/base/pool.hpp \
+	src/base/ref.hpp \
+	src/base/settings.cpp \
+	src/base/settings.hpp \
+	src/base/shared_library.cpp \
+	src/base/shared_library.hpp \
+	src/base/text.cpp \
+	src/base/text.hpp
+
+# A convenience library names only outside libraries. Whatever links it lists every folder that it
+# needs, highest first, and ends with this.
+BASE_LIBS = src/libbase.la $(FMT_LIBS) -ldl
+
+check_PROGRAMS += testsuite/unit/base_test
+TESTS += testsuite/unit/base_test
+testsuite_unit_base_test_SOURCES = \
+	testsuite/unit/base/containers.cpp \
+	testsuite/unit/base/settings.cpp
+testsuite_unit_base_test_LDADD = $(BASE_LIBS) $(UNIT_LIBS)

@@ -1,0 +1,11 @@
+// Messages to the user.
+#pragma once
+
+#include <string_view>
+
+namespace moor {
+
+// Prints "moor: TEXT" to standard error in one write, so that ranks do not interleave.
+void report(std::string_view text) noexcept;
+
+} // namespace moor

@@ -1,0 +1,69 @@
+#include "base/settings.hpp"
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+
+#include <cstdlib>
+#include <map>
+
+namespace moor::settings {
+namespace {
+
+constexpr const Setting* table[] = {
+    &iface,
+    &provider,
+    &shm,
+    &unexpected_limit,
+};
+
+std::map<const Setting*, std::string>& overrides()
+{
+    static std::map<const Setting*, std::string> values;
+    return values;
+}
+
+} // namespace
+
+std::span<const Setting* const> all()
+{
+    return table;
+}
+
+std::string text(const Setting& setting)
+{
+    if (const auto found = overrides().find(&setting); found != overrides().end()) {
+        return found->second;
+    }
+    const char* variable = std::getenv(setting.name);
+    const std::string_view value = trim(variable != nullptr ? variable : "");
+    return std::string(value.empty() ? setting.fallback : value);
+}
+
+bool flag(const Setting& setting)
+{
+    const std::string value = text(setting);
+    const auto parsed = parse_flag(value);
+    if (!parsed) {
+        fail("{}={} is neither on nor off\n  try: {}=on or {}=off", setting.name, value, setting.name,
+             setting.name);
+    }
+    return *parsed;
+}
+
+std::int64_t integer(const Setting& setting)
+{
+    const std::string value = text(setting);
+    const auto parsed = parse_integer(value);
+    if (!parsed || *parsed < 0 || *parsed > INT32_MAX) {
+        fail("{}={} is not a whole number from 0 to {}\n  try: {}={}, the default", setting.name, value,
+             INT32_MAX, setting.name, setting.fallback);
+    }
+    return *parsed;
+}
+
+void set(const Setting& setting, std::string_view value)
+{
+    overrides()[&setting] = trim(value);
+}
+
+} // namespace moor::settings

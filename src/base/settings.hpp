@@ -1,0 +1,42 @@
+// The table of MOOR_ settings, and their values in this process.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace moor::settings {
+
+enum class Type { text, flag, integer };
+
+struct Setting {
+    const char* name; // of the environment variable
+    Type type;
+    const char* fallback;
+    const char* help;
+};
+
+inline constexpr Setting iface = {"MOOR_IFACE", Type::text, "",
+                                  "The network interfaces that the job may use."};
+inline constexpr Setting provider = {"MOOR_PROVIDER", Type::text, "",
+                                     "The libfabric providers that the job may use."};
+inline constexpr Setting shm = {
+    "MOOR_SHM", Type::flag, "on",
+    "Use shared memory within a node. Off sends every message through libfabric."};
+inline constexpr Setting unexpected_limit = {
+    "MOOR_UNEXPECTED_LIMIT", Type::integer, "32",
+    "MiB that a rank spends on messages that it has not asked for yet. Beyond that, senders wait."};
+
+std::span<const Setting* const> all();
+
+// The value given to `set`, or else the environment's, or else the fallback. An empty variable counts as
+// unset. `flag` and `integer` throw an Error that names the setting if they cannot read its value.
+std::string text(const Setting& setting);
+bool flag(const Setting& setting);
+std::int64_t integer(const Setting& setting); // never negative
+
+// Overrides the environment for this process.
+void set(const Setting& setting, std::string_view value);
+
+} // namespace moor::settings

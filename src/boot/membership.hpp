@@ -1,0 +1,80 @@
+// A rank's place in its job, and its line to the node's agent.
+#pragma once
+
+#include "base/clock.hpp"
+#include "base/descriptor.hpp"
+#include "base/ids.hpp"
+#include "plan/rail.hpp"
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace moor::boot {
+
+struct Identity {
+    JobId job = {};
+    Rank rank = 0;
+    Rank size = 1;
+    int application = 0;     // MPI_APPNUM
+    std::uint64_t token = 0; // derived from the step's secret; proves a packet to be this job's
+};
+
+// Not thread-safe, apart from `abort`. Every call may throw an Error.
+class Membership {
+public:
+    virtual ~Membership() = default;
+
+    virtual const Identity& identity() const = 0;
+
+    // Neither takes memory that grows with the number of ranks in a regular layout.
+    virtual NodeId node_of(Rank rank) const = 0;
+    virtual std::string node_name(NodeId node) const = 0;
+
+    // The ranks on this node, ascending. A rank's position here is its place in the shared memory.
+    virtual const std::vector<Rank>& neighbours() const = 0;
+
+    // A zeroed file of link::shm::segment_size(neighbours().size()) bytes that the neighbours share.
+    // None for a rank that is alone on its node, and with MOOR_SHM=off. Call it once.
+    virtual Descriptor take_shared_memory() = 0;
+
+    // Whether any message needs libfabric. It is known before the plan, so that a rank can load the
+    // library while the agents probe. The next five calls are only for a job where it is true.
+    virtual bool uses_network() const = 0;
+
+    // Waits for the plan, and gives this rank's rails, best first.
+    virtual std::vector<plan::Rail> await_rails() = 0;
+
+    // Another address on the first rail, for a rank whose port turned out to be taken.
+    virtual plan::FabricAddress another_address() = 0;
+
+    // Reports the address at which this rank's endpoint is open, and waits until every rank has.
+    virtual void announce(const plan::FabricAddress& address) = 0;
+
+    // Valid after `announce`. Computed from the plan, unless that rank announced something else.
+    virtual plan::FabricAddress address_of(Rank rank) const = 0;
+
+    // Says that traffic to `rank` has been stuck for a while, and returns at once. A busy rank looks the
+    // same from here as a dead path, so the agents test the path, and end the job if it is dead.
+    virtual void doubt_path(Rank rank) = 0;
+
+    // Throws if the agent is gone or has ended the job. Called a few times a second during long waits.
+    virtual void check_alive() = 0;
+
+    // The closing fence. After `begin_leaving`, `has_left` becomes true once every rank has done the same
+    // or has exited. It waits at most `patience`, so that the caller can keep its links moving.
+    virtual void begin_leaving() = 0;
+    virtual bool has_left(Duration patience) = 0;
+
+    // Takes up MPI again after leaving, with the same plan and addresses. Involves no other rank.
+    virtual void rejoin() = 0;
+
+    // Ends the whole job with this exit status. The message is printed once, even if many ranks abort.
+    [[noreturn]] virtual void abort(int status, std::string_view message) = 0;
+};
+
+// Finds this process's job, whichever way it was launched. With no launcher it is a job of one.
+std::unique_ptr<Membership> join_job();
+
+} // namespace moor::boot

@@ -1,0 +1,55 @@
+// User memory seen as a stream of packed bytes, which is all that messaging knows of datatypes.
+#pragma once
+
+#include "base/ids.hpp"
+
+#include <cstddef>
+#include <cstring>
+
+namespace moor::datatype {
+
+class Layout;
+
+// Owns nothing: the memory and the layout must outlive whatever uses it. Sends only read it.
+struct Buffer {
+    std::byte* address = nullptr;
+    Bytes size = 0; // when packed
+
+    // Null if the data is the `size` bytes at `address`. Otherwise it is as many elements of this layout
+    // as `size` holds, with the first one's origin at `address`.
+    const Layout* layout = nullptr;
+
+    bool is_contiguous() const { return layout == nullptr; }
+};
+
+inline Buffer plain_bytes(const void* address, Bytes size)
+{
+    return {static_cast<std::byte*>(const_cast<void*>(address)), size, nullptr};
+}
+
+void pack_scattered(const Buffer& from, Bytes offset, std::byte* to, Bytes size);
+void unpack_scattered(const Buffer& to, Bytes offset, const std::byte* from, Bytes size);
+
+// Both move bytes [offset, offset + size) of the stream, which may start or end inside an element.
+inline void pack(const Buffer& from, Bytes offset, std::byte* to, Bytes size)
+{
+    if (!from.is_contiguous()) {
+        pack_scattered(from, offset, to, size);
+    } else if (size != 0) {
+        std::memcpy(to, from.address + offset, size);
+    }
+}
+
+inline void unpack(const Buffer& to, Bytes offset, const std::byte* from, Bytes size)
+{
+    if (!to.is_contiguous()) {
+        unpack_scattered(to, offset, from, size);
+    } else if (size != 0) {
+        std::memcpy(to.address + offset, from, size);
+    }
+}
+
+// Copies the first `size` bytes of one stream into another.
+void copy(const Buffer& to, const Buffer& from, Bytes size);
+
+} // namespace moor::datatype

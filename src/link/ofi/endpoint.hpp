@@ -1,0 +1,87 @@
+// One libfabric RDM endpoint with everything that it needs. Ranks and the agent's probes open it alike.
+#pragma once
+
+#include "base/error.hpp"
+#include "base/ids.hpp"
+#include "plan/rail.hpp"
+
+#include <rdma/fabric.h>
+#include <rdma/fi_domain.h>
+#include <rdma/fi_endpoint.h>
+
+#include <memory>
+#include <span>
+
+namespace moor::link::ofi {
+
+struct CloseFid {
+    template <class Object>
+    void operator()(Object* object) const
+    {
+        fi_close(&object->fid);
+    }
+};
+
+template <class Object>
+using Owned = std::unique_ptr<Object, CloseFid>;
+
+struct FreeInfo {
+    void operator()(fi_info* info) const;
+};
+
+using Info = std::unique_ptr<fi_info, FreeInfo>;
+
+// A libfabric call that failed.
+class FabricError : public Error {
+public:
+    FabricError(const std::string& text, const char* failed_call, int error)
+        : Error(text), call(failed_call), code(error)
+    {
+    }
+
+    const char* call;
+    int code; // positive, such as FI_ENODATA
+};
+
+// Every provider and NIC that offers what Moor needs, as fi_getinfo lists them. Null if there is none.
+Info list_offers();
+
+// Memory that the provider may read and write. Empty where the provider needs no registration.
+struct Registration {
+    Owned<fid_mr> region;
+    void* descriptor = nullptr;
+};
+
+// It offers untagged and tagged messages. Every operation takes an fi_context2, and completes in `queue`
+// in the format FI_CQ_FORMAT_MSG.
+class Endpoint {
+public:
+    // `peers` is how many addresses may be inserted. Throws a FabricError.
+    Endpoint(const plan::Rail& rail, std::size_t peers);
+
+    fid_ep* get() const { return endpoint_.get(); }
+    fid_cq* queue() const { return queue_.get(); }
+    const fi_info& info() const { return *info_; }
+
+    plan::FabricAddress address() const;
+    fi_addr_t insert(const plan::FabricAddress& peer);
+    Registration enrol(std::span<const std::byte> memory);
+
+    // Stops all traffic. Call it before freeing memory that operations still use.
+    void close() { endpoint_.reset(); }
+
+    // Throws a FabricError that names the call and the rail, if `result` is negative.
+    void check(long result, const char* call) const;
+
+private:
+    std::string description_;
+    Info info_;
+    Owned<fid_fabric> fabric_;
+    Owned<fid_domain> domain_;
+    Owned<fid_av> addresses_;
+    Owned<fid_cq> queue_;
+    Owned<fid_ep> endpoint_;
+    std::uint64_t next_key_ = 1;
+};
+
+} // namespace moor::link::ofi

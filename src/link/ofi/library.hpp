@@ -1,0 +1,25 @@
+// libfabric's exported functions, loaded on first use. The rest of its API is inline in its headers.
+#pragma once
+
+#include <rdma/fabric.h>
+#include <rdma/fi_errno.h>
+
+namespace moor::link::ofi {
+
+struct Library {
+    decltype(fi_version)* version;
+    decltype(fi_getinfo)* getinfo;
+    decltype(fi_dupinfo)* dupinfo;
+    decltype(fi_freeinfo)* freeinfo;
+    decltype(fi_fabric)* fabric;
+    decltype(fi_strerror)* strerror;
+};
+
+// The oldest API that Moor can use, and the one that it asks for.
+constexpr std::uint32_t api_version = FI_VERSION(1, 11);
+
+// The first call loads libfabric and its providers, which takes up to 0.4 s, and leaves the program's
+// signal handlers as they were. Throws an Error if the library is missing or too old.
+const Library& library();
+
+} // namespace moor::link::ofi

@@ -1,0 +1,76 @@
+"""What every Python suite shares: the installed tree, a compiler for test programs, and TAP output.
+
+`make check` sets TEST_PREFIX, TEST_BUILD and TEST_CFLAGS. To run pytest by hand, `make stage` and set
+TEST_BUILD to the build folder.
+"""
+
+import functools
+import os
+import shlex
+import subprocess
+from pathlib import Path
+
+import pytest
+
+SOURCE = Path(__file__).resolve().parent.parent
+
+
+@pytest.fixture(scope="session")
+def source():
+    return SOURCE
+
+
+@pytest.fixture(scope="session")
+def build():
+    return Path(os.environ["TEST_BUILD"])
+
+
+@pytest.fixture(scope="session")
+def prefix(build):
+    return Path(os.environ.get("TEST_PREFIX", build / "stage/usr/local"))
+
+
+@pytest.fixture(scope="session")
+def program(build, prefix):
+    """program("testsuite/mpi/x.c") compiles that file with the installed mpicc, and gives its path."""
+
+    @functools.cache
+    def compile_once(path, *flags):
+        binary = build / "programs" / Path(path).with_suffix("")
+        binary.parent.mkdir(parents=True, exist_ok=True)
+        draft = binary.with_suffix(f".{os.getpid()}")  # suites may run side by side
+        wrapper = prefix / "bin" / ("mpicc" if str(path).endswith(".c") else "mpicxx")
+        common = shlex.split(os.environ.get("TEST_CFLAGS", ""))
+        subprocess.run([wrapper, "-g", *common, SOURCE / path, "-o", draft, "-pthread", "-lm", *flags],
+                       check=True)
+        return draft.replace(binary)
+
+    return compile_once
+
+
+class Tap:
+    """Writes one TAP line for each test, which is how Automake counts them."""
+
+    def __init__(self, descriptor):
+        self.output = os.fdopen(descriptor, "w", buffering=1)
+        self.count = 0
+
+    def pytest_runtest_logreport(self, report):
+        if report.when == "call" or not report.passed:
+            self.count += 1
+            verdict = "not ok" if report.failed else "ok"
+            name = report.nodeid.replace("#", "")
+            print(verdict, self.count, name, "# SKIP" if report.skipped else "", file=self.output)
+
+    def pytest_sessionfinish(self):
+        print(f"1..{self.count}", file=self.output)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--tap-descriptor", type=int, help="also write TAP to this file descriptor")
+
+
+def pytest_configure(config):
+    descriptor = config.getoption("--tap-descriptor")
+    if descriptor is not None:
+        config.pluginmanager.register(Tap(descriptor))

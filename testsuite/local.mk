@@ -1,0 +1,36 @@
+# Every test speaks TAP. A folder's unit tests are declared in that folder's local.mk.
+
+check_LTLIBRARIES = testsuite/libunit.la
+testsuite_libunit_la_SOURCES = testsuite/unit/main.cpp testsuite/unit/unit.hpp
+UNIT_LIBS = testsuite/libunit.la $(CHECK_LIBS)
+
+# The Python suites run an installed copy, as users do.
+STAGE = $(abs_builddir)/stage
+check_DATA = stage
+.PHONY: stage
+stage: all-am
+	$(AM_V_GEN)$(MAKE) $(AM_MAKEFLAGS) -s install DESTDIR=$(STAGE) >/dev/null
+
+TESTS += testsuite/tree.suite
+EXTRA_DIST += \
+	testsuite/cluster \
+	testsuite/conftest.py \
+	testsuite/mpi \
+	testsuite/pytest.ini \
+	testsuite/run-suite \
+	testsuite/tree
+
+TAP_DRIVER = env AM_TAP_AWK='$(AWK)' $(SHELL) $(srcdir)/.autotools/tap-driver.sh
+LOG_DRIVER = $(TAP_DRIVER)
+
+# The test NAME.suite is the pytest folder NAME.
+TEST_EXTENSIONS = .suite
+SUITE_LOG_DRIVER = $(TAP_DRIVER)
+SUITE_LOG_COMPILER = $(srcdir)/testsuite/run-suite
+testsuite/%.suite: ;
+
+AM_TESTS_ENVIRONMENT = export PYTEST='$(PYTEST)' TEST_BUILD='$(abs_builddir)' \
+	TEST_PREFIX='$(STAGE)$(prefix)' TEST_CFLAGS='$(WARNING_FLAGS) $(SANITIZER_FLAGS)';
+
+clean-local:
+	rm -rf stage programs
