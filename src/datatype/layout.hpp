@@ -1,0 +1,141 @@
+// Where the bytes of one item of a datatype lie, relative to the item's origin.
+#pragma once
+
+#include "base/ids.hpp"
+#include "base/ref.hpp"
+#include "datatype/buffer.hpp"
+#include "datatype/element.hpp"
+
+#include <array>
+#include <cstdint>
+
+namespace moor::datatype {
+
+struct Shape;
+struct Signature;
+
+// Goes through an integer, because an origin may be null (MPI_BOTTOM) or lie outside any object.
+inline std::byte* displace(const void* address, Bytes offset)
+{
+    return reinterpret_cast<std::byte*>(reinterpret_cast<std::uintptr_t>(address) + offset);
+}
+
+// Memory from `offset` to `offset + size`, relative to an origin.
+struct Span {
+    Bytes offset = 0;
+    Bytes size = 0;
+
+    // Where the origin is, if the span is to start at `memory`.
+    std::byte* origin_in(void* memory) const { return displace(memory, -offset); }
+};
+
+// Immutable, and shared through Ref<const Layout>. construct.hpp makes the derived ones.
+class Layout {
+public:
+    struct Description {
+        Bytes size = 0;
+        Bytes lower_bound = 0;
+        Bytes upper_bound = 0;
+        Bytes true_lower_bound = 0;
+        Bytes true_upper_bound = 0;
+        Bytes alignment = 1;
+
+        // An explicit bound passes to the types built from this one, whatever data lies beyond it.
+        bool explicit_lower_bound = false;
+        bool explicit_upper_bound = false;
+
+        bool is_one_run = true;
+        Element element = Element::mixed;
+
+        const Shape* shape = nullptr; // null if is_one_run; else its origin is at `shape_offset`
+        Bytes shape_offset = 0;
+        const Signature* signature = nullptr; // null unless there are several kinds of element
+    };
+
+    static Ref<const Layout> create(const Description& description);
+
+    // Makes a layout that lives for ever.
+    constexpr explicit Layout(const Description& description) : description_(description)
+    {
+        const Bytes stride = extent() < 0 ? -extent() : extent();
+        const Bytes step = stride > size() ? stride : size();
+        max_count_ = step == 0 ? INT64_MAX : (INT64_MAX - true_extent()) / step + 1;
+        if (size() != 0 && max_count_ > INT64_MAX / size()) {
+            max_count_ = INT64_MAX / size();
+        }
+        if (size() == 0 || (description.is_one_run && extent() == size())) {
+            contiguous_up_to_ = INT64_MAX;
+        } else if (description.is_one_run) {
+            contiguous_up_to_ = 1;
+        }
+    }
+
+    constexpr Bytes size() const { return description_.size; }
+    constexpr Bytes lower_bound() const { return description_.lower_bound; }
+    constexpr Bytes upper_bound() const { return description_.upper_bound; }
+    constexpr Bytes extent() const { return upper_bound() - lower_bound(); }
+    constexpr Bytes true_lower_bound() const { return description_.true_lower_bound; }
+    constexpr Bytes true_upper_bound() const { return description_.true_upper_bound; }
+    constexpr Bytes true_extent() const { return true_upper_bound() - true_lower_bound(); }
+    constexpr Element element() const { return description_.element; }
+    constexpr const Description& description() const { return description_; }
+
+    // Whether any number of items make one run of bytes, which starts at the true lower bound.
+    bool is_contiguous() const { return contiguous_up_to_ == INT64_MAX; }
+
+    // False if `count` is negative, or if so many items would overflow a 64-bit size.
+    bool allows(Count count) const
+    {
+        return static_cast<std::uint64_t>(count) <= static_cast<std::uint64_t>(max_count_);
+    }
+
+    // `count` items, of which the first has its origin at `origin`.
+    Buffer buffer(const void* origin, Count count) const
+    {
+        if (count <= contiguous_up_to_) [[likely]] {
+            return {displace(origin, true_lower_bound()), count * size(), nullptr};
+        }
+        return {displace(origin, 0), count * size(), this};
+    }
+
+    // The origin of item `index`.
+    std::byte* item(const void* origin, Count index) const { return displace(origin, index * extent()); }
+
+    // The memory that a scratch copy of `count` items needs. Its offset is a multiple of 16, so items in
+    // memory from `new` are aligned as they would be at the user's.
+    Span span(Count count) const;
+
+    void retain() const
+    {
+        if (references_ != permanent) {
+            references_++;
+        }
+    }
+
+    void release() const
+    {
+        if (references_ != permanent && --references_ == 0) [[unlikely]] {
+            destroy();
+        }
+    }
+
+private:
+    static constexpr long permanent = -1;
+
+    void destroy() const;
+
+    Count contiguous_up_to_ = 0;
+    Count max_count_ = 0;
+    mutable long references_ = permanent;
+    Description description_;
+};
+
+// Initialized at compile time.
+extern const std::array<Layout, element_kinds> element_layouts;
+
+constexpr const Layout& layout_of(Element element)
+{
+    return element_layouts[static_cast<std::size_t>(element)];
+}
+
+} // namespace moor::datatype
