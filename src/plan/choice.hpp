@@ -1,0 +1,72 @@
+// The hub's side of choosing: which candidate to try next, given the votes so far.
+//
+//     Choice choice(job);
+//     while (choice.state() == Choice::State::probing) {
+//         // Each node opens provider() on its lanes(), then probes its paths_from() for patience().
+//         choice.count(votes);
+//     }
+//     // Proved: print warning(choice) unless it is empty, and hand out plan(). Failed: print
+//     failure(choice).
+#pragma once
+
+#include "base/clock.hpp"
+#include "plan/candidate.hpp"
+#include "plan/plan.hpp"
+
+namespace moor::plan {
+
+class Choice {
+public:
+    enum class State { probing, proved, failed };
+
+    // What became of a candidate that was tried, or that was passed over because of one that was.
+    struct Fate {
+        std::optional<std::size_t> round; // of job().rounds
+        bool tried = false;
+    };
+
+    // The job's rounds, if it has any, are counted again for as long as they match what is proposed.
+    // A job that uses no network is proved at once, with no provider and no lanes.
+    explicit Choice(Job job);
+
+    State state() const { return state_; }
+
+    // The proposal, or the network that was proved.
+    const std::string& provider() const;
+    bool opaque() const;
+    std::vector<Lane> lanes(NodeId node) const;
+
+    // To at most two other nodes, from every lane. The nodes form a ring, so every node is also probed.
+    std::vector<Path> paths_from(NodeId node) const;
+
+    // How long the probes may take. It shrinks as rounds time out, so that a hopeless job ends soon.
+    Duration patience() const;
+
+    // Ends the round. Nodes that are left out count as a yes. If any trial fails, there is no need to
+    // probe. Throws an Error for a vote that does not fit the proposal.
+    void count(std::vector<Vote> votes);
+
+    // The image for a Plan, once proved.
+    Encoded plan() const;
+
+    void add_phase(std::string name, Duration time);
+
+    const Job& job() const { return job_; }
+    const Ranking& ranking() const { return ranking_; }
+    const Candidate* current() const; // null if failed, or if the job uses no network
+    const Fate& fate(const Candidate& candidate) const;
+    NodePlan node_plan(NodeId node) const;
+
+private:
+    void advance();
+    std::optional<std::size_t> round_against(const Candidate& candidate) const;
+
+    Job job_;
+    Ranking ranking_;
+    State state_ = State::probing;
+    std::size_t current_ = 0;
+    std::vector<Fate> fates_;        // by candidate
+    std::vector<std::size_t> tried_; // the candidate of each round
+};
+
+} // namespace moor::plan

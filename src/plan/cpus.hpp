@@ -1,0 +1,34 @@
+// Sets of CPUs, numbered as the kernel numbers them.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace moor::plan {
+
+class CpuSet {
+public:
+    static constexpr unsigned limit = 65536;
+
+    // Reads "0-3,8".
+    static std::optional<CpuSet> parse(std::string_view text);
+
+    void add(unsigned cpu);
+    bool empty() const { return words_.empty(); }
+    int size() const;
+    std::vector<unsigned> list() const;
+    std::string text() const;
+
+    friend CpuSet operator&(const CpuSet& one, const CpuSet& other);
+    friend bool operator==(const CpuSet&, const CpuSet&) = default;
+
+    void fields(auto& visit) { visit.all(words_); }
+
+private:
+    std::vector<std::uint64_t> words_; // the last is not zero
+};
+
+} // namespace moor::plan

@@ -1,0 +1,19 @@
+// What to tell the user when the best network, or every network, does not work.
+// Each text is one message for the whole job, in the form that `report` takes.
+#pragma once
+
+#include "plan/choice.hpp"
+
+namespace moor::plan {
+
+// For a proved choice: that the job fell back, and why. Empty for a healthy job.
+// The policy's own warnings are not part of it.
+std::string warning(const Choice& choice);
+
+// For a failed choice.
+std::string failure(const Choice& choice);
+
+// For a path of the proved network that turns out dead on first use.
+std::string dead_path(const Choice& choice, const FailedProbe& probe);
+
+} // namespace moor::plan

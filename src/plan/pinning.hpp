@@ -1,0 +1,39 @@
+// Giving each task a NIC near its CPUs, with the NICs evenly shared.
+#pragma once
+
+#include "plan/policy.hpp"
+
+namespace moor::plan {
+
+struct Task {
+    CpuSet cpus;           // empty if they are not known
+    std::string interface; // MOOR_RANK_IFACE; empty if the task was not pinned or the node has nothing
+    IpAddress address;     // MOOR_RANK_ADDR is its host(); none on a card with no IP address
+
+    void fields(auto& visit)
+    {
+        visit("cpus", cpus);
+        visit("interface", interface);
+        visit("address", address);
+    }
+};
+
+// Sets each interface's standing. Everything below expects it done.
+void apply_policy(std::vector<Interface>& interfaces, const Policy& policy);
+
+// The interfaces that this node would use, as far as it can tell alone and without libfabric: the best one
+// and those that are like it. `nodes` is the number in the job.
+std::vector<const Interface*> first_choice(const std::vector<Interface>& interfaces, const Policy& policy,
+                                           std::size_t nodes);
+
+// Pins one more task to the least loaded of the nearest among `choice`. `others` may hold unpinned tasks.
+// With `narrow`, which is for bind=yes without --cpu-bind, the task keeps only the CPUs near its NIC, unless
+// that would crowd them while others stand idle. `local_size` is the number of tasks on the node.
+Task pin(std::span<const Interface* const> choice, std::span<const Task> others, const CpuSet& allowed,
+         int local_size, bool narrow);
+
+// For each task, its position in `choice`. A task that is pinned to one of them keeps it.
+// Empty if there is only one.
+std::vector<std::uint8_t> seat(std::span<const Interface* const> choice, std::span<const Task> tasks);
+
+} // namespace moor::plan

@@ -1,0 +1,67 @@
+// Which node each rank is on.
+#pragma once
+
+#include "base/ids.hpp"
+
+#include <span>
+#include <vector>
+
+namespace moor::plan {
+
+constexpr std::size_t index_of(NodeId node)
+{
+    return static_cast<std::size_t>(node);
+}
+
+struct Place {
+    NodeId node = {};
+    int local = 0; // among the node's ranks, in ascending order
+
+    friend bool operator==(const Place&, const Place&) = default;
+};
+
+// Block, cyclic and plane layouts take a few words at any size; others take what their irregularity needs.
+class Placement {
+public:
+    // `counts[n]` consecutive ranks on node n.
+    static Placement blocks(std::span<const int> counts);
+
+    // Rank r on `nodes[r]`.
+    static Placement of(std::span<const NodeId> nodes);
+
+    Rank size() const;
+    Place place_of(Rank rank) const;
+    std::vector<Rank> ranks_on(NodeId node) const;
+    std::vector<std::vector<Rank>> ranks_by_node() const;
+
+    void check() const;
+    void fields(auto& visit) { visit("runs", runs_); }
+
+private:
+    // `turns` times over, `each` ranks go to each of `nodes` consecutive nodes.
+    struct Run {
+        Rank first_rank = 0;
+        std::uint32_t first_node = 0;
+        int first_local = 0; // the same on all of its nodes
+        int nodes = 1;
+        int each = 1;
+        int turns = 1;
+
+        void fields(auto& visit)
+        {
+            visit("first_rank", first_rank);
+            visit("first_node", first_node);
+            visit("first_local", first_local);
+            visit("nodes", nodes);
+            visit("each", each);
+            visit("turns", turns);
+        }
+    };
+
+    void append(std::uint32_t node, int first_local, int count);
+    void fold_last_turn();
+
+    std::vector<Run> runs_;
+};
+
+} // namespace moor::plan

@@ -1,0 +1,85 @@
+// The plan: the proved network, from which any rank's rail and address can be computed.
+#pragma once
+
+#include "plan/codec.hpp"
+#include "plan/pinning.hpp"
+#include "plan/placement.hpp"
+
+namespace moor::plan {
+
+// One node's use of one NIC.
+struct Lane {
+    std::string interface; // Interface::title
+    std::string domain;
+    IpAddress address;       // none if the provider's addresses are opaque
+    std::uint32_t index = 0; // the kernel's, for the scope of link-local addresses
+
+    Rail rail(const std::string& provider, std::uint16_t port) const;
+
+    void fields(auto& visit) { visit.all(interface, domain, address, index); }
+};
+
+// What `seat` gives for the interfaces behind `lanes`. An agent puts it in its vote.
+std::vector<std::uint8_t> seat(const std::vector<Interface>& interfaces, std::span<const Lane> lanes,
+                               std::span<const Task> tasks);
+
+struct NodePlan {
+    std::string name;
+    std::vector<Lane> lanes;
+    std::vector<std::uint8_t> seats; // each local rank's lane; if empty, they take the lanes in turn
+    Ports ports;
+    std::uint16_t probe_port = 0;
+
+    std::size_t lane_of(int local) const;
+
+    void check() const;
+    void fields(auto& visit) { visit.all(name, lanes, seats, ports, probe_port); }
+};
+
+// Builds the image that a Plan reads.
+class PlanWriter {
+public:
+    PlanWriter(std::string provider, bool opaque, Placement placement);
+
+    void add(const NodePlan& node); // in the order of their ids
+    Encoded finish() const;
+
+private:
+    std::string provider_;
+    bool opaque_;
+    Placement placement_;
+    std::vector<std::uint32_t> ends_;
+    Encoded entries_;
+};
+
+// Reads an image in place, one node at a time. If the image is in memory that a node's ranks share, a rank's
+// own memory does not grow with the job. Every call throws an Error if the image is damaged.
+class Plan {
+public:
+    explicit Plan(std::span<const std::byte> image); // which must outlive it
+
+    const std::string& provider() const { return provider_; }
+    const Placement& placement() const { return placement_; }
+    std::size_t node_count() const { return node_count_; }
+    NodePlan node(NodeId node) const;
+
+    // Whether ranks must exchange their addresses. If so, the two calls below give empty ones.
+    bool opaque() const { return opaque_; }
+
+    Rail rail_of(Rank rank) const;
+    FabricAddress address_of(Rank rank, Rank asker) const;
+
+private:
+    std::string provider_;
+    bool opaque_ = false;
+    Placement placement_;
+    std::uint32_t node_count_ = 0;
+    std::span<const std::byte> ends_;
+    std::span<const std::byte> entries_;
+};
+
+// A link-local IPv6 address means something only with the index of one's own interface. This puts `scope`
+// into an address that another node announced, and leaves every other kind of address alone.
+FabricAddress rescope(FabricAddress address, std::uint32_t scope);
+
+} // namespace moor::plan

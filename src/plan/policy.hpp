@@ -1,0 +1,85 @@
+// What the user and the site asked for, gathered from every place where they can say it.
+#pragma once
+
+#include "plan/selector.hpp"
+
+namespace moor::plan {
+
+struct PolicySources {
+    // The launcher's options, if given. `--moor-explain` with no value is an empty string.
+    std::optional<std::string> iface;
+    std::optional<std::string> provider;
+    std::optional<std::string> explain;
+
+    std::vector<std::string> environment; // the job's, each "NAME=value"
+    std::vector<std::string> site;        // the plugin's arguments in plugstack.conf
+};
+
+enum class Explain : std::uint8_t { off, text, json };
+
+constexpr auto names_of(Explain)
+{
+    return std::array{"off", "text", "json"};
+}
+
+// What became of one setting.
+struct Note {
+    std::string setting; // as it was typed
+    bool honoured = false;
+    std::string remark;
+
+    void fields(auto& visit)
+    {
+        visit("setting", setting);
+        visit("honoured", honoured);
+        visit("remark", remark);
+    }
+};
+
+struct Policy {
+    Selector interfaces;
+    Selector providers;
+    Selector deny;
+    std::optional<PortRange> ports; // none leaves it to Slurm's reserved ports, or to the kernel
+    std::string ports_origin;
+    std::string provider_path; // FI_PROVIDER_PATH
+    bool fallback = true;
+    bool bind = false;
+    bool shared_memory = true;
+    Explain explain = Explain::off;
+
+    std::vector<Note> notes;
+    std::vector<std::string> warnings; // misspelt names; the job goes on
+    std::vector<std::string> errors;   // values that cannot be read; an MPI job must stop
+
+    void fields(auto& visit)
+    {
+        visit("interfaces", interfaces);
+        visit("providers", providers);
+        visit("deny", deny);
+        visit("ports", ports);
+        visit("ports_origin", ports_origin);
+        visit("provider_path", provider_path);
+        visit("fallback", fallback);
+        visit("bind", bind);
+        visit("shared_memory", shared_memory);
+        visit("explain", explain);
+        visit("notes", notes);
+        visit("warnings", warnings);
+        visit("errors", errors);
+    }
+};
+
+// An option beats a MOOR_ setting, which beats another MPI's setting, which beats the site's default.
+// Bad input never throws, since the step may not use Moor at all: it goes into `errors` and `warnings`.
+Policy read_policy(const PolicySources& sources);
+
+// This process's, for PolicySources.
+std::vector<std::string> own_environment();
+
+// libfabric obeys these by itself, and would hide what the policy has chosen over them, or what an
+// explanation should list. A process unsets them before it loads libfabric.
+inline constexpr std::array libfabric_filters = {"FI_PROVIDER",  "FI_TCP_IFACE",     "FI_NET_IFACE",
+                                                 "FI_UDP_IFACE", "FI_SOCKETS_IFACE", "FI_VERBS_IFACE"};
+
+} // namespace moor::plan

@@ -1,0 +1,70 @@
+// What each agent tells the hub about its node.
+#pragma once
+
+#include "plan/pinning.hpp"
+
+namespace moor::plan {
+
+// One provider stack on one interface.
+struct Access {
+    std::uint8_t interface = 0; // its position in the record
+    std::string domain;
+
+    void fields(auto& visit)
+    {
+        visit("interface", interface);
+        visit("domain", domain);
+    }
+};
+
+struct Stack {
+    std::string provider;
+    bool opaque = false; // its addresses are not an IP address and a port
+    bool rma = false;
+    Standing standing = {};
+    std::vector<Access> reaches = {};
+
+    void fields(auto& visit)
+    {
+        visit("provider", provider);
+        visit("opaque", opaque);
+        visit("rma", rma);
+        visit("standing", standing);
+        visit("reaches", reaches);
+    }
+};
+
+struct NodeRecord {
+    std::string name;
+    std::vector<Interface> interfaces;
+    std::vector<Stack> stacks;
+    std::vector<Task> tasks; // only if the job is to be explained
+
+    // The agent fills in the rest.
+    Ports ports;                  // one for each local rank, in order
+    std::uint16_t probe_port = 0; // of the trial endpoints, on all of the node's addresses
+    std::string error;            // why the node cannot take part at all: no libfabric, too few ports
+    std::string remark;           // what may explain a missing provider: a wrong FI_PROVIDER_PATH
+
+    void check() const;
+    void fields(auto& visit)
+    {
+        visit("name", name);
+        visit("interfaces", interfaces);
+        visit("stacks", stacks);
+        visit("tasks", tasks);
+        visit("ports", ports);
+        visit("probe_port", probe_port);
+        visit("error", error);
+        visit("remark", remark);
+    }
+};
+
+// A job that needs no network has no offers. The policy's first error, if any, becomes the record's.
+NodeRecord make_record(const Inventory& inventory, std::span<const Offer> offers, const Policy& policy,
+                       std::span<const Task> tasks);
+
+// Judges a record afresh, to see what another policy would have done.
+void apply_policy(NodeRecord& record, const Policy& policy);
+
+} // namespace moor::plan
