@@ -44,11 +44,10 @@ public:
         bool explicit_lower_bound = false;
         bool explicit_upper_bound = false;
 
-        bool is_one_run = true;
-        Element element = Element::mixed;
+        Bytes first_byte = 0;         // in packing order
+        const Shape* shape = nullptr; // null if the bytes are one run
 
-        const Shape* shape = nullptr; // null if is_one_run; else its origin is at `shape_offset`
-        Bytes shape_offset = 0;
+        Element element = Element::mixed;
         const Signature* signature = nullptr; // null unless there are several kinds of element
     };
 
@@ -59,13 +58,13 @@ public:
     {
         const Bytes stride = extent() < 0 ? -extent() : extent();
         const Bytes step = stride > size() ? stride : size();
-        max_count_ = step == 0 ? INT64_MAX : (INT64_MAX - true_extent()) / step + 1;
-        if (size() != 0 && max_count_ > INT64_MAX / size()) {
-            max_count_ = INT64_MAX / size();
-        }
-        if (size() == 0 || (description.is_one_run && extent() == size())) {
+        const Count further =
+            step == 0 ? INT64_MAX : (INT64_MAX - (true_extent() > size() ? true_extent() : size())) / step;
+        max_count_ = further == INT64_MAX ? further : further + 1;
+
+        if (size() == 0 || (description.shape == nullptr && extent() == size())) {
             contiguous_up_to_ = INT64_MAX;
-        } else if (description.is_one_run) {
+        } else if (description.shape == nullptr) {
             contiguous_up_to_ = 1;
         }
     }
@@ -79,6 +78,9 @@ public:
     constexpr Bytes true_extent() const { return true_upper_bound() - true_lower_bound(); }
     constexpr Element element() const { return description_.element; }
     constexpr const Description& description() const { return description_; }
+
+    // Whether it is one of those that layout_of gives.
+    bool is_element() const { return references_ == permanent && size() != 0; }
 
     // Whether any number of items make one run of bytes, which starts at the true lower bound.
     bool is_contiguous() const { return contiguous_up_to_ == INT64_MAX; }

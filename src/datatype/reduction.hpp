@@ -29,6 +29,9 @@ using Kernel = void (*)(const void* left, const void* right, void* out, Count co
 // The best kernel for this CPU, or null if the operation is not defined for the element.
 Kernel find_kernel(Operation operation, Element element);
 
+// The one for any CPU of this architecture. It gives the same bits.
+Kernel find_portable_kernel(Operation operation, Element element);
+
 // A user's operator, which already knows its datatype.
 class Callback : public Counted {
 public:
@@ -41,7 +44,7 @@ class Reduction {
 public:
     // The layout holds one kind of element, and `kernel` is for that kind.
     Reduction(Kernel kernel, const Layout& layout)
-        : kernel_(kernel), is_array_(&layout == &layout_of(layout.element())), layout_(&layout)
+        : kernel_(kernel), is_array_(layout.is_element()), layout_(&layout)
     {
     }
 

@@ -1,0 +1,57 @@
+// Making layouts from other layouts. Counts are never negative; strides and displacements are in bytes.
+#pragma once
+
+#include "base/error.hpp"
+#include "datatype/layout.hpp"
+#include "datatype/shape.hpp"
+#include "datatype/signature.hpp"
+
+#include <map>
+#include <span>
+#include <vector>
+
+namespace moor::datatype {
+
+// Thrown by everything here for a size, bound or extent that does not fit in 64 bits.
+class Overflow : public Error {
+public:
+    Overflow() : Error("the datatype's size, bounds or extent would not fit in 64 bits") {}
+};
+
+Bytes checked_sum(Bytes left, Bytes right);
+Bytes checked_product(Bytes left, Bytes right);
+
+Ref<const Layout> contiguous(const Layout& old, Count count);
+Ref<const Layout> strided(const Layout& old, Count count, Count block_length, Bytes stride);
+Ref<const Layout> resized(const Layout& old, Bytes lower_bound, Bytes extent);
+
+// Makes indexed layouts and structs, a block at a time. The blocks' layouts must outlive it.
+class Composer {
+public:
+    void add(const Layout& layout, Count block_length, Bytes displacement);
+
+    Ref<const Layout> finish();
+
+    // Also rounds the extent up to the strictest alignment, as C does, unless the upper bound is explicit.
+    Ref<const Layout> finish_struct();
+
+private:
+    std::optional<Layout::Description> whole_; // empty until a block has data or an explicit bound
+    std::vector<Piece> pieces_;
+    std::vector<Stretch> stretches_;
+    std::map<std::pair<const Layout*, Count>, Piece> blocks_; // so that equal blocks share a shape
+};
+
+// The indices of one dimension of an array that belong to a part of it: `block` in a row from `start`, and
+// again every `period` if that is not 0, up to the dimension's `size`.
+struct Selection {
+    Count size = 0;
+    Count start = 0;
+    Count block = 0;
+    Count period = 0;
+};
+
+// A subarray or a distributed array, with the bounds of the whole array. The first dimension varies fastest.
+Ref<const Layout> array_part(const Layout& old, std::span<const Selection> dimensions);
+
+} // namespace moor::datatype

@@ -1,0 +1,64 @@
+// The tree that says where a layout's bytes are. It knows nothing of elements or bounds, so that
+// different descriptions of the same bytes come out as the same few nodes.
+#pragma once
+
+#include "base/ids.hpp"
+#include "base/ref.hpp"
+
+#include <vector>
+
+namespace moor::datatype {
+
+// A node's origin is its first byte in packing order. A null child stands for one run of bytes.
+// Nodes are literal, so that a predefined layout can have one; only Piece and Layout own them.
+struct Shape {
+    enum class Kind : std::uint8_t {
+        strided,  // `count` equal blocks, `stride` apart
+        indexed,  // `count` equal blocks, at `offsets`
+        sequence, // `count` different blocks, at `offsets`
+    };
+
+    Kind kind = Kind::strided;
+    Count count = 0;
+    const Bytes* offsets = nullptr;
+
+    // Equal blocks.
+    Bytes stride = 0;
+    Bytes block_size = 0;
+    const Shape* child = nullptr;
+
+    // Different blocks.
+    const Bytes* starts = nullptr;          // in the packed stream, with the total size as one more entry
+    const Shape* const* children = nullptr; // null if every block is a run
+
+    const Counted* owner = nullptr; // of this node and its arrays; null if it lives for ever
+
+    Bytes size() const { return kind == Kind::sequence ? starts[count] : count * block_size; }
+
+    void retain() const
+    {
+        if (owner != nullptr) {
+            owner->retain();
+        }
+    }
+
+    void release() const
+    {
+        if (owner != nullptr) {
+            owner->release();
+        }
+    }
+};
+
+// A shape, or one run of bytes, in its place.
+struct Piece {
+    Bytes offset = 0;
+    Bytes size = 0;
+    Ref<const Shape> shape;
+};
+
+// Both give the simplest tree that they can. The caller has checked that sizes and offsets fit in 64 bits.
+Piece repeat(const Piece& piece, Count count, Bytes stride);
+Piece concatenate(std::vector<Piece> pieces);
+
+} // namespace moor::datatype
