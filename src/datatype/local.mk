@@ -19,3 +19,12 @@ src_libdatatype_la_SOURCES = \
 	src/datatype/signature.hpp \
 	src/datatype/traits.hpp \
 	src/datatype/walk.hpp
+
+check_PROGRAMS += testsuite/unit/datatype_test
+TESTS += testsuite/unit/datatype_test
+testsuite_unit_datatype_test_SOURCES = \
+	testsuite/unit/datatype/layouts.cpp \
+	testsuite/unit/datatype/model.cpp \
+	testsuite/unit/datatype/model.hpp \
+	testsuite/unit/datatype/reductions.cpp
+testsuite_unit_datatype_test_LDADD = src/libdatatype.la $(BASE_LIBS) $(UNIT_LIBS)

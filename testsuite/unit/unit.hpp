@@ -2,6 +2,7 @@
 #pragma once
 
 #include <check.h>
+#undef fail // an old Check macro, which would rename moor::fail and the streams' member
 
 #include <exception>
 #include <string>
