@@ -12,6 +12,7 @@ AM_LDFLAGS = -Wl,--as-needed -Wl,--gc-sections
 
 bin_PROGRAMS =
 bin_SCRIPTS =
+check_LTLIBRARIES =
 check_PROGRAMS =
 lib_LTLIBRARIES =
 noinst_LTLIBRARIES =

@@ -1,6 +1,6 @@
 # Every test speaks TAP. A folder's unit tests are declared in that folder's local.mk.
 
-check_LTLIBRARIES = testsuite/libunit.la
+check_LTLIBRARIES += testsuite/libunit.la
 testsuite_libunit_la_SOURCES = testsuite/unit/main.cpp testsuite/unit/unit.hpp
 UNIT_LIBS = testsuite/libunit.la $(CHECK_LIBS)
 

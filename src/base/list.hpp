@@ -33,14 +33,8 @@ public:
     T* first() const { return element(ends_.next); }
     T* after(const T& item) const { return element(static_cast<const Hook<Tag>&>(item).next); }
 
-    void push_back(T& item)
-    {
-        Hook<Tag>& hook = item;
-        hook.previous = ends_.previous;
-        hook.next = &ends_;
-        ends_.previous->next = &hook;
-        ends_.previous = &hook;
-    }
+    void push_back(T& item) { insert(item, *ends_.previous, ends_); }
+    void push_front(T& item) { insert(item, ends_, *ends_.next); }
 
     T* pop_front()
     {
@@ -55,6 +49,14 @@ public:
     static void remove(T& item) { static_cast<Hook<Tag>&>(item).unlink(); }
 
 private:
+    static void insert(Hook<Tag>& hook, Hook<Tag>& previous, Hook<Tag>& next)
+    {
+        hook.previous = &previous;
+        hook.next = &next;
+        previous.next = &hook;
+        next.previous = &hook;
+    }
+
     T* element(Hook<Tag>* hook) const { return hook == &ends_ ? nullptr : static_cast<T*>(hook); }
 
     Hook<Tag> ends_;

@@ -1,6 +1,9 @@
 noinst_LTLIBRARIES += src/libbase.la
 src_libbase_la_SOURCES = \
 	src/base/clock.hpp \
+	src/base/copy.hpp \
+	src/base/cpu_quota.cpp \
+	src/base/cpu_quota.hpp \
 	src/base/descriptor.hpp \
 	src/base/error.cpp \
 	src/base/error.hpp \
@@ -27,5 +30,6 @@ check_PROGRAMS += testsuite/unit/base_test
 TESTS += testsuite/unit/base_test
 testsuite_unit_base_test_SOURCES = \
 	testsuite/unit/base/containers.cpp \
+	testsuite/unit/base/cpu_quota.cpp \
 	testsuite/unit/base/settings.cpp
 testsuite_unit_base_test_LDADD = $(BASE_LIBS) $(UNIT_LIBS)

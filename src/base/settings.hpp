@@ -24,8 +24,11 @@ inline constexpr Setting provider = {"MOOR_PROVIDER", Type::text, "",
 inline constexpr Setting shm = {
     "MOOR_SHM", Type::flag, "on",
     "Use shared memory within a node. Off sends every message through libfabric."};
+inline constexpr Setting single_copy = {
+    "MOOR_SINGLE_COPY", Type::flag, "on",
+    "Let a rank read large messages straight from a neighbour's memory, where the kernel allows it."};
 inline constexpr Setting unexpected_limit = {
-    "MOOR_UNEXPECTED_LIMIT", Type::integer, "32",
+    "MOOR_UNEXPECTED_LIMIT", Type::integer, "24",
     "MiB that a rank spends on messages that it has not asked for yet. Beyond that, senders wait."};
 
 std::span<const Setting* const> all();

@@ -1,0 +1,8 @@
+noinst_LTLIBRARIES += src/libchannel.la
+src_libchannel_la_SOURCES = \
+	src/channel/channel.cpp \
+	src/channel/channel.hpp \
+	src/channel/network.cpp \
+	src/channel/peer.hpp \
+	src/channel/roster.cpp \
+	src/channel/roster.hpp

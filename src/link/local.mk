@@ -1,0 +1,21 @@
+noinst_LTLIBRARIES += src/liblink.la
+src_liblink_la_SOURCES = \
+	src/link/link.hpp \
+	src/link/ofi/endpoint.cpp \
+	src/link/ofi/endpoint.hpp \
+	src/link/ofi/fabric_link.cpp \
+	src/link/ofi/fabric_link.hpp \
+	src/link/ofi/library.cpp \
+	src/link/ofi/library.hpp \
+	src/link/shm/bell.cpp \
+	src/link/shm/bell.hpp \
+	src/link/shm/port.cpp \
+	src/link/shm/port.hpp \
+	src/link/shm/ring.hpp \
+	src/link/shm/segment.cpp \
+	src/link/shm/segment.hpp
+
+check_PROGRAMS += testsuite/unit/link_test
+TESTS += testsuite/unit/link_test
+testsuite_unit_link_test_SOURCES = testsuite/unit/link/shared_memory.cpp
+testsuite_unit_link_test_LDADD = src/liblink.la $(BASE_LIBS) $(UNIT_LIBS)

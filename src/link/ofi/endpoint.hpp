@@ -62,10 +62,11 @@ public:
     fid_ep* get() const { return endpoint_.get(); }
     fid_cq* queue() const { return queue_.get(); }
     const fi_info& info() const { return *info_; }
+    const std::string& description() const { return description_; }
 
     plan::FabricAddress address() const;
     fi_addr_t insert(const plan::FabricAddress& peer);
-    Registration enrol(std::span<const std::byte> memory);
+    Registration enrol(std::span<const std::byte> memory, std::uint64_t access = FI_SEND | FI_RECV);
 
     // Stops all traffic. Call it before freeing memory that operations still use.
     void close() { endpoint_.reset(); }

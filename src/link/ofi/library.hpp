@@ -4,6 +4,8 @@
 #include <rdma/fabric.h>
 #include <rdma/fi_errno.h>
 
+#include <cstdint>
+
 namespace moor::link::ofi {
 
 struct Library {

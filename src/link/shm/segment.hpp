@@ -1,11 +1,81 @@
-// The size of a node's shared memory, which is all that the agent knows of it.
+// What lies where in a node's shared memory: a header, a mailbox for each rank, and a ring for each pair.
 #pragma once
 
 #include "base/ids.hpp"
+#include "link/shm/bell.hpp"
+
+#include <sched.h>
+
+#include <atomic>
+#include <cstddef>
+#include <span>
 
 namespace moor::link::shm {
 
 // All zeros is the segment's valid first state, and only the pages of pairs that talk are touched.
 Bytes segment_size(int ranks);
+
+constexpr Bytes cache_line = 64;
+
+// Words that different cores write lie this far apart, because CPUs fetch lines in pairs.
+constexpr Bytes apart = 2 * cache_line;
+
+struct alignas(apart) NodeHeader {
+    std::atomic<std::uint64_t> cpus[CPU_SETSIZE / 64]; // those on which any rank may run
+};
+
+// Followed by one bit for each rank, which that rank sets to say that its ring needs a look.
+struct alignas(apart) Mailbox {
+    Bell bell;
+    std::atomic<std::uint32_t> has_callers;
+
+    // For cross-memory attach. Written before the owner's first packet.
+    pid_t process;
+    std::uint64_t proof;
+    const void* proof_address; // where the owner sees `proof`
+
+    std::atomic<std::uint64_t>* callers() { return reinterpret_cast<std::atomic<std::uint64_t>*>(this + 1); }
+};
+
+// Written by the ring's reader, and followed by the slots.
+struct RingHeader {
+    alignas(apart) std::atomic<std::uint32_t> consumed; // in slots
+    alignas(apart) std::atomic<std::uint32_t> watched;  // if not, the writer must call at the mailbox
+};
+
+// A packet starts in a slot, and runs on over as many more as it needs.
+struct alignas(cache_line) Slot {
+    std::atomic<std::uint32_t> stamp; // the slot's position in the stream, plus one, once it is published
+    std::uint16_t size;
+    std::uint16_t kind;
+
+    static constexpr Bytes prefix = 8;
+    std::byte* bytes() { return reinterpret_cast<std::byte*>(this) + prefix; }
+    static std::uint32_t needed_for(Bytes size) { return (prefix + size + cache_line - 1) / cache_line; }
+};
+
+class Segment {
+public:
+    Segment(std::byte* base, int ranks);
+
+    Bytes size() const { return rings_offset_ + ring_stride_ * ranks_ * ranks_; }
+    int ranks() const { return ranks_; }
+    int caller_words() const { return (ranks_ + 63) / 64; }
+    std::uint32_t slots_per_ring() const { return slots_per_ring_; }
+    Bytes max_packet() const { return max_packet_; }
+
+    NodeHeader& header() const;
+    Mailbox& mailbox(int place) const;
+    RingHeader& ring(int from, int to) const;
+
+private:
+    std::byte* base_;
+    int ranks_;
+    std::uint32_t slots_per_ring_;
+    Bytes max_packet_;
+    Bytes mailbox_stride_;
+    Bytes rings_offset_;
+    Bytes ring_stride_;
+};
 
 } // namespace moor::link::shm

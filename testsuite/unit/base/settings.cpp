@@ -16,7 +16,7 @@ TEST(a_flag_is_read_in_any_case_and_with_stray_space)
 TEST(an_empty_variable_gives_the_default)
 {
     setenv("MOOR_UNEXPECTED_LIMIT", "", 1);
-    EXPECT(settings::integer(settings::unexpected_limit) == 32);
+    EXPECT(settings::integer(settings::unexpected_limit) == 24);
 }
 
 TEST(an_unreadable_value_is_refused_with_the_name_of_its_setting)

@@ -1,0 +1,33 @@
+// Copying bytes where most copies are too short to be worth a call.
+#pragma once
+
+#include "base/ids.hpp"
+
+#include <cstddef>
+#include <cstring>
+
+namespace moor {
+
+// Like memcpy, but the pointers may be null if the size is zero.
+inline void copy_bytes(std::byte* to, const std::byte* from, Bytes size)
+{
+    const auto copy_both_ends = [=](Bytes width) {
+        std::memcpy(to, from, width);
+        std::memcpy(to + size - width, from + size - width, width);
+    };
+    if (size > 32) {
+        std::memcpy(to, from, size);
+    } else if (size > 16) {
+        copy_both_ends(16);
+    } else if (size >= 8) {
+        copy_both_ends(8);
+    } else if (size >= 4) {
+        copy_both_ends(4);
+    } else if (size >= 2) {
+        copy_both_ends(2);
+    } else if (size == 1) {
+        *to = *from;
+    }
+}
+
+} // namespace moor

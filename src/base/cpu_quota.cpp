@@ -1,0 +1,49 @@
+#include "base/cpu_quota.hpp"
+
+#include "base/descriptor.hpp"
+#include "base/text.hpp"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <limits>
+
+namespace moor {
+namespace {
+
+std::string read_kernel_file(const std::string& path)
+{
+    const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+    char text[4096];
+    const ssize_t size = file ? read(file.get(), text, sizeof text) : 0;
+    return {text, static_cast<std::size_t>(std::max<ssize_t>(size, 0))};
+}
+
+} // namespace
+
+double cpu_quota(const std::string& root)
+{
+    double quota = std::numeric_limits<double>::infinity();
+    const std::string groups = "\n" + read_kernel_file(root + "/proc/self/cgroup");
+    constexpr std::string_view unified = "\n0::/";
+    const std::size_t line = groups.find(unified);
+    if (line == std::string::npos) {
+        return quota;
+    }
+
+    const std::string top = root + "/sys/fs/cgroup";
+    const std::size_t start = line + unified.size() - 1;
+    std::string group = top + groups.substr(start, groups.find('\n', start) - start);
+    for (; group.size() >= top.size(); group.resize(group.rfind('/'))) {
+        const std::string limit = read_kernel_file(group + "/cpu.max"); // "150000 100000" or "max 100000"
+        const std::size_t space = limit.find(' ');
+        const auto allowed = parse_integer(limit.substr(0, space));
+        const auto period = parse_integer(limit.substr(space + 1));
+        if (allowed && period) {
+            quota = std::min(quota, static_cast<double>(*allowed) / static_cast<double>(*period));
+        }
+    }
+    return quota;
+}
+
+} // namespace moor

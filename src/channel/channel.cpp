@@ -1,0 +1,148 @@
+// Peers, and the queues of what cannot be sent yet.
+#include "channel/channel.hpp"
+
+#include "base/copy.hpp"
+
+#include <algorithm>
+
+namespace moor::channel {
+namespace {
+
+struct Copy : Outgoing {
+    Kind kind = {};
+    std::vector<std::byte> bytes;
+};
+
+int place_among(const std::vector<Rank>& neighbours, Rank rank)
+{
+    const auto found = std::lower_bound(neighbours.begin(), neighbours.end(), rank);
+    return found != neighbours.end() && *found == rank ? static_cast<int>(found - neighbours.begin()) : -1;
+}
+
+Bytes table_size(std::uint32_t peers)
+{
+    return peers * Bytes{sizeof(void*)};
+}
+
+} // namespace
+
+Channel::Channel(Setup setup, Client& client)
+    : client_(client),
+      rank_(setup.rank),
+      neighbours_(std::move(setup.neighbours)),
+      port_(std::move(setup.memory), static_cast<int>(neighbours_.size()), place_among(neighbours_, rank_)),
+      rails_(std::move(setup.rails)),
+      table_(Mapping::anonymous(table_size(setup.job.size)))
+{
+    roster_.add(setup.job);
+}
+
+Channel::~Channel()
+{
+    for (Peer& peer : peers_) {
+        while (Outgoing* item = peer.backlog.pop_front()) {
+            if (item->is_copy) {
+                delete static_cast<Copy*>(item);
+            }
+        }
+    }
+}
+
+PeerId Channel::add_job(const Roster::Job& job)
+{
+    table_.grow(table_size(roster_.size() + job.size));
+    return roster_.add(job);
+}
+
+Peer& Channel::meet(PeerId id)
+{
+    Peer& peer = peers_.emplace_back();
+    peer.id = id;
+    peer.place = place_among(neighbours_, static_cast<Rank>(id));
+    if (peer.place >= 0) {
+        peer.ring = port_.writer_to(peer.place);
+        peer.max_packet = port_.max_packet();
+    } else {
+        peer.max_packet = rail_of(peer).max_packet() - Bytes{sizeof(WireHeader)};
+    }
+    table()[static_cast<std::uint32_t>(id)] = &peer;
+    return peer;
+}
+
+bool Channel::try_send_bytes(Peer& to, Kind kind, Packet packet)
+{
+    const Bytes size = std::ssize(packet);
+    return try_send_ahead(to, kind, size, [&](std::byte* room) { copy_bytes(room, packet.data(), size); });
+}
+
+void Channel::send(Peer& to, Kind kind, Packet packet)
+{
+    if (to.backlog.empty() && try_send_bytes(to, kind, packet)) {
+        return;
+    }
+    auto copy = std::make_unique<Copy>();
+    copy->is_copy = true;
+    copy->kind = kind;
+    copy->bytes.assign(packet.begin(), packet.end());
+    queue(to, *copy.release());
+}
+
+void Channel::queue(Peer& to, Outgoing& item)
+{
+    to.backlog.push_back(item);
+    attend(to);
+}
+
+void Channel::queue_stream(Peer& to, Outgoing& item)
+{
+    to.streams.push_back(item);
+    attend(to);
+}
+
+void Channel::attend(Peer& peer)
+{
+    if (!waiting_.holds(peer)) {
+        waiting_.push_back(peer);
+    }
+}
+
+bool Channel::flush()
+{
+    const Traffic before = traffic_;
+    for (Peer* peer = waiting_.first(); peer != nullptr;) {
+        const bool is_clear = flush_queue(*peer, peer->backlog) && flush_queue(*peer, peer->streams);
+        if (peer->conversation.owes_receipt) {
+            send_receipt(*peer);
+        }
+        Peer* next = waiting_.after(*peer);
+        if (is_clear && !peer->conversation.owes_receipt) {
+            waiting_.remove(*peer);
+        }
+        peer = next;
+    }
+    return traffic_.shm_packets != before.shm_packets || traffic_.network_packets != before.network_packets;
+}
+
+bool Channel::flush_queue(Peer& to, List<Outgoing, Outgoing>& queue)
+{
+    while (Outgoing* item = queue.pop_front()) {
+        Copy* copy = item->is_copy ? static_cast<Copy*>(item) : nullptr;
+        if (!(copy != nullptr ? try_send_bytes(to, copy->kind, copy->bytes) : client_.on_room(to, *item))) {
+            queue.push_front(*item);
+            return false;
+        }
+        delete copy;
+    }
+    return true;
+}
+
+bool Channel::read(Peer& from, std::uint64_t address, std::span<std::byte> into)
+{
+    if (!port_.read(from.place, address, into)) {
+        return false;
+    }
+    traffic_.shm_bytes += into.size();
+    return true;
+}
+
+} // namespace moor::channel

@@ -1,0 +1,166 @@
+// Ordered, exactly-once delivery of packets to every peer, over shared memory or a network.
+#pragma once
+
+#include "base/mapping.hpp"
+#include "channel/peer.hpp"
+#include "channel/roster.hpp"
+#include "link/link.hpp"
+#include "link/shm/port.hpp"
+
+#include <deque>
+#include <memory>
+
+namespace moor::channel {
+
+using link::Packet;
+
+class Client {
+public:
+    // Returns false if it would rather not be given more of this peer's packets in this poll.
+    virtual bool on_packet(Peer& from, Kind kind, Packet packet) = 0;
+
+    // Sends what `item` has to send. True if it is finished, false if it ran out of room.
+    // The item has left its queue, and goes back to the front if it is not finished.
+    virtual bool on_room(Peer& to, Outgoing& item) = 0;
+
+    virtual void on_bulk_done(void* owner, Bytes size) = 0;
+
+protected:
+    ~Client() = default;
+};
+
+struct Setup {
+    Roster::Job job;
+    Rank rank;
+
+    // The ranks that share `memory`, ascending. A rank with no neighbours has memory of its own, so that
+    // messages to itself need no special case.
+    std::vector<Rank> neighbours;
+    Mapping memory;
+
+    std::vector<std::unique_ptr<link::Link>> rails; // none if all ranks are neighbours
+};
+
+struct Traffic {
+    std::uint64_t shm_packets = 0;
+    std::uint64_t shm_bytes = 0;
+    std::uint64_t network_packets = 0;
+    std::uint64_t network_bytes = 0;
+};
+
+class Channel final : private link::Listener {
+public:
+    Channel(Setup setup, Client& client);
+    ~Channel();
+
+    const Roster& roster() const { return roster_; }
+    PeerId add_job(const Roster::Job& job);
+
+    Peer& peer(PeerId id)
+    {
+        Peer* known = table()[static_cast<std::uint32_t>(id)];
+        return known != nullptr ? *known : meet(id);
+    }
+
+    // Sends a packet of `size` bytes that `fill(std::byte*)` writes, unless it would have to wait.
+    template <class Fill>
+    bool try_send(Peer& to, Kind kind, Bytes size, Fill fill)
+    {
+        return to.backlog.empty() && try_send_ahead(to, kind, size, fill);
+    }
+
+    // The same without regard to the backlog, for Client::on_room.
+    template <class Fill>
+    bool try_send_ahead(Peer& to, Kind kind, Bytes size, Fill fill)
+    {
+        std::byte* room = to.is_local() ? to.ring.draft(size) : draft_remote(to, size);
+        if (room == nullptr) [[unlikely]] {
+            return false;
+        }
+        fill(room);
+        if (!to.is_local()) {
+            return send_remote(to, kind, size, room);
+        }
+        to.ring.publish(static_cast<std::uint16_t>(kind), size);
+        traffic_.shm_packets++;
+        traffic_.shm_bytes += size;
+        return true;
+    }
+
+    // Sends now or later, in order, from a copy if need be.
+    void send(Peer& to, Kind kind, Packet packet);
+
+    // Both have Client::on_room called for the item, from `poll`, until it is finished.
+    void queue(Peer& to, Outgoing& item);
+    void queue_stream(Peer& to, Outgoing& item);
+
+    // Transfers with no copy: from a neighbour's memory, and across the network. Each may refuse.
+    bool read(Peer& from, std::uint64_t address, std::span<std::byte> into);
+    Bytes max_bulk(const Peer& peer) const { return rail_of(peer).max_bulk(); }
+    bool receive_bulk(Peer& from, link::Cookie cookie, std::span<std::byte> into, void* owner);
+    bool send_bulk(Peer& to, link::Cookie cookie, std::span<const std::byte> from, void* owner);
+
+    // Moves everything along, and tells whether anything happened. `client` is the one given to the
+    // constructor, as its own type, so that packets from shared memory reach it by a direct call.
+    template <class Concrete>
+    bool poll(Concrete& client)
+    {
+        bool any = port_.poll([&](int place, std::uint16_t kind, Packet packet) {
+            return client.on_packet(peer(PeerId(neighbours_[place])), static_cast<Kind>(kind), packet);
+        });
+        if (uses_network()) {
+            any |= poll_rails();
+        }
+        if (!waiting_.empty()) [[unlikely]] {
+            any |= flush();
+        }
+        return any;
+    }
+
+    // Asks for acknowledgements, and tells whether all that was sent has been delivered.
+    bool settle();
+
+    // The peers to which traffic has been stuck for so long that the path should be tested.
+    // Call it a few times a second while waiting.
+    std::vector<PeerId> review(Instant now);
+
+    bool uses_network() const { return !rails_.empty(); }
+    bool has_bulk_in_flight() const { return bulk_in_flight_ != 0; }
+    bool has_backlog() const { return !waiting_.empty(); }
+    link::shm::Port& port() { return port_; }
+    const Traffic& traffic() const { return traffic_; }
+
+private:
+    // channel.cpp
+    Peer** table() const { return reinterpret_cast<Peer**>(table_.data()); }
+    Peer& meet(PeerId id);
+    void attend(Peer& peer);
+    bool flush();
+    bool flush_queue(Peer& to, List<Outgoing, Outgoing>& queue);
+    bool try_send_bytes(Peer& to, Kind kind, Packet packet);
+
+    // network.cpp
+    link::Link& rail_of(const Peer& peer) const { return *rails_[peer.conversation.rail]; }
+    std::byte* draft_remote(Peer& to, Bytes size);
+    bool send_remote(Peer& to, Kind kind, Bytes size, std::byte* room);
+    bool poll_rails();
+    void on_packet(Packet packet) override;
+    void on_bulk_done(void* owner, Bytes size) override;
+    void deliver(Peer& from, Packet packet);
+    void send_receipt(Peer& to);
+    void request_receipt(Peer& to);
+
+    Client& client_;
+    Rank rank_;
+    Roster roster_;
+    std::vector<Rank> neighbours_;
+    link::shm::Port port_;
+    std::vector<std::unique_ptr<link::Link>> rails_;
+    Mapping table_; // of Peer*, by PeerId; pages of peers that are never met are never touched
+    std::deque<Peer> peers_;
+    List<Peer, Peer> waiting_;
+    long bulk_in_flight_ = 0;
+    Traffic traffic_;
+};
+
+} // namespace moor::channel

@@ -1,0 +1,34 @@
+#include "engine/counters.hpp"
+
+#include "engine/engine.hpp"
+
+namespace moor::engine {
+
+std::span<const Counter> counters()
+{
+    using enum Counter::Kind;
+    using Value = std::uint64_t;
+    static constexpr Counter table[] = {
+        {"shm_packets", total, "Packets sent through shared memory.",
+         [](const Engine& engine) -> Value { return engine.traffic().shm_packets; }},
+        {"shm_bytes", total, "Bytes that this rank moved within its node, envelopes included.",
+         [](const Engine& engine) -> Value { return engine.traffic().shm_bytes; }},
+        {"network_packets", total, "Packets and bulk transfers sent through libfabric.",
+         [](const Engine& engine) -> Value { return engine.traffic().network_packets; }},
+        {"network_bytes", total, "Bytes sent through libfabric, envelopes included.",
+         [](const Engine& engine) -> Value { return engine.traffic().network_bytes; }},
+        {"posted_receives", level, "Receives that wait for a message.",
+         [](const Engine& engine) -> Value { return engine.matcher().receive_count(); }},
+        {"unexpected_messages", level, "Messages that wait for a receive.",
+         [](const Engine& engine) -> Value { return engine.matcher().message_count(); }},
+        {"unexpected_bytes", level, "Memory held by messages that wait for a receive.",
+         [](const Engine& engine) -> Value { return engine.unexpected_bytes(); }},
+        {"time_asleep", time, "Time spent asleep in waits.",
+         [](const Engine& engine) -> Value {
+             return std::chrono::nanoseconds(engine.time_asleep()).count();
+         }},
+    };
+    return table;
+}
+
+} // namespace moor::engine

@@ -1,0 +1,26 @@
+// The table of what an engine can tell about its own performance.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+namespace moor::engine {
+
+class Engine;
+
+struct Counter {
+    enum class Kind {
+        total, // only grows
+        level, // of a queue, now
+        time,  // a total, in nanoseconds
+    };
+
+    const char* name;
+    Kind kind;
+    const char* help;
+    std::uint64_t (*read)(const Engine&);
+};
+
+std::span<const Counter> counters();
+
+} // namespace moor::engine

@@ -1,0 +1,154 @@
+// Progress, and the arrival of small messages.
+#include "engine/engine.hpp"
+
+#include "base/error.hpp"
+
+namespace moor::engine {
+namespace {
+
+constexpr Duration look_around_interval = std::chrono::milliseconds(250);
+constexpr unsigned polls_per_clock_reading = 1024;
+
+} // namespace
+
+// Tickets start from the job's token, because they are also the cookies of bulk transfers, which carry
+// no header by which a stranger's could be told.
+Engine::Engine(channel::Setup setup, Surroundings& surroundings, const Tuning& tuning)
+    : surroundings_(surroundings),
+      tuning_(tuning),
+      self_(PeerId(setup.rank)),
+      channel_(std::move(setup), *this),
+      waiter_(channel_.port(), tuning.ranks_on_node, channel_.uses_network()),
+      next_ticket_(roster().own_job().token / 2 + 1)
+{
+}
+
+Engine::~Engine()
+{
+    paused_.clear();
+    while (Message* message = matcher_.oldest_message()) {
+        matcher_.remove(*message);
+        discard(*message);
+    }
+}
+
+Context Engine::world_context() const
+{
+    return {static_cast<std::uint64_t>(roster().own_job().id), 0};
+}
+
+Context Engine::new_context()
+{
+    const std::uint64_t serial = std::exchange(next_serial_, next_serial_ + Context::lanes);
+    return {world_context().origin + static_cast<std::uint64_t>(self_), serial};
+}
+
+void Engine::deliver(Transfer& receive, const Envelope& envelope, channel::Packet data)
+{
+    const Bytes offered = std::ssize(data);
+    const Bytes size = std::min(offered, receive.buffer.size);
+    if (receive.buffer.is_contiguous()) [[likely]] {
+        copy_bytes(receive.buffer.address, data.data(), size);
+    } else {
+        datatype::unpack(receive.buffer, 0, data.data(), size);
+    }
+    const Outcome outcome = size < offered ? Outcome::truncated : Outcome::success;
+    receive.status = {envelope.source, envelope.tag, size, offered, outcome};
+    receive.stage = Transfer::Stage::idle;
+    finish(receive);
+}
+
+inline bool Engine::on_eager(channel::Peer& from, channel::Packet packet)
+{
+    const auto envelope = protocol::read<Envelope>(packet);
+    const channel::Packet data = packet.subspan(sizeof envelope);
+    if (Transfer* receive = matcher_.take_receive(envelope)) [[likely]] {
+        deliver(*receive, envelope, data);
+        return matcher_.has_receives(); // if not, the next packet is better off in the ring than copied
+    }
+    Message message;
+    message.envelope = envelope;
+    message.peer = &from;
+    message.size = std::ssize(data);
+    message.has_data = true;
+    store(message, data);
+    return true;
+}
+
+bool Engine::on_packet(channel::Peer& from, channel::Kind kind, channel::Packet packet)
+{
+    if (kind == protocol::eager) [[likely]] {
+        return on_eager(from, packet);
+    }
+    on_control(from, kind, packet);
+    return true;
+}
+
+bool Engine::move_packets()
+{
+    try {
+        return channel_.poll(*this);
+    } catch (const std::exception& error) {
+        surroundings_.give_up(error.what());
+    }
+    __builtin_unreachable(); // GCC ignores [[noreturn]] on a virtual call
+}
+
+[[gnu::flatten]] bool Engine::progress()
+{
+    bool any = move_packets();
+    while (Request* request = finished_.pop_front())
+        [[unlikely]]
+        {
+            any = true;
+            request->done = true;
+            request->on_done(*request);
+        }
+    return any;
+}
+
+void Engine::poll()
+{
+    if (progress()) {
+        return;
+    }
+    if (++fruitless_polls_ % polls_per_clock_reading == 0) {
+        look_around(Clock::now());
+    }
+    waiter_.give_way();
+}
+
+void Engine::rest(Waiter::Wait& wait)
+{
+    const Instant now = Clock::now();
+    look_around(now);
+    waiter_.rest(wait, now, channel_.has_bulk_in_flight());
+}
+
+void Engine::look_around(Instant now)
+{
+    if (now < next_look_around_) {
+        return;
+    }
+    next_look_around_ = now + look_around_interval;
+    try {
+        surroundings_.check_alive();
+        for (const PeerId peer : channel_.review(now)) {
+            surroundings_.doubt_path(peer);
+        }
+    } catch (const std::exception& error) {
+        surroundings_.give_up(error.what());
+    }
+}
+
+void Engine::flush_backlog()
+{
+    wait_until([&] { return !channel_.has_backlog(); });
+}
+
+void Engine::drain()
+{
+    wait_until([&] { return tickets_.empty() && finished_.empty() && channel_.settle(); });
+}
+
+} // namespace moor::engine

@@ -1,0 +1,215 @@
+// Two-sided messaging for one process: sends, receives, probes, and the progress that completes them.
+#pragma once
+
+#include "base/copy.hpp"
+#include "channel/channel.hpp"
+#include "engine/matcher.hpp"
+#include "engine/protocol.hpp"
+#include "engine/waiter.hpp"
+
+#include <optional>
+#include <string_view>
+#include <unordered_map>
+
+namespace moor::engine {
+
+// What an engine needs from the job around it.
+class Surroundings {
+public:
+    virtual NodeId node_of(PeerId peer) const = 0;
+
+    // Traffic to this peer is stuck: have the path tested.
+    virtual void doubt_path(PeerId peer) = 0;
+
+    // Throws if the job cannot go on.
+    virtual void check_alive() = 0;
+
+    // Ends the job. A failed link is fatal, because pending operations could never be finished or freed.
+    [[noreturn]] virtual void give_up(std::string_view reason) = 0;
+
+protected:
+    ~Surroundings() = default;
+};
+
+struct Tuning {
+    Bytes unexpected_limit = 24 * MiB;
+    bool single_copy = true;
+    int ranks_on_node = 1;
+};
+
+class Engine final : public channel::Client {
+public:
+    Engine(channel::Setup setup, Surroundings& surroundings, const Tuning& tuning);
+    ~Engine();
+
+    PeerId self() const { return self_; }
+    NodeId node_of(PeerId peer) const { return surroundings_.node_of(peer); }
+    const channel::Roster& roster() const { return channel_.roster(); }
+
+    Context world_context() const;
+    Context new_context();
+
+    // Sends a small standard-mode message at once, if it can. If so, there is nothing to wait for.
+    bool try_send(PeerId to, const Envelope& envelope, const datatype::Buffer& buffer)
+    {
+        channel::Peer& peer = channel_.peer(to);
+        const Bytes size = Bytes{sizeof envelope} + buffer.size;
+        if (size > peer.max_packet || peer.credit.allowance <= 0 || !peer.backlog.empty()) [[unlikely]] {
+            return false;
+        }
+        return send_eager(peer, envelope, buffer);
+    }
+
+    // Any of these may finish the transfer before it returns.
+    void start_send(Transfer& send, PeerId to, const Envelope& envelope, const datatype::Buffer& buffer,
+                    SendMode mode = SendMode::standard);
+
+    void start_receive(Transfer& receive, const Envelope& pattern, const datatype::Buffer& buffer)
+    {
+        receive.done = false;
+        receive.buffer = buffer;
+        if (Message* message = matcher_.find_message(pattern)) {
+            matcher_.remove(*message);
+            receive_stored(receive, *message);
+            return;
+        }
+        receive.stage = Transfer::Stage::posted;
+        receive.envelope = pattern;
+        matcher_.post(receive);
+    }
+
+    // Receives, and frees, a message that `claim` gave.
+    void start_receive(Transfer& receive, Message& claimed, const datatype::Buffer& buffer);
+
+    // Neither makes progress. A claimed message can match nothing else.
+    std::optional<Status> probe(const Envelope& pattern);
+    Message* claim(const Envelope& pattern);
+
+    // The transfer still has to be waited for. Its outcome then tells whether it was cancelled in time.
+    void cancel(Transfer& transfer);
+
+    void finish(Request& request)
+    {
+        if (request.on_done == nullptr) {
+            request.done = true;
+        } else {
+            finished_.push_back(request);
+        }
+    }
+
+    // Moves everything along once, and tells whether anything happened.
+    bool progress();
+
+    // Progress for calls that test rather than wait. Programs spin on those, so it also gives way on a
+    // crowded node and keeps an eye on the job.
+    void poll();
+
+    // Makes progress until `is_done()`. Other threads get their turn meanwhile.
+    template <class Condition>
+    void wait_until(Condition is_done)
+    {
+        Waiter::Wait wait;
+        while (!is_done()) {
+            if (progress()) {
+                waiter_.note_progress(wait);
+            } else if (!waiter_.spin(wait)) {
+                rest(wait);
+            }
+        }
+    }
+
+    void wait(const Request& request)
+    {
+        wait_until([&] { return request.done; });
+    }
+
+    // Waits until nothing is queued for sending.
+    void flush_backlog();
+
+    // Waits until no rendezvous is under way, even of a request that was freed, and until peers across
+    // the network have acknowledged everything. They must keep polling.
+    void drain();
+
+    const channel::Traffic& traffic() const { return channel_.traffic(); }
+    const Matcher& matcher() const { return matcher_; }
+    Bytes unexpected_bytes() const { return unexpected_bytes_; }
+    Duration time_asleep() const { return waiter_.time_asleep(); }
+
+    bool on_packet(channel::Peer& from, channel::Kind kind, channel::Packet packet) override;
+
+private:
+    // What an unexpected message costs its receiver beyond its data.
+    static constexpr Bytes message_overhead = sizeof(Message) + 16;
+
+    bool send_eager(channel::Peer& to, const Envelope& envelope, const datatype::Buffer& buffer)
+    {
+        const auto fill = [&](std::byte* room) {
+            std::memcpy(room, &envelope, sizeof envelope);
+            if (buffer.is_contiguous()) [[likely]] {
+                copy_bytes(room + sizeof envelope, buffer.address, buffer.size);
+            } else {
+                datatype::pack(buffer, 0, room + sizeof envelope, buffer.size);
+            }
+        };
+        if (!channel_.try_send_ahead(to, protocol::eager, Bytes{sizeof envelope} + buffer.size, fill)) {
+            return false;
+        }
+        to.credit.allowance -= buffer.size + message_overhead;
+        return true;
+    }
+
+    // engine.cpp: arrivals and progress
+    bool move_packets();
+    bool on_eager(channel::Peer& from, channel::Packet packet);
+    void deliver(Transfer& receive, const Envelope& envelope, channel::Packet data);
+    void rest(Waiter::Wait& wait);
+    void look_around(Instant now);
+
+    // unexpected.cpp
+    void store(const Message& header, channel::Packet data);
+    void receive_stored(Transfer& receive, Message& message);
+    void discard(Message& message);
+
+    // sending.cpp
+    bool on_room(channel::Peer& to, channel::Outgoing& item) override;
+    bool send_first_packet(Transfer& send);
+    bool send_data(Transfer& send);
+    void on_ask(channel::Peer& from, const protocol::Ask& ask);
+
+    // rendezvous.cpp
+    void on_control(channel::Peer& from, channel::Kind kind, channel::Packet packet);
+    void on_offer(channel::Peer& from, channel::Packet packet);
+    void on_data(channel::Peer& from, channel::Packet packet);
+    void on_bulk_done(void* owner, Bytes size) override;
+    void accept(Transfer& receive, const Message& message, channel::Packet data);
+    void ask_for_piece(Transfer& receive, bool may_use_bulk);
+    void give_ticket(Transfer& transfer);
+    Transfer& holder_of(std::uint64_t ticket, const channel::Peer& peer);
+    void conclude(Transfer& transfer);
+
+    template <class Header>
+    void tell(channel::Peer& to, channel::Kind kind, const Header& header)
+    {
+        channel_.send(to, kind, std::as_bytes(std::span(&header, 1)));
+    }
+
+    Surroundings& surroundings_;
+    Tuning tuning_;
+    PeerId self_;
+    channel::Channel channel_;
+    Matcher matcher_;
+    Waiter waiter_;
+    List<Request, Request> finished_; // whose on_done is still to be called
+
+    std::unordered_map<std::uint64_t, Transfer*> tickets_;
+    std::uint64_t next_ticket_;
+    std::uint64_t next_serial_ = Context::lanes;
+
+    Bytes unexpected_bytes_ = 0;
+    std::vector<channel::Peer*> paused_;
+
+    unsigned fruitless_polls_ = 0;
+    Instant next_look_around_ = {};
+};
+
+} // namespace moor::engine

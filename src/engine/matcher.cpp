@@ -1,0 +1,97 @@
+#include "engine/matcher.hpp"
+
+namespace moor::engine {
+namespace {
+
+Envelope with_wildcards(Envelope envelope, Shape shape)
+{
+    envelope.source = (shape & 1) != 0 ? any_source : envelope.source;
+    envelope.tag = (shape & 2) != 0 ? any_tag : envelope.tag;
+    return envelope;
+}
+
+} // namespace
+
+QueueTable::Place Matcher::find_earliest(const Envelope& envelope)
+{
+    const auto order_at = [](QueueTable::Place place) {
+        return *place != nullptr ? static_cast<Transfer*>(*place)->order : UINT64_MAX;
+    };
+    QueueTable::Place earliest = posted_.find(envelope);
+    for (Shape shape = 1; shape < shapes; shape++) {
+        if (posted_by_shape_[shape] != 0) {
+            const QueueTable::Place place = posted_.find(with_wildcards(envelope, shape));
+            earliest = order_at(place) < order_at(earliest) ? place : earliest;
+        }
+    }
+    return earliest;
+}
+
+void Matcher::store(Message& message)
+{
+    arrivals_.push_back(message);
+    messages_.push(message);
+    message_count_++;
+    for (Shape shape = 1; shape < shapes; shape++) {
+        if (has_aliases_[shape]) {
+            add_alias(message, shape);
+        }
+    }
+}
+
+void Matcher::remove(Message& message)
+{
+    arrivals_.remove(message);
+    messages_.remove(message);
+    message_count_--;
+    while (Message::Alias* alias = message.aliases) {
+        message.aliases = alias->next;
+        aliases_.remove(*alias);
+        alias_pool_.destroy(alias);
+    }
+    if (arrivals_.empty()) {
+        has_aliases_ = {};
+    }
+}
+
+void Matcher::add_alias(Message& message, Shape shape)
+{
+    Message::Alias* alias = alias_pool_.create();
+    alias->envelope = with_wildcards(message.envelope, shape);
+    alias->message = &message;
+    alias->next = std::exchange(message.aliases, alias);
+    aliases_.push(*alias);
+}
+
+Message* Matcher::search(const Envelope& pattern)
+{
+    const Shape shape = shape_of(pattern);
+    if (with_wildcards(arrivals_.first()->envelope, shape) == pattern) {
+        return arrivals_.first(); // a program that takes messages as they came never needs aliases
+    }
+    if (shape == 0) {
+        return static_cast<Message*>(*messages_.find(pattern));
+    }
+    if (!std::exchange(has_aliases_[shape], true)) {
+        for (Message* message = arrivals_.first(); message != nullptr; message = arrivals_.after(*message)) {
+            add_alias(*message, shape);
+        }
+    }
+    const auto* alias = static_cast<Message::Alias*>(*aliases_.find(pattern));
+    return alias != nullptr ? alias->message : nullptr;
+}
+
+Message* Matcher::find_offer(const Envelope& envelope, const channel::Peer& sender, std::uint64_t ticket)
+{
+    QueueEntry* const oldest = *messages_.find(envelope);
+    for (QueueEntry* entry = oldest; entry != nullptr;
+         entry = entry->newer != oldest ? entry->newer : nullptr) {
+        auto* message = static_cast<Message*>(entry);
+        if (message->peer == &sender && message->ticket == ticket) {
+            return message;
+        }
+    }
+    return nullptr;
+}
+
+} // namespace moor::engine

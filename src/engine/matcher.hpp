@@ -1,0 +1,107 @@
+// Pairs messages with receives in the order that MPI demands, in constant time, wildcards included.
+#pragma once
+
+#include "base/pool.hpp"
+#include "engine/request.hpp"
+
+#include <array>
+
+namespace moor::engine {
+
+// Which fields of an envelope are wildcards: bit 0 for the source, bit 1 for the tag.
+using Shape = unsigned;
+constexpr Shape shapes = 4;
+
+inline Shape shape_of(const Envelope& pattern)
+{
+    return (pattern.source == any_source ? 1 : 0) | (pattern.tag == any_tag ? 2 : 0);
+}
+
+// A message that came before its receive. Its data follows it in memory, if it came along.
+struct Message : QueueEntry, Hook<Message> {
+    // Files the message under a pattern with wildcards too.
+    struct Alias : QueueEntry {
+        Message* message = nullptr;
+        Alias* next = nullptr;
+    };
+
+    Alias* aliases = nullptr;
+    channel::Peer* peer = nullptr;
+    Bytes size = 0;
+    std::uint64_t ticket = 0;  // the sender's, if it waits for an answer
+    std::uint64_t address = 0; // of the data in the sender, if it is contiguous
+    bool has_data = false;
+
+    std::byte* data() { return reinterpret_cast<std::byte*>(this + 1); }
+    Status status() const { return {envelope.source, envelope.tag, size, size}; }
+};
+
+class Matcher {
+public:
+    // Receives are filed under their patterns, so an arrival looks in at most four queues.
+    void post(Transfer& receive)
+    {
+        receive.order = next_order_++;
+        count_posted(receive, 1);
+        posted_.push(receive);
+    }
+
+    void withdraw(Transfer& receive)
+    {
+        count_posted(receive, -1);
+        posted_.remove(receive);
+    }
+
+    // Removes the receive that was posted first of those that match.
+    Transfer* take_receive(const Envelope& envelope)
+    {
+        const QueueTable::Place place =
+            posted_wildcards_ == 0 ? posted_.find(envelope) : find_earliest(envelope);
+        auto* receive = static_cast<Transfer*>(*place);
+        if (receive != nullptr) {
+            count_posted(*receive, -1);
+            posted_.pop(place);
+        }
+        return receive;
+    }
+
+    void store(Message& message);
+    void remove(Message& message);
+
+    // The message that arrived first of those that match.
+    Message* find_message(const Envelope& pattern) { return arrivals_.empty() ? nullptr : search(pattern); }
+
+    // The stored message that a sender knows by this ticket.
+    Message* find_offer(const Envelope& envelope, const channel::Peer& sender, std::uint64_t ticket);
+
+    Message* oldest_message() const { return arrivals_.first(); }
+    bool has_receives() const { return !posted_.empty(); }
+    long receive_count() const { return posted_by_shape_[0] + posted_wildcards_; }
+    long message_count() const { return message_count_; }
+
+private:
+    void count_posted(const Transfer& receive, long change)
+    {
+        const Shape shape = shape_of(receive.envelope);
+        posted_by_shape_[shape] += change;
+        posted_wildcards_ += shape != 0 ? change : 0;
+    }
+
+    QueueTable::Place find_earliest(const Envelope& envelope);
+    Message* search(const Envelope& pattern);
+    void add_alias(Message& message, Shape shape);
+
+    QueueTable posted_;
+    std::uint64_t next_order_ = 0;
+    long posted_wildcards_ = 0;
+    std::array<long, shapes> posted_by_shape_ = {};
+
+    List<Message, Message> arrivals_;
+    long message_count_ = 0;
+    QueueTable messages_;
+    QueueTable aliases_;
+    std::array<bool, shapes> has_aliases_ = {}; // only for shapes that the program has searched with
+    Pool<Message::Alias> alias_pool_;
+};
+
+} // namespace moor::engine

@@ -1,0 +1,61 @@
+// The packets that engines exchange.
+//
+// A small message is one `eager` packet. Any other starts with an `offer`, which the receiver answers
+// when it matches: with `taken` if it could get the data by itself, or else with `ask`, upon which the
+// sender moves the data in bulk or in `data` packets.
+#pragma once
+
+#include "base/error.hpp"
+#include "channel/peer.hpp"
+#include "engine/envelope.hpp"
+
+#include <cstring>
+
+namespace moor::engine::protocol {
+
+constexpr channel::Kind eager{0};     // Envelope, then the data
+constexpr channel::Kind offer{1};     // Offer, then the data of a small synchronous send
+constexpr channel::Kind taken{2};     // Reply
+constexpr channel::Kind ask{3};       // Ask
+constexpr channel::Kind data{4};      // Data, then the bytes
+constexpr channel::Kind retract{5};   // Offer: the send was cancelled
+constexpr channel::Kind retracted{6}; // Reply: it had not matched, and now never will
+constexpr channel::Kind pause{7};     // too much is unexpected here: send envelopes only
+constexpr channel::Kind resume{8};
+
+struct Offer {
+    Envelope envelope;
+    std::uint64_t ticket;
+    Bytes size;
+    std::uint64_t address; // zero if the data is not contiguous
+};
+
+struct Reply {
+    std::uint64_t ticket;
+};
+
+struct Ask {
+    std::uint64_t sender_ticket;
+    std::uint64_t receiver_ticket; // also the cookie of a bulk transfer
+    Bytes goal;                    // how much of the message the receiver takes in all
+    Bytes offset;
+    Bytes size;
+    std::uint64_t wants_bulk;
+};
+
+struct Data {
+    std::uint64_t ticket;
+};
+
+template <class Header>
+Header read(link::Packet packet)
+{
+    if (packet.size() < sizeof(Header)) [[unlikely]] {
+        fail("a packet of {} bytes is too short for its kind", packet.size());
+    }
+    Header header;
+    std::memcpy(&header, packet.data(), sizeof header);
+    return header;
+}
+
+} // namespace moor::engine::protocol

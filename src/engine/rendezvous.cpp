@@ -1,0 +1,158 @@
+// Offers and what follows them, mostly on the receiver's side.
+#include "engine/engine.hpp"
+
+namespace moor::engine {
+
+void Engine::on_control(channel::Peer& from, channel::Kind kind, channel::Packet packet)
+{
+    if (kind == protocol::data) {
+        on_data(from, packet);
+    } else if (kind == protocol::offer) {
+        on_offer(from, packet);
+    } else if (kind == protocol::ask) {
+        on_ask(from, protocol::read<protocol::Ask>(packet));
+    } else if (kind == protocol::taken || kind == protocol::retracted) {
+        Transfer& send = holder_of(protocol::read<protocol::Reply>(packet).ticket, from);
+        send.status.outcome = kind == protocol::taken ? Outcome::success : Outcome::cancelled;
+        conclude(send);
+    } else if (kind == protocol::retract) {
+        const auto offer = protocol::read<protocol::Offer>(packet);
+        if (Message* message = matcher_.find_offer(offer.envelope, from, offer.ticket)) {
+            matcher_.remove(*message);
+            discard(*message);
+            tell(from, protocol::retracted, protocol::Reply{offer.ticket});
+        }
+    } else if (kind == protocol::pause || kind == protocol::resume) {
+        from.credit.paused_by_peer = kind == protocol::pause;
+        from.credit.allowance = 0;
+    } else {
+        fail("a peer sent a packet of unknown kind {}", static_cast<int>(kind));
+    }
+}
+
+void Engine::on_offer(channel::Peer& from, channel::Packet packet)
+{
+    const auto offer = protocol::read<protocol::Offer>(packet);
+    Message message;
+    message.envelope = offer.envelope;
+    message.peer = &from;
+    message.size = offer.size;
+    message.ticket = offer.ticket;
+    message.address = offer.address;
+    message.has_data = std::ssize(packet) - Bytes{sizeof offer} == offer.size;
+    if (offer.size < 0) {
+        fail("a peer offered a message of {} bytes", offer.size);
+    }
+
+    const channel::Packet data = message.has_data ? packet.subspan(sizeof offer) : channel::Packet();
+    if (Transfer* receive = matcher_.take_receive(offer.envelope)) {
+        accept(*receive, message, data);
+    } else {
+        store(message, data);
+    }
+}
+
+void Engine::accept(Transfer& receive, const Message& message, channel::Packet data)
+{
+    channel::Peer& from = *message.peer;
+    if (message.has_data) {
+        if (message.ticket != 0) {
+            tell(from, protocol::taken, protocol::Reply{message.ticket});
+        }
+        deliver(receive, message.envelope, data);
+        return;
+    }
+
+    receive.stage = Transfer::Stage::receiving;
+    receive.peer = &from;
+    receive.ticket = 0;
+    receive.peer_ticket = message.ticket;
+    receive.goal = std::min(message.size, receive.buffer.size);
+    receive.moved = 0;
+    receive.status = message.status();
+    receive.status.size = receive.goal;
+    receive.status.outcome = receive.goal < message.size ? Outcome::truncated : Outcome::success;
+
+    const bool is_contiguous = message.address != 0 && receive.buffer.is_contiguous();
+    const bool may_read = is_contiguous && from.is_local() && tuning_.single_copy;
+    if (receive.goal == 0 ||
+        (may_read && channel_.read(from, message.address, std::span(receive.buffer.address, receive.goal)))) {
+        tell(from, protocol::taken, protocol::Reply{message.ticket});
+        conclude(receive);
+        return;
+    }
+    give_ticket(receive);
+    ask_for_piece(receive, is_contiguous && !from.is_local());
+}
+
+// A bulk transfer is asked for piece by piece, so that none arrives before its receive is posted.
+// If the link has no room for one, the rest comes in packets.
+void Engine::ask_for_piece(Transfer& receive, bool may_use_bulk)
+{
+    channel::Peer& from = *receive.peer;
+    const Bytes rest = receive.goal - receive.moved;
+    protocol::Ask ask = {receive.peer_ticket, receive.ticket, receive.goal, receive.moved, rest, 0};
+    if (may_use_bulk) {
+        const std::span piece(receive.buffer.address + receive.moved,
+                              std::min(rest, channel_.max_bulk(from)));
+        if (channel_.receive_bulk(from, link::Cookie(receive.ticket), piece, &receive)) {
+            ask.size = std::ssize(piece);
+            ask.wants_bulk = 1;
+        }
+    }
+    tell(from, protocol::ask, ask);
+}
+
+void Engine::on_data(channel::Peer& from, channel::Packet packet)
+{
+    Transfer& receive = holder_of(protocol::read<protocol::Data>(packet).ticket, from);
+    const channel::Packet data = packet.subspan(sizeof(protocol::Data));
+    if (receive.stage != Transfer::Stage::receiving || std::ssize(data) > receive.goal - receive.moved) {
+        fail("a peer sent bytes that were not asked for");
+    }
+    datatype::unpack(receive.buffer, receive.moved, data.data(), std::ssize(data));
+    receive.moved += std::ssize(data);
+    if (receive.moved == receive.goal) {
+        conclude(receive);
+    }
+}
+
+void Engine::on_bulk_done(void* owner, Bytes size)
+{
+    Transfer& transfer = *static_cast<Transfer*>(owner);
+    transfer.moved += size;
+    if (transfer.moved == transfer.goal) {
+        conclude(transfer);
+    } else if (transfer.stage == Transfer::Stage::receiving) {
+        ask_for_piece(transfer, true);
+    }
+}
+
+// Peers name transfers by ticket rather than by address, so that no packet can make us follow a pointer.
+void Engine::give_ticket(Transfer& transfer)
+{
+    if (transfer.ticket == 0) {
+        transfer.ticket = next_ticket_++;
+        tickets_.emplace(transfer.ticket, &transfer);
+    }
+}
+
+Transfer& Engine::holder_of(std::uint64_t ticket, const channel::Peer& peer)
+{
+    const auto found = tickets_.find(ticket);
+    if (found == tickets_.end() || found->second->peer != &peer) {
+        fail("a peer spoke of a transfer that is not under way");
+    }
+    return *found->second;
+}
+
+void Engine::conclude(Transfer& transfer)
+{
+    if (transfer.ticket != 0) {
+        tickets_.erase(std::exchange(transfer.ticket, 0));
+    }
+    transfer.stage = Transfer::Stage::idle;
+    finish(transfer);
+}
+
+} // namespace moor::engine

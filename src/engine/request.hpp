@@ -1,0 +1,66 @@
+// Operations that finish later. Their memory is the caller's, and must stay in place until they are done.
+#pragma once
+
+#include "base/list.hpp"
+#include "channel/peer.hpp"
+#include "datatype/buffer.hpp"
+#include "engine/queue_table.hpp"
+
+namespace moor::engine {
+
+enum class Outcome : std::uint8_t { success, truncated, cancelled };
+
+struct Status {
+    Rank source = 0;
+    int tag = 0;
+    Bytes size = 0;    // what was received; for a probe, what is there
+    Bytes offered = 0; // what was sent, which is more if the outcome is `truncated`
+    Outcome outcome = Outcome::success;
+};
+
+// Anything that can be waited for. Other folders derive from it, and finish theirs with Engine::finish.
+struct Request : Hook<Request> {
+    Request() = default;
+    Request(const Request&) = delete;
+    Request& operator=(const Request&) = delete;
+
+    // If set, it is called from Engine::progress just after `done` becomes true, where it may start
+    // and wait for other operations, and may free this one. Set it before starting the operation, or
+    // later if `done` is still false. It is never called from inside a start_ function.
+    void (*on_done)(Request&) = nullptr;
+
+    Status status; // a send's has only an outcome
+    bool done = false;
+};
+
+enum class SendMode : std::uint8_t { standard, synchronous };
+
+// A send or a receive. Once it is done it can be started again. All but the Request is the engine's.
+struct Transfer : Request, channel::Outgoing, QueueEntry {
+    enum class Stage : std::uint8_t {
+        idle,
+        posted,       // a receive that has not matched
+        queued,       // a send whose first packet waits for room
+        offered,      // a send whose envelope has gone ahead
+        retracting,   // the same, and it was cancelled
+        streaming,    // a send whose data goes in packets
+        sending_bulk, // a send whose data goes with no copy
+        receiving,    // a receive that waits for data
+    };
+
+    Stage stage = Stage::idle;
+    SendMode mode = SendMode::standard;
+    datatype::Buffer buffer;
+    std::uint64_t order = 0; // among posted receives
+
+    // For a rendezvous.
+    channel::Peer* peer = nullptr;
+    std::uint64_t ticket = 0;      // what the peer calls this transfer
+    std::uint64_t peer_ticket = 0; // what we call the peer's
+    Bytes goal = 0;                // how much the receiver takes
+    Bytes moved = 0;
+    Bytes next_offset = 0;
+    Bytes end_offset = 0; // of the piece that was asked for last
+};
+
+} // namespace moor::engine

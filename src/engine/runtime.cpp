@@ -1,0 +1,178 @@
+#include "engine/runtime.hpp"
+
+#include "base/log.hpp"
+#include "base/settings.hpp"
+#include "link/ofi/fabric_link.hpp"
+#include "link/ofi/library.hpp"
+
+#include <cstdio>
+#include <thread>
+
+namespace moor::engine {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr int port_attempts = 8;
+constexpr Duration fence_patience = 1ms;
+
+// A broken connection usually means that the peer died, and then its agent has the better story.
+constexpr Duration time_for_agents = 2s;
+
+} // namespace
+
+Runtime::Runtime() : membership_(boot::join_job()), process_(getpid())
+{
+    world_ = make_ref<Group>(PeerId(0), identity().size);
+    self_ = make_ref<Group>(PeerId(identity().rank), 1);
+}
+
+Runtime& Runtime::acquire()
+{
+    if (current_ == nullptr) {
+        current_ = new Runtime();
+        try {
+            current_->open();
+        } catch (const std::exception& error) {
+            const PeerId self{static_cast<std::uint32_t>(current_->identity().rank)};
+            abort(1, fmt::format("{} cannot start: {}", current_->describe(self), error.what()));
+        }
+        std::atexit(at_exit); // after libfabric has loaded, so that it runs before libfabric's own
+    }
+    if (std::exchange(current_->has_left_, false)) {
+        current_->membership_->rejoin();
+    }
+    current_->clients_++;
+    return *current_;
+}
+
+void Runtime::open()
+{
+    const boot::Identity& me = identity();
+    const Tuning tuning = {
+        .unexpected_limit = settings::integer(settings::unexpected_limit) * MiB,
+        .single_copy = settings::flag(settings::single_copy),
+        .ranks_on_node = static_cast<int>(membership_->neighbours().size()),
+    };
+
+    channel::Setup setup = {{me.job, me.token, me.size}, me.rank, {me.rank}, {}, {}};
+    if (const Descriptor memory = membership_->take_shared_memory()) {
+        setup.neighbours = membership_->neighbours();
+        setup.memory = Mapping::shared(memory);
+    } else {
+        setup.memory = Mapping::anonymous(link::shm::segment_size(1));
+    }
+    if (membership_->uses_network()) {
+        setup.rails.push_back(open_rail());
+    }
+    engine_ = std::make_unique<Engine>(std::move(setup), static_cast<Surroundings&>(*this), tuning);
+}
+
+std::unique_ptr<link::Link> Runtime::open_rail()
+{
+    link::ofi::library(); // while the agents are still probing
+    plan::Rail rail = membership_->await_rails().at(0);
+
+    const link::ofi::AddressBook book = {
+        [this](PeerId peer) { return membership_->address_of(static_cast<Rank>(peer)); },
+        [this](PeerId peer) { return describe(peer); },
+    };
+    std::unique_ptr<link::ofi::FabricLink> link;
+    for (int attempt = 1; !link; attempt++) {
+        try {
+            link = std::make_unique<link::ofi::FabricLink>(rail, identity().size, book);
+        } catch (const link::ofi::FabricError& error) {
+            // The agent has proved this rail, so these can only mean that someone else took the port.
+            const bool is_taken = error.code == FI_EADDRINUSE || error.code == FI_ENODATA;
+            if (!is_taken || rail.address.empty() || attempt == port_attempts) {
+                throw;
+            }
+            rail.address = membership_->another_address();
+        }
+    }
+    membership_->announce(link->address());
+    return link;
+}
+
+void Runtime::release(Parting parting)
+{
+    if (--clients_ == 0 && parting == Parting::together) {
+        leave();
+    } else {
+        engine_->flush_backlog();
+    }
+}
+
+// Nobody closes an endpoint until everybody's messages have been acknowledged, and everybody keeps
+// polling until then: providers lose data that was sent just before a close.
+void Runtime::leave()
+{
+    engine_->drain();
+    membership_->begin_leaving();
+    while (!membership_->has_left(engine_->progress() ? Duration::zero() : fence_patience)) {
+    }
+    has_left_ = true;
+}
+
+void Runtime::at_exit()
+{
+    Runtime& runtime = *current_;
+    if (runtime.process_ != getpid() || runtime.is_aborting_) {
+        return;
+    }
+    const Guard guard{Guard::Always()};
+    if (runtime.clients_ == 0 && !runtime.has_left_) {
+        try {
+            runtime.leave();
+        } catch (const std::exception& error) {
+            abort(1, error.what());
+        }
+    }
+}
+
+void Runtime::abort(int status, std::string_view message)
+{
+    std::fflush(nullptr);
+    if (current_ == nullptr) {
+        report(message);
+        _exit(status);
+    }
+    current_->is_aborting_ = true;
+    current_->membership_->abort(status, message);
+    __builtin_unreachable(); // GCC ignores [[noreturn]] on a virtual call
+}
+
+std::string Runtime::node_name() const
+{
+    return membership_->node_name(membership_->node_of(identity().rank));
+}
+
+NodeId Runtime::node_of(PeerId peer) const
+{
+    return membership_->node_of(static_cast<Rank>(peer));
+}
+
+std::string Runtime::describe(PeerId peer) const
+{
+    return fmt::format("rank {} on {}", static_cast<Rank>(peer), membership_->node_name(node_of(peer)));
+}
+
+void Runtime::doubt_path(PeerId peer)
+{
+    membership_->doubt_path(static_cast<Rank>(peer));
+}
+
+void Runtime::check_alive()
+{
+    if (!has_left_) {
+        membership_->check_alive();
+    }
+}
+
+void Runtime::give_up(std::string_view reason)
+{
+    std::this_thread::sleep_for(time_for_agents);
+    abort(1, fmt::format("{}: {}", describe(engine_->self()), reason));
+}
+
+} // namespace moor::engine

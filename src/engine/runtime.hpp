@@ -1,0 +1,66 @@
+// This process's engine, joined to its job. MPI_Init is one client of it, and each MPI session another.
+#pragma once
+
+#include "boot/membership.hpp"
+#include "engine/engine.hpp"
+#include "engine/group.hpp"
+
+namespace moor::engine {
+
+// Once started it lasts as long as the process, links and all, because ranks need not open and close
+// their sessions in step: a peer may send to us while we have no client. Call it with the lock held.
+class Runtime final : private Surroundings {
+public:
+    // The first call joins the job and opens the links. Throws an Error only if there is no job to end.
+    static Runtime& acquire();
+
+    enum class Parting {
+        alone,    // others may never come: only sends what is queued
+        together, // all ranks do this: waits for them, and for everything to be delivered
+    };
+
+    // Gives up one `acquire`. A runtime that was last left `alone` says its goodbye when the process exits.
+    void release(Parting parting);
+
+    // Null before the first `acquire`.
+    static Runtime* current() { return current_; }
+
+    // Ends the job, even if the runtime was never started.
+    [[noreturn]] static void abort(int status, std::string_view message);
+
+    Engine& engine() { return *engine_; }
+    const boot::Identity& identity() const { return membership_->identity(); }
+    std::string node_name() const;
+
+    const Ref<const Group>& world() const { return world_; }
+    const Ref<const Group>& self() const { return self_; }
+
+    ~Runtime() = default;
+
+private:
+    Runtime();
+
+    void open();
+    std::unique_ptr<link::Link> open_rail();
+    void leave();
+    static void at_exit();
+
+    NodeId node_of(PeerId peer) const override;
+    void doubt_path(PeerId peer) override;
+    void check_alive() override;
+    [[noreturn]] void give_up(std::string_view reason) override;
+    std::string describe(PeerId peer) const;
+
+    static inline Runtime* current_ = nullptr;
+
+    std::unique_ptr<boot::Membership> membership_;
+    std::unique_ptr<Engine> engine_;
+    Ref<const Group> world_;
+    Ref<const Group> self_;
+    int clients_ = 0;
+    bool has_left_ = false;
+    bool is_aborting_ = false;
+    pid_t process_;
+};
+
+} // namespace moor::engine

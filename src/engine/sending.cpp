@@ -1,0 +1,142 @@
+// The sender's side of every message that cannot simply go at once.
+#include "engine/engine.hpp"
+
+namespace moor::engine {
+namespace {
+
+// A sender that never has to wait would never read a `pause`, so it polls after spending this much.
+constexpr Bytes allowance_per_poll = 256 * KiB;
+
+protocol::Offer offer_of(const Transfer& send)
+{
+    const std::byte* address = send.buffer.is_contiguous() ? send.buffer.address : nullptr;
+    return {send.envelope, send.ticket, send.buffer.size, reinterpret_cast<std::uint64_t>(address)};
+}
+
+} // namespace
+
+void Engine::start_send(Transfer& send, PeerId to, const Envelope& envelope, const datatype::Buffer& buffer,
+                        SendMode mode)
+{
+    channel::Peer& peer = channel_.peer(to);
+    if (peer.credit.allowance <= 0) {
+        move_packets();
+        peer.credit.allowance = peer.credit.paused_by_peer ? 0 : allowance_per_poll;
+    }
+
+    send.done = false;
+    send.status = {};
+    send.stage = Transfer::Stage::queued;
+    send.mode = mode;
+    send.envelope = envelope;
+    send.buffer = buffer;
+    send.peer = &peer;
+    send.ticket = 0;
+    send.moved = 0;
+    if (!peer.backlog.empty() || !send_first_packet(send)) {
+        channel_.queue(peer, send);
+    }
+}
+
+bool Engine::on_room(channel::Peer&, channel::Outgoing& item)
+{
+    auto& send = static_cast<Transfer&>(item);
+    return send.stage == Transfer::Stage::queued ? send_first_packet(send) : send_data(send);
+}
+
+bool Engine::send_first_packet(Transfer& send)
+{
+    channel::Peer& to = *send.peer;
+    const auto fits_after = [&](std::size_t header) {
+        return !to.credit.paused_by_peer && Bytes(header) + send.buffer.size <= to.max_packet;
+    };
+    if (send.mode == SendMode::standard && fits_after(sizeof(Envelope))) {
+        if (!send_eager(to, send.envelope, send.buffer)) {
+            return false;
+        }
+        conclude(send);
+        return true;
+    }
+
+    give_ticket(send);
+    const protocol::Offer offer = offer_of(send);
+    const Bytes enclosed = fits_after(sizeof offer) ? send.buffer.size : 0;
+    const auto fill = [&](std::byte* room) {
+        std::memcpy(room, &offer, sizeof offer);
+        datatype::pack(send.buffer, 0, room + sizeof offer, enclosed);
+    };
+    if (!channel_.try_send_ahead(to, protocol::offer, Bytes{sizeof offer} + enclosed, fill)) {
+        return false;
+    }
+    to.credit.allowance -= enclosed + message_overhead;
+    send.stage = Transfer::Stage::offered;
+    return true;
+}
+
+void Engine::on_ask(channel::Peer& from, const protocol::Ask& ask)
+{
+    Transfer& send = holder_of(ask.sender_ticket, from);
+    const bool is_inside = ask.offset >= 0 && ask.size > 0 && ask.goal <= send.buffer.size &&
+                           ask.offset < ask.goal && ask.size <= ask.goal - ask.offset;
+    if (!is_inside || from.streams.holds(send) || (ask.wants_bulk != 0 && !send.buffer.is_contiguous())) {
+        fail("a peer asked for bytes that were not offered");
+    }
+    send.stage = ask.wants_bulk != 0 ? Transfer::Stage::sending_bulk : Transfer::Stage::streaming;
+    send.peer_ticket = ask.receiver_ticket;
+    send.goal = ask.goal;
+    send.next_offset = ask.offset;
+    send.end_offset = ask.offset + ask.size;
+    channel_.queue_stream(from, send);
+}
+
+bool Engine::send_data(Transfer& send)
+{
+    channel::Peer& to = *send.peer;
+    if (send.stage == Transfer::Stage::sending_bulk) {
+        const std::span piece(send.buffer.address + send.next_offset, send.buffer.address + send.end_offset);
+        return channel_.send_bulk(to, link::Cookie(send.peer_ticket), piece, &send);
+    }
+
+    // Whole cache lines, so that fixed-size elements rarely straddle two packets.
+    const protocol::Data header = {send.peer_ticket};
+    const Bytes most = (to.max_packet - Bytes{sizeof header}) / link::shm::cache_line * link::shm::cache_line;
+    while (send.next_offset < send.end_offset) {
+        const Bytes size = std::min(most, send.end_offset - send.next_offset);
+        const auto fill = [&](std::byte* room) {
+            std::memcpy(room, &header, sizeof header);
+            datatype::pack(send.buffer, send.next_offset, room + sizeof header, size);
+        };
+        if (!channel_.try_send_ahead(to, protocol::data, Bytes{sizeof header} + size, fill)) {
+            return false;
+        }
+        send.next_offset += size;
+        send.moved += size;
+    }
+    if (send.moved == send.goal) {
+        conclude(send);
+    }
+    return true;
+}
+
+void Engine::cancel(Transfer& transfer)
+{
+    switch (transfer.stage) {
+    case Transfer::Stage::posted:
+        matcher_.withdraw(transfer);
+        transfer.ticket = 0;
+        break;
+    case Transfer::Stage::queued:
+        transfer.peer->backlog.remove(transfer);
+        break;
+    case Transfer::Stage::offered:
+        transfer.stage = Transfer::Stage::retracting;
+        tell(*transfer.peer, protocol::retract, offer_of(transfer));
+        return;
+    default:
+        return; // too late
+    }
+    transfer.status = {.outcome = Outcome::cancelled};
+    conclude(transfer);
+}
+
+} // namespace moor::engine

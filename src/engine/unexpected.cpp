@@ -1,0 +1,62 @@
+// Messages that came before their receives, and the flow control that bounds them.
+#include "engine/engine.hpp"
+
+namespace moor::engine {
+
+void Engine::store(const Message& header, channel::Packet data)
+{
+    auto* message = new (::operator new(sizeof(Message) + data.size())) Message(header);
+    copy_bytes(message->data(), data.data(), std::ssize(data));
+    matcher_.store(*message);
+
+    unexpected_bytes_ += message_overhead + std::ssize(data);
+    channel::Peer& sender = *message->peer;
+    if (unexpected_bytes_ > tuning_.unexpected_limit && !sender.credit.paused_by_us) {
+        sender.credit.paused_by_us = true;
+        paused_.push_back(&sender);
+        channel_.send(sender, protocol::pause, {});
+    }
+}
+
+void Engine::discard(Message& message)
+{
+    unexpected_bytes_ -= message_overhead + (message.has_data ? message.size : 0);
+    ::operator delete(&message);
+
+    if (!paused_.empty() && unexpected_bytes_ <= tuning_.unexpected_limit / 2) {
+        for (channel::Peer* sender : std::exchange(paused_, {})) {
+            sender->credit.paused_by_us = false;
+            channel_.send(*sender, protocol::resume, {});
+        }
+    }
+}
+
+void Engine::receive_stored(Transfer& receive, Message& message)
+{
+    accept(receive, message, channel::Packet(message.data(), message.has_data ? message.size : 0));
+    discard(message);
+}
+
+void Engine::start_receive(Transfer& receive, Message& claimed, const datatype::Buffer& buffer)
+{
+    receive.done = false;
+    receive.buffer = buffer;
+    receive_stored(receive, claimed);
+}
+
+std::optional<Status> Engine::probe(const Envelope& pattern)
+{
+    const Message* message = matcher_.find_message(pattern);
+    return message != nullptr ? std::optional(message->status()) : std::nullopt;
+}
+
+Message* Engine::claim(const Envelope& pattern)
+{
+    Message* message = matcher_.find_message(pattern);
+    if (message != nullptr) {
+        matcher_.remove(*message);
+    }
+    return message;
+}
+
+} // namespace moor::engine

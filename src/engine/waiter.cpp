@@ -1,0 +1,84 @@
+#include "engine/waiter.hpp"
+
+#include "base/cpu_quota.hpp"
+
+#include <sched.h>
+
+#include <algorithm>
+
+namespace moor::engine {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Some tens of microseconds either way: polling a network takes a system call.
+constexpr int shm_spins = 4096;
+constexpr int network_spins = 64;
+
+constexpr Duration roomy_yielding = 5ms;
+constexpr Duration crowded_yielding = 500us;
+
+// Neighbours ring the bell, but the network cannot: providers' wait descriptors are missing or spin.
+// So each sleep lasts a fraction of the wait so far, which bounds both the delay and the CPU time.
+constexpr Duration shortest_sleep = 50us;
+constexpr Duration longest_network_sleep = 2ms;
+constexpr Duration longest_shm_sleep = 100ms;
+constexpr int sleep_fraction = 16;
+constexpr int bulk_sleep_fraction = 4096;
+
+} // namespace
+
+Waiter::Waiter(link::shm::Port& port, int ranks_on_node, bool uses_network)
+    : port_(port), ranks_on_node_(ranks_on_node), uses_network_(uses_network), cpu_quota_(cpu_quota())
+{
+    judge_crowding();
+}
+
+// Ranks add their CPUs as they arrive, so a node can only become less crowded.
+void Waiter::judge_crowding()
+{
+    is_crowded_ = ranks_on_node_ > std::min<double>(port_.cpus_in_use(), cpu_quota_);
+    if (!is_crowded_) {
+        spin_limit_ = uses_network_ ? network_spins : shm_spins;
+    }
+}
+
+void Waiter::give_way()
+{
+    if (is_crowded_) {
+        judge_crowding();
+    }
+    if (is_crowded_ || library_lock.is_enabled()) {
+        library_lock.without(sched_yield);
+    }
+}
+
+void Waiter::rest(Wait& wait, Instant now, bool has_bulk_in_flight)
+{
+    wait.spins = spin_limit_;
+    if (wait.idle_since == Instant{}) {
+        wait.idle_since = now;
+        if (is_crowded_) {
+            judge_crowding();
+        }
+    }
+    const Duration waited = now - wait.idle_since;
+    if (waited < (is_crowded_ ? crowded_yielding : roomy_yielding)) {
+        library_lock.without(sched_yield);
+        return;
+    }
+    if (!wait.ticket) {
+        wait.ticket = port_.bell().arm();
+        port_.sweep();
+        return;
+    }
+
+    // A ring that raced with the arming is lost (see Bell::ring), so this is bounded on one node too.
+    const Duration share = waited / (has_bulk_in_flight ? bulk_sleep_fraction : sleep_fraction);
+    const Duration longest = uses_network_ ? longest_network_sleep : longest_shm_sleep;
+    library_lock.sleep(port_.bell(), *wait.ticket, std::clamp(share, shortest_sleep, longest));
+    wait.ticket.reset();
+    time_asleep_ += Clock::now() - now;
+}
+
+} // namespace moor::engine

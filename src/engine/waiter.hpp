@@ -1,0 +1,54 @@
+// How a rank passes the time while it waits: it spins, then yields, then sleeps.
+#pragma once
+
+#include "base/clock.hpp"
+#include "engine/lock.hpp"
+#include "link/shm/port.hpp"
+
+#include <optional>
+
+namespace moor::engine {
+
+class Waiter {
+public:
+    // One thread's wait, since it last saw progress.
+    struct Wait {
+        int spins = 0;
+        Instant idle_since = {};
+        std::optional<link::shm::Bell::Ticket> ticket; // armed, and to look once more before sleeping
+    };
+
+    Waiter(link::shm::Port& port, int ranks_on_node, bool uses_network);
+
+    void note_progress(Wait& wait)
+    {
+        wait = {};
+        if (library_lock.is_enabled()) [[unlikely]] {
+            library_lock.wake_sleepers();
+        }
+    }
+
+    // False once spinning is no longer worth it.
+    bool spin(Wait& wait) const { return ++wait.spins < spin_limit_ && !library_lock.is_enabled(); }
+
+    // Yields or sleeps once. A provider moves bulk data only while it is polled, and shows nothing for it.
+    void rest(Wait& wait, Instant now, bool has_bulk_in_flight);
+
+    // Yields if others need the CPU.
+    void give_way();
+
+    Duration time_asleep() const { return time_asleep_; }
+
+private:
+    void judge_crowding();
+
+    link::shm::Port& port_;
+    int ranks_on_node_;
+    bool uses_network_;
+    double cpu_quota_;
+    bool is_crowded_ = true;
+    int spin_limit_ = 0;
+    Duration time_asleep_ = {};
+};
+
+} // namespace moor::engine

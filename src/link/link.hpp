@@ -1,0 +1,51 @@
+// The contract of a network transport: it moves bytes between processes and knows nothing of messages.
+//
+// Shared memory (shm/) offers packets too, but as a concrete class, to keep indirect calls off its path.
+#pragma once
+
+#include "base/ids.hpp"
+
+#include <cstddef>
+#include <span>
+
+namespace moor::link {
+
+using Packet = std::span<const std::byte>;
+
+// Pairs a bulk send with the receive that was posted for it. Only the low 48 bits count.
+enum class Cookie : std::uint64_t {};
+
+class Listener {
+public:
+    // The bytes are 8-aligned, and valid during the call. They come from the network: trust nothing.
+    virtual void on_packet(Packet packet) = 0;
+
+    // A bulk send's memory may be reused, or a bulk receive's is filled.
+    virtual void on_bulk_done(void* owner, Bytes size) = 0;
+
+protected:
+    ~Listener() = default;
+};
+
+// A link delivers what it accepts, in any order. It may refuse anything for a while: try again after
+// `poll`. It throws an Error when it knows of a fault, but most faults are silent.
+class Link {
+public:
+    virtual ~Link() = default;
+
+    virtual Bytes max_packet() const = 0;
+    virtual Bytes max_bulk() const = 0;
+
+    // Room for one packet, or null. It stays the same until `send` accepts it.
+    virtual std::byte* draft() = 0;
+    virtual bool send(PeerId to, Bytes size) = 0;
+
+    // Transfers with no copy. The receive is posted first.
+    virtual bool receive_bulk(Cookie cookie, std::span<std::byte> memory, void* owner) = 0;
+    virtual bool send_bulk(PeerId to, Cookie cookie, std::span<const std::byte> memory, void* owner) = 0;
+
+    // Tells whether anything happened. The listener may send, but not poll.
+    virtual bool poll(Listener& listener) = 0;
+};
+
+} // namespace moor::link

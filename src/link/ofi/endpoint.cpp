@@ -1,0 +1,165 @@
+#include "link/ofi/endpoint.hpp"
+
+#include "link/ofi/library.hpp"
+
+#include <netinet/in.h>
+#include <rdma/fi_cm.h>
+
+#include <cstring>
+
+namespace moor::link::ofi {
+namespace {
+
+// fi_freeinfo frees what the hints point to.
+template <class T>
+T* copy_for_hints(const T* bytes, std::size_t size)
+{
+    void* copy = std::calloc(size + 1, 1);
+    if (copy == nullptr) {
+        throw std::bad_alloc();
+    }
+    return static_cast<T*>(std::memcpy(copy, bytes, size));
+}
+
+Info common_hints()
+{
+    Info hints(library().dupinfo(nullptr));
+    if (!hints) {
+        throw std::bad_alloc();
+    }
+    hints->caps = FI_MSG | FI_TAGGED;
+    hints->mode = FI_CONTEXT | FI_CONTEXT2;
+    hints->ep_attr->type = FI_EP_RDM;
+    hints->domain_attr->threading = FI_THREAD_DOMAIN;
+    hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
+    hints->domain_attr->mr_mode =
+        FI_MR_LOCAL | FI_MR_ENDPOINT | FI_MR_PROV_KEY | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED;
+    return hints;
+}
+
+sockaddr_storage as_socket_address(const plan::FabricAddress& address)
+{
+    sockaddr_storage storage = {};
+    if (!address.empty() && address.size() <= sizeof storage) {
+        std::memcpy(&storage, address.data(), address.size());
+    }
+    return storage;
+}
+
+Info hints_for(const plan::Rail& rail)
+{
+    Info hints = common_hints();
+    hints->fabric_attr->prov_name = copy_for_hints(rail.provider.data(), rail.provider.size());
+    if (!rail.domain.empty()) {
+        hints->domain_attr->name = copy_for_hints(rail.domain.data(), rail.domain.size());
+    }
+    if (!rail.address.empty()) {
+        const bool is_ipv6 = as_socket_address(rail.address).ss_family == AF_INET6;
+        hints->addr_format = is_ipv6 ? FI_SOCKADDR_IN6 : FI_SOCKADDR_IN;
+        hints->src_addr = copy_for_hints(rail.address.data(), rail.address.size());
+        hints->src_addrlen = rail.address.size();
+    }
+    return hints;
+}
+
+// Asked for "net", libfabric also offers "net;ofi_rxm", and may put it first.
+Info pick_stack(const fi_info* offers, const std::string& provider)
+{
+    for (const fi_info* offer = offers; offer != nullptr; offer = offer->next) {
+        if (strcasecmp(offer->fabric_attr->prov_name, provider.c_str()) == 0) {
+            return Info(library().dupinfo(offer));
+        }
+    }
+    return nullptr;
+}
+
+} // namespace
+
+void FreeInfo::operator()(fi_info* info) const
+{
+    library().freeinfo(info);
+}
+
+Info list_offers()
+{
+    fi_info* offers = nullptr;
+    library().getinfo(api_version, nullptr, nullptr, 0, common_hints().get(), &offers);
+    return Info(offers);
+}
+
+Endpoint::Endpoint(const plan::Rail& rail, std::size_t peers)
+    : description_(fmt::format("provider {} on {}", rail.provider, rail.interface))
+{
+    fi_info* offers = nullptr;
+    check(library().getinfo(api_version, nullptr, nullptr, 0, hints_for(rail).get(), &offers), "fi_getinfo");
+    info_ = pick_stack(Info(offers).get(), rail.provider);
+    check(info_ ? 0 : -FI_ENODATA, "fi_getinfo");
+
+    const auto open = [this]<class Object>(Owned<Object>& owner, const char* call, auto create) {
+        Object* object = nullptr;
+        check(create(&object), call);
+        owner.reset(object);
+    };
+    fi_av_attr table = {};
+    table.type = info_->domain_attr->av_type == FI_AV_UNSPEC ? FI_AV_TABLE : info_->domain_attr->av_type;
+    table.count = peers;
+    fi_cq_attr queue = {};
+    queue.format = FI_CQ_FORMAT_MSG;
+    queue.wait_obj = FI_WAIT_NONE;
+
+    open(fabric_, "fi_fabric", [&](auto out) { return library().fabric(info_->fabric_attr, out, nullptr); });
+    open(domain_, "fi_domain", [&](auto out) { return fi_domain(fabric_.get(), info_.get(), out, nullptr); });
+    open(addresses_, "fi_av_open", [&](auto out) { return fi_av_open(domain_.get(), &table, out, nullptr); });
+    open(queue_, "fi_cq_open", [&](auto out) { return fi_cq_open(domain_.get(), &queue, out, nullptr); });
+    open(endpoint_, "fi_endpoint",
+         [&](auto out) { return fi_endpoint(domain_.get(), info_.get(), out, nullptr); });
+    check(fi_ep_bind(get(), &addresses_->fid, 0), "fi_ep_bind");
+    check(fi_ep_bind(get(), &queue_->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind");
+    check(fi_enable(get()), "fi_enable");
+}
+
+plan::FabricAddress Endpoint::address() const
+{
+    plan::FabricAddress address(4 * FI_NAME_MAX);
+    std::size_t size = address.size();
+    check(fi_getname(&endpoint_->fid, address.data(), &size), "fi_getname");
+    address.resize(size);
+    return address;
+}
+
+fi_addr_t Endpoint::insert(const plan::FabricAddress& peer)
+{
+    fi_addr_t handle = FI_ADDR_NOTAVAIL;
+    const int inserted = fi_av_insert(addresses_.get(), peer.data(), 1, &handle, 0, nullptr);
+    check(inserted == 0 ? -FI_EADDRNOTAVAIL : inserted, "fi_av_insert");
+    return handle;
+}
+
+Registration Endpoint::enrol(std::span<const std::byte> memory, std::uint64_t access)
+{
+    const int mode = info_->domain_attr->mr_mode;
+    if ((mode & FI_MR_LOCAL) == 0) {
+        return {};
+    }
+    fid_mr* region = nullptr;
+    check(fi_mr_reg(domain_.get(), memory.data(), memory.size(), access, 0, next_key_++, 0, &region, nullptr),
+          "fi_mr_reg");
+    Registration registration = {Owned<fid_mr>(region), nullptr};
+    if ((mode & FI_MR_ENDPOINT) != 0) {
+        check(fi_mr_bind(region, &endpoint_->fid, 0), "fi_mr_bind");
+        check(fi_mr_enable(region), "fi_mr_enable");
+    }
+    registration.descriptor = fi_mr_desc(region);
+    return registration;
+}
+
+void Endpoint::check(long result, const char* call) const
+{
+    if (result < 0) {
+        const int code = static_cast<int>(-result);
+        throw FabricError(fmt::format("{} failed for {}: {}", call, description_, library().strerror(code)),
+                          call, code);
+    }
+}
+
+} // namespace moor::link::ofi

@@ -1,0 +1,156 @@
+#include "link/shm/port.hpp"
+
+#include "base/error.hpp"
+
+#include <sys/uio.h>
+
+#include <bit>
+#include <cstring>
+
+namespace moor::link::shm {
+namespace {
+
+bool read_process(pid_t process, std::uint64_t address, std::span<std::byte> into)
+{
+    while (!into.empty()) { // one call moves at most 2 GiB
+        const iovec local = {into.data(), into.size()};
+        const iovec remote = {reinterpret_cast<void*>(address), into.size()};
+        const ssize_t moved = process_vm_readv(process, &local, 1, &remote, 1, 0);
+        if (moved <= 0) {
+            return false;
+        }
+        address += moved;
+        into = into.subspan(moved);
+    }
+    return true;
+}
+
+// In another PID namespace the number may mean another process, so look for what only the owner holds.
+bool can_read_owner_of(const Mailbox& mailbox)
+{
+    std::uint64_t seen = 0;
+    const auto address = reinterpret_cast<std::uint64_t>(mailbox.proof_address);
+    return read_process(mailbox.process, address, std::as_writable_bytes(std::span(&seen, 1))) &&
+           seen == mailbox.proof;
+}
+
+} // namespace
+
+Port::Port(Mapping memory, int ranks, int place)
+    : memory_(std::move(memory)),
+      segment_(memory_.data(), ranks),
+      place_(place),
+      mailbox_(segment_.mailbox(place)),
+      source_at_(ranks),
+      access_(ranks)
+{
+    if (memory_.size() != segment_.size()) {
+        fail("the node's shared memory has {} bytes where this library needs {}\n"
+             "  likely cause: the plugin or mpiexec comes from another release of Moor than libmpi\n"
+             "  try: use the same release for both",
+             memory_.size(), segment_.size());
+    }
+
+    // The proof is private: a neighbour that maps the segment at the same address must not pass for us.
+    static const std::uint64_t proof = Clock::now().time_since_epoch().count() ^ std::uint64_t(getpid())
+                                                                                     << 40;
+    mailbox_.process = getpid();
+    mailbox_.proof = proof;
+    mailbox_.proof_address = &proof;
+
+    cpu_set_t cpus;
+    if (sched_getaffinity(0, sizeof cpus, &cpus) == 0) {
+        for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+            if (CPU_ISSET(cpu, &cpus)) {
+                segment_.header().cpus[cpu / 64].fetch_or(std::uint64_t{1} << (cpu % 64));
+            }
+        }
+    }
+}
+
+int Port::cpus_in_use() const
+{
+    int count = 0;
+    for (const auto& word : segment_.header().cpus) {
+        count += std::popcount(word.load(std::memory_order_relaxed));
+    }
+    return count;
+}
+
+void Port::update_watched()
+{
+    if (polls_until_review_ == 0) {
+        polls_until_review_ = polls_per_review;
+        sweep();
+        drop_idle();
+    }
+    if (mailbox_.has_callers.load() != 0) {
+        answer_callers();
+    }
+}
+
+void Port::answer_callers()
+{
+    mailbox_.has_callers.store(0);
+    for (int word = 0; word < segment_.caller_words(); word++) {
+        for (std::uint64_t bits = mailbox_.callers()[word].exchange(0); bits != 0; bits &= bits - 1) {
+            const int place = word * 64 + std::countr_zero(bits);
+            if (source_at_[place] == nullptr) {
+                source_at_[place] = &sources_.emplace_back(Source{{segment_, place, place_}, place});
+            }
+            watch(*source_at_[place]);
+        }
+    }
+}
+
+void Port::drop_idle()
+{
+    int spare = watched_count() - always_watched;
+    std::erase_if(watched_, [&](Source* source) {
+        const std::uint32_t position = source->ring.position();
+        if (std::exchange(source->position_at_review, position) != position || spare <= 0) {
+            return false;
+        }
+        source->ring.set_watched(false);
+        if (source->ring.peek() != nullptr) {
+            source->ring.set_watched(true);
+            return false;
+        }
+        source->is_watched = false;
+        spare--;
+        return true;
+    });
+}
+
+void Port::sweep()
+{
+    for (Source& source : sources_) {
+        if (!source.is_watched && source.ring.peek() != nullptr) {
+            watch(source);
+        }
+    }
+}
+
+void Port::watch(Source& source)
+{
+    if (!source.is_watched) {
+        source.is_watched = true;
+        source.ring.set_watched(true);
+        watched_.push_back(&source);
+    }
+}
+
+bool Port::read(int place, std::uint64_t address, std::span<std::byte> into)
+{
+    if (place == place_) {
+        std::memmove(into.data(), reinterpret_cast<const void*>(address), into.size());
+        return true;
+    }
+    const Mailbox& owner = segment_.mailbox(place);
+    if (access_[place] == Access::unknown) {
+        access_[place] = can_read_owner_of(owner) ? Access::allowed : Access::denied;
+    }
+    return access_[place] == Access::allowed && read_process(owner.process, address, into);
+}
+
+} // namespace moor::link::shm

@@ -1,0 +1,90 @@
+// One rank's side of its node's shared memory. It polls only the rings that are in use.
+#pragma once
+
+#include "base/mapping.hpp"
+#include "link/shm/ring.hpp"
+
+#include <deque>
+#include <vector>
+
+namespace moor::link::shm {
+
+class Port {
+public:
+    // `place` is this rank's position among the `ranks` that share the memory.
+    Port(Mapping memory, int ranks, int place);
+
+    Bytes max_packet() const { return segment_.max_packet(); }
+    RingWriter writer_to(int place) const { return {segment_, place_, place}; }
+    Bell& bell() const { return mailbox_.bell; }
+
+    // How many CPUs the ranks that have arrived so far may run on, between them.
+    int cpus_in_use() const;
+
+    // Calls `take(place, kind, packet)` for what has arrived, and tells whether anything had.
+    // `take` returns false to leave the rest of that ring for the next poll.
+    template <class Take>
+    bool poll(Take take)
+    {
+        if (mailbox_.has_callers.load(std::memory_order_relaxed) != 0 || --polls_until_review_ == 0)
+            [[unlikely]] {
+            update_watched();
+        }
+        bool any = false;
+        for (Source* source : watched_) {
+            for (int taken = 0; taken < packets_per_turn; taken++) {
+                Slot* slot = source->ring.peek();
+                if (slot == nullptr) {
+                    break;
+                }
+                any = true;
+                const Bytes size = slot->size;
+                const bool wants_more = take(source->place, slot->kind, Packet(slot->bytes(), size));
+                source->ring.consume(size);
+                if (!wants_more) {
+                    break;
+                }
+            }
+        }
+        return any;
+    }
+
+    // Looks at the unwatched rings too. A writer can miss the moment at which its ring stops being
+    // watched (it has no fence), so this is what guarantees delivery, and calling only makes it prompt.
+    void sweep();
+
+    int watched_count() const { return static_cast<int>(watched_.size()); }
+
+    // Copies out of another rank's memory. False if the kernel does not allow it.
+    bool read(int place, std::uint64_t address, std::span<std::byte> into);
+
+private:
+    struct Source {
+        RingReader ring;
+        int place;
+        bool is_watched = false;
+        std::uint32_t position_at_review = 0;
+    };
+    enum class Access : std::uint8_t { unknown, allowed, denied };
+
+    static constexpr int packets_per_turn = 64;
+    static constexpr int polls_per_review = 4096;
+    static constexpr int always_watched = 4; // idle rings that cost too little to drop
+
+    void update_watched();
+    void answer_callers();
+    void drop_idle();
+    void watch(Source& source);
+
+    Mapping memory_;
+    Segment segment_;
+    int place_;
+    Mailbox& mailbox_;
+    int polls_until_review_ = polls_per_review;
+    std::vector<Source*> watched_;
+    std::deque<Source> sources_; // those that have ever written
+    std::vector<Source*> source_at_;
+    std::vector<Access> access_;
+};
+
+} // namespace moor::link::shm

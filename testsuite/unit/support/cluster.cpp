@@ -1,0 +1,63 @@
+#include "testsuite/unit/support/cluster.hpp"
+
+#include "testsuite/unit/unit.hpp"
+
+namespace moor::unit {
+namespace {
+
+// Far more than the worst weather can delay or refuse anything for.
+constexpr int steps_to_rest = 200;
+
+} // namespace
+
+Cluster::Cluster(std::vector<int> nodes, const Weather& weather, const engine::Tuning& tuning)
+    : nodes_(std::move(nodes)), network_(size(), weather), engines_(size())
+{
+    std::map<int, std::vector<Rank>> ranks_of;
+    for (Rank rank = 0; rank < size(); rank++) {
+        ranks_of[nodes_[rank]].push_back(rank);
+    }
+    for (const auto& [node, ranks] : ranks_of) {
+        const Descriptor memory = create_memory_file(link::shm::segment_size(static_cast<int>(ranks.size())));
+        for (const Rank rank : ranks) {
+            channel::Setup setup = {
+                {JobId(0x10b1d), token, size()}, rank, ranks, Mapping::shared(memory), {}};
+            if (ranks_of.size() > 1) {
+                setup.rails.push_back(network_.link_for(rank));
+            }
+            engines_[rank] =
+                std::make_unique<engine::Engine>(std::move(setup), static_cast<Surroundings&>(*this), tuning);
+        }
+    }
+}
+
+bool Cluster::step()
+{
+    bool any = false;
+    for (const auto& engine : engines_) {
+        any |= engine->progress();
+    }
+    return any;
+}
+
+void Cluster::run_until(const std::function<bool()>& is_done)
+{
+    for (int idle = 0; !is_done(); idle = step() ? 0 : idle + 1) {
+        if (idle == steps_to_rest) {
+            ck_abort_msg("the cluster is deadlocked");
+        }
+    }
+}
+
+void Cluster::run_until_quiet()
+{
+    for (int idle = 0; idle < steps_to_rest; idle = step() ? 0 : idle + 1) {
+    }
+}
+
+void Cluster::give_up(std::string_view reason)
+{
+    throw Error(std::string(reason));
+}
+
+} // namespace moor::unit

@@ -1,0 +1,43 @@
+// Many engines in one thread: real shared memory within a node, and a simulated network between nodes.
+#pragma once
+
+#include "engine/engine.hpp"
+#include "testsuite/unit/support/simulated_link.hpp"
+
+#include <functional>
+
+namespace moor::unit {
+
+// Never call an engine's own waits here, since they would not move the others: use `run_until`.
+class Cluster final : private engine::Surroundings {
+public:
+    static constexpr std::uint64_t token = 0x70c3e2;
+
+    // `nodes[rank]` is that rank's node.
+    explicit Cluster(std::vector<int> nodes, const Weather& weather = {}, const engine::Tuning& tuning = {});
+
+    Rank size() const { return static_cast<Rank>(nodes_.size()); }
+    engine::Engine& operator[](Rank rank) { return *engines_[rank]; }
+    SimulatedNetwork& network() { return network_; }
+
+    // Gives every engine one turn, and tells whether anything happened.
+    bool step();
+
+    // Fails the test if everything comes to rest first.
+    void run_until(const std::function<bool()>& is_done);
+    void run_until_quiet();
+
+    std::vector<PeerId> doubted;
+
+private:
+    NodeId node_of(PeerId peer) const override { return NodeId(nodes_[static_cast<Rank>(peer)]); }
+    void doubt_path(PeerId peer) override { doubted.push_back(peer); }
+    void check_alive() override {}
+    [[noreturn]] void give_up(std::string_view reason) override;
+
+    std::vector<int> nodes_;
+    SimulatedNetwork network_;
+    std::vector<std::unique_ptr<engine::Engine>> engines_;
+};
+
+} // namespace moor::unit
