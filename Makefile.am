@@ -19,11 +19,15 @@ noinst_LTLIBRARIES =
 BUILT_SOURCES =
 CLEANFILES =
 EXTRA_DIST = README.md contrib doc
+SUITES =
 TESTS =
 
 # Targets that folders hang on `make install` and `make uninstall`, for links.
 INSTALL_HOOKS =
 UNINSTALL_HOOKS =
+
+# Per-target preprocessor flags, which contrib/lint needs too.
+LINT_CPPFLAGS =
 
 include src/base/local.mk
 include src/plan/local.mk
@@ -45,3 +49,9 @@ uninstall-hook: $(UNINSTALL_HOOKS)
 
 dist-hook:
 	find $(distdir) -name __pycache__ -prune -exec rm -rf {} +
+
+# The flags with which contrib/lint parses the sources.
+.PHONY: lint-flags
+lint-flags: $(BUILT_SOURCES)
+	@printf '%q ' -I$(abspath $(srcdir)/src) -I$(abspath $(srcdir)) $(AM_CPPFLAGS) $(LINT_CPPFLAGS) \
+	    $(WARNING_FLAGS)

@@ -11,7 +11,8 @@ check_DATA = stage
 stage: all-am
 	$(AM_V_GEN)$(MAKE) $(AM_MAKEFLAGS) -s install DESTDIR=$(STAGE) >/dev/null
 
-TESTS += testsuite/tree.suite
+SUITES += testsuite/tree.suite
+TESTS += $(SUITES)
 EXTRA_DIST += \
 	testsuite/cluster \
 	testsuite/conftest.py \
