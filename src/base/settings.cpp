@@ -10,7 +10,7 @@ namespace moor::settings {
 namespace {
 
 constexpr const Setting* table[] = {
-    &iface, &provider, &shm, &single_copy, &unexpected_limit,
+    &iface, &provider, &explain, &ports, &fallback, &shm, &single_copy, &unexpected_limit,
 };
 
 std::map<const Setting*, std::string>& overrides()

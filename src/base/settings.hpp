@@ -21,6 +21,13 @@ inline constexpr Setting iface = {"MOOR_IFACE", Type::text, "",
                                   "The network interfaces that the job may use."};
 inline constexpr Setting provider = {"MOOR_PROVIDER", Type::text, "",
                                      "The libfabric providers that the job may use."};
+inline constexpr Setting explain = {"MOOR_EXPLAIN", Type::text, "off",
+                                    "Print how the network was chosen: on, off or json."};
+inline constexpr Setting ports = {"MOOR_PORTS", Type::text, "",
+                                  "The range LO-HI of ports that the job may listen on."};
+inline constexpr Setting fallback = {
+    "MOOR_FALLBACK", Type::flag, "yes",
+    "Take the next network if the best one does not work. No stops the job instead."};
 inline constexpr Setting shm = {
     "MOOR_SHM", Type::flag, "on",
     "Use shared memory within a node. Off sends every message through libfabric."};

@@ -1,29 +1,15 @@
-// The networks that a job could use, in order of merit.
+// The providers and networks that a job could use, in order of merit.
 #pragma once
 
-#include "plan/job.hpp"
+#include "plan/network.hpp"
 
 namespace moor::plan {
 
-// One interface of one node, by positions in its record.
-struct Member {
-    static constexpr std::uint8_t no_address = 255;
-
-    std::uint8_t interface = 0;
-    std::uint8_t address = no_address;
-};
-
-// Interfaces that seem to belong together, with at least one on every node.
-struct Network {
-    std::string name; // "ib0"; "ib0+ib1" for several on a node; "ib0/ibp3s0" where nodes differ
-    std::vector<Member> members;
-    std::vector<std::uint32_t> starts = {0}; // node n has members[starts[n]] up to members[starts[n + 1]]
-    bool one_subnet = false;
-
-    std::span<const Member> on(std::size_t node) const
-    {
-        return std::span(members).subspan(starts[node], starts[node + 1] - starts[node]);
-    }
+// Something that is wrong, in the parts that a message is made of.
+struct Finding {
+    std::string seen;
+    std::string cause = {};
+    std::string advice = {};
 };
 
 // A provider stack on a network.
@@ -32,9 +18,8 @@ struct Candidate {
     std::size_t network = 0; // its position in the ranking's networks
     bool opaque = false;
 
-    // Why the records alone rule it out, and what to do about that. Empty if it can be tried.
-    std::string flaw = {};
-    std::string advice = {};
+    // A fault that the records already show, so that it cannot be tried.
+    std::optional<Finding> flaw = {};
 
     std::string merit_lacked = {}; // why it ranks below the best that can be tried
 };
@@ -48,9 +33,12 @@ struct Rejection {
 struct Ranking {
     std::vector<Network> networks;
     std::vector<Candidate> candidates; // best first; a flawed one stands where it would if it worked
-    std::vector<Rejection> rejections;
+    std::vector<Rejection> mismatches; // providers for cards that only some nodes have
 };
 
 Ranking rank_candidates(const Job& job);
+
+// Every interface and provider that is in no candidate, with the reason.
+std::vector<Rejection> rejections(const Job& job, const Ranking& ranking);
 
 } // namespace moor::plan

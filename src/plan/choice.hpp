@@ -23,6 +23,9 @@ public:
     struct Fate {
         std::optional<std::size_t> round; // of job().rounds
         bool tried = false;
+
+        // Only paths between its subnets failed. Rails that are separate by design are no fault.
+        bool excused = false;
     };
 
     // The job's rounds, if it has any, are counted again for as long as they match what is proposed.
@@ -55,10 +58,19 @@ public:
     const Ranking& ranking() const { return ranking_; }
     const Candidate* current() const; // null if failed, or if the job uses no network
     const Fate& fate(const Candidate& candidate) const;
+    const Network& network_of(const Candidate& candidate) const
+    {
+        return ranking_.networks[candidate.network];
+    }
+    std::vector<Lane> lanes(const Candidate& candidate, NodeId node) const; // unless it is flawed
     NodePlan node_plan(NodeId node) const;
+
+    // Throws an Error unless both ends are lanes of the current network.
+    void check(const Path& path) const;
 
 private:
     void advance();
+    bool only_crossings_failed(const std::vector<Vote>& votes) const;
     std::optional<std::size_t> round_against(const Candidate& candidate) const;
 
     Job job_;

@@ -6,6 +6,9 @@
 
 namespace moor::plan {
 
+// What is wrong with a candidate that is flawed, or that was tried and failed. None for any other.
+std::optional<Finding> finding_on(const Choice& choice, const Candidate& candidate);
+
 // For a proved choice: that the job fell back, and why. Empty for a healthy job.
 // The policy's own warnings are not part of it.
 std::string warning(const Choice& choice);

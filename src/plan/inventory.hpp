@@ -48,6 +48,8 @@ constexpr auto names_of(Verdict)
 }
 
 struct Standing {
+    static constexpr std::uint8_t unlisted = 255;
+
     Verdict verdict = Verdict::allowed;
     std::uint8_t preference = 0; // its place in the selector's list
     bool named = false;          // the selector gives its very name, not a pattern

@@ -45,6 +45,12 @@ struct Job {
     bool spans_nodes() const { return nodes.size() > 1 || hypothetical; }
     bool uses_network() const { return spans_nodes() || !policy.shared_memory; }
 
+    bool has_errors() const
+    {
+        return !policy.errors.empty() ||
+               std::ranges::any_of(nodes, [](const NodeRecord& node) { return !node.error.empty(); });
+    }
+
     void fields(auto& visit)
     {
         visit("policy", policy);

@@ -1,0 +1,53 @@
+noinst_LTLIBRARIES += src/libplan.la
+src_libplan_la_SOURCES = \
+	src/plan/address.cpp \
+	src/plan/address.hpp \
+	src/plan/candidate.cpp \
+	src/plan/candidate.hpp \
+	src/plan/choice.cpp \
+	src/plan/choice.hpp \
+	src/plan/codec.cpp \
+	src/plan/codec.hpp \
+	src/plan/cpus.cpp \
+	src/plan/cpus.hpp \
+	src/plan/diagnosis.cpp \
+	src/plan/diagnosis.hpp \
+	src/plan/inventory.cpp \
+	src/plan/inventory.hpp \
+	src/plan/job.hpp \
+	src/plan/merit.cpp \
+	src/plan/merit.hpp \
+	src/plan/names.cpp \
+	src/plan/names.hpp \
+	src/plan/network.cpp \
+	src/plan/network.hpp \
+	src/plan/pinning.cpp \
+	src/plan/pinning.hpp \
+	src/plan/placement.cpp \
+	src/plan/placement.hpp \
+	src/plan/plan.cpp \
+	src/plan/plan.hpp \
+	src/plan/policy.cpp \
+	src/plan/policy.hpp \
+	src/plan/provider.cpp \
+	src/plan/provider.hpp \
+	src/plan/rail.hpp \
+	src/plan/record.cpp \
+	src/plan/record.hpp \
+	src/plan/selector.cpp \
+	src/plan/selector.hpp \
+	src/plan/shortage.cpp \
+	src/plan/shortage.hpp \
+	src/plan/vote.hpp
+
+# Apart, so that libmpi does not carry JSON.
+noinst_LTLIBRARIES += src/libexplain.la
+src_libexplain_la_SOURCES = \
+	src/plan/explain.cpp \
+	src/plan/explain.hpp \
+	src/plan/json.cpp \
+	src/plan/table.hpp
+
+# Each is followed by $(BASE_LIBS). The second needs the first after it.
+PLAN_LIBS = src/libplan.la
+EXPLAIN_LIBS = src/libexplain.la

@@ -17,6 +17,9 @@ std::string fold_numbers(std::span<const int> numbers);
 std::string join(std::span<const std::string> parts, std::string_view separator);
 std::vector<std::string> split(std::string_view text, std::string_view separators); // no empty parts
 
+// Appends `item` unless it is empty or already there.
+void add_once(std::vector<std::string>& list, const std::string& item);
+
 // The one of `known` that `typed` is most likely a misspelling of. Empty if none is close.
 std::string suggest(std::string_view typed, std::span<const std::string> known);
 

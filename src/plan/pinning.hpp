@@ -30,7 +30,7 @@ std::vector<const Interface*> first_choice(const std::vector<Interface>& interfa
 // With `narrow`, which is for bind=yes without --cpu-bind, the task keeps only the CPUs near its NIC, unless
 // that would crowd them while others stand idle. `local_size` is the number of tasks on the node.
 Task pin(std::span<const Interface* const> choice, std::span<const Task> others, const CpuSet& allowed,
-         int local_size, bool narrow);
+         int local_size, bool narrow, int cpus_per_task = 1);
 
 // For each task, its position in `choice`. A task that is pinned to one of them keeps it.
 // Empty if there is only one.

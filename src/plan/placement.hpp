@@ -30,6 +30,7 @@ public:
     static Placement of(std::span<const NodeId> nodes);
 
     Rank size() const;
+    std::size_t node_count() const; // up to the last that has a rank
     Place place_of(Rank rank) const;
     std::vector<Rank> ranks_on(NodeId node) const;
     std::vector<std::vector<Rank>> ranks_by_node() const;
@@ -46,6 +47,8 @@ private:
         int nodes = 1;
         int each = 1;
         int turns = 1;
+
+        void list_ranks(int position, std::vector<Rank>& ranks) const; // of the node at that position
 
         void fields(auto& visit)
         {

@@ -24,6 +24,8 @@ struct Stack {
     Standing standing = {};
     std::vector<Access> reaches = {};
 
+    const Access* access_to(std::uint8_t interface) const; // null if it has none
+
     void fields(auto& visit)
     {
         visit("provider", provider);
@@ -45,6 +47,8 @@ struct NodeRecord {
     std::uint16_t probe_port = 0; // of the trial endpoints, on all of the node's addresses
     std::string error;            // why the node cannot take part at all: no libfabric, too few ports
     std::string remark;           // what may explain a missing provider: a wrong FI_PROVIDER_PATH
+
+    const Stack* stack(std::string_view provider) const; // null if it is not offered here
 
     void check() const;
     void fields(auto& visit)

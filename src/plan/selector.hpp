@@ -32,7 +32,8 @@ struct Selector {
 Selector parse_interfaces(std::string_view text);
 Selector parse_providers(std::string_view text);
 
-// Also drops the addresses of an allowed interface that the selectors rule out.
+// Also drops the addresses of an allowed interface that are not to be used. `deny` holds interface terms,
+// and provider layers by their exact names; its exclusions are exceptions.
 Standing judge(Interface& interface, const Selector& selector, const Selector& deny);
 
 Standing judge(std::string_view provider, const Selector& selector, const Selector& deny);

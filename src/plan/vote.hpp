@@ -89,12 +89,13 @@ struct FailedTrial {
     }
 };
 
-// A vote with no failure in it is a yes.
 struct Vote {
     NodeId node = {};
     std::optional<FailedTrial> trial = {};
     std::vector<FailedProbe> probes = {};
     std::vector<std::uint8_t> seats = {}; // see `seat`
+
+    bool is_yes() const { return !trial && probes.empty(); }
 
     void fields(auto& visit)
     {

@@ -1,0 +1,13 @@
+noinst_LTLIBRARIES += src/libsurvey.la
+src_libsurvey_la_SOURCES = \
+	src/survey/files.cpp \
+	src/survey/files.hpp \
+	src/survey/locality.cpp \
+	src/survey/netlink.cpp \
+	src/survey/sources.hpp \
+	src/survey/survey.cpp \
+	src/survey/survey.hpp \
+	src/survey/sysfs.cpp
+
+# It is followed by $(PLAN_LIBS) and $(BASE_LIBS).
+SURVEY_LIBS = src/libsurvey.la $(HWLOC_LIBS) $(NETLINK_LIBS)

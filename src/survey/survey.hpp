@@ -21,4 +21,7 @@ std::string check_provider_path(const plan::Policy& policy);
 // The CPUs that this thread may use.
 plan::CpuSet own_cpus();
 
+// The same, by core, in the order of the machine. Empty if hwloc cannot tell.
+std::vector<plan::CpuSet> cores();
+
 } // namespace moor::survey

@@ -1,0 +1,156 @@
+#include "plan/record.hpp"
+
+#include "base/error.hpp"
+#include "plan/merit.hpp"
+
+namespace moor::plan {
+namespace {
+
+// Positions take one byte. A host of containers may have thousands of interfaces, nearly all of no use.
+constexpr std::size_t most_interfaces = 250;
+constexpr std::size_t most_addresses = 16;
+constexpr std::size_t most_useless = 24;
+
+// Providers decorate the device's name: "mlx5_0-dgram", "rdmap0s6-rdm".
+bool is_domain_of(std::string_view domain, const Device& device)
+{
+    const std::size_t length = device.name.size();
+    return domain.starts_with(device.name) && (domain.size() == length || domain[length] == '-');
+}
+
+std::vector<std::uint8_t> interfaces_behind(const Offer& offer, const std::vector<Interface>& interfaces)
+{
+    std::vector<std::uint8_t> by_address;
+    std::vector<std::uint8_t> by_device;
+    for (std::size_t index = 0; index < interfaces.size(); ++index) {
+        const Interface& interface = interfaces[index];
+        if (!interface.name.empty() && interface.name == offer.domain) {
+            return {static_cast<std::uint8_t>(index)};
+        }
+        if (std::ranges::any_of(interface.addresses, [&](const IpAddress& address) {
+                return address.size == offer.address.size && address.bytes == offer.address.bytes;
+            })) {
+            by_address.push_back(index);
+        }
+        if (interface.device && is_domain_of(offer.domain, *interface.device)) {
+            by_device.push_back(index);
+        }
+    }
+    return offer.address ? by_address : by_device;
+}
+
+void keep_what_matters(std::vector<Interface>& interfaces)
+{
+    std::vector<Interface> kept;
+    std::size_t useless = 0;
+    for (Interface& interface : interfaces) {
+        const bool useful = is_eligible(interface, false) && (is_configured(interface) || interface.device ||
+                                                              interface.state == LinkState::up);
+        if ((useful || ++useless <= most_useless) && kept.size() < most_interfaces) {
+            const bool one_will_do = !useful || interface.medium == Medium::loopback;
+            interface.addresses.resize(
+                std::min(interface.addresses.size(), one_will_do ? 1 : most_addresses));
+            kept.push_back(std::move(interface));
+        }
+    }
+    interfaces = std::move(kept);
+}
+
+// A container may be given a card without its entries in sysfs.
+void add_unsurveyed_cards(std::vector<Interface>& interfaces, std::span<const Offer> offers)
+{
+    for (const Offer& offer : offers) {
+        if (!offer.address && fit_of(offer.provider, {}) == Fit::rdma &&
+            addressed_by_ip(offer.provider) != true && interfaces_behind(offer, interfaces).empty()) {
+            Device device;
+            device.name = offer.domain;
+            interfaces.push_back({.name = "", .device = device});
+        }
+    }
+}
+
+void add_offer(NodeRecord& record, const Offer& offer)
+{
+    auto stack = std::ranges::find(record.stacks, offer.provider, &Stack::provider);
+    if (stack == record.stacks.end()) {
+        const bool opaque = !addressed_by_ip(offer.provider).value_or(bool(offer.address));
+        stack = record.stacks.insert(stack, {offer.provider, opaque});
+    }
+    stack->rma |= offer.rma;
+    for (const std::uint8_t interface : interfaces_behind(offer, record.interfaces)) {
+        if (stack->access_to(interface) == nullptr) {
+            stack->reaches.push_back({interface, offer.domain});
+        }
+    }
+}
+
+} // namespace
+
+const Access* Stack::access_to(std::uint8_t interface) const
+{
+    const auto found = std::ranges::find(reaches, interface, &Access::interface);
+    return found == reaches.end() ? nullptr : &*found;
+}
+
+const Stack* NodeRecord::stack(std::string_view provider) const
+{
+    const auto found = std::ranges::find(stacks, provider, &Stack::provider);
+    return found == stacks.end() ? nullptr : &*found;
+}
+
+void NodeRecord::check() const
+{
+    const auto too_many_addresses = [](const Interface& one) {
+        return one.addresses.size() > most_addresses;
+    };
+    if (interfaces.size() > most_interfaces || std::ranges::any_of(interfaces, too_many_addresses)) {
+        fail("the record of {} has more than {} interfaces, or {} addresses on one", name, most_interfaces,
+             most_addresses);
+    }
+    for (const Stack& offered : stacks) {
+        for (const Access& access : offered.reaches) {
+            if (access.interface >= interfaces.size()) {
+                fail("the record of {} offers {} on an interface that it lacks", name, offered.provider);
+            }
+        }
+    }
+}
+
+NodeRecord make_record(const Inventory& inventory, std::span<const Offer> offers, const Policy& policy,
+                       std::span<const Task> tasks)
+{
+    NodeRecord record;
+    record.name = inventory.name;
+    record.interfaces = inventory.interfaces;
+    add_unsurveyed_cards(record.interfaces, offers);
+    apply_policy(record.interfaces, policy);
+    keep_what_matters(record.interfaces);
+    for (const Offer& offer : offers) {
+        if (crosses_nodes(offer.provider)) {
+            add_offer(record, offer);
+        }
+    }
+    apply_policy(record, policy);
+
+    if (policy.explain != Explain::off) {
+        record.tasks.assign(tasks.begin(), tasks.end());
+    } else {
+        for (Interface& interface : record.interfaces) {
+            interface.near.clear(); // agents seat their own tasks
+        }
+    }
+    if (!policy.errors.empty()) {
+        record.error = policy.errors.front();
+    }
+    return record;
+}
+
+void apply_policy(NodeRecord& record, const Policy& policy)
+{
+    apply_policy(record.interfaces, policy);
+    for (Stack& stack : record.stacks) {
+        stack.standing = judge(stack.provider, policy.providers, policy.deny);
+    }
+}
+
+} // namespace moor::plan

@@ -1,0 +1,184 @@
+#include "plan/selector.hpp"
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "plan/names.hpp"
+
+#include <fnmatch.h>
+
+namespace moor::plan {
+namespace {
+
+constexpr std::size_t most_terms = 200;
+constexpr std::size_t longest_term = 100;
+
+// Quotes are dropped because plugstack.conf and environment files pass them on.
+Selector parse_list(std::string_view text)
+{
+    Selector selector;
+    bool excluding = false;
+    const std::vector<std::string> terms = split(text, ", \t\n\"'");
+    if (terms.size() > most_terms) {
+        fail("it has more than {} terms", most_terms);
+    }
+    for (std::string term : terms) {
+        if (term.size() > longest_term) {
+            fail("a term is longer than {} characters", longest_term);
+        }
+        if (term.starts_with('^')) {
+            excluding = true;
+            term.erase(0, 1);
+        }
+        if (!term.empty()) {
+            (excluding ? selector.excluded : selector.wanted).push_back(term);
+        }
+    }
+    if (selector.empty()) {
+        fail("it names nothing");
+    }
+    return selector;
+}
+
+void check_interface_term(const std::string& term)
+{
+    if (term.find(';') != std::string::npos) {
+        fail("interfaces are separated by commas, not by semicolons\n  try: {}", join(split(term, ";"), ","));
+    }
+    if (term.starts_with('!')) {
+        fail("exclusions are written with ^\n  try: ^{}", term.substr(1));
+    }
+    if (term.find('/') != std::string::npos && !IpAddress::parse(term)) {
+        fail("{} is not a subnet\n  try: an address and a prefix length, such as 10.2.0.0/24", term);
+    }
+}
+
+std::string spell_provider(const std::string& term)
+{
+    std::vector<std::string> layers = split(lowercase(term), ";:+");
+    if (layers.empty()) {
+        fail("'{}' names no provider", term);
+    }
+    for (std::string& layer : layers) {
+        if (layer == "rxm" || layer == "rxd") {
+            layer.insert(0, "ofi_");
+        }
+    }
+    std::ranges::stable_partition(layers, [](const auto& layer) { return !layer.starts_with("ofi_"); });
+    if (term.find_first_of(":+") != std::string::npos) {
+        const bool stack = layers.back().starts_with("ofi_");
+        fail("the layers of a provider are joined with a semicolon, and a list with commas\n  try: '{}'",
+             join(layers, stack ? ";" : ","));
+    }
+    return join(layers, ";");
+}
+
+bool glob_matches(const std::string& pattern, const std::string& name)
+{
+    return !name.empty() && fnmatch(pattern.c_str(), name.c_str(), FNM_CASEFOLD) == 0;
+}
+
+bool term_names(const std::string& term, const Interface& interface)
+{
+    const auto& device = interface.device;
+    return glob_matches(term, interface.name) ||
+           (device && (glob_matches(term, device->name) ||
+                       glob_matches(term, fmt::format("{}:{}", device->name, device->port))));
+}
+
+// The position of the first term that `matches`.
+template <class Matches>
+std::optional<std::uint8_t> first_term(const std::vector<std::string>& terms, Matches matches)
+{
+    const auto found = std::ranges::find_if(terms, matches);
+    return found == terms.end() ? std::nullopt : std::optional<std::uint8_t>(found - terms.begin());
+}
+
+template <class Matches>
+Standing judge_by(const Selector& selector, bool denied, Matches matches)
+{
+    if (denied) {
+        return {Verdict::denied};
+    }
+    const auto wanted = first_term(selector.wanted, matches);
+    if (!first_term(selector.excluded, matches) && (wanted || selector.wanted.empty())) {
+        return {Verdict::allowed, wanted.value_or(0)};
+    }
+    return selector.preference_only ? Standing{Verdict::allowed, Standing::unlisted}
+                                    : Standing{Verdict::unselected};
+}
+
+Standing judge_address(const Interface& interface, const IpAddress& address, const Selector& selector,
+                       const Selector& deny)
+{
+    const auto matches = [&](const std::string& term) {
+        const auto subnet = IpAddress::parse(term);
+        return subnet ? subnet->contains(address) : term_names(term, interface);
+    };
+    const bool denied =
+        (deny.wanted.empty() ? !deny.empty() : first_term(deny.wanted, matches).has_value()) &&
+        !first_term(deny.excluded, matches);
+    Standing standing = judge_by(selector, denied, matches);
+    standing.named = standing.verdict == Verdict::allowed && standing.preference < selector.wanted.size() &&
+                     selector.wanted[standing.preference].find_first_of("*?[") == std::string::npos;
+    return standing;
+}
+
+} // namespace
+
+Selector parse_interfaces(std::string_view text)
+{
+    Selector selector = parse_list(text);
+    std::ranges::for_each(selector.wanted, check_interface_term);
+    std::ranges::for_each(selector.excluded, check_interface_term);
+    return selector;
+}
+
+Selector parse_providers(std::string_view text)
+{
+    Selector selector = parse_list(text);
+    std::ranges::transform(selector.wanted, selector.wanted.begin(), spell_provider);
+    std::ranges::transform(selector.excluded, selector.excluded.begin(), spell_provider);
+    return selector;
+}
+
+Standing judge(Interface& interface, const Selector& selector, const Selector& deny)
+{
+    if (interface.addresses.empty()) {
+        return judge_address(interface, {}, selector, deny);
+    }
+    const auto standing_of = [&](const IpAddress& address) {
+        return judge_address(interface, address, selector, deny);
+    };
+    const auto better = [](const Standing& one, const Standing& other) {
+        return std::pair(one.verdict, one.preference) < std::pair(other.verdict, other.preference);
+    };
+
+    // The link-local address that every interface gets by itself must not bring back one whose real
+    // addresses are ruled out. It counts only if it is wanted for itself.
+    const bool configured = !std::ranges::all_of(interface.addresses, &IpAddress::is_link_local);
+    std::vector<IpAddress> counted;
+    for (const IpAddress& address : interface.addresses) {
+        if (!configured || !address.is_link_local() ||
+            better(standing_of(address), judge_address(interface, {}, selector, deny))) {
+            counted.push_back(address);
+        }
+    }
+    const Standing best = standing_of(*std::ranges::min_element(counted, better, standing_of));
+    if (best.verdict == Verdict::allowed) {
+        std::erase_if(counted, [&](const IpAddress& address) { return better(best, standing_of(address)); });
+        interface.addresses = counted;
+    }
+    return best;
+}
+
+Standing judge(std::string_view provider, const Selector& selector, const Selector& deny)
+{
+    const std::string stack = lowercase(provider);
+    const std::vector<std::string> layers = split(stack, ";");
+    const auto matches = [&](const std::string& term) {
+        return lowercase(term) == stack || std::ranges::find(layers, lowercase(term)) != layers.end();
+    };
+    return judge_by(selector, first_term(deny.wanted, matches).has_value(), matches);
+}
+
+} // namespace moor::plan

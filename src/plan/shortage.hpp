@@ -1,0 +1,18 @@
+// What to tell the user when there is no network even to try.
+#pragma once
+
+#include "plan/candidate.hpp"
+
+namespace moor::plan {
+
+std::string describe_shortage(const Job& job, const Ranking& ranking);
+
+// A line for each node, or for each set of nodes that are alike. Each starts with a newline.
+std::string list_interfaces(const Job& job);
+
+std::string all_names(const Job& job);
+
+// Jobs of more nodes than this are shown with alike nodes folded together.
+constexpr std::size_t most_nodes_unfolded = 4;
+
+} // namespace moor::plan

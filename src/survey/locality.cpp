@@ -1,0 +1,117 @@
+#include "survey/sources.hpp"
+#include "survey/survey.hpp"
+
+#include "base/error.hpp"
+
+#include <hwloc.h>
+#include <sched.h>
+
+#include <cstdlib>
+#include <memory>
+
+namespace moor::survey {
+namespace {
+
+using Topology = std::unique_ptr<hwloc_topology, decltype(&hwloc_topology_destroy)>;
+
+// Null if hwloc cannot read the machine.
+Topology load_topology(bool with_devices)
+{
+    // hwloc's plugins are for GPUs and displays, and loading them takes longer than all the rest.
+    const bool chose_plugins = std::getenv("HWLOC_PLUGINS_PATH") != nullptr;
+    setenv("HWLOC_PLUGINS_PATH", "", 0);
+    hwloc_topology_t raw = nullptr;
+    const int result = hwloc_topology_init(&raw);
+    if (!chose_plugins) {
+        unsetenv("HWLOC_PLUGINS_PATH");
+    }
+    Topology topology(result == 0 ? raw : nullptr, hwloc_topology_destroy);
+    if (!topology) {
+        return topology;
+    }
+
+    // The x86 backend would move this thread to every CPU in turn.
+    hwloc_topology_set_components(raw, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
+    hwloc_topology_set_flags(raw, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED);
+    hwloc_topology_set_cache_types_filter(raw, HWLOC_TYPE_FILTER_KEEP_NONE);
+    if (with_devices) {
+        hwloc_topology_set_io_types_filter(raw, HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
+    }
+    if (hwloc_topology_load(raw) != 0) {
+        topology.reset();
+    }
+    return topology;
+}
+
+plan::CpuSet cpus_in(hwloc_const_cpuset_t set)
+{
+    plan::CpuSet cpus;
+    for (int cpu = hwloc_bitmap_first(set); cpu >= 0 && cpu < int{plan::CpuSet::limit};
+         cpu = hwloc_bitmap_next(set, cpu)) {
+        cpus.add(cpu);
+    }
+    return cpus;
+}
+
+hwloc_obj_t find_card(const Topology& topology, const plan::Interface& interface)
+{
+    hwloc_obj_t card = nullptr;
+    while ((card = hwloc_get_next_osdev(topology.get(), card)) != nullptr) {
+        if (card->name != nullptr &&
+            (interface.name == card->name || (interface.device && interface.device->name == card->name))) {
+            break;
+        }
+    }
+    return card;
+}
+
+} // namespace
+
+void read_locality(std::vector<plan::Interface>& interfaces)
+{
+    const Topology topology = load_topology(true);
+    for (plan::Interface& interface : interfaces) {
+        hwloc_obj_t card = topology ? find_card(topology, interface) : nullptr;
+        hwloc_obj_t part = card != nullptr ? hwloc_get_non_io_ancestor_obj(topology.get(), card) : nullptr;
+        for (; part != nullptr; part = part->parent) {
+            plan::CpuSet cpus = cpus_in(part->cpuset);
+            if (!cpus.empty() && (interface.near.empty() || interface.near.back() != cpus)) {
+                interface.near.push_back(std::move(cpus));
+            }
+        }
+    }
+}
+
+plan::CpuSet own_cpus()
+{
+    std::vector<cpu_set_t> mask(plan::CpuSet::limit / CPU_SETSIZE);
+    const std::size_t size = mask.size() * sizeof(cpu_set_t);
+    if (sched_getaffinity(0, size, mask.data()) != 0) {
+        fail_system("cannot read this process's CPUs");
+    }
+    plan::CpuSet cpus;
+    for (int cpu = 0, left = CPU_COUNT_S(size, mask.data()); left > 0; ++cpu) {
+        if (CPU_ISSET_S(cpu, size, mask.data())) {
+            cpus.add(cpu);
+            --left;
+        }
+    }
+    return cpus;
+}
+
+std::vector<plan::CpuSet> cores()
+{
+    const plan::CpuSet allowed = own_cpus();
+    const Topology topology = load_topology(false);
+    std::vector<plan::CpuSet> found;
+    const int depth = topology ? hwloc_get_type_or_below_depth(topology.get(), HWLOC_OBJ_CORE) : 0;
+    hwloc_obj_t core = nullptr;
+    while (topology && (core = hwloc_get_next_obj_by_depth(topology.get(), depth, core)) != nullptr) {
+        if (plan::CpuSet cpus = cpus_in(core->cpuset) & allowed; !cpus.empty()) {
+            found.push_back(std::move(cpus));
+        }
+    }
+    return found;
+}
+
+} // namespace moor::survey
