@@ -38,6 +38,7 @@ testsuite_libcluster_la_SOURCES = \
 check_PROGRAMS += testsuite/unit/engine_test
 TESTS += testsuite/unit/engine_test
 testsuite_unit_engine_test_SOURCES = \
+	testsuite/unit/engine/fabric.cpp \
 	testsuite/unit/engine/groups.cpp \
 	testsuite/unit/engine/letters.hpp \
 	testsuite/unit/engine/matching.cpp \

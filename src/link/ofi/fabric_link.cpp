@@ -18,6 +18,21 @@ constexpr std::size_t preferred_bulk = 1024 * MiB;
 constexpr std::size_t send_buffers = 64;
 constexpr std::size_t receive_buffers = 64;
 
+// ofi_rxd (1.17 and 2.x) loses its place in a message of several datagrams, and hangs, if a buffer is posted
+// meanwhile for a message that came early. Enough senders can always make one come early, so on ofi_rxd
+// everything goes in single datagrams.
+bool needs_single_datagrams(const fi_info& info)
+{
+    return std::string_view(info.fabric_attr->prov_name).ends_with("ofi_rxd");
+}
+
+Bytes packet_size_for(const fi_info& info)
+{
+    const std::size_t limit =
+        needs_single_datagrams(info) ? info.tx_attr->inject_size : info.ep_attr->max_msg_size;
+    return std::min(preferred_packet, limit) / 8 * 8;
+}
+
 std::uint64_t tag_of(Cookie cookie)
 {
     return static_cast<std::uint64_t>(cookie) & ((std::uint64_t{1} << 48) - 1);
@@ -28,7 +43,7 @@ std::uint64_t tag_of(Cookie cookie)
 FabricLink::FabricLink(const plan::Rail& rail, std::size_t peers, AddressBook book)
     : book_(std::move(book)),
       endpoint_(rail, peers),
-      packet_size_(std::min(preferred_packet, endpoint_.info().ep_attr->max_msg_size) / 8 * 8),
+      packet_size_(packet_size_for(endpoint_.info())),
       buffers_(Mapping::anonymous((send_buffers + receive_buffers) * packet_size_)),
       registration_(endpoint_.enrol({buffers_.data(), std::size_t(buffers_.size())}))
 {
@@ -44,7 +59,7 @@ FabricLink::FabricLink(const plan::Rail& rail, std::size_t peers, AddressBook bo
 
     // Bulk receives may share the provider's queue with packets, and must never crowd them out.
     const std::size_t half_of_queue = std::max<std::size_t>(endpoint_.info().rx_attr->size / 2, 1);
-    bulk_receives_left_ = half_of_queue - 1;
+    bulk_receives_left_ = needs_single_datagrams(endpoint_.info()) ? 0 : half_of_queue - 1;
     add(idle_sends_, Role::send_packet, send_buffers);
     add(idle_receives_, Role::receive_packet, std::min(receive_buffers, half_of_queue));
     post_receives();

@@ -10,7 +10,8 @@ constexpr int steps_to_rest = 200;
 
 } // namespace
 
-Cluster::Cluster(std::vector<int> nodes, const Weather& weather, const engine::Tuning& tuning)
+Cluster::Cluster(std::vector<int> nodes, const Weather& weather, const engine::Tuning& tuning,
+                 const LinkMaker& make_link)
     : nodes_(std::move(nodes)), network_(size(), weather), engines_(size())
 {
     std::map<int, std::vector<Rank>> ranks_of;
@@ -23,7 +24,7 @@ Cluster::Cluster(std::vector<int> nodes, const Weather& weather, const engine::T
             channel::Setup setup = {
                 {JobId(0x10b1d), token, size()}, rank, ranks, Mapping::shared(memory), {}};
             if (ranks_of.size() > 1) {
-                setup.rails.push_back(network_.link_for(rank));
+                setup.rails.push_back(make_link ? make_link(rank) : network_.link_for(rank));
             }
             engines_[rank] =
                 std::make_unique<engine::Engine>(std::move(setup), static_cast<Surroundings&>(*this), tuning);

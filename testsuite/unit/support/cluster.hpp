@@ -13,8 +13,11 @@ class Cluster final : private engine::Surroundings {
 public:
     static constexpr std::uint64_t token = 0x70c3e2;
 
-    // `nodes[rank]` is that rank's node.
-    explicit Cluster(std::vector<int> nodes, const Weather& weather = {}, const engine::Tuning& tuning = {});
+    using LinkMaker = std::function<std::unique_ptr<link::Link>(Rank)>;
+
+    // `nodes[rank]` is that rank's node. `make_link` puts another network in the simulated one's place.
+    explicit Cluster(std::vector<int> nodes, const Weather& weather = {}, const engine::Tuning& tuning = {},
+                     const LinkMaker& make_link = {});
 
     Rank size() const { return static_cast<Rank>(nodes_.size()); }
     engine::Engine& operator[](Rank rank) { return *engines_[rank]; }

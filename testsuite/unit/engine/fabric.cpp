@@ -1,0 +1,91 @@
+// The engine over real libfabric providers, on the loopback interface.
+#include "link/ofi/fabric_link.hpp"
+#include "link/ofi/library.hpp"
+#include "testsuite/unit/engine/letters.hpp"
+
+#include <netinet/in.h>
+
+#include <csignal>
+#include <deque>
+
+using namespace moor;
+using namespace moor::unit;
+
+namespace {
+
+plan::Rail loopback_rail(const std::string& provider)
+{
+    const sockaddr_in any_port = {AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {}};
+    const auto bytes = std::as_bytes(std::span(&any_port, 1));
+    return {provider, "lo", "lo", {bytes.begin(), bytes.end()}};
+}
+
+// Both ranks send more at once than the window and the preposted buffers hold, before either receives.
+void exchange_over(const std::string& provider)
+{
+    std::vector<plan::FabricAddress> addresses(2);
+    const link::ofi::AddressBook book = {[&](PeerId peer) { return addresses[static_cast<Rank>(peer)]; },
+                                         [](PeerId) { return "the other"; }};
+    Cluster cluster({0, 1}, {}, {}, [&](Rank rank) {
+        auto link = std::make_unique<link::ofi::FabricLink>(loopback_rail(provider), 2, book);
+        addresses[rank] = link->address();
+        return link;
+    });
+
+    std::deque<Send> sends;
+    std::minstd_rand random(1);
+    for (int number = 0; number < 3000; number++) {
+        const Bytes limit = number % 200 < 2 ? 4 * MiB : number % 10 < 2 ? 40 * KiB : 200;
+        sends.emplace_back(cluster, number % 2, 1 - number % 2, 0, text_of(number, random() % limit));
+        cluster.step();
+    }
+    std::deque<Receive> receives;
+    for (int number = 0; number < std::ssize(sends); number++) {
+        receives.emplace_back(cluster, 1 - number % 2, number % 2, 0, std::ssize(sends[number].bytes));
+    }
+    for (int number = 0; number < std::ssize(sends); number++) {
+        while (!sends[number].done || !receives[number].done) {
+            cluster.step();
+        }
+        EXPECT(receives[number].holds(sends[number].bytes));
+    }
+}
+
+} // namespace
+
+TEST(mixed_traffic_crosses_the_native_tcp_provider)
+{
+    exchange_over(link::ofi::library().version() < FI_VERSION(1, 18) ? "net" : "tcp");
+}
+
+TEST(mixed_traffic_crosses_tcp_under_rxm)
+{
+    exchange_over("tcp;ofi_rxm");
+}
+
+TEST(mixed_traffic_crosses_udp_under_rxd)
+{
+    exchange_over("udp;ofi_rxd");
+}
+
+TEST(an_unknown_provider_is_named_in_the_error)
+{
+    EXPECT_CONTAINS(error_of([] { link::ofi::Endpoint(loopback_rail("carrier_pigeon"), 1); }),
+                    "provider carrier_pigeon on lo");
+}
+
+TEST(loading_libfabric_leaves_signal_handlers_alone)
+{
+    const auto handlers = [] {
+        std::vector<void (*)(int)> all;
+        for (int number = 1; number < SIGRTMIN; number++) {
+            struct sigaction action = {};
+            sigaction(number, nullptr, &action);
+            all.push_back(action.sa_handler);
+        }
+        return all;
+    };
+    const auto before = handlers();
+    const link::ofi::Endpoint endpoint(loopback_rail("tcp;ofi_rxm"), 1);
+    EXPECT(handlers() == before);
+}
