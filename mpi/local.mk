@@ -1,0 +1,126 @@
+# One line for each chapter: mpi/generated/NAME.cpp is made from the table mpi/api/functions/NAME.api.
+MPI_ENTRY_POINTS = \
+	mpi/generated/environment.cpp \
+	mpi/generated/errors.cpp \
+	mpi/generated/partitioned.cpp \
+	mpi/generated/point_to_point.cpp \
+	mpi/generated/requests.cpp
+
+lib_LTLIBRARIES += mpi/libmpi.la
+nodist_mpi_libmpi_la_SOURCES = $(MPI_ENTRY_POINTS)
+mpi_libmpi_la_SOURCES = \
+	mpi/abi/abi.hpp \
+	mpi/abi/mpich/encoding.hpp \
+	mpi/abi/mpich/symbols.cpp \
+	mpi/call/arguments.cpp \
+	mpi/call/arguments.hpp \
+	mpi/call/buffering.cpp \
+	mpi/call/completion.cpp \
+	mpi/call/completion.hpp \
+	mpi/call/data.hpp \
+	mpi/call/environment.cpp \
+	mpi/call/errors.cpp \
+	mpi/call/exchange.cpp \
+	mpi/call/messaging.hpp \
+	mpi/call/partitioned.cpp \
+	mpi/call/persistent.cpp \
+	mpi/call/point_to_point.cpp \
+	mpi/call/point_to_point.hpp \
+	mpi/call/requests.cpp \
+	mpi/call/sessions.cpp \
+	mpi/call/statuses.cpp \
+	mpi/call/threads.hpp \
+	mpi/call/world.cpp \
+	mpi/object/attached_buffer.cpp \
+	mpi/object/attached_buffer.hpp \
+	mpi/object/attributes.cpp \
+	mpi/object/attributes.hpp \
+	mpi/object/communicator.cpp \
+	mpi/object/communicator.hpp \
+	mpi/object/datatype.cpp \
+	mpi/object/datatype.hpp \
+	mpi/object/errhandler.cpp \
+	mpi/object/errhandler.hpp \
+	mpi/object/error_codes.cpp \
+	mpi/object/error_codes.hpp \
+	mpi/object/failure.cpp \
+	mpi/object/failure.hpp \
+	mpi/object/group.hpp \
+	mpi/object/handle_table.cpp \
+	mpi/object/handle_table.hpp \
+	mpi/object/info.cpp \
+	mpi/object/info.hpp \
+	mpi/object/library.cpp \
+	mpi/object/library.hpp \
+	mpi/object/message.hpp \
+	mpi/object/object.hpp \
+	mpi/object/operator.cpp \
+	mpi/object/operator.hpp \
+	mpi/object/request.cpp \
+	mpi/object/request.hpp \
+	mpi/object/session.hpp
+
+mpi_libmpi_la_LIBADD = src/libruntime.la $(ENGINE_LIBS) $(BOOT_LIBS) $(PLAN_LIBS) $(BASE_LIBS)
+mpi_libmpi_la_LDFLAGS = $(AM_LDFLAGS) -version-info 12 \
+	-Wl,--version-script=$(srcdir)/mpi/abi/mpich/exports.map
+EXTRA_mpi_libmpi_la_DEPENDENCIES = mpi/abi/mpich/exports.map
+
+# The generator rewrites only the files that change, so a stamp tells when it last ran.
+MPI_TABLES = $(patsubst mpi/generated/%.cpp,$(srcdir)/mpi/api/functions/%.api,$(MPI_ENTRY_POINTS))
+MPI_GENERATOR = \
+	mpi/abi/mpich/types.h \
+	mpi/api/c_binding.py \
+	mpi/api/callbacks.h \
+	mpi/api/constants.api \
+	mpi/api/generate.py \
+	mpi/api/kinds.py \
+	mpi/api/tables.py
+
+mpi/generated/stamp: $(MPI_GENERATOR) $(MPI_TABLES) Makefile
+	$(AM_V_GEN)$(PYTHON) -B $(srcdir)/mpi/api/generate.py --version=$(VERSION) --output=$(@D) $(MPI_TABLES)
+	@touch $@
+
+MPI_GENERATED = $(MPI_ENTRY_POINTS) $(MPI_ENTRY_POINTS:.cpp=.hpp) \
+	mpi/generated/constants.h mpi/generated/error_classes.inc mpi/generated/include/mpi.h
+$(MPI_GENERATED): mpi/generated/stamp
+	@:
+$(mpi_libmpi_la_OBJECTS): | mpi/generated/stamp
+
+LINT_CPPFLAGS += -Impi/generated/include
+BUILT_SOURCES += mpi/generated/stamp
+nodist_include_HEADERS = mpi/generated/include/mpi.h
+EXTRA_DIST += $(MPI_GENERATOR) mpi/abi/mpich/exports.map mpi/api/functions mpi/moor-mpi.pc.in src/cmd/wrapper.in
+CLEANFILES += mpi/generated/stamp $(MPI_GENERATED)
+
+# Binaries that were built for Debian's MPICH ask for this name.
+INSTALL_HOOKS += install-mpich-name
+UNINSTALL_HOOKS += uninstall-mpich-name
+install-mpich-name:
+	$(MKDIR_P) "$(DESTDIR)$(libdir)"
+	ln -sf libmpi.so.12 "$(DESTDIR)$(libdir)/libmpich.so.12"
+uninstall-mpich-name:
+	rm -f "$(DESTDIR)$(libdir)/libmpich.so.12"
+
+# The compiler wrappers and the pkg-config file find the rest relative to themselves.
+MPI_SUBSTITUTE = $(MKDIR_P) $(@D) && sed -e 's|@VERSION[@]|$(VERSION)|g' \
+	-e "s|@BIN_TO_INCLUDE[@]|$$(realpath -ms --relative-to="$(bindir)" "$(includedir)")|" \
+	-e "s|@BIN_TO_LIB[@]|$$(realpath -ms --relative-to="$(bindir)" "$(libdir)")|" \
+	-e "s|@LIB_TO_INCLUDE[@]|$$(realpath -ms --relative-to="$(libdir)" "$(includedir)")|"
+
+# $(call MPI_WRAPPER,language,variable,option,compiler)
+MPI_WRAPPER = $(MPI_SUBSTITUTE) -e 's|@LANGUAGE[@]|$1|g; s|@VARIABLE[@]|$2|g; s|@OPTION[@]|$3|g' \
+	-e 's|@COMPILER[@]|$(filter-out -std=%,$4)|' $< >$@ && chmod +x $@
+
+src/cmd/mpicc: src/cmd/wrapper.in Makefile
+	$(AM_V_GEN)$(call MPI_WRAPPER,C,CC,cc,$(CC))
+src/cmd/mpicxx: src/cmd/wrapper.in Makefile
+	$(AM_V_GEN)$(call MPI_WRAPPER,C++,CXX,cxx,$(CXX))
+mpi/moor-mpi.pc: mpi/moor-mpi.pc.in Makefile
+	$(AM_V_GEN)$(MPI_SUBSTITUTE) $< >$@
+
+bin_SCRIPTS += src/cmd/mpicc src/cmd/mpicxx
+pkgconfigdir = $(libdir)/pkgconfig
+pkgconfig_DATA = mpi/moor-mpi.pc
+CLEANFILES += src/cmd/mpicc src/cmd/mpicxx mpi/moor-mpi.pc
+
+SUITES += testsuite/mpi.suite

@@ -10,7 +10,8 @@ namespace moor::settings {
 namespace {
 
 constexpr const Setting* table[] = {
-    &iface, &provider, &explain, &ports, &fallback, &shm, &single_copy, &unexpected_limit,
+    &iface, &initial_errhandler, &provider,         &explain, &ports, &fallback,
+    &shm,   &single_copy,        &unexpected_limit,
 };
 
 std::map<const Setting*, std::string>& overrides()

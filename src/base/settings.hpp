@@ -19,6 +19,10 @@ struct Setting {
 
 inline constexpr Setting iface = {"MOOR_IFACE", Type::text, "",
                                   "The network interfaces that the job may use."};
+inline constexpr Setting initial_errhandler = {
+    "MOOR_INITIAL_ERRHANDLER", Type::text, "mpi_errors_are_fatal",
+    "The error handler until the program sets one: mpi_errors_are_fatal, mpi_errors_abort or "
+    "mpi_errors_return."};
 inline constexpr Setting provider = {"MOOR_PROVIDER", Type::text, "",
                                      "The libfabric providers that the job may use."};
 inline constexpr Setting explain = {"MOOR_EXPLAIN", Type::text, "off",

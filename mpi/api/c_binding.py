@@ -1,0 +1,129 @@
+"""Writes the C binding: mpi.h, each chapter's entry points, and the declarations of their bodies."""
+
+from tables import Chapter, Constant, Function, Parameter
+
+NOTICE = "/* Generated from mpi/api. Edit the tables there, not this file. */\n"
+
+
+def fill(pattern: str, parameter: Parameter, function: Function) -> str:
+    def named(name: str) -> str:
+        return f'named("{name}", {name})'
+
+    communicators = [each.name + "_" for each in function.parameters if each.kind.body == "Communicator&"]
+    return pattern.format(*map(named, parameter.others), name=parameter.name, self=named(parameter.name),
+                          value=parameter.name + "_", comm=next(iter(communicators), ""), T=parameter.type,
+                          is_large=str(function.is_large).lower())
+
+
+def prototype(function: Function, prefix: str = "") -> str:
+    declarations = [fill(function.is_large and each.kind.large or each.kind.c, each, function)
+                    for each in function.parameters if each.kind.c]
+    return f"{function.result or 'int'} {prefix}{function.name}({', '.join(declarations) or 'void'})"
+
+
+def definition(constant: Constant) -> str:
+    """Integers get no cast, so that #if can use them."""
+    if constant.type not in ("int", "error class"):
+        return f"#define {constant.name} (({constant.type}){constant.value})"
+    value = f"({constant.value})" if constant.value.startswith("-") else constant.value
+    return f"#define {constant.name} {value}"
+
+
+def header(guard: str, types: str, constants: list[Constant], functions: list[Function]) -> str:
+    return "\n".join([
+        NOTICE,
+        f"#ifndef {guard}\n#define {guard}\n",
+        '#include <stdint.h>\n\n#ifdef __cplusplus\nextern "C" {\n#endif\n',
+        types,
+        *map(definition, constants),
+        "",
+        *(prototype(function, prefix) + ";" for prefix in ("", "P") for function in functions),
+        "\n#ifdef __cplusplus\n}\n#endif\n\n#endif\n",
+    ])
+
+
+def error_classes(constants: list[Constant]) -> str:
+    rows = [f'{{{each.name}, "{each.name}", "{each.meaning}"}},\n'
+            for each in constants if each.type == "error class"]
+    return NOTICE + "".join(rows)
+
+
+def body_declaration(function: Function) -> str:
+    parameters = [f"{fill(each.kind.body, each, function)} {each.name}"
+                  for each in function.body_parameters()]
+    inline = "[[gnu::always_inline]] inline " if "inline" in function.flags else ""
+    return f"{inline}{function.result or 'void'} {function.body}({', '.join(parameters)});"
+
+
+def body_declarations(chapter: Chapter) -> str:
+    """A body with a qualified name is an existing function, and needs no declaration."""
+    declarations = [body_declaration(each) for each in chapter.functions if "::" not in each.body]
+    return "\n".join([
+        NOTICE,
+        "#pragma once\n",
+        '#include "mpi/call/arguments.hpp"\n#include "mpi/call/data.hpp"\n',
+        "namespace moor::mpi::call {\n",
+        *dict.fromkeys(declarations),
+        "\n} // namespace moor::mpi::call\n",
+    ])
+
+
+def conversion(parameter: Parameter, function: Function) -> list[str]:
+    kind = parameter.kind
+    if kind.local:
+        lines = [kind.convert + ";", kind.local + " {value} = {{}};"]
+    else:
+        lines = [f"{kind.body} {{value}} = {kind.convert};"]
+    return [fill(line, parameter, function) for line in lines]
+
+
+def steps(function: Function) -> list[str]:
+    """Converts the arguments, calls the body, and stores its results."""
+    parameters = function.body_parameters()
+    in_order = sorted(parameters, key=lambda each: not each.kind.early)
+    body = function.body if "::" in function.body else "call::" + function.body
+    call = f"{body}({', '.join(each.name + '_' for each in parameters)});"
+    return [
+        *(line for each in in_order for line in conversion(each, function)),
+        "return " + call if function.result else call,
+        *(fill(each.kind.store, each, function) + ";" for each in parameters if each.kind.store),
+    ]
+
+
+def guarded_steps(function: Function) -> list[str]:
+    blamed = [fill(each.kind.blame, each, function) for each in function.parameters if each.kind.blame]
+    if "tool" in function.flags:
+        recovery = "class_of(failure)"
+    else:
+        recovery = f'raise_error("{function.name}", {", ".join(["failure", *blamed[:1]])})'
+    is_anytime = bool(function.flags & {"anytime", "tool"})
+    check = [] if is_anytime else ["require_running();"]
+    return [
+        f"const engine::Guard guard{'(engine::Guard::Always{})' if is_anytime else ''};",
+        "try {",
+        *("    " + line for line in [*check, *steps(function), "return MPI_SUCCESS;"]),
+        "} catch (const std::exception& failure) {",
+        f"    return {recovery};",
+        "}",
+    ]
+
+
+def entry_point(function: Function) -> str:
+    """A function that returns a value cannot report errors, so it takes no lock and has no checks."""
+    return "\n".join([
+        f'[[gnu::visibility("default")]] {prototype(function, "P")}',
+        "{",
+        *("    " + line for line in (steps(function) if function.result else guarded_steps(function))),
+        "}",
+        f'[[gnu::visibility("default"), gnu::weak, gnu::alias("P{function.name}")]] {prototype(function)};\n',
+    ])
+
+
+def entry_points(chapter: Chapter) -> str:
+    return "\n".join([
+        NOTICE,
+        *(f'#include "{path}"' for path in [f"mpi/generated/{chapter.name}.hpp", *chapter.includes]),
+        '\nusing namespace moor;\nusing namespace moor::mpi;\n\nextern "C" {\n',
+        *map(entry_point, chapter.functions),
+        '} // extern "C"\n',
+    ])

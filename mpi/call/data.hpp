@@ -1,0 +1,67 @@
+// A buffer, a count and a datatype as one argument.
+#pragma once
+
+#include "datatype/layout.hpp"
+#include "mpi/call/arguments.hpp"
+
+namespace moor::mpi {
+
+// Checked, and with a committed datatype. It keeps nothing alive.
+struct Data {
+    std::byte* origin;
+    Count count;
+    Datatype* type;
+
+    const datatype::Layout& layout() const { return type->layout(); }
+    datatype::Buffer buffer() const { return layout().buffer(origin, count); }
+};
+
+class Address : public Named<const void*> {
+public:
+    template <class Memory>
+    explicit Address(Named<Memory*> address) : Named{address.name, address.value}
+    {
+    }
+
+    bool is_in_place() const { return value == MPI_IN_PLACE; }
+};
+
+// Throws, or else gives the datatype of data that is valid although it failed the quick test.
+[[gnu::cold]] Datatype& check_unusual_data(const char* address_name, const void* address,
+                                           const char* count_name, Count count, const char* type_name,
+                                           MPI_Datatype handle);
+
+// Refuses MPI_IN_PLACE.
+template <class Memory, class Integer>
+[[gnu::always_inline]] inline Data data_argument(Named<Memory*> address, Named<Integer> count,
+                                                 Named<MPI_Datatype> handle)
+{
+    Datatype* type = find<Datatype>(handle.value);
+    if (type == nullptr || !type->is_committed() || !type->layout().allows(count.value) ||
+        (address.value == nullptr && count.value != 0) || address.value == MPI_IN_PLACE) [[unlikely]] {
+        type = &check_unusual_data(address.name, address.value, count.name, count.value, handle.name,
+                                   handle.value);
+    }
+    return {datatype::displace(address.value, 0), count.value, type};
+}
+
+// Data that may be MPI_IN_PLACE, or that is significant only at some ranks.
+class DeferredData {
+public:
+    template <class Memory, class Integer>
+    DeferredData(Named<Memory*> address, Named<Integer> count, Named<MPI_Datatype> type)
+        : address_(address), count_{count.name, count.value}, type_(type)
+    {
+    }
+
+    const Address& address() const { return address_; }
+    bool is_in_place() const { return address_.is_in_place(); }
+    Data get() const { return data_argument<const void>(address_, count_, type_); }
+
+private:
+    Address address_;
+    Named<Count> count_;
+    Named<MPI_Datatype> type_;
+};
+
+} // namespace moor::mpi

@@ -1,0 +1,102 @@
+#include "mpi/object/attributes.hpp"
+
+namespace moor::mpi {
+namespace {
+
+// Neither binary interface has a predefined key in this range.
+constexpr int first_keyval = 0x1000;
+constexpr int last_keyval = 0x1fffffff;
+
+// Never destroyed, because programs call MPI from their own exit handlers.
+std::map<int, Keyval*>& live_keyvals()
+{
+    static auto* keyvals = new std::map<int, Keyval*>;
+    return *keyvals;
+}
+
+// Goes all the way round before it reuses a number, so that a stale one is noticed.
+int unused_keyval_number()
+{
+    static int last = last_keyval;
+    do {
+        last = last == last_keyval ? first_keyval : last + 1;
+    } while (live_keyvals().contains(last));
+    return last;
+}
+
+} // namespace
+
+Keyval::Keyval(abi::Key owner, Function* on_copy, Function* on_delete, void* extra_state)
+    : owner_(owner),
+      copy_(on_copy),
+      delete_(on_delete),
+      extra_state_(extra_state),
+      number_(unused_keyval_number())
+{
+    live_keyvals()[number_] = this;
+    retain();
+}
+
+Keyval::~Keyval()
+{
+    live_keyvals().erase(number_);
+}
+
+Keyval& Keyval::find(int number, abi::Key owner, const char* noun)
+{
+    if (number == MPI_KEYVAL_INVALID) {
+        reject(MPI_ERR_KEYVAL, "keyval is MPI_KEYVAL_INVALID");
+    }
+    const auto found = live_keyvals().find(number);
+    if (found == live_keyvals().end()) {
+        reject(MPI_ERR_KEYVAL, "keyval is {:#x}, which is predefined, has been freed, or never existed",
+               static_cast<unsigned>(number));
+    }
+    if (found->second->owner_ != owner) {
+        reject(MPI_ERR_KEYVAL, "keyval is {:#x}, which was not created for a {}", number, noun);
+    }
+    return *found->second;
+}
+
+// Libraries free their key from its own delete function, which runs once for each object.
+void Keyval::free()
+{
+    if (!std::exchange(is_freed_, true)) {
+        release();
+    }
+}
+
+void Keyval::check(const char* purpose, int code) const
+{
+    if (code != MPI_SUCCESS) {
+        reject(code, "the {} function of keyval {:#x} returned {}", purpose, number_, code);
+    }
+}
+
+std::optional<void*> Attributes::get(const Keyval& keyval) const
+{
+    const auto found = entries_.find(keyval.number());
+    return found != entries_.end() ? std::optional(found->second.value) : std::nullopt;
+}
+
+std::vector<Ref<Keyval>> Attributes::keyvals() const
+{
+    std::map<std::uint64_t, Keyval*> by_age;
+    for (const auto& [number, entry] : entries_) {
+        by_age[entry.serial] = entry.keyval.get();
+    }
+    std::vector<Ref<Keyval>> keyvals;
+    keyvals.reserve(by_age.size());
+    for (const auto& [serial, keyval] : by_age) {
+        keyvals.emplace_back(keyval);
+    }
+    return keyvals;
+}
+
+void Attributes::put(Keyval& keyval, void* value)
+{
+    static std::uint64_t serial = 0;
+    entries_[keyval.number()] = {&keyval, value, serial++};
+}
+
+} // namespace moor::mpi

@@ -1,0 +1,151 @@
+// The values that a program caches on a communicator, datatype or window, and their keys.
+#pragma once
+
+#include "mpi/object/failure.hpp"
+#include "mpi/object/object.hpp"
+
+#include <map>
+#include <optional>
+#include <vector>
+
+namespace moor::mpi {
+
+// Its number stays valid until the program has freed it and no attribute uses it.
+class Keyval : public Counted {
+public:
+    template <class T>
+    using CopyFunction = int(typename T::Handle, int, void*, void*, void*, int*);
+    template <class T>
+    using DeleteFunction = int(typename T::Handle, int, void*, void*);
+
+    // Either function may be null. Gives the number.
+    template <class T>
+    static int create(CopyFunction<T>* copy, DeleteFunction<T>* destroy, void* extra_state)
+    {
+        return (new Keyval(abi::key_of(T::null_handle), reinterpret_cast<Function*>(copy),
+                           reinterpret_cast<Function*>(destroy), extra_state))
+            ->number_;
+    }
+
+    // Throws unless the program created that number, for objects of this type.
+    template <class T>
+    static Keyval& find(int number)
+    {
+        return find(number, abi::key_of(T::null_handle), T::noun);
+    }
+
+    ~Keyval() override;
+
+    int number() const { return number_; }
+    void free();
+
+    // Both run the program's function, and throw if it fails.
+    template <class T>
+    std::optional<void*> copy(T& object, void* value) const
+    {
+        if (copy_ == reinterpret_cast<Function*>(MPI_COMM_DUP_FN)) {
+            return value;
+        }
+        void* copied = nullptr;
+        int is_wanted = 0;
+        if (copy_ != nullptr) {
+            const Lent<T> lent(object);
+            const auto function = reinterpret_cast<CopyFunction<T>*>(copy_);
+            check("copy", function(lent.handle(), number_, extra_state_, value, &copied, &is_wanted));
+        }
+        return is_wanted != 0 ? std::optional(copied) : std::nullopt;
+    }
+
+    template <class T>
+    void destroy_value(T& object, void* value) const
+    {
+        if (delete_ != nullptr) {
+            const Lent<T> lent(object);
+            const auto function = reinterpret_cast<DeleteFunction<T>*>(delete_);
+            check("delete", function(lent.handle(), number_, value, extra_state_));
+        }
+    }
+
+private:
+    using Function = void();
+
+    Keyval(abi::Key owner, Function* copy, Function* destroy, void* extra_state);
+    static Keyval& find(int number, abi::Key owner, const char* noun);
+    void check(const char* purpose, int code) const;
+
+    abi::Key owner_; // the null handle of the type of object that it is for
+    Function* copy_;
+    Function* delete_;
+    void* extra_state_;
+    int number_;
+    bool is_freed_ = false;
+};
+
+// Only stores them. The functions below run the callbacks, on any T that has a member `attributes`.
+class Attributes {
+public:
+    bool empty() const { return entries_.empty(); }
+    std::optional<void*> get(const Keyval& keyval) const;
+    std::vector<Ref<Keyval>> keyvals() const; // oldest first
+
+    void put(Keyval& keyval, void* value);
+    void erase(const Keyval& keyval) { entries_.erase(keyval.number()); }
+
+private:
+    struct Entry {
+        Ref<Keyval> keyval;
+        void* value;
+        std::uint64_t serial;
+    };
+
+    std::map<int, Entry> entries_;
+};
+
+// A callback may set or delete attributes of the same object, so nothing here holds an iterator across one.
+
+// If the callback fails, the attribute stays.
+template <class T>
+void delete_attribute(T& object, const Ref<Keyval>& keyval)
+{
+    if (const auto value = object.attributes.get(*keyval)) {
+        keyval->destroy_value(object, *value);
+        object.attributes.erase(*keyval);
+    }
+}
+
+template <class T>
+void set_attribute(T& object, const Ref<Keyval>& keyval, void* value)
+{
+    delete_attribute(object, keyval);
+    object.attributes.put(*keyval, value);
+}
+
+// Newest first, as the standard asks for MPI_COMM_SELF. Stops at the first callback that fails.
+template <class T>
+void delete_attributes(T& object)
+{
+    while (!object.attributes.empty()) {
+        for (auto keyvals = object.attributes.keyvals(); !keyvals.empty(); keyvals.pop_back()) {
+            delete_attribute(object, keyvals.back());
+        }
+    }
+}
+
+// If a callback fails, the copies made so far are deleted.
+template <class T>
+void copy_attributes(T& from, T& to)
+{
+    try {
+        for (const Ref<Keyval>& keyval : from.attributes.keyvals()) {
+            const auto value = from.attributes.get(*keyval);
+            if (const auto copied = value ? keyval->copy(from, *value) : std::nullopt) {
+                to.attributes.put(*keyval, *copied);
+            }
+        }
+    } catch (const Failure&) {
+        delete_attributes(to);
+        throw;
+    }
+}
+
+} // namespace moor::mpi

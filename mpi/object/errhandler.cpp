@@ -1,0 +1,126 @@
+#include "mpi/object/errhandler.hpp"
+
+#include "base/settings.hpp"
+#include "base/text.hpp"
+#include "mpi/object/communicator.hpp"
+#include "mpi/object/error_codes.hpp"
+#include "mpi/object/library.hpp"
+
+namespace moor::mpi {
+namespace {
+
+bool is_handle(const Errhandler& handler, MPI_Errhandler handle)
+{
+    return handler.key() == abi::key_of(handle);
+}
+
+// MPI_ERRORS_ABORT may end more processes than its object has, and here it ends the job too.
+void apply_predefined(const Errhandler& handler, int code, std::string_view message)
+{
+    if (is_handle(handler, MPI_ERRORS_RETURN)) {
+        return;
+    }
+    const int error_class = class_of(code).value_or(MPI_ERR_UNKNOWN);
+    const int status = error_class > 0 && error_class < MPI_ERR_LASTCODE ? error_class : MPI_ERR_UNKNOWN;
+    engine::Runtime::abort(status,
+                           fmt::format("{} failed with {} in {}", this_process(), class_name(code), message));
+}
+
+} // namespace
+
+// Since MPI 4.0 such errors belong to MPI_COMM_SELF. Older programs set a handler on MPI_COMM_WORLD only.
+ErrorTarget* default_error_target()
+{
+    Communicator* self = find<Communicator>(MPI_COMM_SELF);
+    const bool is_untouched = self == nullptr || self->errhandler.get() == &Errhandler::initial();
+    return is_untouched ? find<Communicator>(MPI_COMM_WORLD) : self;
+}
+
+void Errhandler::define_predefined()
+{
+    for (const MPI_Errhandler handle : {MPI_ERRORS_ARE_FATAL, MPI_ERRORS_RETURN, MPI_ERRORS_ABORT}) {
+        predefine(handle, make_ref<Errhandler>(nullptr, Suits::anything));
+    }
+}
+
+Errhandler& Errhandler::initial()
+{
+    static const MPI_Errhandler handle = [] {
+        const std::string name = lowercase(settings::text(settings::initial_errhandler));
+        if (name == "mpi_errors_return") {
+            return MPI_ERRORS_RETURN;
+        }
+        if (name == "mpi_errors_abort") {
+            return MPI_ERRORS_ABORT;
+        }
+        if (name != "mpi_errors_are_fatal") {
+            engine::Runtime::abort(1,
+                                   fmt::format("{}={} names no error handler\n  try: mpi_errors_are_fatal, "
+                                               "mpi_errors_abort or mpi_errors_return",
+                                               settings::initial_errhandler.name, name));
+        }
+        return MPI_ERRORS_ARE_FATAL;
+    }();
+    return *find<Errhandler>(handle);
+}
+
+void Errhandler::require(Suits type) const
+{
+    if (suits != Suits::anything && suits != type) {
+        reject(MPI_ERR_ERRHANDLER, "errhandler is {:#x}, which was created for another type of object",
+               key());
+    }
+}
+
+void ErrorTarget::call_errhandler(int code, std::string_view message)
+{
+    if (errhandler->function != nullptr) {
+        call_back(errhandler->function, code);
+    } else {
+        apply_predefined(*errhandler, code, message);
+    }
+}
+
+int raise_error(const char* call, const std::exception& error, ErrorTarget* target)
+{
+    if (const auto* targeted = dynamic_cast<const TargetedFailure*>(&error)) {
+        target = targeted->target.get();
+    }
+    if (target == nullptr) {
+        target = default_error_target();
+    }
+    const std::string message = fmt::format("{}: {}", call, error.what());
+    const int code = record_error(class_of(error), message);
+    if (target != nullptr) {
+        target->call_errhandler(code, message);
+    } else {
+        apply_predefined(Errhandler::initial(), code, message);
+    }
+    return code;
+}
+
+int raise_error(const char* call, const std::exception& error, Errhandler* handler)
+{
+    if (handler == nullptr) {
+        return raise_error(call, error);
+    }
+    const std::string message = fmt::format("{}: {}", call, error.what());
+    const int code = record_error(class_of(error), message);
+    int copy = code;
+    MPI_Comm no_communicator = MPI_COMM_NULL;
+    MPI_Session no_session = MPI_SESSION_NULL;
+    switch (handler->suits) {
+    case Errhandler::Suits::anything:
+        apply_predefined(*handler, code, message);
+        break;
+    case Errhandler::Suits::communicator:
+        handler->function(&no_communicator, &copy);
+        break;
+    case Errhandler::Suits::session:
+        handler->function(&no_session, &copy);
+        break;
+    }
+    return code;
+}
+
+} // namespace moor::mpi

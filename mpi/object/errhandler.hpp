@@ -1,0 +1,85 @@
+// Error handlers, the objects that have one, and the way from a failed call to the right one.
+#pragma once
+
+#include "mpi/object/failure.hpp"
+#include "mpi/object/object.hpp"
+
+namespace moor::mpi {
+
+class Errhandler : public Object {
+public:
+    using Handle = MPI_Errhandler;
+    static constexpr Handle null_handle = MPI_ERRHANDLER_NULL;
+    static constexpr int error_class = MPI_ERR_ERRHANDLER;
+    static constexpr const char* noun = "error handler";
+    static void define_predefined();
+
+    // The program's function, behind a signature that suits every type of handle.
+    using Function = void(void* handle, int* code, ...);
+
+    enum class Suits { anything, communicator, session };
+
+    Errhandler(Function* user_function, Suits type) : function(user_function), suits(type) {}
+
+    // The one that applies before MPI_Init, and that MPI_COMM_WORLD and MPI_COMM_SELF start with.
+    static Errhandler& initial();
+
+    // Throws if this was created for another type of object.
+    void require(Suits type) const;
+
+    Function* const function; // null in the predefined ones
+    const Suits suits;
+};
+
+class ErrorTarget : public Object {
+public:
+    Ref<Errhandler> errhandler; // never null
+
+    // Passes `code` to the handler. `message` is what a fatal one prints.
+    void call_errhandler(int code, std::string_view message);
+
+protected:
+    explicit ErrorTarget(Errhandler& first) : errhandler(&first) {}
+
+    // Calls the program's function with this object's handle.
+    virtual void call_back(Errhandler::Function* function, int code) = 0;
+
+    template <class T>
+    static void call_with_handle(T& object, Errhandler::Function* function, int code)
+    {
+        const Lent lent(object);
+        typename T::Handle handle = lent.handle();
+        function(&handle, &code);
+    }
+};
+
+// A failure that belongs to an object other than the call's arguments, such as a request's communicator.
+class TargetedFailure : public Failure {
+public:
+    TargetedFailure(const Failure& failure, ErrorTarget* owner) : Failure(failure), target(owner) {}
+
+    Ref<ErrorTarget> target;
+};
+
+// For errors that concern no object. Null if there is no MPI_COMM_WORLD.
+ErrorTarget* default_error_target();
+
+// Both hand `error` to a handler, and give the code for the call to return. The second is for a call
+// that was to create the handler's owner. Null stands for the handler of calls that concern no object.
+[[gnu::cold]] int raise_error(const char* call, const std::exception& error, ErrorTarget* target = nullptr);
+[[gnu::cold]] int raise_error(const char* call, const std::exception& error, Errhandler* handler);
+
+// What an entry point passes to raise_error for one of its arguments, which may be the invalid one.
+template <class T>
+[[gnu::cold, gnu::noinline]] T* blame(typename T::Handle handle)
+{
+    return find<T>(handle);
+}
+
+template <class T>
+T* blame(const typename T::Handle* handle)
+{
+    return handle != nullptr ? blame<T>(*handle) : nullptr;
+}
+
+} // namespace moor::mpi

@@ -1,0 +1,219 @@
+#include "mpi/object/error_codes.hpp"
+
+#include "mpi/object/failure.hpp"
+
+#include <algorithm>
+#include <array>
+#include <climits>
+#include <map>
+
+namespace moor::mpi {
+namespace {
+
+struct StandardClass {
+    int value;
+    const char* name;
+    const char* meaning;
+};
+
+constexpr StandardClass standard_classes[] = {
+#include "mpi/generated/error_classes.inc"
+};
+
+// A recorded code is its class in the low bits, below a serial number that is never 0.
+constexpr int class_bits = 7;
+constexpr int class_mask = (1 << class_bits) - 1;
+constexpr int last_serial = (MPI_ERR_LASTCODE >> class_bits) - 1;
+
+struct Recorded {
+    int code = 0;
+    std::string text;
+};
+
+// A class is its own `error_class`.
+struct Added {
+    int error_class = 0;
+    std::optional<std::string> text;
+};
+
+struct ErrorBook {
+    std::array<Recorded, 128> recent;
+    int serial = 0;
+    std::map<int, Added> added; // all above MPI_ERR_LASTCODE
+    int last_added = MPI_ERR_LASTCODE;
+};
+
+ErrorBook& error_book()
+{
+    static auto* const book = new ErrorBook;
+    return *book;
+}
+
+const StandardClass* standard_class(int value)
+{
+    const auto* found = std::find_if(std::begin(standard_classes), std::end(standard_classes),
+                                     [value](const StandardClass& each) { return each.value == value; });
+    return found != std::end(standard_classes) ? found : nullptr;
+}
+
+const StandardClass* standard_class_of(int code)
+{
+    const bool is_possible = code > 0 && code <= MPI_ERR_LASTCODE && (code & class_mask) != MPI_SUCCESS;
+    return code == MPI_SUCCESS || is_possible ? standard_class(code & class_mask) : nullptr;
+}
+
+Added* find_added(int code)
+{
+    const auto found = error_book().added.find(code);
+    return found != error_book().added.end() ? &found->second : nullptr;
+}
+
+Added& added(const char* argument, int code)
+{
+    Added* entry = find_added(code);
+    if (entry == nullptr) {
+        reject(MPI_ERR_ARG, "{} is {}, which this program has not added, or has removed", argument, code);
+    }
+    return *entry;
+}
+
+int next_added_code()
+{
+    if (error_book().last_added == INT_MAX) {
+        reject(MPI_ERR_OTHER, "every error code has been used");
+    }
+    return ++error_book().last_added;
+}
+
+void remove_added(const char* argument, int code)
+{
+    if (added(argument, code).text) {
+        reject(MPI_ERR_ARG, "{} is {}, which still has a string\n  try: MPI_Remove_error_string first",
+               argument, code);
+    }
+    auto& all = error_book().added;
+    all.erase(code);
+    last_used_code() = all.empty() ? MPI_ERR_LASTCODE : all.rbegin()->first;
+}
+
+} // namespace
+
+int record_error(int error_class, std::string_view text)
+{
+    // Programs compare a result with MPI_ERR_IN_STATUS itself.
+    if (standard_class(error_class) == nullptr || error_class == MPI_SUCCESS ||
+        error_class == MPI_ERR_IN_STATUS) {
+        return error_class;
+    }
+    ErrorBook& book = error_book();
+    book.serial = book.serial % last_serial + 1;
+    const int code = book.serial << class_bits | error_class;
+    book.recent[book.serial % book.recent.size()] = {code, std::string(text)};
+    return code;
+}
+
+std::optional<int> class_of(int code)
+{
+    if (const StandardClass* standard = standard_class_of(code)) {
+        return standard->value;
+    }
+    if (const Added* entry = find_added(code)) {
+        return entry->error_class;
+    }
+    return std::nullopt;
+}
+
+std::optional<std::string> string_of(int code)
+{
+    if (const StandardClass* standard = standard_class_of(code)) {
+        const auto& recent = error_book().recent;
+        const Recorded& recorded = recent[(code >> class_bits) % recent.size()];
+        return code != standard->value && recorded.code == code ? recorded.text : standard->meaning;
+    }
+    if (const Added* entry = find_added(code)) {
+        return entry->text.value_or("");
+    }
+    return std::nullopt;
+}
+
+int class_of(const std::exception& error)
+{
+    if (const auto* failure = dynamic_cast<const Failure*>(&error)) {
+        return failure->code;
+    }
+    const bool is_memory = dynamic_cast<const std::bad_alloc*>(&error) != nullptr ||
+                           dynamic_cast<const std::length_error*>(&error) != nullptr;
+    return is_memory ? MPI_ERR_NO_MEM : MPI_ERR_OTHER;
+}
+
+std::string class_name(int code)
+{
+    const StandardClass* standard = standard_class_of(code);
+    return standard != nullptr ? standard->name : fmt::format("error code {}", code);
+}
+
+int add_error_class()
+{
+    const int code = next_added_code();
+    error_book().added[code].error_class = code;
+    return last_used_code() = code;
+}
+
+int add_error_code(int error_class)
+{
+    if (error_class == MPI_SUCCESS || class_of(error_class) != error_class) {
+        reject(MPI_ERR_ARG, "errorclass is {}, which is not an error class", error_class);
+    }
+    const int code = next_added_code();
+    error_book().added[code].error_class = error_class;
+    return last_used_code() = code;
+}
+
+void add_error_string(int code, std::string_view text)
+{
+    if (text.size() >= MPI_MAX_ERROR_STRING) {
+        reject(MPI_ERR_ARG, "string has {} characters, and the limit is {}", text.size(),
+               MPI_MAX_ERROR_STRING - 1);
+    }
+    added("errorcode", code).text = text;
+}
+
+void remove_error_class(int error_class)
+{
+    if (added("errorclass", error_class).error_class != error_class) {
+        reject(MPI_ERR_ARG, "errorclass is {}, which is a code and not a class", error_class);
+    }
+    for (const auto& [code, entry] : error_book().added) {
+        if (entry.error_class == error_class && code != error_class) {
+            reject(MPI_ERR_ARG,
+                   "errorclass is {}, which still has the code {}\n  try: MPI_Remove_error_code first",
+                   error_class, code);
+        }
+    }
+    remove_added("errorclass", error_class);
+}
+
+void remove_error_code(int code)
+{
+    if (added("errorcode", code).error_class == code) {
+        reject(MPI_ERR_ARG, "errorcode is {}, which is a class\n  try: MPI_Remove_error_class", code);
+    }
+    remove_added("errorcode", code);
+}
+
+void remove_error_string(int code)
+{
+    Added& entry = added("errorcode", code);
+    if (!entry.text) {
+        reject(MPI_ERR_ARG, "errorcode is {}, which has no string", code);
+    }
+    entry.text.reset();
+}
+
+int& last_used_code()
+{
+    static int code = MPI_ERR_LASTCODE;
+    return code;
+}
+
+} // namespace moor::mpi

@@ -1,0 +1,30 @@
+// A group as the program sees it.
+#pragma once
+
+#include "engine/group.hpp"
+#include "mpi/object/session.hpp"
+
+namespace moor::mpi {
+
+class Group : public Object {
+public:
+    using Handle = MPI_Group;
+    static constexpr Handle null_handle = MPI_GROUP_NULL;
+    static constexpr int error_class = MPI_ERR_GROUP;
+    static constexpr const char* noun = "group";
+
+    static void define_predefined()
+    {
+        predefine(MPI_GROUP_EMPTY, make_ref<Group>(make_ref<engine::Group>(), nullptr));
+    }
+
+    Group(Ref<const engine::Group> processes, Session* origin)
+        : members(std::move(processes)), session(origin)
+    {
+    }
+
+    const Ref<const engine::Group> members;
+    const Ref<Session> session; // that it derives from; null for MPI_Init
+};
+
+} // namespace moor::mpi

@@ -1,0 +1,48 @@
+#include "mpi/object/library.hpp"
+
+#include "mpi/object/failure.hpp"
+#include "mpi/object/request.hpp"
+
+namespace moor::mpi {
+namespace {
+
+int clients = 0;
+
+} // namespace
+
+void detail::reject_not_running()
+{
+    if (engine::Runtime::current() == nullptr) {
+        reject(MPI_ERR_OTHER, "MPI has not been initialized\n  try: call MPI_Init or MPI_Session_init first");
+    }
+    reject(MPI_ERR_OTHER,
+           "MPI has been finalized\n  try: look for a destructor or an exit handler that uses MPI");
+}
+
+std::string this_process()
+{
+    const engine::Runtime* runtime = engine::Runtime::current();
+    return runtime != nullptr ? fmt::format("rank {} on {}", runtime->identity().rank, runtime->node_name())
+                              : "a process";
+}
+
+void add_client(int thread_level)
+{
+    // Clients may belong to different threads, whatever level each has asked for.
+    if (thread_level == MPI_THREAD_MULTIPLE || clients > 0) {
+        engine::library_lock.enable();
+    }
+    detail::running_engine = &engine::Runtime::acquire().engine();
+    clients++;
+}
+
+void remove_client(engine::Runtime::Parting parting)
+{
+    current_runtime().release(parting);
+    reap_abandoned_requests();
+    if (--clients == 0) {
+        detail::running_engine = nullptr;
+    }
+}
+
+} // namespace moor::mpi

@@ -1,0 +1,45 @@
+// Whether MPI is running in this process. MPI_Init is one of its clients, and each session another.
+#pragma once
+
+#include "engine/runtime.hpp"
+
+namespace moor::mpi {
+
+namespace detail {
+inline constinit engine::Engine* running_engine = nullptr;
+[[noreturn, gnu::cold]] void reject_not_running();
+} // namespace detail
+
+inline bool is_running()
+{
+    return detail::running_engine != nullptr;
+}
+
+inline void require_running()
+{
+    if (!is_running()) [[unlikely]] {
+        detail::reject_not_running();
+    }
+}
+
+// Both only while MPI is running, which every entry point has checked unless its row says otherwise.
+inline engine::Engine& current_engine()
+{
+    return *detail::running_engine;
+}
+
+inline engine::Runtime& current_runtime()
+{
+    return *engine::Runtime::current();
+}
+
+// "rank 3 on n1", for messages.
+std::string this_process();
+
+// The kinds of memory that a buffer may be in, as the info key mpi_memory_alloc_kinds lists them.
+constexpr std::string_view memory_kinds = "mpi,system";
+
+void add_client(int thread_level);
+void remove_client(engine::Runtime::Parting parting);
+
+} // namespace moor::mpi

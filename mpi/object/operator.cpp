@@ -1,0 +1,88 @@
+#include "mpi/object/operator.hpp"
+
+#include <algorithm>
+#include <limits>
+
+namespace moor::mpi {
+namespace {
+
+using datatype::Operation;
+
+template <class Length>
+class UserCallback final : public datatype::Callback {
+public:
+    using Function = void(void*, void*, Length*, MPI_Datatype*);
+
+    UserCallback(Function* function, Datatype& type) : function_(function), type_(&type) {}
+
+    // A function that takes an int gets a longer array in parts.
+    void apply(const void* left, void* right, Count count) const override
+    {
+        const Lent<Datatype> lent(*type_);
+        for (Count done = 0; done < count;) {
+            const Count part = std::min<Count>(count - done, std::numeric_limits<Length>::max());
+            auto length = static_cast<Length>(part);
+            MPI_Datatype handle = lent.handle();
+            function_(type_->layout().item(left, done), type_->layout().item(right, done), &length, &handle);
+            done += part;
+        }
+    }
+
+private:
+    Function* function_;
+    Ref<Datatype> type_;
+};
+
+template <class Length>
+Ref<const datatype::Callback> bind_callback(void (*function)(void*, void*, Length*, MPI_Datatype*),
+                                            Datatype& type)
+{
+    return make_ref<UserCallback<Length>>(function, type);
+}
+
+} // namespace
+
+void Operator::define_predefined()
+{
+    const auto define = [](MPI_Op handle, const char* name, Operation operation) {
+        predefine(handle, make_ref<Operator>(operation, name));
+    };
+    define(MPI_MAX, "MPI_MAX", Operation::max);
+    define(MPI_MIN, "MPI_MIN", Operation::min);
+    define(MPI_SUM, "MPI_SUM", Operation::sum);
+    define(MPI_PROD, "MPI_PROD", Operation::product);
+    define(MPI_LAND, "MPI_LAND", Operation::logical_and);
+    define(MPI_LOR, "MPI_LOR", Operation::logical_or);
+    define(MPI_LXOR, "MPI_LXOR", Operation::logical_xor);
+    define(MPI_BAND, "MPI_BAND", Operation::bitwise_and);
+    define(MPI_BOR, "MPI_BOR", Operation::bitwise_or);
+    define(MPI_BXOR, "MPI_BXOR", Operation::bitwise_xor);
+    define(MPI_MAXLOC, "MPI_MAXLOC", Operation::max_location);
+    define(MPI_MINLOC, "MPI_MINLOC", Operation::min_location);
+    define(MPI_REPLACE, "MPI_REPLACE", Operation::replace);
+    define(MPI_NO_OP, "MPI_NO_OP", Operation::no_op);
+}
+
+datatype::Reduction Operator::unusual_reduction(Datatype& type) const
+{
+    const datatype::Layout& layout = type.layout();
+    if (name_ == nullptr) {
+        const auto bind = [&](auto function) { return bind_callback(function, type); };
+        return {std::visit(bind, function_), is_commutative_, layout};
+    }
+    if (!is_reduction_) {
+        reject(MPI_ERR_OP, "op is {}, which is only for one-sided communication", name_);
+    }
+    if (layout.size() == 0) {
+        return {datatype::find_kernel(Operation::no_op, datatype::Element::byte), layout};
+    }
+    if (layout.element() == datatype::Element::mixed) {
+        reject(MPI_ERR_OP,
+               "op is {}, but datatype {} mixes several predefined datatypes\n"
+               "  try: an operator of your own, from MPI_Op_create",
+               name_, type.label());
+    }
+    reject(MPI_ERR_OP, "op is {}, which is not defined for datatype {}", name_, type.label());
+}
+
+} // namespace moor::mpi

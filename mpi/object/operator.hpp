@@ -1,0 +1,55 @@
+// A reduction operator: one of the standard's, or a function of the program's.
+#pragma once
+
+#include "datatype/reduction.hpp"
+#include "mpi/object/datatype.hpp"
+
+#include <variant>
+
+namespace moor::mpi {
+
+class Operator : public Object {
+public:
+    using Handle = MPI_Op;
+    static constexpr Handle null_handle = MPI_OP_NULL;
+    static constexpr int error_class = MPI_ERR_OP;
+    static constexpr const char* noun = "operator";
+    static void define_predefined();
+
+    using Function = std::variant<MPI_User_function*, MPI_User_function_c*>;
+
+    Operator(datatype::Operation operation, const char* name)
+        : operation_(operation),
+          is_reduction_(operation < datatype::Operation::replace),
+          is_commutative_(is_reduction_),
+          name_(name)
+    {
+    }
+
+    Operator(Function function, bool commutative) : is_commutative_(commutative), function_(function) {}
+
+    bool is_commutative() const { return is_commutative_; }
+
+    // Throws unless a reduction may apply it to that datatype. The result stays good after the program has
+    // freed both.
+    datatype::Reduction reduction(Datatype& type) const
+    {
+        if (is_reduction_) [[likely]] {
+            if (const datatype::Kernel kernel = datatype::find_kernel(operation_, type.layout().element())) {
+                return {kernel, type.layout()};
+            }
+        }
+        return unusual_reduction(type);
+    }
+
+private:
+    datatype::Reduction unusual_reduction(Datatype& type) const;
+
+    datatype::Operation operation_ = {};
+    bool is_reduction_ = false; // predefined, and not only for one-sided communication
+    bool is_commutative_;
+    const char* name_ = nullptr; // null for the program's own
+    Function function_;
+};
+
+} // namespace moor::mpi

@@ -1,0 +1,135 @@
+// What an MPI_Request stands for: a plain send or receive, or else an Operation.
+#pragma once
+
+#include "datatype/layout.hpp"
+#include "engine/request.hpp"
+#include "mpi/object/communicator.hpp"
+
+#include <memory>
+
+namespace moor::mpi {
+
+class Info;
+
+// Anything that a request can wait for, other than one send or receive. It keeps alive what it uses, and
+// is destroyed only when it is done or was never started.
+class Operation {
+public:
+    virtual ~Operation() = default;
+
+    // Runs once, or at each MPI_Start. If it throws, the operation is not under way.
+    virtual void start() = 0;
+
+    // Only looks. The work itself must advance from the engine's progress, whatever the rank waits for.
+    virtual bool is_done() const = 0;
+
+    // Tells how it went, once it is done: fills in the status, which starts empty, and throws a Failure
+    // if it failed. MPI_Request_get_status makes this run more than once.
+    virtual void report(MPI_Status&) {}
+
+    // Runs just before the program's handle ends, by completion or by MPI_Request_free. It may throw.
+    virtual void on_handle_freed() {}
+
+    // Asked by MPI_Request_free. True means that the handle must last, and the operation will end it.
+    virtual bool defer_free() { return false; }
+
+    virtual void cancel();
+};
+
+struct Request {
+    using Handle = MPI_Request;
+    static constexpr Handle null_handle = MPI_REQUEST_NULL;
+    static constexpr int error_class = MPI_ERR_REQUEST;
+    static constexpr const char* noun = "request";
+    static void define_predefined() {}
+
+    // Requests are recycled as they are, not constructed anew, so that this takes a few instructions.
+    static Request& create(ErrorTarget* owner)
+    {
+        if (spares == nullptr) [[unlikely]] {
+            make_spare();
+        }
+        Request& request = *spares;
+        request.key = handles_of<Request>.add(&request);
+        spares = request.next;
+        request.owner = owner;
+        return request;
+    }
+
+    // Ends the handle of a request that is not under way.
+    void destroy()
+    {
+        handles_of<Request>.remove(key);
+        recycle();
+    }
+
+    // Ends the handle of any request. One that is under way is destroyed some time after it is done.
+    void abandon();
+
+    Handle handle() const { return abi::handle_of<Handle>(key); }
+    bool is_done() const { return operation == nullptr ? transfer.done : !is_active || operation->is_done(); }
+
+    engine::Transfer transfer;          // unless there is an operation
+    Ref<const datatype::Layout> layout; // of the transfer, if it needs one
+    Ref<ErrorTarget> owner;             // whose handler gets its errors; may be null
+    std::unique_ptr<Operation> operation;
+    bool is_persistent = false;
+    bool is_active = true; // false only in a persistent one
+
+private:
+    friend void reap_abandoned_requests();
+
+    static void make_spare();
+    void drop_operation();
+
+    void recycle()
+    {
+        if (operation != nullptr) [[unlikely]] {
+            drop_operation();
+        }
+        layout = nullptr;
+        owner = nullptr;
+        next = std::exchange(spares, this);
+    }
+
+    static inline constinit Request* spares = nullptr;
+
+    abi::Key key = 0;
+    Request* next = nullptr; // among the spare or the abandoned ones
+};
+
+void reap_abandoned_requests();
+
+// Like `blame`, for a request argument.
+[[gnu::cold]] ErrorTarget* blame_request(MPI_Request handle);
+[[gnu::cold]] ErrorTarget* blame_request(const MPI_Request* handle);
+
+// Both give the handle of a new request. The first starts the operation, and the second leaves that to
+// MPI_Start.
+MPI_Request start_operation(ErrorTarget* owner, std::unique_ptr<Operation> operation);
+MPI_Request persist_operation(ErrorTarget* owner, std::unique_ptr<Operation> operation);
+
+// In which of its three forms a collective was called.
+class Launch {
+public:
+    Launch() = default;
+    explicit Launch(MPI_Request& request) : request_(&request) {}
+    Launch(MPI_Request& request, const Info* info) : request_(&request), info_(info), is_persistent_(true) {}
+
+    bool is_blocking() const { return request_ == nullptr; }
+    bool is_persistent() const { return is_persistent_; }
+    const Info* info() const { return info_; }
+
+    // Gives the caller its request. Not for the blocking form, which waits with the operation on its stack.
+    void submit(Communicator& comm, std::unique_ptr<Operation> operation) const
+    {
+        *request_ = (is_persistent_ ? persist_operation : start_operation)(&comm, std::move(operation));
+    }
+
+private:
+    MPI_Request* request_ = nullptr;
+    const Info* info_ = nullptr;
+    bool is_persistent_ = false;
+};
+
+} // namespace moor::mpi

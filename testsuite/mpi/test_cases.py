@@ -1,0 +1,39 @@
+"""Runs every file of cases in this folder (see harness.h), as the comments at its top ask:
+
+    // ranks: 1 2 5                  the sizes of job; 2 if not given
+    // network ranks: 2              the sizes for transports other than shm, if they differ
+    // transports: shm network rxm   from conftest.py; shm and network if not given
+    // settings: MOOR_X=1            for the ranks' environment
+    // speed: slow                   runs only with TEST_SLOW=1
+"""
+
+import re
+from pathlib import Path
+
+import pytest
+
+FOLDER = Path(__file__).resolve().parent
+
+
+def jobs():
+    for path in sorted(FOLDER.glob("*.c")):
+        comments = re.findall(r"^// ([a-z ]+): (.*)", path.read_text(), re.M)
+        asked = {name: words.split() for name, words in comments}
+        ranks = asked.get("ranks", ["2"])
+        settings = dict(setting.split("=", 1) for setting in asked.get("settings", []))
+        marks = [pytest.mark.slow] if asked.get("speed") == ["slow"] else []
+        for transport in asked.get("transports", ["shm", "network"]):
+            for count in ranks if transport == "shm" else asked.get("network ranks", ranks):
+                yield pytest.param(path, count, transport, settings, marks=marks,
+                                   id=f"{path.stem}-{count}-{transport}")
+
+
+@pytest.mark.parametrize("path, ranks, transport, settings", jobs())
+def test_every_case_passes(source, program, mpiexec, path, ranks, transport, settings):
+    cases = re.findall(r"^CASE\((\w+)\)", path.read_text(), re.M)
+    assert cases, "a file with no cases belongs in programs/"
+    job = mpiexec(ranks, program(path.relative_to(source)), transport=transport, **settings)
+    passed = re.findall(r"^ok (\w+)$", job.stdout, re.M)
+    place = next((case for case in cases if case not in passed), "MPI_Finalize")
+    assert (job.returncode, job.stderr) == (0, ""), f"stopped in {place}\n{job.stderr}"
+    assert passed == cases
