@@ -1,10 +1,15 @@
 # One line for each chapter: mpi/generated/NAME.cpp is made from the table mpi/api/functions/NAME.api.
 MPI_ENTRY_POINTS = \
+	mpi/generated/attribute.cpp \
+	mpi/generated/datatype.cpp \
 	mpi/generated/environment.cpp \
 	mpi/generated/errors.cpp \
+	mpi/generated/info.cpp \
+	mpi/generated/operator.cpp \
 	mpi/generated/partitioned.cpp \
 	mpi/generated/point_to_point.cpp \
-	mpi/generated/requests.cpp
+	mpi/generated/requests.cpp \
+	mpi/generated/tool.cpp
 
 lib_LTLIBRARIES += mpi/libmpi.la
 nodist_mpi_libmpi_la_SOURCES = $(MPI_ENTRY_POINTS)
@@ -14,6 +19,7 @@ mpi_libmpi_la_SOURCES = \
 	mpi/abi/mpich/symbols.cpp \
 	mpi/call/arguments.cpp \
 	mpi/call/arguments.hpp \
+	mpi/call/attribute.cpp \
 	mpi/call/buffering.cpp \
 	mpi/call/completion.cpp \
 	mpi/call/completion.hpp \
@@ -21,7 +27,10 @@ mpi_libmpi_la_SOURCES = \
 	mpi/call/environment.cpp \
 	mpi/call/errors.cpp \
 	mpi/call/exchange.cpp \
+	mpi/call/info.cpp \
 	mpi/call/messaging.hpp \
+	mpi/call/operator.cpp \
+	mpi/call/packing.cpp \
 	mpi/call/partitioned.cpp \
 	mpi/call/persistent.cpp \
 	mpi/call/point_to_point.cpp \
@@ -30,6 +39,12 @@ mpi_libmpi_la_SOURCES = \
 	mpi/call/sessions.cpp \
 	mpi/call/statuses.cpp \
 	mpi/call/threads.hpp \
+	mpi/call/tool.cpp \
+	mpi/call/tool.hpp \
+	mpi/call/tool_events.cpp \
+	mpi/call/tool_variables.cpp \
+	mpi/call/type_construction.cpp \
+	mpi/call/type_inquiry.cpp \
 	mpi/call/world.cpp \
 	mpi/object/attached_buffer.cpp \
 	mpi/object/attached_buffer.hpp \
@@ -43,6 +58,8 @@ mpi_libmpi_la_SOURCES = \
 	mpi/object/errhandler.hpp \
 	mpi/object/error_codes.cpp \
 	mpi/object/error_codes.hpp \
+	mpi/object/events.cpp \
+	mpi/object/events.hpp \
 	mpi/object/failure.cpp \
 	mpi/object/failure.hpp \
 	mpi/object/group.hpp \
@@ -58,7 +75,8 @@ mpi_libmpi_la_SOURCES = \
 	mpi/object/operator.hpp \
 	mpi/object/request.cpp \
 	mpi/object/request.hpp \
-	mpi/object/session.hpp
+	mpi/object/session.hpp \
+	mpi/object/tool_registry.hpp
 
 mpi_libmpi_la_LIBADD = src/libruntime.la $(ENGINE_LIBS) $(BOOT_LIBS) $(PLAN_LIBS) $(BASE_LIBS)
 mpi_libmpi_la_LDFLAGS = $(AM_LDFLAGS) -version-info 12 \

@@ -71,7 +71,7 @@ def body_declarations(chapter: Chapter) -> str:
 def conversion(parameter: Parameter, function: Function) -> list[str]:
     kind = parameter.kind
     if kind.local:
-        lines = [kind.convert + ";", kind.local + " {value} = {{}};"]
+        lines = [kind.convert + ";", kind.local + " {value} = " + kind.initial + ";"]
     else:
         lines = [f"{kind.body} {{value}} = {kind.convert};"]
     return [fill(line, parameter, function) for line in lines]
@@ -93,11 +93,12 @@ def steps(function: Function) -> list[str]:
 def guarded_steps(function: Function) -> list[str]:
     blamed = [fill(each.kind.blame, each, function) for each in function.parameters if each.kind.blame]
     if "tool" in function.flags:
-        recovery = "class_of(failure)"
+        recovery = "tool::error_code_of(failure)"
     else:
         recovery = f'raise_error("{function.name}", {", ".join(["failure", *blamed[:1]])})'
     is_anytime = bool(function.flags & {"anytime", "tool"})
-    check = [] if is_anytime else ["require_running();"]
+    requirement = "tool::require_initialized();" if "tool" in function.flags else "require_running();"
+    check = [] if "anytime" in function.flags else [requirement]
     return [
         f"const engine::Guard guard{'(engine::Guard::Always{})' if is_anytime else ''};",
         "try {",

@@ -22,6 +22,7 @@ class Kind:
     convert: str = "{name}"
     large: str = ""  # the declaration in the _c form, if it differs
     local: str = ""  # the type of a temporary that the body fills, for `store` to hand back
+    initial: str = "{{}}"  # the temporary's first value
     store: str = ""  # runs after the body has succeeded
     absorbs: bool = False  # the parameters in parentheses reach the body only as part of this one
     blame: str = ""  # whose error handler gets the call's errors; a row's first such parameter wins
@@ -32,10 +33,10 @@ def wide(c: str, large: str, body: str, convert: str = "{name}") -> Kind:
     return Kind(c + " {name}", body, convert, large=large + " {name}")
 
 
-def wide_output(c: str, large: str) -> Kind:
+def wide_output(c: str, large: str, initial: str = "0") -> Kind:
     """The body gives a Count. One that does not fit becomes MPI_UNDEFINED."""
     return Kind(c + "* {name}", "Count&", "output({self})", large=large + "* {name}", local="Count",
-                store="store_count({name}, {value})")
+                initial=initial, store="store_count({name}, {value})")
 
 
 def wide_array(c: str, large: str, body: str, method: str = "") -> Kind:
@@ -96,6 +97,8 @@ KINDS: dict[str, Kind] = {
     "out_aint": Kind("MPI_Aint* {name}", "Count&", "output({self})"),
     "out_count": wide_output("int", "MPI_Count"),
     "out_wide_aint": wide_output("MPI_Aint", "MPI_Count"),
+    "edited_count": wide_output("int", "MPI_Count", initial="*{name}"),
+    "edited_wide_aint": wide_output("MPI_Aint", "MPI_Count", initial="*{name}"),
     "out_mpi_count": wide_output("MPI_Count", "MPI_Count"),
 
     # Ranks and tags. The ranks are checked against the row's communicator.

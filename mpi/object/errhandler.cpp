@@ -4,6 +4,7 @@
 #include "base/text.hpp"
 #include "mpi/object/communicator.hpp"
 #include "mpi/object/error_codes.hpp"
+#include "mpi/object/events.hpp"
 #include "mpi/object/library.hpp"
 
 namespace moor::mpi {
@@ -12,6 +13,11 @@ namespace {
 bool is_handle(const Errhandler& handler, MPI_Errhandler handle)
 {
     return handler.key() == abi::key_of(handle);
+}
+
+void announce_error(int code)
+{
+    tool::raise_event(tool::Event::error, {code, class_of(code).value_or(MPI_ERR_UNKNOWN)});
 }
 
 // MPI_ERRORS_ABORT may end more processes than its object has, and here it ends the job too.
@@ -91,6 +97,7 @@ int raise_error(const char* call, const std::exception& error, ErrorTarget* targ
     }
     const std::string message = fmt::format("{}: {}", call, error.what());
     const int code = record_error(class_of(error), message);
+    announce_error(code);
     if (target != nullptr) {
         target->call_errhandler(code, message);
     } else {
@@ -106,6 +113,7 @@ int raise_error(const char* call, const std::exception& error, Errhandler* handl
     }
     const std::string message = fmt::format("{}: {}", call, error.what());
     const int code = record_error(class_of(error), message);
+    announce_error(code);
     int copy = code;
     MPI_Comm no_communicator = MPI_COMM_NULL;
     MPI_Session no_session = MPI_SESSION_NULL;

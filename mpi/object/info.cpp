@@ -38,8 +38,6 @@ void Info::define_predefined()
     if (char folder[MPI_MAX_INFO_VAL]; getcwd(folder, sizeof folder) != nullptr) {
         info->set("wdir", folder);
     }
-    info->set("mpi_initial_errhandler", "mpi_errors_are_fatal");
-    info->set("mpi_memory_alloc_kinds", "mpi,system");
     predefine(MPI_INFO_ENV, info);
 }
 

@@ -19,6 +19,7 @@ public:
 
     bool is_predefined() const { return table_ != nullptr && !abi::is_created(key_); }
     abi::Key key() const { return key_; }
+    bool is_last_copy() const { return copies_ == 1; }
 
     // Gives the program one more copy of the handle, which it must free. Null gives the null handle.
     template <class T>

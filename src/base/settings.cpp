@@ -4,7 +4,6 @@
 #include "base/text.hpp"
 
 #include <cstdlib>
-#include <map>
 
 namespace moor::settings {
 namespace {
@@ -13,12 +12,6 @@ constexpr const Setting* table[] = {
     &iface, &initial_errhandler, &provider,         &explain, &ports, &fallback,
     &shm,   &single_copy,        &unexpected_limit,
 };
-
-std::map<const Setting*, std::string>& overrides()
-{
-    static std::map<const Setting*, std::string> values;
-    return values;
-}
 
 } // namespace
 
@@ -29,9 +22,6 @@ std::span<const Setting* const> all()
 
 std::string text(const Setting& setting)
 {
-    if (const auto found = overrides().find(&setting); found != overrides().end()) {
-        return found->second;
-    }
     const char* variable = std::getenv(setting.name);
     const std::string_view value = trim(variable != nullptr ? variable : "");
     return std::string(value.empty() ? setting.fallback : value);
@@ -61,7 +51,9 @@ std::int64_t integer(const Setting& setting)
 
 void set(const Setting& setting, std::string_view value)
 {
-    overrides()[&setting] = trim(value);
+    if (setenv(setting.name, std::string(value).c_str(), 1) != 0) {
+        fail_system("cannot set {}", setting.name);
+    }
 }
 
 } // namespace moor::settings

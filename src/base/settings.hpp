@@ -44,13 +44,13 @@ inline constexpr Setting unexpected_limit = {
 
 std::span<const Setting* const> all();
 
-// The value given to `set`, or else the environment's, or else the fallback. An empty variable counts as
+// The environment's value, or else the fallback. An empty variable counts as
 // unset. `flag` and `integer` throw an Error that names the setting if they cannot read its value.
 std::string text(const Setting& setting);
 bool flag(const Setting& setting);
 std::int64_t integer(const Setting& setting); // never negative
 
-// Overrides the environment for this process.
+// Changes the environment, because that is what a rank passes to its agent.
 void set(const Setting& setting, std::string_view value);
 
 } // namespace moor::settings

@@ -1,0 +1,87 @@
+// The calls that pack into and unpack from the program's own buffers.
+#include "datatype/external32.hpp"
+#include "datatype/signature.hpp"
+#include "mpi/generated/datatype.hpp"
+
+namespace moor::mpi::call {
+namespace {
+
+// Gives the next `size` bytes of a packed buffer, and moves the position past them.
+std::byte* advance(const Address& buffer, const char* capacity_name, Bytes capacity, Count& position,
+                   Bytes size)
+{
+    if (capacity < 0) {
+        reject(MPI_ERR_ARG, "{} is {}, which is negative", capacity_name, capacity);
+    }
+    if (position < 0 || position > capacity) {
+        reject(MPI_ERR_ARG, "position is {}, but {} is {}", position, capacity_name, capacity);
+    }
+    if (size > capacity - position) {
+        reject(MPI_ERR_TRUNCATE, "{} is {} and position is {}, but the data takes {} bytes", capacity_name,
+               capacity, position, size);
+    }
+    if (size != 0) {
+        non_null<const void>(buffer);
+    }
+    return datatype::displace(buffer.value, std::exchange(position, position + size));
+}
+
+void check_packable(Count count, const Datatype& type)
+{
+    if (!type.layout().allows(count)) {
+        reject(MPI_ERR_COUNT, "incount is {}, and so many items of datatype overflow a 64-bit size", count);
+    }
+}
+
+Bytes size_in_representation(std::string_view representation, Count count, const Datatype& type)
+{
+    if (representation != "external32") {
+        reject(MPI_ERR_UNSUPPORTED_DATAREP, "datarep is '{}', but only 'external32' is defined here",
+               representation);
+    }
+    return count * datatype::external_size(type.layout());
+}
+
+} // namespace
+
+void pack(const Data& data, Address packed, Count capacity, Count& position, Communicator&)
+{
+    const datatype::Buffer buffer = data.buffer();
+    datatype::pack(buffer, 0, advance(packed, "outsize", capacity, position, buffer.size), buffer.size);
+}
+
+void unpack(Address packed, Count capacity, Count& position, const Data& data, Communicator&)
+{
+    const datatype::Buffer buffer = data.buffer();
+    datatype::unpack(buffer, 0, advance(packed, "insize", capacity, position, buffer.size), buffer.size);
+}
+
+void pack_size(Count count, Datatype& type, Communicator&, Count& size)
+{
+    check_packable(count, type);
+    size = count * type.layout().size();
+}
+
+void pack_external(std::string_view representation, const Data& data, Address packed, Count capacity,
+                   Count& position)
+{
+    const Bytes size = size_in_representation(representation, data.count, *data.type);
+    datatype::pack_external(data.origin, data.count, data.layout(),
+                            advance(packed, "outsize", capacity, position, size));
+}
+
+void unpack_external(std::string_view representation, Address packed, Count capacity, Count& position,
+                     const Data& data)
+{
+    const Bytes size = size_in_representation(representation, data.count, *data.type);
+    datatype::unpack_external(data.origin, data.count, data.layout(),
+                              advance(packed, "insize", capacity, position, size));
+}
+
+void pack_external_size(std::string_view representation, Count count, Datatype& type, Count& size)
+{
+    check_packable(count, type);
+    size = size_in_representation(representation, count, type);
+}
+
+} // namespace moor::mpi::call
