@@ -1,6 +1,6 @@
 #include "mpi/generated/attribute.hpp"
 
-namespace moor::mpi::call {
+namespace moor::mpi {
 namespace {
 
 // The standard promises these only on MPI_COMM_WORLD, but libraries ask whatever communicator they are given.
@@ -43,60 +43,60 @@ void give_attribute(std::optional<void*> value, void* destination, int& found)
 
 } // namespace
 
-void comm_create_keyval(MPI_Comm_copy_attr_function* copy, MPI_Comm_delete_attr_function* destroy,
-                        int& keyval, void* extra_state)
+void call::comm_create_keyval(MPI_Comm_copy_attr_function* copy, MPI_Comm_delete_attr_function* destroy,
+                              int& keyval, void* extra_state)
 {
     keyval = Keyval::create<Communicator>(copy, destroy, extra_state);
 }
 
-void comm_free_keyval(int& keyval)
+void call::comm_free_keyval(int& keyval)
 {
     Keyval::find<Communicator>(keyval).free();
     keyval = MPI_KEYVAL_INVALID;
 }
 
-void comm_set_attr(Communicator& comm, int keyval, void* value)
+void call::comm_set_attr(Communicator& comm, int keyval, void* value)
 {
     set_attribute(comm, &Keyval::find<Communicator>(keyval), value);
 }
 
-void comm_get_attr(Communicator& comm, int keyval, void* destination, int& found)
+void call::comm_get_attr(Communicator& comm, int keyval, void* destination, int& found)
 {
     const auto predefined = predefined_attribute(keyval);
     give_attribute(predefined ? predefined : comm.attributes.get(Keyval::find<Communicator>(keyval)),
                    destination, found);
 }
 
-void comm_delete_attr(Communicator& comm, int keyval)
+void call::comm_delete_attr(Communicator& comm, int keyval)
 {
     delete_attribute(comm, &Keyval::find<Communicator>(keyval));
 }
 
-void type_create_keyval(MPI_Type_copy_attr_function* copy, MPI_Type_delete_attr_function* destroy,
-                        int& keyval, void* extra_state)
+void call::type_create_keyval(MPI_Type_copy_attr_function* copy, MPI_Type_delete_attr_function* destroy,
+                              int& keyval, void* extra_state)
 {
     keyval = Keyval::create<Datatype>(copy, destroy, extra_state);
 }
 
-void type_free_keyval(int& keyval)
+void call::type_free_keyval(int& keyval)
 {
     Keyval::find<Datatype>(keyval).free();
     keyval = MPI_KEYVAL_INVALID;
 }
 
-void type_set_attr(Datatype& type, int keyval, void* value)
+void call::type_set_attr(Datatype& type, int keyval, void* value)
 {
     set_attribute(type, &Keyval::find<Datatype>(keyval), value);
 }
 
-void type_get_attr(Datatype& type, int keyval, void* destination, int& found)
+void call::type_get_attr(Datatype& type, int keyval, void* destination, int& found)
 {
     give_attribute(type.attributes.get(Keyval::find<Datatype>(keyval)), destination, found);
 }
 
-void type_delete_attr(Datatype& type, int keyval)
+void call::type_delete_attr(Datatype& type, int keyval)
 {
     delete_attribute(type, &Keyval::find<Datatype>(keyval));
 }
 
-} // namespace moor::mpi::call
+} // namespace moor::mpi

@@ -1,6 +1,6 @@
 #include "mpi/generated/info.hpp"
 
-namespace moor::mpi::call {
+namespace moor::mpi {
 namespace {
 
 std::string_view checked_key(std::string_view key)
@@ -21,12 +21,12 @@ std::optional<std::string_view> look_up_key(const Info& info, std::string_view k
 
 } // namespace
 
-void info_create(Ref<Info>& made)
+void call::info_create(Ref<Info>& made)
 {
     made = make_ref<Info>();
 }
 
-void info_create_env(int argc, char** argv, Ref<Info>& made)
+void call::info_create_env(int argc, char** argv, Ref<Info>& made)
 {
     std::vector<std::string> words;
     for (int i = 0; argv != nullptr && i < argc && argv[i] != nullptr; i++) {
@@ -36,19 +36,19 @@ void info_create_env(int argc, char** argv, Ref<Info>& made)
     made->set_command(words);
 }
 
-void info_dup(Info& info, Ref<Info>& made)
+void call::info_dup(Info& info, Ref<Info>& made)
 {
     made = info.copy();
 }
 
-void info_free(Info& info)
+void call::info_free(Info& info)
 {
     if (info.is_predefined()) {
         reject(MPI_ERR_INFO, "info is MPI_INFO_ENV, which cannot be freed");
     }
 }
 
-void info_set(Info& info, std::string_view key, std::string_view value)
+void call::info_set(Info& info, std::string_view key, std::string_view value)
 {
     if (value.size() > MPI_MAX_INFO_VAL) {
         reject(MPI_ERR_INFO_VALUE, "value has {} characters, but may have at most {}", value.size(),
@@ -57,14 +57,14 @@ void info_set(Info& info, std::string_view key, std::string_view value)
     info.set(checked_key(key), value);
 }
 
-void info_delete(Info& info, std::string_view key)
+void call::info_delete(Info& info, std::string_view key)
 {
     if (!info.remove(checked_key(key))) {
         reject(MPI_ERR_INFO_NOKEY, "key is '{}', which is not set", key);
     }
 }
 
-void info_get_string(Info& info, std::string_view key, int& capacity, Array<char> text, int& found)
+void call::info_get_string(Info& info, std::string_view key, int& capacity, Array<char> text, int& found)
 {
     char* room = text.first(natural(named("buflen", capacity))).data();
     if (const auto value = look_up_key(info, key, found)) {
@@ -74,26 +74,26 @@ void info_get_string(Info& info, std::string_view key, int& capacity, Array<char
 }
 
 // Here the length leaves out the terminator.
-void info_get(Info& info, std::string_view key, int length, char* text, int& found)
+void call::info_get(Info& info, std::string_view key, int length, char* text, int& found)
 {
     if (const auto value = look_up_key(info, key, found)) {
         copy_text(*value, text, std::min(length, INT_MAX - 1) + 1);
     }
 }
 
-void info_get_valuelen(Info& info, std::string_view key, int& length, int& found)
+void call::info_get_valuelen(Info& info, std::string_view key, int& length, int& found)
 {
     if (const auto value = look_up_key(info, key, found)) {
         length = static_cast<int>(value->size());
     }
 }
 
-void info_get_nkeys(Info& info, int& keys)
+void call::info_get_nkeys(Info& info, int& keys)
 {
     keys = static_cast<int>(info.entries().size());
 }
 
-void info_get_nthkey(Info& info, int index, char* key)
+void call::info_get_nthkey(Info& info, int index, char* key)
 {
     if (index < 0 || index >= std::ssize(info.entries())) {
         reject(MPI_ERR_ARG, "n is {}, but the info object has {} key(s)", index, info.entries().size());
@@ -101,4 +101,4 @@ void info_get_nthkey(Info& info, int index, char* key)
     copy_text(info.entries()[index].first, key, MPI_MAX_INFO_KEY + 1);
 }
 
-} // namespace moor::mpi::call
+} // namespace moor::mpi

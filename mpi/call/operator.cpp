@@ -1,30 +1,30 @@
 #include "mpi/generated/operator.hpp"
 
-namespace moor::mpi::call {
+namespace moor::mpi {
 
-void op_create(MPI_User_function* function, bool commutative, Ref<Operator>& made)
+void call::op_create(MPI_User_function* function, bool commutative, Ref<Operator>& made)
 {
     made = make_ref<Operator>(function, commutative);
 }
 
-void op_create_c(MPI_User_function_c* function, bool commutative, Ref<Operator>& made)
+void call::op_create_c(MPI_User_function_c* function, bool commutative, Ref<Operator>& made)
 {
     made = make_ref<Operator>(function, commutative);
 }
 
-void op_free(Operator& op)
+void call::op_free(Operator& op)
 {
     if (op.is_predefined()) {
         reject(MPI_ERR_OP, "op is predefined, and cannot be freed");
     }
 }
 
-void op_commutative(Operator& op, int& commutative)
+void call::op_commutative(Operator& op, int& commutative)
 {
     commutative = op.is_commutative() ? 1 : 0;
 }
 
-void reduce_local(const Data& in, const Data& in_and_out, Operator& op)
+void call::reduce_local(const Data& in, const Data& in_and_out, Operator& op)
 {
     const datatype::Reduction reduction = op.reduction(*in.type);
     if (in.count != 0 && in.origin == in_and_out.origin) {
@@ -33,4 +33,4 @@ void reduce_local(const Data& in, const Data& in_and_out, Operator& op)
     reduction.apply(in.origin, in_and_out.origin, in.count);
 }
 
-} // namespace moor::mpi::call
+} // namespace moor::mpi

@@ -3,7 +3,7 @@
 #include "datatype/signature.hpp"
 #include "mpi/generated/datatype.hpp"
 
-namespace moor::mpi::call {
+namespace moor::mpi {
 namespace {
 
 // Gives the next `size` bytes of a packed buffer, and moves the position past them.
@@ -44,44 +44,44 @@ Bytes size_in_representation(std::string_view representation, Count count, const
 
 } // namespace
 
-void pack(const Data& data, Address packed, Count capacity, Count& position, Communicator&)
+void call::pack(const Data& data, Address packed, Count capacity, Count& position, Communicator&)
 {
     const datatype::Buffer buffer = data.buffer();
     datatype::pack(buffer, 0, advance(packed, "outsize", capacity, position, buffer.size), buffer.size);
 }
 
-void unpack(Address packed, Count capacity, Count& position, const Data& data, Communicator&)
+void call::unpack(Address packed, Count capacity, Count& position, const Data& data, Communicator&)
 {
     const datatype::Buffer buffer = data.buffer();
     datatype::unpack(buffer, 0, advance(packed, "insize", capacity, position, buffer.size), buffer.size);
 }
 
-void pack_size(Count count, Datatype& type, Communicator&, Count& size)
+void call::pack_size(Count count, Datatype& type, Communicator&, Count& size)
 {
     check_packable(count, type);
     size = count * type.layout().size();
 }
 
-void pack_external(std::string_view representation, const Data& data, Address packed, Count capacity,
-                   Count& position)
+void call::pack_external(std::string_view representation, const Data& data, Address packed, Count capacity,
+                         Count& position)
 {
     const Bytes size = size_in_representation(representation, data.count, *data.type);
     datatype::pack_external(data.origin, data.count, data.layout(),
                             advance(packed, "outsize", capacity, position, size));
 }
 
-void unpack_external(std::string_view representation, Address packed, Count capacity, Count& position,
-                     const Data& data)
+void call::unpack_external(std::string_view representation, Address packed, Count capacity, Count& position,
+                           const Data& data)
 {
     const Bytes size = size_in_representation(representation, data.count, *data.type);
     datatype::unpack_external(data.origin, data.count, data.layout(),
                               advance(packed, "insize", capacity, position, size));
 }
 
-void pack_external_size(std::string_view representation, Count count, Datatype& type, Count& size)
+void call::pack_external_size(std::string_view representation, Count count, Datatype& type, Count& size)
 {
     check_packable(count, type);
     size = size_in_representation(representation, count, type);
 }
 
-} // namespace moor::mpi::call
+} // namespace moor::mpi

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-namespace moor::mpi::call {
+namespace moor::mpi {
 namespace {
 
 using datatype::checked_product;
@@ -149,14 +149,15 @@ Selection distribute(std::size_t dimension, Count size, int distribution, int ar
 
 } // namespace
 
-void type_contiguous(Count count, Datatype& old, Ref<Datatype>& made, bool large)
+void call::type_contiguous(Count count, Datatype& old, Ref<Datatype>& made, bool large)
 {
     made = Construction(MPI_COMBINER_CONTIGUOUS, large).count(count).finish(old, [&] {
         return datatype::contiguous(old.layout(), count);
     });
 }
 
-void type_vector(Count count, Count length, Count stride, Datatype& old, Ref<Datatype>& made, bool large)
+void call::type_vector(Count count, Count length, Count stride, Datatype& old, Ref<Datatype>& made,
+                       bool large)
 {
     check_block_length(length);
     made = Construction(MPI_COMBINER_VECTOR, large).count(count).count(length).count(stride).finish(old, [&] {
@@ -164,8 +165,8 @@ void type_vector(Count count, Count length, Count stride, Datatype& old, Ref<Dat
     });
 }
 
-void type_create_hvector(Count count, Count length, Count stride, Datatype& old, Ref<Datatype>& made,
-                         bool large)
+void call::type_create_hvector(Count count, Count length, Count stride, Datatype& old, Ref<Datatype>& made,
+                               bool large)
 {
     check_block_length(length);
     made =
@@ -174,8 +175,8 @@ void type_create_hvector(Count count, Count length, Count stride, Datatype& old,
         });
 }
 
-void type_indexed(Count count, std::vector<Count> lengths, std::vector<Count> displacements, Datatype& old,
-                  Ref<Datatype>& made, bool large)
+void call::type_indexed(Count count, std::vector<Count> lengths, std::vector<Count> displacements,
+                        Datatype& old, Ref<Datatype>& made, bool large)
 {
     check_block_lengths(lengths);
     Construction construction(MPI_COMBINER_INDEXED, large);
@@ -184,8 +185,8 @@ void type_indexed(Count count, std::vector<Count> lengths, std::vector<Count> di
         old, [&] { return indexed_layout(old, lengths, displacements, old.layout().extent()); });
 }
 
-void type_create_hindexed(Count count, std::vector<Count> lengths, std::vector<Count> displacements,
-                          Datatype& old, Ref<Datatype>& made, bool large)
+void call::type_create_hindexed(Count count, std::vector<Count> lengths, std::vector<Count> displacements,
+                                Datatype& old, Ref<Datatype>& made, bool large)
 {
     check_block_lengths(lengths);
     Construction construction(MPI_COMBINER_HINDEXED, large);
@@ -193,8 +194,8 @@ void type_create_hindexed(Count count, std::vector<Count> lengths, std::vector<C
     made = construction.finish(old, [&] { return indexed_layout(old, lengths, displacements, 1); });
 }
 
-void type_create_indexed_block(Count count, Count length, std::vector<Count> displacements, Datatype& old,
-                               Ref<Datatype>& made, bool large)
+void call::type_create_indexed_block(Count count, Count length, std::vector<Count> displacements,
+                                     Datatype& old, Ref<Datatype>& made, bool large)
 {
     check_block_length(length);
     Construction construction(MPI_COMBINER_INDEXED_BLOCK, large);
@@ -204,8 +205,8 @@ void type_create_indexed_block(Count count, Count length, std::vector<Count> dis
     });
 }
 
-void type_create_hindexed_block(Count count, Count length, std::vector<Count> displacements, Datatype& old,
-                                Ref<Datatype>& made, bool large)
+void call::type_create_hindexed_block(Count count, Count length, std::vector<Count> displacements,
+                                      Datatype& old, Ref<Datatype>& made, bool large)
 {
     check_block_length(length);
     Construction construction(MPI_COMBINER_HINDEXED_BLOCK, large);
@@ -213,8 +214,8 @@ void type_create_hindexed_block(Count count, Count length, std::vector<Count> di
     made = construction.finish(old, [&] { return indexed_layout(old, {&length, 1}, displacements, 1); });
 }
 
-void type_create_struct(Count count, std::vector<Count> lengths, std::vector<Count> displacements,
-                        std::vector<Datatype*> parts, Ref<Datatype>& made, bool large)
+void call::type_create_struct(Count count, std::vector<Count> lengths, std::vector<Count> displacements,
+                              std::vector<Datatype*> parts, Ref<Datatype>& made, bool large)
 {
     check_block_lengths(lengths);
     Construction construction(MPI_COMBINER_STRUCT, large);
@@ -229,9 +230,9 @@ void type_create_struct(Count count, std::vector<Count> lengths, std::vector<Cou
 }
 
 // An empty part is allowed, as in MPICH, for ranks that have nothing to write.
-void type_create_subarray(int ndims, std::vector<Count> sizes, std::vector<Count> subsizes,
-                          std::vector<Count> starts, int order, Datatype& old, Ref<Datatype>& made,
-                          bool large)
+void call::type_create_subarray(int ndims, std::vector<Count> sizes, std::vector<Count> subsizes,
+                                std::vector<Count> starts, int order, Datatype& old, Ref<Datatype>& made,
+                                bool large)
 {
     check_dimensions(ndims);
     std::vector<Selection> dimensions;
@@ -247,9 +248,10 @@ void type_create_subarray(int ndims, std::vector<Count> sizes, std::vector<Count
     made = finish_array(construction, old, std::move(dimensions), order);
 }
 
-void type_create_darray(int size, int rank, int ndims, std::vector<Count> sizes,
-                        std::span<const int> distributions, std::span<const int> arguments,
-                        std::span<const int> grid, int order, Datatype& old, Ref<Datatype>& made, bool large)
+void call::type_create_darray(int size, int rank, int ndims, std::vector<Count> sizes,
+                              std::span<const int> distributions, std::span<const int> arguments,
+                              std::span<const int> grid, int order, Datatype& old, Ref<Datatype>& made,
+                              bool large)
 {
     check_dimensions(ndims);
     if (rank < 0 || rank >= size) {
@@ -276,14 +278,15 @@ void type_create_darray(int size, int rank, int ndims, std::vector<Count> sizes,
     made = finish_array(construction, old, std::move(dimensions), order);
 }
 
-void type_create_resized(Datatype& old, Count lower_bound, Count extent, Ref<Datatype>& made, bool large)
+void call::type_create_resized(Datatype& old, Count lower_bound, Count extent, Ref<Datatype>& made,
+                               bool large)
 {
     made = Construction(MPI_COMBINER_RESIZED, large).address(lower_bound).address(extent).finish(old, [&] {
         return datatype::resized(old.layout(), lower_bound, extent);
     });
 }
 
-void type_dup(Datatype& old, Ref<Datatype>& made)
+void call::type_dup(Datatype& old, Ref<Datatype>& made)
 {
     made = Construction(MPI_COMBINER_DUP, false).finish(old, [&] { return &old.layout(); });
     if (old.is_committed()) {
@@ -292,7 +295,7 @@ void type_dup(Datatype& old, Ref<Datatype>& made)
     copy_attributes(old, *made);
 }
 
-void type_commit(Datatype& type)
+void call::type_commit(Datatype& type)
 {
     if (!type.is_committed()) {
         type.commit();
@@ -302,7 +305,7 @@ void type_commit(Datatype& type)
     }
 }
 
-void type_free(Datatype& type)
+void call::type_free(Datatype& type)
 {
     if (type.is_permanent()) {
         reject(MPI_ERR_TYPE, "datatype is {}, which is predefined and cannot be freed", type.label());
@@ -313,4 +316,4 @@ void type_free(Datatype& type)
     }
 }
 
-} // namespace moor::mpi::call
+} // namespace moor::mpi

@@ -4,7 +4,7 @@
 
 #include <map>
 
-namespace moor::mpi::call {
+namespace moor::mpi {
 namespace {
 
 using datatype::Element;
@@ -80,22 +80,22 @@ Ref<Datatype> parameterized_type(int combiner, int precision, int range)
 
 } // namespace
 
-void type_create_f90_integer(int range, Ref<Datatype>& type)
+void call::type_create_f90_integer(int range, Ref<Datatype>& type)
 {
     type = parameterized_type(MPI_COMBINER_F90_INTEGER, 0, range);
 }
 
-void type_create_f90_real(int precision, int range, Ref<Datatype>& type)
+void call::type_create_f90_real(int precision, int range, Ref<Datatype>& type)
 {
     type = parameterized_type(MPI_COMBINER_F90_REAL, precision, range);
 }
 
-void type_create_f90_complex(int precision, int range, Ref<Datatype>& type)
+void call::type_create_f90_complex(int precision, int range, Ref<Datatype>& type)
 {
     type = parameterized_type(MPI_COMBINER_F90_COMPLEX, precision, range);
 }
 
-void type_match_size(int type_class, int size, MPI_Datatype& match)
+void call::type_match_size(int type_class, int size, MPI_Datatype& match)
 {
     std::vector<MPI_Datatype> candidates;
     if (type_class == MPI_TYPECLASS_INTEGER) {
@@ -118,7 +118,7 @@ void type_match_size(int type_class, int size, MPI_Datatype& match)
     reject(MPI_ERR_ARG, "size is {}, and no datatype of that class has it", size);
 }
 
-void type_get_value_index(Datatype& value, Datatype& index, MPI_Datatype& pair)
+void call::type_get_value_index(Datatype& value, Datatype& index, MPI_Datatype& pair)
 {
     const struct {
         MPI_Datatype value;
@@ -143,40 +143,40 @@ void type_get_value_index(Datatype& value, Datatype& index, MPI_Datatype& pair)
     }
 }
 
-void type_size(Datatype& type, Count& size)
+void call::type_size(Datatype& type, Count& size)
 {
     size = type.layout().size();
 }
 
-void type_get_extent(Datatype& type, Count& lower_bound, Count& extent)
+void call::type_get_extent(Datatype& type, Count& lower_bound, Count& extent)
 {
     lower_bound = type.layout().lower_bound();
     extent = type.layout().extent();
 }
 
-void type_get_true_extent(Datatype& type, Count& lower_bound, Count& extent)
+void call::type_get_true_extent(Datatype& type, Count& lower_bound, Count& extent)
 {
     lower_bound = type.layout().true_lower_bound();
     extent = type.layout().true_extent();
 }
 
-void type_extent(Datatype& type, Count& extent)
+void call::type_extent(Datatype& type, Count& extent)
 {
     extent = type.layout().extent();
 }
 
-void type_lb(Datatype& type, Count& bound)
+void call::type_lb(Datatype& type, Count& bound)
 {
     bound = type.layout().lower_bound();
 }
 
-void type_ub(Datatype& type, Count& bound)
+void call::type_ub(Datatype& type, Count& bound)
 {
     bound = type.layout().upper_bound();
 }
 
-void type_get_envelope_c(Datatype& type, Count& integers, Count& addresses, Count& large_counts,
-                         Count& datatypes, int& combiner)
+void call::type_get_envelope_c(Datatype& type, Count& integers, Count& addresses, Count& large_counts,
+                               Count& datatypes, int& combiner)
 {
     const Recipe& recipe = type.recipe();
     integers = std::ssize(recipe.integers);
@@ -186,16 +186,18 @@ void type_get_envelope_c(Datatype& type, Count& integers, Count& addresses, Coun
     combiner = recipe.combiner;
 }
 
-void type_get_envelope(Datatype& type, Count& integers, Count& addresses, Count& datatypes, int& combiner)
+void call::type_get_envelope(Datatype& type, Count& integers, Count& addresses, Count& datatypes,
+                             int& combiner)
 {
     refuse_large_counts(type);
     Count large_counts = 0;
     type_get_envelope_c(type, integers, addresses, large_counts, datatypes, combiner);
 }
 
-void type_get_contents_c(Datatype& type, Count max_integers, Count max_addresses, Count max_large_counts,
-                         Count max_datatypes, Array<int> integer_array, Array<MPI_Aint> address_array,
-                         Array<MPI_Count> large_count_array, Array<MPI_Datatype> datatype_array)
+void call::type_get_contents_c(Datatype& type, Count max_integers, Count max_addresses,
+                               Count max_large_counts, Count max_datatypes, Array<int> integer_array,
+                               Array<MPI_Aint> address_array, Array<MPI_Count> large_count_array,
+                               Array<MPI_Datatype> datatype_array)
 {
     const Recipe& recipe = type.recipe();
     if (recipe.combiner == MPI_COMBINER_NAMED) {
@@ -215,8 +217,8 @@ void type_get_contents_c(Datatype& type, Count max_integers, Count max_addresses
     }
 }
 
-void type_get_contents(Datatype& type, int max_integers, int max_addresses, int max_datatypes,
-                       Array<int> integers, Array<MPI_Aint> addresses, Array<MPI_Datatype> datatypes)
+void call::type_get_contents(Datatype& type, int max_integers, int max_addresses, int max_datatypes,
+                             Array<int> integers, Array<MPI_Aint> addresses, Array<MPI_Datatype> datatypes)
 {
     refuse_large_counts(type);
     type_get_contents_c(type, max_integers, max_addresses, 0, max_datatypes, integers, addresses,
@@ -224,33 +226,33 @@ void type_get_contents(Datatype& type, int max_integers, int max_addresses, int 
 }
 
 // The standard makes spaces at the end of a name insignificant, but not those at its start.
-void type_set_name(Datatype& type, std::string_view name)
+void call::type_set_name(Datatype& type, std::string_view name)
 {
     name = name.substr(0, MPI_MAX_OBJECT_NAME - 1);
     type.name = name.substr(0, name.find_last_not_of(' ') + 1);
 }
 
-void type_get_name(Datatype& type, char* name, int& length)
+void call::type_get_name(Datatype& type, char* name, int& length)
 {
     length = copy_text(type.name, name, MPI_MAX_OBJECT_NAME);
 }
 
-void get_address(const void* location, Count& address)
+void call::get_address(const void* location, Count& address)
 {
     address = reinterpret_cast<std::intptr_t>(location);
 }
 
-MPI_Aint aint_add(Count base, Count displacement)
+MPI_Aint call::aint_add(Count base, Count displacement)
 {
     return static_cast<MPI_Aint>(static_cast<std::uint64_t>(base) + displacement);
 }
 
-MPI_Aint aint_diff(Count left, Count right)
+MPI_Aint call::aint_diff(Count left, Count right)
 {
     return static_cast<MPI_Aint>(static_cast<std::uint64_t>(left) - right);
 }
 
-void get_count(const MPI_Status& status, Datatype& type, Count& count)
+void call::get_count(const MPI_Status& status, Datatype& type, Count& count)
 {
     const Bytes received = abi::size_in(status);
     const Bytes size = type.layout().size();
@@ -261,12 +263,12 @@ void get_count(const MPI_Status& status, Datatype& type, Count& count)
     }
 }
 
-void get_elements(const MPI_Status& status, Datatype& type, Count& count)
+void call::get_elements(const MPI_Status& status, Datatype& type, Count& count)
 {
     count = datatype::count_elements(type.layout(), abi::size_in(status)).value_or(MPI_UNDEFINED);
 }
 
-void status_set_elements(MPI_Status& status, Datatype& type, Count count)
+void call::status_set_elements(MPI_Status& status, Datatype& type, Count count)
 {
     const auto size = datatype::size_of_elements(type.layout(), count_argument(named("count", count)));
     if (!size) {
@@ -276,4 +278,4 @@ void status_set_elements(MPI_Status& status, Datatype& type, Count count)
     abi::set_outcome(status, *size, abi::is_cancelled(status));
 }
 
-} // namespace moor::mpi::call
+} // namespace moor::mpi
