@@ -6,8 +6,6 @@
 namespace moor::mpi {
 namespace {
 
-using datatype::Operation;
-
 template <class Length>
 class UserCallback final : public datatype::Callback {
 public:
@@ -44,23 +42,23 @@ Ref<const datatype::Callback> bind_callback(void (*function)(void*, void*, Lengt
 
 void Operator::define_predefined()
 {
-    const auto define = [](MPI_Op handle, const char* name, Operation operation) {
+    const auto define = [](MPI_Op handle, const char* name, datatype::Operation operation) {
         predefine(handle, make_ref<Operator>(operation, name));
     };
-    define(MPI_MAX, "MPI_MAX", Operation::max);
-    define(MPI_MIN, "MPI_MIN", Operation::min);
-    define(MPI_SUM, "MPI_SUM", Operation::sum);
-    define(MPI_PROD, "MPI_PROD", Operation::product);
-    define(MPI_LAND, "MPI_LAND", Operation::logical_and);
-    define(MPI_LOR, "MPI_LOR", Operation::logical_or);
-    define(MPI_LXOR, "MPI_LXOR", Operation::logical_xor);
-    define(MPI_BAND, "MPI_BAND", Operation::bitwise_and);
-    define(MPI_BOR, "MPI_BOR", Operation::bitwise_or);
-    define(MPI_BXOR, "MPI_BXOR", Operation::bitwise_xor);
-    define(MPI_MAXLOC, "MPI_MAXLOC", Operation::max_location);
-    define(MPI_MINLOC, "MPI_MINLOC", Operation::min_location);
-    define(MPI_REPLACE, "MPI_REPLACE", Operation::replace);
-    define(MPI_NO_OP, "MPI_NO_OP", Operation::no_op);
+    define(MPI_MAX, "MPI_MAX", datatype::Operation::max);
+    define(MPI_MIN, "MPI_MIN", datatype::Operation::min);
+    define(MPI_SUM, "MPI_SUM", datatype::Operation::sum);
+    define(MPI_PROD, "MPI_PROD", datatype::Operation::product);
+    define(MPI_LAND, "MPI_LAND", datatype::Operation::logical_and);
+    define(MPI_LOR, "MPI_LOR", datatype::Operation::logical_or);
+    define(MPI_LXOR, "MPI_LXOR", datatype::Operation::logical_xor);
+    define(MPI_BAND, "MPI_BAND", datatype::Operation::bitwise_and);
+    define(MPI_BOR, "MPI_BOR", datatype::Operation::bitwise_or);
+    define(MPI_BXOR, "MPI_BXOR", datatype::Operation::bitwise_xor);
+    define(MPI_MAXLOC, "MPI_MAXLOC", datatype::Operation::max_location);
+    define(MPI_MINLOC, "MPI_MINLOC", datatype::Operation::min_location);
+    define(MPI_REPLACE, "MPI_REPLACE", datatype::Operation::replace);
+    define(MPI_NO_OP, "MPI_NO_OP", datatype::Operation::no_op);
 }
 
 datatype::Reduction Operator::unusual_reduction(Datatype& type) const
@@ -74,7 +72,7 @@ datatype::Reduction Operator::unusual_reduction(Datatype& type) const
         reject(MPI_ERR_OP, "op is {}, which is only for one-sided communication", name_);
     }
     if (layout.size() == 0) {
-        return {datatype::find_kernel(Operation::no_op, datatype::Element::byte), layout};
+        return {datatype::find_kernel(datatype::Operation::no_op, datatype::Element::byte), layout};
     }
     if (layout.element() == datatype::Element::mixed) {
         reject(MPI_ERR_OP,

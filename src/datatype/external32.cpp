@@ -93,7 +93,7 @@ private:
         } else if (element == Element::c_unsigned_long) {
             convert_as<unsigned long, std::uint32_t>(outwards_, native, external_);
         } else if (element == Element::wide_character) {
-            convert_as<wchar_t, std::uint16_t>(outwards_, native, external_);
+            convert_as<std::make_unsigned_t<wchar_t>, std::uint16_t>(outwards_, native, external_);
         } else if (element == Element::long_double) {
             convert_as<long double, Float128>(outwards_, native, external_);
         } else if (outwards_) {

@@ -114,7 +114,7 @@ Model random_model(Random& random, Element element, int depth)
         return basic_model(random, element);
     }
 
-    const Model old = random_model(random, element, depth - 1);
+    Model old = random_model(random, element, depth - 1);
     if (old.entries.size() > 100) {
         return old;
     }
