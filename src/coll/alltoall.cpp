@@ -1,0 +1,162 @@
+// All-to-all, among all ranks or among neighbours.
+#include "coll/steps.hpp"
+
+namespace moor::coll {
+namespace {
+
+using datatype::plain_bytes;
+
+constexpr Bytes largest_relayed_block = 256;
+
+Exchange::Fit fit_for(const Blocks& blocks)
+{
+    return blocks.is_regular() ? Exchange::Fit::exact : Exchange::Fit::up_to;
+}
+
+// Among many ranks, irregular blocks are often nearly all empty. Among few, an empty message costs little
+// and shows up a mismatch.
+bool is_worth_a_message(const Blocks& blocks, Rank rank, Rank ranks)
+{
+    return ranks <= few_ranks || blocks.is_regular() || blocks[rank].size != 0;
+}
+
+// Each message is started in the same step at both its ends, so the earliest unfinished step can always
+// finish, however small the window.
+Task alltoall_directly(Exchange& exchange, const Blocks& outgoing, const Blocks& incoming)
+{
+    const Team& team = exchange.team();
+    const Circle circle = {nullptr, std::max(team.size(), team.remote_size()), team.rank()};
+    const Exchange::Window window = {exchange, message_window};
+
+    for (Rank distance = team.is_inter() ? 0 : 1; distance < circle.size; distance++) {
+        const Rank to = circle.index_at(distance);
+        const Rank from = circle.index_at(-distance);
+        if (to < team.remote_size() && is_worth_a_message(outgoing, to, circle.size)) {
+            exchange.send(exchange.remote(to), outgoing[to]);
+        }
+        if (from < team.remote_size() && is_worth_a_message(incoming, from, circle.size)) {
+            exchange.receive(exchange.remote(from), incoming[from], fit_for(incoming));
+        }
+        co_await window;
+    }
+    if (!team.is_inter()) {
+        exchange.copy(incoming[circle.self], outgoing[circle.self], fit_for(incoming));
+    }
+    co_await exchange;
+}
+
+// Bruck's algorithm: a block that has to go some distance makes one hop for each bit of that distance.
+Task alltoall_by_relays(Exchange& exchange, const Blocks& outgoing, const Blocks& incoming)
+{
+    const Circle circle = exchange.team().everyone();
+    const Bytes size = incoming[0].size;
+    const Scratch by_distance(circle.size * size);
+    const Scratch leaving(circle.size / 2 * size);
+    const Scratch arriving(circle.size / 2 * size);
+    const auto slot = [size](const Scratch& memory, Rank index) {
+        return plain_bytes(datatype::displace(memory.data(), index * size), size);
+    };
+
+    for (Rank distance = 0; distance < circle.size; distance++) {
+        exchange.copy(slot(by_distance, distance), outgoing[circle.index_at(distance)]);
+    }
+    for (Rank hop = 1; hop < circle.size; hop *= 2) {
+        Rank count = 0;
+        for (Rank distance = hop; distance < circle.size; distance = (distance + 1) | hop) {
+            exchange.copy(slot(leaving, count++), slot(by_distance, distance));
+        }
+        exchange.forward(circle.rank_at(hop), plain_bytes(leaving.data(), count * size));
+        exchange.receive(circle.rank_at(-hop), plain_bytes(arriving.data(), count * size));
+        co_await exchange;
+
+        count = 0;
+        for (Rank distance = hop; distance < circle.size; distance = (distance + 1) | hop) {
+            exchange.copy(slot(by_distance, distance), slot(arriving, count++));
+        }
+    }
+    for (Rank distance = 0; distance < circle.size && !exchange.has_failed(); distance++) {
+        exchange.copy(incoming[circle.index_at(-distance)], slot(by_distance, distance));
+    }
+}
+
+// In a stream of pieces, of which the first short one is the last.
+Task swap_block(Exchange& exchange, Rank partner, Buffer block)
+{
+    const Scratch leaving(std::min(block.size, largest_piece));
+    const Scratch arriving(std::min(block.size, largest_piece));
+    Bytes sent = largest_piece;
+
+    for (Bytes done = 0; done <= block.size || sent == largest_piece; done += largest_piece) {
+        const Bytes size = std::clamp<Bytes>(block.size - done, 0, largest_piece);
+        if (size != 0) {
+            datatype::pack(block, done, leaving.data(), size);
+        }
+        if (done <= block.size) {
+            exchange.send(partner, plain_bytes(leaving.data(), size));
+        }
+        if (sent == largest_piece) {
+            exchange.receive(partner, plain_bytes(arriving.data(), size), Exchange::Fit::exact, &sent);
+        }
+        co_await exchange;
+        if (size != 0 && !exchange.has_failed()) {
+            datatype::unpack(block, done, arriving.data(), size);
+        }
+    }
+}
+
+// In each step, the ranks that add up to it swap their blocks.
+Task alltoall_by_swaps(Exchange& exchange, const Blocks& blocks)
+{
+    const Team& team = exchange.team();
+    for (Rank step = 0; step < team.size(); step++) {
+        const Rank partner = (step + team.size() - team.rank()) % team.size();
+        if (partner != team.rank() && is_worth_a_message(blocks, partner, team.size())) {
+            const Task swapping = swap_block(exchange, partner, blocks[partner]);
+            co_await swapping;
+        }
+    }
+}
+
+bool is_relayed(const Team& team, const Blocks& blocks)
+{
+    return team.size() > few_ranks && !team.is_inter() && blocks.is_regular() &&
+           blocks[0].size <= largest_relayed_block;
+}
+
+} // namespace
+
+Task alltoall(Exchange& exchange, const Blocks& outgoing, const Blocks& incoming)
+{
+    if (is_relayed(exchange.team(), incoming)) {
+        return alltoall_by_relays(exchange, outgoing, incoming);
+    }
+    return alltoall_directly(exchange, outgoing, incoming);
+}
+
+Task alltoall_in_place(Exchange& exchange, const Blocks& blocks)
+{
+    if (is_relayed(exchange.team(), blocks)) {
+        return alltoall_by_relays(exchange, blocks, blocks);
+    }
+    return alltoall_by_swaps(exchange, blocks);
+}
+
+// All at once: in an arbitrary graph, a window could close on messages that wait for one another.
+Task exchange_with_neighbours(Exchange& exchange, const Neighbourhood& neighbourhood, const Blocks& outgoing,
+                              const Blocks& incoming)
+{
+    for (Rank edge = 0; edge < std::ssize(neighbourhood.destinations); edge++) {
+        if (neighbourhood.destinations[edge] != Neighbourhood::nobody) {
+            exchange.send(neighbourhood.destinations[edge], outgoing[edge]);
+        }
+    }
+    for (Rank turn = 0; turn < std::ssize(neighbourhood.sources); turn++) {
+        const Rank edge = neighbourhood.is_grid ? turn ^ 1 : turn;
+        if (neighbourhood.sources[edge] != Neighbourhood::nobody) {
+            exchange.receive(neighbourhood.sources[edge], incoming[edge], Exchange::Fit::up_to);
+        }
+    }
+    co_await exchange;
+}
+
+} // namespace moor::coll

@@ -1,0 +1,68 @@
+#include "coll/context.hpp"
+
+#include "coll/collectives.hpp"
+#include "engine/engine.hpp"
+
+namespace moor::coll {
+namespace {
+
+// FNV-1a with 128 bits. Every rank must get the same value, whichever C++ library it was built with.
+class Digest {
+public:
+    void add(std::string_view bytes)
+    {
+        for (const char byte : bytes) {
+            value_ = (value_ ^ static_cast<unsigned char>(byte)) * prime;
+        }
+    }
+
+    void add(std::uint64_t number) { add({reinterpret_cast<const char*>(&number), sizeof number}); }
+
+    std::uint64_t low() const { return static_cast<std::uint64_t>(value_); }
+    std::uint64_t high() const { return static_cast<std::uint64_t>(value_ >> 64); }
+
+private:
+    static constexpr __uint128_t prime = (__uint128_t{1} << 88) + 0x13b;
+
+    __uint128_t value_ = (__uint128_t{0x6c62272e07bb0142} << 64) + 0x62b821756295c58d;
+};
+
+} // namespace
+
+Task share_new_context(Exchange& exchange, engine::Context* context)
+{
+    const Team& team = exchange.team();
+    const Buffer bytes = datatype::plain_bytes(context, sizeof *context);
+    if (team.rank() == 0 && (!team.is_inter() || team.is_first_group())) {
+        *context = team.engine().new_context();
+        if (team.is_inter()) {
+            exchange.send(across(0), bytes);
+        }
+    } else if (team.rank() == 0) {
+        exchange.receive(across(0), bytes);
+    }
+    co_await exchange;
+
+    const Task telling = broadcast_locally(exchange, bytes, 0);
+    co_await telling;
+}
+
+engine::Context meeting_place(const engine::Engine& engine, const engine::Group& group,
+                              engine::Context parent, std::string_view purpose)
+{
+    Digest digest;
+    digest.add(purpose);
+    for (Rank rank = 0; rank < group.size(); rank++) {
+        const ProcessName name = engine.roster().name_of(group.peer(rank));
+        digest.add(static_cast<std::uint64_t>(name.rank));
+        digest.add(static_cast<std::uint64_t>(name.job));
+    }
+    digest.add(parent.serial);
+    digest.add(parent.origin);
+
+    // No engine counts as far as the top bit.
+    constexpr std::uint64_t top_bit = std::uint64_t{1} << 63;
+    return {digest.low(), (digest.high() | top_bit) & ~(engine::Context::lanes - 1)};
+}
+
+} // namespace moor::coll

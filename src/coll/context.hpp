@@ -1,0 +1,19 @@
+// How the members of a new communicator come to share a context.
+#pragma once
+
+#include "coll/exchange.hpp"
+
+#include <string_view>
+
+namespace moor::coll {
+
+// One rank makes a context and tells all the others, in both groups.
+Task share_new_context(Exchange& exchange, engine::Context* context);
+
+// A context in which a group with no communicator of its own can meet. Its members each work it out alone,
+// as a 125-bit hash of the arguments, and it equals none that an engine makes. Meetings that share one
+// must follow one another.
+engine::Context meeting_place(const engine::Engine& engine, const engine::Group& group,
+                              engine::Context parent, std::string_view purpose);
+
+} // namespace moor::coll

@@ -1,0 +1,112 @@
+// The messages of one collective at one rank. Algorithms start some, and then await the exchange.
+#pragma once
+
+#include "coll/task.hpp"
+#include "coll/team.hpp"
+#include "datatype/buffer.hpp"
+
+#include <optional>
+
+namespace moor::engine {
+struct Request;
+}
+
+namespace moor::coll {
+
+using datatype::Buffer;
+
+// In an exchange a plain rank is one of the local group. This names one of the other group.
+constexpr Rank across(Rank rank)
+{
+    return ~rank;
+}
+
+// The ranks disagree on how much data there is.
+struct Mismatch {
+    static constexpr Rank unknown = INT32_MAX;
+
+    Rank sender; // as an exchange names it, or unknown
+    Bytes sent;
+    Bytes expected;
+};
+
+// All its messages have one tag, so two ranks must start those between them in the same order.
+//
+// A mismatch does not stop an algorithm, since other ranks depend on it. But from then on `forward` sends
+// empty messages, so that the ranks which would get wrong data see a mismatch too.
+class Exchange {
+public:
+    enum class Mode {
+        blocking,    // waits where it is, so a task never suspends
+        nonblocking, // tasks suspend, and the engine's progress resumes them
+        persistent,  // the same, any number of times
+    };
+
+    Exchange(Team& team, Mode mode)
+        : team_(team),
+          tag_(mode == Mode::persistent ? team.take_lasting_tag() : team.take_tag()),
+          is_blocking_(mode == Mode::blocking)
+    {
+    }
+
+    Exchange(const Exchange&) = delete;
+    Exchange& operator=(const Exchange&) = delete;
+
+    const Team& team() const { return team_; }
+
+    // How to name a rank of the remote group, whether or not that is the local one.
+    Rank remote(Rank rank) const { return team_.is_inter() ? across(rank) : rank; }
+
+    // The first is for this rank's own data, and the second for data that others have a part in.
+    void send(Rank to, const Buffer& data);
+    void forward(Rank to, const Buffer& data) { send(to, has_failed() ? Buffer() : data); }
+
+    enum class Fit : bool { exact, up_to };
+
+    // `sent`, if given, gets the size of the message as it was sent.
+    void receive(Rank from, const Buffer& data, Fit fit = Fit::exact, Bytes* sent = nullptr);
+
+    // This rank's message to itself. It costs nothing if the two are the same.
+    void copy(const Buffer& to, const Buffer& from, Fit fit = Fit::exact);
+
+    // Awaiting it waits for the oldest messages, until no more than `limit` are under way.
+    struct Window {
+        Exchange& exchange;
+        int limit;
+
+        bool await_ready() const { return exchange.pending_ <= limit || exchange.settle(limit); }
+        void await_suspend(Task::Frame frame) const { exchange.suspend(frame, limit); }
+        void await_resume() const {}
+    };
+
+    // Waits for all of them.
+    Window operator co_await() { return {*this, 0}; }
+
+    bool has_failed() const { return mismatch_.has_value(); }
+    const std::optional<Mismatch>& mismatch() const { return mismatch_; } // the first
+    void note(const Mismatch& mismatch);
+    void forget_mismatch() { mismatch_.reset(); }
+
+private:
+    struct Message;
+
+    Message& add_message();
+    bool settle(int limit);
+    void suspend(Task::Frame frame, int limit);
+    static void on_oldest_done(engine::Request& request);
+
+    static Message* spare_messages_;
+
+    Team& team_;
+    int tag_;
+    int pending_ = 0;
+    Message* oldest_ = nullptr;
+    Message* newest_ = nullptr;
+    bool is_blocking_;
+    std::optional<Mismatch> mismatch_;
+
+    Task::Frame waiting_;
+    int waiting_limit_ = 0;
+};
+
+} // namespace moor::coll

@@ -1,0 +1,94 @@
+// The building blocks that the collectives share.
+#pragma once
+
+#include "coll/collectives.hpp"
+#include "coll/tree.hpp"
+
+namespace moor::coll {
+
+// Up to this many ranks, blocks go straight to where they belong whatever their size.
+constexpr Rank few_ranks = 8;
+
+// How many messages a rank keeps under way when it has one for each of many ranks.
+constexpr int message_window = 32;
+
+// Divides bytes or items into parts: as evenly as can be, unless there is a table.
+struct Cuts {
+    const Count* table = nullptr; // where each part starts, and then the total
+    Count total = 0;
+    Rank parts = 1;
+
+    Count operator[](Rank part) const
+    {
+        return table != nullptr ? table[part] : total / parts * part + total % parts * part / parts;
+    }
+};
+
+// Arrays of items in a layout, for a reduction's intermediate results.
+class ScratchItems {
+public:
+    ScratchItems(const datatype::Layout& layout, Count count, int arrays = 1)
+        : span_(span_of(layout, count)), memory_(span_.size * arrays)
+    {
+    }
+
+    std::byte* origin(int array = 0) const
+    {
+        return span_.origin_in(datatype::displace(memory_.data(), array * span_.size));
+    }
+
+private:
+    static datatype::Span span_of(const datatype::Layout& layout, Count count)
+    {
+        const datatype::Span span =
+            layout.is_element() ? datatype::Span{0, count * layout.extent()} : layout.span(count);
+        return {span.offset, (span.size + 15) & ~Bytes{15}};
+    }
+
+    datatype::Span span_;
+    Scratch memory_;
+};
+
+// How many items make up about this many packed bytes. At least one.
+inline Count items_in(const datatype::Layout& layout, Bytes size)
+{
+    return layout.size() == 0 ? INT64_MAX / 2 : std::max<Count>(size / layout.size(), 1);
+}
+
+inline Operands part_of(const Operands& whole, const datatype::Layout& layout, Count first, Count most)
+{
+    return {layout.item(whole.input, first), layout.item(whole.output, first),
+            std::clamp<Count>(whole.count - first, 0, most)};
+}
+
+// A user's operator never sees no items, nor the garbage that a mismatch leaves.
+inline void combine(const Exchange& exchange, const Reduction& reduction, const void* left, const void* right,
+                    void* out, Count count)
+{
+    if (count != 0 && !exchange.has_failed()) [[likely]] {
+        reduction.apply(left, right, out, count);
+    }
+}
+
+// The nodes, if a reduction may combine the operands on each one first.
+inline const Nodes* nodes_for(const Team& team, const Reduction& reduction)
+{
+    const Nodes* nodes = team.is_reproducible() ? nullptr : team.nodes();
+    return nodes != nullptr && (nodes->is_in_order || reduction.is_commutative()) ? nodes : nullptr;
+}
+
+Task broadcast_down(Exchange& exchange, Tree tree, Buffer data);
+Task reduce_up(Exchange& exchange, Tree tree, Operands operands, const Reduction& reduction);
+
+// `memory` has the bytes of this rank's subtree, and `cuts` divide those of the whole line.
+Task gather_up(Exchange& exchange, Tree tree, Cuts cuts, std::byte* memory);
+
+// Leaves each rank's part of the result in its output, and garbage in the others. Only for commutative
+// operators. Like the next, it takes log2(size) rounds for any size, and sends size - 1 parts in all.
+Task reduce_parts(Exchange& exchange, Circle circle, Cuts cuts, Operands operands,
+                  const Reduction& reduction);
+
+// Each rank starts with its own part of the items at `origin`, and ends with them all.
+Task spread_parts(Exchange& exchange, Circle circle, Cuts cuts, void* origin, const datatype::Layout& layout);
+
+} // namespace moor::coll

@@ -1,0 +1,80 @@
+#include "coll/team.hpp"
+
+#include "engine/engine.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+namespace moor::coll {
+
+Rank Nodes::node_at(Rank position) const
+{
+    return static_cast<Rank>(std::upper_bound(starts.begin(), starts.end(), position) - starts.begin()) - 1;
+}
+
+Team::Team(engine::Engine& engine, engine::Context context, Ref<const engine::Group> local,
+           Ref<const engine::Group> remote, bool reproducible)
+    : context_(context),
+      remote_(remote ? std::move(remote) : local),
+      rank_(local->rank_of(engine.self()).value()),
+      size_(local->size()),
+      local_(std::move(local)),
+      engine_(&engine),
+      is_reproducible_(reproducible)
+{
+}
+
+Team Team::duplicate(engine::Context context) const
+{
+    nodes();
+    Team copy = *this;
+    copy.context_ = context;
+    copy.started_ = 0;
+    copy.created_ = 0;
+    return copy;
+}
+
+bool Team::is_first_group() const
+{
+    const ProcessName ours = engine_->roster().name_of(local_->peer(0));
+    const ProcessName theirs = engine_->roster().name_of(remote_->peer(0));
+    return std::pair(ours.job, ours.rank) < std::pair(theirs.job, theirs.rank);
+}
+
+void Team::find_nodes() const
+{
+    std::unordered_map<NodeId, Rank> numbers;
+    std::vector<Rank> node_of(size_);
+    for (Rank rank = 0; rank < size_; rank++) {
+        const NodeId node = engine_->node_of(local_->peer(rank));
+        node_of[rank] = numbers.try_emplace(node, static_cast<Rank>(numbers.size())).first->second;
+    }
+    knows_nodes_ = true;
+    if (numbers.size() == 1 || std::ssize(numbers) == size_) {
+        return;
+    }
+
+    const Ref<Nodes> nodes = make_ref<Nodes>();
+    nodes->starts.resize(numbers.size() + 1);
+    for (const Rank node : node_of) {
+        nodes->starts[node + 1]++;
+    }
+    std::partial_sum(nodes->starts.begin(), nodes->starts.end(), nodes->starts.begin());
+
+    std::vector<Rank> next_position = nodes->starts;
+    nodes->ranks.resize(size_);
+    nodes->positions.resize(size_);
+    for (Rank rank = 0; rank < size_; rank++) {
+        const Rank position = next_position[node_of[rank]]++;
+        if (position == nodes->starts[node_of[rank]]) {
+            nodes->leaders.push_back(rank);
+        }
+        nodes->ranks[position] = rank;
+        nodes->positions[rank] = position;
+        nodes->is_in_order &= position == rank;
+    }
+    nodes->own = node_of[rank_];
+    nodes_ = nodes;
+}
+
+} // namespace moor::coll

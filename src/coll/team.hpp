@@ -1,0 +1,111 @@
+// What the runtime knows of a communicator: its groups, its context, and how its ranks lie on nodes.
+#pragma once
+
+#include "engine/envelope.hpp"
+#include "engine/group.hpp"
+
+#include <vector>
+
+namespace moor::engine {
+class Engine;
+}
+
+namespace moor::coll {
+
+// Some of a team's local ranks, numbered afresh.
+struct Circle {
+    const Rank* members = nullptr; // null if they keep their numbers
+    Rank size = 0;
+    Rank self = 0;
+
+    Rank operator[](Rank index) const { return members != nullptr ? members[index] : index; }
+
+    // The index that lies `distance` after this rank's, going round. The distance is from -size to size.
+    Rank index_at(Rank distance) const
+    {
+        const Rank index = self + distance;
+        return index < 0 ? index + size : index < size ? index : index - size;
+    }
+
+    Rank rank_at(Rank distance) const { return (*this)[index_at(distance)]; }
+};
+
+// A team's local ranks, lined up node by node. Nodes are numbered in the order of their lowest ranks.
+struct Nodes : Counted {
+    std::vector<Rank> ranks;     // by position in the line
+    std::vector<Rank> positions; // by rank
+    std::vector<Rank> starts;    // each node's first position, and then the end
+    std::vector<Rank> leaders;   // each node's lowest rank
+    Rank own = 0;                // this rank's node
+    bool is_in_order = true;     // whether each rank's position is the rank itself
+
+    Rank node_at(Rank position) const;
+    Circle circle_of_leaders() const { return {leaders.data(), static_cast<Rank>(leaders.size()), own}; }
+};
+
+// Apart from the nodes, which duplicates share, it takes constant memory.
+class Team {
+public:
+    // `remote` is null unless it joins two groups. A team that is `reproducible` combines operands in an
+    // order that does not depend on where its ranks run.
+    Team(engine::Engine& engine, engine::Context context, Ref<const engine::Group> local,
+         Ref<const engine::Group> remote, bool reproducible);
+
+    // The same ranks, in another context.
+    Team duplicate(engine::Context context) const;
+
+    // For a team that has to exist before its context is known. It must not have been used.
+    void set_context(engine::Context context) { context_ = context; }
+
+    engine::Engine& engine() const { return *engine_; }
+
+    // Collectives use its lanes 1 and 2.
+    const engine::Context& context() const { return context_; }
+
+    Rank rank() const { return rank_; }
+    Rank size() const { return size_; }
+    bool is_inter() const { return local_.get() != remote_.get(); }
+    bool is_reproducible() const { return is_reproducible_; }
+
+    // Unless it joins two groups, the remote group is the local one.
+    const Ref<const engine::Group>& local() const { return local_; }
+    const Ref<const engine::Group>& remote() const { return remote_; }
+    Rank remote_size() const { return remote_->size(); }
+    PeerId peer(Rank remote_rank) const { return remote_->peer(remote_rank); }
+
+    // True in exactly one of two joined groups.
+    bool is_first_group() const;
+
+    Circle everyone() const { return {nullptr, size_, rank_}; }
+
+    // Null if they make no difference: when there is only one, or when no two ranks share one.
+    const Nodes* nodes() const
+    {
+        if (!knows_nodes_) [[unlikely]] {
+            find_nodes();
+        }
+        return nodes_.get();
+    }
+
+    // All ranks start their collectives in one order, and create their persistent ones in one order. The
+    // two ranges are apart because a persistent collective may outlast any number of others.
+    int take_tag() { return static_cast<int>(started_++ & INT32_MAX); }
+    int take_lasting_tag() { return engine::any_tag - 1 - static_cast<int>(created_++ % INT32_MAX); }
+
+private:
+    void find_nodes() const;
+
+    engine::Context context_;
+    Ref<const engine::Group> remote_;
+    Rank rank_;
+    Rank size_;
+    Ref<const engine::Group> local_;
+    engine::Engine* engine_;
+    std::uint32_t started_ = 0;
+    std::uint32_t created_ = 0;
+    bool is_reproducible_;
+    mutable bool knows_nodes_ = false;
+    mutable Ref<const Nodes> nodes_;
+};
+
+} // namespace moor::coll

@@ -1,0 +1,122 @@
+#include "coll/tree.hpp"
+
+#include "coll/collectives.hpp"
+
+namespace moor::coll {
+namespace {
+
+constexpr Rank largest_shallow_tree = 3;
+
+struct Stretch {
+    Rank first;
+    Rank last;
+
+    bool holds(Rank index) const { return first <= index && index < last; }
+};
+
+// The two subtrees of `top`: what lies on either side of it, or else the halves of its only side.
+std::array<Stretch, 2> subtrees(Stretch whole, Rank top)
+{
+    if (top == whole.first) {
+        const Rank middle = top + 1 + (whole.last - top - 1) / 2;
+        return {{{top + 1, middle}, {middle, whole.last}}};
+    }
+    if (top == whole.last - 1) {
+        const Rank middle = whole.first + (top - whole.first) / 2;
+        return {{{middle, top}, {whole.first, middle}}};
+    }
+    return {{{whole.first, top}, {top + 1, whole.last}}};
+}
+
+// Adds the edges of `self` in a binary tree over some indices. Below the top, a subtree's root is its first
+// index. `rank_of` and `position_of` say what an index stands for.
+template <class RankOf, class PositionOf>
+void grow(Tree& tree, Stretch stretch, Rank top, Rank self, RankOf rank_of, PositionOf position_of)
+{
+    while (top != self) {
+        tree.has_parent = true;
+        tree.parent = rank_of(top);
+        const auto parts = subtrees(stretch, top);
+        stretch = parts[0].holds(self) ? parts[0] : parts[1];
+        top = stretch.first;
+    }
+    tree.first = position_of(stretch.first);
+    tree.last = position_of(stretch.last);
+    for (const Stretch part : subtrees(stretch, top)) {
+        if (part.first != part.last) {
+            tree.branches[tree.child_count++] = {rank_of(part.first), position_of(part.first),
+                                                 position_of(part.last)};
+        }
+    }
+}
+
+// Over a stretch of the line.
+Tree simple_tree(const Circle& line, Stretch stretch, Rank top)
+{
+    Tree tree;
+    tree.is_shallow = stretch.last - stretch.first <= largest_shallow_tree;
+    tree.position = line.self;
+    grow(
+        tree, stretch, top, line.self, [&](Rank position) { return line[position]; },
+        [](Rank position) { return position; });
+    return tree;
+}
+
+Tree tree_on_node(const Team& team, const Nodes& nodes, Rank top)
+{
+    const Circle line = {nodes.ranks.data(), team.size(), nodes.positions[team.rank()]};
+    return simple_tree(line, {nodes.starts[nodes.own], nodes.starts[nodes.own + 1]}, top);
+}
+
+} // namespace
+
+Tree local_tree(const Team& team, Rank root, const Nodes* nodes)
+{
+    if (nodes == nullptr) {
+        return simple_tree(team.everyone(), {0, team.size()}, root);
+    }
+
+    // The root takes the place of its node's leader.
+    const Rank home = nodes->node_at(nodes->positions[root]);
+    const auto leader_of = [&](Rank node) { return node == home ? root : nodes->leaders[node]; };
+    Tree tree = tree_on_node(team, *nodes, nodes->positions[leader_of(nodes->own)]);
+    tree.is_shallow = team.size() <= largest_shallow_tree;
+    if (!tree.has_parent) {
+        grow(tree, {0, nodes->circle_of_leaders().size}, home, nodes->own, leader_of,
+             [&](Rank node) { return nodes->starts[node]; });
+    }
+    return tree;
+}
+
+Tree team_tree(const Team& team, Rank root, const Nodes* nodes)
+{
+    if (!team.is_inter()) {
+        return local_tree(team, root, nodes);
+    }
+    Tree tree;
+    if (root == this_root) {
+        tree.is_outside = true;
+        tree.is_shallow = team.remote_size() <= largest_shallow_tree;
+        tree.last = team.remote_size();
+        tree.branches[tree.child_count++] = {across(0), 0, tree.last};
+        return tree;
+    }
+    tree = local_tree(team, 0, nodes);
+    if (!tree.has_parent) {
+        tree.has_parent = true;
+        tree.parent = across(root);
+    }
+    return tree;
+}
+
+Tree circle_tree(const Circle& circle)
+{
+    return simple_tree(circle, {0, circle.size}, 0);
+}
+
+Tree node_tree(const Team& team, const Nodes& nodes)
+{
+    return tree_on_node(team, nodes, nodes.starts[nodes.own]);
+}
+
+} // namespace moor::coll
