@@ -52,8 +52,8 @@ Finding describe_link(const Interface& interface, const std::string& where)
     return finding;
 }
 
-Finding describe_lack(Lack lack, const NodeRecord& node, const Interface& interface,
-                      const std::string& provider, const std::string& where)
+Finding describe_lack(Lack lack, const Interface& interface, const std::string& provider,
+                      const std::string& where)
 {
     const std::string label = interface.label();
     switch (lack) {
@@ -75,7 +75,7 @@ Finding describe_lack(Lack lack, const NodeRecord& node, const Interface& interf
                 "the device file is missing or has the wrong permissions",
                 "load the rdma_ucm and ib_uverbs modules, and let jobs and containers use /dev/infiniband"};
     case Lack::provider:
-        return {fmt::format("libfabric does not offer {} on {}", provider, where), node.remark,
+        return {fmt::format("libfabric does not offer {} on {}", provider, where), "",
                 fmt::format("fi_info -p '{}' on {}; the library may have been built without it", provider,
                             where)};
     default:
@@ -163,14 +163,14 @@ bool find_flaw(const Job& job, Ranking& ranking, Candidate& candidate, bool need
 {
     const Network& network = ranking.networks[candidate.network];
     std::map<Lack, std::vector<std::string>> names;
-    std::map<Lack, std::pair<const NodeRecord*, const Interface*>> examples;
+    std::map<Lack, const Interface*> examples;
     for (std::size_t index = 0; index < job.nodes.size(); ++index) {
         const NodeRecord& node = job.nodes[index];
         for (const Member& member : network.on(index)) {
             const Lack lack = lack_of(node, member, candidate.provider, candidate.opaque, needs_card);
             if (lack != Lack::nothing) {
                 names[lack].push_back(node.name);
-                examples.emplace(lack, std::pair(&node, &member.in(node)));
+                examples.emplace(lack, &member.in(node));
             }
         }
     }
@@ -184,7 +184,7 @@ bool find_flaw(const Job& job, Ranking& ranking, Candidate& candidate, bool need
                                       fmt::format("no RDMA device on {}", where)});
         return false;
     }
-    candidate.flaw = describe_lack(lack, *example.first, *example.second, candidate.provider, where);
+    candidate.flaw = describe_lack(lack, *example, candidate.provider, where);
     return true;
 }
 

@@ -10,8 +10,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// By how many rounds have timed out so far. TCP sends a lost SYN again after one second.
-constexpr Duration patience_after[] = {3s, 2s, 1s};
+// By how many rounds have timed out so far. A healthy probe takes milliseconds; the first rounds also leave
+// time for TCP to repeat a lost SYN, and the later ones are for providers of last resort.
+constexpr Duration patience_after[] = {3s, 2s, 1s, 500ms};
 
 bool took_its_time(const Vote& vote)
 {

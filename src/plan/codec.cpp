@@ -15,6 +15,15 @@ constexpr std::uint64_t more_digits = 0x80;
 
 } // namespace
 
+// The providers that nearly every node offers would otherwise be a quarter of its record.
+RecentStrings::RecentStrings()
+{
+    for (const std::string_view common : {"net", "tcp", "net;ofi_rxm", "tcp;ofi_rxm", "udp;ofi_rxd",
+                                          "sockets", "verbs;ofi_rxm", "verbs;ofi_rxd"}) {
+        remember(common);
+    }
+}
+
 void RecentStrings::remember(std::string_view text)
 {
     if (size_ < capacity && !text.empty() && text.size() <= longest_remembered) {

@@ -47,7 +47,9 @@ const char* name_of(Enum value)
 // The first few short strings of an encoding, which later ones refer to by position.
 class RecentStrings {
 public:
-    static constexpr std::size_t capacity = 48;
+    static constexpr std::size_t capacity = 56;
+
+    RecentStrings();
 
     void remember(std::string_view text);
     std::span<const std::string_view> all() const { return {strings_.data(), size_}; }

@@ -316,13 +316,20 @@ std::optional<Finding> finding_on(const Choice& choice, const Candidate& candida
 
 std::string warning(const Choice& choice)
 {
-    const Troubles troubles = gather_troubles(choice);
-    if (choice.current() == nullptr || troubles.findings.empty()) {
+    if (choice.current() == nullptr) {
         return "";
     }
-    return fmt::format("falling back to {} on {}, because a better network does not work{}",
-                       choice.provider(), choice.network_of(*choice.current()).name,
-                       troubles.findings.text(ranks_line(choice.job(), troubles.suspects)));
+    const Troubles troubles = gather_troubles(choice);
+    const std::string chosen =
+        fmt::format("{} on {}", choice.provider(), choice.network_of(*choice.current()).name);
+    const std::string remarks = list_remarks(choice.job());
+    if (troubles.findings.empty()) {
+        return remarks.empty()
+                   ? ""
+                   : fmt::format("using {}, but libfabric may lack a better provider{}", chosen, remarks);
+    }
+    return fmt::format("falling back to {}, because a better network does not work{}{}", chosen,
+                       troubles.findings.text(ranks_line(choice.job(), troubles.suspects)), remarks);
 }
 
 std::string failure(const Choice& choice)
@@ -345,7 +352,7 @@ std::string failure(const Choice& choice)
     const NodeSet& involved = troubles.ends.size() == 2 ? troubles.ends : troubles.suspects;
     return fmt::format("{} {}{}{}", who_is_cut_off(job, troubles), scope,
                        troubles.findings.text(ranks_line(job, involved)),
-                       job.rounds.empty() ? list_interfaces(job) : "");
+                       list_remarks(job) + (job.rounds.empty() ? list_interfaces(job) : ""));
 }
 
 std::string dead_path(const Choice& choice, const FailedProbe& probe)

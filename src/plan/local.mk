@@ -51,3 +51,21 @@ src_libexplain_la_SOURCES = \
 # Each is followed by $(BASE_LIBS). The second needs the first after it.
 PLAN_LIBS = src/libplan.la
 EXPLAIN_LIBS = src/libexplain.la
+
+check_PROGRAMS += testsuite/unit/plan_test
+TESTS += testsuite/unit/plan_test
+testsuite_unit_plan_test_SOURCES = \
+	testsuite/unit/plan/faults.cpp \
+	testsuite/unit/plan/layout.cpp \
+	testsuite/unit/plan/machines.cpp \
+	testsuite/unit/plan/machines.hpp \
+	testsuite/unit/plan/policy.cpp \
+	testsuite/unit/plan/properties.cpp \
+	testsuite/unit/plan/ranking.cpp
+testsuite_unit_plan_test_LDADD = $(EXPLAIN_LIBS) $(PLAN_LIBS) $(BASE_LIBS) $(UNIT_LIBS)
+
+check_PROGRAMS += contrib/bench/planning
+contrib_bench_planning_SOURCES = contrib/bench/planning.cpp
+contrib_bench_planning_LDADD = $(PLAN_LIBS) $(BASE_LIBS)
+
+EXTRA_DIST += testsuite/provider

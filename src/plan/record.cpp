@@ -9,7 +9,7 @@ namespace {
 // Positions take one byte. A host of containers may have thousands of interfaces, nearly all of no use.
 constexpr std::size_t most_interfaces = 250;
 constexpr std::size_t most_addresses = 16;
-constexpr std::size_t most_useless = 24;
+constexpr std::size_t most_bare = 40;
 
 // Providers decorate the device's name: "mlx5_0-dgram", "rdmap0s6-rdm".
 bool is_domain_of(std::string_view domain, const Device& device)
@@ -41,17 +41,24 @@ std::vector<std::uint8_t> interfaces_behind(const Offer& offer, const std::vecto
 
 void keep_what_matters(std::vector<Interface>& interfaces)
 {
+    // Those that someone has set up have the first claim on the room.
+    const auto is_set_up = [](const Interface& interface) {
+        return is_eligible(interface, false) && (is_configured(interface) || interface.device);
+    };
+    const std::size_t set_up =
+        std::min<std::size_t>(std::ranges::count_if(interfaces, is_set_up), most_interfaces);
+    std::size_t room_for_bare = std::min(most_interfaces - set_up, most_bare);
+
     std::vector<Interface> kept;
-    std::size_t useless = 0;
     for (Interface& interface : interfaces) {
-        const bool useful = is_eligible(interface, false) && (is_configured(interface) || interface.device ||
-                                                              interface.state == LinkState::up);
-        if ((useful || ++useless <= most_useless) && kept.size() < most_interfaces) {
-            const bool one_will_do = !useful || interface.medium == Medium::loopback;
-            interface.addresses.resize(
-                std::min(interface.addresses.size(), one_will_do ? 1 : most_addresses));
-            kept.push_back(std::move(interface));
+        const bool bare = !is_set_up(interface);
+        if (kept.size() == most_interfaces || (bare && room_for_bare == 0 && !interface.standing.named)) {
+            continue;
         }
+        room_for_bare -= bare && room_for_bare > 0 ? 1 : 0;
+        const bool one_will_do = bare || interface.medium == Medium::loopback;
+        interface.addresses.resize(std::min(interface.addresses.size(), one_will_do ? 1 : most_addresses));
+        kept.push_back(std::move(interface));
     }
     interfaces = std::move(kept);
 }

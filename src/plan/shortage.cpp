@@ -101,9 +101,7 @@ std::string describe_missing_provider(const Job& job)
         }
         return names.empty() ? "none" : join(names, ", ");
     });
-    for (const auto& [remark, names] : group_nodes(job, [](const NodeRecord& node) { return node.remark; })) {
-        text += fmt::format("\n  likely cause: {} (on {})", remark, fold_names(names));
-    }
+    text += list_remarks(job);
     if (!std::ranges::all_of(selector.wanted, crosses_nodes)) {
         text += "\n  likely cause: libfabric's shared memory works only within a node, and Moor has its own";
     }
@@ -144,6 +142,11 @@ std::string describe_missing_interface(const Job& job)
 std::string all_names(const Job& job)
 {
     return nodes_that(job, [](const NodeRecord&) { return true; });
+}
+
+std::string list_remarks(const Job& job)
+{
+    return list_by_node(job, "reports:", [](const NodeRecord& node) { return node.remark; });
 }
 
 std::string list_interfaces(const Job& job)

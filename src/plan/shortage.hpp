@@ -7,8 +7,9 @@ namespace moor::plan {
 
 std::string describe_shortage(const Job& job, const Ranking& ranking);
 
-// A line for each node, or for each set of nodes that are alike. Each starts with a newline.
+// Each gives a line for each set of nodes that are alike. A line starts with a newline.
 std::string list_interfaces(const Job& job);
+std::string list_remarks(const Job& job);
 
 std::string all_names(const Job& job);
 

@@ -11,3 +11,9 @@ src_libsurvey_la_SOURCES = \
 
 # It is followed by $(PLAN_LIBS) and $(BASE_LIBS).
 SURVEY_LIBS = src/libsurvey.la $(HWLOC_LIBS) $(NETLINK_LIBS)
+
+check_PROGRAMS += testsuite/unit/survey_test
+TESTS += testsuite/unit/survey_test
+testsuite_unit_survey_test_SOURCES = \
+	testsuite/unit/survey/hardware.cpp
+testsuite_unit_survey_test_LDADD = $(SURVEY_LIBS) $(PLAN_LIBS) $(BASE_LIBS) $(UNIT_LIBS)

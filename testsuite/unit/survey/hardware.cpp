@@ -1,0 +1,225 @@
+// Cards that this machine lacks, as a staged sysfs and as hwloc XML.
+#include "survey/sources.hpp"
+#include "survey/survey.hpp"
+#include "testsuite/unit/unit.hpp"
+
+#include <fmt/core.h>
+
+#include <filesystem>
+#include <fstream>
+
+using namespace moor;
+using namespace moor::plan;
+
+namespace {
+
+class Stage {
+public:
+    Stage() : root_((std::filesystem::temp_directory_path() / "moor-stage-XXXXXX").string())
+    {
+        EXPECT(mkdtemp(root_.data()) != nullptr);
+    }
+
+    ~Stage()
+    {
+        std::error_code ignored;
+        std::filesystem::remove_all(root_, ignored);
+    }
+
+    std::string write(const std::string& name, const std::string& text) const
+    {
+        const std::filesystem::path path = root_ + name;
+        std::filesystem::create_directories(path.parent_path());
+        std::ofstream(path) << text << '\n';
+        return path;
+    }
+
+    // Gives the folder of the device.
+    std::string add_port(const std::string& device, int port, const std::string& driver,
+                         const std::string& layer) const
+    {
+        std::string folder = "/sys/class/infiniband/" + device;
+        const std::string files = fmt::format("{}/ports/{}/", folder, port);
+        write(files + "link_layer", layer);
+        write(files + "state", "4: ACTIVE");
+        write(files + "phys_state", "5: LinkUp");
+        write(files + "rate", "200 Gb/sec (4X HDR)");
+        write(folder + "/node_type", "1: CA");
+        write(folder + "/device/vendor", "0x15b3");
+        if (port == 1) {
+            std::filesystem::create_symlink("../../bus/pci/drivers/" + driver,
+                                            root_ + folder + "/device/driver");
+        }
+        write("/sys/class/infiniband_verbs/uverbs-" + device + "/ibdev", device);
+        write("/dev/infiniband/uverbs-" + device, "");
+        write("/dev/infiniband/rdma_cm", "");
+        return folder;
+    }
+
+    std::vector<Interface> read(std::initializer_list<const char*> netdevs) const
+    {
+        std::vector<Interface> interfaces;
+        for (const char* name : netdevs) {
+            interfaces.push_back({.name = name});
+        }
+        survey::read_devices(interfaces, root_);
+        return interfaces;
+    }
+
+    const std::string& root() const { return root_; }
+
+private:
+    std::string root_;
+};
+
+std::string xml_object(const char* type, int index, unsigned cpus, unsigned memory, const std::string& inside)
+{
+    return fmt::format(R"(<object type="{0}" os_index="{1}" cpuset="{2:#x}" complete_cpuset="{2:#x}" )"
+                       R"(nodeset="{3:#x}" complete_nodeset="{3:#x}">{4}</object>)",
+                       type, index, cpus, memory, inside);
+}
+
+// Two sockets, each of two cores with two threads. The first half of the cards are on the first socket.
+std::string two_socket_xml(int cards)
+{
+    std::string sockets;
+    for (int socket = 0; socket < 2; ++socket) {
+        const unsigned memory = 1U << socket;
+        std::string inside = xml_object("NUMANode", socket, 0xfU << 4 * socket, memory, "");
+        for (int cpu = 4 * socket; cpu < 4 * socket + 4; cpu += 2) {
+            inside += xml_object("Core", cpu / 2, 3U << cpu, memory,
+                                 xml_object("PU", cpu, 1U << cpu, memory, "") +
+                                     xml_object("PU", cpu + 1, 2U << cpu, memory, ""));
+        }
+        for (int card = socket * cards / 2; card < (socket + 1) * cards / 2; ++card) {
+            inside += fmt::format(
+                R"(<object type="PCIDev" pci_busid="0000:{0:02x}:00.0" pci_type="0207 [15b3:101b] [15b3:0007] 00">)"
+                R"(<object type="OSDev" name="mlx5_{0}" osdev_type="3"/></object>)",
+                card);
+        }
+        sockets += xml_object("Package", socket, 0xfU << 4 * socket, memory, inside);
+    }
+    return "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<topology version=\"2.0\">" +
+           xml_object("Machine", 0, 0xff, 3, sockets) + "</topology>";
+}
+
+} // namespace
+
+TEST(each_infiniband_port_is_joined_to_its_netdev_whatever_that_is_called)
+{
+    const Stage stage;
+    const std::string folder = stage.add_port("mlx4_0", 1, "mlx4_core", "InfiniBand");
+    stage.add_port("mlx4_0", 2, "mlx4_core", "InfiniBand");
+    stage.write(folder + "/device/net/fast/dev_port", "1");
+    stage.write(folder + "/device/net/ibp3s0/dev_port", "0");
+    stage.write(folder + "/ports/2/rate", "2.5 Gb/sec (1X SDR)");
+    stage.write("/sys/class/net/eno1/speed", "-1");
+    stage.write("/sys/class/net/eno2/speed", "25000");
+
+    const auto found = stage.read({"eno1", "eno2", "ibp3s0", "fast"});
+    EXPECT(found.size() == 4 && !found[0].device && found[0].speed == 0 && found[1].speed == 25'000);
+    EXPECT(found[2].label() == "ibp3s0 (mlx4_0:1)" && found[2].speed == 200'000);
+    EXPECT(found[3].label() == "fast (mlx4_0:2)" && found[3].speed == 2500);
+    EXPECT(found[2].device->kind == Rdma::infiniband && found[2].device->driver == "mlx4_core");
+    EXPECT(found[2].device->barrier.empty());
+}
+
+TEST(roce_follows_its_table_of_gids_to_a_bond_and_a_vlan)
+{
+    const Stage stage;
+    const std::string folder = stage.add_port("mlx5_bond_0", 1, "mlx5_core", "Ethernet");
+    stage.write(folder + "/device/net/ens1f0/dev_port", "0");
+    stage.write(folder + "/ports/1/gid_attrs/ndevs/0", "bond0");
+    stage.write(folder + "/ports/1/gid_attrs/ndevs/4", "bond0.7");
+
+    const auto found = stage.read({"ens1f0", "bond0", "bond0.7"});
+    EXPECT(found.size() == 3 && !found[0].device);
+    EXPECT(found[1].device->kind == Rdma::roce && found[2].label() == "bond0.7 (mlx5_bond_0:1)");
+}
+
+TEST(efa_omnipath_iwarp_and_slingshot_cards_are_told_apart)
+{
+    const Stage stage;
+    stage.add_port("hfi1_0", 1, "hfi1", "InfiniBand");
+    stage.write(stage.add_port("iwp1s0", 1, "cxgb4", "Ethernet") + "/node_type", "4: RNIC");
+    stage.add_port("rdmap0s6", 1, "efa", "Unknown");
+    stage.write("/sys/class/cxi/cxi0/device/net/hsn0/dev_port", "0");
+
+    const auto found = stage.read({"hsn0"});
+    EXPECT(found.size() == 4 && found[0].label() == "hsn0 (cxi0:1)" &&
+           found[0].device->kind == Rdma::slingshot);
+    EXPECT(found[1].device->kind == Rdma::omnipath && found[2].device->kind == Rdma::iwarp);
+    EXPECT(found[3].label() == "rdmap0s6" && found[3].device->kind == Rdma::efa);
+}
+
+TEST(an_infiniband_ports_state_overrides_its_netdevs)
+{
+    const Stage stage;
+    const std::string folder = stage.add_port("mlx5_0", 1, "mlx5_core", "InfiniBand");
+    stage.write(folder + "/device/net/ib0/dev_port", "0");
+    stage.write(folder + "/ports/1/state", "2: INIT");
+    EXPECT(stage.read({"ib0"})[0].state == LinkState::unmanaged);
+    stage.write(folder + "/ports/1/state", "1: DOWN");
+    stage.write(folder + "/ports/1/phys_state", "2: Polling");
+    EXPECT(stage.read({"ib0"})[0].state == LinkState::unplugged && stage.read({"ib0"})[0].speed == 0);
+}
+
+TEST(a_device_file_that_cannot_be_opened_is_named)
+{
+    const Stage stage;
+    stage.add_port("mlx5_0", 1, "mlx5_core", "InfiniBand");
+    for (const std::string file : {"/dev/infiniband/rdma_cm", "/dev/infiniband/uverbs-mlx5_0"}) {
+        std::filesystem::remove(stage.root() + file);
+        EXPECT(stage.read({})[0].device->barrier == file);
+    }
+}
+
+TEST(hwloc_puts_each_task_on_a_card_of_its_own_socket_and_loads_all_cards_alike)
+{
+    const Stage stage;
+    for (const int cards : {2, 4, 8, 32}) {
+        setenv("HWLOC_XMLFILE", stage.write("/machine.xml", two_socket_xml(cards)).c_str(), 1);
+        std::vector<Interface> interfaces(cards);
+        for (int card = 0; card < cards; ++card) {
+            interfaces[card].device = Device{fmt::format("mlx5_{}", card), 1, Rdma::efa, "", ""};
+        }
+        survey::read_locality(interfaces);
+        EXPECT(interfaces.back().near == std::vector{*CpuSet::parse("4-7"), *CpuSet::parse("0-7")});
+
+        std::vector<Task> tasks;
+        std::vector<int> loads(cards);
+        for (int task = 0; task < 64; ++task) {
+            tasks.push_back(pin(first_choice(interfaces, {}, 2), tasks,
+                                *CpuSet::parse(std::to_string(task % 8)), 64, false));
+            const int card = std::stoi(tasks.back().interface.substr(5));
+            EXPECT((card < cards / 2) == (task % 8 < 4));
+            ++loads[card];
+        }
+        EXPECT(loads == std::vector<int>(cards, 64 / cards));
+    }
+}
+
+TEST(the_cores_cover_each_of_this_processs_cpus_once)
+{
+    CpuSet covered;
+    int count = 0;
+    for (const CpuSet& core : survey::cores()) {
+        count += core.size();
+        std::ranges::for_each(core.list(), [&](unsigned cpu) { covered.add(cpu); });
+    }
+    EXPECT(count > 0 && count == covered.size() && covered == survey::own_cpus());
+}
+
+TEST(a_wrong_provider_path_is_told_from_a_right_one)
+{
+    const Stage stage;
+    const auto remark_on = [](const std::string& path) {
+        return survey::check_provider_path(read_policy({{}, {}, {}, {"FI_PROVIDER_PATH=" + path}, {}}));
+    };
+    const std::string file = stage.write("/lib/libefa-fi.so", "");
+    EXPECT(remark_on(stage.root() + "/lib").empty() && remark_on("").empty());
+    EXPECT_CONTAINS(remark_on(file), "it must name the folder");
+    EXPECT_CONTAINS(remark_on(stage.root()), "holds no provider");
+    EXPECT_CONTAINS(remark_on(stage.root() + "/lib:" + stage.root() + "/nowhere"),
+                    "/nowhere, which is not a folder");
+}
