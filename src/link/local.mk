@@ -7,6 +7,8 @@ src_liblink_la_SOURCES = \
 	src/link/ofi/fabric_link.hpp \
 	src/link/ofi/library.cpp \
 	src/link/ofi/library.hpp \
+	src/link/ofi/offers.cpp \
+	src/link/ofi/offers.hpp \
 	src/link/shm/bell.cpp \
 	src/link/shm/bell.hpp \
 	src/link/shm/port.cpp \

@@ -1,0 +1,74 @@
+// moorctl: looks at nodes and jobs. Each command has a file of its own.
+#include "base/error.hpp"
+#include "base/log.hpp"
+#include "cmd/moorctl_explain.hpp"
+#include "plan/names.hpp"
+
+#include <cstdio>
+
+using namespace moor;
+
+namespace {
+
+constexpr int trouble_status = 2;
+
+struct Command {
+    const char* name;
+    const char* summary;
+    int (*run)(int count, char** words); // the first word is the command's name
+};
+
+constexpr Command commands[] = {
+    {"explain", "show which network a job would take on this node, and why", cmd::run_explain},
+};
+
+void show_help()
+{
+    fmt::print("Usage: moorctl COMMAND [OPTION]...\n\n");
+    for (const Command& command : commands) {
+        fmt::print("  {:12}{}\n", command.name, command.summary);
+    }
+    fmt::print("\n  -h, --help  show this and exit; after a command, show its options\n"
+               "  --version   show the version and exit\n");
+}
+
+int dispatch(int count, char** words)
+{
+    if (count < 2) {
+        fail("moorctl needs a command\n  try: moorctl --help");
+    }
+    const std::string_view typed = words[1];
+    if (typed == "--help" || typed == "-h") {
+        show_help();
+        return 0;
+    }
+    if (typed == "--version") {
+        fmt::print("moorctl (Moor MPI) {}\n", PACKAGE_VERSION);
+        return 0;
+    }
+    std::vector<std::string> names;
+    for (const Command& command : commands) {
+        if (typed == command.name) {
+            return command.run(count - 1, words + 1);
+        }
+        names.emplace_back(command.name);
+    }
+    const std::string meant = plan::suggest(typed, names);
+    fail("moorctl has no command {}\n  try: moorctl {}", typed, meant.empty() ? "--help" : meant);
+}
+
+} // namespace
+
+int main(int count, char** words)
+{
+    try {
+        const int status = dispatch(count, words);
+        if (std::fflush(stdout) != 0) {
+            fail_system("cannot write the output");
+        }
+        return status;
+    } catch (const std::exception& error) {
+        report(error.what());
+        return trouble_status;
+    }
+}

@@ -1,0 +1,226 @@
+#include "cmd/moorctl_explain.hpp"
+
+#include "base/descriptor.hpp"
+#include "base/log.hpp"
+#include "link/ofi/endpoint.hpp"
+#include "link/ofi/library.hpp"
+#include "link/ofi/offers.hpp"
+#include "plan/diagnosis.hpp"
+#include "plan/explain.hpp"
+#include "plan/names.hpp"
+#include "survey/survey.hpp"
+
+#include <fcntl.h>
+#include <getopt.h>
+
+namespace moor::cmd {
+namespace {
+
+constexpr const char* explain_help = R"(Usage: moorctl explain [OPTION]...
+Shows which network a job of several nodes would take on this one, and why the others lose.
+It reads the same settings as a job does, and opens an endpoint, but sends nothing.
+
+  --iface=LIST      as srun's --moor-iface
+  --provider=LIST   as srun's --moor-provider
+  --site=ARGUMENTS  the plugin's arguments, as in plugstack.conf: --site='deny=eno1 bind=yes'
+  --json            print JSON instead of a table
+  --from=FILE       choose again for the nodes in a JSON report, from a job or from this
+                    command; - is standard input. Any of the first three options replaces
+                    all the settings that the report holds.
+  -h, --help        show this and exit
+
+The exit status is 0 if there is a network, 1 if there is none, and 2 for any other trouble.
+)";
+
+// A report takes about 3 KiB for each node, and 70 bytes for each rank.
+constexpr Bytes largest_report = 256 * MiB;
+
+struct ExplainOptions {
+    plan::PolicySources sources;
+    std::optional<std::string> report;
+    bool json = false;
+    bool help = false;
+};
+
+constexpr option explain_options[] = {
+    {"iface", required_argument, nullptr, 'i'},
+    {"provider", required_argument, nullptr, 'p'},
+    {"site", required_argument, nullptr, 's'},
+    {"from", required_argument, nullptr, 'f'},
+    {"json", no_argument, nullptr, 'j'},
+    {"help", no_argument, nullptr, 'h'},
+    {},
+};
+
+[[noreturn]] void refuse_word(std::string_view typed)
+{
+    std::vector<std::string> names;
+    for (const option* known = explain_options; known->name != nullptr; known++) {
+        names.push_back(fmt::format("--{}", known->name));
+    }
+    const std::string meant = plan::suggest(typed.substr(0, typed.find('=')), names);
+    fail("moorctl explain does not take {}\n  try: {}", typed,
+         meant.empty() ? "moorctl explain --help" : meant);
+}
+
+ExplainOptions read_explain_options(int count, char** words)
+{
+    ExplainOptions options;
+    for (int code = 0, word = 1; (code = getopt_long(count, words, "+:h", explain_options, nullptr)) != -1;
+         word = optind) {
+        switch (code) {
+        case 'i':
+            options.sources.iface = optarg;
+            break;
+        case 'p':
+            options.sources.provider = optarg;
+            break;
+        case 's':
+            options.sources.site.emplace_back(optarg);
+            break;
+        case 'f':
+            options.report = optarg;
+            break;
+        case 'j':
+            options.json = true;
+            break;
+        case 'h':
+            options.help = true;
+            break;
+        case ':':
+            fail("{} needs a value", words[word]);
+        default:
+            refuse_word(words[word]);
+        }
+    }
+    if (optind < count) {
+        refuse_word(words[optind]);
+    }
+    return options;
+}
+
+std::string read_whole(const std::string& path)
+{
+    const Descriptor file(path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC));
+    std::string text;
+    char block[64 * KiB];
+    ssize_t length = -1;
+    while (file && (length = read(file.get(), block, sizeof block)) > 0) {
+        text.append(block, length);
+        if (std::ssize(text) > largest_report) {
+            fail("it is larger than {} MiB", largest_report / MiB);
+        }
+    }
+    if (length < 0) {
+        fail_system("it cannot be read");
+    }
+    return text;
+}
+
+plan::Choice choose_from_report(const std::string& path, const plan::PolicySources& sources)
+{
+    try {
+        plan::Job job = plan::read_report(read_whole(path));
+        if (sources.iface || sources.provider || !sources.site.empty()) {
+            const bool shared_memory = job.policy.shared_memory;
+            job.policy = plan::read_policy(sources);
+            job.policy.shared_memory = shared_memory;
+            for (plan::NodeRecord& node : job.nodes) {
+                plan::apply_policy(node, job.policy);
+            }
+        }
+        return plan::Choice(std::move(job));
+    } catch (const Error& error) {
+        fail("cannot use the report {}: {}", path == "-" ? "on standard input" : path, error.what());
+    }
+}
+
+std::optional<plan::FailedTrial> try_lanes(const plan::Choice& choice)
+{
+    const std::vector<plan::Lane> lanes = choice.lanes(NodeId{0});
+    for (std::size_t lane = 0; lane < lanes.size(); lane++) {
+        try {
+            const link::ofi::Endpoint endpoint(lanes[lane].rail(choice.provider(), 0), 2);
+        } catch (const link::ofi::FabricError& error) {
+            return plan::FailedTrial{
+                plan::Ending::failed, static_cast<std::uint8_t>(lane),
+                fmt::format("{}: {}", error.call, link::ofi::library().strerror(error.code))};
+        }
+    }
+    return std::nullopt;
+}
+
+// One task for each NIC, so that the table shows the CPUs near each.
+std::vector<plan::Task> tasks_near_nics(const plan::Inventory& inventory, const plan::Policy& policy)
+{
+    std::vector<plan::Task> tasks;
+    for (const plan::Interface* nic : plan::first_choice(inventory.interfaces, policy, 2)) {
+        tasks.push_back({nic->near.empty() ? survey::own_cpus() : nic->near[0], nic->title(), {}});
+    }
+    return tasks;
+}
+
+plan::Choice choose_here(plan::PolicySources sources)
+{
+    sources.environment = plan::own_environment();
+    plan::Policy policy = plan::read_policy(sources);
+    policy.explain = plan::Explain::text;
+    std::ranges::for_each(plan::libfabric_filters, unsetenv);
+
+    const Instant start = Clock::now();
+    const plan::Inventory inventory = survey::read_node(policy);
+    const Instant surveyed = Clock::now();
+    std::vector<plan::Offer> offers;
+    std::string fabric_error;
+    try {
+        offers = link::ofi::read_offers();
+    } catch (const Error& error) {
+        fabric_error = error.what();
+    }
+    const Instant listed = Clock::now();
+
+    const std::vector<plan::Task> tasks = tasks_near_nics(inventory, policy);
+    plan::NodeRecord record = plan::make_record(inventory, offers, policy, tasks);
+    record.error = fabric_error;
+    record.remark = survey::check_provider_path(policy);
+    plan::Choice choice({.policy = policy,
+                         .placement = plan::Placement::blocks(std::vector<int>(1, tasks.size())),
+                         .nodes = {record},
+                         .hypothetical = true});
+    while (choice.state() == plan::Choice::State::probing) {
+        const auto failure = try_lanes(choice);
+        if (!failure) {
+            break;
+        }
+        choice.count({{NodeId{0}, failure}});
+    }
+    choice.add_phase("survey", surveyed - start);
+    choice.add_phase("libfabric", listed - surveyed);
+    choice.add_phase("trial", Clock::now() - listed);
+    return choice;
+}
+
+} // namespace
+
+int run_explain(int count, char** words)
+{
+    const ExplainOptions options = read_explain_options(count, words);
+    if (options.help) {
+        fmt::print("{}", explain_help);
+        return 0;
+    }
+    const plan::Choice choice =
+        options.report ? choose_from_report(*options.report, options.sources) : choose_here(options.sources);
+    const bool failed = choice.state() == plan::Choice::State::failed;
+    fmt::print("{}\n", options.json ? plan::explain_json(choice) : plan::explain_text(choice));
+    std::fflush(stdout);
+
+    std::ranges::for_each(choice.job().policy.warnings, report);
+    if (const std::string message = failed ? plan::failure(choice) : plan::warning(choice);
+        !message.empty()) {
+        report(message);
+    }
+    return failed ? 1 : 0;
+}
+
+} // namespace moor::cmd

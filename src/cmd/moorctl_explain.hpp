@@ -1,0 +1,9 @@
+// moorctl explain: the choice of network for this node, or for the job in a saved report.
+#pragma once
+
+namespace moor::cmd {
+
+// Gives the exit status. Throws an Error for a wrong option or a report that cannot be read.
+int run_explain(int count, char** words);
+
+} // namespace moor::cmd
