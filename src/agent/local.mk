@@ -1,0 +1,29 @@
+noinst_LTLIBRARIES += src/libagent.la
+src_libagent_la_SOURCES = \
+	src/agent/agent.cpp \
+	src/agent/agent.hpp \
+	src/agent/children.cpp \
+	src/agent/children.hpp \
+	src/agent/echo.cpp \
+	src/agent/echo.hpp \
+	src/agent/pinboard.cpp \
+	src/agent/pinboard.hpp \
+	src/agent/port_book.cpp \
+	src/agent/port_book.hpp \
+	src/agent/prober.cpp \
+	src/agent/prober.hpp \
+	src/agent/prober_messages.hpp \
+	src/agent/prober_process.cpp \
+	src/agent/prober_process.hpp \
+	src/agent/run.cpp \
+	src/agent/run.hpp \
+	src/agent/scout.cpp \
+	src/agent/scout.hpp \
+	src/agent/slots.hpp \
+	src/agent/spawner.cpp \
+	src/agent/spawner.hpp \
+	src/agent/uplink.cpp \
+	src/agent/uplink.hpp
+
+# It is followed by $(BOOT_LIBS), $(PLAN_LIBS) and $(BASE_LIBS).
+AGENT_LIBS = src/libagent.la src/liblink.la $(SURVEY_LIBS)

@@ -41,11 +41,22 @@ Mapping Mapping::anonymous(Bytes size)
 
 Mapping Mapping::shared(const Descriptor& file)
 {
+    return whole_file(file, PROT_READ | PROT_WRITE, MAP_SHARED);
+}
+
+Mapping Mapping::read_only(const Descriptor& file)
+{
+    // Pages that are never written stay shared, and old kernels refuse MAP_SHARED for a sealed file.
+    return whole_file(file, PROT_READ, MAP_PRIVATE);
+}
+
+Mapping Mapping::whole_file(const Descriptor& file, int protection, int sharing)
+{
     struct stat status = {};
     if (fstat(file.get(), &status) != 0) {
         fail_system("cannot read the size of the node's shared memory");
     }
-    Mapping mapping(mmap(nullptr, status.st_size, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0),
+    Mapping mapping(mmap(nullptr, status.st_size, protection, sharing, file.get(), 0),
                     status.st_size);
     // A core dump would touch every page of a mostly empty file.
     madvise(mapping.data_, mapping.size_, MADV_DONTDUMP);

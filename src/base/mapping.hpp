@@ -21,6 +21,9 @@ public:
     // The whole of a file, shared with the other processes that map it.
     static Mapping shared(const Descriptor& file);
 
+    // The same, for a file that may only be read.
+    static Mapping read_only(const Descriptor& file);
+
     // Enlarges private memory, which may move.
     void grow(Bytes size);
 
@@ -29,6 +32,7 @@ public:
 
 private:
     Mapping(void* address, Bytes size);
+    static Mapping whole_file(const Descriptor& file, int protection, int sharing);
 
     std::byte* data_ = nullptr;
     Bytes size_ = 0;

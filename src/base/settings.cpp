@@ -9,8 +9,8 @@ namespace moor::settings {
 namespace {
 
 constexpr const Setting* table[] = {
-    &iface, &initial_errhandler, &provider,         &explain, &ports, &fallback,
-    &shm,   &single_copy,        &unexpected_limit,
+    &iface, &initial_errhandler, &provider,         &explain,     &ports,        &fallback,
+    &shm,   &single_copy,        &unexpected_limit, &late_report, &link_timeout,
 };
 
 } // namespace

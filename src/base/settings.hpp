@@ -41,6 +41,13 @@ inline constexpr Setting single_copy = {
 inline constexpr Setting unexpected_limit = {
     "MOOR_UNEXPECTED_LIMIT", Type::integer, "24",
     "MiB that a rank spends on messages that it has not asked for yet. Beyond that, senders wait."};
+inline constexpr Setting late_report = {
+    "MOOR_LATE_REPORT", Type::integer, "30",
+    "Seconds after which a job names the ranks that have not called MPI_Init yet. It goes on waiting. "
+    "0 turns the report off."};
+inline constexpr Setting link_timeout = {
+    "MOOR_LINK_TIMEOUT", Type::integer, "20",
+    "Seconds for which a network path that has worked may stay dead before the job is ended."};
 
 std::span<const Setting* const> all();
 

@@ -1,0 +1,60 @@
+# What ranks, plugins and agents share. It is followed by $(PLAN_LIBS) and $(BASE_LIBS).
+noinst_LTLIBRARIES += src/libboot.la
+src_libboot_la_SOURCES = \
+	src/boot/caller.cpp \
+	src/boot/caller.hpp \
+	src/boot/connection.cpp \
+	src/boot/connection.hpp \
+	src/boot/directory.cpp \
+	src/boot/directory.hpp \
+	src/boot/launch.cpp \
+	src/boot/launch.hpp \
+	src/boot/line.cpp \
+	src/boot/line.hpp \
+	src/boot/loop.cpp \
+	src/boot/loop.hpp \
+	src/boot/member.cpp \
+	src/boot/member.hpp \
+	src/boot/membership.cpp \
+	src/boot/membership.hpp \
+	src/boot/messages.hpp \
+	src/boot/pmix.cpp \
+	src/boot/pmix.hpp \
+	src/boot/ports.cpp \
+	src/boot/ports.hpp \
+	src/boot/process.cpp \
+	src/boot/process.hpp \
+	src/boot/socket.cpp \
+	src/boot/socket.hpp \
+	src/boot/step.cpp \
+	src/boot/step.hpp
+BOOT_LIBS = src/libboot.la
+
+# Apart, so that libmpi and the plugins do not carry it. It is followed by $(BOOT_LIBS).
+noinst_LTLIBRARIES += src/libhub.la
+src_libhub_la_SOURCES = \
+	src/boot/hub/daemon.cpp \
+	src/boot/hub/daemon.hpp \
+	src/boot/hub/hub.cpp \
+	src/boot/hub/hub.hpp \
+	src/boot/hub/inquest.cpp \
+	src/boot/hub/inquest.hpp \
+	src/boot/hub/roster.cpp \
+	src/boot/hub/roster.hpp \
+	src/boot/hub/round.cpp \
+	src/boot/hub/round.hpp \
+	src/boot/hub/selection.cpp \
+	src/boot/hub/selection.hpp
+HUB_LIBS = src/libhub.la $(EXPLAIN_LIBS)
+
+slurmplugindir = $(libdir)/slurm
+way_to_agent = "$(shell realpath -ms --relative-to='$1' '$(pkglibexecdir)/moor-agent')"
+
+BUILT_SOURCES += src/boot/installation.hpp
+CLEANFILES += src/boot/installation.hpp
+src/boot/launch.lo: src/boot/installation.hpp
+src/boot/installation.hpp: Makefile
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && printf 'constexpr const char* from_%s_to_agent = %s;\n' \
+	    commands '$(call way_to_agent,$(bindir))' \
+	    libraries '$(call way_to_agent,$(libdir))' \
+	    plugins '$(call way_to_agent,$(slurmplugindir))' >$@

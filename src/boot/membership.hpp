@@ -21,7 +21,8 @@ struct Identity {
     std::uint64_t token = 0; // derived from the step's secret; proves a packet to be this job's
 };
 
-// Not thread-safe, apart from `abort`. Every call may throw an Error.
+// Not thread-safe, apart from `abort`. Every call may throw an Error. A call that learns that the job has
+// ended exits with the job's status, and says nothing: the hub has told why.
 class Membership {
 public:
     virtual ~Membership() = default;
@@ -59,7 +60,7 @@ public:
     // same from here as a dead path, so the agents test the path, and end the job if it is dead.
     virtual void doubt_path(Rank rank) = 0;
 
-    // Throws if the agent is gone or has ended the job. Called a few times a second during long waits.
+    // Throws if the agent is gone. Called a few times a second during long waits.
     virtual void check_alive() = 0;
 
     // The closing fence. After `begin_leaving`, `has_left` becomes true once every rank has done the same

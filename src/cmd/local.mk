@@ -8,3 +8,18 @@ src_cmd_moorctl_LDADD = src/liblink.la $(SURVEY_LIBS) $(EXPLAIN_LIBS) $(PLAN_LIB
 
 SUITES += testsuite/moorctl.suite
 EXTRA_DIST += testsuite/moorctl
+pkglibexec_PROGRAMS = src/cmd/moor-agent
+src_cmd_moor_agent_SOURCES = src/cmd/agent_main.cpp
+src_cmd_moor_agent_LDADD = $(AGENT_LIBS) $(HUB_LIBS) $(BOOT_LIBS) $(PLAN_LIBS) $(BASE_LIBS)
+
+bin_PROGRAMS += src/cmd/mpiexec
+src_cmd_mpiexec_SOURCES = src/cmd/mpiexec.cpp src/cmd/mpiexec_options.cpp src/cmd/mpiexec_options.hpp
+src_cmd_mpiexec_LDADD = $(HUB_LIBS) $(BOOT_LIBS) $(PLAN_LIBS) $(BASE_LIBS)
+
+INSTALL_HOOKS += install-mpirun
+UNINSTALL_HOOKS += uninstall-mpirun
+.PHONY: install-mpirun uninstall-mpirun
+install-mpirun:
+	cd '$(DESTDIR)$(bindir)' && $(LN_S) -f mpiexec mpirun
+uninstall-mpirun:
+	rm -f '$(DESTDIR)$(bindir)/mpirun'

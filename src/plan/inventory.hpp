@@ -130,6 +130,8 @@ struct Offer {
     std::string domain;   // domain_attr->name
     IpAddress address;    // from src_addr; none if addr_format is not a kind of sockaddr
     bool rma = false;     // FI_RMA is among its capabilities
+
+    void fields(auto& visit) { visit.all(provider, domain, address, rma); }
 };
 
 } // namespace moor::plan

@@ -1,0 +1,318 @@
+#include "agent/agent.hpp"
+
+#include "base/error.hpp"
+#include "boot/launch.hpp"
+#include "boot/socket.hpp"
+
+#include <csignal>
+
+namespace moor::agent {
+namespace {
+
+using boot::Kind;
+using boot::Tasks;
+
+// When a job is ended, for ranks to exit by themselves with its status, which is all that srun goes by.
+// When it finishes, for the processes that its tasks left behind, such as a filter on their output.
+constexpr auto grace_period = std::chrono::seconds(1);
+
+bool is_in_mpi(const Slot& slot)
+{
+    return slot.state != Slot::State::absent && slot.state != Slot::State::left;
+}
+
+} // namespace
+
+Agent::Agent(boot::AgentBrief brief)
+    : brief_(std::move(brief)),
+      hub_(loop_, brief_,
+           {[this](const boot::Frame& frame) { hear_hub(frame); },
+            [this](const std::string& what_happened) { lose_hub(what_happened); }}),
+      listener_(loop_, Descriptor(boot::inherited::local_socket),
+                [this](Descriptor socket) { receive_visitor(std::move(socket)); })
+{
+    for (const Rank rank : brief_.ranks) {
+        slots_.push_back({rank});
+    }
+    if (brief_.parent != 0) {
+        parent_ = boot::Process(brief_.parent);
+        parent_watch_ = loop_.watch(parent_.descriptor(), [this] { is_orphaned_ = true; });
+    }
+    if (brief_.tasks == Tasks::reported) {
+        exit_report_watch_ = loop_.watch(boot::inherited::exit_reports, [this] { read_exit_reports(); });
+    }
+}
+
+void Agent::serve()
+{
+    if (brief_.tasks == Tasks::own) {
+        guard([this] { start_tasks(); });
+    } else {
+        boot::raise_descriptor_limit();
+    }
+    while (has_work()) {
+        guard([this] { loop_.turn(); });
+    }
+    clean_up();
+}
+
+// Whatever goes wrong here ends the job with a message, and leaves no other node waiting.
+void Agent::guard(const std::function<void()>& action)
+{
+    try {
+        action();
+    } catch (const std::exception& error) {
+        hub_.send(boot::Abort{1, fmt::format("the job's agent on {}: {}", brief_.node_name, error.what())});
+    }
+}
+
+bool Agent::has_work() const
+{
+    if (brief_.tasks != Tasks::unknown) {
+        return tasks_ended_ < slots_.size() && !is_orphaned_;
+    }
+    // The closing fence keeps the first rank here until the last has come.
+    return !has_been_visited_ || !visitors_.empty() ||
+           std::any_of(slots_.begin(), slots_.end(), [](const Slot& slot) { return slot.line != nullptr; });
+}
+
+void Agent::clean_up()
+{
+    if (is_orphaned_) {
+        kill_everything();
+    } else {
+        hub_.send(Kind::goodbye);
+    }
+    parent_watch_ = {};
+    run_.reset();
+
+    bool is_overdue = false;
+    const auto deadline = loop_.after(grace_period, [&] { is_overdue = true; });
+    const auto has_stragglers = [this] { return spawner_ && !ending_ && Children::any(); };
+    while (!is_overdue && (!hub_.is_drained() || has_stragglers())) {
+        guard([this] { loop_.turn(); });
+    }
+    boot::end_children();
+}
+
+void Agent::start_tasks()
+{
+    tasks_ended_ = slots_.size(); // a task that cannot be started is not waited for
+    spawner_.emplace(brief_, pinboard_);
+    boot::raise_descriptor_limit();
+    for (std::size_t local = 0; local < slots_.size(); local++) {
+        Slot& slot = slots_[local];
+        const pid_t task = spawner_->start(local);
+        tasks_ended_--;
+        slot.task_watch = children_.await(task, [this, &slot](int status) {
+            if (const auto failure = spawner_->failure_to_start()) {
+                hub_.send(*failure);
+            }
+            note_task_end(slot, status);
+        });
+        slot.task = boot::Process(task);
+    }
+}
+
+void Agent::read_exit_reports()
+{
+    boot::ExitReport report;
+    if (read(boot::inherited::exit_reports, &report, sizeof report) == sizeof report) {
+        note_task_end(slots_.at(report.local), report.wait_status);
+    } else {
+        exit_report_watch_ = {};
+    }
+}
+
+// The hub needs only the ends that it could blame: a step may have a million tasks, and not be MPI.
+void Agent::note_task_end(Slot& slot, std::optional<int> wait_status)
+{
+    slot.task_watch = {};
+    if (std::exchange(slot.task_has_ended, true)) {
+        return;
+    }
+    tasks_ended_++;
+    const bool was_in_mpi = is_in_mpi(slot);
+    if (was_in_mpi) {
+        hub_.send(boot::Vanished{slot.rank});
+    }
+    if (was_in_mpi || wait_status.value_or(0) != 0 || slot.run < fewest_runs_reported_) {
+        fewest_runs_reported_ = std::min(fewest_runs_reported_, slot.run);
+        hub_.send(boot::TaskEnded{slot.rank, wait_status, slot.run});
+    }
+}
+
+void Agent::receive_visitor(Descriptor socket)
+{
+    has_been_visited_ = true;
+    const auto visitor = visitors_.insert(visitors_.end(), {nullptr, boot::process_behind(socket)});
+    visitor->line = std::make_unique<boot::Line>(
+        loop_, boot::Connection(std::move(socket)),
+        boot::Line::Handlers{[this, visitor](const boot::Frame& frame) { hear_visitor(visitor, frame); },
+                             [this, visitor](const std::string&) { visitors_.erase(visitor); }});
+}
+
+void Agent::hear_visitor(Visitors::iterator visitor, const boot::Frame& frame)
+{
+    Visitor known = std::move(*visitor);
+    visitors_.erase(visitor);
+    if (frame.kind == Kind::enrol) {
+        enrol(known, frame.as<boot::Enrol>());
+    } else if (frame.kind == Kind::join) {
+        join(std::move(known), frame.as<boot::Join>());
+    }
+}
+
+Slot& Agent::slot_of(Rank rank)
+{
+    const auto found = std::lower_bound(brief_.ranks.begin(), brief_.ranks.end(), rank);
+    if (found == brief_.ranks.end() || *found != rank) {
+        fail("a process claims to be rank {}, which is not on this node", rank);
+    }
+    return slots_[found - brief_.ranks.begin()];
+}
+
+void Agent::enrol(Visitor& visitor, const boot::Enrol& request)
+{
+    Slot& slot = slot_of(request.rank);
+    slot.task_watch = {};
+    slot.task = boot::Process(visitor.process);
+    if (brief_.tasks == Tasks::watched && slot.task) {
+        slot.task_watch = loop_.watch(slot.task.descriptor(), [this, &slot] { note_task_end(slot, {}); });
+    }
+    const auto cpus = boot::cpus_of(visitor.process);
+    visitor.line->send(pinboard_.pin(&slot - slots_.data(), cpus, request.may_narrow));
+}
+
+void Agent::join(Visitor visitor, boot::Join request)
+{
+    Slot& slot = slot_of(request.rank);
+    part_with_member(slot); // the last one has let go of the rank, or this one could not have claimed it
+    slot.line = std::move(visitor.line);
+    slot.line->hand_over({[this, &slot](const boot::Frame& frame) { hear_member(slot, frame); },
+                          [this, &slot](const std::string&) { part_with_member(slot); }});
+
+    // A child that the member forked keeps the connection open after the member has gone.
+    slot.member = boot::Process(visitor.process);
+    if (slot.member) {
+        slot.member_watch = loop_.watch(slot.member.descriptor(), [this, &slot] { part_with_member(slot); });
+    }
+    slot.cpus = boot::cpus_of(visitor.process);
+    slot.state = Slot::State::waiting;
+    slot.run++;
+    if (slot.run > woken_for_) {
+        woken_for_ = slot.run;
+        hub_.send(boot::Wake{slot.run, request.late_after});
+    }
+    slot.request = std::move(request);
+    admit_waiting();
+}
+
+void Agent::hear_member(Slot& slot, const boot::Frame& frame)
+{
+    if (ending_) {
+        return;
+    }
+    if (frame.kind == Kind::abort && hub_failure_.empty()) {
+        hub_.send(frame.as<boot::Abort>());
+    } else if (frame.kind == Kind::abort) {
+        const auto abort = frame.as<boot::Abort>();
+        end({abort.status, abort.text});
+    } else if (!hub_failure_.empty()) {
+        end({1, hub_failure_});
+    } else if (run_ && slot.run == run_->number()) {
+        run_->hear_rank(slot, frame);
+    } else {
+        fail("rank {} has taken up MPI again after other ranks went on to their next program", slot.rank);
+    }
+}
+
+void Agent::part_with_member(Slot& slot)
+{
+    if (slot.line && is_in_mpi(slot)) {
+        hub_.send(boot::Vanished{slot.rank});
+    }
+    slot.line.reset();
+    slot.member_watch = {};
+    slot.member = {};
+}
+
+void Agent::hear_hub(const boot::Frame& frame)
+{
+    if (frame.kind == Kind::begin) {
+        run_.emplace(Station{loop_, children_, brief_, hub_, slots_, pinboard_.tasks(), ports_},
+                     frame.as<boot::Begin>());
+        admit_waiting();
+    } else if (frame.kind == Kind::regroup) {
+        regroups_ = true;
+        admit_waiting();
+    } else if (frame.kind == Kind::signal) {
+        const int number = frame.as<boot::Signal>().number;
+        for (const Slot& slot : slots_) {
+            slot.task.signal(number);
+        }
+    } else if (frame.kind == Kind::end) {
+        end(frame.as<boot::End>());
+    } else if (run_) {
+        run_->hear_hub(frame);
+    }
+}
+
+void Agent::lose_hub(const std::string& what_happened)
+{
+    hub_failure_ = what_happened;
+    regroups_ = regroups_ || (brief_.can_regroup && !run_);
+    admit_waiting();
+    if (spawner_ || std::any_of(slots_.begin(), slots_.end(), is_in_mpi)) {
+        end({1, hub_failure_});
+    }
+}
+
+void Agent::admit_waiting()
+{
+    for (Slot& slot : slots_) {
+        if (slot.state != Slot::State::waiting || !slot.line) {
+            continue;
+        }
+        if (ending_) {
+            slot.send(boot::End{ending_->status, std::exchange(ending_->text, {})});
+        } else if (regroups_) {
+            slot.state = Slot::State::absent;
+            slot.send(Kind::regroup);
+        } else if (!hub_failure_.empty()) {
+            end({1, hub_failure_});
+            return;
+        } else if (run_ && slot.run == run_->number()) {
+            run_->welcome(slot);
+        }
+    }
+}
+
+void Agent::end(boot::End end)
+{
+    if (ending_) {
+        return;
+    }
+    ending_ = std::move(end);
+    run_.reset();
+    if (spawner_) {
+        kill_everything();
+        return;
+    }
+    for (Slot& slot : slots_) {
+        if (slot.line && is_in_mpi(slot)) {
+            slot.send(boot::End{ending_->status, std::exchange(ending_->text, {})});
+        }
+    }
+    grace_ = loop_.after(grace_period, [this] { kill_everything(); });
+}
+
+void Agent::kill_everything()
+{
+    for (const Slot& slot : slots_) {
+        slot.task.signal(SIGKILL);
+        slot.member.signal(SIGKILL);
+    }
+}
+
+} // namespace moor::agent

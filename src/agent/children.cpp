@@ -1,0 +1,53 @@
+#include "agent/children.hpp"
+
+#include "base/error.hpp"
+
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+namespace moor::agent {
+
+Children::Children(boot::Loop& loop)
+{
+    sigset_t wanted;
+    sigemptyset(&wanted);
+    sigaddset(&wanted, SIGCHLD);
+    signal(SIGCHLD, SIG_DFL); // if it came ignored, statuses would be thrown away
+    signals_ = Descriptor(signalfd(-1, &wanted, SFD_CLOEXEC | SFD_NONBLOCK));
+    if (!signals_) {
+        fail_system("cannot watch for child processes");
+    }
+    watch_ = loop.watch(signals_.get(), [this] { reap(); });
+}
+
+boot::Loop::Registration Children::await(pid_t child, std::function<void(int)> ended)
+{
+    awaited_[child] = std::move(ended);
+    return boot::Loop::Registration([this, child] { awaited_.erase(child); });
+}
+
+bool Children::any()
+{
+    siginfo_t unused = {};
+    return waitid(P_ALL, 0, &unused, WEXITED | WNOHANG | WNOWAIT) == 0;
+}
+
+// waitpid gives the oldest child first, and the signal names the first to end, which is the one to blame.
+void Children::reap()
+{
+    signalfd_siginfo signal = {};
+    pid_t wanted = read(signals_.get(), &signal, sizeof signal) > 0 ? static_cast<pid_t>(signal.ssi_pid) : -1;
+    while (true) {
+        int status = 0;
+        const pid_t child = waitpid(wanted, &status, WNOHANG);
+        if (child <= 0 && wanted == -1) {
+            return;
+        }
+        wanted = -1;
+        if (const auto entry = awaited_.extract(child)) {
+            entry.mapped()(status);
+        }
+    }
+}
+
+} // namespace moor::agent

@@ -1,0 +1,29 @@
+// The agent's child processes: one place reaps them all, and tells whoever asked how each ended.
+#pragma once
+
+#include "boot/loop.hpp"
+
+#include <sys/types.h>
+
+namespace moor::agent {
+
+// SIGCHLD must be blocked.
+class Children {
+public:
+    explicit Children(boot::Loop& loop);
+    Children(const Children&) = delete;
+
+    [[nodiscard]] boot::Loop::Registration await(pid_t child, std::function<void(int wait_status)> ended);
+
+    // Whether there is any child at all, awaited or not.
+    static bool any();
+
+private:
+    void reap();
+
+    Descriptor signals_;
+    boot::Loop::Registration watch_;
+    std::map<pid_t, std::function<void(int)>> awaited_;
+};
+
+} // namespace moor::agent

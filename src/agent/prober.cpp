@@ -1,0 +1,292 @@
+#include "agent/prober.hpp"
+
+#include "agent/echo.hpp"
+#include "boot/caller.hpp"
+#include "boot/socket.hpp"
+#include "link/ofi/library.hpp"
+#include "survey/survey.hpp"
+
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include <csignal>
+#include <set>
+
+namespace moor::agent {
+namespace {
+
+using namespace std::chrono_literals;
+namespace ofi = link::ofi;
+
+// Providers make progress only while they are polled, and the ranks need the CPUs to start.
+constexpr Duration brisk_nap = 50us;
+constexpr Duration idle_nap = 1ms;
+constexpr Duration brisk_period = 20ms;
+
+// Any longer gap between two polls is time that this process was stopped or starved.
+constexpr Duration longest_gap = 50ms;
+
+// The TCP providers say nothing of a refusal or a missing route. After this long, a plain socket asks.
+constexpr Duration time_before_knocking = 200ms;
+
+void adopt_limits(const std::vector<boot::Limit>& limits)
+{
+    for (const boot::Limit& wanted : limits) {
+        rlimit limit = {};
+        getrlimit(wanted.resource, &limit);
+        limit.rlim_max = std::min<rlim_t>(limit.rlim_max, wanted.hard);
+        limit.rlim_cur = std::min<rlim_t>(limit.rlim_max, wanted.soft);
+        setrlimit(wanted.resource, &limit);
+    }
+    const rlimit none = {0, 0};
+    setrlimit(RLIMIT_CORE, &none);
+}
+
+Loaded load_library()
+{
+    std::set<std::string> names;
+    try {
+        fi_info* listed = nullptr;
+        ofi::library().getinfo(ofi::api_version, nullptr, nullptr, FI_PROV_ATTR_ONLY, nullptr, &listed);
+        const ofi::Info owner(listed);
+        for (const fi_info* entry = listed; entry != nullptr; entry = entry->next) {
+            if (const std::string name = entry->fabric_attr->prov_name; !name.starts_with("ofi_")) {
+                names.insert(name);
+            }
+        }
+    } catch (const Error& error) {
+        return {{}, error.what()};
+    }
+    return {{names.begin(), names.end()}, ""};
+}
+
+Offers read_offers()
+{
+    Offers offers;
+    const ofi::Info list = ofi::list_offers();
+    for (const fi_info* entry = list.get(); entry != nullptr; entry = entry->next) {
+        plan::Offer offer = {entry->fabric_attr->prov_name,
+                             entry->domain_attr->name != nullptr ? entry->domain_attr->name : "",
+                             {},
+                             (entry->caps & FI_RMA) != 0};
+        const auto format = entry->addr_format;
+        if (format == FI_SOCKADDR || format == FI_SOCKADDR_IN || format == FI_SOCKADDR_IN6) {
+            const auto* bytes = static_cast<const std::byte*>(entry->src_addr);
+            offer.address = plan::IpAddress::from_socket({bytes, bytes != nullptr ? entry->src_addrlen : 0});
+        }
+        offers.offers.push_back(std::move(offer));
+    }
+    return offers;
+}
+
+plan::FailedTrial as_trial(const ofi::FabricError& error, std::size_t lane)
+{
+    return {plan::Ending::failed, static_cast<std::uint8_t>(lane),
+            fmt::format("{}: {}", error.call, ofi::library().strerror(error.code))};
+}
+
+std::optional<plan::Symptom> conclusive_symptom(int error)
+{
+    if (error == ECONNREFUSED) {
+        return plan::Symptom::refused;
+    }
+    if (error == EHOSTUNREACH || error == ENETUNREACH || error == ENETDOWN) {
+        return plan::Symptom::unreachable;
+    }
+    return std::nullopt;
+}
+
+class Prober {
+public:
+    void serve()
+    {
+        while (!agent_.is_closed()) {
+            const Duration nap = Clock::now() - last_activity_ < brisk_period ? brisk_nap : idle_nap;
+            if (const auto frame = echoes_.empty() ? agent_.receive() : agent_.receive(nap)) {
+                obey(*frame);
+                last_activity_ = last_poll_ = Clock::now();
+            }
+            poll();
+        }
+    }
+
+private:
+    void obey(const boot::Frame& frame)
+    {
+        if (frame.kind == boot::Kind::load) {
+            load_ = frame.as<Load>();
+            adopt_limits(load_.limits);
+            agent_.send(load_library());
+        } else if (frame.kind == boot::Kind::offers) {
+            agent_.send(read_offers());
+        } else if (frame.kind == boot::Kind::open_lanes) {
+            agent_.send(open(frame.as<OpenLanes>()));
+        } else if (frame.kind == boot::Kind::probe) {
+            begin(frame.as<boot::Probe>());
+        }
+    }
+
+    void close()
+    {
+        probe_.reset();
+        knocks_.clear();
+        echoes_.clear();
+    }
+
+    boot::Opened open(const OpenLanes& order)
+    {
+        close();
+        open_ = order.open;
+        boot::Opened opened = {open_.wave};
+        const std::size_t peers = std::max<std::size_t>(load_.job_size, 64);
+        for (const plan::Lane& lane : open_.lanes) {
+            const std::size_t index = opened.addresses.size();
+            agent_.send(Opening{static_cast<std::uint8_t>(index)});
+            try {
+                const plan::Rail rail = lane.rail(open_.provider, order.port);
+                echoes_.emplace_back(rail, lane.index, peers, load_.badge, open_.wave).poll();
+            } catch (const ofi::FabricError& error) {
+                close();
+                return {open_.wave, as_trial(error, index)};
+            }
+            opened.addresses.push_back(echoes_.back().address());
+        }
+        return opened;
+    }
+
+    void begin(const boot::Probe& probe)
+    {
+        probe_ = probe;
+        waited_ = {};
+        for (const boot::Target& target : probe.targets) {
+            if (!on_lane(target.path.from_lane, [&](Echo& echo) { echo.ask(target); })) {
+                return;
+            }
+        }
+    }
+
+    // False if the endpoint has failed, which ends the wave here.
+    bool on_lane(std::size_t lane, const std::function<void(Echo&)>& action)
+    {
+        try {
+            if (lane < echoes_.size()) {
+                action(echoes_[lane]);
+            }
+            return true;
+        } catch (const ofi::FabricError& error) {
+            agent_.send(boot::Probed{open_.wave, as_trial(error, lane)});
+            close();
+            return false;
+        }
+    }
+
+    void poll()
+    {
+        for (std::size_t lane = 0; lane < echoes_.size(); lane++) {
+            on_lane(lane, [this](Echo& echo) {
+                for (int count = 0; count < 64 && echo.poll(); count++) {
+                    last_activity_ = Clock::now();
+                }
+            });
+        }
+        const Instant now = Clock::now();
+        waited_ += std::min(now - std::exchange(last_poll_, now), longest_gap);
+        if (probe_) {
+            judge(*probe_);
+        }
+    }
+
+    // Answers the agent once every question has been answered or has failed.
+    void judge(const boot::Probe& probe)
+    {
+        std::vector<std::pair<const Echo::Question*, plan::Symptom>> failures;
+        bool is_settled = true;
+        for (const Echo& echo : echoes_) {
+            for (const Echo::Question& question : echo.questions()) {
+                if (question.stage == Echo::Question::Stage::answered) {
+                    continue;
+                }
+                const auto symptom = symptom_of(question, probe);
+                failures.emplace_back(&question, symptom.value_or(plan::Symptom::timed_out));
+                is_settled = is_settled && symptom;
+            }
+        }
+        if (!is_settled) {
+            return;
+        }
+        boot::Probed probed = {open_.wave};
+        for (const auto& [question, symptom] : failures) {
+            probed.probes.push_back(describe(*question, symptom));
+        }
+        probe_.reset();
+        agent_.send(probed);
+    }
+
+    // None while there is hope.
+    std::optional<plan::Symptom> symptom_of(const Echo::Question& question, const boot::Probe& probe)
+    {
+        if (question.met_stranger) {
+            return plan::Symptom::stranger;
+        }
+        const bool is_overdue = waited_ >= probe.patience;
+        if (question.stage == Echo::Question::Stage::large) {
+            return is_overdue ? std::optional(plan::Symptom::large_lost) : std::nullopt;
+        }
+        auto symptom = conclusive_symptom(question.error);
+        if (!symptom && waited_ >= time_before_knocking) {
+            symptom = conclusive_symptom(knock(question));
+        }
+        if (is_overdue) {
+            return symptom.value_or(question.error != 0 ? plan::Symptom::error : plan::Symptom::timed_out);
+        }
+        return probe.persist ? std::nullopt : symptom;
+    }
+
+    // The error that a plain TCP connection to the same place has met, if any.
+    int knock(const Echo::Question& question)
+    {
+        const plan::Lane& lane = open_.lanes.at(question.target.path.from_lane);
+        if (!open_.provider.starts_with("tcp") && !open_.provider.starts_with("net")) {
+            return 0;
+        }
+        const auto [entry, is_new] = knocks_.try_emplace(&question);
+        boot::Attempt& attempt = entry->second;
+        if (is_new) {
+            attempt = boot::begin_connecting(plan::rescope(question.target.address, lane.index),
+                                             lane.address.socket(0, lane.index));
+        } else if (attempt.error == 0) {
+            attempt.error = boot::connection_error(attempt.socket);
+        }
+        return attempt.error;
+    }
+
+    plan::FailedProbe describe(const Echo::Question& question, plan::Symptom symptom) const
+    {
+        const plan::Lane& lane = open_.lanes.at(question.target.path.from_lane);
+        const auto peer = plan::IpAddress::from_socket(question.target.address);
+        return {question.target.path, symptom,
+                lane.address ? survey::ask_neighbour_table(lane.index, peer) : plan::Neighbour::unknown,
+                std::chrono::duration_cast<std::chrono::milliseconds>(waited_),
+                question.error != 0 ? ofi::library().strerror(question.error) : ""};
+    }
+
+    boot::Caller agent_{Descriptor(prober_socket)};
+    Load load_;
+    boot::Open open_;
+    std::deque<Echo> echoes_;
+    std::optional<boot::Probe> probe_;
+    std::map<const Echo::Question*, boot::Attempt> knocks_;
+    Duration waited_ = {};
+    Instant last_poll_;
+    Instant last_activity_;
+};
+
+} // namespace
+
+void run_prober()
+{
+    prctl(PR_SET_PDEATHSIG, SIGKILL); // it may be stuck in a provider when the agent goes
+    Prober().serve();
+}
+
+} // namespace moor::agent

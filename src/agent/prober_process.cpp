@@ -1,0 +1,86 @@
+#include "agent/prober_process.hpp"
+
+#include "base/error.hpp"
+#include "boot/launch.hpp"
+#include "boot/socket.hpp"
+
+#include <sys/wait.h>
+
+#include <csignal>
+#include <cstring>
+#include <fstream>
+
+namespace moor::agent {
+namespace {
+
+// The library and its providers may come from a file server that a whole cluster is asking at once.
+constexpr auto time_to_load = std::chrono::seconds(100);
+
+} // namespace
+
+ProberProcess::ProberProcess(boot::Loop& loop, Children& children, const boot::Environment& environment,
+                             const Load& load, Handlers handlers)
+    : loop_(loop), handlers_(std::move(handlers))
+{
+    auto [ours, theirs] = boot::connected_pair();
+    id_ = boot::start_child(
+        {{boot::agent_program(boot::Origin::agent), "prober"}, environment, {-1, -1, -1, theirs.get()}});
+    process_ = boot::Process(id_);
+    exit_watch_ = children.await(id_, [this](int status) {
+        const std::string detail = WIFSIGNALED(status) ? strsignal(WTERMSIG(status))
+                                                       : "the process " + boot::describe_ending(status);
+        // The loop first reads what it said last, which tells where it was.
+        exit_watch_ =
+            loop_.after(std::chrono::milliseconds(1), [this, detail] { die(plan::Ending::crashed, detail); });
+    });
+    const auto received = [this](const boot::Frame& frame) {
+        deadline_ = {};
+        const auto handler = handlers_.received;
+        handler(frame);
+    };
+    line_.emplace(loop, boot::Connection(std::move(ours)),
+                  boot::Line::Handlers{received, [](const std::string&) {}});
+    send(load);
+    expect_answer(time_to_load);
+}
+
+ProberProcess::~ProberProcess()
+{
+    process_.signal(SIGKILL);
+}
+
+void ProberProcess::expect_answer(Duration patience)
+{
+    wait_out(patience, patience);
+}
+
+Duration ProberProcess::time_queued() const
+{
+    std::int64_t running = 0;
+    std::int64_t queueing = 0;
+    std::ifstream(fmt::format("/proc/{}/schedstat", id_)) >> running >> queueing;
+    return std::chrono::nanoseconds(queueing);
+}
+
+void ProberProcess::wait_out(Duration left, Duration patience)
+{
+    deadline_ = loop_.after(left, [this, patience, before = time_queued()] {
+        const Duration owed = time_queued() - before;
+        if (owed > patience / 10) {
+            wait_out(owed, patience);
+        } else {
+            die(plan::Ending::hung, fmt::format("no answer in {:.0f} s", seconds(patience)));
+        }
+    });
+}
+
+void ProberProcess::die(plan::Ending ending, const std::string& detail)
+{
+    line_.reset();
+    exit_watch_ = {};
+    deadline_ = {};
+    const auto died = handlers_.died;
+    died(ending, detail);
+}
+
+} // namespace moor::agent

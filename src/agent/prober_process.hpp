@@ -1,0 +1,43 @@
+// The agent's hold on a prober: an expendable process that runs libfabric as a rank would.
+#pragma once
+
+#include "agent/children.hpp"
+#include "agent/prober_messages.hpp"
+#include "boot/line.hpp"
+
+namespace moor::agent {
+
+class ProberProcess {
+public:
+    // Either may destroy this object. Nothing follows `died`.
+    struct Handlers {
+        std::function<void(const boot::Frame&)> received;
+        std::function<void(plan::Ending, const std::string& detail)> died;
+    };
+
+    ProberProcess(boot::Loop& loop, Children& children, const boot::Environment& environment,
+                  const Load& load, Handlers handlers);
+    ProberProcess(const ProberProcess&) = delete;
+    ~ProberProcess();
+
+    void send(const boot::Packet& packet) { line_->send(packet); }
+
+    // It counts as hung unless its next message comes in time. Time that it spends queueing for a CPU does
+    // not count, so a crowded node is not taken for a broken provider.
+    void expect_answer(Duration patience);
+
+private:
+    Duration time_queued() const;
+    void wait_out(Duration left, Duration patience);
+    void die(plan::Ending ending, const std::string& detail);
+
+    boot::Loop& loop_;
+    Handlers handlers_;
+    pid_t id_ = 0;
+    boot::Process process_;
+    std::optional<boot::Line> line_;
+    boot::Loop::Registration exit_watch_;
+    boot::Loop::Registration deadline_;
+};
+
+} // namespace moor::agent

@@ -1,0 +1,215 @@
+#include "agent/run.hpp"
+
+#include "agent/pinboard.hpp"
+#include "base/error.hpp"
+#include "base/mapping.hpp"
+#include "boot/launch.hpp"
+#include "link/shm/segment.hpp"
+#include "survey/survey.hpp"
+
+namespace moor::agent {
+
+using boot::Kind;
+
+Run::Run(Station station, boot::Begin begin) : station_(station), begin_(std::move(begin))
+{
+    const boot::Invitation& invitation = station_.brief.invitation;
+    welcome_ = {JobId{invitation.id + number()}, invitation.token + number(), station_.brief.node_name,
+                begin_.placement};
+    if (begin_.wake.late_after > Duration::zero()) {
+        late_deadline_ = station_.loop.after(begin_.wake.late_after, [this] { report_late(); });
+    }
+}
+
+void Run::welcome(Slot& slot)
+{
+    const boot::Join request = std::exchange(slot.request, {});
+    slot.state = Slot::State::active;
+    if (joined_++ == 0) {
+        prepare(request);
+    }
+    if (!is_prepared_) {
+        return; // the job is being ended
+    }
+    slot.send(welcome_, shared_memory_);
+    if (plan_) {
+        slot.send(Kind::plan, plan_);
+    }
+    if (joined_ == station_.slots.size()) {
+        late_deadline_ = {};
+        shared_memory_ = {};
+    }
+    send_record_if_ready();
+}
+
+void Run::prepare(const boot::Join& first)
+{
+    phase_began_ = Clock::now();
+    policy_ = station_.brief.wishes.policy(first.environment);
+    link_timeout_ = first.link_timeout;
+    if (!policy_.errors.empty()) {
+        const std::string where = begin_.nodes > 1 ? "\n  seen on " + station_.brief.node_name : "";
+        station_.hub.send(boot::Abort{1, policy_.errors.front() + where});
+        return;
+    }
+
+    const int ranks = station_.slots.size();
+    welcome_.uses_network = begin_.nodes > 1 || !policy_.shared_memory;
+    welcome_.shares_memory = ranks > 1 && policy_.shared_memory;
+    if (welcome_.shares_memory) {
+        shared_memory_ = create_memory_file(link::shm::segment_size(ranks));
+    }
+    inventory_.name = station_.brief.node_name;
+    if (welcome_.uses_network) { // the prober takes longest, so it starts first
+        const Badge badge = {welcome_.token, begin_.node};
+        scout_.emplace(station_.loop, station_.children, first, badge, station_.brief.size);
+        scout_->list_offers([this](const Findings& findings) { complete_record(findings); });
+    }
+    if (welcome_.uses_network || policy_.explain != plan::Explain::off) {
+        inventory_ = survey_node(station_.brief, policy_);
+        end_phase("survey");
+    }
+    if (!welcome_.uses_network) {
+        record_ = {plan::make_record(inventory_, {}, policy_, {})};
+    }
+    is_prepared_ = true;
+}
+
+void Run::report_late()
+{
+    boot::Late late;
+    for (const Slot& slot : station_.slots) {
+        if (slot.run < number()) {
+            late.ranks.push_back(slot.rank);
+        }
+    }
+    station_.hub.send(late);
+}
+
+void Run::complete_record(const Findings& findings)
+{
+    end_phase("libfabric");
+    plan::NodeRecord node = plan::make_record(inventory_, findings.offers, policy_, {});
+    node.remark = !findings.remark.empty() ? findings.remark : survey::check_provider_path(policy_);
+    if (!findings.error.empty()) {
+        node.error = findings.error;
+    } else {
+        station_.ports.provide(node, policy_, inventory_);
+    }
+    record_ = {std::move(node)};
+    send_record_if_ready();
+}
+
+// An explanation shows every rank's CPUs, so it waits for them all.
+void Run::send_record_if_ready()
+{
+    const bool explains = policy_.explain != plan::Explain::off;
+    if (!record_ || (explains && joined_ < station_.slots.size())) {
+        return;
+    }
+    if (explains) {
+        record_->node.tasks = tasks();
+    }
+    if (begin_.node == NodeId{}) {
+        record_->policy = policy_;
+        record_->phases = phases_;
+        record_->link_timeout = link_timeout_;
+    }
+    station_.hub.send(*std::exchange(record_, std::nullopt));
+}
+
+std::vector<plan::Task> Run::tasks() const
+{
+    std::vector<plan::Task> tasks = station_.pinned;
+    for (std::size_t local = 0; local < tasks.size(); local++) {
+        if (const plan::CpuSet& cpus = station_.slots[local].cpus; !cpus.empty()) {
+            tasks[local].cpus = cpus;
+        }
+    }
+    return tasks;
+}
+
+void Run::hear_hub(const boot::Frame& frame)
+{
+    if (frame.kind == Kind::open && scout_) {
+        const auto open = frame.as<boot::Open>();
+        const auto answer = [this](const boot::Packet& packet) { station_.hub.send(packet); };
+        scout_->open(open, station_.ports.probe_port(),
+                     plan::seat(inventory_.interfaces, open.lanes, tasks()), answer);
+    } else if (frame.kind == Kind::probe && scout_) {
+        scout_->probe(frame.as<boot::Probe>());
+    } else if (frame.kind == Kind::commit && scout_) {
+        plan_ = boot::sealed_file(frame.as<boot::Commit>().image);
+        for (Slot& slot : station_.slots) {
+            if (slot.state == Slot::State::active) {
+                slot.send(Kind::plan, plan_);
+            }
+        }
+        scout_->rest();
+    } else if (frame.kind == Kind::directory) {
+        const Descriptor directory = boot::sealed_file(frame.as<boot::Directory>().image);
+        for (Slot& slot : station_.slots) {
+            slot.send(Kind::addresses, directory);
+        }
+    } else if (frame.kind == Kind::release) {
+        for (Slot& slot : station_.slots) {
+            if (slot.state == Slot::State::leaving) {
+                slot.state = Slot::State::left;
+                slot.send(Kind::release);
+            }
+        }
+    }
+}
+
+void Run::hear_rank(Slot& slot, const boot::Frame& frame)
+{
+    if (frame.kind == Kind::new_port) {
+        slot.send(boot::NewPort{station_.ports.another()});
+    } else if (frame.kind == Kind::announce) {
+        announce(frame.as<boot::Announce>());
+    } else if (frame.kind == Kind::doubt) {
+        station_.hub.send(frame.as<boot::Doubt>());
+    } else if (frame.kind == Kind::leave) {
+        leave(slot);
+    } else if (frame.kind == Kind::rejoin) {
+        rejoin(slot);
+    }
+}
+
+void Run::announce(boot::Announce announcement)
+{
+    std::move(announcement.listings.begin(), announcement.listings.end(),
+              std::back_inserter(announcements_.listings));
+    if (++announcers_ == station_.slots.size()) {
+        station_.hub.send(std::exchange(announcements_, {}));
+    }
+}
+
+void Run::leave(Slot& slot)
+{
+    if (slot.state == Slot::State::active) {
+        slot.state = Slot::State::leaving;
+        if (++leavers_ == station_.slots.size()) {
+            station_.hub.send(Kind::leave);
+        }
+    }
+}
+
+void Run::rejoin(Slot& slot)
+{
+    if (slot.state == Slot::State::leaving || slot.state == Slot::State::left) {
+        slot.state = Slot::State::active;
+        if (leavers_-- == station_.slots.size()) {
+            station_.hub.send(Kind::rejoin);
+        }
+    }
+}
+
+void Run::end_phase(std::string name)
+{
+    const Instant now = Clock::now();
+    const Duration time = now - std::exchange(phase_began_, now);
+    phases_.push_back({std::move(name), std::chrono::duration_cast<std::chrono::microseconds>(time)});
+}
+
+} // namespace moor::agent

@@ -1,0 +1,68 @@
+// One MPI program's life on this node: its shared memory, its plan, and its closing fence.
+#pragma once
+
+#include "agent/port_book.hpp"
+#include "agent/scout.hpp"
+#include "agent/slots.hpp"
+#include "agent/uplink.hpp"
+
+namespace moor::agent {
+
+// What outlasts a run.
+struct Station {
+    boot::Loop& loop;
+    Children& children;
+    const boot::AgentBrief& brief;
+    Uplink& hub;
+    Slots& slots;
+    const std::vector<plan::Task>& pinned;
+    PortBook& ports;
+};
+
+class Run {
+public:
+    Run(Station station, boot::Begin begin);
+    Run(const Run&) = delete;
+
+    int number() const { return begin_.wake.run; }
+
+    // The first rank's environment and limits stand for the node's.
+    void welcome(Slot& slot);
+
+    void hear_rank(Slot& slot, const boot::Frame& frame);
+    void hear_hub(const boot::Frame& frame);
+
+private:
+    void prepare(const boot::Join& first);
+    void report_late();
+    void complete_record(const Findings& findings);
+    void send_record_if_ready();
+    std::vector<plan::Task> tasks() const;
+    void announce(boot::Announce announcement);
+    void leave(Slot& slot);
+    void rejoin(Slot& slot);
+    void end_phase(std::string name);
+
+    Station station_;
+    boot::Begin begin_;
+    boot::Welcome welcome_;
+    std::size_t joined_ = 0;
+    boot::Loop::Registration late_deadline_;
+
+    bool is_prepared_ = false;
+    plan::Policy policy_;
+    Duration link_timeout_ = {};
+    Descriptor shared_memory_;
+    plan::Inventory inventory_;
+    std::optional<boot::Record> record_; // until it is sent
+    std::vector<plan::Phase> phases_;
+    Instant phase_began_;
+    std::optional<Scout> scout_;
+    Descriptor plan_;
+
+    boot::Announce announcements_;
+    std::size_t announcers_ = 0;
+    std::size_t leavers_ = 0;
+};
+
+} // namespace moor::agent

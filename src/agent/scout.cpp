@@ -1,0 +1,168 @@
+#include "agent/scout.hpp"
+
+#include "base/error.hpp"
+
+namespace moor::agent {
+namespace {
+
+using boot::Kind;
+
+// For one query, or for opening one endpoint. The slowest healthy provider takes about a tenth of this.
+constexpr auto time_for_provider = std::chrono::seconds(3);
+
+} // namespace
+
+Scout::Scout(boot::Loop& loop, Children& children, const boot::Join& request, Badge badge, Rank job_size)
+    : loop_(loop),
+      children_(children),
+      environment_(request.environment),
+      load_{request.limits, badge, job_size}
+{
+    for (const char* filter : plan::libfabric_filters) {
+        boot::unset_variable(environment_, filter);
+    }
+}
+
+void Scout::list_offers(std::function<void(const Findings&)> found)
+{
+    found_ = std::move(found);
+    start_prober();
+    prober_->send(Kind::offers);
+}
+
+void Scout::open(const boot::Open& open, std::uint16_t port, std::vector<std::uint8_t> seats, Answer answer)
+{
+    answer_ = std::move(answer);
+    open_ = open;
+    seats_ = std::move(seats);
+    lane_ = 0;
+    is_opening_ = true;
+    if (prober_) {
+        prober_->expect_answer(time_for_provider);
+    } else {
+        start_prober();
+    }
+    prober_->send(OpenLanes{open, port});
+}
+
+void Scout::probe(const boot::Probe& probe)
+{
+    if (prober_) {
+        prober_->send(probe);
+        prober_->expect_answer(probe.patience + time_for_provider);
+    } else {
+        answer_(boot::Probed{open_.wave}); // its death has been reported
+    }
+}
+
+void Scout::start_prober()
+{
+    prober_ = std::make_unique<ProberProcess>(
+        loop_, children_, environment_, load_,
+        ProberProcess::Handlers{
+            [this](const boot::Frame& frame) { hear(frame); },
+            [this](plan::Ending ending, const std::string& detail) { mourn(ending, detail); }});
+}
+
+void Scout::hear(const boot::Frame& frame)
+{
+    if (frame.kind == Kind::loaded) {
+        hear_loaded(frame.as<Loaded>());
+    } else if (frame.kind == Kind::offers) {
+        findings_.offers = frame.as<Offers>().offers;
+        finish_listing();
+    } else if (frame.kind == Kind::opening) {
+        lane_ = frame.as<Opening>().lane;
+        prober_->expect_answer(time_for_provider);
+    } else if (frame.kind == Kind::opened) {
+        auto opened = frame.as<boot::Opened>();
+        opened.seats = seats_;
+        is_opening_ = false;
+        answer_(opened);
+    } else if (frame.kind == Kind::probed) {
+        auto probed = frame.as<boot::Probed>();
+        if (is_opening_) { // about the last wave
+            prober_->expect_answer(time_for_provider);
+        }
+        answer_(probed);
+    }
+}
+
+void Scout::hear_loaded(Loaded loaded)
+{
+    if (loaded.error.empty()) {
+        providers_ = std::move(loaded.providers);
+        prober_->expect_answer(time_for_provider);
+    } else if (found_) {
+        prober_.reset();
+        findings_.error = std::move(loaded.error);
+        finish_listing();
+    } else {
+        mourn(plan::Ending::failed, loaded.error.substr(0, loaded.error.find('\n')));
+    }
+}
+
+void Scout::mourn(plan::Ending ending, const std::string& detail)
+{
+    prober_.reset();
+    const plan::FailedTrial failure = {ending, lane_, detail};
+    if (found_ && providers_.empty()) {
+        findings_.error = fmt::format("libfabric {} as it loaded its providers: {}\n"
+                                      "  try: run fi_info there, and take the provider at fault out of "
+                                      "FI_PROVIDER_PATH or out of the installation",
+                                      plan::name_of(ending), detail);
+        finish_listing();
+    } else if (found_) {
+        list_one_by_one();
+    } else if (std::exchange(is_opening_, false)) {
+        answer_(boot::Opened{open_.wave, failure});
+    } else if (answer_) {
+        answer_(boot::Probed{open_.wave, failure});
+    }
+}
+
+// One of the providers spoils the query for all, so each is now asked in a process of its own.
+void Scout::list_one_by_one()
+{
+    for (const std::string& provider : providers_) {
+        list_alone(provider);
+    }
+}
+
+void Scout::list_alone(const std::string& provider)
+{
+    const auto done = [this, provider] {
+        listers_.erase(provider);
+        if (listers_.empty()) {
+            finish_listing();
+        }
+    };
+    const auto received = [this, provider, done](const boot::Frame& frame) {
+        if (frame.kind == Kind::offers) {
+            const std::vector<plan::Offer> offers = frame.as<Offers>().offers;
+            findings_.offers.insert(findings_.offers.end(), offers.begin(), offers.end());
+            done();
+        } else {
+            listers_.at(provider)->expect_answer(time_for_provider);
+        }
+    };
+    const auto died = [this, provider, done](plan::Ending ending, const std::string& detail) {
+        findings_.remark +=
+            fmt::format("{}provider {} {} in fi_getinfo ({})", findings_.remark.empty() ? "" : "; ", provider,
+                        plan::name_of(ending), detail);
+        done();
+    };
+
+    boot::Environment environment = environment_;
+    boot::set_variable(environment, "FI_PROVIDER", provider);
+    auto& lister = listers_[provider] = std::make_unique<ProberProcess>(
+        loop_, children_, environment, load_, ProberProcess::Handlers{received, died});
+    lister->send(Kind::offers);
+}
+
+void Scout::finish_listing()
+{
+    std::exchange(found_, nullptr)(std::exchange(findings_, {}));
+}
+
+} // namespace moor::agent

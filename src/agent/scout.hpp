@@ -1,0 +1,59 @@
+// The agent's dealings with libfabric, all of them through probers. A provider that crashes or hangs takes
+// one prober with it, and costs the job only that candidate. A healthy node starts just one.
+#pragma once
+
+#include "agent/prober_process.hpp"
+
+namespace moor::agent {
+
+struct Findings {
+    std::vector<plan::Offer> offers;
+    std::string error;  // libfabric cannot be used at all
+    std::string remark; // which providers had to be left out
+};
+
+class Scout {
+public:
+    using Answer = std::function<void(const boot::Packet&)>;
+
+    // The probers get the environment and the limits of the rank that made that request.
+    Scout(boot::Loop& loop, Children& children, const boot::Join& request, Badge badge, Rank job_size);
+    Scout(const Scout&) = delete;
+
+    void list_offers(std::function<void(const Findings&)> found);
+
+    // `answer` gets an Opened with these seats, and after `probe` a Probed.
+    void open(const boot::Open& open, std::uint16_t port, std::vector<std::uint8_t> seats, Answer answer);
+    void probe(const boot::Probe& probe);
+
+    // Ends the prober, and so frees its memory. The next `open` starts another.
+    void rest() { prober_.reset(); }
+
+private:
+    void start_prober();
+    void hear(const boot::Frame& frame);
+    void hear_loaded(Loaded loaded);
+    void mourn(plan::Ending ending, const std::string& detail);
+    void list_one_by_one();
+    void list_alone(const std::string& provider);
+    void finish_listing();
+
+    boot::Loop& loop_;
+    Children& children_;
+    boot::Environment environment_;
+    Load load_;
+    std::unique_ptr<ProberProcess> prober_;
+
+    std::function<void(const Findings&)> found_; // while it lists
+    Findings findings_;
+    std::vector<std::string> providers_;
+    std::map<std::string, std::unique_ptr<ProberProcess>> listers_;
+
+    Answer answer_;
+    boot::Open open_;
+    std::vector<std::uint8_t> seats_;
+    std::uint8_t lane_ = 0;
+    bool is_opening_ = false;
+};
+
+} // namespace moor::agent

@@ -1,0 +1,53 @@
+// The agent's line to the hub. It tries all of the hub's addresses at once, and resolves no name.
+#pragma once
+
+#include "boot/line.hpp"
+#include "boot/messages.hpp"
+
+#include <list>
+
+namespace moor::agent {
+
+class Uplink {
+public:
+    struct Handlers {
+        std::function<void(const boot::Frame&)> received;
+        std::function<void(const std::string& what_happened)> failed; // once: unreachable, or lost
+    };
+
+    Uplink(boot::Loop& loop, const boot::AgentBrief& brief, Handlers handlers);
+    Uplink(const Uplink&) = delete;
+
+    // What is sent before the hub has answered waits until it has.
+    void send(const boot::Packet& packet);
+
+    // Whether everything has been sent, or never will be.
+    bool is_drained() const;
+
+private:
+    struct Route {
+        std::string name;
+        std::string outcome = "no answer";
+        Descriptor socket = {};
+        boot::Loop::Registration watch = {};
+        bool is_connected = false;
+    };
+
+    void dial(const plan::IpAddress& address);
+    void try_next_route();
+    void hear_answer(Route& route, const boot::Frame& frame);
+    void reject(Route& route, std::string outcome);
+    void give_up();
+    void fail(const std::string& what_happened);
+
+    boot::Loop& loop_;
+    const boot::AgentBrief& brief_;
+    Handlers handlers_;
+    std::list<Route> routes_;
+    std::unique_ptr<boot::Line> line_;
+    std::vector<boot::Packet> held_;
+    enum class State { dialling, admitted, failed } state_ = State::dialling;
+    boot::Loop::Registration deadline_;
+};
+
+} // namespace moor::agent

@@ -1,0 +1,38 @@
+#include "boot/caller.hpp"
+
+#include <poll.h>
+
+namespace moor::boot {
+
+void Caller::send(const Packet& packet)
+{
+    connection_.send(packet);
+    while (connection_.has_backlog()) {
+        pollfd writable = {connection_.descriptor(), POLLOUT, 0};
+        poll(&writable, 1, -1);
+        connection_.flush();
+    }
+}
+
+std::optional<Frame> Caller::receive(Duration patience)
+{
+    std::optional<Frame> frame = connection_.receive();
+    if (frame || is_closed() || patience <= Duration::zero()) {
+        return frame;
+    }
+    const auto whole = std::chrono::floor<std::chrono::seconds>(patience);
+    const timespec timeout = {whole.count(), std::chrono::nanoseconds(patience - whole).count()};
+    pollfd readable = {connection_.descriptor(), POLLIN, 0};
+    return ppoll(&readable, 1, &timeout, nullptr) > 0 ? connection_.receive() : std::nullopt;
+}
+
+std::optional<Frame> Caller::receive()
+{
+    std::optional<Frame> frame;
+    while (!frame && !is_closed()) {
+        frame = receive(std::chrono::hours(1));
+    }
+    return frame;
+}
+
+} // namespace moor::boot

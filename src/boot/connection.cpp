@@ -1,0 +1,148 @@
+#include "boot/connection.hpp"
+
+#include "base/error.hpp"
+
+#include <fcntl.h>
+#include <sys/socket.h>
+
+#include <cstring>
+
+namespace moor::boot {
+namespace {
+
+// Every release keeps this layout, so that any two can tell that they differ.
+struct FrameHeader {
+    std::uint16_t version;
+    Kind kind;
+    std::uint32_t size;
+};
+
+// One buffer and room for one descriptor, as sendmsg and recvmsg take them.
+struct Parcel {
+    iovec data;
+    alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {};
+    msghdr header = {nullptr, 0, &data, 1, control, sizeof control, 0};
+};
+
+ssize_t send_part(int socket, std::span<const std::byte> bytes, const Descriptor& file)
+{
+    Parcel parcel = {{const_cast<std::byte*>(bytes.data()), bytes.size()}};
+    if (file) {
+        const int number = file.get();
+        cmsghdr* rights = CMSG_FIRSTHDR(&parcel.header);
+        rights->cmsg_level = SOL_SOCKET;
+        rights->cmsg_type = SCM_RIGHTS;
+        rights->cmsg_len = CMSG_LEN(sizeof number);
+        std::memcpy(CMSG_DATA(rights), &number, sizeof number);
+    } else {
+        parcel.header.msg_controllen = 0;
+    }
+    return sendmsg(socket, &parcel.header, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+} // namespace
+
+Packet::Packet(Kind kind, const plan::Encoded& body)
+{
+    const FrameHeader header = {protocol_version, kind, static_cast<std::uint32_t>(body.size())};
+    plan::Encoded bytes(sizeof header + body.size());
+    std::memcpy(bytes.data(), &header, sizeof header);
+    std::copy(body.begin(), body.end(), bytes.begin() + sizeof header);
+    bytes_ = std::make_shared<const plan::Encoded>(std::move(bytes));
+}
+
+Connection::Connection(Descriptor socket, std::size_t limit) : socket_(std::move(socket)), limit_(limit) {}
+
+void Connection::send(const Packet& packet, const Descriptor& file)
+{
+    Descriptor copy(file ? fcntl(file.get(), F_DUPFD_CLOEXEC, 0) : -1);
+    if (file && !copy) {
+        fail_system("cannot pass on shared memory (see ulimit -n)");
+    }
+    backlog_.push_back({packet, std::move(copy)});
+    flush();
+}
+
+void Connection::flush()
+{
+    while (!backlog_.empty()) {
+        Outgoing& next = backlog_.front();
+        const auto rest = std::span(next.packet.bytes()).subspan(next.sent);
+        const ssize_t sent = send_part(socket_.get(), rest, next.file);
+        if (sent < 0) {
+            if (errno != EAGAIN) {
+                backlog_.clear();
+                shutdown(socket_.get(), SHUT_RDWR); // so that both ends read the end of the stream
+            }
+            return;
+        }
+        next.file = {};
+        next.sent += sent;
+        if (next.sent == next.packet.bytes().size()) {
+            backlog_.pop_front();
+        }
+    }
+}
+
+std::optional<Frame> Connection::receive()
+{
+    std::optional<Frame> frame = cut_frame();
+    while (!frame && read_more()) {
+        frame = cut_frame();
+    }
+    return frame;
+}
+
+Descriptor Connection::take_file()
+{
+    if (files_.empty()) {
+        fail("cannot receive the node's shared memory: too many files are open\n  try: raise ulimit -n");
+    }
+    Descriptor file = std::move(files_.front());
+    files_.pop_front();
+    return file;
+}
+
+std::optional<Frame> Connection::cut_frame()
+{
+    FrameHeader header = {};
+    if (input_.size() < sizeof header) {
+        return std::nullopt;
+    }
+    std::memcpy(&header, input_.data(), sizeof header);
+    if (header.version != protocol_version) {
+        fail("the other end speaks protocol {}, and this release of Moor speaks {}", header.version,
+             protocol_version);
+    }
+    if (header.size > limit_) {
+        fail("a message of {} bytes is beyond the limit of {}", header.size, limit_);
+    }
+    if (input_.size() - sizeof header < header.size) {
+        return std::nullopt;
+    }
+    const auto body = input_.begin() + sizeof header;
+    Frame frame = {header.kind, plan::Encoded(body, body + header.size)};
+    input_.erase(input_.begin(), body + header.size);
+    return frame;
+}
+
+bool Connection::read_more()
+{
+    std::byte bytes[8192];
+    Parcel parcel = {{bytes, sizeof bytes}};
+    const ssize_t size = recvmsg(socket_.get(), &parcel.header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    if (size <= 0) {
+        closed_ = size == 0 || errno != EAGAIN;
+        return false;
+    }
+    const cmsghdr* rights = CMSG_FIRSTHDR(&parcel.header);
+    if (rights != nullptr && rights->cmsg_type == SCM_RIGHTS) {
+        int number = -1;
+        std::memcpy(&number, CMSG_DATA(rights), sizeof number);
+        files_.emplace_back(number);
+    }
+    input_.insert(input_.end(), bytes, bytes + size);
+    return true;
+}
+
+} // namespace moor::boot

@@ -1,0 +1,91 @@
+// Messages over a stream socket. Each is a kind, an encoded body, and perhaps an open file.
+#pragma once
+
+#include "base/descriptor.hpp"
+#include "plan/codec.hpp"
+
+#include <deque>
+#include <memory>
+#include <optional>
+
+namespace moor::boot {
+
+// Raise it with any change to a message, to a brief or to the ticket.
+constexpr std::uint16_t protocol_version = 1;
+
+enum class Kind : std::uint16_t; // see messages.hpp
+
+// A message that is ready to send. Copies share the bytes, so a broadcast is encoded and held once.
+class Packet {
+public:
+    Packet(Kind kind) : Packet(kind, {}) {}
+
+    template <class Message, Kind kind = Message::kind>
+    Packet(const Message& message) : Packet(kind, plan::encode(message))
+    {
+    }
+
+    const plan::Encoded& bytes() const { return *bytes_; }
+
+private:
+    Packet(Kind kind, const plan::Encoded& body);
+
+    std::shared_ptr<const plan::Encoded> bytes_;
+};
+
+struct Frame {
+    Kind kind;
+    plan::Encoded body;
+
+    template <class Message>
+    Message as() const
+    {
+        return plan::decode<Message>(body);
+    }
+};
+
+// No call blocks.
+class Connection {
+public:
+    // Until the peer has proved itself, it cannot make this end hold more than this.
+    static constexpr std::size_t stranger_limit = std::size_t{64} << 10;
+    static constexpr std::size_t trusted_limit = std::size_t{1} << 30;
+
+    explicit Connection(Descriptor socket, std::size_t limit = trusted_limit);
+
+    int descriptor() const { return socket_.get(); }
+    void trust() { limit_ = trusted_limit; }
+
+    // Sends what the socket takes, and keeps the rest for `flush`. A peer that is gone is no error here.
+    void send(const Packet& packet, const Descriptor& file = {});
+    void flush();
+    bool has_backlog() const { return !backlog_.empty(); }
+
+    // The next whole message, if one has come. Throws an Error for bytes that are not one of this release.
+    std::optional<Frame> receive();
+
+    // The oldest file that came with a message and has not been taken.
+    Descriptor take_file();
+
+    // Whether the peer is gone, and `receive` has given all that it sent.
+    bool is_closed() const { return closed_; }
+
+private:
+    struct Outgoing {
+        Packet packet;
+        Descriptor file;
+        std::size_t sent = 0;
+    };
+
+    std::optional<Frame> cut_frame();
+    bool read_more();
+
+    Descriptor socket_;
+    std::size_t limit_;
+    std::deque<Outgoing> backlog_;
+    plan::Encoded input_;
+    std::deque<Descriptor> files_;
+    bool closed_ = false;
+};
+
+} // namespace moor::boot

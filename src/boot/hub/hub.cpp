@@ -1,0 +1,218 @@
+#include "boot/hub/hub.hpp"
+
+#include "base/error.hpp"
+#include "base/log.hpp"
+
+#include <sys/wait.h>
+
+namespace moor::boot {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Longer than an agent tries to reach the hub, for a job of any size that Slurm starts at once.
+constexpr Duration time_to_meet = 4s;
+constexpr Duration time_to_meet_per_rank = 20us;
+
+// A rank's connection closes a moment before its parent can tell how it ended.
+constexpr Duration time_for_status = 200ms;
+
+// Agents report their late ranks at about the same time.
+constexpr Duration time_for_late_lists = 300ms;
+
+} // namespace
+
+Hub::Hub(Loop& loop, const Invitation& invitation)
+    : loop_(loop),
+      roster_(loop, invitation,
+              {[this](Node& node) { greet(node); },
+               [this](Node& node, const Frame& frame) { receive(node, frame); },
+               [this](Node& node) { part_with(node); }})
+{
+}
+
+void Hub::serve()
+{
+    try {
+        loop_.turn();
+    } catch (const std::exception& error) {
+        end(1, error.what());
+    }
+}
+
+void Hub::end(int status, const std::string& text, bool status_is_known)
+{
+    if (ending_) {
+        return;
+    }
+    if (!text.empty()) {
+        report(text);
+    }
+    ending_ = {status, status_is_known, roster_.is_complete() && lost_ == nullptr};
+    on_ending_(*ending_);
+    selection_.reset();
+    meeting_deadline_ = {};
+    late_report_ = {};
+    roster_.broadcast(End{status});
+}
+
+void Hub::greet(Node& node)
+{
+    if (ending_) {
+        node.line->send(End{ending_->status});
+    } else if (regrouped_) {
+        node.line->send(Kind::regroup);
+    } else {
+        begin_if_ready();
+    }
+}
+
+void Hub::receive(Node& node, const Frame& frame)
+{
+    if (ending_ || regrouped_) {
+        return;
+    }
+    switch (frame.kind) {
+    case Kind::wake:
+        return wake(node, frame.as<Wake>());
+    case Kind::late:
+        return note_late(frame.as<Late>().ranks);
+    case Kind::vanished:
+        return note_vanished(frame.as<Vanished>().rank);
+    case Kind::task_ended:
+        return note_task_end(frame.as<TaskEnded>());
+    case Kind::abort:
+        if (!vanished_) { // otherwise it is only an echo of that
+            const auto abort = frame.as<Abort>();
+            end(abort.status, abort.text);
+        }
+        return;
+    case Kind::leave:
+        if (leavers_.insert(&node).second && leavers_.size() == roster_.size()) {
+            roster_.broadcast(Kind::release);
+        }
+        return;
+    case Kind::rejoin:
+        leavers_.erase(&node);
+        return;
+    case Kind::goodbye:
+        finished_.insert(&node);
+        return;
+    default:
+        if (selection_) {
+            selection_->receive(node.id, frame);
+        }
+    }
+}
+
+void Hub::part_with(Node& node)
+{
+    if (!ending_ && !regrouped_ && !finished_.contains(&node)) {
+        if (lost_ == nullptr || !leavers_.contains(&node)) {
+            lost_ = &node;
+        }
+        end_if_anyone_is_gone();
+    }
+}
+
+void Hub::wake(const Node& node, const Wake& wake)
+{
+    if (wake.run <= wanted_.run) {
+        return;
+    }
+    wanted_ = wake;
+    wanted_at_ = Clock::now();
+    if (node.hello.can_regroup) {
+        meeting_deadline_ = loop_.after(time_to_meet + node.hello.size * time_to_meet_per_rank, [this] {
+            regrouped_ = true;
+            roster_.broadcast(Kind::regroup);
+        });
+    } else if (wake.late_after > 0s) { // a node's prolog can take minutes
+        meeting_deadline_ = loop_.after(wake.late_after, [this] { note_late(roster_.missing_ranks()); });
+    }
+    begin_if_ready();
+}
+
+void Hub::begin_if_ready()
+{
+    end_if_anyone_is_gone();
+    if (wanted_.run == run_ || !roster_.is_complete() || vanished_ || ending_) {
+        return;
+    }
+    run_ = wanted_.run;
+    meeting_deadline_ = {};
+    leavers_.clear();
+    selection_.emplace(loop_, roster_, Clock::now() - wanted_at_);
+    const auto nodes = static_cast<std::uint32_t>(roster_.size());
+    for (std::uint32_t index = 0; index < nodes; index++) {
+        roster_.send(NodeId{index}, Begin{wanted_, NodeId{index}, nodes, roster_.placement()});
+    }
+}
+
+void Hub::note_late(const std::vector<Rank>& ranks)
+{
+    if (late_.empty()) {
+        late_report_ = loop_.after(time_for_late_lists, [this] {
+            std::sort(late_.begin(), late_.end());
+            report(fmt::format("still waiting for {} to call MPI_Init, {:.0f} s after the first rank did",
+                               roster_.describe(std::exchange(late_, {})), seconds(wanted_.late_after)));
+        });
+    }
+    late_.insert(late_.end(), ranks.begin(), ranks.end());
+}
+
+void Hub::note_vanished(Rank rank)
+{
+    if (!vanished_) {
+        vanished_ = rank;
+        status_deadline_ = loop_.after(time_for_status, [this, rank] {
+            end_for({rank, std::nullopt}, "without calling MPI_Finalize");
+        });
+    }
+}
+
+void Hub::note_task_end(const TaskEnded& task)
+{
+    if (!first_failure_ && task.wait_status.value_or(0) != 0) {
+        first_failure_ = task;
+    }
+    if (!quitter_ || task.last_run < quitter_->last_run) {
+        quitter_ = task;
+    }
+    if (task.rank == vanished_) {
+        const bool exited = WIFEXITED(task.wait_status.value_or(0));
+        end_for(task, exited ? "without calling MPI_Finalize" : "");
+    }
+    end_if_anyone_is_gone();
+}
+
+void Hub::end_for(const TaskEnded& task, std::string_view circumstance)
+{
+    const int status = exit_status_of(task.wait_status.value_or(0));
+    end(status != 0 ? status : 1,
+        fmt::format("{} {}{}{}, so the job has been ended", roster_.describe({task.rank}),
+                    task.wait_status ? describe_ending(*task.wait_status) : "ended",
+                    circumstance.empty() ? "" : " ", circumstance),
+        task.wait_status.has_value());
+}
+
+// A task may end, and an agent be lost, in a step that is not MPI at all. It matters once a rank needs them.
+void Hub::end_if_anyone_is_gone()
+{
+    if (vanished_) {
+        return;
+    }
+    if (quitter_ && quitter_->last_run < wanted_.run) {
+        end_for(*quitter_, quitter_->last_run == 0
+                               ? "without calling MPI_Init"
+                               : fmt::format("without starting MPI program number {} as other ranks did",
+                                             quitter_->last_run + 1));
+    } else if (lost_ != nullptr && wanted_.run > 0 && (wanted_.run > run_ || !leavers_.contains(lost_))) {
+        end(1, fmt::format("the job has lost its agent for {}, and has been ended\n"
+                           "  likely cause: the node has failed, or the agent was killed, by a person or for "
+                           "lack of memory",
+                           roster_.describe(lost_->hello.ranks)));
+    }
+}
+
+} // namespace moor::boot

@@ -1,0 +1,101 @@
+#include "boot/hub/inquest.hpp"
+
+#include "base/error.hpp"
+#include "base/log.hpp"
+#include "plan/diagnosis.hpp"
+
+namespace moor::boot {
+namespace {
+
+// A rank that waits for a busy peer doubts the path again and again.
+constexpr auto proof_lasts = std::chrono::seconds(10);
+
+constexpr auto first_use_patience = std::chrono::seconds(3);
+constexpr int paths_per_node = 16;
+
+} // namespace
+
+Inquest::Inquest(Loop& loop, Roster& roster, const plan::Choice& choice, const Round::Order& proved,
+                 Duration link_timeout)
+    : loop_(loop),
+      roster_(roster),
+      choice_(choice),
+      link_timeout_(link_timeout),
+      next_wave_(proved.first_wave + 2)
+{
+    for (const plan::Path& path : proved.paths) {
+        proved_[path] = Clock::now();
+    }
+}
+
+void Inquest::doubt(const Doubt& doubt)
+{
+    const plan::Place from = roster_.placement().place_of(doubt.from);
+    const plan::Place to = roster_.placement().place_of(doubt.to);
+    const plan::Path path = {from.node, lane_of(from), to.node, lane_of(to)};
+    const auto proof = proved_.find(path);
+    const bool has_worked = proof != proved_.end();
+    if (from.node == to.node || (has_worked && Clock::now() - proof->second < proof_lasts)) {
+        return;
+    }
+    doubted_[path] = has_worked;
+    if (!round_) {
+        begin_round();
+    }
+}
+
+std::uint8_t Inquest::lane_of(const plan::Place& place) const
+{
+    return choice_.node_plan(place.node).lane_of(place.local);
+}
+
+// Paths that have never worked go first, and apart from the others, since their deadline is shorter.
+void Inquest::begin_round()
+{
+    const bool persist =
+        std::all_of(doubted_.begin(), doubted_.end(), [](const auto& entry) { return entry.second; });
+    Round::Order order = {{}, {}, persist ? link_timeout_ : first_use_patience, persist, next_wave_};
+    next_wave_ += 2;
+
+    std::map<NodeId, int> loads;
+    for (const auto& [path, has_worked] : doubted_) {
+        if (has_worked == persist && loads[path.from] < paths_per_node && loads[path.to] < paths_per_node) {
+            order.paths.push_back(path);
+            loads[path.from]++;
+            loads[path.to]++;
+        }
+    }
+    for (const auto& [node, load] : loads) {
+        if (load > 0) {
+            order.nodes.push_back(node);
+        }
+    }
+    round_ = std::make_unique<Round>(loop_, roster_, choice_, std::move(order),
+                                     [this](const std::vector<plan::Vote>& votes) { count(votes); });
+}
+
+void Inquest::count(const std::vector<plan::Vote>& votes)
+{
+    const auto untested =
+        std::find_if(votes.begin(), votes.end(), [](const plan::Vote& vote) { return vote.trial; });
+    for (const plan::Vote& vote : votes) {
+        if (untested == votes.end() && !vote.probes.empty()) {
+            fail("{}", plan::dead_path(choice_, vote.probes.front()));
+        }
+        roster_.send(vote.node, Open{}); // closes the trial endpoints
+    }
+    if (untested != votes.end() && !std::exchange(has_warned_, true)) {
+        report(fmt::format("traffic is stuck or a rank is busy, and the agent on {} cannot tell which: {}",
+                           roster_.name_of(untested->node), untested->trial->detail));
+    }
+    for (const plan::Path& path : round_->order().paths) {
+        proved_[path] = Clock::now();
+        doubted_.erase(path);
+    }
+    round_.reset();
+    if (!doubted_.empty()) {
+        begin_round();
+    }
+}
+
+} // namespace moor::boot

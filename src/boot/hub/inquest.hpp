@@ -1,0 +1,50 @@
+// Tests the paths that ranks have come to doubt while the job runs.
+//
+// Start-up probes only a few pairs of nodes. Any other pair gets the same test, deadline and message here,
+// when its first traffic sticks. A path that has worked gets MOOR_LINK_TIMEOUT to come back.
+#pragma once
+
+#include "boot/hub/round.hpp"
+
+#include <tuple>
+
+namespace moor::boot {
+
+// A dead path is an Error, thrown out of the loop.
+class Inquest {
+public:
+    // `proved` is the round that the network passed.
+    Inquest(Loop& loop, Roster& roster, const plan::Choice& choice, const Round::Order& proved,
+            Duration link_timeout);
+    Inquest(const Inquest&) = delete;
+
+    void doubt(const Doubt& doubt);
+
+    // Null between rounds.
+    Round* round() const { return round_.get(); }
+
+private:
+    struct PathOrder {
+        bool operator()(const plan::Path& one, const plan::Path& other) const
+        {
+            return std::tie(one.from, one.to, one.from_lane, one.to_lane) <
+                   std::tie(other.from, other.to, other.from_lane, other.to_lane);
+        }
+    };
+
+    std::uint8_t lane_of(const plan::Place& place) const;
+    void begin_round();
+    void count(const std::vector<plan::Vote>& votes);
+
+    Loop& loop_;
+    Roster& roster_;
+    const plan::Choice& choice_;
+    Duration link_timeout_;
+    int next_wave_;
+    std::map<plan::Path, Instant, PathOrder> proved_;
+    std::map<plan::Path, bool, PathOrder> doubted_; // with whether it has ever been proved
+    std::unique_ptr<Round> round_;
+    bool has_warned_ = false;
+};
+
+} // namespace moor::boot

@@ -1,0 +1,147 @@
+#include "boot/hub/roster.hpp"
+
+#include "base/error.hpp"
+#include "plan/names.hpp"
+
+#include <set>
+
+namespace moor::boot {
+namespace {
+
+constexpr auto time_to_say_hello = std::chrono::seconds(30);
+
+std::optional<Hello> read_hello(const Frame& frame)
+{
+    try {
+        return frame.kind == Kind::hello ? std::optional(frame.as<Hello>()) : std::nullopt;
+    } catch (const Error&) {
+        return std::nullopt;
+    }
+}
+
+} // namespace
+
+Roster::Roster(Loop& loop, const Invitation& invitation, Handlers handlers)
+    : loop_(loop), invitation_(invitation), handlers_(std::move(handlers))
+{
+}
+
+void Roster::listen(Descriptor socket)
+{
+    listeners_.emplace_back(loop_, std::move(socket),
+                            [this](Descriptor peer) { receive_stranger(std::move(peer)); });
+}
+
+void Roster::broadcast(const Packet& packet)
+{
+    for (Node& node : nodes_) {
+        if (node.line) {
+            node.line->send(packet);
+        }
+    }
+}
+
+std::vector<Rank> Roster::missing_ranks() const
+{
+    std::vector<Rank> missing;
+    for (Rank rank = 0; rank < std::ssize(homes_); rank++) {
+        if (homes_[rank] == nullptr) {
+            missing.push_back(rank);
+        }
+    }
+    return missing;
+}
+
+std::string Roster::describe(const std::vector<Rank>& ranks) const
+{
+    std::set<std::string> names;
+    for (const Rank rank : ranks) {
+        if (const Node* home = homes_.at(rank)) {
+            names.insert(home->hello.node_name);
+        }
+    }
+    const std::string folded = plan::fold_names(std::vector(names.begin(), names.end()));
+    return fmt::format("{} {}{}{}", ranks.size() == 1 ? "rank" : "ranks", plan::fold_numbers(ranks),
+                       names.empty() ? "" : " on ", folded);
+}
+
+const std::string& Roster::name_of(NodeId node) const
+{
+    return numbered_.at(plan::index_of(node))->hello.node_name;
+}
+
+void Roster::send(NodeId node, const Packet& packet)
+{
+    if (const auto& line = numbered_.at(plan::index_of(node))->line) {
+        line->send(packet);
+    }
+}
+
+// Whoever fails to give the password is told nothing, and changes nothing.
+void Roster::receive_stranger(Descriptor socket)
+{
+    const auto stranger = strangers_.emplace(strangers_.end());
+    stranger->line = std::make_unique<Line>(
+        loop_, Connection(std::move(socket), Connection::stranger_limit),
+        Line::Handlers{[this, stranger](const Frame& frame) { examine(stranger, frame); },
+                       [this, stranger](const std::string&) { strangers_.erase(stranger); }});
+    stranger->deadline = loop_.after(time_to_say_hello, [this, stranger] { strangers_.erase(stranger); });
+}
+
+void Roster::examine(Strangers::iterator stranger, const Frame& frame)
+{
+    std::unique_ptr<Line> line = std::move(stranger->line);
+    strangers_.erase(stranger);
+    if (std::optional<Hello> hello = read_hello(frame); hello && hello->password == invitation_.of_agents) {
+        admit(std::move(*hello), std::move(line));
+    }
+}
+
+void Roster::admit(Hello hello, std::unique_ptr<Line> line)
+{
+    if (homes_.empty()) {
+        homes_.resize(hello.size);
+    }
+    for (const Rank rank : hello.ranks) {
+        if (hello.size != std::ssize(homes_) || rank < 0 || rank >= hello.size) {
+            fail("{} claims rank {} of {}, in a job of {} ranks", hello.node_name, rank, hello.size,
+                 homes_.size());
+        }
+        if (homes_[rank] != nullptr) {
+            return; // an agent that was started anew; the loss of the first is what counts
+        }
+    }
+
+    Node& node = nodes_.emplace_back(Node{std::move(hello), std::move(line)});
+    for (const Rank rank : node.hello.ranks) {
+        homes_[rank] = &node;
+    }
+    housed_ += node.hello.ranks.size();
+    connected_++;
+    node.line->hand_over({[this, &node](const Frame& frame) { handlers_.received(node, frame); },
+                          [this, &node](const std::string&) {
+                              node.line.reset();
+                              connected_--;
+                              handlers_.left(node);
+                          }});
+    node.line->send(Admitted{invitation_.of_hub});
+    if (housed_ == homes_.size() && !is_complete()) {
+        number_nodes();
+    }
+    handlers_.arrived(node);
+}
+
+void Roster::number_nodes()
+{
+    std::vector<NodeId> nodes_by_rank;
+    for (Node* home : homes_) {
+        if (home->hello.ranks.front() == std::ssize(nodes_by_rank)) {
+            home->id = static_cast<NodeId>(numbered_.size());
+            numbered_.push_back(home);
+        }
+        nodes_by_rank.push_back(home->id);
+    }
+    placement_ = plan::Placement::of(nodes_by_rank);
+}
+
+} // namespace moor::boot

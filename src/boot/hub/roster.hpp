@@ -1,0 +1,69 @@
+// The hub's door: it admits the agents that know the password, and learns the job's layout from them.
+#pragma once
+
+#include "boot/line.hpp"
+#include "boot/messages.hpp"
+
+#include <list>
+
+namespace moor::boot {
+
+class Roster {
+public:
+    struct Node {
+        Hello hello;
+        std::unique_ptr<Line> line; // none once the agent has gone
+        NodeId id = {};             // set when the roster is complete
+    };
+
+    struct Handlers {
+        std::function<void(Node&)> arrived;
+        std::function<void(Node&, const Frame&)> received;
+        std::function<void(Node&)> left;
+    };
+
+    Roster(Loop& loop, const Invitation& invitation, Handlers handlers);
+    Roster(const Roster&) = delete;
+
+    void listen(Descriptor socket);
+
+    bool has_agents() const { return connected_ > 0; }
+    void broadcast(const Packet& packet);
+    std::vector<Rank> missing_ranks() const;
+
+    // "rank 3 on n2", or "ranks 2-5 on n[2-3]". They must ascend.
+    std::string describe(const std::vector<Rank>& ranks) const;
+
+    // Every rank's node has come. The nodes are then numbered in the order of their first ranks.
+    bool is_complete() const { return !numbered_.empty(); }
+    std::size_t size() const { return numbered_.size(); }
+    const plan::Placement& placement() const { return placement_; }
+    const std::string& name_of(NodeId node) const;
+    void send(NodeId node, const Packet& packet);
+
+private:
+    struct Stranger {
+        std::unique_ptr<Line> line;
+        Loop::Registration deadline;
+    };
+    using Strangers = std::list<Stranger>;
+
+    void receive_stranger(Descriptor socket);
+    void examine(Strangers::iterator stranger, const Frame& frame);
+    void admit(Hello hello, std::unique_ptr<Line> line);
+    void number_nodes();
+
+    Loop& loop_;
+    Invitation invitation_;
+    Handlers handlers_;
+    std::list<Listener> listeners_;
+    Strangers strangers_;
+    std::list<Node> nodes_;
+    std::size_t connected_ = 0;
+    std::vector<Node*> homes_; // by rank
+    std::size_t housed_ = 0;
+    std::vector<Node*> numbered_;
+    plan::Placement placement_;
+};
+
+} // namespace moor::boot

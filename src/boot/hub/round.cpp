@@ -1,0 +1,140 @@
+#include "boot/hub/round.hpp"
+
+#include "base/error.hpp"
+#include "plan/names.hpp"
+
+#include <set>
+
+namespace moor::boot {
+namespace {
+
+// Agents keep their own, much shorter deadlines. This one is for an agent that has been stopped.
+constexpr auto time_for_agents = std::chrono::seconds(120);
+
+// After a failure, the second wave only sharpens the diagnosis.
+constexpr Duration afterthought = std::chrono::milliseconds(400);
+
+} // namespace
+
+Round::Round(Loop& loop, Roster& roster, const plan::Choice& choice, Order order,
+             std::function<void(std::vector<plan::Vote>)> counted)
+    : loop_(loop),
+      roster_(roster),
+      choice_(choice),
+      order_(std::move(order)),
+      counted_(std::move(counted)),
+      wave_(order_.first_wave)
+{
+    for (const NodeId node : order_.nodes) {
+        parts_[node].vote.node = node;
+    }
+    std::set<std::pair<NodeId, NodeId>> pairs;
+    for (const plan::Path& path : order_.paths) {
+        pairs.emplace(path.from, path.to);
+    }
+    for (const plan::Path& path : order_.paths) {
+        const bool is_return = path.from > path.to && pairs.contains({path.to, path.from});
+        (is_return ? next_wave_ : this_wave_).push_back(path);
+    }
+    open();
+}
+
+void Round::open()
+{
+    for (const NodeId node : order_.nodes) {
+        roster_.send(node, Open{wave_, choice_.provider(), choice_.lanes(node)});
+    }
+    await_all({});
+}
+
+void Round::receive(NodeId node, Opened opened)
+{
+    if (opened.wave != wave_) {
+        return;
+    }
+    Part& part = parts_.at(node);
+    part.addresses = std::move(opened.addresses);
+    part.vote.seats = std::move(opened.seats);
+    if (opened.failure) {
+        part.vote.trial = std::move(opened.failure);
+        trial_failed_ = true;
+    }
+    if (was_last(part)) {
+        trial_failed_ ? finish() : probe();
+    }
+}
+
+void Round::probe()
+{
+    const Duration patience = probe_failed_ ? std::min(order_.patience, afterthought) : order_.patience;
+    std::map<NodeId, std::vector<Target>> targets;
+    for (const plan::Path& path : this_wave_) {
+        targets[path.from].push_back({path, parts_.at(path.to).addresses.at(path.to_lane)});
+    }
+    for (const NodeId node : order_.nodes) {
+        roster_.send(node, Probe{std::move(targets[node]), patience, order_.persist});
+    }
+    await_all(patience);
+}
+
+// A node whose own probes are done speaks again if its provider crashes while it answers the others.
+void Round::receive(NodeId node, Probed probed)
+{
+    if (probed.wave != wave_) {
+        return;
+    }
+    Part& part = parts_.at(node);
+    part.vote.probes.insert(part.vote.probes.end(), probed.probes.begin(), probed.probes.end());
+    probe_failed_ = probe_failed_ || !probed.probes.empty();
+    if (probed.failure) {
+        part.vote.trial = std::move(probed.failure);
+        trial_failed_ = true;
+    }
+    if (!was_last(part)) {
+        return;
+    }
+    if (trial_failed_ || next_wave_.empty()) {
+        finish();
+        return;
+    }
+    this_wave_ = std::exchange(next_wave_, {});
+    wave_++;
+    open();
+}
+
+void Round::await_all(Duration patience)
+{
+    for (auto& entry : parts_) {
+        entry.second.awaited = true;
+    }
+    awaited_ = parts_.size();
+    deadline_ = loop_.after(patience + time_for_agents, [this] {
+        std::vector<std::string> names;
+        for (const auto& [node, part] : parts_) {
+            if (part.awaited) {
+                names.push_back(roster_.name_of(node));
+            }
+        }
+        fail("the job's agent on {} has not answered for {} s\n"
+             "  likely cause: it has been stopped, or the node has stalled",
+             plan::fold_names(names), time_for_agents.count());
+    });
+}
+
+bool Round::was_last(Part& part)
+{
+    return std::exchange(part.awaited, false) && --awaited_ == 0;
+}
+
+void Round::finish()
+{
+    std::vector<plan::Vote> votes;
+    votes.reserve(parts_.size());
+    for (auto& entry : parts_) {
+        votes.push_back(std::move(entry.second.vote));
+    }
+    const auto counted = std::move(counted_);
+    counted(std::move(votes));
+}
+
+} // namespace moor::boot

@@ -1,0 +1,39 @@
+// The hub's part in one run's start: from the nodes' records, through the rounds, to the plan and the
+// ranks' addresses.
+#pragma once
+
+#include "boot/hub/inquest.hpp"
+
+namespace moor::boot {
+
+// A job that has no network is an Error, thrown out of the loop.
+class Selection {
+public:
+    // `meeting` is how long the first rank has waited for all agents to reach the hub.
+    Selection(Loop& loop, Roster& roster, Duration meeting);
+    Selection(const Selection&) = delete;
+
+    void receive(NodeId node, const Frame& frame);
+
+private:
+    void collect(NodeId node, Record record);
+    void proceed();
+    void begin_round();
+    void collect(Announce announcement);
+    void end_phase(std::string name);
+    void explain();
+
+    Loop& loop_;
+    Roster& roster_;
+    plan::Job job_; // until the choice takes it
+    std::size_t records_ = 0;
+    Duration link_timeout_ = {};
+    std::optional<plan::Choice> choice_;
+    std::unique_ptr<Round> round_;
+    std::optional<Inquest> inquest_;
+    std::vector<Listing> listings_;
+    std::size_t announcements_ = 0;
+    Instant phase_began_ = Clock::now();
+};
+
+} // namespace moor::boot

@@ -1,0 +1,44 @@
+// Starting a step's hub and its agents. Both are roles of one program, moor-agent.
+#pragma once
+
+#include "boot/step.hpp"
+
+namespace moor::boot {
+
+// Where the calling code is installed. The agent is found from there, so the tree can be moved.
+enum class Origin { command, agent, library, plugin };
+std::string agent_program(Origin origin);
+
+// The descriptors that moor-agent starts with.
+namespace inherited {
+constexpr int brief = 3;        // a file
+constexpr int local_socket = 4; // listening
+constexpr int exit_reports = 5; // for an agent
+constexpr int lifeline = 5;     // for a hub
+constexpr int port_socket = 6;  // for a hub; listening
+} // namespace inherited
+
+// A file in memory with these contents, which nobody can change.
+Descriptor sealed_file(std::span<const std::byte> contents);
+
+// A hub in a process of its own, so that a stopped starter does not stop the job.
+struct StartedHub {
+    Invitation invitation;
+
+    // The hub stays until this is closed and its agents have gone. It writes one byte here if it ends the
+    // job with a status that the ranks may not get to exit with.
+    Descriptor lifeline;
+};
+
+// With no `ports` it serves only its own node; a range from port 0 lets the kernel choose.
+StartedHub start_hub(Origin origin, const std::optional<plan::PortRange>& ports, pid_t srun = 0);
+
+// An agent as this process's child, with its standard streams.
+pid_t start_agent_as_child(const AgentBrief& brief);
+
+// Connects to the node's agent. The first process to ask for it starts it, with the brief that `describe`
+// gives. The agent keeps none of the task's streams, so it cannot hold up the end of the step.
+Descriptor meet_agent(Origin origin, const std::string& socket, const std::function<AgentBrief()>& describe,
+                      int exit_reports = -1);
+
+} // namespace moor::boot

@@ -1,0 +1,272 @@
+#include "boot/member.hpp"
+
+#include "base/error.hpp"
+#include "base/log.hpp"
+#include "base/settings.hpp"
+#include "boot/directory.hpp"
+#include "boot/socket.hpp"
+
+#include <spawn.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#include <cstdio>
+
+namespace moor::boot {
+namespace {
+
+// How long one thread keeps the connection to itself.
+constexpr auto turn = std::chrono::milliseconds(100);
+
+// For an answer to an abort. The agent may be stopped, or the hub's node gone.
+constexpr int turns_for_abort = 50;
+
+std::vector<Limit> own_limits()
+{
+    std::vector<Limit> limits;
+    for (const auto resource : {RLIMIT_MEMLOCK, RLIMIT_NOFILE, RLIMIT_AS, RLIMIT_DATA}) {
+        rlimit limit = {};
+        getrlimit(resource, &limit);
+        limits.push_back({resource, limit.rlim_cur, limit.rlim_max});
+    }
+    return limits;
+}
+
+void cancel_step(const std::string& step)
+{
+    const std::vector<std::string> command = {"scancel", "--signal=KILL", step};
+    pid_t child = 0;
+    if (posix_spawnp(&child, "scancel", nullptr, nullptr, as_pointers(command).data(), environ) == 0) {
+        waitpid(child, nullptr, 0);
+    }
+}
+
+// Another thread may be stuck in a read or a write with a stream's lock held, so no lock is waited for.
+void flush_output()
+{
+    for (FILE* stream : {stdout, stderr}) {
+        if (ftrylockfile(stream) == 0) {
+            std::fflush(stream);
+            funlockfile(stream);
+        }
+    }
+}
+
+} // namespace
+
+void exit_rank(int status)
+{
+    flush_output();
+    _exit(status);
+}
+
+void Launcher::abort(int status, bool last_resort) noexcept
+{
+    try {
+        if (offers_pmix) {
+            if (!pmix) {
+                pmix = std::make_unique<Pmix>();
+            }
+            pmix->abort(status);
+            return;
+        }
+    } catch (const std::exception&) { // the job's own failure has been reported, and matters more
+    }
+    if (last_resort && !slurm_step.empty()) {
+        cancel_step(slurm_step);
+    }
+}
+
+Member::Member(Descriptor agent, Launcher launcher) : agent_(std::move(agent)), launcher_(std::move(launcher))
+{
+}
+
+std::unique_ptr<Member> Member::join(Descriptor agent, Rank rank, Launcher& launcher)
+{
+    std::unique_ptr<Member> member(new Member(std::move(agent), std::move(launcher)));
+    std::optional<Frame> answer;
+    try {
+        member->send(Join{rank, own_environment(), own_limits(),
+                          std::chrono::seconds(settings::integer(settings::late_report)),
+                          std::chrono::seconds(settings::integer(settings::link_timeout))});
+        while (!answer) {
+            answer = member->receive(turn);
+        }
+    } catch (const Error& error) {
+        member->abort(1, error.what());
+    }
+    if (answer->kind == Kind::regroup) {
+        launcher = std::move(member->launcher_);
+        return nullptr;
+    }
+
+    const Welcome& welcome = member->welcome_ = answer->as<Welcome>();
+    member->identity_ = {welcome.job, rank, welcome.placement.size(), 0, welcome.token};
+    member->neighbours_ = welcome.placement.ranks_on(member->node_of(rank));
+    if (welcome.shares_memory) {
+        member->shared_memory_ = member->agent_.take_file();
+    }
+    if (welcome.uses_network) {
+        for (const char* filter : plan::libfabric_filters) {
+            unsetenv(filter);
+        }
+    }
+    return member;
+}
+
+std::string Member::node_name(NodeId node) const
+{
+    if (node == node_of(identity_.rank)) {
+        return welcome_.node_name;
+    }
+    return plan_ ? plan_->node(node).name : fmt::format("node {}", plan::index_of(node));
+}
+
+std::vector<plan::Rail> Member::await_rails()
+{
+    while (!plan_) {
+        receive(turn);
+    }
+    return {plan_->rail_of(identity_.rank)};
+}
+
+plan::FabricAddress Member::another_address()
+{
+    send(Kind::new_port);
+    const std::uint16_t port = await(Kind::new_port).as<NewPort>().port;
+    if (port == 0) {
+        fail("another program has taken the port of rank {} on {}, and the job's range has no other\n"
+             "  try: a wider range in MOOR_PORTS, or in ports= in plugstack.conf",
+             identity_.rank, welcome_.node_name);
+    }
+    return own_lane().rail(plan_->provider(), port).address;
+}
+
+void Member::announce(const plan::FabricAddress& address)
+{
+    Announce announcement;
+    if (address != plan_->rail_of(identity_.rank).address) {
+        announcement.listings.push_back({identity_.rank, address});
+    }
+    send(announcement);
+    await(Kind::addresses);
+    directory_ = Mapping::read_only(agent_.take_file());
+}
+
+plan::FabricAddress Member::address_of(Rank rank) const
+{
+    if (auto listed = look_up({directory_.data(), static_cast<std::size_t>(directory_.size())}, rank)) {
+        return plan_->opaque() ? *listed : plan::rescope(std::move(*listed), own_lane().index);
+    }
+    return plan_->address_of(rank, identity_.rank);
+}
+
+void Member::doubt_path(Rank rank)
+{
+    send(Doubt{identity_.rank, rank});
+}
+
+void Member::check_alive()
+{
+    receive(Duration::zero());
+}
+
+void Member::begin_leaving()
+{
+    flush_output(); // past the fence, another rank's failure may end this one at any moment
+    released_ = false;
+    send(Kind::leave);
+}
+
+bool Member::has_left(Duration patience)
+{
+    if (!released_) {
+        receive(std::min<Duration>(patience, turn));
+    }
+    if (released_ && launcher_.pmix) {
+        launcher_.pmix.reset(); // PMIx launchers take an exit before this for a crash
+    }
+    return released_;
+}
+
+void Member::rejoin()
+{
+    send(Kind::rejoin);
+}
+
+void Member::abort(int status, std::string_view message)
+{
+    flush_output();
+    mutex_.lock(); // for good: no other thread has anything more to say
+    try {
+        agent_.send(Abort{status, std::string(message)});
+        for (int count = 0; count < turns_for_abort && !agent_.is_closed(); count++) {
+            const std::optional<Frame> frame = agent_.receive(turn);
+            if (frame && frame->kind == Kind::end) {
+                const End end = frame->as<End>();
+                if (end.text.empty()) {
+                    launcher_.abort(end.status, false);
+                }
+                obey(end);
+            }
+        }
+    } catch (const std::exception&) { // the message below is the one that matters
+    }
+    obey({status, std::string(message)});
+}
+
+void Member::send(const Packet& packet)
+{
+    const std::lock_guard lock(mutex_);
+    agent_.send(packet);
+}
+
+// Acts on the messages that can come at any time, and gives the others.
+std::optional<Frame> Member::receive(Duration patience)
+{
+    const std::lock_guard lock(mutex_);
+    std::optional<Frame> frame = agent_.receive(patience);
+    if (!frame) {
+        if (agent_.is_closed()) {
+            fail("the job's agent on {} has gone\n"
+                 "  likely cause: it was killed, by a person or for lack of memory",
+                 own_host_name());
+        }
+    } else if (frame->kind == Kind::end) {
+        obey(frame->as<End>());
+    } else if (frame->kind == Kind::release) {
+        released_ = true;
+    } else if (frame->kind == Kind::plan) {
+        plan_image_ = Mapping::read_only(agent_.take_file());
+        plan_.emplace(std::span(plan_image_.data(), plan_image_.size()));
+    }
+    return frame;
+}
+
+Frame Member::await(Kind kind)
+{
+    while (true) {
+        if (std::optional<Frame> frame = receive(turn); frame && frame->kind == kind) {
+            return std::move(*frame);
+        }
+    }
+}
+
+void Member::obey(const End& end)
+{
+    if (!end.text.empty()) {
+        flush_output();
+        report(end.text);
+        launcher_.abort(end.status, true);
+    }
+    exit_rank(end.status);
+}
+
+plan::Lane Member::own_lane() const
+{
+    const plan::Place place = welcome_.placement.place_of(identity_.rank);
+    const plan::NodePlan node = plan_->node(place.node);
+    return node.lanes.at(node.lane_of(place.local));
+}
+
+} // namespace moor::boot

@@ -1,0 +1,73 @@
+// The membership of a rank that has an agent.
+#pragma once
+
+#include "base/mapping.hpp"
+#include "boot/caller.hpp"
+#include "boot/membership.hpp"
+#include "boot/messages.hpp"
+#include "boot/pmix.hpp"
+
+#include <mutex>
+
+namespace moor::boot {
+
+// What a rank holds of its launcher.
+struct Launcher {
+    bool offers_pmix = false;
+    std::unique_ptr<Pmix> pmix = {}; // once it has been needed
+    std::string slurm_step = {};
+    Descriptor claim = {};        // on the rank, against the programs that this one runs
+    Descriptor hub_lifeline = {}; // if this rank started the hub
+
+    // Has the launcher end the job. Without PMIx, that is a last resort: it loses the status.
+    void abort(int status, bool last_resort) noexcept;
+};
+
+class Member final : public Membership {
+public:
+    // Null if the ranks are to regroup. Otherwise it takes over the launcher.
+    static std::unique_ptr<Member> join(Descriptor agent, Rank rank, Launcher& launcher);
+
+    const Identity& identity() const override { return identity_; }
+    NodeId node_of(Rank rank) const override { return welcome_.placement.place_of(rank).node; }
+    std::string node_name(NodeId node) const override;
+    const std::vector<Rank>& neighbours() const override { return neighbours_; }
+    Descriptor take_shared_memory() override { return std::move(shared_memory_); }
+    bool uses_network() const override { return welcome_.uses_network; }
+    std::vector<plan::Rail> await_rails() override;
+    plan::FabricAddress another_address() override;
+    void announce(const plan::FabricAddress& address) override;
+    plan::FabricAddress address_of(Rank rank) const override;
+    void doubt_path(Rank rank) override;
+    void check_alive() override;
+    void begin_leaving() override;
+    bool has_left(Duration patience) override;
+    void rejoin() override;
+    [[noreturn]] void abort(int status, std::string_view message) override;
+
+private:
+    Member(Descriptor agent, Launcher launcher);
+
+    void send(const Packet& packet);
+    std::optional<Frame> receive(Duration patience);
+    Frame await(Kind kind);
+    [[noreturn]] void obey(const End& end);
+    plan::Lane own_lane() const;
+
+    std::mutex mutex_; // guards the connection, for `abort`
+    Caller agent_;
+    Launcher launcher_;
+    Identity identity_;
+    Welcome welcome_;
+    std::vector<Rank> neighbours_;
+    Descriptor shared_memory_;
+    Mapping plan_image_;
+    std::optional<plan::Plan> plan_;
+    Mapping directory_;
+    bool released_ = false;
+};
+
+// Ends a rank whose job has ended. Its buffered output is kept; its exit handlers might call MPI.
+[[noreturn]] void exit_rank(int status);
+
+} // namespace moor::boot

@@ -1,0 +1,188 @@
+// Finds out how this process was launched, and so how it meets its agent.
+#include "boot/membership.hpp"
+
+#include "base/error.hpp"
+#include "base/log.hpp"
+#include "base/text.hpp"
+#include "boot/launch.hpp"
+#include "boot/member.hpp"
+#include "boot/socket.hpp"
+
+namespace moor::boot {
+namespace {
+
+// A job of one that needs no network needs no agent either.
+class Singleton final : public Membership {
+public:
+    const Identity& identity() const override { return identity_; }
+    NodeId node_of(Rank) const override { return {}; }
+    std::string node_name(NodeId) const override { return own_host_name(); }
+    const std::vector<Rank>& neighbours() const override { return neighbours_; }
+    Descriptor take_shared_memory() override { return {}; }
+    bool uses_network() const override { return false; }
+    std::vector<plan::Rail> await_rails() override { return {}; }
+    plan::FabricAddress another_address() override { return {}; }
+    void announce(const plan::FabricAddress&) override {}
+    plan::FabricAddress address_of(Rank) const override { return {}; }
+    void doubt_path(Rank) override {}
+    void check_alive() override {}
+    void begin_leaving() override {}
+    bool has_left(Duration) override { return true; }
+    void rejoin() override {}
+
+    [[noreturn]] void abort(int status, std::string_view message) override
+    {
+        report(message);
+        exit_rank(status);
+    }
+
+private:
+    Identity identity_ = {JobId{random_number()}, 0, 1, 0, random_number()};
+    std::vector<Rank> neighbours_ = {0};
+};
+
+std::optional<Ticket> read_ticket(const Environment& environment)
+{
+    const auto text = variable(environment, Ticket::variable);
+    if (!text) {
+        return std::nullopt;
+    }
+    try {
+        return plan::decode<Ticket>(from_text(*text));
+    } catch (const Error& error) {
+        fail(
+            "cannot read {}: {}\n"
+            "  likely cause: the launcher and this program's libmpi are from different releases of Moor\n"
+            "  try: run the program with the libmpi that was installed with the Slurm plugin or with mpiexec",
+            Ticket::variable, error.what());
+    }
+}
+
+// Starts the node's agent if no other rank has, and joins it.
+std::unique_ptr<Membership> join_own_agent(const AgentBrief& brief, Rank rank, Launcher& launcher)
+{
+    Descriptor agent = meet_agent(Origin::library, brief.socket, [&] { return brief; });
+    return Member::join(std::move(agent), rank, launcher);
+}
+
+std::unique_ptr<Membership> join_alone(const Wishes& wishes, const Environment& environment)
+{
+    const plan::Policy policy = wishes.policy(environment);
+    if (policy.shared_memory && policy.explain == plan::Explain::off && policy.errors.empty()) {
+        for (const std::string& warning : policy.warnings) {
+            report(warning);
+        }
+        return std::make_unique<Singleton>();
+    }
+    StartedHub hub = start_hub(Origin::library, std::nullopt);
+    Launcher launcher = {.hub_lifeline = std::move(hub.lifeline)};
+    return join_own_agent(
+        {hub.invitation, hub.invitation.agent_socket(), own_host_name(), {0}, 1, 1, wishes, environment}, 0,
+        launcher);
+}
+
+// With no plugin, rank 0 starts the hub, and PMIx carries the invitation to the other ranks.
+std::unique_ptr<Membership> join_by_pmix(const Wishes& wishes, const Environment& environment,
+                                         Launcher& launcher)
+{
+    Pmix& pmix = *(launcher.pmix = std::make_unique<Pmix>());
+    AgentBrief brief = {{}, {}, pmix.node_name(), pmix.local_ranks(), pmix.size(), 1, wishes, environment};
+    const bool spans_nodes = std::ssize(brief.ranks) < brief.size;
+    brief.nodes = (brief.size + brief.ranks.size() - 1) / brief.ranks.size(); // near enough for a deadline
+
+    if (pmix.rank() == 0) {
+        const plan::PortRange ports = wishes.policy(environment).ports.value_or(plan::PortRange{});
+        StartedHub hub = start_hub(Origin::library, spans_nodes ? std::optional(ports) : std::nullopt);
+        launcher.hub_lifeline = std::move(hub.lifeline);
+        brief.invitation = hub.invitation;
+        if (spans_nodes) {
+            brief.invitation.addresses = own_addresses();
+        }
+    }
+    brief.invitation = plan::decode<Invitation>(pmix.broadcast(plan::encode(brief.invitation)));
+    brief.socket = brief.invitation.agent_socket();
+    if (spans_nodes) { // an address that this node has too, such as docker0's, does not lead to the hub
+        for (const plan::IpAddress& own : own_addresses()) {
+            std::erase(brief.invitation.addresses, own);
+        }
+    }
+    return join_own_agent(brief, pmix.rank(), launcher);
+}
+
+std::unique_ptr<Membership> join_by_ticket(const Ticket& ticket, const Environment& environment,
+                                           Launcher& launcher)
+{
+    if (Descriptor agent = ticket.trouble.empty() ? connect_to_name(ticket.socket) : Descriptor()) {
+        if (auto member = Member::join(std::move(agent), ticket.rank, launcher)) {
+            return member;
+        }
+    } else if (!launcher.offers_pmix) {
+        fail("rank {} finds no agent on {}: {}", ticket.rank, own_host_name(),
+             !ticket.trouble.empty()
+                 ? ticket.trouble
+                 : "nobody listens at its socket\n  likely cause: the agent was killed, the job has ended, "
+                   "or the program runs in a network namespace of its own");
+    }
+    return join_by_pmix(ticket.wishes, environment, launcher);
+}
+
+std::int64_t number_in(const Environment& environment, std::string_view name)
+{
+    return parse_integer(variable(environment, name).value_or("")).value_or(0);
+}
+
+// Several copies of a program that cannot find one another would each compute alone, and exit with 0.
+// In a batch script neither variable is set.
+void refuse_copies(const Environment& environment)
+{
+    const auto steps_tasks = number_in(environment, "SLURM_STEP_NUM_TASKS");
+    const auto tasks = std::max(steps_tasks, number_in(environment, "PMI_SIZE"));
+    if (tasks > 1) {
+        fail(
+            "this is one of {} tasks, and their launcher offers neither PMIx nor Moor's plugin to join them\n"
+            "  try: {}",
+            tasks,
+            steps_tasks > 1 ? "srun --mpi=pmix; `srun --mpi=list` shows what this cluster has"
+                            : "start the program with Moor's mpiexec");
+    }
+}
+
+} // namespace
+
+std::unique_ptr<Membership> join_job()
+{
+    const Environment environment = own_environment();
+    std::optional<Ticket> ticket = read_ticket(environment);
+    const Wishes wishes = ticket ? ticket->wishes : Wishes{};
+    const bool by_pmix = Pmix::is_offered();
+    if (ticket && by_pmix && ticket->pmix_namespace != Pmix::offered_namespace()) {
+        ticket.reset(); // it was for the launcher's daemon, which srun started
+    }
+    if (!ticket && !by_pmix) {
+        refuse_copies(environment);
+        return join_alone(wishes, environment);
+    }
+    if (ticket && ticket->size == 1 && !ticket->slurm_step.empty()) {
+        return join_alone(wishes, environment); // the task may be a shell, which a failure must not end
+    }
+
+    // A program that a rank runs inherits the rank's environment, but is a job of its own.
+    const std::string job = ticket ? ticket->socket : "moor/pmix/" + Pmix::offered_namespace();
+    const std::string rank = ticket ? std::to_string(ticket->rank) : Pmix::offered_rank();
+    Launcher launcher = {.claim = claim_name(fmt::format("moor/rank/{}/{}/{}", geteuid(), rank, job))};
+    if (!launcher.claim) {
+        return join_alone(wishes, environment);
+    }
+    launcher.offers_pmix = by_pmix && (!ticket || !ticket->slurm_step.empty());
+    launcher.slurm_step = ticket ? ticket->slurm_step : "";
+    try {
+        return ticket ? join_by_ticket(*ticket, environment, launcher)
+                      : join_by_pmix(wishes, environment, launcher);
+    } catch (const Error& error) { // the other ranks would wait for this one
+        report(error.what());
+        launcher.abort(1, true);
+        exit_rank(1);
+    }
+}
+
+} // namespace moor::boot

@@ -1,0 +1,298 @@
+// What ranks, agents and the hub say to one another.
+//
+// A step's tasks may run several MPI programs in turn. Each is a *run*, numbered from 1, with its own plan.
+#pragma once
+
+#include "base/clock.hpp"
+#include "boot/connection.hpp"
+#include "boot/step.hpp"
+#include "plan/job.hpp"
+#include "plan/plan.hpp"
+
+namespace moor::boot {
+
+// In the order of a job's life. A kind with no struct of its name below has no body.
+enum class Kind : std::uint16_t {
+    // Before exec.
+    hello,    // agent to hub
+    admitted, // hub to agent
+    enrol,    // task to agent
+    pinned,   // agent to task
+
+    // MPI_Init.
+    join,      // rank to agent
+    wake,      // agent to hub
+    begin,     // hub to agents
+    regroup,   // hub to agents to ranks: not every agent can reach the hub, so meet by PMIx instead
+    welcome,   // agent to rank, with the shared memory
+    late,      // agent to hub
+    record,    // agent to hub
+    open,      // hub to agent
+    opened,    // agent to hub
+    probe,     // hub to agent to prober
+    probed,    // prober to agent to hub
+    commit,    // hub to agents
+    plan,      // agent to ranks, with the plan as a file
+    new_port,  // rank to agent, with no body, and back
+    announce,  // rank to agent to hub
+    directory, // hub to agents
+    addresses, // agent to ranks, with the directory as a file
+
+    // While it runs.
+    doubt,      // rank to agent to hub
+    signal,     // hub to agents
+    abort,      // rank to agent to hub
+    vanished,   // agent to hub
+    task_ended, // agent to hub
+    end,        // hub to agents to ranks
+
+    // MPI_Finalize. An agent speaks for its node: it leaves once all its ranks have.
+    leave,   // rank to agent to hub
+    rejoin,  // rank to agent to hub
+    release, // hub to agents to ranks
+    goodbye, // agent to hub
+
+    // Between an agent and its prober; see agent/prober_messages.hpp.
+    load,
+    loaded,
+    offers,
+    open_lanes,
+    opening,
+};
+
+struct Hello {
+    static constexpr Kind kind = Kind::hello;
+    Password password = {};
+    std::string node_name;
+    std::vector<Rank> ranks;
+    Rank size = 0;
+    bool can_regroup = false;
+
+    void fields(auto& visit) { visit.all(password, node_name, ranks, size, can_regroup); }
+};
+
+struct Admitted {
+    static constexpr Kind kind = Kind::admitted;
+    Password password = {};
+
+    void fields(auto& visit) { visit.all(password); }
+};
+
+struct Enrol {
+    static constexpr Kind kind = Kind::enrol;
+    Rank rank = 0;
+    bool may_narrow = false; // the user has not said how to bind
+
+    void fields(auto& visit) { visit.all(rank, may_narrow); }
+};
+
+struct Pinned {
+    static constexpr Kind kind = Kind::pinned;
+    plan::Task task;
+    bool narrowed = false;
+
+    void fields(auto& visit) { visit.all(task, narrowed); }
+};
+
+struct Limit {
+    int resource = 0;
+    std::uint64_t soft = 0;
+    std::uint64_t hard = 0;
+
+    void fields(auto& visit) { visit.all(resource, soft, hard); }
+};
+
+// A wrapper may have changed both since the agent started, and the trials must run as the ranks will.
+struct Join {
+    static constexpr Kind kind = Kind::join;
+    Rank rank = 0;
+    Environment environment;
+    std::vector<Limit> limits;
+    Duration late_after = {};
+    Duration link_timeout = {};
+
+    void fields(auto& visit) { visit.all(rank, environment, limits, late_after, link_timeout); }
+};
+
+struct Wake {
+    static constexpr Kind kind = Kind::wake;
+    int run = 0;
+    Duration late_after = {}; // when to report the ranks that have not come; zero for never
+
+    void fields(auto& visit) { visit.all(run, late_after); }
+};
+
+struct Begin {
+    static constexpr Kind kind = Kind::begin;
+    Wake wake;
+    NodeId node = {};
+    std::uint32_t nodes = 0;
+    plan::Placement placement;
+
+    void fields(auto& visit) { visit.all(wake, node, nodes, placement); }
+};
+
+struct Welcome {
+    static constexpr Kind kind = Kind::welcome;
+    JobId job = {};
+    std::uint64_t token = 0;
+    std::string node_name;
+    plan::Placement placement;
+    bool uses_network = false;
+    bool shares_memory = false;
+
+    void fields(auto& visit) { visit.all(job, token, node_name, placement, uses_network, shares_memory); }
+};
+
+struct Late {
+    static constexpr Kind kind = Kind::late;
+    std::vector<Rank> ranks;
+
+    void fields(auto& visit) { visit.all(ranks); }
+};
+
+struct Record {
+    static constexpr Kind kind = Kind::record;
+    plan::NodeRecord node;
+
+    // From the first node only.
+    std::optional<plan::Policy> policy = {};
+    std::vector<plan::Phase> phases = {};
+    Duration link_timeout = {};
+
+    void fields(auto& visit) { visit.all(node, policy, phases, link_timeout); }
+};
+
+// Opens fresh trial endpoints in place of any earlier ones.
+struct Open {
+    static constexpr Kind kind = Kind::open;
+    int wave = 0; // comes back in the answers, and marks the probes
+    std::string provider;
+    std::vector<plan::Lane> lanes;
+
+    void fields(auto& visit) { visit.all(wave, provider, lanes); }
+};
+
+struct Opened {
+    static constexpr Kind kind = Kind::opened;
+    int wave = 0;
+    std::optional<plan::FailedTrial> failure = {};
+    std::vector<plan::FabricAddress> addresses = {}; // by lane
+    std::vector<std::uint8_t> seats = {};
+
+    void fields(auto& visit) { visit.all(wave, failure, addresses, seats); }
+};
+
+struct Target {
+    plan::Path path;
+    plan::FabricAddress address;
+
+    void fields(auto& visit) { visit.all(path, address); }
+};
+
+struct Probe {
+    static constexpr Kind kind = Kind::probe;
+    std::vector<Target> targets;
+    Duration patience = {};
+    bool persist = false; // use all of the patience, even after a refusal: the path has worked before
+
+    void fields(auto& visit) { visit.all(targets, patience, persist); }
+};
+
+struct Probed {
+    static constexpr Kind kind = Kind::probed;
+    int wave = 0;
+    std::optional<plan::FailedTrial> failure = {};
+    std::vector<plan::FailedProbe> probes = {};
+
+    void fields(auto& visit) { visit.all(wave, failure, probes); }
+};
+
+struct Commit {
+    static constexpr Kind kind = Kind::commit;
+    plan::Encoded image;
+
+    void fields(auto& visit) { visit.all(image); }
+};
+
+struct NewPort {
+    static constexpr Kind kind = Kind::new_port;
+    std::uint16_t port = 0; // 0 if there is none left
+
+    void fields(auto& visit) { visit.all(port); }
+};
+
+// A rank's address where the plan does not give it: it is opaque, or the planned port was taken.
+struct Listing {
+    Rank rank = 0;
+    plan::FabricAddress address;
+
+    void fields(auto& visit) { visit.all(rank, address); }
+};
+
+struct Announce {
+    static constexpr Kind kind = Kind::announce;
+    std::vector<Listing> listings;
+
+    void fields(auto& visit) { visit.all(listings); }
+};
+
+struct Directory {
+    static constexpr Kind kind = Kind::directory;
+    plan::Encoded image; // see directory.hpp
+
+    void fields(auto& visit) { visit.all(image); }
+};
+
+struct Doubt {
+    static constexpr Kind kind = Kind::doubt;
+    Rank from = 0;
+    Rank to = 0;
+
+    void fields(auto& visit) { visit.all(from, to); }
+};
+
+struct Signal {
+    static constexpr Kind kind = Kind::signal;
+    int number = 0;
+
+    void fields(auto& visit) { visit.all(number); }
+};
+
+struct Abort {
+    static constexpr Kind kind = Kind::abort;
+    int status = 1;
+    std::string text;
+
+    void fields(auto& visit) { visit.all(status, text); }
+};
+
+// A rank's process has gone while it was in MPI.
+struct Vanished {
+    static constexpr Kind kind = Kind::vanished;
+    Rank rank = 0;
+
+    void fields(auto& visit) { visit.all(rank); }
+};
+
+struct TaskEnded {
+    static constexpr Kind kind = Kind::task_ended;
+    Rank rank = 0;
+    std::optional<int> wait_status;
+    int last_run = 0; // that it joined
+
+    void fields(auto& visit) { visit.all(rank, wait_status, last_run); }
+};
+
+struct End {
+    static constexpr Kind kind = Kind::end;
+    int status = 1;
+
+    // Set only by an agent that has no hub. The rank that gets it prints it, and has the launcher end the
+    // job.
+    std::string text = {};
+
+    void fields(auto& visit) { visit.all(status, text); }
+};
+
+} // namespace moor::boot

@@ -1,0 +1,72 @@
+// Starting, watching and ending other processes.
+#pragma once
+
+#include "base/descriptor.hpp"
+#include "plan/cpus.hpp"
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace moor::boot {
+
+// NAME=VALUE entries.
+using Environment = std::vector<std::string>;
+
+Environment copy_environment(const char* const* entries);
+Environment own_environment();
+std::optional<std::string> variable(const Environment& environment, std::string_view name);
+void set_variable(Environment& environment, std::string_view name, std::string_view value);
+void unset_variable(Environment& environment, std::string_view name);
+
+// What execve takes. The strings must outlive it.
+std::vector<char*> as_pointers(const std::vector<std::string>& strings);
+
+// A helper program. It starts with every signal blocked, because the signals of a job are for its ranks.
+struct Helper {
+    std::vector<std::string> command; // a path and its arguments
+    Environment environment;
+    std::vector<int> descriptors; // become 0, 1, 2 and so on; -1 gives /dev/null. No others are inherited.
+};
+
+// Both are safe in a process that has threads.
+pid_t start_child(const Helper& helper);
+
+// The helper is in a session of its own, and is not this process's child: wait() never sees it.
+void start_detached(const Helper& helper);
+
+// Names one process for good, even if its id is used again. The descriptor is readable once it has ended.
+class Process {
+public:
+    Process() = default;
+    explicit Process(pid_t id);
+
+    // False if the process had gone before it could be named.
+    explicit operator bool() const { return static_cast<bool>(handle_); }
+    int descriptor() const { return handle_.get(); }
+    void signal(int number) const;
+
+private:
+    Descriptor handle_;
+};
+
+// Kills and reaps this process's children, until none is left. A subreaper thus ends all its descendants.
+void end_children();
+
+// For a status from wait(): "exited with status 3" or "was killed by signal 9 (Killed)".
+std::string describe_ending(int wait_status);
+
+// The exit status that a shell would give.
+int exit_status_of(int wait_status);
+
+// The CPUs that a process may use; none if it has gone.
+plan::CpuSet cpus_of(pid_t process);
+void bind_self(const plan::CpuSet& cpus);
+
+// The hub and the agent hold a few descriptors for each node or rank.
+void raise_descriptor_limit();
+
+} // namespace moor::boot

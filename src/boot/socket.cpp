@@ -1,0 +1,224 @@
+#include "boot/socket.hpp"
+
+#include "base/error.hpp"
+
+#include <fcntl.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <climits>
+#include <cstddef>
+#include <memory>
+
+namespace moor::boot {
+namespace {
+
+struct AbstractAddress {
+    sockaddr_un address = {AF_UNIX, {}};
+    socklen_t size;
+
+    explicit AbstractAddress(std::string_view name)
+        : size(offsetof(sockaddr_un, sun_path) + 1 +
+               name.copy(address.sun_path + 1, sizeof address.sun_path - 1))
+    {
+    }
+
+    const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&address); }
+};
+
+Descriptor open_socket(int family, int flags = 0)
+{
+    Descriptor opened(socket(family, SOCK_STREAM | SOCK_CLOEXEC | flags, 0));
+    if (!opened && errno != EAFNOSUPPORT) {
+        fail_system("cannot open a socket (see ulimit -n)");
+    }
+    return opened;
+}
+
+void set_option(const Descriptor& socket, int level, int name, int value)
+{
+    setsockopt(socket.get(), level, name, &value, sizeof value);
+}
+
+template <class Value>
+Value get_option(const Descriptor& socket, int name, Value fallback)
+{
+    socklen_t size = sizeof fallback;
+    getsockopt(socket.get(), SOL_SOCKET, name, &fallback, &size);
+    return fallback;
+}
+
+ucred credentials_of(const Descriptor& socket)
+{
+    return get_option(socket, SO_PEERCRED, ucred{0, static_cast<uid_t>(-1), static_cast<gid_t>(-1)});
+}
+
+const sockaddr* as_socket_address(const plan::FabricAddress& address)
+{
+    return reinterpret_cast<const sockaddr*>(address.data());
+}
+
+} // namespace
+
+Descriptor claim_name(std::string_view name)
+{
+    Descriptor claim = open_socket(AF_UNIX);
+    const AbstractAddress address(name);
+    if (bind(claim.get(), address.get(), address.size) == 0) {
+        return claim;
+    }
+    if (errno != EADDRINUSE) {
+        fail_system("cannot create the socket @{}", name);
+    }
+    return {};
+}
+
+void start_listening(const Descriptor& socket)
+{
+    if (fcntl(socket.get(), F_SETFL, O_NONBLOCK) != 0 || listen(socket.get(), INT_MAX) != 0) {
+        fail_system("cannot listen on a socket");
+    }
+}
+
+Descriptor listen_at_name(std::string_view name)
+{
+    Descriptor listener = claim_name(name);
+    if (!listener) {
+        fail("the socket @{} is taken", name);
+    }
+    start_listening(listener);
+    return listener;
+}
+
+Descriptor connect_to_name(std::string_view name)
+{
+    Descriptor connection = open_socket(AF_UNIX);
+    const AbstractAddress address(name);
+    while (connect(connection.get(), address.get(), address.size) != 0) {
+        if (errno != EINTR) {
+            return {};
+        }
+    }
+    if (!is_own_user(connection)) {
+        fail("the socket @{} belongs to user {}, and this process to user {}\n"
+             "  try: run the program as the user who started the job",
+             name, credentials_of(connection).uid, geteuid());
+    }
+    return connection;
+}
+
+std::pair<Descriptor, Descriptor> connected_pair()
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
+        fail_system("cannot open a pair of sockets (see ulimit -n)");
+    }
+    return {Descriptor(ends[0]), Descriptor(ends[1])};
+}
+
+bool is_local(const Descriptor& socket)
+{
+    return get_option(socket, SO_DOMAIN, 0) == AF_UNIX;
+}
+
+bool is_own_user(const Descriptor& local_socket)
+{
+    return credentials_of(local_socket).uid == geteuid();
+}
+
+pid_t process_behind(const Descriptor& local_socket)
+{
+    return credentials_of(local_socket).pid;
+}
+
+Descriptor listen_on_port(std::uint16_t port)
+{
+    plan::IpAddress anywhere = {sizeof(in6_addr)};
+    Descriptor listener = open_socket(AF_INET6, SOCK_NONBLOCK);
+    if (listener) {
+        set_option(listener, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+    } else {
+        anywhere.size = sizeof(in_addr);
+        listener = open_socket(AF_INET, SOCK_NONBLOCK);
+    }
+    set_option(listener, SOL_SOCKET, SO_REUSEADDR, 1);
+    const plan::FabricAddress address = anywhere.socket(port);
+    if (bind(listener.get(), as_socket_address(address), address.size()) != 0 ||
+        listen(listener.get(), INT_MAX) != 0) {
+        return {};
+    }
+    return listener;
+}
+
+std::uint16_t port_of(const Descriptor& socket)
+{
+    sockaddr_in6 address = {}; // a sockaddr_in has its port in the same place
+    socklen_t size = sizeof address;
+    getsockname(socket.get(), reinterpret_cast<sockaddr*>(&address), &size);
+    return ntohs(address.sin6_port);
+}
+
+Attempt begin_connecting(const plan::FabricAddress& target, const plan::FabricAddress& source)
+{
+    Descriptor socket = open_socket(as_socket_address(target)->sa_family, SOCK_NONBLOCK);
+    if (!socket) {
+        return {{}, EAFNOSUPPORT};
+    }
+    const bool bound = source.empty() || bind(socket.get(), as_socket_address(source), source.size()) == 0;
+    if (!bound ||
+        (connect(socket.get(), as_socket_address(target), target.size()) != 0 && errno != EINPROGRESS)) {
+        return {{}, errno};
+    }
+    return {std::move(socket)};
+}
+
+int connection_error(const Descriptor& socket)
+{
+    return get_option(socket, SO_ERROR, 0);
+}
+
+void tune_for_control(const Descriptor& socket)
+{
+    set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
+
+    // The kernel answers these for a stopped process. Five minutes is also Slurm's patience with a node.
+    set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
+    set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, 120);
+    set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, 20);
+    set_option(socket, IPPROTO_TCP, TCP_KEEPCNT, 9);
+}
+
+std::vector<plan::IpAddress> own_addresses()
+{
+    ifaddrs* first = nullptr;
+    if (getifaddrs(&first) != 0) {
+        fail_system("cannot list this node's addresses");
+    }
+    const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, freeifaddrs);
+    std::vector<plan::IpAddress> addresses;
+    for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
+        if (entry->ifa_addr == nullptr || (entry->ifa_flags & IFF_UP) == 0) {
+            continue;
+        }
+        const auto size = entry->ifa_addr->sa_family == AF_INET6 ? sizeof(sockaddr_in6) : sizeof(sockaddr_in);
+        const auto* bytes = reinterpret_cast<const std::byte*>(entry->ifa_addr);
+        const auto address = plan::IpAddress::from_socket({bytes, size});
+        if (address && !address.is_loopback() && !address.is_link_local()) {
+            addresses.push_back(address);
+        }
+    }
+    return addresses;
+}
+
+std::string own_host_name()
+{
+    char name[HOST_NAME_MAX + 1] = {};
+    gethostname(name, HOST_NAME_MAX);
+    return name;
+}
+
+} // namespace moor::boot

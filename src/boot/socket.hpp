@@ -1,0 +1,50 @@
+// The control plane's sockets. Those within a node have abstract names, which vanish with their holder.
+#pragma once
+
+#include "base/descriptor.hpp"
+#include "plan/address.hpp"
+
+#include <sys/types.h>
+
+#include <string_view>
+#include <utility>
+
+namespace moor::boot {
+
+// A lock for the whole node: none if someone holds that name already. It may be listened on.
+Descriptor claim_name(std::string_view name);
+void start_listening(const Descriptor& socket);
+
+// For a name that nobody else can have thought of.
+Descriptor listen_at_name(std::string_view name);
+
+// None if nobody listens there. Throws an Error if another user does.
+Descriptor connect_to_name(std::string_view name);
+
+std::pair<Descriptor, Descriptor> connected_pair();
+
+bool is_local(const Descriptor& socket);
+bool is_own_user(const Descriptor& local_socket);
+pid_t process_behind(const Descriptor& local_socket);
+
+// On every address of the node, or none if the port is taken. Port 0 lets the kernel choose.
+Descriptor listen_on_port(std::uint16_t port);
+std::uint16_t port_of(const Descriptor& socket);
+
+// Begins a TCP connection, from the address `source` if there is one. Throws an Error for no other reason
+// than lack of a socket: the outcome is `error`, or else comes from connection_error once it is writable.
+struct Attempt {
+    Descriptor socket;
+    int error = 0;
+};
+Attempt begin_connecting(const plan::FabricAddress& target, const plan::FabricAddress& source = {});
+int connection_error(const Descriptor& socket);
+
+// No delay for small messages, and an end to the connection if the other node vanishes.
+void tune_for_control(const Descriptor& socket);
+
+// The addresses by which other nodes might reach this one.
+std::vector<plan::IpAddress> own_addresses();
+std::string own_host_name();
+
+} // namespace moor::boot

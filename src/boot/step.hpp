@@ -1,0 +1,130 @@
+// What a launcher tells the processes of a step before they can talk: the invitation to the hub, the
+// briefs of the hub and the agents, and each task's ticket.
+#pragma once
+
+#include "base/descriptor.hpp"
+#include "base/ids.hpp"
+#include "boot/process.hpp"
+#include "plan/codec.hpp"
+#include "plan/pinning.hpp"
+
+#include <functional>
+
+namespace moor::boot {
+
+std::uint64_t random_number();
+
+using Password = std::array<std::uint64_t, 2>;
+
+// How to reach a step's hub and be let in. It is secret, apart from `id`.
+struct Invitation {
+    std::uint64_t id = 0;    // names the step's sockets
+    std::uint64_t token = 0; // for the ranks' packets
+    Password of_agents = {};
+    Password of_hub = {};
+    std::uint16_t port = 0; // 0 if the hub serves only its own node
+    std::vector<plan::IpAddress> addresses = {};
+
+    static Invitation create();
+
+    std::string hub_socket() const;
+
+    // `part` tells the components of a heterogeneous job apart, since they may share a node.
+    std::string agent_socket(int part = 0) const;
+
+    void fields(auto& visit) { visit.all(id, token, of_agents, of_hub, port, addresses); }
+};
+
+// The policy's sources that are not in a rank's environment.
+struct Wishes {
+    std::optional<std::string> iface;
+    std::optional<std::string> provider;
+    std::optional<std::string> explain;
+    std::vector<std::string> site;
+
+    plan::Policy policy(const Environment& environment) const;
+
+    void fields(auto& visit) { visit.all(iface, provider, explain, site); }
+};
+
+enum class Binding : std::uint8_t { automatic, none, core };
+
+// The program that an agent starts as its node's ranks, where no other launcher does.
+struct Command {
+    std::vector<std::string> arguments;
+    Binding binding = Binding::automatic;
+
+    void fields(auto& visit) { visit.all(arguments, binding); }
+};
+
+// Who starts an agent's tasks, which decides how it learns of their end.
+enum class Tasks : std::uint8_t {
+    own,      // the agent does
+    reported, // slurmstepd does, and writes an ExitReport for each
+    watched,  // slurmstepd does, and tells nothing
+    unknown,  // some launcher does; the agent sees only the ranks that join
+};
+
+struct ExitReport {
+    int local = 0; // the task's position on the node
+    int wait_status = 0;
+};
+
+struct AgentBrief {
+    Invitation invitation;
+    std::string socket;
+    std::string node_name;
+    std::vector<Rank> ranks; // on this node, ascending
+    Rank size = 0;
+    std::uint32_t nodes = 1;
+    Wishes wishes = {};
+    Environment environment = {};
+    Tasks tasks = Tasks::unknown;
+    pid_t parent = 0;         // of the tasks, if the agent is to end with it
+    bool can_regroup = false; // the ranks have PMIx to fall back on
+    Command command = {};
+
+    void fields(auto& visit)
+    {
+        visit.all(invitation, socket, node_name, ranks, size, nodes, wishes, environment, tasks, parent,
+                  can_regroup, command);
+    }
+};
+
+struct HubBrief {
+    Invitation invitation;
+    pid_t srun = 0; // if that is who started it
+
+    void fields(auto& visit) { visit.all(invitation, srun); }
+};
+
+// Sets a variable in a task's environment.
+using Setter = std::function<void(const char* name, const std::string& value)>;
+
+// Sets MOOR_RANK_IFACE and MOOR_RANK_ADDR. They are empty if the node has nothing to offer.
+void show_pinning(const plan::Task& task, const Setter& set);
+
+// In a task's environment, where it survives wrappers that close descriptors. It holds no secret.
+struct Ticket {
+    static constexpr const char* variable = "MOOR_RANK_TICKET";
+
+    Rank rank = 0;
+    Rank size = 1;
+    std::string socket;
+    Wishes wishes = {};
+    std::string pmix_namespace = {}; // the task's; a process with another has a launcher nearer to it
+    std::string slurm_step = {};     // "JOB.STEP"
+    std::string trouble = {};        // why the node has no agent
+
+    // Sets the ticket, and the variables that tell scripts their rank.
+    void issue(const Setter& set) const;
+
+    void fields(auto& visit) { visit.all(rank, size, socket, wishes, pmix_namespace, slurm_step, trouble); }
+};
+
+// Bytes as the value of an environment variable, and back. `from_text` throws an Error for any text that
+// this release did not write.
+std::string to_text(const plan::Encoded& bytes);
+plan::Encoded from_text(std::string_view text);
+
+} // namespace moor::boot
