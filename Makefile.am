@@ -27,7 +27,7 @@ INSTALL_HOOKS =
 UNINSTALL_HOOKS =
 
 # Per-target preprocessor flags, which contrib/lint needs too.
-LINT_CPPFLAGS =
+LINT_CPPFLAGS = $(DEFS)
 
 include src/base/local.mk
 include src/plan/local.mk

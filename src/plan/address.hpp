@@ -37,6 +37,7 @@ struct IpAddress {
     bool is_loopback() const;
 
     explicit operator bool() const { return size != 0; }
+    // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads what the compiler generates
     friend auto operator<=>(const IpAddress&, const IpAddress&) = default;
 
     void check() const;

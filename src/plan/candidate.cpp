@@ -92,17 +92,30 @@ struct Summary {
     bool dormant = true;                // nobody has set it up
     std::vector<std::string> providers; // that any member is offered with
     std::optional<Device> device;       // of any member
+    std::vector<std::size_t> samples;   // the first of each run of nodes that are offered the same
 };
 
-Summary summarize(const Job& job, const Network& network)
+// Whether every provider has the same to say of the node's members as of the previous node's.
+bool repeats_previous(const Job& job, const Network& network, std::size_t node)
+{
+    const auto facts = [&](std::size_t index) {
+        return [&job, index](const Member& member) {
+            const Interface& interface = member.in(job.nodes[index]);
+            return std::tuple(member.interface, member.address, interface.state,
+                              interface.device.has_value());
+        };
+    };
+    return std::ranges::equal(network.on(node), network.on(node - 1), {}, facts(node), facts(node - 1));
+}
+
+Summary summarize(const Job& job, const Network& network, const std::vector<bool>& repeats_stacks)
 {
     Summary summary;
     summary.merit = Merit::of(network.members[0].in(job.nodes[0]));
     for (std::size_t index = 0; index < job.nodes.size(); ++index) {
-        const NodeRecord& node = job.nodes[index];
         int preference = Standing::unlisted;
         for (const Member& member : network.on(index)) {
-            const Interface& interface = member.in(node);
+            const Interface& interface = member.in(job.nodes[index]);
             const bool up = interface.state == LinkState::up;
             const bool addressed = member.address != Member::no_address;
             summary.merit.lower_to(Merit::of(interface));
@@ -112,14 +125,22 @@ Summary summarize(const Job& job, const Network& network)
             if (!summary.device) {
                 summary.device = interface.device;
             }
-            for (const Stack& stack : node.stacks) {
-                if (stack.standing.verdict == Verdict::allowed &&
-                    stack.access_to(member.interface) != nullptr) {
-                    add_once(summary.providers, stack.provider);
-                }
-            }
         }
         summary.preference = std::max(summary.preference, preference);
+        if (!repeats_stacks[index] || !repeats_previous(job, network, index)) {
+            summary.samples.push_back(index);
+        }
+    }
+    for (const std::size_t index : summary.samples) {
+        for (const Stack& stack : job.nodes[index].stacks) {
+            const auto reached = [&](const Member& member) {
+                return stack.access_to(member.interface) != nullptr;
+            };
+            if (stack.standing.verdict == Verdict::allowed &&
+                std::ranges::any_of(network.on(index), reached)) {
+                add_once(summary.providers, stack.provider);
+            }
+        }
     }
     return summary;
 }
@@ -159,9 +180,20 @@ Stack typical_stack(const Job& job, const std::string& provider)
 }
 
 // Gives false if some node simply lacks the card, which is nobody's fault.
-bool find_flaw(const Job& job, Ranking& ranking, Candidate& candidate, bool needs_card)
+bool find_flaw(const Job& job, Ranking& ranking, const Summary& summary, Candidate& candidate,
+               bool needs_card)
 {
     const Network& network = ranking.networks[candidate.network];
+    const auto is_whole = [&](std::size_t index) {
+        return std::ranges::all_of(network.on(index), [&](const Member& member) {
+            return lack_of(job.nodes[index], member, candidate.provider, candidate.opaque, needs_card) ==
+                   Lack::nothing;
+        });
+    };
+    if (std::ranges::all_of(summary.samples, is_whole)) {
+        return true;
+    }
+
     std::map<Lack, std::vector<std::string>> names;
     std::map<Lack, const Interface*> examples;
     for (std::size_t index = 0; index < job.nodes.size(); ++index) {
@@ -173,9 +205,6 @@ bool find_flaw(const Job& job, Ranking& ranking, Candidate& candidate, bool need
                 examples.emplace(lack, &member.in(node));
             }
         }
-    }
-    if (names.empty()) {
-        return true;
     }
     const auto& [lack, example] = *examples.begin();
     const std::string where = fold_names(names[lack]);
@@ -204,40 +233,19 @@ void guess_speeds(std::vector<Summary>& summaries)
     }
 }
 
-std::string why_rejected(const Job& job, const Interface& interface, const Duplicates& duplicates)
-{
-    if (interface.standing.verdict == Verdict::denied) {
-        return "denied by " + job.policy.deny.origin;
-    }
-    if (interface.standing.verdict == Verdict::unselected) {
-        return "not selected by " + job.policy.interfaces.origin;
-    }
-    if (job.spans_nodes() && interface.medium == Medium::loopback) {
-        return "loopback does not leave the node";
-    }
-    if (interface.state != LinkState::up) {
-        return "it " + describe(interface.state);
-    }
-    if (!is_eligible(interface, job.spans_nodes())) {
-        return "a bridge that does not leave the node";
-    }
-    for (const IpAddress& address : interface.addresses) {
-        if (duplicates.contain(address)) {
-            return fmt::format("several nodes have the address {}", address.host());
-        }
-    }
-    return interface.addresses.empty() ? "it has no IP address" : "";
-}
-
 } // namespace
 
 Ranking rank_candidates(const Job& job)
 {
     Ranking ranking;
     ranking.networks = find_networks(job);
+    std::vector<bool> repeats_stacks(job.nodes.size());
+    for (std::size_t node = 1; node < job.nodes.size(); ++node) {
+        repeats_stacks[node] = job.nodes[node].stacks == job.nodes[node - 1].stacks;
+    }
     std::vector<Summary> summaries;
     for (const Network& network : ranking.networks) {
-        summaries.push_back(summarize(job, network));
+        summaries.push_back(summarize(job, network, repeats_stacks));
     }
     guess_speeds(summaries);
 
@@ -255,7 +263,8 @@ Ranking rank_candidates(const Job& job)
                                    stack.reaches[0].domain.starts_with(summary.device->name);
             const Fit fit = fit_of(provider, summary.device, on_device);
             Candidate candidate = {provider, index, stack.opaque};
-            if (find_flaw(job, ranking, candidate, fit <= Fit::rdma || core_of(provider) == "verbs")) {
+            if (find_flaw(job, ranking, summary, candidate,
+                          fit <= Fit::rdma || core_of(provider) == "verbs")) {
                 scored.emplace_back(score({summary.merit, summary.preference, stack.standing.preference, fit,
                                            order_of(provider), candidate.flaw.has_value(),
                                            network.members.size(), network.one_subnet}),
@@ -275,51 +284,6 @@ Ranking rank_candidates(const Job& job)
         ranking.candidates.push_back(std::move(candidate));
     }
     return ranking;
-}
-
-std::vector<Rejection> rejections(const Job& job, const Ranking& ranking)
-{
-    const Duplicates duplicates(job);
-    std::vector<bool> in_use(ranking.networks.size());
-    for (const Candidate& candidate : ranking.candidates) {
-        in_use[candidate.network] = true;
-    }
-
-    std::map<std::pair<std::string, std::string>, std::vector<std::string>> nodes; // by subject and reason
-    for (std::size_t index = 0; index < job.nodes.size(); ++index) {
-        const NodeRecord& node = job.nodes[index];
-        std::vector<std::string> reasons(node.interfaces.size(), "the other nodes have nothing like it");
-        for (std::size_t network = 0; network < in_use.size(); ++network) {
-            for (const Member& member : ranking.networks[network].on(index)) {
-                std::string& reason = reasons[member.interface];
-                reason =
-                    in_use[network] || reason.empty() ? "" : "no provider that may be used is offered on it";
-            }
-        }
-        for (std::size_t position = 0; position < reasons.size(); ++position) {
-            if (!reasons[position].empty()) {
-                const std::string own = why_rejected(job, node.interfaces[position], duplicates);
-                nodes[{node.interfaces[position].label(), own.empty() ? reasons[position] : own}].push_back(
-                    node.name);
-            }
-        }
-        for (const Stack& stack : node.stacks) {
-            if (stack.standing.verdict == Verdict::denied) {
-                nodes[{stack.provider, "denied by " + job.policy.deny.origin}].push_back(node.name);
-            } else if (stack.standing.verdict == Verdict::unselected) {
-                nodes[{stack.provider, "not selected by " + job.policy.providers.origin}].push_back(
-                    node.name);
-            }
-        }
-    }
-
-    std::vector<Rejection> list = ranking.mismatches;
-    for (const auto& [key, names] : nodes) {
-        const bool everywhere = names.size() == job.nodes.size();
-        list.push_back(
-            {everywhere ? key.first : fmt::format("{} on {}", key.first, fold_names(names)), key.second});
-    }
-    return list;
 }
 
 } // namespace moor::plan

@@ -103,11 +103,12 @@ std::vector<Lane> Choice::lanes(NodeId node) const
 std::vector<Lane> Choice::lanes(const Candidate& candidate, NodeId node) const
 {
     const NodeRecord& record = job_.nodes.at(index_of(node));
+    const Stack& stack = *record.stack(candidate.provider);
     std::vector<Lane> result;
+    result.reserve(network_of(candidate).on(index_of(node)).size());
     for (const Member& member : network_of(candidate).on(index_of(node))) {
         const Interface& interface = member.in(record);
-        result.push_back({interface.title(),
-                          record.stack(candidate.provider)->access_to(member.interface)->domain,
+        result.push_back({interface.title(), stack.access_to(member.interface)->domain,
                           candidate.opaque ? IpAddress{} : member.address_in(record), interface.index});
     }
     return result;

@@ -13,6 +13,7 @@
 // After reading, a struct's `check()` is called if it has one, and an enum is held to its `names_of`.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <chrono>
 #include <cstddef>
@@ -183,8 +184,11 @@ private:
     template <class Value>
     void get(std::vector<Value>& values)
     {
+        constexpr std::uint64_t most_reserved = 64; // since the count is only a claim so far
+        std::uint64_t left = number(input_.size());
         values.clear();
-        for (std::uint64_t left = number(input_.size()); left > 0; --left) {
+        values.reserve(std::min(left, most_reserved));
+        for (; left > 0; --left) {
             get(values.emplace_back());
         }
     }

@@ -34,6 +34,7 @@ src_libplan_la_SOURCES = \
 	src/plan/rail.hpp \
 	src/plan/record.cpp \
 	src/plan/record.hpp \
+	src/plan/rejection.cpp \
 	src/plan/selector.cpp \
 	src/plan/selector.hpp \
 	src/plan/shortage.cpp \

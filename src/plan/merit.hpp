@@ -31,6 +31,7 @@ struct Merit {
     // A network is as good as its worst member.
     void lower_to(const Merit& other);
 
+    // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads what the compiler generates
     friend auto operator<=>(const Merit&, const Merit&) = default;
 };
 

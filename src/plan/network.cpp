@@ -164,6 +164,13 @@ std::string name_network(const Job& job, const Network& network)
     constexpr std::size_t most_shown = 3;
     std::vector<std::string> spellings;
     for (std::size_t node = 0; node < job.nodes.size() && spellings.size() <= most_shown; ++node) {
+        const auto same_name = [&](const Member& one, const Member& other) {
+            const std::string& name = one.in(job.nodes[node]).name;
+            return !name.empty() && name == other.in(job.nodes[node - 1]).name;
+        };
+        if (node > 0 && std::ranges::equal(network.on(node), network.on(node - 1), same_name)) {
+            continue;
+        }
         std::vector<std::string> titles;
         for (const Member& member : network.on(node)) {
             titles.push_back(member.in(job.nodes[node]).title());

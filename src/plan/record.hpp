@@ -10,6 +10,8 @@ struct Access {
     std::uint8_t interface = 0; // its position in the record
     std::string domain;
 
+    friend bool operator==(const Access&, const Access&) = default;
+
     void fields(auto& visit)
     {
         visit("interface", interface);
@@ -25,6 +27,8 @@ struct Stack {
     std::vector<Access> reaches = {};
 
     const Access* access_to(std::uint8_t interface) const; // null if it has none
+
+    friend bool operator==(const Stack&, const Stack&) = default;
 
     void fields(auto& visit)
     {

@@ -63,7 +63,8 @@ std::string spell_provider(const std::string& term)
             layer.insert(0, "ofi_");
         }
     }
-    std::ranges::stable_partition(layers, [](const auto& layer) { return !layer.starts_with("ofi_"); });
+    std::stable_partition(layers.begin(), layers.end(),
+                          [](const auto& layer) { return !layer.starts_with("ofi_"); });
     if (term.find_first_of(":+") != std::string::npos) {
         const bool stack = layers.back().starts_with("ofi_");
         fail("the layers of a provider are joined with a semicolon, and a list with commas\n  try: '{}'",

@@ -10,11 +10,8 @@
 #include <functional>
 
 #define EXPECT_TEXT(text, expected)                                                                          \
-    do {                                                                                                     \
-        const std::string found(text);                                                                       \
-        const std::string wanted(expected);                                                                  \
-        ck_assert_msg(found == wanted, "'%s' is not '%s'", found.c_str(), wanted.c_str());                   \
-    } while (false)
+    ck_assert_msg(std::string(text) == (expected), "'%s' is not '%s'", std::string(text).c_str(),            \
+                  std::string(expected).c_str())
 
 #define EXPECT_LACKS(text, part)                                                                             \
     ck_assert_msg(std::string(text).find(part) == std::string::npos, "'%s' has '%s'",                        \
