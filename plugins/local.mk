@@ -1,0 +1,21 @@
+noinst_LTLIBRARIES += plugins/libcommon.la
+plugins_libcommon_la_SOURCES = \
+	plugins/common/srun.cpp \
+	plugins/common/srun.hpp \
+	plugins/common/task.cpp \
+	plugins/common/task.hpp
+
+# Slurm's own functions are left for the process that loads the plugin to supply.
+PLUGIN_LIBS = plugins/libcommon.la $(BOOT_LIBS) $(PLAN_LIBS) $(BASE_LIBS)
+PLUGIN_LINK_FLAGS = $(AM_LDFLAGS) -module -avoid-version -Wl,--version-script=$(srcdir)/plugins/exports.map
+EXTRA_DIST += plugins/exports.map
+
+slurmplugin_LTLIBRARIES = plugins/spank_moor.la plugins/mpi_moor.la
+
+plugins_spank_moor_la_SOURCES = plugins/spank/spank_moor.cpp
+plugins_spank_moor_la_LIBADD = $(PLUGIN_LIBS)
+plugins_spank_moor_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
+
+plugins_mpi_moor_la_SOURCES = plugins/mpi/mpi_moor.cpp
+plugins_mpi_moor_la_LIBADD = $(PLUGIN_LIBS)
+plugins_mpi_moor_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)

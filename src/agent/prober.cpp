@@ -4,6 +4,7 @@
 #include "boot/caller.hpp"
 #include "boot/socket.hpp"
 #include "link/ofi/library.hpp"
+#include "link/ofi/offers.hpp"
 #include "survey/survey.hpp"
 
 #include <sys/prctl.h>
@@ -60,25 +61,6 @@ Loaded load_library()
     return {{names.begin(), names.end()}, ""};
 }
 
-Offers read_offers()
-{
-    Offers offers;
-    const ofi::Info list = ofi::list_offers();
-    for (const fi_info* entry = list.get(); entry != nullptr; entry = entry->next) {
-        plan::Offer offer = {entry->fabric_attr->prov_name,
-                             entry->domain_attr->name != nullptr ? entry->domain_attr->name : "",
-                             {},
-                             (entry->caps & FI_RMA) != 0};
-        const auto format = entry->addr_format;
-        if (format == FI_SOCKADDR || format == FI_SOCKADDR_IN || format == FI_SOCKADDR_IN6) {
-            const auto* bytes = static_cast<const std::byte*>(entry->src_addr);
-            offer.address = plan::IpAddress::from_socket({bytes, bytes != nullptr ? entry->src_addrlen : 0});
-        }
-        offers.offers.push_back(std::move(offer));
-    }
-    return offers;
-}
-
 plan::FailedTrial as_trial(const ofi::FabricError& error, std::size_t lane)
 {
     return {plan::Ending::failed, static_cast<std::uint8_t>(lane),
@@ -118,7 +100,7 @@ private:
             adopt_limits(load_.limits);
             agent_.send(load_library());
         } else if (frame.kind == boot::Kind::offers) {
-            agent_.send(read_offers());
+            agent_.send(Offers{ofi::read_offers()});
         } else if (frame.kind == boot::Kind::open_lanes) {
             agent_.send(open(frame.as<OpenLanes>()));
         } else if (frame.kind == boot::Kind::probe) {

@@ -107,15 +107,14 @@ pid_t start_agent_as_child(const AgentBrief& brief)
                         {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, file.get(), listener.get()}});
 }
 
-Descriptor meet_agent(Origin origin, const std::string& socket, const std::function<AgentBrief()>& describe,
-                      int exit_reports)
+Descriptor meet_agent(Origin origin, const AgentBrief& brief, int exit_reports)
 {
+    const std::string& socket = brief.socket;
     // Another process may hold the name without listening yet.
     constexpr int tries = 10'000;
     for (int count = 0; count < tries; count++) {
         if (const Descriptor listener = claim_name(socket)) {
             start_listening(listener);
-            const AgentBrief brief = describe();
             const Descriptor file = brief_file(plan::encode(brief));
             Descriptor connection = connect_to_name(socket);
             start_detached({{agent_program(origin), "agent"},

@@ -36,9 +36,8 @@ StartedHub start_hub(Origin origin, const std::optional<plan::PortRange>& ports,
 // An agent as this process's child, with its standard streams.
 pid_t start_agent_as_child(const AgentBrief& brief);
 
-// Connects to the node's agent. The first process to ask for it starts it, with the brief that `describe`
-// gives. The agent keeps none of the task's streams, so it cannot hold up the end of the step.
-Descriptor meet_agent(Origin origin, const std::string& socket, const std::function<AgentBrief()>& describe,
-                      int exit_reports = -1);
+// Connects to the node's agent, which the first process to ask for it starts. The agent keeps none of the
+// task's streams, so it cannot hold up the end of the step.
+Descriptor meet_agent(Origin origin, const AgentBrief& brief, int exit_reports = -1);
 
 } // namespace moor::boot

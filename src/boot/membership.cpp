@@ -61,8 +61,7 @@ std::optional<Ticket> read_ticket(const Environment& environment)
 // Starts the node's agent if no other rank has, and joins it.
 std::unique_ptr<Membership> join_own_agent(const AgentBrief& brief, Rank rank, Launcher& launcher)
 {
-    Descriptor agent = meet_agent(Origin::library, brief.socket, [&] { return brief; });
-    return Member::join(std::move(agent), rank, launcher);
+    return Member::join(meet_agent(Origin::library, brief), rank, launcher);
 }
 
 std::unique_ptr<Membership> join_alone(const Wishes& wishes, const Environment& environment)
@@ -173,7 +172,7 @@ std::unique_ptr<Membership> join_job()
     if (!launcher.claim) {
         return join_alone(wishes, environment);
     }
-    launcher.offers_pmix = by_pmix && (!ticket || !ticket->slurm_step.empty());
+    launcher.offers_pmix = by_pmix && (!ticket || ticket->has_pmix);
     launcher.slurm_step = ticket ? ticket->slurm_step : "";
     try {
         return ticket ? join_by_ticket(*ticket, environment, launcher)

@@ -114,12 +114,16 @@ struct Ticket {
     Wishes wishes = {};
     std::string pmix_namespace = {}; // the task's; a process with another has a launcher nearer to it
     std::string slurm_step = {};     // "JOB.STEP"
+    bool has_pmix = false;           // the step was started with --mpi=pmix
     std::string trouble = {};        // why the node has no agent
 
     // Sets the ticket, and the variables that tell scripts their rank.
     void issue(const Setter& set) const;
 
-    void fields(auto& visit) { visit.all(rank, size, socket, wishes, pmix_namespace, slurm_step, trouble); }
+    void fields(auto& visit)
+    {
+        visit.all(rank, size, socket, wishes, pmix_namespace, slurm_step, has_pmix, trouble);
+    }
 };
 
 // Bytes as the value of an environment variable, and back. `from_text` throws an Error for any text that

@@ -12,7 +12,7 @@ namespace {
 constexpr auto time_for_agents = std::chrono::seconds(120);
 
 // After a failure, the second wave only sharpens the diagnosis.
-constexpr Duration afterthought = std::chrono::milliseconds(400);
+constexpr Duration afterthought = std::chrono::milliseconds(300);
 
 } // namespace
 
