@@ -11,7 +11,7 @@ check_DATA = stage
 stage: all-am
 	$(AM_V_GEN)$(MAKE) $(AM_MAKEFLAGS) -s install DESTDIR=$(STAGE) >/dev/null
 
-SUITES += testsuite/tree.suite
+SUITES += testsuite/tree.suite testsuite/cluster.suite
 TESTS += $(SUITES)
 EXTRA_DIST += \
 	testsuite/cluster \

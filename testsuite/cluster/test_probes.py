@@ -1,0 +1,103 @@
+"""The agents' probes and ports, where the way that they are made matters more than what is then chosen."""
+
+import re
+
+import pytest
+
+from lab import await_greetings, drop, eventually, places, the_message
+
+
+def listening_ports(lab, node):
+    """Of Moor's processes and the tests' programs."""
+    lines = lab.admin(node, "ss -Hlntup").splitlines()
+    return sorted(int(line.split()[4].rsplit(":")[-1]) for line in lines if re.search("hello|moor-agent", line))
+
+
+def start_step(lab, hello, *options, **variables):
+    process = lab.start("srun", "--quiet", "--mpi=pmix", "-N2", "--ntasks-per-node=2", *options, hello, "until=ports-seen",
+                        **variables)
+    await_greetings(process, 4)
+    return process
+
+
+def finish_steps(lab, *processes):
+    (lab.work / "ports-seen").touch()
+    assert [lab.finish(process).returncode for process in processes] == [0] * len(processes)
+    (lab.work / "ports-seen").unlink()
+
+
+def test_ranks_listen_on_the_ports_that_slurm_reserved(lab, hello):
+    process = start_step(lab, hello)
+    assert eventually(lambda: len(listening_ports(lab, "n2")) == 2)
+    assert all(12000 <= port <= 12999 for port in listening_ports(lab, "n2"))
+    finish_steps(lab, process)
+
+
+def test_steps_that_share_nodes_share_a_range_that_is_just_wide_enough(lab, hello):
+    lab.plugstack("ports=15000-15005")
+    first, second = start_step(lab, hello), start_step(lab, hello)
+    assert eventually(lambda: listening_ports(lab, "n2") == [15000, 15001, 15003, 15004])
+    assert listening_ports(lab, "head") == [15000, 15001]
+    finish_steps(lab, first, second)
+
+
+def test_the_hub_listens_in_the_range_that_the_site_has_opened_for_srun(new_lab, hello):
+    lab = new_lab(conf="SrunPortRange=16000-16099")
+    process = start_step(lab, hello)
+    [port] = listening_ports(lab, "head")
+    assert 16000 <= port <= 16099
+    finish_steps(lab, process)
+
+
+def test_a_rank_whose_port_is_taken_at_the_last_moment_gets_another(lab, hello):
+    # Rank 3 starts once its agent has claimed the ports, and so has a plan that is already out of date.
+    wrapper = ("import os, socket, subprocess, sys, time\n"
+               "if os.environ['MOOR_RANK'] == '3':\n"
+               "    while '@moor/port/15102' not in open('/proc/net/unix').read(): time.sleep(0.01)\n"
+               "    squatter = socket.create_server(('10.2.0.2', 15101))\n"
+               "sys.exit(subprocess.run(sys.argv[1:]).returncode)")
+    job = lab.srun("-N2", "--ntasks-per-node=2", "/usr/bin/python3", "-c", wrapper, hello, MOOR_PORTS="15100-15110")
+    assert places(job) == ["n1", "n1", "n2", "n2"]
+
+
+@pytest.mark.parametrize("walled", ["n1", "n2"])
+def test_a_firewall_that_blocks_only_new_connections_to_one_node_is_found(new_lab, hello, walled):
+    lab = new_lab()
+    drop(lab, walled, "iifname ib0 tcp flags == syn", verdict="reject with tcp reset")
+    job = lab.srun("-N2", "--moor-provider=net,tcp", hello)
+    assert job.returncode == 0
+    assert "eno2" in the_message(job) and f"firewall on {walled}" in the_message(job)
+
+
+def test_a_pair_that_was_not_probed_gets_the_same_message_on_first_use(new_lab, hello):
+    lab = new_lab(nodes=6)
+    drop(lab, "n3", "ip saddr 10.2.0.1")
+    drop(lab, "n1", "ip saddr 10.2.0.3")
+    job = lab.srun("-N6", "--moor-explain", hello)
+    proof, failure = re.findall(r"^moor: .*(?:\n  .*)*", job.stderr, re.MULTILINE)
+    assert job.returncode != 0 and " on ib0, proved" in proof
+    assert all(words in failure for words in ["10.2.0.1", "10.2.0.3", "timed out", "try:"])
+
+
+@pytest.mark.slow
+def test_a_busy_rank_and_a_short_outage_raise_no_alarm(new_lab, hello):
+    lab = new_lab()
+    process = lab.start("srun", "--quiet", "--mpi=pmix", "-N2", hello, "bytes=8000000", "until=link-is-back")
+    await_greetings(process, 2)
+    assert eventually(lambda: lab.processes("moor-agent prober", "n1"), 60), "no rank doubted the path"
+    lab.admin("switch", "ip link set n2-ib0 nomaster; sleep 14; ip link set n2-ib0 master fabric")
+    (lab.work / "link-is-back").touch()
+    job = lab.finish(process)
+    assert (job.returncode, job.stderr) == (0, "")
+
+
+@pytest.mark.slow
+def test_a_path_that_stays_dead_ends_the_job(new_lab, hello):
+    lab = new_lab()
+    process = lab.start("srun", "--quiet", "--mpi=pmix", "-N2", hello, "bytes=8000000", "until=link-is-cut",
+                        MOOR_LINK_TIMEOUT="2")
+    await_greetings(process, 2)
+    lab.admin("switch", "ip link set n2-ib0 nomaster")
+    (lab.work / "link-is-cut").touch()
+    job = lab.finish(process)
+    assert job.returncode != 0 and "10.2.0.2" in the_message(job)
