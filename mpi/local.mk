@@ -102,7 +102,7 @@ MPI_GENERATED = $(MPI_ENTRY_POINTS) $(MPI_ENTRY_POINTS:.cpp=.hpp) \
 	mpi/generated/constants.h mpi/generated/error_classes.inc mpi/generated/include/mpi.h
 $(MPI_GENERATED): mpi/generated/stamp
 	@:
-$(mpi_libmpi_la_OBJECTS): | mpi/generated/stamp
+$(mpi_libmpi_la_OBJECTS) $(testsuite_unit_mpi_test_OBJECTS): | mpi/generated/stamp
 
 LINT_CPPFLAGS += -Impi/generated/include
 BUILT_SOURCES += mpi/generated/stamp
@@ -140,5 +140,12 @@ bin_SCRIPTS += src/cmd/mpicc src/cmd/mpicxx
 pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = mpi/moor-mpi.pc
 CLEANFILES += src/cmd/mpicc src/cmd/mpicxx mpi/moor-mpi.pc
+
+# Flags of its own give it objects of its own, apart from the library's.
+check_PROGRAMS += testsuite/unit/mpi_test
+TESTS += testsuite/unit/mpi_test
+testsuite_unit_mpi_test_SOURCES = mpi/object/failure.cpp mpi/object/handle_table.cpp testsuite/unit/mpi/handles.cpp
+testsuite_unit_mpi_test_CPPFLAGS = $(AM_CPPFLAGS)
+testsuite_unit_mpi_test_LDADD = $(BASE_LIBS) $(UNIT_LIBS)
 
 SUITES += testsuite/mpi.suite

@@ -1,0 +1,104 @@
+// ranks: 2
+#include "messages.h"
+
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+/* A sanitizer's own memory would swamp the library's. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+enum { IS_SANITIZED = 1 };
+#else
+enum { IS_SANITIZED = 0 };
+#endif
+
+enum { MIB = 1 << 20 };
+
+static long peak_kib(void)
+{
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_maxrss;
+}
+
+static double cpu_seconds(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+}
+
+CASE(the_programs_signal_dispositions_are_untouched)
+{
+    const int signals[] = {SIGINT, SIGTERM, SIGSEGV, SIGBUS, SIGILL, SIGABRT, SIGCHLD, SIGUSR1};
+    for (int index = 0; index < LENGTH(signals); index++) {
+        struct sigaction action;
+        sigaction(signals[index], NULL, &action);
+        const int is_the_sanitizers = IS_SANITIZED && (signals[index] == SIGSEGV || signals[index] == SIGBUS);
+        EXPECT(is_the_sanitizers || action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN);
+    }
+}
+
+CASE(a_receiver_that_is_flooded_with_a_gibibyte_grows_by_less_than_64_mib_and_keeps_the_order)
+{
+    enum { COUNT = 2000, WINDOW = 251 };
+    const int messages = (IS_SANITIZED ? 100 : 1024) * MIB / (COUNT * (int)sizeof(int));
+    int* data = filled(COUNT + WINDOW, 0);
+    const long before = peak_kib();
+    if (rank == 0) {
+        MPI_Request* requests = malloc(messages * sizeof *requests);
+        for (int index = 0; index < messages; index++) {
+            MPI_Isend(data + index % WINDOW, COUNT, MPI_INT, 1, 0, WORLD, &requests[index]);
+        }
+        MPI_Send(NULL, 0, MPI_INT, 1, 1, WORLD);
+        MPI_Waitall(messages, requests, MPI_STATUSES_IGNORE);
+        free(requests);
+    } else {
+        MPI_Recv(NULL, 0, MPI_INT, 0, 1, WORLD, MPI_STATUS_IGNORE);
+        EXPECT(IS_SANITIZED || peak_kib() - before < 64L * 1024);
+        for (int index = 0; index < messages; index++) {
+            MPI_Recv(data, COUNT, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
+            EXPECT_EQUAL(data[COUNT - 1], element(0, 0, index % WINDOW + COUNT - 1));
+        }
+    }
+    free(data);
+}
+
+CASE(a_rank_that_waits_for_seconds_uses_less_than_a_twentieth_of_a_core)
+{
+    if (rank == 0) {
+        sleep(2);
+        MPI_Send(NULL, 0, MPI_INT, 1, 0, WORLD);
+    } else {
+        const double before = cpu_seconds();
+        MPI_Recv(NULL, 0, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
+        const double used = cpu_seconds() - before;
+        if (used > 2 * 0.05 && !IS_SANITIZED) {
+            FAIL("it used %.3f s", used);
+        }
+    }
+}
+
+CASE(a_child_that_scribbles_and_exits_during_a_transfer_harms_neither_the_data_nor_the_job)
+{
+    int* out = filled(LARGE, 0);
+    int* in = blank(LARGE);
+    int status;
+    MPI_Request requests[2];
+    MPI_Irecv(in, LARGE, MPI_INT, PREVIOUS, 0, WORLD, &requests[0]);
+    MPI_Isend(out, LARGE, MPI_INT, NEXT, 0, WORLD, &requests[1]);
+    const pid_t child = fork();
+    if (child == 0) {
+        fill(out, LARGE, 1);
+        fill(in, LARGE, 1);
+        (IS_SANITIZED ? _exit : exit)(3);
+    }
+    waitpid(child, &status, 0);
+    EXPECT(WIFEXITED(status) && WEXITSTATUS(status) == 3);
+    MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+    EXPECT_MESSAGE(in, LARGE, PREVIOUS, 0);
+    free(out);
+    free(in);
+}

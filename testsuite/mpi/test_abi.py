@@ -1,0 +1,153 @@
+"""Holds our mpi.h against the packaged MPICH's, by compiling one program with each and comparing its output.
+
+TEST_MPICH_INCLUDE names the include folder of another MPICH. With version 5 there are no exceptions.
+"""
+
+import os
+import re
+import shlex
+import subprocess
+from dataclasses import dataclass
+
+import pytest
+
+VERSIONS = {"MPI_VERSION", "MPI_SUBVERSION"}
+NOT_OF_THE_STANDARD = re.compile(r"MPI_(INCLUDED|\w+_H_INCLUDED|FILE_DEFINED|AINT_FMT_\w+)")
+
+# What MPICH 4.0 does not have yet, with the values of MPICH 5.0.
+LATER_CONSTANTS = {
+    "MPI_BUFFER_AUTOMATIC": -2, "MPI_COMBINER_VALUE_INDEX": 20, "MPI_COMM_TYPE_RESOURCE_GUIDED": 4,
+    "MPI_COMPLEX4": 0x4C00042E, "MPI_ERR_ABI": 81, "MPI_ERR_ERRHANDLER": 80, "MPI_INTEGER16": 0x4C001032,
+    "MPI_LOGICAL1": 0x4C000147, "MPI_LOGICAL2": 0x4C000248, "MPI_LOGICAL4": 0x4C000449,
+    "MPI_LOGICAL8": 0x4C00084A, "MPI_LOGICAL16": 0x4C00104B, "MPI_REAL2": 0x4C000226,
+    "MPI_T_BIND_MPI_SESSION": 9711, "MPI_T_ERR_NOT_ACCESSIBLE": 79,
+}
+LATER_FUNCTIONS = re.compile(
+    r"P?MPI_(Buffer_i?flush|(Comm|Session)_\w+_buffer(_c)?|Get_hw_resource_info|Remove_error_\w+|"
+    r"Request_get_status_\w+|Status_[gs]et_(source|tag|error)|Status_set_elements_c|Type_get_value_index)")
+
+# MPICH 4.0 declares these without a const that the standard has, and gives this constant as an int.
+LATER_CORRECTED = re.compile(r"P?MPI_(Pready_list|Psend_init|DISPLACEMENT_CURRENT)")
+
+STATUS_FIELDS = ["count_lo", "count_hi_and_cancelled", "MPI_SOURCE", "MPI_TAG", "MPI_ERROR"]
+
+PROGRAM = r"""
+#include <mpi.h>
+#include <cxxabi.h>
+#include <cstddef>
+#include <cstdio>
+#include <type_traits>
+#include <typeinfo>
+int MPIR_Dup_fn(MPI_Comm, int, void*, void*, void*, int*) { return 0; }
+template <class T> void tell(const char* kind, const char* name, long long value = 0) {
+    const char* type = abi::__cxa_demangle(typeid(T).name(), nullptr, nullptr, nullptr);
+    printf("%s;%s;%s;%lld\n", kind, name, type, value == (long long)MPIR_Dup_fn ? 1 : value);
+}
+template <class T> using Plain = std::conditional_t<std::is_enum_v<T>, int, std::decay_t<T>>;
+#define CONSTANT(x) tell<Plain<decltype(x)>>("constants", #x, (long long)(x));
+#define TYPE(x) tell<x>("types", #x);
+#define SYMBOL(kind, x) tell<decltype(x)>(#kind, #x);
+#define SIZE(x) tell<x>("layouts", #x, sizeof(x));
+#define FIELD(x, field) tell<decltype(x::field)>("layouts", #x "." #field, offsetof(x, field));
+"""
+
+
+@dataclass
+class Header:
+    """Each maps a name to its type and its value."""
+
+    constants: dict
+    types: dict
+    variables: dict
+    functions: dict
+    layouts: dict
+    casts: set
+
+
+def output(*command, text=""):
+    return subprocess.run(command, input=text, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+def statements(macros, text):
+    enums = [body for body in re.findall(r"\benum\b[^{;]*\{([^}]*)\}", text) if "MPI_LAST_FUNC_T" not in body]
+    constants = re.findall(r"^#define (MPI_[A-Z0-9_]+) ", macros, re.M)
+    constants += re.findall(r"\bMPI_[A-Z0-9_]+", " ".join(enums))
+    yield from (f"CONSTANT({name})" for name in constants if not NOT_OF_THE_STANDARD.fullmatch(name))
+    for declaration in re.sub(r"\{[^{}]*\}|__attribute__ *\(\(.*?\)\)+", "", text).split(";"):
+        if "typedef" in declaration:
+            match = re.search(r"(\w*MPI\w+) *\)? *\(|(\w+)\s*$", declaration, re.S)
+            if match and (name := match[1] or match[2]).startswith("MPI_"):
+                yield f"TYPE({name})"
+        elif match := re.search(r"\b(P?MPI_\w+) *\(", declaration):
+            yield f"SYMBOL(functions, {match[1]})"
+        elif match := re.search(r"\bextern\b.*\b(MPI_\w+)\s*$", declaration, re.S):
+            yield f"SYMBOL(variables, {match[1]})"
+    for status in ("MPI_Status", "MPI_F08_status"):
+        yield f"SIZE({status})"
+        yield from (f"FIELD({status}, {field})" for field in STATUS_FIELDS)
+    yield "SIZE(MPI_T_cb_safety) SIZE(MPI_T_source_order)"
+
+
+def read_header(flags, folder):
+    macros = output("cc", *flags, "-dM", "-E", "-", text="#include <mpi.h>")
+    text = output("cc", *flags, "-P", "-E", "-", text="#include <mpi.h>")
+    source = PROGRAM + "int main() {\n" + "\n".join(statements(macros, text)) + "\n}\n"
+    output("c++", "-std=c++17", "-DMPICH_SKIP_MPICXX", *flags, "-x", "c++", "-", "-o", folder / "facts",
+           text=source)
+    header = Header({}, {}, {}, {}, {}, set(re.findall(r"^#define (P?MPI_\w+_(?:c2f|f2c))\(", macros, re.M)))
+    # Builds of MPICH differ in which of these two 64-bit types they give MPI_Count and MPI_Offset.
+    for line in output(folder / "facts").replace("long long", "long").splitlines():
+        kind, name, type_name, value = line.split(";")
+        getattr(header, kind)[name] = (type_name, int(value))
+    return header
+
+
+@pytest.fixture(scope="module")
+def ours(prefix, tmp_path_factory):
+    return read_header([f"-I{prefix}/include"], tmp_path_factory.mktemp("ours"))
+
+
+@pytest.fixture(scope="module")
+def theirs(tmp_path_factory):
+    if folder := os.environ.get("TEST_MPICH_INCLUDE"):
+        flags = [f"-I{folder}"]
+    elif subprocess.run(["pkg-config", "--exists", "mpich"]).returncode == 0:
+        flags = shlex.split(output("pkg-config", "--cflags-only-I", "mpich"))
+    else:
+        pytest.skip("needs MPICH's header, from libmpich-dev")
+    return read_header(flags, tmp_path_factory.mktemp("theirs"))
+
+
+@pytest.fixture(scope="module")
+def is_older(theirs):
+    return theirs.constants["MPI_VERSION"][1] < 5
+
+
+def test_the_two_headers_have_the_same_constants_with_the_same_types_and_values(ours, theirs, is_older):
+    expected = {**theirs.constants, **{name: ours.constants[name] for name in VERSIONS}}
+    for name, (type_name, _) in ours.constants.items():
+        if is_older and name in LATER_CONSTANTS:
+            expected[name] = (type_name, LATER_CONSTANTS[name])
+        elif is_older and LATER_CORRECTED.fullmatch(name):
+            expected[name] = (type_name, theirs.constants[name][1])
+    assert len(expected) > 350
+    assert ours.constants == expected
+
+
+def test_the_two_headers_have_the_same_types_layouts_and_data_symbols(ours, theirs):
+    assert {"MPI_Comm", "MPI_Status", "MPI_User_function", "MPI_T_enum"} <= ours.types.keys()
+    assert ours.types == theirs.types
+    assert ours.layouts == theirs.layouts
+    assert "MPI_UNWEIGHTED" in ours.variables
+    assert ours.variables == theirs.variables
+
+
+def test_every_function_of_ours_has_the_type_that_it_has_in_mpich(ours, theirs, is_older):
+    def is_comparable(name):
+        is_only_a_cast = name in theirs.casts and name not in theirs.functions
+        is_later = LATER_FUNCTIONS.fullmatch(name) and name not in theirs.functions
+        return not is_only_a_cast and not (is_older and (is_later or LATER_CORRECTED.fullmatch(name)))
+
+    compared = {name: facts for name, facts in ours.functions.items() if is_comparable(name)}
+    assert {"MPI_Send", "PMPI_Send_c"} <= compared.keys()
+    assert compared == {name: theirs.functions.get(name) for name in compared}
