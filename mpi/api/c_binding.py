@@ -18,6 +18,8 @@ def fill(pattern: str, parameter: Parameter, function: Function) -> str:
 def prototype(function: Function, prefix: str = "") -> str:
     declarations = [fill(function.is_large and each.kind.large or each.kind.c, each, function)
                     for each in function.parameters if each.kind.c]
+    if "no_const" in function.flags:
+        declarations = [each.removeprefix("const ") for each in declarations]
     return f"{function.result or 'int'} {prefix}{function.name}({', '.join(declarations) or 'void'})"
 
 
@@ -111,8 +113,9 @@ def guarded_steps(function: Function) -> list[str]:
 
 def entry_point(function: Function) -> str:
     """A function that returns a value cannot report errors, so it takes no lock and has no checks."""
+    flatten = ", gnu::flatten" if "inline" in function.flags else ""
     return "\n".join([
-        f'[[gnu::visibility("default")]] {prototype(function, "P")}',
+        f'[[gnu::visibility("default"){flatten}]] {prototype(function, "P")}',
         "{",
         *("    " + line for line in (steps(function) if function.result else guarded_steps(function))),
         "}",

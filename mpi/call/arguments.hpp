@@ -198,7 +198,7 @@ private:
 class WideArray {
 public:
     template <class Integer>
-    explicit WideArray(Named<const Integer*> array)
+    explicit WideArray(Named<Integer*> array)
         : name_(array.name), address_(array.value), is_narrow_(sizeof(Integer) == sizeof(int))
     {
     }
@@ -229,7 +229,10 @@ private:
 template <class T>
 class ObjectArray {
 public:
-    explicit ObjectArray(Named<const typename T::Handle*> array) : handles_(array) {}
+    template <class Handle>
+    explicit ObjectArray(Named<Handle*> array) : handles_({array.name, array.value})
+    {
+    }
 
     const char* name() const { return handles_.name(); }
 
