@@ -79,7 +79,7 @@ mpi_libmpi_la_SOURCES = \
 	mpi/object/tool_registry.hpp
 
 mpi_libmpi_la_LIBADD = src/libruntime.la $(ENGINE_LIBS) $(BOOT_LIBS) $(PLAN_LIBS) $(BASE_LIBS)
-mpi_libmpi_la_LDFLAGS = $(AM_LDFLAGS) -version-info 12 \
+mpi_libmpi_la_LDFLAGS = $(AM_LDFLAGS) -version-info 12 -Wl,-z,defs \
 	-Wl,--version-script=$(srcdir)/mpi/abi/mpich/exports.map
 EXTRA_mpi_libmpi_la_DEPENDENCIES = mpi/abi/mpich/exports.map
 
