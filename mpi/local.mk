@@ -1,15 +1,19 @@
 # One line for each chapter: mpi/generated/NAME.cpp is made from the table mpi/api/functions/NAME.api.
 MPI_ENTRY_POINTS = \
 	mpi/generated/attribute.cpp \
+	mpi/generated/collective.cpp \
+	mpi/generated/communicator.cpp \
 	mpi/generated/datatype.cpp \
 	mpi/generated/environment.cpp \
 	mpi/generated/errors.cpp \
+	mpi/generated/group.cpp \
 	mpi/generated/info.cpp \
 	mpi/generated/operator.cpp \
 	mpi/generated/partitioned.cpp \
 	mpi/generated/point_to_point.cpp \
 	mpi/generated/requests.cpp \
-	mpi/generated/tool.cpp
+	mpi/generated/tool.cpp \
+	mpi/generated/topology.cpp
 
 lib_LTLIBRARIES += mpi/libmpi.la
 nodist_mpi_libmpi_la_SOURCES = $(MPI_ENTRY_POINTS)
@@ -21,12 +25,21 @@ mpi_libmpi_la_SOURCES = \
 	mpi/call/arguments.hpp \
 	mpi/call/attribute.cpp \
 	mpi/call/buffering.cpp \
+	mpi/call/collective.cpp \
+	mpi/call/collective.hpp \
+	mpi/call/comm_construction.cpp \
+	mpi/call/comm_splitting.cpp \
+	mpi/call/communicators.cpp \
 	mpi/call/completion.cpp \
 	mpi/call/completion.hpp \
 	mpi/call/data.hpp \
+	mpi/call/data_movement.cpp \
 	mpi/call/environment.cpp \
 	mpi/call/errors.cpp \
 	mpi/call/exchange.cpp \
+	mpi/call/graphs.cpp \
+	mpi/call/grids.cpp \
+	mpi/call/groups.cpp \
 	mpi/call/info.cpp \
 	mpi/call/messaging.hpp \
 	mpi/call/operator.cpp \
@@ -35,6 +48,7 @@ mpi_libmpi_la_SOURCES = \
 	mpi/call/persistent.cpp \
 	mpi/call/point_to_point.cpp \
 	mpi/call/point_to_point.hpp \
+	mpi/call/reductions.cpp \
 	mpi/call/requests.cpp \
 	mpi/call/sessions.cpp \
 	mpi/call/statuses.cpp \
@@ -43,6 +57,8 @@ mpi_libmpi_la_SOURCES = \
 	mpi/call/tool.hpp \
 	mpi/call/tool_events.cpp \
 	mpi/call/tool_variables.cpp \
+	mpi/call/topology.cpp \
+	mpi/call/topology.hpp \
 	mpi/call/type_construction.cpp \
 	mpi/call/type_inquiry.cpp \
 	mpi/call/world.cpp \
@@ -62,9 +78,12 @@ mpi_libmpi_la_SOURCES = \
 	mpi/object/events.hpp \
 	mpi/object/failure.cpp \
 	mpi/object/failure.hpp \
+	mpi/object/group.cpp \
 	mpi/object/group.hpp \
 	mpi/object/handle_table.cpp \
 	mpi/object/handle_table.hpp \
+	mpi/object/hardware.cpp \
+	mpi/object/hardware.hpp \
 	mpi/object/info.cpp \
 	mpi/object/info.hpp \
 	mpi/object/library.cpp \
@@ -76,9 +95,10 @@ mpi_libmpi_la_SOURCES = \
 	mpi/object/request.cpp \
 	mpi/object/request.hpp \
 	mpi/object/session.hpp \
-	mpi/object/tool_registry.hpp
+	mpi/object/tool_registry.hpp \
+	mpi/object/topology.hpp
 
-mpi_libmpi_la_LIBADD = src/libruntime.la $(ENGINE_LIBS) $(BOOT_LIBS) $(PLAN_LIBS) $(BASE_LIBS)
+mpi_libmpi_la_LIBADD = src/libcoll.la src/libruntime.la $(ENGINE_LIBS) $(BOOT_LIBS) $(PLAN_LIBS) $(BASE_LIBS)
 mpi_libmpi_la_LDFLAGS = $(AM_LDFLAGS) -version-info 12 -Wl,-z,defs \
 	-Wl,--version-script=$(srcdir)/mpi/abi/mpich/exports.map
 EXTRA_mpi_libmpi_la_DEPENDENCIES = mpi/abi/mpich/exports.map

@@ -69,6 +69,7 @@ def handle_kinds(word: str, c: str, cls: str, has_handler: bool = False) -> dict
 
 
 COUNTS = "std::vector<Count>"
+BLOCKS = "const DeferredBlocks&"
 
 # A key has one "_" for each parameter in parentheses: `counts(n)` in a row is "counts(_)" here.
 KINDS: dict[str, Kind] = {
@@ -118,6 +119,7 @@ KINDS: dict[str, Kind] = {
     "array(_)": Kind("const {T} {name}[]", "std::span<const {T}>", "Array<const {T}>({self}).first({0})"),
     "out_array": Kind("{T} {name}[]", "Array<{T}>", "Array<{T}>({self})"),
     "out_array(_)": Kind("{T} {name}[]", "std::span<{T}>", "Array<{T}>({self}).first({0})"),
+    "triples": Kind("int {name}[][3]", "Array<int[3]>", "Array<int[3]>({self})"),
     "counts": wide_array("int", "MPI_Count", "WideArray"),
     "counts(_)": wide_array("int", "MPI_Count", COUNTS, ".counts({0})"),
     "wide_ints(_)": wide_array("int", "MPI_Count", COUNTS, ".first({0})"),
@@ -136,6 +138,9 @@ KINDS: dict[str, Kind] = {
     # matter only at the root.
     "deferred_send_data(_,_)": buffer("const void*", "const DeferredData&", "DeferredData({self}, {0}, {1})"),
     "deferred_receive_data(_,_)": buffer("void*", "const DeferredData&", "DeferredData({self}, {0}, {1})"),
+    # Blocks, as `buf: send_blocks(counts, displacements, datatype or datatypes)`, likewise unchecked.
+    "send_blocks(_,_,_)": buffer("const void*", BLOCKS, "DeferredBlocks({self}, {0}, {1}, {2})"),
+    "receive_blocks(_,_,_)": buffer("void*", BLOCKS, "DeferredBlocks({self}, {0}, {1}, {2})"),
     # An address alone, for the body to combine with counts and datatypes.
     "send_address": Kind("const void* {name}", "Address", "Address({self})"),
     "receive_address": Kind("void* {name}", "Address", "Address({self})"),

@@ -4,6 +4,8 @@
 #include "datatype/layout.hpp"
 #include "mpi/call/arguments.hpp"
 
+#include <variant>
+
 namespace moor::mpi {
 
 // Checked, and with a committed datatype. It keeps nothing alive.
@@ -62,6 +64,26 @@ private:
     Address address_;
     Named<Count> count_;
     Named<MPI_Datatype> type_;
+};
+
+// Blocks with a count and a displacement each, and either one datatype or one each. Unchecked until `get`.
+class DeferredBlocks {
+public:
+    template <class Memory, class Integer, class Displacement, class Types>
+    DeferredBlocks(Named<Memory*> address, Named<const Integer*> counts,
+                   Named<const Displacement*> displacements, Named<Types> types)
+        : address_(address), counts_(counts), displacements_(displacements), types_(types)
+    {
+    }
+
+    bool is_in_place() const { return address_.is_in_place(); }
+    std::vector<datatype::Buffer> get(Count length) const;
+
+private:
+    Address address_;
+    WideArray counts_;
+    WideArray displacements_; // in extents if there is one datatype, and else in bytes
+    std::variant<Named<MPI_Datatype>, Named<const MPI_Datatype*>> types_;
 };
 
 } // namespace moor::mpi

@@ -1,8 +1,38 @@
 #include "mpi/object/communicator.hpp"
 
+#include "base/settings.hpp"
+#include "base/text.hpp"
 #include "mpi/object/library.hpp"
 
 namespace moor::mpi {
+namespace {
+
+// Promises that the program may make. Nothing here is any faster for them, so they are only kept.
+constexpr const char* communicator_assertions[] = {
+    "mpi_assert_no_any_tag",
+    "mpi_assert_no_any_source",
+    "mpi_assert_exact_length",
+    "mpi_assert_allow_overtaking",
+    "mpi_assert_strict_persistent_collective_ordering",
+};
+
+// A list of kinds, each of which may have restrictors after a colon.
+bool supports_memory_kinds(std::string_view kinds)
+{
+    const std::size_t comma = kinds.find(',');
+    const std::string_view kind = trim(kinds.substr(0, std::min(comma, kinds.find(':'))));
+    return (kind == "mpi" || kind == "system") &&
+           (comma == std::string_view::npos || supports_memory_kinds(kinds.substr(comma + 1)));
+}
+
+void open_predefined(MPI_Comm handle, const char* name, coll::Team team)
+{
+    const auto comm = make_ref<Communicator>(std::move(team), Errhandler::initial(), nullptr);
+    comm->name = name;
+    predefine(handle, comm);
+}
+
+} // namespace
 
 // Sessions may create communicators before MPI_Init, and must leave these two their slots.
 void Communicator::define_predefined()
@@ -11,19 +41,79 @@ void Communicator::define_predefined()
     handles_of<Communicator>.define(abi::key_of(MPI_COMM_SELF), nullptr);
 }
 
-Communicator::Communicator(engine::Context context, Ref<const engine::Group> group, Rank rank,
-                           Errhandler& first_errhandler)
-    : ErrorTarget(first_errhandler), context_(context), rank_(rank), local_(std::move(group)), remote_(local_)
+Communicator::Communicator(coll::Team members, Errhandler& first_errhandler, Session* origin)
+    : ErrorTarget(first_errhandler), team(std::move(members)), session(origin)
 {
+}
+
+Ref<Communicator> Communicator::derive(coll::Team members) const
+{
+    return make_ref<Communicator>(std::move(members), *errhandler, session.get());
+}
+
+void Communicator::require_intra(const char* argument) const
+{
+    if (is_inter()) {
+        reject(MPI_ERR_COMM, "{} is an intercommunicator, which this call does not take", argument);
+    }
+}
+
+void Communicator::require_inter(const char* argument) const
+{
+    if (!is_inter()) {
+        reject(MPI_ERR_COMM, "{} is not an intercommunicator", argument);
+    }
+}
+
+void Communicator::set_hints(const Info* info)
+{
+    if (info == nullptr) {
+        return;
+    }
+    for (const char* key : communicator_assertions) {
+        if (const auto is_asserted = parse_flag(info->get(key).value_or(""))) {
+            set_hint(key, *is_asserted ? "true" : "false");
+        }
+    }
+    constexpr std::string_view kinds_key = "mpi_assert_memory_alloc_kinds";
+    if (const auto kinds = info->get(kinds_key); kinds && supports_memory_kinds(*kinds)) {
+        set_hint(kinds_key, *kinds);
+    }
+}
+
+void Communicator::set_hint(std::string_view key, std::string_view value)
+{
+    hints_ = hints();
+    hints_->set(key, value);
+}
+
+Ref<Info> Communicator::hints() const
+{
+    if (hints_) {
+        return hints_->copy();
+    }
+    Ref<Info> defaults = make_ref<Info>();
+    for (const char* key : communicator_assertions) {
+        defaults->set(key, "false");
+    }
+    defaults->set("mpi_memory_alloc_kinds", memory_kinds);
+    return defaults;
+}
+
+// The setting is read once, because ranks that saw different values would run different algorithms.
+coll::Team make_team(engine::Context context, Ref<const engine::Group> local, Ref<const engine::Group> remote)
+{
+    static const bool is_reproducible = settings::flag(settings::reproducible);
+    return {current_engine(), context, std::move(local), std::move(remote), is_reproducible};
 }
 
 void open_world_communicators()
 {
     engine::Runtime& runtime = current_runtime();
-    predefine(MPI_COMM_WORLD, make_ref<Communicator>(runtime.engine().world_context(), runtime.world(),
-                                                     runtime.identity().rank, Errhandler::initial()));
-    predefine(MPI_COMM_SELF, make_ref<Communicator>(runtime.engine().new_context(), runtime.self(), 0,
-                                                    Errhandler::initial()));
+    open_predefined(MPI_COMM_WORLD, "MPI_COMM_WORLD",
+                    make_team(runtime.engine().world_context(), runtime.world()));
+    open_predefined(MPI_COMM_SELF, "MPI_COMM_SELF",
+                    make_team(runtime.engine().new_context(), runtime.self()));
 }
 
 void close_world_communicators()

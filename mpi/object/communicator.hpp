@@ -1,10 +1,10 @@
-// A communicator: its groups, and the context that keeps its messages apart.
+// A communicator: a team, and what the program has attached to it.
 #pragma once
 
-#include "engine/envelope.hpp"
-#include "engine/group.hpp"
 #include "mpi/object/attributes.hpp"
+#include "mpi/object/info.hpp"
 #include "mpi/object/session.hpp"
+#include "mpi/object/topology.hpp"
 
 namespace moor::mpi {
 
@@ -16,20 +16,34 @@ public:
     static constexpr const char* noun = "communicator";
     static void define_predefined();
 
-    Communicator(engine::Context context, Ref<const engine::Group> group, Rank rank,
-                 Errhandler& first_errhandler);
+    Communicator(coll::Team members, Errhandler& first_errhandler, Session* origin);
 
-    Rank rank() const { return rank_; }
-    Rank size() const { return local_->size(); }
-    bool is_inter() const { return local_.get() != remote_.get(); }
+    // A new one with this one's error handler and session.
+    Ref<Communicator> derive(coll::Team members) const;
+
+    Rank rank() const { return team.rank(); }
+    Rank size() const { return team.size(); }
+    bool is_inter() const { return team.is_inter(); }
 
     // Point-to-point ranks are the remote group's, which in an intracommunicator is the local one.
-    Rank remote_size() const { return remote_->size(); }
-    PeerId peer(Rank rank) const { return remote_->peer(rank); }
+    Rank remote_size() const { return team.remote_size(); }
+    PeerId peer(Rank rank) const { return team.peer(rank); }
 
     // Lane 0 is for the program's own messages, and the last lane for partitioned ones.
-    const engine::Context& context() const { return context_; }
+    const engine::Context& context() const { return team.context(); }
 
+    // Both throw unless it is of that kind. `argument` is its name in the call.
+    void require_intra(const char* argument = "comm") const;
+    void require_inter(const char* argument = "comm") const;
+
+    // Takes the hints that it knows from `info`, which may be null, and keeps the others as they were.
+    void set_hints(const Info* info);
+    void set_hint(std::string_view key, std::string_view value);
+    Ref<Info> hints() const;
+
+    coll::Team team;
+    Ref<const Topology> topology; // may be null
+    std::string name;
     Attributes attributes;
     Ref<Session> session;       // that it derives from; null for MPI_Init
     Ref<AttachedBuffer> buffer; // for buffered sends; a new communicator has none
@@ -40,11 +54,12 @@ private:
         call_with_handle(*this, function, code);
     }
 
-    engine::Context context_;
-    Rank rank_;
-    Ref<const engine::Group> local_;
-    Ref<const engine::Group> remote_;
+    Ref<Info> hints_; // null while they are all at their defaults
 };
+
+// `local` includes this process. `remote` is null unless the team is for an intercommunicator.
+coll::Team make_team(engine::Context context, Ref<const engine::Group> local,
+                     Ref<const engine::Group> remote = nullptr);
 
 // Make and end MPI_COMM_WORLD and MPI_COMM_SELF, for MPI_Init and MPI_Finalize.
 void open_world_communicators();

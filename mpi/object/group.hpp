@@ -27,4 +27,7 @@ public:
     const Ref<Session> session; // that it derives from; null for MPI_Init
 };
 
+// MPI_IDENT, MPI_SIMILAR or MPI_UNEQUAL.
+int compare_groups(const engine::Group& first, const engine::Group& second);
+
 } // namespace moor::mpi

@@ -9,7 +9,7 @@ namespace moor::settings {
 namespace {
 
 constexpr const Setting* table[] = {
-    &iface, &initial_errhandler, &provider,         &explain,     &ports,        &fallback,
+    &iface, &initial_errhandler, &provider,         &explain,     &ports,        &fallback, &reproducible,
     &shm,   &single_copy,        &unexpected_limit, &late_report, &link_timeout,
 };
 

@@ -32,6 +32,9 @@ inline constexpr Setting ports = {"MOOR_PORTS", Type::text, "",
 inline constexpr Setting fallback = {
     "MOOR_FALLBACK", Type::flag, "yes",
     "Take the next network if the best one does not work. No stops the job instead."};
+inline constexpr Setting reproducible = {
+    "MOOR_REPRODUCIBLE", Type::flag, "off",
+    "Make reductions give the same bits however the ranks are placed on nodes. Set it for all ranks."};
 inline constexpr Setting shm = {
     "MOOR_SHM", Type::flag, "on",
     "Use shared memory within a node. Off sends every message through libfabric."};

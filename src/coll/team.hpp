@@ -55,7 +55,7 @@ public:
     Team duplicate(engine::Context context) const;
 
     // For a team that has to exist before its context is known. It must not have been used.
-    void set_context(engine::Context context) { context_ = context; }
+    engine::Context* context_to_fill() { return &context_; }
 
     engine::Engine& engine() const { return *engine_; }
 

@@ -1,0 +1,63 @@
+#include "mpi/call/collective.hpp"
+
+#include "coll/context.hpp"
+
+namespace moor::mpi {
+
+void reject_mismatch(const coll::Mismatch& mismatch)
+{
+    std::string sender = "another rank";
+    if (mismatch.sender < 0) {
+        sender = fmt::format("rank {} of the remote group", coll::across(mismatch.sender));
+    } else if (mismatch.sender != coll::Mismatch::unknown) {
+        sender = fmt::format("rank {}", mismatch.sender);
+    }
+    reject(MPI_ERR_TRUNCATE,
+           "the ranks disagree on the amount of data: {} sent {} bytes where {} were expected{}\n"
+           "  try: check that counts and datatypes match on all ranks, and that all make the same call",
+           sender, mismatch.sent, mismatch.expected,
+           mismatch.sent == 0 ? ", perhaps because it had met a disagreement itself" : "");
+}
+
+void reject_alias()
+{
+    reject(MPI_ERR_BUFFER, "sendbuf and recvbuf overlap\n  try: MPI_IN_PLACE");
+}
+
+engine::Context agree_on_context(coll::Team& team)
+{
+    engine::Context context;
+    perform_now(team, coll::share_new_context, &context);
+    return context;
+}
+
+std::vector<datatype::Buffer> DeferredBlocks::get(Count length) const
+{
+    if (address_.is_in_place()) {
+        reject(MPI_ERR_BUFFER, "{} is MPI_IN_PLACE, which is not allowed here", address_.name);
+    }
+    const std::vector<Count> counts = counts_.counts(length);
+    const std::vector<Count> displacements = displacements_.first(length);
+    const auto* common_type = std::get_if<Named<MPI_Datatype>>(&types_);
+
+    std::vector<datatype::Buffer> blocks(length);
+    for (Count index = 0; index < length; index++) {
+        if (counts[index] == 0) {
+            continue;
+        }
+        const Named<MPI_Datatype> type = common_type != nullptr
+                                             ? *common_type
+                                             : ObjectArray<Datatype>(std::get<1>(types_))[index].handle();
+        const Bytes unit = common_type != nullptr ? object<Datatype>(type).layout().extent() : 1;
+        Bytes offset = 0;
+        if (__builtin_mul_overflow(displacements[index], unit, &offset)) {
+            reject(MPI_ERR_ARG, "{}[{}] is {}, and so many extents overflow a 64-bit address",
+                   displacements_.name(), index, displacements[index]);
+        }
+        const auto origin = named(address_.name, datatype::displace(address_.value, offset));
+        blocks[index] = data_argument(origin, named(counts_.name(), counts[index]), type).buffer();
+    }
+    return blocks;
+}
+
+} // namespace moor::mpi

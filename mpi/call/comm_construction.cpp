@@ -1,0 +1,266 @@
+// Making communicators: duplicates, those of given groups, and intercommunicators.
+#include "coll/context.hpp"
+#include "mpi/call/collective.hpp"
+#include "mpi/generated/communicator.hpp"
+
+namespace moor::mpi {
+namespace {
+
+Ref<Communicator> duplicate(Communicator& comm, engine::Context context, const Info* info)
+{
+    Ref<Communicator> copy = comm.derive(comm.team.duplicate(context));
+    copy->topology = comm.topology;
+    copy->set_hints(info);
+    copy_attributes(comm, *copy);
+    return copy;
+}
+
+class Duplication final : public CollectiveOperation<decltype(&coll::share_new_context), engine::Context*> {
+public:
+    Duplication(Communicator& comm, Communicator& copy)
+        : CollectiveOperation(comm.team, coll::Exchange::Mode::nonblocking, coll::share_new_context,
+                              copy.team.context_to_fill()),
+          copy_(&copy)
+    {
+    }
+
+private:
+    Ref<Communicator> copy_;
+};
+
+bool includes_self(const Group& group)
+{
+    return group.members->rank_of(current_engine().self()).has_value();
+}
+
+void require_subset(const Group& group, const Communicator& comm)
+{
+    for (Rank rank = 0; rank < group.members->size(); rank++) {
+        if (!comm.team.local()->rank_of(group.members->peer(rank))) {
+            reject(MPI_ERR_GROUP, "rank {} of group is not a member of comm", rank);
+        }
+    }
+}
+
+// For the steps that a group takes before it has a communicator.
+coll::Team meeting_of(const Group& group, engine::Context parent, std::string_view purpose)
+{
+    return make_team(coll::meeting_place(current_engine(), *group.members, parent, purpose), group.members);
+}
+
+void check_stringtag(std::string_view stringtag)
+{
+    if (stringtag.size() > MPI_MAX_STRINGTAG_LEN) {
+        reject(MPI_ERR_ARG, "stringtag has {} characters, but the limit is {}", stringtag.size(),
+               MPI_MAX_STRINGTAG_LEN);
+    }
+}
+
+void check_leader(const char* name, Rank leader, Rank size)
+{
+    if (leader < 0 || leader >= size) {
+        reject(MPI_ERR_RANK, "{} is {}, but its group has ranks 0 to {}", name, leader, size - 1);
+    }
+}
+
+struct WireName {
+    JobId job;
+    std::int64_t rank;
+};
+
+// What a group's leader learns from the other's, and passes on.
+struct Introduction {
+    struct Header {
+        engine::Context context;
+        Rank size = 0;
+        int error = MPI_SUCCESS;
+    };
+
+    Header header;
+    std::vector<WireName> names;
+};
+
+Introduction meet_leader(const engine::Group& local, PeerId other, engine::Context parent,
+                         std::string_view purpose)
+{
+    if (local.rank_of(other)) {
+        reject(MPI_ERR_RANK, "remote_leader is a member of the local group, but the two must be disjoint");
+    }
+    const engine::Engine& engine = current_engine();
+    coll::Team leaders = make_team({}, current_runtime().self(), make_ref<engine::Group>(other, 1));
+    engine::Group pair(leaders.is_first_group() ? engine.self() : other, 1);
+    pair.append(leaders.is_first_group() ? other : engine.self());
+    *leaders.context_to_fill() = coll::meeting_place(engine, pair, parent, purpose);
+
+    std::vector<WireName> names;
+    for (Rank rank = 0; rank < local.size(); rank++) {
+        const ProcessName name = engine.roster().name_of(local.peer(rank));
+        names.push_back({name.job, name.rank});
+    }
+    const Introduction::Header ours = {agree_on_context(leaders), local.size()};
+    Introduction theirs;
+    perform_now(leaders, coll::swap_between_groups, bytes_of(ours), bytes_of(theirs.header));
+    theirs.names.resize(theirs.header.size);
+    perform_now(leaders, coll::swap_between_groups, bytes_of(names), bytes_of(theirs.names));
+    return theirs;
+}
+
+Ref<engine::Group> remote_group_from(const std::vector<WireName>& names, const engine::Group& local)
+{
+    auto remote = make_ref<engine::Group>();
+    for (const WireName& name : names) {
+        const auto peer = current_engine().roster().find({name.job, static_cast<Rank>(name.rank)});
+        if (!peer) {
+            reject(MPI_ERR_GROUP, "rank {} of the remote group is in a job that is not connected to this one",
+                   remote->size());
+        }
+        if (local.rank_of(*peer)) {
+            reject(MPI_ERR_COMM, "rank {} of the remote group is in the local group too", remote->size());
+        }
+        remote->append(*peer);
+    }
+    return remote;
+}
+
+// `meet` runs at the leader alone. If it refuses its arguments, the rest of the group fails too.
+template <class Meet>
+coll::Team join_groups(coll::Team& local, Rank leader, Meet meet)
+{
+    Introduction remote;
+    if (local.rank() == leader) {
+        try {
+            remote = meet();
+        } catch (const Failure& failure) {
+            remote.header.error = failure.code;
+            perform_now(local, coll::broadcast, bytes_of(remote.header), leader);
+            throw;
+        }
+    }
+    perform_now(local, coll::broadcast, bytes_of(remote.header), leader);
+    if (remote.header.error != MPI_SUCCESS) {
+        reject(remote.header.error, "the local leader, rank {}, was given an invalid argument", leader);
+    }
+    remote.names.resize(remote.header.size);
+    perform_now(local, coll::broadcast, bytes_of(remote.names), leader);
+    return make_team(remote.header.context, local.local(), remote_group_from(remote.names, *local.local()));
+}
+
+} // namespace
+
+void call::comm_dup(Communicator& comm, Ref<Communicator>& newcomm)
+{
+    comm_dup_with_info(comm, nullptr, newcomm);
+}
+
+void call::comm_dup_with_info(Communicator& comm, Info* info, Ref<Communicator>& newcomm)
+{
+    newcomm = duplicate(comm, agree_on_context(comm.team), info);
+}
+
+void call::comm_idup(Communicator& comm, Ref<Communicator>& newcomm, MPI_Request& request)
+{
+    comm_idup_with_info(comm, nullptr, newcomm, request);
+}
+
+void call::comm_idup_with_info(Communicator& comm, Info* info, Ref<Communicator>& newcomm,
+                               MPI_Request& request)
+{
+    newcomm = duplicate(comm, {}, info);
+    request = start_operation(&comm, std::make_unique<Duplication>(comm, *newcomm));
+}
+
+void call::comm_create(Communicator& comm, Group& group, Ref<Communicator>& newcomm)
+{
+    require_subset(group, comm);
+    const std::optional<Rank> rank = group.members->rank_of(current_engine().self());
+    if (comm.is_inter()) {
+        comm_split(comm, rank ? 0 : MPI_UNDEFINED, rank.value_or(0), newcomm);
+        return;
+    }
+    const engine::Context context = agree_on_context(comm.team);
+    if (rank) {
+        newcomm = comm.derive(make_team(context, group.members));
+    }
+}
+
+void call::comm_create_group(Communicator& comm, Group& group, int tag, Ref<Communicator>& newcomm)
+{
+    comm.require_intra();
+    require_subset(group, comm);
+    if (includes_self(group)) {
+        coll::Team meeting = meeting_of(group, comm.context(), fmt::format("group {}", tag));
+        newcomm = comm.derive(meeting.duplicate(agree_on_context(meeting)));
+    }
+}
+
+void call::comm_create_from_group(Group& group, std::string_view stringtag, Info* info,
+                                  Errhandler& errhandler, Ref<Communicator>& newcomm)
+{
+    errhandler.require(Errhandler::Suits::communicator);
+    check_stringtag(stringtag);
+    if (includes_self(group)) {
+        coll::Team meeting = meeting_of(group, {}, fmt::format("group {}", stringtag));
+        newcomm = make_ref<Communicator>(meeting.duplicate(agree_on_context(meeting)), errhandler,
+                                         group.session.get());
+        newcomm->set_hints(info);
+    }
+}
+
+void call::intercomm_create(Communicator& local_comm, int local_leader, Deferred<Communicator> peer_comm,
+                            int remote_leader, int tag, Ref<Communicator>& newintercomm)
+{
+    local_comm.require_intra("local_comm");
+    check_leader("local_leader", local_leader, local_comm.size());
+    newintercomm = local_comm.derive(join_groups(local_comm.team, local_leader, [&] {
+        const Communicator& bridge = peer_comm.get();
+        check_leader("remote_leader", remote_leader, bridge.remote_size());
+        return meet_leader(*local_comm.team.local(), bridge.peer(remote_leader), bridge.context(),
+                           fmt::format("leaders {}", tag_argument(named("tag", tag))));
+    }));
+}
+
+void call::intercomm_create_from_groups(Group& local_group, int local_leader, Deferred<Group> remote_group,
+                                        int remote_leader, std::string_view stringtag, Info* info,
+                                        Errhandler& errhandler, Ref<Communicator>& newintercomm)
+{
+    errhandler.require(Errhandler::Suits::communicator);
+    check_stringtag(stringtag);
+    if (!includes_self(local_group) || remote_group.handle().value == MPI_GROUP_EMPTY) {
+        return;
+    }
+    check_leader("local_leader", local_leader, local_group.members->size());
+
+    coll::Team meeting = meeting_of(local_group, {}, fmt::format("side {}", stringtag));
+    coll::Team joined = join_groups(meeting, local_leader, [&] {
+        const engine::Group& remote = *remote_group.get().members;
+        check_leader("remote_leader", remote_leader, remote.size());
+        return meet_leader(*local_group.members, remote.peer(remote_leader), {},
+                           fmt::format("leaders {}", stringtag));
+    });
+    newintercomm = make_ref<Communicator>(std::move(joined), errhandler, local_group.session.get());
+    newintercomm->set_hints(info);
+}
+
+void call::intercomm_merge(Communicator& intercomm, bool high, Ref<Communicator>& newintracomm)
+{
+    intercomm.require_inter("intercomm");
+    coll::Team& team = intercomm.team;
+
+    // Rank 0 speaks for its group, so that all ranks get one order even if the group disagrees.
+    std::uint8_t ours = high ? 1 : 0;
+    std::uint8_t theirs = 0;
+    perform_now(team, coll::broadcast_locally, bytes_of(ours), 0);
+    perform_now(team, coll::swap_between_groups, bytes_of(ours), bytes_of(theirs));
+    const bool is_low = ours != theirs ? ours < theirs : team.is_first_group();
+
+    const auto merged = make_ref<engine::Group>();
+    for (const bool is_local : {is_low, !is_low}) {
+        const engine::Group& part = is_local ? *team.local() : *team.remote();
+        for (Rank rank = 0; rank < part.size(); rank++) {
+            merged->append(part.peer(rank));
+        }
+    }
+    newintracomm = intercomm.derive(make_team(agree_on_context(team), merged));
+}
+
+} // namespace moor::mpi

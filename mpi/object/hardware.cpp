@@ -1,0 +1,110 @@
+#include "mpi/object/hardware.hpp"
+
+#include "base/error.hpp"
+#include "base/shared_library.hpp"
+#include "base/text.hpp"
+
+#include <hwloc.h>
+
+#include <memory>
+
+namespace moor::mpi::hardware {
+namespace {
+
+#define MOOR_HWLOC_FUNCTION(name) decltype(hwloc_##name)* name = find<decltype(hwloc_##name)>("hwloc_" #name)
+
+// libmpi does not link hwloc, because few programs ask and all would pay for loading it.
+class Hwloc {
+    template <class Function>
+    Function* find(const char* symbol) const
+    {
+        Function* function = nullptr;
+        library_.find(function, symbol);
+        return function;
+    }
+
+    SharedLibrary library_{"libhwloc.so.15", "install hwloc 2 (Debian's libhwloc15) on the compute nodes"};
+
+public:
+    MOOR_HWLOC_FUNCTION(topology_init);
+    MOOR_HWLOC_FUNCTION(topology_set_flags);
+    MOOR_HWLOC_FUNCTION(topology_load);
+    MOOR_HWLOC_FUNCTION(type_sscanf);
+    MOOR_HWLOC_FUNCTION(get_type_depth);
+    MOOR_HWLOC_FUNCTION(get_obj_by_depth);
+    MOOR_HWLOC_FUNCTION(get_cpubind);
+    MOOR_HWLOC_FUNCTION(bitmap_alloc);
+    MOOR_HWLOC_FUNCTION(bitmap_free);
+    MOOR_HWLOC_FUNCTION(bitmap_isincluded);
+
+    hwloc_topology_t topology = nullptr;
+
+    // With the CPUs that a cgroup forbids too, so that all ranks on a node number the instances alike.
+    Hwloc()
+    {
+        if (topology_init(&topology) != 0 ||
+            topology_set_flags(topology, HWLOC_TOPOLOGY_FLAG_WHOLE_SYSTEM) != 0 ||
+            topology_load(topology) != 0) {
+            fail_system("hwloc could not read this node's hardware");
+        }
+    }
+
+    std::optional<hwloc_obj_type_t> type_of(const char* name) const
+    {
+        hwloc_obj_type_t type = {};
+        return type_sscanf(name, &type, nullptr, 0) == 0 ? std::optional(type) : std::nullopt;
+    }
+};
+
+const Hwloc& hwloc()
+{
+    static const Hwloc loaded;
+    return loaded;
+}
+
+Place place_on(const char* level, hwloc_const_cpuset_t cpus)
+{
+    const auto type = hwloc().type_of(level);
+    const int depth = type ? hwloc().get_type_depth(hwloc().topology, *type) : HWLOC_TYPE_DEPTH_UNKNOWN;
+    const hwloc_obj* instance = hwloc().get_obj_by_depth(hwloc().topology, depth, 0);
+    if (instance == nullptr) {
+        return absent;
+    }
+    while (instance != nullptr && hwloc().bitmap_isincluded(cpus, instance->cpuset) == 0) {
+        instance = instance->next_cousin;
+    }
+    return instance != nullptr ? static_cast<Place>(instance->logical_index) : spread_out;
+}
+
+} // namespace
+
+std::array<Place, levels.size()> places()
+{
+    const std::unique_ptr<hwloc_bitmap_s, decltype(&hwloc_bitmap_free)> cpus(hwloc().bitmap_alloc(),
+                                                                             hwloc().bitmap_free);
+    if (!cpus || hwloc().get_cpubind(hwloc().topology, cpus.get(), HWLOC_CPUBIND_THREAD) != 0) {
+        fail_system("hwloc could not tell which CPUs this rank is bound to");
+    }
+    std::array<Place, levels.size()> found = {}; // the whole machine always holds them
+    for (std::size_t level = 1; level < levels.size(); level++) {
+        found[level] = place_on(levels[level], cpus.get());
+    }
+    return found;
+}
+
+std::optional<int> find_level(std::string_view name)
+{
+    constexpr std::string_view scheme = "hwloc://";
+    std::string bare = lowercase(trim(name));
+    bare.erase(0, bare.starts_with(scheme) ? scheme.size() : 0);
+
+    const auto type = hwloc().type_of(bare == "hwthread" ? "pu" : bare.c_str());
+    for (int level = 0; type && level < std::ssize(levels); level++) {
+        if (hwloc().type_of(levels[level]) == type) {
+            return level;
+        }
+    }
+    return std::nullopt;
+}
+
+} // namespace moor::mpi::hardware

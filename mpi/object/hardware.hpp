@@ -1,0 +1,24 @@
+// Where in its node's hardware this thread is bound to run. The first question loads hwloc.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string_view>
+
+namespace moor::mpi::hardware {
+
+// In hwloc's spelling, from the largest to the smallest.
+inline constexpr std::array levels = {"Machine", "Package", "Die",  "NUMANode", "L3Cache",
+                                      "L2Cache", "L1Cache", "Core", "PU"};
+
+// Which of a level's instances holds all of the thread's CPUs, or else one of these.
+using Place = int;
+constexpr Place spread_out = -1;
+constexpr Place absent = -2; // the node has no such level
+
+std::array<Place, levels.size()> places();
+
+// Reads "hwloc://Core", or any name that hwloc knows for a level, such as "core", "socket" or "numa".
+std::optional<int> find_level(std::string_view name);
+
+} // namespace moor::mpi::hardware
