@@ -2,7 +2,8 @@
 
 ACLOCAL_AMFLAGS = -I .autotools
 
-AM_CPPFLAGS = -I$(srcdir)/src -I$(srcdir) -I$(builddir) $(FMT_CFLAGS) \
+AM_CPPFLAGS = $(INCLUDE_FLAGS) $(PRECOMPILED_FLAGS)
+INCLUDE_FLAGS = -I$(srcdir)/src -I$(srcdir) -I$(builddir) $(FMT_CFLAGS) \
 	$(patsubst -I%,-isystem %,$(filter-out -I/usr/include, \
 	    $(PMIX_CFLAGS) $(FABRIC_CFLAGS) $(VERBS_CFLAGS) $(HWLOC_CFLAGS) $(NETLINK_CFLAGS) $(JSON_CFLAGS) \
 	    $(SLURM_CFLAGS)))
@@ -44,6 +45,19 @@ include mpi/local.mk
 include plugins/local.mk
 include testsuite/local.mk
 
+if PRECOMPILE
+# The header serves only compilations with the same flags, so programs get libtool's too.
+PRECOMPILED_FLAGS = -fPIC -DPIC -include precompiled.hpp
+PRECOMPILED_HEADERS_LIST = algorithm array atomic chrono cstring deque functional map memory mutex optional \
+	set span stdexcept string unordered_map variant vector fmt/core.h
+BUILT_SOURCES += precompiled.hpp.gch
+CLEANFILES += precompiled.hpp precompiled.hpp.gch
+precompiled.hpp.gch: config.status
+	$(AM_V_GEN)printf '#include <%s>\n' $(PRECOMPILED_HEADERS_LIST) >precompiled.hpp && \
+	    $(CXX) $(DEFS) $(INCLUDE_FLAGS) $(CPPFLAGS) $(AM_CXXFLAGS) $(CXXFLAGS) -fPIC -DPIC \
+	    -x c++-header precompiled.hpp -o $@
+endif
+
 install-exec-hook: $(INSTALL_HOOKS)
 uninstall-hook: $(UNINSTALL_HOOKS)
 
@@ -53,5 +67,5 @@ dist-hook:
 # The flags with which contrib/lint parses the sources.
 .PHONY: lint-flags
 lint-flags: $(BUILT_SOURCES)
-	@printf '%q ' -I$(abspath $(srcdir)/src) -I$(abspath $(srcdir)) $(AM_CPPFLAGS) $(LINT_CPPFLAGS) \
+	@printf '%q ' -I$(abspath $(srcdir)/src) -I$(abspath $(srcdir)) $(INCLUDE_FLAGS) $(LINT_CPPFLAGS) \
 	    $(WARNING_FLAGS)

@@ -67,5 +67,9 @@ AS_IF([test -n "$enable_sanitizers"],
   [SANITIZER_FLAGS="-fsanitize=$enable_sanitizers -fno-sanitize-recover=all -fno-omit-frame-pointer"])
 AC_SUBST([SANITIZER_FLAGS])
 
+AC_ARG_ENABLE([precompiled-header],
+  [AS_HELP_STRING([--enable-precompiled-header], [parse the C++ library's headers once, to build faster])])
+AM_CONDITIONAL([PRECOMPILE], [test "$enable_precompiled_header" = yes])
+
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT
