@@ -25,7 +25,11 @@ ENGINE_LIBS = src/libengine.la src/libdatatype.la src/libchannel.la src/liblink.
 
 # The engine's tie to a real job, which also needs boot/.
 noinst_LTLIBRARIES += src/libruntime.la
-src_libruntime_la_SOURCES = src/engine/runtime.cpp src/engine/runtime.hpp
+src_libruntime_la_SOURCES = \
+	src/engine/descriptors.cpp \
+	src/engine/descriptors.hpp \
+	src/engine/runtime.cpp \
+	src/engine/runtime.hpp
 
 # Engines joined by a simulated network, for the unit tests of this folder and those above it.
 check_LTLIBRARIES += testsuite/libcluster.la

@@ -5,6 +5,7 @@
 #include "link/ofi/fabric_link.hpp"
 #include "link/ofi/library.hpp"
 
+#include <algorithm>
 #include <cstdio>
 #include <thread>
 
@@ -14,7 +15,10 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr int port_attempts = 8;
-constexpr Duration fence_patience = 1ms;
+
+// Between polls in the closing fence, where peers may still need acknowledgements. It grows with the wait.
+constexpr Duration least_fence_patience = 1ms;
+constexpr Duration most_fence_patience = 20ms;
 
 // A broken connection usually means that the peer died, and then its agent has the better story.
 constexpr Duration time_for_agents = 2s;
@@ -63,6 +67,8 @@ void Runtime::open()
         setup.memory = Mapping::anonymous(link::shm::segment_size(1));
     }
     if (membership_->uses_network()) {
+        descriptors_.emplace(me.size - static_cast<Rank>(setup.neighbours.size()));
+        link_timeout_ = std::chrono::seconds(settings::integer(settings::link_timeout));
         setup.rails.push_back(open_rail());
     }
     engine_ = std::make_unique<Engine>(std::move(setup), static_cast<Surroundings&>(*this), tuning);
@@ -109,7 +115,11 @@ void Runtime::leave()
 {
     engine_->drain();
     membership_->begin_leaving();
-    while (!membership_->has_left(engine_->progress() ? Duration::zero() : fence_patience)) {
+    Duration patience = Duration::zero();
+    while (!membership_->has_left(patience)) {
+        patience = engine_->progress()
+                       ? Duration::zero()
+                       : std::clamp(patience * 9 / 8, least_fence_patience, most_fence_patience);
     }
     has_left_ = true;
 }
@@ -159,6 +169,7 @@ std::string Runtime::describe(PeerId peer) const
 
 void Runtime::doubt_path(PeerId peer)
 {
+    descriptors_->check(Duration::zero());
     membership_->doubt_path(static_cast<Rank>(peer));
 }
 
@@ -167,12 +178,23 @@ void Runtime::check_alive()
     if (!has_left_) {
         membership_->check_alive();
     }
+    if (descriptors_) {
+        descriptors_->check(link_timeout_);
+    }
 }
 
 void Runtime::give_up(std::string_view reason)
 {
-    std::this_thread::sleep_for(time_for_agents);
-    abort(1, fmt::format("{}: {}", describe(engine_->self()), reason));
+    std::string story(reason);
+    try {
+        if (descriptors_) {
+            descriptors_->check(Duration::zero());
+        }
+        std::this_thread::sleep_for(time_for_agents);
+    } catch (const Error& cause) {
+        story = cause.what();
+    }
+    abort(1, fmt::format("{}: {}", describe(engine_->self()), story));
 }
 
 } // namespace moor::engine

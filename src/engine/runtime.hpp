@@ -2,6 +2,7 @@
 #pragma once
 
 #include "boot/membership.hpp"
+#include "engine/descriptors.hpp"
 #include "engine/engine.hpp"
 #include "engine/group.hpp"
 
@@ -54,6 +55,8 @@ private:
     static inline Runtime* current_ = nullptr;
 
     std::unique_ptr<boot::Membership> membership_;
+    std::optional<DescriptorBudget> descriptors_; // only with a network
+    Duration link_timeout_ = {};
     std::unique_ptr<Engine> engine_;
     Ref<const Group> world_;
     Ref<const Group> self_;
