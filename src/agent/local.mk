@@ -27,3 +27,8 @@ src_libagent_la_SOURCES = \
 
 # It is followed by $(BOOT_LIBS), $(PLAN_LIBS) and $(BASE_LIBS).
 AGENT_LIBS = src/libagent.la src/liblink.la $(SURVEY_LIBS)
+
+check_PROGRAMS += testsuite/unit/agent_test
+TESTS += testsuite/unit/agent_test
+testsuite_unit_agent_test_SOURCES = testsuite/unit/agent/cores.cpp
+testsuite_unit_agent_test_LDADD = $(AGENT_LIBS) $(BOOT_LIBS) $(PLAN_LIBS) $(BASE_LIBS) $(UNIT_LIBS)

@@ -58,3 +58,11 @@ src/boot/installation.hpp: Makefile
 	    commands '$(call way_to_agent,$(bindir))' \
 	    libraries '$(call way_to_agent,$(libdir))' \
 	    plugins '$(call way_to_agent,$(slurmplugindir))' >$@
+
+check_PROGRAMS += testsuite/unit/boot_test
+TESTS += testsuite/unit/boot_test
+testsuite_unit_boot_test_SOURCES = \
+	testsuite/unit/boot/addresses.cpp \
+	testsuite/unit/boot/connection.cpp \
+	testsuite/unit/boot/hub.cpp
+testsuite_unit_boot_test_LDADD = $(HUB_LIBS) $(BOOT_LIBS) $(PLAN_LIBS) $(BASE_LIBS) $(UNIT_LIBS)

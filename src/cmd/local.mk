@@ -8,6 +8,7 @@ src_cmd_moorctl_LDADD = src/liblink.la $(SURVEY_LIBS) $(EXPLAIN_LIBS) $(PLAN_LIB
 
 SUITES += testsuite/moorctl.suite
 EXTRA_DIST += testsuite/moorctl
+
 pkglibexec_PROGRAMS = src/cmd/moor-agent
 src_cmd_moor_agent_SOURCES = src/cmd/agent_main.cpp
 src_cmd_moor_agent_LDADD = $(AGENT_LIBS) $(HUB_LIBS) $(BOOT_LIBS) $(PLAN_LIBS) $(BASE_LIBS)
@@ -15,6 +16,9 @@ src_cmd_moor_agent_LDADD = $(AGENT_LIBS) $(HUB_LIBS) $(BOOT_LIBS) $(PLAN_LIBS) $
 bin_PROGRAMS += src/cmd/mpiexec
 src_cmd_mpiexec_SOURCES = src/cmd/mpiexec.cpp src/cmd/mpiexec_options.cpp src/cmd/mpiexec_options.hpp
 src_cmd_mpiexec_LDADD = $(HUB_LIBS) $(BOOT_LIBS) $(PLAN_LIBS) $(BASE_LIBS)
+
+SUITES += testsuite/mpiexec.suite
+EXTRA_DIST += testsuite/mpiexec
 
 INSTALL_HOOKS += install-mpirun
 UNINSTALL_HOOKS += uninstall-mpirun

@@ -1,0 +1,152 @@
+// The hub, with this test in the part of its agents.
+#include "boot/hub/hub.hpp"
+#include "boot/socket.hpp"
+#include "testsuite/unit/unit.hpp"
+
+#include <sys/wait.h>
+
+#include <csignal>
+
+using namespace moor;
+using namespace moor::boot;
+using namespace std::chrono_literals;
+
+namespace {
+
+struct Step {
+    Invitation invitation = Invitation::create();
+    Loop loop;
+    Hub hub{loop, invitation};
+
+    Step() { hub.listen(listen_at_name(invitation.hub_socket())); }
+
+    // Lets the hub act on all that it has been sent.
+    void settle()
+    {
+        for (int count = 0; count < 8; count++) {
+            const auto wake_up = loop.after({}, [] {});
+            hub.serve();
+        }
+    }
+
+    Connection knock(const Hello& hello)
+    {
+        Connection agent(connect_to_name(invitation.hub_socket()));
+        agent.send(hello);
+        settle();
+        return agent;
+    }
+
+    Connection admit(const std::string& name, const std::vector<Rank>& ranks, Rank size)
+    {
+        Connection agent = knock({invitation.of_agents, name, ranks, size});
+        const auto answer = agent.receive();
+        EXPECT(answer && answer->as<Admitted>().password == invitation.of_hub);
+        return agent;
+    }
+
+    void say(Connection& agent, const Packet& packet)
+    {
+        agent.send(packet);
+        settle();
+    }
+};
+
+template <class Message>
+Message next_message(Connection& agent)
+{
+    const auto frame = agent.receive();
+    if (!frame || frame->kind != Message::kind) {
+        ck_abort_msg("the hub has not sent a message of kind %d", static_cast<int>(Message::kind));
+        return {};
+    }
+    return frame->as<Message>();
+}
+
+std::vector<Kind> kinds_received(Connection& agent)
+{
+    std::vector<Kind> kinds;
+    while (const auto frame = agent.receive()) {
+        kinds.push_back(frame->kind);
+    }
+    return kinds;
+}
+
+} // namespace
+
+TEST(a_wrong_password_gets_nothing_and_takes_no_rank)
+{
+    Step step;
+    for (const Password& password : {Password{}, step.invitation.of_hub}) {
+        Connection stranger = step.knock({password, "n9", {0}, 1});
+        EXPECT(!stranger.receive() && stranger.is_closed());
+    }
+    Connection hasty(connect_to_name(step.invitation.hub_socket()));
+    step.say(hasty, Abort{3, "from nobody"});
+    EXPECT(!hasty.receive() && hasty.is_closed() && !step.hub.ending());
+    step.admit("n1", {0}, 1);
+}
+
+TEST(a_run_begins_when_every_node_has_come_and_nodes_are_numbered_by_their_first_ranks)
+{
+    Step step;
+    Connection odd = step.admit("odd", {1, 3}, 4);
+    step.say(odd, Wake{1});
+    EXPECT(!odd.receive());
+    Connection even = step.admit("even", {0, 2}, 4);
+    EXPECT(next_message<Begin>(even).node == NodeId{0});
+    const auto begin = next_message<Begin>(odd);
+    EXPECT(begin.node == NodeId{1} && begin.placement.ranks_on(begin.node) == std::vector<Rank>{1, 3});
+}
+
+TEST(the_fence_opens_only_while_every_node_has_left)
+{
+    Step step;
+    Connection one = step.admit("n1", {0}, 2);
+    Connection other = step.admit("n2", {1}, 2);
+    step.say(one, Wake{1});
+    step.say(one, Kind::leave);
+    step.say(one, Kind::rejoin);
+    step.say(other, Kind::leave);
+    EXPECT(kinds_received(other) == std::vector{Kind::begin});
+    step.say(one, Kind::leave);
+    EXPECT(kinds_received(other) == std::vector{Kind::release});
+}
+
+TEST(the_first_rank_to_die_is_blamed_rather_than_those_that_abort_because_of_it)
+{
+    Step step;
+    Connection one = step.admit("n1", {0}, 2);
+    Connection other = step.admit("n2", {1}, 2);
+    step.say(one, Wake{1});
+    next_message<Begin>(one);
+    step.say(other, Vanished{1});
+    step.say(one, Abort{1, "connection reset"});
+    step.say(other, TaskEnded{1, W_EXITCODE(0, SIGSEGV), 1});
+    EXPECT(next_message<End>(one).status == 128 + SIGSEGV);
+}
+
+TEST(a_lost_agent_matters_only_once_a_rank_needs_it)
+{
+    Step step;
+    Connection one = step.admit("n1", {0}, 2);
+    step.admit("n2", {1}, 2);
+    step.settle();
+    EXPECT(!step.hub.ending());
+    step.say(one, Wake{1});
+    EXPECT(next_message<End>(one).status == 1);
+    EXPECT(!step.hub.ending().value_or(Hub::Ending{}).reached_all);
+}
+
+TEST(time_in_which_a_process_was_stopped_does_not_count_towards_its_deadlines)
+{
+    Loop loop;
+    bool is_due = false;
+    const auto deadline = loop.after(1100ms, [&] { is_due = true; });
+    usleep(1'200'000); // to the loop, the same as SIGSTOP
+    loop.turn();
+    EXPECT(!is_due);
+    while (!is_due) {
+        loop.turn();
+    }
+}
