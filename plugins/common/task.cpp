@@ -52,9 +52,6 @@ public:
         return addresses;
     }
 
-    // Slurm sets the type only where --cpu-bind, or the site's default for it, gave one.
-    bool has_explicit_binding() const { return !text("SLURM_CPU_BIND_TYPE").empty(); }
-
 private:
     static int read_number(const char* name, const std::string& word)
     {
@@ -139,7 +136,7 @@ void prepare_task(const TaskHook& hook)
         const boot::AgentBrief brief = brief_for(hook, ticket);
         ticket.socket = brief.socket;
         const boot::Pinned pinned = enrol(boot::meet_agent(boot::Origin::plugin, brief, hook.exit_reports),
-                                          {ticket.rank, !task.has_explicit_binding()});
+                                          {ticket.rank, hook.may_narrow});
         boot::show_pinning(pinned.task, hook.set);
         if (pinned.narrowed) {
             boot::bind_self(pinned.task.cpus);

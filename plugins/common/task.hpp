@@ -15,6 +15,7 @@ struct TaskHook {
     std::function<void(const char* name)> unset;
     boot::Wishes wishes = {};
     int exit_reports = -1;
+    bool may_narrow = false; // the user has left the binding to Slurm
 };
 
 // Starts the node's agent if no other task has, pins the task, and issues its ticket.

@@ -30,6 +30,7 @@ constexpr std::uint32_t first_special_step = 0xfffffff0;
 enum OptionCode { iface_option, provider_option, explain_option };
 
 int exit_report_pipe[2] = {-1, -1};
+bool user_has_bound = false;
 
 boot::Wishes& given_options()
 {
@@ -76,6 +77,14 @@ bool is_regular_step(spank_t spank)
     return step < first_special_step;
 }
 
+// It holds only until slurmstepd has bound the tasks, which sets the variable whatever the user said.
+bool has_cpu_bind_option(spank_t spank)
+{
+    char type[64] = {};
+    spank_getenv(spank, "SLURM_CPU_BIND_TYPE", type, sizeof type);
+    return type[0] != '\0';
+}
+
 } // namespace
 
 int slurm_spank_init(spank_t spank, int /*count*/, char** /*arguments*/)
@@ -106,6 +115,7 @@ int slurm_spank_init_post_opt(spank_t spank, int count, char** arguments)
         plugin::harmlessly([&] { plugin::open_hub(wishes_with(count, arguments)); });
     } else if (spank_context() == S_CTX_REMOTE && is_regular_step(spank)) {
         spank_setenv(spank, plugin::spank_marker, "1", 1);
+        user_has_bound = has_cpu_bind_option(spank);
         if (pipe2(exit_report_pipe, O_CLOEXEC | O_NONBLOCK) != 0) {
             exit_report_pipe[0] = -1; // the agent then watches the tasks itself
         }
@@ -123,7 +133,9 @@ int slurm_spank_task_init(spank_t spank, int count, char** arguments)
                                            spank_setenv(spank, name, value.c_str(), 1);
                                        },
                                        [spank](const char* name) { spank_unsetenv(spank, name); },
-                                       wishes_with(count, arguments), exit_report_pipe[0]};
+                                       wishes_with(count, arguments),
+                                       exit_report_pipe[0],
+                                       !user_has_bound};
         is_regular_step(spank) ? plugin::prepare_task(hook) : plugin::forget_inherited_rank(hook);
     });
     return ESPANK_SUCCESS;

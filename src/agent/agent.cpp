@@ -26,7 +26,7 @@ bool is_in_mpi(const Slot& slot)
 Agent::Agent(boot::AgentBrief brief)
     : brief_(std::move(brief)),
       hub_(loop_, brief_,
-           {[this](const boot::Frame& frame) { hear_hub(frame); },
+           {[this](const boot::Frame& frame) { guard([&] { hear_hub(frame); }); },
             [this](const std::string& what_happened) { lose_hub(what_happened); }}),
       listener_(loop_, Descriptor(boot::inherited::local_socket),
                 [this](Descriptor socket) { receive_visitor(std::move(socket)); })
@@ -189,8 +189,9 @@ void Agent::join(Visitor visitor, boot::Join request)
     Slot& slot = slot_of(request.rank);
     part_with_member(slot); // the last one has let go of the rank, or this one could not have claimed it
     slot.line = std::move(visitor.line);
-    slot.line->hand_over({[this, &slot](const boot::Frame& frame) { hear_member(slot, frame); },
-                          [this, &slot](const std::string&) { part_with_member(slot); }});
+    slot.line->hand_over(
+        {[this, &slot](const boot::Frame& frame) { guard([&] { hear_member(slot, frame); }); },
+         [this, &slot](const std::string&) { part_with_member(slot); }});
 
     // A child that the member forked keeps the connection open after the member has gone.
     slot.member = boot::Process(visitor.process);

@@ -158,6 +158,9 @@ void Run::hear_hub(const boot::Frame& frame)
                 slot.send(Kind::release);
             }
         }
+        if (scout_) {
+            scout_->rest();
+        }
     }
 }
 

@@ -111,7 +111,7 @@ class Lab:
     def kill(self, pattern, node, signal="KILL"):
         victims = self.processes(pattern, node)
         assert victims, f"nothing on {node} is like {pattern}"
-        self.admin(node, f"kill -{signal} {' '.join(map(str, victims))}")
+        self.admin("head", f"kill -{signal} {' '.join(map(str, victims))}")
 
     def leftovers(self):
         """Moor's processes and the tests' programs."""

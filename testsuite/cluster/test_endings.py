@@ -1,5 +1,7 @@
 """However a job goes wrong on one node, it ends on all, with one message, and leaves nothing behind."""
 
+import time
+
 import pytest
 
 from lab import await_greetings, eventually, places, the_message
@@ -53,10 +55,11 @@ def test_a_task_that_exits_without_mpi_ends_the_job(lab, hello, mpi, arguments, 
 
 def test_a_late_rank_is_named_and_waited_for(lab, hello):
     script = f"[ $SLURM_PROCID -lt 3 ] || until [ -e late-may-start ]; do sleep 0.05; done; exec {hello}"
-    process = lab.start("srun", "--quiet", "--mpi=pmix", "-N3", "-n5", "--ntasks-per-node=2", "sh", "-c", script, MOOR_LATE_REPORT="2")
-    assert "still waiting for ranks 3-4 on n[2-3] to call MPI_Init" in process.stderr.readline()
+    process = lab.start("srun", "--quiet", "--mpi=pmix", "-N3", "--ntasks-per-node=2", "sh", "-c", script,
+                        MOOR_LATE_REPORT="2")
+    assert "still waiting for ranks 3-5 on n[2-3] to call MPI_Init" in process.stderr.readline()
     (lab.work / "late-may-start").touch()
-    assert places(lab.finish(process)) == ["n1", "n1", "n2", "n2", "n3"]
+    assert places(lab.finish(process)) == ["n1", "n1", "n2", "n2", "n3", "n3"]
 
 
 @pytest.mark.slow
@@ -94,6 +97,16 @@ def test_a_stopped_srun_does_not_stop_the_job(lab, hello):
     finished = eventually(lambda: len(list(lab.work.glob("finished-*"))) == 2)
     lab.kill("^srun", "head", "CONT")
     assert finished and lab.finish(process).returncode == 0
+
+
+@pytest.mark.slow
+def test_a_job_that_is_suspended_as_it_starts_carries_on(lab, hello):
+    process = lab.start("srun", "--quiet", "--mpi=pmix", "-N2", "--moor-provider=tcp;ofi_rxm", hello)
+    assert eventually(lambda: lab.processes("moor-agent prober"))
+    lab.kill("moor-agent (agent|prober)|/hello$", None, "STOP")
+    time.sleep(8)  # past every deadline of the start
+    lab.kill("moor-agent (agent|prober)|/hello$", None, "CONT")
+    assert places(lab.finish(process)) == ["n1", "n2"]
 
 
 def test_a_cancelled_job_leaves_nothing(lab, hello):

@@ -47,7 +47,8 @@ def test_the_mpi_plugin_needs_no_spank_plugin(lab, hello):
     assert [words[2:4] for words in greetings(job)] == [["n1", "eno2"], ["n1", "eno2"], ["n2", "eno2"]]
 
 
-@pytest.mark.parametrize("layout, nodes", [(["-N3", "--ntasks-per-node=2", "-m", "cyclic"], "123123"), (["-N1", "-n2"], "11")])
+@pytest.mark.parametrize("layout, nodes", [(["-N3", "--ntasks-per-node=2", "-m", "cyclic"], "123123"),
+                                           (["-N1", "-n2"], "11")])
 def test_with_no_plugin_at_all_pmix_brings_the_agents_together(lab, hello, layout, nodes):
     lab.plugstack(None)
     assert places(lab.srun(*layout, hello)) == [f"n{digit}" for digit in nodes]
@@ -130,7 +131,8 @@ def test_a_program_that_a_rank_runs_is_a_job_of_its_own(lab, hello, arguments):
 @pytest.mark.parametrize("arguments", ["", None])
 def test_tasks_may_run_programs_in_turn_each_with_its_own_plan(lab, hello, arguments):
     lab.plugstack(arguments)
-    job = lab.srun("-N2", "--ntasks-per-node=2", "sh", "-ec", f"{hello}; MOOR_IFACE=eno2 {hello}", MOOR_EXPLAIN="1")
+    script = f"{hello}; MOOR_IFACE=eno2 {hello}"
+    job = lab.srun("-N2", "--ntasks-per-node=2", "sh", "-ec", script, MOOR_EXPLAIN="1")
     assert (job.returncode, len(job.stdout.splitlines())) == (0, 8), job.stderr
     assert job.stderr.index(" on ib0, proved") < job.stderr.index(" on eno2, proved")
 

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from lab import await_greetings, greetings, places, the_message
+from lab import await_greetings, places, the_message
 
 BAD_ARGUMENTS = ["ports=9-1", "iface=10.0.0.0/99", "fallback=perhaps"]
 
@@ -124,21 +124,38 @@ def test_the_agent_admits_only_the_jobs_user(lab, hello):
     script = f"echo $MOOR_RANK_TICKET >ticket-$SLURM_PROCID; exec {hello} until=other-user-has-tried"
     process = lab.start("srun", "--quiet", "--mpi=moor", "-N2", "sh", "-c", script)
     await_greetings(process, 2)
-    other = lab.run(hello, node="n1", LAB_USER="daemon", MOOR_RANK_TICKET=(lab.work / "ticket-0").read_text().strip())
+    ticket = (lab.work / "ticket-0").read_text().strip()
+    other = lab.run(hello, node="n1", LAB_USER="daemon", MOOR_RANK_TICKET=ticket)
     (lab.work / "other-user-has-tried").touch()
     assert other.returncode != 0 and "belongs to user" in other.stderr
     job = lab.finish(process)
     assert (job.returncode, job.stderr) == (0, "")
 
 
-@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="binding needs two CPUs")
-def test_binding_stays_within_what_slurm_allows(new_lab, hello):
-    lab = new_lab(cpus=2)
+def two_sockets_with_ib0_on_the_second():
+    def part(kind, index, cpus, inside=""):
+        return (f'<object type="{kind}" os_index="{index}" cpuset="{cpus:#x}" complete_cpuset="{cpus:#x}" '
+                f'nodeset="0x1" complete_nodeset="0x1">{inside}</object>')
+
+    card = ('<object type="PCIDev" pci_busid="0000:01:00.0" pci_type="0207 [15b3:101b] [15b3:0007] 00">'
+            '<object type="OSDev" name="ib0" osdev_type="2"/></object>')
+    sockets = part("Package", 0, 1, part("PU", 0, 1)) + part("Package", 1, 2, part("PU", 1, 2) + card)
+    machine = part("Machine", 0, 3, part("NUMANode", 0, 3) + sockets)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n<topology version="2.0">{machine}</topology>\n'
+
+
+@pytest.mark.skipif(not {0, 1} <= os.sched_getaffinity(0), reason="binding needs CPUs 0 and 1")
+def test_bind_yes_narrows_a_task_within_what_slurm_allows_and_never_against_the_user(new_lab):
+    lab = new_lab(nodes=1, cpus=2)
+    (lab.work / "node.xml").write_text(two_sockets_with_ib0_on_the_second())
 
     def cpus(*options):
-        script = "echo $SLURM_PROCID $(grep Cpus_allowed_list /proc/self/status)"
-        return greetings(lab.srun("-N1", "-n2", *options, "sh", "-c", script))
+        job = lab.srun("--exclusive", *options, "grep", "Cpus_allowed_list", "/proc/self/status",
+                       HWLOC_XMLFILE="node.xml", MOOR_IFACE="ib0")
+        return sorted(line.split()[1] for line in job.stdout.splitlines())
 
-    by_slurm = [cpus(), cpus("--cpu-bind=none"), cpus("--cpu-bind=map_cpu:1,0")]
+    assert cpus("-n1") == ["0-1"]
     lab.plugstack("bind=yes")
-    assert [cpus(), cpus("--cpu-bind=none"), cpus("--cpu-bind=map_cpu:1,0")] == by_slurm
+    assert cpus("-n1") == ["1"]
+    assert cpus("-n2") == ["0", "1"]
+    assert cpus("-n1", "--cpu-bind=mask_cpu:3") == ["0-1"]

@@ -9,13 +9,13 @@ from lab import await_greetings, drop, eventually, places, the_message
 
 def listening_ports(lab, node):
     """Of Moor's processes and the tests' programs."""
-    lines = lab.admin(node, "ss -Hlntup").splitlines()
-    return sorted(int(line.split()[4].rsplit(":")[-1]) for line in lines if re.search("hello|moor-agent", line))
+    lines = [line for line in lab.admin(node, "ss -Hlntup").splitlines() if re.search("hello|moor-", line)]
+    return sorted(int(line.split()[4].rsplit(":")[-1]) for line in lines)
 
 
-def start_step(lab, hello, *options, **variables):
-    process = lab.start("srun", "--quiet", "--mpi=pmix", "-N2", "--ntasks-per-node=2", *options, hello, "until=ports-seen",
-                        **variables)
+def start_step(lab, hello):
+    process = lab.start("srun", "--quiet", "--mpi=pmix", "-N2", "--ntasks-per-node=2", hello,
+                        "until=ports-seen")
     await_greetings(process, 4)
     return process
 
@@ -56,7 +56,8 @@ def test_a_rank_whose_port_is_taken_at_the_last_moment_gets_another(lab, hello):
                "    while '@moor/port/15102' not in open('/proc/net/unix').read(): time.sleep(0.01)\n"
                "    squatter = socket.create_server(('10.2.0.2', 15101))\n"
                "sys.exit(subprocess.run(sys.argv[1:]).returncode)")
-    job = lab.srun("-N2", "--ntasks-per-node=2", "/usr/bin/python3", "-c", wrapper, hello, MOOR_PORTS="15100-15110")
+    job = lab.srun("-N2", "--ntasks-per-node=2", "/usr/bin/python3", "-c", wrapper, hello,
+                   MOOR_PORTS="15100-15110")
     assert places(job) == ["n1", "n1", "n2", "n2"]
 
 

@@ -12,7 +12,8 @@ CHATTER = 1_000_000  # at most: Slurm's own traffic and the hub's
 
 @pytest.mark.skipif(not shutil.which("NPmpich2"), reason="netpipe-mpich2 is not installed")
 @pytest.mark.parametrize("launcher", ["srun", "sbatch"])
-@pytest.mark.parametrize("options, used, unused", [([], "ib0", "eno2"), (["--moor-iface=eno2"], "eno2", "ib0")])
+@pytest.mark.parametrize("options, used, unused",
+                         [([], "ib0", "eno2"), (["--moor-iface=eno2"], "eno2", "ib0")])
 def test_a_binary_built_for_mpich_crosses_the_chosen_interface(lab, launcher, options, used, unused):
     before = {interface: lab.bytes_sent("n2", interface) for interface in (used, unused)}
     if launcher == "srun":

@@ -5,6 +5,7 @@ import pty
 import select
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -175,7 +176,8 @@ def test_a_program_that_cannot_run_is_reported_once(run, program, status):
 
 
 def test_a_signal_reaches_every_rank(start):
-    process = start("-n", 2, "sh", "-c", "trap 'echo caught; exit 0' USR1; echo up; while :; do sleep 0.05; done")
+    script = "trap 'echo caught; exit 0' USR1; echo up; while :; do sleep 0.05; done"
+    process = start("-n", 2, "sh", "-c", script)
     await_lines(process, 2)
     process.send_signal(signal.SIGUSR1)
     job = finish(process)
@@ -216,7 +218,7 @@ def test_a_second_ctrl_c_ends_ranks_that_outlast_the_first(prefix):
 
 
 def cpus_by_rank(run, *options):
-    job = run(*options, "/usr/bin/python3", "-Sc", "import os; os.write(1, b'%r\\n' % os.sched_getaffinity(0))")
+    job = run(*options, sys.executable, "-Sc", "import os; os.write(1, b'%r\\n' % os.sched_getaffinity(0))")
     return [set(map(int, line.strip("{}").split(","))) for line in job.stdout.splitlines()]
 
 

@@ -88,7 +88,8 @@ void Hub::receive(Node& node, const Frame& frame)
         }
         return;
     case Kind::leave:
-        if (leavers_.insert(&node).second && leavers_.size() == roster_.size()) {
+        if (selection_ && leavers_.insert(&node).second && leavers_.size() == roster_.size()) {
+            selection_->adjourn();
             roster_.broadcast(Kind::release);
         }
         return;
@@ -209,8 +210,8 @@ void Hub::end_if_anyone_is_gone()
                                              quitter_->last_run + 1));
     } else if (lost_ != nullptr && wanted_.run > 0 && (wanted_.run > run_ || !leavers_.contains(lost_))) {
         end(1, fmt::format("the job has lost its agent for {}, and has been ended\n"
-                           "  likely cause: the node has failed, or the agent was killed, by a person or for "
-                           "lack of memory",
+                           "  likely cause: the job was cancelled, the node has failed, or the agent was "
+                           "killed for lack of memory",
                            roster_.describe(lost_->hello.ranks)));
     }
 }

@@ -20,7 +20,7 @@ Inquest::Inquest(Loop& loop, Roster& roster, const plan::Choice& choice, const R
     : loop_(loop),
       roster_(roster),
       choice_(choice),
-      link_timeout_(link_timeout),
+      link_timeout_(std::max<Duration>(link_timeout, first_use_patience)),
       next_wave_(proved.first_wave + 2)
 {
     for (const plan::Path& path : proved.paths) {
@@ -42,6 +42,12 @@ void Inquest::doubt(const Doubt& doubt)
     if (!round_) {
         begin_round();
     }
+}
+
+void Inquest::adjourn()
+{
+    doubted_.clear();
+    round_.reset();
 }
 
 std::uint8_t Inquest::lane_of(const plan::Place& place) const

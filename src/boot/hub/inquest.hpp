@@ -20,6 +20,9 @@ public:
 
     void doubt(const Doubt& doubt);
 
+    // Drops all doubts: every message has arrived, and the agents may go.
+    void adjourn();
+
     // Null between rounds.
     Round* round() const { return round_.get(); }
 

@@ -34,6 +34,13 @@ void Selection::receive(NodeId node, const Frame& frame)
     }
 }
 
+void Selection::adjourn()
+{
+    if (inquest_) {
+        inquest_->adjourn();
+    }
+}
+
 void Selection::collect(NodeId node, Record record)
 {
     job_.nodes.at(plan::index_of(node)) = std::move(record.node);

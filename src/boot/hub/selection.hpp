@@ -15,6 +15,9 @@ public:
 
     void receive(NodeId node, const Frame& frame);
 
+    // All ranks have left.
+    void adjourn();
+
 private:
     void collect(NodeId node, Record record);
     void proceed();
