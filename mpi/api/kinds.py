@@ -145,9 +145,10 @@ KINDS: dict[str, Kind] = {
     "send_address": Kind("const void* {name}", "Address", "Address({self})"),
     "receive_address": Kind("void* {name}", "Address", "Address({self})"),
 
-    # Statuses are null where the caller ignores them.
+    # Statuses are null where the caller ignores them. GCC warns if MPI_STATUSES_IGNORE is passed for
+    # a parameter that is declared as an array.
     "status": Kind("MPI_Status* {name}", "MPI_Status*", "status_argument({self})"),
-    "statuses(_)": Kind("MPI_Status {name}[]", "MPI_Status*", "statuses_argument({self}, {0})"),
+    "statuses(_)": Kind("MPI_Status* {name}", "MPI_Status*", "statuses_argument({self}, {0})"),
     "in_status": Kind("const MPI_Status* {name}", "const MPI_Status&", "real_status({self})"),
     "edited_status": Kind("MPI_Status* {name}", "MPI_Status&", "real_status({self})"),
 
