@@ -70,7 +70,13 @@ def pytest_addoption(parser):
     parser.addoption("--tap-descriptor", type=int, help="also write TAP to this file descriptor")
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and os.environ.get("TEST_SLOW") != "1":
+        pytest.skip("it is slow, and TEST_SLOW=1 is not set")
+
+
 def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: runs only with TEST_SLOW=1")
     descriptor = config.getoption("--tap-descriptor")
     if descriptor is not None:
         config.pluginmanager.register(Tap(descriptor))

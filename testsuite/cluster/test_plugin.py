@@ -1,6 +1,7 @@
 """The plugins are harmless: to steps that are not Moor's, to the daemons, and to other users."""
 
 import os
+import re
 import shutil
 import subprocess
 
@@ -93,7 +94,7 @@ def test_a_node_with_a_broken_installation_leaves_no_other_waiting(new_lab, hell
     assert sorted(lab.srun("-N2", "hostname", mpi=mpi).stdout.split()) == ["n1", "n2"]
     job = lab.srun("-N2", hello, mpi=mpi)
     assert job.returncode != 0
-    assert "n2" in the_message(job) and "agent" in the_message(job)
+    assert re.match("moor: .*(agent on n2|agent for rank 1 on n2)", job.stderr), job.stderr
 
 
 def test_a_node_that_lacks_the_plugin_makes_all_meet_by_pmix(new_lab, hello):
@@ -150,7 +151,7 @@ def test_bind_yes_narrows_a_task_within_what_slurm_allows_and_never_against_the_
     (lab.work / "node.xml").write_text(two_sockets_with_ib0_on_the_second())
 
     def cpus(*options):
-        job = lab.srun("--exclusive", *options, "grep", "Cpus_allowed_list", "/proc/self/status",
+        job = lab.srun("--mincpus=2", *options, "grep", "Cpus_allowed_list", "/proc/self/status",
                        HWLOC_XMLFILE="node.xml", MOOR_IFACE="ib0")
         return sorted(line.split()[1] for line in job.stdout.splitlines())
 

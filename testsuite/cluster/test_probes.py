@@ -9,7 +9,8 @@ from lab import await_greetings, drop, eventually, places, the_message
 
 def listening_ports(lab, node):
     """Of Moor's processes and the tests' programs."""
-    lines = [line for line in lab.admin(node, "ss -Hlntup").splitlines() if re.search("hello|moor-", line)]
+    lines = [line for line in lab.admin(node, "ss -Hlntup").splitlines()
+             if re.search("hello|moor-", line) and "slurmstepd" not in line]  # Slurm lets tasks inherit one
     return sorted(int(line.split()[4].rsplit(":")[-1]) for line in lines)
 
 

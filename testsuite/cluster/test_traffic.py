@@ -27,7 +27,7 @@ def test_a_binary_built_for_mpich_crosses_the_chosen_interface(lab, launcher, op
 
 
 @pytest.mark.parametrize("provider", ["net,tcp", "tcp;ofi_rxm", "udp;ofi_rxd"])
-@pytest.mark.parametrize("name", ["point_to_point", "collectives"])
+@pytest.mark.parametrize("name", ["point_to_point", "datatypes"])
 def test_the_mpi_level_cases_pass_across_two_nodes(lab, binary, source, name, provider):
     path = f"testsuite/mpi/{name}.c"
     job = lab.srun("-N2", "-n3", f"--moor-provider={provider}", binary(path), timeout=240)
