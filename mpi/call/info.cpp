@@ -26,13 +26,23 @@ void call::info_create(Ref<Info>& made)
     made = make_ref<Info>();
 }
 
+// Leaves out what initialization adds to MPI_INFO_ENV, so that the answer is the same at any time.
 void call::info_create_env(int argc, char** argv, Ref<Info>& made)
 {
     std::vector<std::string> words;
     for (int i = 0; argv != nullptr && i < argc && argv[i] != nullptr; i++) {
         words.emplace_back(argv[i]);
     }
-    made = Info::environment().copy();
+
+    made = make_ref<Info>();
+    for (const char* key : {"command", "argv", "host", "arch", "wdir"}) {
+        if (const auto value = Info::environment().get(key)) {
+            made->set(key, *value);
+        }
+    }
+    if (const char* ranks = std::getenv("MOOR_RANK_COUNT")) {
+        made->set("maxprocs", ranks);
+    }
     made->set_command(words);
 }
 

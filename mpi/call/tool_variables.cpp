@@ -139,7 +139,11 @@ void call::t_cvar_get_info(int index, char* name, int* name_length, int* verbosi
     tool::give(enumeration,
                setting.type == settings::Type::flag ? tool::handle_of(flag_enumeration) : MPI_T_ENUM_NULL);
     tool::give(binding, MPI_T_BIND_NO_OBJECT);
-    tool::give(scope, MPI_T_SCOPE_ALL_EQ);
+
+    // A tool that first asks after initialization can never write. The standard forbids changing the answer.
+    static const int lasting_scope =
+        engine::Runtime::current() != nullptr ? MPI_T_SCOPE_READONLY : MPI_T_SCOPE_ALL_EQ;
+    tool::give(scope, lasting_scope);
 }
 
 void call::t_cvar_handle_alloc(int index, void*, MPI_T_cvar_handle& handle, int& count)

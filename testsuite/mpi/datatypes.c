@@ -8,10 +8,10 @@
 #include <stddef.h>
 #include <wchar.h>
 
-#define INTS(...) ((const int[]){__VA_ARGS__})
-#define AINTS(...) ((const MPI_Aint[]){__VA_ARGS__})
-#define COUNTS(...) ((const MPI_Count[]){__VA_ARGS__})
-#define TYPES(...) ((const MPI_Datatype[]){__VA_ARGS__})
+#define INTS(...) ((int[]){__VA_ARGS__})
+#define AINTS(...) ((MPI_Aint[]){__VA_ARGS__})
+#define COUNTS(...) ((MPI_Count[]){__VA_ARGS__})
+#define TYPES(...) ((MPI_Datatype[]){__VA_ARGS__})
 
 static MPI_Datatype type;
 

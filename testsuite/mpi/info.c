@@ -93,6 +93,7 @@ CASE(the_environment_describes_the_job)
     EXPECT_TEXT(value_of(info, "command"), "solver");
     EXPECT_TEXT(value_of(info, "argv"), "-n 5");
     EXPECT_TEXT(value_of(info, "maxprocs"), "2");
+    EXPECT_TEXT(value_of(info, "thread_level"), "unset");
     MPI_Info_free(&info);
 }
 

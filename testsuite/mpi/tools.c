@@ -85,9 +85,11 @@ CASE(a_switch_has_an_enumeration_and_text_is_cut_to_its_buffer)
     int help_length = 0;
     MPI_Datatype type;
     MPI_T_enum values;
+    int scope;
     MPI_T_cvar_get_index("MOOR_SHM", &index);
     EXPECT_OK(
-        MPI_T_cvar_get_info(index, name, &length, NULL, &type, &values, NULL, &help_length, NULL, NULL));
+        MPI_T_cvar_get_info(index, name, &length, NULL, &type, &values, NULL, &help_length, NULL, &scope));
+    EXPECT_EQUAL(scope, MPI_T_SCOPE_READONLY);
     EXPECT(strcmp(name, "MOOR") == 0 && length == 5 && help_length > 20 && type == MPI_INT);
 
     int number;
