@@ -85,7 +85,8 @@ std::unique_ptr<Membership> join_by_pmix(const Wishes& wishes, const Environment
                                          Launcher& launcher)
 {
     Pmix& pmix = *(launcher.pmix = std::make_unique<Pmix>());
-    AgentBrief brief = {{}, {}, pmix.node_name(), pmix.local_ranks(), pmix.size(), 1, wishes, environment};
+    const std::string node_name = variable(environment, "SLURMD_NODENAME").value_or(own_host_name());
+    AgentBrief brief = {{}, {}, node_name, pmix.local_ranks(), pmix.size(), 1, wishes, environment};
     const bool spans_nodes = std::ssize(brief.ranks) < brief.size;
     brief.nodes = (brief.size + brief.ranks.size() - 1) / brief.ranks.size(); // near enough for a deadline
 

@@ -133,11 +133,6 @@ std::vector<Rank> Pmix::local_ranks() const
     return ranks;
 }
 
-std::string Pmix::node_name() const
-{
-    return client_->fetch(client_->self.rank, PMIX_HOSTNAME, PMIX_STRING)->data.string;
-}
-
 plan::Encoded Pmix::broadcast(const plan::Encoded& bytes)
 {
     if (rank() == 0) {

@@ -23,7 +23,6 @@ public:
     Rank rank() const;
     Rank size() const;
     std::vector<Rank> local_ranks() const; // ascending
-    std::string node_name() const;
 
     // Waits for all ranks, and gives each the bytes that rank 0 passed.
     plan::Encoded broadcast(const plan::Encoded& bytes);

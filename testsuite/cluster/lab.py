@@ -62,6 +62,7 @@ class Lab:
             output, errors = process.communicate(timeout=timeout)
         except subprocess.TimeoutExpired:
             self.cancel_jobs()
+            process.kill()
             raise
         return subprocess.CompletedProcess(process.args, process.returncode, output, errors)
 

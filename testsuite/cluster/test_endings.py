@@ -1,5 +1,6 @@
 """However a job goes wrong on one node, it ends on all, with one message, and leaves nothing behind."""
 
+import signal
 import time
 
 import pytest
@@ -96,6 +97,7 @@ def test_a_stopped_srun_does_not_stop_the_job(lab, hello):
     (lab.work / "srun-is-stopped").touch()
     finished = eventually(lambda: len(list(lab.work.glob("finished-*"))) == 2)
     lab.kill("^srun", "head", "CONT")
+    process.send_signal(signal.SIGCONT)  # nsenter stops when its child does
     assert finished and lab.finish(process).returncode == 0
 
 
@@ -103,9 +105,9 @@ def test_a_stopped_srun_does_not_stop_the_job(lab, hello):
 def test_a_job_that_is_suspended_as_it_starts_carries_on(lab, hello):
     process = lab.start("srun", "--quiet", "--mpi=pmix", "-N2", "--moor-provider=tcp;ofi_rxm", hello)
     assert eventually(lambda: lab.processes("moor-agent prober"))
-    lab.kill("moor-agent (agent|prober)|/hello$", None, "STOP")
+    lab.kill("moor-agent (agent|prober)|^/.*/hello$", None, "STOP")
     time.sleep(8)  # past every deadline of the start
-    lab.kill("moor-agent (agent|prober)|/hello$", None, "CONT")
+    lab.kill("moor-agent (agent|prober)|^/.*/hello$", None, "CONT")
     assert places(lab.finish(process)) == ["n1", "n2"]
 
 
@@ -120,8 +122,8 @@ def test_a_cancelled_job_leaves_nothing(lab, hello):
 def test_the_agents_outlast_signals_that_are_meant_for_the_ranks(lab, hello):
     process = lab.start("srun", "--quiet", "--mpi=pmix", "-N2", hello, "until=signals-sent")
     await_greetings(process, 2)
-    for signal in ["USR1", "TERM", "HUP"]:
-        lab.kill("moor-agent agent", "n2", signal)
+    for name in ["USR1", "TERM", "HUP"]:
+        lab.kill("moor-agent agent", "n2", name)
     (lab.work / "signals-sent").touch()
     job = lab.finish(process)
     assert (job.returncode, job.stderr) == (0, "")

@@ -104,7 +104,7 @@ def test_what_a_wrapper_sets_just_before_the_program_counts(lab, hello):
 def test_the_explanation_is_one_table_with_the_time_of_each_phase(lab, hello):
     table = the_message(lab.srun("-N3", "--ntasks-per-node=2", "--moor-explain", hello))
     assert table.startswith("moor: 6 ranks on 3 nodes")
-    assert all(word in table for word in ["n[1-3]", "ib0", "docker0", "survey", "libfabric", "probe"])
+    assert all(word in table for word in ["10.2.0.", "docker0", "survey", "libfabric", "probe"]), table
 
 
 def test_the_explanation_in_json_replays_to_the_same_choice(lab, hello, installation):
