@@ -99,7 +99,7 @@ mpi_libmpi_la_SOURCES = \
 	mpi/object/topology.hpp
 
 mpi_libmpi_la_LIBADD = src/libcoll.la src/libruntime.la $(ENGINE_LIBS) $(BOOT_LIBS) $(PLAN_LIBS) $(BASE_LIBS)
-mpi_libmpi_la_LDFLAGS = $(AM_LDFLAGS) -version-info 12 -Wl,-z,defs \
+mpi_libmpi_la_LDFLAGS = $(AM_LDFLAGS) -version-info 12 -Wl,-z,defs -Wl,-z,nodelete \
 	-Wl,--version-script=$(srcdir)/mpi/abi/mpich/exports.map
 EXTRA_mpi_libmpi_la_DEPENDENCIES = mpi/abi/mpich/exports.map
 

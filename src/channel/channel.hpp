@@ -25,6 +25,10 @@ public:
 
     virtual void on_bulk_done(void* owner, Bytes size) = 0;
 
+    // A link has failed while sending. Does not return: an exception would unwind through a caller whose
+    // transfers are still queued.
+    virtual void on_fault(const std::exception& fault) = 0;
+
 protected:
     ~Client() = default;
 };

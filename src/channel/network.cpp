@@ -29,6 +29,17 @@ WireHeader header_of(Packet packet)
     return header;
 }
 
+template <class Call>
+bool accepted_by_link(Client& client, Call call)
+{
+    try {
+        return call();
+    } catch (const std::exception& fault) {
+        client.on_fault(fault);
+        throw;
+    }
+}
+
 } // namespace
 
 std::byte* Channel::draft_remote(Peer& to, Bytes size)
@@ -49,7 +60,7 @@ bool Channel::send_remote(Peer& to, Kind kind, Bytes size, std::byte* room)
         conversation.epoch,      kind,  wire_version,
     };
     std::memcpy(room - sizeof header, &header, sizeof header);
-    if (!rail_of(to).send(to.id, size + Bytes{sizeof header})) {
+    if (!accepted_by_link(client_, [&] { return rail_of(to).send(to.id, size + Bytes{sizeof header}); })) {
         return false;
     }
     if (kind != Kind::acknowledgement) {
@@ -140,14 +151,15 @@ void Channel::deliver(Peer& from, Packet packet)
 
 bool Channel::receive_bulk(Peer& from, link::Cookie cookie, std::span<std::byte> into, void* owner)
 {
-    const bool is_posted = rail_of(from).receive_bulk(cookie, into, owner);
+    const bool is_posted =
+        accepted_by_link(client_, [&] { return rail_of(from).receive_bulk(cookie, into, owner); });
     bulk_in_flight_ += is_posted ? 1 : 0;
     return is_posted;
 }
 
 bool Channel::send_bulk(Peer& to, link::Cookie cookie, std::span<const std::byte> from, void* owner)
 {
-    if (!rail_of(to).send_bulk(to.id, cookie, from, owner)) {
+    if (!accepted_by_link(client_, [&] { return rail_of(to).send_bulk(to.id, cookie, from, owner); })) {
         return false;
     }
     bulk_in_flight_++;

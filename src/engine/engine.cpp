@@ -146,9 +146,15 @@ void Engine::flush_backlog()
     wait_until([&] { return !channel_.has_backlog(); });
 }
 
+void Engine::finish_sends()
+{
+    wait_until([&] { return tickets_.empty() && finished_.empty() && !channel_.has_backlog(); });
+}
+
 void Engine::drain()
 {
-    wait_until([&] { return tickets_.empty() && finished_.empty() && channel_.settle(); });
+    finish_sends();
+    wait_until([&] { return channel_.settle(); });
 }
 
 } // namespace moor::engine

@@ -126,8 +126,10 @@ public:
     // Waits until nothing is queued for sending.
     void flush_backlog();
 
-    // Waits until no rendezvous is under way, even of a request that was freed, and until peers across
-    // the network have acknowledged everything. They must keep polling.
+    // Also waits until no rendezvous is under way, even of a request that was freed.
+    void finish_sends();
+
+    // Also waits until peers across the network have acknowledged everything. They must keep polling.
     void drain();
 
     const channel::Traffic& traffic() const { return channel_.traffic(); }
@@ -160,6 +162,7 @@ private:
 
     // engine.cpp: arrivals and progress
     bool move_packets();
+    void on_fault(const std::exception& fault) override { surroundings_.give_up(fault.what()); }
     bool on_eager(channel::Peer& from, channel::Packet packet);
     void deliver(Transfer& receive, const Envelope& envelope, channel::Packet data);
     void rest(Waiter::Wait& wait);

@@ -41,7 +41,7 @@ Runtime& Runtime::acquire()
             const PeerId self{static_cast<std::uint32_t>(current_->identity().rank)};
             abort(1, fmt::format("{} cannot start: {}", current_->describe(self), error.what()));
         }
-        std::atexit(at_exit); // after libfabric has loaded, so that it runs before libfabric's own
+        on_exit(at_exit, nullptr); // after libfabric has loaded, so that it runs before libfabric's own
     }
     if (std::exchange(current_->has_left_, false)) {
         current_->membership_->rejoin();
@@ -102,8 +102,14 @@ std::unique_ptr<link::Link> Runtime::open_rail()
 
 void Runtime::release(Parting parting)
 {
-    if (--clients_ == 0 && parting == Parting::together) {
+    const bool is_last = --clients_ == 0;
+    if (is_last && (parting == Parting::together || is_exiting_)) {
         leave();
+    } else if (is_last) {
+        engine_->finish_sends();
+    } else if (parting == Parting::together) { // other ranks may have no session open, and wait for this one
+        pass_fence();
+        membership_->rejoin();
     } else {
         engine_->flush_backlog();
     }
@@ -114,6 +120,12 @@ void Runtime::release(Parting parting)
 void Runtime::leave()
 {
     engine_->drain();
+    pass_fence();
+    has_left_ = true;
+}
+
+void Runtime::pass_fence()
+{
     membership_->begin_leaving();
     Duration patience = Duration::zero();
     while (!membership_->has_left(patience)) {
@@ -121,16 +133,17 @@ void Runtime::leave()
                        ? Duration::zero()
                        : std::clamp(patience * 9 / 8, least_fence_patience, most_fence_patience);
     }
-    has_left_ = true;
 }
 
-void Runtime::at_exit()
+// A rank that fails must not wait: the others may be waiting for it in another session.
+void Runtime::at_exit(int status, void* /*unused*/)
 {
     Runtime& runtime = *current_;
-    if (runtime.process_ != getpid() || runtime.is_aborting_) {
+    if (status != 0 || runtime.process_ != getpid() || runtime.is_aborting_) {
         return;
     }
     const Guard guard{Guard::Always()};
+    runtime.is_exiting_ = true; // a static object's destructor may still close a session
     if (runtime.clients_ == 0 && !runtime.has_left_) {
         try {
             runtime.leave();

@@ -16,7 +16,7 @@ public:
     static Runtime& acquire();
 
     enum class Parting {
-        alone,    // others may never come: only sends what is queued
+        alone,    // others may never come: only finishes its own sends
         together, // all ranks do this: waits for them, and for everything to be delivered
     };
 
@@ -44,7 +44,8 @@ private:
     void open();
     std::unique_ptr<link::Link> open_rail();
     void leave();
-    static void at_exit();
+    void pass_fence();
+    static void at_exit(int status, void*);
 
     NodeId node_of(PeerId peer) const override;
     void doubt_path(PeerId peer) override;
@@ -62,6 +63,7 @@ private:
     Ref<const Group> self_;
     int clients_ = 0;
     bool has_left_ = false;
+    bool is_exiting_ = false;
     bool is_aborting_ = false;
     pid_t process_;
 };

@@ -157,8 +157,10 @@ void Endpoint::check(long result, const char* call) const
 {
     if (result < 0) {
         const int code = static_cast<int>(-result);
-        throw FabricError(fmt::format("{} failed for {}: {}", call, description_, library().strerror(code)),
-                          call, code);
+        const char* advice = code == FI_ENOMEM ? "\n  try: a higher limit on locked memory (ulimit -l)" : "";
+        throw FabricError(
+            fmt::format("{} failed for {}: {}{}", call, description_, library().strerror(code), advice), call,
+            code);
     }
 }
 

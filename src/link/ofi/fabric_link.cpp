@@ -115,15 +115,15 @@ bool FabricLink::send(PeerId to, Bytes size)
     return true;
 }
 
-FabricLink::Operation& FabricLink::prepare_bulk(Role role, std::span<const std::byte> memory, void* owner)
+FabricLink::Operation& FabricLink::prepare_bulk(Role role, Bytes size, Registration registration, void* owner)
 {
     if (idle_bulk_.empty()) {
         idle_bulk_.push_back(&operations_.emplace_back());
     }
     Operation& operation = *idle_bulk_.back();
-    operation.registration = endpoint_.enrol(memory, role == Role::send_bulk ? FI_SEND : FI_RECV);
+    operation.registration = std::move(registration);
     operation.role = role;
-    operation.size = memory.size();
+    operation.size = size;
     operation.owner = owner;
     idle_bulk_.pop_back();
     return operation;
@@ -140,7 +140,13 @@ bool FabricLink::receive_bulk(Cookie cookie, std::span<std::byte> memory, void* 
     if (bulk_receives_left_ == 0) {
         return false;
     }
-    Operation& operation = prepare_bulk(Role::receive_bulk, memory, owner);
+    Registration registration;
+    try {
+        registration = endpoint_.enrol(memory, FI_RECV);
+    } catch (const FabricError&) {
+        return false; // too much to lock, most likely, and packets need no more
+    }
+    Operation& operation = prepare_bulk(Role::receive_bulk, memory.size(), std::move(registration), owner);
     const ssize_t result =
         fi_trecv(endpoint_.get(), memory.data(), memory.size(), operation.registration.descriptor,
                  FI_ADDR_UNSPEC, tag_of(cookie), 0, &operation.context);
@@ -155,7 +161,8 @@ bool FabricLink::receive_bulk(Cookie cookie, std::span<std::byte> memory, void* 
 
 bool FabricLink::send_bulk(PeerId to, Cookie cookie, std::span<const std::byte> memory, void* owner)
 {
-    Operation& operation = prepare_bulk(Role::send_bulk, memory, owner);
+    Operation& operation =
+        prepare_bulk(Role::send_bulk, memory.size(), endpoint_.enrol(memory, FI_SEND), owner);
     operation.peer = to;
     const ssize_t result =
         fi_tsend(endpoint_.get(), memory.data(), memory.size(), operation.registration.descriptor,

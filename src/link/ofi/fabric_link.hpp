@@ -48,7 +48,7 @@ private:
 
     fi_addr_t handle_of(PeerId peer);
     bool accepted(ssize_t result, const char* call, PeerId peer) const;
-    Operation& prepare_bulk(Role role, std::span<const std::byte> memory, void* owner);
+    Operation& prepare_bulk(Role role, Bytes size, Registration registration, void* owner);
     void retire_bulk(Operation& operation);
     void post_receives();
     void complete(Operation& operation, Bytes size, Listener& listener);
