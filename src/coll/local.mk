@@ -20,3 +20,15 @@ src_libcoll_la_SOURCES = \
 	src/coll/team.hpp \
 	src/coll/tree.cpp \
 	src/coll/tree.hpp
+
+check_PROGRAMS += testsuite/unit/coll_test
+TESTS += testsuite/unit/coll_test
+testsuite_unit_coll_test_SOURCES = \
+	testsuite/unit/coll/combining.cpp \
+	testsuite/unit/coll/costs.cpp \
+	testsuite/unit/coll/mismatches.cpp \
+	testsuite/unit/coll/movement.cpp \
+	testsuite/unit/coll/party.cpp \
+	testsuite/unit/coll/party.hpp
+testsuite_unit_coll_test_LDADD = \
+	testsuite/libcluster.la src/libcoll.la $(ENGINE_LIBS) $(BASE_LIBS) $(UNIT_LIBS)

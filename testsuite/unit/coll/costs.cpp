@@ -1,0 +1,192 @@
+// What the collectives send, against the known bounds.
+#include "coll/context.hpp"
+#include "coll/tree.hpp"
+#include "testsuite/unit/coll/party.hpp"
+
+#include <set>
+
+using namespace moor;
+using namespace moor::unit;
+
+namespace {
+
+// Not a power of two, which is the harder case.
+constexpr Rank many = 100;
+constexpr Count log_many = 7;
+
+// The most that any one rank sent, and the network's total. Bytes include headers.
+struct Cost {
+    Count packets = 0;
+    Bytes bytes = 0;
+    Count network_packets = 0;
+    Bytes network_bytes = 0;
+};
+
+struct Supplies {
+    Values first;
+    Values second;
+    datatype::Buffer own;
+    coll::Blocks blocks;
+    coll::Blocks more_blocks;
+    coll::Operands operands;
+};
+
+using Subject = std::function<coll::Task(coll::Exchange&, const Supplies&)>;
+
+Cost cost_of(const Placement& placement, Count count, Count blocks, const Subject& subject)
+{
+    Party party(placement, {});
+    std::vector<Supplies> supplies(party.size());
+    party.run([&](Rank process, coll::Exchange& exchange) {
+        Supplies& own = supplies[process];
+        own.first.resize(count * blocks);
+        own.second.resize(count * blocks);
+        own.own = datatype::plain_bytes(own.first.data(), count * 8);
+        own.blocks = {datatype::plain_bytes(own.second.data(), count * 8), count * 8};
+        own.more_blocks = {own.own, count * 8};
+        own.operands = {own.first.data(), own.second.data(), count};
+        return subject(exchange, own);
+    });
+
+    Cost cost;
+    for (Rank process = 0; process < party.size(); process++) {
+        const channel::Traffic& traffic = party.cluster[process].traffic();
+        cost.packets = std::max<Count>(cost.packets, traffic.network_packets + traffic.shm_packets);
+        cost.bytes = std::max<Bytes>(cost.bytes, traffic.network_bytes + traffic.shm_bytes);
+        cost.network_packets += traffic.network_packets;
+        cost.network_bytes += traffic.network_bytes;
+    }
+    return cost;
+}
+
+const coll::Reduction counted_sum(datatype::Operation::sum, layout_of(datatype::Element::uint64));
+const std::vector<Count> equal_shares;
+
+namespace subject {
+
+const Subject barrier = [](auto& exchange, auto&) { return coll::barrier(exchange); };
+const Subject broadcast = [](auto& exchange, auto& with) { return coll::broadcast(exchange, with.own, 3); };
+const Subject scatter = [](auto& exchange, auto& with) {
+    return coll::scatter(exchange, with.own, with.blocks, 3);
+};
+const Subject gather = [](auto& exchange, auto& with) {
+    return coll::gather(exchange, with.own, with.blocks, 3);
+};
+const Subject allgather = [](auto& exchange, auto& with) {
+    return coll::allgather(exchange, with.own, with.blocks);
+};
+const Subject alltoall = [](auto& exchange, auto& with) {
+    return coll::alltoall(exchange, with.more_blocks, with.blocks);
+};
+const Subject reduce = [](auto& exchange, auto& with) {
+    return coll::reduce(exchange, with.operands, counted_sum, 3);
+};
+const Subject allreduce = [](auto& exchange, auto& with) {
+    return coll::allreduce(exchange, with.operands, counted_sum);
+};
+const Subject reduce_scatter = [](auto& exchange, auto& with) {
+    return coll::reduce_scatter(exchange, with.operands, equal_shares, counted_sum);
+};
+const Subject scan = [](auto& exchange, auto& with) {
+    return coll::scan(exchange, with.operands, counted_sum, coll::Prefix::inclusive);
+};
+
+} // namespace subject
+
+// `least` is the volume that the algorithm is designed for; headers may add a little.
+void expect_volume(Bytes actual, Bytes least)
+{
+    ck_assert_msg(actual >= least && actual <= least + least / 16, "%ld bytes, not about %ld", actual, least);
+}
+
+} // namespace
+
+TEST(for_small_data_a_rank_sends_a_logarithmic_number_of_messages)
+{
+    const auto packets = [](const Subject& subject) {
+        return cost_of(in_blocks(many, 1), 1, many, subject).packets;
+    };
+    ck_assert_int_eq(packets(subject::barrier), log_many);
+    ck_assert_int_eq(packets(subject::broadcast), 2);
+    ck_assert_int_eq(packets(subject::scatter), 2);
+    ck_assert_int_eq(packets(subject::gather), 1);
+    ck_assert_int_eq(packets(subject::reduce), 1);
+    ck_assert_int_eq(packets(subject::allreduce), log_many);
+    ck_assert_int_eq(packets(subject::alltoall), log_many);
+    ck_assert_int_eq(packets(subject::scan), log_many);
+    ck_assert_int_le(packets(subject::allgather), 2 * log_many);
+    ck_assert_int_le(packets(subject::reduce_scatter), 2 * log_many);
+}
+
+TEST(for_large_data_what_a_rank_sends_does_not_grow_with_the_ranks)
+{
+    constexpr Rank ranks = 24;
+    constexpr Bytes block = 96 * KiB;
+    const auto bytes = [](const Subject& subject, Bytes size, Count blocks) {
+        return cost_of(in_blocks(ranks, 1), size / 8, blocks, subject).bytes;
+    };
+    expect_volume(bytes(subject::broadcast, ranks * block, 1), 2 * ranks * block);
+    expect_volume(bytes(subject::reduce, ranks * block, 1), ranks * block);
+    expect_volume(bytes(subject::scan, ranks * block, 1), ranks * block);
+    expect_volume(bytes(subject::allreduce, ranks * block, 1), 2 * (ranks - 1) * block);
+    expect_volume(bytes(subject::reduce_scatter, block, ranks), (ranks - 1) * block);
+    expect_volume(bytes(subject::allgather, block, ranks), (ranks - 1) * block);
+    expect_volume(bytes(subject::alltoall, block, ranks), (ranks - 1) * block);
+    expect_volume(bytes(subject::gather, block, ranks), block);
+}
+
+TEST(the_network_carries_what_one_rank_on_each_node_would_send)
+{
+    constexpr Rank nodes = 4;
+    Placement dealt(24);
+    for (Rank rank = 0; rank < 24; rank++) {
+        dealt[rank] = rank % nodes;
+    }
+    for (const Subject& subject : {subject::broadcast, subject::reduce, subject::gather, subject::scatter}) {
+        ck_assert_int_eq(cost_of(dealt, 1, 24, subject).network_packets, nodes - 1);
+    }
+    for (const Subject& subject : {subject::barrier, subject::allreduce}) {
+        ck_assert_int_eq(cost_of(dealt, 1, 24, subject).network_packets, nodes * 2);
+    }
+    constexpr Bytes size = 256 * KiB;
+    expect_volume(cost_of(dealt, size / 8, 1, subject::broadcast).network_bytes, (nodes - 1) * size);
+    expect_volume(cost_of(dealt, size / 8, 1, subject::allreduce).network_bytes, 2 * (nodes - 1) * size);
+    expect_volume(cost_of(dealt, 4 * KiB, 24, subject::allgather).network_bytes, nodes * 23 * 32 * KiB);
+}
+
+TEST(a_tree_is_no_deeper_than_the_logarithm_of_its_ranks)
+{
+    for (const Rank size : {2, 3, 5, 8, 33, 100}) {
+        Party party(in_blocks(size, 1), {});
+        for (Rank root = 0; root < size; root++) {
+            for (Rank rank = 0; rank < size; rank++) {
+                int depth = 0;
+                for (Rank above = rank; above != root; depth++) {
+                    above = coll::local_tree(party.teams[above], root, nullptr).parent;
+                }
+                EXPECT(depth <= static_cast<int>(std::bit_width(static_cast<unsigned>(size - 1))));
+            }
+        }
+    }
+}
+
+TEST(meeting_places_differ_with_the_members_their_order_the_parent_and_the_purpose)
+{
+    Party party(in_blocks(3, 3), {});
+    const engine::Group forwards(PeerId(0), 2);
+    const engine::Group longer(PeerId(0), 3);
+    engine::Group backwards(PeerId(1), 1);
+    backwards.append(PeerId(0));
+
+    std::set<std::pair<std::uint64_t, std::uint64_t>> places;
+    for (const engine::Group* group : {&forwards, &longer, &std::as_const(backwards)}) {
+        for (const engine::Context parent : {engine::Context{1, 0}, engine::Context{1, 4}}) {
+            for (const char* purpose : {"a", "b"}) {
+                const engine::Context place = coll::meeting_place(party.cluster[0], *group, parent, purpose);
+                EXPECT(place == coll::meeting_place(party.cluster[1], *group, parent, purpose));
+                places.emplace(place.origin, place.serial);
+            }
+        }
+    }
+    EXPECT(places.size() == 12);
+}
