@@ -12,7 +12,7 @@ The C++ functions that it names are in mpi/call/arguments.hpp and mpi/call/data.
     {is_large} whether this is the _c form
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -169,6 +169,9 @@ KINDS: dict[str, Kind] = {
                             absorbs=True),
 
     **handle_kinds("comm", "MPI_Comm", "Communicator", has_handler=True),
+    # Programs that were written for MPICH expect the null communicator from a call that failed.
+    "new_comm": replace(handle_kinds("comm", "MPI_Comm", "Communicator")["new_comm"],
+                        convert="output({self}) = MPI_COMM_NULL"),
     **handle_kinds("session", "MPI_Session", "Session", has_handler=True),
     **handle_kinds("group", "MPI_Group", "Group"),
     **handle_kinds("datatype", "MPI_Datatype", "Datatype"),

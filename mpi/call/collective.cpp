@@ -6,17 +6,17 @@ namespace moor::mpi {
 
 void reject_mismatch(const coll::Mismatch& mismatch)
 {
-    std::string sender = "another rank";
-    if (mismatch.sender < 0) {
-        sender = fmt::format("rank {} of the remote group", coll::across(mismatch.sender));
-    } else if (mismatch.sender != coll::Mismatch::unknown) {
-        sender = fmt::format("rank {}", mismatch.sender);
+    std::string seen = fmt::format("this rank has {} bytes, and another does not", mismatch.expected);
+    if (mismatch.sender != coll::Mismatch::unknown) {
+        const bool is_remote = mismatch.sender < 0;
+        seen = fmt::format("{}rank {} sent {} bytes where {} were expected{}", is_remote ? "remote " : "",
+                           is_remote ? coll::across(mismatch.sender) : mismatch.sender, mismatch.sent,
+                           mismatch.expected, mismatch.sent == 0 ? ", or passed on such an error" : "");
     }
     reject(MPI_ERR_TRUNCATE,
-           "the ranks disagree on the amount of data: {} sent {} bytes where {} were expected{}\n"
+           "the ranks disagree on the amount of data: {}\n"
            "  try: check that counts and datatypes match on all ranks, and that all make the same call",
-           sender, mismatch.sent, mismatch.expected,
-           mismatch.sent == 0 ? ", perhaps because it had met a disagreement itself" : "");
+           seen);
 }
 
 void reject_alias()

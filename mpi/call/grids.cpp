@@ -21,23 +21,20 @@ public:
         }
         std::sort(divisors_.begin(), divisors_.end());
         divisors_.erase(std::unique(divisors_.begin(), divisors_.end()), divisors_.end());
-        search(product, count, product);
+
+        // An int has at most 30 prime factors, so any further dimensions are all 1.
+        search(product, std::min(count, 31), product);
         best_.resize(count, 1);
     }
 
     const std::vector<int>& factors() const { return best_; }
 
 private:
-    // Tries each way to make `product` of `count` more factors, none above `limit`. Smaller factors come
-    // first, so they win a tie.
+    // Tries each way to make `product` of `count` more factors, none above `limit`.
     void search(int product, int count, int limit)
     {
         if (product == 1) {
-            const int spread = chosen_.empty() ? 0 : chosen_.front() - (count > 0 ? 1 : chosen_.back());
-            if (spread < best_spread_) {
-                best_spread_ = spread;
-                best_ = chosen_;
-            }
+            consider(count);
             return;
         }
         if (count == 0) {
@@ -48,7 +45,7 @@ private:
         const double mean = std::pow(product, 1.0 / count);
         for (const int factor : divisors_) {
             const int largest = chosen_.empty() ? factor : chosen_.front();
-            if (factor > limit || largest - static_cast<int>(mean + rounding) >= best_spread_) {
+            if (factor > limit || largest - static_cast<int>(mean + rounding) > best_spread_) {
                 break;
             }
             if (factor > 1 && factor >= mean - rounding && product % factor == 0) {
@@ -56,6 +53,20 @@ private:
                 search(product / factor, count - 1, factor);
                 chosen_.pop_back();
             }
+        }
+    }
+
+    // A tie goes to the one whose smallest factors are larger.
+    void consider(int ones)
+    {
+        std::vector<int> factors = chosen_;
+        factors.insert(factors.end(), ones, 1);
+        const int spread = factors.empty() ? 0 : factors.front() - factors.back();
+        const bool wins_tie =
+            std::lexicographical_compare(best_.rbegin(), best_.rend(), factors.rbegin(), factors.rend());
+        if (spread < best_spread_ || (spread == best_spread_ && wins_tie)) {
+            best_spread_ = spread;
+            best_ = std::move(factors);
         }
     }
 

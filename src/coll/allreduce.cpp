@@ -62,18 +62,22 @@ Task allreduce_by_doubling(Exchange& exchange, Circle circle, Operands operands,
     }
 }
 
-// Starts an algorithm for long vectors with the messages of the one for short vectors, so that ranks which
-// disagree on the length find out, rather than wait for one another.
+// Starts the algorithm for long vectors with the messages of the one for short vectors, so that ranks which
+// disagree on the length find out, rather than wait for one another. Each byte of a size and of its
+// complement is the largest only if all sizes are equal. The odd byte tells it from a short vector of
+// numbers.
 Task compare_sizes(Exchange& exchange, Circle circle, Bytes size)
 {
-    const Reduction largest(datatype::Operation::max, layout_of(datatype::Element::int64));
-    std::array<Bytes, 2> bounds = {size, -size};
-    const Operands operands = {bounds.data(), bounds.data(), 2};
+    const Reduction largest(datatype::Operation::max, layout_of(datatype::Element::uint8));
+    const std::array<Bytes, 3> own = {size, ~size, 0};
+    std::array<Bytes, 3> found = {};
+    const Operands operands = {own.data(), found.data(), 2 * sizeof size + 1};
     const Task comparing = allreduce_by_doubling(exchange, circle, operands, largest);
     co_await comparing;
 
-    if (bounds[0] != size || bounds[1] != -size) {
-        exchange.note({Mismatch::unknown, bounds[0] != size ? bounds[0] : -bounds[1], size});
+    if (exchange.has_failed() || found != own) {
+        exchange.forget_mismatch();
+        exchange.note({Mismatch::unknown, 0, size});
     }
 }
 

@@ -64,7 +64,7 @@ CASE(dimensions_are_as_close_together_as_can_be)
     const int cases[][2][4] = {
         {{6, 2}, {3, 2}},           {{7, 2}, {7, 1}},
         {{1, 3}, {1, 1, 1}},        {{72, 2}, {9, 8}},
-        {{360, 3}, {9, 8, 5}},      {{1 << 30, 3}, {1024, 1024, 1024}},
+        {{360, 3}, {10, 6, 6}},     {{1 << 30, 3}, {1024, 1024, 1024}},
         {{5040, 4}, {10, 9, 8, 7}}, {{INT32_MAX, 3}, {INT32_MAX, 1, 1}},
     };
     for (int index = 0; index < LENGTH(cases); index++) {
@@ -228,7 +228,7 @@ CASE(invalid_arguments_are_named)
     const MPI_Comm world = MPI_COMM_WORLD;
     const int zeros[2] = {0, 0};
     int found[2] = {4, 0};
-    MPI_Comm comm;
+    MPI_Comm comm = world;
     EXPECT_EQUAL(kind_of(world), MPI_UNDEFINED);
     EXPECT_ERROR(MPI_Dims_create(6, 2, found), MPI_ERR_DIMS, "dims[0] is 4");
     EXPECT_ERROR(MPI_Dims_create(8, 1, found), MPI_ERR_DIMS, "product is 4");
@@ -237,6 +237,7 @@ CASE(invalid_arguments_are_named)
                  "topology");
     EXPECT_ERROR(MPI_Cart_create(world, 1, zeros, zeros, 0, &comm), MPI_ERR_DIMS, "dims[0] is 0");
     EXPECT_ERROR(MPI_Cart_create(world, 2, (int[]){size, INT32_MAX}, zeros, 0, &comm), MPI_ERR_ARG, "grid");
+    EXPECT(comm == MPI_COMM_NULL);
     EXPECT_ERROR(MPI_Graph_create(world, 1, (int[]){1}, (int[]){1}, 0, &comm), MPI_ERR_RANK, "edges[0] is 1");
     EXPECT_ERROR(
         MPI_Dist_graph_create(world, 1, zeros, (int[]){1}, zeros, (int[]){-4}, MPI_INFO_NULL, 0, &comm),

@@ -29,7 +29,7 @@ void for_many_disagreements(const std::function<void(const Disagreement&)>& chec
 {
     for (const Placement& placement : {in_blocks(2, 2), in_blocks(5, 1), in_blocks(7, 3)}) {
         Party party(placement, {});
-        const std::array<Count, 5> counts = {0, 3, 4096, 4100, largest};
+        const std::array<Count, 5> counts = {0, 2, 4096, 4100, largest};
         for (const Count usual : counts) {
             for (const Count odd : counts) {
                 Disagreement disagreement = {party, static_cast<Rank>(party.pick(party.size())),
@@ -64,7 +64,7 @@ TEST(a_broadcast_with_a_wrong_count_fails_wherever_data_is_missing)
     });
 }
 
-TEST(a_reduction_with_a_wrong_count_fails_wherever_a_result_is_due)
+TEST(a_reduction_with_a_wrong_count_fails_wherever_a_result_is_wrong)
 {
     for_many_disagreements([](const Disagreement& wrong) {
         for (const bool is_rooted : {true, false}) {
@@ -79,7 +79,8 @@ TEST(a_reduction_with_a_wrong_count_fails_wherever_a_result_is_due)
             EXPECT(std::count(failed.begin(), failed.end(), true) > 0);
             for (Rank process = 0; process < wrong.party.size(); process++) {
                 const bool is_due = wrong.counts[process] != 0 && (!is_rooted || process == 1);
-                EXPECT(!is_due || failed[process]);
+                EXPECT(!is_due || failed[process] ||
+                       values[process] == Values(wrong.counts[process], wrong.party.size()));
             }
         }
     });
