@@ -164,6 +164,7 @@ public:
         if (outcome_.offered > outcome_.size) {
             reject_truncation(outcome_);
         }
+        status.MPI_ERROR = MPI_SUCCESS; // MPICH sets it for these requests, and programs look at it
     }
 
     bool has_arrived(int partition) const

@@ -186,12 +186,13 @@ CASE(a_buffered_message_outlives_its_communicator)
     MPI_Message message;
     int* in = blank(LARGE);
     MPI_Comm_dup(WORLD, &comm);
-    MPI_Comm_attach_buffer(comm, MPI_BUFFER_AUTOMATIC, 0);
+    MPI_Buffer_attach(MPI_BUFFER_AUTOMATIC, 0);
     bsend(0, comm);
     MPI_Mprobe(PREVIOUS, 0, comm, &message, MPI_STATUS_IGNORE);
     MPI_Comm_free(&comm);
     MPI_Barrier(WORLD);
     MPI_Mrecv(in, LARGE, MPI_INT, &message, MPI_STATUS_IGNORE);
     EXPECT_MESSAGE(in, LARGE, PREVIOUS, 0);
+    detach(MPI_BUFFER_AUTOMATIC, 0);
     free(in);
 }

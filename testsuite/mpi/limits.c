@@ -41,10 +41,11 @@ CASE(the_programs_signal_dispositions_are_untouched)
     }
 }
 
-CASE(a_receiver_that_is_flooded_with_a_gibibyte_grows_by_less_than_64_mib_and_keeps_the_order)
+/* With a gibibyte among the slow tests, and otherwise with twice the bound. */
+CASE(a_receiver_that_is_flooded_grows_by_less_than_64_mib_and_keeps_the_order)
 {
     enum { COUNT = 2000, WINDOW = 251 };
-    const int messages = (IS_SANITIZED ? 100 : 1024) * MIB / (COUNT * (int)sizeof(int));
+    const int messages = (getenv("TEST_SLOW") != NULL ? 1024 : 128) * MIB / (COUNT * (int)sizeof(int));
     int* data = filled(COUNT + WINDOW, 0);
     const long before = peak_kib();
     if (rank == 0) {
