@@ -1,5 +1,6 @@
 """How a job starts and ends, and what the user reads when MPI ends it."""
 
+import os
 import re
 
 import pytest
@@ -78,3 +79,23 @@ def test_sessions_work_before_during_and_after_the_world(run, transport):
 def test_threads_may_open_the_first_sessions_at_once(run, transport):
     found = lines(run(2, "sessions_in_threads", transport=transport))
     assert sorted(found) == ["main 2", "main 2", "other 2", "other 2"]
+
+
+def test_ranks_may_differ_in_whether_a_session_is_open_when_they_finalize(run):
+    assert lines(run(3, "one_session_outlasts_the_world")) == ["after 3"] * 3
+
+
+def test_a_rank_that_fails_between_two_sessions_ends_the_job(run):
+    job = run(2, "failure_between_sessions")
+    assert job.returncode == 7 and "rank 1" in job.stderr
+    assert "second" not in job.stdout
+
+
+def test_an_exit_handler_that_was_registered_before_the_first_session_may_finalize_it(run):
+    assert lines(run(2, "session_exit_handler")) == ["closed"] * 2
+
+
+@pytest.mark.skipif("-fsanitize" in os.environ.get("TEST_CFLAGS", ""), reason="sanitizers take memory")
+def test_a_rank_takes_less_than_five_mebibytes_after_init(run):
+    sizes = [int(line.split()[1]) for line in lines(run(2, "footprint"))]
+    assert len(sizes) == 2 and max(sizes) < 5 * 1024

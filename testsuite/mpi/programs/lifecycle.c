@@ -160,6 +160,59 @@ static void sessions_in_threads(void)
     pthread_join(thread, NULL);
 }
 
+/* Rank 0 alone has a session open when all of them finalize. */
+static void one_session_outlasts_the_world(void)
+{
+    MPI_Session session = MPI_SESSION_NULL;
+    init();
+    if (rank == 0) {
+        MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+    }
+    MPI_Finalize();
+    count_ranks_in_a_session("after");
+    if (rank == 0) {
+        MPI_Session_finalize(&session);
+    }
+}
+
+static void failure_between_sessions(void)
+{
+    count_ranks_in_a_session("first");
+    const char* launched_rank = getenv("MOOR_RANK");
+    if (launched_rank != NULL && strcmp(launched_rank, "1") == 0) {
+        exit(7);
+    }
+    count_ranks_in_a_session("second");
+}
+
+static MPI_Session lasting_session;
+
+static void finalize_the_session_at_exit(void)
+{
+    MPI_Session_finalize(&lasting_session);
+    puts("closed");
+}
+
+static void session_exit_handler(void)
+{
+    atexit(finalize_the_session_at_exit);
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &lasting_session);
+}
+
+static void footprint(void)
+{
+    char line[200];
+    init();
+    MPI_Barrier(MPI_COMM_WORLD);
+    FILE* memory = fopen("/proc/self/smaps_rollup", "r");
+    while (memory != NULL && fgets(line, sizeof line, memory) != NULL) {
+        if (strncmp(line, "Pss:", 4) == 0) {
+            fputs(line, stdout);
+        }
+    }
+    MPI_Finalize();
+}
+
 static void world_without_init(void)
 {
     MPI_Session session;
@@ -184,6 +237,10 @@ int main(int argc, char** argv)
     SCENARIO(exit_handler)
     SCENARIO(sessions_around_the_world)
     SCENARIO(sessions_in_threads)
+    SCENARIO(one_session_outlasts_the_world)
+    SCENARIO(failure_between_sessions)
+    SCENARIO(session_exit_handler)
+    SCENARIO(footprint)
     SCENARIO(world_without_init)
     return 2;
 }
