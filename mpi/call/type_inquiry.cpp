@@ -232,9 +232,9 @@ void call::type_set_name(Datatype& type, std::string_view name)
     type.name = name.substr(0, name.find_last_not_of(' ') + 1);
 }
 
-void call::type_get_name(Datatype& type, char* name, int& length)
+void call::type_get_name(Datatype* type, char* name, int& length)
 {
-    length = copy_text(type.name, name, MPI_MAX_OBJECT_NAME);
+    length = copy_text(type != nullptr ? type->name : "MPI_DATATYPE_NULL", name, MPI_MAX_OBJECT_NAME);
 }
 
 void call::get_address(const void* location, Count& address)

@@ -70,11 +70,21 @@ Span Layout::span(Count count) const
         return {};
     }
 
-    // A user's operator may assign whole structs, so leave room for the padding at the end of the last.
-    const Bytes padding = -true_extent() & (description_.alignment - 1);
+    // A user's operator may assign whole structs, so leave room for their padding and for members that the
+    // datatype skips. Bounds far from the data are a whole array's, or count from MPI_BOTTOM.
+    constexpr std::uint64_t nearby = 16 * MiB;
+    Bytes low = true_lower_bound();
+    Bytes high = true_upper_bound() + (-true_extent() & (description_.alignment - 1));
+    if (static_cast<std::uint64_t>(low) - lower_bound() <= nearby) {
+        low = lower_bound();
+    }
+    if (static_cast<std::uint64_t>(upper_bound()) - high <= nearby) {
+        high = upper_bound();
+    }
+
     const Bytes last = (count - 1) * extent();
-    const Bytes begin = (true_lower_bound() + std::min<Bytes>(last, 0)) & ~Bytes{15};
-    return {begin, true_upper_bound() + padding + std::max<Bytes>(last, 0) - begin};
+    const Bytes begin = (low + std::min<Bytes>(last, 0)) & ~Bytes{15};
+    return {begin, high + std::max<Bytes>(last, 0) - begin};
 }
 
 } // namespace moor::datatype

@@ -221,6 +221,8 @@ CASE(a_name_loses_its_trailing_spaces_and_is_not_duplicated)
     MPI_Type_get_name(copy, name, &length);
     EXPECT_EQUAL(length, 0);
     MPI_Type_free(&copy);
+    MPI_Type_get_name(copy, name, &length);
+    EXPECT_TEXT(name, "MPI_DATATYPE_NULL");
     MPI_Type_free(&type);
 }
 

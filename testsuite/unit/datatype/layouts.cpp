@@ -170,6 +170,15 @@ TEST(a_struct_is_padded_as_in_c_unless_its_upper_bound_is_explicit)
     ck_assert_int_eq(extent_with(*resized(layout_of(Element::float64), 0, 9)), 9);
 }
 
+TEST(scratch_memory_covers_whole_structs_but_not_a_whole_huge_array)
+{
+    const Span structs = resized(integer, -16, 48)->span(4);
+    EXPECT(structs.offset == -16 && structs.size == 4 * 48);
+
+    const Span corner = resized(integer, -1024 * MiB, 2048 * MiB)->span(1);
+    EXPECT(corner.offset == 0 && corner.size == 4);
+}
+
 TEST(an_array_part_holds_the_selected_indices_in_order)
 {
     Random random(1);
