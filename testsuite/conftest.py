@@ -48,6 +48,26 @@ def program(build, prefix):
     return compile_once
 
 
+@pytest.fixture(scope="session")
+def fabric_double(tmp_path_factory):
+    """fabric_double("x.c", "libx.so") builds that file of testsuite/provider, and gives its folder."""
+
+    def compile_library(file, name, *flags):
+        folder = tmp_path_factory.mktemp(Path(file).stem)
+        subprocess.run(["cc", "-shared", "-fPIC", SOURCE / "testsuite/provider" / file, "-o", folder / name,
+                        *flags], check=True)
+        return folder
+
+    return compile_library
+
+
+@pytest.fixture(scope="session")
+def faulty(fabric_double):
+    """The variable that makes libfabric load testsuite/provider/faulty.c."""
+    flags = subprocess.check_output(["pkg-config", "--cflags", "--libs", "libfabric"], text=True).split()
+    return {"FI_PROVIDER_PATH": str(fabric_double("faulty.c", "libfaulty-fi.so", *flags))}
+
+
 class Tap:
     """Writes one TAP line for each test, which is how Automake counts them."""
 

@@ -133,7 +133,9 @@ void Run::hear_hub(const boot::Frame& frame)
 {
     if (frame.kind == Kind::open && scout_) {
         const auto open = frame.as<boot::Open>();
-        const auto answer = [this](const boot::Packet& packet) { station_.hub.send(packet); };
+        const auto answer = [this](const auto& either) {
+            std::visit([this](const auto& message) { station_.hub.send(message); }, either);
+        };
         scout_->open(open, station_.ports.probe_port(),
                      plan::seat(inventory_.interfaces, open.lanes, tasks()), answer);
     } else if (frame.kind == Kind::probe && scout_) {

@@ -37,6 +37,8 @@ void Scout::open(const boot::Open& open, std::uint16_t port, std::vector<std::ui
     seats_ = std::move(seats);
     lane_ = 0;
     is_opening_ = true;
+    port_ = port;
+    is_closing_ = prober_ != nullptr;
     if (prober_) {
         prober_->expect_answer(time_for_provider);
     } else {
@@ -73,6 +75,7 @@ void Scout::hear(const boot::Frame& frame)
         finish_listing();
     } else if (frame.kind == Kind::opening) {
         lane_ = frame.as<Opening>().lane;
+        is_closing_ = false;
         prober_->expect_answer(time_for_provider);
     } else if (frame.kind == Kind::opened) {
         auto opened = frame.as<boot::Opened>();
@@ -114,6 +117,9 @@ void Scout::mourn(plan::Ending ending, const std::string& detail)
         finish_listing();
     } else if (found_) {
         list_one_by_one();
+    } else if (std::exchange(is_closing_, false)) { // the last provider's doing, so this one starts afresh
+        start_prober();
+        prober_->send(OpenLanes{open_, port_});
     } else if (std::exchange(is_opening_, false)) {
         answer_(boot::Opened{open_.wave, failure});
     } else if (answer_) {

@@ -14,7 +14,7 @@ struct Findings {
 
 class Scout {
 public:
-    using Answer = std::function<void(const boot::Packet&)>;
+    using Answer = std::function<void(const std::variant<boot::Opened, boot::Probed>&)>;
 
     // The probers get the environment and the limits of the rank that made that request.
     Scout(boot::Loop& loop, Children& children, const boot::Join& request, Badge badge, Rank job_size);
@@ -53,7 +53,9 @@ private:
     boot::Open open_;
     std::vector<std::uint8_t> seats_;
     std::uint8_t lane_ = 0;
+    std::uint16_t port_ = 0;
     bool is_opening_ = false;
+    bool is_closing_ = false; // the prober may still hold the last wave's endpoints
 };
 
 } // namespace moor::agent

@@ -1,4 +1,5 @@
 // moorctl: looks at nodes and jobs. Each command has a file of its own.
+#include "agent/prober.hpp"
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "cmd/moorctl_explain.hpp"
@@ -44,6 +45,10 @@ int dispatch(int count, char** words)
     }
     if (typed == "--version") {
         fmt::print("moorctl (Moor MPI) {}\n", PACKAGE_VERSION);
+        return 0;
+    }
+    if (typed == "prober") { // not for people: a Scout runs its own program again under this word
+        agent::run_prober();
         return 0;
     }
     std::vector<std::string> names;

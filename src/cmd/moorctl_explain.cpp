@@ -1,10 +1,9 @@
 #include "cmd/moorctl_explain.hpp"
 
+#include "agent/scout.hpp"
 #include "base/descriptor.hpp"
+#include "base/error.hpp"
 #include "base/log.hpp"
-#include "link/ofi/endpoint.hpp"
-#include "link/ofi/library.hpp"
-#include "link/ofi/offers.hpp"
 #include "plan/diagnosis.hpp"
 #include "plan/explain.hpp"
 #include "plan/names.hpp"
@@ -12,6 +11,8 @@
 
 #include <fcntl.h>
 #include <getopt.h>
+
+#include <csignal>
 
 namespace moor::cmd {
 namespace {
@@ -135,20 +136,39 @@ plan::Choice choose_from_report(const std::string& path, const plan::PolicySourc
     }
 }
 
-std::optional<plan::FailedTrial> try_lanes(const plan::Choice& choice)
-{
-    const std::vector<plan::Lane> lanes = choice.lanes(NodeId{0});
-    for (std::size_t lane = 0; lane < lanes.size(); lane++) {
-        try {
-            const link::ofi::Endpoint endpoint(lanes[lane].rail(choice.provider(), 0), 2);
-        } catch (const link::ofi::FabricError& error) {
-            return plan::FailedTrial{
-                plan::Ending::failed, static_cast<std::uint8_t>(lane),
-                fmt::format("{}: {}", error.call, link::ofi::library().strerror(error.code))};
+// Asks libfabric as an agent does, so that a provider that crashes or hangs is reported like any other fault.
+class FabricTester {
+public:
+    agent::Findings list_offers()
+    {
+        std::optional<agent::Findings> findings;
+        scout_.list_offers([&](const agent::Findings& found) { findings = found; });
+        while (!findings) {
+            loop_.turn();
         }
+        return *findings;
     }
-    return std::nullopt;
-}
+
+    std::optional<plan::FailedTrial> try_proposal(const plan::Choice& choice)
+    {
+        opened_.reset();
+        scout_.open({0, choice.provider(), choice.lanes(NodeId{0})}, 0, {}, [this](const auto& answer) {
+            if (const auto* opened = std::get_if<boot::Opened>(&answer)) {
+                opened_ = *opened;
+            }
+        });
+        while (!opened_) {
+            loop_.turn();
+        }
+        return opened_->failure;
+    }
+
+private:
+    boot::Loop loop_;
+    agent::Children children_{loop_};
+    agent::Scout scout_{loop_, children_, {0, plan::own_environment(), {}}, {}, 1};
+    std::optional<boot::Opened> opened_;
+};
 
 // One task for each NIC, so that the table shows the CPUs near each.
 std::vector<plan::Task> tasks_near_nics(const plan::Inventory& inventory, const plan::Policy& policy)
@@ -165,30 +185,29 @@ plan::Choice choose_here(plan::PolicySources sources)
     sources.environment = plan::own_environment();
     plan::Policy policy = plan::read_policy(sources);
     policy.explain = plan::Explain::text;
-    std::ranges::for_each(plan::libfabric_filters, unsetenv);
+
+    sigset_t child_signal;
+    sigemptyset(&child_signal);
+    sigaddset(&child_signal, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &child_signal, nullptr);
+    FabricTester tester;
 
     const Instant start = Clock::now();
     const plan::Inventory inventory = survey::read_node(policy);
     const Instant surveyed = Clock::now();
-    std::vector<plan::Offer> offers;
-    std::string fabric_error;
-    try {
-        offers = link::ofi::read_offers();
-    } catch (const Error& error) {
-        fabric_error = error.what();
-    }
+    const agent::Findings findings = tester.list_offers();
     const Instant listed = Clock::now();
 
     const std::vector<plan::Task> tasks = tasks_near_nics(inventory, policy);
-    plan::NodeRecord record = plan::make_record(inventory, offers, policy, tasks);
-    record.error = fabric_error;
-    record.remark = survey::check_provider_path(policy);
+    plan::NodeRecord record = plan::make_record(inventory, findings.offers, policy, tasks);
+    record.error = findings.error;
+    record.remark = !findings.remark.empty() ? findings.remark : survey::check_provider_path(policy);
     plan::Choice choice({.policy = policy,
                          .placement = plan::Placement::blocks(std::vector<int>(1, tasks.size())),
                          .nodes = {record},
                          .hypothetical = true});
     while (choice.state() == plan::Choice::State::probing) {
-        const auto failure = try_lanes(choice);
+        const auto failure = tester.try_proposal(choice);
         if (!failure) {
             break;
         }

@@ -125,6 +125,13 @@ def test_the_table_lists_the_settings_honoured_and_ignored(explain):
     assert result.stderr == "moor: ignoring bnid=yes in plugstack.conf: did you mean bind=?\n"
 
 
+def test_a_provider_that_crashes_is_reported_and_passed_over(explain, faulty):
+    result = explain(USUAL_NODE, "--provider=faulty,udp", **faulty, FAULTY_STAGE="domain",
+                     FAULTY_ACTION="crash")
+    assert result.returncode == 0 and result.stdout.startswith("a job on n1: provider udp;ofi_rxd on fast")
+    assert "faulty crashed on fast of n1: Segmentation fault" in result.stderr
+
+
 def test_a_node_with_no_network_gives_status_one_and_says_why(explain):
     result = explain("")
     assert result.returncode == 1

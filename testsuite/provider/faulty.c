@@ -4,6 +4,7 @@
 //   FAULTY_STAGE   load, getinfo, fabric, domain, av_open, cq_open, endpoint, enable or send
 //   FAULTY_ACTION  fail, crash or hang, at that stage
 //   FAULTY_NODE    the one host on which to do so; by default, all
+//   FAULTY_CLOSE   if set, closing an endpoint also crashes, on every host
 //   FAULTY_NAME    what it calls itself, such as efa; by default, faulty
 //   FAULTY_CARD    IFACE: offer only that interface, as a card named card0 that has opaque addresses
 #define _GNU_SOURCE
@@ -20,6 +21,7 @@
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 // The inner provider's tables, and copies of them with some entries replaced.
@@ -38,6 +40,12 @@ static bool is_set_to(const char* name, const char* value)
     return found != NULL && strcmp(found, value) == 0;
 }
 
+static void crash(void)
+{
+    signal(SIGSEGV, SIG_DFL); // in place of a sanitizer's handler
+    *(volatile char*)mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) = 0;
+}
+
 // Whether the call is to fail. It does not return if it is to crash or hang.
 static bool fails_at(const char* stage)
 {
@@ -48,8 +56,7 @@ static bool fails_at(const char* stage)
         return false;
     }
     if (is_set_to("FAULTY_ACTION", "crash")) {
-        signal(SIGSEGV, SIG_DFL);
-        raise(SIGSEGV);
+        crash();
     }
     while (is_set_to("FAULTY_ACTION", "hang")) {
         pause();
@@ -84,7 +91,9 @@ static struct fi_info* ask_inner(const struct fi_info* request)
 
     for (struct fi_info** link = &offers; *link != NULL;) {
         struct fi_info* offer = *link;
-        if (strcmp(offer->fabric_attr->prov_name, inner_name()) == 0) {
+        const bool is_on_card =
+            getenv("FAULTY_CARD") == NULL || is_set_to("FAULTY_CARD", offer->domain_attr->name);
+        if (is_on_card && strcmp(offer->fabric_attr->prov_name, inner_name()) == 0) {
             link = &offer->next;
         } else {
             *link = offer->next;
@@ -132,18 +141,30 @@ static int control(struct fid* endpoint, int command, void* argument)
                                                       : inner.endpoint.control(endpoint, command, argument);
 }
 
-// Gives `object` a copy of its table, which the caller then edits.
+static int close_endpoint(struct fid* endpoint)
+{
+    if (getenv("FAULTY_CLOSE") != NULL) {
+        crash();
+    }
+    return inner.endpoint.close(endpoint);
+}
+
+// Points an object at a copy of its table, which the caller then edits.
 #define COPY_TABLE(pointer, member)                                                                          \
     (inner.member = *(pointer), outer.member = inner.member, (pointer) = &outer.member)
 
 static int open_endpoint(struct fid_domain* domain, struct fi_info* info, struct fid_ep** endpoint,
                          void* context)
 {
+    if (info->ep_attr->type != FI_EP_RDM) { // the inner provider's own, for a connection
+        return inner.domain.endpoint(domain, info, endpoint, context);
+    }
     struct fi_info* offer = fails_at("endpoint") ? NULL : ask_inner(info);
     const int result = offer == NULL ? -FI_ENODEV : inner.domain.endpoint(domain, offer, endpoint, context);
     fi_freeinfo(offer);
     if (result == 0) {
         COPY_TABLE((*endpoint)->fid.ops, endpoint)->control = control;
+        outer.endpoint.close = close_endpoint;
         COPY_TABLE((*endpoint)->msg, msg)->send = send_message;
         if (getenv("FAULTY_CARD") != NULL) {
             COPY_TABLE((*endpoint)->cm, cm)->getname = get_opaque_name;
