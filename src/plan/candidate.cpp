@@ -217,6 +217,24 @@ bool find_flaw(const Job& job, Ranking& ranking, const Summary& summary, Candida
     return true;
 }
 
+// Traffic between rails that have a subnet each leaves by one NIC with another's address. Where that is
+// filtered out, it is better not tried: on a shared switch its ARP requests would spoil the straight paths
+// too.
+bool crossings_are_filtered(const Job& job, const Network& network)
+{
+    if (job.nodes.size() < 2) {
+        return false;
+    }
+    return std::ranges::any_of(network.on(0), [&](const Member& member) {
+        const IpAddress source = member.address_in(job.nodes[0]);
+        const std::size_t facing = std::ranges::count_if(network.on(1), [&](const Member& other) {
+            return source.contains(other.address_in(job.nodes[1]));
+        });
+        return member.in(job.nodes[0]).strict_paths && source.size == 4 && facing > 0 &&
+               facing < network.on(1).size();
+    });
+}
+
 // A link with no carrier reports no speed. It is taken to be worth more than the management network.
 void guess_speeds(std::vector<Summary>& summaries)
 {
@@ -262,6 +280,11 @@ Ranking rank_candidates(const Job& job)
             const bool on_device = summary.device && stack.rma && !stack.reaches.empty() &&
                                    stack.reaches[0].domain.starts_with(summary.device->name);
             const Fit fit = fit_of(provider, summary.device, on_device);
+            if (!stack.opaque && crossings_are_filtered(job, network)) {
+                ranking.mismatches.push_back({fmt::format("{} on {}", provider, network.name),
+                                              "rp_filter=1 drops traffic between their subnets"});
+                continue;
+            }
             Candidate candidate = {provider, index, stack.opaque};
             if (find_flaw(job, ranking, summary, candidate,
                           fit <= Fit::rdma || core_of(provider) == "verbs")) {

@@ -33,7 +33,7 @@ struct Rejection {
 struct Ranking {
     std::vector<Network> networks;
     std::vector<Candidate> candidates; // best first; a flawed one stands where it would if it worked
-    std::vector<Rejection> mismatches; // providers for cards that only some nodes have
+    std::vector<Rejection> mismatches; // what cannot work here, through nobody's fault
 };
 
 Ranking rank_candidates(const Job& job);

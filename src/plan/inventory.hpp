@@ -98,6 +98,8 @@ struct Interface {
     // Empty where it is unknown, or would make no difference.
     std::vector<CpuSet> near = {};
 
+    bool strict_paths = false; // rp_filter=1: it drops what comes from an address that is routed elsewhere
+
     Standing standing = {}; // set by apply_policy
 
     std::string title() const; // the netdev's name, or else the device's
@@ -115,6 +117,7 @@ struct Interface {
         visit("addresses", addresses);
         visit("device", device);
         visit("near", near);
+        visit("strict_paths", strict_paths);
         visit("standing", standing);
     }
 };

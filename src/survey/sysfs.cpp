@@ -170,7 +170,14 @@ void read_slingshot_cards(std::vector<Interface>& interfaces, const std::string&
 
 void read_devices(std::vector<Interface>& interfaces, const std::string& root)
 {
+    const auto path_filter = [&](const std::string& name) {
+        return read_line(fmt::format("{}/proc/sys/net/ipv4/conf/{}/rp_filter", root, name));
+    };
+    const std::string common_filter = path_filter("all");
     for (Interface& interface : interfaces) {
+        if (!interface.addresses.empty()) { // the kernel obeys the higher of the two
+            interface.strict_paths = std::max(common_filter, path_filter(interface.name)) == "1";
+        }
         if (interface.state == LinkState::up && interface.medium == plan::Medium::ethernet) {
             const std::string speed =
                 read_line(fmt::format("{}/sys/class/net/{}/speed", root, interface.name));

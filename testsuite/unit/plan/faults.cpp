@@ -259,6 +259,17 @@ TEST(rails_that_are_separate_by_design_cost_one_round_and_no_warning)
     }
 }
 
+TEST(rails_are_not_crossed_where_the_kernel_would_drop_it)
+{
+    for (const bool one_subnet : {true, false}) {
+        Cluster cluster = rail_cluster(2, one_subnet);
+        cluster.at(1, "ib0").strict_paths = true;
+        EXPECT_TEXT(outcome(cluster.choose()),
+                    one_subnet ? "verbs;ofi_rxm on ib0+ib1" : "verbs;ofi_rxm on ib0");
+        EXPECT_TEXT(warning(cluster.choose()), "");
+    }
+}
+
 TEST(one_dead_nic_among_many_does_not_cost_rdma)
 {
     Cluster cluster = rail_cluster(8, true);
