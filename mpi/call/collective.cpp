@@ -54,8 +54,14 @@ std::vector<datatype::Buffer> DeferredBlocks::get(Count length) const
             reject(MPI_ERR_ARG, "{}[{}] is {}, and so many extents overflow a 64-bit address",
                    displacements_.name(), index, displacements[index]);
         }
-        const auto origin = named(address_.name, datatype::displace(address_.value, offset));
-        blocks[index] = data_argument(origin, named(counts_.name(), counts[index]), type).buffer();
+
+        // Displacements in bytes may be addresses, so only then can a null buffer be MPI_BOTTOM for any
+        // datatype.
+        std::byte* const origin = datatype::displace(address_.value, offset);
+        const void* const checked = common_type != nullptr ? address_.value : origin;
+        const Data data =
+            data_argument(named(address_.name, checked), named(counts_.name(), counts[index]), type);
+        blocks[index] = data.layout().buffer(origin, data.count);
     }
     return blocks;
 }

@@ -69,7 +69,7 @@ struct WireName {
 };
 
 // What a group's leader learns from the other's, and passes on.
-struct Introduction {
+struct RemoteRoll {
     struct Header {
         engine::Context context;
         Rank size = 0;
@@ -80,8 +80,8 @@ struct Introduction {
     std::vector<WireName> names;
 };
 
-Introduction meet_leader(const engine::Group& local, PeerId other, engine::Context parent,
-                         std::string_view purpose)
+RemoteRoll meet_leader(const engine::Group& local, PeerId other, engine::Context parent,
+                       std::string_view purpose)
 {
     if (local.rank_of(other)) {
         reject(MPI_ERR_RANK, "remote_leader is a member of the local group, but the two must be disjoint");
@@ -97,8 +97,8 @@ Introduction meet_leader(const engine::Group& local, PeerId other, engine::Conte
         const ProcessName name = engine.roster().name_of(local.peer(rank));
         names.push_back({name.job, name.rank});
     }
-    const Introduction::Header ours = {agree_on_context(leaders), local.size()};
-    Introduction theirs;
+    const RemoteRoll::Header ours = {agree_on_context(leaders), local.size()};
+    RemoteRoll theirs;
     perform_now(leaders, coll::swap_between_groups, bytes_of(ours), bytes_of(theirs.header));
     theirs.names.resize(theirs.header.size);
     perform_now(leaders, coll::swap_between_groups, bytes_of(names), bytes_of(theirs.names));
@@ -126,7 +126,7 @@ Ref<engine::Group> remote_group_from(const std::vector<WireName>& names, const e
 template <class Meet>
 coll::Team join_groups(coll::Team& local, Rank leader, Meet meet)
 {
-    Introduction remote;
+    RemoteRoll remote;
     if (local.rank() == leader) {
         try {
             remote = meet();

@@ -11,8 +11,6 @@
 namespace moor::mpi::hardware {
 namespace {
 
-#define MOOR_HWLOC_FUNCTION(name) decltype(hwloc_##name)* name = find<decltype(hwloc_##name)>("hwloc_" #name)
-
 // libmpi does not link hwloc, because few programs ask and all would pay for loading it.
 class Hwloc {
     template <class Function>
@@ -26,16 +24,20 @@ class Hwloc {
     SharedLibrary library_{"libhwloc.so.15", "install hwloc 2 (Debian's libhwloc15) on the compute nodes"};
 
 public:
-    MOOR_HWLOC_FUNCTION(topology_init);
-    MOOR_HWLOC_FUNCTION(topology_set_flags);
-    MOOR_HWLOC_FUNCTION(topology_load);
-    MOOR_HWLOC_FUNCTION(type_sscanf);
-    MOOR_HWLOC_FUNCTION(get_type_depth);
-    MOOR_HWLOC_FUNCTION(get_obj_by_depth);
-    MOOR_HWLOC_FUNCTION(get_cpubind);
-    MOOR_HWLOC_FUNCTION(bitmap_alloc);
-    MOOR_HWLOC_FUNCTION(bitmap_free);
-    MOOR_HWLOC_FUNCTION(bitmap_isincluded);
+    decltype(hwloc_topology_init)* topology_init = find<decltype(hwloc_topology_init)>("hwloc_topology_init");
+    decltype(hwloc_topology_set_flags)* topology_set_flags =
+        find<decltype(hwloc_topology_set_flags)>("hwloc_topology_set_flags");
+    decltype(hwloc_topology_load)* topology_load = find<decltype(hwloc_topology_load)>("hwloc_topology_load");
+    decltype(hwloc_type_sscanf)* type_sscanf = find<decltype(hwloc_type_sscanf)>("hwloc_type_sscanf");
+    decltype(hwloc_get_type_depth)* get_type_depth =
+        find<decltype(hwloc_get_type_depth)>("hwloc_get_type_depth");
+    decltype(hwloc_get_obj_by_depth)* get_obj_by_depth =
+        find<decltype(hwloc_get_obj_by_depth)>("hwloc_get_obj_by_depth");
+    decltype(hwloc_get_cpubind)* get_cpubind = find<decltype(hwloc_get_cpubind)>("hwloc_get_cpubind");
+    decltype(hwloc_bitmap_alloc)* bitmap_alloc = find<decltype(hwloc_bitmap_alloc)>("hwloc_bitmap_alloc");
+    decltype(hwloc_bitmap_free)* bitmap_free = find<decltype(hwloc_bitmap_free)>("hwloc_bitmap_free");
+    decltype(hwloc_bitmap_isincluded)* bitmap_isincluded =
+        find<decltype(hwloc_bitmap_isincluded)>("hwloc_bitmap_isincluded");
 
     hwloc_topology_t topology = nullptr;
 

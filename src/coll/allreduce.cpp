@@ -168,9 +168,14 @@ struct Shares {
                               : std::accumulate(counts.begin(), counts.begin() + rank, Count{0});
     }
 
-    Count largest() const
+    // How many of the first `ranks` shares have more than `done` items.
+    Rank longer_than(Count done, Rank ranks) const
     {
-        return counts.empty() ? common : *std::max_element(counts.begin(), counts.end());
+        if (counts.empty()) {
+            return common > done ? ranks : 0;
+        }
+        return static_cast<Rank>(
+            std::count_if(counts.begin(), counts.end(), [done](Count count) { return count > done; }));
     }
 };
 
@@ -185,15 +190,15 @@ Task reduce_scatter_within(Exchange& exchange, Operands operands, Shares shares,
     };
     const bool is_by_parts = reduction.is_commutative() && nodes_for(team, reduction) == nullptr;
     const Count total = shares.before(team.size());
-    const Count largest = shares.largest();
     const Count most = items_in(layout, segment_for(team.size()));
-    const Count slice = total <= most ? most : std::max<Count>(most / team.size(), 1);
 
     const Scratch table((team.size() + 1) * sizeof(Count));
     auto* starts = reinterpret_cast<Count*>(table.data());
-    const ScratchItems work(layout, total <= most ? total : std::min(total, slice * team.size()));
+    const ScratchItems work(layout, std::min(total, std::max<Count>(most, team.size())));
 
-    for (Count done = 0; done < largest; done += slice) {
+    for (Count done = 0, slice = 0; const Rank unfinished = shares.longer_than(done, team.size());
+         done += slice) {
+        slice = total <= most ? most : std::max<Count>(most / unfinished, 1);
         starts[0] = 0;
         Count share_start = 0;
         for (Rank rank = 0; rank < team.size(); share_start += shares[rank++]) {

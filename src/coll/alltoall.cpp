@@ -104,17 +104,38 @@ Task swap_block(Exchange& exchange, Rank partner, Buffer block)
     }
 }
 
-// In each step, the ranks that add up to it swap their blocks.
+// In each step, the ranks that add up to it swap their blocks. Blocks of less than a piece leave from a copy,
+// so that several steps can be under way; their messages are those that swap_block would send.
 Task alltoall_by_swaps(Exchange& exchange, const Blocks& blocks)
 {
     const Team& team = exchange.team();
+    const Exchange::Window window = {exchange, message_window};
+    const Scratch copies(largest_piece);
+    Bytes used = 0;
+
     for (Rank step = 0; step < team.size(); step++) {
         const Rank partner = (step + team.size() - team.rank()) % team.size();
-        if (partner != team.rank() && is_worth_a_message(blocks, partner, team.size())) {
-            const Task swapping = swap_block(exchange, partner, blocks[partner]);
-            co_await swapping;
+        if (partner == team.rank() || !is_worth_a_message(blocks, partner, team.size())) {
+            continue;
         }
+        const Buffer block = blocks[partner];
+        if (used + block.size >= largest_piece) {
+            co_await exchange;
+            used = 0;
+        }
+        if (block.size >= largest_piece) {
+            const Task swapping = swap_block(exchange, partner, block);
+            co_await swapping;
+            continue;
+        }
+        const Buffer copy = plain_bytes(copies.data() + used, block.size);
+        used += block.size;
+        exchange.copy(copy, block);
+        exchange.send(partner, copy);
+        exchange.receive(partner, block);
+        co_await window;
     }
+    co_await exchange;
 }
 
 bool is_relayed(const Team& team, const Blocks& blocks)

@@ -26,7 +26,7 @@ public:
     Pending(Team& team, Exchange::Mode mode, Algorithm algorithm, Arguments... arguments)
         : exchange_(team, mode), algorithm_(algorithm), arguments_(std::move(arguments)...)
     {
-        std::apply([this](const Arguments&... each) { (hold(each), ...); }, arguments_);
+        std::apply([&](const Arguments&... each) { (hold(each), ...); }, arguments_);
     }
 
     // A persistent one may start again whenever it is done.

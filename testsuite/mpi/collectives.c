@@ -287,5 +287,10 @@ CASE(invalid_arguments_are_named)
     EXPECT_ERROR(MPI_Allgatherv(out, 0, MPI_INT, in, out, NULL, MPI_INT, world), MPI_ERR_ARG, "displs");
     EXPECT_ERROR(MPI_Alltoall_c(out, 1, MPI_INT, in, INT64_MAX / 2, MPI_INT, world), MPI_ERR_COUNT,
                  "overflow");
+    for (int index = 0; index < size; index++) {
+        counts[index] = 1;
+    }
+    EXPECT_ERROR(MPI_Allgatherv(out, 1, MPI_INT, NULL, counts, counts, MPI_INT, world), MPI_ERR_BUFFER,
+                 "recvbuf");
     MPI_Type_free(&loose);
 }

@@ -154,6 +154,20 @@ TEST(the_network_carries_what_one_rank_on_each_node_would_send)
     expect_volume(cost_of(dealt, 4 * KiB, 24, subject::allgather).network_bytes, nodes * 23 * 32 * KiB);
 }
 
+TEST(a_reduce_scatter_with_one_share_still_goes_in_whole_segments)
+{
+    constexpr Rank ranks = 16;
+    constexpr Count count = 300'000; // two segments
+    std::vector<Count> shares(ranks);
+    shares[5] = count;
+    const Cost cost = cost_of(in_blocks(ranks, ranks), count, 1, [&](auto& exchange, auto& with) {
+        return coll::reduce_scatter(exchange, with.operands, shares, counted_sum);
+    });
+
+    // Four rounds for each, with up to two messages to send and two to answer.
+    ck_assert_int_le(cost.packets, 2 * 4 * 4);
+}
+
 TEST(a_tree_is_no_deeper_than_the_logarithm_of_its_ranks)
 {
     for (const Rank size : {2, 3, 5, 8, 33, 100}) {
