@@ -88,6 +88,7 @@ std::vector<EdgeEnd> deliver_ends(Communicator& comm, const std::vector<std::vec
 
     std::vector<EdgeEnd> ends(std::accumulate(sizes_in.begin(), sizes_in.end(), Bytes{0}) / sizeof(EdgeEnd));
     std::vector<datatype::Buffer> incoming;
+    incoming.reserve(sizes_in.size());
     std::byte* place = bytes_of(ends).address;
     for (const Bytes size : sizes_in) {
         incoming.push_back(datatype::plain_bytes(std::exchange(place, place + size), size));

@@ -196,9 +196,8 @@ Task reduce_scatter_within(Exchange& exchange, Operands operands, Shares shares,
     auto* starts = reinterpret_cast<Count*>(table.data());
     const ScratchItems work(layout, std::min(total, std::max<Count>(most, team.size())));
 
-    for (Count done = 0, slice = 0; const Rank unfinished = shares.longer_than(done, team.size());
-         done += slice) {
-        slice = total <= most ? most : std::max<Count>(most / unfinished, 1);
+    for (Count done = 0, slice = 0; shares.longer_than(done, team.size()) != 0; done += slice) {
+        slice = total <= most ? most : std::max<Count>(most / shares.longer_than(done, team.size()), 1);
         starts[0] = 0;
         Count share_start = 0;
         for (Rank rank = 0; rank < team.size(); share_start += shares[rank++]) {
