@@ -139,7 +139,7 @@ void Run::hear_hub(const boot::Frame& frame)
         scout_->open(open, station_.ports.probe_port(),
                      plan::seat(inventory_.interfaces, open.lanes, tasks()), answer);
     } else if (frame.kind == Kind::probe && scout_) {
-        scout_->probe(frame.as<boot::Probe>());
+        scout_->probe(frame.as<boot::Probe>(), inventory_);
     } else if (frame.kind == Kind::commit && scout_) {
         plan_ = boot::sealed_file(frame.as<boot::Commit>().image);
         for (Slot& slot : station_.slots) {

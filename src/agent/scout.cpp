@@ -1,6 +1,8 @@
 #include "agent/scout.hpp"
 
 #include "base/error.hpp"
+#include "plan/provider.hpp"
+#include "survey/survey.hpp"
 
 namespace moor::agent {
 namespace {
@@ -9,6 +11,28 @@ using boot::Kind;
 
 // For one query, or for opening one endpoint. The slowest healthy provider takes about a tenth of this.
 constexpr auto time_for_provider = std::chrono::seconds(3);
+
+// TCP and UDP are bound to a lane's address, not to its interface, and a probe would pass either way.
+// A tunnel or a bond counts as the interface, whatever lies under it.
+std::vector<plan::FailedProbe> find_strays(const boot::Open& open, const boot::Probe& probe,
+                                           const plan::Inventory& inventory)
+{
+    std::vector<plan::FailedProbe> strays;
+    for (const boot::Target& target : probe.targets) {
+        const plan::IpAddress& source = open.lanes.at(target.path.from_lane).address;
+        if (plan::protocol_of(open.provider).empty() || source.is_link_local()) {
+            continue;
+        }
+        const std::uint32_t index = survey::ask_route(source, plan::IpAddress::from_socket(target.address));
+        const auto exit = std::ranges::find(inventory.interfaces, index, &plan::Interface::index);
+        if (index != 0 && exit != inventory.interfaces.end() && exit->medium != plan::Medium::loopback &&
+            exit->standing.verdict != plan::Verdict::allowed) {
+            strays.push_back(
+                {target.path, plan::Symptom::misrouted, plan::Neighbour::unknown, {}, exit->name});
+        }
+    }
+    return strays;
+}
 
 } // namespace
 
@@ -47,9 +71,11 @@ void Scout::open(const boot::Open& open, std::uint16_t port, std::vector<std::ui
     prober_->send(OpenLanes{open, port});
 }
 
-void Scout::probe(const boot::Probe& probe)
+void Scout::probe(const boot::Probe& probe, const plan::Inventory& inventory)
 {
-    if (prober_) {
+    if (auto strays = find_strays(open_, probe, inventory); !strays.empty()) {
+        answer_(boot::Probed{open_.wave, std::nullopt, std::move(strays)});
+    } else if (prober_) {
         prober_->send(probe);
         prober_->expect_answer(probe.patience + time_for_provider);
     } else {

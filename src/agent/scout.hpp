@@ -24,7 +24,7 @@ public:
 
     // `answer` gets an Opened with these seats, and after `probe` a Probed.
     void open(const boot::Open& open, std::uint16_t port, std::vector<std::uint8_t> seats, Answer answer);
-    void probe(const boot::Probe& probe);
+    void probe(const boot::Probe& probe, const plan::Inventory& inventory);
 
     // Ends the prober, and so frees its memory. The next `open` starts another.
     void rest() { prober_.reset(); }

@@ -27,7 +27,8 @@ bool would_fail_too(const FailedProbe& probe, const std::string& tried, const st
     if (tried == other || protocol.empty() || probe.symptom == Symptom::error) {
         return tried == other;
     }
-    const bool no_way = probe.symptom == Symptom::unreachable || probe.neighbour == Neighbour::silent;
+    const bool no_way = probe.symptom == Symptom::unreachable || probe.symptom == Symptom::misrouted ||
+                        probe.neighbour == Neighbour::silent;
     return no_way ? !protocol_of(other).empty() : protocol == protocol_of(other);
 }
 

@@ -87,6 +87,8 @@ std::string what_was_seen(const FailedProbe& probe, bool on_link)
         return "small messages pass, but a large one had not arrived after " + waited;
     case Symptom::stranger:
         return "something answered that is not this job's node";
+    case Symptom::misrouted:
+        return fmt::format("the route leaves by {}, which the job may not use", probe.detail);
     case Symptom::error:
         break;
     }
@@ -152,6 +154,11 @@ Finding diagnose_probes(const Choice& choice, const Candidate& candidate, std::s
             "an MTU mismatch: {} has MTU {} on {} and {} on {}, and something between them takes less",
             network, from.interface.mtu, from.node.name, to.interface.mtu, to.node.name);
         finding.advice = "give the switch and all the nodes the same MTU";
+    } else if (probe.symptom == Symptom::misrouted) {
+        finding.cause = "the kernel routes by destination, whichever address a packet is from";
+        finding.advice =
+            fmt::format("allow {} too, or give {} a routing table of its own with ip rule add from {}",
+                        probe.detail, from.interface.name, from.address.host());
     } else if (probe.symptom == Symptom::stranger) {
         finding.cause = fmt::format("another host has the address of {} on {}", to.node.name, network);
         finding.advice = fmt::format("check who has {}", to.address ? to.address.host() : "that address");

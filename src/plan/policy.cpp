@@ -355,6 +355,17 @@ Values read_options(const PolicySources& sources)
     return values;
 }
 
+Selector& selector_for(Policy& policy, Purpose purpose)
+{
+    return purpose == Purpose::providers ? policy.providers : policy.interfaces;
+}
+
+bool only_excludes(Policy& policy, Purpose purpose)
+{
+    return (purpose == Purpose::providers || purpose == Purpose::interfaces) &&
+           selector_for(policy, purpose).wanted.empty();
+}
+
 } // namespace
 
 Policy read_policy(const PolicySources& sources)
@@ -365,6 +376,7 @@ Policy read_policy(const PolicySources& sources)
     const Values site = read_site_arguments(policy, sources.site);
 
     std::map<Purpose, std::string> deciders;
+    std::map<Purpose, Selector> exclusions; // of a user who leaves the rest to the site
     for (const Spelling& spelling : spellings) {
         const Source source = spelling.source;
         const Values& values = source == Source::option ? options : source == Source::site ? site : variables;
@@ -373,7 +385,11 @@ Policy read_policy(const PolicySources& sources)
             continue;
         }
         const std::string origin = as_typed(found->first, found->second, source);
-        if (deciders.contains(spelling.purpose)) {
+        if (deciders.contains(spelling.purpose) && source == Source::site &&
+            only_excludes(policy, spelling.purpose)) {
+            exclusions[spelling.purpose] = selector_for(policy, spelling.purpose);
+            consider(policy, spelling, found->second, origin);
+        } else if (deciders.contains(spelling.purpose)) {
             policy.notes.push_back({origin, false, deciders[spelling.purpose] + " comes first"});
         } else if (consider(policy, spelling, found->second, origin)) {
             deciders[spelling.purpose] = spelling.name;
@@ -382,6 +398,9 @@ Policy read_policy(const PolicySources& sources)
     if (!policy.fallback) {
         policy.interfaces.preference_only = false;
         policy.providers.preference_only = false;
+    }
+    for (const auto& [purpose, users] : exclusions) {
+        add_exclusions(selector_for(policy, purpose), users);
     }
     return policy;
 }

@@ -102,7 +102,8 @@ Standing judge_by(const Selector& selector, bool denied, Matches matches)
     }
     const auto wanted = first_term(selector.wanted, matches);
     if (!first_term(selector.excluded, matches) && (wanted || selector.wanted.empty())) {
-        return {Verdict::allowed, wanted.value_or(0)};
+        const bool is_the_rest = wanted > 0 && selector.wanted[*wanted] == "*";
+        return {Verdict::allowed, is_the_rest ? Standing::unlisted : wanted.value_or(0)};
     }
     return selector.preference_only ? Standing{Verdict::allowed, Standing::unlisted}
                                     : Standing{Verdict::unselected};
@@ -142,6 +143,17 @@ Selector parse_providers(std::string_view text)
     return selector;
 }
 
+void add_exclusions(Selector& sites, const Selector& users)
+{
+    if (sites.preference_only) {
+        sites.excluded.clear();
+        sites.wanted.emplace_back("*");
+    }
+    sites.excluded.insert(sites.excluded.end(), users.excluded.begin(), users.excluded.end());
+    sites.origin = sites.preference_only ? users.origin : users.origin + " and " + sites.origin;
+    sites.preference_only = false;
+}
+
 Standing judge(Interface& interface, const Selector& selector, const Selector& deny)
 {
     if (interface.addresses.empty()) {
@@ -179,7 +191,8 @@ Standing judge(std::string_view provider, const Selector& selector, const Select
     const auto matches = [&](const std::string& term) {
         return lowercase(term) == stack || std::ranges::find(layers, lowercase(term)) != layers.end();
     };
-    return judge_by(selector, first_term(deny.wanted, matches).has_value(), matches);
+    return judge_by(selector, first_term(deny.wanted, matches).has_value(),
+                    [&](const std::string& term) { return term == "*" || matches(term); });
 }
 
 } // namespace moor::plan

@@ -6,6 +6,7 @@
 namespace moor::plan {
 
 // Terms separated by commas, best first. A `^` turns its term and all that follow into exclusions.
+// A lone `*` after other terms lets in everything else, as second best.
 //
 // An interface term is a netdev (ib0), an RDMA device (mlx5_0, mlx5_0:1), a glob of either, an address or a
 // subnet. A provider term is a whole stack ("tcp;ofi_rxm"), or one layer, which matches every stack with it.
@@ -31,6 +32,9 @@ struct Selector {
 // Both throw an Error that says what is wrong with `text`, and how to spell it.
 Selector parse_interfaces(std::string_view text);
 Selector parse_providers(std::string_view text);
+
+// Makes a limit of a user's exclusions, within which the site's selector keeps its meaning.
+void add_exclusions(Selector& sites, const Selector& users);
 
 // Also drops the addresses of an allowed interface that are not to be used. `deny` holds interface terms,
 // and provider layers by their exact names; its exclusions are exceptions.

@@ -36,11 +36,12 @@ enum class Symptom : std::uint8_t {
     large_lost,  // the small message was answered and the full-size one was not
     stranger,    // someone answered who is not that node of this job
     error,       // the provider reported something else; see `detail`
+    misrouted,   // the kernel would send by an interface that is ruled out; `detail` names it
 };
 
 constexpr auto names_of(Symptom)
 {
-    return std::array{"timed out", "refused", "unreachable", "large lost", "stranger", "error"};
+    return std::array{"timed out", "refused", "unreachable", "large lost", "stranger", "error", "misrouted"};
 }
 
 // What the kernel's neighbour table says of the far address after the probe.

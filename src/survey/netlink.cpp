@@ -6,6 +6,7 @@
 #include <linux/if.h>
 #include <linux/if_arp.h>
 #include <netlink/cache.h>
+#include <netlink/msg.h>
 #include <netlink/route/addr.h>
 #include <netlink/route/link.h>
 #include <netlink/route/neighbour.h>
@@ -219,6 +220,33 @@ std::vector<Interface> read_netdevs(std::span<const IpAddress> launcher)
         interfaces.push_back(std::move(interface));
     }
     return interfaces;
+}
+
+std::uint32_t ask_route(const IpAddress& source, const IpAddress& peer)
+{
+    const std::unique_ptr<nl_sock, decltype(&nl_socket_free)> socket(nl_socket_alloc(), nl_socket_free);
+    const std::unique_ptr<nl_msg, decltype(&nlmsg_free)> request(nlmsg_alloc_simple(RTM_GETROUTE, 0),
+                                                                 nlmsg_free);
+    rtmsg header = {};
+    header.rtm_family = peer.size == 4 ? AF_INET : AF_INET6;
+    header.rtm_dst_len = header.rtm_src_len = peer.size * 8;
+    if (!socket || !request || nl_connect(socket.get(), NETLINK_ROUTE) < 0 ||
+        nlmsg_append(request.get(), &header, sizeof header, NLMSG_ALIGNTO) < 0 ||
+        nla_put(request.get(), RTA_DST, peer.size, peer.bytes.data()) < 0 ||
+        nla_put(request.get(), RTA_SRC, source.size, source.bytes.data()) < 0 ||
+        nl_send_auto(socket.get(), request.get()) < 0) {
+        return 0;
+    }
+    std::uint32_t index = 0;
+    const auto read_answer = [](nl_msg* answer, void* result) -> int {
+        if (nlattr* interface = nlmsg_find_attr(nlmsg_hdr(answer), sizeof(rtmsg), RTA_OIF)) {
+            *static_cast<std::uint32_t*>(result) = nla_get_u32(interface);
+        }
+        return NL_STOP;
+    };
+    nl_socket_modify_cb(socket.get(), NL_CB_VALID, NL_CB_CUSTOM, read_answer, &index);
+    nl_recvmsgs_default(socket.get());
+    return index;
 }
 
 plan::Neighbour ask_neighbour_table(std::uint32_t interface_index, const IpAddress& peer)

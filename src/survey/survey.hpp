@@ -15,6 +15,9 @@ plan::Inventory read_node(const plan::Policy& policy, std::span<const plan::IpAd
 // Whether the kernel has heard from `peer` on the interface with that index. For a probe that failed.
 plan::Neighbour ask_neighbour_table(std::uint32_t interface_index, const plan::IpAddress& peer);
 
+// The index of the interface by which the kernel would send from `source` to `peer`. 0 if it has no route.
+std::uint32_t ask_route(const plan::IpAddress& source, const plan::IpAddress& peer);
+
 // What is wrong with FI_PROVIDER_PATH on this node, for NodeRecord::remark. Empty if nothing is.
 std::string check_provider_path(const plan::Policy& policy);
 

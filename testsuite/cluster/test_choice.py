@@ -76,7 +76,7 @@ def test_a_card_is_asked_for_by_its_rdma_name_and_shown_by_both(new_lab, hello):
     assert ["n2", "eno2", "mlx5_2:1", "10.1.0.2"] in rows
 
 
-@pytest.mark.parametrize("own_entry", ["127.0.1.1 n$k", ""])
+@pytest.mark.parametrize("own_entry", ["127.0.1.1 n$k", pytest.param("", marks=slow)])
 def test_neither_a_loopback_host_name_nor_a_silent_resolver_matters(new_lab, hello, own_entry):
     lab = new_lab()
     on_both(lab, """echo nameserver 10.1.0.254 >/tmp/resolv.conf
@@ -111,6 +111,7 @@ def test_a_fabric_needs_no_common_ipv4_subnet(new_lab, hello, scheme):
     assert quietly_on(exchange(lab, hello, "--ntasks-per-node=2")) == {"ib0"}
 
 
+@slow
 def test_a_tunnel_is_used_only_when_there_is_nothing_else(new_lab, hello):
     lab = new_lab()
     on_both(lab, """ip link add vpn0 up type vxlan id 1 remote 10.1.0.$other dstport 4789 dev eno2
@@ -119,12 +120,23 @@ def test_a_tunnel_is_used_only_when_there_is_nothing_else(new_lab, hello):
     assert quietly_on(exchange(lab, hello, "--moor-iface=^ib0,eno2")) == {"vpn0", "eno2"}
 
 
-@pytest.mark.parametrize("subnet", ["10.2.0", "10.3.0"])
+def test_a_second_nic_on_a_subnet_is_used_only_if_the_routes_let_it_be(new_lab, hello):
+    lab = new_lab()
+    add_second_fabric_port(lab, "10.2.0")
+    message = refusal(exchange(lab, hello, "--moor-iface=ib1"))
+    assert "the route leaves by ib0, which the job may not use" in message
+    assert "ip rule add from 10.2.0.10" in message
+    on_both(lab, "ip rule add from 10.2.0.10$k table 7; ip route add 10.2.0.0/24 dev ib1 table 7")
+    assert quietly_on(exchange(lab, hello, "--moor-iface=ib1")) == {"ib1"}
+
+
+@pytest.mark.parametrize("subnet", ["10.2.0", pytest.param("10.3.0", marks=slow)])
 def test_two_nics_share_the_ranks_by_locality(new_lab, hello, subnet):
     if not {0, 1} <= os.sched_getaffinity(0):
         pytest.skip("the staged machine has CPUs 0 and 1")
     lab = new_lab()
     add_second_fabric_port(lab, subnet)
+    on_both(lab, f"ip rule add from {subnet}.10$k table 7; ip route add {subnet}.0/24 dev ib1 table 7")
     (lab.work / "machine.xml").write_text(two_socket_xml("ib1", "ib0"))
     on_own_cpu = ["sh", "-c", 'exec taskset -c $SLURM_LOCALID "$@"', "-"]
     lab.plugstack(None)  # so that the agent first learns of the CPUs from the ranks
@@ -133,7 +145,7 @@ def test_two_nics_share_the_ranks_by_locality(new_lab, hello, subnet):
     nics = report(job)["nodes"][1]["nics"]
     uses = [(nic["interface"], nic["ranks"], nic["cpus"]) for nic in nics]
     assert uses == [("ib0", "3", "1"), ("ib1", "2", "0")]
-    assert job.carriers and job.carriers <= {"ib0", "ib1"}
+    assert job.carriers == {"ib0", "ib1"}
 
 
 def test_tasks_are_pinned_to_the_nic_of_their_socket_before_they_start(new_lab, hello):

@@ -173,3 +173,9 @@ def test_help_and_version(moorctl):
     assert "explain" in moorctl("--help").stdout
     assert "--from=FILE" in moorctl("explain", "--help").stdout
     assert moorctl("--version").stdout.startswith("moorctl (Moor MPI) ")
+
+
+def test_a_report_of_the_first_version_still_gives_its_choice(moorctl, source):
+    result = moorctl("explain", f"--from={source}/testsuite/moorctl/firewalled-fabric.json")
+    assert result.stdout.startswith("4 ranks on 2 nodes: provider net on eno2, proved")
+    assert "a firewall on n2" in result.stderr

@@ -276,6 +276,18 @@ TEST(the_sites_default_is_a_preference_unless_fallback_is_off)
     EXPECT_CONTAINS(failure(cluster.choose()), "no interface on n[1-2] matches iface=hsn0 in plugstack.conf");
 }
 
+TEST(a_user_who_only_excludes_keeps_the_sites_default)
+{
+    Cluster cluster = lab();
+    cluster.sources.site = {"iface=eno2", "provider=udp"};
+    cluster.sources.environment = {"OMPI_MCA_btl_tcp_if_exclude=lo,docker0", "FI_PROVIDER=^sockets"};
+    expect_quietly(cluster, "udp;ofi_rxd on eno2");
+    cluster.sources.environment = {"MOOR_IFACE=^eno2", "FI_PROVIDER=^udp"};
+    expect_quietly(cluster, "net on ib0");
+    cluster.sources.site = {"iface=eno2", "fallback=no"};
+    EXPECT_CONTAINS(failure(cluster.choose()), "matches MOOR_IFACE=^eno2 and iface=eno2 in plugstack.conf");
+}
+
 TEST(the_sites_deny_beats_the_user)
 {
     Cluster cluster = lab();
