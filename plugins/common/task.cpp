@@ -129,7 +129,7 @@ void prepare_task(const TaskHook& hook)
                            task.number("SLURM_STEP_NUM_TASKS"),
                            "",
                            hook.wishes,
-                           task.text("PMIX_NAMESPACE"),
+                           boot::LauncherMarks::in(hook.environment),
                            task.text("SLURM_JOB_ID") + "." + task.text("SLURM_STEP_ID"),
                            task.has_pmix()};
     try {

@@ -89,7 +89,7 @@ void Agent::clean_up()
     bool is_overdue = false;
     const auto deadline = loop_.after(grace_period, [&] { is_overdue = true; });
     const auto has_stragglers = [this] { return spawner_ && !ending_ && Children::any(); };
-    while (!is_overdue && (!hub_.is_drained() || has_stragglers())) {
+    while (hub_.is_dialling() || (!is_overdue && (!hub_.is_drained() || has_stragglers()))) {
         guard([this] { loop_.turn(); });
     }
     boot::end_children();
@@ -220,7 +220,7 @@ void Agent::hear_member(Slot& slot, const boot::Frame& frame)
         const auto abort = frame.as<boot::Abort>();
         end({abort.status, abort.text});
     } else if (!hub_failure_.empty()) {
-        end({1, hub_failure_});
+        end_for_lack_of_hub();
     } else if (run_ && slot.run == run_->number()) {
         run_->hear_rank(slot, frame);
     } else {
@@ -265,7 +265,18 @@ void Agent::lose_hub(const std::string& what_happened)
     regroups_ = regroups_ || (brief_.can_regroup && !run_);
     admit_waiting();
     if (spawner_ || std::any_of(slots_.begin(), slots_.end(), is_in_mpi)) {
-        end({1, hub_failure_});
+        end_for_lack_of_hub();
+    }
+}
+
+// The first node to speak has the launcher end the job, which spares the user the same words from the rest.
+void Agent::end_for_lack_of_hub()
+{
+    using namespace std::chrono_literals;
+    const Rank first = brief_.ranks.front();
+    const Duration delay = first == 0 ? 0ms : 500ms + 2000ms * first / brief_.size;
+    if (!turn_to_speak_) {
+        turn_to_speak_ = loop_.after(delay, [this] { end({1, hub_failure_}); });
     }
 }
 
@@ -281,7 +292,7 @@ void Agent::admit_waiting()
             slot.state = Slot::State::absent;
             slot.send(Kind::regroup);
         } else if (!hub_failure_.empty()) {
-            end({1, hub_failure_});
+            end_for_lack_of_hub();
             return;
         } else if (run_ && slot.run == run_->number()) {
             run_->welcome(slot);

@@ -41,6 +41,7 @@ private:
 
     void hear_hub(const boot::Frame& frame);
     void lose_hub(const std::string& what_happened);
+    void end_for_lack_of_hub();
     void admit_waiting();
     void end(boot::End end);
     void kill_everything();
@@ -68,6 +69,7 @@ private:
     int woken_for_ = 0;
     bool regroups_ = false;
     std::string hub_failure_;
+    std::optional<boot::Loop::Registration> turn_to_speak_;
     std::optional<boot::End> ending_;
     boot::Loop::Registration grace_;
 };

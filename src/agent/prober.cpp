@@ -129,7 +129,8 @@ private:
                 echoes_.emplace_back(rail, lane.index, peers, load_.badge, open_.wave).poll();
             } catch (const ofi::FabricError& error) {
                 close();
-                return {open_.wave, as_trial(error, index)};
+                return {
+                    open_.wave, as_trial(error, index), {}, {}, lane.address && !boot::is_live(lane.address)};
             }
             opened.addresses.push_back(echoes_.back().address());
         }

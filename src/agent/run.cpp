@@ -27,6 +27,8 @@ void Run::welcome(Slot& slot)
     slot.state = Slot::State::active;
     if (joined_++ == 0) {
         prepare(request);
+    } else if (welcome_.uses_network) {
+        compare_selection(request);
     }
     if (!is_prepared_) {
         return; // the job is being ended
@@ -73,6 +75,22 @@ void Run::prepare(const boot::Join& first)
         record_ = {plan::make_record(inventory_, {}, policy_, {})};
     }
     is_prepared_ = true;
+}
+
+void Run::compare_selection(const boot::Join& later)
+{
+    const plan::Policy own = station_.brief.wishes.policy(later.environment);
+    const auto spell = [](const plan::Selector& selector) {
+        return selector.origin.empty() ? "nothing" : selector.origin;
+    };
+    for (const auto selector : {&plan::Policy::interfaces, &plan::Policy::providers}) {
+        if (spell(own.*selector) != spell(policy_.*selector)) {
+            station_.hub.send(boot::Notice{fmt::format(
+                "rank {} on {} selects {}, but a node's ranks share one selection, here {}\n"
+                "  try: the same list for all ranks; Moor gives each the nearest NIC in it",
+                later.rank, station_.brief.node_name, spell(own.*selector), spell(policy_.*selector))});
+        }
+    }
 }
 
 void Run::report_late()
@@ -154,15 +172,10 @@ void Run::hear_hub(const boot::Frame& frame)
             slot.send(Kind::addresses, directory);
         }
     } else if (frame.kind == Kind::release) {
-        for (Slot& slot : station_.slots) {
-            if (slot.state == Slot::State::leaving) {
-                slot.state = Slot::State::left;
-                slot.send(Kind::release);
-            }
-        }
-        if (scout_) {
-            scout_->rest();
-        }
+        release();
+    } else if (frame.kind == Kind::rejoin && !rejoiners_.empty()) {
+        rejoiners_.front()->send(Kind::rejoin);
+        rejoiners_.pop_front();
     }
 }
 
@@ -200,13 +213,26 @@ void Run::leave(Slot& slot)
     }
 }
 
+void Run::release()
+{
+    for (Slot& slot : station_.slots) {
+        if (slot.state == Slot::State::leaving) {
+            slot.state = Slot::State::left;
+            slot.send(Kind::release);
+        }
+    }
+    if (scout_) {
+        scout_->rest();
+    }
+}
+
 void Run::rejoin(Slot& slot)
 {
     if (slot.state == Slot::State::leaving || slot.state == Slot::State::left) {
         slot.state = Slot::State::active;
-        if (leavers_-- == station_.slots.size()) {
-            station_.hub.send(Kind::rejoin);
-        }
+        leavers_--;
+        rejoiners_.push_back(&slot);
+        station_.hub.send(Kind::rejoin);
     }
 }
 

@@ -34,12 +34,14 @@ public:
 
 private:
     void prepare(const boot::Join& first);
+    void compare_selection(const boot::Join& later);
     void report_late();
     void complete_record(const Findings& findings);
     void send_record_if_ready();
     std::vector<plan::Task> tasks() const;
     void announce(boot::Announce announcement);
     void leave(Slot& slot);
+    void release();
     void rejoin(Slot& slot);
     void end_phase(std::string name);
 
@@ -63,6 +65,7 @@ private:
     boot::Announce announcements_;
     std::size_t announcers_ = 0;
     std::size_t leavers_ = 0;
+    std::deque<Slot*> rejoiners_; // that the hub has yet to answer
 };
 
 } // namespace moor::agent

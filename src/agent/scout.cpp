@@ -45,6 +45,10 @@ Scout::Scout(boot::Loop& loop, Children& children, const boot::Join& request, Ba
     for (const char* filter : plan::libfabric_filters) {
         boot::unset_variable(environment_, filter);
     }
+    // Before it looks for a device, the verbs provider reads all of /proc/kallsyms, which takes 0.1 s.
+    if (access("/dev/infiniband", F_OK) != 0) {
+        boot::set_variable(environment_, "FI_PROVIDER", "^verbs");
+    }
 }
 
 void Scout::list_offers(std::function<void(const Findings&)> found)

@@ -61,9 +61,8 @@ pid_t Spawner::start(std::size_t local)
     const boot::Setter set = [&](const char* name, const std::string& value) {
         boot::set_variable(environment, name, value);
     };
-    boot::Ticket{rank, brief_.size, brief_.socket, brief_.wishes,
-                 boot::variable(environment, "PMIX_NAMESPACE").value_or("")}
-        .issue(set);
+    boot::Ticket{rank, brief_.size, brief_.socket, brief_.wishes, boot::LauncherMarks::in(environment)}.issue(
+        set);
     if (uses_network_) {
         const plan::CpuSet cpus = shares_[local].empty() ? survey::own_cpus() : shares_[local];
         boot::show_pinning(pinboard_.pin(local, cpus, false).task, set);

@@ -21,6 +21,9 @@ public:
     // What is sent before the hub has answered waits until it has.
     void send(const boot::Packet& packet);
 
+    // That lasts for a few seconds at most.
+    bool is_dialling() const { return state_ == State::dialling; }
+
     // Whether everything has been sent, or never will be.
     bool is_drained() const;
 

@@ -108,7 +108,10 @@ std::unique_ptr<Member> Member::join(Descriptor agent, Rank rank, Launcher& laun
     }
     if (welcome.uses_network) {
         for (const char* filter : plan::libfabric_filters) {
-            unsetenv(filter);
+            if (const char* value = std::getenv(filter)) {
+                member->hidden_filters_.emplace_back(filter, value);
+                unsetenv(filter);
+            }
         }
     }
     return member;
@@ -144,6 +147,9 @@ plan::FabricAddress Member::another_address()
 
 void Member::announce(const plan::FabricAddress& address)
 {
+    for (const auto& [name, value] : std::exchange(hidden_filters_, {})) {
+        setenv(name, value.c_str(), 0);
+    }
     Announce announcement;
     if (address != plan_->rail_of(identity_.rank).address) {
         announcement.listings.push_back({identity_.rank, address});
@@ -161,9 +167,9 @@ plan::FabricAddress Member::address_of(Rank rank) const
     return plan_->address_of(rank, identity_.rank);
 }
 
-void Member::doubt_path(Rank rank)
+void Member::doubt_path(Rank rank, bool has_worked)
 {
-    send(Doubt{identity_.rank, rank});
+    send(Doubt{identity_.rank, rank, has_worked});
 }
 
 void Member::check_alive()
@@ -192,6 +198,7 @@ bool Member::has_left(Duration patience)
 void Member::rejoin()
 {
     send(Kind::rejoin);
+    await(Kind::rejoin); // or a rank that hears from this one could still find the fence open
 }
 
 void Member::abort(int status, std::string_view message)

@@ -38,7 +38,7 @@ public:
     plan::FabricAddress another_address() override;
     void announce(const plan::FabricAddress& address) override;
     plan::FabricAddress address_of(Rank rank) const override;
-    void doubt_path(Rank rank) override;
+    void doubt_path(Rank rank, bool has_worked) override;
     void check_alive() override;
     void begin_leaving() override;
     bool has_left(Duration patience) override;
@@ -64,6 +64,7 @@ private:
     Mapping plan_image_;
     std::optional<plan::Plan> plan_;
     Mapping directory_;
+    std::vector<std::pair<const char*, std::string>> hidden_filters_; // until the endpoint is open
     bool released_ = false;
 };
 

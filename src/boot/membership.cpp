@@ -24,7 +24,7 @@ public:
     plan::FabricAddress another_address() override { return {}; }
     void announce(const plan::FabricAddress&) override {}
     plan::FabricAddress address_of(Rank) const override { return {}; }
-    void doubt_path(Rank) override {}
+    void doubt_path(Rank, bool) override {}
     void check_alive() override {}
     void begin_leaving() override {}
     bool has_left(Duration) override { return true; }
@@ -135,15 +135,13 @@ std::int64_t number_in(const Environment& environment, std::string_view name)
 // In a batch script neither variable is set.
 void refuse_copies(const Environment& environment)
 {
-    const auto steps_tasks = number_in(environment, "SLURM_STEP_NUM_TASKS");
-    const auto tasks = std::max(steps_tasks, number_in(environment, "PMI_SIZE"));
+    const bool by_pmi = variable(environment, "PMI_SIZE").has_value();
+    const auto tasks = number_in(environment, by_pmi ? "PMI_SIZE" : "SLURM_STEP_NUM_TASKS");
     if (tasks > 1) {
         fail(
             "this is one of {} tasks, and their launcher offers neither PMIx nor Moor's plugin to join them\n"
-            "  try: {}",
-            tasks,
-            steps_tasks > 1 ? "srun --mpi=pmix; `srun --mpi=list` shows what this cluster has"
-                            : "start the program with Moor's mpiexec");
+            "  try: {}srun --mpi=pmix; `srun --mpi=list` shows what this cluster has",
+            tasks, by_pmi ? "Moor's own mpiexec, or " : "");
     }
 }
 
@@ -155,10 +153,13 @@ std::unique_ptr<Membership> join_job()
     std::optional<Ticket> ticket = read_ticket(environment);
     const Wishes wishes = ticket ? ticket->wishes : Wishes{};
     const bool by_pmix = Pmix::is_offered();
-    if (ticket && by_pmix && ticket->pmix_namespace != Pmix::offered_namespace()) {
-        ticket.reset(); // it was for the launcher's daemon, which srun started
-    }
-    if (!ticket && !by_pmix) {
+
+    // A ticket may have been meant for another launcher's daemon, which srun started.
+    const LauncherMarks marks = LauncherMarks::in(environment);
+    const bool by_pmi = ticket && !marks.pmi.empty() && marks.pmi != ticket->marks.pmi;
+    if (ticket && by_pmix && marks.pmix != ticket->marks.pmix) {
+        ticket.reset();
+    } else if (by_pmi || (!ticket && !by_pmix)) {
         refuse_copies(environment);
         return join_alone(wishes, environment);
     }

@@ -58,7 +58,8 @@ public:
 
     // Says that traffic to `rank` has been stuck for a while, and returns at once. A busy rank looks the
     // same from here as a dead path, so the agents test the path, and end the job if it is dead.
-    virtual void doubt_path(Rank rank) = 0;
+    // A path that `has_worked` is given longer to come back.
+    virtual void doubt_path(Rank rank, bool has_worked) = 0;
 
     // Throws if the agent is gone. Called a few times a second during long waits.
     virtual void check_alive() = 0;
@@ -68,7 +69,7 @@ public:
     virtual void begin_leaving() = 0;
     virtual bool has_left(Duration patience) = 0;
 
-    // Takes up MPI again after leaving, with the same plan and addresses. Involves no other rank.
+    // Takes up MPI again after leaving, with the same plan and addresses. Waits for the hub, and for no rank.
     virtual void rejoin() = 0;
 
     // Ends the whole job with this exit status. The message is printed once, even if many ranks abort.

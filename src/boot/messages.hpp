@@ -26,6 +26,7 @@ enum class Kind : std::uint16_t {
     regroup,   // hub to agents to ranks: not every agent can reach the hub, so meet by PMIx instead
     welcome,   // agent to rank, with the shared memory
     late,      // agent to hub
+    notice,    // agent to hub
     record,    // agent to hub
     open,      // hub to agent
     opened,    // agent to hub
@@ -48,7 +49,7 @@ enum class Kind : std::uint16_t {
 
     // MPI_Finalize. An agent speaks for its node: it leaves once all its ranks have.
     leave,   // rank to agent to hub
-    rejoin,  // rank to agent to hub
+    rejoin,  // rank to agent to hub, and back
     release, // hub to agents to ranks
     goodbye, // agent to hub
 
@@ -151,6 +152,14 @@ struct Late {
     void fields(auto& visit) { visit.all(ranks); }
 };
 
+// A warning. The hub prints only a run's first, since nodes tend to have the same to say.
+struct Notice {
+    static constexpr Kind kind = Kind::notice;
+    std::string text;
+
+    void fields(auto& visit) { visit.all(text); }
+};
+
 struct Record {
     static constexpr Kind kind = Kind::record;
     plan::NodeRecord node;
@@ -179,8 +188,9 @@ struct Opened {
     std::optional<plan::FailedTrial> failure = {};
     std::vector<plan::FabricAddress> addresses = {}; // by lane
     std::vector<std::uint8_t> seats = {};
+    bool link_is_down = false; // which explains the failure
 
-    void fields(auto& visit) { visit.all(wave, failure, addresses, seats); }
+    void fields(auto& visit) { visit.all(wave, failure, addresses, seats, link_is_down); }
 };
 
 struct Target {
@@ -248,8 +258,9 @@ struct Doubt {
     static constexpr Kind kind = Kind::doubt;
     Rank from = 0;
     Rank to = 0;
+    bool has_worked = false;
 
-    void fields(auto& visit) { visit.all(from, to); }
+    void fields(auto& visit) { visit.all(from, to, has_worked); }
 };
 
 struct Signal {

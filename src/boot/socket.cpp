@@ -62,6 +62,28 @@ const sockaddr* as_socket_address(const plan::FabricAddress& address)
     return reinterpret_cast<const sockaddr*>(address.data());
 }
 
+std::vector<plan::IpAddress> addresses_where(unsigned flag)
+{
+    ifaddrs* first = nullptr;
+    if (getifaddrs(&first) != 0) {
+        fail_system("cannot list this node's addresses");
+    }
+    const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, freeifaddrs);
+    std::vector<plan::IpAddress> addresses;
+    for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
+        if (entry->ifa_addr == nullptr || (entry->ifa_flags & flag) == 0) {
+            continue;
+        }
+        const auto size = entry->ifa_addr->sa_family == AF_INET6 ? sizeof(sockaddr_in6) : sizeof(sockaddr_in);
+        const auto* bytes = reinterpret_cast<const std::byte*>(entry->ifa_addr);
+        const auto address = plan::IpAddress::from_socket({bytes, size});
+        if (address) {
+            addresses.push_back(address);
+        }
+    }
+    return addresses;
+}
+
 } // namespace
 
 Descriptor claim_name(std::string_view name)
@@ -194,24 +216,17 @@ void tune_for_control(const Descriptor& socket)
 
 std::vector<plan::IpAddress> own_addresses()
 {
-    ifaddrs* first = nullptr;
-    if (getifaddrs(&first) != 0) {
-        fail_system("cannot list this node's addresses");
-    }
-    const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, freeifaddrs);
-    std::vector<plan::IpAddress> addresses;
-    for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
-        if (entry->ifa_addr == nullptr || (entry->ifa_flags & IFF_UP) == 0) {
-            continue;
-        }
-        const auto size = entry->ifa_addr->sa_family == AF_INET6 ? sizeof(sockaddr_in6) : sizeof(sockaddr_in);
-        const auto* bytes = reinterpret_cast<const std::byte*>(entry->ifa_addr);
-        const auto address = plan::IpAddress::from_socket({bytes, size});
-        if (address && !address.is_loopback() && !address.is_link_local()) {
-            addresses.push_back(address);
-        }
-    }
+    std::vector<plan::IpAddress> addresses = addresses_where(IFF_UP);
+    std::erase_if(addresses,
+                  [](const plan::IpAddress& one) { return one.is_loopback() || one.is_link_local(); });
     return addresses;
+}
+
+bool is_live(const plan::IpAddress& address)
+{
+    const std::vector<plan::IpAddress> live = addresses_where(IFF_RUNNING);
+    return std::any_of(live.begin(), live.end(),
+                       [&](const plan::IpAddress& one) { return one.host() == address.host(); });
 }
 
 std::string own_host_name()

@@ -45,6 +45,10 @@ void tune_for_control(const Descriptor& socket);
 
 // The addresses by which other nodes might reach this one.
 std::vector<plan::IpAddress> own_addresses();
+
+// Whether an interface that is up and has a carrier has that address.
+bool is_live(const plan::IpAddress& address);
+
 std::string own_host_name();
 
 } // namespace moor::boot

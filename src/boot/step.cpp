@@ -47,6 +47,12 @@ void show_pinning(const plan::Task& task, const Setter& set)
     set("MOOR_RANK_ADDR", task.address ? task.address.host() : "");
 }
 
+LauncherMarks LauncherMarks::in(const Environment& environment)
+{
+    const auto value = [&](const char* name) { return variable(environment, name).value_or(""); };
+    return {value("PMIX_NAMESPACE"), value("PMI_FD") + value("PMI_RANK") + value("PMI_SIZE")};
+}
+
 void Ticket::issue(const Setter& set) const
 {
     set(variable, to_text(plan::encode(*this)));

@@ -104,6 +104,16 @@ using Setter = std::function<void(const char* name, const std::string& value)>;
 // Sets MOOR_RANK_IFACE and MOOR_RANK_ADDR. They are empty if the node has nothing to offer.
 void show_pinning(const plan::Task& task, const Setter& set);
 
+// What PMIx and PMI-1 launchers have left in an environment.
+struct LauncherMarks {
+    std::string pmix;
+    std::string pmi;
+
+    static LauncherMarks in(const Environment& environment);
+
+    void fields(auto& visit) { visit.all(pmix, pmi); }
+};
+
 // In a task's environment, where it survives wrappers that close descriptors. It holds no secret.
 struct Ticket {
     static constexpr const char* variable = "MOOR_RANK_TICKET";
@@ -112,18 +122,15 @@ struct Ticket {
     Rank size = 1;
     std::string socket;
     Wishes wishes = {};
-    std::string pmix_namespace = {}; // the task's; a process with another has a launcher nearer to it
-    std::string slurm_step = {};     // "JOB.STEP"
-    bool has_pmix = false;           // the step was started with --mpi=pmix
-    std::string trouble = {};        // why the node has no agent
+    LauncherMarks marks = {};    // the task's; a process with others has a launcher nearer to it
+    std::string slurm_step = {}; // "JOB.STEP"
+    bool has_pmix = false;       // the step was started with --mpi=pmix
+    std::string trouble = {};    // why the node has no agent
 
     // Sets the ticket, and the variables that tell scripts their rank.
     void issue(const Setter& set) const;
 
-    void fields(auto& visit)
-    {
-        visit.all(rank, size, socket, wishes, pmix_namespace, slurm_step, has_pmix, trouble);
-    }
+    void fields(auto& visit) { visit.all(rank, size, socket, wishes, marks, slurm_step, has_pmix, trouble); }
 };
 
 // Bytes as the value of an environment variable, and back. `from_text` throws an Error for any text that

@@ -134,7 +134,7 @@ void Engine::look_around(Instant now)
     try {
         surroundings_.check_alive();
         for (const PeerId peer : channel_.review(now)) {
-            surroundings_.doubt_path(peer);
+            surroundings_.doubt_path(peer, channel_.peer(peer).conversation.received != 0);
         }
     } catch (const std::exception& error) {
         surroundings_.give_up(error.what());

@@ -19,7 +19,7 @@ public:
     virtual NodeId node_of(PeerId peer) const = 0;
 
     // Traffic to this peer is stuck: have the path tested.
-    virtual void doubt_path(PeerId peer) = 0;
+    virtual void doubt_path(PeerId peer, bool has_worked) = 0;
 
     // Throws if the job cannot go on.
     virtual void check_alive() = 0;

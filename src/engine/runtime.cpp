@@ -180,10 +180,10 @@ std::string Runtime::describe(PeerId peer) const
     return fmt::format("rank {} on {}", static_cast<Rank>(peer), membership_->node_name(node_of(peer)));
 }
 
-void Runtime::doubt_path(PeerId peer)
+void Runtime::doubt_path(PeerId peer, bool has_worked)
 {
     descriptors_->check(Duration::zero());
-    membership_->doubt_path(static_cast<Rank>(peer));
+    membership_->doubt_path(static_cast<Rank>(peer), has_worked);
 }
 
 void Runtime::check_alive()

@@ -48,7 +48,7 @@ private:
     static void at_exit(int status, void*);
 
     NodeId node_of(PeerId peer) const override;
-    void doubt_path(PeerId peer) override;
+    void doubt_path(PeerId peer, bool has_worked) override;
     void check_alive() override;
     [[noreturn]] void give_up(std::string_view reason) override;
     std::string describe(PeerId peer) const;

@@ -86,7 +86,7 @@ def test_a_killed_hub_ends_the_job(lab, hello):
     await_greetings(process, 2)
     lab.kill("moor-agent hub", "head")
     job = lab.finish(process)
-    assert job.returncode != 0 and "has lost the job's hub" in job.stderr
+    assert job.returncode != 0 and "has lost the job's hub" in the_message(job)
 
 
 def test_a_stopped_srun_does_not_stop_the_job(lab, hello):
@@ -106,7 +106,7 @@ def test_a_job_that_is_suspended_as_it_starts_carries_on(lab, hello):
     process = lab.start("srun", "--quiet", "--mpi=pmix", "-N2", "--moor-provider=tcp;ofi_rxm", hello)
     assert eventually(lambda: lab.processes("moor-agent prober"))
     lab.kill("moor-agent (agent|prober)|^/.*/hello$", None, "STOP")
-    time.sleep(8)  # past every deadline of the start
+    time.sleep(8)  # past the deadlines of trials and probes
     lab.kill("moor-agent (agent|prober)|^/.*/hello$", None, "CONT")
     assert places(lab.finish(process)) == ["n1", "n2"]
 

@@ -73,6 +73,18 @@ def test_a_bare_run_in_a_batch_script_is_a_singleton(lab, hello, arguments):
     assert places(lab.sbatch(f"{hello}", "-N2", "--ntasks-per-node=2")) == ["n1"]
 
 
+def test_ranks_of_another_launcher_within_a_step_do_not_run_alone(lab, hello):
+    job = lab.srun("-n1", "env", "PMI_SIZE=4", "PMI_RANK=0", hello)
+    assert job.returncode != 0 and "one of 4 tasks" in the_message(job)
+
+
+def test_ranks_that_select_differently_are_told_once(lab, hello):
+    script = f"MOOR_IFACE=ib0,eno$((SLURM_LOCALID + 1)) exec {hello}"
+    job = lab.srun("-N2", "--ntasks-per-node=2", "sh", "-c", script)
+    assert job.returncode == 0
+    assert "MOOR_IFACE=ib0,eno1" in the_message(job) and "MOOR_IFACE=ib0,eno2" in the_message(job)
+
+
 def test_mpiexec_works_inside_a_step(lab, hello, installation):
     job = lab.srun("-N2", installation / "bin/mpiexec", "-n", "2", hello)
     assert sorted(words[:3] for words in greetings(job)) == [

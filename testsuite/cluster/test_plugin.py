@@ -103,6 +103,14 @@ def test_a_node_that_lacks_the_plugin_makes_all_meet_by_pmix(new_lab, hello):
     assert places(lab.srun("-N2", "--ntasks-per-node=2", hello)) == ["n1", "n1", "n2", "n2"]
 
 
+@pytest.mark.slow
+def test_a_task_that_exits_without_mpi_ends_a_job_that_has_regrouped(new_lab, hello):
+    lab = new_lab(nodes=3)
+    lab.admin("n2", f"mount --bind /dev/null {lab.folder}/plugstack.conf")
+    job = lab.srun("-N3", "sh", "-c", f"[ $SLURM_PROCID = 2 ] && exec sleep 8; exec {hello}")
+    assert job.returncode != 0 and "rank 2 on n3 exited with status 0 without calling MPI_Init" in job.stderr
+
+
 def test_a_hub_that_cannot_be_reached_is_done_without_and_the_options_still_count(new_lab, hello):
     lab = new_lab()
     lab.admin("head", f"mount --bind /bin/false {lab.installation}/libexec/moor-mpi/moor-agent")
@@ -122,13 +130,15 @@ def test_the_secret_is_in_no_task_environment_and_on_no_command_line(lab):
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can be two users")
 def test_the_agent_admits_only_the_jobs_user(lab, hello):
-    script = f"echo $MOOR_RANK_TICKET >ticket-$SLURM_PROCID; exec {hello} until=other-user-has-tried"
-    process = lab.start("srun", "--quiet", "--mpi=moor", "-N2", "sh", "-c", script)
+    process = lab.start("srun", "--quiet", "--mpi=moor", "-N2", hello, "until=other-user-has-tried")
     await_greetings(process, 2)
-    ticket = (lab.work / "ticket-0").read_text().strip()
-    other = lab.run(hello, node="n1", LAB_USER="daemon", MOOR_RANK_TICKET=ticket)
+    name = re.search(r"@(moor/agent/\S+)", lab.admin("n1", "ss -Hxl"))[1]
+    caller = ("import socket, select; line = socket.socket(socket.AF_UNIX)\n"
+              f"line.connect('\\0{name}')\n"
+              "print('closed' if select.select([line], [], [], 2)[0] else 'open')")
+    assert lab.run("/usr/bin/python3", "-c", caller, node="n1", LAB_USER="daemon").stdout == "closed\n"
+    assert lab.run("/usr/bin/python3", "-c", caller, node="n1").stdout == "open\n"
     (lab.work / "other-user-has-tried").touch()
-    assert other.returncode != 0 and "belongs to user" in other.stderr
     job = lab.finish(process)
     assert (job.returncode, job.stderr) == (0, "")
 

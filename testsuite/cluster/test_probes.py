@@ -1,6 +1,7 @@
 """The agents' probes and ports, where the way that they are made matters more than what is then chosen."""
 
 import re
+import select
 
 import pytest
 
@@ -81,25 +82,45 @@ def test_a_pair_that_was_not_probed_gets_the_same_message_on_first_use(new_lab, 
     assert all(words in failure for words in ["10.2.0.1", "10.2.0.3", "timed out", "try:"])
 
 
+def start_paused(lab, hello, **variables):
+    """Rank 0 waits for the file "go", and then all ranks exchange large messages again."""
+    process = lab.start("srun", "--quiet", "--mpi=pmix", f"-N{len(lab.nodes)}", hello, "bytes=8000000",
+                        "rank=0", "until=go", **variables)
+    await_greetings(process, len(lab.nodes))
+    return process
+
+
 @pytest.mark.slow
-def test_a_busy_rank_and_a_short_outage_raise_no_alarm(new_lab, hello):
-    lab = new_lab()
-    process = lab.start("srun", "--quiet", "--mpi=pmix", "-N2", hello, "bytes=8000000", "until=link-is-back")
-    await_greetings(process, 2)
-    assert eventually(lambda: lab.processes("moor-agent prober", "n1"), 60), "no rank doubted the path"
-    lab.admin("switch", "ip link set n2-ib0 nomaster; sleep 14; ip link set n2-ib0 master fabric")
-    (lab.work / "link-is-back").touch()
+def test_a_busy_rank_and_a_short_outage_raise_no_alarm_even_on_paths_that_were_not_probed(new_lab, hello):
+    lab = new_lab(nodes=4)
+    process = start_paused(lab, hello)
+    lab.admin("switch", "ip link set n2-ib0 nomaster")
+    (lab.work / "go").touch()
+    assert eventually(lambda: lab.processes("moor-agent prober"), 60), "no rank doubted its path"
+    lab.admin("switch", "sleep 6; ip link set n2-ib0 master fabric")
     job = lab.finish(process)
     assert (job.returncode, job.stderr) == (0, "")
 
 
 @pytest.mark.slow
-def test_a_path_that_stays_dead_ends_the_job(new_lab, hello):
+@pytest.mark.parametrize("node, fault", [("switch", "ip link set n2-ib0 nomaster"),
+                                         ("n2", "ip link set ib0 down"), ("n2", "ip address flush dev ib0")])
+def test_a_path_that_stays_dead_ends_the_job(new_lab, hello, node, fault):
     lab = new_lab()
-    process = lab.start("srun", "--quiet", "--mpi=pmix", "-N2", hello, "bytes=8000000", "until=link-is-cut",
-                        MOOR_LINK_TIMEOUT="2")
-    await_greetings(process, 2)
-    lab.admin("switch", "ip link set n2-ib0 nomaster")
-    (lab.work / "link-is-cut").touch()
+    process = start_paused(lab, hello, MOOR_LINK_TIMEOUT="3")
+    lab.admin(node, fault)
+    (lab.work / "go").touch()
     job = lab.finish(process)
     assert job.returncode != 0 and "10.2.0.2" in the_message(job)
+
+
+@pytest.mark.slow
+def test_a_node_that_falls_silent_on_every_network_is_named(new_lab, hello):
+    lab = new_lab()
+    process = start_paused(lab, hello, MOOR_LINK_TIMEOUT="3")
+    lab.admin("switch", "ip link set n2-ib0 nomaster; ip link set n2-eno2 nomaster")
+    (lab.work / "go").touch()
+    assert select.select([process.stderr], [], [], 40)[0]
+    assert "lost its agent for rank 1 on n2" in process.stderr.readline()
+    lab.admin("switch", "ip link set n2-eno2 master mgmt")
+    assert lab.finish(process).returncode != 0

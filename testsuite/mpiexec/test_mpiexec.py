@@ -96,6 +96,11 @@ def test_the_provider_that_is_asked_for_carries_the_job(run, hello, provider):
     assert any(f"provider {name} on lo, proved" in job.stderr for name in provider.split(","))
 
 
+def test_a_rank_keeps_libfabrics_settings_for_what_it_starts(run, hello):
+    job = run("-n", 2, hello, "run=echo chose $FI_PROVIDER", FI_PROVIDER="udp", **LOOPBACK)
+    assert job.returncode == 0 and "chose udp" in job.stdout
+
+
 def test_jobs_side_by_side_share_a_range_of_ports(start, hello):
     jobs = [start("-n", 2, hello, MOOR_PORTS="19000-19019", **LOOPBACK) for _ in range(4)]
     assert [ranks_of(finish(job)) for job in jobs] == [[(0, 2), (1, 2)]] * 4

@@ -69,7 +69,8 @@ void Hub::greet(Node& node)
 
 void Hub::receive(Node& node, const Frame& frame)
 {
-    if (ending_ || regrouped_) {
+    // After a regroup, a task that never came would still leave the others in PMIx's fence.
+    if (ending_ || (regrouped_ && frame.kind != Kind::task_ended)) {
         return;
     }
     switch (frame.kind) {
@@ -95,7 +96,7 @@ void Hub::receive(Node& node, const Frame& frame)
         return;
     case Kind::rejoin:
         leavers_.erase(&node);
-        return;
+        return node.line->send(Kind::rejoin);
     case Kind::goodbye:
         finished_.insert(&node);
         return;

@@ -10,17 +10,15 @@ namespace {
 // A rank that waits for a busy peer doubts the path again and again.
 constexpr auto proof_lasts = std::chrono::seconds(10);
 
-constexpr auto first_use_patience = std::chrono::seconds(3);
 constexpr int paths_per_node = 16;
 
 } // namespace
 
-Inquest::Inquest(Loop& loop, Roster& roster, const plan::Choice& choice, const Round::Order& proved,
-                 Duration link_timeout)
+Inquest::Inquest(Loop& loop, Roster& roster, const plan::Choice& choice, const Round::Order& proved)
     : loop_(loop),
       roster_(roster),
       choice_(choice),
-      link_timeout_(std::max<Duration>(link_timeout, first_use_patience)),
+      link_timeout_(proved.link_timeout),
       next_wave_(proved.first_wave + 2)
 {
     for (const plan::Path& path : proved.paths) {
@@ -34,11 +32,11 @@ void Inquest::doubt(const Doubt& doubt)
     const plan::Place to = roster_.placement().place_of(doubt.to);
     const plan::Path path = {from.node, lane_of(from), to.node, lane_of(to)};
     const auto proof = proved_.find(path);
-    const bool has_worked = proof != proved_.end();
-    if (from.node == to.node || (has_worked && Clock::now() - proof->second < proof_lasts)) {
+    const bool was_proved = proof != proved_.end();
+    if (from.node == to.node || (was_proved && Clock::now() - proof->second < proof_lasts)) {
         return;
     }
-    doubted_[path] = has_worked;
+    doubted_[path] |= was_proved || doubt.has_worked;
     if (!round_) {
         begin_round();
     }
@@ -60,7 +58,8 @@ void Inquest::begin_round()
 {
     const bool persist =
         std::all_of(doubted_.begin(), doubted_.end(), [](const auto& entry) { return entry.second; });
-    Round::Order order = {{}, {}, persist ? link_timeout_ : first_use_patience, persist, next_wave_};
+    Round::Order order = {{},      {},         persist ? link_timeout_ : first_use_patience,
+                          persist, next_wave_, link_timeout_};
     next_wave_ += 2;
 
     std::map<NodeId, int> loads;
@@ -82,25 +81,47 @@ void Inquest::begin_round()
 
 void Inquest::count(const std::vector<plan::Vote>& votes)
 {
-    const auto untested =
-        std::find_if(votes.begin(), votes.end(), [](const plan::Vote& vote) { return vote.trial; });
+    const bool was_tested =
+        std::none_of(votes.begin(), votes.end(), [](const plan::Vote& vote) { return vote.trial; });
     for (const plan::Vote& vote : votes) {
-        if (untested == votes.end() && !vote.probes.empty()) {
+        if (was_tested && !vote.probes.empty()) {
             fail("{}", plan::dead_path(choice_, vote.probes.front()));
+        }
+        if (vote.trial) {
+            weigh_failed_trial(vote.node, *vote.trial);
+        } else {
+            down_since_.erase(vote.node);
         }
         roster_.send(vote.node, Open{}); // closes the trial endpoints
     }
-    if (untested != votes.end() && !std::exchange(has_warned_, true)) {
-        report(fmt::format("traffic is stuck or a rank is busy, and the agent on {} cannot tell which: {}",
-                           roster_.name_of(untested->node), untested->trial->detail));
-    }
     for (const plan::Path& path : round_->order().paths) {
-        proved_[path] = Clock::now();
+        if (!round_->unplugged()) { // otherwise the next doubt asks again
+            proved_[path] = Clock::now();
+        }
         doubted_.erase(path);
     }
     round_.reset();
     if (!doubted_.empty()) {
         begin_round();
+    }
+}
+
+// An endpoint may fail to open for lack of memory, say, while the ranks' own are sound.
+void Inquest::weigh_failed_trial(NodeId node, const plan::FailedTrial& trial)
+{
+    if (node == round_->unplugged()) {
+        const Duration down_for = Clock::now() - down_since_.try_emplace(node, Clock::now()).first->second;
+        if (down_for >= link_timeout_) {
+            const plan::Lane lane = choice_.lanes(node).at(trial.lane);
+            fail(
+                "{} on {} has been down, or without its address {}, for {:.0f} s, so the job has been ended\n"
+                "  try: `ip address show {}` there; MOOR_LINK_TIMEOUT sets how long a job waits",
+                lane.interface, roster_.name_of(node), lane.address.host(), seconds(down_for),
+                lane.interface);
+        }
+    } else if (!round_->unplugged() && !std::exchange(has_warned_, true)) {
+        report(fmt::format("traffic is stuck or a rank is busy, and the agent on {} cannot tell which: {}",
+                           roster_.name_of(node), trial.detail));
     }
 }
 

@@ -10,12 +10,13 @@
 
 namespace moor::boot {
 
+constexpr auto first_use_patience = std::chrono::seconds(3);
+
 // A dead path is an Error, thrown out of the loop.
 class Inquest {
 public:
     // `proved` is the round that the network passed.
-    Inquest(Loop& loop, Roster& roster, const plan::Choice& choice, const Round::Order& proved,
-            Duration link_timeout);
+    Inquest(Loop& loop, Roster& roster, const plan::Choice& choice, const Round::Order& proved);
     Inquest(const Inquest&) = delete;
 
     void doubt(const Doubt& doubt);
@@ -38,6 +39,7 @@ private:
     std::uint8_t lane_of(const plan::Place& place) const;
     void begin_round();
     void count(const std::vector<plan::Vote>& votes);
+    void weigh_failed_trial(NodeId node, const plan::FailedTrial& trial);
 
     Loop& loop_;
     Roster& roster_;
@@ -45,7 +47,8 @@ private:
     Duration link_timeout_;
     int next_wave_;
     std::map<plan::Path, Instant, PathOrder> proved_;
-    std::map<plan::Path, bool, PathOrder> doubted_; // with whether it has ever been proved
+    std::map<plan::Path, bool, PathOrder> doubted_; // with whether it has ever worked
+    std::map<NodeId, Instant> down_since_;
     std::unique_ptr<Round> round_;
     bool has_warned_ = false;
 };

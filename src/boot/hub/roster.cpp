@@ -3,6 +3,9 @@
 #include "base/error.hpp"
 #include "plan/names.hpp"
 
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+
 #include <set>
 
 namespace moor::boot {
@@ -74,6 +77,14 @@ void Roster::send(NodeId node, const Packet& packet)
 {
     if (const auto& line = numbered_.at(plan::index_of(node))->line) {
         line->send(packet);
+    }
+}
+
+void Roster::limit_silence(NodeId node, Duration limit)
+{
+    if (const auto& line = numbered_.at(plan::index_of(node))->line) {
+        const unsigned milliseconds = std::min<std::int64_t>(limit / std::chrono::milliseconds(1), INT32_MAX);
+        setsockopt(line->descriptor(), IPPROTO_TCP, TCP_USER_TIMEOUT, &milliseconds, sizeof milliseconds);
     }
 }
 

@@ -41,6 +41,9 @@ public:
     const std::string& name_of(NodeId node) const;
     void send(NodeId node, const Packet& packet);
 
+    // The node is lost if its kernel acknowledges nothing for that long. Zero restores TCP's own patience.
+    void limit_silence(NodeId node, Duration limit);
+
 private:
     struct Stranger {
         std::unique_ptr<Line> line;

@@ -1,6 +1,7 @@
 #include "boot/hub/round.hpp"
 
 #include "base/error.hpp"
+#include "base/log.hpp"
 #include "plan/names.hpp"
 
 #include <set>
@@ -8,7 +9,8 @@
 namespace moor::boot {
 namespace {
 
-// Agents keep their own, much shorter deadlines. This one is for an agent that has been stopped.
+// Agents keep their own, much shorter deadlines. One that is silent for this long has been stopped, perhaps
+// with the whole job, and is waited for. A node that has failed shows in its connection instead.
 constexpr auto time_for_agents = std::chrono::seconds(120);
 
 // After a failure, the second wave only sharpens the diagnosis.
@@ -27,6 +29,7 @@ Round::Round(Loop& loop, Roster& roster, const plan::Choice& choice, Order order
 {
     for (const NodeId node : order_.nodes) {
         parts_[node].vote.node = node;
+        roster_.limit_silence(node, order_.link_timeout);
     }
     std::set<std::pair<NodeId, NodeId>> pairs;
     for (const plan::Path& path : order_.paths) {
@@ -55,6 +58,9 @@ void Round::receive(NodeId node, Opened opened)
     Part& part = parts_.at(node);
     part.addresses = std::move(opened.addresses);
     part.vote.seats = std::move(opened.seats);
+    if (opened.link_is_down) {
+        unplugged_ = node;
+    }
     if (opened.failure) {
         part.vote.trial = std::move(opened.failure);
         trial_failed_ = true;
@@ -115,9 +121,8 @@ void Round::await_all(Duration patience)
                 names.push_back(roster_.name_of(node));
             }
         }
-        fail("the job's agent on {} has not answered for {} s\n"
-             "  likely cause: it has been stopped, or the node has stalled",
-             plan::fold_names(names), time_for_agents.count());
+        report(fmt::format("still waiting for the job's agent on {}, after {} s; is the job suspended?",
+                           plan::fold_names(names), time_for_agents.count()));
     });
 }
 
@@ -128,6 +133,9 @@ bool Round::was_last(Part& part)
 
 void Round::finish()
 {
+    for (const NodeId node : order_.nodes) {
+        roster_.limit_silence(node, {});
+    }
     std::vector<plan::Vote> votes;
     votes.reserve(parts_.size());
     for (auto& entry : parts_) {

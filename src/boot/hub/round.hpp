@@ -16,6 +16,7 @@ public:
         Duration patience = {};
         bool persist = false;
         int first_wave = 0; // it may use the next number too
+        Duration link_timeout = {};
     };
 
     // `counted` may destroy the round.
@@ -24,6 +25,9 @@ public:
     Round(const Round&) = delete;
 
     const Order& order() const { return order_; }
+
+    // A node whose trial failed because its interface is down, or has lost its address.
+    std::optional<NodeId> unplugged() const { return unplugged_; }
 
     void receive(NodeId node, Opened opened);
     void receive(NodeId node, Probed probed);
@@ -51,6 +55,7 @@ private:
     std::vector<plan::Path> next_wave_;
     int wave_;
     std::size_t awaited_ = 0;
+    std::optional<NodeId> unplugged_;
     bool trial_failed_ = false;
     bool probe_failed_ = false;
     Loop::Registration deadline_;

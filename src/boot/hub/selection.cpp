@@ -23,6 +23,8 @@ void Selection::receive(NodeId node, const Frame& frame)
     Round* round = inquest_ ? inquest_->round() : round_.get();
     if (frame.kind == Kind::record) {
         collect(node, frame.as<Record>());
+    } else if (frame.kind == Kind::notice && !std::exchange(has_noticed_, true)) {
+        report(frame.as<Notice>().text);
     } else if (frame.kind == Kind::opened && round != nullptr) {
         round->receive(node, frame.as<Opened>());
     } else if (frame.kind == Kind::probed && round != nullptr) {
@@ -47,7 +49,7 @@ void Selection::collect(NodeId node, Record record)
     if (record.policy) {
         job_.policy = std::move(*record.policy);
         job_.phases.insert(job_.phases.end(), record.phases.begin(), record.phases.end());
-        link_timeout_ = record.link_timeout;
+        link_timeout_ = std::max<Duration>(record.link_timeout, first_use_patience);
     }
     if (++records_ < roster_.size()) {
         return;
@@ -90,13 +92,14 @@ void Selection::proceed()
         return;
     }
     roster_.broadcast(Commit{choice_->plan()});
-    inquest_.emplace(loop_, roster_, *choice_, round_->order(), link_timeout_);
+    inquest_.emplace(loop_, roster_, *choice_, round_->order());
     round_.reset();
 }
 
 void Selection::begin_round()
 {
     Round::Order order = {{}, {}, choice_->patience(), false, round_ ? round_->order().first_wave + 2 : 1};
+    order.link_timeout = link_timeout_;
     for (std::uint32_t index = 0; index < roster_.size(); index++) {
         const std::vector<plan::Path> paths = choice_->paths_from(NodeId{index});
         order.nodes.push_back(NodeId{index});

@@ -35,6 +35,7 @@ private:
     std::unique_ptr<Round> round_;
     std::optional<Inquest> inquest_;
     std::vector<Listing> listings_;
+    bool has_noticed_ = false;
     std::size_t announcements_ = 0;
     Instant phase_began_ = Clock::now();
 };

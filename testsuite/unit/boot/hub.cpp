@@ -107,6 +107,7 @@ TEST(the_fence_opens_only_while_every_node_has_left)
     step.say(one, Wake{1});
     step.say(one, Kind::leave);
     step.say(one, Kind::rejoin);
+    EXPECT(kinds_received(one) == std::vector{Kind::begin, Kind::rejoin});
     step.say(other, Kind::leave);
     EXPECT(kinds_received(other) == std::vector{Kind::begin});
     step.say(one, Kind::leave);

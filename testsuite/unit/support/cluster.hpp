@@ -34,7 +34,7 @@ public:
 
 private:
     NodeId node_of(PeerId peer) const override { return NodeId(nodes_[static_cast<Rank>(peer)]); }
-    void doubt_path(PeerId peer) override { doubted.push_back(peer); }
+    void doubt_path(PeerId peer, bool) override { doubted.push_back(peer); }
     void check_alive() override {}
     [[noreturn]] void give_up(std::string_view reason) override;
 
