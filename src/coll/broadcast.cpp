@@ -99,7 +99,7 @@ Task broadcast_down(Exchange& exchange, Tree tree, Buffer data)
 Task broadcast(Exchange& exchange, const Buffer& data, Rank root)
 {
     const Team& team = exchange.team();
-    return broadcast_down(exchange, team_tree(team, root, team.nodes()), data);
+    return broadcast_down(exchange, stream_tree(team, root, team.nodes(), data.size), data);
 }
 
 Task broadcast_locally(Exchange& exchange, const Buffer& data, Rank root)

@@ -144,7 +144,11 @@ Task reduce_up(Exchange& exchange, Tree tree, Operands operands, const Reduction
 Task reduce(Exchange& exchange, const Operands& operands, const Reduction& reduction, Rank root)
 {
     const Team& team = exchange.team();
-    return reduce_up(exchange, team_tree(team, root, nodes_for(team, reduction)), operands, reduction);
+    const Nodes* nodes = nodes_for(team, reduction);
+    const Bytes size = operands.count * reduction.layout().size();
+    const Tree tree =
+        reduction.is_commutative() ? stream_tree(team, root, nodes, size) : team_tree(team, root, nodes);
+    return reduce_up(exchange, tree, operands, reduction);
 }
 
 Task scan(Exchange& exchange, const Operands& operands, const Reduction& reduction, Prefix prefix)

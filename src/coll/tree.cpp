@@ -7,6 +7,11 @@ namespace {
 
 constexpr Rank largest_shallow_tree = 3;
 
+// A chain takes one piece's time for each link to fill, and then runs at twice the binary tree's rate.
+constexpr Rank fewest_links = 3;
+constexpr Bytes least_chained = 4 * MiB;
+constexpr Bytes chained_per_link = 2 * largest_piece;
+
 struct Stretch {
     Rank first;
     Rank last;
@@ -105,6 +110,32 @@ Tree team_tree(const Team& team, Rank root, const Nodes* nodes)
     if (!tree.has_parent) {
         tree.has_parent = true;
         tree.parent = across(root);
+    }
+    return tree;
+}
+
+Tree stream_tree(const Team& team, Rank root, const Nodes* nodes, Bytes size)
+{
+    const Circle links = nodes != nullptr ? nodes->circle_of_leaders() : team.everyone();
+    if (size < std::max(least_chained, links.size * chained_per_link) || links.size < fewest_links ||
+        team.is_inter()) {
+        return team_tree(team, root, nodes);
+    }
+
+    const Rank home = nodes != nullptr ? nodes->node_at(nodes->positions[root]) : root;
+    const auto leader_of = [&](Rank link) { return link == home ? root : links[link]; };
+    Tree tree =
+        nodes != nullptr ? tree_on_node(team, *nodes, nodes->positions[leader_of(links.self)]) : Tree();
+    tree.is_shallow = false;
+    if (tree.has_parent) {
+        return tree;
+    }
+    if (links.self != home) {
+        tree.has_parent = true;
+        tree.parent = leader_of(links.index_at(-1));
+    }
+    if (links.index_at(1) != home) {
+        tree.branches[tree.child_count++] = {links.rank_at(1), 0, 0};
     }
     return tree;
 }

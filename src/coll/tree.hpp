@@ -39,6 +39,10 @@ Tree local_tree(const Team& team, Rank root, const Nodes* nodes);
 // The same, unless the team has two groups. Then it leads from the root to all of the other group.
 Tree team_tree(const Team& team, Rank root, const Nodes* nodes);
 
+// The same for `size` bytes whose order does not matter. If they are enough to fill it, the nodes form a
+// chain, so that none sends or receives them twice. Its subtrees are not stretches of the line.
+Tree stream_tree(const Team& team, Rank root, const Nodes* nodes, Bytes size);
+
 // Rooted at the circle's first rank.
 Tree circle_tree(const Circle& circle);
 

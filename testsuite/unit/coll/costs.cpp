@@ -154,6 +154,34 @@ TEST(the_network_carries_what_one_rank_on_each_node_would_send)
     expect_volume(cost_of(dealt, 4 * KiB, 24, subject::allgather).network_bytes, nodes * 23 * 32 * KiB);
 }
 
+TEST(a_very_long_vector_enters_and_leaves_each_node_once_and_arrives_whole)
+{
+    constexpr Count count = 4 * MiB / 8 + 5;
+    for (const Placement& placement : {in_blocks(5, 1), Placement{0, 1, 0, 2, 1, 3}}) {
+        constexpr Rank root = 4;
+        Party party(placement, {});
+        const Values values = party.random_values(count);
+        std::vector<Values> copies(party.size(), Values(count));
+        copies[root] = values;
+        party.run([&](Rank process, coll::Exchange& exchange) {
+            return coll::broadcast(exchange, datatype::plain_bytes(copies[process].data(), 8 * count), root);
+        });
+        for (Rank process = 0; process < party.size(); process++) {
+            EXPECT(copies[process] == values);
+            EXPECT(party.cluster[process].traffic().network_bytes < 9 * count);
+        }
+
+        Values sums(count);
+        party.run([&](Rank process, coll::Exchange& exchange) {
+            const coll::Operands operands = {values.data(), process == root ? sums.data() : nullptr, count};
+            return coll::reduce(exchange, operands, counted_sum, root);
+        });
+        for (Count index = 0; index < count; index++) {
+            EXPECT(sums[index] == values[index] * party.size());
+        }
+    }
+}
+
 TEST(a_reduce_scatter_with_one_share_still_goes_in_whole_segments)
 {
     constexpr Rank ranks = 16;
