@@ -27,6 +27,9 @@ void Run::welcome(Slot& slot)
     slot.state = Slot::State::active;
     if (joined_++ == 0) {
         prepare(request);
+    } else if (request.reproducible != reproducible_) {
+        station_.hub.send(boot::Abort{1, boot::reproducible_differs});
+        return;
     } else if (welcome_.uses_network) {
         compare_selection(request);
     }
@@ -49,6 +52,7 @@ void Run::prepare(const boot::Join& first)
     phase_began_ = Clock::now();
     policy_ = station_.brief.wishes.policy(first.environment);
     link_timeout_ = first.link_timeout;
+    reproducible_ = first.reproducible;
     if (!policy_.errors.empty()) {
         const std::string where = begin_.nodes > 1 ? "\n  seen on " + station_.brief.node_name : "";
         station_.hub.send(boot::Abort{1, policy_.errors.front() + where});
@@ -128,6 +132,7 @@ void Run::send_record_if_ready()
     if (explains) {
         record_->node.tasks = tasks();
     }
+    record_->reproducible = reproducible_;
     if (begin_.node == NodeId{}) {
         record_->policy = policy_;
         record_->phases = phases_;

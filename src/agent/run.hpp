@@ -54,6 +54,7 @@ private:
     bool is_prepared_ = false;
     plan::Policy policy_;
     Duration link_timeout_ = {};
+    bool reproducible_ = false;
     Descriptor shared_memory_;
     plan::Inventory inventory_;
     std::optional<boot::Record> record_; // until it is sent

@@ -88,7 +88,8 @@ std::unique_ptr<Member> Member::join(Descriptor agent, Rank rank, Launcher& laun
     try {
         member->send(Join{rank, own_environment(), own_limits(),
                           std::chrono::seconds(settings::integer(settings::late_report)),
-                          std::chrono::seconds(settings::integer(settings::link_timeout))});
+                          std::chrono::seconds(settings::integer(settings::link_timeout)),
+                          settings::flag(settings::reproducible)});
         while (!answer) {
             answer = member->receive(turn);
         }

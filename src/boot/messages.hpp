@@ -111,9 +111,13 @@ struct Join {
     std::vector<Limit> limits;
     Duration late_after = {};
     Duration link_timeout = {};
+    bool reproducible = false; // ranks that differed would run different algorithms
 
-    void fields(auto& visit) { visit.all(rank, environment, limits, late_after, link_timeout); }
+    void fields(auto& visit) { visit.all(rank, environment, limits, late_after, link_timeout, reproducible); }
 };
+
+constexpr const char* reproducible_differs = "MOOR_REPRODUCIBLE is on for some ranks and off for others\n"
+                                             "  try: set it alike for the whole job";
 
 struct Wake {
     static constexpr Kind kind = Kind::wake;
@@ -163,13 +167,14 @@ struct Notice {
 struct Record {
     static constexpr Kind kind = Kind::record;
     plan::NodeRecord node;
+    bool reproducible = false;
 
     // From the first node only.
     std::optional<plan::Policy> policy = {};
     std::vector<plan::Phase> phases = {};
     Duration link_timeout = {};
 
-    void fields(auto& visit) { visit.all(node, policy, phases, link_timeout); }
+    void fields(auto& visit) { visit.all(node, reproducible, policy, phases, link_timeout); }
 };
 
 // Opens fresh trial endpoints in place of any earlier ones.

@@ -45,6 +45,9 @@ void Selection::adjourn()
 
 void Selection::collect(NodeId node, Record record)
 {
+    if (std::exchange(reproducible_, record.reproducible) != record.reproducible && records_ != 0) {
+        fail("{}", reproducible_differs);
+    }
     job_.nodes.at(plan::index_of(node)) = std::move(record.node);
     if (record.policy) {
         job_.policy = std::move(*record.policy);

@@ -31,6 +31,7 @@ private:
     plan::Job job_; // until the choice takes it
     std::size_t records_ = 0;
     Duration link_timeout_ = {};
+    bool reproducible_ = false;
     std::optional<plan::Choice> choice_;
     std::unique_ptr<Round> round_;
     std::optional<Inquest> inquest_;
