@@ -56,8 +56,7 @@ Mapping Mapping::whole_file(const Descriptor& file, int protection, int sharing)
     if (fstat(file.get(), &status) != 0) {
         fail_system("cannot read the size of the node's shared memory");
     }
-    Mapping mapping(mmap(nullptr, status.st_size, protection, sharing, file.get(), 0),
-                    status.st_size);
+    Mapping mapping(mmap(nullptr, status.st_size, protection, sharing, file.get(), 0), status.st_size);
     // A core dump would touch every page of a mostly empty file.
     madvise(mapping.data_, mapping.size_, MADV_DONTDUMP);
     return mapping;

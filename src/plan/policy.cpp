@@ -168,7 +168,8 @@ using Values = std::map<std::string, std::string>;
 std::string as_typed(const std::string& name, const std::string& value, Source source)
 {
     constexpr std::size_t longest = 200;
-    const std::string shown = value.size() > longest ? value.substr(0, longest) + "..." : value;
+    const std::string shown =
+        fmt::format("{}{}", value.substr(0, longest), value.size() > longest ? "..." : "");
     return fmt::format("{}{}{}{}", name, value.empty() && source == Source::option ? "" : "=", shown,
                        source == Source::site ? " in plugstack.conf" : "");
 }

@@ -56,6 +56,7 @@ int main(int argc, char** argv)
     MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
     MPI_Comm_size(node, &neighbours);
     MPI_Comm_free(&node);
-    printf("%d %s %d %llx %llx\n", rank, name, neighbours, (unsigned long long)shared, (unsigned long long)own);
+    printf("%d %s %d %llx %llx\n", rank, name, neighbours, (unsigned long long)shared,
+           (unsigned long long)own);
     return MPI_Finalize();
 }
