@@ -130,7 +130,7 @@ TEST(every_other_mpis_way_to_name_a_provider_is_honoured)
     for (const auto& [setting, provider] : {std::pair("FI_PROVIDER=tcp", "tcp;ofi_rxm"),
                                             {"FI_PROVIDER=efa,udp", "udp;ofi_rxd"},
                                             {"FI_PROVIDER=verbs;ofi_rxd", "verbs;ofi_rxd"},
-                                            {"FI_PROVIDER=^verbs,net", "tcp;ofi_rxm"},
+                                            {"FI_PROVIDER=^verbs,net,sockets", "tcp;ofi_rxm"},
                                             {"I_MPI_OFI_PROVIDER=PSM3", "psm3"},
                                             {"I_MPI_OFI_PROVIDER=mlx", "verbs;ofi_rxm"},
                                             {"I_MPI_FABRICS=shm:ofa", "verbs;ofi_rxm"},
