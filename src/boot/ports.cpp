@@ -49,11 +49,11 @@ std::uint16_t PortClaims::claim(const Test& usable)
 
 std::vector<std::uint16_t> PortClaims::claim_all(std::size_t count, const Test& usable)
 {
-    constexpr int tries = 200; // the holder may be stopped, and the claims are safe without the turn
-    Descriptor turn = claim_name("moor/ports");
-    for (int tried = 0; tried < tries && !turn; tried++) {
+    constexpr int tries = 200; // the holder may be stopped, and the claims are safe without the lock
+    Descriptor lock = claim_name("moor/ports");
+    for (int tried = 0; tried < tries && !lock; tried++) {
         usleep(1000);
-        turn = claim_name("moor/ports");
+        lock = claim_name("moor/ports");
     }
     std::vector<std::uint16_t> ports;
     while (ports.size() < count) {
