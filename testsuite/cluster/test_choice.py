@@ -53,10 +53,22 @@ def test_moors_options_beat_the_settings_that_libfabric_reads_for_itself(lab, he
     pytest.param("FI_PROVIDER=^net,tcp", ["udp;ofi_rxd"], marks=slow),
     pytest.param("FI_PROVIDER=verbs,tcp;ofi_rxm", ["tcp;ofi_rxm"], marks=slow),
     pytest.param("I_MPI_OFI_PROVIDER=sockets", ["sockets"], marks=slow),
+    pytest.param("I_MPI_FABRICS=shm:ofi", ["net", "tcp"], marks=slow),
     pytest.param("I_MPI_FABRICS=shm:tcp", ["net", "tcp"], marks=slow)])
 def test_a_setting_chooses_the_provider(lab, hello, setting, providers):
     job = exchange(lab, hello, "--moor-explain=json", **dict([setting.split("=")]))
     assert report(job)["provider"] in providers and job.carriers == {"ib0"}
+
+
+@slow
+@pytest.mark.parametrize("fabrics", ["shm:ofa", "shm:dapl"])
+def test_intels_old_names_for_verbs_do_not_slip_to_tcp(lab, hello, fabrics):
+    assert f"I_MPI_FABRICS={fabrics}" in refusal(exchange(lab, hello, I_MPI_FABRICS=fabrics))
+
+
+@slow
+def test_mpichs_debug_summary_explains_the_choice(lab, hello):
+    assert "on ib0, proved" in warning(exchange(lab, hello, MPIR_CVAR_DEBUG_SUMMARY="1"), "ib0")
 
 
 def test_the_sites_deny_beats_the_user(lab, hello):
