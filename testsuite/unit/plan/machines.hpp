@@ -10,7 +10,7 @@
 #include <functional>
 
 #define EXPECT_TEXT(text, expected)                                                                          \
-    ck_assert_msg(std::string(text) == (expected), "'%s' is not '%s'", std::string(text).c_str(),            \
+    ck_assert_msg(std::string(text).compare(expected) == 0, "'%s' is not '%s'", std::string(text).c_str(),   \
                   std::string(expected).c_str())
 
 #define EXPECT_LACKS(text, part)                                                                             \
