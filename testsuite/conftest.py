@@ -90,9 +90,10 @@ def pytest_addoption(parser):
     parser.addoption("--tap-descriptor", type=int, help="also write TAP to this file descriptor")
 
 
-def pytest_runtest_setup(item):
-    if item.get_closest_marker("slow") and os.environ.get("TEST_SLOW") != "1":
-        pytest.skip("it is slow, and TEST_SLOW=1 is not set")
+def pytest_collection_modifyitems(items):
+    """Slow tests are left out, not skipped, so that a skip always means that this machine lacks something."""
+    if os.environ.get("TEST_SLOW") != "1":
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
 
 
 def pytest_configure(config):
