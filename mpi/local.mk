@@ -98,8 +98,10 @@ mpi_libmpi_la_SOURCES = \
 	mpi/object/tool_registry.hpp \
 	mpi/object/topology.hpp
 
+# A missing body fails the link, except with a sanitizer, whose runtime only the program brings.
+MPI_NO_UNDEFINED = -Wl,-z,defs
 mpi_libmpi_la_LIBADD = src/libcoll.la src/libruntime.la $(ENGINE_LIBS) $(BOOT_LIBS) $(PLAN_LIBS) $(BASE_LIBS)
-mpi_libmpi_la_LDFLAGS = $(AM_LDFLAGS) -version-info 12 -Wl,-z,defs -Wl,-z,nodelete \
+mpi_libmpi_la_LDFLAGS = $(AM_LDFLAGS) -version-info 12 $(if $(SANITIZER_FLAGS),,$(MPI_NO_UNDEFINED)) -Wl,-z,nodelete \
 	-Wl,--version-script=$(srcdir)/mpi/abi/mpich/exports.map
 EXTRA_mpi_libmpi_la_DEPENDENCIES = mpi/abi/mpich/exports.map
 
