@@ -16,6 +16,7 @@ TESTS += $(SUITES)
 EXTRA_DIST += \
 	testsuite/cluster \
 	testsuite/conftest.py \
+	testsuite/leaks.supp \
 	testsuite/mpi \
 	testsuite/pytest.ini \
 	testsuite/run-suite \
@@ -31,6 +32,7 @@ SUITE_LOG_COMPILER = $(srcdir)/testsuite/run-suite
 testsuite/%.suite: ;
 
 AM_TESTS_ENVIRONMENT = export PYTEST='$(PYTEST)' TEST_BUILD='$(abs_builddir)' \
+	LSAN_OPTIONS='suppressions=$(abs_srcdir)/testsuite/leaks.supp:print_suppressions=0' \
 	TEST_PREFIX='$(STAGE)$(prefix)' TEST_CFLAGS='$(WARNING_FLAGS) $(SANITIZER_FLAGS)';
 
 clean-local:
