@@ -19,7 +19,21 @@ lib_LTLIBRARIES =
 noinst_LTLIBRARIES =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = README.md contrib doc
+EXTRA_DIST = \
+	README.md \
+	contrib/bench/compare \
+	contrib/bench/hello.c \
+	contrib/bench/mpibench.c \
+	contrib/bench/startup \
+	contrib/build \
+	contrib/demo \
+	contrib/examples/pi.c \
+	contrib/install-packages \
+	contrib/lab \
+	contrib/lint \
+	contrib/offline \
+	contrib/test \
+	doc
 SUITES =
 TESTS =
 
