@@ -60,6 +60,7 @@ Peer& Channel::meet(PeerId id)
     peer.id = id;
     peer.place = place_among(neighbours_, static_cast<Rank>(id));
     if (peer.place >= 0) {
+        peer.port = &port_;
         peer.ring = port_.writer_to(peer.place);
         peer.max_packet = port_.max_packet();
     } else {
@@ -138,7 +139,7 @@ bool Channel::flush_queue(Peer& to, List<Outgoing, Outgoing>& queue)
 
 bool Channel::read(Peer& from, std::uint64_t address, std::span<std::byte> into)
 {
-    if (!port_.read(from.place, address, into)) {
+    if (!from.port->read(from.place, address, into)) {
         return false;
     }
     traffic_.shm_bytes += into.size();

@@ -60,6 +60,15 @@ public:
     const Roster& roster() const { return roster_; }
     PeerId add_job(const Roster::Job& job);
 
+    // For processes of other jobs. Across a network, they are reached on the first rail alone.
+    bool is_foreign(PeerId id) const { return id >= PeerId(roster_.own_job().size); }
+    void add_rail(std::unique_ptr<link::Link> rail); // to a job that began with none
+    void add_annex(std::unique_ptr<link::shm::Port> port, std::vector<PeerId> peers); // by place
+    void close_annexes();                                                             // as the process exits
+    void begin_parting(PeerId id, Farewell farewell); // unless nothing has passed since the last
+    bool awaits_farewell(PeerId id) const;
+    bool are_farewells_delivered() const;
+
     Peer& peer(PeerId id)
     {
         Peer* known = table()[static_cast<std::uint32_t>(id)];
@@ -112,6 +121,9 @@ public:
         bool any = port_.poll([&](int place, std::uint16_t kind, Packet packet) {
             return client.on_packet(peer(PeerId(neighbours_[place])), static_cast<Kind>(kind), packet);
         });
+        if (!annexes_.empty()) [[unlikely]] {
+            any |= poll_annexes();
+        }
         if (uses_network()) {
             any |= poll_rails();
         }
@@ -121,7 +133,7 @@ public:
         return any;
     }
 
-    // Asks for acknowledgements, and tells whether all that was sent has been delivered.
+    // Asks for acknowledgements, and tells whether all that was sent in this job has been delivered.
     bool settle();
 
     // The peers to which traffic has been stuck for so long that the path should be tested.
@@ -135,6 +147,16 @@ public:
     const Traffic& traffic() const { return traffic_; }
 
 private:
+    // Shared memory with processes of other jobs.
+    struct Annex {
+        std::unique_ptr<link::shm::Port> port;
+        std::vector<PeerId> peers;
+    };
+
+    // kin.cpp
+    bool poll_annexes();
+    void on_farewell(Peer& from, Packet packet);
+
     // channel.cpp
     Peer** table() const { return reinterpret_cast<Peer**>(table_.data()); }
     Peer& meet(PeerId id);
@@ -159,6 +181,8 @@ private:
     Roster roster_;
     std::vector<Rank> neighbours_;
     link::shm::Port port_;
+    std::vector<Annex> annexes_;
+    std::vector<std::unique_ptr<link::shm::Port>> deserted_; // peers still point into them
     std::vector<std::unique_ptr<link::Link>> rails_;
     Mapping table_; // of Peer*, by PeerId; pages of peers that are never met are never touched
     std::deque<Peer> peers_;

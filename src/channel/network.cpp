@@ -54,6 +54,9 @@ std::byte* Channel::draft_remote(Peer& to, Bytes size)
 
 bool Channel::send_remote(Peer& to, Kind kind, Bytes size, std::byte* room)
 {
+    if (to.parting.is_gone && kind < Kind::farewell) [[unlikely]] {
+        return true;
+    }
     Conversation& conversation = to.conversation;
     const WireHeader header = {
         roster_.own_job().token, rank_, conversation.sent, conversation.received,
@@ -66,6 +69,7 @@ bool Channel::send_remote(Peer& to, Kind kind, Bytes size, std::byte* room)
     if (kind != Kind::acknowledgement) {
         conversation.sent += units_of(size);
     }
+    to.parting.note_sent(kind);
     conversation.reported = conversation.received;
     conversation.owes_receipt = false;
     traffic_.network_packets++;
@@ -144,7 +148,11 @@ void Channel::deliver(Peer& from, Packet packet)
         conversation.owes_receipt = true;
         attend(from);
     }
-    if (kind != Kind::receipt_request) {
+    if (kind == Kind::farewell) {
+        on_farewell(from, payload);
+    } else if (kind != Kind::receipt_request) {
+        from.parting.has_heard = true;
+        from.parting.is_gone = false;
         client_.on_packet(from, kind, payload);
     }
 }
@@ -187,7 +195,7 @@ bool Channel::settle()
 {
     bool is_settled = waiting_.empty() && bulk_in_flight_ == 0;
     for (Peer& peer : peers_) {
-        if (peer.conversation.delivered != peer.conversation.sent) {
+        if (!is_foreign(peer.id) && peer.conversation.delivered != peer.conversation.sent) {
             request_receipt(peer);
             is_settled = false;
         }
@@ -200,7 +208,8 @@ std::vector<PeerId> Channel::review(Instant now)
     std::vector<PeerId> doubted;
     for (Peer& peer : peers_) {
         Conversation& conversation = peer.conversation;
-        const bool is_owed = conversation.delivered != conversation.sent;
+        const bool has_parted = is_foreign(peer.id) && !peer.parting.has_told; // and may have exited
+        const bool is_owed = conversation.delivered != conversation.sent && !has_parted;
         if (peer.is_local() || !(is_owed || waiting_.holds(peer))) {
             conversation.doubt_at = {};
             continue;

@@ -3,7 +3,7 @@
 
 #include "base/clock.hpp"
 #include "base/list.hpp"
-#include "link/shm/ring.hpp"
+#include "link/shm/port.hpp"
 
 #include <map>
 #include <vector>
@@ -12,6 +12,7 @@ namespace moor::channel {
 
 // What a packet means. The values are the client's, apart from the channel's own at the top.
 enum class Kind : std::uint8_t {
+    farewell = 253,        // a Farewell; see kin.cpp
     acknowledgement = 254, // outside the sequence
     receipt_request = 255,
 };
@@ -52,6 +53,18 @@ struct Conversation {
     Instant doubt_at = {};
 };
 
+enum class Farewell : std::uint8_t { for_a_while, for_good };
+
+// What has crossed the network since the last farewells. It matters only for a process of another job.
+struct Parting {
+    bool has_told = false;
+    bool has_heard = false;
+    bool is_gone = false; // it has finalized, so the client's packets to it are dropped
+    int unanswered = 0;   // of our farewells
+
+    void note_sent(Kind kind) { has_told = kind < Kind::farewell || (has_told && kind != Kind::farewell); }
+};
+
 // The eager budget, which the client keeps here.
 struct Credit {
     Bytes allowance = 0;
@@ -66,8 +79,10 @@ struct Peer : Hook<Peer> { // linked while it has something to send
     List<Outgoing, Outgoing> backlog; // in order, and ahead of any new packet
     List<Outgoing, Outgoing> streams; // bulk data, which takes the room that the backlog leaves
     PeerId id = {};
-    int place = -1; // in the shared memory
+    int place = -1; // in the shared memory of `port`
+    link::shm::Port* port = nullptr;
     Conversation conversation;
+    Parting parting;
 
     bool is_local() const { return static_cast<bool>(ring); }
 };

@@ -46,6 +46,10 @@ public:
     NodeId node_of(PeerId peer) const { return surroundings_.node_of(peer); }
     const channel::Roster& roster() const { return channel_.roster(); }
 
+    // For taking in other jobs; see kin.hpp.
+    channel::Channel& channel() { return channel_; }
+    Waiter& waiter() { return waiter_; }
+
     Context world_context() const;
     Context new_context();
 

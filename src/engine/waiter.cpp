@@ -37,10 +37,17 @@ Waiter::Waiter(link::shm::Port& port, int ranks_on_node, bool uses_network)
 // Ranks add their CPUs as they arrive, so a node can only become less crowded.
 void Waiter::judge_crowding()
 {
-    is_crowded_ = ranks_on_node_ > std::min<double>(port_.cpus_in_use(), cpu_quota_);
-    if (!is_crowded_) {
-        spin_limit_ = uses_network_ ? network_spins : shm_spins;
-    }
+    const int cpus = std::max(port_.cpus_in_use(), cpus_with_others_);
+    is_crowded_ = ranks_on_node_ > std::min<double>(cpus, cpu_quota_);
+    spin_limit_ = is_crowded_ ? 0 : uses_network_ || has_other_jobs_ ? network_spins : shm_spins;
+}
+
+void Waiter::expect_other_jobs(int ranks_on_node, int cpus)
+{
+    has_other_jobs_ = true;
+    ranks_on_node_ = std::max(ranks_on_node_, ranks_on_node);
+    cpus_with_others_ = std::max(cpus_with_others_, cpus);
+    judge_crowding();
 }
 
 void Waiter::give_way()
@@ -75,7 +82,7 @@ void Waiter::rest(Wait& wait, Instant now, bool has_bulk_in_flight)
 
     // A ring that raced with the arming is lost (see Bell::ring), so this is bounded on one node too.
     const Duration share = waited / (has_bulk_in_flight ? bulk_sleep_fraction : sleep_fraction);
-    const Duration longest = uses_network_ ? longest_network_sleep : longest_shm_sleep;
+    const Duration longest = uses_network_ || has_other_jobs_ ? longest_network_sleep : longest_shm_sleep;
     library_lock.sleep(port_.bell(), *wait.ticket, std::clamp(share, shortest_sleep, longest));
     wait.ticket.reset();
     time_asleep_ += Clock::now() - now;

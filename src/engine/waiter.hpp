@@ -37,6 +37,9 @@ public:
     // Yields if others need the CPU.
     void give_way();
 
+    // Processes of other jobs cannot ring the bell. That many, with this job's, share those CPUs.
+    void expect_other_jobs(int ranks_on_node, int cpus);
+
     Duration time_asleep() const { return time_asleep_; }
 
 private:
@@ -45,6 +48,8 @@ private:
     link::shm::Port& port_;
     int ranks_on_node_;
     bool uses_network_;
+    bool has_other_jobs_ = false;
+    int cpus_with_others_ = 0;
     double cpu_quota_;
     bool is_crowded_ = true;
     int spin_limit_ = 0;

@@ -2,6 +2,7 @@
 
 #include "base/error.hpp"
 
+#include <sys/mman.h>
 #include <sys/uio.h>
 
 #include <bit>
@@ -138,6 +139,23 @@ void Port::watch(Source& source)
         source.ring.set_watched(true);
         watched_.push_back(&source);
     }
+}
+
+void Port::abandon()
+{
+    const int flags = MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+    if (mmap(memory_.data(), memory_.size(), PROT_READ | PROT_WRITE, flags, -1, 0) == MAP_FAILED) {
+        fail_system("cannot let go of {} KiB of shared memory", memory_.size() / KiB);
+    }
+}
+
+bool Port::is_done_with(int place)
+{
+    if (segment_.mailbox(place).is_closed.load() == 0) {
+        return false;
+    }
+    answer_callers();
+    return source_at_[place] == nullptr || source_at_[place]->ring.peek() == nullptr;
 }
 
 bool Port::read(int place, std::uint64_t address, std::span<std::byte> into)

@@ -58,6 +58,12 @@ public:
     // Copies out of another rank's memory. False if the kernel does not allow it.
     bool read(int place, std::uint64_t address, std::span<std::byte> into);
 
+    // For memory that several jobs share. Once the others have closed their ports and all that they wrote has
+    // been read, it is abandoned: its addresses stay valid, and its pages are given back.
+    void close() { mailbox_.is_closed.store(1); }
+    bool is_done_with(int place);
+    void abandon();
+
 private:
     struct Source {
         RingReader ring;

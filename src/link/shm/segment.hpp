@@ -28,6 +28,7 @@ struct alignas(apart) NodeHeader {
 struct alignas(apart) Mailbox {
     Bell bell;
     std::atomic<std::uint32_t> has_callers;
+    std::atomic<std::uint32_t> is_closed; // the owner has exited; set only in memory that jobs share
 
     // For cross-memory attach. Written before the owner's first packet.
     pid_t process;

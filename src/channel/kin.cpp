@@ -1,0 +1,110 @@
+// The channel to processes of other jobs: more shared memory, and partings across a network.
+//
+// Such a process shares no closing fence with this one, and may exit as soon as the two have parted. A
+// parting is a farewell each way, which the channel answers by itself. Whoever has the other's farewell has
+// all that came before it, and needs only to stay until its own has been acknowledged.
+#include "channel/channel.hpp"
+
+#include <algorithm>
+
+namespace moor::channel {
+
+void Channel::add_rail(std::unique_ptr<link::Link> rail)
+{
+    rails_.push_back(std::move(rail));
+}
+
+// A peer keeps the first ring that it was given, so its packets stay in order. Every annex is read.
+void Channel::add_annex(std::unique_ptr<link::shm::Port> port, std::vector<PeerId> peers)
+{
+    for (int place = 0; place < std::ssize(peers); place++) {
+        Peer*& known = table()[static_cast<std::uint32_t>(peers[place])];
+        if (known == nullptr && is_foreign(peers[place])) {
+            known = &peers_.emplace_back();
+            known->id = peers[place];
+            known->port = port.get();
+            known->place = place;
+            known->ring = port->writer_to(place);
+            known->max_packet = port->max_packet();
+        }
+    }
+    const auto is_deserted = [this](const Annex& annex) {
+        for (int place = 0; place < std::ssize(annex.peers); place++) {
+            if (is_foreign(annex.peers[place]) && !annex.port->is_done_with(place)) {
+                return false;
+            }
+        }
+        return true;
+    };
+    for (Annex& annex : annexes_) {
+        if (is_deserted(annex)) {
+            annex.port->abandon();
+            deserted_.push_back(std::move(annex.port));
+        }
+    }
+    std::erase_if(annexes_, [](const Annex& annex) { return annex.port == nullptr; });
+    annexes_.push_back({std::move(port), std::move(peers)});
+}
+
+void Channel::close_annexes()
+{
+    for (const Annex& annex : annexes_) {
+        annex.port->close();
+    }
+}
+
+bool Channel::poll_annexes()
+{
+    bool any = false;
+    for (const Annex& annex : annexes_) {
+        any |= annex.port->poll([&](int place, std::uint16_t kind, Packet packet) {
+            return client_.on_packet(peer(annex.peers[place]), static_cast<Kind>(kind), packet);
+        });
+    }
+    return any;
+}
+
+void Channel::begin_parting(PeerId id, Farewell farewell)
+{
+    Peer* peer = table()[static_cast<std::uint32_t>(id)];
+    if (peer == nullptr || !is_foreign(id)) {
+        return;
+    }
+    const Parting& parting = peer->parting;
+    if (parting.has_told || (parting.has_heard && parting.unanswered == 0)) {
+        peer->parting.unanswered++;
+        send(*peer, Kind::farewell, std::as_bytes(std::span(&farewell, 1)));
+    }
+}
+
+bool Channel::awaits_farewell(PeerId id) const
+{
+    const Peer* peer = table()[static_cast<std::uint32_t>(id)];
+    return peer != nullptr && peer->parting.unanswered != 0;
+}
+
+bool Channel::are_farewells_delivered() const
+{
+    return std::all_of(peers_.begin(), peers_.end(), [this](const Peer& peer) {
+        return !is_foreign(peer.id) || (peer.conversation.delivered == peer.conversation.sent &&
+                                        !peer.conversation.owes_receipt && peer.backlog.empty());
+    });
+}
+
+// Two farewells that cross answer each other. The receipt is not asked for, since a request could find the
+// peer gone.
+void Channel::on_farewell(Peer& from, Packet packet)
+{
+    from.conversation.owes_receipt = true;
+    attend(from);
+    if (from.parting.unanswered != 0) {
+        from.parting.unanswered--;
+    } else {
+        const Farewell answer = Farewell::for_a_while;
+        send(from, Kind::farewell, std::as_bytes(std::span(&answer, 1)));
+    }
+    from.parting.has_heard = false;
+    from.parting.is_gone = !packet.empty() && static_cast<Farewell>(packet[0]) == Farewell::for_good;
+}
+
+} // namespace moor::channel
