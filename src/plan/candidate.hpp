@@ -1,16 +1,10 @@
 // The providers and networks that a job could use, in order of merit.
 #pragma once
 
+#include "plan/fault_table.hpp"
 #include "plan/network.hpp"
 
 namespace moor::plan {
-
-// Something that is wrong, in the parts that a message is made of.
-struct Finding {
-    std::string seen;
-    std::string cause = {};
-    std::string advice = {};
-};
 
 // A provider stack on a network.
 struct Candidate {

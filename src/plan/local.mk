@@ -8,10 +8,14 @@ src_libplan_la_SOURCES = \
 	src/plan/choice.hpp \
 	src/plan/codec.cpp \
 	src/plan/codec.hpp \
+	src/plan/counters.cpp \
+	src/plan/counters.hpp \
 	src/plan/cpus.cpp \
 	src/plan/cpus.hpp \
 	src/plan/diagnosis.cpp \
 	src/plan/diagnosis.hpp \
+	src/plan/fault_table.cpp \
+	src/plan/fault_table.hpp \
 	src/plan/inventory.cpp \
 	src/plan/inventory.hpp \
 	src/plan/job.hpp \
@@ -56,6 +60,7 @@ EXPLAIN_LIBS = src/libexplain.la
 check_PROGRAMS += testsuite/unit/plan_test
 TESTS += testsuite/unit/plan_test
 testsuite_unit_plan_test_SOURCES = \
+	testsuite/unit/plan/fault_table.cpp \
 	testsuite/unit/plan/faults.cpp \
 	testsuite/unit/plan/layout.cpp \
 	testsuite/unit/plan/machines.cpp \

@@ -4,10 +4,14 @@ src_libsurvey_la_SOURCES = \
 	src/survey/files.hpp \
 	src/survey/locality.cpp \
 	src/survey/netlink.cpp \
+	src/survey/port_watch.cpp \
+	src/survey/port_watch.hpp \
 	src/survey/sources.hpp \
 	src/survey/survey.cpp \
 	src/survey/survey.hpp \
-	src/survey/sysfs.cpp
+	src/survey/sysfs.cpp \
+	src/survey/verbs.cpp \
+	src/survey/verbs.hpp
 
 # It is followed by $(PLAN_LIBS) and $(BASE_LIBS).
 SURVEY_LIBS = src/libsurvey.la $(HWLOC_LIBS) $(NETLINK_LIBS)

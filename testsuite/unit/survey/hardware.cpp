@@ -1,4 +1,5 @@
 // Cards that this machine lacks, as a staged sysfs and as hwloc XML.
+#include "survey/port_watch.hpp"
 #include "survey/sources.hpp"
 #include "survey/survey.hpp"
 #include "testsuite/unit/unit.hpp"
@@ -222,4 +223,18 @@ TEST(a_wrong_provider_path_is_told_from_a_right_one)
     EXPECT_CONTAINS(remark_on(stage.root()), "holds no provider");
     EXPECT_CONTAINS(remark_on(stage.root() + "/lib:" + stage.root() + "/nowhere"),
                     "/nowhere, which is not a folder");
+}
+
+TEST(the_error_counters_of_a_port_and_its_netdev_are_read_and_those_of_traffic_are_not)
+{
+    const Stage stage;
+    const std::string port = stage.add_port("mlx5_0", 1, "mlx5_core", "InfiniBand") + "/ports/1";
+    stage.write(port + "/counters/symbol_error", "12");
+    stage.write(port + "/counters/port_xmit_data", "99999");
+    stage.write(port + "/counters/link_downed", "N/A (no PMA)");
+    stage.write(port + "/hw_counters/local_ack_timeout_err", "7");
+    stage.write("/sys/class/net/ib0/carrier_down_count", "1");
+    const Interface interface = {.name = "ib0", .device = stage.read({}).at(0).device};
+    EXPECT(describe_counters(survey::read_counters(interface, stage.root())) ==
+           "symbol_error +12, local_ack_timeout_err +7, carrier_down_count +1");
 }
