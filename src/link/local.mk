@@ -1,5 +1,6 @@
 noinst_LTLIBRARIES += src/liblink.la
 src_liblink_la_SOURCES = \
+	src/link/fault.hpp \
 	src/link/link.hpp \
 	src/link/ofi/endpoint.cpp \
 	src/link/ofi/endpoint.hpp \
