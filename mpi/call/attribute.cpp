@@ -10,7 +10,7 @@ std::optional<void*> predefined_attribute(int keyval)
     static int host = MPI_PROC_NULL;
     static int io = MPI_ANY_SOURCE;
     static int clocks_agree = 0;
-    static int universe_size = current_runtime().identity().size;
+    static int universe_size = current_runtime().identity().universe;
     static int application = current_runtime().identity().application;
 
     switch (keyval) {

@@ -1,13 +1,18 @@
 #include "agent/spawner.hpp"
 
 #include "base/error.hpp"
+#include "boot/caller.hpp"
+#include "boot/launch.hpp"
 #include "boot/socket.hpp"
 #include "survey/survey.hpp"
 
 #include <fcntl.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <termios.h>
 
+#include <climits>
 #include <csignal>
 #include <system_error>
 
@@ -17,22 +22,83 @@ namespace {
 constexpr int status_not_runnable = 126;
 constexpr int status_not_found = 127;
 
+struct FailedStart {
+    int application = 0;
+    bool has_folder = false;
+    int error = 0;
+};
+
+// The share of one of the `tasks` that have these units between them.
+plan::CpuSet share_of(std::size_t task, std::size_t tasks, const std::vector<plan::CpuSet>& units,
+                      const boot::Binding& binding)
+{
+    std::size_t first = task * binding.width;
+    std::size_t end = first + binding.width;
+    if (binding.mode == boot::Binding::Mode::automatic) {
+        first = task * units.size() / tasks;
+        end = (task + 1) * units.size() / tasks;
+    }
+    plan::CpuSet share;
+    for (std::size_t unit = first; unit < end && !units.empty(); unit++) {
+        for (const unsigned cpu : units[unit % units.size()].list()) {
+            share.add(cpu);
+        }
+    }
+    return share;
+}
+
+// The ends to read and to write. The system may have no terminal to spare, and then gives neither.
+std::pair<Descriptor, Descriptor> open_terminal()
+{
+    constexpr int flags = O_RDWR | O_NOCTTY | O_CLOEXEC;
+    Descriptor reader(posix_openpt(flags));
+    Descriptor writer(reader && unlockpt(reader.get()) == 0 ? ioctl(reader.get(), TIOCGPTPEER, flags) : -1);
+    termios modes = {};
+    if (tcgetattr(writer.get(), &modes) != 0) {
+        return {};
+    }
+    cfmakeraw(&modes);
+    tcsetattr(writer.get(), TCSANOW, &modes);
+    return {std::move(reader), std::move(writer)};
+}
+
+// Gives the end for the task to write to. The agent's parent gets the other.
+Descriptor open_stream(const boot::Stream& stream, bool as_terminal)
+{
+    std::pair<Descriptor, Descriptor> ends;
+    if (as_terminal) {
+        ends = open_terminal();
+    }
+    if (!ends.first) {
+        int numbers[2] = {};
+        if (pipe2(numbers, O_CLOEXEC) != 0) {
+            fail_system("cannot make a pipe for the output of rank {} (see ulimit -n)", stream.rank);
+        }
+        ends = {Descriptor(numbers[0]), Descriptor(numbers[1])};
+    }
+    boot::Caller(Descriptor(fcntl(boot::inherited::streams, F_DUPFD_CLOEXEC, 0))).send(stream, ends.first);
+    return std::move(ends.second);
+}
+
 } // namespace
 
-std::vector<plan::CpuSet> share_cores(const std::vector<plan::CpuSet>& cores, std::size_t tasks,
-                                      boot::Binding binding)
+std::vector<plan::CpuSet> share_cpus(const std::vector<plan::CpuSet>& units,
+                                     const std::vector<plan::CpuSet>& groups, std::size_t tasks,
+                                     const boot::Binding& binding)
 {
     std::vector<plan::CpuSet> shares(tasks);
-    for (std::size_t task = 0; task < tasks && !cores.empty(); task++) {
-        if (binding == boot::Binding::core) {
-            shares[task] = cores[task % cores.size()];
-        } else if (binding == boot::Binding::automatic && tasks <= cores.size()) {
-            const std::size_t end = (task + 1) * cores.size() / tasks;
-            for (std::size_t core = task * cores.size() / tasks; core < end; core++) {
-                for (const unsigned cpu : cores[core].list()) {
-                    shares[task].add(cpu);
-                }
-            }
+    const std::size_t stride = std::max<std::size_t>(1, groups.size());
+    for (std::size_t group = 0; group < stride && binding.mode != boot::Binding::Mode::none; group++) {
+        std::vector<plan::CpuSet> within = units;
+        std::erase_if(within, [&](const plan::CpuSet& unit) {
+            return !groups.empty() && (unit & groups[group]).empty();
+        });
+        const std::size_t members = (tasks + stride - 1 - group) / stride;
+        if (binding.mode == boot::Binding::Mode::automatic && members > within.size()) {
+            return std::vector<plan::CpuSet>(tasks);
+        }
+        for (std::size_t member = 0; member < members; member++) {
+            shares[member * stride + group] = share_of(member, members, within, binding);
         }
     }
     return shares;
@@ -42,30 +108,44 @@ Spawner::Spawner(const boot::AgentBrief& brief, Pinboard& pinboard)
     : brief_(brief),
       pinboard_(pinboard),
       uses_network_(brief.nodes > 1 || !brief.wishes.policy(brief.environment).shared_memory),
+      shares_(brief.ranks.size()),
       errors_(boot::connected_pair())
 {
+    using Mode = boot::Binding::Mode;
     const std::size_t tasks = brief.ranks.size();
-    const boot::Binding binding = brief.command.binding;
-    const bool may_bind =
-        binding == boot::Binding::core || (binding == boot::Binding::automatic && tasks > 1 &&
-                                           std::cmp_less_equal(tasks, survey::own_cpus().size()));
-    shares_ = share_cores(may_bind ? survey::cores() : std::vector<plan::CpuSet>(), tasks, binding);
+    const boot::Binding& binding = brief.command.binding;
+    const bool could_share =
+        (tasks > 1 || binding.spread) && std::cmp_less_equal(tasks, survey::own_cpus().size());
+    if (binding.mode == Mode::fixed || (binding.mode == Mode::automatic && could_share)) {
+        shares_ = share_cpus(survey::parts(binding.unit),
+                             binding.spread ? survey::parts(*binding.spread) : std::vector<plan::CpuSet>(),
+                             tasks, binding);
+    }
     getrlimit(RLIMIT_NOFILE, &descriptor_limit_);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
 }
 
 pid_t Spawner::start(std::size_t local)
 {
+    const boot::Command& command = brief_.command;
     const Rank rank = brief_.ranks[local];
-    boot::Environment environment = brief_.environment;
+    Task task = {rank, command.application_of(rank), shares_[local], brief_.environment};
+    boot::set_variables(task.environment, command.programs[task.application].variables);
     const boot::Setter set = [&](const char* name, const std::string& value) {
-        boot::set_variable(environment, name, value);
+        boot::set_variable(task.environment, name, value);
     };
-    boot::Ticket{rank, brief_.size, brief_.socket, brief_.wishes, boot::LauncherMarks::in(environment)}.issue(
-        set);
+    boot::Ticket ticket = {rank, brief_.size, brief_.socket, brief_.wishes,
+                           boot::LauncherMarks::in(task.environment)};
+    ticket.application = task.application;
+    ticket.universe = command.universe;
+    ticket.issue(set);
     if (uses_network_) {
-        const plan::CpuSet cpus = shares_[local].empty() ? survey::own_cpus() : shares_[local];
+        const plan::CpuSet cpus = task.cpus.empty() ? survey::own_cpus() : task.cpus;
         boot::show_pinning(pinboard_.pin(local, cpus, false).task, set);
+    }
+    if (command.streams.are_relayed) {
+        task.output = open_stream({rank, false}, command.streams.is_terminal);
+        task.errors = command.streams.are_merged ? Descriptor() : open_stream({rank, true}, false);
     }
 
     const pid_t child = fork();
@@ -73,50 +153,77 @@ pid_t Spawner::start(std::size_t local)
         fail_system("cannot start rank {} (see ulimit -u)", rank);
     }
     if (child == 0) {
-        become_task(rank, shares_[local], environment);
+        become_task(task);
     }
     return child;
 }
 
-void Spawner::become_task(Rank rank, const plan::CpuSet& cpus, const boot::Environment& environment)
+void Spawner::become_task(const Task& task)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != agent_) {
         _exit(1);
     }
-    if (!cpus.empty()) {
-        boot::bind_self(cpus);
+    if (!task.cpus.empty()) {
+        boot::bind_self(task.cpus);
     }
-    if (rank != 0) {
+    if (task.rank != 0) {
         dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+    }
+    if (task.output) {
+        dup2(task.output.get(), STDOUT_FILENO);
+        dup2((task.errors ? task.errors : task.output).get(), STDERR_FILENO);
     }
     setrlimit(RLIMIT_NOFILE, &descriptor_limit_);
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, nullptr);
 
-    const std::vector<char*> arguments = boot::as_pointers(brief_.command.arguments);
-    const std::vector<char*> variables = boot::as_pointers(environment);
-    execvpe(arguments[0], arguments.data(), variables.data());
-
-    // Users of other launchers name a program in the working folder with no "./".
-    if (errno == ENOENT) {
-        execve(arguments[0], arguments.data(), variables.data());
+    const boot::Program& program = brief_.command.programs[task.application];
+    const std::vector<char*> arguments = boot::as_pointers(program.arguments);
+    std::vector<char*> variables = boot::as_pointers(task.environment);
+    environ = variables.data(); // the search goes by the task's own PATH
+    char as_typed[PATH_MAX] = {};
+    if (!program.folder.empty()) {
+        char entered[PATH_MAX];
+        if (realpath(arguments[0], as_typed) == nullptr) {
+            as_typed[0] = '\0';
+        }
+        if (chdir(program.folder.c_str()) != 0 || getcwd(entered, sizeof entered) == nullptr) {
+            give_up(task.application, false);
+        }
+        setenv("PWD", entered, 1);
     }
-    const int error = errno;
-    send(errors_.second.get(), &error, sizeof error, MSG_DONTWAIT);
+    execvp(arguments[0], arguments.data());
+
+    // Users of other launchers name a program in either working folder, and with no "./".
+    for (const char* path : {arguments[0], &as_typed[0]}) {
+        if (errno == ENOENT) {
+            execv(path, arguments.data());
+        }
+    }
+    give_up(task.application, true);
+}
+
+void Spawner::give_up(int application, bool has_folder)
+{
+    const FailedStart failure = {application, has_folder, errno};
+    send(errors_.second.get(), &failure, sizeof failure, MSG_DONTWAIT);
     _exit(status_not_found);
 }
 
 std::optional<boot::Abort> Spawner::failure_to_start()
 {
-    int error = 0;
-    if (recv(errors_.first.get(), &error, sizeof error, MSG_DONTWAIT) <= 0) {
+    FailedStart failure;
+    if (recv(errors_.first.get(), &failure, sizeof failure, MSG_DONTWAIT) <= 0) {
         return std::nullopt;
     }
-    return boot::Abort{error == ENOENT ? status_not_found : status_not_runnable,
-                       fmt::format("cannot run {} on {}: {}", brief_.command.arguments[0], brief_.node_name,
-                                   std::generic_category().message(error))};
+    const boot::Program& program = brief_.command.programs.at(failure.application);
+    return boot::Abort{failure.error == ENOENT && failure.has_folder ? status_not_found : status_not_runnable,
+                       fmt::format("cannot {} on {}: {}",
+                                   failure.has_folder ? "run " + program.arguments[0]
+                                                      : "enter the working folder " + program.folder,
+                                   brief_.node_name, std::generic_category().message(failure.error))};
 }
 
 } // namespace moor::agent

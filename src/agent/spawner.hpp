@@ -7,10 +7,11 @@
 
 namespace moor::agent {
 
-// The CPUs for each of that many tasks. An empty set leaves a task unbound. By default the tasks share the
-// cores out evenly, which leaves room for their threads, and stay unbound if there are too few.
-std::vector<plan::CpuSet> share_cores(const std::vector<plan::CpuSet>& cores, std::size_t tasks,
-                                      boot::Binding binding);
+// The CPUs for each of that many tasks. An empty set leaves a task unbound. `units` are the parts that the
+// binding names, and the tasks take turns at the `groups`, of which there may be none.
+std::vector<plan::CpuSet> share_cpus(const std::vector<plan::CpuSet>& units,
+                                     const std::vector<plan::CpuSet>& groups, std::size_t tasks,
+                                     const boot::Binding& binding);
 
 class Spawner {
 public:
@@ -24,7 +25,17 @@ public:
     std::optional<boot::Abort> failure_to_start();
 
 private:
-    [[noreturn]] void become_task(Rank rank, const plan::CpuSet& cpus, const boot::Environment& environment);
+    struct Task {
+        Rank rank = 0;
+        int application = 0;
+        plan::CpuSet cpus;
+        boot::Environment environment;
+        Descriptor output = {}; // none to keep the agent's
+        Descriptor errors = {};
+    };
+
+    [[noreturn]] void become_task(const Task& task);
+    [[noreturn]] void give_up(int application, bool has_folder);
 
     const boot::AgentBrief& brief_;
     Pinboard& pinboard_;

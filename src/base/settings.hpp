@@ -48,6 +48,9 @@ inline constexpr Setting late_report = {
     "MOOR_LATE_REPORT", Type::integer, "30",
     "Seconds after which a job names the ranks that have not called MPI_Init yet. It goes on waiting. "
     "0 turns the report off."};
+inline constexpr Setting launch_timeout = {
+    "MOOR_LAUNCH_TIMEOUT", Type::integer, "60",
+    "Seconds for which mpiexec waits for the next of its hosts to answer. 0 waits without end."};
 inline constexpr Setting link_timeout = {
     "MOOR_LINK_TIMEOUT", Type::integer, "20",
     "Seconds for which a network path that has worked may stay dead before the job is ended."};

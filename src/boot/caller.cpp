@@ -4,9 +4,9 @@
 
 namespace moor::boot {
 
-void Caller::send(const Packet& packet)
+void Caller::send(const Packet& packet, const Descriptor& file)
 {
-    connection_.send(packet);
+    connection_.send(packet, file);
     while (connection_.has_backlog()) {
         pollfd writable = {connection_.descriptor(), POLLOUT, 0};
         poll(&writable, 1, -1);

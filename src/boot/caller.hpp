@@ -11,7 +11,7 @@ public:
     explicit Caller(Descriptor socket) : connection_(std::move(socket)) {}
 
     // Returns once the socket has taken it all, or the peer is gone.
-    void send(const Packet& packet);
+    void send(const Packet& packet, const Descriptor& file = {});
 
     // Nothing if the patience runs out, a signal arrives, or the peer is gone.
     std::optional<Frame> receive(Duration patience);

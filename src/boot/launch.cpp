@@ -29,6 +29,8 @@ Descriptor brief_file(const plan::Encoded& brief)
     return sealed_file(std::as_bytes(std::span(text)));
 }
 
+} // namespace
+
 Descriptor listen_within(const plan::PortRange& range)
 {
     Descriptor listener;
@@ -46,8 +48,6 @@ Descriptor listen_within(const plan::PortRange& range)
     }
     return listener;
 }
-
-} // namespace
 
 std::string agent_program(Origin origin)
 {
@@ -98,13 +98,13 @@ StartedHub start_hub(Origin origin, const std::optional<plan::PortRange>& ports,
     return {invitation, std::move(ours)};
 }
 
-pid_t start_agent_as_child(const AgentBrief& brief)
+pid_t start_agent_as_child(const AgentBrief& brief, int input, int errors, int streams)
 {
     const Descriptor listener = listen_at_name(brief.socket);
     const Descriptor file = brief_file(plan::encode(brief));
     return start_child({{agent_program(Origin::command), "agent"},
                         without_preloads(brief.environment),
-                        {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, file.get(), listener.get()}});
+                        {input, STDOUT_FILENO, errors, file.get(), listener.get(), streams}});
 }
 
 Descriptor meet_agent(Origin origin, const AgentBrief& brief, int exit_reports)

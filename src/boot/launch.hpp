@@ -14,12 +14,16 @@ namespace inherited {
 constexpr int brief = 3;        // a file
 constexpr int local_socket = 4; // listening
 constexpr int exit_reports = 5; // for an agent
+constexpr int streams = 5;      // for an agent whose parent relays its tasks' output
 constexpr int lifeline = 5;     // for a hub
 constexpr int port_socket = 6;  // for a hub; listening
 } // namespace inherited
 
 // A file in memory with these contents, which nobody can change.
 Descriptor sealed_file(std::span<const std::byte> contents);
+
+// A range from port 0 lets the kernel choose. Throws an Error if no port is free.
+Descriptor listen_within(const plan::PortRange& range);
 
 // A hub in a process of its own, so that a stopped starter does not stop the job.
 struct StartedHub {
@@ -33,8 +37,8 @@ struct StartedHub {
 // With no `ports` it serves only its own node; a range from port 0 lets the kernel choose.
 StartedHub start_hub(Origin origin, const std::optional<plan::PortRange>& ports, pid_t srun = 0);
 
-// An agent as this process's child, with its standard streams.
-pid_t start_agent_as_child(const AgentBrief& brief);
+// An agent as this process's child, with these as its standard streams and as inherited::streams.
+pid_t start_agent_as_child(const AgentBrief& brief, int input, int errors, int streams);
 
 // Connects to the node's agent, which the first process to ask for it starts. The agent keeps none of the
 // task's streams, so it cannot hold up the end of the step.

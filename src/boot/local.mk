@@ -1,6 +1,8 @@
 # What ranks, plugins and agents share. It is followed by $(PLAN_LIBS) and $(BASE_LIBS).
 noinst_LTLIBRARIES += src/libboot.la
 src_libboot_la_SOURCES = \
+	src/boot/allocation.cpp \
+	src/boot/allocation.hpp \
 	src/boot/caller.cpp \
 	src/boot/caller.hpp \
 	src/boot/connection.cpp \
@@ -18,12 +20,15 @@ src_libboot_la_SOURCES = \
 	src/boot/membership.cpp \
 	src/boot/membership.hpp \
 	src/boot/messages.hpp \
+	src/boot/pmi.cpp \
+	src/boot/pmi.hpp \
 	src/boot/pmix.cpp \
 	src/boot/pmix.hpp \
 	src/boot/ports.cpp \
 	src/boot/ports.hpp \
 	src/boot/process.cpp \
 	src/boot/process.hpp \
+	src/boot/process_manager.hpp \
 	src/boot/socket.cpp \
 	src/boot/socket.hpp \
 	src/boot/step.cpp \

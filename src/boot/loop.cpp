@@ -38,7 +38,9 @@ Loop::Registration Loop::watch(int descriptor, Action action, Ready ready)
 {
     const std::uint64_t id = next_id_++;
     epoll_event event = {};
-    event.events = ready == Ready::to_read ? EPOLLIN : EPOLLIN | EPOLLOUT;
+    event.events = ready == Ready::to_read    ? EPOLLIN
+                   : ready == Ready::to_write ? EPOLLOUT
+                                              : EPOLLIN | EPOLLOUT;
     event.data.u64 = id;
     if (epoll_ctl(events_.get(), EPOLL_CTL_ADD, descriptor, &event) != 0) {
         fail_system("cannot watch descriptor {}", descriptor);

@@ -28,7 +28,7 @@ public:
         Action cancel_;
     };
 
-    enum class Ready { to_read, to_read_or_write };
+    enum class Ready { to_read, to_write, to_read_or_write };
 
     Loop();
 

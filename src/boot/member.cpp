@@ -63,11 +63,11 @@ void exit_rank(int status)
 void Launcher::abort(int status, bool last_resort) noexcept
 {
     try {
-        if (offers_pmix) {
-            if (!pmix) {
-                pmix = std::make_unique<Pmix>();
-            }
-            pmix->abort(status);
+        if (offers_pmix && !manager) {
+            manager = std::make_unique<Pmix>();
+        }
+        if (manager) {
+            manager->abort(status);
             return;
         }
     } catch (const std::exception&) { // the job's own failure has been reported, and matters more
@@ -102,7 +102,12 @@ std::unique_ptr<Member> Member::join(Descriptor agent, Rank rank, Launcher& laun
     }
 
     const Welcome& welcome = member->welcome_ = answer->as<Welcome>();
-    member->identity_ = {welcome.job, rank, welcome.placement.size(), 0, welcome.token};
+    member->identity_ = {welcome.job,
+                         rank,
+                         welcome.placement.size(),
+                         member->launcher_.application,
+                         welcome.token,
+                         member->launcher_.universe};
     member->neighbours_ = welcome.placement.ranks_on(member->node_of(rank));
     if (welcome.shares_memory) {
         member->shared_memory_ = member->agent_.take_file();
@@ -190,8 +195,8 @@ bool Member::has_left(Duration patience)
     if (!released_) {
         receive(std::min<Duration>(patience, turn));
     }
-    if (released_ && launcher_.pmix) {
-        launcher_.pmix.reset(); // PMIx launchers take an exit before this for a crash
+    if (released_ && launcher_.manager) {
+        launcher_.manager.reset(); // launchers take an exit before this for a crash
     }
     return released_;
 }

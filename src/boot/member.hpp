@@ -14,12 +14,14 @@ namespace moor::boot {
 // What a rank holds of its launcher.
 struct Launcher {
     bool offers_pmix = false;
-    std::unique_ptr<Pmix> pmix = {}; // once it has been needed
+    std::unique_ptr<ProcessManager> manager = {}; // once it has been needed
+    int application = 0;
+    Rank universe = 0;
     std::string slurm_step = {};
     Descriptor claim = {};        // on the rank, against the programs that this one runs
     Descriptor hub_lifeline = {}; // if this rank started the hub
 
-    // Has the launcher end the job. Without PMIx, that is a last resort: it loses the status.
+    // Has the launcher end the job. Without PMIx or PMI-1, that is a last resort: it loses the status.
     void abort(int status, bool last_resort) noexcept;
 };
 

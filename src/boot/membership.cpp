@@ -4,12 +4,23 @@
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
+#include "boot/allocation.hpp"
 #include "boot/launch.hpp"
 #include "boot/member.hpp"
+#include "boot/pmi.hpp"
 #include "boot/socket.hpp"
 
 namespace moor::boot {
 namespace {
+
+// Set by a rank that speaks PMI-1, for the programs that it runs with the launcher's socket closed.
+constexpr const char* pmi_holder = "MOOR_RANK_PMI";
+
+std::string marks_as_text(const Environment& environment)
+{
+    const LauncherMarks marks = LauncherMarks::in(environment);
+    return marks.pmi + marks.pmix;
+}
 
 // A job of one that needs no network needs no agent either.
 class Singleton final : public Membership {
@@ -37,7 +48,8 @@ public:
     }
 
 private:
-    Identity identity_ = {JobId{random_number()}, 0, 1, 0, random_number()};
+    Identity identity_ = {
+        JobId{random_number()}, 0, 1, 0, random_number(), default_universe(own_environment(), 1)};
     std::vector<Rank> neighbours_ = {0};
 };
 
@@ -74,23 +86,33 @@ std::unique_ptr<Membership> join_alone(const Wishes& wishes, const Environment& 
         return std::make_unique<Singleton>();
     }
     StartedHub hub = start_hub(Origin::library, std::nullopt);
-    Launcher launcher = {.hub_lifeline = std::move(hub.lifeline)};
+    Launcher launcher = {.universe = default_universe(environment, 1),
+                         .hub_lifeline = std::move(hub.lifeline)};
     return join_own_agent(
         {hub.invitation, hub.invitation.agent_socket(), own_host_name(), {0}, 1, 1, wishes, environment}, 0,
         launcher);
 }
 
-// With no plugin, rank 0 starts the hub, and PMIx carries the invitation to the other ranks.
-std::unique_ptr<Membership> join_by_pmix(const Wishes& wishes, const Environment& environment,
-                                         Launcher& launcher)
+// With no plugin, rank 0 starts the hub, and the launcher carries the invitation to the other ranks.
+std::unique_ptr<Membership> join_by_manager(const Wishes& wishes, const Environment& environment,
+                                            Launcher& launcher)
 {
-    Pmix& pmix = *(launcher.pmix = std::make_unique<Pmix>());
+    if (launcher.offers_pmix) {
+        launcher.manager = std::make_unique<Pmix>();
+    } else {
+        launcher.manager = std::make_unique<Pmi>(environment);
+        setenv(pmi_holder, marks_as_text(environment).c_str(), 1);
+    }
+    ProcessManager& manager = *launcher.manager;
     const std::string node_name = variable(environment, "SLURMD_NODENAME").value_or(own_host_name());
-    AgentBrief brief = {{}, {}, node_name, pmix.local_ranks(), pmix.size(), 1, wishes, environment};
+    AgentBrief brief = {{}, {}, node_name, manager.local_ranks(), manager.size(), 1, wishes, environment};
+    const Rank universe = manager.universe();
+    launcher.universe = universe > brief.size ? universe : default_universe(environment, brief.size);
+    launcher.application = manager.application();
     const bool spans_nodes = std::ssize(brief.ranks) < brief.size;
     brief.nodes = (brief.size + brief.ranks.size() - 1) / brief.ranks.size(); // near enough for a deadline
 
-    if (pmix.rank() == 0) {
+    if (manager.rank() == 0) {
         const plan::PortRange ports = wishes.policy(environment).ports.value_or(plan::PortRange{});
         StartedHub hub = start_hub(Origin::library, spans_nodes ? std::optional(ports) : std::nullopt);
         launcher.hub_lifeline = std::move(hub.lifeline);
@@ -99,19 +121,21 @@ std::unique_ptr<Membership> join_by_pmix(const Wishes& wishes, const Environment
             brief.invitation.addresses = own_addresses();
         }
     }
-    brief.invitation = plan::decode<Invitation>(pmix.broadcast(plan::encode(brief.invitation)));
-    brief.socket = brief.invitation.agent_socket();
+    brief.invitation = plan::decode<Invitation>(manager.broadcast(plan::encode(brief.invitation)));
+    brief.socket = brief.invitation.agent_socket(brief.ranks.front());
     if (spans_nodes) { // an address that this node has too, such as docker0's, does not lead to the hub
         for (const plan::IpAddress& own : own_addresses()) {
             std::erase(brief.invitation.addresses, own);
         }
     }
-    return join_own_agent(brief, pmix.rank(), launcher);
+    return join_own_agent(brief, manager.rank(), launcher);
 }
 
 std::unique_ptr<Membership> join_by_ticket(const Ticket& ticket, const Environment& environment,
                                            Launcher& launcher)
 {
+    launcher.application = ticket.application;
+    launcher.universe = ticket.universe > 0 ? ticket.universe : default_universe(environment, ticket.size);
     if (Descriptor agent = ticket.trouble.empty() ? connect_to_name(ticket.socket) : Descriptor()) {
         if (auto member = Member::join(std::move(agent), ticket.rank, launcher)) {
             return member;
@@ -123,7 +147,7 @@ std::unique_ptr<Membership> join_by_ticket(const Ticket& ticket, const Environme
                  : "nobody listens at its socket\n  likely cause: the agent was killed, the job has ended, "
                    "or the program runs in a network namespace of its own");
     }
-    return join_by_pmix(ticket.wishes, environment, launcher);
+    return join_by_manager(ticket.wishes, environment, launcher);
 }
 
 std::int64_t number_in(const Environment& environment, std::string_view name)
@@ -132,16 +156,23 @@ std::int64_t number_in(const Environment& environment, std::string_view name)
 }
 
 // Several copies of a program that cannot find one another would each compute alone, and exit with 0.
-// In a batch script neither variable is set.
+// In a batch script none of these variables is set.
 void refuse_copies(const Environment& environment)
 {
-    const bool by_pmi = variable(environment, "PMI_SIZE").has_value();
-    const auto tasks = number_in(environment, by_pmi ? "PMI_SIZE" : "SLURM_STEP_NUM_TASKS");
-    if (tasks > 1) {
-        fail(
-            "this is one of {} tasks, and their launcher offers neither PMIx nor Moor's plugin to join them\n"
-            "  try: {}srun --mpi=pmix; `srun --mpi=list` shows what this cluster has",
-            tasks, by_pmi ? "Moor's own mpiexec, or " : "");
+    if (variable(environment, "PMI_PORT") && variable(environment, "PMI_ID")) {
+        fail("the launcher offers PMI at a port, and Moor speaks it only on an inherited socket\n"
+             "  try: leave out -pmi-port, or use Moor's own mpiexec");
+    }
+    if (const auto tasks = number_in(environment, "PMI_SIZE"); tasks > 1) {
+        fail("this is one of {} tasks, and has no socket to their launcher in PMI_FD\n"
+             "  likely cause: a wrapper has closed it, as Python's subprocess does without close_fds=False\n"
+             "  try: Moor's own mpiexec, or srun --mpi=pmix",
+             tasks);
+    }
+    if (const auto tasks = number_in(environment, "SLURM_STEP_NUM_TASKS"); tasks > 1) {
+        fail("this is one of {} tasks, and their launcher offers neither PMI nor Moor's plugin to join them\n"
+             "  try: srun --mpi=pmix or --mpi=pmi2; `srun --mpi=list` shows what this cluster has",
+             tasks);
     }
 }
 
@@ -152,14 +183,18 @@ std::unique_ptr<Membership> join_job()
     const Environment environment = own_environment();
     std::optional<Ticket> ticket = read_ticket(environment);
     const Wishes wishes = ticket ? ticket->wishes : Wishes{};
-    const bool by_pmix = Pmix::is_offered();
 
-    // A ticket may have been meant for another launcher's daemon, which srun started.
+    // A ticket, or PMIx, may have been meant for another launcher's daemon, which srun started.
     const LauncherMarks marks = LauncherMarks::in(environment);
-    const bool by_pmi = ticket && !marks.pmi.empty() && marks.pmi != ticket->marks.pmi;
-    if (ticket && by_pmix && marks.pmix != ticket->marks.pmix) {
+    const bool has_own_pmi = !marks.pmi.empty() && (!ticket || marks.pmi != ticket->marks.pmi);
+    const bool has_own_pmix = Pmix::is_offered() && (!ticket || marks.pmix != ticket->marks.pmix);
+    const auto pmi_socket = has_own_pmi ? Pmi::offered_socket(environment) : std::nullopt;
+    if (has_own_pmi && !pmi_socket && variable(environment, pmi_holder) == marks_as_text(environment)) {
+        return join_alone(wishes, environment);
+    }
+    if (pmi_socket || has_own_pmix) {
         ticket.reset();
-    } else if (by_pmi || (!ticket && !by_pmix)) {
+    } else if (has_own_pmi || !ticket) {
         refuse_copies(environment);
         return join_alone(wishes, environment);
     }
@@ -168,17 +203,18 @@ std::unique_ptr<Membership> join_job()
     }
 
     // A program that a rank runs inherits the rank's environment, but is a job of its own.
-    const std::string job = ticket ? ticket->socket : "moor/pmix/" + Pmix::offered_namespace();
-    const std::string rank = ticket ? std::to_string(ticket->rank) : Pmix::offered_rank();
-    Launcher launcher = {.claim = claim_name(fmt::format("moor/rank/{}/{}/{}", geteuid(), rank, job))};
+    const std::string place = ticket       ? fmt::format("{}/{}", ticket->rank, ticket->socket)
+                              : pmi_socket ? "pmi/" + *pmi_socket
+                                           : Pmix::offered_rank() + "/pmix/" + Pmix::offered_namespace();
+    Launcher launcher = {.claim = claim_name(fmt::format("moor/rank/{}/{}", geteuid(), place))};
     if (!launcher.claim) {
         return join_alone(wishes, environment);
     }
-    launcher.offers_pmix = by_pmix && (!ticket || ticket->has_pmix);
+    launcher.offers_pmix = ticket ? ticket->has_pmix && Pmix::is_offered() : !pmi_socket;
     launcher.slurm_step = ticket ? ticket->slurm_step : "";
     try {
         return ticket ? join_by_ticket(*ticket, environment, launcher)
-                      : join_by_pmix(wishes, environment, launcher);
+                      : join_by_manager(wishes, environment, launcher);
     } catch (const Error& error) { // the other ranks would wait for this one
         report(error.what());
         launcher.abort(1, true);

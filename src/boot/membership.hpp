@@ -19,6 +19,7 @@ struct Identity {
     Rank size = 1;
     int application = 0;     // MPI_APPNUM
     std::uint64_t token = 0; // derived from the step's secret; proves a packet to be this job's
+    Rank universe = 1;       // MPI_UNIVERSE_SIZE
 };
 
 // Not thread-safe, apart from `abort`. Every call may throw an Error. A call that learns that the job has

@@ -53,6 +53,15 @@ enum class Kind : std::uint16_t {
     release, // hub to agents to ranks
     goodbye, // agent to hub
 
+    // Under mpiexec; see also launch/messages.hpp.
+    stream, // agent to its parent, with the end to read from
+    orders,
+    output,
+    input,
+    more,
+    keystroke,
+    farewell,
+
     // Between an agent and its prober; see agent/prober_messages.hpp.
     load,
     loaded,
@@ -266,6 +275,15 @@ struct Doubt {
     bool has_worked = false;
 
     void fields(auto& visit) { visit.all(from, to, has_worked); }
+};
+
+// A task's output or its errors.
+struct Stream {
+    static constexpr Kind kind = Kind::stream;
+    Rank rank = 0;
+    bool is_errors = false;
+
+    void fields(auto& visit) { visit.all(rank, is_errors); }
 };
 
 struct Signal {

@@ -71,6 +71,15 @@ struct Pmix::Client {
         }
         return value;
     }
+
+    int number_or_zero(pmix_rank_t rank, const char* key) const
+    {
+        try {
+            return fetch(rank, key, PMIX_UINT32)->data.uint32;
+        } catch (const Error&) { // not every launcher says
+            return 0;
+        }
+    }
 };
 
 bool Pmix::is_offered()
@@ -118,7 +127,7 @@ Rank Pmix::size() const
     return client_->fetch(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, PMIX_UINT32)->data.uint32;
 }
 
-std::vector<Rank> Pmix::local_ranks() const
+std::vector<Rank> Pmix::local_ranks()
 {
     const Value peers = client_->fetch(PMIX_RANK_WILDCARD, PMIX_LOCAL_PEERS, PMIX_STRING);
     std::vector<Rank> ranks;
@@ -131,6 +140,16 @@ std::vector<Rank> Pmix::local_ranks() const
     }
     std::sort(ranks.begin(), ranks.end());
     return ranks;
+}
+
+int Pmix::application()
+{
+    return client_->number_or_zero(client_->self.rank, PMIX_APPNUM);
+}
+
+Rank Pmix::universe()
+{
+    return client_->number_or_zero(PMIX_RANK_WILDCARD, PMIX_UNIV_SIZE);
 }
 
 plan::Encoded Pmix::broadcast(const plan::Encoded& bytes)

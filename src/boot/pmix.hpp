@@ -1,8 +1,7 @@
-// The launcher's PMIx server, as a rank's way to learn its place, to meet the others, and to abort.
+// The launcher's PMIx server, which Slurm and Open MPI's mpiexec have.
 #pragma once
 
-#include "base/ids.hpp"
-#include "plan/codec.hpp"
+#include "boot/process_manager.hpp"
 
 #include <memory>
 
@@ -10,7 +9,7 @@ namespace moor::boot {
 
 // The first of these loads libpmix, which costs more time and memory than all the rest of start-up.
 // So a rank that has its place from the plugin makes one only to abort.
-class Pmix {
+class Pmix final : public ProcessManager {
 public:
     // Whether this process was started by a PMIx launcher, and as which rank of which job.
     static bool is_offered();
@@ -18,16 +17,15 @@ public:
     static std::string offered_rank();
 
     Pmix();
-    ~Pmix();
+    ~Pmix() override;
 
-    Rank rank() const;
-    Rank size() const;
-    std::vector<Rank> local_ranks() const; // ascending
-
-    // Waits for all ranks, and gives each the bytes that rank 0 passed.
-    plan::Encoded broadcast(const plan::Encoded& bytes);
-
-    void abort(int status);
+    Rank rank() const override;
+    Rank size() const override;
+    std::vector<Rank> local_ranks() override;
+    int application() override;
+    Rank universe() override;
+    plan::Encoded broadcast(const plan::Encoded& bytes) override;
+    void abort(int status) override;
 
 private:
     struct Client;

@@ -140,6 +140,14 @@ void set_variable(Environment& environment, std::string_view name, std::string_v
     environment.push_back(fmt::format("{}={}", name, value));
 }
 
+void set_variables(Environment& environment, const Environment& entries)
+{
+    for (const std::string& entry : entries) {
+        unset_variable(environment, std::string_view(entry).substr(0, entry.find('=')));
+        environment.push_back(entry);
+    }
+}
+
 void unset_variable(Environment& environment, std::string_view name)
 {
     std::erase_if(environment, [&](const std::string& entry) { return defines(entry, name); });

@@ -20,6 +20,7 @@ Environment copy_environment(const char* const* entries);
 Environment own_environment();
 std::optional<std::string> variable(const Environment& environment, std::string_view name);
 void set_variable(Environment& environment, std::string_view name, std::string_view value);
+void set_variables(Environment& environment, const Environment& entries);
 void unset_variable(Environment& environment, std::string_view name);
 
 // What execve takes. The strings must outlive it.

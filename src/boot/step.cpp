@@ -41,6 +41,15 @@ plan::Policy Wishes::policy(const Environment& environment) const
     return plan::read_policy({iface, provider, explain, environment, site});
 }
 
+int Command::application_of(Rank rank) const
+{
+    int application = 0;
+    while (rank >= programs.at(application).ranks) {
+        rank -= programs[application++].ranks;
+    }
+    return application;
+}
+
 void show_pinning(const plan::Task& task, const Setter& set)
 {
     set("MOOR_RANK_IFACE", task.interface);

@@ -47,14 +47,55 @@ struct Wishes {
     void fields(auto& visit) { visit.all(iface, provider, explain, site); }
 };
 
-enum class Binding : std::uint8_t { automatic, none, core };
+// Which of a node's CPUs each task gets.
+struct Binding {
+    // By default the tasks share the units out evenly, which leaves room for their threads, and stay unbound
+    // if there are too few. `fixed` gives each `width` units, wrapping round.
+    enum class Mode : std::uint8_t { automatic, none, fixed } mode = Mode::automatic;
+    plan::Part unit = plan::Part::core;
+    std::uint32_t width = 1;
+    std::optional<plan::Part> spread = {}; // consecutive tasks go to different ones of these
 
-// The program that an agent starts as its node's ranks, where no other launcher does.
-struct Command {
+    void fields(auto& visit) { visit.all(mode, unit, width, spread); }
+};
+
+struct Program {
     std::vector<std::string> arguments;
-    Binding binding = Binding::automatic;
+    Rank ranks = 0;
+    Environment variables = {}; // set on top of the brief's
+    std::string folder = {};    // empty for the agent's
 
-    void fields(auto& visit) { visit.all(arguments, binding); }
+    void fields(auto& visit) { visit.all(arguments, ranks, variables, folder); }
+};
+
+// Where the tasks' output goes.
+struct Streams {
+    bool are_relayed = false; // by the agent's parent; otherwise the tasks inherit the agent's
+    bool are_merged = false;  // errors end up in the same file as output, so one pipe keeps their order
+    bool is_terminal = false; // so the C library must not hold output back
+
+    void fields(auto& visit) { visit.all(are_relayed, are_merged, is_terminal); }
+};
+
+// A host that mpiexec was given, whether or not it has ranks.
+struct HostSlots {
+    std::string name;
+    Rank slots = 0;
+
+    void fields(auto& visit) { visit.all(name, slots); }
+};
+
+// What an agent starts as its node's ranks, where no other launcher does.
+struct Command {
+    std::vector<Program> programs; // in the order of their ranks
+    Binding binding = {};
+    Rank universe = 0;
+    Streams streams = {};
+    std::vector<HostSlots> hosts = {}; // in the order in which they were listed
+
+    int application_of(Rank rank) const;
+
+    void fields(auto& visit) { visit.all(programs, binding, universe, streams, hosts); }
 };
 
 // Who starts an agent's tasks, which decides how it learns of their end.
@@ -126,11 +167,16 @@ struct Ticket {
     std::string slurm_step = {}; // "JOB.STEP"
     bool has_pmix = false;       // the step was started with --mpi=pmix
     std::string trouble = {};    // why the node has no agent
+    int application = 0;
+    Rank universe = 0; // 0 if the launcher does not say
 
     // Sets the ticket, and the variables that tell scripts their rank.
     void issue(const Setter& set) const;
 
-    void fields(auto& visit) { visit.all(rank, size, socket, wishes, marks, slurm_step, has_pmix, trouble); }
+    void fields(auto& visit)
+    {
+        visit.all(rank, size, socket, wishes, marks, slurm_step, has_pmix, trouble, application, universe);
+    }
 };
 
 // Bytes as the value of an environment variable, and back. `from_text` throws an Error for any text that

@@ -58,7 +58,7 @@ public:
 
         hub_.listen(boot::listen_at_name(invitation_.hub_socket()));
         prctl(PR_SET_CHILD_SUBREAPER, 1); // in case the agent is killed
-        agent_ = boot::start_agent_as_child(brief);
+        agent_ = boot::start_agent_as_child(brief, STDIN_FILENO, STDERR_FILENO, -1);
     }
 
     int run()

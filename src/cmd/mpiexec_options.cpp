@@ -39,7 +39,7 @@ boot::Binding read_binding(std::string_view text)
     if (word != "none" && word != "core") {
         fail("-bind-to takes none or core, not '{}'", text);
     }
-    return word == "none" ? boot::Binding::none : boot::Binding::core;
+    return {word == "none" ? boot::Binding::Mode::none : boot::Binding::Mode::fixed};
 }
 
 [[noreturn]] void refuse_option(std::string_view typed)
@@ -93,8 +93,8 @@ MpiexecOptions read_mpiexec_options(int count, char** words)
             refuse_option(words[optind - 1]);
         }
     }
-    options.command.arguments.assign(words + optind, words + count);
-    if (options.command.arguments.empty()) {
+    options.command.programs = {{{words + optind, words + count}, options.ranks}};
+    if (optind == count) {
         fail("mpiexec needs a program to run\n  try: mpiexec -n 2 ./a.out");
     }
     return options;

@@ -5,6 +5,9 @@
 
 namespace moor::plan {
 
+// The parts of a node that a task can be bound to.
+enum class Part : std::uint8_t { thread, core, memory_node, package };
+
 struct Task {
     CpuSet cpus;           // empty if they are not known
     std::string interface; // MOOR_RANK_IFACE; empty if the task was not pinned or the node has nothing

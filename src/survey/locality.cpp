@@ -99,15 +99,18 @@ plan::CpuSet own_cpus()
     return cpus;
 }
 
-std::vector<plan::CpuSet> cores()
+std::vector<plan::CpuSet> parts(plan::Part kind)
 {
+    constexpr hwloc_obj_type_t types[] = {HWLOC_OBJ_PU, HWLOC_OBJ_CORE, HWLOC_OBJ_NUMANODE,
+                                          HWLOC_OBJ_PACKAGE};
+    const hwloc_obj_type_t type = types[static_cast<int>(kind)];
     const plan::CpuSet allowed = own_cpus();
     const Topology topology = load_topology(false);
     std::vector<plan::CpuSet> found;
-    const int depth = topology ? hwloc_get_type_or_below_depth(topology.get(), HWLOC_OBJ_CORE) : 0;
-    hwloc_obj_t core = nullptr;
-    while (topology && (core = hwloc_get_next_obj_by_depth(topology.get(), depth, core)) != nullptr) {
-        if (plan::CpuSet cpus = cpus_in(core->cpuset) & allowed; !cpus.empty()) {
+    const int depth = topology ? hwloc_get_type_or_below_depth(topology.get(), type) : 0;
+    hwloc_obj_t part = nullptr;
+    while (topology && (part = hwloc_get_next_obj_by_depth(topology.get(), depth, part)) != nullptr) {
+        if (plan::CpuSet cpus = cpus_in(part->cpuset) & allowed; !cpus.empty()) {
             found.push_back(std::move(cpus));
         }
     }

@@ -24,7 +24,7 @@ std::string check_provider_path(const plan::Policy& policy);
 // The CPUs that this thread may use.
 plan::CpuSet own_cpus();
 
-// The same, by core, in the order of the machine. Empty if hwloc cannot tell.
-std::vector<plan::CpuSet> cores();
+// The same, part by part, in the order of the machine. Empty if hwloc cannot tell.
+std::vector<plan::CpuSet> parts(plan::Part kind);
 
 } // namespace moor::survey

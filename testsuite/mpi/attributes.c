@@ -171,7 +171,7 @@ CASE(the_predefined_attributes_describe_the_job)
     EXPECT_EQUAL(predefined_value(MPI_HOST), MPI_PROC_NULL);
     EXPECT_EQUAL(predefined_value(MPI_IO), MPI_ANY_SOURCE);
     EXPECT_EQUAL(predefined_value(MPI_WTIME_IS_GLOBAL), 0);
-    EXPECT_EQUAL(predefined_value(MPI_UNIVERSE_SIZE), size);
+    EXPECT(predefined_value(MPI_UNIVERSE_SIZE) >= size);
     EXPECT_EQUAL(predefined_value(MPI_APPNUM), 0);
 }
 

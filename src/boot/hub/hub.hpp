@@ -32,6 +32,7 @@ public:
     void on_ending(std::function<void(const Ending&)> action) { on_ending_ = std::move(action); }
 
     bool has_agents() const { return roster_.has_agents(); }
+    bool has_met_all_agents() const { return roster_.is_complete(); }
     const std::optional<Ending>& ending() const { return ending_; }
 
     // The first task to end with a status other than 0.

@@ -204,7 +204,7 @@ TEST(the_cores_cover_each_of_this_processs_cpus_once)
 {
     CpuSet covered;
     int count = 0;
-    for (const CpuSet& core : survey::cores()) {
+    for (const CpuSet& core : survey::parts(plan::Part::core)) {
         count += core.size();
         std::ranges::for_each(core.list(), [&](unsigned cpu) { covered.add(cpu); });
     }
