@@ -1,4 +1,5 @@
 // All-to-all, among all ranks or among neighbours.
+#include "base/copy.hpp"
 #include "coll/steps.hpp"
 
 namespace moor::coll {
@@ -7,6 +8,9 @@ namespace {
 using datatype::plain_bytes;
 
 constexpr Bytes largest_relayed_block = 256;
+
+// A leader copies all that its node sends and receives, which pays only while that is little.
+constexpr Bytes most_through_a_leader = 512 * KiB;
 
 Exchange::Fit fit_for(const Blocks& blocks)
 {
@@ -46,9 +50,8 @@ Task alltoall_directly(Exchange& exchange, const Blocks& outgoing, const Blocks&
 }
 
 // Bruck's algorithm: a block that has to go some distance makes one hop for each bit of that distance.
-Task alltoall_by_relays(Exchange& exchange, const Blocks& outgoing, const Blocks& incoming)
+Task alltoall_by_relays(Exchange& exchange, Circle circle, const Blocks& outgoing, const Blocks& incoming)
 {
-    const Circle circle = exchange.team().everyone();
     const Bytes size = incoming[0].size;
     const Scratch by_distance(circle.size * size);
     const Scratch leaving(circle.size / 2 * size);
@@ -77,6 +80,83 @@ Task alltoall_by_relays(Exchange& exchange, const Blocks& outgoing, const Blocks
     for (Rank distance = 0; distance < circle.size && !exchange.has_failed(); distance++) {
         exchange.copy(incoming[circle.index_at(-distance)], slot(by_distance, distance));
     }
+}
+
+// On a leader, `rows` hold each local rank's blocks, `width` for each node. This swaps every node's square
+// of them with that node's leader, and transposes what comes.
+Task swap_squares(Exchange& exchange, const Nodes& nodes, std::byte* rows, Bytes size)
+{
+    const Rank width = nodes.widest;
+    const Circle leaders = nodes.circle_of_leaders();
+    const Rank row_count = nodes.starts[nodes.own + 1] - nodes.starts[nodes.own];
+    const Bytes side = width * size;
+    const Scratch squares(leaders.size * width * side);
+    std::fill_n(squares.data(), leaders.size * width * side, std::byte{});
+    for (Rank row = 0; row < row_count; row++) {
+        for (Rank node = 0; node < leaders.size; node++) {
+            copy_bytes(squares.data() + (node * width + row) * side,
+                       rows + (row * leaders.size + node) * side, side);
+        }
+    }
+
+    const Blocks blocks(plain_bytes(squares.data(), width * side), width * side);
+    const Task relaying = alltoall_by_relays(exchange, leaders, blocks, blocks);
+    co_await relaying;
+
+    for (Rank row = 0; row < row_count; row++) {
+        for (Rank sender = 0; sender < leaders.size * width; sender++) {
+            copy_bytes(rows + row * leaders.size * side + sender * size,
+                       squares.data() + sender * side + row * size, size);
+        }
+    }
+}
+
+// Every node is padded to the widest, so that the leaders' blocks have one size.
+Task alltoall_through_leaders(Exchange& exchange, const Nodes& nodes, const Blocks& outgoing,
+                              const Blocks& incoming)
+{
+    const Team& team = exchange.team();
+    const Tree tree = node_tree(team, nodes);
+    const Rank width = nodes.widest;
+    const Bytes size = incoming[0].size;
+    const Cuts cuts = {nullptr, std::ssize(nodes.leaders) * width * size, 1};
+    const Scratch rows((tree.last - tree.first) * cuts.total);
+    std::fill_n(rows.data(), cuts.total, std::byte{});
+
+    // A subtree on a node starts with its root, so this rank's row is the first.
+    const auto for_each_slot = [&](auto action) {
+        for (Rank node = 0; node < std::ssize(nodes.leaders); node++) {
+            for (Rank position = nodes.starts[node]; position < nodes.starts[node + 1]; position++) {
+                const Rank column = node * width + position - nodes.starts[node];
+                action(nodes.ranks[position], plain_bytes(rows.data() + column * size, size));
+            }
+        }
+    };
+    for_each_slot([&](Rank rank, const Buffer& slot) { exchange.copy(slot, outgoing[rank]); });
+
+    const Task gathering = gather_up(exchange, tree, cuts, rows.data());
+    co_await gathering;
+    if (!tree.has_parent) {
+        const Task swapping = swap_squares(exchange, nodes, rows.data(), size);
+        co_await swapping;
+    }
+    const Task scattering = scatter_down(exchange, tree, cuts, rows.data(), byte_layout());
+    co_await scattering;
+
+    if (!exchange.has_failed()) {
+        for_each_slot([&](Rank rank, const Buffer& slot) { exchange.copy(incoming[rank], slot); });
+    }
+}
+
+Task relay(Exchange& exchange, const Blocks& outgoing, const Blocks& incoming)
+{
+    const Nodes* nodes = exchange.team().nodes();
+    const Bytes size = incoming[0].size;
+    if (nodes != nullptr &&
+        std::ssize(nodes->leaders) * nodes->widest * nodes->widest * size <= most_through_a_leader) {
+        return alltoall_through_leaders(exchange, *nodes, outgoing, incoming);
+    }
+    return alltoall_by_relays(exchange, exchange.team().everyone(), outgoing, incoming);
 }
 
 // In a stream of pieces, of which the first short one is the last.
@@ -149,7 +229,7 @@ bool is_relayed(const Team& team, const Blocks& blocks)
 Task alltoall(Exchange& exchange, const Blocks& outgoing, const Blocks& incoming)
 {
     if (is_relayed(exchange.team(), incoming)) {
-        return alltoall_by_relays(exchange, outgoing, incoming);
+        return relay(exchange, outgoing, incoming);
     }
     return alltoall_directly(exchange, outgoing, incoming);
 }
@@ -157,7 +237,7 @@ Task alltoall(Exchange& exchange, const Blocks& outgoing, const Blocks& incoming
 Task alltoall_in_place(Exchange& exchange, const Blocks& blocks)
 {
     if (is_relayed(exchange.team(), blocks)) {
-        return alltoall_by_relays(exchange, blocks, blocks);
+        return relay(exchange, blocks, blocks);
     }
     return alltoall_by_swaps(exchange, blocks);
 }

@@ -6,15 +6,7 @@ namespace {
 
 using Fit = Exchange::Fit;
 
-// A tree's inner ranks stage their subtrees' blocks, so larger blocks go straight to the root.
-constexpr Bytes largest_staged_block = KiB;
-
 enum class Flow : bool { to_root, from_root };
-
-bool is_root(const Team& team, Rank root)
-{
-    return root == (team.is_inter() ? this_root : team.rank());
-}
 
 Task move_directly(Exchange& exchange, const Buffer& own, const Blocks& blocks, Rank root, Flow flow, Fit fit)
 {
@@ -97,32 +89,24 @@ Task scatter_by_tree(Exchange& exchange, const Buffer& own, const Blocks& blocks
 {
     const StagedBlocks staged(exchange.team(), root, size);
     const Tree& tree = staged.tree;
-    if (tree.has_parent) {
-        exchange.receive(tree.parent, staged.between(tree.first, tree.last));
-        co_await exchange;
-    } else {
-        for (Rank position = 0; position < tree.last; position++) {
-            exchange.copy(staged.at(position), blocks[staged.rank_at(position)]);
-        }
+    for (Rank position = 0; position < tree.last && !tree.has_parent; position++) {
+        exchange.copy(staged.at(position), blocks[staged.rank_at(position)]);
     }
 
-    for (int child = tree.child_count - 1; child >= 0; child--) {
-        const Tree::Branch& branch = tree.branches[child];
-        exchange.forward(branch.rank, staged.between(branch.first, branch.last));
-    }
+    const Task scattering = scatter_down(exchange, tree, staged.cuts, staged.memory.data(), byte_layout());
+    co_await scattering;
+
     // In place, the root's own block may be in memory that cannot be written.
     if (!tree.is_outside && !exchange.has_failed()) {
         exchange.copy(own, tree.has_parent ? staged.at(tree.position) : blocks[root]);
     }
-    co_await exchange;
 }
 
 Task move_regular_blocks(Exchange& exchange, const Buffer& own, const Blocks& blocks, Rank root, Flow flow)
 {
     const Team& team = exchange.team();
-    const Rank ranks = is_root(team, root) ? team.remote_size() : team.size();
     const Bytes size = is_root(team, root) ? blocks[0].size : own.size;
-    if (ranks <= few_ranks || size > largest_staged_block) {
+    if (blocks_for(team, root) <= few_ranks || size > largest_staged_block) {
         return move_directly(exchange, own, blocks, root, flow, Fit::exact);
     }
     return (flow == Flow::to_root ? gather_by_tree : scatter_by_tree)(exchange, own, blocks, root, size);
@@ -143,6 +127,22 @@ Task gather_up(Exchange& exchange, Tree tree, Cuts cuts, std::byte* memory)
     }
 }
 
+Task scatter_down(Exchange& exchange, Tree tree, Cuts cuts, void* origin, const datatype::Layout& layout)
+{
+    const auto between = [&](Rank first, Rank last) {
+        return layout.buffer(layout.item(origin, cuts[first] - cuts[tree.first]), cuts[last] - cuts[first]);
+    };
+    if (tree.has_parent) {
+        exchange.receive(tree.parent, between(tree.first, tree.last));
+        co_await exchange;
+    }
+    for (int child = tree.child_count - 1; child >= 0; child--) {
+        const Tree::Branch& branch = tree.branches[child];
+        exchange.forward(branch.rank, between(branch.first, branch.last));
+    }
+    co_await exchange;
+}
+
 Task gather(Exchange& exchange, const Buffer& own, const Blocks& blocks, Rank root)
 {
     return move_regular_blocks(exchange, own, blocks, root, Flow::to_root);
@@ -155,11 +155,17 @@ Task scatter(Exchange& exchange, const Buffer& own, const Blocks& blocks, Rank r
 
 Task gatherv(Exchange& exchange, const Buffer& own, const Blocks& blocks, Rank root)
 {
+    if (blocks_for(exchange.team(), root) > few_ranks) {
+        return gather_parcels(exchange, own, blocks, root);
+    }
     return move_directly(exchange, own, blocks, root, Flow::to_root, Fit::up_to);
 }
 
 Task scatterv(Exchange& exchange, const Buffer& own, const Blocks& blocks, Rank root)
 {
+    if (blocks_for(exchange.team(), root) > few_ranks) {
+        return scatter_parcels(exchange, own, blocks, root);
+    }
     return move_directly(exchange, own, blocks, root, Flow::from_root, Fit::up_to);
 }
 

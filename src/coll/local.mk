@@ -12,8 +12,11 @@ src_libcoll_la_SOURCES = \
 	src/coll/exchange.hpp \
 	src/coll/gather.cpp \
 	src/coll/memory.hpp \
+	src/coll/parcels.cpp \
 	src/coll/pending.hpp \
 	src/coll/reduce.cpp \
+	src/coll/reduce_scatter.cpp \
+	src/coll/scan.cpp \
 	src/coll/steps.hpp \
 	src/coll/task.hpp \
 	src/coll/team.cpp \

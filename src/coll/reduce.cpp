@@ -1,4 +1,4 @@
-// Reduce, and the scans.
+// Reduce.
 #include "coll/steps.hpp"
 
 namespace moor::coll {
@@ -21,76 +21,6 @@ const void* fold_children(const Exchange& exchange, const Tree& tree, const Oper
         sum = out;
     }
     return sum;
-}
-
-// Each rank's running result covers twice as many ranks after each round.
-Task scan_by_doubling(Exchange& exchange, Operands piece, const Reduction& reduction, Prefix prefix)
-{
-    const Team& team = exchange.team();
-    const datatype::Layout& layout = reduction.layout();
-    const ScratchItems scratch(layout, piece.count, 2);
-    void* const theirs = scratch.origin(0);
-    void* const running = prefix == Prefix::inclusive ? piece.output : scratch.origin(1);
-    exchange.copy(layout.buffer(running, piece.count), layout.buffer(piece.input, piece.count));
-
-    for (Rank distance = 1; distance < team.size(); distance *= 2) {
-        if (distance < team.size() - team.rank()) {
-            exchange.forward(team.rank() + distance, layout.buffer(running, piece.count));
-        }
-        if (distance > team.rank()) {
-            continue;
-        }
-        const bool is_first_result = prefix == Prefix::exclusive && distance == 1;
-        void* const arrival = is_first_result ? piece.output : theirs;
-        exchange.receive(team.rank() - distance, layout.buffer(arrival, piece.count));
-        co_await exchange;
-
-        combine(exchange, reduction, arrival, running, running, piece.count);
-        if (prefix == Prefix::exclusive && !is_first_result) {
-            combine(exchange, reduction, arrival, piece.output, piece.output, piece.count);
-        }
-    }
-    co_await exchange;
-}
-
-// The piece passes from rank to rank, so each sends it once.
-Task scan_in_chain(Exchange& exchange, Operands piece, const Reduction& reduction, Prefix prefix)
-{
-    const Team& team = exchange.team();
-    const datatype::Layout& layout = reduction.layout();
-    const ScratchItems scratch(layout, piece.count, 2);
-    void* const before = scratch.origin(0);
-    void* const running = prefix == Prefix::inclusive ? piece.output : scratch.origin(1);
-
-    if (team.rank() == 0) {
-        exchange.copy(layout.buffer(running, piece.count), layout.buffer(piece.input, piece.count));
-    } else {
-        exchange.receive(team.rank() - 1, layout.buffer(before, piece.count));
-        co_await exchange;
-        combine(exchange, reduction, before, piece.input, running, piece.count);
-    }
-    if (team.rank() + 1 < team.size()) {
-        exchange.forward(team.rank() + 1, layout.buffer(running, piece.count));
-    }
-    if (prefix == Prefix::exclusive && team.rank() != 0) {
-        exchange.copy(layout.buffer(piece.output, piece.count), layout.buffer(before, piece.count));
-    }
-    co_await exchange;
-}
-
-Task scan_in_pieces(Exchange& exchange, Operands operands, const Reduction& reduction, Prefix prefix,
-                    Count full)
-{
-    const Rank size = exchange.team().size();
-    const Count pieces = (operands.count - 1) / full + 1;
-    const bool is_chain_faster = pieces + size < pieces * std::bit_width(static_cast<unsigned>(size - 1));
-
-    for (Count done = 0; done < operands.count; done += full) {
-        const Operands piece = part_of(operands, reduction.layout(), done, full);
-        const Task scanning =
-            (is_chain_faster ? scan_in_chain : scan_by_doubling)(exchange, piece, reduction, prefix);
-        co_await scanning;
-    }
 }
 
 } // namespace
@@ -149,15 +79,6 @@ Task reduce(Exchange& exchange, const Operands& operands, const Reduction& reduc
     const Tree tree =
         reduction.is_commutative() ? stream_tree(team, root, nodes, size) : team_tree(team, root, nodes);
     return reduce_up(exchange, tree, operands, reduction);
-}
-
-Task scan(Exchange& exchange, const Operands& operands, const Reduction& reduction, Prefix prefix)
-{
-    const Count full = items_in(reduction.layout(), largest_piece);
-    if (operands.count <= full) {
-        return scan_by_doubling(exchange, operands, reduction, prefix);
-    }
-    return scan_in_pieces(exchange, operands, reduction, prefix, full);
 }
 
 } // namespace moor::coll

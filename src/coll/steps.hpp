@@ -12,6 +12,15 @@ constexpr Rank few_ranks = 8;
 // How many messages a rank keeps under way when it has one for each of many ranks.
 constexpr int message_window = 32;
 
+// How much of a long vector is reduced at a time, which bounds the scratch memory.
+inline Bytes segment_for(Rank ranks)
+{
+    return std::clamp(ranks * 128 * KiB, 512 * KiB, 4 * MiB);
+}
+
+// A tree's inner ranks stage their subtrees' blocks, so larger blocks go straight to or from the root.
+constexpr Bytes largest_staged_block = KiB;
+
 // Divides bytes or items into parts: as evenly as can be, unless there is a table.
 struct Cuts {
     const Count* table = nullptr; // where each part starts, and then the total
@@ -23,6 +32,11 @@ struct Cuts {
         return table != nullptr ? table[part] : total / parts * part + total % parts * part / parts;
     }
 };
+
+inline const datatype::Layout& byte_layout()
+{
+    return layout_of(datatype::Element::uint8);
+}
 
 // Arrays of items in a layout, for a reduction's intermediate results.
 class ScratchItems {
@@ -77,11 +91,29 @@ inline const Nodes* nodes_for(const Team& team, const Reduction& reduction)
     return nodes != nullptr && (nodes->is_in_order || reduction.is_commutative()) ? nodes : nullptr;
 }
 
+inline bool is_root(const Team& team, Rank root)
+{
+    return root == (team.is_inter() ? this_root : team.rank());
+}
+
+// How many blocks a gather or a scatter has.
+inline Rank blocks_for(const Team& team, Rank root)
+{
+    return is_root(team, root) ? team.remote_size() : team.size();
+}
+
+// For blocks whose sizes only the root and their own ranks know.
+Task gather_parcels(Exchange& exchange, const Buffer& own, const Blocks& blocks, Rank root);
+Task scatter_parcels(Exchange& exchange, const Buffer& own, const Blocks& blocks, Rank root);
+
 Task broadcast_down(Exchange& exchange, Tree tree, Buffer data);
 Task reduce_up(Exchange& exchange, Tree tree, Operands operands, const Reduction& reduction);
 
 // `memory` has the bytes of this rank's subtree, and `cuts` divide those of the whole line.
 Task gather_up(Exchange& exchange, Tree tree, Cuts cuts, std::byte* memory);
+
+// The opposite, for items of a layout: `origin` is the first of this rank's subtree.
+Task scatter_down(Exchange& exchange, Tree tree, Cuts cuts, void* origin, const datatype::Layout& layout);
 
 // Leaves each rank's part of the result in its output, and garbage in the others. Only for commutative
 // operators. Like the next, it takes log2(size) rounds for any size, and sends size - 1 parts in all.

@@ -59,6 +59,7 @@ void Team::find_nodes() const
     for (const Rank node : node_of) {
         nodes->starts[node + 1]++;
     }
+    nodes->widest = *std::max_element(nodes->starts.begin(), nodes->starts.end());
     std::partial_sum(nodes->starts.begin(), nodes->starts.end(), nodes->starts.begin());
 
     std::vector<Rank> next_position = nodes->starts;

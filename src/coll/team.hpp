@@ -37,10 +37,16 @@ struct Nodes : Counted {
     std::vector<Rank> starts;    // each node's first position, and then the end
     std::vector<Rank> leaders;   // each node's lowest rank
     Rank own = 0;                // this rank's node
+    Rank widest = 0;             // the most ranks on one node
     bool is_in_order = true;     // whether each rank's position is the rank itself
 
     Rank node_at(Rank position) const;
     Circle circle_of_leaders() const { return {leaders.data(), static_cast<Rank>(leaders.size()), own}; }
+
+    Circle circle_on_node(Rank self) const
+    {
+        return {&ranks[starts[own]], starts[own + 1] - starts[own], positions[self] - starts[own]};
+    }
 };
 
 // Apart from the nodes, which duplicates share, it takes constant memory.

@@ -72,6 +72,12 @@ const Subject scatter = [](auto& exchange, auto& with) {
 const Subject gather = [](auto& exchange, auto& with) {
     return coll::gather(exchange, with.own, with.blocks, 3);
 };
+const Subject scatterv = [](auto& exchange, auto& with) {
+    return coll::scatterv(exchange, with.own, with.blocks, 3);
+};
+const Subject gatherv = [](auto& exchange, auto& with) {
+    return coll::gatherv(exchange, with.own, with.blocks, 3);
+};
 const Subject allgather = [](auto& exchange, auto& with) {
     return coll::allgather(exchange, with.own, with.blocks);
 };
@@ -109,6 +115,7 @@ TEST(for_small_data_a_rank_sends_a_logarithmic_number_of_messages)
     ck_assert_int_eq(packets(subject::barrier), log_many);
     ck_assert_int_eq(packets(subject::broadcast), 2);
     ck_assert_int_eq(packets(subject::scatter), 2);
+    ck_assert_int_eq(packets(subject::scatterv), 2);
     ck_assert_int_eq(packets(subject::gather), 1);
     ck_assert_int_eq(packets(subject::reduce), 1);
     ck_assert_int_eq(packets(subject::allreduce), log_many);
@@ -142,16 +149,22 @@ TEST(the_network_carries_what_one_rank_on_each_node_would_send)
     for (Rank rank = 0; rank < 24; rank++) {
         dealt[rank] = rank % nodes;
     }
-    for (const Subject& subject : {subject::broadcast, subject::reduce, subject::gather, subject::scatter}) {
+    for (const Subject& subject : {subject::broadcast, subject::reduce, subject::gather, subject::scatter,
+                                   subject::gatherv, subject::scatterv}) {
         ck_assert_int_eq(cost_of(dealt, 1, 24, subject).network_packets, nodes - 1);
     }
-    for (const Subject& subject : {subject::barrier, subject::allreduce}) {
+    for (const Subject& subject : {subject::barrier, subject::allreduce, subject::alltoall}) {
         ck_assert_int_eq(cost_of(dealt, 1, 24, subject).network_packets, nodes * 2);
     }
     constexpr Bytes size = 256 * KiB;
     expect_volume(cost_of(dealt, size / 8, 1, subject::broadcast).network_bytes, (nodes - 1) * size);
     expect_volume(cost_of(dealt, size / 8, 1, subject::allreduce).network_bytes, 2 * (nodes - 1) * size);
     expect_volume(cost_of(dealt, 4 * KiB, 24, subject::allgather).network_bytes, nodes * 23 * 32 * KiB);
+    expect_volume(cost_of(dealt, 4 * KiB, 24, subject::reduce_scatter).network_bytes,
+                  (nodes - 1) * 24 * 32 * KiB);
+
+    // Three leaders send to the next, and two to the next but one.
+    ck_assert_int_eq(cost_of(in_blocks(24, 6), 1, 1, subject::scan).network_packets, 5);
 }
 
 TEST(a_very_long_vector_enters_and_leaves_each_node_once_and_arrives_whole)
