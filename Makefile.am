@@ -33,6 +33,7 @@ EXTRA_DIST = \
 	contrib/lint \
 	contrib/offline \
 	contrib/test \
+	contrib/unity.mk \
 	doc
 SUITES =
 TESTS =
