@@ -67,6 +67,18 @@ AS_IF([test -n "$enable_sanitizers"],
   [SANITIZER_FLAGS="-fsanitize=$enable_sanitizers -fno-sanitize-recover=all -fno-omit-frame-pointer"])
 AC_SUBST([SANITIZER_FLAGS])
 
+AC_ARG_ENABLE([static-runtime],
+  [AS_HELP_STRING([--disable-static-runtime],
+    [link the plugins and the agent to libstdc++.so, which slows the start of every job step])])
+AS_IF([test "$enable_static_runtime" != no && test -z "$enable_sanitizers"],
+  [STATIC_RUNTIME=-l:libstdc++.a
+   saved_LIBS=$LIBS
+   LIBS="$STATIC_RUNTIME $LIBS"
+   AC_LINK_IFELSE([AC_LANG_PROGRAM()], [],
+     [MOOR_MISSING([libstdc++.a (or pass --disable-static-runtime)], [g++], [libstdc++-static])])
+   LIBS=$saved_LIBS])
+AC_SUBST([STATIC_RUNTIME])
+
 AC_ARG_ENABLE([precompiled-header],
   [AS_HELP_STRING([--enable-precompiled-header], [parse the C++ library's headers once, to build faster])])
 AM_CONDITIONAL([PRECOMPILE], [test "$enable_precompiled_header" = yes])

@@ -26,6 +26,14 @@ src_libbase_la_SOURCES = \
 # needs, highest first, and ends with this.
 BASE_LIBS = src/libbase.la $(FMT_LIBS) -ldl
 
+# Takes the place of $(BASE_LIBS) in whatever every job step loads. libstdc++.so takes over a millisecond
+# to load, and a step would pay that in srun, in the hub, and twice on each node.
+LEAN_LIBS = src/libbase.la src/libformatting.la $(STATIC_RUNTIME) $(FMT_LIBS) -ldl
+
+noinst_LTLIBRARIES += src/libformatting.la
+src_libformatting_la_SOURCES = src/base/formatting.cpp
+src_libformatting_la_CPPFLAGS = $(INCLUDE_FLAGS)
+
 check_PROGRAMS += testsuite/unit/base_test
 TESTS += testsuite/unit/base_test
 testsuite_unit_base_test_SOURCES = \
