@@ -115,17 +115,22 @@ std::vector<Lane> Choice::lanes(const Candidate& candidate, NodeId node) const
     return result;
 }
 
-// The next node is usually on the same switch, and the one halfway round on another. Any rank may talk to
-// any other, so the paths to the far node also cross from each lane to a different one.
 std::vector<Path> Choice::paths_from(NodeId node) const
 {
+    return current() != nullptr ? paths_from(*current(), node) : std::vector<Path>{};
+}
+
+// The next node is usually on the same switch, and the one halfway round on another. Any rank may talk to
+// any other, so the paths to the far node also cross from each lane to a different one.
+std::vector<Path> Choice::paths_from(const Candidate& candidate, NodeId node) const
+{
     const std::size_t nodes = job_.nodes.size();
-    const std::vector<Lane> sources = lanes(node);
+    const std::vector<Lane> sources = lanes(candidate, node);
     std::vector<Path> paths;
     for (std::size_t crossing = 0; crossing <= 1 && nodes > 1; ++crossing) {
         const std::size_t step = crossing == 0 || nodes == 2 ? 1 : std::max<std::size_t>(2, nodes / 2);
         const auto target = static_cast<NodeId>((index_of(node) + step) % nodes);
-        const std::vector<Lane> targets = lanes(target);
+        const std::vector<Lane> targets = lanes(candidate, target);
         for (std::size_t lane = 0; lane < sources.size(); ++lane) {
             const std::size_t to_lane =
                 (facing_lane(sources[lane], lane, targets) + crossing) % targets.size();
@@ -182,6 +187,7 @@ void Choice::count(std::vector<Vote> votes)
 
     if (carried) {
         state_ = State::proved;
+        choose_rails();
     } else if (!job_.policy.fallback && !fates_[current_].excused) {
         state_ = State::failed;
     } else {
@@ -257,6 +263,9 @@ NodePlan Choice::node_plan(NodeId node) const
     if (result.lanes.size() > 1 && result.seats.empty() && !record.tasks.empty()) {
         result.seats = seat(record.interfaces, result.lanes, record.tasks);
     }
+    for (const std::size_t spare : spares_) {
+        result.spares.push_back(std::move(lanes(ranking_.candidates[spare], node).front()));
+    }
     return result;
 }
 
@@ -265,7 +274,7 @@ Encoded Choice::plan() const
     if (state_ != State::proved) {
         fail("there is no plan before a network is proved");
     }
-    PlanWriter writer(provider(), opaque(), job_.placement);
+    PlanWriter writer(provider(), opaque(), job_.placement, rails_);
     for (std::uint32_t node = 0; node < job_.nodes.size(); ++node) {
         writer.add(node_plan(NodeId{node}));
     }

@@ -41,6 +41,7 @@ public:
 
     // To at most two other nodes, from every lane. The nodes form a ring, so every node is also probed.
     std::vector<Path> paths_from(NodeId node) const;
+    std::vector<Path> paths_from(const Candidate& candidate, NodeId node) const;
 
     // How long the probes may take. It shrinks as rounds time out, so that a hopeless job ends soon.
     Duration patience() const;
@@ -48,6 +49,10 @@ public:
     // Ends the round. Nodes that are left out count as a yes. If any trial fails, there is no need to
     // probe. Throws an Error for a vote that does not fit the proposal.
     void count(std::vector<Vote> votes);
+
+    // Once proved. Rail 0 is the current candidate.
+    const Rails& rails() const { return rails_; }
+    const Candidate& rail(std::size_t number) const;
 
     // The image for a Plan, once proved.
     Encoded plan() const;
@@ -70,6 +75,7 @@ public:
 
 private:
     void advance();
+    void choose_rails(); // spares.cpp
     bool only_crossings_failed(const std::vector<Vote>& votes) const;
     std::optional<std::size_t> round_against(const Candidate& candidate) const;
 
@@ -79,6 +85,8 @@ private:
     std::size_t current_ = 0;
     std::vector<Fate> fates_;        // by candidate
     std::vector<std::size_t> tried_; // the candidate of each round
+    Rails rails_;
+    std::vector<std::size_t> spares_; // the candidate of each
 };
 
 } // namespace moor::plan

@@ -292,6 +292,39 @@ Troubles gather_troubles(const Choice& choice)
     return troubles;
 }
 
+// Networks are made of the NICs that work, so a dead one among several is no flaw of any candidate. It was
+// meant to be a lane if it has a lane's name on another node, or is in the subnet of one on its own.
+std::string list_missing_lanes(const Choice& choice)
+{
+    const Job& job = choice.job();
+    const Network& network = choice.network_of(*choice.current());
+    std::set<std::string> titles;
+    for (std::size_t node = 0; node < job.nodes.size(); ++node) {
+        for (const Member& member : network.on(node)) {
+            titles.insert(member.in(job.nodes[node]).title());
+        }
+    }
+    std::map<std::string, NodeSet> missing;
+    for (std::uint32_t node = 0; node < job.nodes.size(); ++node) {
+        const IpAddress lane = network.on(node)[0].address_in(job.nodes[node]);
+        const auto is_beside = [&](const IpAddress& other) {
+            return !other.is_link_local() && lane.contains(other);
+        };
+        for (const Interface& interface : job.nodes[node].interfaces) {
+            if (interface.state != LinkState::up && is_eligible(interface, job.spans_nodes()) &&
+                (interface.device || is_configured(interface)) &&
+                (titles.contains(interface.title()) || std::ranges::any_of(interface.addresses, is_beside))) {
+                missing[interface.label() + " " + describe(interface.state)].insert(NodeId{node});
+            }
+        }
+    }
+    std::string lines;
+    for (const auto& [what, nodes] : missing) {
+        lines += fmt::format("\n  {} on {}", what, names_in(job, nodes));
+    }
+    return lines;
+}
+
 std::string who_is_cut_off(const Job& job, const Troubles& troubles)
 {
     if (troubles.ends.empty()) {
@@ -331,6 +364,11 @@ std::string warning(const Choice& choice)
         fmt::format("{} on {}", choice.provider(), choice.network_of(*choice.current()).name);
     const std::string remarks = list_remarks(choice.job());
     if (troubles.findings.empty()) {
+        if (const std::string missing = list_missing_lanes(choice); !missing.empty()) {
+            return fmt::format("using {} with fewer NICs than it should have{}{}\n"
+                               "  try: check their cables and switch ports",
+                               chosen, missing, remarks);
+        }
         return remarks.empty()
                    ? ""
                    : fmt::format("using {}, but libfabric may lack a better provider{}", chosen, remarks);

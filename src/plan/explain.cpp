@@ -26,6 +26,27 @@ std::string why_it_lost(const Choice& choice, const Candidate& candidate)
     return candidate.merit_lacked.empty() ? "fallback=no" : candidate.merit_lacked;
 }
 
+bool is_spare(const Choice& choice, const Candidate& candidate)
+{
+    for (std::size_t rail = 1; rail < choice.rails().count(); ++rail) {
+        if (&candidate == &choice.rail(rail)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void add_spares(const Choice& choice, Rows& rows)
+{
+    for (std::size_t rail = 1; rail < choice.rails().count(); ++rail) {
+        const Candidate& spare = choice.rail(rail);
+        const bool is_active = choice.rails().spares[rail - 1].is_active;
+        rows.push_back({is_active ? "active" : "standby",
+                        fmt::format("{} on {}: {}", spare.provider, choice.network_of(spare).name,
+                                    is_active ? "as good, and shares the load" : spare.merit_lacked)});
+    }
+}
+
 std::string headline(const Choice& choice)
 {
     const Job& job = choice.job();
@@ -206,7 +227,7 @@ std::vector<Loser> losers(const Choice& choice)
 {
     std::vector<Loser> list;
     for (const Candidate& candidate : choice.ranking().candidates) {
-        if (&candidate != choice.current()) {
+        if (&candidate != choice.current() && !is_spare(choice, candidate)) {
             list.push_back(
                 {candidate.provider, choice.network_of(candidate).name, why_it_lost(choice, candidate)});
         }
@@ -222,6 +243,7 @@ std::vector<Loser> losers(const Choice& choice)
 std::string explain_text(const Choice& choice)
 {
     Rows rows;
+    add_spares(choice, rows);
     add_losers(choice, rows);
     add_notes(choice.job().policy, rows);
     std::vector<std::string> phases;

@@ -168,6 +168,12 @@ std::string explain_json(const Choice& choice)
         rejected.push_back(
             {{"provider", loser.provider}, {"subject", loser.subject}, {"reason", loser.reason}});
     }
+    Json spares = Json::array();
+    for (std::size_t rail = 1; rail < choice.rails().count(); ++rail) {
+        spares.push_back({{"provider", choice.rail(rail).provider},
+                          {"network", choice.network_of(choice.rail(rail)).name},
+                          {"active", choice.rails().spares[rail - 1].is_active}});
+    }
     const Json report = {
         {"version", report_version},
         {"state", states[static_cast<int>(choice.state())]},
@@ -175,6 +181,7 @@ std::string explain_json(const Choice& choice)
         {"network", choice.current() != nullptr ? choice.network_of(*choice.current()).name : ""},
         {"message", choice.state() == Choice::State::failed ? failure(choice) : warning(choice)},
         {"nodes", json_of_nodes(choice)},
+        {"spares", std::move(spares)},
         {"rejected", std::move(rejected)},
         {"job", json_of(choice.job())},
     };

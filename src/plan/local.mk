@@ -39,10 +39,13 @@ src_libplan_la_SOURCES = \
 	src/plan/record.cpp \
 	src/plan/record.hpp \
 	src/plan/rejection.cpp \
+	src/plan/routing.cpp \
+	src/plan/routing.hpp \
 	src/plan/selector.cpp \
 	src/plan/selector.hpp \
 	src/plan/shortage.cpp \
 	src/plan/shortage.hpp \
+	src/plan/spares.cpp \
 	src/plan/vote.hpp
 
 # Apart, so that libmpi does not carry JSON.
@@ -67,6 +70,7 @@ testsuite_unit_plan_test_SOURCES = \
 	testsuite/unit/plan/machines.hpp \
 	testsuite/unit/plan/policy.cpp \
 	testsuite/unit/plan/properties.cpp \
+	testsuite/unit/plan/rails.cpp \
 	testsuite/unit/plan/ranking.cpp
 testsuite_unit_plan_test_LDADD = $(EXPLAIN_LIBS) $(PLAN_LIBS) $(BASE_LIBS) $(UNIT_LIBS)
 

@@ -48,8 +48,11 @@ void NodePlan::check() const
     }
 }
 
-PlanWriter::PlanWriter(std::string provider, bool opaque, Placement placement)
-    : provider_(std::move(provider)), opaque_(opaque), placement_(std::move(placement))
+PlanWriter::PlanWriter(std::string provider, bool opaque, Placement placement, Rails rails)
+    : provider_(std::move(provider)),
+      opaque_(opaque),
+      placement_(std::move(placement)),
+      rails_(std::move(rails))
 {
 }
 
@@ -63,7 +66,7 @@ Encoded PlanWriter::finish() const
 {
     Encoded image;
     Writer writer(image);
-    writer.all(provider_, opaque_, placement_, ends_.size());
+    writer.all(provider_, opaque_, placement_, rails_, ends_.size());
     writer.raw(std::as_bytes(std::span(ends_)));
     writer.raw(entries_);
     return image;
@@ -72,7 +75,7 @@ Encoded PlanWriter::finish() const
 Plan::Plan(std::span<const std::byte> image)
 {
     Reader reader(image);
-    reader.all(provider_, opaque_, placement_, node_count_);
+    reader.all(provider_, opaque_, placement_, rails_, node_count_);
     const std::size_t table_size = node_count_ * sizeof(std::uint32_t);
     if (reader.rest().size() < table_size || placement_.node_count() > node_count_) {
         fail("the plan is cut short");

@@ -23,23 +23,47 @@ struct Lane {
 std::vector<std::uint8_t> seat(const std::vector<Interface>& interfaces, std::span<const Lane> lanes,
                                std::span<const Task> tasks);
 
+// A job's rails. The first is the network that was proved before the ranks started.
+struct Rails {
+    // It is used only once it has been proved too.
+    struct Spare {
+        std::string provider;
+        bool is_active = false; // it is as good as the first rail and shares the load; if not, it stands by
+
+        void fields(auto& visit) { visit.all(provider, is_active); }
+    };
+
+    bool can_move = false;  // the job can outlive a NIC
+    std::uint8_t width = 1; // how many lanes of the first rail each rank uses at once
+    std::vector<Spare> spares = {};
+
+    std::size_t count() const { return 1 + spares.size(); }
+
+    void fields(auto& visit) { visit.all(can_move, width, spares); }
+};
+
 struct NodePlan {
     std::string name;
     std::vector<Lane> lanes;
     std::vector<std::uint8_t> seats; // each local rank's lane; if empty, they take the lanes in turn
     Ports ports;
     std::uint16_t probe_port = 0;
+    std::vector<Lane> spares = {}; // one for each further rail, on which the ranks have the same ports
 
     std::size_t lane_of(int local) const;
+    const Lane& lane(std::size_t rail, std::size_t number) const
+    {
+        return rail == 0 ? lanes.at(number) : spares.at(rail - 1);
+    }
 
     void check() const;
-    void fields(auto& visit) { visit.all(name, lanes, seats, ports, probe_port); }
+    void fields(auto& visit) { visit.all(name, lanes, seats, ports, probe_port, spares); }
 };
 
 // Builds the image that a Plan reads.
 class PlanWriter {
 public:
-    PlanWriter(std::string provider, bool opaque, Placement placement);
+    PlanWriter(std::string provider, bool opaque, Placement placement, Rails rails);
 
     void add(const NodePlan& node); // in the order of their ids
     Encoded finish() const;
@@ -48,6 +72,7 @@ private:
     std::string provider_;
     bool opaque_;
     Placement placement_;
+    Rails rails_;
     std::vector<std::uint32_t> ends_;
     Encoded entries_;
 };
@@ -60,6 +85,7 @@ public:
 
     const std::string& provider() const { return provider_; }
     const Placement& placement() const { return placement_; }
+    const Rails& rails() const { return rails_; }
     std::size_t node_count() const { return node_count_; }
     NodePlan node(NodeId node) const;
 
@@ -73,6 +99,7 @@ private:
     std::string provider_;
     bool opaque_ = false;
     Placement placement_;
+    Rails rails_;
     std::uint32_t node_count_ = 0;
     std::span<const std::byte> ends_;
     std::span<const std::byte> entries_;

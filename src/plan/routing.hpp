@@ -1,0 +1,54 @@
+// Which ports carry a job's traffic while some are out of use. The hub decides, and each rank works out from
+// that which endpoints it opens, and which of them lead to a peer.
+#pragma once
+
+#include "plan/plan.hpp"
+
+#include <set>
+
+namespace moor::plan {
+
+class Choice;
+
+// One node's NIC on one rail. Only the first rail can have several lanes.
+struct Port {
+    NodeId node = {};
+    std::uint8_t rail = 0;
+    std::uint8_t lane = 0;
+
+    // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads what the compiler generates
+    friend auto operator<=>(const Port&, const Port&) = default;
+
+    void fields(auto& visit) { visit.all(node, rail, lane); }
+};
+
+// A bit for each rail, or for each of a rank's endpoints.
+using Bits = std::uint32_t;
+
+constexpr Bits bit(std::size_t position)
+{
+    return Bits{1} << position;
+}
+
+struct Routing {
+    Bits rails = 1;                // those in use; the others stand by, or are not proved
+    std::vector<Port> barred = {}; // of the rails in use, ascending
+
+    friend bool operator==(const Routing&, const Routing&) = default;
+
+    void fields(auto& visit) { visit.all(rails, barred); }
+};
+
+// Uses the active rails among `proved`, and as few standby ones as give every pair of nodes a rail that
+// avoids the ports that are `out`. None if there are not enough.
+std::optional<Routing> route_around(const Choice& choice, Bits proved, const std::set<Port>& out);
+
+// The port of each endpoint that a rank may have, or none where it has none under this routing.
+// Ranks talk between endpoints of the same position. Those of the first rail come first.
+using Endpoints = std::vector<std::optional<Port>>;
+Endpoints endpoints_of(const Rails& rails, const Routing& routing, const NodePlan& node, Place place);
+
+// The positions that two ranks use: all the active ones that both have, or else the best that they have.
+Bits endpoints_between(const Rails& rails, const Endpoints& ours, const Endpoints& theirs);
+
+} // namespace moor::plan
