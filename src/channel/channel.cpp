@@ -2,6 +2,7 @@
 #include "channel/channel.hpp"
 
 #include "base/copy.hpp"
+#include "channel/failover.hpp"
 
 #include <algorithm>
 
@@ -31,14 +32,20 @@ Channel::Channel(Setup setup, Client& client)
       rank_(setup.rank),
       neighbours_(std::move(setup.neighbours)),
       port_(std::move(setup.memory), static_cast<int>(neighbours_.size()), place_among(neighbours_, rank_)),
-      rails_(std::move(setup.rails)),
       table_(Mapping::anonymous(table_size(setup.job.size)))
 {
     roster_.add(setup.job);
+    for (auto& rail : setup.rails) {
+        add_rail(std::move(rail));
+    }
+    if (setup.routes) {
+        failover_ = std::make_unique<Failover>(*this, std::move(setup.routes), setup.most_kept);
+    }
 }
 
 Channel::~Channel()
 {
+    rails_.clear(); // before the routes that they came from
     for (Peer& peer : peers_) {
         while (Outgoing* item = peer.backlog.pop_front()) {
             if (item->is_copy) {
@@ -48,14 +55,27 @@ Channel::~Channel()
     }
 }
 
+void Channel::add_rail(std::unique_ptr<link::Link> rail)
+{
+    max_packet_ = rail->max_packet();
+    max_bulk_ = rail->max_bulk();
+    rails_.push_back(std::move(rail));
+}
+
 PeerId Channel::add_job(const Roster::Job& job)
 {
+    if (failover_) {
+        failover_->routes().pin();
+    }
     table_.grow(table_size(roster_.size() + job.size));
     return roster_.add(job);
 }
 
 Peer& Channel::meet(PeerId id)
 {
+    if (failover_ && is_foreign(id) && !rails_.front()) {
+        fail("other jobs are reached on the first rail alone, and this node has had to leave it");
+    }
     Peer& peer = peers_.emplace_back();
     peer.id = id;
     peer.place = place_among(neighbours_, static_cast<Rank>(id));
@@ -64,7 +84,10 @@ Peer& Channel::meet(PeerId id)
         peer.ring = port_.writer_to(peer.place);
         peer.max_packet = port_.max_packet();
     } else {
-        peer.max_packet = rail_of(peer).max_packet() - Bytes{sizeof(WireHeader)};
+        peer.max_packet = max_packet_ - Bytes{sizeof(WireHeader)};
+        if (failover_) {
+            failover_->meet(peer);
+        }
     }
     table()[static_cast<std::uint32_t>(id)] = &peer;
     return peer;
@@ -111,12 +134,15 @@ bool Channel::flush()
 {
     const Traffic before = traffic_;
     for (Peer* peer = waiting_.first(); peer != nullptr;) {
+        if (peer->conversation.is_held) {
+            failover_->resume(*peer);
+        }
         const bool is_clear = flush_queue(*peer, peer->backlog) && flush_queue(*peer, peer->streams);
-        if (peer->conversation.owes_receipt) {
-            send_receipt(*peer);
+        if (peer->conversation.has_dues()) {
+            pay_dues(*peer);
         }
         Peer* next = waiting_.after(*peer);
-        if (is_clear && !peer->conversation.owes_receipt) {
+        if (is_clear && !peer->conversation.has_dues()) {
             waiting_.remove(*peer);
         }
         peer = next;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/mapping.hpp"
+#include "base/pool.hpp"
 #include "channel/peer.hpp"
 #include "channel/roster.hpp"
 #include "link/link.hpp"
@@ -13,6 +14,8 @@
 namespace moor::channel {
 
 using link::Packet;
+
+class Failover;
 
 class Client {
 public:
@@ -42,7 +45,11 @@ struct Setup {
     std::vector<Rank> neighbours;
     Mapping memory;
 
-    std::vector<std::unique_ptr<link::Link>> rails; // none if all ranks are neighbours
+    std::vector<std::unique_ptr<link::Link>> rails; // the first; none if all ranks are neighbours
+
+    // Only for a job with several rails. It keeps up to so many bytes of packets, and one more for each peer.
+    std::unique_ptr<Routes> routes = {};
+    Bytes most_kept = 32 * MiB;
 };
 
 struct Traffic {
@@ -109,7 +116,7 @@ public:
 
     // Transfers with no copy: from a neighbour's memory, and across the network. Each may refuse.
     bool read(Peer& from, std::uint64_t address, std::span<std::byte> into);
-    Bytes max_bulk(const Peer& peer) const { return rail_of(peer).max_bulk(); }
+    Bytes max_bulk() const { return max_bulk_; }
     bool receive_bulk(Peer& from, link::Cookie cookie, std::span<std::byte> into, void* owner);
     bool send_bulk(Peer& to, link::Cookie cookie, std::span<const std::byte> from, void* owner);
 
@@ -137,7 +144,7 @@ public:
     bool settle();
 
     // The peers to which traffic has been stuck for so long that the path should be tested.
-    // Call it a few times a second while waiting.
+    // Call it a few times a second while waiting. Throws if data has been lost for good.
     std::vector<PeerId> review(Instant now);
 
     bool uses_network() const { return !rails_.empty(); }
@@ -145,8 +152,12 @@ public:
     bool has_backlog() const { return !waiting_.empty(); }
     link::shm::Port& port() { return port_; }
     const Traffic& traffic() const { return traffic_; }
+    const Failover* failover() const { return failover_.get(); }
 
 private:
+    friend class Failover;
+    friend class Stripes;
+
     // Shared memory with processes of other jobs.
     struct Annex {
         std::unique_ptr<link::shm::Port> port;
@@ -166,15 +177,25 @@ private:
     bool try_send_bytes(Peer& to, Kind kind, Packet packet);
 
     // network.cpp
-    link::Link& rail_of(const Peer& peer) const { return *rails_[peer.conversation.rail]; }
+    template <class Call>
+    bool is_accepted(std::size_t rail, Call call);
     std::byte* draft_remote(Peer& to, Bytes size);
     bool send_remote(Peer& to, Kind kind, Bytes size, std::byte* room);
+    bool transmit(Peer& to, Kind kind, std::uint32_t sequence, Bytes size, std::byte* room);
+    bool transmit_copy(Peer& to, Kind kind, std::uint32_t sequence, Packet payload);
+    void pay_dues(Peer& to);
     bool poll_rails();
     void on_packet(Packet packet) override;
     void on_bulk_done(void* owner, Bytes size) override;
     void deliver(Peer& from, Packet packet);
-    void send_receipt(Peer& to);
-    void request_receipt(Peer& to);
+    void on_signal(Peer& from, Kind kind, Packet payload);
+    bool start_piece(const Piece& model, link::Cookie cookie, std::span<std::byte> memory);
+    bool post(Piece& piece, std::size_t rail, link::Cookie tag, std::span<std::byte> memory);
+    void count_bulk(Peer& peer, int change);
+
+    // review.cpp
+    void probe(Peer& to);
+    void inquire(Peer& to, bool is_owed, Instant now);
 
     Client& client_;
     Rank rank_;
@@ -189,6 +210,10 @@ private:
     List<Peer, Peer> waiting_;
     long bulk_in_flight_ = 0;
     Traffic traffic_;
+    Bytes max_packet_ = 0; // of the first link, whichever is in use now
+    Bytes max_bulk_ = 0;
+    Pool<Piece> pieces_;
+    std::unique_ptr<Failover> failover_;
 };
 
 } // namespace moor::channel

@@ -9,11 +9,6 @@
 
 namespace moor::channel {
 
-void Channel::add_rail(std::unique_ptr<link::Link> rail)
-{
-    rails_.push_back(std::move(rail));
-}
-
 // A peer keeps the first ring that it was given, so its packets stay in order. Every annex is read.
 void Channel::add_annex(std::unique_ptr<link::shm::Port> port, std::vector<PeerId> peers)
 {

@@ -1,54 +1,43 @@
 // The channel across a network: sequence numbers, the window, acknowledgements and reordering.
-#include "channel/channel.hpp"
-
-#include "base/error.hpp"
-
-#include <cstring>
+#include "channel/failover.hpp"
 
 namespace moor::channel {
 namespace {
 
-using namespace std::chrono_literals;
-
 // A packet takes one unit, and one more for each KiB. The window bounds what a peer can have in the
 // provider's queues, and in our buffer of early packets.
 constexpr std::uint32_t window = 512;
-
-constexpr Duration first_doubt = 1s;
-constexpr Duration later_doubts = 10s;
 
 std::uint32_t units_of(Bytes payload)
 {
     return 1 + payload / KiB;
 }
 
-WireHeader header_of(Packet packet)
-{
-    WireHeader header = {};
-    std::memcpy(&header, packet.data(), sizeof header);
-    return header;
-}
+} // namespace
 
 template <class Call>
-bool accepted_by_link(Client& client, Call call)
+bool Channel::is_accepted(std::size_t rail, Call call)
 {
     try {
-        return call();
+        return call(*rails_[rail]);
     } catch (const std::exception& fault) {
-        client.on_fault(fault);
-        throw;
+        if (!failover_) {
+            client_.on_fault(fault);
+            throw;
+        }
+        failover_->break_off(rail, fault.what());
+        return false;
     }
 }
-
-} // namespace
 
 std::byte* Channel::draft_remote(Peer& to, Bytes size)
 {
     const Conversation& conversation = to.conversation;
-    if (conversation.sent - conversation.delivered + units_of(size) > window) {
+    if (conversation.sent - conversation.delivered + units_of(size) > window ||
+        (failover_ && !failover_->admits(to))) {
         return nullptr;
     }
-    std::byte* room = rail_of(to).draft();
+    std::byte* room = rails_[conversation.route.rail]->draft();
     return room != nullptr ? room + sizeof(WireHeader) : nullptr;
 }
 
@@ -58,18 +47,29 @@ bool Channel::send_remote(Peer& to, Kind kind, Bytes size, std::byte* room)
         return true;
     }
     Conversation& conversation = to.conversation;
+    if (!transmit(to, kind, conversation.sent, size, room)) {
+        return false;
+    }
+    conversation.sent += units_of(size);
+    to.parting.note_sent(kind);
+    if (conversation.is_kept) { // only now, while the packet is on its way
+        failover_->keep(conversation, Packet(room - sizeof(WireHeader), room + size));
+    }
+    return true;
+}
+
+bool Channel::transmit(Peer& to, Kind kind, std::uint32_t sequence, Bytes size, std::byte* room)
+{
+    Conversation& conversation = to.conversation;
     const WireHeader header = {
-        roster_.own_job().token, rank_, conversation.sent, conversation.received,
+        roster_.own_job().token, rank_, sequence,     conversation.received,
         conversation.epoch,      kind,  wire_version,
     };
     std::memcpy(room - sizeof header, &header, sizeof header);
-    if (!accepted_by_link(client_, [&] { return rail_of(to).send(to.id, size + Bytes{sizeof header}); })) {
+    if (!is_accepted(conversation.route.rail,
+                     [&](link::Link& link) { return link.send(to.id, size + Bytes{sizeof header}); })) {
         return false;
     }
-    if (kind != Kind::acknowledgement) {
-        conversation.sent += units_of(size);
-    }
-    to.parting.note_sent(kind);
     conversation.reported = conversation.received;
     conversation.owes_receipt = false;
     traffic_.network_packets++;
@@ -77,21 +77,37 @@ bool Channel::send_remote(Peer& to, Kind kind, Bytes size, std::byte* room)
     return true;
 }
 
-// A receipt needs no room in the window, or two full windows would wait for each other.
-void Channel::send_receipt(Peer& to)
+// Without regard to the window: two full ones would wait for each other's receipts.
+bool Channel::transmit_copy(Peer& to, Kind kind, std::uint32_t sequence, Packet payload)
 {
-    if (std::byte* room = rail_of(to).draft()) {
-        send_remote(to, Kind::acknowledgement, 0, room + sizeof(WireHeader));
+    std::byte* room =
+        failover_ && failover_->is_halted() ? nullptr : rails_[to.conversation.route.rail]->draft();
+    if (room == nullptr) {
+        return false;
+    }
+    room += sizeof(WireHeader);
+    std::copy(payload.begin(), payload.end(), room);
+    return transmit(to, kind, sequence, std::ssize(payload), room);
+}
+
+void Channel::pay_dues(Peer& to)
+{
+    Conversation& conversation = to.conversation;
+    const Packet count = std::as_bytes(std::span(&conversation.pieces.received, 1));
+    if (conversation.owes_answer && transmit_copy(to, Kind::answer, conversation.sent, count)) {
+        conversation.owes_answer = false;
+    }
+    if (conversation.owes_probe && transmit_copy(to, Kind::probe, conversation.sent, {})) {
+        conversation.owes_probe = false;
+    }
+    if (conversation.owes_receipt) {
+        transmit_copy(to, Kind::acknowledgement, conversation.sent, {});
     }
 }
 
 bool Channel::poll_rails()
 {
-    bool any = false;
-    for (const auto& rail : rails_) {
-        any |= rail->poll(*this);
-    }
-    return any;
+    return failover_ ? failover_->poll() : rails_.front()->poll(*this);
 }
 
 void Channel::on_packet(Packet packet)
@@ -119,8 +135,15 @@ void Channel::on_packet(Packet packet)
     if (header.acknowledged - conversation.delivered <= conversation.sent - conversation.delivered) {
         conversation.delivered = header.acknowledged;
     }
+    if (conversation.is_kept) {
+        failover_->hear(from, header.kind);
+    }
+    if (!is_sequenced(header.kind)) {
+        on_signal(from, header.kind, packet.subspan(sizeof header));
+        return;
+    }
     const std::uint32_t ahead = header.sequence - conversation.received;
-    if (header.kind == Kind::acknowledgement || ahead >= window) {
+    if (ahead >= window) {
         return;
     }
     if (ahead != 0) {
@@ -148,87 +171,96 @@ void Channel::deliver(Peer& from, Packet packet)
         conversation.owes_receipt = true;
         attend(from);
     }
-    if (kind == Kind::farewell) {
-        on_farewell(from, payload);
-    } else if (kind != Kind::receipt_request) {
+    if (kind < Kind::farewell) [[likely]] {
         from.parting.has_heard = true;
         from.parting.is_gone = false;
         client_.on_packet(from, kind, payload);
+    } else if (kind == Kind::farewell) {
+        on_farewell(from, payload);
+    } else if (kind == Kind::grant && conversation.is_kept) {
+        failover_->stripes().on_grant(from, payload);
+    } else if (kind == Kind::landed && conversation.is_kept) {
+        failover_->stripes().on_landed(from, payload);
+    }
+}
+
+void Channel::on_signal(Peer& from, Kind kind, Packet payload)
+{
+    Conversation& conversation = from.conversation;
+    if (kind == Kind::probe) {
+        conversation.owes_answer = true;
+        attend(from);
+    } else if (kind == Kind::answer) {
+        if (const auto count = payload_as<std::uint32_t>(payload);
+            precedes(conversation.pieces.landed, count)) {
+            conversation.pieces.landed = count;
+        }
+        conversation.stall.unanswered = 0;
+        conversation.stall.was_answered = true;
     }
 }
 
 bool Channel::receive_bulk(Peer& from, link::Cookie cookie, std::span<std::byte> into, void* owner)
 {
-    const bool is_posted =
-        accepted_by_link(client_, [&] { return rail_of(from).receive_bulk(cookie, into, owner); });
-    bulk_in_flight_ += is_posted ? 1 : 0;
-    return is_posted;
+    return from.conversation.is_kept ? failover_->stripes().receive(from, cookie, into, owner)
+                                     : start_piece({&from, true, owner}, cookie, into);
 }
 
 bool Channel::send_bulk(Peer& to, link::Cookie cookie, std::span<const std::byte> from, void* owner)
 {
-    if (!accepted_by_link(client_, [&] { return rail_of(to).send_bulk(to.id, cookie, from, owner); })) {
+    if (to.conversation.is_kept) {
+        failover_->stripes().send(to, cookie, from, owner);
+        return true;
+    }
+    return start_piece({&to, false, owner}, cookie, {const_cast<std::byte*>(from.data()), from.size()});
+}
+
+bool Channel::start_piece(const Piece& model, link::Cookie cookie, std::span<std::byte> memory)
+{
+    Piece* piece = pieces_.create(model);
+    if (!post(*piece, 0, cookie, memory)) {
+        pieces_.destroy(piece);
         return false;
     }
-    bulk_in_flight_++;
+    count_bulk(*model.peer, 1);
+    return true;
+}
+
+bool Channel::post(Piece& piece, std::size_t rail, link::Cookie tag, std::span<std::byte> memory)
+{
+    if (failover_ && failover_->is_halted()) {
+        return false;
+    }
+    if (piece.is_inbound) {
+        return is_accepted(rail, [&](link::Link& link) { return link.receive_bulk(tag, memory, &piece); });
+    }
+    if (!is_accepted(rail,
+                     [&](link::Link& link) { return link.send_bulk(piece.peer->id, tag, memory, &piece); })) {
+        return false;
+    }
     traffic_.network_packets++;
-    traffic_.network_bytes += from.size();
+    traffic_.network_bytes += memory.size();
     return true;
 }
 
 void Channel::on_bulk_done(void* owner, Bytes size)
 {
-    bulk_in_flight_--;
-    client_.on_bulk_done(owner, size);
+    auto* piece = static_cast<Piece*>(owner);
+    Conversation& conversation = piece->peer->conversation;
+    (piece->is_inbound ? conversation.pieces.received : conversation.pieces.sent)++;
+    if (conversation.is_kept) {
+        failover_->stripes().on_done(*piece);
+        return;
+    }
+    count_bulk(*piece->peer, -1);
+    client_.on_bulk_done(piece->owner, size);
+    pieces_.destroy(piece);
 }
 
-void Channel::request_receipt(Peer& to)
+void Channel::count_bulk(Peer& peer, int change)
 {
-    Conversation& conversation = to.conversation;
-    if (conversation.receipt_requested_at != conversation.sent &&
-        try_send(to, Kind::receipt_request, 0, [](std::byte*) {})) {
-        conversation.receipt_requested_at = conversation.sent;
-    }
-}
-
-bool Channel::settle()
-{
-    bool is_settled = waiting_.empty() && bulk_in_flight_ == 0;
-    for (Peer& peer : peers_) {
-        if (!is_foreign(peer.id) && peer.conversation.delivered != peer.conversation.sent) {
-            request_receipt(peer);
-            is_settled = false;
-        }
-    }
-    return is_settled;
-}
-
-std::vector<PeerId> Channel::review(Instant now)
-{
-    std::vector<PeerId> doubted;
-    for (Peer& peer : peers_) {
-        Conversation& conversation = peer.conversation;
-        const bool has_parted = is_foreign(peer.id) && !peer.parting.has_told; // and may have exited
-        const bool is_owed = conversation.delivered != conversation.sent && !has_parted;
-        if (peer.is_local() || !(is_owed || waiting_.holds(peer))) {
-            conversation.doubt_at = {};
-            continue;
-        }
-        if (conversation.doubt_at == Instant{} ||
-            conversation.delivered != conversation.delivered_at_review) {
-            conversation.delivered_at_review = conversation.delivered;
-            conversation.doubt_at = now + first_doubt;
-            continue;
-        }
-        if (is_owed) {
-            request_receipt(peer);
-        }
-        if (now >= conversation.doubt_at) {
-            conversation.doubt_at = now + later_doubts;
-            doubted.push_back(peer.id);
-        }
-    }
-    return doubted;
+    peer.conversation.bulks += change;
+    bulk_in_flight_ += change;
 }
 
 } // namespace moor::channel

@@ -2,9 +2,13 @@
 #pragma once
 
 #include "base/clock.hpp"
+#include "base/error.hpp"
 #include "base/list.hpp"
+#include "channel/routes.hpp"
 #include "link/shm/port.hpp"
 
+#include <cstring>
+#include <list>
 #include <map>
 #include <vector>
 
@@ -12,10 +16,21 @@ namespace moor::channel {
 
 // What a packet means. The values are the client's, apart from the channel's own at the top.
 enum class Kind : std::uint8_t {
-    farewell = 253,        // a Farewell; see kin.cpp
-    acknowledgement = 254, // outside the sequence
-    receipt_request = 255,
+    farewell = 249, // a Farewell; see kin.cpp
+    grant,          // see stripes.hpp
+    landed,
+    receipt_request,
+
+    // These are outside the sequence, and need no room in the window.
+    acknowledgement,
+    probe,
+    answer, // to a probe, with PieceCounts::received
 };
+
+constexpr bool is_sequenced(Kind kind)
+{
+    return kind < Kind::acknowledgement;
+}
 
 // Something that waits for room on the way to a peer.
 struct Outgoing : Hook<Outgoing> {
@@ -30,27 +45,80 @@ struct WireHeader {
     Rank source;
     std::uint32_t sequence;
     std::uint32_t acknowledged;
-    std::uint16_t epoch; // of the sender's rail; packets of any other are dropped
+    std::uint16_t epoch; // see routes.hpp; packets of any other are dropped
     Kind kind;
     std::uint8_t version;
 };
 
+template <class Value>
+Value payload_as(link::Packet packet)
+{
+    if (packet.size() < sizeof(Value)) [[unlikely]] {
+        fail("a packet of {} bytes is too short for its kind", packet.size());
+    }
+    Value value;
+    std::memcpy(&value, packet.data(), sizeof value);
+    return value;
+}
+
+inline WireHeader header_of(link::Packet packet)
+{
+    return payload_as<WireHeader>(packet);
+}
+
+// For counts, which wrap round.
+constexpr bool precedes(std::uint32_t one, std::uint32_t other)
+{
+    return static_cast<std::int32_t>(one - other) < 0;
+}
+
+// The bulk transfers that the links have finished in this epoch.
+struct PieceCounts {
+    std::uint32_t sent = 0;
+    std::uint32_t landed = 0; // how many of those the peer has said that it has
+    std::uint32_t received = 0;
+};
+
+// For telling that nothing moves, and why.
+struct Stall {
+    std::uint32_t progress = 0;
+    Instant doubt_at = {};
+    Instant probe_at = {};
+    int unanswered = 0;
+    int fruitless = 0; // probes that were answered, while what went before them had not arrived
+    bool was_answered = false;
+};
+
+enum class Greeting : std::uint8_t { due, sent, heard };
+
 // The state of ordered, exactly-once delivery over a network. Sequence numbers count units of window,
 // not packets, so that an acknowledgement alone tells how much room has come back.
 struct Conversation {
+    using Packets = std::list<std::vector<std::byte>>; // whole, and in order
+
     std::uint32_t sent = 0;
     std::uint32_t delivered = 0; // how much of that the peer has acknowledged
     std::uint32_t received = 0;
     std::uint32_t reported = 0; // how much of that we have acknowledged
-    std::uint16_t epoch = 0;
-    std::uint8_t rail = 0; // which of the channel's links carries it
-    bool owes_receipt = false;
-    std::map<std::uint32_t, std::vector<std::byte>> early; // whole packets, by sequence
-
-    // For telling that nothing moves.
     std::uint32_t receipt_requested_at = 0;
-    std::uint32_t delivered_at_review = 0;
-    Instant doubt_at = {};
+    std::uint16_t epoch = 0;
+    Route route;
+    bool owes_receipt = false;
+    bool owes_answer = false;
+    bool owes_probe = false;
+    std::map<std::uint32_t, std::vector<std::byte>> early; // whole packets, by sequence
+    int bulks = 0;                                         // under way, in either direction
+    PieceCounts pieces;
+    Stall stall;
+
+    // With several rails; see failover.hpp.
+    bool is_kept = false;
+    bool is_held = false;
+    Greeting greeting = Greeting::heard;
+    Packets kept;
+    Packets to_replay; // they follow those
+
+    bool has_dues() const { return owes_receipt || owes_answer || owes_probe || !to_replay.empty(); }
 };
 
 enum class Farewell : std::uint8_t { for_a_while, for_good };
@@ -85,6 +153,13 @@ struct Peer : Hook<Peer> { // linked while it has something to send
     Parting parting;
 
     bool is_local() const { return static_cast<bool>(ring); }
+};
+
+// What a link is given as the owner of a bulk transfer.
+struct Piece {
+    Peer* peer = nullptr;
+    bool is_inbound = false;
+    void* owner = nullptr; // the client's, unless the conversation is kept
 };
 
 } // namespace moor::channel

@@ -60,7 +60,7 @@ void Engine::deliver(Transfer& receive, const Envelope& envelope, channel::Packe
 
 inline bool Engine::on_eager(channel::Peer& from, channel::Packet packet)
 {
-    const auto envelope = protocol::read<Envelope>(packet);
+    const auto envelope = channel::payload_as<Envelope>(packet);
     const channel::Packet data = packet.subspan(sizeof envelope);
     if (Transfer* receive = matcher_.take_receive(envelope)) [[likely]] {
         deliver(*receive, envelope, data);

@@ -5,11 +5,8 @@
 // sender moves the data in bulk or in `data` packets.
 #pragma once
 
-#include "base/error.hpp"
 #include "channel/peer.hpp"
 #include "engine/envelope.hpp"
-
-#include <cstring>
 
 namespace moor::engine::protocol {
 
@@ -46,16 +43,5 @@ struct Ask {
 struct Data {
     std::uint64_t ticket;
 };
-
-template <class Header>
-Header read(link::Packet packet)
-{
-    if (packet.size() < sizeof(Header)) [[unlikely]] {
-        fail("a packet of {} bytes is too short for its kind", packet.size());
-    }
-    Header header;
-    std::memcpy(&header, packet.data(), sizeof header);
-    return header;
-}
 
 } // namespace moor::engine::protocol

@@ -10,13 +10,13 @@ void Engine::on_control(channel::Peer& from, channel::Kind kind, channel::Packet
     } else if (kind == protocol::offer) {
         on_offer(from, packet);
     } else if (kind == protocol::ask) {
-        on_ask(from, protocol::read<protocol::Ask>(packet));
+        on_ask(from, channel::payload_as<protocol::Ask>(packet));
     } else if (kind == protocol::taken || kind == protocol::retracted) {
-        Transfer& send = holder_of(protocol::read<protocol::Reply>(packet).ticket, from);
+        Transfer& send = holder_of(channel::payload_as<protocol::Reply>(packet).ticket, from);
         send.status.outcome = kind == protocol::taken ? Outcome::success : Outcome::cancelled;
         conclude(send);
     } else if (kind == protocol::retract) {
-        const auto offer = protocol::read<protocol::Offer>(packet);
+        const auto offer = channel::payload_as<protocol::Offer>(packet);
         if (Message* message = matcher_.find_offer(offer.envelope, from, offer.ticket)) {
             matcher_.remove(*message);
             discard(*message);
@@ -32,7 +32,7 @@ void Engine::on_control(channel::Peer& from, channel::Kind kind, channel::Packet
 
 void Engine::on_offer(channel::Peer& from, channel::Packet packet)
 {
-    const auto offer = protocol::read<protocol::Offer>(packet);
+    const auto offer = channel::payload_as<protocol::Offer>(packet);
     Message message;
     message.envelope = offer.envelope;
     message.peer = &from;
@@ -93,8 +93,7 @@ void Engine::ask_for_piece(Transfer& receive, bool may_use_bulk)
     const Bytes rest = receive.goal - receive.moved;
     protocol::Ask ask = {receive.peer_ticket, receive.ticket, receive.goal, receive.moved, rest, 0};
     if (may_use_bulk) {
-        const std::span piece(receive.buffer.address + receive.moved,
-                              std::min(rest, channel_.max_bulk(from)));
+        const std::span piece(receive.buffer.address + receive.moved, std::min(rest, channel_.max_bulk()));
         if (channel_.receive_bulk(from, link::Cookie(receive.ticket), piece, &receive)) {
             ask.size = std::ssize(piece);
             ask.wants_bulk = 1;
@@ -105,7 +104,7 @@ void Engine::ask_for_piece(Transfer& receive, bool may_use_bulk)
 
 void Engine::on_data(channel::Peer& from, channel::Packet packet)
 {
-    Transfer& receive = holder_of(protocol::read<protocol::Data>(packet).ticket, from);
+    Transfer& receive = holder_of(channel::payload_as<protocol::Data>(packet).ticket, from);
     const channel::Packet data = packet.subspan(sizeof(protocol::Data));
     if (receive.stage != Transfer::Stage::receiving || std::ssize(data) > receive.goal - receive.moved) {
         fail("a peer sent bytes that were not asked for");

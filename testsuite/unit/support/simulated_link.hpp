@@ -1,4 +1,5 @@
-// A network in memory that delays, reorders, repeats and refuses packets, as a seed dictates.
+// A network in memory that delays, reorders, repeats and refuses packets, as a seed dictates, and that loses
+// them when told to.
 #pragma once
 
 #include "link/link.hpp"
@@ -18,6 +19,7 @@ struct Weather {
     int repeat_percent = 0;  // of packets
     Bytes max_packet = 8 * KiB;
     Bytes max_bulk = 64 * KiB;
+    Bytes most_locked = 1024 * MiB; // a longer receive is always refused
 
     static Weather stormy(unsigned seed) { return {seed, 8, 30, 5, KiB, 3000}; }
 };
@@ -26,11 +28,19 @@ class SimulatedNetwork {
 public:
     SimulatedNetwork(int ranks, const Weather& weather);
 
-    // The network must outlive it.
+    // The network must outlive it. What is on its way when a link closes still arrives at the rank's next.
     std::unique_ptr<link::Link> link_for(Rank rank);
 
-    // From now on, all that is sent to this rank is accepted and lost.
-    void unplug(Rank rank) { stations_[rank].is_unplugged = true; }
+    // From now on, all that is sent to this rank, or by it, is accepted and lost.
+    void unplug(Rank rank) { stations_[rank].is_deaf = true; }
+    void mute(Rank rank) { stations_[rank].is_mute = true; }
+    void repair(Rank rank) { stations_[rank].is_deaf = stations_[rank].is_mute = false; }
+
+    // The rank's link throws, at one of its next calls.
+    void spoil(Rank rank) { stations_[rank].is_spoilt = true; }
+
+    bool is_open(Rank rank) const { return stations_[rank].is_open; }
+    bool may_write(Rank rank, std::span<const std::byte> memory) const;
 
     void inject(Rank to, link::Packet packet);
 
@@ -45,6 +55,7 @@ private:
         bool is_bulk = false;
         link::Cookie cookie = {};
         void* sender = nullptr; // if set, this only tells the sender that its bulk transfer has left
+        bool is_torn = false;   // it spoils its receive's memory, and never finishes
     };
 
     struct Posted {
@@ -55,16 +66,21 @@ private:
     struct Station {
         std::list<Flight> incoming;
         std::map<link::Cookie, Posted> posted;
-        bool is_unplugged = false;
+        bool is_open = false;
+        bool is_deaf = false;
+        bool is_mute = false;
+        bool is_spoilt = false;
     };
 
     bool happens(int percent) { return static_cast<int>(random_() % 100) < percent; }
+    bool loses(Rank from, Rank to) const { return stations_[from].is_mute || stations_[to].is_deaf; }
     void launch(Rank to, Flight flight);
 
     Weather weather_;
     std::minstd_rand random_;
     std::vector<Station> stations_;
     long bulk_transfers_ = 0;
+    bool has_closed_any_ = false;
 };
 
 } // namespace moor::unit
