@@ -122,7 +122,7 @@ bool Failover::poll()
             if (is_delivering_) {
                 throw;
             }
-            break_off(rail, fault.what());
+            break_off(rail, fault);
         }
     }
     return any;
@@ -142,10 +142,10 @@ void Failover::on_bulk_done(void* owner, Bytes size)
     is_delivering_ = false;
 }
 
-void Failover::break_off(std::size_t rail, std::string_view what)
+void Failover::break_off(std::size_t rail, const std::exception& fault)
 {
     working_epoch_ = no_epoch;
-    routes_->report_fault(rail, what);
+    routes_->report_fault(rail, fault);
 }
 
 void Failover::mourn(const Peer& to)
@@ -200,7 +200,7 @@ void Failover::open_links()
                      channel_.max_packet_);
             }
         } catch (const std::exception& fault) {
-            break_off(rail, fault.what());
+            break_off(rail, fault);
             return;
         }
         packet_rails_ |= routes_->carries_packets(rail) ? 1U << rail : 0;

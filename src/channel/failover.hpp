@@ -45,7 +45,7 @@ public:
     bool poll();
 
     // Both halt until the next epoch.
-    void break_off(std::size_t rail, std::string_view what);
+    void break_off(std::size_t rail, const std::exception& fault);
     void mourn(const Peer& to);
 
 private:

@@ -25,7 +25,7 @@ bool Channel::is_accepted(std::size_t rail, Call call)
             client_.on_fault(fault);
             throw;
         }
-        failover_->break_off(rail, fault.what());
+        failover_->break_off(rail, fault);
         return false;
     }
 }

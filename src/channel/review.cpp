@@ -4,6 +4,7 @@
 // that answers, and still lacks what went before the probe, has lost it: a connection was reset, and the
 // provider made another without a word.
 #include "channel/failover.hpp"
+#include "link/fault.hpp"
 
 namespace moor::channel {
 namespace {
@@ -83,10 +84,13 @@ void Channel::inquire(Peer& to, bool is_owed, Instant now)
     if (std::exchange(stall.was_answered, false) && is_owed && !is_held &&
         ++stall.fruitless == answers_to_prove_loss) {
         if (!to.conversation.is_kept) {
-            fail("data that it sent to rank {} has been lost, though that rank can be reached again\n"
-                 "  likely cause: a firewall, or a fault in the network, has reset their connection\n"
-                 "  try: allow the job a second network; it then keeps copies, and sends lost data again",
-                 roster_.name_of(to.id).rank);
+            throw link::Fault(
+                fmt::format(
+                    "data that it sent to rank {} has been lost, though that rank can be reached again\n"
+                    "  likely cause: a firewall, or a fault in the network, has reset their connection\n"
+                    "  try: allow the job a second network; it then keeps copies, and sends lost data again",
+                    roster_.name_of(to.id).rank),
+                to.id);
         }
         failover_->mourn(to);
     }

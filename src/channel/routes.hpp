@@ -7,9 +7,9 @@
 #include "link/link.hpp"
 
 #include <atomic>
+#include <exception>
 #include <memory>
 #include <optional>
-#include <string_view>
 
 namespace moor::channel {
 
@@ -34,7 +34,7 @@ public:
     virtual Route route_to(PeerId peer) const = 0;
 
     // The job answers either with a new epoch, or by ending. A loss shows no fault in the rail itself.
-    virtual void report_fault(std::size_t rail, std::string_view what) = 0;
+    virtual void report_fault(std::size_t rail, const std::exception& fault) = 0;
     virtual void report_loss(std::size_t rail, PeerId peer) = 0;
 
     // There must be no further epoch: this rank has peers that would not hear of it.

@@ -150,7 +150,7 @@ public:
                                                              : nullptr;
     }
 
-    void report_fault(std::size_t, std::string_view) override { report(railway_.faults); }
+    void report_fault(std::size_t, const std::exception&) override { report(railway_.faults); }
     void report_loss(std::size_t, PeerId) override { report(railway_.losses); }
 
     std::atomic<std::uint32_t> announced = 0;
