@@ -15,6 +15,8 @@ src_libagent_la_SOURCES = \
 	src/agent/prober_messages.hpp \
 	src/agent/prober_process.cpp \
 	src/agent/prober_process.hpp \
+	src/agent/rehearsal.cpp \
+	src/agent/rehearsal.hpp \
 	src/agent/run.cpp \
 	src/agent/run.hpp \
 	src/agent/scout.cpp \

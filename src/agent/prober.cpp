@@ -43,12 +43,13 @@ void adopt_limits(const std::vector<boot::Limit>& limits)
     setrlimit(RLIMIT_CORE, &none);
 }
 
-Loaded load_library()
+Loaded load_library(Rank job_size)
 {
     std::set<std::string> names;
     try {
         fi_info* listed = nullptr;
-        ofi::library().getinfo(ofi::api_version, nullptr, nullptr, FI_PROV_ATTR_ONLY, nullptr, &listed);
+        ofi::library(job_size).getinfo(ofi::api_version, nullptr, nullptr, FI_PROV_ATTR_ONLY, nullptr,
+                                       &listed);
         const ofi::Info owner(listed);
         for (const fi_info* entry = listed; entry != nullptr; entry = entry->next) {
             if (const std::string name = entry->fabric_attr->prov_name; !name.starts_with("ofi_")) {
@@ -64,7 +65,8 @@ Loaded load_library()
 plan::FailedTrial as_trial(const ofi::FabricError& error, std::size_t lane)
 {
     return {plan::Ending::failed, static_cast<std::uint8_t>(lane),
-            fmt::format("{}: {}", error.call, ofi::library().strerror(error.code))};
+            fmt::format("{}: {}", error.call, ofi::library().strerror(error.code)),
+            static_cast<std::uint32_t>(error.code)};
 }
 
 std::optional<plan::Symptom> conclusive_symptom(int error)
@@ -98,7 +100,7 @@ private:
         if (frame.kind == boot::Kind::load) {
             load_ = frame.as<Load>();
             adopt_limits(load_.limits);
-            agent_.send(load_library());
+            agent_.send(load_library(load_.job_size));
         } else if (frame.kind == boot::Kind::offers) {
             agent_.send(Offers{ofi::read_offers()});
         } else if (frame.kind == boot::Kind::open_lanes) {

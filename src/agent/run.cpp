@@ -113,6 +113,7 @@ void Run::complete_record(const Findings& findings)
     end_phase("libfabric");
     plan::NodeRecord node = plan::make_record(inventory_, findings.offers, policy_, {});
     node.remark = !findings.remark.empty() ? findings.remark : survey::check_provider_path(policy_);
+    node.lock_limit = scout_->lock_limit();
     if (!findings.error.empty()) {
         node.error = findings.error;
     } else {

@@ -4,6 +4,8 @@
 #include "plan/provider.hpp"
 #include "survey/survey.hpp"
 
+#include <sys/resource.h>
+
 namespace moor::agent {
 namespace {
 
@@ -49,6 +51,16 @@ Scout::Scout(boot::Loop& loop, Children& children, const boot::Join& request, Ba
     if (access("/dev/infiniband", F_OK) != 0) {
         boot::set_variable(environment_, "FI_PROVIDER", "^verbs");
     }
+}
+
+plan::LockLimit Scout::lock_limit() const
+{
+    rlimit own = {};
+    getrlimit(RLIMIT_MEMLOCK, &own);
+    const auto ranks = std::ranges::find(load_.limits, RLIMIT_MEMLOCK, &boot::Limit::resource);
+    const rlim_t limit =
+        ranks != load_.limits.end() ? std::min<rlim_t>(ranks->hard, own.rlim_max) : own.rlim_max;
+    return limit == RLIM_INFINITY ? plan::LockLimit() : limit;
 }
 
 void Scout::list_offers(std::function<void(const Findings&)> found)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "agent/prober_process.hpp"
+#include "plan/locked_memory.hpp"
 
 namespace moor::agent {
 
@@ -28,6 +29,9 @@ public:
 
     // Ends the prober, and so frees its memory. The next `open` starts another.
     void rest() { prober_.reset(); }
+
+    // The one that its probers have.
+    plan::LockLimit lock_limit() const;
 
 private:
     void start_prober();

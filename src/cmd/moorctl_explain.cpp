@@ -1,18 +1,15 @@
 #include "cmd/moorctl_explain.hpp"
 
-#include "agent/scout.hpp"
+#include "agent/rehearsal.hpp"
 #include "base/descriptor.hpp"
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "plan/diagnosis.hpp"
 #include "plan/explain.hpp"
 #include "plan/names.hpp"
-#include "survey/survey.hpp"
 
 #include <fcntl.h>
 #include <getopt.h>
-
-#include <csignal>
 
 namespace moor::cmd {
 namespace {
@@ -136,89 +133,6 @@ plan::Choice choose_from_report(const std::string& path, const plan::PolicySourc
     }
 }
 
-// Asks libfabric as an agent does, so that a provider that crashes or hangs is reported like any other fault.
-class FabricTester {
-public:
-    agent::Findings list_offers()
-    {
-        std::optional<agent::Findings> findings;
-        scout_.list_offers([&](const agent::Findings& found) { findings = found; });
-        while (!findings) {
-            loop_.turn();
-        }
-        return *findings;
-    }
-
-    std::optional<plan::FailedTrial> try_proposal(const plan::Choice& choice)
-    {
-        opened_.reset();
-        scout_.open({0, choice.provider(), choice.lanes(NodeId{0})}, 0, {}, [this](const auto& answer) {
-            if (const auto* opened = std::get_if<boot::Opened>(&answer)) {
-                opened_ = *opened;
-            }
-        });
-        while (!opened_) {
-            loop_.turn();
-        }
-        return opened_->failure;
-    }
-
-private:
-    boot::Loop loop_;
-    agent::Children children_{loop_};
-    agent::Scout scout_{loop_, children_, {0, plan::own_environment(), {}}, {}, 1};
-    std::optional<boot::Opened> opened_;
-};
-
-// One task for each NIC, so that the table shows the CPUs near each.
-std::vector<plan::Task> tasks_near_nics(const plan::Inventory& inventory, const plan::Policy& policy)
-{
-    std::vector<plan::Task> tasks;
-    for (const plan::Interface* nic : plan::first_choice(inventory.interfaces, policy, 2)) {
-        tasks.push_back({nic->near.empty() ? survey::own_cpus() : nic->near[0], nic->title(), {}});
-    }
-    return tasks;
-}
-
-plan::Choice choose_here(plan::PolicySources sources)
-{
-    sources.environment = plan::own_environment();
-    plan::Policy policy = plan::read_policy(sources);
-    policy.explain = plan::Explain::text;
-
-    sigset_t child_signal;
-    sigemptyset(&child_signal);
-    sigaddset(&child_signal, SIGCHLD);
-    sigprocmask(SIG_BLOCK, &child_signal, nullptr);
-    FabricTester tester;
-
-    const Instant start = Clock::now();
-    const plan::Inventory inventory = survey::read_node(policy);
-    const Instant surveyed = Clock::now();
-    const agent::Findings findings = tester.list_offers();
-    const Instant listed = Clock::now();
-
-    const std::vector<plan::Task> tasks = tasks_near_nics(inventory, policy);
-    plan::NodeRecord record = plan::make_record(inventory, findings.offers, policy, tasks);
-    record.error = findings.error;
-    record.remark = !findings.remark.empty() ? findings.remark : survey::check_provider_path(policy);
-    plan::Choice choice({.policy = policy,
-                         .placement = plan::Placement::blocks(std::vector<int>(1, tasks.size())),
-                         .nodes = {record},
-                         .hypothetical = true});
-    while (choice.state() == plan::Choice::State::probing) {
-        const auto failure = tester.try_proposal(choice);
-        if (!failure) {
-            break;
-        }
-        choice.count({{NodeId{0}, failure}});
-    }
-    choice.add_phase("survey", surveyed - start);
-    choice.add_phase("libfabric", listed - surveyed);
-    choice.add_phase("trial", Clock::now() - listed);
-    return choice;
-}
-
 } // namespace
 
 int run_explain(int count, char** words)
@@ -228,8 +142,8 @@ int run_explain(int count, char** words)
         fmt::print("{}", explain_help);
         return 0;
     }
-    const plan::Choice choice =
-        options.report ? choose_from_report(*options.report, options.sources) : choose_here(options.sources);
+    const plan::Choice choice = options.report ? choose_from_report(*options.report, options.sources)
+                                               : agent::rehearse_choice(options.sources);
     const bool failed = choice.state() == plan::Choice::State::failed;
     fmt::print("{}\n", options.json ? plan::explain_json(choice) : plan::explain_text(choice));
     std::fflush(stdout);

@@ -47,4 +47,4 @@ testsuite_unit_engine_test_SOURCES = \
 	testsuite/unit/engine/letters.hpp \
 	testsuite/unit/engine/matching.cpp \
 	testsuite/unit/engine/transfers.cpp
-testsuite_unit_engine_test_LDADD = testsuite/libcluster.la $(ENGINE_LIBS) $(BASE_LIBS) $(UNIT_LIBS)
+testsuite_unit_engine_test_LDADD = testsuite/libcluster.la $(ENGINE_LIBS) $(PLAN_LIBS) $(BASE_LIBS) $(UNIT_LIBS)

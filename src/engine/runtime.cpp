@@ -76,7 +76,7 @@ void Runtime::open()
 
 std::unique_ptr<link::Link> Runtime::open_rail()
 {
-    link::ofi::library(); // while the agents are still probing
+    link::ofi::library(identity().size); // while the agents are still probing
     plan::Rail rail = membership_->await_rails().at(0);
 
     const link::ofi::AddressBook book = {

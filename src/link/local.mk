@@ -4,8 +4,11 @@ src_liblink_la_SOURCES = \
 	src/link/link.hpp \
 	src/link/ofi/endpoint.cpp \
 	src/link/ofi/endpoint.hpp \
+	src/link/ofi/fabric_bulk.cpp \
 	src/link/ofi/fabric_link.cpp \
 	src/link/ofi/fabric_link.hpp \
+	src/link/ofi/keeper.cpp \
+	src/link/ofi/keeper.hpp \
 	src/link/ofi/library.cpp \
 	src/link/ofi/library.hpp \
 	src/link/ofi/offers.cpp \
@@ -17,6 +20,7 @@ src_liblink_la_SOURCES = \
 	src/link/shm/ring.hpp \
 	src/link/shm/segment.cpp \
 	src/link/shm/segment.hpp
+src_liblink_la_LIBADD = src/libdevices.la
 
 check_PROGRAMS += testsuite/unit/link_test
 TESTS += testsuite/unit/link_test

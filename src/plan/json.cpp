@@ -2,17 +2,14 @@
 
 #include "base/error.hpp"
 #include "plan/diagnosis.hpp"
+#include "plan/json.hpp"
 #include "plan/names.hpp"
 #include "plan/table.hpp"
-
-#include <nlohmann/json.hpp>
 
 #include <utility>
 
 namespace moor::plan {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 // Fields may be added without raising it: a reader passes over those it does not know, and gives those
 // that are absent their defaults.
@@ -20,45 +17,6 @@ constexpr int report_version = 1;
 
 // A report is nine levels deep. Copying a far deeper one would overflow the stack.
 constexpr int deepest = 64;
-
-template <class Value>
-concept WrittenAsText = requires(Value value)
-{
-    Value::parse(value.text());
-};
-
-template <class Value, template <class...> class Template>
-constexpr bool is_a = false;
-
-template <template <class...> class Template, class... Arguments>
-constexpr bool is_a<Template<Arguments...>, Template> = true;
-
-template <class Value>
-Json json_of(const Value& value)
-{
-    if constexpr (WrittenAsText<Value>) {
-        return value.text();
-    } else if constexpr (NamedEnum<Value>) {
-        return name_of(value);
-    } else if constexpr (is_a<Value, std::chrono::duration>) {
-        return value.count();
-    } else if constexpr (is_a<Value, std::optional>) {
-        return value ? json_of(*value) : Json();
-    } else if constexpr (is_a<Value, std::vector>) {
-        Json array = Json::array();
-        for (const auto& element : value) {
-            array.push_back(json_of(element));
-        }
-        return array;
-    } else if constexpr (std::is_scalar_v<Value> || std::is_same_v<Value, std::string>) {
-        return value;
-    } else {
-        Json object = Json::object();
-        auto visit = [&](const char* name, const auto& field) { object[name] = json_of(field); };
-        const_cast<Value&>(value).fields(visit);
-        return object;
-    }
-}
 
 void require(bool holds, const std::string& where, const char* expected)
 {
@@ -185,7 +143,7 @@ std::string explain_json(const Choice& choice)
         {"rejected", std::move(rejected)},
         {"job", json_of(choice.job())},
     };
-    return report.dump(-1, ' ', false, Json::error_handler_t::replace);
+    return one_line(report);
 }
 
 Job read_report(std::string_view json)

@@ -19,6 +19,8 @@ src_libplan_la_SOURCES = \
 	src/plan/inventory.cpp \
 	src/plan/inventory.hpp \
 	src/plan/job.hpp \
+	src/plan/locked_memory.cpp \
+	src/plan/locked_memory.hpp \
 	src/plan/merit.cpp \
 	src/plan/merit.hpp \
 	src/plan/names.cpp \
@@ -54,6 +56,7 @@ src_libexplain_la_SOURCES = \
 	src/plan/explain.cpp \
 	src/plan/explain.hpp \
 	src/plan/json.cpp \
+	src/plan/json.hpp \
 	src/plan/table.hpp
 
 # Each is followed by $(BASE_LIBS). The second needs the first after it.
@@ -66,6 +69,7 @@ testsuite_unit_plan_test_SOURCES = \
 	testsuite/unit/plan/fault_table.cpp \
 	testsuite/unit/plan/faults.cpp \
 	testsuite/unit/plan/layout.cpp \
+	testsuite/unit/plan/locked_memory.cpp \
 	testsuite/unit/plan/machines.cpp \
 	testsuite/unit/plan/machines.hpp \
 	testsuite/unit/plan/policy.cpp \

@@ -51,6 +51,7 @@ struct NodeRecord {
     std::uint16_t probe_port = 0; // of the trial endpoints, on all of the node's addresses
     std::string error;            // why the node cannot take part at all: no libfabric, too few ports
     std::string remark;           // what may explain a missing provider: a wrong FI_PROVIDER_PATH
+    std::optional<std::uint64_t> lock_limit; // the ranks' hard RLIMIT_MEMLOCK; none if it is unlimited
 
     const Stack* stack(std::string_view provider) const; // null if it is not offered here
 
@@ -65,6 +66,7 @@ struct NodeRecord {
         visit("probe_port", probe_port);
         visit("error", error);
         visit("remark", remark);
+        visit("lock_limit", lock_limit);
     }
 };
 

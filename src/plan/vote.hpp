@@ -80,13 +80,15 @@ constexpr auto names_of(Ending)
 struct FailedTrial {
     Ending ending = Ending::failed;
     std::uint8_t lane = 0;
-    std::string detail; // one line: "fi_domain: No data available", "Segmentation fault"
+    std::string detail;      // one line: "fi_domain: No data available", "Segmentation fault"
+    std::uint32_t error = 0; // libfabric's, if a call failed
 
     void fields(auto& visit)
     {
         visit("ending", ending);
         visit("lane", lane);
         visit("detail", detail);
+        visit("error", error);
     }
 };
 

@@ -29,6 +29,8 @@ Info common_hints()
     }
     hints->caps = FI_MSG | FI_TAGGED;
     hints->mode = FI_CONTEXT | FI_CONTEXT2;
+    hints->tx_attr->msg_order = FI_ORDER_SAS; // for the parts of a bulk transfer
+    hints->rx_attr->msg_order = FI_ORDER_SAS;
     hints->ep_attr->type = FI_EP_RDM;
     hints->domain_attr->threading = FI_THREAD_DOMAIN;
     hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
@@ -50,6 +52,9 @@ Info hints_for(const plan::Rail& rail)
 {
     Info hints = common_hints();
     hints->fabric_attr->prov_name = copy_for_hints(rail.provider.data(), rail.provider.size());
+    if (rail.provider.ends_with("ofi_rxd")) {
+        hints->domain_attr->threading = FI_THREAD_SAFE; // for its keeper
+    }
     if (!rail.domain.empty()) {
         hints->domain_attr->name = copy_for_hints(rail.domain.data(), rail.domain.size());
     }
@@ -73,7 +78,19 @@ Info pick_stack(const fi_info* offers, const std::string& provider)
     return nullptr;
 }
 
+std::string describe_rail(const plan::Rail& rail)
+{
+    const bool names_device = !rail.domain.empty() && rail.domain != rail.interface;
+    return fmt::format("provider {} on {}{}", rail.provider, rail.interface,
+                       names_device ? " (" + rail.domain + ")" : "");
+}
+
 } // namespace
+
+bool is_rxd(const fi_info& info)
+{
+    return std::string_view(info.fabric_attr->prov_name).ends_with("ofi_rxd");
+}
 
 void FreeInfo::operator()(fi_info* info) const
 {
@@ -87,8 +104,7 @@ Info list_offers()
     return Info(offers);
 }
 
-Endpoint::Endpoint(const plan::Rail& rail, std::size_t peers)
-    : description_(fmt::format("provider {} on {}", rail.provider, rail.interface))
+Endpoint::Endpoint(const plan::Rail& rail, std::size_t peers) : description_(describe_rail(rail))
 {
     fi_info* offers = nullptr;
     check(library().getinfo(api_version, nullptr, nullptr, 0, hints_for(rail).get(), &offers), "fi_getinfo");
@@ -116,6 +132,15 @@ Endpoint::Endpoint(const plan::Rail& rail, std::size_t peers)
     check(fi_ep_bind(get(), &addresses_->fid, 0), "fi_ep_bind");
     check(fi_ep_bind(get(), &queue_->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind");
     check(fi_enable(get()), "fi_enable");
+    if (is_rxd(*info_)) {
+        keeper_.emplace(queue_.get());
+    }
+}
+
+void Endpoint::close()
+{
+    keeper_.reset();
+    endpoint_.reset();
 }
 
 plan::FabricAddress Endpoint::address() const
@@ -137,15 +162,14 @@ fi_addr_t Endpoint::insert(const plan::FabricAddress& peer)
 
 Registration Endpoint::enrol(std::span<const std::byte> memory, std::uint64_t access)
 {
-    const int mode = info_->domain_attr->mr_mode;
-    if ((mode & FI_MR_LOCAL) == 0) {
+    if (!needs_registration()) {
         return {};
     }
     fid_mr* region = nullptr;
     check(fi_mr_reg(domain_.get(), memory.data(), memory.size(), access, 0, next_key_++, 0, &region, nullptr),
           "fi_mr_reg");
     Registration registration = {Owned<fid_mr>(region), nullptr};
-    if ((mode & FI_MR_ENDPOINT) != 0) {
+    if ((info_->domain_attr->mr_mode & FI_MR_ENDPOINT) != 0) {
         check(fi_mr_bind(region, &endpoint_->fid, 0), "fi_mr_bind");
         check(fi_mr_enable(region), "fi_mr_enable");
     }
@@ -157,11 +181,23 @@ void Endpoint::check(long result, const char* call) const
 {
     if (result < 0) {
         const int code = static_cast<int>(-result);
-        const char* advice = code == FI_ENOMEM ? "\n  try: a higher limit on locked memory (ulimit -l)" : "";
-        throw FabricError(
-            fmt::format("{} failed for {}: {}{}", call, description_, library().strerror(code), advice), call,
-            code);
+        throw FabricError(fmt::format("{} failed for {}: {}", call, description_,
+                                      explain({plan::FaultSource::fabric, code}).text()),
+                          call, code);
     }
+}
+
+plan::Finding Endpoint::explain(plan::FaultCode code) const
+{
+    if (code == plan::FaultCode{plan::FaultSource::fabric, FI_ENOMEM} && library().lock_limit) {
+        return plan::lack_of_locked_memory("the rank", *library().lock_limit, library().peers);
+    }
+    return plan::diagnose(code);
+}
+
+plan::FaultCode Endpoint::code_of(const fi_cq_err_entry& error) const
+{
+    return plan::code_of_completion(info_->fabric_attr->prov_name, error.err, error.prov_errno);
 }
 
 } // namespace moor::link::ofi

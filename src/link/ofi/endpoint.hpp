@@ -3,6 +3,8 @@
 
 #include "base/error.hpp"
 #include "base/ids.hpp"
+#include "link/ofi/keeper.hpp"
+#include "plan/fault_table.hpp"
 #include "plan/rail.hpp"
 
 #include <rdma/fabric.h>
@@ -52,6 +54,9 @@ struct Registration {
     void* descriptor = nullptr;
 };
 
+// Whether the provider is ofi_rxd, which makes datagrams reliable in software.
+bool is_rxd(const fi_info& info);
+
 // It offers untagged and tagged messages. Every operation takes an fi_context2, and completes in `queue`
 // in the format FI_CQ_FORMAT_MSG.
 class Endpoint {
@@ -66,13 +71,18 @@ public:
 
     plan::FabricAddress address() const;
     fi_addr_t insert(const plan::FabricAddress& peer);
+    bool needs_registration() const { return (info_->domain_attr->mr_mode & FI_MR_LOCAL) != 0; }
     Registration enrol(std::span<const std::byte> memory, std::uint64_t access = FI_SEND | FI_RECV);
 
     // Stops all traffic. Call it before freeing memory that operations still use.
-    void close() { endpoint_.reset(); }
+    void close();
 
     // Throws a FabricError that names the call and the rail, if `result` is negative.
     void check(long result, const char* call) const;
+
+    // The code in words, with its likely cause and what to try.
+    plan::Finding explain(plan::FaultCode code) const;
+    plan::FaultCode code_of(const fi_cq_err_entry& error) const;
 
 private:
     std::string description_;
@@ -82,6 +92,7 @@ private:
     Owned<fid_av> addresses_;
     Owned<fid_cq> queue_;
     Owned<fid_ep> endpoint_;
+    std::optional<Keeper> keeper_;
     std::uint64_t next_key_ = 1;
 };
 

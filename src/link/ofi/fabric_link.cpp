@@ -1,8 +1,7 @@
 #include "link/ofi/fabric_link.hpp"
 
+#include "link/fault.hpp"
 #include "link/ofi/library.hpp"
-
-#include <rdma/fi_tagged.h>
 
 #include <algorithm>
 
@@ -15,27 +14,21 @@ constexpr std::size_t preferred_packet = 16 * KiB;
 // Sizes near 4 GiB overflow in some providers, whatever they advertise.
 constexpr std::size_t preferred_bulk = 1024 * MiB;
 
-constexpr std::size_t send_buffers = 64;
-constexpr std::size_t receive_buffers = 64;
+// Smaller pieces than this would be no faster than packets.
+constexpr Bytes least_bulk = 128 * KiB;
 
 // ofi_rxd (1.17 and 2.x) loses its place in a message of several datagrams, and hangs, if a buffer is posted
 // meanwhile for a message that came early. Enough senders can always make one come early, so on ofi_rxd
 // everything goes in single datagrams.
-bool needs_single_datagrams(const fi_info& info)
-{
-    return std::string_view(info.fabric_attr->prov_name).ends_with("ofi_rxd");
-}
-
 Bytes packet_size_for(const fi_info& info)
 {
-    const std::size_t limit =
-        needs_single_datagrams(info) ? info.tx_attr->inject_size : info.ep_attr->max_msg_size;
+    const std::size_t limit = is_rxd(info) ? info.tx_attr->inject_size : info.ep_attr->max_msg_size;
     return std::min(preferred_packet, limit) / 8 * 8;
 }
 
-std::uint64_t tag_of(Cookie cookie)
+plan::Pools pools_for(const Endpoint& endpoint)
 {
-    return static_cast<std::uint64_t>(cookie) & ((std::uint64_t{1} << 48) - 1);
+    return endpoint.needs_registration() ? library().pools : plan::fit_pools({}, 1);
 }
 
 } // namespace
@@ -44,7 +37,7 @@ FabricLink::FabricLink(const plan::Rail& rail, std::size_t peers, AddressBook bo
     : book_(std::move(book)),
       endpoint_(rail, peers),
       packet_size_(packet_size_for(endpoint_.info())),
-      buffers_(Mapping::anonymous((send_buffers + receive_buffers) * packet_size_)),
+      buffers_(Mapping::anonymous(2 * packet_size_ * pools_for(endpoint_).packets)),
       registration_(endpoint_.enrol({buffers_.data(), std::size_t(buffers_.size())}))
 {
     std::byte* next_buffer = buffers_.data();
@@ -59,9 +52,16 @@ FabricLink::FabricLink(const plan::Rail& rail, std::size_t peers, AddressBook bo
 
     // Bulk receives may share the provider's queue with packets, and must never crowd them out.
     const std::size_t half_of_queue = std::max<std::size_t>(endpoint_.info().rx_attr->size / 2, 1);
-    bulk_receives_left_ = needs_single_datagrams(endpoint_.info()) ? 0 : half_of_queue - 1;
-    add(idle_sends_, Role::send_packet, send_buffers);
-    add(idle_receives_, Role::receive_packet, std::min(receive_buffers, half_of_queue));
+    bulk_receives_left_ = is_rxd(endpoint_.info()) ? 0 : half_of_queue - 1;
+
+    // A rank that both sends and receives should have room for a piece each way.
+    const plan::Pools pools = pools_for(endpoint_);
+    lockable_ = pools.spare;
+    max_bulk_ = std::min<std::size_t>({preferred_bulk, endpoint_.info().ep_attr->max_msg_size,
+                                       std::size_t(std::max(lockable_ / 2, least_bulk))});
+
+    add(idle_sends_, Role::send_packet, pools.packets);
+    add(idle_receives_, Role::receive_packet, std::min<std::size_t>(pools.packets, half_of_queue));
     post_receives();
 }
 
@@ -69,11 +69,6 @@ FabricLink::~FabricLink()
 {
     // A region that is bound to the endpoint must outlive it; the buffers always must.
     endpoint_.close();
-}
-
-Bytes FabricLink::max_bulk() const
-{
-    return std::min(preferred_bulk, endpoint_.info().ep_attr->max_msg_size);
 }
 
 fi_addr_t FabricLink::handle_of(PeerId peer)
@@ -90,8 +85,10 @@ bool FabricLink::accepted(ssize_t result, const char* call, PeerId peer) const
     if (result == 0 || result == -FI_EAGAIN) [[likely]] {
         return result == 0;
     }
-    fail("cannot send to {}: {} failed for {}: {}", book_.describe(peer), call, endpoint_.description(),
-         library().strerror(static_cast<int>(-result)));
+    const plan::Finding finding = endpoint_.explain({plan::FaultSource::fabric, static_cast<int>(-result)});
+    throw Fault(fmt::format("cannot send to {}: {} failed for {}: {}", book_.describe(peer), call,
+                            endpoint_.description(), finding.text()),
+                peer);
 }
 
 std::byte* FabricLink::draft()
@@ -115,65 +112,6 @@ bool FabricLink::send(PeerId to, Bytes size)
     return true;
 }
 
-FabricLink::Operation& FabricLink::prepare_bulk(Role role, Bytes size, Registration registration, void* owner)
-{
-    if (idle_bulk_.empty()) {
-        idle_bulk_.push_back(&operations_.emplace_back());
-    }
-    Operation& operation = *idle_bulk_.back();
-    operation.registration = std::move(registration);
-    operation.role = role;
-    operation.size = size;
-    operation.owner = owner;
-    idle_bulk_.pop_back();
-    return operation;
-}
-
-void FabricLink::retire_bulk(Operation& operation)
-{
-    operation.registration = {};
-    idle_bulk_.push_back(&operation);
-}
-
-bool FabricLink::receive_bulk(Cookie cookie, std::span<std::byte> memory, void* owner)
-{
-    if (bulk_receives_left_ == 0) {
-        return false;
-    }
-    Registration registration;
-    try {
-        registration = endpoint_.enrol(memory, FI_RECV);
-    } catch (const FabricError&) {
-        return false; // too much to lock, most likely, and packets need no more
-    }
-    Operation& operation = prepare_bulk(Role::receive_bulk, memory.size(), std::move(registration), owner);
-    const ssize_t result =
-        fi_trecv(endpoint_.get(), memory.data(), memory.size(), operation.registration.descriptor,
-                 FI_ADDR_UNSPEC, tag_of(cookie), 0, &operation.context);
-    if (result == -FI_EAGAIN) {
-        retire_bulk(operation);
-        return false;
-    }
-    endpoint_.check(result, "fi_trecv");
-    bulk_receives_left_--;
-    return true;
-}
-
-bool FabricLink::send_bulk(PeerId to, Cookie cookie, std::span<const std::byte> memory, void* owner)
-{
-    Operation& operation =
-        prepare_bulk(Role::send_bulk, memory.size(), endpoint_.enrol(memory, FI_SEND), owner);
-    operation.peer = to;
-    const ssize_t result =
-        fi_tsend(endpoint_.get(), memory.data(), memory.size(), operation.registration.descriptor,
-                 handle_of(to), tag_of(cookie), &operation.context);
-    if (!accepted(result, "fi_tsend", to)) {
-        retire_bulk(operation);
-        return false;
-    }
-    return true;
-}
-
 void FabricLink::post_receives()
 {
     while (!idle_receives_.empty()) {
@@ -191,6 +129,9 @@ void FabricLink::post_receives()
 bool FabricLink::poll(Listener& listener)
 {
     post_receives(); // here, not after delivery, where it would delay the reply
+    if (!waiting_bulk_.empty() && post_waiting_bulk(listener)) [[unlikely]] {
+        return true;
+    }
 
     fi_cq_msg_entry entries[16];
     const ssize_t count = fi_cq_read(endpoint_.queue(), entries, std::size(entries));
@@ -219,11 +160,15 @@ void FabricLink::complete(Operation& operation, Bytes size, Listener& listener)
         idle_receives_.push_back(&operation);
         return;
     case Role::receive_bulk:
-        bulk_receives_left_++;
-        [[fallthrough]];
+        operation.moved += size;
+        if (operation.moved >= operation.size) {
+            complete_bulk(operation, listener);
+        } else if (!post_bulk(operation)) {
+            waiting_bulk_.push_back(&operation);
+        }
+        return;
     case Role::send_bulk:
-        listener.on_bulk_done(operation.owner, operation.size);
-        retire_bulk(operation);
+        complete_bulk(operation, listener);
         return;
     }
 }
@@ -244,10 +189,10 @@ void FabricLink::read_error()
         return;
     }
     const bool knows_peer = operation != nullptr && operation->role != Role::receive_bulk;
-    fail("a transfer {} failed for {}: {} ({})",
-         knows_peer ? "to " + book_.describe(operation->peer) : "with another rank", endpoint_.description(),
-         library().strerror(error.err),
-         fi_cq_strerror(endpoint_.queue(), error.prov_errno, error.err_data, nullptr, 0));
+    throw Fault(fmt::format("a transfer {} failed for {}: {}",
+                            knows_peer ? "to " + book_.describe(operation->peer) : "with another rank",
+                            endpoint_.description(), endpoint_.explain(endpoint_.code_of(error)).text()),
+                knows_peer ? std::optional(operation->peer) : std::nullopt);
 }
 
 } // namespace moor::link::ofi

@@ -18,6 +18,8 @@ struct AddressBook {
     std::function<std::string(PeerId)> describe;
 };
 
+// Bulk data that the sender cannot register is copied through the packets' buffers, as many tagged messages.
+// So a bulk receive is posted again until it is full.
 class FabricLink final : public Link {
 public:
     FabricLink(const plan::Rail& rail, std::size_t peers, AddressBook book);
@@ -26,7 +28,7 @@ public:
     plan::FabricAddress address() const { return endpoint_.address(); }
 
     Bytes max_packet() const override { return packet_size_; }
-    Bytes max_bulk() const override;
+    Bytes max_bulk() const override { return max_bulk_; }
     std::byte* draft() override;
     bool send(PeerId to, Bytes size) override;
     bool receive_bulk(Cookie cookie, std::span<std::byte> memory, void* owner) override;
@@ -41,18 +43,28 @@ private:
         Role role = Role::send_packet;
         PeerId peer = {};
         std::byte* buffer = nullptr;
+
+        // For a bulk transfer.
+        Cookie cookie = {};
         Bytes size = 0;
+        Bytes moved = 0;
         void* owner = nullptr;
-        Registration registration;
+        std::optional<Registration> registration; // none if it is copied
     };
 
     fi_addr_t handle_of(PeerId peer);
     bool accepted(ssize_t result, const char* call, PeerId peer) const;
-    Operation& prepare_bulk(Role role, Bytes size, Registration registration, void* owner);
-    void retire_bulk(Operation& operation);
     void post_receives();
     void complete(Operation& operation, Bytes size, Listener& listener);
     void read_error();
+
+    // fabric_bulk.cpp
+    std::optional<Registration> try_to_enrol(std::span<const std::byte> memory, std::uint64_t access);
+    void begin_bulk(Operation operation);
+    bool post_bulk(Operation& operation);
+    bool copy_through(Operation& operation);
+    bool post_waiting_bulk(Listener& listener);
+    void complete_bulk(Operation& operation, Listener& listener);
 
     AddressBook book_;
     Endpoint endpoint_;
@@ -63,7 +75,10 @@ private:
     std::vector<Operation*> idle_sends_;
     std::vector<Operation*> idle_receives_;
     std::vector<Operation*> idle_bulk_;
+    std::vector<Operation*> waiting_bulk_; // accepted, and not yet the provider's
     std::size_t bulk_receives_left_ = 0;
+    Bytes max_bulk_ = 0;
+    Bytes lockable_ = INT64_MAX; // how much more of the program's memory may be registered
     std::unordered_map<PeerId, fi_addr_t> handles_;
 };
 

@@ -2,6 +2,9 @@
 
 #include "base/error.hpp"
 #include "base/shared_library.hpp"
+#include "survey/verbs.hpp"
+
+#include <sys/resource.h>
 
 #include <array>
 #include <csignal>
@@ -31,7 +34,43 @@ private:
     std::array<struct sigaction, numbers.size()> actions_ = {};
 };
 
-Library load_libfabric()
+plan::LockLimit raise_lock_limit()
+{
+    rlimit limit = {};
+    getrlimit(RLIMIT_MEMLOCK, &limit);
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_MEMLOCK, &limit);
+    return limit.rlim_max == RLIM_INFINITY ? plan::LockLimit() : limit.rlim_max;
+}
+
+// The providers take their sizes from the environment alone, most of them as they load. The user's stand.
+void fit_providers(Library& library, int peers)
+{
+    library.peers = peers;
+    const std::optional<int> longest_queue = survey::longest_completion_queue();
+    if (!longest_queue) {
+        library.pools = plan::fit_pools({}, peers);
+        return;
+    }
+    library.lock_limit = raise_lock_limit();
+    const plan::Pools& pools = library.pools = plan::fit_pools(library.lock_limit, peers, *longest_queue);
+
+    const auto propose = [](const char* name, Bytes value) {
+        setenv(name, std::to_string(value).c_str(), 0);
+    };
+    propose("FI_OFI_RXM_BUFFER_SIZE", pools.buffer_size);
+    propose("FI_OFI_RXM_MSG_TX_SIZE", pools.send_depth);
+    propose("FI_UNIVERSE_SIZE", pools.universe);
+    if (pools.shares_receives) {
+        propose("FI_OFI_RXM_USE_SRX", 1);
+        propose("FI_OFI_RXM_MSG_RX_SIZE", pools.receive_depth);
+    }
+    if (library.lock_limit) { // the cache keeps memory locked after its transfer
+        propose("FI_MR_CACHE_MAX_SIZE", std::max<Bytes>(pools.spare, 1));
+    }
+}
+
+Library load_libfabric(int peers)
 {
     constexpr const char* advice =
         "install libfabric 1.11 or later (package libfabric1 or libfabric), or add it to LD_LIBRARY_PATH";
@@ -51,6 +90,8 @@ Library load_libfabric()
         fail("libfabric {}.{} is too old\n  try: {}", FI_MAJOR(version), FI_MINOR(version), advice);
     }
 
+    fit_providers(calls, peers);
+
     // The first query loads the providers. This one asks for their names only.
     fi_info* providers = nullptr;
     calls.getinfo(api_version, nullptr, nullptr, FI_PROV_ATTR_ONLY, nullptr, &providers);
@@ -60,9 +101,9 @@ Library load_libfabric()
 
 } // namespace
 
-const Library& library()
+const Library& library(int peers)
 {
-    static const Library loaded = load_libfabric();
+    static const Library loaded = load_libfabric(peers);
     return loaded;
 }
 

@@ -1,6 +1,8 @@
 // libfabric's exported functions, loaded on first use. The rest of its API is inline in its headers.
 #pragma once
 
+#include "plan/locked_memory.hpp"
+
 #include <rdma/fabric.h>
 #include <rdma/fi_errno.h>
 
@@ -15,6 +17,11 @@ struct Library {
     decltype(fi_freeinfo)* freeinfo;
     decltype(fi_fabric)* fabric;
     decltype(fi_strerror)* strerror;
+
+    // What the providers were fitted to as they loaded. On a node with no RDMA device there is no limit.
+    int peers = 0;
+    plan::LockLimit lock_limit = {};
+    plan::Pools pools = {};
 };
 
 // The oldest API that Moor can use, and the one that it asks for.
@@ -22,6 +29,7 @@ constexpr std::uint32_t api_version = FI_VERSION(1, 11);
 
 // The first call loads libfabric and its providers, which takes up to 0.4 s, and leaves the program's
 // signal handlers as they were. Throws an Error if the library is missing or too old.
-const Library& library();
+// `peers` is the size of the job, and only the first call's counts.
+const Library& library(int peers = 1);
 
 } // namespace moor::link::ofi

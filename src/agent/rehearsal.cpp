@@ -1,0 +1,107 @@
+#include "agent/rehearsal.hpp"
+
+#include "agent/scout.hpp"
+#include "survey/survey.hpp"
+
+#include <csignal>
+
+namespace moor::agent {
+namespace {
+
+// Asks libfabric as an agent does, so that a provider that crashes or hangs is reported like any other fault.
+class FabricTester {
+public:
+    Findings list_offers()
+    {
+        std::optional<Findings> findings;
+        scout_.list_offers([&](const Findings& found) { findings = found; });
+        while (!findings) {
+            loop_.turn();
+        }
+        return *findings;
+    }
+
+    plan::LockLimit lock_limit() const { return scout_.lock_limit(); }
+
+    std::optional<plan::FailedTrial> try_proposal(const plan::Choice& choice)
+    {
+        opened_.reset();
+        scout_.open({0, choice.provider(), choice.lanes(NodeId{0})}, 0, {}, [this](const auto& answer) {
+            if (const auto* opened = std::get_if<boot::Opened>(&answer)) {
+                opened_ = *opened;
+            }
+        });
+        while (!opened_) {
+            loop_.turn();
+        }
+        return opened_->failure;
+    }
+
+private:
+    boot::Loop loop_;
+    Children children_{loop_};
+    Scout scout_{loop_, children_, {0, plan::own_environment(), {}}, {}, 1};
+    std::optional<boot::Opened> opened_;
+};
+
+// One task for each NIC, so that the table shows the CPUs near each.
+std::vector<plan::Task> tasks_near_nics(const plan::Inventory& inventory, const plan::Policy& policy)
+{
+    std::vector<plan::Task> tasks;
+    for (const plan::Interface* nic : plan::first_choice(inventory.interfaces, policy, 2)) {
+        tasks.push_back({nic->near.empty() ? survey::own_cpus() : nic->near[0], nic->title(), {}});
+    }
+    return tasks;
+}
+
+} // namespace
+
+std::vector<plan::IpAddress> launcher_addresses()
+{
+    const auto text = boot::variable(boot::own_environment(), "SLURM_LAUNCH_NODE_IPADDR");
+    const auto address = plan::IpAddress::parse(text.value_or(""));
+    return address ? std::vector{*address} : std::vector<plan::IpAddress>{};
+}
+
+plan::Choice rehearse_choice(plan::PolicySources sources, const std::string& node_name)
+{
+    sources.environment = plan::own_environment();
+    plan::Policy policy = plan::read_policy(sources);
+    policy.explain = plan::Explain::text;
+
+    sigset_t child_signal;
+    sigemptyset(&child_signal);
+    sigaddset(&child_signal, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &child_signal, nullptr);
+    FabricTester tester;
+
+    const Instant start = Clock::now();
+    plan::Inventory inventory = survey::read_node(policy, launcher_addresses());
+    inventory.name = node_name.empty() ? inventory.name : node_name;
+    const Instant surveyed = Clock::now();
+    const Findings findings = tester.list_offers();
+    const Instant listed = Clock::now();
+
+    const std::vector<plan::Task> tasks = tasks_near_nics(inventory, policy);
+    plan::NodeRecord record = plan::make_record(inventory, findings.offers, policy, tasks);
+    record.error = findings.error;
+    record.lock_limit = tester.lock_limit();
+    record.remark = !findings.remark.empty() ? findings.remark : survey::check_provider_path(policy);
+    plan::Choice choice({.policy = policy,
+                         .placement = plan::Placement::blocks(std::vector<int>(1, tasks.size())),
+                         .nodes = {record},
+                         .hypothetical = true});
+    while (choice.state() == plan::Choice::State::probing) {
+        const auto failure = tester.try_proposal(choice);
+        if (!failure) {
+            break;
+        }
+        choice.count({{NodeId{0}, failure}});
+    }
+    choice.add_phase("survey", surveyed - start);
+    choice.add_phase("libfabric", listed - surveyed);
+    choice.add_phase("trial", Clock::now() - listed);
+    return choice;
+}
+
+} // namespace moor::agent
