@@ -28,6 +28,7 @@ EXTRA_DIST = \
 	contrib/build \
 	contrib/demo \
 	contrib/examples/pi.c \
+	contrib/guests \
 	contrib/install-packages \
 	contrib/lab \
 	contrib/lint \
@@ -55,6 +56,7 @@ include src/channel/local.mk
 include src/datatype/local.mk
 include src/engine/local.mk
 include src/coll/local.mk
+include src/doctor/local.mk
 include src/cmd/local.mk
 include mpi/local.mk
 include plugins/local.mk

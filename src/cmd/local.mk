@@ -2,9 +2,13 @@
 bin_PROGRAMS += src/cmd/moorctl
 src_cmd_moorctl_SOURCES = \
 	src/cmd/moorctl.cpp \
+	src/cmd/moorctl_doctor.cpp \
+	src/cmd/moorctl_doctor.hpp \
 	src/cmd/moorctl_explain.cpp \
-	src/cmd/moorctl_explain.hpp
-src_cmd_moorctl_LDADD = $(AGENT_LIBS) $(EXPLAIN_LIBS) $(BOOT_LIBS) $(PLAN_LIBS) $(BASE_LIBS)
+	src/cmd/moorctl_explain.hpp \
+	src/cmd/moorctl_options.cpp \
+	src/cmd/moorctl_options.hpp
+src_cmd_moorctl_LDADD = $(DOCTOR_LIBS) $(AGENT_LIBS) $(EXPLAIN_LIBS) $(BOOT_LIBS) $(PLAN_LIBS) $(BASE_LIBS)
 
 SUITES += testsuite/moorctl.suite
 EXTRA_DIST += testsuite/moorctl

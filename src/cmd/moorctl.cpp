@@ -2,6 +2,7 @@
 #include "agent/prober.hpp"
 #include "base/error.hpp"
 #include "base/log.hpp"
+#include "cmd/moorctl_doctor.hpp"
 #include "cmd/moorctl_explain.hpp"
 #include "plan/names.hpp"
 
@@ -20,6 +21,8 @@ struct Command {
 };
 
 constexpr Command commands[] = {
+    {"doctor", "check this node, or under srun or mpiexec, many and the network between them",
+     cmd::run_doctor},
     {"explain", "show which network a job would take on this node, and why", cmd::run_explain},
 };
 

@@ -4,12 +4,12 @@
 #include "base/descriptor.hpp"
 #include "base/error.hpp"
 #include "base/log.hpp"
+#include "cmd/moorctl_options.hpp"
 #include "plan/diagnosis.hpp"
 #include "plan/explain.hpp"
-#include "plan/names.hpp"
+#include "survey/slurm.hpp"
 
 #include <fcntl.h>
-#include <getopt.h>
 
 namespace moor::cmd {
 namespace {
@@ -20,7 +20,7 @@ It reads the same settings as a job does, and opens an endpoint, but sends nothi
 
   --iface=LIST      as srun's --moor-iface
   --provider=LIST   as srun's --moor-provider
-  --site=ARGUMENTS  the plugin's arguments, as in plugstack.conf: --site='deny=eno1 bind=yes'
+  --site=ARGUMENTS  the plugin's arguments, in place of plugstack.conf's: --site='deny=eno1 bind=yes'
   --json            print JSON instead of a table
   --from=FILE       choose again for the nodes in a JSON report, from a job or from this
                     command; - is standard input. Any of the first three options replaces
@@ -50,22 +50,10 @@ constexpr option explain_options[] = {
     {},
 };
 
-[[noreturn]] void refuse_word(std::string_view typed)
-{
-    std::vector<std::string> names;
-    for (const option* known = explain_options; known->name != nullptr; known++) {
-        names.push_back(fmt::format("--{}", known->name));
-    }
-    const std::string meant = plan::suggest(typed.substr(0, typed.find('=')), names);
-    fail("moorctl explain does not take {}\n  try: {}", typed,
-         meant.empty() ? "moorctl explain --help" : meant);
-}
-
 ExplainOptions read_explain_options(int count, char** words)
 {
     ExplainOptions options;
-    for (int code = 0, word = 1; (code = getopt_long(count, words, "+:h", explain_options, nullptr)) != -1;
-         word = optind) {
+    read_options(count, words, explain_options, [&](int code) {
         switch (code) {
         case 'i':
             options.sources.iface = optarg;
@@ -82,17 +70,12 @@ ExplainOptions read_explain_options(int count, char** words)
         case 'j':
             options.json = true;
             break;
-        case 'h':
-            options.help = true;
-            break;
-        case ':':
-            fail("{} needs a value", words[word]);
         default:
-            refuse_word(words[word]);
+            options.help = true;
         }
-    }
-    if (optind < count) {
-        refuse_word(words[optind]);
+    });
+    if (options.sources.site.empty() && !options.report) {
+        options.sources.site = survey::read_slurm_setup().plugin_arguments;
     }
     return options;
 }

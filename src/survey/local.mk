@@ -4,6 +4,8 @@ src_libsurvey_la_SOURCES = \
 	src/survey/netlink.cpp \
 	src/survey/port_watch.cpp \
 	src/survey/port_watch.hpp \
+	src/survey/slurm.cpp \
+	src/survey/slurm.hpp \
 	src/survey/sources.hpp \
 	src/survey/survey.cpp \
 	src/survey/survey.hpp \

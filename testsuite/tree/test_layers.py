@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-LAYERS = ["base", "plan", "survey", "boot", "link", "agent", "channel", "datatype", "engine", "coll", "cmd"]
+LAYERS = ["base", "plan", "survey", "boot", "link", "agent", "channel", "datatype", "engine", "coll",
+          "doctor", "cmd"]
 INCLUDE = re.compile(r'^#include ["<]([^">]+)[">]', re.MULTILINE)
 
 

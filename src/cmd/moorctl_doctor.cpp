@@ -1,0 +1,95 @@
+#include "cmd/moorctl_doctor.hpp"
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "cmd/moorctl_options.hpp"
+#include "doctor/tour.hpp"
+
+namespace moor::cmd {
+namespace {
+
+constexpr const char* doctor_help = R"(Usage: moorctl doctor [OPTION]...
+       srun -N NODES moorctl doctor [OPTION]...
+Checks limits, devices, providers, addresses, Slurm's configuration and the plugin. Under srun or
+mpiexec it also compares the nodes, and measures latency, bandwidth and loss between them.
+
+  --iface=LIST       examine these interfaces, as MOOR_IFACE selects them
+  --provider=LIST    examine these providers, as MOOR_PROVIDER selects them
+  --site=ARGUMENTS   the plugin's arguments, in place of those in plugstack.conf
+  --rounds=N|all     how many partners each node has (7)
+  --timeout=SECONDS  how long a partner may take to answer (3)
+  --json             print JSON
+  --brief            print only the verdict, in one line
+  -q, --quiet        show no progress
+  -h, --help         show this and exit
+
+The exit status is 0 if no node has a fault, 1 if one has, and 2 for any other trouble.
+)";
+
+constexpr option doctor_options[] = {
+    {"iface", required_argument, nullptr, 'i'},   {"provider", required_argument, nullptr, 'p'},
+    {"site", required_argument, nullptr, 's'},    {"rounds", required_argument, nullptr, 'r'},
+    {"timeout", required_argument, nullptr, 't'}, {"json", no_argument, nullptr, 'j'},
+    {"brief", no_argument, nullptr, 'b'},         {"quiet", no_argument, nullptr, 'q'},
+    {"help", no_argument, nullptr, 'h'},          {},
+};
+
+std::uint32_t positive_number(const char* name, std::string_view typed)
+{
+    constexpr std::int64_t most = 1'000'000;
+    const std::int64_t number = parse_integer(typed).value_or(0);
+    if (number < 1 || number > most) {
+        fail("--{}={} is not a whole number from 1 to {}", name, typed, most);
+    }
+    return number;
+}
+
+} // namespace
+
+int run_doctor(int count, char** words)
+{
+    doctor::Orders orders;
+    auto* format = doctor::as_text;
+    bool wants_help = false;
+    read_options(count, words, doctor_options, [&](int code) {
+        switch (code) {
+        case 'i':
+            orders.sources.iface = optarg;
+            break;
+        case 'p':
+            orders.sources.provider = optarg;
+            break;
+        case 's':
+            orders.sources.site.emplace_back(optarg);
+            break;
+        case 'r':
+            orders.rounds = lowercase(optarg) == "all" ? UINT32_MAX : positive_number("rounds", optarg);
+            break;
+        case 't':
+            orders.patience = std::chrono::seconds(positive_number("timeout", optarg));
+            break;
+        case 'j':
+            format = doctor::as_json;
+            break;
+        case 'b':
+            format = doctor::as_line;
+            [[fallthrough]];
+        case 'q':
+            orders.shows_progress = false;
+            break;
+        default:
+            wants_help = true;
+        }
+    });
+    if (wants_help) {
+        fmt::print("{}", doctor_help);
+        return 0;
+    }
+    const std::optional<doctor::Report> report = doctor::examine(orders);
+    if (report) {
+        fmt::print("{}\n", format(*report));
+    }
+    return !report || report->is_healthy() ? 0 : 1;
+}
+
+} // namespace moor::cmd

@@ -1,0 +1,9 @@
+// moorctl doctor: checks this node, or all the nodes of the job that it is started as.
+#pragma once
+
+namespace moor::cmd {
+
+// Gives the exit status. Throws an Error for a wrong option.
+int run_doctor(int count, char** words);
+
+} // namespace moor::cmd

@@ -1,0 +1,14 @@
+// Reading the options of one of moorctl's commands.
+#pragma once
+
+#include <getopt.h>
+
+#include <functional>
+
+namespace moor::cmd {
+
+// Calls `take` with the code of each option, whose value is then in `optarg`. The first word is the command's
+// name, and the table ends with an empty entry. Throws an Error for any other word, with a suggestion.
+void read_options(int count, char** words, const option* table, const std::function<void(int code)>& take);
+
+} // namespace moor::cmd

@@ -1,0 +1,79 @@
+#include "doctor/party.hpp"
+
+#include "base/settings.hpp"
+#include "engine/runtime.hpp"
+#include "plan/names.hpp"
+
+#include <set>
+
+namespace moor::doctor {
+namespace {
+
+engine::Runtime& join_runtime(std::vector<std::string> preferred)
+{
+    preferred.emplace_back("*");
+    settings::set(settings::iface, plan::join(preferred, ","));
+    settings::set(settings::provider, "net,tcp,*");
+    settings::set(settings::fallback, "yes");
+    settings::set(settings::explain, "off");
+    settings::set(settings::shm, "on");
+    return engine::Runtime::acquire();
+}
+
+} // namespace
+
+Party::Party(const std::vector<std::string>& preferred) : runtime_(join_runtime(preferred))
+{
+    std::set<NodeId> seen;
+    for (Rank rank = 0; rank < runtime_.identity().size; rank++) {
+        if (seen.insert(runtime_.engine().node_of(PeerId(rank))).second) {
+            self_ = rank == runtime_.identity().rank ? size() : self_;
+            ranks_.push_back(rank);
+        }
+    }
+}
+
+void Party::leave()
+{
+    runtime_.release(engine::Runtime::Parting::together);
+}
+
+void Party::abort(std::string_view message)
+{
+    engine::Runtime::abort(2, message);
+}
+
+std::string Party::node_name() const
+{
+    return runtime_.node_name();
+}
+
+void Party::send(std::uint32_t to, const plan::Encoded& bytes)
+{
+    engine::Engine& engine = runtime_.engine();
+    engine::Transfer transfer;
+    engine.start_send(transfer, PeerId(ranks_[to]), {engine.world_context(), runtime_.identity().rank, 0},
+                      datatype::plain_bytes(bytes.data(), std::ssize(bytes)));
+    engine.wait(transfer);
+}
+
+plan::Encoded Party::receive(std::uint32_t from, const std::function<void()>& meanwhile)
+{
+    engine::Engine& engine = runtime_.engine();
+    const engine::Envelope pattern = {engine.world_context(), ranks_[from], 0};
+    if (meanwhile) {
+        while (!engine.probe(pattern)) {
+            meanwhile();
+            engine.poll();
+        }
+    }
+    engine.wait_until([&] { return engine.probe(pattern).has_value(); });
+
+    plan::Encoded bytes(engine.probe(pattern)->size);
+    engine::Transfer transfer;
+    engine.start_receive(transfer, pattern, datatype::plain_bytes(bytes.data(), std::ssize(bytes)));
+    engine.wait(transfer);
+    return bytes;
+}
+
+} // namespace moor::doctor

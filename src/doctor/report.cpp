@@ -1,0 +1,183 @@
+#include "doctor/report.hpp"
+
+#include "doctor/judge.hpp"
+#include "plan/json.hpp"
+#include "plan/names.hpp"
+
+#include <fmt/core.h>
+
+#include <set>
+
+namespace moor::doctor {
+namespace {
+
+// Fields may be added without raising it.
+constexpr int json_version = 1;
+
+// Larger clusters get one mark for each node.
+constexpr std::size_t most_nodes_in_a_grid = 32;
+constexpr std::size_t marks_in_a_line = 50;
+
+std::string scaled(double value, std::span<const char* const> units)
+{
+    std::size_t unit = 0;
+    for (; value >= 999.5 && unit + 1 < units.size(); unit++) {
+        value /= 1000;
+    }
+    return fmt::format("{:.{}f} {}", value, value < 10 ? 1 : 0, units[unit]);
+}
+
+std::string count_of(std::size_t count, std::string_view noun)
+{
+    return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::vector<std::string> nodes_at_fault(const Report& report)
+{
+    std::set<std::string> names;
+    for (const Complaint& complaint : report.complaints) {
+        if (complaint.severity == Severity::fault) {
+            names.insert(complaint.nodes.begin(), complaint.nodes.end());
+        }
+    }
+    return {names.begin(), names.end()};
+}
+
+std::string verdict_of(const Report& report)
+{
+    const std::size_t faults = std::ranges::count(report.complaints, Severity::fault, &Complaint::severity);
+    const std::size_t warnings = report.complaints.size() - faults;
+    const std::string verdict = faults == 0 ? fmt::format("{} {} healthy", plan::fold_names(report.names()),
+                                                          report.nodes.size() == 1 ? "is" : "are")
+                                            : fmt::format("{} on {}", count_of(faults, "fault"),
+                                                          plan::fold_names(nodes_at_fault(report)));
+    return warnings == 0 ? verdict : fmt::format("{}, with {}", verdict, count_of(warnings, "warning"));
+}
+
+// One slow measurement may be a busy moment, so it is marked only where one of its ends never did better.
+char mark_of(const Measurement& measurement, std::span<const Best> bests, const Best& usual)
+{
+    const Best& from = bests[measurement.from];
+    const Best& to = bests[measurement.to];
+    const Best path = {std::max(from.latency, to.latency), from.sending, to.receiving};
+    return measurement.outcome != Outcome::measured ? 'X'
+           : is_lossy(measurement)                  ? 'L'
+           : is_slow(path, usual)                   ? 's'
+                                                    : '.';
+}
+
+// A later measurement of a path is a second opinion, and replaces the first.
+std::string draw_grid(const Trial& trial, std::span<const std::string> names)
+{
+    const std::vector<Best> bests = bests_of(trial);
+    const Best usual = median_of(bests);
+    std::vector<std::string> marks(names.size(), std::string(names.size(), ' '));
+    for (const Measurement& measurement : trial.measurements) {
+        marks[measurement.from][measurement.to] = mark_of(measurement, bests, usual);
+    }
+    std::vector<std::vector<std::string>> rows = {{"node", "to each", "latency", "sends", "receives"}};
+    for (std::size_t node = 0; node < names.size(); node++) {
+        marks[node][node] = '\\';
+        rows.push_back({names[node], marks[node], describe_latency(bests[node].latency),
+                        describe_bandwidth(bests[node].sending), describe_bandwidth(bests[node].receiving)});
+    }
+    return plan::tabulate(rows) + "\n  (. good, s slow, L lossy, X failed, blank not tried)";
+}
+
+std::string draw_strip(const Report& report, const Trial& trial, std::span<const std::string> names)
+{
+    const std::vector<Best> bests = bests_of(trial);
+    const Best usual = median_of(bests);
+    const std::vector<std::string> at_fault = nodes_at_fault(report);
+    std::vector<std::vector<std::string>> rows;
+    for (std::size_t node = 0; node < names.size(); node++) {
+        if (node % marks_in_a_line == 0) {
+            rows.push_back({names[node], ""});
+        }
+        rows.back()[1] += std::ranges::binary_search(at_fault, names[node]) ? 'X'
+                          : bests[node].latency == 0                        ? '-'
+                                                                            : '.';
+    }
+    return fmt::format("{}\n  (a mark for each node, from the one named: . good, X at fault, - not tried)"
+                       "\n  the median node answers in {} and receives {}",
+                       plan::tabulate(rows), describe_latency(usual.latency),
+                       describe_bandwidth(usual.receiving));
+}
+
+} // namespace
+
+std::vector<std::string> Report::names() const
+{
+    std::vector<std::string> names;
+    std::ranges::transform(nodes, std::back_inserter(names), &Checkup::node);
+    return names;
+}
+
+bool Report::is_healthy() const
+{
+    return std::ranges::count(complaints, Severity::fault, &Complaint::severity) == 0;
+}
+
+std::string describe_latency(std::uint64_t nanoseconds)
+{
+    return nanoseconds == 0 ? "-"
+                            : scaled(static_cast<double>(nanoseconds), std::array{"ns", "us", "ms", "s"});
+}
+
+std::string describe_bandwidth(std::uint64_t bytes_per_second)
+{
+    constexpr std::array units = {"B/s", "kB/s", "MB/s", "GB/s"};
+    return bytes_per_second == 0 ? "-" : scaled(static_cast<double>(bytes_per_second), units);
+}
+
+std::string as_text(const Report& report)
+{
+    const std::vector<std::string> names = report.names();
+    std::vector<std::vector<std::string>> facts;
+    for (const Fact& fact : report.nodes[0].facts) {
+        facts.push_back({fact.name, fact.value});
+    }
+    std::string text = fmt::format("{} has{}\n\n", names[0], plan::tabulate(facts));
+    for (const Trial& trial : report.trials) {
+        text += fmt::format("{} on {}{}\n\n", trial.provider, trial.network,
+                            names.size() <= most_nodes_in_a_grid ? draw_grid(trial, names)
+                                                                 : draw_strip(report, trial, names));
+    }
+    for (const Complaint& complaint : report.complaints) {
+        text += fmt::format("{} on {}: {}\n\n", plan::name_of(complaint.severity),
+                            plan::fold_names(complaint.nodes), complaint.finding.text());
+    }
+    return text + "verdict: " + verdict_of(report);
+}
+
+std::string as_line(const Report& report)
+{
+    if (report.is_healthy()) {
+        return verdict_of(report);
+    }
+    const std::string& seen = report.complaints[0].finding.seen;
+    return fmt::format("{}: {}", verdict_of(report), seen.substr(0, seen.find('\n')));
+}
+
+std::string as_json(const Report& report)
+{
+    plan::Json nodes = plan::Json::array();
+    for (const Checkup& checkup : report.nodes) {
+        plan::Json facts = plan::Json::object();
+        for (const Fact& fact : checkup.facts) {
+            facts[fact.name] = fact.value;
+        }
+        nodes.push_back({{"name", checkup.node}, {"facts", std::move(facts)}});
+    }
+    return plan::one_line({
+        {"version", json_version},
+        {"healthy", report.is_healthy()},
+        {"verdict", verdict_of(report)},
+        {"nodes_at_fault", nodes_at_fault(report)},
+        {"findings", plan::json_of(report.complaints)},
+        {"nodes", std::move(nodes)},
+        {"trials", plan::json_of(report.trials)},
+    });
+}
+
+} // namespace moor::doctor

@@ -1,0 +1,142 @@
+// What doctor finds out, as plain data. The names of the fields are those of its JSON.
+#pragma once
+
+#include "plan/counters.hpp"
+#include "plan/fault_table.hpp"
+
+namespace moor::doctor {
+
+enum class Severity : std::uint8_t { warning, fault };
+
+constexpr auto names_of(Severity)
+{
+    return std::array{"warning", "fault"};
+}
+
+struct Complaint {
+    Severity severity = Severity::fault;
+    std::string check; // "limits", "network", "settings", "slurm", "versions", "reach", "loss" or "speed"
+    std::vector<std::string> nodes;
+    plan::Finding finding;
+
+    void fields(auto& visit)
+    {
+        visit("severity", severity);
+        visit("check", check);
+        visit("nodes", nodes);
+        finding.fields(visit);
+    }
+};
+
+// Something that should be the same on all nodes.
+struct Fact {
+    std::string name;
+    std::string value;
+
+    void fields(auto& visit)
+    {
+        visit("name", name);
+        visit("value", value);
+    }
+};
+
+// What a node can tell by itself.
+struct Checkup {
+    std::string node;
+    std::vector<Fact> facts = {};
+    std::vector<Complaint> complaints = {};
+
+    void fields(auto& visit) { visit.all(node, facts, complaints); }
+};
+
+enum class Outcome : std::uint8_t {
+    measured,
+    silent,     // not even a small message was answered
+    large_lost, // small ones were, and a large one never came
+    damaged,    // bytes arrived that were not sent
+    failed,     // the provider reported an error
+};
+
+constexpr auto names_of(Outcome)
+{
+    return std::array{"measured", "silent", "large lost", "damaged", "failed"};
+}
+
+// Traffic from one node to another, as the receiver saw it.
+struct Measurement {
+    std::uint32_t from = 0; // positions in the report's nodes
+    std::uint32_t to = 0;
+    Outcome outcome = Outcome::measured;
+    std::string detail = {};
+    std::uint64_t latency = 0;   // nanoseconds, for half of the quickest round trip
+    std::uint64_t bandwidth = 0; // bytes a second, of the quickest transfer
+    std::uint32_t datagrams = 0; // 0 if UDP does not pass at all
+    std::uint32_t lost = 0;
+
+    void fields(auto& visit)
+    {
+        visit("from", from);
+        visit("to", to);
+        visit("outcome", outcome);
+        visit("detail", detail);
+        visit("latency_ns", latency);
+        visit("bytes_per_second", bandwidth);
+        visit("datagrams", datagrams);
+        visit("datagrams_lost", lost);
+    }
+};
+
+// One node's NIC in a trial.
+struct Port {
+    std::string label; // "ib0 (mlx5_0:1)"; empty if the node has none that can be tried
+    std::uint32_t mtu = 0;
+    std::uint32_t speed = 0;
+    std::vector<plan::Counter> risen = {};
+
+    void fields(auto& visit)
+    {
+        visit("interface", label);
+        visit("mtu", mtu);
+        visit("megabits_per_second", speed);
+        visit("counters_that_rose", risen);
+    }
+};
+
+// The measurements over one NIC of each node.
+struct Trial {
+    std::string provider;
+    std::string network;
+    std::vector<Port> ports; // by node
+    std::vector<Measurement> measurements = {};
+
+    void fields(auto& visit)
+    {
+        visit("provider", provider);
+        visit("network", network);
+        visit("ports", ports);
+        visit("measurements", measurements);
+    }
+};
+
+struct Report {
+    std::vector<Checkup> nodes;
+    std::vector<Trial> trials = {};
+    std::vector<Complaint> complaints = {}; // faults first
+
+    std::vector<std::string> names() const;
+    bool is_healthy() const; // warnings allowed
+};
+
+// The verdict with its fixes, what was checked, and a map of each trial.
+std::string as_text(const Report& report);
+
+// The verdict in one line, as the reason for which a node is drained.
+std::string as_line(const Report& report);
+
+std::string as_json(const Report& report);
+
+// "12.5 us" and "1.2 GB/s".
+std::string describe_latency(std::uint64_t nanoseconds);
+std::string describe_bandwidth(std::uint64_t bytes_per_second);
+
+} // namespace moor::doctor

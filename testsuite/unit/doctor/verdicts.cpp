@@ -1,0 +1,135 @@
+// Who gets the blame, in clusters that are made up.
+#include "doctor/judge.hpp"
+#include "testsuite/unit/unit.hpp"
+
+#include <fmt/core.h>
+
+#include <functional>
+#include <numeric>
+#include <random>
+#include <set>
+
+using namespace moor::doctor;
+
+namespace {
+
+using Spoil = std::function<void(Measurement&)>;
+using Names = std::vector<std::string>;
+
+std::vector<std::uint32_t> numbers_below(std::uint32_t count)
+{
+    std::vector<std::uint32_t> numbers(count);
+    std::iota(numbers.begin(), numbers.end(), 0);
+    return numbers;
+}
+
+// Up to seven rounds between the nodes n0, n1 and so on, each measurement up to a third off its best.
+Report tour(std::uint32_t count, const Spoil& spoil)
+{
+    std::minstd_rand random(count);
+    Report report;
+    Trial trial = {"verbs;ofi_rxm", "ib0", std::vector<Port>(count, {"ib0 (mlx5_0:1)", 2044, 100'000})};
+    for (std::uint32_t round = 0; round < std::min(7U, rounds_for_all(count)); round++) {
+        for (const auto& [one, other] : pairs_in_round(numbers_below(count), round)) {
+            for (const auto& [from, to] : {Pair(one, other), Pair(other, one)}) {
+                trial.measurements.push_back({from, to, Outcome::measured, "", 1000 + random() % 500,
+                                              12'000'000'000 - 2 * random(), 480, 0});
+                spoil(trial.measurements.back());
+            }
+        }
+    }
+    for (std::uint32_t node = 0; node < count; node++) {
+        report.nodes.push_back({fmt::format("n{}", node)});
+    }
+    report.complaints = fold_complaints(judge(trial, report.names()));
+    report.trials = {trial};
+    return report;
+}
+
+Spoil at(std::uint32_t node, const Spoil& spoil)
+{
+    return [=](Measurement& one) { one.from == node || one.to == node ? spoil(one) : void(); };
+}
+
+void silence(Measurement& one)
+{
+    one.outcome = Outcome::silent;
+}
+
+} // namespace
+
+TEST(in_all_the_rounds_every_pair_meets_once_and_nobody_twice_in_one)
+{
+    for (std::uint32_t count = 0; count < 40; count++) {
+        std::multiset<Pair> met;
+        for (std::uint32_t round = 0; round < rounds_for_all(count); round++) {
+            std::set<std::uint32_t> busy;
+            for (const auto& [one, other] : pairs_in_round(numbers_below(count), round)) {
+                EXPECT(busy.insert(one).second && busy.insert(other).second);
+                met.insert(std::minmax(one, other));
+            }
+        }
+        EXPECT(met.size() == count * (count - 1) / 2 &&
+               std::set(met.begin(), met.end()).size() == met.size());
+    }
+}
+
+TEST(one_bad_node_is_named_alone_wherever_it_is_and_whatever_ails_it)
+{
+    const std::pair<const char*, Spoil> ailments[] = {
+        {"reach", silence},
+        {"loss", [](Measurement& one) { one.lost = 9, one.bandwidth /= 20; }},
+        {"speed", [](Measurement& one) { one.bandwidth /= 4; }},
+        {"speed", [](Measurement& one) { one.latency *= 10; }},
+    };
+    for (const std::uint32_t count : {3, 4, 5, 8, 9, 33, 100}) {
+        EXPECT(tour(count, [](Measurement&) {}).complaints.empty());
+        for (std::uint32_t node = 0; node < count; node += 1 + count / 10) {
+            for (const auto& [check, spoil] : ailments) {
+                const Report report = tour(count, at(node, spoil));
+                EXPECT(report.complaints.size() == 1 && report.complaints[0].check == check);
+                EXPECT(report.complaints[0].nodes == Names{fmt::format("n{}", node)});
+            }
+        }
+    }
+}
+
+TEST(a_dead_node_does_not_hide_one_that_is_slow_in_one_direction)
+{
+    const Report report = tour(4096, [](Measurement& one) {
+        at(17, silence)(one);
+        one.bandwidth /= one.to == 4000 ? 10 : 1;
+    });
+    EXPECT(as_line(report) == "2 faults on n[17,4000]: ib0 (mlx5_0:1) carries nothing with 7 of 7 partners");
+    EXPECT_CONTAINS(report.complaints.at(1).finding.seen,
+                    "is slow: it receives 1.2 GB/s where most nodes reach");
+    EXPECT_CONTAINS(as_text(report), "  n0     .................X......");
+    EXPECT(hopeless_nodes(report.trials[0]) == std::vector<std::uint32_t>{17});
+    EXPECT(second_opinions(report.trials[0], 0) == std::vector{Pair(4000, 0)});
+}
+
+TEST(what_cannot_be_laid_on_one_node_is_laid_on_all_that_it_might_be)
+{
+    EXPECT(tour(2, silence).complaints.at(0).nodes == Names{"n0", "n1"});
+    EXPECT(tour(8, silence).complaints.at(0).nodes.size() == 8);
+
+    Report report = tour(8, at(2, at(5, silence)));
+    EXPECT(report.complaints.size() == 1 && report.complaints[0].nodes == Names{"n2", "n5"});
+
+    Trial& trial = report.trials[0];
+    EXPECT(second_opinions(trial, 0) == std::vector{Pair(2, 5)});
+    trial.measurements.insert(trial.measurements.end(), {{2, 5}, {5, 2}});
+    trial.measurements.back().latency = trial.measurements.end()[-2].latency = 1000;
+    EXPECT(judge(trial, report.names()).empty());
+}
+
+TEST(the_nodes_that_differ_from_most_are_named_together)
+{
+    std::vector<Checkup> nodes;
+    for (const char* version : {"2.1", "1.17", "1.17", "2.1", "1.17"}) {
+        nodes.push_back({fmt::format("n{}", nodes.size()), {{"libfabric", version}, {"Moor", "1"}}});
+    }
+    const std::vector<Complaint> complaints = fold_complaints(compare_facts(nodes));
+    EXPECT(complaints.size() == 1 && complaints[0].nodes == Names{"n0", "n3"});
+    EXPECT(complaints[0].finding.seen == "libfabric: 2.1, where other nodes have 1.17");
+}
