@@ -11,7 +11,7 @@ check_DATA = stage
 stage: all-am
 	$(AM_V_GEN)$(MAKE) $(AM_MAKEFLAGS) -s install DESTDIR=$(STAGE) >/dev/null
 
-SUITES += testsuite/tree.suite testsuite/cluster.suite
+SUITES += testsuite/tree.suite testsuite/cluster.suite testsuite/verbs.suite
 TESTS += $(SUITES)
 EXTRA_DIST += \
 	testsuite/cluster \
@@ -20,7 +20,8 @@ EXTRA_DIST += \
 	testsuite/mpi \
 	testsuite/pytest.ini \
 	testsuite/run-suite \
-	testsuite/tree
+	testsuite/tree \
+	testsuite/verbs
 
 TAP_DRIVER = env AM_TAP_AWK='$(AWK)' $(SHELL) $(srcdir)/.autotools/tap-driver.sh
 LOG_DRIVER = $(TAP_DRIVER)

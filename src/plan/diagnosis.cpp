@@ -197,7 +197,7 @@ Finding diagnose_trials(const Choice& choice, const Candidate& candidate, const 
         trial.ending == Ending::failed ? "cannot open" : name_of(trial.ending) + std::string(" on");
     return {fmt::format("{} {} {} of {}{}{}", candidate.provider, what, label, where,
                         trial.detail.empty() ? "" : ": ", trial.detail.substr(0, trial.detail.find('\n'))),
-            "",
+            trial.error != 0 ? diagnose({FaultSource::fabric, static_cast<int>(trial.error)}).cause : "",
             fmt::format("FI_LOG_LEVEL=warn to see why, or MOOR_PROVIDER='^{}' to pass it over",
                         candidate.provider)};
 }
@@ -348,6 +348,9 @@ std::optional<Finding> finding_on(const Choice& choice, const Candidate& candida
     }
     const Round& round = choice.job().rounds[*fate.round];
     const std::vector<FailedProbe> probes = failed_probes(round);
+    if (auto finding = blame_lock_limits(choice.job(), round)) {
+        return finding;
+    }
     if (round.votes[0].trial) {
         return diagnose_trials(choice, candidate, round);
     }

@@ -1,0 +1,70 @@
+"""Two emulated machines with Soft-RoCE, under Slurm: contrib/guests, with the methods of a Lab."""
+
+import os
+import subprocess
+
+from lab import CLEAN_ENVIRONMENT, Lab, eventually
+
+VERBS = {"MOOR_PROVIDER": "verbs;ofi_rxm"}
+
+# An emulated processor is some 30 times slower, and may share a real one with a compiler.
+PATIENCE = 600
+
+
+class Guests(Lab):
+    """The nodes are n1, which is also the head, and n2. ib0 carries rxe0, and eno2 is plain Ethernet."""
+
+    def __init__(self, script, installation, folder, tethered=True):
+        self.script = script
+        self.installation = installation
+        self.nodes = ["n1", "n2"]
+        self.folder = folder / "lab"
+        self.work = folder / "work"
+        self.work.mkdir(exist_ok=True)
+        self.work.chmod(0o1777)
+        cache = os.environ.get("XDG_CACHE_HOME", os.path.expanduser("~/.cache"))
+        self.environment = {**CLEAN_ENVIRONMENT, "LAB_DIR": str(self.folder), "HOME": str(self.work),
+                            "XDG_CACHE_HOME": cache}
+
+        tether, self.tether = os.pipe()
+        if not self.folder.exists():
+            settings = {"LAB_TETHER": str(tether)} if tethered else {}
+            subprocess.run([script, "up"], env={**self.environment, **settings}, cwd=self.work,
+                           pass_fds=[tether], check=True)
+        os.close(tether)
+        self.plugstack()
+
+    def finish(self, process, timeout=PATIENCE):
+        return super().finish(process, timeout)
+
+    def run(self, *command, timeout=PATIENCE, **options):
+        return super().run(*command, timeout=timeout, **options)
+
+    def cable(self, node, interface, state):
+        """State "off" takes the carrier from that node's interface. The other node sees only silence."""
+        subprocess.run([self.script, "cable", node, interface, state], env=self.environment, check=True)
+
+    def counter(self, node, name):
+        """One of rxe0's: sent_pkts counts packets, and rdma_sends whole messages but no RDMA transfers."""
+        return int(self.admin(node, f"cat /sys/class/infiniband/rxe0/ports/1/hw_counters/{name}"))
+
+    def mend(self):
+        """Undoes what tests do to ib0. A Soft-RoCE device that has sent without a link must be made anew."""
+        for number, node in enumerate(self.nodes, 1):
+            self.cable(node, "ib0", "on")
+            self.admin(node, f"""rdma link delete rxe0
+                                 tc qdisc delete dev ib0 root 2>/dev/null || true
+                                 ip address replace 10.2.0.{number}/24 dev ib0
+                                 ip link set ib0 up
+                                 ip neighbour flush dev ib0
+                                 rdma link add rxe0 type rxe netdev ib0
+                                 chmod 666 /dev/infiniband/*""")
+
+    def leftovers(self):
+        ours = str(self.installation.parent)
+        lines = "".join(self.admin(node, "ps -ww -eo stat=,args=") for node in self.nodes).splitlines()
+        return [line for line in lines if line.split()[1].startswith(ours) and not line.startswith("Z")]
+
+    def check_tidy(self):
+        assert eventually(lambda: not self.leftovers(), 60), self.leftovers()
+        assert eventually(lambda: self.node_states() == {"idle"}, 120), self.node_states()

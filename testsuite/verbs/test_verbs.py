@@ -1,0 +1,67 @@
+"""Jobs over verbs: the choice, transfers, and the MPI-level cases."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from guests import VERBS
+from networks import report
+
+MiB = 1 << 20
+CASES = Path(__file__).resolve().parent.parent / "mpi"
+
+
+@pytest.fixture(scope="module")
+def transfer(binary):
+    return binary("testsuite/verbs/programs/transfer.c")
+
+
+def counted(guests, *command, **variables):
+    """Runs a job that must be right and quiet, and gives the messages and the packets that n1 sent."""
+    before = [guests.counter("n1", name) for name in ("rdma_sends", "sent_pkts")]
+    job = guests.srun("-N2", *command, **variables)
+    assert (job.returncode, job.stdout, job.stderr) == (0, "right\n" * 2, "")
+    return guests.counter("n1", "rdma_sends") - before[0], guests.counter("n1", "sent_pkts") - before[1]
+
+
+def test_a_job_takes_verbs_with_no_tuning(shared_guests, transfer):
+    job = shared_guests.srun("-N2", transfer, MiB, MOOR_EXPLAIN="json")
+    explanation = report(job)
+    assert (explanation["provider"], explanation["message"]) == ("verbs;ofi_rxm", "")
+    assert [node["nics"][0]["device"] for node in explanation["nodes"]] == ["rxe0:1"] * 2
+    assert job.stdout == "right\n" * 2
+
+
+@pytest.mark.slow
+def test_a_message_over_the_providers_limit_moves_by_rdma_in_pieces(guests, transfer):
+    size = 20 * MiB  # the limit is 8 MiB, and a packet on the wire carries 4 KiB
+    messages, packets = counted(guests, transfer, size)
+    assert packets > size // 4096
+    assert messages < 100
+
+
+@pytest.mark.slow
+def test_a_send_buffer_that_cannot_be_registered_is_copied_through(guests, transfer):
+    size = 9 * MiB + 8
+    messages, _ = counted(guests, transfer, size, "secret")
+    assert messages > size // 16384
+
+
+def files_of_cases():
+    for path in sorted(CASES.glob("*.c")):
+        comments = re.findall(r"^// ([a-z ]+): (.*)", path.read_text(), re.M)
+        asked = {name: words.split() for name, words in comments}
+        sizes = [n for n in asked.get("network ranks", asked.get("ranks", ["2"])) if 2 <= int(n) <= 5]
+        if "network" in asked.get("transports", ["network"]) and "speed" not in asked and sizes:
+            settings = dict(setting.split("=", 1) for setting in asked.get("settings", []))
+            yield pytest.param(path, sizes[0], settings, id=path.stem)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("path, ranks, settings", files_of_cases())
+def test_every_case_passes_over_verbs(shared_guests, source, binary, path, ranks, settings):
+    job = shared_guests.srun("-N2", f"-n{ranks}", binary(path.relative_to(source)), **VERBS, **settings)
+    assert (job.returncode, job.stderr) == (0, "")
+    cases = re.findall(r"^CASE\((\w+)\)", path.read_text(), re.M)
+    assert re.findall(r"^ok (\w+)$", job.stdout, re.M) == cases
