@@ -23,6 +23,7 @@ EXTRA_DIST = \
 	README.md \
 	contrib/bench/compare \
 	contrib/bench/hello.c \
+	contrib/bench/launch \
 	contrib/bench/mpibench.c \
 	contrib/bench/startup \
 	contrib/build \
@@ -52,6 +53,7 @@ include src/survey/local.mk
 include src/boot/local.mk
 include src/link/local.mk
 include src/agent/local.mk
+include src/launch/local.mk
 include src/channel/local.mk
 include src/datatype/local.mk
 include src/engine/local.mk

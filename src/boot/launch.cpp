@@ -104,7 +104,7 @@ pid_t start_agent_as_child(const AgentBrief& brief, int input, int errors, int s
     const Descriptor file = brief_file(plan::encode(brief));
     return start_child({{agent_program(Origin::command), "agent"},
                         without_preloads(brief.environment),
-                        {input, STDOUT_FILENO, errors, file.get(), listener.get(), streams}});
+                        {input, errors, errors, file.get(), listener.get(), streams}});
 }
 
 Descriptor meet_agent(Origin origin, const AgentBrief& brief, int exit_reports)

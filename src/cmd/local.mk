@@ -18,8 +18,8 @@ src_cmd_moor_agent_SOURCES = src/cmd/agent_main.cpp
 src_cmd_moor_agent_LDADD = $(AGENT_LIBS) $(HUB_LIBS) $(BOOT_LIBS) $(PLAN_LIBS) $(LEAN_LIBS)
 
 bin_PROGRAMS += src/cmd/mpiexec
-src_cmd_mpiexec_SOURCES = src/cmd/mpiexec.cpp src/cmd/mpiexec_options.cpp src/cmd/mpiexec_options.hpp
-src_cmd_mpiexec_LDADD = $(HUB_LIBS) $(BOOT_LIBS) $(PLAN_LIBS) $(LEAN_LIBS)
+src_cmd_mpiexec_SOURCES = src/cmd/mpiexec.cpp
+src_cmd_mpiexec_LDADD = $(LAUNCH_LIBS) $(BOOT_LIBS) $(PLAN_LIBS) $(LEAN_LIBS)
 
 SUITES += testsuite/mpiexec.suite
 EXTRA_DIST += testsuite/mpiexec

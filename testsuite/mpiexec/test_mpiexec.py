@@ -13,7 +13,7 @@ import pytest
 
 LOOPBACK = {"MOOR_SHM": "off", "MOOR_IFACE": "lo"}
 CLEAN = {name: value for name, value in os.environ.items()
-         if not name.startswith(("MOOR_", "FI_", "SLURM_", "PMI"))}
+         if not name.startswith(("MOOR_", "FI_", "SLURM", "PMI", "PBS_", "HYDRA_", "I_MPI_", "MPIEXEC_"))}
 
 
 @pytest.fixture(scope="module")
@@ -222,6 +222,75 @@ def test_a_second_ctrl_c_ends_ranks_that_outlast_the_first(prefix):
     os.close(terminal)
 
 
+def test_the_programs_of_a_config_file_are_one_job(run, program, tmp_path):
+    identity = program("testsuite/cluster/programs/identity.c")
+    text = f"""\ufeff# two parts
+        -genv PART all -usize 9
+
+        -n 1 -env PART 'a$b' \\
+            {identity}
+        -n 2 {identity} # the rest"""
+    (tmp_path / "job").write_text(text, encoding="utf-8", newline="\r\n")
+    job = run("--allow-run-as-root", "--oversubscribe", "-configfile", tmp_path / "job")
+    assert sorted(line.split()[:1] + line.split()[3:] for line in job.stdout.splitlines()) == [
+        ["0", "0", "9", "a$b"], ["1", "1", "9", "all"], ["2", "1", "9", "all"]]
+
+    (tmp_path / "job").write_text("-n 1 true\n\n-n x true\n")
+    assert f"{tmp_path}/job:3: the number of ranks" in run("-configfile", tmp_path / "job").stderr
+
+
+@pytest.mark.parametrize("options, seen", [
+    (["-genvall"], "a,b,"), (["-genvlist", "A,C"], "a,,"), (["-genvnone", "-x", "B", "-x", "C=c"], ",b,c")])
+def test_the_variables_that_are_asked_for_are_passed_on(run, options, seen):
+    assert run(*options, "sh", "-c", "echo $A,$B,$C", A="a", B="b", C="").stdout == seen + "\n"
+
+
+def test_a_program_is_found_from_either_folder_or_by_its_own_path(run, tmp_path):
+    for path in [tmp_path / "outer", tmp_path / "in/inner"]:
+        path.parent.mkdir(exist_ok=True)
+        path.symlink_to("/bin/pwd")
+    for words in (["./outer"], ["inner"], ["-env", "PATH", "..", "outer"]):
+        assert run("-wdir", "in", *words, cwd=tmp_path).stdout == f"{tmp_path}/in\n"
+    job = run("-wdir", "/no/such", "true")
+    assert job.returncode == 126 and "cannot enter the working folder /no/such" in job.stderr
+
+
+def test_lines_stay_whole_however_they_are_written(run):
+    job = run("-l", "-n", 3, "sh", "-c", "printf a$MOOR_RANK; sleep 0.2; printf 'b\\nc'; printf d >&2")
+    assert sorted(job.stdout.splitlines()) == [
+        f"[{rank}] {text}" for rank in range(3) for text in (f"a{rank}b", "c")]
+    assert sorted(job.stderr.splitlines()) == ["[0] d", "[1] d", "[2] d"]
+
+
+def test_a_prompt_is_shown_before_its_line_ends(start):
+    script = "[ $MOOR_RANK = 1 ] || { printf 'name? '; read name; echo hi $name; }"
+    process = start("-n", 2, "sh", "-c", script)
+    assert process.stdout.read(6) == "name? "
+    assert finish(process, "you\n").stdout == "hi you\n"
+
+
+def test_a_reader_that_goes_away_ends_the_job_and_a_full_disk_is_reported(run, prefix):
+    mpiexec = prefix / "bin/mpiexec"
+    job = run("-c", f"{mpiexec} -n 2 yes | head -n 1; echo ${{PIPESTATUS[0]}}", launcher="bash")
+    assert (job.stdout, job.stderr) == ("y\n141\n", "")
+    job = run("-c", f"{mpiexec} -n 2 echo text >/dev/full", launcher="bash")
+    assert job.returncode == 1 and job.stderr.count("cannot write the job's output") == 1
+
+
+def test_a_filter_that_the_shell_leaves_to_mpiexec_as_a_child_is_spared(run, prefix):
+    job = run("-c", f"exec {prefix}/bin/mpiexec echo text > >(cat; sleep 0.2; echo end)", launcher="bash")
+    assert job.stdout == "text\nend\n"
+
+
+def test_the_timeout_ends_a_job_even_if_nobody_reads_its_output(start):
+    process = start("-n", 2, "yes", MPIEXEC_TIMEOUT="1")
+    assert process.wait(60) == 124 and "limit of 1 s" in process.stderr.read()
+
+
+def test_verbose_shows_where_the_ranks_go(run):
+    assert "  0-2\n" in run("-verbose", "-n", 3, "true").stderr
+
+
 def cpus_by_rank(run, *options):
     job = run(*options, sys.executable, "-Sc", "import os; os.write(1, b'%r\\n' % os.sched_getaffinity(0))")
     return [set(map(int, line.strip("{}").split(","))) for line in job.stdout.splitlines()]
@@ -248,8 +317,16 @@ def test_ranks_share_out_the_cores_if_there_are_enough(run):
     (["-n", "0", "true"], "not '0'"),
     (["-n", "two", "true"], "not 'two'"),
     (["-n", "99999999999", "true"], "from 1 to"),
-    (["-bind-to", "moon", "true"], "none or core"),
+    (["-bind-to", "moon", "true"], "takes none, hwthread, core"),
     (["-bindto", "core", "true"], "try: -bind-to"),
+    (["--hostfil=x", "true"], "try: -hostfile"),
+    (["-l=1", "true"], "-l takes no value"),
+    (["-n", "20000", "true"], "limit for a host"),
+    (["-genv", "A"], "needs a name and a value"),
+    (["true", ":", "-n", "2"], "needs a program"),
+    (["-map-by", "moon", "true"], "-map-by takes"),
+    (["-f", "/no/such/file", "true"], "cannot read /no/such/file"),
+    (["-f", "/dev/zero", "true"], "limit of 64 MiB"),
 ])
 def test_a_bad_command_line_is_explained(run, words, complaint):
     job = run(*words)

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-LAYERS = ["base", "plan", "survey", "boot", "link", "agent", "channel", "datatype", "engine", "coll",
-          "doctor", "cmd"]
+LAYERS = ["base", "plan", "survey", "boot", "link", "agent", "launch", "channel", "datatype", "engine",
+          "coll", "doctor", "cmd"]
 INCLUDE = re.compile(r'^#include ["<]([^">]+)[">]', re.MULTILINE)
 
 

@@ -1,0 +1,273 @@
+#include "launch/fleet.hpp"
+
+#include "base/error.hpp"
+#include "base/log.hpp"
+#include "base/settings.hpp"
+#include "boot/launch.hpp"
+#include "boot/socket.hpp"
+#include "launch/exports.hpp"
+#include "plan/names.hpp"
+
+#include <poll.h>
+
+namespace moor::launch {
+namespace {
+
+using boot::Kind;
+
+constexpr auto time_to_give_password = std::chrono::seconds(30);
+
+// A job in the background cannot read its terminal, until it is brought to the foreground.
+constexpr auto time_between_reads = std::chrono::milliseconds(200);
+
+} // namespace
+
+Fleet::Fleet(boot::Loop& loop, Printer& printer, Voyage voyage,
+             std::function<void(const std::string&)> failed)
+    : loop_(loop),
+      printer_(printer),
+      voyage_(std::move(voyage)),
+      failed_(std::move(failed)),
+      patience_(settings::integer(settings::launch_timeout))
+{
+    for (const Host& host : voyage_.hosts) {
+        by_name_[host.name] = &wardens_.emplace_back(Warden{host});
+    }
+    Descriptor sockets[] = {boot::listen_within(voyage_.ports), boot::listen_at_name(door_.hub_socket())};
+    door_.port = boot::port_of(sockets[0]);
+    door_.addresses = boot::own_addresses();
+    for (Descriptor& socket : sockets) {
+        listeners_.emplace_back(loop_, std::move(socket),
+                                [this](Descriptor peer) { answer_door(std::move(peer)); });
+    }
+    send_couriers();
+    await_next();
+}
+
+// Ranks inherit the limit on descriptors from srun and from the warden here, so those start before it rises.
+void Fleet::send_couriers()
+{
+    const boot::Environment& exported = voyage_.orders.brief.environment;
+    const Courier* srun = nullptr;
+    if (voyage_.by_srun) {
+        srun = &send_courier(wardens_by_srun(voyage_.program, busy_hosts()), for_srun(exported), "");
+    }
+    for (Warden& warden : wardens_) {
+        warden.courier = srun;
+        if (srun == nullptr && warden.host.is_here) {
+            warden.courier = &send_courier(warden_here(), exported, warden.host.name);
+        }
+    }
+    boot::raise_descriptor_limit();
+    for (Warden& warden : wardens_) {
+        if (warden.courier == nullptr) {
+            warden.courier = &send_courier(warden_by_ssh(voyage_.program, warden.host.name),
+                                           boot::own_environment(), warden.host.name);
+        }
+    }
+}
+
+const Courier& Fleet::send_courier(const std::vector<std::string>& command,
+                                   const boot::Environment& environment, const std::string& host)
+{
+    if (voyage_.is_verbose) {
+        report("running " + plan::join(command, " "));
+    }
+    travelling_++;
+    return couriers_.emplace_back(loop_, command, environment, Summons{door_, host},
+                                  [this](const Courier& ended) {
+                                      travelling_--;
+                                      if (!has_gathered()) {
+                                          report_absent(&ended);
+                                      }
+                                  });
+}
+
+std::vector<std::string> Fleet::busy_hosts() const
+{
+    std::vector<std::string> names;
+    for (const Warden& warden : wardens_) {
+        if (warden.line || !warden.has_arrived) {
+            names.push_back(warden.host.name);
+        }
+    }
+    return names;
+}
+
+void Fleet::await_next()
+{
+    deadline_ = {};
+    if (!has_gathered() && patience_.count() > 0) {
+        deadline_ = loop_.after(patience_, [this] { report_absent(nullptr); });
+    }
+}
+
+// Of one courier that has ended, or else of all.
+void Fleet::report_absent(const Courier* ended)
+{
+    std::vector<std::string> names;
+    const Warden* first = nullptr;
+    for (const Warden& warden : wardens_) {
+        if (!warden.has_arrived && (ended == nullptr || warden.courier == ended)) {
+            names.push_back(warden.host.name);
+            first = first != nullptr ? first : &warden;
+        }
+    }
+    if (first == nullptr) {
+        return;
+    }
+    const std::string account = first->courier->account();
+    std::string text = fmt::format(
+        "cannot start the job on {}: {}{}", plan::fold_names(names),
+        ended != nullptr ? "" : fmt::format("no answer for {} s, and ", patience_.count()), account);
+    if (account.find("| moor: ") == std::string::npos) { // otherwise the warden has said what to try
+        const std::string check = warden_here()[0] + " --version";
+        text += voyage_.by_srun
+                    ? fmt::format("\n  try: `srun -N1 -w {} {}`, which must work", first->host.name, check)
+                    : fmt::format("\n  try: `ssh {} {}`, which must work with no password or question",
+                                  first->host.name, check);
+    }
+    failed_(text + (ended != nullptr ? "" : fmt::format("; or a higher {}", settings::launch_timeout.name)));
+}
+
+void Fleet::answer_door(Descriptor socket)
+{
+    const auto caller = callers_.emplace(callers_.end());
+    caller->line = std::make_unique<boot::Line>(
+        loop_, boot::Connection(std::move(socket), boot::Connection::stranger_limit),
+        boot::Line::Handlers{[this, caller](const boot::Frame& frame) { admit(caller, frame); },
+                             [this, caller](const std::string&) { callers_.erase(caller); }});
+    caller->deadline = loop_.after(time_to_give_password, [this, caller] { callers_.erase(caller); });
+}
+
+// Whoever fails to give the password is told nothing, and changes nothing.
+void Fleet::admit(std::list<Caller>::iterator caller, const boot::Frame& frame)
+{
+    std::unique_ptr<boot::Line> line = std::move(caller->line);
+    callers_.erase(caller);
+    boot::Hello hello;
+    try {
+        hello = frame.as<boot::Hello>();
+    } catch (const Error&) {
+        return;
+    }
+    const auto found = by_name_.find(hello.node_name);
+    if (hello.password != door_.of_agents || found == by_name_.end() || found->second->has_arrived) {
+        return;
+    }
+    Warden& warden = *found->second;
+    warden.has_arrived = true;
+    warden.line = std::move(line);
+    warden.line->hand_over({[this, &warden](const boot::Frame& next) { hear(warden, next); },
+                            [this, &warden](const std::string&) {
+                                hang_up(warden);
+                                failed_(fmt::format("mpiexec has lost {}, so the job has been ended\n"
+                                                    "  likely cause: the job was cancelled, the host has "
+                                                    "failed, or `mpiexec --warden` was killed there",
+                                                    warden.host.name));
+                            }});
+    warden.line->send(boot::Admitted{door_.of_hub});
+    connected_++;
+    arrivals_++;
+    await_next();
+    if (has_gathered()) {
+        give_orders();
+    }
+}
+
+void Fleet::give_orders()
+{
+    listeners_.clear();
+    callers_.clear();
+    boot::AgentBrief& brief = voyage_.orders.brief;
+    for (Warden& warden : wardens_) {
+        brief.node_name = warden.host.name;
+        brief.ranks = warden.host.ranks;
+        brief.socket = brief.invitation.agent_socket(brief.ranks.front());
+        if (warden.line) {
+            warden.line->send(voyage_.orders);
+        }
+    }
+    feed_input();
+}
+
+void Fleet::hear(Warden& warden, const boot::Frame& frame)
+{
+    if (frame.kind == Kind::output) {
+        printer_.print(&warden.host - voyage_.hosts.data(), frame.as<Output>());
+        if (printer_.has_room()) {
+            warden.line->send(Kind::more);
+        } else {
+            warden.unanswered++;
+        }
+    } else if (frame.kind == Kind::more) {
+        feed_input();
+    } else if (frame.kind == Kind::notice && !std::exchange(has_given_notice_, true)) {
+        report(frame.as<boot::Notice>().text);
+    } else if (frame.kind == Kind::farewell) {
+        hang_up(warden);
+        if (const std::string trouble = frame.as<Farewell>().trouble; !trouble.empty()) {
+            failed_(trouble);
+        }
+    }
+}
+
+void Fleet::hang_up(Warden& warden)
+{
+    connected_ -= warden.line ? 1 : 0;
+    warden.line.reset();
+}
+
+void Fleet::feed_input()
+{
+    input_watch_ = {};
+    boot::Line* line = wardens_.front().line.get();
+    pollfd ready = {STDIN_FILENO, POLLIN, 0};
+    if (line == nullptr) {
+        return;
+    }
+    if (poll(&ready, 1, 0) == 0) { // never so for a file, which cannot be watched
+        input_watch_ = loop_.watch(STDIN_FILENO, [this] { feed_input(); });
+        return;
+    }
+    char text[64 * KiB];
+    const ssize_t size = read(STDIN_FILENO, text, sizeof text);
+    if (size < 0 && (errno == EAGAIN || (errno == EIO && isatty(STDIN_FILENO) == 1))) {
+        input_watch_ = loop_.after(time_between_reads, [this] { feed_input(); });
+    } else {
+        line->send(Input{{text, size > 0 ? static_cast<std::size_t>(size) : 0}});
+    }
+}
+
+void Fleet::pass_on(const Keystroke& keystroke)
+{
+    for (Warden& warden : wardens_) {
+        if (warden.line) {
+            warden.line->send(keystroke);
+        }
+    }
+}
+
+void Fleet::resume()
+{
+    for (Warden& warden : wardens_) {
+        for (; warden.line && warden.unanswered > 0; warden.unanswered--) {
+            warden.line->send(Kind::more);
+        }
+    }
+}
+
+void Fleet::recall()
+{
+    deadline_ = {};
+    listeners_.clear();
+    callers_.clear();
+    for (Warden& warden : wardens_) {
+        hang_up(warden);
+    }
+    for (const Courier& courier : couriers_) {
+        courier.recall();
+    }
+}
+
+} // namespace moor::launch

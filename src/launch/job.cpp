@@ -1,0 +1,341 @@
+#include "launch/job.hpp"
+
+#include "base/error.hpp"
+#include "base/log.hpp"
+#include "boot/allocation.hpp"
+#include "boot/hub/hub.hpp"
+#include "boot/launch.hpp"
+#include "boot/socket.hpp"
+#include "launch/exports.hpp"
+#include "launch/fleet.hpp"
+#include "launch/outpost.hpp"
+#include "plan/names.hpp"
+
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#include <cstring>
+
+namespace moor::launch {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr int timeout_status = 124; // as timeout(1) has it
+
+// For the hosts to confirm that an ended job is gone.
+constexpr Duration time_to_clear = 5s;
+
+// Longer than an agent takes to start and to give up on the hub.
+constexpr Duration time_to_meet_agents = 30s;
+
+// For the reader of the output, after a signal or the timeout.
+constexpr Duration time_for_last_output = 1s;
+
+// With SIGTTIN blocked, reading the terminal from the background fails and does not stop mpiexec.
+Descriptor catch_signals(bool has_other_hosts)
+{
+    sigset_t caught;
+    sigemptyset(&caught);
+    for (const int number : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGPIPE}) {
+        sigaddset(&caught, number);
+    }
+    struct sigaction hangup = {};
+    if (sigaction(SIGHUP, nullptr, &hangup) == 0 && hangup.sa_handler == SIG_IGN) {
+        sigdelset(&caught, SIGHUP); // nohup
+    }
+    if (has_other_hosts) {
+        sigaddset(&caught, SIGTSTP);
+        sigaddset(&caught, SIGTTIN);
+    }
+    sigprocmask(SIG_BLOCK, &caught, nullptr);
+    Descriptor signals(signalfd(-1, &caught, SFD_CLOEXEC));
+    if (!signals) {
+        fail_system("cannot catch signals");
+    }
+    return signals;
+}
+
+void show_layout(const Layout& layout)
+{
+    std::vector<std::vector<std::string>> rows;
+    for (const Host& host : layout.hosts) {
+        rows.push_back({host.name, plan::fold_numbers(host.ranks)});
+    }
+    report(fmt::format("the ranks on each host, in a universe of {}{}", layout.command.universe,
+                       plan::tabulate(rows)));
+}
+
+bool goes_by_srun(const Options& options, const Layout& layout)
+{
+    const auto outsider = std::ranges::find(layout.hosts, false, &Host::is_in_allocation);
+    if (options.carrier == Carrier::slurm && outsider != layout.hosts.end()) {
+        fail("srun cannot reach {}, which is not a node of a Slurm allocation that mpiexec runs in\n"
+             "  try: the names in SLURM_JOB_NODELIST, or -launcher ssh",
+             outsider->name);
+    }
+    const bool may_be_srun = options.carrier_program.empty() || options.carrier_program.ends_with("srun");
+    return options.carrier == Carrier::slurm ||
+           (options.carrier == Carrier::automatic && may_be_srun && outsider == layout.hosts.end());
+}
+
+class Job {
+public:
+    Job(const Options& options, Layout layout);
+    int run();
+
+private:
+    void start_here(Orders orders, const Host& host);
+    void start_everywhere(Fleet::Voyage voyage);
+    bool is_running() const;
+    void keep_time();
+    void report_unmet_agents();
+    void hear_signal();
+    void lose_output(int error);
+    void finish_output();
+    int status() const;
+
+    Descriptor signals_;
+    boot::Invitation invitation_ = boot::Invitation::create();
+    boot::Loop loop_;
+    boot::Hub hub_{loop_, invitation_};
+    Printer printer_;
+    std::optional<Outpost> outpost_; // for a job that is all on this host
+    std::optional<Fleet> fleet_;     // for any other
+    bool has_outpost_ended_ = false;
+
+    std::vector<int> early_signals_; // they wait until every agent can be told
+    bool was_interrupted_ = false;
+    bool is_in_a_hurry_ = false;
+    bool has_lost_output_ = false;
+    bool is_overdue_ = false;
+    boot::Loop::Registration timeout_;
+    std::optional<boot::Loop::Registration> meeting_deadline_;
+    std::optional<boot::Loop::Registration> clearing_deadline_;
+};
+
+bool is_all_here(const Layout& layout)
+{
+    return layout.hosts.size() == 1 && layout.hosts.front().is_here;
+}
+
+Job::Job(const Options& options, Layout layout)
+    : signals_(catch_signals(!is_all_here(layout))),
+      printer_(loop_, layout.command.streams, options.labels,
+               {[this] { fleet_ ? fleet_->resume() : outpost_->resume(); },
+                [this](int error) { lose_output(error); }})
+{
+    Orders orders = {{invitation_, "", "", {}, layout.size}, options.variables, working_folder()};
+    boot::AgentBrief& brief = orders.brief;
+    brief.nodes = layout.hosts.size();
+    brief.environment =
+        options.exports_all ? boot::own_environment() : basic_variables(boot::own_environment());
+    brief.tasks = boot::Tasks::own;
+    brief.command = layout.command;
+
+    hub_.listen(boot::listen_at_name(invitation_.hub_socket()));
+    if (is_all_here(layout)) {
+        start_here(std::move(orders), layout.hosts.front());
+    } else {
+        const bool by_srun = goes_by_srun(options, layout);
+        start_everywhere({std::move(layout.hosts),
+                          std::move(orders),
+                          by_srun,
+                          options.carrier_program,
+                          {},
+                          options.is_verbose});
+    }
+    if (options.timeout > 0) {
+        timeout_ = loop_.after(std::chrono::seconds(options.timeout), [this, seconds = options.timeout] {
+            is_in_a_hurry_ = true;
+            hub_.end(timeout_status, fmt::format("the job has been ended at its limit of {} s, which "
+                                                 "MPIEXEC_TIMEOUT or -timeout has set",
+                                                 seconds));
+        });
+    }
+}
+
+void Job::start_here(Orders orders, const Host& host)
+{
+    boot::AgentBrief& brief = orders.brief;
+    brief.socket = invitation_.agent_socket();
+    brief.node_name = host.name;
+    brief.ranks = host.ranks;
+    boot::set_variables(brief.environment, orders.settings);
+    outpost_.emplace(loop_, brief, STDIN_FILENO,
+                     Outpost::Handlers{[this](const Output& output) { printer_.print(0, output); },
+                                       [this] { return printer_.has_room(); },
+                                       [this](const std::string& trouble) {
+                                           has_outpost_ended_ = true;
+                                           if (!trouble.empty()) {
+                                               hub_.end(1, trouble);
+                                           }
+                                       }});
+}
+
+// The other hosts are given every address of this one, so its name need not resolve.
+void Job::start_everywhere(Fleet::Voyage voyage)
+{
+    boot::AgentBrief& brief = voyage.orders.brief;
+    boot::Environment environment = brief.environment;
+    boot::set_variables(environment, voyage.orders.settings);
+    voyage.ports = brief.wishes.policy(environment).ports.value_or(plan::PortRange{});
+
+    Descriptor listener = boot::listen_within(voyage.ports);
+    brief.invitation.port = boot::port_of(listener);
+    brief.invitation.addresses = boot::own_addresses();
+    hub_.listen(std::move(listener));
+    fleet_.emplace(loop_, printer_, std::move(voyage),
+                   [this](const std::string& text) { hub_.end(1, text); });
+}
+
+bool Job::is_running() const
+{
+    return !is_overdue_ && (hub_.has_agents() ||
+                            (fleet_ ? fleet_->has_wardens() || fleet_->has_couriers() : !has_outpost_ended_));
+}
+
+int Job::run()
+{
+    const auto signal_watch = loop_.watch(signals_.get(), [this] { hear_signal(); });
+    while (is_running()) {
+        hub_.serve();
+        keep_time();
+    }
+    report_unmet_agents();
+    meeting_deadline_.reset();
+    clearing_deadline_.reset();
+    finish_output();
+    return status();
+}
+
+void Job::keep_time()
+{
+    if (hub_.has_met_all_agents()) {
+        for (const int number : std::exchange(early_signals_, {})) {
+            hub_.signal_tasks(number);
+        }
+    } else if (!meeting_deadline_ && fleet_ && fleet_->has_gathered()) {
+        meeting_deadline_ = loop_.after(time_to_meet_agents, [this] { report_unmet_agents(); });
+    }
+    // An ssh waits for whatever a login script has left running.
+    const bool is_over = hub_.ending() || (fleet_ && fleet_->has_gathered() && !fleet_->has_wardens());
+    if (!is_over || clearing_deadline_) {
+        return;
+    }
+    if (fleet_ && !fleet_->has_gathered()) {
+        fleet_->recall();
+    }
+    clearing_deadline_ = loop_.after(time_to_clear, [this] {
+        is_overdue_ = true;
+        if (fleet_ && fleet_->has_wardens()) {
+            report(
+                fmt::format("{} has not confirmed that the job is gone; its ranks end once it misses mpiexec",
+                            plan::fold_names(fleet_->busy_hosts())));
+        }
+    });
+}
+
+void Job::report_unmet_agents()
+{
+    if (!hub_.has_met_all_agents()) {
+        hub_.end(1, "not every host's agent has reached the job's hub\n"
+                    "  likely cause: a firewall on mpiexec's host lets through only one of its two ports\n"
+                    "  try: open a range of TCP ports there, and name it in MOOR_PORTS");
+    }
+}
+
+void Job::hear_signal()
+{
+    signalfd_siginfo signal = {};
+    if (read(signals_.get(), &signal, sizeof signal) <= 0 || signal.ssi_signo == SIGPIPE ||
+        signal.ssi_signo == SIGTTIN) {
+        return;
+    }
+    const int number = static_cast<int>(signal.ssi_signo);
+    if (number == SIGTSTP) {
+        hub_.signal_tasks(SIGSTOP);
+        raise(SIGSTOP);
+        hub_.signal_tasks(SIGCONT);
+        return;
+    }
+    const bool is_fatal = number != SIGUSR1 && number != SIGUSR2;
+    const bool came_from_terminal = signal.ssi_code == SI_KERNEL && number != SIGHUP;
+    is_in_a_hurry_ = is_in_a_hurry_ || is_fatal;
+    if ((number == SIGINT && std::exchange(was_interrupted_, true)) ||
+        (is_fatal && (!is_running() || (fleet_ && !fleet_->has_gathered())))) {
+        hub_.end(128 + number, "");
+    } else if (!came_from_terminal || !hub_.has_met_all_agents()) {
+        early_signals_.push_back(number);
+    } else if (fleet_) { // here, the terminal has told the ranks itself
+        fleet_->pass_on({number});
+    }
+}
+
+// A reader that has gone, as `head` does, ends the job as it would end any program.
+void Job::lose_output(int error)
+{
+    if (error == EPIPE) {
+        hub_.end(128 + SIGPIPE, "");
+    } else if (error != EBADF && !std::exchange(has_lost_output_, true)) {
+        report(fmt::format("cannot write the job's output: {}", std::strerror(error)));
+    }
+}
+
+void Job::finish_output()
+{
+    printer_.finish();
+    std::optional<boot::Loop::Registration> deadline;
+    for (bool gives_up = false; !printer_.is_idle() && !gives_up;) {
+        if (is_in_a_hurry_ && !deadline) {
+            deadline = loop_.after(time_for_last_output, [&] { gives_up = true; });
+        }
+        hub_.serve();
+    }
+}
+
+// A rank that fails after MPI_Finalize, or that is not MPI at all, leaves the others to finish.
+int Job::status() const
+{
+    if (hub_.ending()) {
+        return hub_.ending()->status;
+    }
+    const auto& task = hub_.first_failure();
+    const int status = task ? task->wait_status.value_or(0) : 0;
+    if (task && WIFSIGNALED(status) && WTERMSIG(status) != SIGINT && WTERMSIG(status) != SIGPIPE) {
+        report(fmt::format("rank {} {}", task->rank, boot::describe_ending(status)));
+    }
+    return status == 0 && has_lost_output_ ? 1 : boot::exit_status_of(status);
+}
+
+} // namespace
+
+Surroundings look_around(const Options& options, const boot::Environment& environment)
+{
+    Surroundings found = {boot::own_host_name()};
+    found.own_slurm_name = boot::variable(environment, "SLURMD_NODENAME").value_or("");
+    found.own_slots = boot::default_universe({}, 1);
+    found.slurm_hosts = slurm_hosts(environment);
+
+    const Segment& first = options.segments.front();
+    const auto has_own = [](const Segment& segment) { return !segment.own_hosts.empty(); };
+    const bool names_all = !first.hosts.empty() || std::ranges::all_of(options.segments, has_own);
+    if (!names_all) {
+        found.file_hosts = hosts_from_file_variable(environment);
+    }
+    if (options.segments.size() > 1 || names_all || !found.file_hosts.empty()) {
+        found.own_addresses = boot::own_addresses();
+    }
+    return found;
+}
+
+int run_job(const Options& options, Layout layout)
+{
+    if (options.is_verbose) {
+        show_layout(layout);
+    }
+    layout.command.streams = Printer::streams_for_tasks();
+    return Job(options, std::move(layout)).run();
+}
+
+} // namespace moor::launch

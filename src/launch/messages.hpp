@@ -1,0 +1,63 @@
+// What mpiexec and its wardens say to one another. A warden stands in for mpiexec on one host.
+//
+// Besides these, Kind::more answers each Output and each Input once there is room for another.
+#pragma once
+
+#include "boot/messages.hpp"
+
+namespace moor::launch {
+
+// A warden's standard input, which keeps the secret off every command line.
+struct Summons {
+    boot::Invitation door;
+    std::string host; // empty under srun, which tells each task its node
+
+    void fields(auto& visit) { visit.all(door, host); }
+};
+
+struct Orders {
+    static constexpr boot::Kind kind = boot::Kind::orders;
+    boot::AgentBrief brief;     // with the environment that mpiexec passes on
+    boot::Environment settings; // that the user gave by name
+    std::string folder;
+
+    void fields(auto& visit) { visit.all(brief, settings, folder); }
+};
+
+// The rank of what Moor's own processes print.
+constexpr Rank no_rank = -1;
+
+struct Output {
+    static constexpr boot::Kind kind = boot::Kind::output;
+    std::uint32_t tap = 0; // numbers the streams of one host
+    boot::Stream stream;
+    std::string text; // empty at the end
+
+    void fields(auto& visit) { visit.all(tap, stream, text); }
+};
+
+// For rank 0.
+struct Input {
+    static constexpr boot::Kind kind = boot::Kind::input;
+    std::string text; // empty at the end
+
+    void fields(auto& visit) { visit.all(text); }
+};
+
+// A signal from the terminal, which is for the tasks' children too.
+struct Keystroke {
+    static constexpr boot::Kind kind = boot::Kind::keystroke;
+    int signal = 0;
+
+    void fields(auto& visit) { visit.all(signal); }
+};
+
+// Nothing of the job is left on the host. mpiexec hangs up in answer.
+struct Farewell {
+    static constexpr boot::Kind kind = boot::Kind::farewell;
+    std::string trouble;
+
+    void fields(auto& visit) { visit.all(trouble); }
+};
+
+} // namespace moor::launch

@@ -1,0 +1,71 @@
+// The job's output, in whole lines. It never waits for a slow reader, because mpiexec is also the hub.
+#pragma once
+
+#include "boot/loop.hpp"
+#include "launch/messages.hpp"
+
+#include <deque>
+#include <set>
+
+namespace moor::launch {
+
+class Printer {
+public:
+    struct Handlers {
+        std::function<void()> has_room_again;
+        std::function<void(int error)> cannot_write; // once for each stream, whose output is then dropped
+    };
+
+    // Looks at what this process's standard output and error are.
+    static boot::Streams streams_for_tasks();
+
+    Printer(boot::Loop& loop, const boot::Streams& streams, bool labels, Handlers handlers);
+    Printer(const Printer&) = delete;
+
+    void print(std::size_t host, const Output& output);
+    bool has_room() const { return queued_ < 256 * KiB; }
+
+    // Lets go of unfinished lines.
+    void finish();
+    bool is_idle() const { return queue_.empty(); }
+
+private:
+    using VoiceId = std::pair<std::size_t, std::uint32_t>;
+
+    struct Voice {
+        boot::Stream stream;
+        std::string held;
+        std::size_t whole = 0; // of that, the finished lines
+        bool is_due = false;   // an unfinished line is to be shown
+        bool has_ended = false;
+        boot::Loop::Registration patience = {};
+    };
+
+    struct Page {
+        int descriptor = 0;
+        bool is_broken = false;
+        std::optional<VoiceId> writer = {}; // of the unfinished line at its end
+        bool is_reserved = false;           // for the writer to finish it
+        boot::Loop::Registration reservation = {};
+        std::set<VoiceId> waiting = {};
+    };
+
+    void speak(VoiceId id);
+    void put(Page& page, VoiceId id, Rank rank, std::string_view text);
+    void release(Page& page);
+    void write_queue();
+
+    boot::Loop& loop_;
+    boot::Streams streams_;
+    bool labels_;
+    Handlers handlers_;
+    std::map<VoiceId, Voice> voices_;
+    Page pages_[2] = {{STDOUT_FILENO}, {STDERR_FILENO}};
+
+    std::deque<std::pair<Page*, std::string>> queue_;
+    std::size_t written_ = 0; // of the first entry
+    Bytes queued_ = 0;
+    boot::Loop::Registration writable_;
+};
+
+} // namespace moor::launch
