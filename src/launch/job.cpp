@@ -23,6 +23,9 @@ using namespace std::chrono_literals;
 
 constexpr int timeout_status = 124; // as timeout(1) has it
 
+// For ranks that catch Ctrl-C to put their affairs in order.
+constexpr Duration time_after_interrupt = 5s;
+
 // For the hosts to confirm that an ended job is gone.
 constexpr Duration time_to_clear = 5s;
 
@@ -104,8 +107,9 @@ private:
     std::optional<Fleet> fleet_;     // for any other
     bool has_outpost_ended_ = false;
 
-    std::vector<int> early_signals_; // they wait until every agent can be told
-    bool was_interrupted_ = false;
+    std::vector<boot::Loop::Action>
+        deliveries_; // of signals, which wait until every agent has started its tasks
+    std::optional<boot::Loop::Registration> interrupt_deadline_;
     bool is_in_a_hurry_ = false;
     bool has_lost_output_ = false;
     bool is_overdue_ = false;
@@ -212,8 +216,8 @@ int Job::run()
 void Job::keep_time()
 {
     if (hub_.has_met_all_agents()) {
-        for (const int number : std::exchange(early_signals_, {})) {
-            hub_.signal_tasks(number);
+        for (const boot::Loop::Action& deliver : std::exchange(deliveries_, {})) {
+            deliver();
         }
     } else if (!meeting_deadline_ && fleet_ && fleet_->has_gathered()) {
         meeting_deadline_ = loop_.after(time_to_meet_agents, [this] { report_unmet_agents(); });
@@ -262,13 +266,21 @@ void Job::hear_signal()
     const bool is_fatal = number != SIGUSR1 && number != SIGUSR2;
     const bool came_from_terminal = signal.ssi_code == SI_KERNEL && number != SIGHUP;
     is_in_a_hurry_ = is_in_a_hurry_ || is_fatal;
-    if ((number == SIGINT && std::exchange(was_interrupted_, true)) ||
+    if ((number == SIGINT && interrupt_deadline_) ||
         (is_fatal && (!is_running() || (fleet_ && !fleet_->has_gathered())))) {
         hub_.end(128 + number, "");
-    } else if (!came_from_terminal || !hub_.has_met_all_agents()) {
-        early_signals_.push_back(number);
-    } else if (fleet_) { // here, the terminal has told the ranks itself
-        fleet_->pass_on({number});
+    } else if (came_from_terminal && fleet_) {
+        deliveries_.emplace_back([this, number] { fleet_->pass_on({number}); });
+    } else if (!came_from_terminal ||
+               !hub_.has_met_all_agents()) { // or the terminal has told the ranks itself
+        deliveries_.emplace_back([this, number] { hub_.signal_tasks(number); });
+    }
+    if (number == SIGINT && !interrupt_deadline_) {
+        interrupt_deadline_ = loop_.after(time_after_interrupt, [this] {
+            hub_.end(128 + SIGINT,
+                     fmt::format("some ranks were still running {:.0f} s after Ctrl-C, and have been killed",
+                                 seconds(time_after_interrupt)));
+        });
     }
 }
 

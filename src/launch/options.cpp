@@ -144,12 +144,12 @@ public:
         read_variables();
     }
 
-    // Options that come with no program wait for the next.
     void read(Words words);
     Options finish();
 
 private:
     void read_variables();
+    void check_finished() const;
     void read_option(Words& words);
     void read_config_file(const std::string& path);
     void apply(Code code, const std::string& value);
@@ -183,6 +183,7 @@ void OptionReader::read(Words words)
 {
     while (!words.empty() && options_.action == Options::Action::run) {
         if (words[0] == ":") {
+            check_finished();
             words = words.subspan(1);
         } else if (words[0].starts_with('-') && words[0] != "--") {
             read_option(words);
@@ -240,13 +241,30 @@ void OptionReader::read_config_file(const std::string& path)
         if (backslashes % 2 == 1 && !line.starts_with('#')) {
             whole += line.substr(0, line.size() - 1);
         } else {
-            read(split_words(std::exchange(whole, {}).append(line)));
+            const std::vector<std::string> words = split_words(std::exchange(whole, {}).append(line));
+            read(words);
+            if (!words.empty()) {
+                check_finished();
+            }
         }
     });
     if (!whole.empty()) {
         fail("{} ends with a backslash, and no line continues it", path);
     }
+    if (options_.segments.empty()) {
+        fail("{} names no program", path);
+    }
     is_in_file_ = false;
+}
+
+// The job's options may stand apart, but a program's own would pass to the next one unnoticed.
+void OptionReader::check_finished() const
+{
+    const boot::Program& program = segment_.program;
+    if (program.ranks != 0 || !program.variables.empty() || !program.folder.empty() ||
+        !segment_.own_hosts.empty()) {
+        fail("mpiexec needs a program after -n, -host, -env or -wdir\n  try: mpiexec -n 2 ./a.out");
+    }
 }
 
 void OptionReader::export_variable(const std::string& name, boot::Environment& variables) const
@@ -338,18 +356,16 @@ void OptionReader::apply(Code code, const std::string& value)
 
 Options OptionReader::finish()
 {
-    const boot::Program& rest = segment_.program;
-    const bool is_unfinished =
-        rest.ranks != 0 || !rest.variables.empty() || !rest.folder.empty() || !segment_.own_hosts.empty();
-    if (options_.action == Options::Action::run && (options_.segments.empty() || is_unfinished)) {
-        fail("mpiexec needs a program to run{}\n  try: mpiexec -n 2 ./a.out",
-             options_.segments.empty() ? "" : " after its last options");
+    if (options_.action != Options::Action::run) {
+        return std::move(options_);
     }
-    if (!options_.segments.empty()) { // the job's options may follow -configfile
-        Segment& first = options_.segments.front();
-        first.hosts = segment_.hosts.empty() ? first.hosts : segment_.hosts;
-        first.per_host = segment_.per_host == 0 ? first.per_host : segment_.per_host;
+    check_finished();
+    if (options_.segments.empty()) {
+        fail("mpiexec needs a program to run\n  try: mpiexec -n 2 ./a.out");
     }
+    Segment& first = options_.segments.front(); // the job's options may follow -configfile
+    first.hosts = segment_.hosts.empty() ? first.hosts : segment_.hosts;
+    first.per_host = segment_.per_host == 0 ? first.per_host : segment_.per_host;
     if (options_.is_verbose && !boot::variable(environment_, settings::explain.name)) {
         options_.variables.insert(options_.variables.begin(), fmt::format("{}=on", settings::explain.name));
     }
@@ -378,7 +394,8 @@ Slurm allocation or of PBS_NODEFILE, or else here. An option takes one dash or t
 {}
 
 By default the ranks share the cores out evenly, and are unbound if there are too few.
-Standard input goes to rank 0, and signals to every rank; a second Ctrl-C kills them.
+Standard input goes to rank 0, and signals to every rank. Ranks that catch Ctrl-C are
+killed 5 s later, or by a second one.
 The exit status is that of the first rank to fail. Each rank finds its number in
 MOOR_RANK, and the number of ranks in MOOR_RANK_COUNT.
 )",

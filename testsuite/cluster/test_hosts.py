@@ -92,6 +92,12 @@ def test_arguments_and_variables_arrive_unchanged(lab, mpiexec):
     assert (job.stdout, job.stderr) == ("".join(f"[{word}]" for word in expected), "")
 
 
+def test_hosts_that_lack_the_working_folder_say_so_once_and_go_on(lab, on_both):
+    job = in_shell(lab, "mkdir /dev/shm/own; cd /dev/shm/own; {}", [*on_both, "pwd"])
+    assert (job.returncode, job.stdout) == (0, f"{lab.work}\n" * 2)
+    assert "cannot enter /dev/shm/own" in the_message(job)
+
+
 def test_input_reaches_rank_0_and_much_output_comes_back_in_whole_lines(lab, on_both):
     script = "cksum; yes $(printf %3000s | tr ' ' $MOOR_RANK) | head -n 1000; echo done >&2"
     job = in_shell(lab, "seq 300000 | {} | (sleep 0.3; cat)", [*on_both, "-l", "-n", 3, "sh", "-c", script])
@@ -109,9 +115,14 @@ def test_the_first_failure_gives_the_status(lab, on_both):
 
 
 def test_signals_reach_every_host_and_the_secret_is_on_no_command_line(lab, on_both):
-    process = lab.start(*on_both, "sh", "-c", f"trap 'echo caught; exit 0' USR1; {WAIT}")
+    script = "trap 'echo caught; kill -9 $!; exit 0' USR1; sleep 600 & echo up; wait"
+    process = lab.start("sh", "-c", '"$@"; exit', "sh", *on_both, "sh", "-c", script)  # or nsenter stops
     await_greetings(process, 2)
     assert not lab.processes("[0-9a-f]{16}")
+    for signal, stopped in [("TSTP", 3), ("CONT", 0)]:
+        lab.kill("^[^ ]*mpiexec -host", "head", signal)
+        assert eventually(lambda: len(re.findall("^T.* trap ", lab.admin("head", "ps -ww -eo stat,args"),
+                                                 re.MULTILINE)) == stopped)
     lab.kill("^[^ ]*mpiexec -host", "head", "USR1")
     assert lines_of(lab.finish(process)) == ["caught", "caught"]
 
@@ -127,10 +138,11 @@ def test_ctrl_c_ends_everything(lab, on_both):
         while seen.count(b"terminal") < 2:
             seen += os.read(terminal, 1000)
         os.write(terminal, b"\\3")
-        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))"""
-    script = "[ -t 1 ] && echo terminal; sleep 600"
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        print(status, os.read(terminal, 1000).strip(b"\\r\\n").decode())"""
+    script = "[ -t 1 ] && sleep 600 | (echo terminal; cat); exit 3"
     job = lab.run("/usr/bin/python3", "-Sc", driver, *on_both, "sh", "-c", script)
-    assert lines_of(job) == ["130"]
+    assert lines_of(job) == ["130 ^C"]
 
 
 @pytest.mark.parametrize("victim, node, words", [

@@ -222,6 +222,15 @@ def test_a_second_ctrl_c_ends_ranks_that_outlast_the_first(prefix):
     os.close(terminal)
 
 
+@pytest.mark.slow
+def test_one_interrupt_is_enough_even_for_ranks_that_ignore_it(start):
+    process = start("-n", 2, "sh", "-c", "trap '' INT; echo up; sleep 600")
+    await_lines(process, 2)
+    process.send_signal(signal.SIGINT)
+    job = finish(process)
+    assert job.returncode == 130 and "5 s after Ctrl-C" in job.stderr
+
+
 def test_the_programs_of_a_config_file_are_one_job(run, program, tmp_path):
     identity = program("testsuite/cluster/programs/identity.c")
     text = f"""\ufeff# two parts
@@ -324,6 +333,8 @@ def test_ranks_share_out_the_cores_if_there_are_enough(run):
     (["-n", "20000", "true"], "limit for a host"),
     (["-genv", "A"], "needs a name and a value"),
     (["true", ":", "-n", "2"], "needs a program"),
+    (["-n", "2", ":", "true"], "needs a program after -n"),
+    (["-configfile", "/dev/null"], "/dev/null names no program"),
     (["-map-by", "moon", "true"], "-map-by takes"),
     (["-f", "/no/such/file", "true"], "cannot read /no/such/file"),
     (["-f", "/dev/zero", "true"], "limit of 64 MiB"),
