@@ -2,7 +2,7 @@
 
 #include "boot/ports.hpp"
 
-#include <poll.h>
+#include <linux/sock_diag.h>
 #include <sys/socket.h>
 
 #include <cstring>
@@ -29,6 +29,7 @@ constexpr Duration nap = 200us;
 constexpr Duration longest_gap = 50ms;
 
 constexpr std::size_t datagram_size = 512;
+constexpr int burst_size = 48;
 constexpr PeerId the_partner = {};
 
 // A port of the site's that nobody listens on at the lane's address. 0 leaves it to the kernel.
@@ -236,16 +237,16 @@ LossCounter::LossCounter(const Site& site) : scope_(site.lane.index)
     }
 }
 
-void LossCounter::send_burst(const plan::FabricAddress& to, std::uint64_t token)
+std::uint32_t LossCounter::send_burst(const plan::FabricAddress& to, std::uint64_t token)
 {
     const plan::FabricAddress target = plan::rescope(to, scope_);
     const std::array<std::uint64_t, datagram_size / sizeof token> datagram = {token};
+    const auto* name = reinterpret_cast<const sockaddr*>(target.data());
+    std::uint32_t sent = 0;
     for (int count = 0; count < burst_size; count++) {
-        pollfd room = {socket_.get(), POLLOUT, 0};
-        poll(&room, 1, 20); // a slow link must not pass for a lossy one
-        sendto(socket_.get(), datagram.data(), datagram_size, 0,
-               reinterpret_cast<const sockaddr*>(target.data()), target.size());
+        sent += sendto(socket_.get(), datagram.data(), datagram_size, 0, name, target.size()) > 0 ? 1 : 0;
     }
+    return sent;
 }
 
 std::uint32_t LossCounter::collect(std::uint64_t token)
@@ -254,7 +255,10 @@ std::uint32_t LossCounter::collect(std::uint64_t token)
     while (recv(socket_.get(), &first_word, sizeof first_word, 0) >= 0) {
         arrived_ += first_word == token ? 1 : 0;
     }
-    return arrived_;
+    std::uint32_t memory[SK_MEMINFO_VARS] = {};
+    socklen_t size = sizeof memory;
+    getsockopt(socket_.get(), SOL_SOCKET, SO_MEMINFO, memory, &size);
+    return arrived_ + memory[SK_MEMINFO_DROPS];
 }
 
 } // namespace moor::doctor

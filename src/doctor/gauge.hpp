@@ -66,17 +66,15 @@ private:
 // Datagrams that nothing resends, to count the losses that a reliable transport hides.
 class LossCounter {
 public:
-    static constexpr int bursts = 10;
-    static constexpr int burst_size = 48; // two of them fit a socket's default buffer
-
     explicit LossCounter(const Site& site);
 
     // Empty if the lane has no IP address.
     const plan::FabricAddress& address() const { return address_; }
 
-    void send_burst(const plan::FabricAddress& to, std::uint64_t token);
+    // Gives how many have left.
+    std::uint32_t send_burst(const plan::FabricAddress& to, std::uint64_t token);
 
-    // Gives how many have arrived in all.
+    // Gives how many have arrived in all, with those that the socket had no room for.
     std::uint32_t collect(std::uint64_t token);
 
 private:

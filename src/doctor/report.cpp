@@ -74,6 +74,9 @@ std::string draw_grid(const Trial& trial, std::span<const std::string> names)
     std::vector<std::string> marks(names.size(), std::string(names.size(), ' '));
     for (const Measurement& measurement : trial.measurements) {
         marks[measurement.from][measurement.to] = mark_of(measurement, bests, usual);
+        if (measurement.outcome == Outcome::silent) { // a round trip goes both ways
+            marks[measurement.to][measurement.from] = 'X';
+        }
     }
     std::vector<std::vector<std::string>> rows = {{"node", "to each", "latency", "sends", "receives"}};
     for (std::size_t node = 0; node < names.size(); node++) {

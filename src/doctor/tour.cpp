@@ -21,6 +21,7 @@ namespace moor::doctor {
 namespace {
 
 constexpr std::uint32_t most_second_opinions = 4;
+constexpr int bursts = 10;
 
 // Datagrams may queue behind a rate limit. They count as lost once none has come for this long.
 constexpr auto time_for_stragglers = std::chrono::milliseconds(100);
@@ -120,11 +121,10 @@ private:
     void count_losses(LossCounter& counter, const plan::FabricAddress& to, std::uint64_t token,
                       Measurement& measurement)
     {
-        constexpr std::uint32_t all = LossCounter::bursts * LossCounter::burst_size;
+        std::uint32_t all = 0;
         std::uint32_t arrived = 0;
-        for (int burst = 0; burst < LossCounter::bursts; burst++) {
-            counter.send_burst(to, token);
-            party_.swap(measurement.from, true);
+        for (int burst = 0; burst < bursts; burst++) {
+            all += party_.swap(measurement.from, counter.send_burst(to, token));
             arrived = counter.collect(token);
         }
         for (std::uint32_t before = all; arrived < all && arrived != before;) {

@@ -64,7 +64,7 @@ def test_a_healthy_lab_has_nothing_to_report_and_every_pair_is_measured(eight):
     pytest.param("ip link set n5-ib0 nomaster", "reach", "ib0 carries nothing", id="cut off",
                  marks=pytest.mark.slow),
     pytest.param(dropping(*(f"{side} n5-ib0 numgen random mod 100 < 4" for side in ("iifname", "oifname"))),
-                 "loss", "ib0 loses packets", id="lossy", marks=pytest.mark.slow),
+                 "loss", "ib0 loses packets", id="lossy"),
     pytest.param("tc qdisc add dev n5-ib0 root tbf rate 400mbit burst 64k limit 8m", "speed",
                  "ib0 is slow: it receives", id="slow"),
     pytest.param(dropping("oifname n5-ib0 meta length > 1500"), "reach",

@@ -40,13 +40,18 @@ class Guests(Lab):
     def run(self, *command, timeout=PATIENCE, **options):
         return super().run(*command, timeout=timeout, **options)
 
+    def srun(self, *arguments, mpi="none", **options):
+        """The plugin needs no PMIx, which takes an emulated slurmstepd seconds to start."""
+        return super().srun(*arguments, mpi=mpi, **options)
+
     def cable(self, node, interface, state):
         """State "off" takes the carrier from that node's interface. The other node sees only silence."""
         subprocess.run([self.script, "cable", node, interface, state], env=self.environment, check=True)
 
-    def counter(self, node, name):
-        """One of rxe0's: sent_pkts counts packets, and rdma_sends whole messages but no RDMA transfers."""
-        return int(self.admin(node, f"cat /sys/class/infiniband/rxe0/ports/1/hw_counters/{name}"))
+    def counters(self, node, *names):
+        """rxe0's: sent_pkts counts packets, and rdma_sends whole messages but no RDMA transfers."""
+        script = f"cd /sys/class/infiniband/rxe0/ports/1/hw_counters; cat {' '.join(names)}"
+        return [int(word) for word in self.admin(node, script).split()]
 
     def mend(self):
         """Undoes what tests do to ib0. A Soft-RoCE device that has sent without a link must be made anew."""

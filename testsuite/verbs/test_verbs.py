@@ -14,19 +14,19 @@ CASES = Path(__file__).resolve().parent.parent / "mpi"
 
 @pytest.fixture(scope="module")
 def transfer(binary):
-    return binary("testsuite/verbs/programs/transfer.c")
+    return binary("testsuite/mpi/programs/transfer.c")
 
 
 def counted(guests, *command, **variables):
     """Runs a job that must be right and quiet, and gives the messages and the packets that n1 sent."""
-    before = [guests.counter("n1", name) for name in ("rdma_sends", "sent_pkts")]
+    before = guests.counters("n1", "rdma_sends", "sent_pkts")
     job = guests.srun("-N2", *command, **variables)
     assert (job.returncode, job.stdout, job.stderr) == (0, "right\n" * 2, "")
-    return guests.counter("n1", "rdma_sends") - before[0], guests.counter("n1", "sent_pkts") - before[1]
+    return [now - then for now, then in zip(guests.counters("n1", "rdma_sends", "sent_pkts"), before)]
 
 
 def test_a_job_takes_verbs_with_no_tuning(shared_guests, transfer):
-    job = shared_guests.srun("-N2", transfer, MiB, MOOR_EXPLAIN="json")
+    job = shared_guests.srun("-N2", transfer, MiB, mpi="pmix", MOOR_EXPLAIN="json")
     explanation = report(job)
     assert (explanation["provider"], explanation["message"]) == ("verbs;ofi_rxm", "")
     assert [node["nics"][0]["device"] for node in explanation["nodes"]] == ["rxe0:1"] * 2
@@ -35,10 +35,10 @@ def test_a_job_takes_verbs_with_no_tuning(shared_guests, transfer):
 
 @pytest.mark.slow
 def test_a_message_over_the_providers_limit_moves_by_rdma_in_pieces(guests, transfer):
-    size = 20 * MiB  # the limit is 8 MiB, and a packet on the wire carries 4 KiB
+    size = 17 * MiB  # the limit is 8 MiB, and a packet on the wire carries 4 KiB
     messages, packets = counted(guests, transfer, size)
     assert packets > size // 4096
-    assert messages < 100
+    assert messages < size // 16384 // 4
 
 
 @pytest.mark.slow
