@@ -35,6 +35,7 @@ void call::comm_create_errhandler(MPI_Comm_errhandler_function* comm_errhandler_
 void call::comm_set_errhandler(Communicator& comm, Errhandler& errhandler)
 {
     errhandler.require(Errhandler::Suits::communicator);
+    errhandler.note_use();
     comm.errhandler = &errhandler;
 }
 

@@ -17,10 +17,10 @@ auto look_twice(Look look)
 }
 
 template <class Look>
-auto look_until_found(Look look)
+auto look_until_found(const engine::Envelope& pattern, Look look)
 {
     decltype(look()) found = {};
-    current_engine().wait_until([&] { return static_cast<bool>(found = look()); });
+    current_engine().wait_until([&] { return static_cast<bool>(found = look()); }, nullptr, &pattern);
     return found;
 }
 
@@ -98,7 +98,7 @@ void call::issend(const Data& buf, Rank dest, int tag, Communicator& comm, MPI_R
 void call::probe(Rank source, int tag, Communicator& comm, MPI_Status* status)
 {
     const engine::Envelope pattern = pattern_for(comm, source, tag);
-    store_status(status, source == MPI_PROC_NULL ? status_from_nobody : *look_until_found([&] {
+    store_status(status, source == MPI_PROC_NULL ? status_from_nobody : *look_until_found(pattern, [&] {
                      return current_engine().probe(pattern);
                  }));
 }
@@ -123,7 +123,8 @@ void call::mprobe(Rank source, int tag, Communicator& comm, Ref<Message>& messag
     }
     const Ref<Communicator> keep(&comm);
     const engine::Envelope pattern = pattern_for(comm, source, tag);
-    message = wrap_message(*look_until_found([&] { return current_engine().claim(pattern); }), comm, status);
+    message = wrap_message(*look_until_found(pattern, [&] { return current_engine().claim(pattern); }), comm,
+                           status);
 }
 
 void call::improbe(Rank source, int tag, Communicator& comm, int& flag, Ref<Message>& message,

@@ -25,6 +25,24 @@ bool supports_memory_kinds(std::string_view kinds)
            (comma == std::string_view::npos || supports_memory_kinds(kinds.substr(comma + 1)));
 }
 
+std::optional<engine::ContextOwner> find_owner(const engine::Context& context)
+{
+    std::optional<engine::ContextOwner> owner;
+    handles_of<Communicator>.for_each([&](const void* object) {
+        const auto& comm = *static_cast<const Communicator*>(object);
+        if (comm.context() == context) {
+            // The number tells duplicates apart, and is the same on all their ranks.
+            const auto number =
+                static_cast<std::uint16_t>(context.origin * 257 + context.serial / engine::Context::lanes);
+            owner = {!comm.name.empty() ? comm.name
+                     : comm.is_inter()  ? fmt::format("intercommunicator {:04x}", number)
+                                        : fmt::format("communicator {:04x} of size {}", number, comm.size()),
+                     comm.team.local().get(), comm.team.remote().get()};
+        }
+    });
+    return owner;
+}
+
 void open_predefined(MPI_Comm handle, const char* name, coll::Team team)
 {
     const auto comm = make_ref<Communicator>(std::move(team), Errhandler::initial(), nullptr);
@@ -37,6 +55,7 @@ void open_predefined(MPI_Comm handle, const char* name, coll::Team team)
 // Sessions may create communicators before MPI_Init, and must leave these two their slots.
 void Communicator::define_predefined()
 {
+    engine::Witness::find_owner = find_owner;
     handles_of<Communicator>.define(abi::key_of(MPI_COMM_WORLD), nullptr);
     handles_of<Communicator>.define(abi::key_of(MPI_COMM_SELF), nullptr);
 }
@@ -44,6 +63,7 @@ void Communicator::define_predefined()
 Communicator::Communicator(coll::Team members, Errhandler& first_errhandler, Session* origin)
     : ErrorTarget(first_errhandler), team(std::move(members)), session(origin)
 {
+    first_errhandler.note_use();
 }
 
 Ref<Communicator> Communicator::derive(coll::Team members) const

@@ -78,6 +78,13 @@ void Errhandler::require(Suits type) const
     }
 }
 
+void Errhandler::note_use() const
+{
+    if (function != nullptr || is_handle(*this, MPI_ERRORS_RETURN)) {
+        current_runtime().witness().note_lenience();
+    }
+}
+
 void ErrorTarget::call_errhandler(int code, std::string_view message)
 {
     if (errhandler->function != nullptr) {

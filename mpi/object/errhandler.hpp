@@ -27,6 +27,9 @@ public:
     // Throws if this was created for another type of object.
     void require(Suits type) const;
 
+    // For a communicator's. A job goes on after its network has failed if all its ranks can take the error.
+    void note_use() const;
+
     Function* const function; // null in the predefined ones
     const Suits suits;
 };

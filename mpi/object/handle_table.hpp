@@ -63,6 +63,16 @@ public:
     // Gives a predefined key its object. With null it only reserves the key, or hides it again.
     void define(Key key, void* object);
 
+    // Visits every object that has a slot, hidden ones too.
+    void for_each(auto visit) const
+    {
+        for (Key index = 0; index <= mask_; index++) {
+            if (slots_[index].object != nullptr) {
+                visit(slots_[index].object);
+            }
+        }
+    }
+
 private:
     struct Slot {
         Key key;

@@ -181,7 +181,17 @@ void Agent::enrol(Visitor& visitor, const boot::Enrol& request)
         slot.task_watch = loop_.watch(slot.task.descriptor(), [this, &slot] { note_task_end(slot, {}); });
     }
     const auto cpus = boot::cpus_of(visitor.process);
-    visitor.line->send(pinboard_.pin(&slot - slots_.data(), cpus, request.may_narrow));
+    const boot::Packet answer = pinboard_.pin(&slot - slots_.data(), cpus, request.may_narrow);
+    if (++tasks_enrolled_ != slots_.size()) {
+        visitor.line->send(answer);
+        return;
+    }
+
+    // Slurm kills the agent when the node's tasks have ended. Unless the hub knows of the node by then, the
+    // other nodes wait for it for good, so one task is held back until it does.
+    last_enrolment_ = std::move(visitor.line);
+    last_enrolment_->hand_over({[](const boot::Frame&) {}, [](const std::string&) {}});
+    hub_.after_dialling([this, answer] { last_enrolment_->send(answer); });
 }
 
 void Agent::join(Visitor visitor, boot::Join request)

@@ -63,6 +63,8 @@ private:
     boot::Loop::Registration exit_report_watch_;
     bool has_been_visited_ = false;
     bool is_orphaned_ = false;
+    std::size_t tasks_enrolled_ = 0;
+    std::unique_ptr<boot::Line> last_enrolment_;
     std::size_t tasks_ended_ = 0;
     int fewest_runs_reported_ = std::numeric_limits<int>::max();
 

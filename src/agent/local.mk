@@ -4,8 +4,12 @@ src_libagent_la_SOURCES = \
 	src/agent/agent.hpp \
 	src/agent/children.cpp \
 	src/agent/children.hpp \
+	src/agent/clerk.cpp \
+	src/agent/clerk.hpp \
 	src/agent/echo.cpp \
 	src/agent/echo.hpp \
+	src/agent/heartbeat.cpp \
+	src/agent/heartbeat.hpp \
 	src/agent/pinboard.cpp \
 	src/agent/pinboard.hpp \
 	src/agent/port_book.cpp \
@@ -25,7 +29,9 @@ src_libagent_la_SOURCES = \
 	src/agent/spawner.cpp \
 	src/agent/spawner.hpp \
 	src/agent/uplink.cpp \
-	src/agent/uplink.hpp
+	src/agent/uplink.hpp \
+	src/agent/watchdog.cpp \
+	src/agent/watchdog.hpp
 
 # It is followed by $(BOOT_LIBS), $(PLAN_LIBS) and $(BASE_LIBS).
 AGENT_LIBS = src/libagent.la src/liblink.la $(SURVEY_LIBS)

@@ -31,6 +31,7 @@ void PortBook::provide(plan::NodeRecord& record, const plan::Policy& policy, con
     const plan::Ports ranges = ranges_for(policy, brief_.environment);
     if (ranges != ranges_ || ports_.size() <= ranks) {
         ranges_ = ranges;
+        second_probe_port_ = 0;
         ports_ = claims_.emplace(ranges).claim_all(ranks + 1, test());
     }
     if (ports_.size() <= ranks) {
@@ -45,6 +46,15 @@ void PortBook::provide(plan::NodeRecord& record, const plan::Policy& policy, con
         plan::append(record.ports, ports_[local]);
     }
     record.probe_port = probe_port();
+}
+
+// With none left it gives the heartbeats' own: an endpoint that fails to open accuses nobody.
+std::uint16_t PortBook::second_probe_port()
+{
+    if (second_probe_port_ == 0) {
+        second_probe_port_ = another();
+    }
+    return second_probe_port_ != 0 ? second_probe_port_ : probe_port();
 }
 
 std::uint16_t PortBook::another()

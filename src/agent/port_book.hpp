@@ -17,6 +17,9 @@ public:
 
     std::uint16_t probe_port() const { return ports_.empty() ? 0 : ports_.back(); }
 
+    // For probes over UDP once the heartbeats have the other. It is claimed on first need.
+    std::uint16_t second_probe_port();
+
     // 0 if there is none.
     std::uint16_t another();
 
@@ -28,6 +31,7 @@ private:
     std::vector<plan::IpAddress> addresses_;
     std::optional<boot::PortClaims> claims_;
     std::vector<std::uint16_t> ports_;
+    std::uint16_t second_probe_port_ = 0;
 };
 
 } // namespace moor::agent

@@ -5,6 +5,7 @@
 #include "base/mapping.hpp"
 #include "boot/launch.hpp"
 #include "link/shm/segment.hpp"
+#include "plan/provider.hpp"
 #include "survey/survey.hpp"
 
 namespace moor::agent {
@@ -160,7 +161,8 @@ void Run::hear_hub(const boot::Frame& frame)
         const auto answer = [this](const auto& either) {
             std::visit([this](const auto& message) { station_.hub.send(message); }, either);
         };
-        scout_->open(open, station_.ports.probe_port(),
+        const bool is_taken = watchdog_ && plan::protocol_of(open.provider) == "UDP";
+        scout_->open(open, is_taken ? station_.ports.second_probe_port() : station_.ports.probe_port(),
                      plan::seat(inventory_.interfaces, open.lanes, tasks()), answer);
     } else if (frame.kind == Kind::probe && scout_) {
         scout_->probe(frame.as<boot::Probe>(), inventory_);
@@ -172,6 +174,9 @@ void Run::hear_hub(const boot::Frame& frame)
             }
         }
         scout_->rest();
+        watchdog_.emplace(
+            station_.loop, station_.hub, inventory_, [this] { return survey_node(station_.brief, policy_); },
+            welcome_.token, station_.ports.probe_port(), link_timeout_);
     } else if (frame.kind == Kind::directory) {
         const Descriptor directory = boot::sealed_file(frame.as<boot::Directory>().image);
         for (Slot& slot : station_.slots) {
@@ -182,7 +187,10 @@ void Run::hear_hub(const boot::Frame& frame)
     } else if (frame.kind == Kind::rejoin && !rejoiners_.empty()) {
         rejoiners_.front()->send(Kind::rejoin);
         rejoiners_.pop_front();
+    } else if (watchdog_) {
+        watchdog_->hear_hub(frame);
     }
+    clerk_.hear_hub(frame);
 }
 
 void Run::hear_rank(Slot& slot, const boot::Frame& frame)
@@ -198,6 +206,7 @@ void Run::hear_rank(Slot& slot, const boot::Frame& frame)
     } else if (frame.kind == Kind::rejoin) {
         rejoin(slot);
     }
+    clerk_.hear_rank(slot, frame);
 }
 
 void Run::announce(boot::Announce announcement)

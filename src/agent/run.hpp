@@ -1,10 +1,11 @@
 // One MPI program's life on this node: its shared memory, its plan, and its closing fence.
 #pragma once
 
+#include "agent/clerk.hpp"
 #include "agent/port_book.hpp"
 #include "agent/scout.hpp"
 #include "agent/slots.hpp"
-#include "agent/uplink.hpp"
+#include "agent/watchdog.hpp"
 
 namespace moor::agent {
 
@@ -62,6 +63,13 @@ private:
     Instant phase_began_;
     std::optional<Scout> scout_;
     Descriptor plan_;
+    std::optional<Watchdog> watchdog_;
+    Clerk clerk_{station_.loop,
+                 station_.hub,
+                 station_.slots,
+                 station_.brief,
+                 number(),
+                 [this] { return watchdog_ ? watchdog_->inspect() : std::vector<boot::PortReport>(); }};
 
     boot::Announce announcements_;
     std::size_t announcers_ = 0;

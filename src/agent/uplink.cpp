@@ -46,6 +46,22 @@ void Uplink::send(const boot::Packet& packet)
     }
 }
 
+void Uplink::after_dialling(std::function<void()> action)
+{
+    if (is_dialling()) {
+        after_dialling_ = std::move(action);
+    } else {
+        action();
+    }
+}
+
+void Uplink::limit_silence(Duration limit)
+{
+    if (state_ == State::admitted) {
+        boot::limit_silence(line_->descriptor(), limit);
+    }
+}
+
 bool Uplink::is_drained() const
 {
     return state_ == State::failed || (state_ == State::admitted && !line_->has_backlog());
@@ -116,6 +132,7 @@ void Uplink::hear_answer(Route& route, const boot::Frame& frame)
     for (const boot::Packet& packet : std::exchange(held_, {})) {
         line_->send(packet);
     }
+    after_dialling_();
 }
 
 void Uplink::reject(Route& route, std::string outcome)
@@ -149,6 +166,7 @@ void Uplink::fail(const std::string& what_happened)
     state_ = State::failed;
     line_.reset();
     routes_.clear();
+    after_dialling_();
     handlers_.failed(what_happened);
 }
 

@@ -21,8 +21,14 @@ public:
     // What is sent before the hub has answered waits until it has.
     void send(const boot::Packet& packet);
 
+    // The hub is lost if its node acknowledges nothing for that long. Zero restores TCP's own patience.
+    void limit_silence(Duration limit);
+
     // That lasts for a few seconds at most.
     bool is_dialling() const { return state_ == State::dialling; }
+
+    // Runs the action once the dialling is over, however it has ended. There is room for one.
+    void after_dialling(std::function<void()> action);
 
     // Whether everything has been sent, or never will be.
     bool is_drained() const;
@@ -49,6 +55,7 @@ private:
     std::list<Route> routes_;
     std::unique_ptr<boot::Line> line_;
     std::vector<boot::Packet> held_;
+    std::function<void()> after_dialling_ = [] {};
     enum class State { dialling, admitted, failed } state_ = State::dialling;
     boot::Loop::Registration deadline_;
 };

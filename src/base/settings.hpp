@@ -54,6 +54,13 @@ inline constexpr Setting launch_timeout = {
 inline constexpr Setting link_timeout = {
     "MOOR_LINK_TIMEOUT", Type::integer, "20",
     "Seconds for which a network path that has worked may stay dead before the job is ended."};
+inline constexpr Setting stall_report = {
+    "MOOR_STALL_REPORT", Type::integer, "300",
+    "Seconds for which all ranks must be blocked, with nothing moving, before the job reports who waits for "
+    "whom. It goes on waiting. 0 turns the report off."};
+inline constexpr Setting syslog = {
+    "MOOR_SYSLOG", Type::text, "/dev/log",
+    "The socket that also gets the report of a failed network, where the launcher runs. Off sends none."};
 
 std::span<const Setting* const> all();
 

@@ -5,8 +5,11 @@ src_libboot_la_SOURCES = \
 	src/boot/allocation.hpp \
 	src/boot/caller.cpp \
 	src/boot/caller.hpp \
+	src/boot/census_messages.hpp \
 	src/boot/connection.cpp \
 	src/boot/connection.hpp \
+	src/boot/desk.cpp \
+	src/boot/desk.hpp \
 	src/boot/directory.cpp \
 	src/boot/directory.hpp \
 	src/boot/launch.cpp \
@@ -32,24 +35,37 @@ src_libboot_la_SOURCES = \
 	src/boot/socket.cpp \
 	src/boot/socket.hpp \
 	src/boot/step.cpp \
-	src/boot/step.hpp
+	src/boot/step.hpp \
+	src/boot/system_log.cpp \
+	src/boot/system_log.hpp \
+	src/boot/watch_messages.hpp
 BOOT_LIBS = src/libboot.la
 
 # Apart, so that libmpi and the plugins do not carry it. It is followed by $(BOOT_LIBS).
 noinst_LTLIBRARIES += src/libhub.la
 src_libhub_la_SOURCES = \
+	src/boot/hub/casebook.cpp \
+	src/boot/hub/casebook.hpp \
+	src/boot/hub/census.cpp \
+	src/boot/hub/census.hpp \
 	src/boot/hub/daemon.cpp \
 	src/boot/hub/daemon.hpp \
 	src/boot/hub/hub.cpp \
 	src/boot/hub/hub.hpp \
 	src/boot/hub/inquest.cpp \
 	src/boot/hub/inquest.hpp \
+	src/boot/hub/link_report.cpp \
+	src/boot/hub/link_report.hpp \
 	src/boot/hub/roster.cpp \
 	src/boot/hub/roster.hpp \
 	src/boot/hub/round.cpp \
 	src/boot/hub/round.hpp \
 	src/boot/hub/selection.cpp \
-	src/boot/hub/selection.hpp
+	src/boot/hub/selection.hpp \
+	src/boot/hub/vigil.cpp \
+	src/boot/hub/vigil.hpp \
+	src/boot/hub/waits.cpp \
+	src/boot/hub/waits.hpp
 HUB_LIBS = src/libhub.la $(EXPLAIN_LIBS)
 
 slurmplugindir = $(libdir)/slurm
@@ -68,6 +84,8 @@ check_PROGRAMS += testsuite/unit/boot_test
 TESTS += testsuite/unit/boot_test
 testsuite_unit_boot_test_SOURCES = \
 	testsuite/unit/boot/addresses.cpp \
+	testsuite/unit/boot/casebook.cpp \
 	testsuite/unit/boot/connection.cpp \
-	testsuite/unit/boot/hub.cpp
+	testsuite/unit/boot/hub.cpp \
+	testsuite/unit/boot/waits.cpp
 testsuite_unit_boot_test_LDADD = $(HUB_LIBS) $(BOOT_LIBS) $(PLAN_LIBS) $(BASE_LIBS) $(UNIT_LIBS)

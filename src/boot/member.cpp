@@ -5,6 +5,7 @@
 #include "base/settings.hpp"
 #include "boot/directory.hpp"
 #include "boot/socket.hpp"
+#include "boot/watch_messages.hpp"
 
 #include <spawn.h>
 #include <sys/resource.h>
@@ -249,6 +250,10 @@ std::optional<Frame> Member::receive(Duration patience)
         obey(frame->as<End>());
     } else if (frame->kind == Kind::release) {
         released_ = true;
+    } else if (frame->kind == Kind::census) {
+        is_in_census_ = true;
+    } else if (frame->kind == Kind::severed) {
+        severance_ = frame->as<Severed>().reason;
     } else if (frame->kind == Kind::plan) {
         plan_image_ = Mapping::read_only(agent_.take_file());
         plan_.emplace(std::span(plan_image_.data(), plan_image_.size()));

@@ -42,6 +42,9 @@ public:
     plan::FabricAddress address_of(Rank rank) const override;
     void doubt_path(Rank rank, bool has_worked) override;
     void check_alive() override;
+    void tell_agent(const Packet& packet) override { send(packet); }
+    bool take_census_request() override { return std::exchange(is_in_census_, false); }
+    std::string severance() const override { return severance_; }
     void begin_leaving() override;
     bool has_left(Duration patience) override;
     void rejoin() override;
@@ -68,6 +71,8 @@ private:
     Mapping directory_;
     std::vector<std::pair<const char*, std::string>> hidden_filters_; // until the endpoint is open
     bool released_ = false;
+    bool is_in_census_ = false;
+    std::string severance_;
 };
 
 // Ends a rank whose job has ended. Its buffered output is kept; its exit handlers might call MPI.

@@ -13,6 +13,8 @@
 
 namespace moor::boot {
 
+class Packet;
+
 struct Identity {
     JobId job = {};
     Rank rank = 0;
@@ -64,6 +66,11 @@ public:
 
     // Throws if the agent is gone. Called a few times a second during long waits.
     virtual void check_alive() = 0;
+
+    // For the reports of hangs and faults. A job with no agent has nobody to tell, and is asked nothing.
+    virtual void tell_agent(const Packet&) {}
+    virtual bool take_census_request() { return false; }
+    virtual std::string severance() const { return {}; } // why MPI calls must fail from now on, if they must
 
     // The closing fence. After `begin_leaving`, `has_left` becomes true once every rank has done the same
     // or has exited. It waits at most `patience`, so that the caller can keep its links moving.

@@ -47,6 +47,22 @@ enum class Kind : std::uint16_t {
     task_ended, // agent to hub
     end,        // hub to agents to ranks
 
+    // The watch over the networks; see watch_messages.hpp.
+    watch,      // hub to agent
+    pulse,      // agent to hub
+    roll_call,  // hub to agent, which answers with a pulse
+    nudge,      // hub to agent, which does nothing
+    lenient,    // rank to agent to hub: the program wants errors to be returned
+    link_fault, // rank to agent to hub
+    severed,    // hub to agents to ranks
+
+    // Who waits for whom; see census_messages.hpp.
+    stalled,    // rank to agent to hub
+    census,     // hub to agents to ranks
+    rank_state, // rank to agent
+    node_state, // agent to hub
+    status,     // moorctl to agent to hub, with no body, and back
+
     // MPI_Finalize. An agent speaks for its node: it leaves once all its ranks have.
     leave,   // rank to agent to hub
     rejoin,  // rank to agent to hub, and back

@@ -214,6 +214,20 @@ void tune_for_control(const Descriptor& socket)
     set_option(socket, IPPROTO_TCP, TCP_KEEPCNT, 9);
 }
 
+void limit_silence(int socket, Duration limit)
+{
+    const unsigned milliseconds = std::min<std::int64_t>(limit / std::chrono::milliseconds(1), INT32_MAX);
+    setsockopt(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, &milliseconds, sizeof milliseconds);
+}
+
+bool goes_unacknowledged(int socket)
+{
+    tcp_info state = {};
+    socklen_t size = sizeof state;
+    getsockopt(socket, IPPROTO_TCP, TCP_INFO, &state, &size);
+    return state.tcpi_retransmits > 0 || state.tcpi_probes > 1;
+}
+
 std::vector<plan::IpAddress> own_addresses()
 {
     std::vector<plan::IpAddress> addresses = addresses_where(IFF_UP);

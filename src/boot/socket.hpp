@@ -1,6 +1,7 @@
 // The control plane's sockets. Those within a node have abstract names, which vanish with their holder.
 #pragma once
 
+#include "base/clock.hpp"
 #include "base/descriptor.hpp"
 #include "plan/address.hpp"
 
@@ -42,6 +43,12 @@ int connection_error(const Descriptor& socket);
 
 // No delay for small messages, and an end to the connection if the other node vanishes.
 void tune_for_control(const Descriptor& socket);
+
+// Ends a TCP connection whose other end acknowledges nothing for that long. Zero restores TCP's own patience.
+void limit_silence(int socket, Duration limit);
+
+// Whether TCP is repeating something that the other node's kernel has not acknowledged.
+bool goes_unacknowledged(int socket);
 
 // The addresses by which other nodes might reach this one.
 std::vector<plan::IpAddress> own_addresses();

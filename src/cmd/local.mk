@@ -7,8 +7,10 @@ src_cmd_moorctl_SOURCES = \
 	src/cmd/moorctl_explain.cpp \
 	src/cmd/moorctl_explain.hpp \
 	src/cmd/moorctl_options.cpp \
-	src/cmd/moorctl_options.hpp
-src_cmd_moorctl_LDADD = $(DOCTOR_LIBS) $(AGENT_LIBS) $(EXPLAIN_LIBS) $(BOOT_LIBS) $(PLAN_LIBS) $(BASE_LIBS)
+	src/cmd/moorctl_options.hpp \
+	src/cmd/moorctl_status.cpp \
+	src/cmd/moorctl_status.hpp
+src_cmd_moorctl_LDADD = $(DOCTOR_LIBS) $(AGENT_LIBS) $(HUB_LIBS) $(BOOT_LIBS) $(PLAN_LIBS) $(BASE_LIBS)
 
 SUITES += testsuite/moorctl.suite
 EXTRA_DIST += testsuite/moorctl

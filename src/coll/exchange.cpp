@@ -2,6 +2,7 @@
 
 #include "base/log.hpp"
 #include "engine/engine.hpp"
+#include "engine/severance.hpp"
 
 #include <cstdlib>
 
@@ -127,10 +128,20 @@ void Exchange::on_oldest_done(engine::Request& request)
     }
 }
 
+void Task::throw_severance()
+{
+    throw *severance_;
+}
+
 void Task::promise_type::unhandled_exception()
 {
     try {
         throw;
+    } catch (const engine::Severance& severance) {
+        if (severance_ == nullptr) {
+            severance_ = new engine::Severance(severance);
+        }
+        return;
     } catch (const std::bad_alloc&) {
         report("a collective operation ran out of memory, so the other ranks cannot finish it");
     } catch (const std::exception& error) {

@@ -83,7 +83,14 @@ public:
     Window operator co_await() { return {*this, 0}; }
 
     bool has_failed() const { return mismatch_.has_value(); }
-    const std::optional<Mismatch>& mismatch() const { return mismatch_; } // the first
+
+    // The first.
+    const std::optional<Mismatch>& mismatch() const
+    {
+        Task::require_unsevered();
+        return mismatch_;
+    }
+
     void note(const Mismatch& mismatch);
     void forget_mismatch() { mismatch_.reset(); }
 

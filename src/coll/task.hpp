@@ -5,6 +5,10 @@
 
 #include <coroutine>
 
+namespace moor::engine {
+class Severance;
+}
+
 namespace moor::coll {
 
 // A task runs as soon as it is called, until it has to wait. It may await an Exchange or another task, and
@@ -25,8 +29,8 @@ public:
         std::suspend_always final_suspend() noexcept { return {}; }
         void return_void() {}
 
-        // Ends the process, because the other ranks could never finish.
-        [[noreturn]] static void unhandled_exception();
+        // Ends the process, because the other ranks could never finish; but see `require_unsevered`.
+        static void unhandled_exception();
 
         Frame caller;
     };
@@ -57,7 +61,7 @@ public:
 
             bool await_ready() const { return !callee || callee.done(); }
             void await_suspend(Frame caller) const { callee.promise().caller = caller; }
-            void await_resume() const {}
+            void await_resume() const { require_unsevered(); }
         };
         return Awaiter{frame_};
     }
@@ -70,8 +74,20 @@ public:
         } while (frame.done() && (frame = frame.promise().caller));
     }
 
+    // A task that meets a Severance simply ends, and this throws it again for whoever wants the result.
+    static void require_unsevered()
+    {
+        if (severance_ != nullptr) [[unlikely]] {
+            throw_severance();
+        }
+    }
+
 private:
     explicit Task(Frame frame) : frame_(frame) {}
+
+    [[noreturn, gnu::cold]] static void throw_severance();
+
+    static inline constinit const engine::Severance* severance_ = nullptr;
 
     Frame frame_;
 };

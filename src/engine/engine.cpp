@@ -86,12 +86,13 @@ bool Engine::on_packet(channel::Peer& from, channel::Kind kind, channel::Packet 
 
 bool Engine::move_packets()
 {
+    require_unsevered();
     try {
         return channel_.poll(*this);
     } catch (const std::exception& error) {
-        surroundings_.give_up(error.what());
+        on_fault(error);
     }
-    __builtin_unreachable(); // GCC ignores [[noreturn]] on a virtual call
+    __builtin_unreachable();
 }
 
 [[gnu::flatten]] bool Engine::progress()
@@ -113,31 +114,32 @@ void Engine::poll()
         return;
     }
     if (++fruitless_polls_ % polls_per_clock_reading == 0) {
-        look_around(Clock::now());
+        look_around(Clock::now(), {.manner = Focus::Manner::polling});
     }
     waiter_.give_way();
 }
 
-void Engine::rest(Waiter::Wait& wait)
+void Engine::rest(Waiter::Wait& wait, const Transfer* transfer, const Envelope* probe)
 {
     const Instant now = Clock::now();
-    look_around(now);
+    look_around(now, {transfer, probe});
     waiter_.rest(wait, now, channel_.has_bulk_in_flight());
 }
 
-void Engine::look_around(Instant now)
+void Engine::look_around(Instant now, const Focus& focus)
 {
-    if (now < next_look_around_) {
+    if (now < next_look_around_ || is_severed_) {
         return;
     }
     next_look_around_ = now + look_around_interval;
     try {
         surroundings_.check_alive();
+        surroundings_.observe(focus, now);
         for (const PeerId peer : channel_.review(now)) {
             surroundings_.doubt_path(peer, channel_.peer(peer).conversation.received != 0);
         }
     } catch (const std::exception& error) {
-        surroundings_.give_up(error.what());
+        on_fault(error);
     }
 }
 

@@ -6,12 +6,22 @@
 #include "engine/matcher.hpp"
 #include "engine/protocol.hpp"
 #include "engine/waiter.hpp"
+#include "link/fault.hpp"
 
 #include <optional>
 #include <string_view>
 #include <unordered_map>
 
 namespace moor::engine {
+
+// What a thread is waiting for. With neither pointer, it may be any transfer that is under way.
+struct Focus {
+    enum class Manner : std::uint8_t { blocked, polling, leaving };
+
+    const Transfer* transfer = nullptr;
+    const Envelope* probe = nullptr;
+    Manner manner = Manner::blocked;
+};
 
 // What an engine needs from the job around it.
 class Surroundings {
@@ -24,7 +34,11 @@ public:
     // Throws if the job cannot go on.
     virtual void check_alive() = 0;
 
-    // Ends the job. A failed link is fatal, because pending operations could never be finished or freed.
+    // Called a few times a second while nothing happens. Both may sever the engine.
+    virtual void observe(const Focus&, Instant) {}
+    virtual void report_fault(const link::Fault&) {}
+
+    // Ends the job.
     [[noreturn]] virtual void give_up(std::string_view reason) = 0;
 
 protected:
@@ -110,14 +124,14 @@ public:
 
     // Makes progress until `is_done()`. Other threads get their turn meanwhile.
     template <class Condition>
-    void wait_until(Condition is_done)
+    void wait_until(Condition is_done, const Transfer* transfer = nullptr, const Envelope* probe = nullptr)
     {
         Waiter::Wait wait;
         while (!is_done()) {
             if (progress()) {
                 waiter_.note_progress(wait);
             } else if (!waiter_.spin(wait)) {
-                rest(wait);
+                rest(wait, transfer, probe);
             }
         }
     }
@@ -126,6 +140,18 @@ public:
     {
         wait_until([&] { return request.done; });
     }
+
+    void wait(const Transfer& transfer)
+    {
+        wait_until([&] { return transfer.done; }, &transfer);
+    }
+
+    // From now on nothing moves, and whatever would have to wait or send throws a Severance.
+    void sever(std::string reason);
+    bool is_severed() const { return is_severed_; }
+
+    // The receives that have not matched, latest first, and then every rendezvous.
+    std::vector<const Transfer*> pending_transfers() const;
 
     // Waits until nothing is queued for sending.
     void flush_backlog();
@@ -166,11 +192,21 @@ private:
 
     // engine.cpp: arrivals and progress
     bool move_packets();
-    void on_fault(const std::exception& fault) override { surroundings_.give_up(fault.what()); }
     bool on_eager(channel::Peer& from, channel::Packet packet);
     void deliver(Transfer& receive, const Envelope& envelope, channel::Packet data);
-    void rest(Waiter::Wait& wait);
-    void look_around(Instant now);
+    void rest(Waiter::Wait& wait, const Transfer* transfer, const Envelope* probe);
+    void look_around(Instant now, const Focus& focus);
+
+    // trouble.cpp
+    void on_fault(const std::exception& fault) override;
+    [[noreturn, gnu::cold]] void throw_severance();
+
+    void require_unsevered()
+    {
+        if (is_severed_) [[unlikely]] {
+            throw_severance();
+        }
+    }
 
     // unexpected.cpp
     void store(const Message& header, channel::Packet data);
@@ -203,6 +239,7 @@ private:
     Surroundings& surroundings_;
     Tuning tuning_;
     PeerId self_;
+    bool is_severed_ = false;
     channel::Channel channel_;
     Matcher matcher_;
     Waiter waiter_;
@@ -217,6 +254,7 @@ private:
 
     unsigned fruitless_polls_ = 0;
     Instant next_look_around_ = {};
+    std::string severance_;
 };
 
 } // namespace moor::engine

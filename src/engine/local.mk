@@ -17,6 +17,8 @@ src_libengine_la_SOURCES = \
 	src/engine/rendezvous.cpp \
 	src/engine/request.hpp \
 	src/engine/sending.cpp \
+	src/engine/severance.hpp \
+	src/engine/trouble.cpp \
 	src/engine/unexpected.cpp \
 	src/engine/waiter.cpp \
 	src/engine/waiter.hpp
@@ -29,7 +31,9 @@ src_libruntime_la_SOURCES = \
 	src/engine/descriptors.cpp \
 	src/engine/descriptors.hpp \
 	src/engine/runtime.cpp \
-	src/engine/runtime.hpp
+	src/engine/runtime.hpp \
+	src/engine/witness.cpp \
+	src/engine/witness.hpp
 
 # Engines joined by a simulated network, for the unit tests of this folder and those above it.
 check_LTLIBRARIES += testsuite/libcluster.la

@@ -75,6 +75,8 @@ public:
     Message* find_offer(const Envelope& envelope, const channel::Peer& sender, std::uint64_t ticket);
 
     Message* oldest_message() const { return arrivals_.first(); }
+    Message* message_after(const Message& message) const { return arrivals_.after(message); }
+    void for_each_receive(auto visit) const { posted_.for_each(visit); }
     bool has_receives() const { return !posted_.empty(); }
     long receive_count() const { return posted_by_shape_[0] + posted_wildcards_; }
     long message_count() const { return message_count_; }

@@ -74,6 +74,18 @@ public:
         }
     }
 
+    void for_each(auto visit) const
+    {
+        for (const QueueEntry* oldest : buckets_) {
+            for (; oldest != nullptr; oldest = oldest->next_in_bucket) {
+                const QueueEntry* entry = oldest;
+                do {
+                    visit(*entry);
+                } while ((entry = entry->newer) != oldest);
+            }
+        }
+    }
+
 private:
     static constexpr int first_bits = 6;
 

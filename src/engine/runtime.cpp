@@ -2,6 +2,7 @@
 
 #include "base/log.hpp"
 #include "base/settings.hpp"
+#include "engine/severance.hpp"
 #include "link/ofi/fabric_link.hpp"
 #include "link/ofi/library.hpp"
 
@@ -22,6 +23,22 @@ constexpr Duration most_fence_patience = 20ms;
 
 // A broken connection usually means that the peer died, and then its agent has the better story.
 constexpr Duration time_for_agents = 2s;
+
+// If it is this node's agent that has gone, the hub says so once for all ranks, and has the launcher end
+// them.
+constexpr Duration time_for_hub = 6s;
+
+// Messages that can never be delivered must not keep a rank from finalizing.
+template <class Action>
+void unless_severed(Engine& engine, Action action)
+{
+    try {
+        if (!engine.is_severed()) {
+            action();
+        }
+    } catch (const Severance&) { // the hub has reported it
+    }
+}
 
 } // namespace
 
@@ -53,6 +70,7 @@ Runtime& Runtime::acquire()
 void Runtime::open()
 {
     const boot::Identity& me = identity();
+    witness_.emplace(*membership_);
     const Tuning tuning = {
         .unexpected_limit = settings::integer(settings::unexpected_limit) * MiB,
         .single_copy = settings::flag(settings::single_copy),
@@ -106,12 +124,12 @@ void Runtime::release(Parting parting)
     if (is_last && (parting == Parting::together || is_exiting_)) {
         leave();
     } else if (is_last) {
-        engine_->finish_sends();
+        unless_severed(*engine_, [this] { engine_->finish_sends(); });
     } else if (parting == Parting::together) { // other ranks may have no session open, and wait for this one
         pass_fence();
         membership_->rejoin();
     } else {
-        engine_->flush_backlog();
+        unless_severed(*engine_, [this] { engine_->flush_backlog(); });
     }
 }
 
@@ -119,7 +137,7 @@ void Runtime::release(Parting parting)
 // polling until then: providers lose data that was sent just before a close.
 void Runtime::leave()
 {
-    engine_->drain();
+    unless_severed(*engine_, [this] { engine_->drain(); });
     pass_fence();
     has_left_ = true;
 }
@@ -129,9 +147,11 @@ void Runtime::pass_fence()
     membership_->begin_leaving();
     Duration patience = Duration::zero();
     while (!membership_->has_left(patience)) {
-        patience = engine_->progress()
-                       ? Duration::zero()
-                       : std::clamp(patience * 9 / 8, least_fence_patience, most_fence_patience);
+        witness_->observe(*engine_, {.manner = Focus::Manner::leaving}, Clock::now());
+        bool has_moved = false;
+        unless_severed(*engine_, [&] { has_moved = engine_->progress(); });
+        patience = has_moved ? Duration::zero()
+                             : std::clamp(patience * 9 / 8, least_fence_patience, most_fence_patience);
     }
 }
 
@@ -196,6 +216,26 @@ void Runtime::check_alive()
     }
 }
 
+void Runtime::observe(const Focus& focus, Instant now)
+{
+    if (!has_left_) {
+        witness_->observe(*engine_, focus, now);
+    }
+}
+
+void Runtime::report_fault(const link::Fault& fault)
+{
+    try {
+        if (descriptors_) {
+            descriptors_->check(Duration::zero());
+        }
+        if (membership_->uses_network()) {
+            witness_->report_fault(*engine_, fault, describe(engine_->self()));
+        }
+    } catch (const Error&) { // there is another cause, which give_up finds
+    }
+}
+
 void Runtime::give_up(std::string_view reason)
 {
     std::string story(reason);
@@ -203,7 +243,7 @@ void Runtime::give_up(std::string_view reason)
         if (descriptors_) {
             descriptors_->check(Duration::zero());
         }
-        std::this_thread::sleep_for(time_for_agents);
+        std::this_thread::sleep_for(membership_->uses_network() ? time_for_hub : time_for_agents);
     } catch (const Error& cause) {
         story = cause.what();
     }

@@ -5,6 +5,7 @@
 #include "engine/descriptors.hpp"
 #include "engine/engine.hpp"
 #include "engine/group.hpp"
+#include "engine/witness.hpp"
 
 namespace moor::engine {
 
@@ -30,6 +31,7 @@ public:
     [[noreturn]] static void abort(int status, std::string_view message);
 
     Engine& engine() { return *engine_; }
+    Witness& witness() { return *witness_; }
     const boot::Identity& identity() const { return membership_->identity(); }
     std::string node_name() const;
 
@@ -50,6 +52,8 @@ private:
     NodeId node_of(PeerId peer) const override;
     void doubt_path(PeerId peer, bool has_worked) override;
     void check_alive() override;
+    void observe(const Focus& focus, Instant now) override;
+    void report_fault(const link::Fault& fault) override;
     [[noreturn]] void give_up(std::string_view reason) override;
     std::string describe(PeerId peer) const;
 
@@ -58,6 +62,7 @@ private:
     std::unique_ptr<boot::Membership> membership_;
     std::optional<DescriptorBudget> descriptors_; // only with a network
     Duration link_timeout_ = {};
+    std::optional<Witness> witness_;
     std::unique_ptr<Engine> engine_;
     Ref<const Group> world_;
     Ref<const Group> self_;

@@ -120,6 +120,7 @@ bool Engine::send_data(Transfer& send)
 
 void Engine::cancel(Transfer& transfer)
 {
+    require_unsevered();
     switch (transfer.stage) {
     case Transfer::Stage::posted:
         matcher_.withdraw(transfer);

@@ -39,6 +39,7 @@ void Engine::receive_stored(Transfer& receive, Message& message)
 
 void Engine::start_receive(Transfer& receive, Message& claimed, const datatype::Buffer& buffer)
 {
+    require_unsevered();
     receive.done = false;
     receive.buffer = buffer;
     receive_stored(receive, claimed);

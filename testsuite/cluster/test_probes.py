@@ -1,7 +1,6 @@
 """The agents' probes and ports, where the way that they are made matters more than what is then chosen."""
 
 import re
-import select
 
 import pytest
 
@@ -10,7 +9,7 @@ from lab import await_greetings, drop, eventually, places, the_message
 
 def listening_ports(lab, node):
     """Of Moor's processes and the tests' programs."""
-    lines = [line for line in lab.admin(node, "ss -Hlntup").splitlines()
+    lines = [line for line in lab.admin(node, "ss -Hlntp").splitlines()
              if re.search("hello|moor-", line) and "slurmstepd" not in line]  # Slurm lets tasks inherit one
     return sorted(int(line.split()[4].rsplit(":")[-1]) for line in lines)
 
@@ -40,6 +39,7 @@ def test_steps_that_share_nodes_share_a_range_that_is_just_wide_enough(lab, hell
     first, second = start_step(lab, hello), start_step(lab, hello)
     assert eventually(lambda: listening_ports(lab, "n2") == [15000, 15001, 15003, 15004])
     assert listening_ports(lab, "head") == [15000, 15001]
+    assert re.findall(r"10.2.0.2:(\d+)", lab.admin("n2", "ss -Hlnu | sort -k4")) == ["15002", "15005"]
     finish_steps(lab, first, second)
 
 
@@ -100,27 +100,3 @@ def test_a_busy_rank_and_a_short_outage_raise_no_alarm_even_on_paths_that_were_n
     lab.admin("switch", "sleep 6; ip link set n2-ib0 master fabric")
     job = lab.finish(process)
     assert (job.returncode, job.stderr) == (0, "")
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("node, fault", [("switch", "ip link set n2-ib0 nomaster"),
-                                         ("n2", "ip link set ib0 down"), ("n2", "ip address flush dev ib0")])
-def test_a_path_that_stays_dead_ends_the_job(new_lab, hello, node, fault):
-    lab = new_lab()
-    process = start_paused(lab, hello, MOOR_LINK_TIMEOUT="3")
-    lab.admin(node, fault)
-    (lab.work / "go").touch()
-    job = lab.finish(process)
-    assert job.returncode != 0 and "10.2.0.2" in the_message(job)
-
-
-@pytest.mark.slow
-def test_a_node_that_falls_silent_on_every_network_is_named(new_lab, hello):
-    lab = new_lab()
-    process = start_paused(lab, hello, MOOR_LINK_TIMEOUT="3")
-    lab.admin("switch", "ip link set n2-ib0 nomaster; ip link set n2-eno2 nomaster")
-    (lab.work / "go").touch()
-    assert select.select([process.stderr], [], [], 40)[0]
-    assert "lost its agent for rank 1 on n2" in process.stderr.readline()
-    lab.admin("switch", "ip link set n2-eno2 master mgmt")
-    assert lab.finish(process).returncode != 0

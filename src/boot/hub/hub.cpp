@@ -15,7 +15,7 @@ constexpr Duration time_to_meet = 4s;
 constexpr Duration time_to_meet_per_rank = 20us;
 
 // A rank's connection closes a moment before its parent can tell how it ended.
-constexpr Duration time_for_status = 200ms;
+constexpr Duration time_for_status = 1s;
 
 // Agents report their late ranks at about the same time.
 constexpr Duration time_for_late_lists = 300ms;
@@ -48,7 +48,8 @@ void Hub::end(int status, const std::string& text, bool status_is_known)
     if (!text.empty()) {
         report(text);
     }
-    ending_ = {status, status_is_known, roster_.is_complete() && lost_ == nullptr};
+    ending_ = {status, status_is_known,
+               roster_.is_complete() && lost_ == nullptr && !roster_.has_abandoned_any()};
     on_ending_(*ending_);
     selection_.reset();
     meeting_deadline_ = {};
@@ -96,6 +97,9 @@ void Hub::receive(Node& node, const Frame& frame)
         return;
     case Kind::rejoin:
         leavers_.erase(&node);
+        if (selection_) {
+            selection_->resume();
+        }
         return node.line->send(Kind::rejoin);
     case Kind::goodbye:
         finished_.insert(&node);

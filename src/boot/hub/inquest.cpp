@@ -14,10 +14,12 @@ constexpr int paths_per_node = 16;
 
 } // namespace
 
-Inquest::Inquest(Loop& loop, Roster& roster, const plan::Choice& choice, const Round::Order& proved)
+Inquest::Inquest(Loop& loop, Roster& roster, const plan::Choice& choice, const Round::Order& proved,
+                 Vigil& vigil)
     : loop_(loop),
       roster_(roster),
       choice_(choice),
+      vigil_(vigil),
       link_timeout_(proved.link_timeout),
       next_wave_(proved.first_wave + 2)
 {
@@ -42,6 +44,14 @@ void Inquest::doubt(const Doubt& doubt)
     }
 }
 
+void Inquest::suspect(const plan::Path& path)
+{
+    doubted_[path] = true;
+    if (!round_) {
+        begin_round();
+    }
+}
+
 void Inquest::adjourn()
 {
     doubted_.clear();
@@ -58,8 +68,7 @@ void Inquest::begin_round()
 {
     const bool persist =
         std::all_of(doubted_.begin(), doubted_.end(), [](const auto& entry) { return entry.second; });
-    Round::Order order = {{},      {},         persist ? link_timeout_ : first_use_patience,
-                          persist, next_wave_, link_timeout_};
+    Round::Order order = {{}, {}, persist ? link_timeout_ : first_use_patience, persist, next_wave_};
     next_wave_ += 2;
 
     std::map<NodeId, int> loads;
@@ -83,22 +92,29 @@ void Inquest::count(const std::vector<plan::Vote>& votes)
 {
     const bool was_tested =
         std::none_of(votes.begin(), votes.end(), [](const plan::Vote& vote) { return vote.trial; });
+    std::set<plan::Path, PathOrder> failed;
     for (const plan::Vote& vote : votes) {
-        if (was_tested && !vote.probes.empty()) {
-            fail("{}", plan::dead_path(choice_, vote.probes.front()));
+        for (const plan::FailedProbe& probe : vote.probes) {
+            failed.insert(probe.path);
         }
         if (vote.trial) {
             weigh_failed_trial(vote.node, *vote.trial);
-        } else {
-            down_since_.erase(vote.node);
         }
         roster_.send(vote.node, Open{}); // closes the trial endpoints
     }
     for (const plan::Path& path : round_->order().paths) {
-        if (!round_->unplugged()) { // otherwise the next doubt asks again
+        if (!round_->unplugged() && !failed.contains(path)) { // otherwise the next doubt asks again
             proved_[path] = Clock::now();
         }
+        if (was_tested && failed.empty()) {
+            vigil_.vouch(path);
+        }
         doubted_.erase(path);
+    }
+    for (const plan::Vote& vote : votes) {
+        if (was_tested && !vote.probes.empty()) {
+            weigh_failed_probe(vote.probes.front());
+        }
     }
     round_.reset();
     if (!doubted_.empty()) {
@@ -106,20 +122,27 @@ void Inquest::count(const std::vector<plan::Vote>& votes)
     }
 }
 
+// A first use may fall into a flap that is too short for heartbeats to notice, so it gets a second chance.
+void Inquest::weigh_failed_probe(const plan::FailedProbe& probe)
+{
+    const Duration span = round_->order().patience + first_use_patience;
+    if (vigil_.was_troubled(probe.path.from, span) || vigil_.was_troubled(probe.path.to, span)) {
+        return;
+    }
+    if (round_->order().persist) {
+        vigil_.condemn(probe.path, plan::dead_path(choice_, probe));
+    } else if (retried_.insert(probe.path).second) {
+        doubted_.try_emplace(probe.path, false);
+    } else {
+        fail("{}", plan::dead_path(choice_, probe));
+    }
+}
+
 // An endpoint may fail to open for lack of memory, say, while the ranks' own are sound.
 void Inquest::weigh_failed_trial(NodeId node, const plan::FailedTrial& trial)
 {
-    if (node == round_->unplugged()) {
-        const Duration down_for = Clock::now() - down_since_.try_emplace(node, Clock::now()).first->second;
-        if (down_for >= link_timeout_) {
-            const plan::Lane lane = choice_.lanes(node).at(trial.lane);
-            fail(
-                "{} on {} has been down, or without its address {}, for {:.0f} s, so the job has been ended\n"
-                "  try: `ip address show {}` there; MOOR_LINK_TIMEOUT sets how long a job waits",
-                lane.interface, roster_.name_of(node), lane.address.host(), seconds(down_for),
-                lane.interface);
-        }
-    } else if (!round_->unplugged() && !std::exchange(has_warned_, true)) {
+    if (!round_->unplugged() && !vigil_.was_troubled(node, first_use_patience) &&
+        !std::exchange(has_warned_, true)) {
         report(fmt::format("traffic is stuck or a rank is busy, and the agent on {} cannot tell which: {}",
                            roster_.name_of(node), trial.detail));
     }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "boot/hub/round.hpp"
+#include "boot/hub/vigil.hpp"
 
 #include <tuple>
 
@@ -12,14 +13,17 @@ namespace moor::boot {
 
 constexpr auto first_use_patience = std::chrono::seconds(3);
 
-// A dead path is an Error, thrown out of the loop.
+// A path that is dead on first use is an Error, thrown out of the loop. Any other is the vigil's to judge.
 class Inquest {
 public:
     // `proved` is the round that the network passed.
-    Inquest(Loop& loop, Roster& roster, const plan::Choice& choice, const Round::Order& proved);
+    Inquest(Loop& loop, Roster& roster, const plan::Choice& choice, const Round::Order& proved, Vigil& vigil);
     Inquest(const Inquest&) = delete;
 
     void doubt(const Doubt& doubt);
+
+    // For a path whose heartbeats have stopped.
+    void suspect(const plan::Path& path);
 
     // Drops all doubts: every message has arrived, and the agents may go.
     void adjourn();
@@ -39,16 +43,18 @@ private:
     std::uint8_t lane_of(const plan::Place& place) const;
     void begin_round();
     void count(const std::vector<plan::Vote>& votes);
+    void weigh_failed_probe(const plan::FailedProbe& probe);
     void weigh_failed_trial(NodeId node, const plan::FailedTrial& trial);
 
     Loop& loop_;
     Roster& roster_;
     const plan::Choice& choice_;
+    Vigil& vigil_;
     Duration link_timeout_;
     int next_wave_;
     std::map<plan::Path, Instant, PathOrder> proved_;
     std::map<plan::Path, bool, PathOrder> doubted_; // with whether it has ever worked
-    std::map<NodeId, Instant> down_since_;
+    std::set<plan::Path, PathOrder> retried_;
     std::unique_ptr<Round> round_;
     bool has_warned_ = false;
 };

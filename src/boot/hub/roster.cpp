@@ -1,10 +1,8 @@
 #include "boot/hub/roster.hpp"
 
 #include "base/error.hpp"
+#include "boot/socket.hpp"
 #include "plan/names.hpp"
-
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 
 #include <set>
 
@@ -83,8 +81,21 @@ void Roster::send(NodeId node, const Packet& packet)
 void Roster::limit_silence(NodeId node, Duration limit)
 {
     if (const auto& line = numbered_.at(plan::index_of(node))->line) {
-        const unsigned milliseconds = std::min<std::int64_t>(limit / std::chrono::milliseconds(1), INT32_MAX);
-        setsockopt(line->descriptor(), IPPROTO_TCP, TCP_USER_TIMEOUT, &milliseconds, sizeof milliseconds);
+        boot::limit_silence(line->descriptor(), limit);
+    }
+}
+
+bool Roster::is_unreachable(NodeId node) const
+{
+    const auto& line = numbered_.at(plan::index_of(node))->line;
+    return line && goes_unacknowledged(line->descriptor());
+}
+
+void Roster::abandon(NodeId node)
+{
+    if (std::exchange(numbered_.at(plan::index_of(node))->line, nullptr)) {
+        connected_--;
+        has_abandoned_any_ = true;
     }
 }
 

@@ -44,6 +44,13 @@ public:
     // The node is lost if its kernel acknowledges nothing for that long. Zero restores TCP's own patience.
     void limit_silence(NodeId node, Duration limit);
 
+    // Whether the node's kernel has left something unacknowledged. A stopped agent's kernel never does.
+    bool is_unreachable(NodeId node) const;
+
+    // Hangs up on a node that cannot be reached, and tells no handler.
+    void abandon(NodeId node);
+    bool has_abandoned_any() const { return has_abandoned_any_; }
+
 private:
     struct Stranger {
         std::unique_ptr<Line> line;
@@ -63,6 +70,7 @@ private:
     Strangers strangers_;
     std::list<Node> nodes_;
     std::size_t connected_ = 0;
+    bool has_abandoned_any_ = false;
     std::vector<Node*> homes_; // by rank
     std::size_t housed_ = 0;
     std::vector<Node*> numbered_;

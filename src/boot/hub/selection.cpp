@@ -33,6 +33,8 @@ void Selection::receive(NodeId node, const Frame& frame)
         collect(frame.as<Announce>());
     } else if (frame.kind == Kind::doubt && inquest_) {
         inquest_->doubt(frame.as<Doubt>());
+    } else if (!census_.receive(node, frame) && vigil_) {
+        vigil_->receive(node, frame);
     }
 }
 
@@ -40,6 +42,14 @@ void Selection::adjourn()
 {
     if (inquest_) {
         inquest_->adjourn();
+        vigil_->adjourn();
+    }
+}
+
+void Selection::resume()
+{
+    if (vigil_) {
+        vigil_->resume();
     }
 }
 
@@ -95,8 +105,28 @@ void Selection::proceed()
         return;
     }
     roster_.broadcast(Commit{choice_->plan()});
-    inquest_.emplace(loop_, roster_, *choice_, round_->order());
+    begin_vigil();
+    inquest_.emplace(loop_, roster_, *choice_, round_->order(), *vigil_);
     round_.reset();
+}
+
+void Selection::begin_vigil()
+{
+    vigil_.emplace(loop_, roster_, choice_->job(), link_timeout_,
+                   [this](const plan::Path& path) { inquest_->suspect(path); });
+    std::vector<plan::NodePlan> nodes;
+    for (std::uint32_t index = 0; index < roster_.size(); index++) {
+        nodes.push_back(choice_->node_plan(NodeId{index}));
+    }
+    vigil_->watch(0, std::move(nodes), round_->order().paths);
+}
+
+Status Selection::describe() const
+{
+    if (!vigil_ || choice_->current() == nullptr) {
+        return {};
+    }
+    return {{}, choice_->provider(), choice_->network_of(*choice_->current()).name, {}, vigil_->news()};
 }
 
 void Selection::begin_round()

@@ -2,6 +2,7 @@
 // ranks' addresses.
 #pragma once
 
+#include "boot/hub/census.hpp"
 #include "boot/hub/inquest.hpp"
 
 namespace moor::boot {
@@ -15,13 +16,16 @@ public:
 
     void receive(NodeId node, const Frame& frame);
 
-    // All ranks have left.
+    // All ranks have left, and one has come back.
     void adjourn();
+    void resume();
 
 private:
     void collect(NodeId node, Record record);
     void proceed();
     void begin_round();
+    void begin_vigil();
+    Status describe() const;
     void collect(Announce announcement);
     void end_phase(std::string name);
     void explain();
@@ -34,7 +38,10 @@ private:
     bool reproducible_ = false;
     std::optional<plan::Choice> choice_;
     std::unique_ptr<Round> round_;
+    std::optional<Vigil> vigil_;
     std::optional<Inquest> inquest_;
+    Census census_{loop_, roster_, [this] { return describe(); },
+                   [this] { return vigil_ && vigil_->has_outage(); }};
     std::vector<Listing> listings_;
     bool has_noticed_ = false;
     std::size_t announcements_ = 0;

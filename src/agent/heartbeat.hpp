@@ -1,0 +1,50 @@
+// Datagrams that agents send to a few partners, and echo for any agent of their job.
+#pragma once
+
+#include "boot/loop.hpp"
+#include "boot/watch_messages.hpp"
+
+#include <list>
+
+namespace moor::agent {
+
+// Beats are counted, not timed, so none is missed while this process is stopped.
+class Heartbeat {
+public:
+    // All its sockets are UDP, at that port.
+    Heartbeat(boot::Loop& loop, std::uint64_t token, std::uint16_t port, std::function<void()> changed);
+    Heartbeat(const Heartbeat&) = delete;
+
+    void add(const boot::Watch& watch);
+    std::vector<boot::Beat> beats() const;
+
+private:
+    struct Post {
+        plan::Lane lane;
+        Descriptor socket = {};
+        boot::Loop::Registration watch = {};
+    };
+
+    struct Thread {
+        boot::Beat beat;
+        Post* post;
+        plan::FabricAddress target;
+        int unanswered = 0;
+    };
+
+    void tick();
+    void open(Post& post);
+    void read(const Post& post);
+
+    boot::Loop& loop_;
+    std::uint64_t token_;
+    std::uint16_t port_;
+    std::function<void()> changed_;
+    std::list<Post> posts_;
+    std::map<std::uint32_t, Thread> threads_;
+    std::uint32_t next_number_ = 0;
+    int quick_ticks_left_ = 0;
+    boot::Loop::Registration timer_;
+};
+
+} // namespace moor::agent

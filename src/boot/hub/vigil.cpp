@@ -1,0 +1,306 @@
+#include "boot/hub/vigil.hpp"
+
+#include "base/error.hpp"
+#include "base/log.hpp"
+#include "boot/system_log.hpp"
+
+namespace moor::boot {
+namespace {
+
+// A node that has vanished is named after this long, though it still has time to come back.
+constexpr auto time_to_miss_a_node = std::chrono::seconds(5);
+
+// However short MOOR_LINK_TIMEOUT is, a probe gets two seconds to show that only the heartbeats are lost.
+constexpr Duration shortest_silence = (beats_until_silent + Casebook::ticks_to_confirm + 4) * beat_interval;
+
+// A broken connection usually means that the peer died, and then its agent has the better story.
+constexpr int ticks_for_accusation = 4;
+
+constexpr int ticks_per_nudge = 4;
+constexpr std::size_t most_notes = 20;
+
+} // namespace
+
+Vigil::Vigil(Loop& loop, Roster& roster, const plan::Job& job, Duration link_timeout,
+             std::function<void(const plan::Path&)> suspect)
+    : loop_(loop),
+      roster_(roster),
+      job_(job),
+      link_timeout_(link_timeout),
+      suspect_(std::move(suspect)),
+      attendees_(roster.size()),
+      casebook_(roster.size()),
+      timer_(loop.after(beat_interval, [this] { tick(); }))
+{
+}
+
+void Vigil::watch(std::uint8_t rail, std::vector<plan::NodePlan> nodes, const std::vector<plan::Path>& paths)
+{
+    std::vector<Watch> orders(nodes.size(), {rail, {}, {}});
+    for (std::size_t index = 0; index < nodes.size(); index++) {
+        for (plan::Lane& lane : nodes[index].lanes) { // the provider may have no use for its netdev's address
+            const plan::Interface& interface = interface_of(job_.nodes[index], lane);
+            if (!lane.address && !interface.addresses.empty()) {
+                lane.address = interface.addresses.front();
+            }
+        }
+        orders[index].lanes = nodes[index].lanes;
+    }
+    for (const plan::Path& path : paths) {
+        const plan::NodePlan& target = nodes.at(plan::index_of(path.to));
+        orders.at(plan::index_of(path.from))
+            .partners.push_back({path, target.lanes.at(path.to_lane).address, target.probe_port});
+    }
+    casebook_.set_paths(rail, paths);
+    for (std::uint32_t index = 0; index < orders.size(); index++) {
+        roster_.send(NodeId{index}, orders[index]);
+    }
+    rails_.resize(std::max<std::size_t>(rails_.size(), rail + 1));
+    rails_[rail] = std::move(nodes);
+}
+
+void Vigil::receive(NodeId node, const Frame& frame)
+{
+    Attendee& attendee = attendees_.at(plan::index_of(node));
+    if (frame.kind == Kind::lenient) {
+        attendee.is_lenient = true;
+    } else if (frame.kind == Kind::link_fault) {
+        accuse(frame.as<LinkFault>());
+    } else if (frame.kind == Kind::pulse) {
+        auto pulse = frame.as<Pulse>();
+        casebook_.hear(node, pulse);
+        if (pulse.is_answer) {
+            attendee.is_called = false;
+            attendee.has_answered = true;
+            attendee.ports = std::move(pulse.ports);
+        } else if (!pulse.faults.empty()) {
+            attendee.troubled_at = now();
+            review();
+        }
+    }
+}
+
+void Vigil::condemn(const plan::Path& path, std::string diagnosis)
+{
+    casebook_.condemn(0, path, link_timeout_ - Casebook::ticks_to_confirm * beat_interval);
+    diagnoses_[{path.from, 0, path.from_lane}] = diagnosis;
+    diagnoses_[{path.to, 0, path.to_lane}] = std::move(diagnosis);
+}
+
+void Vigil::accuse(LinkFault fault)
+{
+    if (!accusation_) {
+        accusation_ = std::move(fault);
+        accused_at_ = ticks_;
+    }
+}
+
+bool Vigil::was_troubled(NodeId node, Duration span) const
+{
+    const std::optional<Duration>& last = attendees_[plan::index_of(node)].troubled_at;
+    return last && now() - *last <= span;
+}
+
+void Vigil::note(std::string line)
+{
+    notes_.push_back(std::move(line));
+    if (notes_.size() > most_notes) {
+        notes_.pop_front();
+    }
+}
+
+std::vector<std::string> Vigil::news() const
+{
+    std::vector<std::string> lines;
+    for (const auto& [port, outage] : outages_) {
+        if (lines.size() < most_notes && (outage.is_certain || port < outage.partner.value_or(port))) {
+            lines.push_back(fmt::format("{} ({:.0f} s so far)", outage.text, seconds(outage.age)));
+        }
+    }
+    lines.insert(lines.end(), notes_.begin(), notes_.end());
+    return lines;
+}
+
+void Vigil::tick()
+{
+    timer_ = loop_.after(beat_interval, [this] { tick(); });
+    ticks_++;
+    if (is_adjourned_ || has_concluded_) {
+        return;
+    }
+    std::set<NodeId> involved = casebook_.involved();
+    for (const NodeId node : involved) {
+        attendees_[plan::index_of(node)].troubled_at = now();
+    }
+    if (accusation_) {
+        involved.insert(
+            {port_of(accusation_->rank).node, port_of(accusation_->peer.value_or(accusation_->rank)).node});
+    }
+    take_attendance(involved);
+    for (const Beat& beat : casebook_.tick(attendance())) {
+        if (beat.rail == 0 && attendance()(beat.path.to) == Presence::awake) {
+            suspect_(beat.path);
+        }
+    }
+    review();
+    judge();
+}
+
+// A nudge needs no answer: it only gives the other node's kernel something to acknowledge.
+void Vigil::take_attendance(const std::set<NodeId>& involved)
+{
+    for (std::uint32_t index = 0; index < attendees_.size(); index++) {
+        const NodeId node{index};
+        Attendee& attendee = attendees_[index];
+        const bool is_involved = involved.contains(node);
+        const bool matters = is_involved || (attendees_.size() > 1 && !casebook_.is_covered(node));
+        attendee.presence = std::exchange(attendee.has_answered, false) ? Presence::awake
+                            : matters && roster_.is_unreachable(node)   ? Presence::unreachable
+                                                                        : Presence::asleep;
+        if (is_involved && !std::exchange(attendee.is_called, true)) {
+            roster_.send(node, Kind::roll_call);
+        } else if (matters && ticks_ % ticks_per_nudge == 0) {
+            roster_.send(node, Kind::nudge);
+        }
+    }
+}
+
+Casebook::Attendance Vigil::attendance() const
+{
+    return [this](NodeId node) { return attendees_[plan::index_of(node)].presence; };
+}
+
+void Vigil::review()
+{
+    if (is_adjourned_ || has_concluded_ || attendees_.size() == 1) {
+        return;
+    }
+    std::map<Port, Outage> earlier = std::exchange(outages_, {});
+    std::vector<Outage> present = casebook_.outages(attendance());
+    for (Outage& outage : present) {
+        outage.text = summarize(outage, end_at(outage), end_at(outage.partner.value_or(outage)));
+        outages_[outage] = outage;
+    }
+    for (const Outage& outage : present) {
+        if (earlier.erase(outage) == 0) {
+            handlers_.began(outage);
+        }
+    }
+    for (const auto& [port, outage] : earlier) {
+        handlers_.ended(outage);
+    }
+    has_warned_ = has_warned_ && !outages_.empty();
+}
+
+void Vigil::judge()
+{
+    if (accusation_ && ticks_ - accused_at_ >= ticks_for_accusation) {
+        conclude(*accusation_);
+        return;
+    }
+    const Outage* worst = nullptr;
+    for (const auto& [port, outage] : outages_) {
+        if (!is_in_use(port) || (!outage.is_certain && !is_in_use(outage.partner.value_or(port)))) {
+            continue;
+        }
+        const bool is_inferred = outage.cause == Outage::Cause::silent && !diagnoses_.contains(port);
+        const Duration limit = is_inferred ? std::max(link_timeout_, shortest_silence) : link_timeout_;
+        if (outage.age >= limit && !handlers_.is_survivable(outage)) {
+            worst = worst == nullptr || (outage.is_certain && !worst->is_certain) ? &outage : worst;
+        } else if (outage.age >= time_to_miss_a_node && limit > 2 * time_to_miss_a_node &&
+                   end_at(port).has_vanished && !std::exchange(has_warned_, true)) {
+            report(fmt::format("{}; the job will be ended unless it is back within {:.0f} s", outage.text,
+                               seconds(limit - outage.age)));
+        }
+    }
+    if (worst != nullptr) {
+        conclude(*worst);
+    }
+}
+
+// A node may have more NICs than ranks.
+bool Vigil::is_in_use(const Port& port) const
+{
+    return !end_at(port).ranks.empty();
+}
+
+Port Vigil::port_of(Rank rank) const
+{
+    const plan::Place place = job_.placement.place_of(rank);
+    const std::size_t lane = rails_.at(0).at(plan::index_of(place.node)).lane_of(place.local);
+    return {place.node, 0, static_cast<std::uint8_t>(lane)};
+}
+
+PortView Vigil::end_at(const Port& port) const
+{
+    const std::size_t index = plan::index_of(port.node);
+    const plan::NodePlan& node = rails_.at(port.rail).at(index);
+    const plan::Lane& lane = node.lanes.at(port.lane);
+    const Attendee& attendee = attendees_[index];
+    PortView end = {node.name, interface_of(job_.nodes[index], lane), lane.address};
+
+    const std::vector<Rank> ranks = job_.placement.ranks_on(port.node);
+    for (int local = 0; local < std::ssize(ranks); local++) {
+        if (node.lane_of(local) == port.lane) {
+            end.ranks.push_back(ranks[local]);
+        }
+    }
+    const auto report = std::ranges::find(attendee.ports, lane.interface, &PortReport::interface);
+    if (report != attendee.ports.end() && attendee.presence != Presence::unreachable) {
+        end.report = *report;
+    }
+    end.has_vanished = attendee.presence == Presence::unreachable && !casebook_.is_covered(port.node);
+    return end;
+}
+
+void Vigil::conclude(const Outage& outage)
+{
+    std::vector<PortView> suspects = {end_at(outage)};
+    for (const auto& [port, other] : outages_) {
+        if (port != outage && port.rail == outage.rail && other.is_certain == outage.is_certain) {
+            suspects.push_back(end_at(port));
+        }
+    }
+    std::optional<PortView> witness;
+    if (outage.partner && !outages_.contains(*outage.partner)) {
+        witness = end_at(*outage.partner);
+    }
+    const auto diagnosis = diagnoses_.find(outage);
+    conclude(incident_of(outage, std::move(suspects), witness,
+                         diagnosis != diagnoses_.end() ? diagnosis->second : ""));
+}
+
+void Vigil::conclude(const LinkFault& fault)
+{
+    std::vector<PortView> ends = {end_at(port_of(fault.rank))};
+    if (fault.peer && port_of(*fault.peer) != port_of(fault.rank)) {
+        ends.push_back(end_at(port_of(*fault.peer)));
+    }
+    conclude(incident_of(fault.text, std::move(ends)));
+}
+
+void Vigil::conclude(const Incident& incident)
+{
+    has_concluded_ = true;
+    bool returns_errors = true;
+    for (std::uint32_t index = 0; index < attendees_.size(); index++) {
+        const bool is_lost = attendees_[index].presence == Presence::unreachable;
+        returns_errors = returns_errors && attendees_[index].is_lenient && !is_lost;
+        if (is_lost) {
+            roster_.abandon(NodeId{index});
+        }
+    }
+    const std::string text =
+        incident.text(returns_errors ? "MPI calls now return errors" : "the job has been ended");
+    if (attendees_.size() > 1) {
+        log_for_administrator(text);
+    }
+    if (!returns_errors) {
+        fail("{}", text);
+    }
+    report(text);
+    note(incident.headline);
+    roster_.broadcast(Severed{incident.headline});
+}
+
+} // namespace moor::boot

@@ -1,0 +1,99 @@
+// The hub's watch over the networks of a running job: it gathers what the agents notice, tells which port
+// is at fault, and ends the job when that lasts for MOOR_LINK_TIMEOUT.
+#pragma once
+
+#include "boot/hub/casebook.hpp"
+#include "boot/hub/link_report.hpp"
+#include "boot/hub/roster.hpp"
+#include "plan/job.hpp"
+
+namespace moor::boot {
+
+// A job that must end is an Error, thrown out of the loop.
+class Vigil {
+public:
+    struct Handlers {
+        // At once for a link event, and after about 3.5 s for silence. Never for an agent that is stopped.
+        std::function<void(const Outage&)> began = [](const Outage&) {};
+        std::function<void(const Outage&)> ended = [](const Outage&) {};
+
+        // Asked again and again once the outage is MOOR_LINK_TIMEOUT old.
+        std::function<bool(const Outage&)> is_survivable = [](const Outage&) { return false; };
+    };
+
+    // `suspect` gets the silent paths of the first rail, to have them probed through the provider.
+    Vigil(Loop& loop, Roster& roster, const plan::Job& job, Duration link_timeout,
+          std::function<void(const plan::Path&)> suspect);
+    Vigil(const Vigil&) = delete;
+
+    // For each rail, numbered from 0, with every node's part in it. Heartbeats go along the paths, which
+    // replace any that the rail had.
+    void watch(std::uint8_t rail, std::vector<plan::NodePlan> nodes, const std::vector<plan::Path>& paths);
+
+    void listen(Handlers handlers) { handlers_ = std::move(handlers); }
+    void receive(NodeId node, const Frame& frame);
+
+    // What probes of the first rail have found.
+    void vouch(const plan::Path& path) { casebook_.vouch(0, path); }
+    void condemn(const plan::Path& path, std::string diagnosis);
+
+    // Ends the job for a rank whose link has failed, once the ports at both ends have been looked at.
+    void accuse(LinkFault fault);
+
+    // Whether something has been amiss at that node in the last `span`.
+    bool was_troubled(NodeId node, Duration span) const;
+    bool has_outage() const { return !outages_.empty(); }
+
+    // While all ranks have left, their agents may go, and nothing counts.
+    void adjourn() { is_adjourned_ = true; }
+    void resume() { is_adjourned_ = false; }
+
+    // For `moorctl status`: the present outages, and then the latest lines that were noted.
+    void note(std::string line);
+    std::vector<std::string> news() const;
+
+private:
+    struct Attendee {
+        Presence presence = Presence::asleep;
+        bool is_called = false; // and has not answered
+        bool has_answered = false;
+        bool is_lenient = false;
+        std::optional<Duration> troubled_at = {};
+        std::vector<PortReport> ports = {};
+    };
+
+    void tick();
+    void take_attendance(const std::set<NodeId>& involved);
+    void review();
+    void judge();
+    Casebook::Attendance attendance() const;
+    bool is_in_use(const Port& port) const;
+    Port port_of(Rank rank) const;
+    PortView end_at(const Port& port) const;
+    Duration now() const { return ticks_ * beat_interval; }
+    void conclude(const Outage& outage);
+    void conclude(const LinkFault& fault);
+    void conclude(const Incident& incident);
+
+    Loop& loop_;
+    Roster& roster_;
+    const plan::Job& job_;
+    Duration link_timeout_;
+    std::function<void(const plan::Path&)> suspect_;
+    Handlers handlers_;
+    std::vector<std::vector<plan::NodePlan>> rails_;
+    std::vector<Attendee> attendees_;
+    Casebook casebook_;
+    std::map<Port, Outage> outages_;
+    std::map<Port, std::string> diagnoses_;
+    std::optional<LinkFault> accusation_;
+    long accused_at_ = 0;
+    std::deque<std::string> notes_;
+    long ticks_ = 0;
+    bool is_adjourned_ = false;
+    bool has_warned_ = false;
+    bool has_concluded_ = false;
+    Loop::Registration timer_;
+};
+
+} // namespace moor::boot

@@ -1,0 +1,35 @@
+#include "boot/system_log.hpp"
+
+#include "base/descriptor.hpp"
+#include "base/settings.hpp"
+#include "plan/names.hpp"
+
+#include <fmt/core.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <syslog.h>
+
+namespace moor::boot {
+
+// syslog() would block on a full log, and cannot be given another socket.
+void log_for_administrator(std::string_view text)
+{
+    const std::string path = settings::text(settings::syslog);
+    sockaddr_un address = {AF_UNIX, {}};
+    if (!path.starts_with('/') || path.size() >= sizeof address.sun_path) {
+        return;
+    }
+    path.copy(address.sun_path, path.size());
+
+    std::vector<std::string> lines = plan::split(text, "\n");
+    for (std::string& line : lines) {
+        line = plan::join(plan::split(line, " "), " ");
+    }
+    const std::string entry = fmt::format("<{}>moor[{}]: uid {}: {}", LOG_USER | LOG_ERR, getpid(), getuid(),
+                                          plan::join(lines, " | "));
+    const Descriptor log(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    sendto(log.get(), entry.data(), entry.size(), MSG_DONTWAIT, reinterpret_cast<const sockaddr*>(&address),
+           sizeof address);
+}
+
+} // namespace moor::boot

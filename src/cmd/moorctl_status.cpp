@@ -1,0 +1,328 @@
+#include "cmd/moorctl_status.hpp"
+
+#include "base/error.hpp"
+#include "base/log.hpp"
+#include "base/text.hpp"
+#include "boot/caller.hpp"
+#include "boot/desk.hpp"
+#include "boot/hub/link_report.hpp"
+#include "boot/hub/waits.hpp"
+#include "boot/socket.hpp"
+#include "plan/names.hpp"
+
+#include <getopt.h>
+#include <nlohmann/json.hpp>
+#include <sys/wait.h>
+
+#include <filesystem>
+
+namespace moor::cmd {
+namespace {
+
+using StatusJson = nlohmann::ordered_json;
+
+constexpr const char* status_help = R"(Usage: moorctl status [OPTION]... [JOBID[.STEP]]
+Shows what each rank of a running job is doing or waiting for, and the traffic of its interfaces.
+It reaches a Slurm job through srun. With no JOBID, it shows your jobs on this node.
+
+  --pid=PID   show the job of that mpiexec, on this node
+  --here      look for the job only on this node, without srun
+  --json      print one line of JSON for each step, with every rank
+  -h, --help  show this and exit
+
+The exit status is 0 if a job was shown, 1 if none was found, and 2 for any other trouble.
+)";
+
+// Fields may be added without raising it.
+constexpr int status_version = 1;
+
+constexpr auto time_for_status = std::chrono::seconds(10);
+constexpr std::size_t most_nodes_listed = 16;
+
+// Set for the copies that srun starts, most of which find nothing.
+constexpr const char* relay_variable = "MOORCTL_RELAYED";
+
+struct StatusOptions {
+    std::string job; // as typed
+    std::string label;
+    bool here = false;
+    bool json = false;
+    bool help = false;
+};
+
+bool is_number(std::string_view text)
+{
+    return !text.empty() && text.size() <= 10 &&
+           text.find_first_not_of("0123456789") == std::string_view::npos;
+}
+
+StatusOptions read_status_options(int count, char** words)
+{
+    constexpr option known[] = {{"pid", required_argument, nullptr, 'p'},
+                                {"here", no_argument, nullptr, 'l'},
+                                {"json", no_argument, nullptr, 'j'},
+                                {"help", no_argument, nullptr, 'h'},
+                                {}};
+    StatusOptions options;
+    for (int code = 0; (code = getopt_long(count, words, ":h", known, nullptr)) != -1;) {
+        if (code == '?' || code == ':' || (code == 'p' && !is_number(optarg))) {
+            fail("moorctl status does not take {}\n  try: moorctl status --help", words[optind - 1]);
+        }
+        if (code == 'p') {
+            options.label = boot::Desk::of_hub(static_cast<pid_t>(parse_integer(optarg).value_or(0)));
+        }
+        options.here = options.here || code == 'l';
+        options.json = options.json || code == 'j';
+        options.help = options.help || code == 'h';
+    }
+    if (count - optind > (options.label.empty() ? 1 : 0)) {
+        fail("moorctl status takes one job\n  try: moorctl status --help");
+    }
+    if (optind < count) {
+        options.job = trim(words[optind]);
+        const std::size_t dot = options.job.find('.');
+        const std::string step = dot == std::string::npos ? "" : options.job.substr(dot + 1);
+        if (!is_number(options.job.substr(0, dot)) || (dot != std::string::npos && !is_number(step))) {
+            fail("{} is not a job's id, such as 1234 or 1234.0\n  try: `squeue --me --format=%A`",
+                 options.job);
+        }
+        options.label = boot::Desk::of_step(options.job.substr(0, dot), step);
+    }
+    return options;
+}
+
+std::string describe_bytes(std::uint64_t bytes)
+{
+    constexpr std::array units = {"kB", "MB", "GB", "TB", "PB"};
+    double amount = static_cast<double>(bytes) / 1000;
+    std::size_t unit = 0;
+    for (; amount >= 1000 && unit + 1 < units.size(); unit++) {
+        amount /= 1000;
+    }
+    return fmt::format("{:.1f} {}", amount, units[unit]);
+}
+
+// In a large job, the ports that are in order are summed by name.
+std::string describe_ports(const boot::Status& status)
+{
+    std::vector<std::vector<std::string>> rows;
+    const auto add_row = [&](const std::string& nodes, const boot::PortReport& port) {
+        const bool has_two_names = !port.device.empty() && !port.device.starts_with(port.interface);
+        rows.push_back({nodes,
+                        has_two_names ? fmt::format("{} ({})", port.interface, port.device) : port.interface,
+                        "sent " + describe_bytes(port.bytes_sent),
+                        "received " + describe_bytes(port.bytes_received), boot::describe_condition(port)});
+    };
+    std::map<std::string, std::pair<std::vector<std::string>, boot::PortReport>> sums;
+    for (const boot::NodeState& node : status.nodes) {
+        for (const boot::PortReport& port : node.ports) {
+            const bool is_in_order =
+                port.state == boot::PortReport::up && port.risen.empty() && port.events.empty();
+            if (status.nodes.size() <= most_nodes_listed || !is_in_order) {
+                add_row(node.name, port);
+                continue;
+            }
+            auto& [names, sum] = sums[port.interface];
+            names.push_back(node.name);
+            sum = {port.interface, "", port.state, sum.bytes_sent + port.bytes_sent,
+                   sum.bytes_received + port.bytes_received};
+        }
+    }
+    for (const auto& [interface, sum] : sums) {
+        add_row(plan::fold_names(sum.first), sum.second);
+    }
+    return rows.empty() ? ""
+                        : "\ninterfaces, since the job began, for all that runs on their nodes:" +
+                              plan::tabulate(rows);
+}
+
+std::string status_text(const std::string& label, const boot::Status& status)
+{
+    std::string text =
+        fmt::format("{}, on {}:", label,
+                    status.provider.empty() ? "shared memory"
+                                            : fmt::format("{} over {}", status.provider, status.network));
+    text += boot::describe_waits(status.nodes);
+    for (const std::string& clue : boot::find_clues(status.nodes)) {
+        text += "\n  " + clue;
+    }
+    text += describe_ports(status);
+    return status.news.empty() ? text : text + "\nevents:\n  " + plan::join(status.news, "\n  ");
+}
+
+StatusJson json_of_pending(const boot::Pending& pending)
+{
+    return {{"direction", pending.is_send ? "send" : "receive"},
+            {"peer", pending.peer == boot::Pending::anyone ? StatusJson() : StatusJson(pending.peer)},
+            {"other_job", pending.is_foreign},
+            {"tag", pending.tag ? StatusJson(*pending.tag) : StatusJson()},
+            {"collective", pending.is_collective},
+            {"communicator", pending.communicator}};
+}
+
+StatusJson json_of_rank(const boot::RankState& state, const std::string& node)
+{
+    StatusJson pending = StatusJson::array();
+    for (const boot::Pending& one : state.pending) {
+        pending.push_back(json_of_pending(one));
+    }
+    return {{"rank", state.rank},
+            {"node", node},
+            {"activity", plan::name_of(state.activity)},
+            {"call", state.call},
+            {"still_seconds", seconds(state.still_for)},
+            {"pending", pending},
+            {"pending_count", state.pending_count},
+            {"unclaimed", state.unclaimed ? json_of_pending(*state.unclaimed) : StatusJson()}};
+}
+
+StatusJson json_of_port(const boot::PortReport& port, const std::string& node)
+{
+    StatusJson risen = StatusJson::object();
+    for (const plan::Counter& counter : port.risen) {
+        risen[counter.name] = counter.value;
+    }
+    std::vector<std::string> events;
+    events.reserve(port.events.size());
+    for (const plan::FaultCode event : port.events) {
+        events.push_back(plan::diagnose(event).seen);
+    }
+    return {{"node", node},
+            {"interface", port.interface},
+            {"device", port.device},
+            {"state", port.state},
+            {"bytes_sent", port.bytes_sent},
+            {"bytes_received", port.bytes_received},
+            {"counters_risen", risen},
+            {"events", events}};
+}
+
+std::string status_json(const std::string& label, const boot::Status& status)
+{
+    StatusJson ranks = StatusJson::array();
+    StatusJson ports = StatusJson::array();
+    for (const boot::NodeState& node : status.nodes) {
+        for (const boot::RankState& state : node.ranks) {
+            ranks[state.rank] = json_of_rank(state, node.name);
+        }
+        for (const boot::PortReport& port : node.ports) {
+            ports.push_back(json_of_port(port, node.name));
+        }
+    }
+    const StatusJson whole = {{"version", status_version},
+                              {"name", label},
+                              {"provider", status.provider},
+                              {"network", status.network},
+                              {"ranks", ranks},
+                              {"cycle", boot::find_cycle(status.nodes)},
+                              {"odd_ranks", boot::find_odd_ranks(status.nodes)},
+                              {"interfaces", ports},
+                              {"events", status.news}};
+    return whole.dump(-1, ' ', false, StatusJson::error_handler_t::replace); // a name may be any bytes
+}
+
+// Nothing if the job has just ended.
+std::optional<boot::Status> ask_for_status(const boot::Desk::Address& desk)
+{
+    Descriptor socket = boot::connect_to_name(desk.socket);
+    if (!socket) {
+        return std::nullopt;
+    }
+    boot::Caller job(std::move(socket));
+    job.send(boot::Kind::status);
+    for (const Instant deadline = Clock::now() + time_for_status; !job.is_closed();) {
+        if (const auto answer = job.receive(deadline - Clock::now())) {
+            return answer->as<boot::Status>();
+        }
+        if (Clock::now() >= deadline) {
+            fail("{} has not answered in {} s\n  likely cause: it is suspended, or has not begun to "
+                 "communicate",
+                 desk.label, time_for_status.count());
+        }
+    }
+    return std::nullopt;
+}
+
+bool show_jobs_here(const StatusOptions& options)
+{
+    std::set<std::uint64_t> shown; // its hub and its first agent may both be here
+    for (const boot::Desk::Address& desk : boot::Desk::list()) {
+        if (options.label.empty() || desk.label == options.label ||
+            desk.label.starts_with(options.label + ".")) {
+            const std::optional<boot::Status> status = ask_for_status(desk);
+            if (status && shown.insert(status->serial).second) {
+                fmt::print("{}\n", (options.json ? status_json : status_text)(desk.label, *status));
+            }
+        }
+    }
+    return !shown.empty();
+}
+
+// Each step has its desk on its first node, so this program runs once on every node of the job.
+bool show_jobs_by_srun(const StatusOptions& options)
+{
+    const std::string job = options.job.substr(0, options.job.find('.'));
+    std::vector<std::string> command = {"/usr/bin/env",
+                                        "srun",
+                                        "--jobid=" + job,
+                                        "--overlap",
+                                        "--quiet",
+                                        "--immediate=20",
+                                        "--mpi=none",
+                                        "--ntasks-per-node=1",
+                                        "--gres=none",
+                                        "--chdir=/",
+                                        std::filesystem::read_symlink("/proc/self/exe"),
+                                        "status",
+                                        "--here",
+                                        options.job};
+    if (options.json) {
+        command.emplace_back("--json");
+    }
+    boot::Environment environment = boot::own_environment();
+    std::erase_if(environment, [](const std::string& entry) { // they would describe another step
+        return entry.starts_with("SLURM_") && !entry.starts_with("SLURM_CONF");
+    });
+    boot::set_variable(environment, relay_variable, "1");
+
+    auto [ours, theirs] = boot::connected_pair();
+    const pid_t srun = boot::start_child({command, environment, {-1, theirs.get(), STDERR_FILENO}});
+    theirs = {};
+    bool has_shown = false;
+    char block[4 * KiB];
+    for (ssize_t size = 0; (size = read(ours.get(), block, sizeof block)) > 0; has_shown = true) {
+        std::fwrite(block, 1, size, stdout);
+    }
+    int ending = 0;
+    waitpid(srun, &ending, 0);
+    if (ending != 0) {
+        fail(
+            "cannot look into job {}: srun {}\n  try: `squeue --jobs={}`; the job must be running, and yours",
+            job, boot::describe_ending(ending), job);
+    }
+    return has_shown;
+}
+
+} // namespace
+
+int run_status(int count, char** words)
+{
+    const StatusOptions options = read_status_options(count, words);
+    if (options.help) {
+        fmt::print("{}", status_help);
+        return 0;
+    }
+    const bool by_srun = !options.job.empty() && !options.here;
+    if ((by_srun ? show_jobs_by_srun(options) : show_jobs_here(options)) ||
+        std::getenv(relay_variable) != nullptr) {
+        return 0;
+    }
+    report(
+        options.label.empty()
+            ? "none of your jobs has its launcher or its first rank on this node\n  try: moorctl status JOBID"
+            : fmt::format("{} has no program that is between Moor's MPI_Init and its end{}", options.label,
+                          by_srun ? "" : ", on this node"));
+    return 1;
+}
+
+} // namespace moor::cmd

@@ -1,0 +1,8 @@
+// moorctl status: who waits for whom in a running job, and the traffic of its interfaces.
+#pragma once
+
+namespace moor::cmd {
+
+int run_status(int count, char** words);
+
+} // namespace moor::cmd

@@ -1,0 +1,54 @@
+// What the engine does about a fault, and what it can tell of a wait that does not end.
+#include "engine/engine.hpp"
+#include "engine/severance.hpp"
+
+namespace moor::engine {
+
+void Engine::on_fault(const std::exception& fault)
+{
+    if (const auto* of_link = dynamic_cast<const link::Fault*>(&fault); of_link != nullptr && !is_severed_) {
+        surroundings_.report_fault(*of_link);
+    }
+    if (is_severed_) {
+        throw_severance();
+    }
+    surroundings_.give_up(fault.what());
+}
+
+void Engine::sever(std::string reason)
+{
+    is_severed_ = true;
+    severance_ = std::move(reason);
+    paused_.clear();
+    for (std::uint32_t index = 0; index < roster().size(); index++) {
+        channel_.peer(PeerId{index}).credit.allowance = 0; // so that every send polls first
+    }
+}
+
+// The exception frees transfers that are still queued. No queue is ever looked at again but the matcher's,
+// which therefore starts afresh.
+void Engine::throw_severance()
+{
+    while (Message* message = matcher_.oldest_message()) {
+        matcher_.remove(*message);
+        discard(*message);
+    }
+    std::destroy_at(&matcher_);
+    std::construct_at(&matcher_);
+    tickets_.clear();
+    throw Severance(severance_);
+}
+
+std::vector<const Transfer*> Engine::pending_transfers() const
+{
+    std::vector<const Transfer*> transfers;
+    matcher_.for_each_receive(
+        [&](const QueueEntry& entry) { transfers.push_back(static_cast<const Transfer*>(&entry)); });
+    std::ranges::sort(transfers, std::greater(), &Transfer::order);
+    for (const auto& [ticket, transfer] : tickets_) {
+        transfers.push_back(transfer);
+    }
+    return transfers;
+}
+
+} // namespace moor::engine

@@ -1,0 +1,102 @@
+// What is made of a census.
+#include "boot/hub/waits.hpp"
+#include "testsuite/unit/unit.hpp"
+
+#include <random>
+
+using namespace moor;
+using namespace moor::boot;
+
+namespace {
+
+RankState receiving_from(Rank peer, int tag = 1)
+{
+    return {0, Activity::blocked, "MPI_Recv", {{false, peer, false, tag, false, "world"}}, 1, {}, {}, true};
+}
+
+RankState in_collective(const char* call, Rank peer)
+{
+    return {0, Activity::blocked, call, {{false, peer, false, {}, true, "world"}}, 1, {}, {}, true};
+}
+
+// A hundred ranks to a node.
+std::vector<NodeState> census_of(Rank size, const std::function<RankState(Rank)>& state_of)
+{
+    std::vector<NodeState> nodes;
+    for (Rank rank = 0; rank < size; rank++) {
+        if (rank % 100 == 0) {
+            nodes.push_back({"n" + std::to_string(rank / 100 + 1)});
+        }
+        nodes.back().ranks.push_back(state_of(rank));
+        nodes.back().ranks.back().rank = rank;
+    }
+    return nodes;
+}
+
+} // namespace
+
+TEST(a_large_ring_folds_into_two_lines)
+{
+    const auto nodes = census_of(10'000, [](Rank rank) { return receiving_from((rank + 9'999) % 10'000); });
+    EXPECT(describe_waits(nodes) ==
+           "\n  rank 0 on n1              in MPI_Recv, from rank 9999, tag 1, on world"
+           "\n  ranks 1-9999 on n[1-100]  in MPI_Recv, from its own rank - 1, tag 1, on world");
+    EXPECT(find_cycle(nodes).size() == 10'000 && find_odd_ranks(nodes).empty());
+}
+
+TEST(ranks_in_one_collective_are_no_cycle_and_one_in_another_is_odd)
+{
+    auto nodes = census_of(8, [](Rank rank) { return in_collective("MPI_Barrier", (rank + 1) % 8); });
+    EXPECT(find_clues(nodes).empty());
+    nodes[0].ranks[5].call = "MPI_Bcast";
+    EXPECT(find_odd_ranks(nodes) == std::vector{5});
+    EXPECT(find_clues(nodes).at(0) == "the odd one out is rank 5 on n1, in MPI_Bcast, on world");
+}
+
+TEST(two_halves_have_no_odd_rank)
+{
+    EXPECT(find_odd_ranks(census_of(8, [](Rank rank) { return receiving_from(0, rank % 2); })).empty());
+}
+
+TEST(a_cycle_is_found_exactly_when_some_rank_comes_back_to_itself)
+{
+    std::mt19937 random(1);
+    for (int trial = 0; trial < 500; trial++) {
+        const Rank size = 1 + random() % 12;
+        std::vector<Rank> next(size);
+        for (Rank& peer : next) {
+            peer = random() % 3 == 0 ? Pending::anyone : static_cast<Rank>(random() % size);
+        }
+        bool has_cycle = false;
+        for (Rank start = 0; start < size; start++) {
+            Rank rank = start;
+            for (int step = 0; step < size && rank != Pending::anyone; step++) {
+                rank = next[rank];
+            }
+            has_cycle = has_cycle || rank != Pending::anyone;
+        }
+        const auto cycle = find_cycle(census_of(size, [&](Rank rank) { return receiving_from(next[rank]); }));
+        EXPECT(cycle.empty() != has_cycle);
+        for (std::size_t index = 0; index < cycle.size(); index++) {
+            EXPECT(next[cycle[index]] == cycle[(index + 1) % cycle.size()]);
+        }
+    }
+}
+
+TEST(a_report_stays_short_however_irregular_the_waits_are)
+{
+    const std::string text = describe_hang(
+        census_of(5'000, [](Rank rank) { return receiving_from(rank * 7 % 5'000, rank % 999); }));
+    EXPECT(text.size() < 4'000);
+    EXPECT_CONTAINS(text, "in other waits");
+}
+
+TEST(a_job_is_hung_only_if_every_rank_is_stalled_on_its_own_job)
+{
+    auto nodes = census_of(4, [](Rank) { return receiving_from(0); });
+    EXPECT(is_hung(nodes));
+    nodes[0].ranks[3].pending[0].is_foreign = true;
+    EXPECT(!is_hung(nodes));
+    nodes[0].ranks[3] = {3, Activity::running};
+    EXPECT(!is_hung(nodes));
+}
