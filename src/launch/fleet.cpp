@@ -74,7 +74,8 @@ const Courier& Fleet::send_courier(const std::vector<std::string>& command,
         report("running " + plan::join(command, " "));
     }
     travelling_++;
-    return couriers_.emplace_back(loop_, command, environment, Summons{door_, host},
+    return couriers_.emplace_back(loop_, command, environment,
+                                  Summons{door_, host, voyage_.orders.brief.nodes},
                                   [this](const Courier& ended) {
                                       travelling_--;
                                       if (!has_gathered()) {

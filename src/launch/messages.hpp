@@ -10,9 +10,10 @@ namespace moor::launch {
 // A warden's standard input, which keeps the secret off every command line.
 struct Summons {
     boot::Invitation door;
-    std::string host; // empty under srun, which tells each task its node
+    std::string host;        // empty under srun, which tells each task its node
+    std::uint32_t hosts = 1; // the more there are, the longer each may have to wait at the door
 
-    void fields(auto& visit) { visit.all(door, host); }
+    void fields(auto& visit) { visit.all(door, host, hosts); }
 };
 
 struct Orders {

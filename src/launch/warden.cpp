@@ -78,7 +78,8 @@ private:
     {
         drop_own_addresses(summons.door);
         const auto node = boot::variable(boot::own_environment(), "SLURMD_NODENAME");
-        return {summons.door, "", summons.host.empty() ? node.value_or("") : summons.host, {}};
+        return {summons.door, "", summons.host.empty() ? node.value_or("") : summons.host,
+                {},           0,  summons.hosts};
     }
 
     void hear(const boot::Frame& frame);
