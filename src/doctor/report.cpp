@@ -27,7 +27,7 @@ std::string scaled(double value, std::span<const char* const> units)
     return fmt::format("{:.{}f} {}", value, value < 10 ? 1 : 0, units[unit]);
 }
 
-std::string count_of(std::size_t count, std::string_view noun)
+std::string counted(std::size_t count, std::string_view noun)
 {
     return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
@@ -49,9 +49,9 @@ std::string verdict_of(const Report& report)
     const std::size_t warnings = report.complaints.size() - faults;
     const std::string verdict = faults == 0 ? fmt::format("{} {} healthy", plan::fold_names(report.names()),
                                                           report.nodes.size() == 1 ? "is" : "are")
-                                            : fmt::format("{} on {}", count_of(faults, "fault"),
+                                            : fmt::format("{} on {}", counted(faults, "fault"),
                                                           plan::fold_names(nodes_at_fault(report)));
-    return warnings == 0 ? verdict : fmt::format("{}, with {}", verdict, count_of(warnings, "warning"));
+    return warnings == 0 ? verdict : fmt::format("{}, with {}", verdict, counted(warnings, "warning"));
 }
 
 // One slow measurement may be a busy moment, so it is marked only where one of its ends never did better.

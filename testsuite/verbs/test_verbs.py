@@ -10,6 +10,7 @@ from networks import report
 
 MiB = 1 << 20
 CASES = Path(__file__).resolve().parent.parent / "mpi"
+TOO_MANY_MESSAGES = ("limits", "many_communicators")  # for an emulator, where each takes a millisecond
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +54,8 @@ def files_of_cases():
         comments = re.findall(r"^// ([a-z ]+): (.*)", path.read_text(), re.M)
         asked = {name: words.split() for name, words in comments}
         sizes = [n for n in asked.get("network ranks", asked.get("ranks", ["2"])) if 2 <= int(n) <= 5]
-        if "network" in asked.get("transports", ["network"]) and "speed" not in asked and sizes:
+        is_slow = "speed" in asked or path.stem in TOO_MANY_MESSAGES
+        if "network" in asked.get("transports", ["network"]) and sizes and not is_slow:
             settings = dict(setting.split("=", 1) for setting in asked.get("settings", []))
             yield pytest.param(path, sizes[0], settings, id=path.stem)
 
