@@ -60,9 +60,10 @@ def test_a_cycle_is_reported_once_and_shown_on_demand(lab, watched):
 
 
 @pytest.mark.parametrize("mode, expected", [
-    ("odd", ["ranks 0-1,3 on head in MPI_Barrier, on MPI_COMM_WORLD",
-             "rank 2 on head in MPI_Recv, from rank 0, tag 7, on halo",
-             "the odd one out is rank 2 on head, in MPI_Recv, from rank 0, tag 7, on halo"]),
+    pytest.param("odd", ["ranks 0-1,3 on head in MPI_Barrier, on MPI_COMM_WORLD",
+                         "rank 2 on head in MPI_Recv, from rank 0, tag 7, on halo",
+                         "the odd one out is rank 2 on head, in MPI_Recv, from rank 0, tag 7, on halo"],
+                 marks=pytest.mark.slow),
     ("tags", ["ranks 0,2-3 on head in MPI_Finalize",
               "rank 1 on head in MPI_Probe, from rank 0, tag 9, on MPI_COMM_WORLD",
               "the odd one out is rank 1 on head, in MPI_Probe, from rank 0, tag 9, on MPI_COMM_WORLD",

@@ -11,7 +11,7 @@ def listening_ports(lab, node):
     """Of Moor's processes and the tests' programs."""
     lines = [line for line in lab.admin(node, "ss -Hlntp").splitlines()
              if re.search("hello|moor-", line) and "slurmstepd" not in line]  # Slurm lets tasks inherit one
-    return sorted(int(line.split()[4].rsplit(":")[-1]) for line in lines)
+    return sorted(int(line.split()[3].rsplit(":")[-1]) for line in lines)
 
 
 def start_step(lab, hello):

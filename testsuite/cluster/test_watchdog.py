@@ -56,6 +56,7 @@ def test_a_dead_link_ends_the_job_with_both_ends_named_and_logged(new_lab, watch
     assert entry.startswith("<11>moor[") and f"ib0 on n2 {words}" in entry and "\n" not in entry
 
 
+@slow
 def test_silent_loss_is_found_while_no_rank_sends(new_lab, watched):
     lab = new_lab()
     process = start_watched(lab, watched, "late", "never", mpi="moor", MOOR_LINK_TIMEOUT="3")
