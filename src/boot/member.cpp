@@ -68,7 +68,7 @@ void Launcher::abort(int status, bool last_resort) noexcept
             manager = std::make_unique<Pmix>();
         }
         if (manager) {
-            manager->abort(status);
+            manager->abort(status, last_resort);
             return;
         }
     } catch (const std::exception&) { // the job's own failure has been reported, and matters more

@@ -76,6 +76,7 @@ Pmi::Pmi(const Environment& environment)
 {
     ask("init pmi_version=1 pmi_subversion=1");
     store_ = ask("get_my_kvsname")["kvsname"];
+    is_slurms_ = store_.starts_with(variable(environment, "SLURM_JOB_ID").value_or("none") + ".");
 }
 
 Pmi::~Pmi()
@@ -119,9 +120,12 @@ plan::Encoded Pmi::broadcast(const plan::Encoded& bytes)
     return from_text(text);
 }
 
-void Pmi::abort(int status)
+// Slurm answers it by killing the step, and srun then exits with 137 in place of the status.
+void Pmi::abort(int status, bool last_resort)
 {
-    tell(fmt::format("abort exitcode={}", status));
+    if (last_resort || !is_slurms_) {
+        tell(fmt::format("abort exitcode={}", status));
+    }
 }
 
 bool Pmi::tell(const std::string& command) const

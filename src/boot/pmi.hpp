@@ -23,7 +23,7 @@ public:
     int application() override;
     Rank universe() override;
     plan::Encoded broadcast(const plan::Encoded& bytes) override;
-    void abort(int status) override;
+    void abort(int status, bool last_resort) override;
 
 private:
     using Reply = std::map<std::string, std::string>;
@@ -38,6 +38,7 @@ private:
     Rank rank_;
     Rank size_;
     std::string store_;
+    bool is_slurms_ = false;
 };
 
 // The ranks on the node of `rank`, from PMI_process_mapping. "(vector,(0,2,4))" says that two nodes from

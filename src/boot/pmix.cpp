@@ -175,7 +175,7 @@ plan::Encoded Pmix::broadcast(const plan::Encoded& bytes)
     return {first, first + value->data.bo.size};
 }
 
-void Pmix::abort(int status)
+void Pmix::abort(int status, bool /*last_resort*/)
 {
     client_->abort(status, "", nullptr, 0);
 }

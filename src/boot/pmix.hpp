@@ -25,7 +25,7 @@ public:
     int application() override;
     Rank universe() override;
     plan::Encoded broadcast(const plan::Encoded& bytes) override;
-    void abort(int status) override;
+    void abort(int status, bool last_resort) override;
 
 private:
     struct Client;

@@ -21,7 +21,8 @@ public:
     // Waits for all ranks, and gives each the bytes that rank 0 passed.
     virtual plan::Encoded broadcast(const plan::Encoded& bytes) = 0;
 
-    virtual void abort(int status) = 0;
+    // Unless it is the `last_resort`, the hub is ending the ranks already.
+    virtual void abort(int status, bool last_resort) = 0;
 };
 
 } // namespace moor::boot

@@ -274,6 +274,12 @@ def test_srun_with_pmi2_starts_one_job(lab, hello, plugin, layout, nodes):
     assert places(lab.srun(*layout, hello, mpi="pmi2")) == [f"n{digit}" for digit in nodes]
 
 
+def test_under_pmi2_an_abort_keeps_its_status(lab, hello):
+    lab.plugstack(None)
+    job = lab.srun("-N1", "-n3", hello, "abort=7", mpi="pmi2")
+    assert job.returncode == 7 and "MPI_Abort" in the_message(job)
+
+
 def test_under_hydra_an_abort_keeps_its_status_and_a_ranks_program_is_a_job_of_its_own(lab, hello):
     hydra = [peer("mpiexec.hydra"), "-n", 2]
     job = lab.run(*hydra, hello, "abort=7")
