@@ -16,6 +16,10 @@ namespace {
 // The library and its providers may come from a file server that a whole cluster is asking at once.
 constexpr auto time_to_load = std::chrono::seconds(100);
 
+// Loading takes under half a second. A node that needs much longer is as slow to lock a provider's pools.
+constexpr Duration slow_load = std::chrono::seconds(1);
+constexpr Duration most_allowance = std::chrono::seconds(30);
+
 } // namespace
 
 ProberProcess::ProberProcess(boot::Loop& loop, Children& children, const boot::Environment& environment,
@@ -35,6 +39,10 @@ ProberProcess::ProberProcess(boot::Loop& loop, Children& children, const boot::E
     });
     const auto received = [this](const boot::Frame& frame) {
         deadline_ = {};
+        if (!allowance_) {
+            const Duration loading = Clock::now() - started_ - time_queued();
+            allowance_ = std::clamp(4 * (loading - slow_load), Duration::zero(), most_allowance);
+        }
         const auto handler = handlers_.received;
         handler(frame);
     };
@@ -51,7 +59,7 @@ ProberProcess::~ProberProcess()
 
 void ProberProcess::expect_answer(Duration patience)
 {
-    wait_out(patience, patience);
+    wait_out(patience + allowance(), patience + allowance());
 }
 
 Duration ProberProcess::time_queued() const

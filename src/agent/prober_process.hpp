@@ -26,6 +26,9 @@ public:
     // not count, so a crowded node is not taken for a broken provider.
     void expect_answer(Duration patience);
 
+    // What a node this slow should add to a deadline, judged by how long the library took to load.
+    Duration allowance() const { return allowance_.value_or(Duration::zero()); }
+
 private:
     Duration time_queued() const;
     void wait_out(Duration left, Duration patience);
@@ -33,6 +36,8 @@ private:
 
     boot::Loop& loop_;
     Handlers handlers_;
+    Instant started_ = Clock::now();
+    std::optional<Duration> allowance_;
     pid_t id_ = 0;
     boot::Process process_;
     std::optional<boot::Line> line_;

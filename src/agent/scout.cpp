@@ -92,8 +92,10 @@ void Scout::probe(const boot::Probe& probe, const plan::Inventory& inventory)
     if (auto strays = find_strays(open_, probe, inventory); !strays.empty()) {
         answer_(boot::Probed{open_.wave, std::nullopt, std::move(strays)});
     } else if (prober_) {
-        prober_->send(probe);
-        prober_->expect_answer(probe.patience + time_for_provider);
+        boot::Probe lenient = probe;
+        lenient.patience += prober_->allowance();
+        prober_->send(lenient);
+        prober_->expect_answer(lenient.patience + time_for_provider);
     } else {
         answer_(boot::Probed{open_.wave}); // its death has been reported
     }
