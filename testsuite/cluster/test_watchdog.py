@@ -179,13 +179,13 @@ def test_a_busy_rank_raises_no_alarm_where_probes_and_heartbeats_are_both_udp(ne
 
 @slow
 def test_a_node_whose_task_ends_before_the_hub_answers_does_not_leave_the_others_waiting(new_lab, hello):
-    lab = new_lab(conf="SrunPortRange=16000-16099")
-    drop(lab, "n2", "tcp dport 16000-16099 meta skuid != 0", hook="output")
-    # The task takes its agent with it, as Slurm's cgroups do.
-    script = f"""[ $SLURM_PROCID = 0 ] && exec {hello}
-                 kill -9 $(ss -Hxlp | sed -n 's|.*@moor/agent/.*"moor-agent",pid=\\([0-9]*\\).*|\\1|p')"""
-    process = lab.start("srun", "--quiet", "--mpi=moor", "-N2", "sh", "-c", script)
-    time.sleep(2)
+    lab = new_lab()
+    drop(lab, "n2", "tcp dport 16000-16099", hook="output")
+    script = f"[ $SLURM_PROCID = 0 ] && exec {hello}; touch ended"
+    process = lab.start("srun", "--quiet", "--mpi=moor", "-N2", "sh", "-c", script, MOOR_PORTS="16000-16099")
+    assert eventually(lambda: lab.processes("moor-agent agent", "n2"))
+    if eventually((lab.work / "ended").exists, 2):
+        lab.kill("moor-agent agent", "n2")  # as Slurm does where it tracks a step by its cgroup
     lab.admin("n2", "nft delete table inet wall")
-    job = lab.finish(process, 30)
+    job = lab.finish(process, 20)
     assert job.returncode != 0 and "rank 1 on n2" in the_message(job)
