@@ -25,6 +25,7 @@ EXTRA_DIST = \
 	contrib/bench/hello.c \
 	contrib/bench/launch \
 	contrib/bench/mpibench.c \
+	contrib/bench/rails \
 	contrib/bench/startup \
 	contrib/build \
 	contrib/demo \

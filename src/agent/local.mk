@@ -25,6 +25,8 @@ src_libagent_la_SOURCES = \
 	src/agent/run.hpp \
 	src/agent/scout.cpp \
 	src/agent/scout.hpp \
+	src/agent/signal_box.cpp \
+	src/agent/signal_box.hpp \
 	src/agent/slots.hpp \
 	src/agent/spawner.cpp \
 	src/agent/spawner.hpp \

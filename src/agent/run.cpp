@@ -156,6 +156,7 @@ std::vector<plan::Task> Run::tasks() const
 
 void Run::hear_hub(const boot::Frame& frame)
 {
+    signal_box_.hear_hub(frame);
     if (frame.kind == Kind::open && scout_) {
         const auto open = frame.as<boot::Open>();
         const auto answer = [this](const auto& either) {
@@ -167,16 +168,21 @@ void Run::hear_hub(const boot::Frame& frame)
     } else if (frame.kind == Kind::probe && scout_) {
         scout_->probe(frame.as<boot::Probe>(), inventory_);
     } else if (frame.kind == Kind::commit && scout_) {
-        plan_ = boot::sealed_file(frame.as<boot::Commit>().image);
+        const plan::Encoded image = frame.as<boot::Commit>().image;
+        plan_ = boot::sealed_file(image);
         for (Slot& slot : station_.slots) {
             if (slot.state == Slot::State::active) {
                 slot.send(Kind::plan, plan_);
             }
         }
-        scout_->rest();
+        if (plan::Plan(image).rails().spares.empty()) {
+            scout_->rest();
+        }
         watchdog_.emplace(
             station_.loop, station_.hub, inventory_, [this] { return survey_node(station_.brief, policy_); },
             welcome_.token, station_.ports.probe_port(), link_timeout_);
+    } else if (frame.kind == Kind::dismiss && scout_) {
+        scout_->rest();
     } else if (frame.kind == Kind::directory) {
         const Descriptor directory = boot::sealed_file(frame.as<boot::Directory>().image);
         for (Slot& slot : station_.slots) {
@@ -195,6 +201,7 @@ void Run::hear_hub(const boot::Frame& frame)
 
 void Run::hear_rank(Slot& slot, const boot::Frame& frame)
 {
+    signal_box_.hear_rank(frame);
     if (frame.kind == Kind::new_port) {
         slot.send(boot::NewPort{station_.ports.another()});
     } else if (frame.kind == Kind::announce) {

@@ -4,6 +4,7 @@
 #include "agent/clerk.hpp"
 #include "agent/port_book.hpp"
 #include "agent/scout.hpp"
+#include "agent/signal_box.hpp"
 #include "agent/slots.hpp"
 #include "agent/watchdog.hpp"
 
@@ -63,6 +64,7 @@ private:
     Instant phase_began_;
     std::optional<Scout> scout_;
     Descriptor plan_;
+    SignalBox signal_box_{station_.hub, station_.slots};
     std::optional<Watchdog> watchdog_;
     Clerk clerk_{station_.loop,
                  station_.hub,

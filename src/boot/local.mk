@@ -32,6 +32,7 @@ src_libboot_la_SOURCES = \
 	src/boot/process.cpp \
 	src/boot/process.hpp \
 	src/boot/process_manager.hpp \
+	src/boot/rail_messages.hpp \
 	src/boot/socket.cpp \
 	src/boot/socket.hpp \
 	src/boot/step.cpp \
@@ -56,12 +57,15 @@ src_libhub_la_SOURCES = \
 	src/boot/hub/inquest.hpp \
 	src/boot/hub/link_report.cpp \
 	src/boot/hub/link_report.hpp \
+	src/boot/hub/rail_probes.cpp \
 	src/boot/hub/roster.cpp \
 	src/boot/hub/roster.hpp \
 	src/boot/hub/round.cpp \
 	src/boot/hub/round.hpp \
 	src/boot/hub/selection.cpp \
 	src/boot/hub/selection.hpp \
+	src/boot/hub/switchboard.cpp \
+	src/boot/hub/switchboard.hpp \
 	src/boot/hub/vigil.cpp \
 	src/boot/hub/vigil.hpp \
 	src/boot/hub/waits.cpp \

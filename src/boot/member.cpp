@@ -55,6 +55,23 @@ void flush_output()
 
 } // namespace
 
+HiddenFilters::HiddenFilters()
+{
+    for (const char* filter : plan::libfabric_filters) {
+        if (const char* value = std::getenv(filter)) {
+            values_.emplace_back(filter, value);
+            unsetenv(filter);
+        }
+    }
+}
+
+HiddenFilters::~HiddenFilters()
+{
+    for (const auto& [name, value] : values_) {
+        setenv(name, value.c_str(), 0);
+    }
+}
+
 void exit_rank(int status)
 {
     flush_output();
@@ -114,12 +131,7 @@ std::unique_ptr<Member> Member::join(Descriptor agent, Rank rank, Launcher& laun
         member->shared_memory_ = member->agent_.take_file();
     }
     if (welcome.uses_network) {
-        for (const char* filter : plan::libfabric_filters) {
-            if (const char* value = std::getenv(filter)) {
-                member->hidden_filters_.emplace_back(filter, value);
-                unsetenv(filter);
-            }
-        }
+        member->hidden_filters_.emplace();
     }
     return member;
 }
@@ -154,9 +166,7 @@ plan::FabricAddress Member::another_address()
 
 void Member::announce(const plan::FabricAddress& address)
 {
-    for (const auto& [name, value] : std::exchange(hidden_filters_, {})) {
-        setenv(name, value.c_str(), 0);
-    }
+    hidden_filters_.reset();
     Announce announcement;
     if (address != plan_->rail_of(identity_.rank).address) {
         announcement.listings.push_back({identity_.rank, address});
@@ -254,6 +264,12 @@ std::optional<Frame> Member::receive(Duration patience)
         is_in_census_ = true;
     } else if (frame->kind == Kind::severed) {
         severance_ = frame->as<Severed>().reason;
+    } else if (frame->kind == Kind::epoch && rail_line_) {
+        rail_line_->latest = frame->as<Epoch>();
+    } else if (frame->kind == Kind::epoch) {
+        rail_line_.emplace(RailLine{*plan_, Mapping::read_only(agent_.take_file()), frame->as<Epoch>(),
+                                    [this] { receive(Duration::zero()); },
+                                    [this](const Packet& packet) { send(packet); }});
     } else if (frame->kind == Kind::plan) {
         plan_image_ = Mapping::read_only(agent_.take_file());
         plan_.emplace(std::span(plan_image_.data(), plan_image_.size()));

@@ -4,8 +4,8 @@
 #include "base/mapping.hpp"
 #include "boot/caller.hpp"
 #include "boot/membership.hpp"
-#include "boot/messages.hpp"
 #include "boot/pmix.hpp"
+#include "boot/rail_messages.hpp"
 
 #include <mutex>
 
@@ -23,6 +23,17 @@ struct Launcher {
 
     // Has the launcher end the job. Without PMIx or PMI-1, that is a last resort: it loses the status.
     void abort(int status, bool last_resort) noexcept;
+};
+
+// While it lasts, libfabric cannot see its own selectors, which could rule out what the plan has chosen.
+class HiddenFilters {
+public:
+    HiddenFilters();
+    HiddenFilters(const HiddenFilters&) = delete;
+    ~HiddenFilters();
+
+private:
+    std::vector<std::pair<const char*, std::string>> values_;
 };
 
 class Member final : public Membership {
@@ -50,6 +61,9 @@ public:
     void rejoin() override;
     [[noreturn]] void abort(int status, std::string_view message) override;
 
+    // Valid after `announce`. Null unless the job has several rails.
+    RailLine* rail_line() { return rail_line_ ? &*rail_line_ : nullptr; }
+
 private:
     Member(Descriptor agent, Launcher launcher);
 
@@ -69,7 +83,8 @@ private:
     Mapping plan_image_;
     std::optional<plan::Plan> plan_;
     Mapping directory_;
-    std::vector<std::pair<const char*, std::string>> hidden_filters_; // until the endpoint is open
+    std::optional<RailLine> rail_line_;
+    std::optional<HiddenFilters> hidden_filters_; // until the endpoint is open
     bool released_ = false;
     bool is_in_census_ = false;
     std::string severance_;

@@ -63,6 +63,13 @@ enum class Kind : std::uint16_t {
     node_state, // agent to hub
     status,     // moorctl to agent to hub, with no body, and back
 
+    // With several rails; see rail_messages.hpp.
+    dismiss, // hub to agents: the spare rails have been probed
+    halt,    // hub to agents, and back
+    epoch,   // hub to agents to ranks
+    mishap,  // rank to agent to hub
+    pin,     // rank to agent to hub
+
     // MPI_Finalize. An agent speaks for its node: it leaves once all its ranks have.
     leave,   // rank to agent to hub
     rejoin,  // rank to agent to hub, and back

@@ -2,6 +2,7 @@
 
 #include "base/log.hpp"
 #include "base/settings.hpp"
+#include "engine/rails.hpp"
 #include "engine/severance.hpp"
 #include "link/ofi/fabric_link.hpp"
 #include "link/ofi/library.hpp"
@@ -88,6 +89,14 @@ void Runtime::open()
         descriptors_.emplace(me.size - static_cast<Rank>(setup.neighbours.size()));
         link_timeout_ = std::chrono::seconds(settings::integer(settings::link_timeout));
         setup.rails.push_back(open_rail());
+        setup.routes =
+            routes_of(*membership_, {nullptr, [this](PeerId peer) { return describe(peer); }}, [this] {
+                try {
+                    descriptors_->check(Duration::zero());
+                } catch (const Error& cause) {
+                    give_up(cause.what());
+                }
+            });
     }
     engine_ = std::make_unique<Engine>(std::move(setup), static_cast<Surroundings&>(*this), tuning);
 }

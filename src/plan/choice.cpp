@@ -196,14 +196,17 @@ void Choice::count(std::vector<Vote> votes)
     }
 }
 
+bool Choice::crosses_subnets(const Path& path) const
+{
+    const IpAddress source = lanes(path.from)[path.from_lane].address;
+    const std::vector<Lane> targets = lanes(path.to);
+    const auto faces = [&](const Lane& lane) { return source.contains(lane.address); };
+    return !faces(targets[path.to_lane]) && std::ranges::any_of(targets, faces);
+}
+
 bool Choice::only_crossings_failed(const std::vector<Vote>& votes) const
 {
-    const auto crosses = [&](const FailedProbe& probe) {
-        const IpAddress source = lanes(probe.path.from)[probe.path.from_lane].address;
-        const std::vector<Lane> targets = lanes(probe.path.to);
-        const auto faces = [&](const Lane& lane) { return source.contains(lane.address); };
-        return !faces(targets[probe.path.to_lane]) && std::ranges::any_of(targets, faces);
-    };
+    const auto crosses = [&](const FailedProbe& probe) { return crosses_subnets(probe.path); };
     return std::ranges::all_of(
         votes, [&](const Vote& vote) { return !vote.trial && std::ranges::all_of(vote.probes, crosses); });
 }

@@ -70,6 +70,9 @@ public:
     std::vector<Lane> lanes(const Candidate& candidate, NodeId node) const; // unless it is flawed
     NodePlan node_plan(NodeId node) const;
 
+    // Whether the far node has another lane in the subnet of the near one.
+    bool crosses_subnets(const Path& path) const;
+
     // Throws an Error unless both ends are lanes of the current network.
     void check(const Path& path) const;
 

@@ -403,11 +403,11 @@ std::string failure(const Choice& choice)
                        list_remarks(job) + (job.rounds.empty() ? list_interfaces(job) : ""));
 }
 
-std::string dead_path(const Choice& choice, const FailedProbe& probe)
+std::string dead_path(const Choice& choice, const FailedProbe& probe, std::size_t rail)
 {
     choice.check(probe.path);
     const Job& job = choice.job();
-    const Candidate& candidate = *choice.current();
+    const Candidate& candidate = choice.rail(rail);
     Findings findings;
     findings.add(choice, candidate, diagnose_probes(choice, candidate, {&probe, 1}, {probe.path.to}));
     return fmt::format("{} cannot reach {} on {}{}", names_in(job, {probe.path.from}),

@@ -16,7 +16,7 @@ std::string warning(const Choice& choice);
 // For a failed choice.
 std::string failure(const Choice& choice);
 
-// For a path of the proved network that turns out dead on first use.
-std::string dead_path(const Choice& choice, const FailedProbe& probe);
+// For a path of a proved rail that turns out dead on first use.
+std::string dead_path(const Choice& choice, const FailedProbe& probe, std::size_t rail = 0);
 
 } // namespace moor::plan

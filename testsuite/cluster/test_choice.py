@@ -173,11 +173,11 @@ def test_tasks_are_pinned_to_the_nic_of_their_socket_before_they_start(new_lab, 
 
 
 @pytest.mark.parametrize("barrier", ["rp_filter", pytest.param("firewall", marks=slow)])
-def test_rails_with_no_way_between_them_leave_the_job_on_one_and_say_nothing(new_lab, hello, barrier):
+def test_rails_with_no_way_between_them_are_each_used_by_themselves(new_lab, hello, barrier):
     lab = new_lab()
     add_second_fabric_port(lab, "10.3.0")
     if barrier == "rp_filter":
         on_both(lab, "echo 1 | tee /proc/sys/net/ipv4/conf/*/rp_filter")
     else:
         drop(lab, "n2", "ip saddr 10.2.0.0/24 ip daddr 10.3.0.0/24")
-    assert quietly_on(exchange(lab, hello, "--ntasks-per-node=2")) == {"ib0"}
+    assert quietly_on(exchange(lab, hello, "--ntasks-per-node=2")) == {"ib0", "ib1"}

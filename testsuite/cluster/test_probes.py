@@ -76,7 +76,7 @@ def test_a_pair_that_was_not_probed_gets_the_same_message_on_first_use(new_lab, 
     lab = new_lab(nodes=6)
     drop(lab, "n3", "ip saddr 10.2.0.1")
     drop(lab, "n1", "ip saddr 10.2.0.3")
-    job = lab.srun("-N6", "--moor-explain", hello)
+    job = lab.srun("-N6", "--moor-explain", hello, MOOR_IFACE="ib0")
     proof, failure = re.findall(r"^moor: .*(?:\n  .*)*", job.stderr, re.MULTILINE)
     assert job.returncode != 0 and " on ib0, proved" in proof
     assert all(words in failure for words in ["10.2.0.1", "10.2.0.3", "timed out", "try:"])
@@ -85,7 +85,7 @@ def test_a_pair_that_was_not_probed_gets_the_same_message_on_first_use(new_lab, 
 def start_paused(lab, hello, **variables):
     """Rank 0 waits for the file "go", and then all ranks exchange large messages again."""
     process = lab.start("srun", "--quiet", "--mpi=pmix", f"-N{len(lab.nodes)}", hello, "bytes=8000000",
-                        "rank=0", "until=go", **variables)
+                        "rank=0", "until=go", MOOR_IFACE="ib0", **variables)
     await_greetings(process, len(lab.nodes))
     return process
 

@@ -171,6 +171,9 @@ void Hub::note_vanished(Rank rank)
 {
     if (!vanished_) {
         vanished_ = rank;
+        if (selection_) {
+            selection_->adjourn(); // its peers' errors are no fault of the network
+        }
         status_deadline_ = loop_.after(time_for_status, [this, rank] {
             end_for({rank, std::nullopt}, "without calling MPI_Finalize");
         });

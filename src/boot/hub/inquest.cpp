@@ -5,14 +5,6 @@
 #include "plan/diagnosis.hpp"
 
 namespace moor::boot {
-namespace {
-
-// A rank that waits for a busy peer doubts the path again and again.
-constexpr auto proof_lasts = std::chrono::seconds(10);
-
-constexpr int paths_per_node = 16;
-
-} // namespace
 
 Inquest::Inquest(Loop& loop, Roster& roster, const plan::Choice& choice, const Round::Order& proved,
                  Vigil& vigil)
@@ -24,7 +16,7 @@ Inquest::Inquest(Loop& loop, Roster& roster, const plan::Choice& choice, const R
       next_wave_(proved.first_wave + 2)
 {
     for (const plan::Path& path : proved.paths) {
-        proved_[path] = Clock::now();
+        proved_[{path}] = Clock::now();
     }
 }
 
@@ -32,29 +24,62 @@ void Inquest::doubt(const Doubt& doubt)
 {
     const plan::Place from = roster_.placement().place_of(doubt.from);
     const plan::Place to = roster_.placement().place_of(doubt.to);
-    const plan::Path path = {from.node, lane_of(from), to.node, lane_of(to)};
-    const auto proof = proved_.find(path);
+    this->doubt(0, {from.node, lane_of(from), to.node, lane_of(to)}, doubt.has_worked);
+}
+
+void Inquest::doubt(std::uint8_t rail, const plan::Path& path, bool has_worked)
+{
+    const auto proof = proved_.find({path, rail});
     const bool was_proved = proof != proved_.end();
-    if (from.node == to.node || (was_proved && Clock::now() - proof->second < proof_lasts)) {
+    if (path.from == path.to || (was_proved && Clock::now() - proof->second < proof_lasts)) {
         return;
     }
-    doubted_[path] |= was_proved || doubt.has_worked;
-    if (!round_) {
-        begin_round();
-    }
+    doubted_[{path, rail}] |= was_proved || has_worked;
+    proceed();
 }
 
 void Inquest::suspect(const plan::Path& path)
 {
-    doubted_[path] = true;
-    if (!round_) {
+    doubted_[{path}] = true;
+    proceed();
+}
+
+void Inquest::request(Round::Order order, Counted counted)
+{
+    requests_.emplace_back(std::move(order), std::move(counted));
+    proceed();
+}
+
+void Inquest::proceed()
+{
+    if (!round_ && !requests_.empty()) {
+        auto [order, counted] = std::move(requests_.front());
+        requests_.pop_front();
+        run(std::move(order), std::move(counted));
+    } else if (!round_ && !doubted_.empty()) {
         begin_round();
     }
+}
+
+void Inquest::run(Round::Order order, Counted counted)
+{
+    order.first_wave = std::exchange(next_wave_, next_wave_ + 2);
+    round_ =
+        std::make_unique<Round>(loop_, roster_, choice_, std::move(order),
+                                [this, counted = std::move(counted)](const std::vector<plan::Vote>& votes) {
+                                    for (const plan::Vote& vote : votes) {
+                                        roster_.send(vote.node, Open{}); // closes the trial endpoints
+                                    }
+                                    counted(votes);
+                                    round_.reset();
+                                    proceed();
+                                });
 }
 
 void Inquest::adjourn()
 {
     doubted_.clear();
+    requests_.clear();
     round_.reset();
 }
 
@@ -66,14 +91,16 @@ std::uint8_t Inquest::lane_of(const plan::Place& place) const
 // Paths that have never worked go first, and apart from the others, since their deadline is shorter.
 void Inquest::begin_round()
 {
-    const bool persist =
-        std::all_of(doubted_.begin(), doubted_.end(), [](const auto& entry) { return entry.second; });
-    Round::Order order = {{}, {}, persist ? link_timeout_ : first_use_patience, persist, next_wave_};
-    next_wave_ += 2;
+    const auto first = std::ranges::min_element(doubted_, {}, [](const auto& entry) { return entry.second; });
+    const bool persist = first->second;
+    rail_ = first->first.rail;
+    Round::Order order = {{}, {}, persist ? link_timeout_ : first_use_patience, persist};
+    order.provider = choice_.rail(rail_).provider;
 
     std::map<NodeId, int> loads;
     for (const auto& [path, has_worked] : doubted_) {
-        if (has_worked == persist && loads[path.from] < paths_per_node && loads[path.to] < paths_per_node) {
+        if (has_worked == persist && path.rail == rail_ && loads[path.from] < paths_per_node &&
+            loads[path.to] < paths_per_node) {
             order.paths.push_back(path);
             loads[path.from]++;
             loads[path.to]++;
@@ -82,43 +109,38 @@ void Inquest::begin_round()
     for (const auto& [node, load] : loads) {
         if (load > 0) {
             order.nodes.push_back(node);
+            order.lanes[node] = choice_.lanes(choice_.rail(rail_), node);
         }
     }
-    round_ = std::make_unique<Round>(loop_, roster_, choice_, std::move(order),
-                                     [this](const std::vector<plan::Vote>& votes) { count(votes); });
+    run(std::move(order), [this](const std::vector<plan::Vote>& votes) { count(votes); });
 }
 
 void Inquest::count(const std::vector<plan::Vote>& votes)
 {
     const bool was_tested =
         std::none_of(votes.begin(), votes.end(), [](const plan::Vote& vote) { return vote.trial; });
-    std::set<plan::Path, PathOrder> failed;
+    std::set<RailPath> failed;
     for (const plan::Vote& vote : votes) {
         for (const plan::FailedProbe& probe : vote.probes) {
-            failed.insert(probe.path);
+            failed.insert({probe.path});
         }
         if (vote.trial) {
             weigh_failed_trial(vote.node, *vote.trial);
         }
-        roster_.send(vote.node, Open{}); // closes the trial endpoints
     }
     for (const plan::Path& path : round_->order().paths) {
-        if (!round_->unplugged() && !failed.contains(path)) { // otherwise the next doubt asks again
-            proved_[path] = Clock::now();
+        if (!round_->unplugged() && !failed.contains({path})) { // otherwise the next doubt asks again
+            proved_[{path, rail_}] = Clock::now();
         }
         if (was_tested && failed.empty()) {
-            vigil_.vouch(path);
+            vigil_.vouch(rail_, path);
         }
-        doubted_.erase(path);
+        doubted_.erase({path, rail_});
     }
     for (const plan::Vote& vote : votes) {
         if (was_tested && !vote.probes.empty()) {
             weigh_failed_probe(vote.probes.front());
         }
-    }
-    round_.reset();
-    if (!doubted_.empty()) {
-        begin_round();
     }
 }
 
@@ -130,11 +152,11 @@ void Inquest::weigh_failed_probe(const plan::FailedProbe& probe)
         return;
     }
     if (round_->order().persist) {
-        vigil_.condemn(probe.path, plan::dead_path(choice_, probe));
-    } else if (retried_.insert(probe.path).second) {
-        doubted_.try_emplace(probe.path, false);
+        vigil_.condemn(rail_, probe.path, plan::dead_path(choice_, probe, rail_));
+    } else if (retried_.insert({probe.path, rail_}).second) {
+        doubted_.try_emplace({probe.path, rail_}, false);
     } else {
-        fail("{}", plan::dead_path(choice_, probe));
+        fail("{}", plan::dead_path(choice_, probe, rail_));
     }
 }
 

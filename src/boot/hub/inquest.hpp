@@ -7,11 +7,17 @@
 #include "boot/hub/round.hpp"
 #include "boot/hub/vigil.hpp"
 
+#include <deque>
 #include <tuple>
 
 namespace moor::boot {
 
 constexpr auto first_use_patience = std::chrono::seconds(3);
+
+// A rank that waits for a busy peer doubts the path again and again.
+constexpr auto proof_lasts = std::chrono::seconds(10);
+
+constexpr int paths_per_node = 16;
 
 // A path that is dead on first use is an Error, thrown out of the loop. Any other is the vigil's to judge.
 class Inquest {
@@ -20,7 +26,13 @@ public:
     Inquest(Loop& loop, Roster& roster, const plan::Choice& choice, const Round::Order& proved, Vigil& vigil);
     Inquest(const Inquest&) = delete;
 
+    using Counted = std::function<void(const std::vector<plan::Vote>&)>;
+
     void doubt(const Doubt& doubt);
+    void doubt(std::uint8_t rail, const plan::Path& path, bool has_worked);
+
+    // Runs somebody else's round, ahead of any doubt. An agent can take part in only one at a time.
+    void request(Round::Order order, Counted counted);
 
     // For a path whose heartbeats have stopped.
     void suspect(const plan::Path& path);
@@ -32,15 +44,19 @@ public:
     Round* round() const { return round_.get(); }
 
 private:
-    struct PathOrder {
-        bool operator()(const plan::Path& one, const plan::Path& other) const
+    struct RailPath : plan::Path {
+        std::uint8_t rail = 0;
+
+        friend bool operator<(const RailPath& one, const RailPath& other)
         {
-            return std::tie(one.from, one.to, one.from_lane, one.to_lane) <
-                   std::tie(other.from, other.to, other.from_lane, other.to_lane);
+            return std::tie(one.rail, one.from, one.to, one.from_lane, one.to_lane) <
+                   std::tie(other.rail, other.from, other.to, other.from_lane, other.to_lane);
         }
     };
 
     std::uint8_t lane_of(const plan::Place& place) const;
+    void proceed();
+    void run(Round::Order order, Counted counted);
     void begin_round();
     void count(const std::vector<plan::Vote>& votes);
     void weigh_failed_probe(const plan::FailedProbe& probe);
@@ -52,9 +68,11 @@ private:
     Vigil& vigil_;
     Duration link_timeout_;
     int next_wave_;
-    std::map<plan::Path, Instant, PathOrder> proved_;
-    std::map<plan::Path, bool, PathOrder> doubted_; // with whether it has ever worked
-    std::set<plan::Path, PathOrder> retried_;
+    std::map<RailPath, Instant> proved_;
+    std::map<RailPath, bool> doubted_; // with whether it has ever worked
+    std::set<RailPath> retried_;
+    std::deque<std::pair<Round::Order, Counted>> requests_;
+    std::uint8_t rail_ = 0; // of the doubts that are being tested
     std::unique_ptr<Round> round_;
     bool has_warned_ = false;
 };

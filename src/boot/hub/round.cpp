@@ -45,7 +45,8 @@ Round::Round(Loop& loop, Roster& roster, const plan::Choice& choice, Order order
 void Round::open()
 {
     for (const NodeId node : order_.nodes) {
-        roster_.send(node, Open{wave_, choice_.provider(), choice_.lanes(node)});
+        roster_.send(node, order_.lanes.empty() ? Open{wave_, choice_.provider(), choice_.lanes(node)}
+                                                : Open{wave_, order_.provider, order_.lanes.at(node)});
     }
     await_all({});
 }

@@ -17,6 +17,10 @@ public:
         bool persist = false;
         int first_wave = 0; // it may use the next number too
         Duration link_timeout = {};
+
+        // For anything but the choice's current candidate.
+        std::string provider = {};
+        std::map<NodeId, std::vector<plan::Lane>> lanes = {};
     };
 
     // `counted` may destroy the round.

@@ -31,6 +31,8 @@ void Selection::receive(NodeId node, const Frame& frame)
         round->receive(node, frame.as<Probed>());
     } else if (frame.kind == Kind::announce && inquest_) {
         collect(frame.as<Announce>());
+    } else if (switchboard_ && switchboard_->receive(node, frame)) {
+        return;
     } else if (frame.kind == Kind::doubt && inquest_) {
         inquest_->doubt(frame.as<Doubt>());
     } else if (!census_.receive(node, frame) && vigil_) {
@@ -44,12 +46,18 @@ void Selection::adjourn()
         inquest_->adjourn();
         vigil_->adjourn();
     }
+    if (switchboard_) {
+        switchboard_->adjourn();
+    }
 }
 
 void Selection::resume()
 {
     if (vigil_) {
         vigil_->resume();
+    }
+    if (switchboard_) {
+        switchboard_->resume();
     }
 }
 
@@ -107,18 +115,28 @@ void Selection::proceed()
     roster_.broadcast(Commit{choice_->plan()});
     begin_vigil();
     inquest_.emplace(loop_, roster_, *choice_, round_->order(), *vigil_);
+    if (choice_->rails().can_move) {
+        switchboard_.emplace(loop_, roster_, *choice_, *vigil_, *inquest_, round_->order());
+    }
     round_.reset();
 }
 
 void Selection::begin_vigil()
 {
-    vigil_.emplace(loop_, roster_, choice_->job(), link_timeout_,
-                   [this](const plan::Path& path) { inquest_->suspect(path); });
+    vigil_.emplace(loop_, roster_, choice_->job(), link_timeout_, [this](const plan::Path& path) {
+        if (!switchboard_ || switchboard_->depends_on(path)) {
+            inquest_->suspect(path);
+        }
+    });
     std::vector<plan::NodePlan> nodes;
     for (std::uint32_t index = 0; index < roster_.size(); index++) {
         nodes.push_back(choice_->node_plan(NodeId{index}));
     }
-    vigil_->watch(0, std::move(nodes), round_->order().paths);
+
+    // Such a path needs two NICs at each end, so its silence would accuse the wrong one too.
+    std::vector<plan::Path> paths = round_->order().paths;
+    std::erase_if(paths, [this](const plan::Path& path) { return choice_->crosses_subnets(path); });
+    vigil_->watch(0, std::move(nodes), paths);
 }
 
 Status Selection::describe() const
@@ -151,7 +169,8 @@ void Selection::collect(Announce announcement)
     if (++announcements_ == roster_.size()) {
         end_phase("endpoints");
         explain(); // before the ranks go on, so that it precedes their output
-        roster_.broadcast(Directory{write_directory(std::move(listings_))});
+        const auto start = [this] { roster_.broadcast(Directory{write_directory(std::move(listings_))}); };
+        switchboard_ ? switchboard_->start(start) : start();
     }
 }
 

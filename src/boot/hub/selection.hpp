@@ -3,7 +3,7 @@
 #pragma once
 
 #include "boot/hub/census.hpp"
-#include "boot/hub/inquest.hpp"
+#include "boot/hub/switchboard.hpp"
 
 namespace moor::boot {
 
@@ -40,6 +40,7 @@ private:
     std::unique_ptr<Round> round_;
     std::optional<Vigil> vigil_;
     std::optional<Inquest> inquest_;
+    std::optional<Switchboard> switchboard_; // only with several rails
     Census census_{loop_, roster_, [this] { return describe(); },
                    [this] { return vigil_ && vigil_->has_outage(); }};
     std::vector<Listing> listings_;

@@ -32,6 +32,9 @@ Vigil::Vigil(Loop& loop, Roster& roster, const plan::Job& job, Duration link_tim
       casebook_(roster.size()),
       timer_(loop.after(beat_interval, [this] { tick(); }))
 {
+    handlers_.is_survivable = [this](const Outage& outage) {
+        return !is_in_use(outage) || (!outage.is_certain && !is_in_use(outage.partner.value_or(outage)));
+    };
 }
 
 void Vigil::watch(std::uint8_t rail, std::vector<plan::NodePlan> nodes, const std::vector<plan::Path>& paths)
@@ -80,11 +83,11 @@ void Vigil::receive(NodeId node, const Frame& frame)
     }
 }
 
-void Vigil::condemn(const plan::Path& path, std::string diagnosis)
+void Vigil::condemn(std::uint8_t rail, const plan::Path& path, std::string diagnosis)
 {
-    casebook_.condemn(0, path, link_timeout_ - Casebook::ticks_to_confirm * beat_interval);
-    diagnoses_[{path.from, 0, path.from_lane}] = diagnosis;
-    diagnoses_[{path.to, 0, path.to_lane}] = std::move(diagnosis);
+    casebook_.condemn(rail, path, link_timeout_ - Casebook::ticks_to_confirm * beat_interval);
+    diagnoses_[{path.from, rail, path.from_lane}] = diagnosis;
+    diagnoses_[{path.to, rail, path.to_lane}] = std::move(diagnosis);
 }
 
 void Vigil::accuse(LinkFault fault)
@@ -200,9 +203,6 @@ void Vigil::judge()
     }
     const Outage* worst = nullptr;
     for (const auto& [port, outage] : outages_) {
-        if (!is_in_use(port) || (!outage.is_certain && !is_in_use(outage.partner.value_or(port)))) {
-            continue;
-        }
         const bool is_inferred = outage.cause == Outage::Cause::silent && !diagnoses_.contains(port);
         const Duration limit = is_inferred ? std::max(link_timeout_, shortest_silence) : link_timeout_;
         if (outage.age >= limit && !handlers_.is_survivable(outage)) {

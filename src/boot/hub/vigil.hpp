@@ -17,8 +17,9 @@ public:
         std::function<void(const Outage&)> began = [](const Outage&) {};
         std::function<void(const Outage&)> ended = [](const Outage&) {};
 
-        // Asked again and again once the outage is MOOR_LINK_TIMEOUT old.
-        std::function<bool(const Outage&)> is_survivable = [](const Outage&) { return false; };
+        // Asked again and again once the outage is MOOR_LINK_TIMEOUT old. With no listener, it is if no rank
+        // sits at that port.
+        std::function<bool(const Outage&)> is_survivable = {};
     };
 
     // `suspect` gets the silent paths of the first rail, to have them probed through the provider.
@@ -33,9 +34,9 @@ public:
     void listen(Handlers handlers) { handlers_ = std::move(handlers); }
     void receive(NodeId node, const Frame& frame);
 
-    // What probes of the first rail have found.
-    void vouch(const plan::Path& path) { casebook_.vouch(0, path); }
-    void condemn(const plan::Path& path, std::string diagnosis);
+    // What probes have found.
+    void vouch(std::uint8_t rail, const plan::Path& path) { casebook_.vouch(rail, path); }
+    void condemn(std::uint8_t rail, const plan::Path& path, std::string diagnosis);
 
     // Ends the job for a rank whose link has failed, once the ports at both ends have been looked at.
     void accuse(LinkFault fault);

@@ -1,0 +1,316 @@
+#include "boot/hub/switchboard.hpp"
+
+#include "base/log.hpp"
+#include "boot/system_log.hpp"
+#include "plan/names.hpp"
+
+namespace moor::boot {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A switch takes many ports with it, and they should cost one epoch.
+constexpr Duration time_to_gather = 20ms;
+
+// An agent that is silent for longer is cut off or stopped, and its ranks with it.
+constexpr Duration time_to_halt = 500ms;
+
+// A rank's error usually means that its peer has died or a link is down, which the agents tell better.
+constexpr Duration time_for_better_story = 500ms;
+
+// Fresh connections on the same rails are tried this often in a row, before the job is given up.
+constexpr int most_renewals = 3;
+constexpr Duration renewals_count_for = 30s;
+
+constexpr Duration strikes_count_for = 1h;
+constexpr std::size_t most_named = 3;
+
+std::string list_some(std::vector<std::string> parts, std::string_view separator)
+{
+    if (parts.size() > most_named + 1) {
+        parts[most_named] = fmt::format("and {} more", parts.size() - most_named);
+        parts.resize(most_named + 1);
+    }
+    return plan::join(parts, separator);
+}
+
+} // namespace
+
+Switchboard::Switchboard(Loop& loop, Roster& roster, const plan::Choice& choice, Vigil& vigil,
+                         Inquest& inquest, const Round::Order& proved)
+    : loop_(loop),
+      roster_(roster),
+      choice_(choice),
+      vigil_(vigil),
+      inquest_(inquest),
+      first_hold_(proved.link_timeout / 4)
+{
+    for (const plan::Path& path : proved.paths) {
+        tested_[{{path.from, 0, path.from_lane}, {path.to, 0, path.to_lane}}] = Clock::now();
+    }
+    vigil_.listen({[this](const Outage& outage) { on_outage(outage); },
+                   [this](const Outage& outage) {
+                       if (std::exchange(ports_[outage].is_faulty, false)) {
+                           hold(outage);
+                           act_soon();
+                       }
+                   },
+                   [this](const Outage& outage) { return is_survivable(outage); }});
+    prove_spares();
+}
+
+bool Switchboard::receive(NodeId node, const Frame& frame)
+{
+    if (frame.kind == Kind::doubt) {
+        on_doubt(frame.as<Doubt>());
+    } else if (frame.kind == Kind::pin) {
+        is_pinned_ = true;
+    } else if (frame.kind == Kind::halt) {
+        if (frame.as<Halt>().epoch == epoch_.number && unhalted_.erase(node) != 0 && unhalted_.empty()) {
+            begin_epoch();
+        }
+    } else if (frame.kind == Kind::mishap) {
+        const auto mishap = frame.as<Mishap>();
+        if (mishap.epoch == epoch_.number && std::exchange(mishap_epoch_, mishap.epoch) != mishap.epoch) {
+            mishap_grace_ = loop_.after(time_for_better_story, [this, mishap] { on_mishap(mishap); });
+        }
+    } else {
+        return false;
+    }
+    return true;
+}
+
+void Switchboard::adjourn()
+{
+    is_running_ = is_acting_soon_ = is_testing_doubts_ = false;
+    being_proved_ = 0;
+    action_ = {};
+}
+
+void Switchboard::resume()
+{
+    if (std::exchange(is_running_, true)) {
+        return;
+    }
+    if (mishap_epoch_ == epoch_.number) {
+        halt();
+    }
+    for (const plan::Port& port : ports_that(&History::is_out)) {
+        hold(port);
+    }
+    prove_spares();
+    act_soon();
+}
+
+// Silence towards a port that the job has already left says nothing against this one.
+void Switchboard::on_outage(const Outage& outage)
+{
+    const std::optional<plan::Port>& partner = outage.partner;
+    if (!outage.is_certain && partner && ports_[*partner].is_told && !ports_[outage].is_out) {
+        return;
+    }
+    ports_[outage].is_faulty = true;
+    put_out(outage, outage.text, partner);
+}
+
+bool Switchboard::is_survivable(const Outage& outage) const
+{
+    return is_acting_soon_ || !is_in_use(outage) ||
+           (!outage.is_certain && outage.partner && !is_in_use(*outage.partner));
+}
+
+void Switchboard::on_mishap(const Mishap& mishap)
+{
+    if (mishap.epoch != epoch_.number || !is_running_) {
+        return;
+    }
+    const std::string cause = fmt::format("{} failed for rank {}: {}", name_of(mishap.port), mishap.rank,
+                                          mishap.text.substr(0, mishap.text.find('\n')));
+    const bool can_reopen = !is_pinned_ && !(choice_.opaque() && mishap.port.rail == 0);
+    if ((mishap.blames_port || !can_reopen) && can_do_without({mishap.port})) {
+        put_out(mishap.port, cause, std::nullopt);
+    } else if (can_reopen && ++renewals_ <= most_renewals) {
+        renewals_expiry_ = loop_.after(renewals_count_for, [this] { renewals_ = 0; });
+        tell(cause + "; traffic continues on new connections");
+        halt();
+    } else {
+        vigil_.accuse(
+            {mishap.rank, mishap.peer, fmt::format("{}: {}", roster_.describe({mishap.rank}), mishap.text)});
+    }
+}
+
+void Switchboard::put_out(const plan::Port& port, std::string cause, std::optional<plan::Port> partner)
+{
+    History& history = ports_[port];
+    history.is_out = true;
+    history.strikes++;
+    history.cause = std::move(cause);
+    history.partner = partner;
+    hold(port);
+    act_soon();
+}
+
+void Switchboard::restore(const plan::Port& port)
+{
+    History& history = ports_.at(port);
+    history.is_out = history.is_due = false;
+    history.timer = loop_.after(strikes_count_for, [&history] { history.strikes = 0; });
+    if (std::exchange(history.is_told, false)) {
+        restored_.push_back(port);
+    }
+    act_soon();
+}
+
+void Switchboard::act_soon()
+{
+    if (is_running_ && !std::exchange(is_acting_soon_, true)) {
+        action_ = loop_.after(time_to_gather, [this] {
+            is_acting_soon_ = false;
+            reroute();
+            test_due_ports();
+        });
+    }
+}
+
+// With no way round, the job stays where it is: the fault may pass before the vigil's patience does.
+void Switchboard::reroute()
+{
+    const Ports out = ports_that(&History::is_out);
+    std::optional<plan::Routing> routing = route(out);
+    if (const Ports faulty = ports_that(&History::is_faulty); !routing && (routing = route(faulty))) {
+        for (const plan::Port& port : out) { // damping gives way to need
+            if (!faulty.contains(port)) {
+                restore(port);
+            }
+        }
+    }
+    if (!routing) {
+        prove_spares();
+        return;
+    }
+    const bool has_moved = std::exchange(epoch_.routing, *routing) != *routing;
+    if (has_moved) {
+        halt();
+    }
+    tell_changes(has_moved);
+}
+
+Switchboard::Ports Switchboard::ports_that(bool History::*state) const
+{
+    Ports ports;
+    for (const auto& [port, history] : ports_) {
+        if (history.*state) {
+            ports.insert(port);
+        }
+    }
+    return ports;
+}
+
+// An endpoint with an opaque address cannot be opened again where its peers would look for it.
+std::optional<plan::Routing> Switchboard::route(const Ports& out) const
+{
+    std::optional<plan::Routing> routing = plan::route_around(choice_, proved_, out);
+    if (choice_.opaque() && (epoch_.number != 0 || routing != epoch_.routing)) {
+        routing = plan::route_around(choice_, proved_ & ~plan::bit(0), out);
+    }
+    return is_pinned_ && routing != epoch_.routing ? std::nullopt : routing;
+}
+
+bool Switchboard::can_do_without(Ports ports) const
+{
+    ports.merge(ports_that(&History::is_out));
+    return route(ports).has_value();
+}
+
+void Switchboard::halt()
+{
+    if (!unhalted_.empty()) {
+        return; // the epoch that is about to begin takes the latest routing
+    }
+    for (std::uint32_t index = 0; index < roster_.size(); index++) {
+        unhalted_.insert(NodeId{index});
+    }
+    tested_.clear();
+    roster_.broadcast(Halt{++epoch_.number});
+    halt_deadline_ = loop_.after(time_to_halt, [this] { begin_epoch(); });
+}
+
+void Switchboard::begin_epoch()
+{
+    unhalted_.clear();
+    halt_deadline_ = {};
+    roster_.broadcast(epoch_);
+}
+
+void Switchboard::tell_changes(bool has_moved)
+{
+    std::vector<std::string> back;
+    const bool is_used = std::ranges::any_of(restored_, [this](const auto& port) { return is_in_use(port); });
+    for (const plan::Port& port : std::exchange(restored_, {})) {
+        back.push_back(name_of(port));
+    }
+    if (!back.empty()) {
+        tell(fmt::format("{} {} again, and {}", list_some(back, ", "), back.size() == 1 ? "works" : "work",
+                         is_used ? "the job has taken it back" : "the job has it standing by"));
+    }
+
+    std::vector<std::string> causes;
+    std::vector<std::string> remaining;
+    for (auto& [port, history] : ports_) {
+        if (!history.is_out || std::exchange(history.is_told, true)) {
+            continue;
+        }
+        plan::add_once(causes, history.cause);
+        const auto next = NodeId((plan::index_of(port.node) + 1) % roster_.size());
+        for (const auto& way : ways_between({port.node, 0}, {next, 0})) {
+            plan::add_once(remaining, interface_at(way.first).title());
+        }
+    }
+    if (!causes.empty()) {
+        tell(fmt::format("{}; {} {}", list_some(causes, "; "),
+                         has_moved ? "traffic continues on" : "the job has no need of it while it has",
+                         list_some(remaining, ", ")));
+    }
+}
+
+void Switchboard::tell(const std::string& line)
+{
+    report(line);
+    log_for_administrator(line);
+    vigil_.note(line);
+}
+
+bool Switchboard::is_in_use(const plan::Port& port) const
+{
+    return (epoch_.routing.rails & plan::bit(port.rail)) != 0 &&
+           !std::ranges::binary_search(epoch_.routing.barred, port);
+}
+
+std::vector<Switchboard::Way> Switchboard::ways_between(plan::Place from, plan::Place to) const
+{
+    const plan::Rails& rails = choice_.rails();
+    const plan::Endpoints ours =
+        plan::endpoints_of(rails, epoch_.routing, choice_.node_plan(from.node), from);
+    const plan::Endpoints theirs = plan::endpoints_of(rails, epoch_.routing, choice_.node_plan(to.node), to);
+    const plan::Bits shared = plan::endpoints_between(rails, ours, theirs);
+    std::vector<Way> ways;
+    for (std::size_t position = 0; position < ours.size() && from.node != to.node; position++) {
+        if ((shared & plan::bit(position)) != 0) {
+            ways.emplace_back(*ours[position], *theirs[position]);
+        }
+    }
+    return ways;
+}
+
+const plan::Interface& Switchboard::interface_at(const plan::Port& port) const
+{
+    const std::size_t node = plan::index_of(port.node);
+    return choice_.network_of(choice_.rail(port.rail)).on(node)[port.lane].in(choice_.job().nodes.at(node));
+}
+
+std::string Switchboard::name_of(const plan::Port& port) const
+{
+    return fmt::format("{} on {}", interface_at(port).label(), roster_.name_of(port.node));
+}
+
+} // namespace moor::boot

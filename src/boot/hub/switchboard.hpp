@@ -1,0 +1,116 @@
+// The hub's part in a job with several rails. It proves the spare ones, moves the job off ports that fail,
+// and takes those back once they have worked for a while. The vigil ends a job that has no rail left.
+#pragma once
+
+#include "boot/hub/inquest.hpp"
+#include "boot/hub/vigil.hpp"
+#include "boot/rail_messages.hpp"
+
+namespace moor::boot {
+
+class Switchboard {
+public:
+    Switchboard(Loop& loop, Roster& roster, const plan::Choice& choice, Vigil& vigil, Inquest& inquest,
+                const Round::Order& proved);
+    Switchboard(const Switchboard&) = delete;
+
+    // Begins the first epoch and calls `started`, once the active rails have been probed.
+    void start(std::function<void()> started);
+
+    // As for the vigil. The inquest has then dropped the rounds that were asked of it.
+    void adjourn();
+    void resume();
+
+    // False for a message that is not about rails.
+    bool receive(NodeId node, const Frame& frame);
+
+    // Whether some pair of nodes would have no rail without the two ends of this path of the first one.
+    bool depends_on(const plan::Path& path) const { return !can_do_without(ends_of(0, path)); }
+
+private:
+    using Ports = std::set<plan::Port>;
+    using Way = std::pair<plan::Port, plan::Port>;
+
+    // What has befallen a port of late.
+    struct History {
+        bool is_faulty = false; // in the vigil's view
+        bool is_out = false;
+        bool is_told = false;
+        bool is_due = false; // for a probe
+        int strikes = 0;
+        std::string cause;
+        std::optional<plan::Port> partner; // with which it failed
+        Loop::Registration timer;
+    };
+
+    // What a round has found. If a trial endpoint failed, nothing was probed.
+    struct Verdict {
+        std::vector<plan::FailedProbe> probes;
+        std::map<NodeId, std::string> trials;
+    };
+
+    // switchboard.cpp: the routing
+    void on_outage(const Outage& outage);
+    bool is_survivable(const Outage& outage) const;
+    void on_mishap(const Mishap& mishap);
+    void put_out(const plan::Port& port, std::string cause, std::optional<plan::Port> partner);
+    void restore(const plan::Port& port);
+    void act_soon();
+    void reroute();
+    Ports ports_that(bool History::*state) const;
+    std::optional<plan::Routing> route(const Ports& out) const;
+    bool can_do_without(Ports ports) const;
+    void halt();
+    void begin_epoch();
+    void tell_changes(bool has_moved);
+    void tell(const std::string& line);
+    bool is_in_use(const plan::Port& port) const;
+    std::vector<Way> ways_between(plan::Place from, plan::Place to) const;
+    const plan::Interface& interface_at(const plan::Port& port) const;
+    std::string name_of(const plan::Port& port) const;
+
+    // rail_probes.cpp
+    static Ports ends_of(std::uint8_t rail, const plan::Path& path);
+    void test(std::uint8_t rail, std::vector<plan::Path> paths, std::function<void(const Verdict&)> judged);
+    void prove_spares();
+    void admit(std::uint8_t rail, const std::vector<plan::Path>& paths, const Verdict& verdict);
+    std::string describe(std::uint8_t rail, const plan::FailedProbe& probe) const;
+    void start_if_ready();
+    void on_doubt(const Doubt& doubt);
+    void test_doubts();
+    void hold(const plan::Port& port);
+    std::optional<plan::Path> path_to_prove(const plan::Port& port) const;
+    void test_due_ports();
+
+    Loop& loop_;
+    Roster& roster_;
+    const plan::Choice& choice_;
+    Vigil& vigil_;
+    Inquest& inquest_;
+    Duration first_hold_;
+
+    plan::Bits proved_ = 1;
+    plan::Bits being_proved_ = 0;
+    std::function<void()> started_;
+    bool is_running_ = false;
+    bool is_pinned_ = false;
+
+    std::map<plan::Port, History> ports_;
+    std::vector<plan::Port> restored_; // and not yet told
+    Loop::Registration action_;
+    bool is_acting_soon_ = false;
+
+    Epoch epoch_;
+    std::set<NodeId> unhalted_;
+    Loop::Registration halt_deadline_;
+
+    std::optional<std::uint32_t> mishap_epoch_;
+    Loop::Registration mishap_grace_;
+    int renewals_ = 0;
+    Loop::Registration renewals_expiry_;
+
+    std::map<Way, Instant> tested_; // doubted paths; zero while they wait
+    bool is_testing_doubts_ = false;
+};
+
+} // namespace moor::boot

@@ -1,0 +1,176 @@
+#include "engine/rails.hpp"
+
+#include "boot/member.hpp"
+#include "link/fault.hpp"
+
+#include <netinet/in.h>
+
+#include <cstring>
+
+namespace moor::engine {
+namespace {
+
+// The channel's rails are the positions of plan::Endpoints.
+class JobRoutes final : public channel::Routes {
+public:
+    JobRoutes(boot::Membership& membership, boot::RailLine& line, link::ofi::AddressBook book,
+              std::function<void()> rule_out_own_causes)
+        : membership_(membership),
+          line_(line),
+          rails_(line.plan.rails()),
+          book_(std::move(book)),
+          rule_out_own_causes_(std::move(rule_out_own_causes)),
+          place_(line.plan.placement().place_of(membership.identity().rank)),
+          node_(line.plan.node(place_.node))
+    {
+        adopt(line_.latest);
+    }
+
+    const boot::Announcement& announced_epoch() const override
+    {
+        return *reinterpret_cast<const boot::Announcement*>(line_.announcement.data());
+    }
+
+    // An epoch that is already over is passed by, since opening its links would take time.
+    std::uint32_t catch_up() override
+    {
+        if (announced_epoch() != epoch_.number) {
+            line_.listen();
+            if (line_.latest.number == announced_epoch()) {
+                adopt(line_.latest);
+            }
+        }
+        return epoch_.number;
+    }
+
+    std::size_t rail_count() const override { return ours_.size(); }
+    bool carries_packets(std::size_t rail) const override { return rail == 0 || rail >= rails_.width; }
+
+    std::unique_ptr<link::Link> open(std::size_t rail) override
+    {
+        if (!ours_[rail]) {
+            return nullptr;
+        }
+        const std::uint8_t number = ours_[rail]->rail;
+        const std::string& provider =
+            number == 0 ? line_.plan.provider() : rails_.spares[number - 1].provider;
+        link::ofi::AddressBook book = book_;
+        book.address_of = [this, rail](PeerId peer) {
+            return Rank(peer) < membership_.identity().size ? address_of(peer, rail) : book_.address_of(peer);
+        };
+        const boot::HiddenFilters hidden;
+        return std::make_unique<link::ofi::FabricLink>(
+            own_lane(rail).rail(provider, port_of(membership_.identity().rank, node_, place_)),
+            membership_.identity().size, std::move(book));
+    }
+
+    // Packets take the rail that the rank was pinned to, or else the ranks take the rails in turn.
+    channel::Route route_to(PeerId peer) const override
+    {
+        const plan::Place place = line_.plan.placement().place_of(static_cast<Rank>(peer));
+        const plan::Bits shared = plan::endpoints_between(
+            rails_, ours_, plan::endpoints_of(rails_, epoch_.routing, line_.plan.node(place.node), place));
+        std::vector<std::uint8_t> choices;
+        for (std::size_t rail = 0; rail < ours_.size(); rail++) {
+            if ((shared & plan::bit(rail)) != 0 && carries_packets(rail)) {
+                if (own_lane(rail).interface == pinned_) {
+                    return {std::uint8_t(rail), shared};
+                }
+                choices.push_back(rail);
+            }
+        }
+        if (choices.empty()) {
+            fail("the job has no rail left to {}", book_.describe(peer));
+        }
+        return {choices[place_.local % choices.size()], shared};
+    }
+
+    void report_fault(std::size_t rail, const std::exception& fault) override
+    {
+        rule_out_own_causes_();
+        const auto* of_transfer = dynamic_cast<const link::Fault*>(&fault);
+        report(rail, of_transfer != nullptr ? of_transfer->peer : std::nullopt, fault.what(), true);
+    }
+
+    void report_loss(std::size_t rail, PeerId peer) override
+    {
+        report(rail, peer,
+               fmt::format("data for {} was lost, as when a connection is reset", book_.describe(peer)),
+               false);
+    }
+
+    void pin() override { line_.send(boot::Kind::pin); }
+
+private:
+    void adopt(const boot::Epoch& epoch)
+    {
+        epoch_ = epoch;
+        ours_ = plan::endpoints_of(rails_, epoch_.routing, node_, place_);
+    }
+
+    const plan::Lane& own_lane(std::size_t rail) const
+    {
+        return node_.lane(ours_[rail]->rail, ours_[rail]->lane);
+    }
+
+    // A rank has one port on all rails. If the planned one was taken, its first address tells which.
+    std::uint16_t port_of(Rank rank, const plan::NodePlan& node, plan::Place place) const
+    {
+        if (line_.plan.opaque()) {
+            return plan::port_at(node.ports, place.local);
+        }
+        static_assert(offsetof(sockaddr_in, sin_port) == offsetof(sockaddr_in6, sin6_port));
+        sockaddr_in first = {};
+        std::memcpy(&first, membership_.address_of(rank).data(), sizeof first);
+        return ntohs(first.sin_port);
+    }
+
+    plan::FabricAddress address_of(PeerId peer, std::size_t rail) const
+    {
+        const auto rank = static_cast<Rank>(peer);
+        const plan::Place place = line_.plan.placement().place_of(rank);
+        const plan::NodePlan node = line_.plan.node(place.node);
+        const plan::Port port = plan::endpoints_of(rails_, epoch_.routing, node, place)[rail].value();
+        return node.lane(port.rail, port.lane)
+            .address.socket(port_of(rank, node, place), own_lane(rail).index);
+    }
+
+    void report(std::size_t rail, std::optional<PeerId> peer, std::string what, bool blames_port)
+    {
+        const boot::Identity& self = membership_.identity();
+        const auto other = peer && Rank(*peer) < self.size ? std::optional(Rank(*peer)) : std::nullopt;
+        line_.send(
+            boot::Mishap{epoch_.number, self.rank, other, ours_[rail].value(), std::move(what), blames_port});
+    }
+
+    static std::string pinned_interface()
+    {
+        const char* name = std::getenv("MOOR_RANK_IFACE");
+        return name != nullptr ? name : "";
+    }
+
+    boot::Membership& membership_;
+    boot::RailLine& line_;
+    const plan::Rails& rails_;
+    link::ofi::AddressBook book_;
+    std::function<void()> rule_out_own_causes_;
+    plan::Place place_;
+    plan::NodePlan node_;
+    std::string pinned_ = pinned_interface();
+    boot::Epoch epoch_;
+    plan::Endpoints ours_;
+};
+
+} // namespace
+
+std::unique_ptr<channel::Routes> routes_of(boot::Membership& membership, link::ofi::AddressBook book,
+                                           std::function<void()> rule_out_own_causes)
+{
+    auto* member = dynamic_cast<boot::Member*>(&membership);
+    boot::RailLine* line = member != nullptr ? member->rail_line() : nullptr;
+    return line != nullptr ? std::make_unique<JobRoutes>(membership, *line, std::move(book),
+                                                         std::move(rule_out_own_causes))
+                           : nullptr;
+}
+
+} // namespace moor::engine

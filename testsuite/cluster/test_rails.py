@@ -1,0 +1,215 @@
+"""Jobs with several rails use them all, and finish right when some of them fail."""
+
+import os
+import random
+import re
+import time
+
+import pytest
+
+from lab import drop, eventually
+from rails import FAULTS, Mixed, add_second_fabric, damage
+
+slow = pytest.mark.slow
+
+# A quarter of it is how long a repaired port is first held back.
+SHORT = {"MOOR_LINK_TIMEOUT": "4"}
+
+
+@pytest.fixture(scope="session")
+def mixed(binary):
+    return binary("testsuite/cluster/programs/mixed.c", "-O2")
+
+
+@pytest.fixture
+def two_fabrics(new_lab):
+    def start(crossing=True, **options):
+        lab = new_lab(**options)
+        add_second_fabric(lab, crossing)
+        return lab
+
+    return start
+
+
+def running(*arguments, **options):
+    job = Mixed(*arguments, **options)
+    job.goes_on()
+    return job
+
+
+def carriers(job, node="n1"):
+    """The interfaces by which the node sends a fair part of the job's next rounds."""
+    job.goes_on()
+    nics = job.lab.admin(node, "cd /sys/class/net; ls -d ib? eno2").split()
+    before = {nic: job.lab.bytes_sent(node, nic) for nic in nics}
+    for _ in range(3):
+        job.goes_on()
+    sent = {nic: job.lab.bytes_sent(node, nic) - before[nic] for nic in nics}
+    return {nic for nic in nics if sent[nic] > sum(sent.values()) / 20}
+
+
+def listeners(lab, node):
+    """The addresses at which the node's ranks have endpoints."""
+    lines = lab.admin(node, "ss -Hltnp").splitlines()
+    return {line.split()[3].split(":")[0] for line in lines if '"mixed"' in line and "slurm" not in line}
+
+
+def test_a_job_moves_to_its_standby_and_back_and_says_so(new_lab, mixed):
+    lab = new_lab()
+    job = running(lab, mixed, "--ntasks-per-node=2", **SHORT)
+    assert (carriers(job), listeners(lab, "n1")) == ({"ib0"}, {"10.2.0.1"})
+
+    repair = damage(lab, "unplugged", "n2", "ib0")
+    job.says("traffic continues")
+    assert carriers(job) == {"eno2"}
+    number = lab.run("squeue", "-h", "-o", "%i").stdout.strip()
+    assert job.lines()[0] in lab.run(lab.installation / "bin/moorctl", "status", number).stdout
+
+    repair()
+    job.says("works again")
+    assert (carriers(job), listeners(lab, "n1")) == ({"ib0"}, {"10.2.0.1"})
+    assert job.finish() == ["ib0 on n2 has no carrier; traffic continues on eno2",
+                            "ib0 on n2 works again, and the job has taken it back"]
+
+
+@pytest.mark.parametrize("crossing", [False, pytest.param(True, marks=slow)])
+def test_rails_that_fail_in_turn_leave_the_job_on_the_last(two_fabrics, mixed, crossing):
+    lab = two_fabrics(crossing)
+    job = running(lab, mixed)
+    assert carriers(job) == {"ib0", "ib1"}
+    damage(lab, "down", "n1", "ib0")
+    assert carriers(job) == {"ib1"}
+    damage(lab, "unplugged", "n2", "ib1")
+    assert carriers(job) == {"eno2"}
+    assert job.finish() == ["ib0 on n1 has been switched off; traffic continues on ib1",
+                            "ib1 on n2 has no carrier; traffic continues on eno2"]
+
+
+@pytest.mark.parametrize("fault", ["silent", pytest.param("down", marks=slow)])
+def test_messages_that_are_lost_during_finalize_are_sent_again(new_lab, mixed, fault):
+    lab = new_lab()
+    job = running(lab, mixed)
+    job.file("hold").touch()
+    job.file("stop").touch()
+    assert job.process.stdout.readline()
+    time.sleep(1)  # for the standby's proof, and for heartbeats to be answered
+    damage(lab, fault, "n2", "ib0")
+    job.file("hold").unlink()
+    [line] = job.finish()
+    assert "ib0" in line and line.endswith("traffic continues on eno2")
+
+
+@slow
+@pytest.mark.parametrize("provider", ["net,tcp", "tcp;ofi_rxm"])
+@pytest.mark.parametrize("fault, node", [("down", "n1"), ("down", "n2"), ("unplugged", "n2"),
+                                         ("silent", "n2"), ("one-way", "n1")])
+def test_a_job_outlives_each_kind_of_fault_and_takes_the_rail_back(two_fabrics, mixed, fault, node, provider):
+    lab = two_fabrics(nodes=3)
+    job = running(lab, mixed, "--ntasks-per-node=2", f"--moor-provider={provider}", "--moor-iface=ib*",
+                  MOOR_LINK_TIMEOUT="8")
+    time.sleep(1)
+    repair = damage(lab, fault, node, "ib0")
+    job.says(f"ib0.* {node}.*; traffic continues on ib1")
+    assert carriers(job, node) == {"ib1"}
+    repair()
+    job.says("taken it back")
+    assert carriers(job, node) == {"ib0", "ib1"}
+    assert len(job.finish()) == 2
+
+
+@slow
+def test_a_flapping_link_is_left_once_and_held_back_for_longer(two_fabrics, mixed):
+    lab = two_fabrics()
+    job = running(lab, mixed, **SHORT)
+    for _ in range(4):
+        repair = damage(lab, "unplugged", "n2", "ib0")
+        job.goes_on()
+        time.sleep(0.3)
+        repair()
+        time.sleep(0.3)
+    steady_since = time.monotonic()
+    job.says("taken it back")
+    assert time.monotonic() - steady_since > 3  # it would be 1 s after a single fault
+    assert carriers(job) == {"ib0", "ib1"}
+    assert len(job.finish()) == 2
+
+
+@slow
+def test_a_job_with_no_rail_left_ends_with_the_diagnosis_of_the_last(two_fabrics, mixed):
+    lab = two_fabrics()
+    job = running(lab, mixed, "--moor-iface=ib*", **SHORT)
+    damage(lab, "unplugged", "n2", "ib0")
+    job.says("traffic continues on ib1")
+    damage(lab, "unplugged", "n2", "ib1")
+    ending = job.end()
+    assert ending.returncode != 0
+    assert re.search("^moor: ib1 on n2 has no carrier.*the job has been ended", ending.stderr, re.MULTILINE)
+
+
+@slow
+def test_a_pair_that_heartbeats_do_not_cover_takes_the_standby(new_lab, mixed):
+    lab = new_lab(nodes=6)
+    drop(lab, "n3", "ip saddr 10.2.0.1")
+    drop(lab, "n1", "ip saddr 10.2.0.3")
+    [line] = running(lab, mixed).finish()
+    assert "n1" in line and "n3" in line and line.endswith("traffic continues on eno2")
+
+
+@slow
+def test_a_standby_that_fails_its_proof_is_not_used_and_not_mentioned(new_lab, mixed):
+    lab = new_lab()
+    drop(lab, "n2", "ip saddr 10.1.0.1 tcp dport 12000-12999", verdict="reject with tcp reset")
+    job = running(lab, mixed, **SHORT)
+    damage(lab, "unplugged", "n2", "ib0")
+    ending = job.end()
+    assert ending.returncode != 0 and "the job has been ended" in ending.stderr
+    assert "eno2" not in ending.stderr
+
+
+@slow
+@pytest.mark.parametrize("rails", ["ib0", "ib0,eno2"])
+def test_a_reset_connection_is_outlived_or_named_but_never_hangs(new_lab, mixed, rails):
+    lab = new_lab()
+    job = running(lab, mixed, f"--moor-iface={rails}")
+    job.file("hold").touch()
+    job.file("stop").touch()
+    assert job.process.stdout.readline()
+    repair = damage(lab, "reset", "n2", "ib0")
+    job.file("hold").unlink()
+    assert eventually(lambda: not lab.admin("n1", "ss -Htn state established dst 10.2.0.2"))
+    repair()
+    ending = job.end()
+    if rails == "ib0":
+        assert ending.returncode != 0 and "rank 0 on n1" in ending.stderr
+    else:
+        assert ending.returncode == 0 and "traffic continues" in ending.stderr
+
+
+@slow
+@pytest.mark.parametrize("crossing", [False, True])
+def test_a_hundred_runs_with_random_cuts_lose_repeat_and_reorder_nothing(two_fabrics, mixed, crossing):
+    at_once = 5
+    lab = two_fabrics(crossing, nodes=3, cpus=at_once)
+    moves = 0
+    for batch in range(100 // at_once):
+        chance = random.Random(f"{os.environ.get('TEST_SEED', 1)} {crossing} {batch}")
+        jobs = [Mixed(lab, mixed, "--mem=10", rest=chance.choice([0, 20, 50]), MOOR_LINK_TIMEOUT="12")
+                for _ in range(at_once)]
+        for job in jobs:
+            job.goes_on()
+        repairs = []
+        for nic in chance.sample(["ib0", "ib1"], chance.randint(1, 2)):
+            for _ in range(chance.randint(0, 2)):  # one that passes
+                repair = damage(lab, chance.choice(list(FAULTS)), chance.choice(lab.nodes), nic)
+                time.sleep(chance.uniform(0, 0.5))
+                repair()
+            repairs.append(damage(lab, chance.choice(list(FAULTS)), chance.choice(lab.nodes), nic))
+            time.sleep(chance.uniform(0, 0.5))
+        for job in jobs:
+            if chance.random() < 0.7:  # the others finalize in the midst of it
+                job.goes_on()
+            job.file("stop").touch()
+        moves += sum(len(job.finish()) for job in jobs)
+        for repair in repairs:
+            repair()
+    assert moves >= 100
