@@ -143,3 +143,11 @@ def test_a_plugin_that_is_absent_unloadable_misconfigured_or_for_another_slurm_i
 def test_a_wrong_option_is_trouble_and_no_fault_of_the_node(lab, option, words):
     job = lab.run(*doctor(lab), option, node="n1")
     assert job.returncode == 2 and words in the_message(job)
+
+
+@pytest.mark.slow
+def test_mpiexec_can_start_the_doctors_too(new_lab):
+    lab = new_lab(nodes=3)
+    lab.admin("switch", "ip link set n2-ib0 down")
+    job = lab.sbatch(f"cd {lab.installation}/bin; ./mpiexec -ppn 1 ./moorctl doctor --brief", "-N3")
+    assert (job.returncode, job.stdout) == (1, "1 fault on n2: ib0 has no carrier on the node\n"), job.stderr

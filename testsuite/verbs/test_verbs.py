@@ -15,7 +15,7 @@ TOO_MANY_MESSAGES = ("limits", "many_communicators")  # for an emulator, where e
 
 @pytest.fixture(scope="module")
 def transfer(binary):
-    return binary("testsuite/mpi/programs/transfer.c")
+    return binary("testsuite/verbs/programs/transfer.c")
 
 
 def counted(guests, *command, **variables):

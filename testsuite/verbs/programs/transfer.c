@@ -1,7 +1,6 @@
-/* transfer BYTES [secret | busy=SECONDS]: two ranks send each other that many bytes, and check every one.
+/* transfer BYTES [secret]: two ranks send each other that many bytes, and check every one.
  *
- * With "secret", rank 0 sends from memory that cannot be registered: a mapping of secret memory, which no
- * driver can pin. With "busy", rank 1 first computes for that long while a small message waits for it.
+ * With "secret", rank 0 sends from memory that no driver can pin, so that it cannot be registered.
  */
 #define _GNU_SOURCE
 #include <mpi.h>
@@ -40,18 +39,11 @@ int main(int count, char** words)
     const size_t length = strtoul(words[1], NULL, 10) / sizeof(uint64_t);
     const char* option = count > 2 ? words[2] : "";
 
-    MPI_Barrier(MPI_COMM_WORLD);
-    if (rank == 1 && strncmp(option, "busy=", 5) == 0) {
-        sleep(atoi(option + 5));
-    }
     const int is_secret = rank == 0 && strcmp(option, "secret") == 0;
     uint64_t* out = is_secret ? secret_memory(length * sizeof *out) : malloc(length * sizeof *out);
     uint64_t* in = calloc(length, sizeof *in);
     for (size_t index = 0; index < length; index++) {
         out[index] = word_at(index, rank);
-    }
-    if (rank == 0) {
-        usleep(100000); /* so that rank 1 has left the barrier */
     }
     MPI_Sendrecv(out, (int)length, MPI_UINT64_T, 1 - rank, 0, in, (int)length, MPI_UINT64_T, 1 - rank, 0,
                  MPI_COMM_WORLD, MPI_STATUS_IGNORE);
