@@ -67,46 +67,50 @@ struct Blame {
     std::size_t paths;
 };
 
-// A node is to blame if it fails with most of its partners, and with more than one. Its paths then count
-// against nobody else. What remains is laid on both ends.
+// A node is to blame if it fails with most of its partners, and with more than one. Only partners that have
+// worked with someone count. Its paths then count against nobody else, and what remains is laid on both ends.
 std::vector<Blame> lay_blame(Paths paths)
 {
     std::map<std::uint32_t, std::vector<Pair>> paths_of;
-    std::vector<std::uint32_t> suspects;
+    std::set<std::uint32_t> working;
     for (const auto& [pair, fault] : paths) {
         paths_of[pair.first].push_back(pair);
         paths_of[pair.second].push_back(pair);
+        if (fault == nullptr) {
+            working.insert({pair.first, pair.second});
+        }
     }
+    if (working.empty() && !paths.empty()) {
+        Blame all = {{}, paths.begin()->second, paths.size(), paths.size()};
+        std::ranges::transform(paths_of, std::back_inserter(all.nodes),
+                               [](const auto& entry) { return entry.first; });
+        return {all};
+    }
+
     const auto weigh = [&](std::uint32_t node) {
         Blame blame = {{node}, nullptr, 0, 0};
         for (const Pair& pair : paths_of[node]) {
             const auto path = paths.find(pair);
-            blame.paths += path != paths.end() ? 1 : 0;
-            if (path != paths.end() && path->second != nullptr) {
-                blame.bad_paths++;
-                blame.example = path->second;
+            if (path != paths.end() && working.contains(pair.first + pair.second - node)) {
+                blame.paths++;
+                blame.bad_paths += path->second != nullptr ? 1 : 0;
+                blame.example = path->second != nullptr ? path->second : blame.example;
             }
         }
         return blame;
     };
-    suspects.reserve(paths_of.size());
+    std::multimap<double, std::uint32_t, std::greater<>> suspects;
     for (const auto& entry : paths_of) {
-        suspects.push_back(entry.first);
+        if (const Blame blame = weigh(entry.first); blame.bad_paths > 1) {
+            suspects.emplace(static_cast<double>(blame.bad_paths) / static_cast<double>(blame.paths),
+                             entry.first);
+        }
     }
-    if (!paths.empty() &&
-        std::ranges::all_of(paths, [](const auto& path) { return path.second != nullptr; })) {
-        return {{suspects, paths.begin()->second, paths.size(), paths.size()}};
-    }
-
-    std::ranges::stable_sort(suspects, std::greater(), [&](std::uint32_t node) {
-        const Blame blame = weigh(node);
-        return static_cast<double>(blame.bad_paths) / static_cast<double>(blame.paths);
-    });
     std::vector<Blame> blames;
-    for (const std::uint32_t node : suspects) {
-        if (Blame blame = weigh(node); blame.bad_paths > 1 && 2 * blame.bad_paths > blame.paths) {
+    for (const auto& suspect : suspects) {
+        if (Blame blame = weigh(suspect.second); blame.bad_paths > 1 && 2 * blame.bad_paths > blame.paths) {
             blames.push_back(std::move(blame));
-            std::ranges::for_each(paths_of[node], [&](const Pair& pair) { paths.erase(pair); });
+            std::ranges::for_each(paths_of[suspect.second], [&](const Pair& pair) { paths.erase(pair); });
         }
     }
     for (const auto& [pair, fault] : paths) {
@@ -179,10 +183,20 @@ private:
             return at_fault_.contains(path.first.first) || at_fault_.contains(path.first.second);
         });
         std::size_t shared = 0;
+        std::set<std::uint32_t> rest;
         for (const Blame& blame : lay_blame(std::move(paths))) {
-            if (blame.nodes.size() == 1 || shared++ < most_paths_named) {
+            if (blame.nodes.size() == 1 || ++shared <= most_paths_named) {
                 complain(Severity::fault, check, blame.nodes, (this->*describe)(blame));
+            } else {
+                rest.insert(blame.nodes.begin(), blame.nodes.end());
             }
+        }
+        if (!rest.empty()) {
+            complain(Severity::fault, check, {rest.begin(), rest.end()},
+                     {fmt::format("{} has {} more bad paths among these nodes", trial_.network,
+                                  shared - most_paths_named),
+                      "a switch, or a link between switches",
+                      "--rounds=all --json, and look for what the paths share"});
         }
     }
 
@@ -368,33 +382,43 @@ std::vector<std::uint32_t> hopeless_nodes(const Trial& trial)
             nodes.insert(nodes.end(), blame.nodes.begin(), blame.nodes.end());
         }
     }
+    std::ranges::sort(nodes);
     return nodes;
 }
 
 std::vector<Pair> second_opinions(const Trial& trial, std::uint32_t attempt)
 {
-    std::vector<Pair> pairs;
-    std::set<std::uint32_t> taken;
-    for (const Blame& blame : lay_blame(paths_by_reach(trial))) {
-        const bool is_free =
-            std::ranges::none_of(blame.nodes, [&](auto node) { return taken.contains(node); });
-        if (is_free && attempt == 0 && blame.nodes.size() == 2) {
-            pairs.emplace_back(blame.nodes[0], blame.nodes[1]);
-        }
-        taken.insert(blame.nodes.begin(), blame.nodes.end());
-    }
-
     const std::vector<Best> bests = bests_of(trial);
     const Best usual = median_of(bests);
-    std::vector<std::uint32_t> slow;
-    std::vector<std::uint32_t> sound;
-    for (std::uint32_t node = 0; node < bests.size(); node++) {
-        if (bests[node].latency != 0 && !taken.contains(node)) {
-            (is_slow(bests[node], usual) ? slow : sound).push_back(node);
+    std::vector<Pair> pairs;
+    std::set<std::uint32_t> taken;
+    for (const Blame& blame : lay_blame(paths_by_loss(trial))) {
+        if (blame.nodes.size() == 1) {
+            taken.insert(blame.nodes[0]); // it is slow for a known reason, and would slow a partner down
         }
     }
-    for (std::size_t index = 0; index < std::min(slow.size(), sound.size()); index++) {
-        pairs.emplace_back(slow[index], sound[(index + attempt) % sound.size()]);
+    for (const Blame& blame : lay_blame(paths_by_reach(trial))) {
+        const std::uint32_t one = blame.nodes.front();
+        const std::uint32_t other = blame.nodes.back();
+        const bool both_work = usual.latency == 0 || (bests[one].latency != 0 && bests[other].latency != 0);
+        if (blame.nodes.size() == 1) {
+            taken.insert(one);
+        } else if (blame.nodes.size() == 2 && attempt == 0 && both_work && !taken.contains(one) &&
+                   !taken.contains(other)) {
+            pairs.emplace_back(one, other);
+            taken.insert({one, other});
+        }
+    }
+
+    std::vector<std::uint32_t> doubted;
+    std::vector<std::uint32_t> sound;
+    for (std::uint32_t node = 0; node < bests.size(); node++) {
+        if (!trial.ports[node].label.empty() && !taken.contains(node)) {
+            (bests[node].latency == 0 || is_slow(bests[node], usual) ? doubted : sound).push_back(node);
+        }
+    }
+    for (std::size_t index = 0; index < std::min(doubted.size(), sound.size()); index++) {
+        pairs.emplace_back(doubted[index], sound[(index + attempt) % sound.size()]);
     }
     return pairs;
 }

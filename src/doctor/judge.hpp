@@ -27,7 +27,8 @@ bool is_slow(const Best& best, const Best& usual);
 // The nodes that have failed with so many partners that more rounds would only cost time.
 std::vector<std::uint32_t> hopeless_nodes(const Trial& trial);
 
-// Pairs whose measuring again could clear a node that looks slow, or a path that failed once.
+// Pairs whose measuring again could clear a node that looks slow or has met only bad ones, or a path that
+// failed once.
 std::vector<Pair> second_opinions(const Trial& trial, std::uint32_t attempt);
 
 std::vector<Complaint> judge(const Trial& trial, std::span<const std::string> names);

@@ -14,13 +14,15 @@
 #include "survey/port_watch.hpp"
 #include "survey/survey.hpp"
 
+#include <random>
 #include <set>
 #include <thread>
 
 namespace moor::doctor {
 namespace {
 
-constexpr std::uint32_t most_second_opinions = 4;
+constexpr std::uint32_t most_second_opinions = 8;
+constexpr std::uint32_t rounds_to_lose_hope = 8; // weighing all that was measured grows costly
 constexpr int bursts = 10;
 
 // Datagrams may queue behind a rate limit. They count as lost once none has come for this long.
@@ -202,9 +204,13 @@ private:
     {
         const std::vector<Answer> before = read_counters();
         const std::uint32_t rounds = std::min(orders_.rounds, rounds_for_all(nodes_.size()));
+        std::ranges::shuffle(nodes_, std::mt19937_64(boot::random_number())); // neighbours share a switch
+        std::vector<std::uint32_t> hopeless;
         for (std::uint32_t round = 0; round < rounds; round++) {
             std::vector<Pair> pairs = pairs_in_round(nodes_, round);
-            const std::vector<std::uint32_t> hopeless = hopeless_nodes(trial_);
+            if (round < rounds_to_lose_hope) {
+                hopeless = hopeless_nodes(trial_);
+            }
             std::erase_if(pairs, [&](const Pair& pair) {
                 return std::ranges::binary_search(hopeless, pair.first) ||
                        std::ranges::binary_search(hopeless, pair.second);

@@ -174,21 +174,26 @@ std::string list_interfaces(const Job& job)
 // A node that is short of locked memory may open its endpoint, and then simply never answer.
 std::optional<Finding> blame_lock_limits(const Job& job, const Round& round)
 {
-    const auto limit_of = [](const NodeRecord& node) { return node.lock_limit.value_or(UINT64_MAX); };
+    const auto limit_of = [](const NodeRecord& node) { // it matters only where a device can be opened
+        const auto opens = [](const Interface& one) { return one.device && one.device->barrier.empty(); };
+        return std::ranges::any_of(node.interfaces, opens) ? node.lock_limit.value_or(UINT64_MAX)
+                                                           : UINT64_MAX;
+    };
     const std::uint64_t lowest = limit_of(*std::ranges::min_element(job.nodes, {}, limit_of));
     const std::uint64_t highest = limit_of(*std::ranges::max_element(job.nodes, {}, limit_of));
     const std::optional<FailedTrial>& trial = round.votes.at(0).trial;
     const bool ran_out = trial && trial->error == ENOMEM;
-    if (core_of(round.provider) != "verbs" || lowest == UINT64_MAX || (trial && !ran_out)) {
+    if (lowest == UINT64_MAX || (trial && !ran_out)) {
         return std::nullopt;
     }
     const std::string poorest =
         nodes_that(job, [&](const NodeRecord& node) { return limit_of(node) == lowest; });
     const int peers = job.placement.size();
-    if (ran_out || lowest < static_cast<std::uint64_t>(fit_pools(lowest, peers).need)) {
+    const bool is_short = ran_out || lowest < static_cast<std::uint64_t>(fit_pools(lowest, peers).need);
+    if (is_short && core_of(round.provider) == "verbs") {
         return lack_of_locked_memory("a rank on " + poorest, lowest, peers);
     }
-    if (round.provider.ends_with("ofi_rxm") &&
+    if (!trial && round.provider.ends_with("ofi_rxm") &&
         fit_pools(lowest, peers).buffer_size != fit_pools(highest, peers).buffer_size) {
         return unequal_locked_memory(poorest, lowest);
     }

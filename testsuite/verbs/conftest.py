@@ -23,8 +23,9 @@ from guests import Guests  # noqa: E402
 @pytest.fixture(scope="session")
 def shared_guests(source, commons, publish, installation):  # noqa: F811
     verdict = subprocess.run([source / "contrib/guests", "check"], capture_output=True, text=True)
-    if verdict.returncode != 0:
+    if verdict.returncode == 77:
         pytest.skip(verdict.stderr.strip())
+    assert verdict.returncode == 0, verdict.stderr
     kept = os.environ.get("TEST_GUESTS")
     folder = Path(kept or commons / "guests")
     folder.mkdir(mode=0o755, exist_ok=True)

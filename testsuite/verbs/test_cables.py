@@ -27,7 +27,6 @@ def last_words(guests, command, damage, **variables):
     for rank, node in enumerate(guests.nodes):
         assert f"\n  {node}  rank {rank}  ib0 (rxe0:1)  10.2.0.{rank + 1}  " in message, message
     assert "likely cause: " in message and "try: " in message
-    print(message)
     return message
 
 

@@ -123,6 +123,42 @@ TEST(what_cannot_be_laid_on_one_node_is_laid_on_all_that_it_might_be)
     EXPECT(judge(trial, report.names()).empty());
 }
 
+TEST(a_healthy_node_that_has_met_only_dead_ones_is_tried_again_and_not_blamed)
+{
+    Trial trial = {"net", "ib0", std::vector<Port>(8, {"ib0"})};
+    const auto measure = [&](const std::vector<Pair>& pairs) {
+        for (const auto& [one, other] : pairs) {
+            const Outcome outcome = std::max(one, other) >= 5 ? Outcome::silent : Outcome::measured;
+            trial.measurements.insert(trial.measurements.end(), {{one, other, outcome, "", 1000, 1000},
+                                                                 {other, one, outcome, "", 1000, 1000}});
+        }
+    };
+    measure({{4, 5}, {4, 6}, {4, 7}, {0, 1}, {2, 3}, {0, 5}, {1, 6}, {2, 7}});
+    EXPECT(hopeless_nodes(trial).empty());
+    for (std::uint32_t attempt = 0; attempt < 4; attempt++) {
+        measure(second_opinions(trial, attempt));
+    }
+    Names blamed;
+    for (const Complaint& complaint : judge(trial, Names{"0", "1", "2", "3", "4", "5", "6", "7"})) {
+        blamed.insert(blamed.end(), complaint.nodes.begin(), complaint.nodes.end());
+    }
+    std::ranges::sort(blamed);
+    EXPECT(blamed == Names{"5", "6", "7"});
+}
+
+TEST(bad_paths_beyond_those_that_are_named_still_count)
+{
+    std::set<Pair> bad;
+    const Report report = tour(40, [&](Measurement& one) {
+        if ((one.from + one.to) % 39 == 0) {
+            one.lost = 50;
+            bad.insert(std::minmax(one.from, one.to));
+        }
+    });
+    EXPECT(bad.size() > 8 && report.complaints.size() == 9);
+    EXPECT(report.complaints.back().nodes.size() == 2 * (bad.size() - 8));
+}
+
 TEST(the_nodes_that_differ_from_most_are_named_together)
 {
     std::vector<Checkup> nodes;

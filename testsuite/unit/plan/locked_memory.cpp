@@ -1,5 +1,6 @@
 // Pools that fit the card and the limit on locked memory.
 #include "plan/locked_memory.hpp"
+#include "plan/shortage.hpp"
 #include "testsuite/unit/plan/machines.hpp"
 
 #include <random>
@@ -34,4 +35,21 @@ TEST(the_limits_that_distributions_set_are_enough_for_a_large_job)
 {
     EXPECT(fit_pools(8 * MiB, 256).need <= 8 * MiB);
     EXPECT(fit_pools(64 * MiB, 4096).need <= 64 * MiB);
+}
+
+TEST(silence_under_rxm_is_laid_on_the_one_node_with_a_card_and_small_buffers)
+{
+    Job job = infiniband_cluster().job();
+    const auto blame = [&](const char* provider) {
+        return blame_lock_limits(job, {provider, "ib0", {{NodeId{0}, {}, {silence()}}}})
+            .value_or(Finding{})
+            .seen;
+    };
+    job.nodes[0].lock_limit = job.nodes[1].lock_limit = 8 * MiB;
+    EXPECT_TEXT(blame("verbs;ofi_rxm"), "");
+    for (Interface& interface : job.nodes[0].interfaces) {
+        interface.device.reset();
+    }
+    EXPECT_CONTAINS(blame("tcp;ofi_rxm"), "a rank on n2 may lock only 8 MiB of memory, and needs 64 MiB");
+    EXPECT_TEXT(blame("net"), "");
 }
