@@ -8,6 +8,9 @@ namespace {
 // Below this, a grant and a second completion take longer than the second rail saves.
 constexpr Bytes least_stripe = 64 * KiB;
 
+// A link that refuses the least of stripes for this long, with no other posted, will never take it.
+constexpr int most_vain_reviews = 12;
+
 // The next of `rails` after `rail`, going round.
 std::uint32_t rail_after(std::uint32_t rail, std::uint32_t rails)
 {
@@ -127,6 +130,8 @@ bool Stripes::post(Stripe& stripe)
     if (!channel_.post(stripe, grant.rail, grant.tag, memory.subspan(grant.offset, grant.size))) {
         return false;
     }
+    posted_++;
+    vain_reviews_ = 0;
     if (stripe.is_inbound && grant.tag != grant.cookie) {
         channel_.send(*stripe.peer, Kind::grant, std::as_bytes(std::span(&grant, 1)));
     }
@@ -160,6 +165,12 @@ void Stripes::divide_refused()
         refused = waiting_.after(*refused);
     }
     if (refused == nullptr) {
+        const Stripe* first = waiting_.first();
+        if (first != nullptr && first->is_inbound && posted_ == 0 && ++vain_reviews_ == most_vain_reviews) {
+            failover_.break_off(first->grant.rail,
+                                Error("no memory can be locked for a large message\n"
+                                      "  try: a higher limit on locked memory (ulimit -l)"));
+        }
         return;
     }
     Bulk& bulk = *refused->bulk;
@@ -173,6 +184,7 @@ void Stripes::divide_refused()
 void Stripes::on_done(Piece& piece)
 {
     Bulk& bulk = *static_cast<Stripe&>(piece).bulk;
+    posted_--;
     bulk.stripes.remove_if([&](const Stripe& stripe) { return &stripe == &piece; });
     if (bulk.is_inbound && bulk.stripes.empty()) {
         bulk.has_landed = true;
@@ -205,6 +217,7 @@ void Stripes::finish_if_done(Bulk& bulk)
 // An epoch whose links could not all be opened is followed by another, which splits what is missing.
 void Stripes::restart()
 {
+    posted_ = vain_reviews_ = 0;
     while (waiting_.pop_front() != nullptr) {
     }
     for (auto next = bulks_.begin(); next != bulks_.end();) {

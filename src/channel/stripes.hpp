@@ -24,7 +24,7 @@ public:
 
     bool post_waiting() { return !waiting_.empty() && retry(); }
 
-    // A link may refuse a stripe for good, if it cannot lock that much memory. Call it now and then.
+    // A link may refuse a stripe for good, if it cannot lock that much memory. Call it at each review.
     void divide_refused();
 
     // The links of the last epoch have been closed.
@@ -72,6 +72,8 @@ private:
     std::list<Bulk> bulks_;
     std::map<std::pair<PeerId, link::Cookie>, Bulk*> outbound_; // until they land, and the cookie is free
     List<Stripe, Stripe> waiting_;
+    long posted_ = 0;
+    int vain_reviews_ = 0;
     std::uint16_t serial_ = 0;
 };
 

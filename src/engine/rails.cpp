@@ -58,7 +58,6 @@ public:
         book.address_of = [this, rail](PeerId peer) {
             return Rank(peer) < membership_.identity().size ? address_of(peer, rail) : book_.address_of(peer);
         };
-        const boot::HiddenFilters hidden;
         return std::make_unique<link::ofi::FabricLink>(
             own_lane(rail).rail(provider, port_of(membership_.identity().rank, node_, place_)),
             membership_.identity().size, std::move(book));

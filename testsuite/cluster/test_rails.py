@@ -85,10 +85,11 @@ def test_rails_that_fail_in_turn_leave_the_job_on_the_last(two_fabrics, mixed, c
                             "ib1 on n2 has no carrier; traffic continues on eno2"]
 
 
-@pytest.mark.parametrize("fault", ["silent", pytest.param("down", marks=slow)])
+@pytest.mark.parametrize("fault", ["down", pytest.param("silent", marks=slow)])
 def test_messages_that_are_lost_during_finalize_are_sent_again(new_lab, mixed, fault):
     lab = new_lab()
-    job = running(lab, mixed)
+    overruled = {"FI_TCP_IFACE": "ib0", "FI_NET_IFACE": "ib0"}
+    job = running(lab, mixed, "--moor-iface=ib0,eno2", **overruled)
     job.file("hold").touch()
     job.file("stop").touch()
     assert job.process.stdout.readline()
@@ -153,6 +154,17 @@ def test_a_pair_that_heartbeats_do_not_cover_takes_the_standby(new_lab, mixed):
     drop(lab, "n1", "ip saddr 10.2.0.3")
     [line] = running(lab, mixed).finish()
     assert "n1" in line and "n3" in line and line.endswith("traffic continues on eno2")
+
+
+@slow
+def test_losing_only_the_heartbeats_of_every_rail_ends_nothing(new_lab, mixed):
+    lab = new_lab()
+    job = running(lab, mixed, rest=100, MOOR_LINK_TIMEOUT="10")
+    time.sleep(2)
+    drop(lab, "n2", "meta l4proto udp")
+    time.sleep(16)
+    job.goes_on()
+    job.finish()
 
 
 @slow

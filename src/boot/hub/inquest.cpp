@@ -38,9 +38,9 @@ void Inquest::doubt(std::uint8_t rail, const plan::Path& path, bool has_worked)
     proceed();
 }
 
-void Inquest::suspect(const plan::Path& path)
+void Inquest::suspect(std::uint8_t rail, const plan::Path& path)
 {
-    doubted_[{path}] = true;
+    doubted_[{path, rail}] = true;
     proceed();
 }
 

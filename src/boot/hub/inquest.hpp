@@ -35,7 +35,7 @@ public:
     void request(Round::Order order, Counted counted);
 
     // For a path whose heartbeats have stopped.
-    void suspect(const plan::Path& path);
+    void suspect(std::uint8_t rail, const plan::Path& path);
 
     // Drops all doubts: every message has arrived, and the agents may go.
     void adjourn();

@@ -149,6 +149,12 @@ void Switchboard::on_doubt(const Doubt& doubt)
     test_doubts();
 }
 
+void Switchboard::suspect(std::uint8_t rail, const plan::Path& path)
+{
+    tested_[{{path.from, rail, path.from_lane}, {path.to, rail, path.to_lane}}] = {};
+    test_doubts();
+}
+
 void Switchboard::test_doubts()
 {
     std::optional<std::uint8_t> rail;
@@ -167,18 +173,37 @@ void Switchboard::test_doubts()
         return;
     }
     is_testing_doubts_ = true;
-    test(*rail, paths, [this, rail = *rail](const Verdict& verdict) {
-        for (const plan::FailedProbe& probe : verdict.probes) {
-            const plan::Port from = {probe.path.from, rail, probe.path.from_lane};
-            const plan::Port to = {probe.path.to, rail, probe.path.to_lane};
-            if (verdict.trials.empty() && !ports_[from].is_out && !ports_[to].is_out) {
-                put_out(from, describe(rail, probe), to);
-                put_out(to, describe(rail, probe), from);
-            }
+    test(*rail, paths, [this, rail = *rail, paths](const Verdict& verdict) {
+        if (verdict.trials.empty()) {
+            weigh(rail, paths, verdict);
         }
         is_testing_doubts_ = false;
         test_doubts();
     });
+}
+
+// One failure may only mean that a prober was starved of CPU.
+void Switchboard::weigh(std::uint8_t rail, const std::vector<plan::Path>& paths, const Verdict& verdict)
+{
+    for (const plan::Path& path : paths) {
+        const Way way = {{path.from, rail, path.from_lane}, {path.to, rail, path.to_lane}};
+        const auto& [from, to] = way;
+        const auto probe = std::ranges::find(verdict.probes, path, &plan::FailedProbe::path);
+        const bool has_failed_before = failed_once_.erase(way) != 0;
+        if (probe == verdict.probes.end()) {
+            vigil_.vouch(rail, path);
+        } else if (!is_in_use(from) || !is_in_use(to)) {
+            continue;
+        } else if (!can_do_without({from, to})) {
+            inquest_.suspect(rail, path);
+        } else if (!has_failed_before) {
+            failed_once_.insert(way);
+            tested_[way] = {};
+        } else {
+            put_out(from, describe(rail, *probe), to);
+            put_out(to, describe(rail, *probe), from);
+        }
+    }
 }
 
 // A port that is out waits for its probe, once the vigil finds no fault in it.
@@ -188,11 +213,11 @@ void Switchboard::hold(const plan::Port& port)
     history.is_due = false;
     history.timer = {};
     if (!history.is_faulty && !(choice_.opaque() && port.rail == 0)) {
-        history.timer =
-            loop_.after(first_hold_ * (1 << std::min(history.strikes - 1, most_doublings)), [this, &history] {
-                history.is_due = true;
-                act_soon();
-            });
+        history.timer = loop_.after(link_timeout_ / 4 * (1 << std::min(history.strikes - 1, most_doublings)),
+                                    [this, &history] {
+                                        history.is_due = true;
+                                        act_soon();
+                                    });
     }
 }
 

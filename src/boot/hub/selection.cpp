@@ -123,9 +123,11 @@ void Selection::proceed()
 
 void Selection::begin_vigil()
 {
-    vigil_.emplace(loop_, roster_, choice_->job(), link_timeout_, [this](const plan::Path& path) {
-        if (!switchboard_ || switchboard_->depends_on(path)) {
-            inquest_->suspect(path);
+    vigil_.emplace(loop_, roster_, choice_->job(), link_timeout_, [this](const Beat& beat) {
+        if (switchboard_) {
+            switchboard_->suspect(beat.rail, beat.path);
+        } else {
+            inquest_->suspect(beat.rail, beat.path);
         }
     });
     std::vector<plan::NodePlan> nodes;

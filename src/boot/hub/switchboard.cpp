@@ -18,8 +18,7 @@ constexpr Duration time_to_halt = 500ms;
 // A rank's error usually means that its peer has died or a link is down, which the agents tell better.
 constexpr Duration time_for_better_story = 500ms;
 
-// Fresh connections on the same rails are tried this often in a row, before the job is given up.
-constexpr int most_renewals = 3;
+// Fresh connections on the same rails are tried, ever more slowly, for MOOR_LINK_TIMEOUT.
 constexpr Duration renewals_count_for = 30s;
 
 constexpr Duration strikes_count_for = 1h;
@@ -43,7 +42,7 @@ Switchboard::Switchboard(Loop& loop, Roster& roster, const plan::Choice& choice,
       choice_(choice),
       vigil_(vigil),
       inquest_(inquest),
-      first_hold_(proved.link_timeout / 4)
+      link_timeout_(proved.link_timeout)
 {
     for (const plan::Path& path : proved.paths) {
         tested_[{{path.from, 0, path.from_lane}, {path.to, 0, path.to_lane}}] = Clock::now();
@@ -51,6 +50,7 @@ Switchboard::Switchboard(Loop& loop, Roster& roster, const plan::Choice& choice,
     vigil_.listen({[this](const Outage& outage) { on_outage(outage); },
                    [this](const Outage& outage) {
                        if (std::exchange(ports_[outage].is_faulty, false)) {
+                           ports_[outage].is_unsound = false;
                            hold(outage);
                            act_soon();
                        }
@@ -72,7 +72,9 @@ bool Switchboard::receive(NodeId node, const Frame& frame)
     } else if (frame.kind == Kind::mishap) {
         const auto mishap = frame.as<Mishap>();
         if (mishap.epoch == epoch_.number && std::exchange(mishap_epoch_, mishap.epoch) != mishap.epoch) {
-            mishap_grace_ = loop_.after(time_for_better_story, [this, mishap] { on_mishap(mishap); });
+            const Duration delay =
+                time_for_better_story + std::min(renewing_for_, link_timeout_ - renewing_for_);
+            mishap_grace_ = loop_.after(delay, [this, mishap] { on_mishap(mishap); });
         }
     } else {
         return false;
@@ -129,8 +131,9 @@ void Switchboard::on_mishap(const Mishap& mishap)
     const bool can_reopen = !is_pinned_ && !(choice_.opaque() && mishap.port.rail == 0);
     if ((mishap.blames_port || !can_reopen) && can_do_without({mishap.port})) {
         put_out(mishap.port, cause, std::nullopt);
-    } else if (can_reopen && ++renewals_ <= most_renewals) {
-        renewals_expiry_ = loop_.after(renewals_count_for, [this] { renewals_ = 0; });
+    } else if (can_reopen && renewing_for_ < link_timeout_ / 2) {
+        renewing_for_ = time_for_better_story + 2 * renewing_for_;
+        renewals_expiry_ = loop_.after(link_timeout_ + renewals_count_for, [this] { renewing_for_ = {}; });
         tell(cause + "; traffic continues on new connections");
         halt();
     } else {
@@ -142,7 +145,7 @@ void Switchboard::on_mishap(const Mishap& mishap)
 void Switchboard::put_out(const plan::Port& port, std::string cause, std::optional<plan::Port> partner)
 {
     History& history = ports_[port];
-    history.is_out = true;
+    history.is_out = history.is_unsound = true;
     history.strikes++;
     history.cause = std::move(cause);
     history.partner = partner;
@@ -153,7 +156,7 @@ void Switchboard::put_out(const plan::Port& port, std::string cause, std::option
 void Switchboard::restore(const plan::Port& port)
 {
     History& history = ports_.at(port);
-    history.is_out = history.is_due = false;
+    history.is_out = history.is_unsound = history.is_due = false;
     history.timer = loop_.after(strikes_count_for, [&history] { history.strikes = 0; });
     if (std::exchange(history.is_told, false)) {
         restored_.push_back(port);
@@ -177,10 +180,12 @@ void Switchboard::reroute()
 {
     const Ports out = ports_that(&History::is_out);
     std::optional<plan::Routing> routing = route(out);
-    if (const Ports faulty = ports_that(&History::is_faulty); !routing && (routing = route(faulty))) {
-        for (const plan::Port& port : out) { // damping gives way to need
-            if (!faulty.contains(port)) {
-                restore(port);
+    for (const auto state : {&History::is_unsound, &History::is_faulty}) { // damping gives way to need
+        if (const Ports kept_out = ports_that(state); !routing && (routing = route(kept_out))) {
+            for (const plan::Port& port : out) {
+                if (!kept_out.contains(port)) {
+                    restore(port);
+                }
             }
         }
     }
@@ -218,7 +223,7 @@ std::optional<plan::Routing> Switchboard::route(const Ports& out) const
 
 bool Switchboard::can_do_without(Ports ports) const
 {
-    ports.merge(ports_that(&History::is_out));
+    ports.merge(ports_that(&History::is_unsound));
     return route(ports).has_value();
 }
 
@@ -230,7 +235,7 @@ void Switchboard::halt()
     for (std::uint32_t index = 0; index < roster_.size(); index++) {
         unhalted_.insert(NodeId{index});
     }
-    tested_.clear();
+    std::erase_if(tested_, [](const auto& entry) { return entry.second != Instant{}; });
     roster_.broadcast(Halt{++epoch_.number});
     halt_deadline_ = loop_.after(time_to_halt, [this] { begin_epoch(); });
 }

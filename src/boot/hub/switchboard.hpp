@@ -24,8 +24,8 @@ public:
     // False for a message that is not about rails.
     bool receive(NodeId node, const Frame& frame);
 
-    // Whether some pair of nodes would have no rail without the two ends of this path of the first one.
-    bool depends_on(const plan::Path& path) const { return !can_do_without(ends_of(0, path)); }
+    // For a path whose heartbeats have stopped. The job does not wait for the probe before it moves.
+    void suspect(std::uint8_t rail, const plan::Path& path);
 
 private:
     using Ports = std::set<plan::Port>;
@@ -33,7 +33,8 @@ private:
 
     // What has befallen a port of late.
     struct History {
-        bool is_faulty = false; // in the vigil's view
+        bool is_faulty = false;  // in the vigil's view
+        bool is_unsound = false; // it is faulty, or has failed with no sign of a repair since
         bool is_out = false;
         bool is_told = false;
         bool is_due = false; // for a probe
@@ -78,6 +79,7 @@ private:
     void start_if_ready();
     void on_doubt(const Doubt& doubt);
     void test_doubts();
+    void weigh(std::uint8_t rail, const std::vector<plan::Path>& paths, const Verdict& verdict);
     void hold(const plan::Port& port);
     std::optional<plan::Path> path_to_prove(const plan::Port& port) const;
     void test_due_ports();
@@ -87,7 +89,7 @@ private:
     const plan::Choice& choice_;
     Vigil& vigil_;
     Inquest& inquest_;
-    Duration first_hold_;
+    Duration link_timeout_;
 
     plan::Bits proved_ = 1;
     plan::Bits being_proved_ = 0;
@@ -106,10 +108,11 @@ private:
 
     std::optional<std::uint32_t> mishap_epoch_;
     Loop::Registration mishap_grace_;
-    int renewals_ = 0;
+    Duration renewing_for_ = {};
     Loop::Registration renewals_expiry_;
 
     std::map<Way, Instant> tested_; // doubted paths; zero while they wait
+    std::set<Way> failed_once_;
     bool is_testing_doubts_ = false;
 };
 

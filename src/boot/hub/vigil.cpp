@@ -22,7 +22,7 @@ constexpr std::size_t most_notes = 20;
 } // namespace
 
 Vigil::Vigil(Loop& loop, Roster& roster, const plan::Job& job, Duration link_timeout,
-             std::function<void(const plan::Path&)> suspect)
+             std::function<void(const Beat&)> suspect)
     : loop_(loop),
       roster_(roster),
       job_(job),
@@ -141,8 +141,8 @@ void Vigil::tick()
     }
     take_attendance(involved);
     for (const Beat& beat : casebook_.tick(attendance())) {
-        if (beat.rail == 0 && attendance()(beat.path.to) == Presence::awake) {
-            suspect_(beat.path);
+        if (attendance()(beat.path.to) == Presence::awake) {
+            suspect_(beat);
         }
     }
     review();

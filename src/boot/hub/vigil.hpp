@@ -22,9 +22,9 @@ public:
         std::function<bool(const Outage&)> is_survivable = {};
     };
 
-    // `suspect` gets the silent paths of the first rail, to have them probed through the provider.
+    // `suspect` gets the silent paths, to have them probed through the provider.
     Vigil(Loop& loop, Roster& roster, const plan::Job& job, Duration link_timeout,
-          std::function<void(const plan::Path&)> suspect);
+          std::function<void(const Beat&)> suspect);
     Vigil(const Vigil&) = delete;
 
     // For each rail, numbered from 0, with every node's part in it. Heartbeats go along the paths, which
@@ -80,7 +80,7 @@ private:
     Roster& roster_;
     const plan::Job& job_;
     Duration link_timeout_;
-    std::function<void(const plan::Path&)> suspect_;
+    std::function<void(const Beat&)> suspect_;
     Handlers handlers_;
     std::vector<std::vector<plan::NodePlan>> rails_;
     std::vector<Attendee> attendees_;

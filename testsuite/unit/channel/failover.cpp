@@ -131,6 +131,20 @@ TEST(a_transfer_resumes_in_parts_on_a_rail_that_cannot_lock_it_whole)
     EXPECT(railway.finish() && railway.rail(1).bulk_transfers() == 16);
 }
 
+TEST(a_rail_that_cannot_lock_even_a_part_is_reported)
+{
+    Railway railway({2, 1, {{}, {.most_locked = 0}}});
+    railway[0].send(1, 20 * KiB);
+    railway.step();
+    railway.rail(0).mute(0);
+    railway.in(10, [&] { railway.bar(0, 0); });
+    run_for(railway, 100);
+    EXPECT(railway.faults == 1);
+    railway.rail(0).repair(0);
+    railway.take_back(0, 0);
+    EXPECT(railway.finish());
+}
+
 TEST(copies_stay_within_their_bound_and_busy_peers_hold_up_nobody_else)
 {
     constexpr Bytes bound = 64 * KiB;
