@@ -4,6 +4,7 @@ MPI_ENTRY_POINTS = \
 	mpi/generated/collective.cpp \
 	mpi/generated/communicator.cpp \
 	mpi/generated/datatype.cpp \
+	mpi/generated/dynamic.cpp \
 	mpi/generated/environment.cpp \
 	mpi/generated/errors.cpp \
 	mpi/generated/group.cpp \
@@ -35,22 +36,29 @@ mpi_libmpi_la_SOURCES = \
 	mpi/call/data.hpp \
 	mpi/call/data_movement.cpp \
 	mpi/call/environment.cpp \
+	mpi/call/errand.hpp \
 	mpi/call/errors.cpp \
 	mpi/call/exchange.cpp \
 	mpi/call/graphs.cpp \
 	mpi/call/grids.cpp \
 	mpi/call/groups.cpp \
 	mpi/call/info.cpp \
+	mpi/call/introduction.cpp \
+	mpi/call/introduction.hpp \
 	mpi/call/messaging.hpp \
+	mpi/call/naming.cpp \
 	mpi/call/operator.cpp \
 	mpi/call/packing.cpp \
 	mpi/call/partitioned.cpp \
 	mpi/call/persistent.cpp \
 	mpi/call/point_to_point.cpp \
 	mpi/call/point_to_point.hpp \
+	mpi/call/ports.cpp \
 	mpi/call/reductions.cpp \
 	mpi/call/requests.cpp \
 	mpi/call/sessions.cpp \
+	mpi/call/spawning.cpp \
+	mpi/call/spawning.hpp \
 	mpi/call/statuses.cpp \
 	mpi/call/threads.hpp \
 	mpi/call/tool.cpp \

@@ -119,6 +119,7 @@ KINDS: dict[str, Kind] = {
     "array(_)": Kind("const {T} {name}[]", "std::span<const {T}>", "Array<const {T}>({self}).first({0})"),
     "out_array": Kind("{T} {name}[]", "Array<{T}>", "Array<{T}>({self})"),
     "out_array(_)": Kind("{T} {name}[]", "std::span<{T}>", "Array<{T}>({self}).first({0})"),
+    "optional_array": Kind("{T} {name}[]", "{T}*"),
     "triples": Kind("int {name}[][3]", "Array<int[3]>", "Array<int[3]>({self})"),
     "counts": wide_array("int", "MPI_Count", "WideArray"),
     "counts(_)": wide_array("int", "MPI_Count", COUNTS, ".counts({0})"),

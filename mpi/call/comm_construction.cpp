@@ -1,6 +1,6 @@
 // Making communicators: duplicates, those of given groups, and intercommunicators.
 #include "coll/context.hpp"
-#include "mpi/call/collective.hpp"
+#include "mpi/call/introduction.hpp"
 #include "mpi/generated/communicator.hpp"
 
 namespace moor::mpi {
@@ -78,6 +78,7 @@ struct RemoteRoll {
 
     Header header;
     std::vector<WireName> names;
+    std::optional<coll::Team> leaders; // only at the leader
 };
 
 RemoteRoll meet_leader(const engine::Group& local, PeerId other, engine::Context parent,
@@ -102,6 +103,28 @@ RemoteRoll meet_leader(const engine::Group& local, PeerId other, engine::Context
     perform_now(leaders, coll::swap_between_groups, bytes_of(ours), bytes_of(theirs.header));
     theirs.names.resize(theirs.header.size);
     perform_now(leaders, coll::swap_between_groups, bytes_of(names), bytes_of(theirs.names));
+    theirs.leaders = std::move(leaders);
+    return theirs;
+}
+
+bool spans_jobs(const std::vector<WireName>& remote, const engine::Group& local)
+{
+    const channel::Roster& roster = current_engine().roster();
+    bool spans =
+        std::ranges::any_of(remote, [&](const WireName& name) { return name.job != roster.own_job().id; });
+    for (Rank rank = 0; rank < local.size() && !spans; rank++) {
+        spans = roster.name_of(local.peer(rank)).job != roster.own_job().id;
+    }
+    return spans;
+}
+
+plan::Encoded swap_bytes(coll::Team& leaders, const plan::Encoded& ours)
+{
+    const std::uint64_t our_size = ours.size();
+    std::uint64_t their_size = 0;
+    perform_now(leaders, coll::swap_between_groups, bytes_of(our_size), bytes_of(their_size));
+    plan::Encoded theirs(their_size);
+    perform_now(leaders, coll::swap_between_groups, bytes_of(ours), bytes_of(theirs));
     return theirs;
 }
 
@@ -109,15 +132,11 @@ Ref<engine::Group> remote_group_from(const std::vector<WireName>& names, const e
 {
     auto remote = make_ref<engine::Group>();
     for (const WireName& name : names) {
-        const auto peer = current_engine().roster().find({name.job, static_cast<Rank>(name.rank)});
-        if (!peer) {
-            reject(MPI_ERR_GROUP, "rank {} of the remote group is in a job that is not connected to this one",
-                   remote->size());
-        }
-        if (local.rank_of(*peer)) {
+        const PeerId peer = current_engine().roster().find({name.job, static_cast<Rank>(name.rank)}).value();
+        if (local.rank_of(peer)) {
             reject(MPI_ERR_COMM, "rank {} of the remote group is in the local group too", remote->size());
         }
-        remote->append(*peer);
+        remote->append(peer);
     }
     return remote;
 }
@@ -142,6 +161,11 @@ coll::Team join_groups(coll::Team& local, Rank leader, Meet meet)
     }
     remote.names.resize(remote.header.size);
     perform_now(local, coll::broadcast, bytes_of(remote.names), leader);
+    if (spans_jobs(remote.names, *local.local())) { // then only the leaders need have met before
+        introduce(
+            local, leader, [&](const plan::Encoded& ours, bool) { return swap_bytes(*remote.leaders, ours); },
+            MPI_ERR_OTHER);
+    }
     return make_team(remote.header.context, local.local(), remote_group_from(remote.names, *local.local()));
 }
 

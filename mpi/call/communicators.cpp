@@ -1,5 +1,6 @@
 // Asking about a communicator, naming it, and ending it.
 #include "mpi/call/collective.hpp"
+#include "mpi/call/spawning.hpp"
 #include "mpi/generated/communicator.hpp"
 
 namespace moor::mpi {
@@ -80,15 +81,10 @@ void call::comm_free(Communicator& comm)
                comm.key() == abi::key_of(MPI_COMM_WORLD) ? "MPI_COMM_WORLD" : "MPI_COMM_SELF");
     }
     delete_attributes(comm);
+    forget_if_parent(comm);
     if (const Ref<AttachedBuffer> buffer = std::exchange(comm.buffer, nullptr)) {
         buffer->flush();
     }
-}
-
-void call::comm_disconnect(Communicator& comm)
-{
-    comm_free(comm);
-    perform_now(comm.team, coll::barrier);
 }
 
 } // namespace moor::mpi

@@ -1,5 +1,6 @@
 // MPI_Init and MPI_Finalize, which make and end MPI_COMM_WORLD.
 #include "base/settings.hpp"
+#include "mpi/call/spawning.hpp"
 #include "mpi/call/threads.hpp"
 #include "mpi/generated/environment.hpp"
 
@@ -46,6 +47,7 @@ void call::init_thread(int*, char***, int required, int& provided)
     open_world_communicators();
     world = {World::Phase::open, level.value, pthread_self()};
     describe_launch(level);
+    meet_parent();
     provided = level.value;
 }
 
@@ -107,12 +109,6 @@ void call::query_thread(int& provided)
 void call::is_thread_main(int& flag)
 {
     flag = world.phase != World::Phase::unborn && pthread_equal(world.main_thread, pthread_self()) != 0;
-}
-
-// Only a spawned job has a parent, and Moor's launchers spawn none.
-void call::comm_get_parent(Ref<Communicator>& parent)
-{
-    parent = nullptr;
 }
 
 } // namespace moor::mpi

@@ -68,7 +68,9 @@ Communicator::Communicator(coll::Team members, Errhandler& first_errhandler, Ses
 
 Ref<Communicator> Communicator::derive(coll::Team members) const
 {
-    return make_ref<Communicator>(std::move(members), *errhandler, session.get());
+    Ref<Communicator> derived = make_ref<Communicator>(std::move(members), *errhandler, session.get());
+    derived->lifelines = lifelines;
+    return derived;
 }
 
 void Communicator::require_intra(const char* argument) const

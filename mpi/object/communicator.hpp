@@ -6,6 +6,10 @@
 #include "mpi/object/session.hpp"
 #include "mpi/object/topology.hpp"
 
+namespace moor::engine {
+class Lifeline;
+}
+
 namespace moor::mpi {
 
 class Communicator final : public ErrorTarget {
@@ -18,7 +22,7 @@ public:
 
     Communicator(coll::Team members, Errhandler& first_errhandler, Session* origin);
 
-    // A new one with this one's error handler and session.
+    // A new one with this one's error handler, session and lifelines.
     Ref<Communicator> derive(coll::Team members) const;
 
     Rank rank() const { return team.rank(); }
@@ -47,6 +51,7 @@ public:
     Attributes attributes;
     Ref<Session> session;       // that it derives from; null for MPI_Init
     Ref<AttachedBuffer> buffer; // for buffered sends; a new communicator has none
+    std::vector<std::shared_ptr<engine::Lifeline>> lifelines; // to the jobs that it was connected with
 
 private:
     void call_back(Errhandler::Function* function, int code) override

@@ -160,6 +160,8 @@ void Agent::hear_visitor(Visitors::iterator visitor, const boot::Frame& frame)
         enrol(known, frame.as<boot::Enrol>());
     } else if (frame.kind == Kind::join) {
         join(std::move(known), frame.as<boot::Join>());
+    } else if (frame.kind == Kind::post) {
+        nursery_.take_caller(std::move(known.line), frame.as<boot::Post>());
     }
 }
 
@@ -224,7 +226,9 @@ void Agent::hear_member(Slot& slot, const boot::Frame& frame)
     if (ending_) {
         return;
     }
-    if (frame.kind == Kind::abort && hub_failure_.empty()) {
+    if (frame.kind == Kind::lend) {
+        slot.streams.push_back(slot.line->take_file());
+    } else if (frame.kind == Kind::abort && hub_failure_.empty()) {
         hub_.send(frame.as<boot::Abort>());
     } else if (frame.kind == Kind::abort) {
         const auto abort = frame.as<boot::Abort>();
@@ -244,12 +248,14 @@ void Agent::part_with_member(Slot& slot)
         hub_.send(boot::Vanished{slot.rank});
     }
     slot.line.reset();
+    slot.streams.clear();
     slot.member_watch = {};
     slot.member = {};
 }
 
 void Agent::hear_hub(const boot::Frame& frame)
 {
+    nursery_.hear_hub(frame);
     if (frame.kind == Kind::begin) {
         run_.emplace(Station{loop_, children_, brief_, hub_, slots_, pinboard_.tasks(), ports_},
                      frame.as<boot::Begin>());

@@ -2,6 +2,7 @@
 // It does little until a rank calls MPI_Init, since the step may not be MPI at all.
 #pragma once
 
+#include "agent/nursery.hpp"
 #include "agent/run.hpp"
 #include "agent/spawner.hpp"
 
@@ -53,6 +54,7 @@ private:
     PortBook ports_{brief_};
     Uplink hub_;
     Slots slots_;
+    Nursery nursery_{loop_, children_, brief_, hub_, slots_};
     Visitors visitors_;
     boot::Listener listener_;
     std::optional<Spawner> spawner_;

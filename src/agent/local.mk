@@ -10,6 +10,8 @@ src_libagent_la_SOURCES = \
 	src/agent/echo.hpp \
 	src/agent/heartbeat.cpp \
 	src/agent/heartbeat.hpp \
+	src/agent/nursery.cpp \
+	src/agent/nursery.hpp \
 	src/agent/pinboard.cpp \
 	src/agent/pinboard.hpp \
 	src/agent/port_book.cpp \

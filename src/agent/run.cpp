@@ -17,6 +17,9 @@ Run::Run(Station station, boot::Begin begin) : station_(station), begin_(std::mo
     const boot::Invitation& invitation = station_.brief.invitation;
     welcome_ = {JobId{invitation.id + number()}, invitation.token + number(), station_.brief.node_name,
                 begin_.placement};
+    welcome_.socket = station_.brief.socket;
+    welcome_.brood = number() == 1 ? station_.brief.lineage.brood : 0;
+    welcome_.borrows_streams = station_.brief.tasks != boot::Tasks::own;
     if (begin_.wake.late_after > Duration::zero()) {
         late_deadline_ = station_.loop.after(begin_.wake.late_after, [this] { report_late(); });
     }
@@ -61,7 +64,10 @@ void Run::prepare(const boot::Join& first)
     }
 
     const int ranks = station_.slots.size();
-    welcome_.uses_network = begin_.nodes > 1 || !policy_.shared_memory;
+    const boot::Lineage::Reach reach = station_.brief.lineage.reach;
+    policy_.shared_memory = policy_.shared_memory && reach != boot::Lineage::Reach::own_node;
+    welcome_.uses_network =
+        begin_.nodes > 1 || !policy_.shared_memory || reach != boot::Lineage::Reach::own_job;
     welcome_.shares_memory = ranks > 1 && policy_.shared_memory;
     if (welcome_.shares_memory) {
         shared_memory_ = create_memory_file(link::shm::segment_size(ranks));
@@ -135,6 +141,7 @@ void Run::send_record_if_ready()
         record_->node.tasks = tasks();
     }
     record_->reproducible = reproducible_;
+    record_->reaches_out = station_.brief.lineage.reach == boot::Lineage::Reach::other_nodes;
     if (begin_.node == NodeId{}) {
         record_->policy = policy_;
         record_->phases = phases_;

@@ -29,6 +29,7 @@ struct Slot {
     boot::Loop::Registration member_watch = {};
     boot::Join request = {}; // while it waits
     plan::CpuSet cpus = {};
+    std::vector<Descriptor> streams = {}; // the member's output and errors, if it has lent them
 
     void send(const boot::Packet& packet, const Descriptor& file = {})
     {

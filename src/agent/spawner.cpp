@@ -62,7 +62,8 @@ std::pair<Descriptor, Descriptor> open_terminal()
     return {std::move(reader), std::move(writer)};
 }
 
-// Gives the end for the task to write to. The agent's parent gets the other.
+} // namespace
+
 Descriptor open_stream(const boot::Stream& stream, bool as_terminal)
 {
     std::pair<Descriptor, Descriptor> ends;
@@ -79,8 +80,6 @@ Descriptor open_stream(const boot::Stream& stream, bool as_terminal)
     boot::Caller(Descriptor(fcntl(boot::inherited::streams, F_DUPFD_CLOEXEC, 0))).send(stream, ends.first);
     return std::move(ends.second);
 }
-
-} // namespace
 
 std::vector<plan::CpuSet> share_cpus(const std::vector<plan::CpuSet>& units,
                                      const std::vector<plan::CpuSet>& groups, std::size_t tasks,

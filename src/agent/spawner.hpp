@@ -13,6 +13,9 @@ std::vector<plan::CpuSet> share_cpus(const std::vector<plan::CpuSet>& units,
                                      const std::vector<plan::CpuSet>& groups, std::size_t tasks,
                                      const boot::Binding& binding);
 
+// Gives the end for the task to write to. The agent's parent gets the other.
+Descriptor open_stream(const boot::Stream& stream, bool as_terminal);
+
 class Spawner {
 public:
     // Call it before the agent raises its own limits. The agent adopts whatever the tasks leave behind.

@@ -61,6 +61,12 @@ inline constexpr Setting stall_report = {
 inline constexpr Setting syslog = {
     "MOOR_SYSLOG", Type::text, "/dev/log",
     "The socket that also gets the report of a failed network, where the launcher runs. Off sends none."};
+inline constexpr Setting connect_timeout = {"MOOR_CONNECT_TIMEOUT", Type::integer, "180",
+                                            "Seconds for which MPI_Comm_connect waits for an open port's job "
+                                            "to accept. 0 waits for as long as it lives."};
+inline constexpr Setting name_folder = {
+    "MOOR_NAME_FOLDER", Type::text, "",
+    "A folder through which separate jobs see the names that MPI_Publish_name has been given."};
 
 std::span<const Setting* const> all();
 

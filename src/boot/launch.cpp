@@ -1,6 +1,7 @@
 #include "boot/launch.hpp"
 
 #include "base/error.hpp"
+#include "base/mapping.hpp"
 #include "boot/ports.hpp"
 #include "boot/socket.hpp"
 #include "src/boot/installation.hpp"
@@ -29,25 +30,35 @@ Descriptor brief_file(const plan::Encoded& brief)
     return sealed_file(std::as_bytes(std::span(text)));
 }
 
-} // namespace
-
-Descriptor listen_within(const plan::PortRange& range)
+StartedHub open_hub(Origin origin, const char* role, int errors, const std::optional<plan::PortRange>& ports,
+                    pid_t srun)
 {
-    Descriptor listener;
-    if (range.first == 0) {
-        listener = listen_on_port(0);
-    } else {
-        PortClaims({range}).claim([&](std::uint16_t port) {
-            listener = listen_on_port(port);
-            return static_cast<bool>(listener);
-        });
+    Invitation invitation = Invitation::create();
+    const Descriptor local = listen_at_name(invitation.hub_socket());
+    Descriptor remote;
+    if (ports) {
+        remote = listen_within(*ports);
+        invitation.port = port_of(remote);
     }
-    if (!listener) {
-        fail("the job's hub on {} needs one port, and none of {} is free\n  try: a wider range",
-             own_host_name(), range.text());
-    }
-    return listener;
+    auto [ours, theirs] = connected_pair();
+    const Descriptor brief = brief_file(plan::encode(HubBrief{invitation, srun}));
+    start_detached({{agent_program(origin), role},
+                    without_preloads(own_environment()),
+                    {-1, -1, errors, brief.get(), local.get(), theirs.get(), remote.get()}});
+    return {invitation, std::move(ours)};
 }
+
+// `streams` are the three standard ones, and inherited::streams.
+pid_t open_agent(Origin origin, const AgentBrief& brief, const std::array<int, 4>& streams)
+{
+    const Descriptor listener = listen_at_name(brief.socket);
+    const Descriptor file = brief_file(plan::encode(brief));
+    return start_child({{agent_program(origin), "agent"},
+                        without_preloads(brief.environment),
+                        {streams[0], streams[1], streams[2], file.get(), listener.get(), streams[3]}});
+}
+
+} // namespace
 
 std::string agent_program(Origin origin)
 {
@@ -81,30 +92,61 @@ Descriptor sealed_file(std::span<const std::byte> contents)
     return file;
 }
 
+Descriptor listen_within(const plan::PortRange& range, std::string_view owner)
+{
+    Descriptor listener;
+    if (range.first == 0) {
+        listener = listen_on_port(0);
+    } else {
+        PortClaims({range}).claim([&](std::uint16_t port) {
+            listener = listen_on_port(port);
+            return static_cast<bool>(listener);
+        });
+    }
+    if (!listener) {
+        fail("{} on {} needs one port, and none of {} is free\n  try: a wider range", owner, own_host_name(),
+             range.text());
+    }
+    return listener;
+}
+
 StartedHub start_hub(Origin origin, const std::optional<plan::PortRange>& ports, pid_t srun)
 {
-    Invitation invitation = Invitation::create();
-    const Descriptor local = listen_at_name(invitation.hub_socket());
-    Descriptor remote;
-    if (ports) {
-        remote = listen_within(*ports);
-        invitation.port = port_of(remote);
-    }
-    auto [ours, theirs] = connected_pair();
-    const Descriptor brief = brief_file(plan::encode(HubBrief{invitation, srun}));
-    start_detached({{agent_program(origin), "hub"},
-                    without_preloads(own_environment()),
-                    {-1, -1, STDERR_FILENO, brief.get(), local.get(), theirs.get(), remote.get()}});
-    return {invitation, std::move(ours)};
+    return open_hub(origin, "hub", STDERR_FILENO, ports, srun);
+}
+
+StartedHub start_brood_hub(const std::optional<plan::PortRange>& ports, int errors)
+{
+    return open_hub(Origin::agent, "brood", errors, ports, 0);
 }
 
 pid_t start_agent_as_child(const AgentBrief& brief, int input, int errors, int streams)
 {
-    const Descriptor listener = listen_at_name(brief.socket);
-    const Descriptor file = brief_file(plan::encode(brief));
-    return start_child({{agent_program(Origin::command), "agent"},
-                        without_preloads(brief.environment),
-                        {input, errors, errors, file.get(), listener.get(), streams}});
+    return open_agent(Origin::command, brief, {input, errors, errors, streams});
+}
+
+pid_t start_brood_agent(const AgentBrief& brief, int output, int errors, int streams)
+{
+    return open_agent(Origin::agent, brief, {-1, output, errors, streams});
+}
+
+pid_t start_envoy(const EnvoyBrief& envoy, int output, int errors, int trouble)
+{
+    const std::string agent = agent_program(Origin::agent);
+    const Descriptor file = brief_file(plan::encode(envoy));
+    return start_child(
+        {{fmt::format("{}/{}", agent.substr(0, agent.rfind('/')), from_agent_to_mpiexec), "--envoy"},
+         without_preloads(envoy.brief.environment),
+         {-1, output, errors, file.get(), trouble}});
+}
+
+plan::Encoded take_brief()
+{
+    for (int descriptor = inherited::brief; descriptor <= inherited::port_socket; descriptor++) {
+        fcntl(descriptor, F_SETFD, FD_CLOEXEC);
+    }
+    const Mapping brief = Mapping::read_only(Descriptor(inherited::brief));
+    return from_text({reinterpret_cast<const char*>(brief.data()), static_cast<std::size_t>(brief.size())});
 }
 
 Descriptor meet_agent(Origin origin, const AgentBrief& brief, int exit_reports)

@@ -13,17 +13,21 @@ std::string agent_program(Origin origin);
 namespace inherited {
 constexpr int brief = 3;        // a file
 constexpr int local_socket = 4; // listening
+constexpr int trouble = 4;      // for an envoy: a file in which it says why it has failed
 constexpr int exit_reports = 5; // for an agent
 constexpr int streams = 5;      // for an agent whose parent relays its tasks' output
 constexpr int lifeline = 5;     // for a hub
 constexpr int port_socket = 6;  // for a hub; listening
 } // namespace inherited
 
+// Reads inherited::brief, and keeps the other descriptors from further children.
+plan::Encoded take_brief();
+
 // A file in memory with these contents, which nobody can change.
 Descriptor sealed_file(std::span<const std::byte> contents);
 
 // A range from port 0 lets the kernel choose. Throws an Error if no port is free.
-Descriptor listen_within(const plan::PortRange& range);
+Descriptor listen_within(const plan::PortRange& range, std::string_view owner = "the job's hub");
 
 // A hub in a process of its own, so that a stopped starter does not stop the job.
 struct StartedHub {
@@ -39,6 +43,13 @@ StartedHub start_hub(Origin origin, const std::optional<plan::PortRange>& ports,
 
 // An agent as this process's child, with these as its standard streams and as inherited::streams.
 pid_t start_agent_as_child(const AgentBrief& brief, int input, int errors, int streams);
+
+// The same two for a spawned job, from an agent.
+StartedHub start_brood_hub(const std::optional<plan::PortRange>& ports, int errors);
+pid_t start_brood_agent(const AgentBrief& brief, int output, int errors, int streams);
+
+// mpiexec, to start a spawned job's agents on other hosts.
+pid_t start_envoy(const EnvoyBrief& envoy, int output, int errors, int trouble);
 
 // Connects to the node's agent, which the first process to ask for it starts. The agent keeps none of the
 // task's streams, so it cannot hold up the end of the step.

@@ -22,6 +22,7 @@ public:
     void hand_over(Handlers handlers);
 
     void send(const Packet& packet, const Descriptor& file = {});
+    Descriptor take_file() { return connection_.take_file(); }
     int descriptor() const { return connection_.descriptor(); }
     bool has_backlog() const { return connection_.has_backlog(); }
 

@@ -12,6 +12,9 @@ src_libboot_la_SOURCES = \
 	src/boot/desk.hpp \
 	src/boot/directory.cpp \
 	src/boot/directory.hpp \
+	src/boot/door.cpp \
+	src/boot/door.hpp \
+	src/boot/family_messages.hpp \
 	src/boot/launch.cpp \
 	src/boot/launch.hpp \
 	src/boot/line.cpp \
@@ -23,6 +26,7 @@ src_libboot_la_SOURCES = \
 	src/boot/membership.cpp \
 	src/boot/membership.hpp \
 	src/boot/messages.hpp \
+	src/boot/own_job.hpp \
 	src/boot/pmi.cpp \
 	src/boot/pmi.hpp \
 	src/boot/pmix.cpp \
@@ -45,12 +49,16 @@ BOOT_LIBS = src/libboot.la
 # Apart, so that libmpi and the plugins do not carry it. It is followed by $(BOOT_LIBS).
 noinst_LTLIBRARIES += src/libhub.la
 src_libhub_la_SOURCES = \
+	src/boot/hub/brood.cpp \
+	src/boot/hub/brood.hpp \
 	src/boot/hub/casebook.cpp \
 	src/boot/hub/casebook.hpp \
 	src/boot/hub/census.cpp \
 	src/boot/hub/census.hpp \
 	src/boot/hub/daemon.cpp \
 	src/boot/hub/daemon.hpp \
+	src/boot/hub/family.cpp \
+	src/boot/hub/family.hpp \
 	src/boot/hub/hub.cpp \
 	src/boot/hub/hub.hpp \
 	src/boot/hub/inquest.cpp \
@@ -82,7 +90,9 @@ src/boot/installation.hpp: Makefile
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && printf 'constexpr const char* from_%s_to_agent = %s;\n' \
 	    commands '$(call way_to_agent,$(bindir))' \
 	    libraries '$(call way_to_agent,$(libdir))' \
-	    plugins '$(call way_to_agent,$(slurmplugindir))' >$@
+	    plugins '$(call way_to_agent,$(slurmplugindir))' >$@ && \
+	    printf 'constexpr const char* from_agent_to_mpiexec = "%s";\n' \
+	    "$$(realpath -ms --relative-to='$(pkglibexecdir)' '$(bindir)/mpiexec')" >>$@
 
 check_PROGRAMS += testsuite/unit/boot_test
 TESTS += testsuite/unit/boot_test
@@ -91,5 +101,6 @@ testsuite_unit_boot_test_SOURCES = \
 	testsuite/unit/boot/casebook.cpp \
 	testsuite/unit/boot/connection.cpp \
 	testsuite/unit/boot/hub.cpp \
+	testsuite/unit/boot/port_names.cpp \
 	testsuite/unit/boot/waits.cpp
 testsuite_unit_boot_test_LDADD = $(HUB_LIBS) $(BOOT_LIBS) $(PLAN_LIBS) $(BASE_LIBS) $(UNIT_LIBS)

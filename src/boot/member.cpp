@@ -7,10 +7,13 @@
 #include "boot/socket.hpp"
 #include "boot/watch_messages.hpp"
 
+#include <fcntl.h>
 #include <spawn.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
+#include <csignal>
 #include <cstdio>
 
 namespace moor::boot {
@@ -125,7 +128,14 @@ std::unique_ptr<Member> Member::join(Descriptor agent, Rank rank, Launcher& laun
                          welcome.placement.size(),
                          member->launcher_.application,
                          welcome.token,
-                         member->launcher_.universe};
+                         member->launcher_.universe,
+                         welcome.brood,
+                         welcome.socket};
+    for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
+        if (welcome.borrows_streams && fcntl(stream, F_GETFD) == 0) {
+            member->agent_.send(Kind::lend, Descriptor(dup(stream)));
+        }
+    }
     member->neighbours_ = welcome.placement.ranks_on(member->node_of(rank));
     if (welcome.shares_memory) {
         member->shared_memory_ = member->agent_.take_file();
@@ -236,6 +246,11 @@ void Member::abort(int status, std::string_view message)
         }
     } catch (const std::exception&) { // the message below is the one that matters
     }
+
+    // A task that dies with its agent sees the connection close a moment earlier, and has nothing to add.
+    if (int signal = 0; agent_.is_closed() && prctl(PR_GET_PDEATHSIG, &signal) == 0 && signal == SIGKILL) {
+        sleep(1);
+    }
     obey({status, std::string(message)});
 }
 
@@ -288,6 +303,9 @@ Frame Member::await(Kind kind)
 
 void Member::obey(const End& end)
 {
+    if (launcher_.is_expendable) {
+        fail("{}", end.text.empty() ? "see the message above" : end.text);
+    }
     if (!end.text.empty()) {
         flush_output();
         report(end.text);

@@ -20,6 +20,7 @@ struct Launcher {
     std::string slurm_step = {};
     Descriptor claim = {};        // on the rank, against the programs that this one runs
     Descriptor hub_lifeline = {}; // if this rank started the hub
+    bool is_expendable = false;   // the end of the job is an Error, and the process goes on
 
     // Has the launcher end the job. Without PMIx or PMI-1, that is a last resort: it loses the status.
     void abort(int status, bool last_resort) noexcept;

@@ -7,6 +7,7 @@
 #include "boot/allocation.hpp"
 #include "boot/launch.hpp"
 #include "boot/member.hpp"
+#include "boot/own_job.hpp"
 #include "boot/pmi.hpp"
 #include "boot/socket.hpp"
 
@@ -85,12 +86,7 @@ std::unique_ptr<Membership> join_alone(const Wishes& wishes, const Environment& 
         }
         return std::make_unique<Singleton>();
     }
-    StartedHub hub = start_hub(Origin::library, std::nullopt);
-    Launcher launcher = {.universe = default_universe(environment, 1),
-                         .hub_lifeline = std::move(hub.lifeline)};
-    return join_own_agent(
-        {hub.invitation, hub.invitation.agent_socket(), own_host_name(), {0}, 1, 1, wishes, environment}, 0,
-        launcher);
+    return start_own_job(wishes);
 }
 
 // With no plugin, rank 0 starts the hub, and the launcher carries the invitation to the other ranks.
@@ -177,6 +173,23 @@ void refuse_copies(const Environment& environment)
 }
 
 } // namespace
+
+Wishes own_wishes()
+{
+    return read_ticket(own_environment()).value_or(Ticket{}).wishes;
+}
+
+std::unique_ptr<Membership> start_own_job(const Wishes& wishes, Lineage::Reach reach)
+{
+    StartedHub hub = start_hub(Origin::library, std::nullopt);
+    AgentBrief brief = {hub.invitation,   hub.invitation.agent_socket(), own_host_name(), {0}, 1, 1, wishes,
+                        own_environment()};
+    brief.lineage.reach = reach;
+    Launcher launcher = {.universe = default_universe(brief.environment, 1),
+                         .hub_lifeline = std::move(hub.lifeline),
+                         .is_expendable = reach != Lineage::Reach::own_job};
+    return join_own_agent(brief, 0, launcher);
+}
 
 std::unique_ptr<Membership> join_job()
 {

@@ -76,6 +76,10 @@ enum class Kind : std::uint16_t {
     release, // hub to agents to ranks
     goodbye, // agent to hub
 
+    // Spawning and published names.
+    post, // see family_messages.hpp
+    lend, // rank to agent, twice: its output and its errors, for the children on its node
+
     // Under mpiexec; see also launch/messages.hpp.
     stream, // agent to its parent, with the end to read from
     orders,
@@ -127,14 +131,6 @@ struct Pinned {
     void fields(auto& visit) { visit.all(task, narrowed); }
 };
 
-struct Limit {
-    int resource = 0;
-    std::uint64_t soft = 0;
-    std::uint64_t hard = 0;
-
-    void fields(auto& visit) { visit.all(resource, soft, hard); }
-};
-
 // A wrapper may have changed both since the agent started, and the trials must run as the ranks will.
 struct Join {
     static constexpr Kind kind = Kind::join;
@@ -177,8 +173,15 @@ struct Welcome {
     plan::Placement placement;
     bool uses_network = false;
     bool shares_memory = false;
+    std::string socket = {}; // the agent's
+    std::uint64_t brood = 0;
+    bool borrows_streams = false;
 
-    void fields(auto& visit) { visit.all(job, token, node_name, placement, uses_network, shares_memory); }
+    void fields(auto& visit)
+    {
+        visit.all(job, token, node_name, placement, uses_network, shares_memory, socket, brood,
+                  borrows_streams);
+    }
 };
 
 struct Late {
@@ -200,13 +203,14 @@ struct Record {
     static constexpr Kind kind = Kind::record;
     plan::NodeRecord node;
     bool reproducible = false;
+    bool reaches_out = false; // to other nodes, even if the job has only one
 
     // From the first node only.
     std::optional<plan::Policy> policy = {};
     std::vector<plan::Phase> phases = {};
     Duration link_timeout = {};
 
-    void fields(auto& visit) { visit.all(node, reproducible, policy, phases, link_timeout); }
+    void fields(auto& visit) { visit.all(node, reproducible, reaches_out, policy, phases, link_timeout); }
 };
 
 // Opens fresh trial endpoints in place of any earlier ones.

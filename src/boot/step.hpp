@@ -92,10 +92,15 @@ struct Command {
     Rank universe = 0;
     Streams streams = {};
     std::vector<HostSlots> hosts = {}; // in the order in which they were listed
+    bool goes_by_ssh = false;          // to them, even within an allocation
+    std::string carrier_program = {};
 
     int application_of(Rank rank) const;
 
-    void fields(auto& visit) { visit.all(programs, binding, universe, streams, hosts); }
+    void fields(auto& visit)
+    {
+        visit.all(programs, binding, universe, streams, hosts, goes_by_ssh, carrier_program);
+    }
 };
 
 // Who starts an agent's tasks, which decides how it learns of their end.
@@ -111,6 +116,27 @@ struct ExitReport {
     int wait_status = 0;
 };
 
+struct Limit {
+    int resource = 0;
+    std::uint64_t soft = 0;
+    std::uint64_t hard = 0;
+
+    void fields(auto& visit) { visit.all(resource, soft, hard); }
+};
+
+// What a job owes to the one that has started it. See family_messages.hpp.
+struct Lineage {
+    // A job on one node needs a network only to reach others.
+    enum class Reach : std::uint8_t { own_job, own_node, other_nodes };
+
+    std::uint64_t brood = 0; // 0 unless it was spawned
+    Reach reach = Reach::own_job;
+    std::vector<Limit> limits = {};
+    plan::CpuSet cpus = {}; // empty for the agent's
+
+    void fields(auto& visit) { visit.all(brood, reach, limits, cpus); }
+};
+
 struct AgentBrief {
     Invitation invitation;
     std::string socket;
@@ -124,12 +150,28 @@ struct AgentBrief {
     pid_t parent = 0;         // of the tasks, if the agent is to end with it
     bool can_regroup = false; // the ranks have PMIx to fall back on
     Command command = {};
+    Lineage lineage = {};
 
     void fields(auto& visit)
     {
         visit.all(invitation, socket, node_name, ranks, size, nodes, wishes, environment, tasks, parent,
-                  can_regroup, command);
+                  can_regroup, command, lineage);
     }
+};
+
+// One node's part of a spawned job.
+struct Berth {
+    std::string node_name;
+    std::vector<Rank> ranks;
+
+    void fields(auto& visit) { visit.all(node_name, ranks); }
+};
+
+struct EnvoyBrief {
+    AgentBrief brief;
+    std::vector<Berth> berths;
+
+    void fields(auto& visit) { visit.all(brief, berths); }
 };
 
 struct HubBrief {

@@ -1,13 +1,12 @@
-// moor-agent, the helper that the plugins, mpiexec and libmpi start. It has three roles.
+// moor-agent, the helper that the plugins, mpiexec and libmpi start. It has four roles.
 #include "agent/agent.hpp"
 #include "agent/prober.hpp"
 #include "base/error.hpp"
 #include "base/log.hpp"
-#include "base/mapping.hpp"
+#include "boot/hub/brood.hpp"
 #include "boot/hub/daemon.hpp"
 #include "boot/launch.hpp"
-
-#include <fcntl.h>
+#include "launch/hosts.hpp"
 
 using namespace moor;
 
@@ -16,12 +15,23 @@ namespace {
 template <class Brief>
 Brief read_brief()
 {
-    for (int descriptor = boot::inherited::brief; descriptor <= boot::inherited::port_socket; descriptor++) {
-        fcntl(descriptor, F_SETFD, FD_CLOEXEC);
+    return plan::decode<Brief>(boot::take_brief());
+}
+
+// A process that runs alone in a Slurm allocation may spawn on all of its nodes.
+void offer_allocation(boot::AgentBrief& brief)
+{
+    if (brief.tasks != boot::Tasks::unknown || brief.size != 1) {
+        return;
     }
-    const Mapping brief = Mapping::read_only(Descriptor(boot::inherited::brief));
-    return plan::decode<Brief>(boot::from_text(
-        {reinterpret_cast<const char*>(brief.data()), static_cast<std::size_t>(brief.size())}));
+    try {
+        const auto own_name = boot::variable(brief.environment, "SLURMD_NODENAME");
+        for (const launch::Slots& slots : launch::slurm_hosts(brief.environment)) {
+            brief.command.hosts.push_back(
+                {slots.host == own_name ? brief.node_name : slots.host, slots.count});
+        }
+    } catch (const Error&) { // a list that cannot be read must not stop a job that may never spawn
+    }
 }
 
 } // namespace
@@ -31,15 +41,20 @@ int main(int count, char** words)
     const std::string_view role = count == 2 ? words[1] : "";
     try {
         if (role == "agent") {
-            agent::Agent(read_brief<boot::AgentBrief>()).serve();
+            auto brief = read_brief<boot::AgentBrief>();
+            offer_allocation(brief);
+            agent::enter_family(brief.lineage);
+            agent::Agent(std::move(brief)).serve();
         } else if (role == "hub") {
             boot::run_hub(read_brief<boot::HubBrief>());
+        } else if (role == "brood") {
+            boot::run_brood_hub(read_brief<boot::HubBrief>());
         } else if (role == "prober") {
             agent::run_prober();
         } else if (role == "--version") {
             fmt::print("moor-agent (Moor MPI) {}\n", PACKAGE_VERSION);
         } else {
-            fmt::print("Usage: moor-agent agent|hub|prober\n"
+            fmt::print("Usage: moor-agent agent|hub|brood|prober\n"
                        "Serves one job. Moor's Slurm plugins, mpiexec and libmpi start it; people do not.\n");
             return role == "--help" ? 0 : 2;
         }

@@ -1,6 +1,7 @@
 // mpiexec, also called mpirun. src/launch/job.cpp is where to start reading.
 #include "base/error.hpp"
 #include "base/log.hpp"
+#include "launch/envoy.hpp"
 #include "launch/job.hpp"
 #include "launch/warden.hpp"
 
@@ -31,6 +32,10 @@ int main(int count, char** words)
         open_standard_streams();
         if (count == 2 && words[1] == std::string_view("--warden")) {
             launch::run_warden();
+            return 0;
+        }
+        if (count == 2 && words[1] == std::string_view("--envoy")) {
+            launch::run_envoy();
             return 0;
         }
         const boot::Environment environment = boot::own_environment();

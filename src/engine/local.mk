@@ -30,6 +30,8 @@ noinst_LTLIBRARIES += src/libruntime.la
 src_libruntime_la_SOURCES = \
 	src/engine/descriptors.cpp \
 	src/engine/descriptors.hpp \
+	src/engine/kin.cpp \
+	src/engine/kin.hpp \
 	src/engine/rails.cpp \
 	src/engine/rails.hpp \
 	src/engine/runtime.cpp \

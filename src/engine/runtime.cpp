@@ -2,6 +2,8 @@
 
 #include "base/log.hpp"
 #include "base/settings.hpp"
+#include "boot/own_job.hpp"
+#include "engine/kin.hpp"
 #include "engine/rails.hpp"
 #include "engine/severance.hpp"
 #include "link/ofi/fabric_link.hpp"
@@ -49,6 +51,8 @@ Runtime::Runtime() : membership_(boot::join_job()), process_(getpid())
     self_ = make_ref<Group>(PeerId(identity().rank), 1);
 }
 
+Runtime::~Runtime() = default;
+
 Runtime& Runtime::acquire()
 {
     if (current_ == nullptr) {
@@ -88,26 +92,31 @@ void Runtime::open()
     if (membership_->uses_network()) {
         descriptors_.emplace(me.size - static_cast<Rank>(setup.neighbours.size()));
         link_timeout_ = std::chrono::seconds(settings::integer(settings::link_timeout));
-        setup.rails.push_back(open_rail());
-        setup.routes =
-            routes_of(*membership_, {nullptr, [this](PeerId peer) { return describe(peer); }}, [this] {
-                try {
-                    descriptors_->check(Duration::zero());
-                } catch (const Error& cause) {
-                    give_up(cause.what());
-                }
-            });
+        setup.rails.push_back(open_rail(*membership_));
+        setup.routes = routes_of(*membership_,
+                                 {[this](PeerId peer) { return kin_->address_of(peer); },
+                                  [this](PeerId peer) { return describe(peer); }},
+                                 [this] {
+                                     try {
+                                         descriptors_->check(Duration::zero());
+                                     } catch (const Error& cause) {
+                                         give_up(cause.what());
+                                     }
+                                 });
     }
     engine_ = std::make_unique<Engine>(std::move(setup), static_cast<Surroundings&>(*this), tuning);
 }
 
-std::unique_ptr<link::Link> Runtime::open_rail()
+std::unique_ptr<link::Link> Runtime::open_rail(boot::Membership& membership)
 {
     link::ofi::library(identity().size); // while the agents are still probing
-    plan::Rail rail = membership_->await_rails().at(0);
+    plan::Rail rail = membership.await_rails().at(0);
 
     const link::ofi::AddressBook book = {
-        [this](PeerId peer) { return membership_->address_of(static_cast<Rank>(peer)); },
+        [this](PeerId peer) {
+            return is_foreign(peer) ? kin_->address_of(peer)
+                                    : membership_->address_of(static_cast<Rank>(peer));
+        },
         [this](PeerId peer) { return describe(peer); },
     };
     std::unique_ptr<link::ofi::FabricLink> link;
@@ -120,11 +129,76 @@ std::unique_ptr<link::Link> Runtime::open_rail()
             if (!is_taken || rail.address.empty() || attempt == port_attempts) {
                 throw;
             }
-            rail.address = membership_->another_address();
+            rail.address = membership.another_address();
         }
     }
-    membership_->announce(link->address());
+    first_rail_ = {rail.provider, rail.domain, rail.interface, link->address()};
+    membership.announce(first_rail_.address);
     return link;
+}
+
+const std::string& Runtime::agent_socket()
+{
+    if (identity().agent_socket.empty()) { // the engine keeps the job's first name
+        membership_ = boot::start_own_job(boot::own_wishes());
+        witness_.emplace(*membership_);
+    }
+    return identity().agent_socket;
+}
+
+Kin& Runtime::kin()
+{
+    if (!kin_) {
+        // The parts of a heterogeneous job count as different nodes even where they share one.
+        const NodeId node = membership_->node_of(identity().rank);
+        const std::string name = node_name();
+        std::string site = name;
+        for (std::uint32_t earlier = 0; NodeId(earlier) != node; earlier++) {
+            site += membership_->node_name(NodeId(earlier)) == name ? "+" : "";
+        }
+        const channel::Roster::Job& job = engine_->roster().own_job();
+        link_timeout_ = std::chrono::seconds(settings::integer(settings::link_timeout));
+        kin_ = std::make_unique<Kin>(
+            *engine_,
+            Card{job.id, job.token, job.size, identity().rank, name, site_named(site),
+                 boot::own_wishes().policy(boot::own_environment()).shared_memory, first_rail_},
+            link_timeout_);
+    }
+    return *kin_;
+}
+
+void Runtime::expect_peers()
+{
+    if (!first_rail_.provider.empty()) {
+        descriptors_.emplace(static_cast<Rank>(engine_->roster().size()));
+    }
+}
+
+// A job of one, made for the purpose, chooses and proves the network. The model is only a preference, so that
+// it cannot override the user.
+void Runtime::open_network(const plan::Rail& model, bool spans_nodes)
+{
+    if (!first_rail_.provider.empty()) {
+        return;
+    }
+    boot::Wishes wishes = boot::own_wishes();
+    if (!model.provider.empty()) {
+        wishes.site.push_back("provider=" + model.provider);
+        wishes.site.push_back("iface=" + model.interface);
+    }
+    try {
+        using Reach = boot::Lineage::Reach;
+        const auto scout = boot::start_own_job(wishes, spans_nodes ? Reach::other_nodes : Reach::own_node);
+        engine_->channel().add_rail(open_rail(*scout));
+        kin().set_rail(first_rail_);
+        engine_->waiter().expect_other_jobs(0, 0);
+        scout->begin_leaving();
+        while (!scout->has_left(most_fence_patience)) {
+        }
+    } catch (const Error& error) {
+        first_rail_ = engine_->channel().uses_network() ? first_rail_ : plan::Rail{};
+        fail("it finds no network by which to reach the other job: {}", error.what());
+    }
 }
 
 void Runtime::release(Parting parting)
@@ -146,8 +220,19 @@ void Runtime::release(Parting parting)
 // polling until then: providers lose data that was sent just before a close.
 void Runtime::leave()
 {
-    unless_severed(*engine_, [this] { engine_->drain(); });
+    unless_severed(*engine_, [this] {
+        engine_->drain();
+        if (kin_) {
+            kin_->part_for_good();
+        }
+    });
+    if (kin_ && engine_->is_severed()) { // they would wait for this process for ever
+        abort(1, "the job has lost its network while it was connected to others, and has been ended");
+    }
     pass_fence();
+    if (kin_) {
+        kin_->close_lifelines();
+    }
     has_left_ = true;
 }
 
@@ -156,6 +241,13 @@ void Runtime::pass_fence()
     membership_->begin_leaving();
     Duration patience = Duration::zero();
     while (!membership_->has_left(patience)) {
+        try {
+            if (kin_) {
+                kin_->check_lifelines();
+            }
+        } catch (const Error& error) {
+            give_up(error.what());
+        }
         witness_->observe(*engine_, {.manner = Focus::Manner::leaving}, Clock::now());
         bool has_moved = false;
         unless_severed(*engine_, [&] { has_moved = engine_->progress(); });
@@ -180,6 +272,7 @@ void Runtime::at_exit(int status, void* /*unused*/)
             abort(1, error.what());
         }
     }
+    runtime.engine_->channel().close_annexes();
 }
 
 void Runtime::abort(int status, std::string_view message)
@@ -201,24 +294,34 @@ std::string Runtime::node_name() const
 
 NodeId Runtime::node_of(PeerId peer) const
 {
-    return membership_->node_of(static_cast<Rank>(peer));
+    return is_foreign(peer) ? kin_->node_of(peer) : membership_->node_of(static_cast<Rank>(peer));
 }
 
 std::string Runtime::describe(PeerId peer) const
 {
+    if (is_foreign(peer)) {
+        return kin_->describe(peer);
+    }
     return fmt::format("rank {} on {}", static_cast<Rank>(peer), membership_->node_name(node_of(peer)));
 }
 
 void Runtime::doubt_path(PeerId peer, bool has_worked)
 {
     descriptors_->check(Duration::zero());
-    membership_->doubt_path(static_cast<Rank>(peer), has_worked);
+    if (is_foreign(peer)) {
+        kin_->doubt_path(peer, has_worked);
+    } else {
+        membership_->doubt_path(static_cast<Rank>(peer), has_worked);
+    }
 }
 
 void Runtime::check_alive()
 {
     if (!has_left_) {
         membership_->check_alive();
+    }
+    if (kin_) {
+        kin_->check_lifelines();
     }
     if (descriptors_) {
         descriptors_->check(link_timeout_);

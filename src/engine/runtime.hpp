@@ -9,6 +9,8 @@
 
 namespace moor::engine {
 
+class Kin;
+
 // Once started it lasts as long as the process, links and all, because ranks need not open and close
 // their sessions in step: a peer may send to us while we have no client. Call it with the lock held.
 class Runtime final : private Surroundings {
@@ -38,13 +40,24 @@ public:
     const Ref<const Group>& world() const { return world_; }
     const Ref<const Group>& self() const { return self_; }
 
-    ~Runtime() = default;
+    std::string describe(PeerId peer) const;
+
+    // For dynamic processes. A process that was alone gets an agent when it first asks for it.
+    const std::string& agent_socket();
+    bool has_kin() const { return kin_ != nullptr; }
+    Kin& kin();
+    void expect_peers(); // after the roster has grown
+
+    // Does nothing if this process has a network. `model` is another job's rail, or empty.
+    void open_network(const plan::Rail& model, bool spans_nodes);
+
+    ~Runtime();
 
 private:
     Runtime();
 
     void open();
-    std::unique_ptr<link::Link> open_rail();
+    std::unique_ptr<link::Link> open_rail(boot::Membership& membership);
     void leave();
     void pass_fence();
     static void at_exit(int status, void*);
@@ -55,7 +68,7 @@ private:
     void observe(const Focus& focus, Instant now) override;
     void report_fault(const link::Fault& fault) override;
     [[noreturn]] void give_up(std::string_view reason) override;
-    std::string describe(PeerId peer) const;
+    bool is_foreign(PeerId peer) const { return peer >= PeerId(identity().size); }
 
     static inline Runtime* current_ = nullptr;
 
@@ -64,6 +77,8 @@ private:
     Duration link_timeout_ = {};
     std::optional<Witness> witness_;
     std::unique_ptr<Engine> engine_;
+    plan::Rail first_rail_; // with the address at which it is open
+    std::unique_ptr<Kin> kin_;
     Ref<const Group> world_;
     Ref<const Group> self_;
     int clients_ = 0;

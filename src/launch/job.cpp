@@ -347,6 +347,8 @@ int run_job(const Options& options, Layout layout)
         show_layout(layout);
     }
     layout.command.streams = Printer::streams_for_tasks();
+    layout.command.goes_by_ssh = options.carrier == Carrier::ssh;
+    layout.command.carrier_program = options.carrier_program;
     return Job(options, std::move(layout)).run();
 }
 

@@ -4,6 +4,8 @@ src_liblaunch_la_SOURCES = \
 	src/launch/binding_options.hpp \
 	src/launch/courier.cpp \
 	src/launch/courier.hpp \
+	src/launch/envoy.cpp \
+	src/launch/envoy.hpp \
 	src/launch/exports.cpp \
 	src/launch/exports.hpp \
 	src/launch/fleet.cpp \

@@ -129,7 +129,9 @@ void Warden::obey(Orders orders)
     const boot::Environment own = boot::own_environment();
     brief.environment = merge_exports(own, brief.environment, by_srun_);
     boot::set_variables(brief.environment, orders.settings);
-    if (by_srun_) {
+    if (by_srun_ && brief.lineage.brood != 0) { // a spawned job keeps to its parent's network
+        brief.wishes.site = wishes_of_step(own).site;
+    } else if (by_srun_) {
         brief.wishes = wishes_of_step(own);
     }
     drop_own_addresses(brief.invitation);

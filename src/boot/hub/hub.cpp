@@ -27,7 +27,11 @@ Hub::Hub(Loop& loop, const Invitation& invitation)
       roster_(loop, invitation,
               {[this](Node& node) { greet(node); },
                [this](Node& node, const Frame& frame) { receive(node, frame); },
-               [this](Node& node) { part_with(node); }})
+               [this](Node& node) { part_with(node); }}),
+      family_(loop, roster_,
+              {[this](int status, const std::string& text) { end(status, text); },
+               [this](const TaskEnded& task) { first_failure_ = first_failure_.value_or(task); },
+               [this] { release_if_ready(); }})
 {
 }
 
@@ -45,7 +49,9 @@ void Hub::end(int status, const std::string& text, bool status_is_known)
     if (ending_) {
         return;
     }
-    if (!text.empty()) {
+    if (last_words_ != nullptr) {
+        *last_words_ = text;
+    } else if (!text.empty()) {
         report(text);
     }
     ending_ = {status, status_is_known,
@@ -91,11 +97,14 @@ void Hub::receive(Node& node, const Frame& frame)
         return;
     case Kind::leave:
         if (selection_ && leavers_.insert(&node).second && leavers_.size() == roster_.size()) {
-            selection_->adjourn();
-            roster_.broadcast(Kind::release);
+            is_release_due_ = true;
+            release_if_ready();
         }
         return;
+    case Kind::post:
+        return family_.receive(node.id, frame.as<Post>());
     case Kind::rejoin:
+        is_release_due_ = false;
         leavers_.erase(&node);
         if (selection_) {
             selection_->resume();
@@ -118,6 +127,15 @@ void Hub::part_with(Node& node)
             lost_ = &node;
         }
         end_if_anyone_is_gone();
+    }
+}
+
+// The ranks keep their launcher's step open for the jobs that they have spawned.
+void Hub::release_if_ready()
+{
+    if (selection_ && !family_.has_broods() && std::exchange(is_release_due_, false)) {
+        selection_->adjourn();
+        roster_.broadcast(Kind::release);
     }
 }
 

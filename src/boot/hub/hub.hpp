@@ -2,6 +2,7 @@
 // when the job has failed. It is the only one to print, so that every message appears once.
 #pragma once
 
+#include "boot/hub/family.hpp"
 #include "boot/hub/selection.hpp"
 
 #include <set>
@@ -31,6 +32,10 @@ public:
     // The action runs before any agent hears of the end.
     void on_ending(std::function<void(const Ending&)> action) { on_ending_ = std::move(action); }
 
+    // From now on the reason for the end goes there, and is not printed.
+    void keep_last_words(std::string& text) { last_words_ = &text; }
+
+    Family& family() { return family_; }
     bool has_agents() const { return roster_.has_agents(); }
     bool has_met_all_agents() const { return roster_.is_complete(); }
     const std::optional<Ending>& ending() const { return ending_; }
@@ -44,6 +49,7 @@ private:
     void greet(Node& node);
     void receive(Node& node, const Frame& frame);
     void part_with(Node& node);
+    void release_if_ready();
 
     void wake(const Node& node, const Wake& wake);
     void begin_if_ready();
@@ -56,6 +62,9 @@ private:
 
     Loop& loop_;
     Roster roster_;
+    Family family_;
+    std::string* last_words_ = nullptr;
+    bool is_release_due_ = false; // all ranks have left, but their children may not have
     bool regrouped_ = false;
 
     int run_ = 0;

@@ -67,6 +67,7 @@ void Selection::collect(NodeId node, Record record)
         fail("{}", reproducible_differs);
     }
     job_.nodes.at(plan::index_of(node)) = std::move(record.node);
+    job_.hypothetical = record.reaches_out && roster_.size() == 1;
     if (record.policy) {
         job_.policy = std::move(*record.policy);
         job_.phases.insert(job_.phases.end(), record.phases.begin(), record.phases.end());

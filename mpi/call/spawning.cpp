@@ -1,0 +1,188 @@
+// MPI_Comm_spawn, and the children's side of it.
+#include "mpi/call/spawning.hpp"
+
+#include "base/settings.hpp"
+#include "mpi/call/errand.hpp"
+#include "mpi/generated/dynamic.hpp"
+#include "plan/names.hpp"
+
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+namespace moor::mpi {
+namespace {
+
+namespace post = boot::post;
+
+constexpr Rank most_children = 1'000'000;
+
+constinit MPI_Comm parent_handle = MPI_COMM_NULL;
+
+bool is_runnable(const std::string& path)
+{
+    struct stat status = {};
+    return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) && access(path.c_str(), X_OK) == 0;
+}
+
+std::string from_folder(const std::string& folder, const std::string& path)
+{
+    return path.starts_with('/') ? path : path.empty() ? folder : folder + "/" + path;
+}
+
+// The folders of the key `path` come first, then PATH, then the children's working folder and this process's.
+// What is not found here is left for the children's nodes to find.
+std::string locate(const std::string& command, const std::string& path, const std::string& own_folder,
+                   const std::string& their_folder)
+{
+    const bool is_bare = command.find('/') == std::string::npos;
+    std::vector<std::string> folders = plan::split(path, ":");
+    if (const char* variable = std::getenv("PATH"); is_bare && variable != nullptr) {
+        std::ranges::move(plan::split(variable, ":"), std::back_inserter(folders));
+    }
+    folders.insert(folders.end(), {their_folder, own_folder});
+    for (const std::string& folder : folders) {
+        if (std::string file = from_folder(from_folder(own_folder, folder), command); is_runnable(file)) {
+            return file;
+        }
+    }
+    return command;
+}
+
+void add_program(post::Spawn& spawn, const char* command, char** argv, int maxprocs, const Info* info)
+{
+    if (command == nullptr || *command == '\0') {
+        reject(MPI_ERR_ARG, "command {} is null or empty", spawn.programs.size());
+    }
+    natural(named("maxprocs", maxprocs));
+    char own_folder[PATH_MAX];
+    if (getcwd(own_folder, sizeof own_folder) == nullptr) {
+        fail_system("cannot tell the working folder");
+    }
+    boot::Program program = {{}, maxprocs, {}, from_folder(own_folder, hint(info, "wdir"))};
+    program.arguments = boot::copy_environment(argv);
+    program.arguments.insert(program.arguments.begin(),
+                             locate(command, hint(info, "path"), own_folder, program.folder));
+    if (const std::string handler = hint(info, "mpi_initial_errhandler"); !handler.empty()) {
+        boot::set_variable(program.variables, settings::initial_errhandler.name, handler);
+    }
+    spawn.programs.push_back(std::move(program));
+    spawn.hosts.push_back(hint(info, "host"));
+}
+
+Rank count_children(const post::Spawn& spawn)
+{
+    std::int64_t count = 0;
+    for (const boot::Program& program : spawn.programs) {
+        count += program.ranks;
+    }
+    if (count < 1 || count > most_children) {
+        reject(MPI_ERR_ARG, "maxprocs asks for {} processes, but one call starts 1 to {}", count,
+               most_children);
+    }
+    return static_cast<Rank>(count);
+}
+
+// Children start as this process is now, which may not be how its agent is.
+void describe_self(post::Spawn& spawn)
+{
+    spawn.own_node = current_runtime().node_name();
+    spawn.environment = boot::own_environment();
+    spawn.late_after = std::chrono::seconds(settings::integer(settings::late_report));
+    for (int resource = 0; resource < RLIM_NLIMITS; resource++) {
+        rlimit limit = {};
+        getrlimit(static_cast<__rlimit_resource>(resource), &limit);
+        spawn.limits.push_back({resource, limit.rlim_cur, limit.rlim_max});
+    }
+}
+
+// `describe` runs at the root alone. Elsewhere the length of `errcodes` is known only after a success.
+Ref<Communicator> spawn(Communicator& comm, Rank root, int* errcodes,
+                        const std::function<void(post::Spawn&)>& describe)
+{
+    check_root(comm, root);
+    const auto report_all = [errcodes](Rank count, int code) {
+        if (errcodes != MPI_ERRCODES_IGNORE) {
+            std::fill_n(errcodes, count, code);
+        }
+    };
+    std::optional<Errand> errand;
+    std::string title;
+    const Bridge bridge = [&](const plan::Encoded& bytes, bool is_last) {
+        post::Spawn order;
+        if (!errand) {
+            describe(order);
+            report_all(count_children(order), MPI_ERR_SPAWN);
+            describe_self(order);
+            title = order.programs.front().arguments.front();
+        }
+        try {
+            if (!errand) {
+                errand.emplace().ask<post::Letter>(std::move(order));
+            }
+            return errand->ask<post::Letter>(post::Letter{bytes, is_last}).bytes;
+        } catch (const Error& error) {
+            fail("cannot spawn {}: {}", title, error.what());
+        }
+    };
+    Ref<Communicator> children = comm.derive(introduce(comm.team, root, bridge, MPI_ERR_SPAWN));
+    report_all(children->remote_size(), MPI_SUCCESS);
+    return children;
+}
+
+} // namespace
+
+void call::comm_spawn(const char* command, char** argv, int maxprocs, Deferred<Info> info, int root,
+                      Communicator& comm, Ref<Communicator>& intercomm, int* array_of_errcodes)
+{
+    intercomm = spawn(comm, root, array_of_errcodes, [&](post::Spawn& order) {
+        add_program(order, command, argv, maxprocs, optional_object<Info>(info.handle()));
+    });
+}
+
+void call::comm_spawn_multiple(int count, Array<char*> array_of_commands, char*** array_of_argv,
+                               Array<const int> array_of_maxprocs, Array<const MPI_Info> array_of_info,
+                               int root, Communicator& comm, Ref<Communicator>& intercomm,
+                               int* array_of_errcodes)
+{
+    intercomm = spawn(comm, root, array_of_errcodes, [&](post::Spawn& order) {
+        for (int index = 0; index < natural(named("count", count)); index++) {
+            add_program(order, array_of_commands.first(count)[index],
+                        array_of_argv != MPI_ARGVS_NULL ? array_of_argv[index] : nullptr,
+                        array_of_maxprocs.first(count)[index],
+                        optional_object<Info>(named("array_of_info", array_of_info.first(count)[index])));
+        }
+    });
+}
+
+void meet_parent()
+{
+    const boot::Thread brood = current_runtime().identity().brood;
+    if (brood == 0) {
+        return;
+    }
+    std::optional<Errand> errand;
+    const Bridge bridge = [&](const plan::Encoded& bytes, bool is_last) {
+        if (!errand) {
+            errand.emplace().tell(post::Arrival{brood});
+        }
+        return errand->ask<post::Letter>(post::Letter{bytes, is_last}).bytes;
+    };
+    Communicator& world = *find<Communicator>(MPI_COMM_WORLD);
+    const Ref<Communicator> parent = world.derive(introduce(world.team, 0, bridge, MPI_ERR_SPAWN));
+    parent->name = "MPI_COMM_PARENT";
+    parent_handle = publish(parent.get());
+}
+
+void forget_if_parent(const Communicator& comm)
+{
+    if (comm.key() == abi::key_of(parent_handle)) {
+        parent_handle = MPI_COMM_NULL;
+    }
+}
+
+void call::comm_get_parent(MPI_Comm& parent)
+{
+    parent = parent_handle;
+}
+
+} // namespace moor::mpi

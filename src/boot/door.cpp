@@ -1,0 +1,223 @@
+#include "boot/door.hpp"
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "boot/launch.hpp"
+#include "boot/messages.hpp"
+#include "boot/socket.hpp"
+#include "plan/names.hpp"
+
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <charconv>
+#include <system_error>
+
+namespace moor::boot {
+namespace {
+
+constexpr auto time_to_dial = std::chrono::seconds(6);
+constexpr auto time_for_guests = std::chrono::seconds(30);
+constexpr std::size_t most_guests = 64; // the rest wait in the kernel's queue
+constexpr std::size_t digits_per_word = 16;
+
+bool gives(const Frame& frame, const Password& password)
+{
+    return frame.kind == Kind::admitted && frame.body == plan::encode(Admitted{password});
+}
+
+} // namespace
+
+std::optional<PortName> PortName::parse(std::string_view text)
+{
+    text = trim(text);
+    const std::vector<std::string> parts = plan::split(lowercase(text.substr(0, longest)), "/");
+    if (text.size() > longest || parts.size() < 3 || parts[0] != "moor" ||
+        parts[1].size() != 5 * digits_per_word) {
+        return std::nullopt;
+    }
+    PortName name;
+    const char* digits = parts[1].data();
+    for (std::uint64_t* word :
+         {&name.id, &name.of_callers[0], &name.of_callers[1], &name.of_owner[0], &name.of_owner[1]}) {
+        const char* start = std::exchange(digits, digits + digits_per_word);
+        if (std::from_chars(start, digits, *word, 16).ptr != digits) {
+            return std::nullopt;
+        }
+    }
+    const std::int64_t port = parse_integer(parts[2]).value_or(-1);
+    if (port < 0 || port > UINT16_MAX) {
+        return std::nullopt;
+    }
+    name.port = static_cast<std::uint16_t>(port);
+    for (const std::string& part : std::span(parts).subspan(3)) {
+        const auto address = plan::IpAddress::parse(part);
+        if (!address) {
+            return std::nullopt;
+        }
+        name.addresses.push_back(*address);
+    }
+    return name;
+}
+
+std::string PortName::text() const
+{
+    std::string text = fmt::format("moor/{:016x}{:016x}{:016x}{:016x}{:016x}/{}", id, of_callers[0],
+                                   of_callers[1], of_owner[0], of_owner[1], port);
+    for (const plan::IpAddress& address : addresses) {
+        if (const std::string part = "/" + address.host(); text.size() + part.size() <= longest) {
+            text += part;
+        }
+    }
+    return text;
+}
+
+std::string PortName::socket() const
+{
+    return fmt::format("moor/door/{:016x}", id);
+}
+
+Door::Door(const plan::Policy& policy)
+    : name_{random_number(), {random_number(), random_number()}, {random_number(), random_number()}},
+      local_(listen_at_name(name_.socket()))
+{
+    if (policy.interfaces.wanted != std::vector<std::string>{"lo"}) {
+        remote_ = listen_within(policy.ports.value_or(plan::PortRange{}), "an MPI port");
+        name_.port = port_of(remote_);
+        name_.addresses = own_addresses();
+        std::ranges::stable_sort(name_.addresses, {}, &plan::IpAddress::size);
+    }
+}
+
+// One guest at a time is answered, since all that confirm would take themselves for accepted.
+std::optional<Connection> Door::admit()
+{
+    const Instant now = Clock::now();
+    for (const Descriptor* listener : {&local_, &remote_}) {
+        while (*listener && guests_.size() < most_guests) {
+            Descriptor socket(accept4(listener->get(), nullptr, nullptr, SOCK_CLOEXEC));
+            if (!socket) {
+                break;
+            }
+            tune_for_control(socket);
+            guests_.push_back(
+                {Connection(std::move(socket), Connection::stranger_limit), now + time_for_guests});
+        }
+    }
+    for (auto guest = guests_.begin(); guest != guests_.end();) {
+        std::optional<Frame> frame;
+        try {
+            frame = guest->connection.receive();
+        } catch (const Error&) { // whoever speaks nonsense is told nothing
+            guest->deadline = {};
+        }
+        if (frame && gives(*frame, name_.of_callers)) {
+            if (guest->is_answered) {
+                std::optional<Connection> admitted = std::move(guest->connection);
+                guests_.erase(guest);
+                admitted->trust();
+                return admitted;
+            }
+            guest->connection.send(Admitted{name_.of_owner});
+            guest->is_answered = true;
+            guest->deadline = now + time_for_guests;
+            guests_.splice(guests_.begin(), guests_, guest);
+            break;
+        }
+        if (frame || guest->connection.is_closed() || now >= guest->deadline) {
+            guest = guests_.erase(guest);
+        } else if (guest->is_answered) {
+            break;
+        } else {
+            ++guest;
+        }
+    }
+    return std::nullopt;
+}
+
+Knock::Knock(PortName name) : name_(std::move(name)), dialling_deadline_(Clock::now() + time_to_dial)
+{
+    try {
+        if (Descriptor socket = connect_to_name(name_.socket())) {
+            knock(routes_.emplace_back(Route{"this node"}), std::move(socket));
+            return;
+        }
+    } catch (const Error&) { // another user's job is reached as if it were on another node
+    }
+    for (const plan::IpAddress& address : name_.addresses) {
+        Attempt attempt = begin_connecting(address.socket(name_.port));
+        routes_.push_back({address.with_port(name_.port),
+                           attempt.error != 0 ? std::generic_category().message(attempt.error) : "no answer",
+                           std::move(attempt.socket)});
+    }
+}
+
+void Knock::knock(Route& route, Descriptor socket) const
+{
+    tune_for_control(socket);
+    route.connection.emplace(std::move(socket), Connection::stranger_limit).send(Admitted{name_.of_callers});
+}
+
+void Knock::follow_dialling(Route& route) const
+{
+    pollfd writable = {route.dialling.get(), POLLOUT, 0};
+    if (poll(&writable, 1, 0) > 0) {
+        Descriptor socket = std::exchange(route.dialling, {});
+        if (const int error = connection_error(socket)) {
+            route.outcome = std::generic_category().message(error);
+        } else {
+            knock(route, std::move(socket));
+        }
+    } else if (Clock::now() >= dialling_deadline_) {
+        route.dialling = {};
+    }
+}
+
+bool Knock::is_answered(Route& route) const
+{
+    try {
+        const std::optional<Frame> frame = route.connection->receive();
+        if (frame ? gives(*frame, name_.of_owner) : !route.connection->is_closed()) {
+            return frame.has_value();
+        }
+        route.outcome = frame ? "something else answers there" : "closed unanswered";
+    } catch (const Error& error) {
+        route.outcome = error.what();
+    }
+    route.connection.reset();
+    return false;
+}
+
+std::optional<Connection> Knock::advance()
+{
+    bool has_hope = false;
+    for (Route& route : routes_) {
+        if (route.dialling) {
+            follow_dialling(route);
+        }
+        if (route.connection && is_answered(route)) {
+            std::optional<Connection> answered = std::move(route.connection);
+            routes_.clear();
+            answered->send(Admitted{name_.of_callers});
+            answered->trust();
+            return answered;
+        }
+        has_hope = has_hope || route.dialling || route.connection;
+    }
+    if (has_hope) {
+        return std::nullopt;
+    }
+    std::string text = fmt::format("{} cannot reach the port", own_host_name());
+    bool is_silent = false;
+    for (const Route& route : routes_) {
+        text += fmt::format("\n  {}  {}", route.name, route.outcome);
+        is_silent = is_silent || route.outcome == "no answer";
+    }
+    fail("{}\n  {}", text,
+         is_silent
+             ? "likely cause: a firewall on its node\n  try: MOOR_PORTS with an open range, for the job that "
+               "opens it"
+             : "likely cause: it has been closed, its job has ended, or its name was changed on the way");
+}
+
+} // namespace moor::boot

@@ -1,0 +1,77 @@
+// An MPI port: where the leaders of two separately started jobs first meet.
+//
+// Its name holds two passwords. The caller gives one and the owner the other, and the caller then confirms,
+// since it may have knocked by several routes, or have given up meanwhile. No call here blocks.
+#pragma once
+
+#include "base/clock.hpp"
+#include "boot/connection.hpp"
+#include "boot/step.hpp"
+
+#include <list>
+
+namespace moor::boot {
+
+struct PortName {
+    static constexpr std::size_t longest = 255;
+
+    std::uint64_t id = 0;
+    Password of_callers = {};
+    Password of_owner = {};
+    std::uint16_t port = 0; // 0 if only its own node can reach it
+    std::vector<plan::IpAddress> addresses = {};
+
+    // Ignores surrounding space, and letter case. Nothing for any other text.
+    static std::optional<PortName> parse(std::string_view text);
+
+    std::string text() const; // with as many addresses as fit
+    std::string socket() const;
+};
+
+class Door {
+public:
+    explicit Door(const plan::Policy& policy);
+
+    const PortName& name() const { return name_; }
+
+    // The next caller that has proved itself, if there is one yet.
+    std::optional<Connection> admit();
+
+private:
+    struct Guest {
+        Connection connection;
+        Instant deadline;
+        bool is_answered = false;
+    };
+
+    PortName name_;
+    Descriptor local_;
+    Descriptor remote_;
+    std::list<Guest> guests_;
+};
+
+class Knock {
+public:
+    explicit Knock(PortName name);
+
+    // The connection, once the owner has answered. Throws an Error when no route is left.
+    std::optional<Connection> advance();
+
+private:
+    struct Route {
+        std::string name;
+        std::string outcome = "no answer";
+        Descriptor dialling = {};
+        std::optional<Connection> connection = {};
+    };
+
+    void knock(Route& route, Descriptor socket) const;
+    void follow_dialling(Route& route) const;
+    bool is_answered(Route& route) const;
+
+    PortName name_;
+    Instant dialling_deadline_;
+    std::list<Route> routes_;
+};
+
+} // namespace moor::boot

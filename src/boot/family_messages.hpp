@@ -1,0 +1,127 @@
+// What is said about spawning and published names.
+//
+// A *family* is a launched job and its *broods*, the jobs that it and they have spawned. The first job's hub
+// decides for them all. A rank posts to its own agent, and a brood's hub passes posts on to the agent that
+// started it. Each hop remembers where a thread came from, so that answers find their way back.
+#pragma once
+
+#include "boot/messages.hpp"
+
+namespace moor::boot {
+
+// Random. A brood goes by the thread of the rank that asked for it.
+using Thread = std::uint64_t;
+
+namespace post {
+
+// From the root of MPI_Comm_spawn. It is answered with an empty Letter once the brood has come.
+struct Spawn {
+    std::vector<Program> programs;
+    std::vector<std::string> hosts; // for each program: a list of names, or nothing to leave it to the hub
+    std::string own_node;
+    Environment environment;
+    std::vector<Limit> limits;
+    Duration late_after = {};
+    std::vector<HostSlots> offered = {}; // by the first job's launcher; its agent fills them in
+
+    void fields(auto& visit)
+    {
+        visit.all(programs, hosts, own_node, environment, limits, late_after, offered);
+    }
+};
+
+// From a brood's rank 0.
+struct Arrival {
+    Thread brood = 0;
+
+    void fields(auto& visit) { visit.all(brood); }
+};
+
+// Between those two. From the last on, a failure of the brood is a failure of the family.
+struct Letter {
+    plan::Encoded bytes;
+    bool is_last = false;
+
+    void fields(auto& visit) { visit.all(bytes, is_last); }
+};
+
+struct Name {
+    enum class Action : std::uint8_t { publish, look_up, unpublish } action = Action::look_up;
+    std::string service;
+    std::string port; // also the answer
+
+    void fields(auto& visit) { visit.all(action, service, port); }
+};
+
+struct Refusal {
+    std::string cause;
+
+    void fields(auto& visit) { visit.all(cause); }
+};
+
+// The rank has closed the thread, or has died.
+struct Hangup {
+    void fields(auto& /*visit*/) {}
+};
+
+// To one agent: start the brood's hub.
+struct OpenHub {
+    bool spans_nodes = false;
+    Environment environment;
+
+    void fields(auto& visit) { visit.all(spans_nodes, environment); }
+};
+
+struct HubOpened {
+    Invitation invitation;
+
+    void fields(auto& visit) { visit.all(invitation); }
+};
+
+// To an agent: start the brood's agent for its own node, or those for all hosts where the family has none.
+struct Start {
+    Spawn spawn;
+    Invitation invitation;
+    std::vector<Berth> berths;
+    std::uint32_t nodes = 1;
+    bool is_elsewhere = false;
+    bool reaches_out = false;
+
+    void fields(auto& visit) { visit.all(spawn, invitation, berths, nodes, is_elsewhere, reaches_out); }
+};
+
+struct AgentEnded {
+    std::string node_name;
+    std::string ending;
+
+    void fields(auto& visit) { visit.all(node_name, ending); }
+};
+
+// From the brood's hub, at once if it ends the brood, and otherwise when its agents have gone.
+struct Outcome {
+    bool was_ended = false;
+    int status = 0;
+    std::string text = {};
+    std::optional<TaskEnded> first_failure = {};
+
+    void fields(auto& visit) { visit.all(was_ended, status, text, first_failure); }
+};
+
+// To every agent: end whatever is left of the brood.
+struct Dismiss {
+    void fields(auto& /*visit*/) {}
+};
+
+} // namespace post
+
+struct Post {
+    static constexpr Kind kind = Kind::post;
+    Thread thread = 0;
+    std::variant<post::Spawn, post::Arrival, post::Letter, post::Name, post::Refusal, post::Hangup,
+                 post::OpenHub, post::HubOpened, post::Start, post::AgentEnded, post::Outcome, post::Dismiss>
+        body;
+
+    void fields(auto& visit) { visit.all(thread, body); }
+};
+
+} // namespace moor::boot

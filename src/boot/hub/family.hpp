@@ -1,0 +1,80 @@
+// The first job's hub as the head of its family: it places broods, follows their lives, and keeps the
+// published names. See boot/family_messages.hpp.
+#pragma once
+
+#include "boot/family_messages.hpp"
+#include "boot/hub/roster.hpp"
+
+#include <map>
+
+namespace moor::boot {
+
+class Family {
+public:
+    struct Handlers {
+        std::function<void(int status, const std::string& text)> failed;
+        std::function<void(const TaskEnded&)> task_failed; // after its MPI_Finalize
+        std::function<void()> brood_ended;
+    };
+
+    Family(Loop& loop, Roster& roster, Handlers handlers);
+    Family(const Family&) = delete;
+
+    // Makes this a brood's hub, which decides nothing.
+    void defer_to(std::function<void(const Post&)> elder) { elder_ = std::move(elder); }
+
+    void receive(NodeId node, Post post);
+    void answer(const Post& post);
+
+    bool has_broods() const { return !broods_.empty(); }
+
+private:
+    struct Host {
+        std::string name;
+        std::optional<NodeId> node; // if the first job has an agent there
+        int slots = 0;
+        int load = 0;
+    };
+
+    struct Brood {
+        post::Spawn spawn;
+        std::string title;
+        std::map<std::size_t, std::vector<Rank>> ranks = {}; // by host
+        NodeId midwife = {};                                 // where its hub is
+        Thread child = 0;
+        bool is_established = false;
+        std::size_t agents = 0;
+        std::optional<post::Outcome> outcome = {};
+        Loop::Registration deadline = {};
+    };
+
+    void hear(Thread thread, post::Spawn spawn);
+    void hear(Thread thread, const post::HubOpened& opened);
+    void hear(Thread thread, const post::Arrival& arrival);
+    void hear(Thread thread, const post::Letter& letter);
+    void hear(Thread thread, const post::AgentEnded& ended);
+    void hear(Thread thread, const post::Outcome& outcome);
+    void hear(Thread thread, const post::Hangup& hangup);
+    void hear(Thread thread, post::Name name);
+    void hear(Thread /*thread*/, const auto& /*only_for_agents*/) {}
+
+    void list_hosts(const std::vector<HostSlots>& offered);
+    std::vector<std::size_t> candidates(const std::string& list, const std::string& own_node) const;
+    std::map<std::size_t, std::vector<Rank>> place(const post::Spawn& spawn);
+    Brood* find(Thread thread);
+    void review(Thread thread);
+    void abandon(Thread thread, int status, const std::string& cause);
+    void forget(Thread thread);
+
+    Loop& loop_;
+    Roster& roster_;
+    Handlers handlers_;
+    std::function<void(const Post&)> elder_;
+    std::map<Thread, NodeId> origins_;
+    std::vector<Host> hosts_; // from the first spawn on
+    std::map<Thread, Brood> broods_;
+    std::map<Thread, Thread> parents_; // by the thread of a brood's rank 0
+    std::map<std::string, std::string> names_;
+};
+
+} // namespace moor::boot

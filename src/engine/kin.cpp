@@ -1,0 +1,186 @@
+#include "engine/kin.hpp"
+
+#include "boot/messages.hpp"
+
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <sys/stat.h>
+
+namespace moor::engine {
+namespace {
+
+// Only for the last acknowledgement, which nothing can confirm: its sender may have exited with it unsent.
+constexpr Duration time_to_linger = std::chrono::seconds(5);
+
+// Nodes that only other jobs have are numbered from here.
+constexpr std::uint32_t first_foreign_node = std::uint32_t{1} << 31;
+
+} // namespace
+
+void Card::check() const
+{
+    if (rank < 0 || rank >= job_size) {
+        fail("a process claims to be rank {} in a job of {}", rank, job_size);
+    }
+}
+
+std::uint64_t site_named(const std::string& name)
+{
+    char boot_id[64] = {};
+    const Descriptor file(open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC));
+    struct stat network = {};
+    if (read(file.get(), boot_id, sizeof boot_id - 1) <= 0 || stat("/proc/self/ns/net", &network) != 0) {
+        fail_system("cannot tell from /proc which node this is");
+    }
+    return std::hash<std::string>()(fmt::format("{} {} {} {}", boot_id, network.st_ino, geteuid(), name));
+}
+
+Lifeline::Lifeline(boot::Connection connection, std::string other_end)
+    : connection_(std::move(connection)), other_end_(std::move(other_end))
+{
+}
+
+void Lifeline::close()
+{
+    if (connection_) {
+        connection_->send(boot::Kind::goodbye);
+        connection_.reset();
+    }
+}
+
+void Lifeline::check()
+{
+    if (connection_ && connection_->receive()) {
+        connection_.reset();
+    } else if (connection_ && connection_->is_closed()) {
+        fail("{} has ended without MPI_Comm_disconnect or MPI_Finalize, so this job has been ended too\n"
+             "  likely cause: that job has failed or was cancelled; see its output",
+             other_end_);
+    }
+}
+
+Kin::Kin(Engine& engine, Card own, Duration link_timeout)
+    : engine_(engine), own_(std::move(own)), link_timeout_(link_timeout)
+{
+}
+
+PeerId Kin::learn(const Card& card)
+{
+    if (!engine_.roster().find({card.job, 0})) {
+        engine_.channel().add_job({card.job, card.token, card.job_size});
+    }
+    const PeerId peer = engine_.roster().find({card.job, card.rank}).value();
+    if (card.job == own_.job) {
+        sites_[card.site] = engine_.node_of(peer);
+    } else {
+        sites_.try_emplace(card.site, NodeId(first_foreign_node + sites_.size()));
+        Whereabouts& known =
+            known_.try_emplace(peer, Whereabouts{card.site, card.node_name, {}}).first->second;
+        if (!card.rail.provider.empty()) {
+            known.address = card.rail.address;
+        }
+    }
+    return peer;
+}
+
+plan::FabricAddress Kin::address_of(PeerId peer) const
+{
+    sockaddr_in6 own = {};
+    if (own_.rail.address.size() == sizeof own) {
+        std::memcpy(&own, own_.rail.address.data(), sizeof own);
+    }
+    const plan::FabricAddress& address = known_.at(peer).address;
+    return own.sin6_family == AF_INET6 ? plan::rescope(address, own.sin6_scope_id) : address;
+}
+
+std::string Kin::describe(PeerId peer) const
+{
+    return fmt::format("rank {} of another job on {}", engine_.roster().name_of(peer).rank,
+                       known_.at(peer).node_name);
+}
+
+void Kin::share_memory(std::unique_ptr<link::shm::Port> port, std::vector<PeerId> peers)
+{
+    neighbours_.insert(peers.begin(), peers.end());
+    engine_.waiter().expect_other_jobs(static_cast<int>(peers.size()), port->cpus_in_use());
+    engine_.channel().add_annex(std::move(port), std::move(peers));
+}
+
+void Kin::prove(const std::function<void()>& exchange)
+{
+    const auto proof = proofs_.insert(proofs_.end(), Clock::now());
+    exchange();
+    proofs_.erase(proof);
+}
+
+void Kin::doubt_path(PeerId peer, bool has_worked) const
+{
+    if (!has_worked && !proofs_.empty() && Clock::now() - proofs_.front() >= link_timeout_) {
+        fail(
+            "{} does not answer over {} with provider {}, after {:.0f} s\n"
+            "  likely cause: the two jobs use networks that are not joined, or a firewall lies between them\n"
+            "  try: the same MOOR_IFACE and MOOR_PORTS for both",
+            describe(peer), own_.rail.interface, own_.rail.provider, seconds(Clock::now() - proofs_.front()));
+    }
+}
+
+void Kin::hold(const std::shared_ptr<Lifeline>& lifeline)
+{
+    held_.push_back(lifeline);
+    std::erase_if(watched_, [](const std::weak_ptr<Lifeline>& one) { return one.expired(); });
+    watched_.push_back(lifeline);
+}
+
+void Kin::check_lifelines()
+{
+    for (const std::weak_ptr<Lifeline>& watched : watched_) {
+        if (const auto lifeline = watched.lock()) {
+            lifeline->check();
+        }
+    }
+}
+
+void Kin::close_lifelines()
+{
+    for (const std::weak_ptr<Lifeline>& watched : std::exchange(watched_, {})) {
+        if (const auto lifeline = watched.lock()) {
+            lifeline->close();
+        }
+    }
+    held_.clear();
+}
+
+void Kin::part(const std::vector<PeerId>& peers, channel::Farewell farewell)
+{
+    channel::Channel& channel = engine_.channel();
+    for (const PeerId peer : peers) {
+        channel.begin_parting(peer, farewell);
+    }
+    for (const PeerId peer : peers) {
+        engine_.wait_until([&] { return !channel.awaits_farewell(peer); });
+    }
+}
+
+void Kin::part_with(const Group& group)
+{
+    std::vector<PeerId> peers(group.size());
+    for (Rank rank = 0; rank < group.size(); rank++) {
+        peers[rank] = group.peer(rank);
+    }
+    part(peers, channel::Farewell::for_a_while);
+}
+
+void Kin::part_for_good()
+{
+    std::vector<PeerId> peers;
+    peers.reserve(known_.size());
+    for (const auto& entry : known_) {
+        peers.push_back(entry.first);
+    }
+    part(peers, channel::Farewell::for_good);
+    const Instant deadline = Clock::now() + time_to_linger;
+    engine_.wait_until(
+        [&] { return engine_.channel().are_farewells_delivered() || Clock::now() >= deadline; });
+}
+
+} // namespace moor::engine

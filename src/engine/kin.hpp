@@ -1,0 +1,107 @@
+// What this process knows of the processes of other jobs: where they are, and whether their jobs still live.
+#pragma once
+
+#include "boot/connection.hpp"
+#include "engine/engine.hpp"
+#include "engine/group.hpp"
+#include "plan/rail.hpp"
+
+#include <functional>
+#include <list>
+#include <map>
+#include <set>
+
+namespace moor::engine {
+
+// All that is needed to reach one process. It is secret, because of the token.
+struct Card {
+    JobId job = {};
+    std::uint64_t token = 0;
+    Rank job_size = 0;
+    Rank rank = 0;
+    std::string node_name = {};
+    std::uint64_t site = 0; // equal for processes that could share memory
+    bool shares_memory = false;
+    plan::Rail rail = {};      // with no provider until the process has a network
+    std::uint64_t mailbox = 0; // names the socket at which it takes shared memory
+
+    void check() const;
+    void fields(auto& visit)
+    {
+        visit.all(job, token, job_size, rank, node_name, site, shares_memory, rail.provider, rail.interface,
+                  rail.address, mailbox);
+    }
+};
+
+// The line over which two leaders met, kept open to tell that the other job has died. Spawned jobs need none:
+// their hub ends the whole family.
+class Lifeline {
+public:
+    Lifeline(boot::Connection connection, std::string other_end);
+    ~Lifeline() { close(); }
+
+    void close();
+    void check();
+
+private:
+    std::optional<boot::Connection> connection_;
+    std::string other_end_;
+};
+
+class Kin {
+public:
+    Kin(Engine& engine, Card own, Duration link_timeout);
+
+    const Card& own_card() const { return own_; }
+    void set_rail(plan::Rail rail) { own_.rail = std::move(rail); }
+
+    // From now on that process's packets are taken, and it can be sent to.
+    PeerId learn(const Card& card);
+
+    // For a process of another job that has been learnt.
+    NodeId node_of(PeerId peer) const { return sites_.at(known_.at(peer).site); }
+    plan::FabricAddress address_of(PeerId peer) const;
+    std::string describe(PeerId peer) const;
+
+    // `peers` are those that have mapped it, by place.
+    void share_memory(std::unique_ptr<link::shm::Port> port, std::vector<PeerId> peers);
+    bool shares_memory_with(PeerId peer) const { return neighbours_.contains(peer); }
+
+    // Runs the first exchange with new peers. They are all in the same call, so silence means a dead path.
+    void prove(const std::function<void()>& exchange);
+    void doubt_path(PeerId peer, bool has_worked) const;
+
+    // A lifeline is watched until it is released and no communicator holds it.
+    void hold(const std::shared_ptr<Lifeline>& lifeline);
+    void release(const std::shared_ptr<Lifeline>& lifeline) { std::erase(held_, lifeline); }
+    void check_lifelines();
+    void close_lifelines();
+
+    // After either, those processes and this one may exit without regard to one another.
+    void part_with(const Group& group);
+    void part_for_good();
+
+private:
+    struct Whereabouts {
+        std::uint64_t site;
+        std::string node_name;
+        plan::FabricAddress address;
+    };
+
+    void part(const std::vector<PeerId>& peers, channel::Farewell farewell);
+
+    Engine& engine_;
+    Card own_;
+    Duration link_timeout_;
+    std::map<PeerId, Whereabouts> known_;
+    std::map<std::uint64_t, NodeId> sites_;
+    std::set<PeerId> neighbours_;
+    std::list<Instant> proofs_;
+    std::vector<std::shared_ptr<Lifeline>> held_;
+    std::vector<std::weak_ptr<Lifeline>> watched_;
+};
+
+// The same for processes of one user that see the same abstract sockets, and that give their node this name.
+std::uint64_t site_named(const std::string& name);
+
+} // namespace moor::engine

@@ -1,0 +1,132 @@
+"""Dynamic processes across the nodes of a real Slurm cluster."""
+
+import pytest
+
+from lab import drop, eventually, the_message
+from networks import counters
+from sshd import start_sshd
+
+
+@pytest.fixture(scope="session")
+def dynamic(binary):
+    return binary("testsuite/mpi/programs/dynamic.c")
+
+
+@pytest.fixture(scope="session")
+def spawn_merge(binary):
+    return binary("testsuite/mpi/programs/spawn_merge.c")
+
+
+def lines_of(job):
+    assert (job.returncode, job.stderr) == (0, ""), job.stderr
+    return sorted(job.stdout.splitlines())
+
+
+def growth(before, after):
+    return {name: after[name] - before[name] for name in after}
+
+
+def test_children_fill_a_full_allocation_evenly_and_follow_the_parents_network(lab, dynamic):
+    before = counters(lab)
+    job = lab.srun("-N2", "-n2", "-c4", "--nodelist=n1,n2", "--moor-iface=eno2", dynamic, "places", "4")
+    assert lines_of(job) == ["child n1 3 network"] * 2 + ["child n2 3 network"] * 2 + [
+        "parent n1 3 network", "parent n2 3 network"]
+    sent = growth(before, counters(lab))
+    message = 160_000  # each of the three on n1 sends one to each of the others
+    assert sent["eno2"] > 9 * message and sent["ib0"] < message and sent["lo"] < message
+
+
+def test_the_step_lasts_until_children_on_another_node_have_written_their_output(lab, dynamic):
+    job = lab.srun("-N2", "--nodelist=n1,n2", dynamic, "ending", "well", "n2", mpi="moor")
+    assert lines_of(job) == ["child 0 has finished", "child 1 has finished"]
+
+
+def test_a_childs_abort_ends_the_step_with_its_code(lab, dynamic):
+    job = lab.srun("-N2", dynamic, "ending", "abort", mpi="moor")
+    assert job.returncode == 7 and "called MPI_Abort with code 7" in the_message(job)
+
+
+def test_a_spawn_beyond_the_range_of_ports_says_how_many_it_needs(lab, dynamic):
+    job = lab.srun("-N2", dynamic, "places", "8", MOOR_PORTS="21000-21005")
+    assert job.returncode != 0 and "MPI_Comm_spawn" in the_message(job)
+    assert "needs 5 ports" in the_message(job)
+
+
+def test_a_process_alone_in_a_batch_script_spawns_on_the_whole_allocation(lab, dynamic):
+    job = lab.sbatch(f"{dynamic} places 3", "--nodelist=n1,n2", "--ntasks-per-node=2", "-N2")
+    assert lines_of(job) == ["child n1 2 network"] + ["child n2 2 network"] * 2 + ["parent n1 2 network"]
+
+
+@pytest.mark.slow
+def test_mpiexec_spawns_over_ssh_on_listed_hosts_that_have_no_rank(new_lab, installation, dynamic):
+    lab = new_lab(nodes=3)
+    start_sshd(lab)
+    mpiexec = [installation / "bin/mpiexec", "-n", "1", "-hosts"]
+    job = lab.run(*mpiexec, "n1:1,n2:2,n3:1", dynamic, "places", "3")
+    assert lines_of(job) == ["child n2 2 network"] * 2 + ["child n3 1 network", "parent n1 1 network"]
+    assert lines_of(lab.run(*mpiexec, "n1,n2,n3", dynamic, "cousins", timeout=180)) == []
+    job = lab.run(*mpiexec, "n1,n2", dynamic, "ending", "crash", "n2", node="n1")
+    assert job.returncode == 137 and "rank 1 on n2 was killed" in the_message(job)
+    job = lab.run(*mpiexec, "n1,10.1.0.77", dynamic, "places", "1", node="n1", MOOR_LAUNCH_TIMEOUT="2")
+    assert "MPI_Comm_spawn" in the_message(job) and "cannot start the job on 10.1.0.77" in the_message(job)
+
+
+def connect(lab, dynamic, how, server_options, client_options, **variables):
+    server = lab.start("srun", "--quiet", "--mpi=pmix", *server_options, dynamic, "serve", how, **variables)
+    port = server.stdout.readline()
+    client = lab.srun(*client_options, dynamic, "call", how, port, **variables)
+    return client, lab.finish(server)
+
+
+def test_two_jobs_of_one_node_each_find_a_network_when_they_connect(lab, dynamic):
+    before = counters(lab)
+    client, server = connect(lab, dynamic, "finalize", ["-wn1", "-n2"], ["-wn2", "-n1"])
+    assert lines_of(client) == lines_of(server) == ["3 have talked"]
+    assert growth(before, counters(lab))["ib0"] > 2 * 160_000
+
+
+@pytest.mark.slow
+def test_a_job_of_one_node_takes_the_network_of_the_job_that_it_connects_to(lab, dynamic):
+    before = counters(lab)
+    choosy = ["-wn2,n3", "-n3", "--moor-iface=eno2", "--moor-provider=udp;ofi_rxd"]
+    client, server = connect(lab, dynamic, "disconnect", choosy, ["-wn1", "-n2"])
+    assert lines_of(client) == lines_of(server) == ["5 have talked"]
+    assert growth(before, counters(lab))["eno2"] > 6 * 160_000
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mpi", ["pmix", "moor"])
+@pytest.mark.parametrize("scene", ["cousins", "refusals", "ports", "threads", "last_words"])
+def test_a_scene_that_checks_itself(lab, dynamic, scene, mpi):
+    assert lines_of(lab.srun("-N3", dynamic, scene, mpi=mpi, timeout=180)) == []
+
+
+@pytest.mark.slow
+def test_jobs_whose_fabric_is_cut_between_them_say_so(new_lab, dynamic):
+    lab = new_lab()
+    drop(lab, "n2", "iifname ib0")
+    client, server = connect(lab, dynamic, "disconnect", ["-wn1"], ["-wn2"], MOOR_LINK_TIMEOUT="1")
+    assert client.returncode != 0 and server.returncode != 0
+    assert "does not answer over ib0" in client.stderr + server.stderr
+
+
+@pytest.mark.slow
+def test_cancelling_a_job_ends_its_children(lab, dynamic):
+    process = lab.start("srun", "--quiet", "--mpi=pmix", "-N2", dynamic, "succession")
+    assert eventually(lambda: len(lab.processes(r"^\S*/dynamic succession")) > 2, 60)
+    lab.cancel_jobs()
+    assert lab.finish(process).returncode != 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("loss", [0, 3])
+@pytest.mark.parametrize("provider", ["tcp,net", "udp;ofi_rxd"])
+def test_ten_ranks_spawn_twenty_across_nodes_twenty_times(new_lab, spawn_merge, provider, loss):
+    lab = new_lab(cpus=5)
+    for node in lab.nodes:
+        drop(lab, node, f"iifname ib0 numgen random mod 100 lt {loss} counter")
+    for turn in range(20):
+        job = lab.srun("-N2", "-n10", spawn_merge, mpi=["pmix", "moor"][turn % 2], timeout=180,
+                       MOOR_IFACE="ib0", MOOR_PROVIDER=provider)
+        assert lines_of(job) == sorted(f"{rank} 30" for rank in range(30))
+    assert ("packets 0 " in lab.admin("n1", "nft list ruleset")) == (loss == 0)
