@@ -113,7 +113,7 @@ std::array<Testimony, 2> Encounter::confer(const std::vector<plan::Encoded>& mem
         }
     }
     try {
-        auto theirs = plan::decode<Testimony>(bridge_(plan::encode(ours), is_last));
+        auto theirs = plan::decode<Testimony>(bridge_(plan::encode(ours), is_last && ours.trouble.empty()));
         return {std::move(ours), std::move(theirs)};
     } catch (const Failure& failure) {
         return {Testimony{{}, failure.what(), failure.code}};

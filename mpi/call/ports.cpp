@@ -157,6 +157,16 @@ void use_socket(std::span<char> bytes, Move move)
     });
 }
 
+// They may belong to requests that the program has freed. A receive that is under way has no envelope.
+bool has_pending_transfers(const Communicator& comm)
+{
+    return std::ranges::any_of(current_engine().pending_transfers(), [&](const engine::Transfer* transfer) {
+        return transfer->stage == engine::Transfer::Stage::receiving
+                   ? comm.team.remote()->rank_of(transfer->peer->id).has_value()
+                   : transfer->envelope.context == comm.context();
+    });
+}
+
 } // namespace
 
 void call::open_port(Info*, char* port_name)
@@ -211,6 +221,7 @@ void call::comm_join(int fd, Ref<Communicator>& intercomm)
 void call::comm_disconnect(Communicator& comm)
 {
     comm_free(comm);
+    current_engine().wait_until([&] { return !has_pending_transfers(comm); });
     perform_now(comm.team, coll::barrier);
     if (current_runtime().has_kin()) {
         engine::Kin& kin = current_runtime().kin();

@@ -56,7 +56,8 @@ void Nursery::pass_up(Caller& caller, boot::Post post)
         spawn->offered = brief_.command.hosts;
     }
     if (std::holds_alternative<post::Outcome>(post.body)) {
-        post.thread = std::exchange(caller.brood, 0);
+        post.thread = caller.brood;
+        caller.has_reported = true;
     } else if (std::holds_alternative<post::Hangup>(post.body)) {
         caller.threads.erase(post.thread);
         routes_.erase(post.thread);
@@ -69,7 +70,7 @@ void Nursery::pass_up(Caller& caller, boot::Post post)
 
 void Nursery::part_with(Callers::iterator caller)
 {
-    if (caller->brood != 0) {
+    if (caller->brood != 0 && !caller->has_reported) {
         pass_up(*caller,
                 {0, post::Outcome{true, 1, fmt::format("its hub on {} has been killed", brief_.node_name)}});
     }

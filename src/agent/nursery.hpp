@@ -29,7 +29,8 @@ private:
     struct Caller {
         std::unique_ptr<boot::Line> line;
         std::set<boot::Thread> threads = {};
-        boot::Thread brood = 0; // until its hub has told the outcome
+        boot::Thread brood = 0;
+        bool has_reported = false; // the brood's outcome
     };
     using Callers = std::list<Caller>;
 

@@ -53,7 +53,8 @@ std::vector<PeerId> Channel::review(Instant now)
         Conversation& conversation = peer.conversation;
         const PieceCounts& pieces = conversation.pieces;
         Stall& stall = conversation.stall;
-        const bool has_parted = is_foreign(peer.id) && !peer.parting.has_told; // and may have exited
+        const bool has_parted = is_foreign(peer.id) && !peer.parting.has_told &&
+                                peer.parting.unanswered == 0; // and may have exited
         const bool is_owed =
             (conversation.delivered != conversation.sent || precedes(pieces.landed, pieces.sent)) &&
             !has_parted;

@@ -25,6 +25,10 @@ void Engine::discard(Message& message)
 
     if (!paused_.empty() && unexpected_bytes_ <= tuning_.unexpected_limit / 2) {
         for (channel::Peer* sender : std::exchange(paused_, {})) {
+            if (channel_.is_foreign(sender->id) && !sender->is_local() && !sender->parting.has_heard) {
+                paused_.push_back(sender); // it has parted, and may have exited
+                continue;
+            }
             sender->credit.paused_by_us = false;
             channel_.send(*sender, protocol::resume, {});
         }

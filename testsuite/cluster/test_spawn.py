@@ -41,17 +41,20 @@ def test_the_step_lasts_until_children_on_another_node_have_written_their_output
     assert lines_of(job) == ["child 0 has finished", "child 1 has finished"]
 
 
+@pytest.mark.slow
 def test_a_childs_abort_ends_the_step_with_its_code(lab, dynamic):
     job = lab.srun("-N2", dynamic, "ending", "abort", mpi="moor")
     assert job.returncode == 7 and "called MPI_Abort with code 7" in the_message(job)
 
 
+@pytest.mark.slow
 def test_a_spawn_beyond_the_range_of_ports_says_how_many_it_needs(lab, dynamic):
     job = lab.srun("-N2", dynamic, "places", "8", MOOR_PORTS="21000-21005")
     assert job.returncode != 0 and "MPI_Comm_spawn" in the_message(job)
     assert "needs 5 ports" in the_message(job)
 
 
+@pytest.mark.slow
 def test_a_process_alone_in_a_batch_script_spawns_on_the_whole_allocation(lab, dynamic):
     job = lab.sbatch(f"{dynamic} places 3", "--nodelist=n1,n2", "--ntasks-per-node=2", "-N2")
     assert lines_of(job) == ["child n1 2 network"] + ["child n2 2 network"] * 2 + ["parent n1 2 network"]

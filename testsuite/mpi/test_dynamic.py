@@ -74,11 +74,12 @@ def test_a_family_on_one_node_shares_memory_and_loads_no_libfabric(start, ranks)
 
 
 @pytest.mark.parametrize("scene, ranks, shared_memory", [
-    ("refusals", 2, "on"), ("refusals", 0, "on"), ("cousins", 2, "on"), ("cousins", 1, "off"),
-    ("succession", 1, "on"), ("threads", 2, "on"), ("last_words", 2, "on"), ("last_words", 1, "off"),
-    ("ports", 2, "on"), ("timeouts", 2, "on"), ("join", 1, "on"),
-    *(pytest.param(scene, 1, "off", marks=pytest.mark.slow)
-      for scene in ("refusals", "threads", "ports", "join"))])
+    ("refusals", 2, "on"), ("cousins", 2, "on"), ("succession", 1, "on"), ("threads", 2, "on"),
+    ("last_words", 2, "on"), ("ports", 2, "on"), ("join", 1, "on"), ("freed_requests", 1, "on"),
+    *(pytest.param(*case, marks=pytest.mark.slow) for case in [
+        ("refusals", 0, "on"), ("timeouts", 2, "on"), ("refusals", 1, "off"), ("cousins", 1, "off"),
+        ("threads", 1, "off"), ("last_words", 1, "off"), ("ports", 1, "off"), ("join", 1, "off"),
+        ("freed_requests", 1, "off")])])
 def test_a_scene_that_checks_itself(start, scene, ranks, shared_memory):
     assert finish(start(ranks, scene, MOOR_SHM=shared_memory)) == (0, [], "")
 
@@ -138,7 +139,7 @@ def test_a_port_name_with_a_typo_is_refused_and_the_server_goes_on(start):
     assert finish(client) == finish(server) == (0, ["2 have talked"], "")
 
 
-@pytest.mark.parametrize("how", ["crash", "crash-later"])
+@pytest.mark.parametrize("how", [pytest.param("crash", marks=pytest.mark.slow), "crash-later"])
 def test_a_clients_death_ends_the_server_only_while_they_are_connected(start, how):
     server = start(2, "serve", how)
     assert finish(start(1, "call", how, server.stdout.readline()))[0] == 137
@@ -149,6 +150,7 @@ def test_a_clients_death_ends_the_server_only_while_they_are_connected(start, ho
         assert (status, lines, errors) == (0, ["3 have talked"], "")
 
 
+@pytest.mark.slow
 def test_jobs_on_different_providers_are_told_so(start):
     server = start(1, "serve", "disconnect", MOOR_SHM="off", MOOR_PROVIDER="udp;ofi_rxd")
     client = start(1, "call", "disconnect", server.stdout.readline(), MOOR_PROVIDER="^udp")

@@ -199,7 +199,8 @@ void Family::hear(Thread thread, const post::Letter& letter)
     const auto parent = parents_.find(thread);
     const bool is_from_child = parent != parents_.end();
     if (Brood* brood = find(is_from_child ? parent->second : thread)) {
-        if (letter.is_last && !std::exchange(brood->is_established, true)) {
+        if (letter.is_last && ++brood->last_letters == 2) {
+            brood->is_established = true;
             brood->deadline = {};
         }
         answer({is_from_child ? parent->second : brood->child, letter});

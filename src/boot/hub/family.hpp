@@ -42,6 +42,7 @@ private:
         std::map<std::size_t, std::vector<Rank>> ranks = {}; // by host
         NodeId midwife = {};                                 // where its hub is
         Thread child = 0;
+        int last_letters = 0;
         bool is_established = false;
         std::size_t agents = 0;
         std::optional<post::Outcome> outcome = {};

@@ -317,6 +317,23 @@ static void last_words(void)
     say_last_words(parent_or_spawn(2, MPI_INFO_NULL), parent != MPI_COMM_NULL);
 }
 
+/* MPI_Comm_disconnect completes transfers whose requests were freed. */
+static void freed_requests(void)
+{
+    static char data[1 << 22];
+    MPI_Request request;
+    MPI_Comm other = parent_or_spawn(1, MPI_INFO_NULL);
+    if (parent != MPI_COMM_NULL) {
+        MPI_Isend(memset(data, 'x', sizeof data), sizeof data, MPI_CHAR, 0, 0, other, &request);
+    } else {
+        MPI_Irecv(data, sizeof data, MPI_CHAR, 0, 0, other, &request);
+    }
+    MPI_Request_free(&request);
+    MPI_Comm_disconnect(&other);
+    EXPECT(data[0] == 'x' && data[sizeof data - 1] == 'x');
+    memset(data, 0, sizeof data);
+}
+
 static void ports(void)
 {
     char port[MPI_MAX_PORT_NAME];
@@ -447,9 +464,10 @@ int main(int argc, char** argv)
     static const struct {
         const char* name;
         void (*play)(void);
-    } scenes[] = {SCENE(arguments), SCENE(places),     SCENE(refusals), SCENE(cousins),  SCENE(succession),
-                  SCENE(threads),   SCENE(ending),     SCENE(ports),    SCENE(timeouts), SCENE(join),
-                  SCENE(serve),     SCENE(last_words), SCENE(call)};
+    } scenes[] = {SCENE(arguments),  SCENE(places),        SCENE(refusals), SCENE(cousins),
+                  SCENE(succession), SCENE(threads),       SCENE(ending),   SCENE(ports),
+                  SCENE(timeouts),   SCENE(join),          SCENE(serve),    SCENE(last_words),
+                  SCENE(call),       SCENE(freed_requests)};
     int provided;
     self = argv[0];
     words = argv + 1;
