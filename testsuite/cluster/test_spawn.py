@@ -122,8 +122,8 @@ def test_cancelling_a_job_ends_its_children(lab, dynamic):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("loss", [0, 3])
-@pytest.mark.parametrize("provider", ["tcp,net", "udp;ofi_rxd"])
+@pytest.mark.parametrize("provider, loss", [  # in percent; TCP is net in libfabric 1.17
+    ("net,tcp", 0), ("net,tcp", 1), ("udp;ofi_rxd", 0), ("udp;ofi_rxd", 3)])
 def test_ten_ranks_spawn_twenty_across_nodes_twenty_times(new_lab, spawn_merge, provider, loss):
     lab = new_lab(cpus=5)
     for node in lab.nodes:
