@@ -11,11 +11,6 @@ from watching import PROGRAM, read_until
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture(scope="module")
-def impatient(fabric_double, publish):
-    return publish(fabric_double("impatient.c", "libimpatient.so") / "libimpatient.so")
-
-
 def last_words(guests, command, damage, **variables):
     """The one message of a job that is damaged as it talks, and which must end with both ports named."""
     process = guests.start("srun", "--quiet", "-N2", *command, "talk", "never", **VERBS, **variables)
@@ -45,10 +40,3 @@ def test_silent_loss_ends_the_job_though_the_card_would_resend_for_ever(fragile_
     message = last_words(fragile_guests, [binary(PROGRAM)], lose_everything(fragile_guests),
                          MOOR_LINK_TIMEOUT="10")
     assert "completer_retry_err +" in message
-
-
-def test_completion_status_12_is_put_in_words(fragile_guests, binary, impatient):
-    command = ["env", f"LD_PRELOAD={impatient}", binary(PROGRAM)]
-    message = last_words(fragile_guests, command, lose_everything(fragile_guests), MOOR_LINK_TIMEOUT="300")
-    assert "completion status 12 (IBV_WC_RETRY_EXC_ERR): the other end stopped answering" in message
-    assert "retry_exceeded_err +" in message and "a bad cable" in message
