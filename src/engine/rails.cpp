@@ -1,14 +1,35 @@
 #include "engine/rails.hpp"
 
+#include "base/settings.hpp"
 #include "boot/member.hpp"
 #include "link/fault.hpp"
 
 #include <netinet/in.h>
 
+#include <condition_variable>
 #include <cstring>
+#include <thread>
 
 namespace moor::engine {
 namespace {
+
+// Closing an endpoint whose peer is silent can hang in a driver, where the agents would take the rank for a
+// busy one. The deadline is counted in ticks, so that time spent suspended is not.
+std::jthread end_job_unless_stopped(boot::Membership& membership, Duration patience, std::string text)
+{
+    return std::jthread([&membership, patience, text = std::move(text)](const std::stop_token& stop) {
+        constexpr std::chrono::seconds tick(1);
+        std::mutex mutex;
+        std::unique_lock lock(mutex);
+        std::condition_variable_any stopped;
+        for (Duration waited = {}; waited < patience; waited += tick) {
+            if (stopped.wait_for(lock, stop, tick, [&] { return stop.stop_requested(); })) {
+                return;
+            }
+        }
+        membership.abort(1, text);
+    });
+}
 
 // The channel's rails are the positions of plan::Endpoints.
 class JobRoutes final : public channel::Routes {
@@ -38,6 +59,7 @@ public:
             line_.listen();
             if (line_.latest.number == announced_epoch()) {
                 adopt(line_.latest);
+                set_deadline();
             }
         }
         return epoch_.number;
@@ -48,6 +70,7 @@ public:
 
     std::unique_ptr<link::Link> open(std::size_t rail) override
     {
+        const std::jthread deadline = rail + 1 == rail_count() ? std::move(deadline_) : std::jthread();
         if (!ours_[rail]) {
             return nullptr;
         }
@@ -86,6 +109,7 @@ public:
 
     void report_fault(std::size_t rail, const std::exception& fault) override
     {
+        deadline_ = {};
         rule_out_own_causes_();
         const auto* of_transfer = dynamic_cast<const link::Fault*>(&fault);
         report(rail, of_transfer != nullptr ? of_transfer->peer : std::nullopt, fault.what(), true);
@@ -101,6 +125,18 @@ public:
     void pin() override { line_.send(boot::Kind::pin); }
 
 private:
+    // It lasts until the last rail is open, or one has failed to.
+    void set_deadline()
+    {
+        const Duration patience = 3 * std::max<Duration>(link_timeout_, std::chrono::seconds(3));
+        deadline_ = end_job_unless_stopped(
+            membership_, patience,
+            fmt::format("{} cannot change rails: closing and opening its endpoints has hung for {:.0f} s\n"
+                        "  likely cause: the provider or its driver waits for a peer that is cut off\n"
+                        "  try: repair the port; MOOR_FALLBACK=no keeps a job from using a standby",
+                        book_.describe(PeerId(membership_.identity().rank)), seconds(patience)));
+    }
+
     void adopt(const boot::Epoch& epoch)
     {
         epoch_ = epoch;
@@ -158,6 +194,8 @@ private:
     std::string pinned_ = pinned_interface();
     boot::Epoch epoch_;
     plan::Endpoints ours_;
+    std::chrono::seconds link_timeout_{settings::integer(settings::link_timeout)};
+    std::jthread deadline_;
 };
 
 } // namespace
