@@ -265,7 +265,12 @@ void Switchboard::tell_changes(bool has_moved)
         if (!history.is_out || std::exchange(history.is_told, true)) {
             continue;
         }
-        plan::add_once(causes, history.cause);
+        const bool is_mirror = history.partner && *history.partner < port &&
+                               ports_.contains(*history.partner) && ports_.at(*history.partner).is_out &&
+                               ports_.at(*history.partner).partner == port;
+        if (!is_mirror || causes.empty()) { // both ends of a silent path have the same to say
+            plan::add_once(causes, history.cause);
+        }
         const auto next = NodeId((plan::index_of(port.node) + 1) % roster_.size());
         for (const auto& way : ways_between({port.node, 0}, {next, 0})) {
             plan::add_once(remaining, interface_at(way.first).title());
