@@ -15,8 +15,12 @@ bool is_handle(const Errhandler& handler, MPI_Errhandler handle)
     return handler.key() == abi::key_of(handle);
 }
 
+// Both come before any code of the program's runs.
 void announce_error(int code)
 {
+    if (is_running() && current_engine().is_severed()) {
+        current_engine().close_links();
+    }
     tool::raise_event(tool::Event::error, {code, class_of(code).value_or(MPI_ERR_UNKNOWN)});
 }
 

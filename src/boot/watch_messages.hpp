@@ -33,6 +33,7 @@ enum class Rhythm : std::uint8_t {
     blind, // never answered, which tells nothing: a firewall may pass only what the provider needs
     steady,
     silent,
+    excused, // only in the hub: silent, though a probe has passed since, and so as good as blind
 };
 
 struct Beat {
@@ -86,8 +87,9 @@ struct LinkFault {
     Rank rank = 0;
     std::optional<Rank> peer;
     std::string text;
+    std::uint8_t rail = 0;
 
-    void fields(auto& visit) { visit.all(rank, peer, text); }
+    void fields(auto& visit) { visit.all(rank, peer, text, rail); }
 };
 
 // The network has failed, and all ranks have asked for errors to be returned.

@@ -163,6 +163,24 @@ bool Channel::flush_queue(Peer& to, List<Outgoing, Outgoing>& queue)
     return true;
 }
 
+void Channel::withdraw()
+{
+    for (Peer& peer : peers_) {
+        peer.credit.allowance = 0;
+    }
+    port_.withdraw_offers();
+    for (const Annex& annex : annexes_) {
+        annex.port->withdraw_offers();
+    }
+}
+
+void Channel::close_links()
+{
+    for (std::unique_ptr<link::Link>& rail : rails_) {
+        rail.reset();
+    }
+}
+
 bool Channel::read(Peer& from, std::uint64_t address, std::span<std::byte> into)
 {
     if (!from.port->read(from.place, address, into)) {

@@ -147,6 +147,11 @@ public:
     // Call it a few times a second while waiting. Throws if data has been lost for good.
     std::vector<PeerId> review(Instant now);
 
+    // For a client that gives up for good: no peer may send at once or read its memory, and no card write to
+    // it. After the second, which must not be called from within `poll`, nothing may be sent or polled.
+    void withdraw();
+    void close_links();
+
     bool uses_network() const { return !rails_.empty(); }
     bool has_bulk_in_flight() const { return bulk_in_flight_ != 0; }
     bool has_backlog() const { return !waiting_.empty(); }

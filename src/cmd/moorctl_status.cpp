@@ -8,10 +8,10 @@
 #include "boot/hub/link_report.hpp"
 #include "boot/hub/waits.hpp"
 #include "boot/socket.hpp"
+#include "cmd/moorctl_options.hpp"
+#include "plan/json.hpp"
 #include "plan/names.hpp"
 
-#include <getopt.h>
-#include <nlohmann/json.hpp>
 #include <sys/wait.h>
 
 #include <filesystem>
@@ -19,7 +19,7 @@
 namespace moor::cmd {
 namespace {
 
-using StatusJson = nlohmann::ordered_json;
+using plan::Json;
 
 constexpr const char* status_help = R"(Usage: moorctl status [OPTION]... [JOBID[.STEP]]
 Shows what each rank of a running job is doing or waiting for, and the traffic of its interfaces.
@@ -63,23 +63,33 @@ StatusOptions read_status_options(int count, char** words)
                                 {"json", no_argument, nullptr, 'j'},
                                 {"help", no_argument, nullptr, 'h'},
                                 {}};
-    StatusOptions options;
-    for (int code = 0; (code = getopt_long(count, words, ":h", known, nullptr)) != -1;) {
-        if (code == '?' || code == ':' || (code == 'p' && !is_number(optarg))) {
-            fail("moorctl status does not take {}\n  try: moorctl status --help", words[optind - 1]);
+    std::vector<char*> flags;
+    std::vector<std::string> jobs;
+    for (char* word : std::span(words, count)) {
+        if (flags.empty() || word[0] == '-' || flags.back() == std::string_view("--pid")) {
+            flags.push_back(word);
+        } else {
+            jobs.emplace_back(trim(word));
         }
+    }
+    StatusOptions options;
+    read_options(static_cast<int>(flags.size()), flags.data(), known, [&](int code) {
         if (code == 'p') {
-            options.label = boot::Desk::of_hub(static_cast<pid_t>(parse_integer(optarg).value_or(0)));
+            const std::int64_t process = parse_integer(optarg).value_or(0);
+            if (process <= 0 || process > INT32_MAX) {
+                fail("--pid={} is not a process's id", optarg);
+            }
+            options.label = boot::Desk::of_hub(static_cast<pid_t>(process));
         }
         options.here = options.here || code == 'l';
         options.json = options.json || code == 'j';
         options.help = options.help || code == 'h';
-    }
-    if (count - optind > (options.label.empty() ? 1 : 0)) {
+    });
+    if (jobs.size() > (options.label.empty() ? 1 : 0)) {
         fail("moorctl status takes one job\n  try: moorctl status --help");
     }
-    if (optind < count) {
-        options.job = trim(words[optind]);
+    if (!jobs.empty()) {
+        options.job = jobs.front();
         const std::size_t dot = options.job.find('.');
         const std::string step = dot == std::string::npos ? "" : options.job.substr(dot + 1);
         if (!is_number(options.job.substr(0, dot)) || (dot != std::string::npos && !is_number(step))) {
@@ -150,19 +160,19 @@ std::string status_text(const std::string& label, const boot::Status& status)
     return status.news.empty() ? text : text + "\nevents:\n  " + plan::join(status.news, "\n  ");
 }
 
-StatusJson json_of_pending(const boot::Pending& pending)
+Json json_of_pending(const boot::Pending& pending)
 {
     return {{"direction", pending.is_send ? "send" : "receive"},
-            {"peer", pending.peer == boot::Pending::anyone ? StatusJson() : StatusJson(pending.peer)},
+            {"peer", pending.peer == boot::Pending::anyone ? Json() : Json(pending.peer)},
             {"other_job", pending.is_foreign},
-            {"tag", pending.tag ? StatusJson(*pending.tag) : StatusJson()},
+            {"tag", pending.tag ? Json(*pending.tag) : Json()},
             {"collective", pending.is_collective},
             {"communicator", pending.communicator}};
 }
 
-StatusJson json_of_rank(const boot::RankState& state, const std::string& node)
+Json json_of_rank(const boot::RankState& state, const std::string& node)
 {
-    StatusJson pending = StatusJson::array();
+    Json pending = Json::array();
     for (const boot::Pending& one : state.pending) {
         pending.push_back(json_of_pending(one));
     }
@@ -173,12 +183,12 @@ StatusJson json_of_rank(const boot::RankState& state, const std::string& node)
             {"still_seconds", seconds(state.still_for)},
             {"pending", pending},
             {"pending_count", state.pending_count},
-            {"unclaimed", state.unclaimed ? json_of_pending(*state.unclaimed) : StatusJson()}};
+            {"unclaimed", state.unclaimed ? json_of_pending(*state.unclaimed) : Json()}};
 }
 
-StatusJson json_of_port(const boot::PortReport& port, const std::string& node)
+Json json_of_port(const boot::PortReport& port, const std::string& node)
 {
-    StatusJson risen = StatusJson::object();
+    Json risen = Json::object();
     for (const plan::Counter& counter : port.risen) {
         risen[counter.name] = counter.value;
     }
@@ -199,8 +209,8 @@ StatusJson json_of_port(const boot::PortReport& port, const std::string& node)
 
 std::string status_json(const std::string& label, const boot::Status& status)
 {
-    StatusJson ranks = StatusJson::array();
-    StatusJson ports = StatusJson::array();
+    Json ranks = Json::array();
+    Json ports = Json::array();
     for (const boot::NodeState& node : status.nodes) {
         for (const boot::RankState& state : node.ranks) {
             ranks[state.rank] = json_of_rank(state, node.name);
@@ -209,16 +219,16 @@ std::string status_json(const std::string& label, const boot::Status& status)
             ports.push_back(json_of_port(port, node.name));
         }
     }
-    const StatusJson whole = {{"version", status_version},
-                              {"name", label},
-                              {"provider", status.provider},
-                              {"network", status.network},
-                              {"ranks", ranks},
-                              {"cycle", boot::find_cycle(status.nodes)},
-                              {"odd_ranks", boot::find_odd_ranks(status.nodes)},
-                              {"interfaces", ports},
-                              {"events", status.news}};
-    return whole.dump(-1, ' ', false, StatusJson::error_handler_t::replace); // a name may be any bytes
+    const Json whole = {{"version", status_version},
+                        {"name", label},
+                        {"provider", status.provider},
+                        {"network", status.network},
+                        {"ranks", ranks},
+                        {"cycle", boot::find_cycle(status.nodes)},
+                        {"odd_ranks", boot::find_odd_ranks(status.nodes)},
+                        {"interfaces", ports},
+                        {"events", status.news}};
+    return plan::one_line(whole);
 }
 
 // Nothing if the job has just ended.

@@ -150,6 +150,9 @@ public:
     void sever(std::string reason);
     bool is_severed() const { return is_severed_; }
 
+    // Call it between a Severance and the program's next step, since a card may still be filling a buffer.
+    void close_links() { channel_.close_links(); }
+
     // The receives that have not matched, latest first, and then every rendezvous.
     std::vector<const Transfer*> pending_transfers() const;
 
@@ -204,6 +207,7 @@ private:
     void require_unsevered()
     {
         if (is_severed_) [[unlikely]] {
+            close_links();
             throw_severance();
         }
     }

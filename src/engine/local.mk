@@ -54,5 +54,6 @@ testsuite_unit_engine_test_SOURCES = \
 	testsuite/unit/engine/groups.cpp \
 	testsuite/unit/engine/letters.hpp \
 	testsuite/unit/engine/matching.cpp \
-	testsuite/unit/engine/transfers.cpp
+	testsuite/unit/engine/transfers.cpp \
+	testsuite/unit/engine/trouble.cpp
 testsuite_unit_engine_test_LDADD = testsuite/libcluster.la $(ENGINE_LIBS) $(PLAN_LIBS) $(BASE_LIBS) $(UNIT_LIBS)

@@ -20,9 +20,7 @@ void Engine::sever(std::string reason)
     is_severed_ = true;
     severance_ = std::move(reason);
     paused_.clear();
-    for (std::uint32_t index = 0; index < roster().size(); index++) {
-        channel_.peer(PeerId{index}).credit.allowance = 0; // so that every send polls first
-    }
+    channel_.withdraw();
 }
 
 // The exception frees transfers that are still queued. No queue is ever looked at again but the matcher's,

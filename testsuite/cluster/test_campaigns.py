@@ -89,7 +89,7 @@ def test_no_healthy_job_raises_an_alarm_on_an_overloaded_machine(new_lab, binary
         began = time.monotonic()
         process = start_watched(lab, watched, mode, "enough", each=chance.randint(1, 4),
                                 mpi=chance.choice(["pmix", "moor"]), MOOR_LINK_TIMEOUT=str(LINK_TIMEOUT),
-                                MOOR_STALL_REPORT="3")
+                                MOOR_STALL_REPORT="3", MOOR_IFACE=chance.choice(["", "", "ib0"]))
         time.sleep(chance.uniform(LINK_TIMEOUT + 1, LINK_TIMEOUT + 4))
         (lab.work / "enough").touch()
         job = lab.finish(process)

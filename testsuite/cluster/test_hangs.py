@@ -108,7 +108,8 @@ def test_waiting_for_a_thread_that_is_at_work_is_no_hang(lab, watched):
     (["--here", "7.0"], 1, "job 7.0 has no program"),
     (["99999"], 2, "cannot look into job 99999"),
     (["7;x"], 2, "7;x is not a job's id"),
-    (["--pid=x"], 2, "does not take --pid=x"),
+    (["--pid=x"], 2, "--pid=x is not a process's id"),
+    (["7", "--jsno"], 2, "try: --json"),
     (["1", "2"], 2, "takes one job"),
 ])
 def test_status_says_why_it_has_nothing_to_show(lab, arguments, status, words):

@@ -11,6 +11,9 @@ from watching import PROGRAM, await_heartbeats, job_id, read_until, stage, start
 
 slow = pytest.mark.slow
 
+# With no interface named, the management network stands by.
+on_one_rail_and_two = pytest.mark.parametrize("iface", ["ib0", ""])
+
 
 @pytest.fixture(scope="session")
 def watched(binary):
@@ -120,9 +123,11 @@ def test_a_flap_of_two_seconds_raises_no_alarm(new_lab, watched, fault):
 
 @slow
 @pytest.mark.parametrize("victims", ["^/.*/watched ", "moor-agent agent", "^/.*/watched |moor-agent agent"])
-def test_processes_that_are_stopped_on_one_node_raise_no_alarm(new_lab, watched, victims):
+@on_one_rail_and_two
+def test_processes_that_are_stopped_on_one_node_raise_no_alarm(new_lab, watched, victims, iface):
     lab = new_lab(nodes=3)
-    process = start_watched(lab, watched, "talk", "enough", MOOR_LINK_TIMEOUT="3", MOOR_STALL_REPORT="2")
+    process = start_watched(lab, watched, "talk", "enough", MOOR_LINK_TIMEOUT="3", MOOR_STALL_REPORT="2",
+                            MOOR_IFACE=iface)
     await_heartbeats(lab)
     lab.kill(victims, "n2", "STOP")
     time.sleep(10)
@@ -132,9 +137,11 @@ def test_processes_that_are_stopped_on_one_node_raise_no_alarm(new_lab, watched,
 
 
 @slow
-def test_a_suspended_job_raises_no_alarm(new_lab, watched):
+@on_one_rail_and_two
+def test_a_suspended_job_raises_no_alarm(new_lab, watched, iface):
     lab = new_lab(nodes=3)
-    process = start_watched(lab, watched, "talk", "enough", MOOR_LINK_TIMEOUT="3", MOOR_STALL_REPORT="2")
+    process = start_watched(lab, watched, "talk", "enough", MOOR_LINK_TIMEOUT="3", MOOR_STALL_REPORT="2",
+                            MOOR_IFACE=iface)
     job = job_id(lab)
     lab.admin("head", f"scontrol suspend {job}")
     assert eventually(lambda: lab.admin("head", f"ps -o stat= {process.ids[1]}").startswith("T"))
@@ -146,11 +153,12 @@ def test_a_suspended_job_raises_no_alarm(new_lab, watched):
 
 @slow
 @pytest.mark.parametrize("is_there_from_start", [True, False])
-def test_a_firewall_that_drops_only_the_heartbeats_raises_no_alarm(new_lab, watched, is_there_from_start):
+@on_one_rail_and_two
+def test_a_firewall_that_drops_only_heartbeats_raises_no_alarm(new_lab, watched, is_there_from_start, iface):
     lab = new_lab()
     if is_there_from_start:
         drop(lab, "n2", "meta l4proto udp")
-    process = start_watched(lab, watched, "talk", "enough", MOOR_LINK_TIMEOUT="8")
+    process = start_watched(lab, watched, "talk", "enough", MOOR_LINK_TIMEOUT="8", MOOR_IFACE=iface)
     time.sleep(1)
     drop(lab, "n2", "meta l4proto udp")
     time.sleep(12)

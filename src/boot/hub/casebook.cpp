@@ -40,7 +40,8 @@ void Casebook::hear(NodeId node, const Pulse& pulse)
     for (const Beat& beat : pulse.beats) {
         const Ends ends = ends_of(beat.rail, beat.path);
         const auto known = rhythms_.find(ends);
-        if (known == rhythms_.end() || known->second == beat.rhythm) {
+        if (known == rhythms_.end() || known->second == beat.rhythm ||
+            (known->second == Rhythm::excused && beat.rhythm == Rhythm::silent)) {
             continue;
         }
         const Rhythm former = std::exchange(known->second, beat.rhythm);
@@ -66,7 +67,11 @@ void Casebook::hear(NodeId node, const Pulse& pulse)
 
 void Casebook::vouch(std::uint8_t rail, const plan::Path& path)
 {
-    lapses_.erase(ends_of(rail, path));
+    const Ends ends = ends_of(rail, path);
+    lapses_.erase(ends);
+    if (const auto known = rhythms_.find(ends); known != rhythms_.end() && known->second == Rhythm::silent) {
+        known->second = Rhythm::excused;
+    }
 }
 
 void Casebook::condemn(std::uint8_t rail, const plan::Path& path, Duration age)
@@ -91,7 +96,7 @@ std::set<NodeId> Casebook::involved() const
 void Casebook::infer_from_absence(const Attendance& presence)
 {
     for (const auto& [ends, rhythm] : rhythms_) {
-        if (rhythm != Rhythm::blind) {
+        if (rhythm != Rhythm::blind && rhythm != Rhythm::excused) {
             continue;
         }
         if (!is_covered(ends.second.node) && presence(ends.second.node) == Presence::unreachable &&

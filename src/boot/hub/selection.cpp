@@ -31,7 +31,7 @@ void Selection::receive(NodeId node, const Frame& frame)
         round->receive(node, frame.as<Probed>());
     } else if (frame.kind == Kind::announce && inquest_) {
         collect(frame.as<Announce>());
-    } else if (switchboard_ && switchboard_->receive(node, frame)) {
+    } else if (switchboard_ && !vigil_->has_concluded() && switchboard_->receive(node, frame)) {
         return;
     } else if (frame.kind == Kind::doubt && inquest_) {
         inquest_->doubt(frame.as<Doubt>());

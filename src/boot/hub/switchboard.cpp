@@ -137,8 +137,9 @@ void Switchboard::on_mishap(const Mishap& mishap)
         tell(cause + "; traffic continues on new connections");
         halt();
     } else {
-        vigil_.accuse(
-            {mishap.rank, mishap.peer, fmt::format("{}: {}", roster_.describe({mishap.rank}), mishap.text)});
+        vigil_.accuse({mishap.rank, mishap.peer,
+                       fmt::format("{}: {}", roster_.describe({mishap.rank}), mishap.text),
+                       mishap.port.rail});
     }
 }
 

@@ -16,6 +16,7 @@ constexpr Duration shortest_silence = (beats_until_silent + Casebook::ticks_to_c
 // A broken connection usually means that the peer died, and then its agent has the better story.
 constexpr int ticks_for_accusation = 4;
 
+constexpr auto time_to_gather_events = std::chrono::milliseconds(10);
 constexpr int ticks_per_nudge = 4;
 constexpr std::size_t most_notes = 20;
 
@@ -78,7 +79,9 @@ void Vigil::receive(NodeId node, const Frame& frame)
             attendee.ports = std::move(pulse.ports);
         } else if (!pulse.faults.empty()) {
             attendee.troubled_at = now();
-            review();
+            if (!review_soon_) { // a switch that fails has every node speak at once
+                review_soon_ = loop_.after(time_to_gather_events, [this] { review(); });
+            }
         }
     }
 }
@@ -175,6 +178,7 @@ Casebook::Attendance Vigil::attendance() const
 
 void Vigil::review()
 {
+    review_soon_.reset();
     if (is_adjourned_ || has_concluded_ || attendees_.size() == 1) {
         return;
     }
@@ -185,7 +189,9 @@ void Vigil::review()
         outages_[outage] = outage;
     }
     for (const Outage& outage : present) {
-        if (earlier.erase(outage) == 0) {
+        const auto before = earlier.extract(outage);
+        if (!before || (outage.is_certain && !before.mapped().is_certain) ||
+            (outage.cause == Outage::Cause::link_down && before.mapped().cause != outage.cause)) {
             handlers_.began(outage);
         }
     }
@@ -224,11 +230,11 @@ bool Vigil::is_in_use(const Port& port) const
     return !end_at(port).ranks.empty();
 }
 
-Port Vigil::port_of(Rank rank) const
+Port Vigil::port_of(Rank rank, std::uint8_t rail) const
 {
     const plan::Place place = job_.placement.place_of(rank);
-    const std::size_t lane = rails_.at(0).at(plan::index_of(place.node)).lane_of(place.local);
-    return {place.node, 0, static_cast<std::uint8_t>(lane)};
+    const std::size_t lane = rails_.at(rail).at(plan::index_of(place.node)).lane_of(place.local);
+    return {place.node, rail, static_cast<std::uint8_t>(lane)};
 }
 
 PortView Vigil::end_at(const Port& port) const
@@ -272,9 +278,11 @@ void Vigil::conclude(const Outage& outage)
 
 void Vigil::conclude(const LinkFault& fault)
 {
-    std::vector<PortView> ends = {end_at(port_of(fault.rank))};
-    if (fault.peer && port_of(*fault.peer) != port_of(fault.rank)) {
-        ends.push_back(end_at(port_of(*fault.peer)));
+    const std::uint8_t rail = fault.rail < rails_.size() && !rails_[fault.rail].empty() ? fault.rail : 0;
+    const Port own = port_of(fault.rank, rail);
+    std::vector<PortView> ends = {end_at(own)};
+    if (const Port other = port_of(fault.peer.value_or(fault.rank), rail); other != own) {
+        ends.push_back(end_at(other));
     }
     conclude(incident_of(fault.text, std::move(ends)));
 }

@@ -14,6 +14,7 @@ class Vigil {
 public:
     struct Handlers {
         // At once for a link event, and after about 3.5 s for silence. Never for an agent that is stopped.
+        // It is called again when the port becomes certain to be at fault, or its link goes down.
         std::function<void(const Outage&)> began = [](const Outage&) {};
         std::function<void(const Outage&)> ended = [](const Outage&) {};
 
@@ -43,6 +44,7 @@ public:
 
     // Whether something has been amiss at that node in the last `span`.
     bool was_troubled(NodeId node, Duration span) const;
+    bool has_concluded() const { return has_concluded_; }
     bool has_outage() const { return !outages_.empty(); }
 
     // While all ranks have left, their agents may go, and nothing counts.
@@ -69,7 +71,7 @@ private:
     void judge();
     Casebook::Attendance attendance() const;
     bool is_in_use(const Port& port) const;
-    Port port_of(Rank rank) const;
+    Port port_of(Rank rank, std::uint8_t rail = 0) const;
     PortView end_at(const Port& port) const;
     Duration now() const { return ticks_ * beat_interval; }
     void conclude(const Outage& outage);
@@ -95,6 +97,7 @@ private:
     bool has_warned_ = false;
     bool has_concluded_ = false;
     Loop::Registration timer_;
+    std::optional<Loop::Registration> review_soon_;
 };
 
 } // namespace moor::boot

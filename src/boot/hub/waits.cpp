@@ -208,10 +208,13 @@ std::string describe_cycle(const std::vector<Rank>& cycle)
 
 bool is_hung(std::span<const NodeState> nodes)
 {
+    constexpr std::array meetings = {"MPI_Comm_accept", "MPI_Comm_connect",        "MPI_Comm_join",
+                                     "MPI_Comm_spawn",  "MPI_Comm_spawn_multiple", "MPI_Comm_disconnect"};
     bool are_all_leaving = true; // then they wait for jobs that they have spawned
     for (const NodeState& node : nodes) {
         for (const RankState& state : node.ranks) {
-            if (!state.is_stalled || std::ranges::any_of(state.pending, &Pending::is_foreign)) {
+            if (!state.is_stalled || std::ranges::any_of(state.pending, &Pending::is_foreign) ||
+                std::ranges::find(meetings, state.call) != meetings.end()) {
                 return false;
             }
             are_all_leaving = are_all_leaving && state.activity == Activity::finalizing;

@@ -168,7 +168,12 @@ bool Port::read(int place, std::uint64_t address, std::span<std::byte> into)
     if (access_[place] == Access::unknown) {
         access_[place] = can_read_owner_of(owner) ? Access::allowed : Access::denied;
     }
-    return access_[place] == Access::allowed && read_process(owner.process, address, into);
+    if (access_[place] != Access::allowed || !read_process(owner.process, address, into)) {
+        return false;
+    }
+
+    // A read-modify-write, so that the copy cannot come after it.
+    return segment_.mailbox(place).has_withdrawn.fetch_or(0) == 0;
 }
 
 } // namespace moor::link::shm

@@ -58,6 +58,9 @@ public:
     // Copies out of another rank's memory. False if the kernel does not allow it.
     bool read(int place, std::uint64_t address, std::span<std::byte> into);
 
+    // Makes every later or unfinished `read` of this rank's memory fail.
+    void withdraw_offers() { mailbox_.has_withdrawn.store(1); }
+
     // For memory that several jobs share. Once the others have closed their ports and all that they wrote has
     // been read, it is abandoned: its addresses stay valid, and its pages are given back.
     void close() { mailbox_.is_closed.store(1); }

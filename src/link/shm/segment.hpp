@@ -33,7 +33,8 @@ struct alignas(apart) Mailbox {
     // For cross-memory attach. Written before the owner's first packet.
     pid_t process;
     std::uint64_t proof;
-    const void* proof_address; // where the owner sees `proof`
+    const void* proof_address;                // where the owner sees `proof`
+    std::atomic<std::uint32_t> has_withdrawn; // whatever the owner has offered may have been reused
 
     std::atomic<std::uint64_t>* callers() { return reinterpret_cast<std::atomic<std::uint64_t>*>(this + 1); }
 };

@@ -1,12 +1,13 @@
 /* Ranks that talk, wait or hang in the way that the first argument names. Each prints "RANK PID" first.
  *
  *     talk FILE    exchanges checked messages in a ring, with an allreduce, until rank 0 sees that file
- *     errors CALL  sets MPI_ERRORS_RETURN, waits in that call for good, and prints what it and later ones
- * gave ring         every rank sends synchronously to the next odd          rank 2 receives, on a
- * communicator named "halo", while the others are in a barrier tags         rank 0 sends tag 8 and finalizes,
- * rank 1 probes for tag 9, and the others finalize late FILE    rank 0 waits outside MPI for that file, and
- * then sends what the others wait for poll FILE    rank 0 polls until it sees that file, and then does the
- * same thread FILE  every rank waits for a message from its own second thread, which computes until then
+ *     errors CALL  sets MPI_ERRORS_RETURN, repeats that call until it fails, and prints what it gave
+ *     ring         every rank sends synchronously to the next
+ *     odd          rank 2 receives, on a communicator named "halo", while the others are in a barrier
+ *     tags         rank 0 sends tag 8 and finalizes, rank 1 probes for tag 9, and the others finalize
+ *     late FILE    rank 0 waits outside MPI for that file, and then sends what the others wait for
+ *     poll FILE    rank 0 polls until it sees that file, and then does the same
+ *     thread FILE  every rank waits for a message from its own second thread, which computes until then
  */
 #include <mpi.h>
 

@@ -141,6 +141,11 @@ TEST(a_probe_outweighs_heartbeats_either_way)
     ring.cut(NodeId{1});
     EXPECT(ring.after(1min).empty());
 
+    ring.presence[1] = Presence::unreachable;
+    EXPECT(blames_only(ring.after(1s), NodeId{1}));
+    ring.presence[1] = Presence::awake;
+    EXPECT(ring.after(1s).empty());
+
     ring.casebook.condemn(0, ring.paths[0], 20s);
     ring.heal();
     EXPECT(ring.after(0s).at(0).age == 20s);

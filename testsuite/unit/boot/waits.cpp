@@ -97,6 +97,9 @@ TEST(a_job_is_hung_only_if_every_rank_is_stalled_on_its_own_job)
     EXPECT(is_hung(nodes));
     nodes[0].ranks[3].pending[0].is_foreign = true;
     EXPECT(!is_hung(nodes));
+    nodes[0].ranks[3].pending.clear();
+    nodes[0].ranks[3].call = "MPI_Comm_accept";
+    EXPECT(!is_hung(nodes));
     nodes[0].ranks[3] = {3, Activity::running};
     EXPECT(!is_hung(nodes));
 }

@@ -1,0 +1,54 @@
+// What an engine can tell of its waits, and what is left of it once the network has failed.
+#include "testsuite/unit/engine/letters.hpp"
+
+using namespace moor;
+using namespace moor::engine;
+using namespace moor::unit;
+
+TEST(the_pending_transfers_are_the_unmatched_receives_and_sends)
+{
+    on_every_path([](Cluster& cluster) {
+        Receive first(cluster, 0, 1, 1, 8);
+        Receive twin(cluster, 0, 1, 1, 8);
+        Receive wild(cluster, 0, any_source, 2, 8);
+        Send eager(cluster, 0, 1, 3, text_of(1, 8));
+        Send large(cluster, 0, 1, 4, text_of(2, MiB));
+        cluster.run_until_quiet();
+        EXPECT(cluster[0].pending_transfers() == std::vector<const Transfer*>{&wild, &twin, &first, &large});
+        EXPECT(cluster[1].pending_transfers().empty());
+    });
+}
+
+// The sanitizers see it if a transfer that has been freed is touched.
+TEST(a_severed_engine_refuses_all_work_and_forgets_its_transfers)
+{
+    on_every_path([](Cluster& cluster) {
+        Engine& engine = cluster[0];
+        {
+            Send unexpected(cluster, 1, 0, 9, text_of(1, 8));
+            const auto receive = std::make_unique<Receive>(cluster, 0, 1, 1, 8);
+            const auto send = std::make_unique<Send>(cluster, 0, 1, 2, text_of(2, MiB));
+            cluster.run_until_quiet();
+            engine.sever("the cable is cut");
+            EXPECT(error_of([&] { engine.wait(*receive); }) == "the cable is cut");
+            EXPECT(error_of([&] { engine.cancel(*send); }) == "the cable is cut");
+        }
+        EXPECT(engine.pending_transfers().empty() && !engine.probe({{}, 1, 9}));
+        EXPECT(!engine.try_send(PeerId{1}, {}, {}));
+        EXPECT(error_of([&] { Send(cluster, 0, 1, 3, text_of(3, 8)); }) == "the cable is cut");
+        for (int turn = 0; turn < 2; turn++) {
+            const auto receive = std::make_unique<Receive>(cluster, 0, 1, 1, 8);
+            EXPECT(error_of([&] { engine.wait(*receive); }) == "the cable is cut");
+        }
+    });
+}
+
+TEST(a_neighbour_cannot_read_what_a_severed_engine_had_offered)
+{
+    Cluster cluster({0, 0});
+    Send send(cluster, 0, 1, 1, text_of(1, MiB));
+    cluster.run_until_quiet();
+    cluster[0].sever("the cable is cut");
+    const Receive receive(cluster, 1, 0, 1, MiB);
+    EXPECT(!receive.done);
+}
