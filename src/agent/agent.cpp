@@ -267,6 +267,9 @@ void Agent::hear_hub(const boot::Frame& frame)
         const int number = frame.as<boot::Signal>().number;
         for (const Slot& slot : slots_) {
             slot.task.signal(number);
+            if (number == SIGSTOP || number == SIGCONT) {
+                slot.member.signal(number); // a wrapper cannot pass these on
+            }
         }
     } else if (frame.kind == Kind::end) {
         end(frame.as<boot::End>());

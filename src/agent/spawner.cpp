@@ -14,6 +14,7 @@
 
 #include <climits>
 #include <csignal>
+#include <cstring>
 #include <system_error>
 
 namespace moor::agent {
@@ -195,7 +196,11 @@ void Spawner::become_task(const Task& task)
     }
     execvp(arguments[0], arguments.data());
 
-    // Users of other launchers name a program in either working folder, and with no "./".
+    // Users of other launchers name a program in either working folder, and with no "./". A folder in PATH
+    // that cannot be searched makes any miss look like a refusal.
+    if (errno == EACCES && std::strchr(arguments[0], '/') == nullptr) {
+        errno = ENOENT;
+    }
     for (const char* path : {arguments[0], &as_typed[0]}) {
         if (errno == ENOENT) {
             execv(path, arguments.data());

@@ -15,6 +15,7 @@ src_libbase_la_SOURCES = \
 	src/base/mapping.hpp \
 	src/base/pool.hpp \
 	src/base/ref.hpp \
+	src/base/report_queue.hpp \
 	src/base/settings.cpp \
 	src/base/settings.hpp \
 	src/base/shared_library.cpp \

@@ -1,14 +1,36 @@
 #include "base/log.hpp"
 
+#include "base/report_queue.hpp"
+
+#include <poll.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
 #include <cerrno>
 
 namespace moor {
+namespace {
+
+constinit ReportQueue* overflow = nullptr;
+
+} // namespace
+
+ReportQueue::ReportQueue()
+{
+    overflow = this;
+}
+
+ReportQueue::~ReportQueue()
+{
+    overflow = nullptr;
+}
 
 void report(std::string_view text) noexcept
 {
+    if (pollfd errors = {STDERR_FILENO, POLLOUT, 0}; overflow != nullptr && poll(&errors, 1, 0) == 0) {
+        overflow->keep_report(text);
+        return;
+    }
     const auto part = [](std::string_view words) {
         return iovec{const_cast<char*>(words.data()), words.size()};
     };

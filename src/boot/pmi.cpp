@@ -1,6 +1,8 @@
 #include "boot/pmi.hpp"
 
 #include "base/error.hpp"
+#include "base/log.hpp"
+#include "base/settings.hpp"
 #include "base/text.hpp"
 #include "boot/socket.hpp"
 #include "boot/step.hpp"
@@ -147,7 +149,13 @@ std::string Pmi::read_line(bool waits_for_ranks) const
                 return {};
             }
             line.append(part, size);
-        } else if (ready == 0 && !waits_for_ranks && ++waits == seconds_for_pmi_reply) {
+        } else if (ready == 0 && waits_for_ranks) {
+            if (++waits == settings::integer(settings::late_report) && rank_ == 0) {
+                report(fmt::format("after {} s, rank 0 is still waiting for others to call MPI_Init\n"
+                                   "  PMI-1 does not tell which, nor whether they have exited",
+                                   waits));
+            }
+        } else if (ready == 0 && ++waits == seconds_for_pmi_reply) {
             fail("the launcher has not answered rank {} on {} for {} s\n"
                  "  likely cause: it is stopped, or PMI_FD={} was meant for another process",
                  rank_, own_host_name(), waits, socket_);

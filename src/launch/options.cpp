@@ -30,6 +30,8 @@ enum class Code {
     export_list,
     export_all,
     export_none,
+    own_export_list,
+    own_export_none,
     component,
     iface,
     error_handler,
@@ -66,9 +68,11 @@ constexpr Flag flags[] = {
     {Code::own_variable, "env", "NAME VALUE", "set a variable for this program"},
     {Code::variable, "genv", "NAME VALUE", "set a variable for all programs"},
     {Code::export_one, "x", "NAME[=VALUE]", "pass on a variable, or set it"},
-    {Code::export_list, "genvlist envlist", "A,B", "pass on only these variables"},
+    {Code::export_list, "genvlist", "A,B", "pass on only these variables"},
+    {Code::own_export_list, "envlist", "A,B", "the same, in a job of one program"},
     {Code::export_all, "genvall envall", "", "pass on all variables (the default)"},
-    {Code::export_none, "genvnone envnone", "", "pass on only the basic variables"},
+    {Code::export_none, "genvnone", "", "pass on only the basic variables"},
+    {Code::own_export_none, "envnone", "", "the same, in a job of one program"},
     {Code::component, "mca", "NAME VALUE", "set OMPI_MCA_NAME"},
     {Code::iface, "iface", "LIST", "set MOOR_IFACE"},
     {Code::error_handler, "initial-errhandler", "NAME", "set MOOR_INITIAL_ERRHANDLER"},
@@ -162,6 +166,7 @@ private:
 
     Options options_;
     Segment segment_;
+    bool limits_one_program_ = false;
     bool is_in_file_ = false;
 };
 
@@ -311,6 +316,10 @@ void OptionReader::apply(Code code, const std::string& value)
         return export_variable(value, options_.variables);
     case Code::export_one:
         return export_variable(value, options_.segments.empty() ? options_.variables : program.variables);
+    case Code::own_export_list:
+    case Code::own_export_none:
+        limits_one_program_ = true;
+        return apply(code == Code::own_export_list ? Code::export_list : Code::export_none, value);
     case Code::export_list:
         for (const std::string& name : plan::split(value, ",")) {
             export_variable(name, options_.variables);
@@ -362,6 +371,10 @@ Options OptionReader::finish()
     check_finished();
     if (options_.segments.empty()) {
         fail("mpiexec needs a program to run\n  try: mpiexec -n 2 ./a.out");
+    }
+    if (limits_one_program_ && options_.segments.size() > 1) {
+        fail("-envlist and -envnone cannot hold for just one of several programs\n"
+             "  try: -genvlist or -genvnone for all, and -env for what each needs");
     }
     Segment& first = options_.segments.front(); // the job's options may follow -configfile
     first.hosts = segment_.hosts.empty() ? first.hosts : segment_.hosts;

@@ -61,6 +61,11 @@ void Printer::print(std::size_t host, const Output& output)
     speak(id);
 }
 
+void Printer::keep_report(std::string_view text)
+{
+    print(SIZE_MAX, {0, {no_rank, true}, fmt::format("moor: {}\n", text)});
+}
+
 void Printer::finish()
 {
     while (!voices_.empty()) {

@@ -1,6 +1,7 @@
 // The job's output, in whole lines. It never waits for a slow reader, because mpiexec is also the hub.
 #pragma once
 
+#include "base/report_queue.hpp"
 #include "boot/loop.hpp"
 #include "launch/messages.hpp"
 
@@ -9,7 +10,7 @@
 
 namespace moor::launch {
 
-class Printer {
+class Printer final : private ReportQueue {
 public:
     struct Handlers {
         std::function<void()> has_room_again;
@@ -50,6 +51,7 @@ private:
         std::set<VoiceId> waiting = {};
     };
 
+    void keep_report(std::string_view text) override;
     void speak(VoiceId id);
     void put(Page& page, VoiceId id, Rank rank, std::string_view text);
     void release(Page& page);

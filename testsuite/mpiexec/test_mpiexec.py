@@ -296,6 +296,17 @@ def test_the_timeout_ends_a_job_even_if_nobody_reads_its_output(start):
     assert process.wait(60) == 124 and "limit of 1 s" in process.stderr.read()
 
 
+def test_nor_does_its_message_wait_for_room_in_the_same_pipe(start, prefix):
+    process = start("-c", f"exec {prefix}/bin/mpiexec -n 2 yes 2>&1", launcher="bash", MPIEXEC_TIMEOUT="1")
+    assert process.wait(60) == 124
+
+
+def test_a_choice_of_variables_for_one_of_several_programs_is_refused(run):
+    job = run("-envnone", "true", ":", "true")
+    assert job.returncode == 2 and "-genvnone" in job.stderr
+    assert run("-envnone", "true").returncode == 0
+
+
 def test_verbose_shows_where_the_ranks_go(run):
     assert "  0-2\n" in run("-verbose", "-n", 3, "true").stderr
 
