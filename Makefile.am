@@ -59,6 +59,7 @@ include src/channel/local.mk
 include src/datatype/local.mk
 include src/engine/local.mk
 include src/coll/local.mk
+include src/rma/local.mk
 include src/doctor/local.mk
 include src/cmd/local.mk
 include mpi/local.mk

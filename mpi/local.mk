@@ -14,7 +14,8 @@ MPI_ENTRY_POINTS = \
 	mpi/generated/point_to_point.cpp \
 	mpi/generated/requests.cpp \
 	mpi/generated/tool.cpp \
-	mpi/generated/topology.cpp
+	mpi/generated/topology.cpp \
+	mpi/generated/window.cpp
 
 lib_LTLIBRARIES += mpi/libmpi.la
 nodist_mpi_libmpi_la_SOURCES = $(MPI_ENTRY_POINTS)
@@ -22,6 +23,8 @@ mpi_libmpi_la_SOURCES = \
 	mpi/abi/abi.hpp \
 	mpi/abi/mpich/encoding.hpp \
 	mpi/abi/mpich/symbols.cpp \
+	mpi/call/accesses.cpp \
+	mpi/call/accesses.hpp \
 	mpi/call/arguments.cpp \
 	mpi/call/arguments.hpp \
 	mpi/call/attribute.cpp \
@@ -36,6 +39,7 @@ mpi_libmpi_la_SOURCES = \
 	mpi/call/data.hpp \
 	mpi/call/data_movement.cpp \
 	mpi/call/environment.cpp \
+	mpi/call/epochs.cpp \
 	mpi/call/errand.hpp \
 	mpi/call/errors.cpp \
 	mpi/call/exchange.cpp \
@@ -69,6 +73,7 @@ mpi_libmpi_la_SOURCES = \
 	mpi/call/topology.hpp \
 	mpi/call/type_construction.cpp \
 	mpi/call/type_inquiry.cpp \
+	mpi/call/windows.cpp \
 	mpi/call/world.cpp \
 	mpi/object/attached_buffer.cpp \
 	mpi/object/attached_buffer.hpp \
@@ -104,11 +109,13 @@ mpi_libmpi_la_SOURCES = \
 	mpi/object/request.hpp \
 	mpi/object/session.hpp \
 	mpi/object/tool_registry.hpp \
-	mpi/object/topology.hpp
+	mpi/object/topology.hpp \
+	mpi/object/window.cpp \
+	mpi/object/window.hpp
 
 # A missing body fails the link, except with a sanitizer, whose runtime only the program brings.
 MPI_NO_UNDEFINED = -Wl,-z,defs
-mpi_libmpi_la_LIBADD = src/libcoll.la src/libruntime.la $(ENGINE_LIBS) $(BOOT_LIBS) $(PLAN_LIBS) $(BASE_LIBS)
+mpi_libmpi_la_LIBADD = src/librma.la src/libcoll.la src/libruntime.la $(ENGINE_LIBS) $(BOOT_LIBS) $(PLAN_LIBS) $(BASE_LIBS)
 mpi_libmpi_la_LDFLAGS = $(AM_LDFLAGS) -version-info 12 $(if $(SANITIZER_FLAGS),,$(MPI_NO_UNDEFINED)) -Wl,-z,nodelete \
 	-Wl,--version-script=$(srcdir)/mpi/abi/mpich/exports.map
 EXTRA_mpi_libmpi_la_DEPENDENCIES = mpi/abi/mpich/exports.map

@@ -98,11 +98,11 @@ def guarded_steps(function: Function) -> list[str]:
         recovery = "tool::error_code_of(failure)"
     else:
         recovery = f'raise_error("{function.name}", {", ".join(["failure", *blamed[:1]])})'
-    is_anytime = bool(function.flags & {"anytime", "tool"})
+    always_locks = bool(function.flags & {"anytime", "threaded", "tool"})
     requirement = "tool::require_initialized();" if "tool" in function.flags else "require_running();"
     check = [] if "anytime" in function.flags else [requirement]
     return [
-        f"const engine::Guard guard{'(engine::Guard::Always{})' if is_anytime else ''};",
+        f"const engine::Guard guard{'(engine::Guard::Always{})' if always_locks else ''};",
         "try {",
         *("    " + line for line in [*check, *steps(function), "return MPI_SUCCESS;"]),
         "} catch (const std::exception& failure) {",

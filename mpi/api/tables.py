@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kinds import KINDS, Kind
 
-FLAGS = {"anytime", "collective", "inline", "large", "no_const", "tool"}
+FLAGS = {"anytime", "collective", "inline", "large", "no_const", "threaded", "tool"}
 
 ROW = re.compile(r"(?P<name>MPIX?_\w+)\((?P<parameters>.*)\)(?: -> (?P<result>\w+))?(?P<flags>[^()]*)")
 PARAMETER = re.compile(r"(?P<name>\w+): (?P<kind>\w+)(?:<(?P<type>[^>]+)>)?(?:\((?P<others>[\w, ]+)\))?")

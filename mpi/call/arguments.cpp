@@ -1,6 +1,9 @@
 #include "mpi/call/arguments.hpp"
 
+#include "base/text.hpp"
 #include "mpi/call/data.hpp"
+
+#include <bit>
 
 namespace moor::mpi {
 
@@ -104,6 +107,26 @@ Datatype& check_unusual_data(const char* address_name, const void* address, cons
         reject(MPI_ERR_BUFFER, "{} is a null pointer, but {} is {}", address_name, count_name, count);
     }
     return type;
+}
+
+std::string_view object_name(std::string_view given)
+{
+    given = given.substr(0, MPI_MAX_OBJECT_NAME - 1);
+    return given.substr(0, given.find_last_not_of(' ') + 1);
+}
+
+Bytes requested_alignment(const Info* info)
+{
+    const auto requested = info != nullptr ? info->get("mpi_minimum_memory_alignment") : std::nullopt;
+    if (!requested) {
+        return link::shm::cache_line;
+    }
+    const Bytes alignment = parse_integer(*requested).value_or(0);
+    if (alignment <= 0 || !std::has_single_bit(static_cast<std::uint64_t>(alignment))) {
+        reject(MPI_ERR_INFO_VALUE, "mpi_minimum_memory_alignment is \"{}\", which is not a power of two",
+               *requested);
+    }
+    return std::max(alignment, link::shm::cache_line);
 }
 
 } // namespace moor::mpi

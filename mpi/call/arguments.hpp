@@ -19,6 +19,8 @@
 
 namespace moor::mpi {
 
+class Window;
+
 // An argument, and its name in the standard. Once inlined, the name costs nothing unless a check fails.
 template <class T>
 struct Named {
@@ -286,5 +288,11 @@ Status& real_status(Named<Status*> status)
 
 // Writes as much as fits in `capacity` bytes with its terminator, and gives the length written.
 int copy_text(std::string_view text, char* to, int capacity);
+
+// What an object keeps of a name: as much as fits, without trailing spaces.
+std::string_view object_name(std::string_view given);
+
+// What `info`, which may be null, asks of allocated memory. At least a cache line.
+Bytes requested_alignment(const Info* info);
 
 } // namespace moor::mpi

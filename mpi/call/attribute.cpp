@@ -1,5 +1,7 @@
 #include "mpi/generated/attribute.hpp"
 
+#include "mpi/object/window.hpp"
+
 namespace moor::mpi {
 namespace {
 
@@ -97,6 +99,35 @@ void call::type_get_attr(Datatype& type, int keyval, void* destination, int& fou
 void call::type_delete_attr(Datatype& type, int keyval)
 {
     delete_attribute(type, &Keyval::find<Datatype>(keyval));
+}
+
+void call::win_create_keyval(MPI_Win_copy_attr_function* copy, MPI_Win_delete_attr_function* destroy,
+                             int& keyval, void* extra_state)
+{
+    keyval = Keyval::create<Window>(copy, destroy, extra_state);
+}
+
+void call::win_free_keyval(int& keyval)
+{
+    Keyval::find<Window>(keyval).free();
+    keyval = MPI_KEYVAL_INVALID;
+}
+
+void call::win_set_attr(Window& win, int keyval, void* value)
+{
+    set_attribute(win, &Keyval::find<Window>(keyval), value);
+}
+
+void call::win_get_attr(Window& win, int keyval, void* destination, int& found)
+{
+    const auto predefined = win.predefined_attribute(keyval);
+    give_attribute(predefined ? predefined : win.attributes.get(Keyval::find<Window>(keyval)), destination,
+                   found);
+}
+
+void call::win_delete_attr(Window& win, int keyval)
+{
+    delete_attribute(win, &Keyval::find<Window>(keyval));
 }
 
 } // namespace moor::mpi

@@ -53,8 +53,7 @@ void call::comm_compare(Communicator& comm1, Communicator& comm2, int& result)
 // Leading spaces are part of a name, and trailing ones are not.
 void call::comm_set_name(Communicator& comm, std::string_view comm_name)
 {
-    comm_name = comm_name.substr(0, MPI_MAX_OBJECT_NAME - 1);
-    comm.name = comm_name.substr(0, comm_name.find_last_not_of(' ') + 1);
+    comm.name = object_name(comm_name);
 }
 
 void call::comm_get_name(Deferred<Communicator> comm, char* comm_name, int& resultlen)

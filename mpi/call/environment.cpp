@@ -2,36 +2,18 @@
 #include "mpi/generated/environment.hpp"
 
 #include "base/clock.hpp"
-#include "base/text.hpp"
 
-#include <bit>
 #include <ctime>
 #include <unordered_set>
 
 namespace moor::mpi {
 namespace {
 
-constexpr Bytes cache_line = 64;
-
 // What MPI_Alloc_mem has given out.
 std::unordered_set<void*>& allocations()
 {
     static auto* const addresses = new std::unordered_set<void*>;
     return *addresses;
-}
-
-Bytes requested_alignment(const Info* info)
-{
-    const auto requested = info != nullptr ? info->get("mpi_minimum_memory_alignment") : std::nullopt;
-    if (!requested) {
-        return cache_line;
-    }
-    const Bytes alignment = parse_integer(*requested).value_or(0);
-    if (alignment <= 0 || !std::has_single_bit(static_cast<std::uint64_t>(alignment))) {
-        reject(MPI_ERR_INFO_VALUE, "mpi_minimum_memory_alignment is \"{}\", which is not a power of two",
-               *requested);
-    }
-    return std::max(alignment, cache_line);
 }
 
 } // namespace

@@ -1,6 +1,8 @@
 // Error handlers, classes and strings.
 #include "mpi/generated/errors.hpp"
 
+#include "mpi/object/window.hpp"
+
 namespace moor::mpi {
 namespace {
 
@@ -69,6 +71,27 @@ void call::session_get_errhandler(Session& session, Ref<Errhandler>& errhandler)
 void call::session_call_errhandler(Session& session, int errorcode)
 {
     pass_to_errhandler(session, "MPI_Session_call_errhandler", errorcode);
+}
+
+void call::win_create_errhandler(MPI_Win_errhandler_function* win_errhandler_fn, Ref<Errhandler>& errhandler)
+{
+    errhandler = create_errhandler(win_errhandler_fn, Errhandler::Suits::window);
+}
+
+void call::win_set_errhandler(Window& win, Errhandler& errhandler)
+{
+    errhandler.require(Errhandler::Suits::window);
+    win.errhandler = &errhandler;
+}
+
+void call::win_get_errhandler(Window& win, Ref<Errhandler>& errhandler)
+{
+    errhandler = win.errhandler;
+}
+
+void call::win_call_errhandler(Window& win, int errorcode)
+{
+    pass_to_errhandler(win, "MPI_Win_call_errhandler", errorcode);
 }
 
 void call::errhandler_free(Errhandler&) {}

@@ -228,8 +228,7 @@ void call::type_get_contents(Datatype& type, int max_integers, int max_addresses
 // The standard makes spaces at the end of a name insignificant, but not those at its start.
 void call::type_set_name(Datatype& type, std::string_view name)
 {
-    name = name.substr(0, MPI_MAX_OBJECT_NAME - 1);
-    type.name = name.substr(0, name.find_last_not_of(' ') + 1);
+    type.name = object_name(name);
 }
 
 void call::type_get_name(Datatype* type, char* name, int& length)

@@ -128,6 +128,7 @@ int raise_error(const char* call, const std::exception& error, Errhandler* handl
     int copy = code;
     MPI_Comm no_communicator = MPI_COMM_NULL;
     MPI_Session no_session = MPI_SESSION_NULL;
+    MPI_Win no_window = MPI_WIN_NULL;
     switch (handler->suits) {
     case Errhandler::Suits::anything:
         apply_predefined(*handler, code, message);
@@ -137,6 +138,9 @@ int raise_error(const char* call, const std::exception& error, Errhandler* handl
         break;
     case Errhandler::Suits::session:
         handler->function(&no_session, &copy);
+        break;
+    case Errhandler::Suits::window:
+        handler->function(&no_window, &copy);
         break;
     }
     return code;

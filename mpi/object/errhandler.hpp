@@ -17,7 +17,7 @@ public:
     // The program's function, behind a signature that suits every type of handle.
     using Function = void(void* handle, int* code, ...);
 
-    enum class Suits { anything, communicator, session };
+    enum class Suits { anything, communicator, session, window };
 
     Errhandler(Function* user_function, Suits type) : function(user_function), suits(type) {}
 

@@ -1,6 +1,7 @@
 #include "mpi/object/error_codes.hpp"
 
 #include "mpi/object/failure.hpp"
+#include "rma/fault.hpp"
 
 #include <algorithm>
 #include <array>
@@ -96,6 +97,22 @@ void remove_added(const char* argument, int code)
     last_used_code() = all.empty() ? MPI_ERR_LASTCODE : all.rbegin()->first;
 }
 
+int class_of_fault(rma::Fault::Kind kind)
+{
+    switch (kind) {
+    case rma::Fault::Kind::range:
+        return MPI_ERR_RMA_RANGE;
+    case rma::Fault::Kind::epoch:
+        return MPI_ERR_RMA_SYNC;
+    case rma::Fault::Kind::sharing:
+        return MPI_ERR_RMA_SHARED;
+    case rma::Fault::Kind::attachment:
+        return MPI_ERR_RMA_ATTACH;
+    default:
+        return MPI_ERR_NO_MEM;
+    }
+}
+
 } // namespace
 
 int record_error(int error_class, std::string_view text)
@@ -140,6 +157,9 @@ int class_of(const std::exception& error)
 {
     if (const auto* failure = dynamic_cast<const Failure*>(&error)) {
         return failure->code;
+    }
+    if (const auto* fault = dynamic_cast<const rma::Fault*>(&error)) {
+        return class_of_fault(fault->kind);
     }
     const bool is_memory = dynamic_cast<const std::bad_alloc*>(&error) != nullptr ||
                            dynamic_cast<const std::length_error*>(&error) != nullptr;

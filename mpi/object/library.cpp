@@ -2,6 +2,7 @@
 
 #include "mpi/object/failure.hpp"
 #include "mpi/object/request.hpp"
+#include "rma/progress_thread.hpp"
 
 namespace moor::mpi {
 namespace {
@@ -38,6 +39,9 @@ void add_client(int thread_level)
 
 void remove_client(engine::Runtime::Parting parting)
 {
+    if (clients == 1) {
+        rma::stop_progress_thread(); // for windows that were not freed
+    }
     current_runtime().release(parting);
     reap_abandoned_requests();
     if (--clients == 0) {

@@ -42,6 +42,19 @@ public:
         return unusual_reduction(type);
     }
 
+    // The same for an accumulate, which takes no operator of the program's.
+    datatype::Operation accumulation(Datatype& type) const
+    {
+        if (name_ == nullptr) [[unlikely]] {
+            reject(MPI_ERR_OP, "op is from MPI_Op_create, but an accumulate takes only a predefined one");
+        }
+        if (is_reduction_ && datatype::find_kernel(operation_, type.layout().element()) == nullptr)
+            [[unlikely]] {
+            unusual_reduction(type);
+        }
+        return operation_;
+    }
+
 private:
     datatype::Reduction unusual_reduction(Datatype& type) const;
 

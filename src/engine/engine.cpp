@@ -2,6 +2,7 @@
 #include "engine/engine.hpp"
 
 #include "base/error.hpp"
+#include "engine/severance.hpp"
 
 namespace moor::engine {
 namespace {
@@ -105,6 +106,28 @@ bool Engine::move_packets()
             request->done = true;
             request->on_done(*request);
         }
+    return any;
+}
+
+bool Engine::progress_unseen()
+{
+    bool any = false;
+    try {
+        any = !is_severed_ && move_packets();
+        for (Request* request = is_severed_ ? nullptr : finished_.first(); request != nullptr;) {
+            if (!request->is_internal) {
+                request = finished_.after(*request);
+                continue;
+            }
+            any = true;
+            finished_.remove(*request);
+            request->done = true;
+            request->on_done(*request);
+            request = finished_.first();
+        }
+    } catch (const Severance&) {
+        return false;
+    }
     return any;
 }
 

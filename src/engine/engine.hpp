@@ -118,6 +118,10 @@ public:
     // Moves everything along once, and tells whether anything happened.
     bool progress();
 
+    // The same for a thread of the library's own, which must not run the program's code, such as an operator
+    // in a nonblocking reduction. It leaves a severance for the program's next call to meet.
+    bool progress_unseen();
+
     // Progress for calls that test rather than wait. Programs spin on those, so it also gives way on a
     // crowded node and keeps an eye on the job.
     void poll();

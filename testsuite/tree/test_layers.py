@@ -5,7 +5,7 @@ import re
 import pytest
 
 LAYERS = ["base", "plan", "survey", "boot", "link", "agent", "launch", "channel", "datatype", "engine",
-          "coll", "doctor", "cmd"]
+          "coll", "rma", "doctor", "cmd"]
 INCLUDE = re.compile(r'^#include ["<]([^">]+)[">]', re.MULTILINE)
 
 

@@ -1,0 +1,86 @@
+// The origin's side of a window, for targets whose memory it cannot reach.
+#pragma once
+
+#include "rma/mail.hpp"
+#include "rma/protocol.hpp"
+
+#include <unordered_map>
+
+namespace moor::rma {
+
+// The answers that one request waits for.
+struct Tally : Counted {
+    long awaited = 0;
+    bool has_failed = false;
+};
+
+enum class Completion : bool { local, remote };
+
+// Items in a target's window.
+struct Place {
+    Rank rank;
+    Bytes origin; // from the start of the window
+    const datatype::Layout& layout;
+    Bytes size; // how many of their packed bytes are accessed
+};
+
+// An access may wait for room, and is locally complete once its answers have come. `tally` may be null.
+class Courier {
+public:
+    explicit Courier(Mail& mail) : mail_(mail) {}
+
+    void write(const Place& place, const Buffer& from, Tally* tally);
+    void read(const Place& place, const Buffer& into, Tally* tally);
+    void update(const Place& place, const Update& update, const Buffer& operand, const Buffer* old_values,
+                Tally* tally);
+    void compare_and_swap(const Place& place, const void* value, const void* expected, void* old_value);
+
+    // Both wait for the answer.
+    void lock(Rank target, LockKind kind);
+    void unlock(Rank target, LockKind kind);
+
+    void nudge(Rank target);
+
+    static constexpr Rank every_target = -1;
+
+    // Waits for the accesses so far.
+    void complete(Rank target, Completion completion);
+
+    // Throws a Fault, once, if an access that is complete lay outside a window.
+    void check();
+
+private:
+    // Kept only for a target with something under way.
+    struct Account {
+        long awaited = 0;
+        bool is_unconfirmed = false; // it has had orders that are not answered
+    };
+
+    void send_in_pieces(protocol::Order order, const Place& place, const Buffer* from, const Buffer* into,
+                        Tally* tally);
+    bool send_in_bulk(protocol::Verb verb, const Place& place, const Buffer& buffer, Tally* tally);
+    std::byte* draft(protocol::Order& order, Bytes data_size);
+    void send_draft(Rank target);
+    void send_order(Rank target, const protocol::Order& order);
+    void ask(Rank target, protocol::Verb verb, LockKind kind = {});
+
+    Mail::Then await(Rank target, Tally* tally);
+    int next_tag();
+
+    // Both give the answer's tag.
+    int expect(Rank target, const Buffer& into, Tally* tally);
+    int expect_piece(Rank target, const Buffer& stream, Bytes first, Bytes size, Tally* tally);
+
+    Mail& mail_;
+    std::unordered_map<Rank, Account> accounts_;
+    long awaited_ = 0;
+    std::optional<Rank> trespassed_;
+    int last_tag_ = protocol::first_answer_tag;
+    std::byte verdict_ = {}; // only the size of such an answer matters
+
+    // Other threads may come in whenever it waits, so these hold nothing across a wait.
+    std::vector<Stripe> stripes_;
+    std::vector<std::byte> draft_;
+};
+
+} // namespace moor::rma

@@ -1,0 +1,24 @@
+// How a one-sided call fails.
+#pragma once
+
+#include "base/error.hpp"
+
+namespace moor::rma {
+
+class Fault : public Error {
+public:
+    enum class Kind { range, epoch, memory, sharing, attachment };
+
+    Fault(Kind what, const std::string& text) : Error(text), kind(what) {}
+
+    Kind kind;
+};
+
+template <class... Arguments>
+[[noreturn, gnu::cold, gnu::noinline]] void refuse(Fault::Kind kind, fmt::format_string<Arguments...> format,
+                                                   Arguments... arguments)
+{
+    throw Fault(kind, fmt::vformat(format, fmt::make_format_args(arguments...)));
+}
+
+} // namespace moor::rma

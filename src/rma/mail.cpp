@@ -1,0 +1,56 @@
+#include "rma/mail.hpp"
+
+#include "engine/engine.hpp"
+
+namespace moor::rma {
+
+struct Mail::Letter : engine::Transfer {
+    Mail* mail = nullptr;
+    Ref<const datatype::Layout> layout;
+    std::vector<std::byte> copy;
+    Then then;
+};
+
+Mail::Letter& Mail::new_letter(const datatype::Buffer& buffer, Then then)
+{
+    auto* letter = new Letter;
+    letter->is_internal = true;
+    letter->mail = this;
+    letter->layout = buffer.layout;
+    letter->then = std::move(then);
+    letter->on_done = [](engine::Request& request) {
+        const std::unique_ptr<Letter> done(static_cast<Letter*>(&request));
+        done->mail->under_way_--;
+        if (done->then) {
+            done->then(done->status.size);
+        }
+    };
+    under_way_++;
+    return *letter;
+}
+
+void Mail::send_copy(Rank to, int tag, std::span<const std::byte> bytes)
+{
+    const engine::Envelope label = envelope(team_.rank(), tag);
+    if (engine().try_send(team_.peer(to), label, datatype::plain_bytes(bytes.data(), std::ssize(bytes)))) {
+        return;
+    }
+    copies_++;
+    Letter& letter = new_letter({}, [this](Bytes) { copies_--; });
+    letter.copy.assign(bytes.begin(), bytes.end());
+    engine().start_send(letter, team_.peer(to), label,
+                        datatype::plain_bytes(letter.copy.data(), std::ssize(bytes)));
+}
+
+void Mail::send(Rank to, int tag, const datatype::Buffer& buffer, Then then)
+{
+    engine().start_send(new_letter(buffer, std::move(then)), team_.peer(to), envelope(team_.rank(), tag),
+                        buffer);
+}
+
+void Mail::receive(Rank from, int tag, const datatype::Buffer& buffer, Then then)
+{
+    engine().start_receive(new_letter(buffer, std::move(then)), envelope(from, tag), buffer);
+}
+
+} // namespace moor::rma

@@ -1,0 +1,42 @@
+// A window's messages that nobody waits for. It keeps each until it is done.
+#pragma once
+
+#include "coll/team.hpp"
+#include "datatype/layout.hpp"
+#include "engine/request.hpp"
+
+#include <functional>
+#include <span>
+
+namespace moor::rma {
+
+class Mail {
+public:
+    // Gets the size of what was received. It runs from the engine's progress.
+    using Then = std::function<void(Bytes size)>;
+
+    explicit Mail(const coll::Team& team) : team_(team) {}
+
+    engine::Engine& engine() const { return team_.engine(); }
+    engine::Envelope envelope(Rank source, int tag) const { return {team_.context(), source, tag}; }
+
+    void send_copy(Rank to, int tag, std::span<const std::byte> bytes);
+
+    // The buffer's layout is kept alive, but not its memory.
+    void send(Rank to, int tag, const datatype::Buffer& buffer, Then then = {});
+    void receive(Rank from, int tag, const datatype::Buffer& buffer, Then then);
+
+    long under_way() const { return under_way_; }
+    long copies() const { return copies_; } // of those
+
+private:
+    struct Letter;
+
+    Letter& new_letter(const datatype::Buffer& buffer, Then then);
+
+    const coll::Team& team_;
+    long under_way_ = 0;
+    long copies_ = 0;
+};
+
+} // namespace moor::rma

@@ -1,0 +1,140 @@
+#include "rma/server.hpp"
+
+#include "engine/engine.hpp"
+
+#include <mutex>
+
+namespace moor::rma {
+
+using datatype::plain_bytes;
+using protocol::Order;
+using protocol::Verb;
+
+Server::Server(Mail& mail, const Exposure& exposure, Control& control)
+    : mail_(mail), exposure_(exposure), control_(control), inbox_(new std::byte[protocol::largest_order])
+{
+    reception_.is_internal = true;
+    reception_.server = this;
+    reception_.on_done = [](engine::Request& request) {
+        Server& server = *static_cast<Reception&>(request).server;
+        if (!server.is_closing_) {
+            server.obey(request.status.source);
+            server.listen();
+        }
+    };
+    listen();
+}
+
+void Server::listen()
+{
+    mail_.engine().start_receive(reception_, mail_.envelope(engine::any_source, protocol::order_tag),
+                                 plain_bytes(inbox_.get(), protocol::largest_order));
+}
+
+void Server::close()
+{
+    is_closing_ = true;
+    mail_.engine().cancel(reception_);
+    mail_.engine().wait(reception_);
+}
+
+void Server::obey(Rank origin)
+{
+    Order order;
+    std::memcpy(&order, inbox_.get(), sizeof order);
+    const std::span stripes(reinterpret_cast<const Stripe*>(inbox_.get() + sizeof order), order.stripes);
+
+    switch (order.verb) {
+    case Verb::write_bulk:
+    case Verb::read_bulk:
+        access_bulk(origin, order, stripes.front());
+        break;
+    case Verb::lock:
+        control_.lock.deputized++;
+        claims_.push_back({control_.lock.claim(order.lock), origin, order.answer_tag});
+        grant_locks();
+        break;
+    case Verb::unlock:
+        control_.lock.release(order.lock);
+        grant_locks();
+        [[fallthrough]];
+    case Verb::flush:
+        std::atomic_thread_fence(std::memory_order_seq_cst);
+        answer(origin, order.answer_tag, trespassers_.erase(origin) == 0);
+        break;
+    case Verb::nudge:
+        grant_locks();
+        break;
+    default:
+        access(origin, order, stripes, inbox_.get() + sizeof order + stripes.size_bytes());
+    }
+}
+
+void Server::access(Rank origin, const Order& order, std::span<const Stripe> stripes, const std::byte* data)
+{
+    const bool is_answered = order.verb != Verb::write && order.verb != Verb::update;
+    if (!exposure_.holds(stripes)) {
+        is_answered ? answer(origin, order.answer_tag, false) : void(trespassers_.insert(origin));
+        return;
+    }
+    if (order.verb == Verb::write) {
+        scatter_stripes(stripes, exposure_.base(), data);
+        return;
+    }
+
+    values_.resize(2 * order.size);
+    std::byte* const old_values = values_.data();
+    std::byte* const new_values = old_values + order.size;
+    {
+        const std::lock_guard guard(control_.latch);
+        gather_stripes(stripes, exposure_.base(), old_values);
+        if (order.verb == Verb::compare_and_swap) {
+            if (std::memcmp(old_values, data + order.size, order.size) == 0) {
+                scatter_stripes(stripes, exposure_.base(), data);
+            }
+        } else if (order.update.has_operand()) {
+            std::memcpy(new_values, old_values, order.size);
+            apply(order.update, plain_bytes(data, order.size), plain_bytes(new_values, order.size));
+            scatter_stripes(stripes, exposure_.base(), new_values);
+        }
+    }
+    if (is_answered) {
+        mail_.send_copy(origin, order.answer_tag, std::span(old_values, order.size));
+    }
+}
+
+// Data for a place outside the window is received into nothing.
+void Server::access_bulk(Rank origin, const Order& order, const Stripe& run)
+{
+    const bool is_inside = exposure_.holds(run.offset, run.size);
+    const Buffer memory =
+        plain_bytes(datatype::displace(exposure_.base(), run.offset), is_inside ? run.size : 0);
+    const int tag = order.answer_tag;
+    if (order.verb == Verb::read_bulk) {
+        mail_.send(origin, tag, memory);
+    } else {
+        mail_.receive(origin, tag + 1, memory,
+                      [this, origin, tag, is_inside](Bytes) { answer(origin, tag, is_inside); });
+    }
+}
+
+void Server::answer(Rank origin, int tag, bool is_good)
+{
+    const std::byte yes = {};
+    mail_.send_copy(origin, tag, std::span(&yes, is_good ? 1 : 0));
+}
+
+// Tickets are in the order of the list, so one pass serves all that can be served.
+void Server::grant_locks()
+{
+    std::erase_if(claims_, [this](const Deputized& waiting) {
+        if (!control_.lock.try_take(waiting.claim)) {
+            return false;
+        }
+        control_.lock.deputized--;
+        answer(waiting.origin, waiting.answer_tag, true);
+        return true;
+    });
+}
+
+} // namespace moor::rma

@@ -1,0 +1,28 @@
+// A piece of a datatype in a form that its target can follow without knowing the datatype.
+#pragma once
+
+#include "datatype/layout.hpp"
+
+#include <span>
+#include <vector>
+
+namespace moor::rma {
+
+// `count` runs of `size` bytes.
+struct Stripe {
+    Bytes offset = 0;
+    Bytes size = 0;
+    Count count = 1;
+    Bytes stride = 0;
+
+    Bytes run(Count index) const { return offset + index * stride; }
+};
+
+// Replaces `stripes` with those of bytes [first, first + size) of a stream of items at `origin`.
+void cut_stripes(std::vector<Stripe>& stripes, const datatype::Layout& layout, Bytes origin, Bytes first,
+                 Bytes size);
+
+void gather_stripes(std::span<const Stripe> stripes, const std::byte* base, std::byte* packed);
+void scatter_stripes(std::span<const Stripe> stripes, std::byte* base, const std::byte* packed);
+
+} // namespace moor::rma
