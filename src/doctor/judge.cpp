@@ -245,6 +245,9 @@ private:
     void weigh_speeds()
     {
         const std::vector<Best> bests = bests_of(trial_);
+        if (bests.size() < 3) {
+            return; // one's sending is the other's receiving, so neither can be the slow one
+        }
         const Best usual = median_of(bests);
         for (std::uint32_t node = 0; node < bests.size(); node++) {
             const std::vector<std::string> parts = shortfalls(bests[node], usual);

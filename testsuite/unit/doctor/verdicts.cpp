@@ -108,6 +108,11 @@ TEST(a_dead_node_does_not_hide_one_that_is_slow_in_one_direction)
     EXPECT(second_opinions(report.trials[0], 0) == std::vector{Pair(4000, 0)});
 }
 
+TEST(neither_of_two_nodes_is_called_slow)
+{
+    EXPECT(tour(2, [](Measurement& one) { one.bandwidth /= one.to == 1 ? 10 : 1; }).complaints.empty());
+}
+
 TEST(what_cannot_be_laid_on_one_node_is_laid_on_all_that_it_might_be)
 {
     EXPECT(tour(2, silence).complaints.at(0).nodes == Names{"n0", "n1"});
