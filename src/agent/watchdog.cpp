@@ -90,9 +90,10 @@ void Watchdog::add(const boot::Watch& watch)
     }
     bool is_amiss = false; // it may have failed since it was probed
     for (std::size_t lane = 0; lane < watch.lanes.size(); lane++) {
-        Nic& nic = nic_of(watch.lanes[lane]);
-        nic.uses.push_back({watch.rail, static_cast<std::uint8_t>(lane), {}});
-        is_amiss = is_amiss || (nic.address && !boot::is_live(nic.address));
+        if (Nic* nic = nic_of(watch.lanes[lane])) {
+            nic->uses.push_back({watch.rail, static_cast<std::uint8_t>(lane), {}});
+            is_amiss = is_amiss || (nic->address && !boot::is_live(nic->address));
+        }
     }
     heartbeat_.add(watch);
     if (is_amiss) {
@@ -101,16 +102,17 @@ void Watchdog::add(const boot::Watch& watch)
     }
 }
 
-Watchdog::Nic& Watchdog::nic_of(const plan::Lane& lane)
+// Null for a card that only libfabric knows, which has no events or counters to watch.
+Watchdog::Nic* Watchdog::nic_of(const plan::Lane& lane)
 {
     for (Nic& nic : nics_) {
         if (nic.interface.title() == lane.interface) {
-            return nic;
+            return &nic;
         }
     }
     const auto found = std::ranges::find(inventory_.interfaces, lane.interface, &plan::Interface::title);
     if (found == inventory_.interfaces.end()) {
-        fail("the plan names {}, which this node lacks", lane.interface);
+        return nullptr;
     }
     Nic& nic =
         nics_.emplace_back(Nic{*found, lane.address, survey::read_counters(*found), traffic_of(*found)});
@@ -121,7 +123,7 @@ Watchdog::Nic& Watchdog::nic_of(const plan::Lane& lane)
         } catch (const Error&) { // a job on TCP needs no access to the device
         }
     }
-    return nic;
+    return &nic;
 }
 
 // An RDMA port's counters include its netdev's traffic on some cards, and count in units of four bytes.

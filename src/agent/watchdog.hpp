@@ -40,7 +40,7 @@ private:
 
     static Traffic traffic_of(const plan::Interface& interface);
     void add(const boot::Watch& watch);
-    Nic& nic_of(const plan::Lane& lane);
+    Nic* nic_of(const plan::Lane& lane);
     void read_kernel_events();
     void read_device_events(Nic& nic);
     void look_at_links();

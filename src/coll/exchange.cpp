@@ -139,7 +139,7 @@ void Task::promise_type::unhandled_exception()
         throw;
     } catch (const engine::Severance& severance) {
         if (severance_ == nullptr) {
-            severance_ = new engine::Severance(severance);
+            severance_ = std::make_unique<engine::Severance>(severance).release();
         }
         return;
     } catch (const std::bad_alloc&) {

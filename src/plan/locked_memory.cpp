@@ -70,8 +70,9 @@ std::string describe_limit(LockLimit limit)
     if (!limit) {
         return "unlimited";
     }
+    const auto tenths = *limit * 10 / MiB; // rounded down, so that too little never reads as enough
     return *limit < MiB ? fmt::format("{} KiB", *limit / KiB)
-                        : fmt::format("{:g} MiB", static_cast<double>(*limit * 10 / MiB) / 10);
+                        : fmt::format("{:g} MiB", static_cast<double>(tenths) / 10);
 }
 
 Finding lack_of_locked_memory(std::string_view who, std::uint64_t limit, int peers)

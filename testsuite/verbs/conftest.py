@@ -27,7 +27,7 @@ def shared_guests(source, commons, publish, installation):  # noqa: F811
         pytest.skip(verdict.stderr.strip())
     assert verdict.returncode == 0, verdict.stderr
     kept = os.environ.get("TEST_GUESTS")
-    folder = Path(kept or commons / "guests")
+    folder = Path(kept or commons / "pair")
     folder.mkdir(mode=0o755, exist_ok=True)
     pair = Guests(publish(source / "contrib/guests"), installation, folder, tethered=not kept)
     yield pair

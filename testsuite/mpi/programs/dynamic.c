@@ -280,9 +280,8 @@ static void ending(void)
     MPI_Comm other = parent_or_spawn(2, hint("host", words[2]));
     if (parent != MPI_COMM_NULL && rank == 1 && strcmp(words[1], "abort") == 0) {
         MPI_Abort(WORLD, 7);
-    } else if (parent != MPI_COMM_NULL && rank == 1 && strcmp(words[1], "crash") == 0) {
-        raise(SIGKILL);
-    } else if (parent == MPI_COMM_NULL && rank == 0 && strcmp(words[1], "orphan") == 0) {
+    } else if ((parent != MPI_COMM_NULL && rank == 1 && strcmp(words[1], "crash") == 0) ||
+               (parent == MPI_COMM_NULL && rank == 0 && strcmp(words[1], "orphan") == 0)) {
         raise(SIGKILL);
     }
     MPI_Comm_disconnect(&other);

@@ -1,6 +1,8 @@
 #include "boot/door.hpp"
 #include "testsuite/unit/unit.hpp"
 
+#include <fmt/core.h>
+
 #include <random>
 
 using namespace moor;

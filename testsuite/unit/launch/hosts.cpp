@@ -80,8 +80,8 @@ TEST(a_host_file_means_the_same_however_it_was_saved)
         HostList hosts(1 + random() % 6);
         for (launch::Slots& slots : hosts) {
             slots = {fmt::format("w.{}.test", random() % 3), static_cast<Rank>(1 + random() % 9)};
-            text +=
-                any_of_these(random, {"", line_end, "# a:1" + line_end}) + line_end + space() + slots.host;
+            text += any_of_these(random, {"", line_end, "# a:1" + line_end});
+            text.append(line_end).append(space()).append(slots.host);
             text += space() + any_of_these(random, {":", " slots=", "\tSlots =", " "}) + space();
             text += std::to_string(slots.count) + space() + any_of_these(random, {"", "#x", " # b slots=2"});
         }
