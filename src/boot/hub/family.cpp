@@ -91,7 +91,8 @@ std::vector<std::size_t> Family::candidates(const std::string& list, const std::
         found.resize(hosts_.size());
         std::iota(found.begin(), found.end(), 0);
     }
-    std::ranges::stable_partition(found, [&](std::size_t host) { return hosts_[host].name == own_node; });
+    std::stable_partition(found.begin(), found.end(),
+                          [&](std::size_t host) { return hosts_[host].name == own_node; });
     return found;
 }
 

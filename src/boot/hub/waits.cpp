@@ -97,8 +97,8 @@ std::string describe_activity(const RankState& state, const std::string& peer)
     default:
         break;
     }
-    const std::string call = fmt::format("{} {}", state.activity == Activity::polling ? "polling with" : "in",
-                                         state.call.empty() ? "MPI" : state.call);
+    std::string call = fmt::format("{} {}", state.activity == Activity::polling ? "polling with" : "in",
+                                   state.call.empty() ? "MPI" : state.call);
     if (state.pending.empty()) {
         return call;
     }
