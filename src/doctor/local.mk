@@ -20,4 +20,4 @@ DOCTOR_LIBS = src/libdoctor.la src/libruntime.la $(ENGINE_LIBS)
 check_PROGRAMS += testsuite/unit/doctor_test
 TESTS += testsuite/unit/doctor_test
 testsuite_unit_doctor_test_SOURCES = testsuite/unit/doctor/verdicts.cpp
-testsuite_unit_doctor_test_LDADD = src/libdoctor.la $(PLAN_LIBS) $(BASE_LIBS) $(UNIT_LIBS)
+testsuite_unit_doctor_test_LDADD = $(src_cmd_moorctl_LDADD) $(UNIT_LIBS)
