@@ -66,7 +66,7 @@ bool FabricLink::send_bulk(PeerId to, Cookie cookie, std::span<const std::byte> 
     return true;
 }
 
-// What the provider refuses for now waits here with its registration, which is costly to make again.
+// A transfer that the provider has no room for waits here with its registration, which is costly to redo.
 void FabricLink::begin_bulk(Operation operation)
 {
     if (idle_bulk_.empty()) {
