@@ -184,6 +184,17 @@ KINDS: dict[str, Kind] = {
     **handle_kinds("info", "MPI_Info", "Info"),
     **handle_kinds("errhandler", "MPI_Errhandler", "Errhandler"),
 
+    # Errors that concern no open file go to the handler of MPI_FILE_NULL.
+    **handle_kinds("file", "MPI_File", "File"),
+    "file": Kind("MPI_File {name}", "File&", "object<File>({self})", blame="blame_file({name})", early=True),
+    "optional_file": Kind("MPI_File {name}", "File*", "optional_object<File>({self})",
+                          blame="blame_file({name})"),
+    "closed_file": Kind("MPI_File* {name}", "MPI_File&", "output({self})", blame="blame_file({name})"),
+    "file_comm": Kind("MPI_Comm {name}", "Communicator&", "object<Communicator>({self})",
+                      blame="blame_file(MPI_FILE_NULL)"),
+    "file_string": Kind("const char* {name}", "std::string_view", "non_null({self})",
+                        blame="blame_file(MPI_FILE_NULL)"),
+
     # A message's errors go to the communicator that it came on.
     "received_message": Kind("MPI_Message* {name}", "MPI_Message&", "output({self})",
                              blame="blame_message({name})"),

@@ -5,6 +5,7 @@
 #include "mpi/generated/constants.h"
 
 #include <cstdint>
+#include <type_traits>
 
 namespace moor::mpi::abi {
 
@@ -21,10 +22,20 @@ constexpr Key key_of(int handle)
     return static_cast<Key>(handle);
 }
 
+// A file's handle has the type of a pointer, but is a key like the others.
+constexpr Key key_of(MPI_File handle)
+{
+    return handle == nullptr ? 0 : static_cast<Key>(reinterpret_cast<std::uintptr_t>(handle));
+}
+
 template <class Handle>
 constexpr Handle handle_of(Key key)
 {
-    return static_cast<Handle>(key);
+    if constexpr (std::is_pointer_v<Handle>) {
+        return reinterpret_cast<Handle>(std::uintptr_t{key});
+    } else {
+        return static_cast<Handle>(key);
+    }
 }
 
 // The key of an object that the program created, given the null handle of its type.
@@ -47,10 +58,15 @@ constexpr MPI_Fint to_fortran(int handle)
     return handle;
 }
 
+inline MPI_Fint to_fortran(MPI_File handle)
+{
+    return static_cast<MPI_Fint>(key_of(handle));
+}
+
 template <class Handle>
 constexpr Handle from_fortran(MPI_Fint handle)
 {
-    return handle;
+    return handle_of<Handle>(key_of(handle));
 }
 
 inline Bytes size_in(const MPI_Status& status)
