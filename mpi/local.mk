@@ -162,8 +162,9 @@ MPI_SUBSTITUTE = $(MKDIR_P) $(@D) && sed -e 's|@VERSION[@]|$(VERSION)|g' \
 	-e "s|@BIN_TO_LIB[@]|$$(realpath -ms --relative-to="$(bindir)" "$(libdir)")|" \
 	-e "s|@LIB_TO_INCLUDE[@]|$$(realpath -ms --relative-to="$(libdir)" "$(includedir)")|"
 
-# $(call MPI_WRAPPER,language,variable,option,compiler)
+# $(call MPI_WRAPPER,language,variable,option,compiler[,libraries[,/folder of mpi.h]])
 MPI_WRAPPER = $(MPI_SUBSTITUTE) -e 's|@LANGUAGE[@]|$1|g; s|@VARIABLE[@]|$2|g; s|@OPTION[@]|$3|g' \
+	-e 's|@LIBRARIES[@]|$(or $5,-lmpi)|; s|@SUBFOLDER[@]|$6|' \
 	-e 's|@COMPILER[@]|$(filter-out -std=%,$4)|' $< >$@ && chmod +x $@
 
 src/cmd/mpicc: src/cmd/wrapper.in Makefile
