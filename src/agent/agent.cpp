@@ -16,6 +16,9 @@ using boot::Tasks;
 // When it finishes, for the processes that its tasks left behind, such as a filter on their output.
 constexpr auto grace_period = std::chrono::seconds(1);
 
+// With no plugin, nothing else carries the status, so a rank that is short of CPU time must not be killed.
+constexpr auto grace_with_no_plugin = std::chrono::seconds(8);
+
 bool is_in_mpi(const Slot& slot)
 {
     return slot.state != Slot::State::absent && slot.state != Slot::State::left;
@@ -335,7 +338,8 @@ void Agent::end(boot::End end)
             slot.send(boot::End{ending_->status, std::exchange(ending_->text, {})});
         }
     }
-    grace_ = loop_.after(grace_period, [this] { kill_everything(); });
+    grace_ = loop_.after(brief_.tasks == Tasks::unknown ? grace_with_no_plugin : grace_period,
+                         [this] { kill_everything(); });
 }
 
 void Agent::kill_everything()

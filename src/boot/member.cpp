@@ -84,6 +84,10 @@ void exit_rank(int status)
 void Launcher::abort(int status, bool last_resort) noexcept
 {
     try {
+        if (manager) {
+            flush_output();
+            await_readers();
+        }
         if (offers_pmix && !manager) {
             manager = std::make_unique<Pmix>();
         }
@@ -95,6 +99,15 @@ void Launcher::abort(int status, bool last_resort) noexcept
     }
     if (last_resort && !slurm_step.empty()) {
         cancel_step(slurm_step);
+    }
+}
+
+// At the first exit Hydra kills all other ranks, and takes that for the job's status, unless it has had an
+// abort by then. Any rank may be the first.
+void Launcher::follow(int status) noexcept
+{
+    if (manager && !offers_pmix) {
+        abort(status, false);
     }
 }
 
@@ -232,13 +245,16 @@ void Member::abort(int status, std::string_view message)
 {
     flush_output();
     mutex_.lock(); // for good: no other thread has anything more to say
+    if (launcher_.manager) {
+        await_readers(); // any rank may have the launcher end the job from now on
+    }
     try {
         agent_.send(Abort{status, std::string(message)});
         for (int count = 0; count < turns_for_abort && !agent_.is_closed(); count++) {
             const std::optional<Frame> frame = agent_.receive(turn);
             if (frame && frame->kind == Kind::end) {
                 const End end = frame->as<End>();
-                if (end.text.empty()) {
+                if (end.text.empty() && launcher_.offers_pmix) {
                     launcher_.abort(end.status, false);
                 }
                 obey(end);
@@ -310,6 +326,8 @@ void Member::obey(const End& end)
         flush_output();
         report(end.text);
         launcher_.abort(end.status, true);
+    } else {
+        launcher_.follow(end.status);
     }
     exit_rank(end.status);
 }

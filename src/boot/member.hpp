@@ -24,6 +24,9 @@ struct Launcher {
 
     // Has the launcher end the job. Without PMIx or PMI-1, that is a last resort: it loses the status.
     void abort(int status, bool last_resort) noexcept;
+
+    // For a rank that exits because the hub has ended the job.
+    void follow(int status) noexcept;
 };
 
 // While it lasts, libfabric cannot see its own selectors, which could rule out what the plan has chosen.

@@ -6,7 +6,9 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <sched.h>
+#include <sys/ioctl.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -218,6 +220,19 @@ void end_children()
         }
         for (int count = 0; count < killed; count++) {
             wait(nullptr);
+        }
+    }
+}
+
+void await_readers()
+{
+    int naps_left = 3000;
+    for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
+        struct stat status = {};
+        const bool is_pipe = fstat(stream, &status) == 0 && S_ISFIFO(status.st_mode);
+        for (int unread = 0; is_pipe && ioctl(stream, FIONREAD, &unread) == 0 && unread > 0 && naps_left > 0;
+             naps_left--) {
+            usleep(1000);
         }
     }
 }

@@ -57,6 +57,10 @@ private:
 // Kills and reaps this process's children, until none is left. A subreaper thus ends all its descendants.
 void end_children();
 
+// Waits, for a few seconds at most, until any pipes that are this process's output and errors have been read.
+// A launcher that is told to abort drops what is still in them.
+void await_readers();
+
 // For a status from wait(): "exited with status 3" or "was killed by signal 9 (Killed)".
 std::string describe_ending(int wait_status);
 

@@ -280,10 +280,32 @@ def test_under_pmi2_an_abort_keeps_its_status(lab, hello):
     assert job.returncode == 7 and "MPI_Abort" in the_message(job)
 
 
-def test_under_hydra_an_abort_keeps_its_status_and_a_ranks_program_is_a_job_of_its_own(lab, hello):
-    hydra = [peer("mpiexec.hydra"), "-n", 2]
-    job = lab.run(*hydra, hello, "abort=7")
+def test_under_hydra_an_abort_keeps_its_status(lab, hello):
+    job = lab.run(peer("mpiexec.hydra"), "-n", 4, hello, "abort=7")
     assert job.returncode == 7 and "MPI_Abort" in the_message(job)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("launcher", [
+    ["mpiexec.hydra"], OPEN_MPI, ["srun", "--quiet", "--mpi=pmi2", "-N2"],
+    ["srun", "--quiet", "--mpi=pmix", "-N2"],
+], ids=["hydra", "open-mpi", "pmi2", "pmix"])
+@pytest.mark.parametrize("fault, status, words", [
+    ("abort=7", 7, "called MPI_Abort"), ("send=99", 6, "MPI_Send"),  # 6 is MPI_ERR_RANK
+    ("signal=9", None, "ended without calling MPI_Finalize"),  # the status is the launcher's to choose
+], ids=["abort", "error", "death"])
+def test_under_other_launchers_a_job_ends_alike_every_time(lab, hello, launcher, fault, status, words):
+    peer(launcher[0])
+    lab.plugstack(None)
+    for turn in range(25):
+        job = lab.run(*launcher, "-n", 4, hello, f"rank={turn % 4}", fault)
+        assert job.returncode != 0 and status in (job.returncode, None), job.stderr
+        if status or launcher[0] == "srun":  # the others kill all ranks at a death, and name it themselves
+            assert f"rank {turn % 4} on " in the_message(job) and words in the_message(job)
+
+
+def test_under_hydra_a_ranks_program_is_a_job_of_its_own(lab, hello):
+    hydra = [peer("mpiexec.hydra"), "-n", 2]
     job = lab.run(*hydra, hello, f"run={hello}; bash -c 'exec {hello} {{PMI_FD}}>&-'")
     assert sorted(words[:2] for words in greetings(job)) == [["0", "1"], ["0", "1"], ["0", "2"], ["1", "2"]]
 

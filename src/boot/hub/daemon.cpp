@@ -42,6 +42,9 @@ void run_hub(const HubBrief& brief)
 
     Loop::Registration last_resort;
     hub.on_ending([&](const Hub::Ending& ending) {
+        if (brief.srun == 0 && hub.has_several_ranks()) { // it speaks through rank 0's pipe to the launcher
+            await_readers();
+        }
         if (ending.status_is_known) {
             const auto status = static_cast<std::uint8_t>(ending.status);
             send(inherited::lifeline, &status, 1, MSG_DONTWAIT | MSG_NOSIGNAL);

@@ -37,6 +37,7 @@ public:
 
     Family& family() { return family_; }
     bool has_agents() const { return roster_.has_agents(); }
+    bool has_several_ranks() const { return roster_.is_complete() && roster_.placement().size() > 1; }
     bool has_met_all_agents() const { return roster_.is_complete(); }
     const std::optional<Ending>& ending() const { return ending_; }
 

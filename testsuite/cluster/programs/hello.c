@@ -5,6 +5,7 @@
  *     bytes=N     the size of the messages (1024)
  *     rank=R      the one rank that does any of the following (1)
  *     abort=CODE  calls MPI_Abort
+ *     send=R      sends to rank R, which is a fatal error if there is none
  *     exit=CODE   exits without MPI_Finalize
  *     signal=N    raises that signal
  *     run=TEXT    runs that shell command
@@ -67,6 +68,9 @@ static void misbehave(char** words)
     const char* value;
     if ((value = argument(words, "abort", NULL)) != NULL) {
         MPI_Abort(MPI_COMM_WORLD, atoi(value));
+    }
+    if ((value = argument(words, "send", NULL)) != NULL) {
+        MPI_Send(&rank, 1, MPI_INT, atoi(value), 0, MPI_COMM_WORLD);
     }
     if ((value = argument(words, "exit", NULL)) != NULL) {
         exit(atoi(value));
