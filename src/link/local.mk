@@ -13,6 +13,8 @@ src_liblink_la_SOURCES = \
 	src/link/ofi/library.hpp \
 	src/link/ofi/offers.cpp \
 	src/link/ofi/offers.hpp \
+	src/link/ofi/shutter.cpp \
+	src/link/ofi/shutter.hpp \
 	src/link/shm/bell.cpp \
 	src/link/shm/bell.hpp \
 	src/link/shm/port.cpp \

@@ -2,8 +2,11 @@
 
 import os
 import subprocess
+import tempfile
+from pathlib import Path
 
 from lab import CLEAN_ENVIRONMENT, Lab, eventually
+from watching import read_until
 
 VERBS = {"MOOR_PROVIDER": "verbs;ofi_rxm"}
 
@@ -48,6 +51,11 @@ class Guests(Lab):
         """State "off" takes the carrier from that node's interface. The other node sees only silence."""
         subprocess.run([self.script, "cable", node, interface, state], env=self.environment, check=True)
 
+    def lose_everything(self):
+        """Nothing that n2 sends on ib0 arrives, and neither node is told. Gives the function that repairs it."""
+        self.admin("n2", "tc qdisc add dev ib0 root netem loss 100%")
+        return lambda: self.admin("n2", "tc qdisc delete dev ib0 root")
+
     def counters(self, node, *names):
         """rxe0's: sent_pkts counts packets, and rdma_sends whole messages but no RDMA transfers."""
         script = f"cd /sys/class/infiniband/rxe0/ports/1/hw_counters; cat {' '.join(names)}"
@@ -73,3 +81,17 @@ class Guests(Lab):
     def check_tidy(self):
         assert eventually(lambda: not self.leftovers(), 60), self.leftovers()
         assert eventually(lambda: self.node_states() == {"idle"}, 120), self.node_states()
+
+
+class Paused:
+    """A run of `hello` whose ranks have talked once. Each waits outside MPI until it is told to talk again."""
+
+    def __init__(self, guests, *command, **variables):
+        self.signals = Path(tempfile.mkdtemp(dir=guests.work))
+        self.signals.chmod(0o755)
+        wrapper = f'exec "$@" rank=$SLURM_PROCID until={self.signals}/$SLURM_PROCID'
+        self.process = guests.start("srun", "--quiet", "-N2", "sh", "-c", wrapper, "sh", *command, **variables)
+        read_until(self.process.stdout, lambda text: text.count("\n") == 2, PATIENCE)
+
+    def resume(self, rank):
+        (self.signals / str(rank)).touch()

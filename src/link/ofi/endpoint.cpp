@@ -1,6 +1,7 @@
 #include "link/ofi/endpoint.hpp"
 
 #include "link/ofi/library.hpp"
+#include "link/ofi/shutter.hpp"
 
 #include <netinet/in.h>
 #include <rdma/fi_cm.h>
@@ -9,6 +10,10 @@
 
 namespace moor::link::ofi {
 namespace {
+
+// Enough to empty ofi_rxm's queues at their deepest, at 32 completions for each poll.
+constexpr std::size_t polls_for_shared_queue = 128;
+constexpr std::size_t polls_for_peer = 8;
 
 // fi_freeinfo frees what the hints point to.
 template <class T>
@@ -92,6 +97,11 @@ bool is_rxd(const fi_info& info)
     return std::string_view(info.fabric_attr->prov_name).ends_with("ofi_rxd");
 }
 
+bool is_verbs_rxm(const fi_info& info)
+{
+    return std::string_view(info.fabric_attr->prov_name) == "verbs;ofi_rxm";
+}
+
 void FreeInfo::operator()(fi_info* info) const
 {
     library().freeinfo(info);
@@ -140,6 +150,16 @@ Endpoint::Endpoint(const plan::Rail& rail, std::size_t peers) : description_(des
 void Endpoint::close()
 {
     keeper_.reset();
+    std::optional<Shutter> shutter;
+    if (endpoint_ && is_verbs_rxm(*info_)) {
+        shutter.emplace(info_->domain_attr->name);
+
+        // The provider may hold completions that it took from the card earlier. They must be dealt with while
+        // their connections exist, and it does not tell when there are no more.
+        for (std::size_t poll = 0; poll < polls_for_shared_queue + polls_for_peer * inserted_; poll++) {
+            fi_cq_read(queue(), nullptr, 0);
+        }
+    }
     endpoint_.reset();
 }
 
@@ -157,6 +177,7 @@ fi_addr_t Endpoint::insert(const plan::FabricAddress& peer)
     fi_addr_t handle = FI_ADDR_NOTAVAIL;
     const int inserted = fi_av_insert(addresses_.get(), peer.data(), 1, &handle, 0, nullptr);
     check(inserted == 0 ? -FI_EADDRNOTAVAIL : inserted, "fi_av_insert");
+    inserted_++;
     return handle;
 }
 

@@ -57,12 +57,16 @@ struct Registration {
 // Whether the provider is ofi_rxd, which makes datagrams reliable in software.
 bool is_rxd(const fi_info& info);
 
+// Whether it is ofi_rxm on the reliable connections of verbs.
+bool is_verbs_rxm(const fi_info& info);
+
 // It offers untagged and tagged messages. Every operation takes an fi_context2, and completes in `queue`
 // in the format FI_CQ_FORMAT_MSG.
 class Endpoint {
 public:
     // `peers` is how many addresses may be inserted. Throws a FabricError.
     Endpoint(const plan::Rail& rail, std::size_t peers);
+    ~Endpoint() { close(); }
 
     fid_ep* get() const { return endpoint_.get(); }
     fid_cq* queue() const { return queue_.get(); }
@@ -94,6 +98,7 @@ private:
     Owned<fid_ep> endpoint_;
     std::optional<Keeper> keeper_;
     std::uint64_t next_key_ = 1;
+    std::size_t inserted_ = 0;
 };
 
 } // namespace moor::link::ofi
