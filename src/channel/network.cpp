@@ -66,8 +66,10 @@ bool Channel::transmit(Peer& to, Kind kind, std::uint32_t sequence, Bytes size, 
         conversation.epoch,      kind,  wire_version,
     };
     std::memcpy(room - sizeof header, &header, sizeof header);
-    if (!is_accepted(conversation.route.rail,
-                     [&](link::Link& link) { return link.send(to.id, size + Bytes{sizeof header}); })) {
+    const Bytes length = size + Bytes{sizeof header};
+    if (!is_accepted(conversation.route.rail, [&](link::Link& link) {
+            return kind == Kind::probe ? link.send_probe(to.id, length) : link.send(to.id, length);
+        })) {
         return false;
     }
     conversation.reported = conversation.received;
@@ -232,7 +234,8 @@ bool Channel::post(Piece& piece, std::size_t rail, link::Cookie tag, std::span<s
         return false;
     }
     if (piece.is_inbound) {
-        return is_accepted(rail, [&](link::Link& link) { return link.receive_bulk(tag, memory, &piece); });
+        return is_accepted(
+            rail, [&](link::Link& link) { return link.receive_bulk(piece.peer->id, tag, memory, &piece); });
     }
     if (!is_accepted(rail,
                      [&](link::Link& link) { return link.send_bulk(piece.peer->id, tag, memory, &piece); })) {

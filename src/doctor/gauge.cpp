@@ -139,7 +139,8 @@ std::optional<Duration> Gauge::time(const Note& request)
     try {
         if (note.kind == Note::Kind::ask_for_bulk &&
             (note.size > link_->max_bulk() ||
-             !link_->receive_bulk(link::Cookie(token_), std::span(incoming_).first(note.size), &incoming_))) {
+             !link_->receive_bulk(the_partner, link::Cookie(token_), std::span(incoming_).first(note.size),
+                                  &incoming_))) {
             note.kind = Note::Kind::ask_for_packets;
         }
         const Instant start = last_activity_ = Clock::now();

@@ -40,8 +40,11 @@ public:
     virtual std::byte* draft() = 0;
     virtual bool send(PeerId to, Bytes size) = 0;
 
+    // For a peer that has gone quiet. It takes longer where that lets a link see that its connection is dead.
+    virtual bool send_probe(PeerId to, Bytes size) { return send(to, size); }
+
     // Transfers with no copy. The receive is posted first.
-    virtual bool receive_bulk(Cookie cookie, std::span<std::byte> memory, void* owner) = 0;
+    virtual bool receive_bulk(PeerId from, Cookie cookie, std::span<std::byte> memory, void* owner) = 0;
     virtual bool send_bulk(PeerId to, Cookie cookie, std::span<const std::byte> memory, void* owner) = 0;
 
     // Tells whether anything happened. The listener may send, but not poll.

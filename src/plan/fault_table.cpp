@@ -114,7 +114,7 @@ constexpr Diagnosis completion_statuses[] = {
     {MOOR_CODE(IBV_WC_LOC_PROT_ERR), "the card may not use a buffer of this rank", bad_buffer},
     {MOOR_CODE(IBV_WC_WR_FLUSH_ERR),
      "the transfer was dropped because its connection had failed",
-     {"an earlier transfer on this connection failed: a link was lost, or the other rank has ended",
+     {"the card gave up on an earlier transfer, as over a bad cable, or the other rank has ended",
       "look for an earlier message, and run moorctl doctor on both nodes"}},
     {MOOR_CODE(IBV_WC_BAD_RESP_ERR), "the other card's answer made no sense", other_end},
     {MOOR_CODE(IBV_WC_LOC_ACCESS_ERR), "the other end wrote to memory that was not open to it", bad_buffer},

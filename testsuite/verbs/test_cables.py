@@ -4,18 +4,30 @@ import re
 
 import pytest
 
-from guests import PATIENCE, VERBS
-from lab import the_message
+from guests import PATIENCE, VERBS, Paused
+from lab import eventually, the_message
 from watching import PROGRAM, read_until
 
 pytestmark = pytest.mark.slow
 
 
-def last_words(guests, command, damage, **variables):
-    """The one message of a job that is damaged as it talks, and which must end with both ports named."""
-    process = guests.start("srun", "--quiet", "-N2", *command, "talk", "never", **VERBS, **variables)
+@pytest.fixture(scope="module")
+def impatient_job(fabric_double, publish, hello):
+    """Its card gives up on a lost peer long before its agents would."""
+    library = publish(fabric_double("impatient.c", "libimpatient.so") / "libimpatient.so")
+    return lambda guests, size: Paused(guests, "env", f"LD_PRELOAD={library}", hello, f"bytes={size}",
+                                       MOOR_LINK_TIMEOUT=str(PATIENCE), **VERBS)
+
+
+def talking(guests, binary):
+    process = guests.start("srun", "--quiet", "-N2", binary(PROGRAM), "talk", "never", MOOR_LINK_TIMEOUT="10",
+                           **VERBS)
     read_until(process.stdout, lambda text: text.count("\n") == 2, PATIENCE)
-    damage()
+    return process
+
+
+def last_words(guests, process):
+    """The one message of a job that must end with both ports named."""
     job = guests.finish(process)
     message = the_message(job)
     assert job.returncode != 0
@@ -26,17 +38,35 @@ def last_words(guests, command, damage, **variables):
 
 
 def test_a_pulled_cable_is_named_with_the_ports_event_and_the_counters_that_rose(fragile_guests, binary):
-    message = last_words(fragile_guests, [binary(PROGRAM)], lambda: fragile_guests.cable("n2", "ib0", "off"),
-                         MOOR_LINK_TIMEOUT="10")
-    [row] = re.findall(r"^  n2 .*", message, re.M)
+    process = talking(fragile_guests, binary)
+    fragile_guests.cable("n2", "ib0", "off")
+    [row] = re.findall(r"^  n2 .*", last_words(fragile_guests, process), re.M)
     assert "has no carrier" in row and "IBV_EVENT_PORT_ERR" in row and "carrier_down_count +1" in row
 
 
-def lose_everything(guests):
-    return lambda: guests.admin("n2", "tc qdisc add dev ib0 root netem loss 100%")
-
-
 def test_silent_loss_ends_the_job_though_the_card_would_resend_for_ever(fragile_guests, binary):
-    message = last_words(fragile_guests, [binary(PROGRAM)], lose_everything(fragile_guests),
-                         MOOR_LINK_TIMEOUT="10")
-    assert "completer_retry_err +" in message
+    process = talking(fragile_guests, binary)
+    fragile_guests.lose_everything()
+    assert "completer_retry_err +" in last_words(fragile_guests, process)
+
+
+def test_completion_status_12_is_put_in_words(fragile_guests, impatient_job):
+    job = impatient_job(fragile_guests, 8000)
+    fragile_guests.lose_everything()
+    job.resume(0)
+    message = last_words(fragile_guests, job.process)
+    assert "a transfer to rank 1 on n2 failed" in message
+    assert "completion status 12 (IBV_WC_RETRY_EXC_ERR): the other end stopped answering" in message
+    assert "retry_exceeded_err +" in message and "a bad cable" in message
+
+
+def test_a_connection_that_died_under_a_tiny_message_is_named_though_the_path_is_back(fragile_guests,
+                                                                                      impatient_job):
+    job = impatient_job(fragile_guests, 8)
+    repair = fragile_guests.lose_everything()
+    job.resume(0)
+    assert eventually(lambda: fragile_guests.counters("n1", "retry_exceeded_err") != [0], PATIENCE)
+    repair()
+    message = last_words(fragile_guests, job.process)
+    assert "completion status 5 (IBV_WC_WR_FLUSH_ERR)" in message
+    assert "retry_exceeded_err +" in message and "a bad cable" in message

@@ -33,7 +33,7 @@ std::optional<Registration> FabricLink::try_to_enrol(std::span<const std::byte> 
     }
 }
 
-bool FabricLink::receive_bulk(Cookie cookie, std::span<std::byte> memory, void* owner)
+bool FabricLink::receive_bulk(PeerId from, Cookie cookie, std::span<std::byte> memory, void* owner)
 {
     auto registration = bulk_receives_left_ > 0 ? try_to_enrol(memory, FI_RECV) : std::nullopt;
     if (!registration) {
@@ -42,7 +42,7 @@ bool FabricLink::receive_bulk(Cookie cookie, std::span<std::byte> memory, void* 
     bulk_receives_left_--;
     begin_bulk({{},
                 Role::receive_bulk,
-                {},
+                from,
                 memory.data(),
                 cookie,
                 std::ssize(memory),

@@ -14,6 +14,10 @@ constexpr std::size_t preferred_packet = 16 * KiB;
 // Sizes near 4 GiB overflow in some providers, whatever they advertise.
 constexpr std::size_t preferred_bulk = 1024 * MiB;
 
+// ofi_rxm on verbs drops the failure of an injected packet. Injection gains only up to this size, which a
+// card takes within the request itself.
+constexpr Bytes tiny_packet = 192;
+
 // Smaller pieces than this would be no faster than packets.
 constexpr Bytes least_bulk = 128 * KiB;
 
@@ -37,6 +41,8 @@ FabricLink::FabricLink(const plan::Rail& rail, std::size_t peers, AddressBook bo
     : book_(std::move(book)),
       endpoint_(rail, peers),
       packet_size_(packet_size_for(endpoint_.info())),
+      inject_size_(endpoint_.info().tx_attr->inject_size),
+      always_injected_(is_verbs_rxm(endpoint_.info()) ? std::min(tiny_packet, inject_size_) : inject_size_),
       buffers_(Mapping::anonymous(2 * packet_size_ * pools_for(endpoint_).packets)),
       registration_(endpoint_.enrol({buffers_.data(), std::size_t(buffers_.size())}))
 {
@@ -60,6 +66,7 @@ FabricLink::FabricLink(const plan::Rail& rail, std::size_t peers, AddressBook bo
     max_bulk_ = std::min<std::size_t>({preferred_bulk, endpoint_.info().ep_attr->max_msg_size,
                                        std::size_t(std::max(lockable_ / 2, least_bulk))});
 
+    few_sends_ = pools.packets / 2;
     add(idle_sends_, Role::send_packet, pools.packets);
     add(idle_receives_, Role::receive_packet, std::min<std::size_t>(pools.packets, half_of_queue));
     post_receives();
@@ -96,18 +103,37 @@ std::byte* FabricLink::draft()
     return idle_sends_.empty() ? nullptr : idle_sends_.back()->buffer;
 }
 
+// Injection holds no buffer, so peers that are slow to receive cannot take them all.
 bool FabricLink::send(PeerId to, Bytes size)
 {
-    Operation& operation = *idle_sends_.back();
-    if (std::size_t(size) <= endpoint_.info().tx_attr->inject_size) {
-        return accepted(fi_inject(endpoint_.get(), operation.buffer, size, handle_of(to)), "fi_inject", to);
+    if (size <= always_injected_ || (size <= inject_size_ && idle_sends_.size() <= few_sends_)) {
+        const std::byte* packet = idle_sends_.back()->buffer;
+        return accepted(fi_inject(endpoint_.get(), packet, size, handle_of(to)), "fi_inject", to);
     }
+    return post_send(Role::send_packet, to, size);
+}
+
+// Without this, a connection that failed under tiny packets would swallow all others, on a healthy path.
+bool FabricLink::send_probe(PeerId to, Bytes size)
+{
+    const auto is_probe_to_peer = [to](const Operation& other) {
+        return other.role == Role::send_probe && other.peer == to;
+    };
+    const bool is_tracked = is_verbs_rxm(endpoint_.info()) && idle_sends_.size() > few_sends_ / 2 &&
+                            std::ranges::none_of(operations_, is_probe_to_peer);
+    return is_tracked ? post_send(Role::send_probe, to, size) : send(to, size);
+}
+
+bool FabricLink::post_send(Role role, PeerId to, Bytes size)
+{
+    Operation& operation = *idle_sends_.back();
     operation.peer = to;
     const ssize_t result = fi_send(endpoint_.get(), operation.buffer, size, registration_.descriptor,
                                    handle_of(to), &operation.context);
     if (!accepted(result, "fi_send", to)) {
         return false;
     }
+    operation.role = role;
     idle_sends_.pop_back();
     return true;
 }
@@ -152,6 +178,10 @@ bool FabricLink::poll(Listener& listener)
 void FabricLink::complete(Operation& operation, Bytes size, Listener& listener)
 {
     switch (operation.role) {
+    case Role::send_probe:
+        failed_probes_.erase(operation.peer);
+        operation.role = Role::send_packet;
+        [[fallthrough]];
     case Role::send_packet:
         idle_sends_.push_back(&operation);
         return;
@@ -188,11 +218,25 @@ void FabricLink::read_error()
         idle_receives_.push_back(operation);
         return;
     }
-    const bool knows_peer = operation != nullptr && operation->role != Role::receive_bulk;
-    throw Fault(fmt::format("a transfer {} failed for {}: {}",
-                            knows_peer ? "to " + book_.describe(operation->peer) : "with another rank",
-                            endpoint_.description(), endpoint_.explain(endpoint_.code_of(error)).text()),
-                knows_peer ? std::optional(operation->peer) : std::nullopt);
+    plan::FaultCode code = endpoint_.code_of(error);
+    if (operation != nullptr && operation->role == Role::send_probe) {
+        // One may meet a peer that is just closing its endpoint. The next then takes a new connection.
+        operation->role = Role::send_packet;
+        idle_sends_.push_back(operation);
+        if (failed_probes_.try_emplace(operation->peer, code).second) {
+            return;
+        }
+    }
+    std::optional<PeerId> peer;
+    std::string other_end = "with another rank";
+    if (operation != nullptr) {
+        peer = operation->peer;
+        other_end = (operation->role == Role::receive_bulk ? "from " : "to ") + book_.describe(*peer);
+        code = failed_probes_.try_emplace(*peer, code).first->second; // later work is merely flushed
+    }
+    throw Fault(fmt::format("a transfer {} failed for {}: {}", other_end, endpoint_.description(),
+                            endpoint_.explain(code).text()),
+                peer);
 }
 
 } // namespace moor::link::ofi

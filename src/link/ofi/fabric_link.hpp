@@ -31,12 +31,13 @@ public:
     Bytes max_bulk() const override { return max_bulk_; }
     std::byte* draft() override;
     bool send(PeerId to, Bytes size) override;
-    bool receive_bulk(Cookie cookie, std::span<std::byte> memory, void* owner) override;
+    bool send_probe(PeerId to, Bytes size) override;
+    bool receive_bulk(PeerId from, Cookie cookie, std::span<std::byte> memory, void* owner) override;
     bool send_bulk(PeerId to, Cookie cookie, std::span<const std::byte> memory, void* owner) override;
     bool poll(Listener& listener) override;
 
 private:
-    enum class Role { send_packet, receive_packet, send_bulk, receive_bulk };
+    enum class Role { send_packet, send_probe, receive_packet, send_bulk, receive_bulk };
 
     struct Operation {
         fi_context2 context = {}; // first, because completions give its address
@@ -54,6 +55,7 @@ private:
 
     fi_addr_t handle_of(PeerId peer);
     bool accepted(ssize_t result, const char* call, PeerId peer) const;
+    bool post_send(Role role, PeerId to, Bytes size);
     void post_receives();
     void complete(Operation& operation, Bytes size, Listener& listener);
     void read_error();
@@ -69,6 +71,9 @@ private:
     AddressBook book_;
     Endpoint endpoint_;
     Bytes packet_size_;
+    Bytes inject_size_;
+    Bytes always_injected_; // longer packets are only while few send buffers are idle
+    std::size_t few_sends_ = 0;
     Mapping buffers_;
     Registration registration_;
     std::deque<Operation> operations_;
@@ -80,6 +85,7 @@ private:
     Bytes max_bulk_ = 0;
     Bytes lockable_ = INT64_MAX; // how much more of the program's memory may be registered
     std::unordered_map<PeerId, fi_addr_t> handles_;
+    std::unordered_map<PeerId, plan::FaultCode> failed_probes_; // since the last that succeeded
 };
 
 } // namespace moor::link::ofi

@@ -43,7 +43,7 @@ public:
         return true;
     }
 
-    bool receive_bulk(link::Cookie cookie, std::span<std::byte> memory, void* owner) override
+    bool receive_bulk(PeerId, link::Cookie cookie, std::span<std::byte> memory, void* owner) override
     {
         throw_if_spoilt();
         if (refuses() || std::ssize(memory) > network_.weather_.most_locked) {
