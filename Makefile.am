@@ -60,6 +60,7 @@ include src/datatype/local.mk
 include src/engine/local.mk
 include src/coll/local.mk
 include src/rma/local.mk
+include src/io/local.mk
 include src/doctor/local.mk
 include src/cmd/local.mk
 include mpi/local.mk

@@ -7,6 +7,7 @@ MPI_ENTRY_POINTS = \
 	mpi/generated/dynamic.cpp \
 	mpi/generated/environment.cpp \
 	mpi/generated/errors.cpp \
+	mpi/generated/file.cpp \
 	mpi/generated/group.cpp \
 	mpi/generated/info.cpp \
 	mpi/generated/operator.cpp \
@@ -43,6 +44,9 @@ mpi_libmpi_la_SOURCES = \
 	mpi/call/errand.hpp \
 	mpi/call/errors.cpp \
 	mpi/call/exchange.cpp \
+	mpi/call/file_access.cpp \
+	mpi/call/file_views.cpp \
+	mpi/call/files.cpp \
 	mpi/call/graphs.cpp \
 	mpi/call/grids.cpp \
 	mpi/call/groups.cpp \
@@ -91,6 +95,8 @@ mpi_libmpi_la_SOURCES = \
 	mpi/object/events.hpp \
 	mpi/object/failure.cpp \
 	mpi/object/failure.hpp \
+	mpi/object/file.cpp \
+	mpi/object/file.hpp \
 	mpi/object/group.cpp \
 	mpi/object/group.hpp \
 	mpi/object/handle_table.cpp \
@@ -105,6 +111,10 @@ mpi_libmpi_la_SOURCES = \
 	mpi/object/object.hpp \
 	mpi/object/operator.cpp \
 	mpi/object/operator.hpp \
+	mpi/object/recipe.cpp \
+	mpi/object/recipe.hpp \
+	mpi/object/representation.cpp \
+	mpi/object/representation.hpp \
 	mpi/object/request.cpp \
 	mpi/object/request.hpp \
 	mpi/object/session.hpp \
@@ -115,7 +125,7 @@ mpi_libmpi_la_SOURCES = \
 
 # A missing body fails the link, except with a sanitizer, whose runtime only the program brings.
 MPI_NO_UNDEFINED = -Wl,-z,defs
-mpi_libmpi_la_LIBADD = src/librma.la src/libcoll.la src/libruntime.la $(ENGINE_LIBS) $(BOOT_LIBS) $(PLAN_LIBS) $(BASE_LIBS)
+mpi_libmpi_la_LIBADD = src/libio.la src/librma.la src/libcoll.la src/libruntime.la $(ENGINE_LIBS) $(BOOT_LIBS) $(PLAN_LIBS) $(BASE_LIBS)
 mpi_libmpi_la_LDFLAGS = $(AM_LDFLAGS) -version-info 12 $(if $(SANITIZER_FLAGS),,$(MPI_NO_UNDEFINED)) -Wl,-z,nodelete \
 	-Wl,--version-script=$(srcdir)/mpi/abi/mpich/exports.map
 EXTRA_mpi_libmpi_la_DEPENDENCIES = mpi/abi/mpich/exports.map

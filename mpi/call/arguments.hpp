@@ -19,6 +19,7 @@
 
 namespace moor::mpi {
 
+class File;
 class Window;
 
 // An argument, and its name in the standard. Once inlined, the name costs nothing unless a check fails.

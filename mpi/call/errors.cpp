@@ -1,6 +1,7 @@
 // Error handlers, classes and strings.
 #include "mpi/generated/errors.hpp"
 
+#include "mpi/object/file.hpp"
 #include "mpi/object/window.hpp"
 
 namespace moor::mpi {
@@ -81,6 +82,7 @@ void call::win_create_errhandler(MPI_Win_errhandler_function* win_errhandler_fn,
 void call::win_set_errhandler(Window& win, Errhandler& errhandler)
 {
     errhandler.require(Errhandler::Suits::window);
+    errhandler.note_use();
     win.errhandler = &errhandler;
 }
 
@@ -92,6 +94,28 @@ void call::win_get_errhandler(Window& win, Ref<Errhandler>& errhandler)
 void call::win_call_errhandler(Window& win, int errorcode)
 {
     pass_to_errhandler(win, "MPI_Win_call_errhandler", errorcode);
+}
+
+void call::file_create_errhandler(MPI_File_errhandler_function* file_errhandler_fn,
+                                  Ref<Errhandler>& errhandler)
+{
+    errhandler = create_errhandler(file_errhandler_fn, Errhandler::Suits::file);
+}
+
+void call::file_set_errhandler(File* file, Errhandler& errhandler)
+{
+    errhandler.require(Errhandler::Suits::file);
+    error_target_of(file).errhandler = &errhandler;
+}
+
+void call::file_get_errhandler(File* file, Ref<Errhandler>& errhandler)
+{
+    errhandler = error_target_of(file).errhandler;
+}
+
+void call::file_call_errhandler(File* fh, int errorcode)
+{
+    pass_to_errhandler(error_target_of(fh), "MPI_File_call_errhandler", errorcode);
 }
 
 void call::errhandler_free(Errhandler&) {}

@@ -89,7 +89,7 @@ void Errhandler::note_use() const
     }
 }
 
-void ErrorTarget::call_errhandler(int code, std::string_view message)
+void ErrorTarget::call_errhandler(int& code, std::string_view message)
 {
     if (errhandler->function != nullptr) {
         call_back(errhandler->function, code);
@@ -107,7 +107,7 @@ int raise_error(const char* call, const std::exception& error, ErrorTarget* targ
         target = default_error_target();
     }
     const std::string message = fmt::format("{}: {}", call, error.what());
-    const int code = record_error(class_of(error), message);
+    int code = record_error(class_of(error), message);
     announce_error(code);
     if (target != nullptr) {
         target->call_errhandler(code, message);
@@ -123,24 +123,27 @@ int raise_error(const char* call, const std::exception& error, Errhandler* handl
         return raise_error(call, error);
     }
     const std::string message = fmt::format("{}: {}", call, error.what());
-    const int code = record_error(class_of(error), message);
+    int code = record_error(class_of(error), message);
     announce_error(code);
-    int copy = code;
     MPI_Comm no_communicator = MPI_COMM_NULL;
     MPI_Session no_session = MPI_SESSION_NULL;
     MPI_Win no_window = MPI_WIN_NULL;
+    MPI_File no_file = MPI_FILE_NULL;
     switch (handler->suits) {
     case Errhandler::Suits::anything:
         apply_predefined(*handler, code, message);
         break;
     case Errhandler::Suits::communicator:
-        handler->function(&no_communicator, &copy);
+        handler->function(&no_communicator, &code);
         break;
     case Errhandler::Suits::session:
-        handler->function(&no_session, &copy);
+        handler->function(&no_session, &code);
         break;
     case Errhandler::Suits::window:
-        handler->function(&no_window, &copy);
+        handler->function(&no_window, &code);
+        break;
+    case Errhandler::Suits::file:
+        handler->function(&no_file, &code);
         break;
     }
     return code;

@@ -17,7 +17,7 @@ public:
     // The program's function, behind a signature that suits every type of handle.
     using Function = void(void* handle, int* code, ...);
 
-    enum class Suits { anything, communicator, session, window };
+    enum class Suits { anything, communicator, session, window, file };
 
     Errhandler(Function* user_function, Suits type) : function(user_function), suits(type) {}
 
@@ -38,17 +38,17 @@ class ErrorTarget : public Object {
 public:
     Ref<Errhandler> errhandler; // never null
 
-    // Passes `code` to the handler. `message` is what a fatal one prints.
-    void call_errhandler(int code, std::string_view message);
+    // Passes `code` to the handler, which may change it. `message` is what a fatal one prints.
+    void call_errhandler(int& code, std::string_view message);
 
 protected:
     explicit ErrorTarget(Errhandler& first) : errhandler(&first) {}
 
     // Calls the program's function with this object's handle.
-    virtual void call_back(Errhandler::Function* function, int code) = 0;
+    virtual void call_back(Errhandler::Function* function, int& code) = 0;
 
     template <class T>
-    static void call_with_handle(T& object, Errhandler::Function* function, int code)
+    static void call_with_handle(T& object, Errhandler::Function* function, int& code)
     {
         const Lent lent(object);
         typename T::Handle handle = lent.handle();

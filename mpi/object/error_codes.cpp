@@ -1,5 +1,6 @@
 #include "mpi/object/error_codes.hpp"
 
+#include "io/fault.hpp"
 #include "mpi/object/failure.hpp"
 #include "rma/fault.hpp"
 
@@ -113,6 +114,21 @@ int class_of_fault(rma::Fault::Kind kind)
     }
 }
 
+int class_of_fault(io::Fault::Kind kind)
+{
+    using enum io::Fault::Kind;
+    constexpr std::pair<io::Fault::Kind, int> classes[] = {
+        {argument, MPI_ERR_ARG},       {disagreement, MPI_ERR_NOT_SAME},
+        {denied, MPI_ERR_ACCESS},      {bad_name, MPI_ERR_BAD_FILE},
+        {exists, MPI_ERR_FILE_EXISTS}, {missing, MPI_ERR_NO_SUCH_FILE},
+        {in_use, MPI_ERR_FILE_IN_USE}, {no_space, MPI_ERR_NO_SPACE},
+        {quota, MPI_ERR_QUOTA},        {read_only, MPI_ERR_READ_ONLY},
+        {general, MPI_ERR_IO},
+    };
+    const auto* found = std::ranges::find(classes, kind, &std::pair<io::Fault::Kind, int>::first);
+    return found != std::end(classes) ? found->second : MPI_ERR_OTHER;
+}
+
 } // namespace
 
 int record_error(int error_class, std::string_view text)
@@ -159,6 +175,9 @@ int class_of(const std::exception& error)
         return failure->code;
     }
     if (const auto* fault = dynamic_cast<const rma::Fault*>(&error)) {
+        return class_of_fault(fault->kind);
+    }
+    if (const auto* fault = dynamic_cast<const io::Fault*>(&error)) {
         return class_of_fault(fault->kind);
     }
     const bool is_memory = dynamic_cast<const std::bad_alloc*>(&error) != nullptr ||

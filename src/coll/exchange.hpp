@@ -53,6 +53,7 @@ public:
     Exchange& operator=(const Exchange&) = delete;
 
     const Team& team() const { return team_; }
+    bool is_blocking() const { return is_blocking_; }
 
     // How to name a rank of the remote group, whether or not that is the local one.
     Rank remote(Rank rank) const { return team_.is_inter() ? across(rank) : rank; }

@@ -39,8 +39,8 @@ void convert_as(bool outwards, std::byte* native, std::byte* external)
 // Goes through the user's packed stream and the external one side by side.
 class Converter {
 public:
-    Converter(bool outwards, const Buffer& buffer, std::byte* external)
-        : outwards_(outwards), buffer_(buffer), external_(external)
+    Converter(bool outwards, const Buffer& buffer, Bytes offset, std::byte* external)
+        : outwards_(outwards), buffer_(buffer), offset_(offset), external_(external)
     {
     }
 
@@ -106,7 +106,7 @@ private:
 
     bool outwards_;
     Buffer buffer_;
-    Bytes offset_ = 0;
+    Bytes offset_;
     std::byte* external_;
     std::byte staging_[4 * KiB];
 };
@@ -115,14 +115,28 @@ private:
 
 void pack_external(const void* origin, Count count, const Layout& layout, std::byte* to)
 {
-    const Buffer buffer = layout.buffer(origin, count);
-    Converter(true, buffer, to).convert(stretch_of(layout, buffer.size));
+    convert_external(true, layout.buffer(origin, count), layout, 0, count * layout.size(), to);
 }
 
 void unpack_external(void* origin, Count count, const Layout& layout, const std::byte* from)
 {
-    const Buffer buffer = layout.buffer(origin, count);
-    Converter(false, buffer, const_cast<std::byte*>(from)).convert(stretch_of(layout, buffer.size));
+    convert_external(false, layout.buffer(origin, count), layout, 0, count * layout.size(),
+                     const_cast<std::byte*>(from));
+}
+
+Period external_period(const Layout& layout)
+{
+    if (const Signature* signature = layout.description().signature) {
+        return {signature->size, signature->external_size};
+    }
+    const Traits traits = traits_of(layout.element());
+    return {traits.size, traits.external_size};
+}
+
+void convert_external(bool outwards, const Buffer& items, const Layout& layout, Bytes offset, Bytes size,
+                      std::byte* external)
+{
+    Converter(outwards, items, offset, external).convert(stretch_of(layout, size));
 }
 
 } // namespace moor::datatype

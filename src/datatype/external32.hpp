@@ -10,4 +10,16 @@ namespace moor::datatype {
 void pack_external(const void* origin, Count count, const Layout& layout, std::byte* to);
 void unpack_external(void* origin, Count count, const Layout& layout, const std::byte* from);
 
+// The shortest piece of a stream after which its kinds of element repeat. The layout is not empty.
+struct Period {
+    Bytes size;
+    Bytes external_size;
+};
+
+Period external_period(const Layout& layout);
+
+// Converts bytes [offset, offset + size) of the packed stream of such items. Both are whole periods.
+void convert_external(bool outwards, const Buffer& items, const Layout& layout, Bytes offset, Bytes size,
+                      std::byte* external);
+
 } // namespace moor::datatype

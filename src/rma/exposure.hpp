@@ -1,11 +1,13 @@
 // The memory that this rank has put into a window, and the check that an access stays inside it.
 #pragma once
 
-#include "rma/stripes.hpp"
+#include "datatype/stripes.hpp"
 
 #include <map>
 
 namespace moor::rma {
+
+using datatype::Stripe;
 
 class Exposure {
 public:

@@ -16,8 +16,6 @@ src_librma_la_SOURCES = \
 	src/rma/protocol.hpp \
 	src/rma/server.cpp \
 	src/rma/server.hpp \
-	src/rma/stripes.cpp \
-	src/rma/stripes.hpp \
 	src/rma/update.cpp \
 	src/rma/update.hpp \
 	src/rma/window.cpp \

@@ -2,9 +2,13 @@
 // exactly once, whatever happens to a rail.
 #pragma once
 
+#include "datatype/stripes.hpp"
 #include "rma/control.hpp"
-#include "rma/stripes.hpp"
 #include "rma/update.hpp"
+
+namespace moor::rma {
+using datatype::Stripe;
+}
 
 namespace moor::rma::protocol {
 

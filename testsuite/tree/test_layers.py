@@ -5,7 +5,7 @@ import re
 import pytest
 
 LAYERS = ["base", "plan", "survey", "boot", "link", "agent", "launch", "channel", "datatype", "engine",
-          "coll", "rma", "doctor", "cmd"]
+          "coll", "rma", "io", "doctor", "cmd"]
 INCLUDE = re.compile(r'^#include ["<]([^">]+)[">]', re.MULTILINE)
 
 

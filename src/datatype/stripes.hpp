@@ -1,4 +1,4 @@
-// A piece of a datatype in a form that its target can follow without knowing the datatype.
+// A piece of a datatype in a form that another rank can follow without knowing the datatype.
 #pragma once
 
 #include "datatype/layout.hpp"
@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-namespace moor::rma {
+namespace moor::datatype {
 
 // `count` runs of `size` bytes.
 struct Stripe {
@@ -19,10 +19,12 @@ struct Stripe {
 };
 
 // Replaces `stripes` with those of bytes [first, first + size) of a stream of items at `origin`.
-void cut_stripes(std::vector<Stripe>& stripes, const datatype::Layout& layout, Bytes origin, Bytes first,
-                 Bytes size);
+void cut_stripes(std::vector<Stripe>& stripes, const Layout& layout, Bytes origin, Bytes first, Bytes size);
+
+// The reverse: one item has the bytes of all the stripes, in order.
+Ref<const Layout> join_stripes(std::span<const Stripe> stripes);
 
 void gather_stripes(std::span<const Stripe> stripes, const std::byte* base, std::byte* packed);
 void scatter_stripes(std::span<const Stripe> stripes, std::byte* base, const std::byte* packed);
 
-} // namespace moor::rma
+} // namespace moor::datatype

@@ -1,0 +1,194 @@
+#include "mpi/object/representation.hpp"
+
+#include "base/text.hpp"
+#include "datatype/construct.hpp"
+#include "datatype/external32.hpp"
+#include "mpi/object/failure.hpp"
+#include "mpi/object/recipe.hpp"
+
+#include <list>
+#include <map>
+
+namespace moor::mpi {
+namespace {
+
+// The standard leaves "internal" to the library.
+std::list<Representation>& representations()
+{
+    static auto* known = new std::list<Representation>{{"native"}, {"internal"}, {"external32", true}};
+    return *known;
+}
+
+// The standard's names may be in any case.
+const Representation* find_representation(std::string_view name)
+{
+    for (const Representation& known : representations()) {
+        if (known.name == name || (known.extent == nullptr && known.name == lowercase(trim(name)))) {
+            return &known;
+        }
+    }
+    return nullptr;
+}
+
+Bytes stored_extent(const Representation& representation, Datatype& type)
+{
+    if (representation.is_external32) {
+        return datatype::external_size(type.layout());
+    }
+    const Lent lent(type);
+    MPI_Aint extent = 0;
+    const int code = representation.extent(lent.handle(), &extent, representation.extra_state);
+    if (code != MPI_SUCCESS) {
+        reject(MPI_ERR_CONVERSION, "the extent function of '{}' returned {} for {}", representation.name,
+               code, type.label());
+    }
+    if (extent <= 0) {
+        reject(extent == MPI_UNDEFINED ? MPI_ERR_VALUE_TOO_LARGE : MPI_ERR_CONVERSION,
+               "the extent function of '{}' gave {} for {}", representation.name, extent, type.label());
+    }
+    return extent;
+}
+
+// A part that a datatype has many times over is worked out once.
+class StoredLayouts {
+public:
+    explicit StoredLayouts(const Representation& representation) : representation_(representation) {}
+
+    const datatype::Layout& of(Datatype& type)
+    {
+        Ref<const datatype::Layout>& layout = known_[&type];
+        if (layout) {
+            return *layout;
+        }
+        if (!type.is_permanent()) {
+            layout =
+                follow(type.recipe(), [this](Datatype& part) -> const datatype::Layout& { return of(part); });
+        } else if (type.layout().size() == 0) {
+            layout = &type.layout();
+        } else {
+            layout = datatype::contiguous(layout_of(datatype::Element::byte),
+                                          stored_extent(representation_, type));
+        }
+        return *layout;
+    }
+
+private:
+    const Representation& representation_;
+    std::map<const Datatype*, Ref<const datatype::Layout>> known_;
+};
+
+class ExternalConversion final : public io::Conversion {
+public:
+    ExternalConversion(const datatype::Period& period, io::Direction direction, const datatype::Buffer& items,
+                       const datatype::Layout& layout)
+        : Conversion(period.size, period.external_size),
+          direction_(direction),
+          items_(items),
+          layout_(&layout)
+    {
+    }
+
+    void convert(Count first_unit, Count units, std::byte* stored) override
+    {
+        datatype::convert_external(direction_ == io::Direction::write, items_, *layout_,
+                                   first_unit * native_unit, units * native_unit, stored);
+    }
+
+private:
+    io::Direction direction_;
+    datatype::Buffer items_;
+    Ref<const datatype::Layout> layout_;
+};
+
+// Its unit is one item. The program's function counts in basic elements.
+class ProgramsConversion final : public io::Conversion {
+public:
+    ProgramsConversion(const Representation& representation, Representation::Converter function,
+                       std::byte* origin, Datatype& type)
+        : Conversion(type.layout().size(), representation.stored_layout(type)->size()),
+          representation_(representation),
+          function_(function),
+          origin_(origin),
+          type_(&type),
+          elements_(datatype::count_elements(type.layout(), native_unit).value_or(0))
+    {
+    }
+
+    void convert(Count first_unit, Count units, std::byte* stored) override
+    {
+        const Count count = units * elements_;
+        if (function_.index() == 0 && !std::in_range<int>(count)) {
+            reject(MPI_ERR_VALUE_TOO_LARGE,
+                   "'{}' would have to convert {} values at once\n  try: MPI_Register_datarep_c",
+                   representation_.name, count);
+        }
+        const Lent lent(*type_);
+        const auto call = [&](auto* function) {
+            return function(origin_, lent.handle(), count, stored, first_unit * elements_,
+                            representation_.extra_state);
+        };
+        if (const int code = std::visit(call, function_); code != MPI_SUCCESS) {
+            reject(MPI_ERR_CONVERSION, "a conversion function of '{}' returned {}", representation_.name,
+                   code);
+        }
+    }
+
+private:
+    const Representation& representation_;
+    Representation::Converter function_;
+    std::byte* origin_;
+    Ref<Datatype> type_;
+    Count elements_; // of one item
+};
+
+} // namespace
+
+const Representation& Representation::named(std::string_view name)
+{
+    const Representation* found = find_representation(name);
+    if (found == nullptr) {
+        reject(MPI_ERR_UNSUPPORTED_DATAREP,
+               "datarep is '{}'\n  try: native, external32, or MPI_Register_datarep first", name);
+    }
+    return *found;
+}
+
+void Representation::add(Representation representation)
+{
+    if (representation.name.empty() || representation.name.size() >= MPI_MAX_DATAREP_STRING) {
+        reject(MPI_ERR_ARG, "datarep has {} characters, but must have from 1 to {}",
+               representation.name.size(), MPI_MAX_DATAREP_STRING - 1);
+    }
+    if (find_representation(representation.name) != nullptr) {
+        reject(MPI_ERR_DUP_DATAREP, "datarep is '{}', which is registered already", representation.name);
+    }
+    representations().push_back(std::move(representation));
+}
+
+Ref<const datatype::Layout> Representation::stored_layout(Datatype& type) const
+{
+    if (!is_external32 && extent == nullptr) {
+        return &type.layout();
+    }
+    return &StoredLayouts(*this).of(type);
+}
+
+std::unique_ptr<io::Conversion> Representation::conversion(io::Direction direction, std::byte* origin,
+                                                           Count count, Datatype& type) const
+{
+    const datatype::Layout& layout = type.layout();
+    if (count == 0 || layout.size() == 0) {
+        return nullptr;
+    }
+    if (is_external32) {
+        return std::make_unique<ExternalConversion>(datatype::external_period(layout), direction,
+                                                    layout.buffer(origin, count), layout);
+    }
+    const Converter& function = direction == io::Direction::read ? read : write;
+    if (std::visit([](auto* given) { return given == nullptr; }, function)) {
+        return nullptr;
+    }
+    return std::make_unique<ProgramsConversion>(*this, function, origin, type);
+}
+
+} // namespace moor::mpi

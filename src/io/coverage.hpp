@@ -1,0 +1,34 @@
+// Which bytes of a range have been given, so that only those are written.
+#pragma once
+
+#include "datatype/stripes.hpp"
+
+namespace moor::io {
+
+class Coverage {
+public:
+    Coverage(Bytes start, Bytes end) : start_(start), size_(end - start), words_(size_ / 64 + 1) {}
+
+    // The stripe lies inside the range.
+    void add(const datatype::Stripe& stripe);
+
+    // Calls action(position, size) for each longest run.
+    template <class Action>
+    void for_each_run(Action action) const
+    {
+        for (Bytes first = find(true, 0); first < size_;) {
+            const Bytes end = find(false, first);
+            action(start_ + first, end - first);
+            first = find(true, end);
+        }
+    }
+
+private:
+    Bytes find(bool bit, Bytes from) const;
+
+    Bytes start_;
+    Bytes size_;
+    std::vector<std::uint64_t> words_; // a bit for each byte, and at least one more that stays clear
+};
+
+} // namespace moor::io

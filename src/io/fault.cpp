@@ -1,0 +1,52 @@
+#include "io/fault.hpp"
+
+#include "boot/socket.hpp"
+
+#include <system_error>
+
+namespace moor::io {
+namespace {
+
+struct Meaning {
+    int error;
+    Fault::Kind kind;
+    const char* advice;
+};
+
+using enum Fault::Kind;
+
+constexpr Meaning meanings[] = {
+    {ENOENT, missing,
+     "check that the folder exists and that every node sees it; a new file needs MPI_MODE_CREATE"},
+    {ENOTDIR, bad_name, nullptr},
+    {EISDIR, bad_name, nullptr},
+    {ENAMETOOLONG, bad_name, nullptr},
+    {ELOOP, bad_name, nullptr},
+    {EEXIST, exists, "delete it, or leave out MPI_MODE_EXCL"},
+    {EACCES, denied, "check the permissions of the file and of the folders above it"},
+    {EPERM, denied, "check the permissions of the file and of the folders above it"},
+    {EROFS, read_only, "a folder on a file system that this node may write to"},
+    {EBUSY, in_use, nullptr},
+    {ETXTBSY, in_use, nullptr},
+    {ENOSPC, no_space, "free some space there (see df), or write elsewhere"},
+    {EDQUOT, quota, "free some space there (see quota), or write elsewhere"},
+    {EFBIG, quota, "check ulimit -f, and how large a file may be on that file system"},
+    {EMFILE, general, "close some files, or raise ulimit -n"},
+    {ENOLCK, general, "mount the file system with locks: without nolock on NFS, with flock on Lustre"},
+    {ENOSYS, general, "mount the file system with locks: without nolock on NFS, with flock on Lustre"},
+};
+
+} // namespace
+
+void refuse_system(int error, std::string_view action, std::string_view path)
+{
+    Meaning meaning = {error, general, nullptr};
+    for (const Meaning& known : meanings) {
+        meaning = known.error == error ? known : meaning;
+    }
+    refuse(meaning.kind, "cannot {} '{}' on {}: {}{}", action, path, boot::own_host_name(),
+           std::generic_category().message(error),
+           meaning.advice != nullptr ? fmt::format("\n  try: {}", meaning.advice) : "");
+}
+
+} // namespace moor::io

@@ -1,0 +1,42 @@
+// How a call on a file fails.
+#pragma once
+
+#include "base/error.hpp"
+
+#include <string>
+
+namespace moor::io {
+
+class Fault : public Error {
+public:
+    enum class Kind : std::int32_t {
+        other,
+        argument,
+        disagreement,
+        denied,
+        bad_name,
+        exists,
+        missing,
+        in_use,
+        no_space,
+        quota,
+        read_only,
+        general,
+    };
+
+    Fault(Kind what, const std::string& text) : Error(text), kind(what) {}
+
+    Kind kind;
+};
+
+template <class... Arguments>
+[[noreturn, gnu::cold, gnu::noinline]] void
+refuse(Fault::Kind kind, fmt::format_string<const Arguments&...> format, const Arguments&... arguments)
+{
+    throw Fault(kind, fmt::vformat(format, fmt::make_format_args(arguments...)));
+}
+
+// Throws "cannot `action` `path`", with errno in words and what to try.
+[[noreturn, gnu::cold]] void refuse_system(int error, std::string_view action, std::string_view path);
+
+} // namespace moor::io

@@ -1,0 +1,46 @@
+// The pointer that all ranks of a file share. Rank 0 keeps it, and answers the others from the engine's
+// progress, so it needs neither a file of its own nor locks.
+#pragma once
+
+#include "rma/mail.hpp"
+
+namespace moor::io {
+
+class SharedPointer {
+public:
+    explicit SharedPointer(coll::Team& team) : team_(team) {}
+
+    // Between these two it must not be destroyed. `close` is for when no rank will ask again.
+    void open(Count value);
+    void close();
+
+    // Has rank 0 answer while it computes. The calling thread must hold the library's lock.
+    void stay_awake();
+
+    // Both give the value before. The second is collective, and serves the ranks in order.
+    Count advance(Count distance);
+    Count advance_in_turn(Count distance);
+
+    // For a collective call, between two steps that all ranks wait for. It counts only at rank 0.
+    bool is_kept_here() const { return team_.rank() == keeper; }
+    void set(Count value) { value_ = value; }
+
+private:
+    static constexpr Rank keeper = 0;
+
+    struct Question {
+        Count asker;
+        Count distance;
+    };
+
+    void listen();
+    Count add(Count distance);
+
+    coll::Team& team_;
+    rma::Mail mail_{team_};
+    Count value_ = 0;
+    Question question_ = {};
+    bool is_awake_ = false;
+};
+
+} // namespace moor::io

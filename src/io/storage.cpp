@@ -1,0 +1,148 @@
+#include "io/storage.hpp"
+
+#include "io/fault.hpp"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+
+#include <climits>
+
+namespace moor::io {
+
+void Storage::check(long result, const char* action) const
+{
+    if (result < 0) {
+        refuse_system(errno, action, path_);
+    }
+}
+
+void Storage::open(int flags, mode_t permissions)
+{
+    const int number = TEMP_FAILURE_RETRY(::open(path_.c_str(), flags | O_CLOEXEC, permissions));
+    check(number, "open");
+    descriptor_ = Descriptor(number);
+
+    struct stat status = {};
+    struct statfs system = {};
+    check(fstat(number, &status), "examine");
+    check(fstatfs(number, &system), "examine");
+    if (S_ISDIR(status.st_mode)) {
+        refuse_system(EISDIR, "open", path_);
+    }
+    needs_locks_ = system.f_type == NFS_SUPER_MAGIC;
+}
+
+// Devices such as /dev/null have nothing to flush, and say EINVAL.
+void Storage::flush()
+{
+    if (has_changed_.exchange(false) && TEMP_FAILURE_RETRY(fsync(descriptor_.get())) != 0 &&
+        errno != EINVAL) {
+        refuse_system(errno, "flush", path_);
+    }
+}
+
+void Storage::close()
+{
+    check(::close(descriptor_.release()), "close");
+}
+
+Bytes Storage::size() const
+{
+    struct stat status = {};
+    check(fstat(descriptor_.get(), &status), "examine");
+    return status.st_size;
+}
+
+Bytes Storage::block_size() const
+{
+    struct stat status = {};
+    check(fstat(descriptor_.get(), &status), "examine");
+    return status.st_blksize;
+}
+
+void Storage::resize(Bytes size)
+{
+    check(TEMP_FAILURE_RETRY(ftruncate(descriptor_.get(), size)), "resize");
+    has_changed_ = true;
+}
+
+void Storage::reserve(Bytes size)
+{
+    int error = size != 0 ? EINTR : 0;
+    while (error == EINTR) {
+        error = posix_fallocate(descriptor_.get(), 0, size);
+    }
+    if (error != 0) {
+        refuse_system(error, fmt::format("reserve {} bytes for", size), path_);
+    }
+    has_changed_ = true;
+}
+
+Bytes Storage::read(Bytes position, std::byte* to, Bytes size) const
+{
+    Bytes done = 0;
+    for (ssize_t got = 1; done < size && got != 0; done += got) {
+        got = TEMP_FAILURE_RETRY(pread(descriptor_.get(), to + done, size - done, position + done));
+        if (got < 0) {
+            const int error = errno;
+            refuse_system(error, fmt::format("read {} bytes at {} of", size - done, position + done), path_);
+        }
+    }
+    return done;
+}
+
+// After a short write, the next one gives the reason.
+void Storage::write(Bytes position, const std::byte* from, Bytes size)
+{
+    for (Bytes done = 0; done < size;) {
+        const ssize_t put =
+            TEMP_FAILURE_RETRY(pwrite(descriptor_.get(), from + done, size - done, position + done));
+        if (put <= 0) {
+            const int error = put == 0 ? ENOSPC : errno;
+            refuse_system(error, fmt::format("write {} bytes at {} of", size - done, position + done), path_);
+        }
+        has_changed_.store(true, std::memory_order_release);
+        done += put;
+    }
+}
+
+Storage::Lock::Lock(Storage& storage, Direction direction, Bytes start, Bytes end)
+    : turn_(storage.locking_), storage_(storage), start_(start), end_(end)
+{
+    storage_.check(set(direction == Direction::write ? F_WRLCK : F_RDLCK), "lock");
+}
+
+Storage::Lock::~Lock()
+{
+    set(F_UNLCK);
+}
+
+int Storage::Lock::set(short type) const
+{
+    struct flock range = {};
+    range.l_type = type;
+    range.l_whence = SEEK_SET;
+    range.l_start = start_;
+    range.l_len = end_ - start_;
+    return TEMP_FAILURE_RETRY(fcntl(storage_.descriptor_.get(), F_OFD_SETLKW, &range));
+}
+
+std::string absolute_path(const std::string& path)
+{
+    char folder[PATH_MAX];
+    if (!path.starts_with('/') && getcwd(folder, sizeof folder) == nullptr) {
+        refuse_system(errno, "find the folder of", path);
+    }
+    return path.starts_with('/') ? path : fmt::format("{}/{}", static_cast<const char*>(folder), path);
+}
+
+void delete_file(const std::string& path)
+{
+    if (unlink(path.c_str()) != 0) {
+        refuse_system(errno, "delete", path);
+    }
+}
+
+} // namespace moor::io

@@ -1,0 +1,93 @@
+/* contended NAME: rounds in which all ranks draw tickets from a counter, and count under a lock that is built
+ * from compare-and-swap. Each rank in turn holds both. It is watched and stopped by files, as mixed.c is.
+ */
+#include <mpi.h>
+
+#include <stdio.h>
+#include <unistd.h>
+
+enum { turns = 5, block = 5000 };
+
+/* The places in a window. */
+enum { counter, lock, guarded, sums, places = sums + block };
+
+static int rank;
+static int size;
+static MPI_Win win;
+
+static void expect(int holds, const char* what)
+{
+    if (!holds) {
+        fprintf(stderr, "rank %d: %s is wrong\n", rank, what);
+        MPI_Abort(MPI_COMM_WORLD, 99);
+    }
+}
+
+static void swap_when(int owner, long expected, long value)
+{
+    for (long found = -1; found != expected;) {
+        MPI_Compare_and_swap(&value, &expected, &found, MPI_LONG, owner, lock, win);
+        MPI_Win_flush(owner, win);
+    }
+}
+
+/* Gives the ticket. */
+static long take_a_turn(int owner)
+{
+    static long ones[block];
+    for (int index = 0; index < block; index++) {
+        ones[index] = 1;
+    }
+    long ticket;
+    MPI_Accumulate(ones, block, MPI_LONG, owner, sums, block, MPI_LONG, MPI_SUM, win);
+    MPI_Fetch_and_op(ones, &ticket, MPI_LONG, owner, counter, MPI_SUM, win);
+
+    long value;
+    swap_when(owner, 0, rank + 1);
+    MPI_Get(&value, 1, MPI_LONG, owner, guarded, 1, MPI_LONG, win);
+    MPI_Win_flush(owner, win);
+    value++;
+    MPI_Put(&value, 1, MPI_LONG, owner, guarded, 1, MPI_LONG, win);
+    MPI_Win_flush(owner, win);
+    swap_when(owner, rank + 1, 0);
+    return ticket;
+}
+
+int main(int count, char** words)
+{
+    char path[256];
+    long* own;
+    MPI_Init(&count, &words);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    MPI_Win_allocate(places * sizeof(long), sizeof(long), MPI_INFO_NULL, MPI_COMM_WORLD, &own, &win);
+    MPI_Win_lock_all(0, win);
+    snprintf(path, sizeof path, "%s.rounds", words[1]);
+    FILE* rounds = rank == 0 ? fopen(path, "w") : NULL;
+    snprintf(path, sizeof path, "%s.stop", words[1]);
+
+    const long all_turns = (long)turns * size;
+    long totals[] = {0, 0}; /* of the round's tickets, and of the ranks that would stop */
+    for (int owner = 0; totals[1] == 0; owner = (owner + 1) % size) {
+        for (int place = 0; place < places; place++) {
+            own[place] = 0;
+        }
+        MPI_Win_sync(win);
+        MPI_Barrier(MPI_COMM_WORLD);
+        totals[0] = 0;
+        for (int turn = 0; turn < turns; turn++) {
+            totals[0] += take_a_turn(owner);
+        }
+        totals[1] = access(path, F_OK) == 0;
+        MPI_Allreduce(MPI_IN_PLACE, totals, 2, MPI_LONG, MPI_SUM, MPI_COMM_WORLD);
+        MPI_Win_sync(win);
+        expect(totals[0] == all_turns * (all_turns - 1) / 2, "the sum of the tickets");
+        for (int place = 0; place < places; place++) {
+            expect(own[place] == (rank == owner && place != lock ? all_turns : 0), "a count");
+        }
+        expect(rank != 0 || write(fileno(rounds), ".", 1) == 1, "the file of rounds");
+    }
+    MPI_Win_unlock_all(win);
+    MPI_Win_free(&win);
+    return MPI_Finalize();
+}
