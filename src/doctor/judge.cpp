@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
 #include <map>
 #include <set>
 
@@ -16,6 +17,9 @@ constexpr std::uint64_t latency_factor = 4;
 
 // A healthy network loses none, but a busy host may drop one.
 constexpr std::uint32_t least_lost = 3;
+
+// That a node's figures are as bad as they are by chance, for it to be called slow.
+constexpr double most_chance = 1e-4;
 
 constexpr std::size_t failures_of_the_hopeless = 3;
 constexpr std::size_t most_paths_named = 8;
@@ -128,12 +132,17 @@ std::uint64_t median(std::vector<std::uint64_t> values)
     return values.empty() ? 0 : values[values.size() / 2];
 }
 
+bool is_behind(std::uint64_t bandwidth, std::uint64_t usual)
+{
+    return bandwidth != 0 && bandwidth * bandwidth_factor < usual;
+}
+
 // How the node falls behind. Empty if it does not.
 std::vector<std::string> shortfalls(const Best& best, const Best& usual)
 {
     std::vector<std::string> parts;
     const auto compare = [&](const char* verb, std::uint64_t own, std::uint64_t others) {
-        if (own != 0 && own * bandwidth_factor < others) {
+        if (is_behind(own, others)) {
             parts.push_back(fmt::format("{} {} where most nodes reach {}", verb, describe_bandwidth(own),
                                         describe_bandwidth(others)));
         }
@@ -145,6 +154,38 @@ std::vector<std::string> shortfalls(const Best& best, const Best& usual)
                                     describe_latency(usual.latency)));
     }
     return parts;
+}
+
+// On busy nodes single measurements scatter, and a healthy node may have had bad luck in all of its own. The
+// measurements between nodes that are above suspicion tell how often one comes out that badly.
+bool may_be_chance(const Trial& trial, std::uint32_t node, std::span<const Best> bests, const Best& usual)
+{
+    const Best& own = bests[node];
+    double sent = 0;
+    double received = 0;
+    double others = 0;
+    Best as_bad; // counts of those others
+    for (const Measurement& one : trial.measurements) {
+        if (one.outcome != Outcome::measured) {
+            continue;
+        }
+        sent += one.from == node ? 1 : 0;
+        received += one.to == node ? 1 : 0;
+        if (!is_slow(bests[one.from], usual) && !is_slow(bests[one.to], usual)) {
+            others++;
+            as_bad.latency += one.latency >= own.latency ? 1 : 0;
+            as_bad.sending += one.bandwidth <= own.sending ? 1 : 0;
+            as_bad.receiving += one.bandwidth <= own.receiving ? 1 : 0;
+        }
+    }
+    const auto is_beyond_chance = [&](std::uint64_t Best::*figure, double tries) {
+        Best alone = usual;
+        alone.*figure = own.*figure;
+        const double share = static_cast<double>(as_bad.*figure) / std::max(others, 1.0);
+        return is_slow(alone, usual) && std::pow(share, tries) <= most_chance;
+    };
+    return !is_beyond_chance(&Best::latency, received) && !is_beyond_chance(&Best::sending, sent) &&
+           !is_beyond_chance(&Best::receiving, received);
 }
 
 // The value that most have. Empty ones do not count.
@@ -251,7 +292,7 @@ private:
         const Best usual = median_of(bests);
         for (std::uint32_t node = 0; node < bests.size(); node++) {
             const std::vector<std::string> parts = shortfalls(bests[node], usual);
-            if (!parts.empty() && !at_fault_.contains(node)) {
+            if (!parts.empty() && !at_fault_.contains(node) && !may_be_chance(trial_, node, bests, usual)) {
                 complain(
                     Severity::fault, "speed", {node},
                     {fmt::format("{} is slow: it {}", trial_.ports[node].label, plan::join(parts, ", and ")),
@@ -372,7 +413,8 @@ bool is_lossy(const Measurement& measurement)
 
 bool is_slow(const Best& best, const Best& usual)
 {
-    return !shortfalls(best, usual).empty();
+    return is_behind(best.sending, usual.sending) || is_behind(best.receiving, usual.receiving) ||
+           best.latency > usual.latency * latency_factor;
 }
 
 std::vector<std::uint32_t> hopeless_nodes(const Trial& trial)

@@ -21,7 +21,7 @@
 namespace moor::doctor {
 namespace {
 
-constexpr std::uint32_t most_second_opinions = 8;
+constexpr std::uint32_t most_second_opinions = 12;
 constexpr std::uint32_t rounds_to_lose_hope = 8; // weighing all that was measured grows costly
 constexpr int bursts = 10;
 
@@ -323,11 +323,9 @@ void check_together(Report& report, const plan::Choice& choice)
 // A launcher's options count where doctor was given none.
 void adopt_wishes(plan::PolicySources& sources, std::vector<std::string> plugin_arguments)
 {
-    if (const auto text = boot::variable(boot::own_environment(), boot::Ticket::variable)) {
-        const boot::Wishes wishes = plan::decode<boot::Ticket>(boot::from_text(*text)).wishes;
-        sources.iface = sources.iface ? sources.iface : wishes.iface;
-        sources.provider = sources.provider ? sources.provider : wishes.provider;
-    }
+    const boot::Wishes wishes = boot::own_wishes();
+    sources.iface = sources.iface ? sources.iface : wishes.iface;
+    sources.provider = sources.provider ? sources.provider : wishes.provider;
     if (sources.site.empty()) {
         sources.site = std::move(plugin_arguments);
     }
