@@ -71,6 +71,9 @@ PeerId Channel::add_job(const Roster::Job& job)
     return roster_.add(job);
 }
 
+// When two processes connect to each other at once, libfabric's TCP provider may take the second request for
+// a restart of the peer, and close the connection with data in it. It does so only once a former peer has
+// exited. So among several jobs, packets are held until a probe has been there and back.
 Peer& Channel::meet(PeerId id)
 {
     if (failover_ && is_foreign(id) && !rails_.front()) {
@@ -87,6 +90,10 @@ Peer& Channel::meet(PeerId id)
         peer.max_packet = max_packet_ - Bytes{sizeof(WireHeader)};
         if (failover_) {
             failover_->meet(peer);
+        }
+        if (!peer.conversation.is_kept && roster_.size() > std::uint32_t(roster_.own_job().size)) {
+            peer.conversation.is_held = true;
+            peer.conversation.greeting = Greeting::due;
         }
     }
     table()[static_cast<std::uint32_t>(id)] = &peer;
@@ -134,15 +141,19 @@ bool Channel::flush()
 {
     const Traffic before = traffic_;
     for (Peer* peer = waiting_.first(); peer != nullptr;) {
-        if (peer->conversation.is_held) {
+        Conversation& conversation = peer->conversation;
+        if (conversation.is_held && conversation.is_kept) {
             failover_->resume(*peer);
+        } else if (conversation.is_held && conversation.greeting == Greeting::due && !peer->backlog.empty()) {
+            conversation.greeting = Greeting::sent;
+            conversation.owes_probe = true;
         }
         const bool is_clear = flush_queue(*peer, peer->backlog) && flush_queue(*peer, peer->streams);
-        if (peer->conversation.has_dues()) {
+        if (conversation.has_dues()) {
             pay_dues(*peer);
         }
         Peer* next = waiting_.after(*peer);
-        if (is_clear && !peer->conversation.has_dues()) {
+        if (is_clear && !conversation.has_dues()) {
             waiting_.remove(*peer);
         }
         peer = next;

@@ -33,7 +33,7 @@ bool Channel::is_accepted(std::size_t rail, Call call)
 std::byte* Channel::draft_remote(Peer& to, Bytes size)
 {
     const Conversation& conversation = to.conversation;
-    if (conversation.sent - conversation.delivered + units_of(size) > window ||
+    if (conversation.sent - conversation.delivered + units_of(size) > window || conversation.is_held ||
         (failover_ && !failover_->admits(to))) {
         return nullptr;
     }
@@ -139,9 +139,17 @@ void Channel::on_packet(Packet packet)
     }
     if (conversation.is_kept) {
         failover_->hear(from, header.kind);
+    } else if (conversation.is_held && header.kind != Kind::probe) { // see Channel::meet
+        conversation.is_held = false;
     }
     if (!is_sequenced(header.kind)) {
-        on_signal(from, header.kind, packet.subspan(sizeof header));
+        // A process that has parted may have exited, and a provider would refuse an answer to it for ever.
+        const bool has_parted = is_foreign(from.id) && conversation.received != 0 &&
+                                !from.parting.has_heard && !from.parting.has_told &&
+                                from.parting.unanswered == 0 && header.sequence == conversation.reported;
+        if (!has_parted || header.kind != Kind::probe) {
+            on_signal(from, header.kind, packet.subspan(sizeof header));
+        }
         return;
     }
     const std::uint32_t ahead = header.sequence - conversation.received;

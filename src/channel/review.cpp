@@ -87,10 +87,10 @@ void Channel::inquire(Peer& to, bool is_owed, Instant now)
         if (!to.conversation.is_kept) {
             throw link::Fault(
                 fmt::format(
-                    "data that it sent to rank {} has been lost, though that rank can be reached again\n"
+                    "data that it sent to rank {}{} has been lost, though that rank can be reached again\n"
                     "  likely cause: a firewall, or a fault in the network, has reset their connection\n"
                     "  try: allow the job a second network; it then keeps copies, and sends lost data again",
-                    roster_.name_of(to.id).rank),
+                    roster_.name_of(to.id).rank, is_foreign(to.id) ? " of another job" : ""),
                 to.id);
         }
         failover_->mourn(to);

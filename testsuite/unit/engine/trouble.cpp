@@ -43,6 +43,27 @@ TEST(a_severed_engine_refuses_all_work_and_forgets_its_transfers)
     });
 }
 
+TEST(among_several_jobs_a_first_connection_that_is_dropped_takes_no_message_with_it)
+{
+    for (const Rank deaf : {0, 1}) {
+        Cluster cluster({0, 1});
+        cluster[0].channel().add_job({JobId(2), Cluster::token + 1, 1});
+        cluster.network().unplug(deaf);
+        const Send send(cluster, 0, 1, 1, text_of(1, 8));
+        const Receive receive(cluster, 1, 0, 1, 8);
+        cluster.run_until_quiet();
+        EXPECT(!send.done);
+
+        cluster.network().repair(deaf);
+        const Instant start = Clock::now();
+        for (int second = 0; second < 2; second++) {
+            cluster[0].channel().review(start + std::chrono::seconds(second));
+        }
+        cluster.run_until_quiet();
+        EXPECT(send.done && receive.holds(text_of(1, 8)));
+    }
+}
+
 TEST(a_neighbour_cannot_read_what_a_severed_engine_had_offered)
 {
     Cluster cluster({0, 0});
