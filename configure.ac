@@ -83,5 +83,26 @@ AC_ARG_ENABLE([precompiled-header],
   [AS_HELP_STRING([--enable-precompiled-header], [parse the C++ library's headers once, to build faster])])
 AM_CONDITIONAL([PRECOMPILE], [test "$enable_precompiled_header" = yes])
 
+dnl Not AC_PROG_FC, which would have libtool probe a compiler that it never runs.
+AC_ARG_ENABLE([fortran], [AS_HELP_STRING([--disable-fortran], [leave out the Fortran bindings])])
+AC_ARG_VAR([FC], [Fortran compiler, which must be gfortran])
+AC_ARG_VAR([FCFLAGS], [Fortran compiler flags])
+have_fortran=no
+AS_IF([test "$enable_fortran" != no],
+  [: "${FC:=gfortran}" "${FCFLAGS=-O2}"
+   AC_MSG_CHECKING([whether $FC is gfortran 8 or later])
+   printf '#if __GFORTRAN__ && __GNUC__ >= 8\nend\n#else\n#error\n#endif\n' >conftest.F90
+   AS_IF([$FC $FCFLAGS -c conftest.F90 >&AS_MESSAGE_LOG_FD 2>&1], [have_fortran=yes])
+   AC_MSG_RESULT([$have_fortran])
+   # From version 10, gfortran needs this for a file that passes two types of buffer through mpif.h.
+   AS_IF([$FC -fallow-argument-mismatch -c conftest.F90 >&AS_MESSAGE_LOG_FD 2>&1],
+     [FC_LENIENCE=-fallow-argument-mismatch])
+   rm -f conftest.F90 conftest.o])
+AS_CASE([$have_fortran,$enable_fortran],
+  [no,yes], [MOOR_MISSING([gfortran 8 or later], [gfortran], [gcc-gfortran])],
+  [no,], [AC_MSG_WARN([gfortran 8 or later was not found, so the Fortran bindings are left out.])])
+AC_SUBST([FC_LENIENCE])
+AM_CONDITIONAL([FORTRAN], [test "$have_fortran" = yes])
+
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT

@@ -197,3 +197,5 @@ testsuite_unit_mpi_test_CPPFLAGS = $(AM_CPPFLAGS)
 testsuite_unit_mpi_test_LDADD = $(BASE_LIBS) $(UNIT_LIBS)
 
 SUITES += testsuite/mpi.suite
+
+include mpi/fortran/local.mk

@@ -1,0 +1,74 @@
+FORTRAN_GENERATOR = \
+	mpi/api/fortran_arguments.py \
+	mpi/api/fortran_constants.py \
+	mpi/api/fortran_interfaces.py \
+	mpi/api/fortran_library.py \
+	mpi/api/generate_fortran.py
+EXTRA_DIST += $(FORTRAN_GENERATOR) mpi/fortran/exports.map testsuite/fortran
+
+if FORTRAN
+FORTRAN_FOLDER = mpi/generated/fortran
+FORTRAN_GENERATED = $(addprefix $(FORTRAN_FOLDER)/,entry_points.cpp mpif.h base.f90 mpi.f90 mpi_f08.f90)
+
+mpi/generated/fortran/stamp: $(FORTRAN_GENERATOR) $(MPI_GENERATOR) $(MPI_TABLES) Makefile
+	$(AM_V_GEN)$(PYTHON) -B $(srcdir)/mpi/api/generate_fortran.py --output=$(@D) $(MPI_TABLES)
+	@touch $@
+$(FORTRAN_GENERATED): mpi/generated/fortran/stamp
+	@:
+
+# gfortran leaves a module file alone if it would not change, so the objects stand for them.
+$(FORTRAN_FOLDER)/%.o: $(FORTRAN_FOLDER)/%.f90
+	$(AM_V_GEN)$(FC) -fPIC -ffree-line-length-none -J$(@D) $(FCFLAGS) -c $< -o $@
+mpi/generated/fortran/mpi.o mpi/generated/fortran/mpi_f08.o: mpi/generated/fortran/base.o
+$(FORTRAN_FOLDER)/%.mod: $(FORTRAN_FOLDER)/%.o
+	@:
+nodist_include_HEADERS += \
+	mpi/generated/fortran/mpi.mod \
+	mpi/generated/fortran/mpi_f08.mod \
+	mpi/generated/fortran/mpif.h
+
+lib_LTLIBRARIES += mpi/libmpifort.la
+nodist_mpi_libmpifort_la_SOURCES = mpi/generated/fortran/entry_points.cpp
+mpi_libmpifort_la_SOURCES = \
+	mpi/fortran/arguments.cpp \
+	mpi/fortran/arguments.hpp \
+	mpi/fortran/attributes.cpp \
+	mpi/fortran/attributes.hpp \
+	mpi/fortran/callbacks.cpp \
+	mpi/fortran/callbacks.hpp \
+	mpi/fortran/predefined.cpp \
+	mpi/fortran/sections.cpp \
+	mpi/fortran/sections.hpp \
+	mpi/fortran/shape.cpp \
+	mpi/fortran/shape.hpp \
+	mpi/fortran/text.cpp \
+	mpi/fortran/text.hpp
+
+# Flags of its own keep the rest of Moor's headers out. No exception passes through Fortran.
+mpi_libmpifort_la_CPPFLAGS = -I$(srcdir) -Impi/generated/include
+mpi_libmpifort_la_CXXFLAGS = $(WARNING_FLAGS) $(SANITIZER_FLAGS) -pthread -fvisibility=hidden -fno-exceptions
+$(mpi_libmpifort_la_OBJECTS): | mpi/generated/stamp mpi/generated/fortran/stamp
+
+# libtool is not told of libmpi, or it would link again at each install and fix the run path to the prefix.
+mpi_libmpifort_la_LDFLAGS = $(AM_LDFLAGS) -version-info 12 $(if $(SANITIZER_FLAGS),,$(MPI_NO_UNDEFINED)) \
+	-Wl,-z,nodelete -Wl,--version-script=$(srcdir)/mpi/fortran/exports.map -Wl,-rpath,'$$ORIGIN' \
+	-Wl,mpi/generated/fortran/base.o -Wl,--no-as-needed,mpi/.libs/libmpi.so,--as-needed
+EXTRA_mpi_libmpifort_la_DEPENDENCIES = mpi/fortran/exports.map mpi/generated/fortran/base.o mpi/libmpi.la
+
+src/cmd/mpifort: src/cmd/wrapper.in Makefile
+	$(AM_V_GEN)$(call MPI_WRAPPER,Fortran,FC,fc,$(FC) $(FC_LENIENCE),-lmpifort -lmpi)
+bin_SCRIPTS += src/cmd/mpifort
+
+INSTALL_HOOKS += install-fortran-names
+UNINSTALL_HOOKS += uninstall-fortran-names
+install-fortran-names:
+	$(MKDIR_P) "$(DESTDIR)$(bindir)" "$(DESTDIR)$(libdir)"
+	ln -sf mpifort "$(DESTDIR)$(bindir)/mpif77"
+	ln -sf mpifort "$(DESTDIR)$(bindir)/mpif90"
+	ln -sf libmpifort.so.12 "$(DESTDIR)$(libdir)/libmpichfort.so.12"
+uninstall-fortran-names:
+	rm -f "$(DESTDIR)$(bindir)/mpif77" "$(DESTDIR)$(bindir)/mpif90" "$(DESTDIR)$(libdir)/libmpichfort.so.12"
+
+CLEANFILES += src/cmd/mpifort $(FORTRAN_GENERATED) $(addprefix $(FORTRAN_FOLDER)/,stamp *.mod *.o)
+SUITES += testsuite/fortran.suite
+endif

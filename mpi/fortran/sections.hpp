@@ -1,0 +1,79 @@
+// The buffers of mpi_f08, which may be array sections. MPI treats a section as if its elements were
+// contiguous.
+#pragma once
+
+#include "mpi/fortran/shape.hpp"
+
+#include <atomic>
+
+namespace moor::fortran {
+
+enum class Access { read, write };
+
+// A section's elements, side by side.
+struct Copy;
+
+// Lasts for one call. A contiguous array is used where it lies.
+class Section {
+public:
+    // Any other is copied, and after the call copied back.
+    Section(const Descriptor& array, Access access);
+
+    // For a call that takes any datatype. The section is copied only if none can describe it.
+    Section(const Descriptor& array, Access access, MPI_Count count, MPI_Datatype datatype);
+
+    Section(const Section&) = delete;
+    ~Section();
+
+    void* address() const { return address_; }
+    MPI_Count count() const { return count_; }
+    MPI_Datatype datatype() const { return datatype_; }
+    bool is_copied() const { return copy_ != nullptr; }
+
+    // Leaves any copy with the request that the call made, if it succeeded.
+    void follow(int code, const MPI_Request* request, bool is_persistent);
+
+private:
+    void* address_;
+    MPI_Count count_ = 0;
+    MPI_Datatype datatype_ = MPI_DATATYPE_NULL;
+    bool is_described_ = false;
+    Copy* copy_ = nullptr; // owned
+};
+
+// Stands around each call that takes requests, and tends their copies. With none anywhere it costs one load.
+class Watch {
+public:
+    enum class Call { start, complete, free };
+
+    Watch(Call call, const MPI_Request* requests, int count)
+    {
+        if (copies_in_use.load(std::memory_order_relaxed) != 0) [[unlikely]] {
+            begin(call, requests, count);
+        }
+    }
+
+    Watch(const Watch&) = delete;
+
+    ~Watch()
+    {
+        if (watched_ != nullptr) [[unlikely]] {
+            end();
+        }
+    }
+
+    static inline std::atomic<long> copies_in_use = 0;
+
+private:
+    struct Watched;
+
+    void begin(Call call, const MPI_Request* requests, int count);
+    void end();
+
+    Watched* watched_ = nullptr; // owned
+};
+
+// An error code of class MPI_ERR_BUFFER, for a section that needs a copy in a call that cannot keep one.
+int section_refusal();
+
+} // namespace moor::fortran

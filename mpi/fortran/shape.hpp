@@ -1,0 +1,62 @@
+// Where the elements of a Fortran array section lie, and the two ways to give them to C: a datatype that
+// describes them, or a contiguous copy.
+#pragma once
+
+#include <mpi.h>
+
+#include <cstddef>
+#include <vector>
+
+namespace moor::fortran {
+
+// What gfortran, since version 8, passes for `type(*), dimension(..)` to a procedure that is not bind(C).
+struct Descriptor {
+    struct Dimension {
+        std::ptrdiff_t stride; // in elements
+        std::ptrdiff_t lower_bound;
+        std::ptrdiff_t upper_bound;
+
+        std::ptrdiff_t extent() const { return upper_bound - lower_bound + 1; }
+    };
+
+    void* first_element;
+    std::size_t offset;
+    std::size_t element_size;
+    int version;
+    signed char rank;
+    signed char type;
+    short attribute;
+    std::ptrdiff_t span;
+    Dimension dimensions[15]; // only `rank` of them exist
+};
+
+bool is_contiguous(const Descriptor& array);
+
+class Shape {
+public:
+    // The array is not contiguous.
+    explicit Shape(const Descriptor& array);
+
+    MPI_Aint size() const;
+    void gather(char* copy) const;
+    void scatter(const char* copy) const;
+
+    // A committed datatype for the first `count` items of the section. It is null if the section has fewer,
+    // or if an item would straddle a gap.
+    MPI_Datatype describe(MPI_Count count, MPI_Datatype item) const;
+
+private:
+    struct Level {
+        MPI_Aint count;
+        MPI_Aint stride; // in bytes
+    };
+
+    template <class Visit>
+    void for_each_run(char* first, std::size_t depth, Visit& visit) const;
+
+    char* first_;
+    MPI_Aint run_;              // the bytes that lie together
+    std::vector<Level> levels_; // how the runs repeat, the fastest first
+};
+
+} // namespace moor::fortran

@@ -1,0 +1,120 @@
+"""The three Fortran bindings, with programs built by Moor's mpifort and by that of Debian's MPICH."""
+
+import functools
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+PROGRAMS = Path(__file__).resolve().parent / "programs"
+SANITIZERS = [flag for flag in shlex.split(os.environ.get("TEST_CFLAGS", "")) if "sanitize" in flag]
+MPICH = "mpifort.mpich"
+needs_mpich = pytest.mark.skipif(not shutil.which(MPICH), reason="needs Debian's libmpich-dev")
+
+
+def output(*command, **options):
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True, **options).stdout
+
+
+def exported(library):
+    return {line.split()[-1] for line in output("nm", "-D", "--defined-only", library).splitlines()}
+
+
+@pytest.fixture(scope="module")
+def built(prefix, tmp_path_factory):
+    """built("mpif90", "x.f90") gives the program. Moor's wrappers run from a folder that was moved."""
+    folder = tmp_path_factory.mktemp("fortran")
+    moved = shutil.copytree(prefix, folder / "moved", symlinks=True)
+    output(moved / "bin/mpicc", "-c", PROGRAMS / "c_side.c", cwd=folder)
+    output(moved / "bin/mpifort", "-c", PROGRAMS / "check.f90", cwd=folder)
+
+    @functools.cache
+    def build(wrapper, name):
+        binary = folder / f"{wrapper}-{Path(name).stem}"
+        compiler = wrapper if wrapper == MPICH else moved / "bin" / wrapper
+        output(compiler, "-O0", "-fcheck=bounds", *SANITIZERS, PROGRAMS / name, "check.o", "c_side.o", "-o",
+               binary, cwd=folder)
+        return binary
+
+    return build
+
+
+@pytest.fixture(scope="module")
+def run(prefix):
+    def launch(ranks, *command):
+        return output("timeout", "--kill-after=5", "120", prefix / "bin/mpiexec", "-n", str(ranks), *command,
+                      env={"PATH": os.environ["PATH"]}, stdin=subprocess.DEVNULL)
+
+    return launch
+
+
+CASES = [("mpif77", "header.f", 2), ("mpif90", "older.f90", 2), ("mpif90", "spawn.f90", 1),
+         ("mpifort", "modern.f90", 2), ("mpifort", "sections.f90", 2)]
+
+
+@pytest.mark.parametrize("wrapper, name, ranks", CASES)
+def test_a_program_built_with_moor_passes_its_checks(built, run, wrapper, name, ranks):
+    assert run(ranks, built(wrapper, name)) == "passed on Moor MPI\n" * ranks
+
+
+@needs_mpich
+@pytest.mark.parametrize("name, ranks", [case[1:] for case in CASES])
+def test_a_program_built_with_mpich_passes_its_checks_on_moor(built, run, prefix, name, ranks):
+    printed = run(ranks, "env", f"LD_LIBRARY_PATH={prefix}/lib", built(MPICH, name))
+    assert printed == "passed on Moor MPI\n" * ranks
+
+
+def test_a_preloaded_profiler_sees_each_call_once_and_none_of_the_bindings_own(built, run, prefix, tmp_path):
+    profiler = tmp_path / "profiler.so"
+    output(prefix / "bin/mpicc", "-shared", "-fPIC", PROGRAMS / "profiler.c", "-o", profiler)
+    printed = run(1, "env", f"LD_PRELOAD={profiler}", "ASAN_OPTIONS=verify_asan_link_order=0",
+                  built("mpifort", "profiled.f90"))
+    assert printed == "barriers 2 sends 2 commits 0\n"
+
+
+@needs_mpich
+def test_the_library_has_every_symbol_that_a_program_can_import_from_mpichs(prefix):
+    theirs = exported(output(MPICH, "-print-file-name=libmpichfort.so.12").strip())
+    from_gfortran = re.compile(r"p?mpi.*_|__mpi_.*|MPIR_F08_.*")
+    not_in_the_standard = re.compile(r"^p?mpix|mpirinitc|_delete_error_|^pmpi_.*_fn_|^__mpi_c_interface|"
+                                     r"^__mpi_f08_types.*(c2f|f2c|assign)|_file_|_datarep")
+    wanted = {name for name in theirs
+              if from_gfortran.fullmatch(name) and not not_in_the_standard.search(name)}
+    assert "mpi_send_f08ts_" in wanted
+    assert sorted(wanted - exported(prefix / "lib/libmpichfort.so.12")) == []
+
+
+@needs_mpich
+def test_the_constants_have_mpichs_values(prefix, tmp_path):
+    def values(wrapper):
+        tree = output(wrapper, "-fsyntax-only", "-fdump-fortran-original", tmp_path / "empty.f")
+        return dict(re.findall(r"symbol: '(mpi_\w+)'\s+type spec.*\s+attributes.*\s+value: (\S+)", tree))
+
+    (tmp_path / "empty.f").write_text("      include 'mpif.h'\n      end\n")
+    ours, theirs = values(prefix / "bin/mpifort"), values(MPICH)
+    assert len(theirs) > 200
+    # MPICH 4 has no MPI_INTEGER16.
+    assert {name for name in theirs if ours.get(name) != theirs[name]} <= {"mpi_version", "mpi_integer16"}
+
+
+def test_the_library_needs_no_fortran_runtime(prefix):
+    needed = re.findall(r"NEEDED.*\[(.*)\]", output("readelf", "-d", prefix / "lib/libmpifort.so.12"))
+    assert "libmpi.so.12" in needed and not [name for name in needed if "gfortran" in name]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("arguments, status, message", [
+    (["FC=false"], 0, "the Fortran bindings are left out"),
+    (["--disable-fortran"], 0, ""),
+    (["--enable-fortran", "FC=false"], 1, "Install gfortran")])
+def test_the_rest_is_configured_without_a_fortran_compiler(source, tmp_path, arguments, status, message):
+    configure = subprocess.run([source / "configure", *arguments], cwd=tmp_path, capture_output=True,
+                               text=True)
+    assert configure.returncode == status and message in configure.stderr
+    if status == 0:
+        plan = output("make", "-n", "-k", "mpi/generated/stamp", "install-binSCRIPTS", cwd=tmp_path)
+        assert "mpicc" in plan and "mpifort" not in plan
