@@ -128,7 +128,9 @@ void Encounter::take_round(Round round, const std::function<void()>& step)
     try {
         step();
         if (round == Round::with_cards) {
-            own_.rail = current_runtime().kin().own_card().rail;
+            const Card& latest = current_runtime().kin().own_card();
+            own_.rail = latest.rail;
+            own_.probe_port = latest.probe_port;
             own.cards = {own_};
         }
     } catch (const Error& error) {

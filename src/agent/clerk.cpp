@@ -1,6 +1,6 @@
 #include "agent/clerk.hpp"
 
-#include "survey/files.hpp"
+#include "base/kernel_file.hpp"
 
 #include <fmt/core.h>
 #include <sys/socket.h>
@@ -19,7 +19,7 @@ bool is_stopped(const boot::Line& line)
     ucred peer = {};
     socklen_t size = sizeof peer;
     getsockopt(line.descriptor(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
-    const std::string status = survey::read_line(fmt::format("/proc/{}/stat", peer.pid));
+    const std::string status = read_kernel_file(fmt::format("/proc/{}/stat", peer.pid));
     const std::string after_name = status.substr(status.rfind(')') + 1);
     return after_name.starts_with(" T") || after_name.starts_with(" t");
 }

@@ -58,6 +58,8 @@ void Nursery::pass_up(Caller& caller, boot::Post post)
     if (std::holds_alternative<post::Outcome>(post.body)) {
         post.thread = caller.brood;
         caller.has_reported = true;
+    } else if (std::holds_alternative<boot::Standstill>(post.body)) {
+        post.thread = caller.brood;
     } else if (std::holds_alternative<post::Hangup>(post.body)) {
         caller.threads.erase(post.thread);
         routes_.erase(post.thread);

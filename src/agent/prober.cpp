@@ -30,6 +30,16 @@ constexpr Duration longest_gap = 50ms;
 // The TCP providers say nothing of a refusal or a missing route. After this long, a plain socket asks.
 constexpr Duration time_before_knocking = 200ms;
 
+// A path that has answered no knock for this long shows no sign of life.
+constexpr Duration knock_lasts = 2s;
+
+// A port that takes connections is served by a prober that is short of CPU time, or the provider's own
+// connection has lost its first packets, which TCP repeats after 1, 3 and 7 s.
+Duration time_for_listener(const boot::Probe& probe)
+{
+    return std::min<Duration>(4 * probe.patience, 12s);
+}
+
 void adopt_limits(const std::vector<boot::Limit>& limits)
 {
     for (const boot::Limit& wanted : limits) {
@@ -95,6 +105,15 @@ public:
     }
 
 private:
+    // What is known of a question's path, apart from its echoes. Times are on the clock of `waited_`.
+    struct Signs {
+        std::optional<boot::Attempt> first_knock; // kept, since a missing neighbour shows only after seconds
+        std::optional<boot::Knocker> knocker;
+        std::optional<Duration> answered_at;
+        bool has_listener = false;
+        std::optional<Duration> large_since;
+    };
+
     void obey(const boot::Frame& frame)
     {
         if (frame.kind == boot::Kind::load) {
@@ -113,7 +132,7 @@ private:
     void close()
     {
         probe_.reset();
-        knocks_.clear();
+        signs_.clear();
         echoes_.clear();
     }
 
@@ -213,36 +232,50 @@ private:
         if (question.met_stranger) {
             return plan::Symptom::stranger;
         }
-        const bool is_overdue = waited_ >= probe.patience;
+        Signs& signs = signs_[&question];
         if (question.stage == Echo::Question::Stage::large) {
-            return is_overdue ? std::optional(plan::Symptom::large_lost) : std::nullopt;
+            signs.large_since = signs.large_since.value_or(waited_);
+            const bool is_lost = waited_ >= *signs.large_since + probe.patience + probe.grace;
+            return is_lost ? std::optional(plan::Symptom::large_lost) : std::nullopt;
         }
         auto symptom = conclusive_symptom(question.error);
         if (!symptom && waited_ >= time_before_knocking) {
-            symptom = conclusive_symptom(knock(question));
+            symptom = conclusive_symptom(knock(question, signs));
         }
-        if (is_overdue) {
+        Duration patience = probe.patience;
+        if (signs.answered_at && waited_ - *signs.answered_at < knock_lasts) {
+            patience += probe.grace + (signs.has_listener ? time_for_listener(probe) : Duration::zero());
+        }
+        if (waited_ >= patience) {
             return symptom.value_or(question.error != 0 ? plan::Symptom::error : plan::Symptom::timed_out);
         }
         return probe.persist ? std::nullopt : symptom;
     }
 
-    // The error that a plain TCP connection to the same place has met, if any.
-    int knock(const Echo::Question& question)
+    // Makes plain TCP connections to the same place. Gives the first one's error, if the provider uses TCP
+    // too.
+    int knock(const Echo::Question& question, Signs& signs)
     {
         const plan::Lane& lane = open_.lanes.at(question.target.path.from_lane);
-        if (!open_.provider.starts_with("tcp") && !open_.provider.starts_with("net")) {
+        if (!lane.address) {
             return 0;
         }
-        const auto [entry, is_new] = knocks_.try_emplace(&question);
-        boot::Attempt& attempt = entry->second;
-        if (is_new) {
-            attempt = boot::begin_connecting(plan::rescope(question.target.address, lane.index),
-                                             lane.address.socket(0, lane.index));
-        } else if (attempt.error == 0) {
-            attempt.error = boot::connection_error(attempt.socket);
+        if (!signs.knocker) {
+            const plan::FabricAddress target = plan::rescope(question.target.address, lane.index);
+            const plan::FabricAddress source = lane.address.socket(0, lane.index);
+            signs.knocker.emplace(target, source);
+            if (open_.provider.starts_with("tcp") || open_.provider.starts_with("net")) {
+                signs.first_knock = boot::begin_connecting(target, source);
+            }
         }
-        return attempt.error;
+        if (const auto answer = signs.knocker->listen(); answer != boot::Knocker::Answer::none) {
+            signs.answered_at = waited_;
+            signs.has_listener = signs.first_knock && answer == boot::Knocker::Answer::accepted;
+        }
+        if (signs.first_knock && signs.first_knock->error == 0) {
+            signs.first_knock->error = boot::connection_error(signs.first_knock->socket);
+        }
+        return signs.first_knock ? signs.first_knock->error : 0;
     }
 
     plan::FailedProbe describe(const Echo::Question& question, plan::Symptom symptom) const
@@ -260,13 +293,18 @@ private:
     boot::Open open_;
     std::deque<Echo> echoes_;
     std::optional<boot::Probe> probe_;
-    std::map<const Echo::Question*, boot::Attempt> knocks_;
+    std::map<const Echo::Question*, Signs> signs_;
     Duration waited_ = {};
     Instant last_poll_;
     Instant last_activity_;
 };
 
 } // namespace
+
+Duration longest_probe(const boot::Probe& probe)
+{
+    return 2 * (probe.patience + probe.grace) + time_for_listener(probe);
+}
 
 void run_prober()
 {

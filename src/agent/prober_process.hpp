@@ -29,8 +29,9 @@ public:
     // What a node this slow should add to a deadline, judged by how long the library took to load.
     Duration allowance() const { return allowance_.value_or(Duration::zero()); }
 
+    Duration time_queued() const; // for a CPU, since it started
+
 private:
-    Duration time_queued() const;
     void wait_out(Duration left, Duration patience);
     void die(plan::Ending ending, const std::string& detail);
 

@@ -1,9 +1,9 @@
 #include "agent/watchdog.hpp"
 
 #include "base/error.hpp"
+#include "base/kernel_file.hpp"
 #include "base/text.hpp"
 #include "boot/socket.hpp"
-#include "survey/files.hpp"
 
 #include <linux/rtnetlink.h>
 #include <sys/socket.h>
@@ -130,16 +130,16 @@ Watchdog::Nic* Watchdog::nic_of(const plan::Lane& lane)
 Watchdog::Traffic Watchdog::traffic_of(const plan::Interface& interface)
 {
     const auto number_in = [](const std::string& path) {
-        return static_cast<std::uint64_t>(parse_integer(survey::read_line(path)).value_or(0));
+        return static_cast<std::uint64_t>(parse_integer(read_kernel_file(path)).value_or(0));
     };
     if (const auto& device = interface.device) {
         const std::string port =
             fmt::format("/sys/class/infiniband/{}/ports/{}/", device->name, device->port);
-        if (!survey::read_line(port + "counters/port_xmit_data").empty()) {
+        if (!read_kernel_file(port + "counters/port_xmit_data").empty()) {
             return {4 * number_in(port + "counters/port_xmit_data"),
                     4 * number_in(port + "counters/port_rcv_data")};
         }
-        if (!survey::read_line(port + "hw_counters/tx_bytes").empty()) {
+        if (!read_kernel_file(port + "hw_counters/tx_bytes").empty()) {
             return {number_in(port + "hw_counters/tx_bytes"), number_in(port + "hw_counters/rx_bytes")};
         }
     }

@@ -1,25 +1,12 @@
 #include "base/cpu_quota.hpp"
 
-#include "base/descriptor.hpp"
+#include "base/kernel_file.hpp"
 #include "base/text.hpp"
-
-#include <fcntl.h>
 
 #include <algorithm>
 #include <limits>
 
 namespace moor {
-namespace {
-
-std::string read_kernel_file(const std::string& path)
-{
-    const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-    char text[4096];
-    const ssize_t size = file ? read(file.get(), text, sizeof text) : 0;
-    return {text, static_cast<std::size_t>(std::max<ssize_t>(size, 0))};
-}
-
-} // namespace
 
 double cpu_quota(const std::string& root)
 {

@@ -8,6 +8,8 @@ src_libbase_la_SOURCES = \
 	src/base/error.cpp \
 	src/base/error.hpp \
 	src/base/ids.hpp \
+	src/base/kernel_file.cpp \
+	src/base/kernel_file.hpp \
 	src/base/list.hpp \
 	src/base/log.cpp \
 	src/base/log.hpp \

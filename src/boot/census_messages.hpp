@@ -89,6 +89,16 @@ private:
     std::map<std::size_t, std::uint64_t> packets_;
 };
 
+// A census has found all ranks of a job stalled.
+struct Standstill {
+    std::uint64_t packets = 0;
+    Duration still_for = {};
+    bool needs_other_jobs = false; // which may be at work, so that it is no hang by itself
+    std::string waits = {};        // further lines of a message
+
+    void fields(auto& visit) { visit.all(packets, still_for, needs_other_jobs, waits); }
+};
+
 struct NodeState {
     static constexpr Kind kind = Kind::node_state;
     std::string name;

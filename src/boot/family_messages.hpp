@@ -5,7 +5,7 @@
 // started it. Each hop remembers where a thread came from, so that answers find their way back.
 #pragma once
 
-#include "boot/messages.hpp"
+#include "boot/census_messages.hpp"
 
 namespace moor::boot {
 
@@ -118,7 +118,8 @@ struct Post {
     static constexpr Kind kind = Kind::post;
     Thread thread = 0;
     std::variant<post::Spawn, post::Arrival, post::Letter, post::Name, post::Refusal, post::Hangup,
-                 post::OpenHub, post::HubOpened, post::Start, post::AgentEnded, post::Outcome, post::Dismiss>
+                 post::OpenHub, post::HubOpened, post::Start, post::AgentEnded, post::Outcome, post::Dismiss,
+                 Standstill>
         body;
 
     void fields(auto& visit) { visit.all(thread, body); }

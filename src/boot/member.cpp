@@ -332,6 +332,11 @@ void Member::obey(const End& end)
     exit_rank(end.status);
 }
 
+std::uint16_t Member::probe_port() const
+{
+    return own_lane().address ? plan_->node(node_of(identity_.rank)).probe_port : 0;
+}
+
 plan::Lane Member::own_lane() const
 {
     const plan::Place place = welcome_.placement.place_of(identity_.rank);

@@ -65,6 +65,9 @@ public:
     void rejoin() override;
     [[noreturn]] void abort(int status, std::string_view message) override;
 
+    // Valid after `await_rails`. 0 if the rail has no IP address.
+    std::uint16_t probe_port() const;
+
     // Valid after `announce`. Null unless the job has several rails.
     RailLine* rail_line() { return rail_line_ ? &*rail_line_ : nullptr; }
 

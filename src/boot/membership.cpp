@@ -54,23 +54,6 @@ private:
     std::vector<Rank> neighbours_ = {0};
 };
 
-std::optional<Ticket> read_ticket(const Environment& environment)
-{
-    const auto text = variable(environment, Ticket::variable);
-    if (!text) {
-        return std::nullopt;
-    }
-    try {
-        return plan::decode<Ticket>(from_text(*text));
-    } catch (const Error& error) {
-        fail(
-            "cannot read {}: {}\n"
-            "  likely cause: the launcher and this program's libmpi are from different releases of Moor\n"
-            "  try: run the program with the libmpi that was installed with the Slurm plugin or with mpiexec",
-            Ticket::variable, error.what());
-    }
-}
-
 // Starts the node's agent if no other rank has, and joins it.
 std::unique_ptr<Membership> join_own_agent(const AgentBrief& brief, Rank rank, Launcher& launcher)
 {
@@ -119,10 +102,8 @@ std::unique_ptr<Membership> join_by_manager(const Wishes& wishes, const Environm
     }
     brief.invitation = plan::decode<Invitation>(manager.broadcast(plan::encode(brief.invitation)));
     brief.socket = brief.invitation.agent_socket(brief.ranks.front());
-    if (spans_nodes) { // an address that this node has too, such as docker0's, does not lead to the hub
-        for (const plan::IpAddress& own : own_addresses()) {
-            std::erase(brief.invitation.addresses, own);
-        }
+    if (spans_nodes) {
+        drop_own_addresses(brief.invitation.addresses);
     }
     return join_own_agent(brief, manager.rank(), launcher);
 }
@@ -174,11 +155,6 @@ void refuse_copies(const Environment& environment)
 
 } // namespace
 
-Wishes own_wishes()
-{
-    return read_ticket(own_environment()).value_or(Ticket{}).wishes;
-}
-
 std::unique_ptr<Membership> start_own_job(const Wishes& wishes, Lineage::Reach reach)
 {
     StartedHub hub = start_hub(Origin::library, std::nullopt);
@@ -194,7 +170,7 @@ std::unique_ptr<Membership> start_own_job(const Wishes& wishes, Lineage::Reach r
 std::unique_ptr<Membership> join_job()
 {
     const Environment environment = own_environment();
-    std::optional<Ticket> ticket = read_ticket(environment);
+    std::optional<Ticket> ticket = Ticket::in(environment);
     const Wishes wishes = ticket ? ticket->wishes : Wishes{};
 
     // A ticket, or PMIx, may have been meant for another launcher's daemon, which srun started.

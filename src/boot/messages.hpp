@@ -230,8 +230,9 @@ struct Opened {
     std::vector<plan::FabricAddress> addresses = {}; // by lane
     std::vector<std::uint8_t> seats = {};
     bool link_is_down = false; // which explains the failure
+    Duration crowding = {};    // for how long the prober has queued for a CPU
 
-    void fields(auto& visit) { visit.all(wave, failure, addresses, seats, link_is_down); }
+    void fields(auto& visit) { visit.all(wave, failure, addresses, seats, link_is_down, crowding); }
 };
 
 struct Target {
@@ -246,8 +247,9 @@ struct Probe {
     std::vector<Target> targets;
     Duration patience = {};
     bool persist = false; // use all of the patience, even after a refusal: the path has worked before
+    Duration grace = {};  // more patience, for a path that shows signs of life
 
-    void fields(auto& visit) { visit.all(targets, patience, persist); }
+    void fields(auto& visit) { visit.all(targets, patience, persist, grace); }
 };
 
 struct Probed {

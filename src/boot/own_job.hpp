@@ -6,9 +6,6 @@
 
 namespace moor::boot {
 
-// What the launcher of this process was asked for, if anything.
-Wishes own_wishes();
-
 // A job that has more `reach` serves only to find a network for a process of another job. Its failure is an
 // Error, and not the end of the process.
 std::unique_ptr<Membership> start_own_job(const Wishes& wishes,

@@ -121,11 +121,6 @@ Environment copy_environment(const char* const* entries)
     return environment;
 }
 
-Environment own_environment()
-{
-    return copy_environment(environ);
-}
-
 std::optional<std::string> variable(const Environment& environment, std::string_view name)
 {
     for (const std::string& entry : environment) {

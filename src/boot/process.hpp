@@ -3,6 +3,7 @@
 
 #include "base/descriptor.hpp"
 #include "plan/cpus.hpp"
+#include "plan/policy.hpp"
 
 #include <sys/types.h>
 
@@ -17,7 +18,7 @@ namespace moor::boot {
 using Environment = std::vector<std::string>;
 
 Environment copy_environment(const char* const* entries);
-Environment own_environment();
+using plan::own_environment;
 std::optional<std::string> variable(const Environment& environment, std::string_view name);
 void set_variable(Environment& environment, std::string_view name, std::string_view value);
 void set_variables(Environment& environment, const Environment& entries);

@@ -7,6 +7,7 @@
 #include <net/if.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
@@ -203,6 +204,33 @@ int connection_error(const Descriptor& socket)
     return get_option(socket, SO_ERROR, 0);
 }
 
+Knocker::Knocker(plan::FabricAddress target, plan::FabricAddress source)
+    : target_(std::move(target)), source_(std::move(source))
+{
+    knock();
+}
+
+void Knocker::knock()
+{
+    attempt_ = begin_connecting(target_, source_);
+    knocked_at_ = Clock::now();
+}
+
+Knocker::Answer Knocker::listen()
+{
+    Answer answer = Answer::none;
+    pollfd settled = {attempt_.socket.get(), POLLOUT, 0};
+    if (attempt_.error != 0 || (attempt_.socket && poll(&settled, 1, 0) > 0)) {
+        const int error = attempt_.error != 0 ? attempt_.error : connection_error(attempt_.socket);
+        answer = error == 0 ? Answer::accepted : error == ECONNREFUSED ? Answer::refused : Answer::none;
+        attempt_ = {};
+    }
+    if (Clock::now() - knocked_at_ >= std::chrono::milliseconds(500)) {
+        knock();
+    }
+    return answer;
+}
+
 void tune_for_control(const Descriptor& socket)
 {
     set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
@@ -234,6 +262,13 @@ std::vector<plan::IpAddress> own_addresses()
     std::erase_if(addresses,
                   [](const plan::IpAddress& one) { return one.is_loopback() || one.is_link_local(); });
     return addresses;
+}
+
+void drop_own_addresses(std::vector<plan::IpAddress>& addresses)
+{
+    for (const plan::IpAddress& own : own_addresses()) {
+        std::erase(addresses, own);
+    }
 }
 
 bool is_live(const plan::IpAddress& address)

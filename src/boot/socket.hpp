@@ -41,6 +41,26 @@ struct Attempt {
 Attempt begin_connecting(const plan::FabricAddress& target, const plan::FabricAddress& source = {});
 int connection_error(const Descriptor& socket);
 
+// Asks another node's kernel whether a path carries anything, by beginning TCP connections to it. The kernel
+// answers for a process that is busy, stopped or short of CPU time.
+class Knocker {
+public:
+    enum class Answer { none, accepted, refused };
+
+    Knocker(plan::FabricAddress target, plan::FabricAddress source);
+
+    // Gives each answer once. It knocks afresh twice a second, where TCP itself would wait ever longer.
+    Answer listen();
+
+private:
+    void knock();
+
+    plan::FabricAddress target_;
+    plan::FabricAddress source_;
+    Attempt attempt_;
+    Instant knocked_at_;
+};
+
 // No delay for small messages, and an end to the connection if the other node vanishes.
 void tune_for_control(const Descriptor& socket);
 
@@ -52,6 +72,9 @@ bool goes_unacknowledged(int socket);
 
 // The addresses by which other nodes might reach this one.
 std::vector<plan::IpAddress> own_addresses();
+
+// From another node's. An address that this node has too, such as docker0's, does not lead there.
+void drop_own_addresses(std::vector<plan::IpAddress>& addresses);
 
 // Whether an interface that is up and has a carrier has that address.
 bool is_live(const plan::IpAddress& address);

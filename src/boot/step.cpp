@@ -69,6 +69,28 @@ void Ticket::issue(const Setter& set) const
     set("MOOR_RANK_COUNT", std::to_string(size));
 }
 
+std::optional<Ticket> Ticket::in(const Environment& environment)
+{
+    const auto text = boot::variable(environment, variable);
+    if (!text) {
+        return std::nullopt;
+    }
+    try {
+        return plan::decode<Ticket>(from_text(*text));
+    } catch (const Error& error) {
+        fail(
+            "cannot read {}: {}\n"
+            "  likely cause: the launcher and this program's libmpi are from different releases of Moor\n"
+            "  try: run the program with the libmpi that was installed with the Slurm plugin or with mpiexec",
+            variable, error.what());
+    }
+}
+
+Wishes own_wishes()
+{
+    return Ticket::in(own_environment()).value_or(Ticket{}).wishes;
+}
+
 std::string to_text(const plan::Encoded& bytes)
 {
     std::string text = fmt::format("{}:", protocol_version);

@@ -212,6 +212,9 @@ struct Ticket {
     int application = 0;
     Rank universe = 0; // 0 if the launcher does not say
 
+    // None if it is unset. Throws an Error for another release's.
+    static std::optional<Ticket> in(const Environment& environment);
+
     // Sets the ticket, and the variables that tell scripts their rank.
     void issue(const Setter& set) const;
 
@@ -220,6 +223,9 @@ struct Ticket {
         visit.all(rank, size, socket, wishes, marks, slurm_step, has_pmix, trouble, application, universe);
     }
 };
+
+// What the launcher of this process was asked for, if anything.
+Wishes own_wishes();
 
 // Bytes as the value of an environment variable, and back. `from_text` throws an Error for any text that
 // this release did not write.

@@ -1,5 +1,6 @@
 #include "doctor/checkup.hpp"
 
+#include "base/kernel_file.hpp"
 #include "base/text.hpp"
 #include "link/ofi/library.hpp"
 #include "plan/diagnosis.hpp"
@@ -24,7 +25,7 @@ plan::LockLimit slurmd_lock_limit()
 {
     plan::LockLimit lowest;
     for (const std::string& process : survey::list_folder("/proc")) {
-        if (!parse_integer(process) || survey::read_line("/proc/" + process + "/comm") != "slurmd") {
+        if (!parse_integer(process) || read_kernel_file("/proc/" + process + "/comm") != "slurmd") {
             continue;
         }
         std::ifstream limits("/proc/" + process + "/limits");

@@ -1,6 +1,7 @@
 #include "engine/kin.hpp"
 
 #include "boot/messages.hpp"
+#include "link/fault.hpp"
 
 #include <fcntl.h>
 #include <netinet/in.h>
@@ -14,6 +15,14 @@ constexpr Duration time_to_linger = std::chrono::seconds(5);
 
 // Nodes that only other jobs have are numbered from here.
 constexpr std::uint32_t first_foreign_node = std::uint32_t{1} << 31;
+
+plan::FabricAddress at_port(plan::FabricAddress address, std::uint16_t port)
+{
+    static_assert(offsetof(sockaddr_in, sin_port) == offsetof(sockaddr_in6, sin6_port));
+    const in_port_t bytes = htons(port);
+    std::memcpy(address.data() + offsetof(sockaddr_in, sin_port), &bytes, sizeof bytes);
+    return address;
+}
 
 } // namespace
 
@@ -60,8 +69,17 @@ void Lifeline::check()
 }
 
 Kin::Kin(Engine& engine, Card own, Duration link_timeout)
-    : engine_(engine), own_(std::move(own)), link_timeout_(link_timeout)
+    : engine_(engine),
+      own_(std::move(own)),
+      link_timeout_(link_timeout),
+      sentry_(engine.channel(), link_timeout)
 {
+}
+
+void Kin::set_rail(plan::Rail rail, std::uint16_t probe_port)
+{
+    own_.rail = std::move(rail);
+    own_.probe_port = probe_port;
 }
 
 PeerId Kin::learn(const Card& card)
@@ -78,6 +96,10 @@ PeerId Kin::learn(const Card& card)
             known_.try_emplace(peer, Whereabouts{card.site, card.node_name, {}}).first->second;
         if (!card.rail.provider.empty()) {
             known.address = card.rail.address;
+            known.probe_port = card.probe_port;
+        }
+        if (const auto path = path_to(peer)) {
+            sentry_.greet(*path);
         }
     }
     return peer;
@@ -113,8 +135,37 @@ void Kin::prove(const std::function<void()>& exchange)
     proofs_.erase(proof);
 }
 
-void Kin::doubt_path(PeerId peer, bool has_worked) const
+std::optional<Sentry::Path> Kin::path_to(PeerId peer) const
 {
+    const Whereabouts& known = known_.at(peer);
+    if (known.site == own_.site || known.probe_port == 0 || own_.probe_port == 0 ||
+        !plan::IpAddress::from_socket(known.address)) {
+        return std::nullopt;
+    }
+    return Sentry::Path{peer, known.site, at_port(address_of(peer), known.probe_port),
+                        at_port(own_.rail.address, 0)};
+}
+
+void Kin::check_paths()
+{
+    if (const std::optional<PeerId> peer = sentry_.patrol()) {
+        const Whereabouts& known = known_.at(*peer);
+        throw link::Fault(fmt::format("nothing has passed between {} and {} ({}) for {:.0f} s\n"
+                                      "  likely cause: a cable or a switch port at either end, a firewall, "
+                                      "or that node has failed\n"
+                                      "  try: `moorctl doctor` on {} and {} together",
+                                      own_.rail.interface, describe(*peer),
+                                      plan::IpAddress::from_socket(known.address).host(),
+                                      seconds(sentry_.patience()), own_.node_name, known.node_name),
+                          peer);
+    }
+}
+
+void Kin::doubt_path(PeerId peer, bool has_worked)
+{
+    if (const auto path = path_to(peer)) {
+        sentry_.doubt(*path);
+    }
     if (!has_worked && !proofs_.empty() && Clock::now() - proofs_.front() >= link_timeout_) {
         fail(
             "{} does not answer over {} with provider {}, after {:.0f} s\n"

@@ -4,6 +4,7 @@
 #include "boot/connection.hpp"
 #include "engine/engine.hpp"
 #include "engine/group.hpp"
+#include "engine/sentry.hpp"
 #include "plan/rail.hpp"
 
 #include <functional>
@@ -22,14 +23,15 @@ struct Card {
     std::string node_name = {};
     std::uint64_t site = 0; // equal for processes that could share memory
     bool shares_memory = false;
-    plan::Rail rail = {};      // with no provider until the process has a network
-    std::uint64_t mailbox = 0; // names the socket at which it takes shared memory
+    plan::Rail rail = {};         // with no provider until the process has a network
+    std::uint16_t probe_port = 0; // of its job on its node; 0 unless the rail has an IP address
+    std::uint64_t mailbox = 0;    // names the socket at which it takes shared memory
 
     void check() const;
     void fields(auto& visit)
     {
         visit.all(job, token, job_size, rank, node_name, site, shares_memory, rail.provider, rail.interface,
-                  rail.address, mailbox);
+                  rail.address, probe_port, mailbox);
     }
 };
 
@@ -53,7 +55,7 @@ public:
     Kin(Engine& engine, Card own, Duration link_timeout);
 
     const Card& own_card() const { return own_; }
-    void set_rail(plan::Rail rail) { own_.rail = std::move(rail); }
+    void set_rail(plan::Rail rail, std::uint16_t probe_port);
 
     // From now on that process's packets are taken, and it can be sent to.
     PeerId learn(const Card& card);
@@ -69,7 +71,10 @@ public:
 
     // Runs the first exchange with new peers. They are all in the same call, so silence means a dead path.
     void prove(const std::function<void()>& exchange);
-    void doubt_path(PeerId peer, bool has_worked) const;
+    void doubt_path(PeerId peer, bool has_worked);
+
+    // Throws a link::Fault once a path that was doubted has been dead for MOOR_LINK_TIMEOUT.
+    void check_paths();
 
     // A lifeline is watched until it is released and no communicator holds it.
     void hold(const std::shared_ptr<Lifeline>& lifeline);
@@ -86,13 +91,16 @@ private:
         std::uint64_t site;
         std::string node_name;
         plan::FabricAddress address;
+        std::uint16_t probe_port = 0;
     };
 
+    std::optional<Sentry::Path> path_to(PeerId peer) const;
     void part(const std::vector<PeerId>& peers, channel::Farewell farewell);
 
     Engine& engine_;
     Card own_;
     Duration link_timeout_;
+    Sentry sentry_;
     std::map<PeerId, Whereabouts> known_;
     std::map<std::uint64_t, NodeId> sites_;
     std::set<PeerId> neighbours_;

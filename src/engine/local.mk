@@ -36,6 +36,8 @@ src_libruntime_la_SOURCES = \
 	src/engine/rails.hpp \
 	src/engine/runtime.cpp \
 	src/engine/runtime.hpp \
+	src/engine/sentry.cpp \
+	src/engine/sentry.hpp \
 	src/engine/witness.cpp \
 	src/engine/witness.hpp
 

@@ -2,6 +2,7 @@
 
 #include "base/log.hpp"
 #include "base/settings.hpp"
+#include "boot/member.hpp"
 #include "boot/own_job.hpp"
 #include "engine/kin.hpp"
 #include "engine/rails.hpp"
@@ -41,6 +42,11 @@ void unless_severed(Engine& engine, Action action)
         }
     } catch (const Severance&) { // the hub has reported it
     }
+}
+
+std::uint16_t probe_port_of(const boot::Membership& membership)
+{
+    return membership.uses_network() ? dynamic_cast<const boot::Member&>(membership).probe_port() : 0;
 }
 
 } // namespace
@@ -161,7 +167,8 @@ Kin& Runtime::kin()
         kin_ = std::make_unique<Kin>(
             *engine_,
             Card{job.id, job.token, job.size, identity().rank, name, site_named(site),
-                 boot::own_wishes().policy(boot::own_environment()).shared_memory, first_rail_},
+                 boot::own_wishes().policy(boot::own_environment()).shared_memory, first_rail_,
+                 first_rail_.provider.empty() ? std::uint16_t{0} : probe_port_of(*membership_)},
             link_timeout_);
     }
     return *kin_;
@@ -190,7 +197,7 @@ void Runtime::open_network(const plan::Rail& model, bool spans_nodes)
         using Reach = boot::Lineage::Reach;
         const auto scout = boot::start_own_job(wishes, spans_nodes ? Reach::other_nodes : Reach::own_node);
         engine_->channel().add_rail(open_rail(*scout));
-        kin().set_rail(first_rail_);
+        kin().set_rail(first_rail_, probe_port_of(*scout));
         engine_->waiter().expect_other_jobs(0, 0);
         scout->begin_leaving();
         while (!scout->has_left(most_fence_patience)) {
@@ -322,6 +329,7 @@ void Runtime::check_alive()
     }
     if (kin_) {
         kin_->check_lifelines();
+        kin_->check_paths();
     }
     if (descriptors_) {
         descriptors_->check(link_timeout_);

@@ -36,21 +36,6 @@ Summons read_summons()
     }
 }
 
-// An address that this host has too, such as docker0's, does not lead to mpiexec.
-void drop_own_addresses(boot::Invitation& invitation)
-{
-    for (const plan::IpAddress& own : boot::own_addresses()) {
-        std::erase(invitation.addresses, own);
-    }
-}
-
-// Where srun has Moor's plugin, the site's defaults and the job's --moor- options come in a ticket.
-boot::Wishes wishes_of_step(const boot::Environment& environment)
-{
-    const auto text = boot::variable(environment, boot::Ticket::variable);
-    return text ? plan::decode<boot::Ticket>(boot::from_text(*text)).wishes : boot::Wishes();
-}
-
 class Warden {
 public:
     explicit Warden(Summons summons) : by_srun_(summons.host.empty()), caller_(introduce(std::move(summons)))
@@ -76,7 +61,7 @@ private:
     // A warden dials mpiexec as an agent dials its hub.
     static boot::AgentBrief introduce(Summons summons)
     {
-        drop_own_addresses(summons.door);
+        boot::drop_own_addresses(summons.door.addresses);
         const auto node = boot::variable(boot::own_environment(), "SLURMD_NODENAME");
         return {summons.door, "", summons.host.empty() ? node.value_or("") : summons.host,
                 {},           0,  summons.hosts};
@@ -130,11 +115,11 @@ void Warden::obey(Orders orders)
     brief.environment = merge_exports(own, brief.environment, by_srun_);
     boot::set_variables(brief.environment, orders.settings);
     if (by_srun_ && brief.lineage.brood != 0) { // a spawned job keeps to its parent's network
-        brief.wishes.site = wishes_of_step(own).site;
-    } else if (by_srun_) {
-        brief.wishes = wishes_of_step(own);
+        brief.wishes.site = boot::own_wishes().site;
+    } else if (by_srun_) { // with the plugin, the site's defaults and the --moor- options come in a ticket
+        brief.wishes = boot::own_wishes();
     }
-    drop_own_addresses(brief.invitation);
+    boot::drop_own_addresses(brief.invitation.addresses);
 
     const auto starts_here = [](const boot::Program& program) { return !program.folder.starts_with('/'); };
     if (chdir(orders.folder.c_str()) != 0 && std::ranges::any_of(brief.command.programs, starts_here)) {

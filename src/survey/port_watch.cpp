@@ -1,8 +1,8 @@
 #include "survey/port_watch.hpp"
 
 #include "base/error.hpp"
+#include "base/kernel_file.hpp"
 #include "base/text.hpp"
-#include "survey/files.hpp"
 
 #include <fcntl.h>
 
@@ -41,7 +41,7 @@ void add_counters(std::vector<plan::Counter>& counters, const std::string& folde
 {
     for (const char* name : names) {
         const bool is_new = std::ranges::find(counters, name, &plan::Counter::name) == counters.end();
-        if (const auto value = parse_integer(read_line(folder + "/" + name)); value && is_new) {
+        if (const auto value = parse_integer(read_kernel_file(folder + "/" + name)); value && is_new) {
             counters.push_back({name, static_cast<std::uint64_t>(*value)});
         }
     }

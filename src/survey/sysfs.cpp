@@ -1,5 +1,6 @@
 // The RDMA ports, from the files that rdma-core itself reads. libibverbs would load every provider, and
 // would not list a device that the user may not open, which is just the one to complain about.
+#include "base/kernel_file.hpp"
 #include "survey/files.hpp"
 #include "survey/sources.hpp"
 
@@ -37,19 +38,19 @@ Rdma kind_of(const std::string& folder, const std::string& port, const std::stri
     if (driver == "hfi1") {
         return Rdma::omnipath;
     }
-    if (read_line(port + "/link_layer") == "InfiniBand") {
+    if (read_kernel_file(port + "/link_layer") == "InfiniBand") {
         return Rdma::infiniband;
     }
-    return read_line(folder + "/node_type").ends_with("RNIC") ? Rdma::iwarp : Rdma::roce;
+    return read_kernel_file(folder + "/node_type").ends_with("RNIC") ? Rdma::iwarp : Rdma::roce;
 }
 
 // The files hold "4: ACTIVE" and "5: LinkUp".
 LinkState port_state(const std::string& port)
 {
-    if (read_line(port + "/state").find("ACTIVE") != std::string::npos) {
+    if (read_kernel_file(port + "/state").find("ACTIVE") != std::string::npos) {
         return LinkState::up;
     }
-    const std::string physical = read_line(port + "/phys_state");
+    const std::string physical = read_kernel_file(port + "/phys_state");
     return physical.ends_with("LinkUp")     ? LinkState::unmanaged
            : physical.ends_with("Disabled") ? LinkState::down
                                             : LinkState::unplugged;
@@ -58,7 +59,7 @@ LinkState port_state(const std::string& port)
 // The file holds "100 Gb/sec (4X EDR)" or "2.5 Gb/sec (1X SDR)".
 std::uint32_t port_speed(const std::string& port)
 {
-    const std::string rate = read_line(port + "/rate");
+    const std::string rate = read_kernel_file(port + "/rate");
     const std::size_t end = rate.find_first_of(". ");
     const std::int64_t whole = parse_integer(rate.substr(0, end)).value_or(0);
     return whole * 1000 + (end != std::string::npos && rate[end] == '.' ? 500 : 0);
@@ -79,7 +80,7 @@ std::string verbs_barrier(const std::string& root, const std::string& name, Rdma
     const std::string folder = root + "/sys/class/infiniband_verbs/";
     std::vector<std::string> files = {"/dev/infiniband/uverbs*"};
     for (const std::string& entry : list_folder(folder)) {
-        if (read_line(folder + entry + "/ibdev") == name) {
+        if (read_kernel_file(folder + entry + "/ibdev") == name) {
             files = {"/dev/infiniband/" + entry};
         }
     }
@@ -94,7 +95,7 @@ std::vector<std::string> netdevs_of(const std::string& folder, int port)
 {
     std::vector<std::string> names;
     for (int gid = 0, empty = 0; empty < most_empty_gids; ++gid) {
-        std::string name = read_line(fmt::format("{}/ports/{}/gid_attrs/ndevs/{}", folder, port, gid));
+        std::string name = read_kernel_file(fmt::format("{}/ports/{}/gid_attrs/ndevs/{}", folder, port, gid));
         empty = name.empty() ? empty + 1 : 0;
         if (!name.empty()) {
             names.push_back(std::move(name));
@@ -102,8 +103,8 @@ std::vector<std::string> netdevs_of(const std::string& folder, int port)
     }
     for (const std::string& name :
          names.empty() ? list_folder(folder + "/device/net") : std::vector<std::string>{}) {
-        if (parse_integer(read_line(fmt::format("{}/device/net/{}/dev_port", folder, name))).value_or(0) ==
-            port - 1) {
+        if (parse_integer(read_kernel_file(fmt::format("{}/device/net/{}/dev_port", folder, name)))
+                .value_or(0) == port - 1) {
             names.push_back(name);
         }
     }
@@ -171,7 +172,7 @@ void read_slingshot_cards(std::vector<Interface>& interfaces, const std::string&
 void read_devices(std::vector<Interface>& interfaces, const std::string& root)
 {
     const auto path_filter = [&](const std::string& name) {
-        return read_line(fmt::format("{}/proc/sys/net/ipv4/conf/{}/rp_filter", root, name));
+        return read_kernel_file(fmt::format("{}/proc/sys/net/ipv4/conf/{}/rp_filter", root, name));
     };
     const std::string common_filter = path_filter("all");
     for (Interface& interface : interfaces) {
@@ -180,7 +181,7 @@ void read_devices(std::vector<Interface>& interfaces, const std::string& root)
         }
         if (interface.state == LinkState::up && interface.medium == plan::Medium::ethernet) {
             const std::string speed =
-                read_line(fmt::format("{}/sys/class/net/{}/speed", root, interface.name));
+                read_kernel_file(fmt::format("{}/sys/class/net/{}/speed", root, interface.name));
             interface.speed = std::clamp<std::int64_t>(parse_integer(speed).value_or(0), 0, INT32_MAX);
         }
     }

@@ -1,6 +1,7 @@
 """A job that hangs says who waits for whom and goes on waiting, and `moorctl status` tells the same."""
 
 import json
+import select
 import time
 
 import pytest
@@ -92,6 +93,20 @@ def test_waiting_for_a_rank_that_is_at_work_is_no_hang(lab, watched, mode, activ
     (lab.work / f"{mode}-may-end").touch()
     job = lab.finish(process)
     assert (job.returncode, job.stderr) == (0, "")
+
+
+@pytest.mark.slow
+def test_waiting_for_a_spawned_job_is_a_hang_only_once_that_waits_too(lab, watched):
+    process = start_watched(lab, watched, "spawn", "child-may-wait", nodes=2, MOOR_STALL_REPORT="1")
+    read_until(process.stdout, lambda text: "\n" in text)
+    assert not select.select([process.stderr], [], [], 5)[0], process.stderr.readline()
+    (lab.work / "child-may-wait").touch()
+    wait = "in MPI_Recv, from rank 0 of another job, tag 4, on kin"
+    lines = await_report(process)
+    assert lines[:2] == ["in the launched job:", f"ranks 0-1 on n[1-2] {wait}"]
+    assert lines[2].startswith("in the spawned program ") and lines[3].endswith(wait)
+    assert moorctl_status(lab, job_id(lab)).count(wait) == 2
+    cancel(lab, process)
 
 
 @pytest.mark.slow

@@ -72,6 +72,21 @@ def test_a_firewall_that_blocks_only_new_connections_to_one_node_is_found(new_la
     assert "eno2" in the_message(job) and f"firewall on {walled}" in the_message(job)
 
 
+@pytest.mark.slow
+def test_a_path_that_loses_the_first_tries_at_a_connection_is_not_rejected(new_lab, hello):
+    lab = new_lab()
+    # All that the first connection from n1 sends is lost for 5 s, which is past the patience of a probe.
+    lab.admin("n2", """nft 'add table ip loss
+        add set ip loss first { type inet_service; size 1; flags dynamic; }
+        add set ip loss now { type inet_service; flags dynamic, timeout; timeout 5s; }
+        add chain ip loss in { type filter hook input priority 0; }
+        add rule ip loss in iifname ib0 tcp flags == syn tcp sport != @first \
+            add @first { tcp sport } add @now { tcp sport }
+        add rule ip loss in iifname ib0 tcp sport @now counter drop'""")
+    assert places(lab.srun("-N2", hello, MOOR_IFACE="ib0", MOOR_PROVIDER="net,tcp")) == ["n1", "n2"]
+    assert int(re.search(r"packets (\d+)", lab.admin("n2", "nft list ruleset"))[1]) >= 2
+
+
 def test_a_pair_that_was_not_probed_gets_the_same_message_on_first_use(new_lab, hello):
     lab = new_lab(nodes=6)
     drop(lab, "n3", "ip saddr 10.2.0.1")

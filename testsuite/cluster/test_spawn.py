@@ -1,10 +1,13 @@
 """Dynamic processes across the nodes of a real Slurm cluster."""
 
+import time
+
 import pytest
 
 from lab import drop, eventually, the_message
 from networks import counters
 from sshd import start_sshd
+from watching import read_until, stage
 
 
 @pytest.fixture(scope="session")
@@ -111,6 +114,57 @@ def test_jobs_whose_fabric_is_cut_between_them_say_so(new_lab, dynamic):
     client, server = connect(lab, dynamic, "disconnect", ["-wn1"], ["-wn2"], MOOR_LINK_TIMEOUT="1")
     assert client.returncode != 0 and server.returncode != 0
     assert "does not answer over ib0" in client.stderr + server.stderr
+
+
+def start_chatter(lab, dynamic, **variables):
+    """A job on n1 alone, with a child on n2 alone, so that no hub has both ends of their path."""
+    mpiexec = [lab.installation / "bin/mpiexec", "-n", 1]
+    process = lab.start("salloc", "--quiet", "-N2", *mpiexec, dynamic, "chatter", "n2", MOOR_IFACE="ib0",
+                        MOOR_LINK_TIMEOUT="3", **variables)
+    read_until(process.stdout, lambda text: text.count("met\n") == 2, 120)
+    return process
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fault, provider", [
+    ("silent", "net,tcp"), ("unplugged", "net,tcp"), ("one way", "net,tcp"), ("silent", "udp;ofi_rxd")])
+def test_a_dead_path_between_a_parent_and_its_child_ends_both(new_lab, dynamic, fault, provider):
+    lab = new_lab()
+    process = start_chatter(lab, dynamic, MOOR_PROVIDER=provider)
+    stage(lab, fault, "n2")
+    job = lab.finish(process)
+    assert job.returncode != 0
+    for words in ("nothing has passed between ib0 and rank 0 of another job on n", "n1", "n2", "try:"):
+        assert words in job.stderr
+
+
+@pytest.mark.slow
+def test_a_dead_path_between_connected_jobs_ends_both(new_lab, dynamic):
+    lab = new_lab()
+    srun = ["srun", "--quiet", "--mpi=pmix", "-n1", "env", "MOOR_IFACE=ib0", "MOOR_LINK_TIMEOUT=3", dynamic]
+    server = lab.start(*srun[:3], "-wn1", *srun[3:], "serve", "chat")
+    port = read_until(server.stdout, lambda text: "\n" in text)
+    client = lab.start(*srun[:3], "-wn2", *srun[3:], "call", "chat", port)
+    read_until(client.stdout, lambda text: "met\n" in text, 120)
+    stage(lab, "silent", "n2")
+    jobs = [lab.finish(server), lab.finish(client)]
+    assert all(job.returncode != 0 for job in jobs)
+    assert any("nothing has passed between ib0 and rank 0 of another job" in job.stderr for job in jobs)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_walled", [False, True])
+def test_a_child_that_is_stopped_is_not_taken_for_a_dead_path(new_lab, dynamic, is_walled):
+    lab = new_lab()
+    if is_walled:  # it passes all that the provider needs
+        for node in lab.nodes:
+            drop(lab, node, "iifname ib0 tcp flags == syn")
+    process = start_chatter(lab, dynamic, MOOR_PROVIDER="udp;ofi_rxd" if is_walled else "net,tcp")
+    lab.kill(r"moor-agent|^\S*/dynamic", "n2", "STOP")
+    time.sleep(8)
+    lab.kill(r"moor-agent|^\S*/dynamic", "n2", "CONT")
+    (lab.work / "enough").touch()
+    assert lines_of(lab.finish(process)) == []
 
 
 @pytest.mark.slow

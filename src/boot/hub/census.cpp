@@ -1,6 +1,5 @@
 #include "boot/hub/census.hpp"
 
-#include "base/log.hpp"
 #include "boot/hub/waits.hpp"
 
 namespace moor::boot {
@@ -29,8 +28,11 @@ bool Census::receive(NodeId node, const Frame& frame)
         begin();
     } else if (frame.kind == Kind::stalled) {
         const std::optional<Stalled> all = stalls_.add(index, frame.as<Stalled>());
-        if (all && all->packets != reported_stall_ && !is_excused_()) {
-            suspected_stall_ = all->packets;
+        const bool is_known = all && standstill_ && standstill_->packets == all->packets;
+        if (is_known && standstill_->needs_other_jobs) {
+            listener_(*standstill_);
+        } else if (all && !is_known && !is_excused_()) {
+            suspected_ = all;
             begin();
         }
     } else if (frame.kind != Kind::node_state) {
@@ -69,10 +71,10 @@ void Census::finish()
         }
     }
 
-    const std::optional<std::uint64_t> suspected = std::exchange(suspected_stall_, std::nullopt);
-    if (suspected && is_hung(status.nodes)) {
-        reported_stall_ = suspected;
-        report(describe_hang(status.nodes));
+    const std::optional<Stalled> suspected = std::exchange(suspected_, std::nullopt);
+    if (suspected && (standstill_ = find_standstill(status.nodes))) {
+        standstill_->packets = suspected->packets;
+        listener_(*standstill_);
     }
     const Packet answer = status;
     desk_.answer(answer);

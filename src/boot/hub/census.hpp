@@ -16,6 +16,9 @@ public:
     Census(Loop& loop, Roster& roster, std::function<Status()> describe, std::function<bool()> is_excused);
     Census(const Census&) = delete;
 
+    // It hears once of a job that hangs by itself, and again and again of one that needs other jobs.
+    void listen(std::function<void(const Standstill&)> listener) { listener_ = std::move(listener); }
+
     // False for a message that is not its own.
     bool receive(NodeId node, const Frame& frame);
 
@@ -30,8 +33,9 @@ private:
     std::uint64_t serial_ = random_number();
     Desk desk_;
     StallCount stalls_;
-    std::optional<std::uint64_t> suspected_stall_; // both as Stalled::packets
-    std::optional<std::uint64_t> reported_stall_;
+    std::optional<Stalled> suspected_;
+    std::optional<Standstill> standstill_; // the latest
+    std::function<void(const Standstill&)> listener_ = [](const Standstill&) {};
 
     std::vector<NodeState> nodes_; // while it is under way
     std::size_t answers_ = 0;

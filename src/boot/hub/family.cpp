@@ -287,6 +287,29 @@ void Family::forget(Thread thread)
     handlers_.brood_ended();
 }
 
+void Family::note(const Standstill& standstill)
+{
+    elder_ ? elder_({0, standstill}) : hear(0, standstill);
+}
+
+// The first job goes by thread 0.
+void Family::hear(Thread thread, const Standstill& standstill)
+{
+    std::vector<Standstills::Job> jobs = {{0, "the launched job"}};
+    for (const auto& [key, brood] : broods_) {
+        jobs.push_back({key, "the spawned program " + brood.title});
+    }
+    const auto job = std::ranges::find(jobs, thread, &Standstills::Job::key);
+    if (job == jobs.end()) {
+        return;
+    }
+    if (!standstill.needs_other_jobs) {
+        report((thread != 0 ? "in " + job->name + ": " : "") + describe_hang(standstill));
+    } else if (const auto text = standstills_.note(thread, standstill, jobs); text && jobs.size() > 1) {
+        report(*text);
+    }
+}
+
 Family::Brood* Family::find(Thread thread)
 {
     const auto found = broods_.find(thread);

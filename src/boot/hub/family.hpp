@@ -4,6 +4,7 @@
 
 #include "boot/family_messages.hpp"
 #include "boot/hub/roster.hpp"
+#include "boot/hub/waits.hpp"
 
 #include <map>
 
@@ -25,6 +26,9 @@ public:
 
     void receive(NodeId node, Post post);
     void answer(const Post& post);
+
+    // All ranks of this hub's own job are blocked.
+    void note(const Standstill& standstill);
 
     bool has_broods() const { return !broods_.empty(); }
 
@@ -57,6 +61,7 @@ private:
     void hear(Thread thread, const post::Outcome& outcome);
     void hear(Thread thread, const post::Hangup& hangup);
     void hear(Thread thread, post::Name name);
+    void hear(Thread thread, const Standstill& standstill);
     void hear(Thread /*thread*/, const auto& /*only_for_agents*/) {}
 
     void list_hosts(const std::vector<HostSlots>& offered);
@@ -76,6 +81,7 @@ private:
     std::map<Thread, Brood> broods_;
     std::map<Thread, Thread> parents_; // by the thread of a brood's rank 0
     std::map<std::string, std::string> names_;
+    Standstills standstills_;
 };
 
 } // namespace moor::boot

@@ -167,6 +167,7 @@ void Hub::begin_if_ready()
     meeting_deadline_ = {};
     leavers_.clear();
     selection_.emplace(loop_, roster_, Clock::now() - wanted_at_);
+    selection_->census().listen([this](const Standstill& standstill) { family_.note(standstill); });
     const auto nodes = static_cast<std::uint32_t>(roster_.size());
     for (std::uint32_t index = 0; index < nodes; index++) {
         roster_.send(NodeId{index}, Begin{wanted_, NodeId{index}, nodes, roster_.placement()});

@@ -16,6 +16,8 @@ constexpr auto time_for_agents = std::chrono::seconds(120);
 // After a failure, the second wave only sharpens the diagnosis.
 constexpr Duration afterthought = std::chrono::milliseconds(300);
 
+constexpr Duration most_grace = std::chrono::seconds(30);
+
 } // namespace
 
 Round::Round(Loop& loop, Roster& roster, const plan::Choice& choice, Order order,
@@ -59,6 +61,7 @@ void Round::receive(NodeId node, Opened opened)
     Part& part = parts_.at(node);
     part.addresses = std::move(opened.addresses);
     part.vote.seats = std::move(opened.seats);
+    crowding_ = std::max(crowding_, opened.crowding);
     if (opened.link_is_down) {
         unplugged_ = node;
     }
@@ -74,12 +77,13 @@ void Round::receive(NodeId node, Opened opened)
 void Round::probe()
 {
     const Duration patience = probe_failed_ ? std::min(order_.patience, afterthought) : order_.patience;
+    const Duration grace = probe_failed_ ? Duration::zero() : std::min(2 * crowding_, most_grace);
     std::map<NodeId, std::vector<Target>> targets;
     for (const plan::Path& path : this_wave_) {
         targets[path.from].push_back({path, parts_.at(path.to).addresses.at(path.to_lane)});
     }
     for (const NodeId node : order_.nodes) {
-        roster_.send(node, Probe{std::move(targets[node]), patience, order_.persist});
+        roster_.send(node, Probe{std::move(targets[node]), patience, order_.persist, grace});
     }
     await_all(patience);
 }

@@ -59,6 +59,7 @@ private:
     std::vector<plan::Path> next_wave_;
     int wave_;
     std::size_t awaited_ = 0;
+    Duration crowding_ = {}; // on the busiest node
     std::optional<NodeId> unplugged_;
     bool trial_failed_ = false;
     bool probe_failed_ = false;

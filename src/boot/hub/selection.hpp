@@ -15,6 +15,7 @@ public:
     Selection(const Selection&) = delete;
 
     void receive(NodeId node, const Frame& frame);
+    Census& census() { return census_; }
 
     // All ranks have left, and one has come back.
     void adjourn();

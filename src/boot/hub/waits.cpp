@@ -206,21 +206,32 @@ std::string describe_cycle(const std::vector<Rank>& cycle)
 
 } // namespace
 
-bool is_hung(std::span<const NodeState> nodes)
+std::optional<Standstill> find_standstill(std::span<const NodeState> nodes)
 {
-    constexpr std::array meetings = {"MPI_Comm_accept", "MPI_Comm_connect",        "MPI_Comm_join",
-                                     "MPI_Comm_spawn",  "MPI_Comm_spawn_multiple", "MPI_Comm_disconnect"};
+    constexpr std::array meetings = {"MPI_Comm_accept", "MPI_Comm_connect", "MPI_Comm_join", "MPI_Comm_spawn",
+                                     "MPI_Comm_spawn_multiple"};
+    Standstill standstill = {.still_for = Duration::max()};
     bool are_all_leaving = true; // then they wait for jobs that they have spawned
     for (const NodeState& node : nodes) {
         for (const RankState& state : node.ranks) {
-            if (!state.is_stalled || std::ranges::any_of(state.pending, &Pending::is_foreign) ||
-                std::ranges::find(meetings, state.call) != meetings.end()) {
-                return false;
+            if (!state.is_stalled || std::ranges::find(meetings, state.call) != meetings.end()) {
+                return std::nullopt;
             }
             are_all_leaving = are_all_leaving && state.activity == Activity::finalizing;
+            const bool is_parting = state.pending.empty() &&
+                                    (state.call == "MPI_Comm_disconnect" ||
+                                     (state.call == "MPI_Finalize" && state.activity == Activity::blocked));
+            standstill.needs_other_jobs |=
+                is_parting || std::ranges::any_of(state.pending, &Pending::is_foreign);
+            standstill.still_for = std::min(standstill.still_for, state.still_for);
         }
     }
-    return !are_all_leaving;
+    standstill.needs_other_jobs |= are_all_leaving;
+    standstill.waits = describe_waits(nodes);
+    for (const std::string& clue : find_clues(nodes)) {
+        standstill.waits += "\n  " + clue;
+    }
+    return standstill;
 }
 
 std::string describe_waits(std::span<const NodeState> nodes)
@@ -290,23 +301,41 @@ std::vector<std::string> find_clues(std::span<const NodeState> nodes)
     return clues;
 }
 
-std::string describe_hang(std::span<const NodeState> nodes)
+std::string describe_hang(const Standstill& standstill)
 {
-    Duration still_for = Duration::max();
-    for (const NodeState& node : nodes) {
-        for (const RankState& state : node.ranks) {
-            still_for = std::min(still_for, state.still_for);
+    return fmt::format(
+        "every rank has been blocked for {:.0f} s, and nothing has moved; the job is left running{}\n"
+        "  likely cause: a deadlock in the program\n"
+        "  try: a debugger on those ranks; MOOR_STALL_REPORT sets when this is reported",
+        seconds(standstill.still_for), standstill.waits);
+}
+
+std::optional<std::string> Standstills::note(std::uint64_t key, Standstill word, std::span<const Job> jobs)
+{
+    const auto known = entries_.find(key);
+    if (known == entries_.end() || known->second.word.packets != word.packets) {
+        std::erase_if(entries_, [&](const auto& entry) {
+            return std::ranges::count(jobs, entry.first, &Job::key) == 0;
+        });
+        for (auto& [other, entry] : entries_) {
+            entry.is_confirmed = false;
         }
+        entries_[key] = {std::move(word)};
+        has_reported_ = false;
+        return std::nullopt;
     }
-    std::string text = fmt::format(
-        "every rank has been blocked for {:.0f} s, and nothing has moved; the job is left running",
-        seconds(still_for));
-    text += describe_waits(nodes);
-    for (const std::string& clue : find_clues(nodes)) {
-        text += "\n  " + clue;
+    known->second.is_confirmed = true;
+
+    Standstill all = {.still_for = Duration::max()};
+    for (const Job& job : jobs) {
+        const auto entry = entries_.find(job.key);
+        if (entry == entries_.end() || !entry->second.is_confirmed) {
+            return std::nullopt;
+        }
+        all.still_for = std::min(all.still_for, entry->second.word.still_for);
+        all.waits += "\n  in " + job.name + ":" + entry->second.word.waits;
     }
-    return text + "\n  likely cause: a deadlock in the program\n"
-                  "  try: a debugger on those ranks; MOOR_STALL_REPORT sets when this is reported";
+    return std::exchange(has_reported_, true) ? std::nullopt : std::optional(describe_hang(all));
 }
 
 } // namespace moor::boot

@@ -5,8 +5,8 @@
 
 namespace moor::boot {
 
-// Every rank has been blocked for MOOR_STALL_REPORT, and none waits for another job, which may be at work.
-bool is_hung(std::span<const NodeState> nodes);
+// None unless every rank has been blocked for MOOR_STALL_REPORT, and none waits for a job to connect.
+std::optional<Standstill> find_standstill(std::span<const NodeState> nodes);
 
 // A line for each group of ranks that do the same, in the form of a message's further lines.
 std::string describe_waits(std::span<const NodeState> nodes);
@@ -22,6 +22,28 @@ std::vector<Rank> find_odd_ranks(std::span<const NodeState> nodes);
 std::vector<std::string> find_clues(std::span<const NodeState> nodes);
 
 // The whole message.
-std::string describe_hang(std::span<const NodeState> nodes);
+std::string describe_hang(const Standstill& standstill);
+
+// Tells when a launched job and all that it has spawned are blocked at once, each perhaps on another.
+class Standstills {
+public:
+    struct Job {
+        std::uint64_t key = 0;
+        std::string name; // "the spawned program ./worker"
+    };
+
+    // A job that is blocked repeats its word. This gives the report, once, when all of `jobs` have repeated
+    // theirs since the last of them moved: no message can then be on its way.
+    std::optional<std::string> note(std::uint64_t key, Standstill word, std::span<const Job> jobs);
+
+private:
+    struct Entry {
+        Standstill word;
+        bool is_confirmed = false;
+    };
+
+    std::map<std::uint64_t, Entry> entries_;
+    bool has_reported_ = false;
+};
 
 } // namespace moor::boot

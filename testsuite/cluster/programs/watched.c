@@ -7,6 +7,7 @@
  *     tags         rank 0 sends tag 8 and finalizes, rank 1 probes for tag 9, and the others finalize
  *     late FILE    rank 0 waits outside MPI for that file, and then sends what the others wait for
  *     poll FILE    rank 0 polls until it sees that file, and then does the same
+ *     spawn FILE   spawns a rank that waits for that file, and then each side waits for the other
  *     thread FILE  every rank waits for a message from its own second thread, which computes until then
  */
 #include <mpi.h>
@@ -96,6 +97,21 @@ static void keep_others_waiting(int polls)
     }
 }
 
+static void wait_across_jobs(char** words)
+{
+    MPI_Comm other;
+    MPI_Comm_get_parent(&other);
+    if (other == MPI_COMM_NULL) {
+        MPI_Comm_spawn(words[0], words + 1, 1, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &other, MPI_ERRCODES_IGNORE);
+    } else {
+        while (!file_exists()) {
+            usleep(10000);
+        }
+    }
+    MPI_Comm_set_name(other, "kin");
+    MPI_Recv(incoming, 1, MPI_INT, 0, 4, other, MPI_STATUS_IGNORE);
+}
+
 static void* compute(void* unused)
 {
     while (!file_exists()) {
@@ -133,6 +149,8 @@ int main(int count, char** words)
         MPI_Probe(0, 9, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     } else if (strcmp(mode, "late") == 0 || strcmp(mode, "poll") == 0) {
         keep_others_waiting(strcmp(mode, "poll") == 0 ? 1000 : 0);
+    } else if (strcmp(mode, "spawn") == 0) {
+        wait_across_jobs(words);
     } else if (strcmp(mode, "thread") == 0) {
         pthread_t thread;
         pthread_create(&thread, NULL, compute, NULL);

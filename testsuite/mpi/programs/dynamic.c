@@ -409,12 +409,34 @@ static void join(void)
     EXPECT_ERROR(MPI_Comm_join(STDIN_FILENO, &joined), MPI_ERR_ARG, "not a connected socket");
 }
 
-/* `how` is what the client does: "disconnect", "finalize", "crash", or "crash-later", once disconnected. */
+/* Says "met", and then swaps messages with the other group until there is a file named "enough". */
+static void chat(MPI_Comm other)
+{
+    printf("met\n");
+    for (int is_enough = 0; !is_enough; usleep(20000)) {
+        MPI_Comm all = merge(other, 0);
+        is_enough = access("enough", F_OK) == 0;
+        MPI_Allreduce(MPI_IN_PLACE, &is_enough, 1, MPI_INT, MPI_MAX, all);
+        MPI_Comm_free(&all);
+    }
+}
+
+/* chatter HOST */
+static void chatter(void)
+{
+    chat(parent_or_spawn(1, hint("host", words[1])));
+}
+
+/* `how` is what the client does: "disconnect", "chat", "finalize", "crash", or "crash-later", once
+ * disconnected. */
 static void do_business(MPI_Comm other, int is_client, const char* how)
 {
     const int members = converse(other);
     if (is_client && strcmp(how, "crash") == 0) {
         raise(SIGKILL);
+    }
+    if (strcmp(how, "chat") == 0) {
+        chat(other);
     }
     say_last_words(other, is_client);
     if (strcmp(how, "finalize") != 0) {
@@ -463,10 +485,10 @@ int main(int argc, char** argv)
     static const struct {
         const char* name;
         void (*play)(void);
-    } scenes[] = {SCENE(arguments),  SCENE(places),        SCENE(refusals), SCENE(cousins),
-                  SCENE(succession), SCENE(threads),       SCENE(ending),   SCENE(ports),
-                  SCENE(timeouts),   SCENE(join),          SCENE(serve),    SCENE(last_words),
-                  SCENE(call),       SCENE(freed_requests)};
+    } scenes[] = {SCENE(arguments),  SCENE(places),         SCENE(refusals), SCENE(cousins),
+                  SCENE(succession), SCENE(threads),        SCENE(ending),   SCENE(ports),
+                  SCENE(timeouts),   SCENE(join),           SCENE(serve),    SCENE(last_words),
+                  SCENE(call),       SCENE(freed_requests), SCENE(chatter)};
     int provided;
     self = argv[0];
     words = argv + 1;

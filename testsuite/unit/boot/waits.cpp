@@ -85,7 +85,7 @@ TEST(a_cycle_is_found_exactly_when_some_rank_comes_back_to_itself)
 
 TEST(a_report_stays_short_however_irregular_the_waits_are)
 {
-    const std::string text = describe_hang(
+    const std::string text = describe_waits(
         census_of(5'000, [](Rank rank) { return receiving_from(rank * 7 % 5'000, rank % 999); }));
     EXPECT(text.size() < 4'000);
     EXPECT_CONTAINS(text, "in other waits");
@@ -94,12 +94,25 @@ TEST(a_report_stays_short_however_irregular_the_waits_are)
 TEST(a_job_is_hung_only_if_every_rank_is_stalled_on_its_own_job)
 {
     auto nodes = census_of(4, [](Rank) { return receiving_from(0); });
-    EXPECT(is_hung(nodes));
+    EXPECT(!find_standstill(nodes).value().needs_other_jobs);
     nodes[0].ranks[3].pending[0].is_foreign = true;
-    EXPECT(!is_hung(nodes));
-    nodes[0].ranks[3].pending.clear();
+    EXPECT(find_standstill(nodes).value().needs_other_jobs);
     nodes[0].ranks[3].call = "MPI_Comm_accept";
-    EXPECT(!is_hung(nodes));
+    EXPECT(!find_standstill(nodes));
     nodes[0].ranks[3] = {3, Activity::running};
-    EXPECT(!is_hung(nodes));
+    EXPECT(!find_standstill(nodes));
+}
+
+TEST(jobs_hang_together_only_once_all_have_stayed_blocked_since_the_last_moved)
+{
+    const std::vector<Standstills::Job> jobs = {{0, "the parent"}, {7, "the child"}};
+    Standstills standstills;
+    const auto note = [&](std::uint64_t key, std::uint64_t packets) {
+        return standstills.note(key, {packets}, jobs);
+    };
+    EXPECT(!note(0, 1) && !note(0, 1) && !note(7, 1) && !note(7, 1));
+    EXPECT(!note(0, 2) && !note(0, 2));
+    const std::string text = note(7, 1).value_or("");
+    EXPECT_CONTAINS(text, "\n  in the parent:\n  in the child:");
+    EXPECT(!note(0, 2) && !note(7, 1));
 }
