@@ -3,6 +3,8 @@
 #include "datatype/construct.hpp"
 #include "io/fault.hpp"
 
+#include <algorithm>
+
 namespace moor::io {
 
 Access::Access(Direction direction, View view, const datatype::Buffer& memory,
