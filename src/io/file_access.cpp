@@ -3,6 +3,8 @@
 #include "io/fault.hpp"
 #include "io/two_phase.hpp"
 
+#include <algorithm>
+
 namespace moor::io {
 namespace {
 
