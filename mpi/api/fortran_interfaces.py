@@ -48,7 +48,8 @@ def declaration(argument: Argument, is_f08: bool, is_asynchronous: bool = False)
     if argument.type == "choice" and is_f08:
         return f"type(*), dimension(..){intent}{', asynchronous' * is_asynchronous} :: {name}"
     if argument.type == "choice":
-        return f"!GCC$ ATTRIBUTES NO_ARG_CHECK :: {name}\ntype(*), dimension(*) :: {name}"
+        # Without `target`, gfortran's optimizer assumes that no later call, such as MPI_Wait, touches it.
+        return f"!GCC$ ATTRIBUTES NO_ARG_CHECK :: {name}\ntype(*), dimension(*), target :: {name}"
     if argument.type == "MPI_Status" and not is_f08:
         shape = "(MPI_STATUS_SIZE, *)" if shape else "(MPI_STATUS_SIZE)"
     kind = TYPES.get(argument.type, f"type({argument.type})" if is_f08 else "integer")

@@ -44,8 +44,8 @@ def refusal(procedure: Procedure, condition: str) -> list[str]:
     targets = [(each.type, each.passed) for each in procedure.dummies
                if each.type in ("MPI_Comm", "MPI_Win", "MPI_File", "MPI_Session") and each.intent == "in"]
     kind, target = next(iter(targets), ("MPI_Comm", "MPI_COMM_WORLD"))
-    return [f"if ({condition}) {{", f"    P{kind}_call_errhandler({target}, section_refusal());",
-            "    return give(ierror, section_refusal());", "}"]
+    return [f"if ({condition}) {{", f'    const int refusal = section_refusal("{procedure.name}");',
+            f"    P{kind}_call_errhandler({target}, refusal);", "    return give(ierror, refusal);", "}"]
 
 
 def with_sections(procedure: Procedure, passed: dict[str, str]) -> tuple[list[str], list[str]]:

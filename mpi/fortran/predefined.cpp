@@ -82,6 +82,12 @@ ALSO(do_nothing, mpirinitf_);
 int MPIR_F_NeedInit = 0;
 void* MPIR_F_MPI_BOTTOM = &first_block.bottom;
 void* MPIR_F_MPI_IN_PLACE = &first_block.in_place;
+void* MPIR_F_MPI_UNWEIGHTED = &unweighted;
+void* MPIR_F_MPI_WEIGHTS_EMPTY = &weights_empty;
+void* MPIR_F_MPI_BUFFER_AUTOMATIC = &buffer_automatic;
+void* MPI_F_ERRCODES_IGNORE = &second_block.errcodes_ignore;
+void* MPI_F_ARGV_NULL = &text_block.argv_null;
+void* MPI_F_ARGVS_NULL = &text_block.argvs_null;
 
 #pragma GCC visibility pop
 

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <string>
 #include <utility>
 
 namespace moor::fortran {
@@ -153,16 +154,25 @@ void Watch::end()
     }
 }
 
-int section_refusal()
+// No lock of ours is held over a call to the library, whose callbacks come here with its own held.
+int section_refusal(const char* call)
 {
-    static const int code = [] {
-        int added = MPI_ERR_BUFFER;
-        PMPI_Add_error_code(MPI_ERR_BUFFER, &added);
-        PMPI_Add_error_string(added, "a Fortran array section has gaps that this call cannot step over\n"
-                                     "  try: a contiguous array, with a derived datatype if need be");
-        return added;
-    }();
-    return code;
+    static std::mutex mutex;
+    static auto* codes = new std::map<std::string, int>;
+    const std::string text =
+        std::string("an array section has gaps that ") + call +
+        " cannot step over\n  try: a contiguous array, with a derived datatype if need be";
+    {
+        const std::lock_guard lock(mutex);
+        if (const auto known = codes->find(call); known != codes->end()) {
+            return known->second;
+        }
+    }
+    int code = MPI_ERR_BUFFER;
+    PMPI_Add_error_code(MPI_ERR_BUFFER, &code);
+    PMPI_Add_error_string(code, text.c_str());
+    const std::lock_guard lock(mutex);
+    return codes->try_emplace(call, code).first->second;
 }
 
 } // namespace moor::fortran

@@ -74,6 +74,6 @@ private:
 };
 
 // An error code of class MPI_ERR_BUFFER, for a section that needs a copy in a call that cannot keep one.
-int section_refusal();
+int section_refusal(const char* call);
 
 } // namespace moor::fortran

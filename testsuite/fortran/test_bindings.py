@@ -33,10 +33,10 @@ def built(prefix, tmp_path_factory):
     output(moved / "bin/mpifort", "-c", PROGRAMS / "check.f90", cwd=folder)
 
     @functools.cache
-    def build(wrapper, name):
+    def build(wrapper, name, level="-O0"):
         binary = folder / f"{wrapper}-{Path(name).stem}"
         compiler = wrapper if wrapper == MPICH else moved / "bin" / wrapper
-        output(compiler, "-O0", "-fcheck=bounds", *SANITIZERS, PROGRAMS / name, "check.o", "c_side.o", "-o",
+        output(compiler, level, "-fcheck=bounds", *SANITIZERS, PROGRAMS / name, "check.o", "c_side.o", "-o",
                binary, cwd=folder)
         return binary
 
@@ -53,19 +53,23 @@ def run(prefix):
 
 
 CASES = [("mpif77", "header.f", 2), ("mpif90", "older.f90", 2), ("mpif90", "spawn.f90", 1),
-         ("mpifort", "modern.f90", 2), ("mpifort", "sections.f90", 2)]
+         ("mpifort", "modern.f90", 2), ("mpifort", "sections.f90", 2), ("mpifort", "files.f90", 2)]
 
 
 @pytest.mark.parametrize("wrapper, name, ranks", CASES)
-def test_a_program_built_with_moor_passes_its_checks(built, run, wrapper, name, ranks):
-    assert run(ranks, built(wrapper, name)) == "passed on Moor MPI\n" * ranks
+def test_a_program_built_with_moor_passes_its_checks(built, run, tmp_path, wrapper, name, ranks):
+    assert run(ranks, built(wrapper, name), tmp_path / "file") == "passed on Moor MPI\n" * ranks
 
 
 @needs_mpich
 @pytest.mark.parametrize("name, ranks", [case[1:] for case in CASES])
-def test_a_program_built_with_mpich_passes_its_checks_on_moor(built, run, prefix, name, ranks):
-    printed = run(ranks, "env", f"LD_LIBRARY_PATH={prefix}/lib", built(MPICH, name))
+def test_a_program_built_with_mpich_passes_its_checks_on_moor(built, run, prefix, tmp_path, name, ranks):
+    printed = run(ranks, "env", f"LD_LIBRARY_PATH={prefix}/lib", built(MPICH, name), tmp_path / "file")
     assert printed == "passed on Moor MPI\n" * ranks
+
+
+def test_the_optimizer_keeps_no_buffer_in_a_register_across_a_wait(built, run):
+    assert run(1, built("mpifort", "optimized.f90", "-O2")) == "passed on Moor MPI\n"
 
 
 def test_a_preloaded_profiler_sees_each_call_once_and_none_of_the_bindings_own(built, run, prefix, tmp_path):
@@ -81,7 +85,7 @@ def test_the_library_has_every_symbol_that_a_program_can_import_from_mpichs(pref
     theirs = exported(output(MPICH, "-print-file-name=libmpichfort.so.12").strip())
     from_gfortran = re.compile(r"p?mpi.*_|__mpi_.*|MPIR_F08_.*")
     not_in_the_standard = re.compile(r"^p?mpix|mpirinitc|_delete_error_|^pmpi_.*_fn_|^__mpi_c_interface|"
-                                     r"^__mpi_f08_types.*(c2f|f2c|assign)|_file_|_datarep")
+                                     r"^__mpi_f08_types.*(c2f|f2c|assign)")
     wanted = {name for name in theirs
               if from_gfortran.fullmatch(name) and not not_in_the_standard.search(name)}
     assert "mpi_send_f08ts_" in wanted

@@ -138,7 +138,8 @@ contains
         integer(MPI_ADDRESS_KIND), parameter :: start = 0, bytes = 12
         integer, asynchronous :: exposed(3), table(2, 3)
         type(MPI_Win) :: win
-        integer :: code, class
+        character(len=MPI_MAX_ERROR_STRING) :: text
+        integer :: code, class, length
 
         exposed = 100
         table(1, :) = [1, 2, 3]
@@ -154,6 +155,8 @@ contains
         call MPI_Put(table(1, :), 1, MPI_2INTEGER, peer, start, 1, MPI_2INTEGER, win, code)
         call MPI_Error_class(code, class)
         call check(class == MPI_ERR_BUFFER, 'a put cannot keep a copy')
+        call MPI_Error_string(code, text, length)
+        call check(index(text, 'gaps that MPI_Put cannot') > 0, 'the refusal names its call')
         call MPI_Win_free(win)
 
         call MPI_Comm_set_errhandler(world, MPI_ERRORS_RETURN)
