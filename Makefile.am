@@ -24,7 +24,8 @@ EXTRA_DIST = \
 	contrib/bench/compare \
 	contrib/bench/hello.c \
 	contrib/bench/launch \
-	contrib/bench/mpibench.c \
+	contrib/bench/mpibench \
+	contrib/bench/peers.py \
 	contrib/bench/rails \
 	contrib/bench/startup \
 	contrib/build \
