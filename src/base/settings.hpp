@@ -41,6 +41,9 @@ inline constexpr Setting shm = {
 inline constexpr Setting single_copy = {
     "MOOR_SINGLE_COPY", Type::flag, "on",
     "Let a rank read large messages straight from a neighbour's memory, where the kernel allows it."};
+inline constexpr Setting provider_rma = {
+    "MOOR_PROVIDER_RMA", Type::text, "auto",
+    "Make puts and gets between nodes with the provider's own RMA: on, off, or auto for RDMA cards alone."};
 inline constexpr Setting unexpected_limit = {
     "MOOR_UNEXPECTED_LIMIT", Type::integer, "24",
     "MiB that a rank spends on messages that it has not asked for yet. Beyond that, senders wait."};

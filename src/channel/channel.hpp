@@ -10,6 +10,7 @@
 
 #include <deque>
 #include <memory>
+#include <unordered_set>
 
 namespace moor::channel {
 
@@ -26,6 +27,7 @@ public:
     // The item has left its queue, and goes back to the front if it is not finished.
     virtual bool on_room(Peer& to, Outgoing& item) = 0;
 
+    // Also for an access. The size is 0 if a change of rails broke that off, with any part of it done.
     virtual void on_bulk_done(void* owner, Bytes size) = 0;
 
     // A link has failed while sending. Does not return: an exception would unwind through a caller whose
@@ -57,6 +59,7 @@ struct Traffic {
     std::uint64_t shm_bytes = 0;
     std::uint64_t network_packets = 0;
     std::uint64_t network_bytes = 0;
+    std::uint64_t network_accesses = 0;
 };
 
 class Channel final : private link::Listener {
@@ -120,6 +123,13 @@ public:
     bool receive_bulk(Peer& from, link::Cookie cookie, std::span<std::byte> into, void* owner);
     bool send_bulk(Peer& to, link::Cookie cookie, std::span<const std::byte> from, void* owner);
 
+    // Accesses by the network to memory that a peer has exposed, under a `name` of its choice. `access` may
+    // refuse, and needs a pass that is granted and current.
+    link::Reach reach(const Peer& peer) const;
+    Pass expose(const Peer& to, const void* name, std::span<std::byte> memory);
+    void conceal(const void* name);
+    bool access(Peer& peer, const link::Access& access, void* owner);
+
     // Moves everything along, and tells whether anything happened. `client` is the one given to the
     // constructor, as its own type, so that packets from shared memory reach it by a direct call.
     template <class Concrete>
@@ -181,9 +191,20 @@ private:
     bool flush_queue(Peer& to, List<Outgoing, Outgoing>& queue);
     bool try_send_bytes(Peer& to, Kind kind, Packet packet);
 
-    // network.cpp
+    // Runs `call` on the rail's link, and takes a fault for a refusal if there is a rail to move to.
     template <class Call>
-    bool is_accepted(std::size_t rail, Call call);
+    bool is_accepted(std::size_t rail, Call call)
+    {
+        try {
+            return call(*rails_[rail]);
+        } catch (const std::exception& fault) {
+            on_link_fault(rail, fault);
+            return false;
+        }
+    }
+
+    // network.cpp
+    void on_link_fault(std::size_t rail, const std::exception& fault);
     std::byte* draft_remote(Peer& to, Bytes size);
     bool send_remote(Peer& to, Kind kind, Bytes size, std::byte* room);
     bool transmit(Peer& to, Kind kind, std::uint32_t sequence, Bytes size, std::byte* room);
@@ -197,6 +218,11 @@ private:
     bool start_piece(const Piece& model, link::Cookie cookie, std::span<std::byte> memory);
     bool post(Piece& piece, std::size_t rail, link::Cookie tag, std::span<std::byte> memory);
     void count_bulk(Peer& peer, int change);
+
+    // access.cpp
+    link::Link* usable_link(const Peer& peer) const;
+    void end_access(Piece& piece, Bytes size);
+    void break_off_accesses();
 
     // review.cpp
     void probe(Peer& to);
@@ -218,6 +244,7 @@ private:
     Bytes max_packet_ = 0; // of the first link, whichever is in use now
     Bytes max_bulk_ = 0;
     Pool<Piece> pieces_;
+    std::unordered_set<Piece*> accesses_;
     std::unique_ptr<Failover> failover_;
 };
 

@@ -164,6 +164,7 @@ bool Failover::renew()
     for (auto& link : channel_.rails_) {
         link.reset();
     }
+    channel_.break_off_accesses();
     for (Peer& peer : channel_.peers_) {
         Conversation& conversation = peer.conversation;
         if (peer.is_local()) {

@@ -1,5 +1,6 @@
 noinst_LTLIBRARIES += src/libchannel.la
 src_libchannel_la_SOURCES = \
+	src/channel/access.cpp \
 	src/channel/channel.cpp \
 	src/channel/channel.hpp \
 	src/channel/failover.cpp \

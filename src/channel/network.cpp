@@ -15,19 +15,13 @@ std::uint32_t units_of(Bytes payload)
 
 } // namespace
 
-template <class Call>
-bool Channel::is_accepted(std::size_t rail, Call call)
+void Channel::on_link_fault(std::size_t rail, const std::exception& fault)
 {
-    try {
-        return call(*rails_[rail]);
-    } catch (const std::exception& fault) {
-        if (!failover_) {
-            client_.on_fault(fault);
-            throw;
-        }
-        failover_->break_off(rail, fault);
-        return false;
+    if (!failover_) {
+        client_.on_fault(fault);
+        throw; // the caller is handling it
     }
+    failover_->break_off(rail, fault);
 }
 
 std::byte* Channel::draft_remote(Peer& to, Bytes size)
@@ -257,6 +251,10 @@ bool Channel::post(Piece& piece, std::size_t rail, link::Cookie tag, std::span<s
 void Channel::on_bulk_done(void* owner, Bytes size)
 {
     auto* piece = static_cast<Piece*>(owner);
+    if (piece->is_access) {
+        end_access(*piece, size);
+        return;
+    }
     Conversation& conversation = piece->peer->conversation;
     (piece->is_inbound ? conversation.pieces.received : conversation.pieces.sent)++;
     if (conversation.is_kept) {

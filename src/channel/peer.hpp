@@ -155,11 +155,19 @@ struct Peer : Hook<Peer> { // linked while it has something to send
     bool is_local() const { return static_cast<bool>(ring); }
 };
 
-// What a link is given as the owner of a bulk transfer.
+// Lets one peer access exposed memory, for as long as its epoch lasts.
+struct Pass {
+    link::RemoteAddress start;
+    std::uint16_t epoch = 0;
+    bool is_granted = false;
+};
+
+// What a link is given as the owner of a bulk transfer or an access.
 struct Piece {
     Peer* peer = nullptr;
     bool is_inbound = false;
-    void* owner = nullptr; // the client's, unless the conversation is kept
+    void* owner = nullptr; // the client's, unless it is bulk data of a conversation that is kept
+    bool is_access = false;
 };
 
 } // namespace moor::channel

@@ -17,6 +17,8 @@ std::span<const Counter> counters()
          [](const Engine& engine) -> Value { return engine.traffic().network_packets; }},
         {"network_bytes", total, "Bytes sent through libfabric, envelopes included.",
          [](const Engine& engine) -> Value { return engine.traffic().network_bytes; }},
+        {"network_accesses", total, "Puts and gets made with the provider's own RMA.",
+         [](const Engine& engine) -> Value { return engine.traffic().network_accesses; }},
         {"posted_receives", level, "Receives that wait for a message.",
          [](const Engine& engine) -> Value { return engine.matcher().receive_count(); }},
         {"unexpected_messages", level, "Messages that wait for a receive.",

@@ -96,6 +96,9 @@ public:
         matcher_.post(receive);
     }
 
+    // See Channel::access. The size in the status is 0 if it was broken off.
+    bool try_access(Transfer& transfer, PeerId peer, const link::Access& access);
+
     // Receives, and frees, a message that `claim` gave.
     void start_receive(Transfer& receive, Message& claimed, const datatype::Buffer& buffer);
 

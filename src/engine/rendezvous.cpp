@@ -116,9 +116,22 @@ void Engine::on_data(channel::Peer& from, channel::Packet packet)
     }
 }
 
+bool Engine::try_access(Transfer& transfer, PeerId peer, const link::Access& access)
+{
+    require_unsevered();
+    transfer.done = false;
+    transfer.stage = Transfer::Stage::accessing;
+    return channel_.access(channel_.peer(peer), access, &transfer);
+}
+
 void Engine::on_bulk_done(void* owner, Bytes size)
 {
     Transfer& transfer = *static_cast<Transfer*>(owner);
+    if (transfer.stage == Transfer::Stage::accessing) {
+        transfer.status.size = size;
+        finish(transfer);
+        return;
+    }
     transfer.moved += size;
     if (transfer.moved == transfer.goal) {
         conclude(transfer);

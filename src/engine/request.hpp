@@ -47,6 +47,7 @@ struct Transfer : Request, channel::Outgoing, QueueEntry {
         streaming,    // a send whose data goes in packets
         sending_bulk, // a send whose data goes with no copy
         receiving,    // a receive that waits for data
+        accessing,    // the network reads or writes a peer's memory
     };
 
     Stage stage = Stage::idle;

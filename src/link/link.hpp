@@ -6,6 +6,7 @@
 #include "base/ids.hpp"
 
 #include <cstddef>
+#include <optional>
 #include <span>
 
 namespace moor::link {
@@ -15,12 +16,29 @@ using Packet = std::span<const std::byte>;
 // Pairs a bulk send with the receive that was posted for it. Only the low 48 bits count.
 enum class Cookie : std::uint64_t {};
 
+// Who carries out an access to a peer's memory.
+enum class Reach : std::uint8_t { none, by_software, by_card };
+
+// What a peer needs in order to access a byte of exposed memory. The next byte has the next address.
+struct RemoteAddress {
+    std::uint64_t key = 0;
+    std::uint64_t address = 0;
+};
+
+struct Access {
+    enum class Direction : bool { read, write };
+
+    Direction direction;
+    std::span<std::byte> memory; // this process's
+    RemoteAddress remote;
+};
+
 class Listener {
 public:
     // The bytes are 8-aligned, and valid during the call. They come from the network: trust nothing.
     virtual void on_packet(Packet packet) = 0;
 
-    // A bulk send's memory may be reused, or a bulk receive's is filled.
+    // A bulk send's memory may be reused, a bulk receive's is filled, or an access is complete.
     virtual void on_bulk_done(void* owner, Bytes size) = 0;
 
 protected:
@@ -46,6 +64,13 @@ public:
     // Transfers with no copy. The receive is posted first.
     virtual bool receive_bulk(PeerId from, Cookie cookie, std::span<std::byte> memory, void* owner) = 0;
     virtual bool send_bulk(PeerId to, Cookie cookie, std::span<const std::byte> memory, void* owner) = 0;
+
+    // One-sided accesses. Memory stays exposed until it is concealed or the link ends, and `name` tells one
+    // exposure from another. A write is complete when its data is in the peer's memory.
+    virtual Reach reach() const { return Reach::none; }
+    virtual std::optional<RemoteAddress> expose(const void* /*name*/, std::span<std::byte>) { return {}; }
+    virtual void conceal(const void* /*name*/) {}
+    virtual bool access(PeerId, const Access&, void* /*owner*/) { return false; }
 
     // Tells whether anything happened. The listener may send, but not poll.
     virtual bool poll(Listener& listener) = 0;

@@ -4,6 +4,7 @@ src_liblink_la_SOURCES = \
 	src/link/link.hpp \
 	src/link/ofi/endpoint.cpp \
 	src/link/ofi/endpoint.hpp \
+	src/link/ofi/fabric_access.cpp \
 	src/link/ofi/fabric_bulk.cpp \
 	src/link/ofi/fabric_link.cpp \
 	src/link/ofi/fabric_link.hpp \

@@ -1,6 +1,7 @@
 #include "rma/courier.hpp"
 
-#include "engine/engine.hpp"
+#include "base/settings.hpp"
+#include "base/text.hpp"
 #include "rma/fault.hpp"
 
 namespace moor::rma {
@@ -9,22 +10,37 @@ namespace {
 // Bounds the memory that an epoch of any length takes.
 constexpr long most_letters = 256;
 
+std::optional<link::Reach> read_least_reach()
+{
+    const std::string value = settings::text(settings::provider_rma);
+    if (lowercase(value) == "auto") {
+        return link::Reach::by_card;
+    }
+    const std::optional<bool> is_on = parse_flag(value);
+    if (!is_on) {
+        fail("{}={} is none of auto, on and off", settings::provider_rma.name, value);
+    }
+    return *is_on ? std::optional(link::Reach::by_software) : std::nullopt;
+}
+
 } // namespace
 
 using datatype::plain_bytes;
 using protocol::Order;
 using protocol::Verb;
 
+Courier::Courier(Mail& mail) : mail_(mail), least_reach_(read_least_reach()) {}
+
 void Courier::write(const Place& place, const Buffer& from, Tally* tally)
 {
-    if (!send_in_bulk(Verb::write_bulk, place, from, tally)) {
+    if (!move_run(Direction::write, place, from, tally)) {
         send_in_pieces({Verb::write}, place, &from, nullptr, tally);
     }
 }
 
 void Courier::read(const Place& place, const Buffer& into, Tally* tally)
 {
-    if (!send_in_bulk(Verb::read_bulk, place, into, tally)) {
+    if (!move_run(Direction::read, place, into, tally)) {
         send_in_pieces({Verb::read}, place, nullptr, &into, tally);
     }
 }
@@ -79,26 +95,85 @@ void Courier::send_in_pieces(Order order, const Place& place, const Buffer* from
     }
 }
 
-bool Courier::send_in_bulk(Verb verb, const Place& place, const Buffer& buffer, Tally* tally)
+// For data that is one run of bytes at its target. Tells whether it has taken the access on.
+bool Courier::move_run(Direction direction, const Place& place, const Buffer& buffer, Tally* tally)
 {
-    if (place.size <= protocol::most_data || place.size != buffer.size) {
+    if (place.size == 0 || place.size != buffer.size ||
+        !place.layout.buffer(nullptr, (place.size - 1) / place.layout.size() + 1).is_contiguous()) {
         return false;
     }
-    const Buffer run = place.layout.buffer(nullptr, (place.size - 1) / place.layout.size() + 1);
-    if (!run.is_contiguous()) {
+    const Bytes offset = place.origin + place.layout.true_lower_bound();
+    if (!access_by_provider(direction, place.rank, offset, buffer, tally)) {
+        if (place.size <= protocol::most_data) {
+            return false;
+        }
+        order_bulk(direction, place.rank, offset, buffer, tally);
+    }
+    wait_for_room();
+    return true;
+}
+
+// One that a change of rails breaks off is made again as messages. Nobody may have relied on it yet, and the
+// target has closed its old links by the time that it reads them.
+bool Courier::access_by_provider(Direction direction, Rank target, Bytes offset, const Buffer& buffer,
+                                 Tally* tally)
+{
+    const channel::Pass* pass = buffer.is_contiguous() ? pass_for(target) : nullptr;
+    if (pass == nullptr) {
         return false;
     }
-    stripes_.assign(1, {place.origin + place.layout.true_lower_bound(), place.size});
-    Order order = {.verb = verb, .size = place.size};
-    order.answer_tag =
-        expect(place.rank, verb == Verb::read_bulk ? buffer : plain_bytes(&verdict_, 1), tally);
-    if (verb == Verb::write_bulk) {
-        mail_.send(place.rank, order.answer_tag + 1, buffer,
-                   [done = await(place.rank, tally)](Bytes) { done(1); });
+    const link::Access access = {
+        direction, std::span(buffer.address, buffer.size), {pass->start.key, pass->start.address + offset}};
+    const Mail::Then done = await(target, tally);
+    const bool has_begun = mail_.try_access(target, access, [=, this, memory = access.memory](Bytes moved) {
+        if (moved == 0) {
+            order_bulk(direction, target, offset, plain_bytes(memory.data(), std::ssize(memory)), tally);
+        }
+        done(1);
+    });
+    if (!has_begun) {
+        done(1);
+    }
+    return has_begun;
+}
+
+// A pass is asked for by the first access that could use it, which does not wait for the answer.
+const channel::Pass* Courier::pass_for(Rank target)
+{
+    const channel::Peer& peer = mail_.peer(target);
+    if (!least_reach_ || mail_.channel().reach(peer) < *least_reach_) {
+        return nullptr;
+    }
+    const auto [entry, is_new] = passes_.try_emplace(target);
+    std::optional<channel::Pass>& pass = entry->second;
+    if (pass && pass->epoch == peer.conversation.epoch) {
+        return pass->is_granted ? &*pass : nullptr;
+    }
+    if (is_new || pass) {
+        pass.reset();
+        const auto answer = std::make_shared<channel::Pass>();
+        const Order order = {.verb = Verb::pass, .answer_tag = next_tag()};
+        mail_.receive(target, order.answer_tag, plain_bytes(answer.get(), sizeof(channel::Pass)),
+                      [&pass, answer, done = await(target, nullptr)](Bytes size) {
+                          pass = *answer;
+                          done(size);
+                      });
+        send_order(target, order);
+    }
+    return nullptr;
+}
+
+void Courier::order_bulk(Direction direction, Rank target, Bytes offset, const Buffer& buffer, Tally* tally)
+{
+    const bool is_write = direction == Direction::write;
+    stripes_.assign(1, {offset, buffer.size});
+    Order order = {.verb = is_write ? Verb::write_bulk : Verb::read_bulk, .size = buffer.size};
+    order.answer_tag = expect(target, is_write ? plain_bytes(&verdict_, 1) : buffer, tally);
+    if (is_write) {
+        mail_.send(target, order.answer_tag + 1, buffer, [done = await(target, tally)](Bytes) { done(1); });
     }
     draft(order, 0);
-    send_draft(place.rank);
-    return true;
+    mail_.send_copy(target, protocol::order_tag, draft_);
 }
 
 // Gives the room for the data.
@@ -114,6 +189,11 @@ std::byte* Courier::draft(Order& order, Bytes data_size)
 void Courier::send_draft(Rank target)
 {
     mail_.send_copy(target, protocol::order_tag, draft_);
+    wait_for_room();
+}
+
+void Courier::wait_for_room()
+{
     mail_.engine().wait_until([&] { return mail_.copies() + awaited_ < most_letters; });
 }
 

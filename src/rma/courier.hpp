@@ -27,7 +27,7 @@ struct Place {
 // An access may wait for room, and is locally complete once its answers have come. `tally` may be null.
 class Courier {
 public:
-    explicit Courier(Mail& mail) : mail_(mail) {}
+    explicit Courier(Mail& mail);
 
     void write(const Place& place, const Buffer& from, Tally* tally);
     void read(const Place& place, const Buffer& into, Tally* tally);
@@ -50,6 +50,8 @@ public:
     void check();
 
 private:
+    using Direction = link::Access::Direction;
+
     // Kept only for a target with something under way.
     struct Account {
         long awaited = 0;
@@ -58,7 +60,12 @@ private:
 
     void send_in_pieces(protocol::Order order, const Place& place, const Buffer* from, const Buffer* into,
                         Tally* tally);
-    bool send_in_bulk(protocol::Verb verb, const Place& place, const Buffer& buffer, Tally* tally);
+    bool move_run(Direction direction, const Place& place, const Buffer& buffer, Tally* tally);
+    bool access_by_provider(Direction direction, Rank target, Bytes offset, const Buffer& buffer,
+                            Tally* tally);
+    const channel::Pass* pass_for(Rank target);
+    void order_bulk(Direction direction, Rank target, Bytes offset, const Buffer& buffer, Tally* tally);
+    void wait_for_room();
     std::byte* draft(protocol::Order& order, Bytes data_size);
     void send_draft(Rank target);
     void send_order(Rank target, const protocol::Order& order);
@@ -72,6 +79,8 @@ private:
     int expect_piece(Rank target, const Buffer& stream, Bytes first, Bytes size, Tally* tally);
 
     Mail& mail_;
+    std::optional<link::Reach> least_reach_;                        // that the user wants used
+    std::unordered_map<Rank, std::optional<channel::Pass>> passes_; // none while one is asked for
     std::unordered_map<Rank, Account> accounts_;
     long awaited_ = 0;
     std::optional<Rank> trespassed_;

@@ -1,7 +1,5 @@
 #include "rma/mail.hpp"
 
-#include "engine/engine.hpp"
-
 namespace moor::rma {
 
 struct Mail::Letter : engine::Transfer {
@@ -51,6 +49,17 @@ void Mail::send(Rank to, int tag, const datatype::Buffer& buffer, Then then)
 void Mail::receive(Rank from, int tag, const datatype::Buffer& buffer, Then then)
 {
     engine().start_receive(new_letter(buffer, std::move(then)), envelope(from, tag), buffer);
+}
+
+bool Mail::try_access(Rank target, const link::Access& access, Then then)
+{
+    Letter& letter = new_letter({}, std::move(then));
+    if (engine().try_access(letter, team_.peer(target), access)) {
+        return true;
+    }
+    under_way_--;
+    delete &letter;
+    return false;
 }
 
 } // namespace moor::rma

@@ -3,7 +3,7 @@
 
 #include "coll/team.hpp"
 #include "datatype/layout.hpp"
-#include "engine/request.hpp"
+#include "engine/engine.hpp"
 
 #include <functional>
 #include <span>
@@ -25,6 +25,12 @@ public:
     // The buffer's layout is kept alive, but not its memory.
     void send(Rank to, int tag, const datatype::Buffer& buffer, Then then = {});
     void receive(Rank from, int tag, const datatype::Buffer& buffer, Then then);
+
+    // See Engine::try_access.
+    bool try_access(Rank target, const link::Access& access, Then then);
+
+    channel::Channel& channel() const { return engine().channel(); }
+    channel::Peer& peer(Rank rank) const { return channel().peer(team_.peer(rank)); }
 
     long under_way() const { return under_way_; }
     long copies() const { return copies_; } // of those

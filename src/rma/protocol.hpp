@@ -33,6 +33,7 @@ enum class Verb : std::uint8_t {
     lock,             // answered once it is held
     unlock,           //
     nudge,            // not answered: the lock has changed hands
+    pass,             // answered with a channel::Pass for the whole part
 };
 
 struct Order {

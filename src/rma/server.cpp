@@ -10,8 +10,12 @@ using datatype::plain_bytes;
 using protocol::Order;
 using protocol::Verb;
 
-Server::Server(Mail& mail, const Exposure& exposure, Control& control)
-    : mail_(mail), exposure_(exposure), control_(control), inbox_(new std::byte[protocol::largest_order])
+Server::Server(Mail& mail, const Exposure& exposure, std::span<std::byte> memory, Control& control)
+    : mail_(mail),
+      exposure_(exposure),
+      memory_(memory),
+      control_(control),
+      inbox_(new std::byte[protocol::largest_order])
 {
     reception_.is_internal = true;
     reception_.server = this;
@@ -34,6 +38,7 @@ void Server::listen()
 void Server::close()
 {
     is_closing_ = true;
+    mail_.channel().conceal(this);
     mail_.engine().cancel(reception_);
     mail_.engine().wait(reception_);
 }
@@ -65,6 +70,11 @@ void Server::obey(Rank origin)
     case Verb::nudge:
         grant_locks();
         break;
+    case Verb::pass: {
+        const channel::Pass pass = mail_.channel().expose(mail_.peer(origin), this, memory_);
+        mail_.send_copy(origin, order.answer_tag, std::as_bytes(std::span(&pass, 1)));
+        break;
+    }
     default:
         access(origin, order, stripes, inbox_.get() + sizeof order + stripes.size_bytes());
     }

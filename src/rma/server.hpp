@@ -13,7 +13,8 @@ namespace moor::rma {
 
 class Server {
 public:
-    Server(Mail& mail, const Exposure& exposure, Control& control);
+    // `memory` is what the network may be let at: nothing, if that can change.
+    Server(Mail& mail, const Exposure& exposure, std::span<std::byte> memory, Control& control);
 
     // Waits until it has stopped listening. Only then may it be destroyed.
     void close();
@@ -41,6 +42,7 @@ private:
 
     Mail& mail_;
     const Exposure& exposure_;
+    std::span<std::byte> memory_;
     Control& control_;
     Reception reception_;
     std::unique_ptr<std::byte[]> inbox_;

@@ -24,7 +24,8 @@ Window::Window(coll::Team team, const Wish& wish)
         return;
     }
     need_progress_thread(team_.engine());
-    server_.emplace(mail_, exposure_, *own.control);
+    server_.emplace(mail_, exposure_, std::span(own.base, flavour_ == Flavour::dynamic ? 0 : own.size),
+                    *own.control);
 }
 
 void Window::close()

@@ -9,6 +9,7 @@ LOOPBACK = {"MOOR_SHM": "off", "MOOR_IFACE": "lo"}
 TRANSPORTS = {
     "shm": {},
     "network": LOOPBACK,
+    "rma": {**LOOPBACK, "MOOR_PROVIDER_RMA": "on"},
     "rxm": {**LOOPBACK, "MOOR_PROVIDER": "tcp;ofi_rxm"},
     "rxd": {**LOOPBACK, "MOOR_PROVIDER": "udp;ofi_rxd"},
 }

@@ -1,6 +1,7 @@
 // One-sided accesses, in every flavour of window and kind of epoch.
 // ranks: 1 4
 // network ranks: 3
+// transports: shm network rma
 #include "harness.h"
 
 #include <sched.h>

@@ -7,6 +7,7 @@
 #include <rdma/fi_cm.h>
 
 #include <cstring>
+#include <random>
 
 namespace moor::link::ofi {
 namespace {
@@ -83,6 +84,18 @@ Info pick_stack(const fi_info* offers, const std::string& provider)
     return nullptr;
 }
 
+// Over TCP and UDP, ofi_rxm and ofi_rxd report success for data that is lost, so they cannot complete a
+// write.
+Reach reach_of(const std::string& provider)
+{
+    for (const char* name : {"verbs;ofi_rxm", "efa", "cxi", "opx", "psm3"}) {
+        if (provider == name) {
+            return Reach::by_card;
+        }
+    }
+    return provider == "net" || provider == "tcp" ? Reach::by_software : Reach::none;
+}
+
 std::string describe_rail(const plan::Rail& rail)
 {
     const bool names_device = !rail.domain.empty() && rail.domain != rail.interface;
@@ -114,12 +127,21 @@ Info list_offers()
     return Info(offers);
 }
 
-Endpoint::Endpoint(const plan::Rail& rail, std::size_t peers) : description_(describe_rail(rail))
+Endpoint::Endpoint(const plan::Rail& rail, std::size_t peers)
+    : description_(describe_rail(rail)), reach_(reach_of(rail.provider))
 {
-    fi_info* offers = nullptr;
-    check(library().getinfo(api_version, nullptr, nullptr, 0, hints_for(rail).get(), &offers), "fi_getinfo");
-    info_ = pick_stack(Info(offers).get(), rail.provider);
-    check(info_ ? 0 : -FI_ENODATA, "fi_getinfo");
+    const auto query = [&](std::uint64_t capabilities) {
+        const Info hints = hints_for(rail);
+        hints->caps |= capabilities;
+        fi_info* offers = nullptr;
+        const int result = library().getinfo(api_version, nullptr, nullptr, 0, hints.get(), &offers);
+        info_ = pick_stack(Info(offers).get(), rail.provider);
+        return result == 0 && !info_ ? -FI_ENODATA : result;
+    };
+    if (reach_ == Reach::none || query(FI_RMA) != 0) {
+        reach_ = Reach::none;
+        check(query(0), "fi_getinfo");
+    }
 
     const auto open = [this]<class Object>(Owned<Object>& owner, const char* call, auto create) {
         Object* object = nullptr;
@@ -183,11 +205,24 @@ fi_addr_t Endpoint::insert(const plan::FabricAddress& peer)
 
 Registration Endpoint::enrol(std::span<const std::byte> memory, std::uint64_t access)
 {
-    if (!needs_registration()) {
-        return {};
-    }
+    return needs_registration() ? register_memory(memory, access, next_key_++) : Registration();
+}
+
+// An access carries no token of the job's, so the key is made hard to guess where the provider lets us
+// choose.
+Registration Endpoint::expose(std::span<std::byte> memory)
+{
+    const std::size_t key_bits = 8 * std::clamp<std::size_t>(info_->domain_attr->mr_key_size, 1, 8);
+    std::random_device source;
+    const std::uint64_t key = std::uniform_int_distribution<std::uint64_t>()(source) >> (64 - key_bits);
+    return register_memory(memory, FI_REMOTE_READ | FI_REMOTE_WRITE, key);
+}
+
+Registration Endpoint::register_memory(std::span<const std::byte> memory, std::uint64_t access,
+                                       std::uint64_t key)
+{
     fid_mr* region = nullptr;
-    check(fi_mr_reg(domain_.get(), memory.data(), memory.size(), access, 0, next_key_++, 0, &region, nullptr),
+    check(fi_mr_reg(domain_.get(), memory.data(), memory.size(), access, 0, key, 0, &region, nullptr),
           "fi_mr_reg");
     Registration registration = {Owned<fid_mr>(region), nullptr};
     if ((info_->domain_attr->mr_mode & FI_MR_ENDPOINT) != 0) {

@@ -3,6 +3,7 @@
 
 #include "base/error.hpp"
 #include "base/ids.hpp"
+#include "link/link.hpp"
 #include "link/ofi/keeper.hpp"
 #include "plan/fault_table.hpp"
 #include "plan/rail.hpp"
@@ -78,6 +79,9 @@ public:
     bool needs_registration() const { return (info_->domain_attr->mr_mode & FI_MR_LOCAL) != 0; }
     Registration enrol(std::span<const std::byte> memory, std::uint64_t access = FI_SEND | FI_RECV);
 
+    Reach reach() const { return reach_; }
+    Registration expose(std::span<std::byte> memory);
+
     // Stops all traffic. Call it before freeing memory that operations still use.
     void close();
 
@@ -89,7 +93,10 @@ public:
     plan::FaultCode code_of(const fi_cq_err_entry& error) const;
 
 private:
+    Registration register_memory(std::span<const std::byte> memory, std::uint64_t access, std::uint64_t key);
+
     std::string description_;
+    Reach reach_;
     Info info_;
     Owned<fid_fabric> fabric_;
     Owned<fid_domain> domain_;

@@ -66,14 +66,20 @@ bool FabricLink::send_bulk(PeerId to, Cookie cookie, std::span<const std::byte> 
     return true;
 }
 
-// A transfer that the provider has no room for waits here with its registration, which is costly to redo.
-void FabricLink::begin_bulk(Operation operation)
+FabricLink::Operation& FabricLink::new_bulk(Operation operation)
 {
     if (idle_bulk_.empty()) {
         idle_bulk_.push_back(&operations_.emplace_back());
     }
-    Operation& begun = *idle_bulk_.back() = std::move(operation);
+    Operation& made = *idle_bulk_.back() = std::move(operation);
     idle_bulk_.pop_back();
+    return made;
+}
+
+// A transfer that the provider has no room for waits here with its registration, which is costly to redo.
+void FabricLink::begin_bulk(Operation operation)
+{
+    Operation& begun = new_bulk(std::move(operation));
     if (!begun.registration || !post_bulk(begun)) {
         waiting_bulk_.push_back(&begun);
     }
@@ -131,13 +137,18 @@ bool FabricLink::post_waiting_bulk(Listener& listener)
     return any;
 }
 
-void FabricLink::complete_bulk(Operation& operation, Listener& listener)
+void FabricLink::retire_bulk(Operation& operation)
 {
     lockable_ += operation.registration ? operation.size : 0;
     bulk_receives_left_ += operation.role == Role::receive_bulk ? 1 : 0;
-    operation.registration.reset(); // first, because the listener may ask for the next piece
-    listener.on_bulk_done(operation.owner, operation.size);
+    operation.registration.reset();
     idle_bulk_.push_back(&operation);
+}
+
+void FabricLink::complete_bulk(Operation& operation, Listener& listener)
+{
+    retire_bulk(operation); // first, because the listener may ask for the next piece
+    listener.on_bulk_done(operation.owner, operation.size);
 }
 
 } // namespace moor::link::ofi

@@ -44,7 +44,9 @@ FabricLink::FabricLink(const plan::Rail& rail, std::size_t peers, AddressBook bo
       inject_size_(endpoint_.info().tx_attr->inject_size),
       always_injected_(is_verbs_rxm(endpoint_.info()) ? std::min(tiny_packet, inject_size_) : inject_size_),
       buffers_(Mapping::anonymous(2 * packet_size_ * pools_for(endpoint_).packets)),
-      registration_(endpoint_.enrol({buffers_.data(), std::size_t(buffers_.size())}))
+      registration_(
+          endpoint_.enrol({buffers_.data(), std::size_t(buffers_.size())},
+                          FI_SEND | FI_RECV | (endpoint_.reach() == Reach::none ? 0 : FI_READ | FI_WRITE)))
 {
     std::byte* next_buffer = buffers_.data();
     const auto add = [&](std::vector<Operation*>& idle, Role role, std::size_t count) {
@@ -198,7 +200,11 @@ void FabricLink::complete(Operation& operation, Bytes size, Listener& listener)
         }
         return;
     case Role::send_bulk:
+    case Role::access:
         complete_bulk(operation, listener);
+        return;
+    case Role::copied_access:
+        complete_copied_access(operation, listener);
         return;
     }
 }

@@ -34,10 +34,22 @@ public:
     bool send_probe(PeerId to, Bytes size) override;
     bool receive_bulk(PeerId from, Cookie cookie, std::span<std::byte> memory, void* owner) override;
     bool send_bulk(PeerId to, Cookie cookie, std::span<const std::byte> memory, void* owner) override;
+    Reach reach() const override { return endpoint_.reach(); }
+    std::optional<RemoteAddress> expose(const void* name, std::span<std::byte> memory) override;
+    void conceal(const void* name) override;
+    bool access(PeerId peer, const Access& access, void* owner) override;
     bool poll(Listener& listener) override;
 
 private:
-    enum class Role { send_packet, send_probe, receive_packet, send_bulk, receive_bulk };
+    enum class Role {
+        send_packet,
+        send_probe,
+        receive_packet,
+        send_bulk,
+        receive_bulk,
+        access,
+        copied_access
+    };
 
     struct Operation {
         fi_context2 context = {}; // first, because completions give its address
@@ -51,6 +63,13 @@ private:
         Bytes moved = 0;
         void* owner = nullptr;
         std::optional<Registration> registration; // none if it is copied
+
+        std::span<std::byte> destination = {}; // of a read that is copied
+    };
+
+    struct Exposure {
+        Registration registration;
+        Bytes size;
     };
 
     fi_addr_t handle_of(PeerId peer);
@@ -62,11 +81,18 @@ private:
 
     // fabric_bulk.cpp
     std::optional<Registration> try_to_enrol(std::span<const std::byte> memory, std::uint64_t access);
+    Operation& new_bulk(Operation operation);
     void begin_bulk(Operation operation);
     bool post_bulk(Operation& operation);
     bool copy_through(Operation& operation);
     bool post_waiting_bulk(Listener& listener);
+    void retire_bulk(Operation& operation);
     void complete_bulk(Operation& operation, Listener& listener);
+
+    // fabric_access.cpp
+    bool access_by_copy(PeerId peer, const Access& access, void* owner);
+    bool post_access(Operation& operation, const Access& access, void* descriptor);
+    void complete_copied_access(Operation& operation, Listener& listener);
 
     AddressBook book_;
     Endpoint endpoint_;
@@ -84,6 +110,7 @@ private:
     std::size_t bulk_receives_left_ = 0;
     Bytes max_bulk_ = 0;
     Bytes lockable_ = INT64_MAX; // how much more of the program's memory may be registered
+    std::unordered_map<const void*, Exposure> exposures_;
     std::unordered_map<PeerId, fi_addr_t> handles_;
     std::unordered_map<PeerId, plan::FaultCode> failed_probes_; // since the last that succeeded
 };
