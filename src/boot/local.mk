@@ -91,8 +91,9 @@ src/boot/installation.hpp: Makefile
 	    commands '$(call way_to_agent,$(bindir))' \
 	    libraries '$(call way_to_agent,$(libdir))' \
 	    plugins '$(call way_to_agent,$(slurmplugindir))' >$@ && \
-	    printf 'constexpr const char* from_agent_to_mpiexec = "%s";\n' \
-	    "$$(realpath -ms --relative-to='$(pkglibexecdir)' '$(bindir)/mpiexec')" >>$@
+	    printf 'constexpr const char* from_%s = "%s";\n' \
+	    agent_to_mpiexec "$$(realpath -ms --relative-to='$(pkglibexecdir)' '$(bindir)/mpiexec')" \
+	    commands_to_libraries "$$(realpath -ms --relative-to='$(bindir)' '$(libdir)')" >>$@
 
 check_PROGRAMS += testsuite/unit/boot_test
 TESTS += testsuite/unit/boot_test

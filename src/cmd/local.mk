@@ -8,9 +8,12 @@ src_cmd_moorctl_SOURCES = \
 	src/cmd/moorctl_explain.hpp \
 	src/cmd/moorctl_options.cpp \
 	src/cmd/moorctl_options.hpp \
+	src/cmd/moorctl_run.cpp \
+	src/cmd/moorctl_run.hpp \
 	src/cmd/moorctl_status.cpp \
 	src/cmd/moorctl_status.hpp
 src_cmd_moorctl_LDADD = $(DOCTOR_LIBS) $(AGENT_LIBS) $(HUB_LIBS) $(BOOT_LIBS) $(PLAN_LIBS) $(BASE_LIBS)
+$(src_cmd_moorctl_OBJECTS): | src/boot/installation.hpp
 
 SUITES += testsuite/moorctl.suite
 EXTRA_DIST += testsuite/moorctl

@@ -4,6 +4,7 @@
 #include "base/log.hpp"
 #include "cmd/moorctl_doctor.hpp"
 #include "cmd/moorctl_explain.hpp"
+#include "cmd/moorctl_run.hpp"
 #include "cmd/moorctl_status.hpp"
 #include "plan/names.hpp"
 
@@ -25,6 +26,7 @@ constexpr Command commands[] = {
     {"doctor", "check this node, or under srun or mpiexec, many and the network between them",
      cmd::run_doctor},
     {"explain", "show which network a job would take on this node, and why", cmd::run_explain},
+    {"run", "run a program that was built for MPICH, Intel MPI or MVAPICH on Moor", cmd::run_program},
     {"status", "show who waits for whom in a running job, and its traffic", cmd::run_status},
 };
 

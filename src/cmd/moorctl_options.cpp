@@ -19,7 +19,8 @@ namespace {
 
 } // namespace
 
-void read_options(int count, char** words, const option* table, const std::function<void(int code)>& take)
+int read_leading_options(int count, char** words, const option* table,
+                         const std::function<void(int code)>& take)
 {
     for (int code = 0, word = 1; (code = getopt_long(count, words, "+:h", table, nullptr)) != -1;
          word = optind) {
@@ -31,7 +32,12 @@ void read_options(int count, char** words, const option* table, const std::funct
         }
         take(code);
     }
-    if (optind < count) {
+    return optind;
+}
+
+void read_options(int count, char** words, const option* table, const std::function<void(int code)>& take)
+{
+    if (read_leading_options(count, words, table, take) < count) {
         refuse_word(words[0], table, words[optind]);
     }
 }

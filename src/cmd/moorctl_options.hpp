@@ -11,4 +11,8 @@ namespace moor::cmd {
 // name, and the table ends with an empty entry. Throws an Error for any other word, with a suggestion.
 void read_options(int count, char** words, const option* table, const std::function<void(int code)>& take);
 
+// The same, but it stops at the first word that is no option, and gives that word's index.
+int read_leading_options(int count, char** words, const option* table,
+                         const std::function<void(int code)>& take);
+
 } // namespace moor::cmd

@@ -1,0 +1,155 @@
+#include "cmd/moorctl_run.hpp"
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "boot/process.hpp"
+#include "cmd/moorctl_options.hpp"
+#include "src/boot/installation.hpp"
+
+#include <fcntl.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <filesystem>
+
+namespace moor::cmd {
+namespace {
+
+constexpr const char* run_help = R"(Usage: moorctl run [OPTION]... PROGRAM [ARGUMENT]...
+       srun moorctl run PROGRAM [ARGUMENT]...
+Runs a program that was built for MPICH, Intel MPI, MVAPICH or the standard ABI on Moor, whatever its
+run path says. That also holds for the programs that it starts, and for the modules that it loads.
+
+  --abi=mpich|standard  the binary interface, for a script or an interpreter that loads MPI later (mpich)
+  -h, --help            show this and exit
+
+The exit status is the program's, or 2 if it cannot be run.
+)";
+
+constexpr option run_options[] = {
+    {"abi", required_argument, nullptr, 'a'},
+    {"help", no_argument, nullptr, 'h'},
+    {},
+};
+
+// The shared libraries that a program needs, directly or not. A script has none.
+class Dependencies {
+public:
+    explicit Dependencies(const char* program)
+    {
+        int ends[2];
+        if (pipe2(ends, O_CLOEXEC) != 0) {
+            fail_system("cannot examine {}", program);
+        }
+        const Descriptor output(ends[0]);
+        boot::Helper ldd = {{"/bin/sh", "-c", R"sh(exec ldd -- "$(command -v -- "$0")")sh", program},
+                            boot::own_environment(),
+                            {-1, ends[1], -1}};
+        boot::unset_variable(ldd.environment, "LD_PRELOAD");
+        const pid_t child = boot::start_child(ldd);
+        close(ends[1]);
+        char part[4096];
+        for (ssize_t size = 0; (size = read(output.get(), part, sizeof part)) > 0;) {
+            listing_.append(part, size);
+        }
+        waitpid(child, nullptr, 0);
+    }
+
+    // Whether a library's name starts with one of these. ldd puts a tab before each name.
+    bool has(std::initializer_list<std::string_view> beginnings) const
+    {
+        return std::any_of(beginnings.begin(), beginnings.end(), [&](std::string_view beginning) {
+            return listing_.find(fmt::format("\t{}", beginning)) != std::string::npos;
+        });
+    }
+
+private:
+    std::string listing_;
+};
+
+std::filesystem::path library_folder()
+{
+    const auto commands = std::filesystem::canonical("/proc/self/exe").parent_path();
+    auto folder = (commands / from_commands_to_libraries).lexically_normal();
+    if (folder.string().find_first_of(" :") != std::string::npos) {
+        fail("libraries cannot be preloaded from {}, because the name has a space or a colon\n"
+             "  try: move Moor's installation",
+             folder.string());
+    }
+    return folder;
+}
+
+void refuse_open_mpi(const char* program, const Dependencies& needs, const std::filesystem::path& folder)
+{
+    // Open MPI 1.10 named its library as MPICH does, so the libraries behind it count too.
+    if (needs.has({"libmpi.so.40", "libmpi.so.20", "libmpi.so.1 ", "libmpi_mpifh.", "libopen-pal."})) {
+        fail("{} was built for Open MPI, whose binary interface Moor does not have\n"
+             "  try: recompile it with Moor's mpicc, mpicxx or mpifort, which link the libraries in {}",
+             program, folder.string());
+    }
+}
+
+// The loader takes a preloaded library for any later request for its name, and its symbols come first.
+std::string preloads(const char* program, bool is_standard, const Dependencies& needs,
+                     const std::filesystem::path& folder)
+{
+    const auto library = folder / (is_standard ? "libmpi_abi.so.1" : "libmpi.so.12");
+    const auto fortran = folder / "libmpifort.so.12";
+    const bool has_fortran = !is_standard && std::filesystem::exists(fortran);
+    const bool lacks_fortran = !has_fortran && needs.has({"libmpifort.", "libmpichfort."});
+    if (lacks_fortran || !std::filesystem::exists(library)) {
+        fail("{} needs {}, and this installation of Moor has none for its binary interface\n"
+             "  try: build Moor with a Fortran compiler, and without configure's --disable- options",
+             program, (lacks_fortran ? fortran : library).filename().string());
+    }
+    return has_fortran ? fmt::format("{}:{}", library.string(), fortran.string()) : library.string();
+}
+
+void join_paths(const char* name, const char* first, const char* second)
+{
+    const auto is_empty = [](const char* paths) { return paths == nullptr || *paths == '\0'; };
+    const std::string joined = is_empty(first)    ? second
+                               : is_empty(second) ? first
+                                                  : fmt::format("{}:{}", first, second);
+    setenv(name, joined.c_str(), 1);
+}
+
+} // namespace
+
+int run_program(int count, char** words)
+{
+    std::string abi = "mpich";
+    bool wants_help = false;
+    const int first = read_leading_options(count, words, run_options, [&](int code) {
+        if (code == 'a') {
+            abi = lowercase(trim(optarg));
+        } else {
+            wants_help = true;
+        }
+    });
+    if (wants_help) {
+        fmt::print("{}", run_help);
+        return 0;
+    }
+    if (abi != "mpich" && abi != "standard") {
+        fail("--abi={} names no binary interface\n  try: --abi=mpich or --abi=standard", abi);
+    }
+    const char* program = words[first];
+    if (program == nullptr) {
+        fail("moorctl run needs a program\n  try: moorctl run --help");
+    }
+
+    const std::filesystem::path folder = library_folder();
+    const Dependencies needs(program);
+    const bool is_standard = needs.has({"libmpi_abi."}) || (abi == "standard" && !needs.has({"libmpi"}));
+    if (!is_standard) {
+        refuse_open_mpi(program, needs, folder);
+    }
+    // A profiler that the user has preloaded must stay ahead of the library.
+    join_paths("LD_PRELOAD", getenv("LD_PRELOAD"), preloads(program, is_standard, needs, folder).c_str());
+    join_paths("LD_LIBRARY_PATH", folder.c_str(), getenv("LD_LIBRARY_PATH"));
+    execvp(program, words + first);
+    fail_system("cannot run {}", program);
+}
+
+} // namespace moor::cmd
