@@ -83,6 +83,10 @@ AC_ARG_ENABLE([precompiled-header],
   [AS_HELP_STRING([--enable-precompiled-header], [parse the C++ library's headers once, to build faster])])
 AM_CONDITIONAL([PRECOMPILE], [test "$enable_precompiled_header" = yes])
 
+AC_ARG_ENABLE([standard-abi],
+  [AS_HELP_STRING([--disable-standard-abi], [leave out libmpi_abi, which has the binary interface of MPI 5.0])])
+AM_CONDITIONAL([STANDARD_ABI], [test "$enable_standard_abi" != no])
+
 dnl Not AC_PROG_FC, which would have libtool probe a compiler that it never runs.
 AC_ARG_ENABLE([fortran], [AS_HELP_STRING([--disable-fortran], [leave out the Fortran bindings])])
 AC_ARG_VAR([FC], [Fortran compiler, which must be gfortran])

@@ -1,5 +1,6 @@
 # One line for each chapter: mpi/generated/NAME.cpp is made from the table mpi/api/functions/NAME.api.
 MPI_ENTRY_POINTS = \
+	mpi/generated/abi.cpp \
 	mpi/generated/attribute.cpp \
 	mpi/generated/collective.cpp \
 	mpi/generated/communicator.cpp \
@@ -7,6 +8,7 @@ MPI_ENTRY_POINTS = \
 	mpi/generated/dynamic.cpp \
 	mpi/generated/environment.cpp \
 	mpi/generated/errors.cpp \
+	mpi/generated/extensions.cpp \
 	mpi/generated/file.cpp \
 	mpi/generated/group.cpp \
 	mpi/generated/info.cpp \
@@ -18,12 +20,10 @@ MPI_ENTRY_POINTS = \
 	mpi/generated/topology.cpp \
 	mpi/generated/window.cpp
 
-lib_LTLIBRARIES += mpi/libmpi.la
-nodist_mpi_libmpi_la_SOURCES = $(MPI_ENTRY_POINTS)
-mpi_libmpi_la_SOURCES = \
+# These are compiled once for each binary interface.
+MPI_SOURCES = \
 	mpi/abi/abi.hpp \
-	mpi/abi/mpich/encoding.hpp \
-	mpi/abi/mpich/symbols.cpp \
+	mpi/call/abi.cpp \
 	mpi/call/accesses.cpp \
 	mpi/call/accesses.hpp \
 	mpi/call/arguments.cpp \
@@ -125,15 +125,27 @@ mpi_libmpi_la_SOURCES = \
 
 # A missing body fails the link, except with a sanitizer, whose runtime only the program brings.
 MPI_NO_UNDEFINED = -Wl,-z,defs
+MPI_LDFLAGS = $(AM_LDFLAGS) $(if $(SANITIZER_FLAGS),,$(MPI_NO_UNDEFINED)) -Wl,-z,nodelete
+
+lib_LTLIBRARIES += mpi/libmpi.la
+nodist_mpi_libmpi_la_SOURCES = $(MPI_ENTRY_POINTS)
+mpi_libmpi_la_SOURCES = \
+	$(MPI_SOURCES) \
+	mpi/abi/mpich/cxx_binding.cpp \
+	mpi/abi/mpich/encoding.hpp \
+	mpi/abi/mpich/extensions.cpp \
+	mpi/abi/mpich/extensions.hpp \
+	mpi/abi/mpich/fortran_statuses.cpp \
+	mpi/abi/mpich/symbols.cpp
 mpi_libmpi_la_LIBADD = src/libio.la src/librma.la src/libcoll.la src/libruntime.la $(ENGINE_LIBS) $(BOOT_LIBS) $(PLAN_LIBS) $(BASE_LIBS)
-mpi_libmpi_la_LDFLAGS = $(AM_LDFLAGS) -version-info 12 $(if $(SANITIZER_FLAGS),,$(MPI_NO_UNDEFINED)) -Wl,-z,nodelete \
-	-Wl,--version-script=$(srcdir)/mpi/abi/mpich/exports.map
+mpi_libmpi_la_LDFLAGS = $(MPI_LDFLAGS) -version-info 12 -Wl,--version-script=$(srcdir)/mpi/abi/mpich/exports.map
 EXTRA_mpi_libmpi_la_DEPENDENCIES = mpi/abi/mpich/exports.map
 
 # The generator rewrites only the files that change, so a stamp tells when it last ran.
 MPI_TABLES = $(patsubst mpi/generated/%.cpp,$(srcdir)/mpi/api/functions/%.api,$(MPI_ENTRY_POINTS))
 MPI_GENERATOR = \
 	mpi/abi/mpich/types.h \
+	mpi/abi/standard/types.h \
 	mpi/api/c_binding.py \
 	mpi/api/callbacks.h \
 	mpi/api/constants.api \
@@ -146,7 +158,8 @@ mpi/generated/stamp: $(MPI_GENERATOR) $(MPI_TABLES) Makefile
 	@touch $@
 
 MPI_GENERATED = $(MPI_ENTRY_POINTS) $(MPI_ENTRY_POINTS:.cpp=.hpp) \
-	mpi/generated/constants.h mpi/generated/error_classes.inc mpi/generated/include/mpi.h
+	mpi/generated/constants.h mpi/generated/error_classes.inc mpi/generated/include/mpi.h \
+	mpi/generated/standard/constants.h mpi/generated/standard/include/mpi.h
 $(MPI_GENERATED): mpi/generated/stamp
 	@:
 $(mpi_libmpi_la_OBJECTS) $(testsuite_unit_mpi_test_OBJECTS): | mpi/generated/stamp
@@ -198,4 +211,5 @@ testsuite_unit_mpi_test_LDADD = $(BASE_LIBS) $(UNIT_LIBS)
 
 SUITES += testsuite/mpi.suite
 
+include mpi/abi/standard/local.mk
 include mpi/fortran/local.mk

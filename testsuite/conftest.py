@@ -32,14 +32,20 @@ def prefix(build):
 
 @pytest.fixture(scope="session")
 def program(build, prefix):
-    """program("testsuite/mpi/x.c") compiles that file with the installed mpicc, and gives its path."""
+    """program("testsuite/mpi/x.c") compiles that file with the installed mpicc, and gives its path.
+
+    With abi="standard" the compiler is mpicc_abi.
+    """
 
     @functools.cache
-    def compile_once(path, *flags):
-        binary = build / "programs" / Path(path).with_suffix("")
+    def compile_once(path, *flags, abi="mpich"):
+        suffix = {"mpich": "", "standard": "_abi"}[abi]
+        binary = build / "programs" / f"{Path(path).with_suffix('')}{suffix}"
         binary.parent.mkdir(parents=True, exist_ok=True)
         draft = binary.with_suffix(f".{os.getpid()}")  # suites may run side by side
-        wrapper = prefix / "bin" / ("mpicc" if str(path).endswith(".c") else "mpicxx")
+        wrapper = prefix / "bin" / (("mpicc" if str(path).endswith(".c") else "mpicxx") + suffix)
+        if suffix and not wrapper.exists():
+            pytest.skip("this build leaves out the standard ABI")
         common = shlex.split(os.environ.get("TEST_CFLAGS", ""))
         subprocess.run([wrapper, "-g", *common, SOURCE / path, "-o", draft, "-pthread", "-lm", *flags],
                        check=True)

@@ -1,5 +1,7 @@
 """Writes the C binding: mpi.h, each chapter's entry points, and the declarations of their bodies."""
 
+import re
+
 from tables import Chapter, Constant, Function, Parameter
 
 NOTICE = "/* Generated from mpi/api. Edit the tables there, not this file. */\n"
@@ -21,6 +23,28 @@ def prototype(function: Function, prefix: str = "") -> str:
     if "no_const" in function.flags:
         declarations = [each.removeprefix("const ") for each in declarations]
     return f"{function.result or 'int'} {prefix}{function.name}({', '.join(declarations) or 'void'})"
+
+
+def is_mpich_only(function: Function) -> bool:
+    """The standard binary interface has no extensions, and leaves Fortran's types to other libraries."""
+    return bool(re.search(r"\b(MPIX_|MPI_Fint|MPI_F08_status)", prototype(function)))
+
+
+def is_declared(function: Function, abi: str) -> bool:
+    """Whether mpi.h has it. The others are exported only for the binaries that import them."""
+    if abi == "standard":
+        return not is_mpich_only(function) and "removed" not in function.flags
+    return not function.name.startswith("MPIX_")
+
+
+def for_mpich_if(condition: bool, text: str) -> str:
+    """Hides the text from the standard binary interface, for which the same files are compiled."""
+    return f"#ifndef MOOR_STANDARD_ABI\n{text.strip()}\n#endif" if condition else text
+
+
+def library_types(types: str) -> str:
+    """The library needs its handles at compile time, and a pointer made from a number is no constant."""
+    return re.sub(r"typedef struct MPI_ABI_\w+\* (\w+);", r"enum class \1 : uintptr_t {};", types)
 
 
 def definition(constant: Constant) -> str:
@@ -59,7 +83,8 @@ def body_declaration(function: Function) -> str:
 
 def body_declarations(chapter: Chapter) -> str:
     """A body with a qualified name is an existing function, and needs no declaration."""
-    declarations = [body_declaration(each) for each in chapter.functions if "::" not in each.body]
+    declarations = [for_mpich_if(is_mpich_only(each), body_declaration(each))
+                    for each in chapter.functions if "::" not in each.body]
     return "\n".join([
         NOTICE,
         "#pragma once\n",
@@ -126,8 +151,9 @@ def entry_point(function: Function) -> str:
 def entry_points(chapter: Chapter) -> str:
     return "\n".join([
         NOTICE,
-        *(f'#include "{path}"' for path in [f"mpi/generated/{chapter.name}.hpp", *chapter.includes]),
+        f'#include "mpi/generated/{chapter.name}.hpp"',
+        *(for_mpich_if(path.startswith("mpi/abi/mpich/"), f'#include "{path}"') for path in chapter.includes),
         '\nusing namespace moor;\nusing namespace moor::mpi;\n\nextern "C" {\n',
-        *map(entry_point, chapter.functions),
+        *(for_mpich_if(is_mpich_only(each), entry_point(each)) for each in chapter.functions),
         '} // extern "C"\n',
     ])

@@ -78,7 +78,7 @@ def plain(parameter: Parameter, function: Function) -> Argument:
     else:
         intent = "out" if re.match(r"new_|out", kind) else "inout"
     type_name = "logical" if kind in ("flag", "out_flag") else match["type"]
-    shape = "(*)" if match["brackets"] or kind == "statuses" else ""
+    shape = "(*)" if match["brackets"] or kind in ("statuses", "weights", "out_weights") else ""
     return Argument(name, type_name, shape, intent, "*" + name if by_value else name, parameter.others)
 
 

@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 import c_binding
-from tables import Constant, TableError, read_chapter, read_constants
+from tables import Constant, Function, TableError, read_chapter, read_constants
 
 API = Path(__file__).resolve().parent
 
@@ -18,6 +18,20 @@ def write_if_changed(path: Path, text: str) -> None:
         path.write_text(text, encoding="utf-8")
 
 
+def headers(abi: str, functions: list[Function], version: str) -> dict[str, str]:
+    constants = [Constant("MOOR_MPI", "int", "1", ""),
+                 Constant("MOOR_MPI_VERSION", "int", f'"{version}"', ""),
+                 *read_constants(API / "constants.api", abi)]
+    types = "\n".join((API / path).read_text(encoding="utf-8")
+                      for path in (f"../abi/{abi}/types.h", "callbacks.h"))
+    declared = [each for each in functions if c_binding.is_declared(each, abi)]
+    return {
+        "include/mpi.h": c_binding.header("MPI_INCLUDED", types, constants, declared),
+        # The library sees no prototypes, so it cannot call MPI_*, and a new row does not rebuild it all.
+        "constants.h": c_binding.header("MOOR_MPI_CONSTANTS", c_binding.library_types(types), constants, []),
+    }
+
+
 def sources(tables: list[Path], version: str) -> dict[str, str]:
     chapters = [read_chapter(path) for path in tables]
     functions = [function for chapter in chapters for function in chapter.functions]
@@ -25,17 +39,9 @@ def sources(tables: list[Path], version: str) -> dict[str, str]:
         if rows > 1:
             raise TableError(f"{rows} rows give {name}")
 
-    constants = [Constant("MOOR_MPI", "int", "1", ""),
-                 Constant("MOOR_MPI_VERSION", "int", f'"{version}"', ""),
-                 *read_constants(API / "constants.api")]
-    types = "\n".join((API / path).read_text(encoding="utf-8")
-                      for path in ("../abi/mpich/types.h", "callbacks.h"))
-    files = {
-        "include/mpi.h": c_binding.header("MPI_INCLUDED", types, constants, functions),
-        # The library sees no prototypes, so it cannot call MPI_*, and a new row does not rebuild it all.
-        "constants.h": c_binding.header("MOOR_MPI_CONSTANTS", types, constants, []),
-        "error_classes.inc": c_binding.error_classes(constants),
-    }
+    files = {"error_classes.inc": c_binding.error_classes(read_constants(API / "constants.api"))}
+    for abi, folder in (("mpich", ""), ("standard", "standard/")):
+        files |= {folder + name: text for name, text in headers(abi, functions, version).items()}
     for chapter in chapters:
         files[f"{chapter.name}.hpp"] = c_binding.body_declarations(chapter)
         files[f"{chapter.name}.cpp"] = c_binding.entry_points(chapter)

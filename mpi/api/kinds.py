@@ -81,6 +81,7 @@ KINDS: dict[str, Kind] = {
     "callback": Kind("{T}* {name}", "{T}*", "non_null({self})"),
     "optional_callback": Kind("{T}* {name}", "{T}*"),
     "variadic": Kind("...", ""),
+    "unread": Kind("long", ""),  # any pointer or integer, for a function that mpi.h does not declare
     "is_large": Kind("", "bool", "{is_large}"),
 
     # Numbers.
@@ -122,6 +123,9 @@ KINDS: dict[str, Kind] = {
     "out_array": Kind("{T} {name}[]", "Array<{T}>", "Array<{T}>({self})"),
     "out_array(_)": Kind("{T} {name}[]", "std::span<{T}>", "Array<{T}>({self}).first({0})"),
     "optional_array": Kind("{T} {name}[]", "{T}*"),
+    # GCC warns if the standard ABI's MPI_UNWEIGHTED is passed for a parameter that is declared as an array.
+    "weights": Kind("const int* {name}", "Array<const int>", "Array<const int>({self})"),
+    "out_weights": Kind("int* {name}", "Array<int>", "Array<int>({self})"),
     "triples": Kind("int {name}[][3]", "Array<int[3]>", "Array<int[3]>({self})"),
     "counts": wide_array("int", "MPI_Count", "WideArray"),
     "counts(_)": wide_array("int", "MPI_Count", COUNTS, ".counts({0})"),

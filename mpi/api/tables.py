@@ -7,7 +7,10 @@ from pathlib import Path
 
 from kinds import KINDS, Kind
 
-FLAGS = {"anytime", "collective", "inline", "large", "no_const", "threaded", "tool"}
+FLAGS = {"anytime", "collective", "inline", "large", "no_const", "removed", "threaded", "tool"}
+
+# The binary interfaces, in the order of the columns of constants.api.
+ABIS = ("mpich", "standard")
 
 ROW = re.compile(r"(?P<name>MPIX?_\w+)\((?P<parameters>.*)\)(?: -> (?P<result>\w+))?(?P<flags>[^()]*)")
 PARAMETER = re.compile(r"(?P<name>\w+): (?P<kind>\w+)(?:<(?P<type>[^>]+)>)?(?:\((?P<others>[\w, ]+)\))?")
@@ -134,14 +137,15 @@ def read_chapter(path: Path) -> Chapter:
     return chapter
 
 
-def read_constants(path: Path) -> list[Constant]:
+def read_constants(path: Path, abi: str = "mpich") -> list[Constant]:
     constants = []
     section = ""
     for number, line in logical_lines(path):
         if line.startswith("["):
             section = line.strip("[]")
-        elif match := re.fullmatch(r'(\w+) (\S+)(?: "(.*)")?', line):
-            constants.append(Constant(match[1], section, match[2], match[3] or ""))
+        elif match := re.fullmatch(r'(\w+) (\S+) (\S+)(?: "(.*)")?', line):
+            if (value := match[2 + ABIS.index(abi)]) != "-":
+                constants.append(Constant(match[1], section, value, match[4] or ""))
         else:
-            raise TableError(f"{path}:{number}: a constant is of the form 'NAME value \"meaning\"'")
+            raise TableError(f"{path}:{number}: a constant is of the form 'NAME value value \"meaning\"'")
     return constants

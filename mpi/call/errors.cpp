@@ -10,7 +10,7 @@ namespace {
 template <class Function>
 Ref<Errhandler> create_errhandler(Function* function, Errhandler::Suits suits)
 {
-    return make_ref<Errhandler>(reinterpret_cast<Errhandler::Function*>(function), suits);
+    return make_ref<Errhandler>(reinterpret_cast<Errhandler::Plain*>(function), suits);
 }
 
 void pass_to_errhandler(ErrorTarget& target, const char* call, int code)

@@ -4,6 +4,7 @@
 #include "base/settings.hpp"
 #include "engine/counters.hpp"
 #include "engine/lock.hpp"
+#include "mpi/call/threads.hpp"
 #include "mpi/generated/tool.hpp"
 
 #include <algorithm>
@@ -92,7 +93,7 @@ void call::t_init_thread(int required, int& provided)
     if (required > MPI_THREAD_SINGLE) {
         engine::library_lock.enable();
     }
-    provided = std::clamp(required, MPI_THREAD_SINGLE, MPI_THREAD_MULTIPLE);
+    provided = thread_level_for(required).value;
     tool_clients++;
 }
 

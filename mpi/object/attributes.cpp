@@ -26,12 +26,8 @@ int unused_keyval_number()
 
 } // namespace
 
-Keyval::Keyval(abi::Key owner, Function* on_copy, Function* on_delete, void* extra_state)
-    : owner_(owner),
-      copy_(on_copy),
-      delete_(on_delete),
-      extra_state_(extra_state),
-      number_(unused_keyval_number())
+Keyval::Keyval(abi::Key owner, const Callbacks& first_callbacks)
+    : callbacks(first_callbacks), owner_(owner), number_(unused_keyval_number())
 {
     live_keyvals()[number_] = this;
     retain();
@@ -42,20 +38,26 @@ Keyval::~Keyval()
     live_keyvals().erase(number_);
 }
 
+Keyval* Keyval::find_any(int number)
+{
+    const auto found = live_keyvals().find(number);
+    return found != live_keyvals().end() ? found->second : nullptr;
+}
+
 Keyval& Keyval::find(int number, abi::Key owner, const char* noun)
 {
     if (number == MPI_KEYVAL_INVALID) {
         reject(MPI_ERR_KEYVAL, "keyval is MPI_KEYVAL_INVALID");
     }
-    const auto found = live_keyvals().find(number);
-    if (found == live_keyvals().end()) {
+    Keyval* found = find_any(number);
+    if (found == nullptr) {
         reject(MPI_ERR_KEYVAL, "keyval is {:#x}, which is predefined, has been freed, or never existed",
                static_cast<unsigned>(number));
     }
-    if (found->second->owner_ != owner) {
+    if (found->owner_ != owner) {
         reject(MPI_ERR_KEYVAL, "keyval is {:#x}, which was not created for a {}", number, noun);
     }
-    return *found->second;
+    return *found;
 }
 
 // Libraries free their key from its own delete function, which runs once for each object.

@@ -5,6 +5,7 @@
 #include "mpi/object/object.hpp"
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -18,13 +19,22 @@ public:
     template <class T>
     using DeleteFunction = int(typename T::Handle, int, void*, void*);
 
-    // Either function may be null. Gives the number.
+    using Function = void();
+
+    // Either function may be null.
+    struct Callbacks {
+        Function* copy;
+        Function* destroy;
+        void* extra_state;
+    };
+
+    // Gives the number.
     template <class T>
     static int create(CopyFunction<T>* copy, DeleteFunction<T>* destroy, void* extra_state)
     {
-        return (new Keyval(abi::key_of(T::null_handle), reinterpret_cast<Function*>(copy),
-                           reinterpret_cast<Function*>(destroy), extra_state))
-            ->number_;
+        const Callbacks callbacks = {reinterpret_cast<Function*>(copy), reinterpret_cast<Function*>(destroy),
+                                     extra_state};
+        return (new Keyval(abi::key_of(T::null_handle), callbacks))->number_;
     }
 
     // Throws unless the program created that number, for objects of this type.
@@ -33,6 +43,9 @@ public:
     {
         return find(number, abi::key_of(T::null_handle), T::noun);
     }
+
+    // For objects of any type. Null unless the program created that number.
+    static Keyval* find_any(int number);
 
     ~Keyval() override;
 
@@ -43,15 +56,16 @@ public:
     template <class T>
     std::optional<void*> copy(T& object, void* value) const
     {
-        if (copy_ == reinterpret_cast<Function*>(MPI_COMM_DUP_FN)) {
+        if (callbacks.copy == reinterpret_cast<Function*>(MPI_COMM_DUP_FN)) {
             return value;
         }
         void* copied = nullptr;
         int is_wanted = 0;
-        if (copy_ != nullptr) {
+        if (callbacks.copy != nullptr) {
             const Lent<T> lent(object);
-            const auto function = reinterpret_cast<CopyFunction<T>*>(copy_);
-            check("copy", function(lent.handle(), number_, extra_state_, value, &copied, &is_wanted));
+            const auto function = reinterpret_cast<CopyFunction<T>*>(callbacks.copy);
+            check("copy",
+                  function(lent.handle(), number_, callbacks.extra_state, value, &copied, &is_wanted));
         }
         return is_wanted != 0 ? std::optional(copied) : std::nullopt;
     }
@@ -59,24 +73,22 @@ public:
     template <class T>
     void destroy_value(T& object, void* value) const
     {
-        if (delete_ != nullptr) {
+        if (callbacks.destroy != nullptr) {
             const Lent<T> lent(object);
-            const auto function = reinterpret_cast<DeleteFunction<T>*>(delete_);
-            check("delete", function(lent.handle(), number_, value, extra_state_));
+            const auto function = reinterpret_cast<DeleteFunction<T>*>(callbacks.destroy);
+            check("delete", function(lent.handle(), number_, value, callbacks.extra_state));
         }
     }
 
-private:
-    using Function = void();
+    Callbacks callbacks;
+    std::shared_ptr<void> owned_state; // for callbacks of the library's that stand in for the program's
 
-    Keyval(abi::Key owner, Function* copy, Function* destroy, void* extra_state);
+private:
+    Keyval(abi::Key owner, const Callbacks& first_callbacks);
     static Keyval& find(int number, abi::Key owner, const char* noun);
     void check(const char* purpose, int code) const;
 
     abi::Key owner_; // the null handle of the type of object that it is for
-    Function* copy_;
-    Function* delete_;
-    void* extra_state_;
     int number_;
     bool is_freed_ = false;
 };

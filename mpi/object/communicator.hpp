@@ -54,7 +54,7 @@ public:
     std::vector<std::shared_ptr<engine::Lifeline>> lifelines; // to the jobs that it was connected with
 
 private:
-    void call_back(Errhandler::Function* function, int& code) override
+    void call_back(const Errhandler::Function& function, int& code) override
     {
         call_with_handle(*this, function, code);
     }

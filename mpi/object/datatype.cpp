@@ -6,10 +6,6 @@ namespace {
 using datatype::Element;
 using datatype::Layout;
 
-// The entries of size 0 that set a struct's bounds in the first version of the standard.
-constinit const Layout lower_marker({.explicit_lower_bound = true});
-constinit const Layout upper_marker({.explicit_upper_bound = true});
-
 void define_datatype(MPI_Datatype handle, const char* name, const Layout& layout)
 {
     const auto type = make_ref<Datatype>(&layout, Recipe());
@@ -59,8 +55,6 @@ void Datatype::define_predefined()
         {MPI_COUNT, "MPI_COUNT", Element::int64},
         {MPI_BYTE, "MPI_BYTE", Element::byte},
         {MPI_PACKED, "MPI_PACKED", Element::byte},
-        {MPIX_C_FLOAT16, "MPIX_C_FLOAT16", Element::float16},
-        {MPIX_BFLOAT16, "MPIX_BFLOAT16", Element::bfloat16},
 
         {MPI_CXX_BOOL, "MPI_CXX_BOOL", Element::logical8},
         {MPI_CXX_FLOAT_COMPLEX, "MPI_CXX_FLOAT_COMPLEX", Element::complex_float32},
@@ -106,8 +100,16 @@ void Datatype::define_predefined()
     for (const auto& row : rows) {
         define_datatype(row.handle, row.name, datatype::layout_of(row.element));
     }
+#ifndef MOOR_STANDARD_ABI
+    define_datatype(MPIX_C_FLOAT16, "MPIX_C_FLOAT16", datatype::layout_of(Element::float16));
+    define_datatype(MPIX_BFLOAT16, "MPIX_BFLOAT16", datatype::layout_of(Element::bfloat16));
+
+    // The entries of size 0 that set a struct's bounds in the first version of the standard.
+    static constinit const Layout lower_marker({.explicit_lower_bound = true});
+    static constinit const Layout upper_marker({.explicit_upper_bound = true});
     define_datatype(MPI_LB, "MPI_LB", lower_marker);
     define_datatype(MPI_UB, "MPI_UB", upper_marker);
+#endif
 }
 
 Datatype::Datatype(Ref<const Layout> layout, Recipe recipe)

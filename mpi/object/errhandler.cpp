@@ -92,7 +92,8 @@ void Errhandler::note_use() const
 void ErrorTarget::call_errhandler(int& code, std::string_view message)
 {
     if (errhandler->function != nullptr) {
-        call_back(errhandler->function, code);
+        const Ref<Errhandler> running = errhandler; // the function may set another
+        call_back(running->function, code);
     } else {
         apply_predefined(*errhandler, code, message);
     }

@@ -4,6 +4,8 @@
 #include "mpi/object/failure.hpp"
 #include "mpi/object/object.hpp"
 
+#include <functional>
+
 namespace moor::mpi {
 
 class Errhandler : public Object {
@@ -15,11 +17,12 @@ public:
     static void define_predefined();
 
     // The program's function, behind a signature that suits every type of handle.
-    using Function = void(void* handle, int* code, ...);
+    using Plain = void(void* handle, int* code, ...);
+    using Function = std::function<void(void* handle, int* code)>;
 
     enum class Suits { anything, communicator, session, window, file };
 
-    Errhandler(Function* user_function, Suits type) : function(user_function), suits(type) {}
+    Errhandler(Function own, Suits type) : function(std::move(own)), suits(type) {}
 
     // The one that applies before MPI_Init, and that MPI_COMM_WORLD and MPI_COMM_SELF start with.
     static Errhandler& initial();
@@ -30,7 +33,7 @@ public:
     // For a communicator's. A job goes on after its network has failed if all its ranks can take the error.
     void note_use() const;
 
-    Function* const function; // null in the predefined ones
+    Function function; // empty in the predefined ones
     const Suits suits;
 };
 
@@ -45,10 +48,10 @@ protected:
     explicit ErrorTarget(Errhandler& first) : errhandler(&first) {}
 
     // Calls the program's function with this object's handle.
-    virtual void call_back(Errhandler::Function* function, int& code) = 0;
+    virtual void call_back(const Errhandler::Function& function, int& code) = 0;
 
     template <class T>
-    static void call_with_handle(T& object, Errhandler::Function* function, int& code)
+    static void call_with_handle(T& object, const Errhandler::Function& function, int& code)
     {
         const Lent lent(object);
         typename T::Handle handle = lent.handle();

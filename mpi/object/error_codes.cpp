@@ -23,6 +23,7 @@ constexpr StandardClass standard_classes[] = {
 };
 
 // A recorded code is its class in the low bits, below a serial number that is never 0.
+// In the standard binary interface the MPI_T_ERR_ classes need more bits, but their low ones are no class.
 constexpr int class_bits = 7;
 constexpr int class_mask = (1 << class_bits) - 1;
 constexpr int last_serial = (MPI_ERR_LASTCODE >> class_bits) - 1;
@@ -60,8 +61,11 @@ const StandardClass* standard_class(int value)
 
 const StandardClass* standard_class_of(int code)
 {
+    if (const StandardClass* itself = standard_class(code)) {
+        return itself;
+    }
     const bool is_possible = code > 0 && code <= MPI_ERR_LASTCODE && (code & class_mask) != MPI_SUCCESS;
-    return code == MPI_SUCCESS || is_possible ? standard_class(code & class_mask) : nullptr;
+    return is_possible ? standard_class(code & class_mask) : nullptr;
 }
 
 Added* find_added(int code)
@@ -135,7 +139,7 @@ int record_error(int error_class, std::string_view text)
 {
     // Programs compare a result with MPI_ERR_IN_STATUS itself.
     if (standard_class(error_class) == nullptr || error_class == MPI_SUCCESS ||
-        error_class == MPI_ERR_IN_STATUS) {
+        error_class == MPI_ERR_IN_STATUS || error_class > class_mask) {
         return error_class;
     }
     ErrorBook& book = error_book();

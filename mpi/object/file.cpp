@@ -11,7 +11,7 @@ public:
     NullFile() : ErrorTarget(*find<Errhandler>(MPI_ERRORS_RETURN)) { retain(); }
 
 private:
-    void call_back(Errhandler::Function* function, int& code) override
+    void call_back(const Errhandler::Function& function, int& code) override
     {
         MPI_File handle = MPI_FILE_NULL;
         function(&handle, &code);

@@ -37,7 +37,7 @@ public:
     Ref<Session> session;
 
 private:
-    void call_back(Errhandler::Function* function, int& code) override
+    void call_back(const Errhandler::Function& function, int& code) override
     {
         call_with_handle(*this, function, code);
     }

@@ -51,7 +51,7 @@ void HandleTable::open()
     slots_ = new Slot[first_size];
     mask_ = first_size - 1;
     for (Key index = 0; index < first_size; index++) {
-        slots_[index] = {abi::created_key(null_, index) ^ dormant, no_slot, nullptr};
+        slots_[index] = {created_key(index) ^ dormant, no_slot, nullptr};
     }
     define_predefined_();
 }
@@ -69,7 +69,7 @@ void HandleTable::grow()
     for (Key index = 0; index < size; index++) {
         const Key key = (slots_[index].key & ~dormant) | (index & dormant);
         larger[key & mask_] = slots_[index];
-        larger[(key + size) & mask_] = {abi::created_key(null_, key + size) ^ dormant, no_slot, nullptr};
+        larger[(key + size) & mask_] = {created_key(key + size) ^ dormant, no_slot, nullptr};
     }
     delete[] std::exchange(slots_, larger);
 }

@@ -18,7 +18,7 @@ public:
 
     // `define_predefined` runs when the table is first used, so an unused type costs nothing.
     constexpr HandleTable(Key null, void (*define_predefined)())
-        : null_(null), define_predefined_(define_predefined)
+        : first_created_(abi::created_key(null, 0)), define_predefined_(define_predefined)
     {
     }
 
@@ -51,7 +51,7 @@ public:
     void remove(Key key)
     {
         Slot& slot = slots_[key & mask_];
-        slot.key = abi::created_key(null_, key + mask_ + 1) ^ dormant;
+        slot.key = created_key(key + mask_ + 1) ^ dormant;
         slot.object = nullptr;
         slot.next_free = std::exchange(first_free_, key & mask_);
     }
@@ -93,6 +93,8 @@ private:
     static constexpr Key first_size = 128;
     static inline constinit Slot no_slots[2] = {{0 ^ dormant, 0, nullptr}, {1 ^ dormant, 0, nullptr}};
 
+    Key created_key(Key index) const { return first_created_ | (index & abi::index_mask); }
+
     [[gnu::cold]] void* find_elsewhere(Key key);
     [[gnu::cold]] void make_room();
     void open();
@@ -102,7 +104,7 @@ private:
     Slot* slots_ = no_slots;
     Key mask_ = 1;
     std::uint32_t first_free_ = no_slot;
-    Key null_;
+    Key first_created_;
     void (*define_predefined_)();
     Displaced* displaced_ = nullptr;
 };

@@ -9,9 +9,9 @@ namespace {
 template <class Length>
 class UserCallback final : public datatype::Callback {
 public:
-    using Function = void(void*, void*, Length*, MPI_Datatype*);
+    using Function = std::function<void(void*, void*, Length*, MPI_Datatype*)>;
 
-    UserCallback(Function* function, Datatype& type) : function_(function), type_(&type) {}
+    UserCallback(Function function, Datatype& type) : function_(std::move(function)), type_(&type) {}
 
     // A function that takes an int gets a longer array in parts.
     void apply(const void* left, void* right, Count count) const override
@@ -27,13 +27,13 @@ public:
     }
 
 private:
-    Function* function_;
+    Function function_;
     Ref<Datatype> type_;
 };
 
 template <class Length>
-Ref<const datatype::Callback> bind_callback(void (*function)(void*, void*, Length*, MPI_Datatype*),
-                                            Datatype& type)
+Ref<const datatype::Callback>
+bind_callback(const std::function<void(void*, void*, Length*, MPI_Datatype*)>& function, Datatype& type)
 {
     return make_ref<UserCallback<Length>>(function, type);
 }
@@ -65,8 +65,8 @@ datatype::Reduction Operator::unusual_reduction(Datatype& type) const
 {
     const datatype::Layout& layout = type.layout();
     if (name_ == nullptr) {
-        const auto bind = [&](auto function) { return bind_callback(function, type); };
-        return {std::visit(bind, function_), is_commutative_, layout};
+        const auto bind = [&](const auto& own) { return bind_callback(own, type); };
+        return {std::visit(bind, function), is_commutative_, layout};
     }
     if (!is_reduction_) {
         reject(MPI_ERR_OP, "op is {}, which is only for one-sided communication", name_);

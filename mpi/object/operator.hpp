@@ -4,6 +4,7 @@
 #include "datatype/reduction.hpp"
 #include "mpi/object/datatype.hpp"
 
+#include <functional>
 #include <variant>
 
 namespace moor::mpi {
@@ -16,7 +17,7 @@ public:
     static constexpr const char* noun = "operator";
     static void define_predefined();
 
-    using Function = std::variant<MPI_User_function*, MPI_User_function_c*>;
+    using Function = std::variant<std::function<MPI_User_function>, std::function<MPI_User_function_c>>;
 
     Operator(datatype::Operation operation, const char* name)
         : operation_(operation),
@@ -26,7 +27,7 @@ public:
     {
     }
 
-    Operator(Function function, bool commutative) : is_commutative_(commutative), function_(function) {}
+    Operator(Function own, bool commutative) : is_commutative_(commutative), function(std::move(own)) {}
 
     bool is_commutative() const { return is_commutative_; }
 
@@ -62,7 +63,9 @@ private:
     bool is_reduction_ = false; // predefined, and not only for one-sided communication
     bool is_commutative_;
     const char* name_ = nullptr; // null for the program's own
-    Function function_;
+
+public:
+    Function function; // empty in the predefined ones
 };
 
 } // namespace moor::mpi

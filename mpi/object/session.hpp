@@ -20,7 +20,7 @@ public:
     Ref<AttachedBuffer> buffer;
 
 private:
-    void call_back(Errhandler::Function* function, int& code) override
+    void call_back(const Errhandler::Function& function, int& code) override
     {
         call_with_handle(*this, function, code);
     }

@@ -42,7 +42,7 @@ public:
     Ref<Info> hints = make_ref<Info>();
 
 private:
-    void call_back(Errhandler::Function* function, int& code) override
+    void call_back(const Errhandler::Function& function, int& code) override
     {
         call_with_handle(*this, function, code);
     }

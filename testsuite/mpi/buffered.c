@@ -40,7 +40,8 @@ CASE(a_buffer_holds_as_many_messages_as_it_was_sized_for_and_no_more)
         for (int stamp = 0; stamp < 3; stamp++) {
             bsend(stamp, WORLD);
         }
-        EXPECT_ERROR(bsend(3, WORLD), MPI_ERR_BUFFER, "has 0 of its 3600288 free");
+        EXPECT_ERROR(bsend(3, WORLD), MPI_ERR_BUFFER,
+                     "has 0 of its " BY_INTERFACE("3600288", "3601536") " free");
         MPI_Barrier(WORLD);
         for (int stamp = 2; stamp >= 0; stamp--) {
             receive(stamp, WORLD);

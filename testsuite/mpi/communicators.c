@@ -123,7 +123,7 @@ CASE(a_group_becomes_a_communicator_in_three_ways)
     MPI_Comm_create_group(MPI_COMM_WORLD, own, 0, &comm);
     expect_peers(comm, rank % 2, 2, with_parity(rank % 2));
     MPI_Comm_create_from_group(own, "a tag", MPI_INFO_NULL, MPI_ERRORS_RETURN, &comm);
-    EXPECT_ERROR(MPI_Bcast(&rank, 1, MPI_INT, -1, comm), MPI_ERR_ROOT, "root");
+    EXPECT_ERROR(MPI_Bcast(&rank, 1, MPI_INT, MPI_PROC_NULL, comm), MPI_ERR_ROOT, "root");
     expect_peers(comm, rank % 2, 2, with_parity(rank % 2));
 
     MPI_Comm_create_group(MPI_COMM_WORLD, others, 0, &comm);

@@ -15,6 +15,12 @@ TRANSPORTS = {
 }
 
 
+@pytest.fixture(scope="session", params=["mpich", pytest.param("standard", marks=pytest.mark.slow)])
+def abi(request):
+    """Repeats a test under the standard binary interface, among the slow ones."""
+    return request.param
+
+
 @pytest.fixture(scope="session")
 def mpiexec(prefix):
     """mpiexec(2, binary, "argument", transport="network", MOOR_X="y") gives the finished process."""

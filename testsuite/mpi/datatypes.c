@@ -124,25 +124,32 @@ CASE(irregular_constructors_do_too_and_ignore_empty_blocks)
                 "c1 c2 c4 ", "1 2 in [1, 3)");
 }
 
+#define C_ORDER BY_INTERFACE("56 ", "12 ")
+#define FORTRAN_ORDER BY_INTERFACE("57 ", "15 ")
+#define BLOCK_CYCLIC_DEFAULT BY_INTERFACE("121 122 -49767 ", "17 18 19 ")
+
 CASE(parts_of_arrays_follow_the_order_and_have_the_whole_arrays_bounds)
 {
     EXPECT_TYPE(MPI_Type_create_subarray(2, INTS(3, 4), INTS(2, 2), INTS(1, 2), MPI_ORDER_C, MPI_INT, &type),
-                MPI_COMBINER_SUBARRAY, "2 3 4 2 2 1 2 56 ", "6 7 10 11 in [0, 12)");
+                MPI_COMBINER_SUBARRAY, "2 3 4 2 2 1 2 " C_ORDER, "6 7 10 11 in [0, 12)");
     EXPECT_TYPE(MPI_Type_create_subarray_c(2, COUNTS(3, 4), COUNTS(2, 2), COUNTS(1, 2), MPI_ORDER_FORTRAN,
                                            MPI_INT, &type),
-                MPI_COMBINER_SUBARRAY, "2 57 c3 c4 c2 c2 c1 c2 ", "7 8 10 11 in [0, 12)");
+                MPI_COMBINER_SUBARRAY, "2 " FORTRAN_ORDER "c3 c4 c2 c2 c1 c2 ", "7 8 10 11 in [0, 12)");
 
     /* Rank 2 of a 2 by 2 grid is in its second row and first column. */
     const int distributions[] = {MPI_DISTRIBUTE_BLOCK, MPI_DISTRIBUTE_CYCLIC};
     const int arguments[] = {MPI_DISTRIBUTE_DFLT_DARG, 2};
     EXPECT_TYPE(MPI_Type_create_darray(4, 2, 2, INTS(3, 5), distributions, arguments, INTS(2, 2), MPI_ORDER_C,
                                        MPI_INT, &type),
-                MPI_COMBINER_DARRAY, "4 2 2 3 5 121 122 -49767 2 2 2 56 ", "10 11 14 in [0, 15)");
+                MPI_COMBINER_DARRAY, "4 2 2 3 5 " BLOCK_CYCLIC_DEFAULT "2 2 2 " C_ORDER,
+                "10 11 14 in [0, 15)");
     EXPECT_TYPE(MPI_Type_create_darray_c(4, 2, 2, COUNTS(3, 5), distributions, arguments, INTS(2, 2),
                                          MPI_ORDER_FORTRAN, MPI_INT, &type),
-                MPI_COMBINER_DARRAY, "4 2 2 121 122 -49767 2 2 2 57 c3 c5 ", "2 5 14 in [0, 15)");
+                MPI_COMBINER_DARRAY, "4 2 2 " BLOCK_CYCLIC_DEFAULT "2 2 2 " FORTRAN_ORDER "c3 c5 ",
+                "2 5 14 in [0, 15)");
 }
 
+#ifndef MPI_ABI_VERSION
 CASE(the_removed_calls_and_bound_markers_still_work)
 {
     MPI_Aint bounds[3];
@@ -161,6 +168,7 @@ CASE(the_removed_calls_and_bound_markers_still_work)
     EXPECT_TEXT(selection(), "0 10 in [-1, 2)");
     MPI_Type_free(&marked);
 }
+#endif
 
 CASE(predefined_types_have_the_sizes_of_their_c_types_and_their_own_names)
 {
@@ -180,7 +188,7 @@ CASE(predefined_types_have_the_sizes_of_their_c_types_and_their_own_names)
         ROW(MPI_C_BOOL, bool),
         ROW(MPI_AINT, MPI_Aint),
         ROW(MPI_C_LONG_DOUBLE_COMPLEX, long double complex),
-        ROW(MPI_INTEGER, MPI_Fint),
+        ROW(MPI_INTEGER, int),
         ROW(MPI_COMPLEX32, char[32]),
         ROW(MPI_LOGICAL2, char[2]),
         ROW(
@@ -236,7 +244,7 @@ CASE(structs_at_absolute_addresses_arrive_and_partial_ones_are_counted)
     MPI_Aint base;
     MPI_Aint places[3];
     MPI_Get_address(&received, &base);
-    MPI_Address(&received.real, &places[1]);
+    BY_INTERFACE(MPI_Address, MPI_Get_address)(&received.real, &places[1]);
     EXPECT_EQUAL(MPI_Aint_diff(places[1], base), offsetof(struct record, real));
     places[0] = base;
     places[2] = MPI_Aint_add(base, offsetof(struct record, small));

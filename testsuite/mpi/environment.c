@@ -67,6 +67,7 @@ CASE(allocated_memory_is_aligned_as_asked_and_freed_only_once)
     MPI_Info_free(&info);
 }
 
+#ifndef MPI_ABI_VERSION
 #define EXPECT_SAME_IN_FORTRAN(type, handle)                                                                 \
     (EXPECT_EQUAL(MPI_##type##_c2f(handle), handle),                                                         \
      EXPECT_EQUAL(MPI_##type##_f2c((MPI_Fint)(handle)), handle))
@@ -83,6 +84,7 @@ CASE(a_handle_is_the_same_number_in_fortran)
     EXPECT_SAME_IN_FORTRAN(Session, MPI_SESSION_NULL);
     EXPECT_SAME_IN_FORTRAN(Type, MPI_DOUBLE_INT);
 }
+#endif
 
 CASE(a_session_lists_the_world_and_this_process_as_its_sets)
 {

@@ -9,11 +9,13 @@ CASE(a_bad_argument_gives_its_class_and_a_message_with_the_call_its_name_and_its
     MPI_Request request;
     EXPECT_ERROR(MPI_Send(&value, 1, MPI_INT, 2, 0, WORLD), MPI_ERR_RANK,
                  "MPI_Send: dest is 2, but the communicator has ranks 0 to 1");
-    EXPECT_ERROR(MPI_Send(&value, 1, MPI_INT, MPI_ANY_SOURCE, 0, WORLD), MPI_ERR_RANK, "dest is -2");
+    EXPECT_ERROR(MPI_Send(&value, 1, MPI_INT, MPI_ANY_SOURCE, 0, WORLD), MPI_ERR_RANK,
+                 BY_INTERFACE("dest is -2", "dest is -1"));
     EXPECT_ERROR(MPI_Irecv(&value, 1, MPI_INT, -7, 0, WORLD, &request), MPI_ERR_RANK,
                  "MPI_Irecv: source is -7");
-    EXPECT_ERROR(MPI_Ssend(&value, 1, MPI_INT, 0, MPI_ANY_TAG, WORLD), MPI_ERR_TAG, "MPI_Ssend: tag is -1");
-    EXPECT_ERROR(MPI_Probe(0, -2, WORLD, MPI_STATUS_IGNORE), MPI_ERR_TAG, "MPI_Probe: tag is -2");
+    EXPECT_ERROR(MPI_Ssend(&value, 1, MPI_INT, 0, MPI_ANY_TAG, WORLD), MPI_ERR_TAG,
+                 "MPI_Ssend: tag is " BY_INTERFACE("-1", "-2"));
+    EXPECT_ERROR(MPI_Probe(0, -3, WORLD, MPI_STATUS_IGNORE), MPI_ERR_TAG, "MPI_Probe: tag is -3");
     EXPECT_ERROR(MPI_Send_c(&value, -3, MPI_INT, 0, 0, WORLD), MPI_ERR_COUNT, "MPI_Send_c: count is -3");
     EXPECT_ERROR(MPI_Send_c(&value, (MPI_Count)1 << 62, MPI_INT, 0, 0, WORLD), MPI_ERR_COUNT, "overflow");
     EXPECT_ERROR(MPI_Send(NULL, 4, MPI_INT, 0, 0, WORLD), MPI_ERR_BUFFER,
@@ -35,14 +37,16 @@ CASE(a_null_made_up_or_misplaced_handle_is_refused)
     EXPECT_ERROR(MPI_Send(&value, 1, MPI_INT, 0, 0, MPI_COMM_NULL), MPI_ERR_COMM,
                  "comm is the null communicator");
     EXPECT_ERROR(MPI_Send(&value, 1, MPI_DATATYPE_NULL, 0, 0, WORLD), MPI_ERR_TYPE, "the null datatype");
-    EXPECT_ERROR(MPI_Send(&value, 1, WORLD, 0, 0, WORLD), MPI_ERR_TYPE, "datatype is 0x44000000");
+    EXPECT_ERROR(MPI_Send(&value, 1, (MPI_Datatype)WORLD, 0, 0, WORLD), MPI_ERR_TYPE,
+                 "datatype is " BY_INTERFACE("0x44000000", "0x101"));
     EXPECT_ERROR(MPI_Mrecv(&value, 1, MPI_INT, &message, MPI_STATUS_IGNORE), MPI_ERR_REQUEST,
                  "the null message");
     for (int bit = 1; bit < 32; bit++) {
-        EXPECT_ERROR(MPI_Send(&value, 1, MPI_INT, 0, 0, WORLD ^ (1U << bit)), MPI_ERR_COMM, "comm is");
+        const MPI_Comm near = MPI_Comm_fromint(MPI_Comm_toint(WORLD) ^ (1U << bit));
+        EXPECT_ERROR(MPI_Send(&value, 1, MPI_INT, 0, 0, near), MPI_ERR_COMM, "comm is");
     }
     EXPECT_ERROR(MPI_Send(&value, 1, MPI_INT, 0, 0, 0), MPI_ERR_COMM, "comm is 0x0");
-    EXPECT_ERROR(MPI_Send(&value, 1, MPI_INT, 0, 0, -1), MPI_ERR_COMM, "comm is 0xffffffff");
+    EXPECT_ERROR(MPI_Send(&value, 1, MPI_INT, 0, 0, (MPI_Comm)-1), MPI_ERR_COMM, "comm is 0xffffffff");
 }
 
 CASE(a_freed_handle_is_refused_even_when_others_have_taken_its_place)
@@ -86,10 +90,10 @@ CASE(a_null_buffer_is_fine_as_the_bottom_of_absolute_addresses)
 }
 
 static int calls;
-static int last_handle;
+static MPI_Comm last_handle;
 static int last_code;
 
-static void remember(int* handle, int* code, ...)
+static void remember(MPI_Comm* handle, int* code, ...)
 {
     calls++;
     last_handle = *handle;
@@ -148,8 +152,8 @@ CASE(a_failed_request_or_message_goes_to_its_communicators_handler_even_if_that_
 CASE(an_error_with_no_object_goes_to_comm_self_or_else_to_comm_world)
 {
     MPI_Errhandler handler;
-    MPI_Errhandler_create(remember, &handler);
-    MPI_Errhandler_set(WORLD, handler);
+    BY_INTERFACE(MPI_Errhandler_create, MPI_Comm_create_errhandler)(remember, &handler);
+    BY_INTERFACE(MPI_Errhandler_set, MPI_Comm_set_errhandler)(WORLD, handler);
     EXPECT_HANDLED(MPI_Buffer_attach(NULL, 1), WORLD, MPI_ERR_BUFFER);
     MPI_Comm_set_errhandler(MPI_COMM_SELF, handler);
     EXPECT_HANDLED(MPI_Buffer_attach(NULL, 1), MPI_COMM_SELF, MPI_ERR_BUFFER);
@@ -162,7 +166,7 @@ CASE(each_get_errhandler_gives_a_handle_to_free)
     MPI_Errhandler first;
     MPI_Errhandler second;
     MPI_Comm_get_errhandler(comm, &first);
-    MPI_Errhandler_get(comm, &second);
+    BY_INTERFACE(MPI_Errhandler_get, MPI_Comm_get_errhandler)(comm, &second);
     EXPECT_EQUAL(first, second);
     MPI_Errhandler third = first;
     MPI_Errhandler_free(&first);
@@ -184,7 +188,7 @@ CASE(a_session_has_a_handler_of_its_own_type)
     MPI_Session session;
     MPI_Group group;
     MPI_Info info;
-    MPI_Session_create_errhandler(remember, &handler);
+    MPI_Session_create_errhandler((MPI_Session_errhandler_function*)remember, &handler);
     EXPECT_ERROR(MPI_Comm_set_errhandler(WORLD, handler), MPI_ERR_ERRHANDLER, "another type of object");
 
     MPI_Info_create(&info);
@@ -215,11 +219,13 @@ static const char* string_of(int code)
 CASE(every_class_is_its_own_class_and_has_a_string)
 {
     for (int code = MPI_SUCCESS; code <= MPI_ERR_ABI; code++) {
-        if (code != 54) { /* which the binary interface leaves out */
+        if (code != BY_INTERFACE(54, -1)) { /* which the binary interface leaves out */
             EXPECT_EQUAL(class_of(code), code);
             EXPECT(strlen(string_of(code)) > 0);
         }
     }
+    EXPECT_EQUAL(class_of(MPI_T_ERR_PVAR_NO_ATOMIC), MPI_T_ERR_PVAR_NO_ATOMIC);
+    EXPECT_TEXT(string_of(MPI_T_ERR_INVALID_NAME), "no such name");
     EXPECT_ERROR(MPI_Error_class(-1, &value), MPI_ERR_ARG, "errorcode is -1");
 }
 
@@ -227,7 +233,8 @@ CASE(an_old_code_keeps_its_class_and_never_shows_another_errors_text)
 {
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     const int code = MPI_Send(&value, 1, MPI_INT, 1000, 0, WORLD);
-    for (int dest = 2000; dest < 3000; dest++) {
+    /* The standard interface has room for only 126 codes of each class. */
+    for (int dest = 2000; dest < BY_INTERFACE(3000, 2125); dest++) {
         MPI_Send(&value, 1, MPI_INT, dest, 0, WORLD);
         EXPECT(strstr(string_of(code), "dest is 1000") != NULL ||
                strcmp(string_of(code), "invalid rank") == 0);

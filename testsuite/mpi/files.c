@@ -60,8 +60,11 @@ CASE(a_file_tells_how_it_was_opened_and_goes_when_it_is_closed)
     EXPECT_EQUAL(number, rank);
     MPI_Group_free(&group);
 #ifndef MPI_ABI_VERSION
+    EXPECT(MPI_File_fromint(MPI_File_toint(file)) == file);
+#ifndef MPI_ABI_VERSION
     EXPECT(MPI_File_f2c(MPI_File_c2f(file)) == file &&
            MPI_File_f2c(MPI_File_c2f(MPI_FILE_NULL)) == MPI_FILE_NULL);
+#endif
 #endif
 
     MPI_File stale = file;
@@ -302,8 +305,8 @@ CASE(a_wrong_argument_at_one_rank_fails_a_collective_call_at_all)
     EXPECT_ERROR(MPI_Wait(&request, MPI_STATUS_IGNORE), MPI_ERR_ARG, "offset is -1");
     EXPECT_ERROR(MPI_File_write_ordered(file, values, offset, MPI_INT, MPI_STATUS_IGNORE),
                  offset < 0 ? MPI_ERR_COUNT : MPI_ERR_OTHER, "count is -1");
-    EXPECT_ERROR(MPI_File_set_view(file, offset, MPI_INT, MPI_INT, "native", MPI_INFO_NULL),
-                 offset < 0 ? MPI_ERR_ARG : MPI_ERR_OTHER, "disp is -1");
+    EXPECT_ERROR(MPI_File_set_view(file, 4 * offset, MPI_INT, MPI_INT, "native", MPI_INFO_NULL),
+                 offset < 0 ? MPI_ERR_ARG : MPI_ERR_OTHER, "disp is -4");
     EXPECT_EQUAL(size_of(file), 0);
 
     MPI_Type_create_indexed_block(2, 1, (int[]){1, 0}, MPI_INT, &backwards);

@@ -28,10 +28,18 @@
 static int rank;
 static int size;
 
+/* Every file is built for both binary interfaces. Only the standard one defines this macro. */
+#ifdef MPI_ABI_VERSION
+#define BY_INTERFACE(mpich, standard) standard
+#else
+#define BY_INTERFACE(mpich, standard) mpich
+#endif
+
 #define LENGTH(array) ((int)(sizeof(array) / sizeof((array)[0])))
 
 #define EXPECT(condition) ((condition) ? (void)0 : FAIL("expected %s", #condition))
-#define EXPECT_EQUAL(actual, expected) harness_equal(__LINE__, #actual, actual, expected)
+#define EXPECT_EQUAL(actual, expected)                                                                       \
+    harness_equal(__LINE__, #actual, (long long)(actual), (long long)(expected))
 #define EXPECT_TEXT(actual, expected) harness_text(__LINE__, #actual, actual, expected)
 #define FAIL(...) harness_fail(__LINE__, __VA_ARGS__)
 

@@ -139,7 +139,7 @@ CASE(misuse_is_refused_and_a_short_buffer_is_truncated)
     int flag;
     MPI_Request pair[2];
     EXPECT_ERROR(MPI_Precv_init(in, 1, 1, MPI_INT, MPI_ANY_SOURCE, 0, WORLD, MPI_INFO_NULL, pair),
-                 MPI_ERR_RANK, "source is -2");
+                 MPI_ERR_RANK, "source is " BY_INTERFACE("-2", "-1"));
     EXPECT_ERROR(MPI_Psend_init(out, -1, 1, MPI_INT, 0, 0, WORLD, MPI_INFO_NULL, pair), MPI_ERR_ARG,
                  "partitions is -1");
     EXPECT_ERROR(MPI_Psend_init(out, 4, (MPI_Count)1 << 62, MPI_INT, 0, 0, WORLD, MPI_INFO_NULL, pair),

@@ -164,7 +164,9 @@ CASE(a_request_that_is_stale_or_in_the_wrong_state_is_refused)
     EXPECT_ERROR(MPI_Wait(&stale, MPI_STATUS_IGNORE), MPI_ERR_REQUEST, "has been freed");
     EXPECT_ERROR(MPI_Waitall(2, (MPI_Request[]){requests[1], stale}, MPI_STATUSES_IGNORE), MPI_ERR_REQUEST,
                  "array_of_requests[1]");
-    EXPECT_ERROR(MPI_Wait(&requests[1], NULL), MPI_ERR_ARG, "status is a null pointer");
+    if (MPI_STATUS_IGNORE != NULL) {
+        EXPECT_ERROR(MPI_Wait(&requests[1], NULL), MPI_ERR_ARG, "status is a null pointer");
+    }
     EXPECT_ERROR(MPI_Waitall(-1, requests, MPI_STATUSES_IGNORE), MPI_ERR_COUNT, "count is -1");
     MPI_Start(&requests[2]);
     EXPECT_ERROR(MPI_Startall(1, &requests[2]), MPI_ERR_REQUEST, "which is active");
@@ -290,6 +292,7 @@ CASE(the_fields_of_a_status_are_independent_and_survive_a_trip_through_fortran)
     MPI_Status_set_tag(&status, 12);
     MPI_Status_set_error(&status, 13);
 
+#ifndef MPI_ABI_VERSION
     MPI_Fint array[MPI_F_STATUS_SIZE];
     MPI_F08_status modern;
     MPI_Status_c2f(&status, array);
@@ -299,6 +302,9 @@ CASE(the_fields_of_a_status_are_independent_and_survive_a_trip_through_fortran)
     MPI_Status_c2f08(&status, memset(&modern, 0, sizeof modern));
     MPI_Status_f082f(&modern, memset(array, 0, sizeof array));
     MPI_Status_f2c(array, memset(&status, 0, sizeof status));
+    EXPECT_ERROR(MPI_Status_c2f(MPI_STATUS_IGNORE, array), MPI_ERR_ARG, "MPI_STATUS_IGNORE");
+    EXPECT_ERROR(MPI_Status_f2c(MPI_F_STATUS_IGNORE, &status), MPI_ERR_ARG, "MPI_STATUS_IGNORE");
+#endif
 
     int fields[4];
     MPI_Count count;
@@ -309,6 +315,4 @@ CASE(the_fields_of_a_status_are_independent_and_survive_a_trip_through_fortran)
     MPI_Get_count_c(&status, MPI_BYTE, &count);
     EXPECT(fields[0] == 11 && fields[1] == 12 && fields[2] == 13 && fields[3] == 1);
     EXPECT_EQUAL(count, huge);
-    EXPECT_ERROR(MPI_Status_c2f(MPI_STATUS_IGNORE, array), MPI_ERR_ARG, "MPI_STATUS_IGNORE");
-    EXPECT_ERROR(MPI_Status_f2c(MPI_F_STATUS_IGNORE, &status), MPI_ERR_ARG, "MPI_STATUS_IGNORE");
 }

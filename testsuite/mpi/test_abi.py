@@ -7,12 +7,12 @@ import os
 import re
 import shlex
 import subprocess
-from dataclasses import dataclass
 
 import pytest
 
+from headers import output, read_header
+
 VERSIONS = {"MPI_VERSION", "MPI_SUBVERSION"}
-NOT_OF_THE_STANDARD = re.compile(r"MPI_(INCLUDED|\w+_H_INCLUDED|FILE_DEFINED|AINT_FMT_\w+)")
 
 # What MPICH 4.0 does not have yet, with the values of MPICH 5.0.
 LATER_CONSTANTS = {
@@ -24,82 +24,11 @@ LATER_CONSTANTS = {
 }
 LATER_FUNCTIONS = re.compile(
     r"P?MPI_(Buffer_i?flush|(Comm|Session)_\w+_buffer(_c)?|Get_hw_resource_info|Remove_error_\w+|"
-    r"Request_get_status_\w+|Status_[gs]et_(source|tag|error)|Status_set_elements_c|Type_get_value_index)")
+    r"Request_get_status_\w+|Status_[gs]et_(source|tag|error)|Status_set_elements_c|Type_get_value_index|"
+    r"Abi_\w+|\w+_(to|from)int)")
 
 # MPICH 4.0 declares these without a const that the standard has, and gives this constant as an int.
 LATER_CORRECTED = re.compile(r"P?MPI_(Pready_list|Psend_init|DISPLACEMENT_CURRENT)")
-
-STATUS_FIELDS = ["count_lo", "count_hi_and_cancelled", "MPI_SOURCE", "MPI_TAG", "MPI_ERROR"]
-
-PROGRAM = r"""
-#include <mpi.h>
-#include <cxxabi.h>
-#include <cstddef>
-#include <cstdio>
-#include <type_traits>
-#include <typeinfo>
-int MPIR_Dup_fn(MPI_Comm, int, void*, void*, void*, int*) { return 0; }
-template <class T> void tell(const char* kind, const char* name, long long value = 0) {
-    const char* type = abi::__cxa_demangle(typeid(T).name(), nullptr, nullptr, nullptr);
-    printf("%s;%s;%s;%lld\n", kind, name, type, value == (long long)MPIR_Dup_fn ? 1 : value);
-}
-template <class T> using Plain = std::conditional_t<std::is_enum_v<T>, int, std::decay_t<T>>;
-#define CONSTANT(x) tell<Plain<decltype(x)>>("constants", #x, (long long)(x));
-#define TYPE(x) tell<x>("types", #x);
-#define SYMBOL(kind, x) tell<decltype(x)>(#kind, #x);
-#define SIZE(x) tell<x>("layouts", #x, sizeof(x));
-#define FIELD(x, field) tell<decltype(x::field)>("layouts", #x "." #field, offsetof(x, field));
-"""
-
-
-@dataclass
-class Header:
-    """Each maps a name to its type and its value."""
-
-    constants: dict
-    types: dict
-    variables: dict
-    functions: dict
-    layouts: dict
-    casts: set
-
-
-def output(*command, text=""):
-    return subprocess.run(command, input=text, stdout=subprocess.PIPE, text=True, check=True).stdout
-
-
-def statements(macros, text):
-    enums = [body for body in re.findall(r"\benum\b[^{;]*\{([^}]*)\}", text) if "MPI_LAST_FUNC_T" not in body]
-    constants = re.findall(r"^#define (MPI_[A-Z0-9_]+) ", macros, re.M)
-    constants += re.findall(r"\bMPI_[A-Z0-9_]+", " ".join(enums))
-    yield from (f"CONSTANT({name})" for name in constants if not NOT_OF_THE_STANDARD.fullmatch(name))
-    for declaration in re.sub(r"\{[^{}]*\}|__attribute__ *\(\(.*?\)\)+", "", text).split(";"):
-        if "typedef" in declaration:
-            match = re.search(r"(\w*MPI\w+) *\)? *\(|(\w+)\s*$", declaration, re.S)
-            if match and (name := match[1] or match[2]).startswith("MPI_"):
-                yield f"TYPE({name})"
-        elif match := re.search(r"\b(P?MPI_\w+) *\(", declaration):
-            yield f"SYMBOL(functions, {match[1]})"
-        elif match := re.search(r"\bextern\b.*\b(MPI_\w+)\s*$", declaration, re.S):
-            yield f"SYMBOL(variables, {match[1]})"
-    for status in ("MPI_Status", "MPI_F08_status"):
-        yield f"SIZE({status})"
-        yield from (f"FIELD({status}, {field})" for field in STATUS_FIELDS)
-    yield "SIZE(MPI_T_cb_safety) SIZE(MPI_T_source_order)"
-
-
-def read_header(flags, folder):
-    macros = output("cc", *flags, "-dM", "-E", "-", text="#include <mpi.h>")
-    text = output("cc", *flags, "-P", "-E", "-", text="#include <mpi.h>")
-    source = PROGRAM + "int main() {\n" + "\n".join(statements(macros, text)) + "\n}\n"
-    output("c++", "-std=c++17", "-DMPICH_SKIP_MPICXX", *flags, "-x", "c++", "-", "-o", folder / "facts",
-           text=source)
-    header = Header({}, {}, {}, {}, {}, set(re.findall(r"^#define (P?MPI_\w+_(?:c2f|f2c))\(", macros, re.M)))
-    # Builds of MPICH differ in which of these two 64-bit types they give MPI_Count and MPI_Offset.
-    for line in output(folder / "facts").replace("long long", "long").splitlines():
-        kind, name, type_name, value = line.split(";")
-        getattr(header, kind)[name] = (type_name, int(value))
-    return header
 
 
 @pytest.fixture(scope="module")
@@ -137,6 +66,7 @@ def test_the_two_headers_have_the_same_constants_with_the_same_types_and_values(
 def test_the_two_headers_have_the_same_types_layouts_and_data_symbols(ours, theirs):
     assert {"MPI_Comm", "MPI_Status", "MPI_User_function", "MPI_T_enum"} <= ours.types.keys()
     assert ours.types == theirs.types
+    assert "MPI_Status.count_lo" in ours.layouts
     assert ours.layouts == theirs.layouts
     assert "MPI_UNWEIGHTED" in ours.variables
     assert ours.variables == theirs.variables

@@ -5,14 +5,19 @@
     // transports: shm network rxm   from conftest.py; shm and network if not given
     // settings: MOOR_X=1            for the ranks' environment
     // speed: slow                   runs only with TEST_SLOW=1
+    // interfaces: mpich             the binary interfaces; mpich and standard if not given
+
+Under the standard interface only a few files run by default, and the rest with TEST_SLOW=1.
 """
 
 import re
+from itertools import product
 from pathlib import Path
 
 import pytest
 
 FOLDER = Path(__file__).resolve().parent
+QUICK_UNDER_BOTH = {"binary_interface", "errors", "requests"}
 
 
 def jobs():
@@ -21,18 +26,23 @@ def jobs():
         asked = {name: words.split() for name, words in comments}
         ranks = asked.get("ranks", ["2"])
         settings = dict(setting.split("=", 1) for setting in asked.get("settings", []))
-        marks = [pytest.mark.slow] if asked.get("speed") == ["slow"] else []
-        for transport in asked.get("transports", ["shm", "network"]):
+        for abi, transport in product(asked.get("interfaces", ["mpich", "standard"]),
+                                      asked.get("transports", ["shm", "network"])):
+            is_quick = abi == "mpich" or (path.stem in QUICK_UNDER_BOTH and transport == "shm")
+            marks = [] if is_quick and asked.get("speed") != ["slow"] else [pytest.mark.slow]
             for count in ranks if transport == "shm" else asked.get("network ranks", ranks):
-                yield pytest.param(path, count, transport, settings, marks=marks,
-                                   id=f"{path.stem}-{count}-{transport}")
+                yield pytest.param(path, count, transport, settings, abi, marks=marks,
+                                   id=f"{path.stem}-{count}-{transport}-{abi}")
 
 
-@pytest.mark.parametrize("path, ranks, transport, settings", jobs())
-def test_every_case_passes(source, program, mpiexec, path, ranks, transport, settings):
-    cases = re.findall(r"^CASE\((\w+)\)", path.read_text(), re.M)
+@pytest.mark.parametrize("path, ranks, transport, settings, interface", jobs())
+def test_every_case_passes(source, program, mpiexec, path, ranks, transport, settings, interface):
+    text = path.read_text()
+    if interface == "standard":
+        text = re.sub(r"#ifndef MPI_ABI_VERSION.*?#endif", "", text, flags=re.S)
+    cases = re.findall(r"^CASE\((\w+)\)", text, re.M)
     assert cases, "a file with no cases belongs in programs/"
-    job = mpiexec(ranks, program(path.relative_to(source)), transport=transport, **settings)
+    job = mpiexec(ranks, program(path.relative_to(source), abi=interface), transport=transport, **settings)
     passed = re.findall(r"^ok (\w+)$", job.stdout, re.M)
     place = next((case for case in cases if case not in passed), "MPI_Finalize")
     assert (job.returncode, job.stderr) == (0, ""), f"stopped in {place}\n{job.stderr}"

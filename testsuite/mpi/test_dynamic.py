@@ -10,8 +10,8 @@ LOCAL = {"MOOR_IFACE": "lo"}
 
 
 @pytest.fixture(scope="session")
-def dynamic(program):
-    return program("testsuite/mpi/programs/dynamic.c")
+def dynamic(program, abi):
+    return program("testsuite/mpi/programs/dynamic.c", abi=abi)
 
 
 @pytest.fixture

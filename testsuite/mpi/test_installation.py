@@ -40,12 +40,12 @@ def moved(prefix, tmp_path_factory):
 
 
 def test_the_library_exports_only_the_symbols_of_mpi(exported):
-    assert [name for name in exported if not re.match(r"P?MPIX?_|MPIR_Dup_fn$", name)] == []
+    assert [name for name in exported if not re.match(r"P?MPIX?_|MPII_|MPIR_Dup_fn$", name)] == []
 
 
 def test_every_declared_function_is_a_weak_alias_of_its_profiling_name(exported, functions):
     assert "MPI_Send" in functions
-    assert {name for name, letter in exported.items() if letter == "W"} == functions
+    assert {name for name, letter in exported.items() if letter == "W" and "MPIX_" not in name} == functions
     assert {name for name in exported if name.startswith("PMPI_")} == {"P" + name for name in functions}
 
 
@@ -82,6 +82,15 @@ def test_a_moved_installation_builds_programs_that_run_with_no_setup(moved, tmp_
     output(tmp_path / wrapper, *CFLAGS, "-x", language, HELLO, "-o", binary)
     assert str(moved / "lib/libmpi.so.12") in output("ldd", binary)
     assert output(binary, env={}, timeout=60).startswith("0 of 1: Moor MPI ")
+
+
+@needs_plain_build
+def test_a_program_for_the_standard_interface_needs_only_that_library(prefix, program, mpiexec, tmp_path):
+    binary = program("testsuite/mpi/programs/portable.c", abi="standard")
+    assert re.findall(r"\[(libmpi.*)\]", output("readelf", "--dynamic", binary)) == ["libmpi_abi.so.1"]
+    job = mpiexec(3, "-wdir", tmp_path, prefix / "bin/moorctl", "run", binary)
+    assert (job.returncode, job.stderr) == (0, "")
+    assert re.fullmatch(r"3 ranks agree on Moor MPI .* with the standard binary interface\n", job.stdout)
 
 
 def test_show_prints_the_command_and_keeps_awkward_words_whole(moved):

@@ -5,15 +5,16 @@ import re
 
 import pytest
 
-MPI_ERR_COMM, MPI_ERR_RANK, MPI_ERR_OTHER = 5, 6, 15
+MPI_ERR_COMM, MPI_ERR_RANK = 5, 6
+MPI_ERR_OTHER = {"mpich": 15, "standard": 16}
 
 on_both_transports = pytest.mark.parametrize("transport", ["shm", "network"])
 
 
 @pytest.fixture
-def run(program, mpiexec):
+def run(program, mpiexec, abi):
     def run_scenario(ranks, scenario, **options):
-        return mpiexec(ranks, program("testsuite/mpi/programs/lifecycle.c"), scenario, **options)
+        return mpiexec(ranks, program("testsuite/mpi/programs/lifecycle.c", abi=abi), scenario, **options)
 
     return run_scenario
 
@@ -23,12 +24,13 @@ def lines(job):
     return job.stdout.splitlines()
 
 
-@pytest.mark.parametrize("scenario, status, words", [
-    ("before_init", MPI_ERR_OTHER, "MPI_ERR_OTHER in MPI_Comm_size: MPI has not been initialized"),
-    ("after_finalize", MPI_ERR_OTHER, "MPI_ERR_OTHER in MPI_Barrier: MPI has been finalized"),
-    ("world_without_init", MPI_ERR_COMM, "MPI_COMM_WORLD, which exists only between MPI_Init and"),
+@pytest.mark.parametrize("scenario, words", [
+    ("before_init", "MPI_ERR_OTHER in MPI_Comm_size: MPI has not been initialized"),
+    ("after_finalize", "MPI_ERR_OTHER in MPI_Barrier: MPI has been finalized"),
+    ("world_without_init", "MPI_COMM_WORLD, which exists only between MPI_Init and"),
 ])
-def test_a_call_outside_the_life_of_mpi_ends_the_job_and_says_why(run, scenario, status, words):
+def test_a_call_outside_the_life_of_mpi_ends_the_job_and_says_why(run, abi, scenario, words):
+    status = MPI_ERR_OTHER[abi] if "MPI_ERR_OTHER" in words else MPI_ERR_COMM
     job = run(2, scenario)
     assert (job.returncode, job.stdout) == (status, "")
     assert job.stderr.startswith("moor: ") and words in job.stderr

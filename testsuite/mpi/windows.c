@@ -31,7 +31,9 @@ CASE(a_window_describes_itself)
     EXPECT_EQUAL(*(int*)attribute_of(win, MPI_WIN_DISP_UNIT), 4);
     EXPECT_EQUAL(*(int*)attribute_of(win, MPI_WIN_CREATE_FLAVOR), MPI_WIN_FLAVOR_CREATE);
     EXPECT_EQUAL(*(int*)attribute_of(win, MPI_WIN_MODEL), MPI_WIN_UNIFIED);
+#ifndef MPI_ABI_VERSION
     EXPECT(MPI_Win_f2c(MPI_Win_c2f(win)) == win);
+#endif
 
     char text[MPI_MAX_OBJECT_NAME];
     int length;

@@ -11,6 +11,10 @@ namespace moor::mpi::abi {
 
 constexpr const char* description = "MPICH's binary interface";
 
+// What MPI_Abi_get_version gives for a library that does not have the standard interface.
+constexpr int version = -1;
+constexpr int subversion = -1;
+
 // A handle of any type as a number: two bits for its origin, four for its type, and an index.
 using Key = std::uint32_t;
 
@@ -53,6 +57,7 @@ constexpr bool is_created(Key key)
 constexpr MPI_Request finished_request = 0x6c000001;
 
 // Binaries built for MPICH convert handles with a cast, so Fortran's must be the same numbers.
+// MPI_Comm_toint and its siblings give them too.
 constexpr MPI_Fint to_fortran(int handle)
 {
     return handle;

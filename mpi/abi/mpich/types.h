@@ -50,6 +50,15 @@ typedef struct {
     MPI_Fint MPI_ERROR;
 } MPI_F08_status;
 
+/* Removed in MPI 3.0. */
+typedef void MPI_Handler_function(MPI_Comm* comm, int* errorcode, ...);
+
+/* The names that programs written for ROMIO use for a file's requests. */
+#define MPIO_USES_MPI_REQUEST
+#define MPIO_Request MPI_Request
+#define MPIO_Test MPI_Test
+#define MPIO_Wait MPI_Wait
+
 extern int* const MPI_UNWEIGHTED;
 extern int* const MPI_WEIGHTS_EMPTY;
 extern MPI_Fint* MPI_F_STATUS_IGNORE;

@@ -1,0 +1,34 @@
+#include "mpi/abi/mpich/extensions.hpp"
+
+namespace moor::mpi::mpich {
+
+std::shared_ptr<void> share_state(void* extra_state, Destructor* destructor)
+{
+    return {extra_state, destructor != nullptr ? destructor : +[](void*) {}};
+}
+
+void create_operator(UserFunction* function, Destructor* destructor, bool commutative, void* extra_state,
+                     Ref<Operator>& made)
+{
+    const auto closure = [function, state = share_state(extra_state, destructor)](
+                             void* in, void* in_and_out, MPI_Count* count, MPI_Datatype* type) {
+        function(in, in_and_out, *count, *type, state.get());
+    };
+    made = make_ref<Operator>(closure, commutative);
+}
+
+int is_complete(MPI_Request handle)
+{
+    const engine::Guard guard;
+    const Request* request = find<Request>(handle);
+    return request == nullptr || request->is_done() ? 1 : 0;
+}
+
+void refuse()
+{
+    reject(MPI_ERR_UNSUPPORTED_OPERATION,
+           "this is an extension of MPICH's, which Moor does not have\n"
+           "  try: switch off the program's use of it, or rebuild the program with Moor's mpicc");
+}
+
+} // namespace moor::mpi::mpich
