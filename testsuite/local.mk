@@ -14,6 +14,7 @@ stage: all-am
 SUITES += testsuite/tree.suite testsuite/cluster.suite testsuite/verbs.suite
 TESTS += $(SUITES)
 EXTRA_DIST += \
+	testsuite/clients \
 	testsuite/cluster \
 	testsuite/conftest.py \
 	testsuite/leaks.supp \

@@ -13,7 +13,7 @@ import pytest
 TESTERS = next(Path("/usr/lib").glob("*/scalapack/mpich-tests"), None)
 INPUTS = Path("/usr/share/scalapack")
 
-pytestmark = [pytest.mark.slow, pytest.mark.skipif(not TESTERS, reason="scalapack-mpi-test is not installed")]
+pytestmark = pytest.mark.skipif(not TESTERS, reason="scalapack-mpi-test is not installed")
 
 
 @pytest.mark.parametrize("nodes", [1, 2])
