@@ -33,11 +33,11 @@ constexpr Duration time_before_knocking = 200ms;
 // A path that has answered no knock for this long shows no sign of life.
 constexpr Duration knock_lasts = 2s;
 
-// A port that takes connections is served by a prober that is short of CPU time, or the provider's own
-// connection has lost its first packets, which TCP repeats after 1, 3 and 7 s.
+// If a port takes connections, the provider's own may have lost its first packets, which TCP repeats after 1
+// and 3 s. A hopeless job can afford to wait for that only until a round has timed out, and cut the patience.
 Duration time_for_listener(const boot::Probe& probe)
 {
-    return std::min<Duration>(4 * probe.patience, 12s);
+    return probe.patience >= 3s ? 1500ms : 0ms;
 }
 
 void adopt_limits(const std::vector<boot::Limit>& limits)
@@ -162,6 +162,7 @@ private:
     {
         probe_ = probe;
         waited_ = {};
+        next_word_ = probe.patience;
         for (const boot::Target& target : probe.targets) {
             if (!on_lane(target.path.from_lane, [&](Echo& echo) { echo.ask(target); })) {
                 return;
@@ -216,6 +217,10 @@ private:
             }
         }
         if (!is_settled) {
+            if (waited_ >= next_word_) {
+                next_word_ = waited_ + 1s;
+                agent_.send(boot::Kind::overtime);
+            }
             return;
         }
         boot::Probed probed = {open_.wave};
@@ -295,16 +300,12 @@ private:
     std::optional<boot::Probe> probe_;
     std::map<const Echo::Question*, Signs> signs_;
     Duration waited_ = {};
+    Duration next_word_ = {}; // to the agent, on that clock
     Instant last_poll_;
     Instant last_activity_;
 };
 
 } // namespace
-
-Duration longest_probe(const boot::Probe& probe)
-{
-    return 2 * (probe.patience + probe.grace) + time_for_listener(probe);
-}
 
 void run_prober()
 {

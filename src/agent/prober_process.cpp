@@ -40,7 +40,8 @@ ProberProcess::ProberProcess(boot::Loop& loop, Children& children, const boot::E
     const auto received = [this](const boot::Frame& frame) {
         deadline_ = {};
         if (!allowance_) {
-            const Duration loading = Clock::now() - started_ - time_queued();
+            crowding_ = time_queued();
+            const Duration loading = Clock::now() - started_ - crowding_;
             allowance_ = std::clamp(4 * (loading - slow_load), Duration::zero(), most_allowance);
         }
         const auto handler = handlers_.received;

@@ -29,9 +29,11 @@ public:
     // What a node this slow should add to a deadline, judged by how long the library took to load.
     Duration allowance() const { return allowance_.value_or(Duration::zero()); }
 
-    Duration time_queued() const; // for a CPU, since it started
+    // How long it queued for a CPU meanwhile.
+    Duration crowding() const { return crowding_; }
 
 private:
+    Duration time_queued() const;
     void wait_out(Duration left, Duration patience);
     void die(plan::Ending ending, const std::string& detail);
 
@@ -39,6 +41,7 @@ private:
     Handlers handlers_;
     Instant started_ = Clock::now();
     std::optional<Duration> allowance_;
+    Duration crowding_ = {};
     pid_t id_ = 0;
     boot::Process process_;
     std::optional<boot::Line> line_;

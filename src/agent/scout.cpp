@@ -1,6 +1,5 @@
 #include "agent/scout.hpp"
 
-#include "agent/prober.hpp"
 #include "base/error.hpp"
 #include "plan/provider.hpp"
 #include "survey/survey.hpp"
@@ -96,7 +95,7 @@ void Scout::probe(const boot::Probe& probe, const plan::Inventory& inventory)
         boot::Probe lenient = probe;
         lenient.patience += prober_->allowance();
         prober_->send(lenient);
-        prober_->expect_answer(longest_probe(lenient) + time_for_provider);
+        prober_->expect_answer(lenient.patience + time_for_provider);
     } else {
         answer_(boot::Probed{open_.wave}); // its death has been reported
     }
@@ -125,9 +124,11 @@ void Scout::hear(const boot::Frame& frame)
     } else if (frame.kind == Kind::opened) {
         auto opened = frame.as<boot::Opened>();
         opened.seats = seats_;
-        opened.crowding = prober_->time_queued();
+        opened.crowding = prober_->crowding();
         is_opening_ = false;
         answer_(opened);
+    } else if (frame.kind == Kind::overtime) {
+        prober_->expect_answer(2 * time_for_provider);
     } else if (frame.kind == Kind::probed) {
         auto probed = frame.as<boot::Probed>();
         if (is_opening_) { // about the last wave

@@ -95,6 +95,7 @@ enum class Kind : std::uint16_t {
     offers,
     open_lanes,
     opening,
+    overtime, // every second once the patience is spent, while some path shows signs of life
 };
 
 struct Hello {
@@ -230,7 +231,7 @@ struct Opened {
     std::vector<plan::FabricAddress> addresses = {}; // by lane
     std::vector<std::uint8_t> seats = {};
     bool link_is_down = false; // which explains the failure
-    Duration crowding = {};    // for how long the prober has queued for a CPU
+    Duration crowding = {};    // for how long the prober queued for a CPU as it loaded
 
     void fields(auto& visit) { visit.all(wave, failure, addresses, seats, link_is_down, crowding); }
 };

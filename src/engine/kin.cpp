@@ -2,6 +2,7 @@
 
 #include "boot/messages.hpp"
 #include "link/fault.hpp"
+#include "plan/provider.hpp"
 
 #include <fcntl.h>
 #include <netinet/in.h>
@@ -143,7 +144,7 @@ std::optional<Sentry::Path> Kin::path_to(PeerId peer) const
         return std::nullopt;
     }
     return Sentry::Path{peer, known.site, at_port(address_of(peer), known.probe_port),
-                        at_port(own_.rail.address, 0)};
+                        at_port(own_.rail.address, 0), plan::protocol_of(own_.rail.provider) == "TCP"};
 }
 
 void Kin::check_paths()

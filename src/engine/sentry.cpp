@@ -1,5 +1,7 @@
 #include "engine/sentry.hpp"
 
+#include <algorithm>
+
 namespace moor::engine {
 namespace {
 
@@ -21,15 +23,15 @@ Sentry::Sentry(channel::Channel& channel, Duration link_timeout)
 
 void Sentry::greet(const Path& path)
 {
-    if (!was_answered_ && watches_.size() < most_greetings && !watches_.contains(path.site)) {
-        watches_.emplace(path.site, Watch{{path.target, path.source}});
+    if (watches_.size() < most_greetings && answers_.try_emplace(path.site, false).second) {
+        watches_.emplace(path.site, Watch{{path.target, path.source}, path.needs_tcp});
     }
 }
 
 void Sentry::doubt(const Path& path)
 {
     if (watches_.size() < most_watches && !watches_.contains(path.site)) {
-        watches_.emplace(path.site, Watch{{path.target, path.source}});
+        watches_.emplace(path.site, Watch{{path.target, path.source}, path.needs_tcp});
     }
     if (const auto found = watches_.find(path.site); found != watches_.end() && !found->second.peer) {
         found->second.peer = path.peer;
@@ -44,6 +46,19 @@ bool Sentry::is_still_stuck(const Watch& watch) const
     return stall.doubt_at != Instant{} && stall.progress == watch.progress;
 }
 
+// A site that was never greeted is taken to be like those that were. So is any, if the provider needs TCP
+// too.
+bool Sentry::would_answer(std::uint64_t site, const Watch& watch) const
+{
+    if (watch.needs_tcp) {
+        return std::ranges::any_of(answers_, [](const auto& entry) { return entry.second; });
+    }
+    if (const auto known = answers_.find(site); known != answers_.end()) {
+        return known->second;
+    }
+    return !answers_.empty() && std::ranges::all_of(answers_, [](const auto& entry) { return entry.second; });
+}
+
 std::optional<PeerId> Sentry::patrol()
 {
     const Instant now = Clock::now();
@@ -52,9 +67,11 @@ std::optional<PeerId> Sentry::patrol()
         Watch& watch = entry->second;
         const bool is_answered = watch.knocker.listen() != boot::Knocker::Answer::none;
         const bool is_settled = is_answered || (watch.peer && !is_still_stuck(watch));
-        was_answered_ = was_answered_ || is_answered;
+        if (is_answered) {
+            answers_[entry->first] = true;
+        }
         watch.silence += round;
-        if (!is_settled && watch.silence >= patience_ && watch.peer && was_answered_) {
+        if (!is_settled && watch.silence >= patience_ && watch.peer && would_answer(entry->first, watch)) {
             return watch.peer;
         }
         entry = is_settled || watch.silence >= patience_ ? watches_.erase(entry) : std::next(entry);

@@ -2,7 +2,7 @@
 //
 // It knocks at the port that the other job keeps for probes. Nothing listens there, so its node's kernel
 // refuses, which shows that the path works. A firewall may drop knocks and pass the provider's traffic, so
-// silence counts only once some knock has been answered.
+// silence counts only where a knock has been answered before.
 #pragma once
 
 #include "boot/socket.hpp"
@@ -19,6 +19,7 @@ public:
         std::uint64_t site = 0;
         plan::FabricAddress target;
         plan::FabricAddress source;
+        bool needs_tcp = false; // for the provider's own traffic
     };
 
     Sentry(channel::Channel& channel, Duration link_timeout);
@@ -35,17 +36,19 @@ public:
 private:
     struct Watch {
         boot::Knocker knocker;
+        bool needs_tcp = false;
         std::optional<PeerId> peer = {}; // none for a greeting
         std::uint32_t progress = 0;
         Duration silence = {};
     };
 
     bool is_still_stuck(const Watch& watch) const;
+    bool would_answer(std::uint64_t site, const Watch& watch) const;
 
     channel::Channel& channel_;
     Duration patience_;
     std::map<std::uint64_t, Watch> watches_; // by site
-    bool was_answered_ = false;
+    std::map<std::uint64_t, bool> answers_;  // whether a site has ever given one
     Instant last_patrol_ = {};
 };
 

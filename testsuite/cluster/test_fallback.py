@@ -105,6 +105,17 @@ def test_a_host_firewall_is_named_within_ten_seconds(new_lab, hello, verdict, se
     assert seconds_probing(job) < 8
 
 
+@slow
+def test_a_firewall_that_passes_only_the_handshake_is_named_within_ten_seconds(new_lab, hello):
+    lab = new_lab()
+    lab.plugstack("ports=15000-15099")
+    drop(lab, "n2", "tcp dport 15000-15099 tcp flags != syn")
+    drop(lab, "n2", "udp dport 15000-15099")
+    job = exchange(lab, hello, "--moor-explain=json")
+    assert "likely cause: a firewall on n2\n" in refusal(job)
+    assert seconds_probing(job) < 9
+
+
 @pytest.mark.parametrize("setting", ["MOOR_PORTS=15000-15009", "I_MPI_PORT_RANGE=15000:15009",
                                      pytest.param("MPICH_PORT_RANGE=15000:15009", marks=slow),
                                      pytest.param("MPIEXEC_PORT_RANGE=15000:15009", marks=slow)])

@@ -284,6 +284,7 @@ void Family::forget(Thread thread)
         roster_.send(hosts_[index].node.value_or(brood.midwife), dismissal);
     }
     parents_.erase(brood.child);
+    standstills_.forget(thread);
     handlers_.brood_ended();
 }
 

@@ -310,18 +310,21 @@ std::string describe_hang(const Standstill& standstill)
         seconds(standstill.still_for), standstill.waits);
 }
 
+void Standstills::forget(std::uint64_t key)
+{
+    entries_.erase(key);
+    for (auto& [other, entry] : entries_) {
+        entry.is_confirmed = false;
+    }
+    has_reported_ = false;
+}
+
 std::optional<std::string> Standstills::note(std::uint64_t key, Standstill word, std::span<const Job> jobs)
 {
     const auto known = entries_.find(key);
     if (known == entries_.end() || known->second.word.packets != word.packets) {
-        std::erase_if(entries_, [&](const auto& entry) {
-            return std::ranges::count(jobs, entry.first, &Job::key) == 0;
-        });
-        for (auto& [other, entry] : entries_) {
-            entry.is_confirmed = false;
-        }
+        forget(key);
         entries_[key] = {std::move(word)};
-        has_reported_ = false;
         return std::nullopt;
     }
     known->second.is_confirmed = true;

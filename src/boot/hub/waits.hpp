@@ -36,6 +36,9 @@ public:
     // theirs since the last of them moved: no message can then be on its way.
     std::optional<std::string> note(std::uint64_t key, Standstill word, std::span<const Job> jobs);
 
+    // That job has moved or ended, and may have set any of the others going.
+    void forget(std::uint64_t key);
+
 private:
     struct Entry {
         Standstill word;

@@ -116,3 +116,15 @@ TEST(jobs_hang_together_only_once_all_have_stayed_blocked_since_the_last_moved)
     EXPECT_CONTAINS(text, "\n  in the parent:\n  in the child:");
     EXPECT(!note(0, 2) && !note(7, 1));
 }
+
+TEST(a_job_that_ends_may_have_woken_one_that_was_blocked)
+{
+    std::vector<Standstills::Job> jobs = {{0, "the parent"}, {7, "the child"}, {8, "its sister"}};
+    Standstills standstills;
+    const auto note = [&](std::uint64_t key) { return standstills.note(key, {1}, jobs); };
+    EXPECT(!note(0) && !note(7) && !note(0) && !note(7));
+    jobs.pop_back();
+    standstills.forget(8);
+    EXPECT(!note(0) && !note(0));
+    EXPECT(note(7).has_value());
+}
