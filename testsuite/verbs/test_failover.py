@@ -55,3 +55,13 @@ def test_a_rank_moves_with_a_message_that_the_card_has_taken_and_it_has_not_read
     job.resume(0)
     ending = guests.finish(job.process)
     assert (ending.returncode, ending.stderr) == (0, "")
+
+
+def test_no_access_to_a_window_is_lost_or_repeated_in_a_move_off_the_card(fragile_guests, binary):
+    guests = fragile_guests
+    job = Mixed(guests, binary("testsuite/cluster/programs/contended.c"), mpi="none", patience=PATIENCE)
+    assert carrier(job) == "verbs"
+    guests.cable("n2", "ib0", "off")
+    job.says("has no carrier")
+    assert carrier(job) == "tcp"
+    assert job.finish() == [PULLED]
