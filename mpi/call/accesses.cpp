@@ -66,10 +66,6 @@ void accumulate_data(const Data* origin, const Data* result, const rma::Destinat
         old_values = result->buffer();
         require_same_element("result_datatype", *result, target_type);
         require_room("target", target.size(), "result", old_values.size);
-        if (operand.size != 0 && operand.size != target.size()) {
-            reject(MPI_ERR_COUNT, "the origin has {} bytes, but the target has {}", operand.size,
-                   target.size());
-        }
         update.operation = operand.size != 0 ? update.operation : datatype::Operation::no_op;
     } else if (!update.has_operand()) {
         reject(MPI_ERR_OP, "op is MPI_NO_OP, which is only for the calls that fetch");

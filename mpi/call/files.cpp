@@ -51,7 +51,11 @@ io::Opening opening_for(std::string_view filename, int amode, const Info* info)
     opening.is_deleted_on_close = (amode & MPI_MODE_DELETE_ON_CLOSE) != 0;
     opening.hints = read_hints(info, {});
     const std::string_view octal = trim(info != nullptr ? info->get("file_perm").value_or("") : "");
-    std::from_chars(octal.data(), octal.data() + octal.size(), opening.permissions, 8);
+    unsigned permissions = 0;
+    const auto [end, error] = std::from_chars(octal.data(), octal.data() + octal.size(), permissions, 8);
+    if (error == std::errc() && end == octal.data() + octal.size() && permissions <= 07777) {
+        opening.permissions = permissions;
+    }
     return opening;
 }
 

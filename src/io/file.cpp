@@ -5,6 +5,7 @@
 #include "engine/engine.hpp"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 namespace moor::io {
 
@@ -47,7 +48,11 @@ void File::close()
     coll::run(team_, coll::barrier);
     shared_pointer_.close();
     if (!path_to_delete_.empty()) {
-        flushing.attempt([&] { delete_file(path_to_delete_); });
+        flushing.attempt([&] {
+            if (unlink(path_to_delete_.c_str()) != 0 && errno != ENOENT) {
+                refuse_system(errno, "delete", path_to_delete_);
+            }
+        });
     }
     flushing.settle(team_);
 }

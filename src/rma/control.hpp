@@ -36,8 +36,8 @@ enum class LockKind : std::uint8_t {
     shared,
     exclusive,
 
-    // Shared, and ahead of the queue. MPI_Win_lock_all takes its locks in no fixed order, so two such
-    // epochs would deadlock if each could get behind a writer that waits for the other.
+    // Shared, and ahead of the queue, for a rank that holds other locks. Two such ranks would deadlock if
+    // each could get behind a writer that waits for the other.
     overtaking,
 };
 

@@ -48,9 +48,13 @@ void Courier::read(const Place& place, const Buffer& into, Tally* tally)
 void Courier::update(const Place& place, const Update& update, const Buffer& operand,
                      const Buffer* old_values, Tally* tally)
 {
-    const Order order = {.verb = old_values != nullptr ? Verb::read_and_update : Verb::update,
-                         .update = update};
-    send_in_pieces(order, place, update.has_operand() ? &operand : nullptr, old_values, tally);
+    Order order = {.verb = old_values != nullptr ? Verb::read_and_update : Verb::update, .update = update};
+    const Bytes updated = update.has_operand() ? operand.size : 0;
+    send_in_pieces(order, {place.rank, place.origin, place.layout, updated}, &operand, old_values, tally);
+
+    // What the operand does not reach is only fetched.
+    order.update.operation = datatype::Operation::no_op;
+    send_in_pieces(order, place, nullptr, old_values, tally, updated);
 }
 
 void Courier::compare_and_swap(const Place& place, const void* value, const void* expected, void* old_value)
@@ -66,11 +70,11 @@ void Courier::compare_and_swap(const Place& place, const void* value, const void
 
 // A piece shrinks until its stripes fit, and then the next may be twice as long.
 void Courier::send_in_pieces(Order order, const Place& place, const Buffer* from, const Buffer* into,
-                             Tally* tally)
+                             Tally* tally, Bytes first)
 {
     const Bytes grain = order.update.grain();
     Bytes most = protocol::most_data;
-    for (Bytes done = 0; done < place.size;) {
+    for (Bytes done = first; done < place.size;) {
         order.size = std::min(most / grain * grain, place.size - done);
         cut_stripes(stripes_, place.layout, place.origin, done, order.size);
         if (std::ssize(stripes_) > protocol::most_stripes) {
@@ -222,7 +226,11 @@ Mail::Then Courier::await(Rank target, Tally* tally)
     if (tally != nullptr) {
         tally->awaited++;
     }
-    return [this, target, kept = Ref<Tally>(tally)](Bytes answer_size) {
+    return [this, target, serial = ++last_serial_, kept = Ref<Tally>(tally)](Bytes answer_size) {
+        for (Drain& waiting : drains_) {
+            const bool concerns = waiting.target == target || waiting.target == every_target;
+            waiting.awaited -= concerns && serial <= waiting.last_serial ? 1 : 0;
+        }
         const auto account = accounts_.find(target);
         if (--account->second.awaited == 0 && !account->second.is_unconfirmed) {
             accounts_.erase(account);
@@ -295,14 +303,18 @@ void Courier::complete(Rank target, Completion completion)
         for (auto& [rank, account] : accounts_) {
             confirm(rank, account);
         }
-        mail_.engine().wait_until([&] { return awaited_ == 0; });
+        drain(target, awaited_);
     } else if (const auto account = accounts_.find(target); account != accounts_.end()) {
         confirm(target, account->second);
-        mail_.engine().wait_until([&] {
-            const auto left = accounts_.find(target);
-            return left == accounts_.end() || left->second.awaited == 0;
-        });
+        drain(target, account->second.awaited);
     }
+}
+
+void Courier::drain(Rank target, long awaited)
+{
+    const auto own = drains_.insert(drains_.end(), {target, last_serial_, awaited});
+    mail_.engine().wait_until([&] { return own->awaited == 0; });
+    drains_.erase(own);
 }
 
 void Courier::check()

@@ -4,6 +4,7 @@
 #include "rma/mail.hpp"
 #include "rma/protocol.hpp"
 
+#include <list>
 #include <unordered_map>
 
 namespace moor::rma {
@@ -58,8 +59,16 @@ private:
         bool is_unconfirmed = false; // it has had orders that are not answered
     };
 
+    // A thread's wait for what was under way when it began. Other threads may add more for ever.
+    struct Drain {
+        Rank target;
+        std::uint64_t last_serial;
+        long awaited;
+    };
+
+    void drain(Rank target, long awaited);
     void send_in_pieces(protocol::Order order, const Place& place, const Buffer* from, const Buffer* into,
-                        Tally* tally);
+                        Tally* tally, Bytes first = 0);
     bool move_run(Direction direction, const Place& place, const Buffer& buffer, Tally* tally);
     bool access_by_provider(Direction direction, Rank target, Bytes offset, const Buffer& buffer,
                             Tally* tally);
@@ -83,6 +92,8 @@ private:
     std::unordered_map<Rank, std::optional<channel::Pass>> passes_; // none while one is asked for
     std::unordered_map<Rank, Account> accounts_;
     long awaited_ = 0;
+    std::uint64_t last_serial_ = 0;
+    std::list<Drain> drains_;
     std::optional<Rank> trespassed_;
     int last_tag_ = protocol::first_answer_tag;
     std::byte verdict_ = {}; // only the size of such an answer matters

@@ -189,7 +189,7 @@ void Window::lock(Rank rank, LockKind kind, bool is_checked)
     open_epoch(Access::locked);
     locks_held_++;
     if (is_checked) {
-        acquire(rank, kind);
+        acquire(rank, kind == LockKind::shared && locks_held_ > 1 ? LockKind::overtaking : kind);
     } else {
         holds_[rank] = Hold::unchecked;
     }

@@ -58,7 +58,7 @@ public:
     void accumulate(const Update& update, const Buffer& operand, const Buffer* old_values,
                     const Destination& to, Tally* tally)
     {
-        const Place place = admit(to, update.has_operand() ? operand.size : to.size());
+        const Place place = admit(to, old_values != nullptr ? to.size() : operand.size);
         if (!is_direct(to.rank)) [[unlikely]] {
             courier_.update(place, update, operand, old_values, tally);
             return;

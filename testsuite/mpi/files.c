@@ -73,6 +73,33 @@ CASE(a_file_tells_how_it_was_opened_and_goes_when_it_is_closed)
     EXPECT_ERROR(MPI_File_sync(stale), MPI_ERR_FILE, "fh");
 }
 
+CASE(permissions_that_are_not_octal_are_ignored)
+{
+    static const char* const values[] = {"0999", "4x", "1000000"};
+    const mode_t before = umask(022);
+    MPI_Info info;
+    MPI_Info_create(&info);
+    for (int index = 0; index < LENGTH(values); index++) {
+        MPI_Info_set(info, "file_perm", values[index]);
+        MPI_File file = new_file(info);
+        struct stat status;
+        EXPECT_EQUAL(stat(path, &status), 0);
+        EXPECT_EQUAL(status.st_mode & 07777, 0644);
+        MPI_File_close(&file);
+    }
+    MPI_Info_free(&info);
+    umask(before);
+}
+
+CASE(a_file_that_is_to_go_when_it_is_closed_may_be_gone_already)
+{
+    MPI_File file = new_file(MPI_INFO_NULL);
+    MPI_File own;
+    MPI_File_open(MPI_COMM_SELF, path, MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE, MPI_INFO_NULL, &own);
+    MPI_File_close(&file);
+    EXPECT_EQUAL(MPI_File_close(&own), MPI_SUCCESS);
+}
+
 CASE(a_file_is_cut_and_extended_and_appended_to)
 {
     MPI_File file = new_file(MPI_INFO_NULL);

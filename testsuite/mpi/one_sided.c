@@ -243,6 +243,29 @@ CASE(pairs_with_gaps_are_accumulated_whole)
     for_each_flavour(check_pairs);
 }
 
+static void check_short_origin(const struct window* window)
+{
+    enum { given = 4000, fetched = 9000 };
+    static int ones[given];
+    static int old[fetched];
+    for (int index = 0; index < fetched; index++) {
+        ones[index % given] = 1;
+        window->own[index] = index;
+    }
+    MPI_Win_fence(0, window->win);
+    MPI_Get_accumulate(ones, given, MPI_INT, old, fetched, MPI_INT, next_rank(), cell(window, next_rank(), 0),
+                       fetched, MPI_INT, MPI_SUM, window->win);
+    MPI_Win_fence(0, window->win);
+    for (int index = 0; index < fetched; index++) {
+        EXPECT(old[index] == index && window->own[index] == index + (index < given));
+    }
+}
+
+CASE(an_origin_shorter_than_its_target_updates_the_start_and_fetches_all)
+{
+    for_each_flavour(check_short_origin);
+}
+
 enum { turns = 30 };
 
 static void check_counter(const struct window* window)
