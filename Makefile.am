@@ -23,7 +23,6 @@ EXTRA_DIST = \
 	README.md \
 	contrib/bench/compare \
 	contrib/bench/hello.c \
-	contrib/bench/launch \
 	contrib/bench/mpibench \
 	contrib/bench/peers.py \
 	contrib/bench/rails \
