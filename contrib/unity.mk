@@ -20,7 +20,8 @@ $(call unit_of,$1,$2).lo: private AM_CXXFLAGS := $$(or $$($1_CXXFLAGS),$$(AM_CXX
 $(call unit_of,$1,$2).lo: $(call unit_of,$1,$2).cpp
 $(call unit_of,$1,$2).cpp: Makefile
 	@mkdir -p $$(@D)/$(DEPDIR)
-	@printf '#include "%s"\n' $(foreach file,$(call sources_of,$1),$(if $(filter $2,$(dir $(file))),$(file))) >$$@
+	@printf '#include "%s"\n' $(foreach file,$(call sources_of,$1),$(if $(filter $2,$(dir $(file))),$(file))) >$$@.new
+	@cmp -s $$@.new $$@ || cp $$@.new $$@
 endef
 
 $(foreach target,$(JOINED),$(foreach folder,$(call folders_of,$(target)),\
