@@ -4,22 +4,14 @@
 
 #include <fmt/core.h>
 
-#include <cmath>
 #include <map>
 #include <set>
 
 namespace moor::doctor {
 namespace {
 
-// How far behind the median node a slow one is. Latency also depends on the switches between two nodes.
-constexpr std::uint64_t bandwidth_factor = 2;
-constexpr std::uint64_t latency_factor = 4;
-
 // A healthy network loses none, but a busy host may drop one.
 constexpr std::uint32_t least_lost = 3;
-
-// That a node's figures are as bad as they are by chance, for it to be called slow.
-constexpr double most_chance = 1e-4;
 
 constexpr std::size_t failures_of_the_hopeless = 3;
 constexpr std::size_t most_paths_named = 8;
@@ -123,69 +115,6 @@ std::vector<Blame> lay_blame(Paths paths)
         }
     }
     return blames;
-}
-
-std::uint64_t median(std::vector<std::uint64_t> values)
-{
-    std::erase(values, 0);
-    std::ranges::sort(values);
-    return values.empty() ? 0 : values[values.size() / 2];
-}
-
-bool is_behind(std::uint64_t bandwidth, std::uint64_t usual)
-{
-    return bandwidth != 0 && bandwidth * bandwidth_factor < usual;
-}
-
-// How the node falls behind. Empty if it does not.
-std::vector<std::string> shortfalls(const Best& best, const Best& usual)
-{
-    std::vector<std::string> parts;
-    const auto compare = [&](const char* verb, std::uint64_t own, std::uint64_t others) {
-        if (is_behind(own, others)) {
-            parts.push_back(fmt::format("{} {} where most nodes reach {}", verb, describe_bandwidth(own),
-                                        describe_bandwidth(others)));
-        }
-    };
-    compare("sends", best.sending, usual.sending);
-    compare("receives", best.receiving, usual.receiving);
-    if (best.latency > usual.latency * latency_factor) {
-        parts.push_back(fmt::format("answers in {} where most nodes take {}", describe_latency(best.latency),
-                                    describe_latency(usual.latency)));
-    }
-    return parts;
-}
-
-// On busy nodes single measurements scatter, and a healthy node may have had bad luck in all of its own. The
-// measurements between nodes that are above suspicion tell how often one comes out that badly.
-bool may_be_chance(const Trial& trial, std::uint32_t node, std::span<const Best> bests, const Best& usual)
-{
-    const Best& own = bests[node];
-    double sent = 0;
-    double received = 0;
-    double others = 0;
-    Best as_bad; // counts of those others
-    for (const Measurement& one : trial.measurements) {
-        if (one.outcome != Outcome::measured) {
-            continue;
-        }
-        sent += one.from == node ? 1 : 0;
-        received += one.to == node ? 1 : 0;
-        if (!is_slow(bests[one.from], usual) && !is_slow(bests[one.to], usual)) {
-            others++;
-            as_bad.latency += one.latency >= own.latency ? 1 : 0;
-            as_bad.sending += one.bandwidth <= own.sending ? 1 : 0;
-            as_bad.receiving += one.bandwidth <= own.receiving ? 1 : 0;
-        }
-    }
-    const auto is_beyond_chance = [&](std::uint64_t Best::*figure, double tries) {
-        Best alone = usual;
-        alone.*figure = own.*figure;
-        const double share = static_cast<double>(as_bad.*figure) / std::max(others, 1.0);
-        return is_slow(alone, usual) && std::pow(share, tries) <= most_chance;
-    };
-    return !is_beyond_chance(&Best::latency, received) && !is_beyond_chance(&Best::sending, sent) &&
-           !is_beyond_chance(&Best::receiving, received);
 }
 
 // The value that most have. Empty ones do not count.
@@ -379,42 +308,9 @@ std::vector<Pair> pairs_in_round(std::span<const std::uint32_t> nodes, std::uint
     return pairs;
 }
 
-std::vector<Best> bests_of(const Trial& trial)
-{
-    std::vector<Best> bests(trial.ports.size());
-    for (const Measurement& one : trial.measurements) {
-        if (one.outcome != Outcome::measured) {
-            continue;
-        }
-        for (Best* best : {&bests[one.from], &bests[one.to]}) {
-            best->latency = best->latency == 0 ? one.latency : std::min(best->latency, one.latency);
-        }
-        bests[one.from].sending = std::max(bests[one.from].sending, one.bandwidth);
-        bests[one.to].receiving = std::max(bests[one.to].receiving, one.bandwidth);
-    }
-    return bests;
-}
-
-Best median_of(std::span<const Best> bests)
-{
-    Best middle;
-    for (const auto figure : {&Best::latency, &Best::sending, &Best::receiving}) {
-        std::vector<std::uint64_t> values;
-        std::ranges::transform(bests, std::back_inserter(values), figure);
-        middle.*figure = median(std::move(values));
-    }
-    return middle;
-}
-
 bool is_lossy(const Measurement& measurement)
 {
     return measurement.lost >= least_lost;
-}
-
-bool is_slow(const Best& best, const Best& usual)
-{
-    return is_behind(best.sending, usual.sending) || is_behind(best.receiving, usual.receiving) ||
-           best.latency > usual.latency * latency_factor;
 }
 
 std::vector<std::uint32_t> hopeless_nodes(const Trial& trial)

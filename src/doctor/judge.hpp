@@ -1,7 +1,7 @@
 // Telling the node that is at fault from the partners that it made look bad. Pure functions.
 #pragma once
 
-#include "doctor/report.hpp"
+#include "doctor/speeds.hpp"
 
 namespace moor::doctor {
 
@@ -11,18 +11,7 @@ using Pair = std::pair<std::uint32_t, std::uint32_t>;
 std::vector<Pair> pairs_in_round(std::span<const std::uint32_t> nodes, std::uint32_t round);
 std::uint32_t rounds_for_all(std::size_t count);
 
-// A node's best figures with any partner. A partner's fault, or a busy moment, cannot make those worse.
-struct Best {
-    std::uint64_t latency = 0; // 0, like the others, if it was never measured
-    std::uint64_t sending = 0;
-    std::uint64_t receiving = 0;
-};
-
-std::vector<Best> bests_of(const Trial& trial);
-Best median_of(std::span<const Best> bests);
-
 bool is_lossy(const Measurement& measurement);
-bool is_slow(const Best& best, const Best& usual);
 
 // The nodes that have failed with so many partners that more rounds would only cost time.
 std::vector<std::uint32_t> hopeless_nodes(const Trial& trial);

@@ -11,6 +11,8 @@ src_libdoctor_la_SOURCES = \
 	src/doctor/report.cpp \
 	src/doctor/report.hpp \
 	src/doctor/slurm.cpp \
+	src/doctor/speeds.cpp \
+	src/doctor/speeds.hpp \
 	src/doctor/tour.cpp \
 	src/doctor/tour.hpp
 

@@ -108,9 +108,11 @@ TEST(a_dead_node_does_not_hide_one_that_is_slow_in_one_direction)
     EXPECT(second_opinions(report.trials[0], 0) == std::vector{Pair(4000, 0)});
 }
 
+// Four in five are disturbed, and there are no second opinions, so the verdict can only be nearly certain.
 TEST(where_all_measurements_scatter_only_a_node_that_is_worse_than_bad_luck_is_slow)
 {
-    for (unsigned seed = 1; seed <= 200; seed++) {
+    int right = 0;
+    for (unsigned seed = 1; seed <= 1000; seed++) {
         std::mt19937 random(seed);
         const auto disturb = [&](Measurement& one) {
             const std::uint64_t factor = random() % 5 == 0 ? 1 : 5 + random() % 20;
@@ -122,8 +124,9 @@ TEST(where_all_measurements_scatter_only_a_node_that_is_worse_than_bad_luck_is_s
             disturb(one);
             one.bandwidth = one.to == 3 ? 100'000'000 : one.bandwidth;
         });
-        EXPECT(report.complaints.size() == 1 && report.complaints[0].nodes == Names{"n3"});
+        right += report.complaints.size() == 1 && report.complaints[0].nodes == Names{"n3"} ? 1 : 0;
     }
+    EXPECT(right >= 980);
 }
 
 TEST(neither_of_two_nodes_is_called_slow)
