@@ -19,31 +19,16 @@ lib_LTLIBRARIES =
 noinst_LTLIBRARIES =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = \
-	README.md \
-	contrib/bench/compare \
-	contrib/bench/hello.c \
-	contrib/bench/mpibench \
-	contrib/bench/peers.py \
-	contrib/bench/rails \
-	contrib/bench/startup \
-	contrib/build \
-	contrib/demo \
-	contrib/examples/pi.c \
-	contrib/guests \
-	contrib/install-packages \
-	contrib/lab \
-	contrib/lint \
-	contrib/offline \
-	contrib/test \
-	contrib/unity.mk \
-	doc
+EXTRA_DIST = README.md
 SUITES =
 TESTS =
 
 # Targets that folders hang on `make install` and `make uninstall`, for links.
 INSTALL_HOOKS =
 UNINSTALL_HOOKS =
+
+# $(call remove_from,installed folder,names)
+remove_from = rm -f $(foreach name,$2,'$(DESTDIR)$1/$(name)')
 
 # Per-target preprocessor flags, which contrib/lint needs too.
 LINT_CPPFLAGS = $(DEFS)
@@ -65,6 +50,8 @@ include src/doctor/local.mk
 include src/cmd/local.mk
 include mpi/local.mk
 include plugins/local.mk
+include doc/local.mk
+include contrib/local.mk
 include testsuite/local.mk
 
 if PRECOMPILE
@@ -80,8 +67,13 @@ precompiled.hpp.gch: config.status
 	    -x c++-header precompiled.hpp -o $@
 endif
 
+# An installed .la file would make programs that link with libtool need our own dependencies, and the
+# prefix as it was configured. Without one, libtool cannot uninstall.
+LIBRARY_NAMES = $(foreach name,libmpi.so.12 libmpifort.so.12 libmpi_abi.so.1,$(basename $(name)) $(name) $(name).0.0)
 install-exec-hook: $(INSTALL_HOOKS)
+	$(call remove_from,$(libdir),$(notdir $(lib_LTLIBRARIES)))
 uninstall-hook: $(UNINSTALL_HOOKS)
+	$(call remove_from,$(libdir),$(LIBRARY_NAMES))
 
 dist-hook:
 	find $(distdir) -name __pycache__ -prune -exec rm -rf {} +

@@ -1,6 +1,8 @@
 AC_PREREQ([2.69])
 AC_INIT([Moor MPI], [0.1.0], [], [moor-mpi])
 AC_CONFIG_SRCDIR([src/base/error.hpp])
+dnl Not /usr/local, where libmpich.so.12 would take the place of the system's for every program.
+AC_PREFIX_DEFAULT([/opt/moor])
 AC_CONFIG_AUX_DIR([.autotools])
 AC_CONFIG_MACRO_DIR([.autotools])
 AC_REQUIRE_AUX_FILE([tap-driver.sh])
@@ -42,16 +44,28 @@ MOOR_PACKAGE([HWLOC], [hwloc >= 2], [libhwloc-dev], [hwloc-devel])
 MOOR_PACKAGE([NETLINK], [libnl-route-3.0], [libnl-route-3-dev], [libnl3-devel])
 MOOR_PACKAGE([FMT], [fmt >= 8], [libfmt-dev], [fmt-devel])
 MOOR_PACKAGE([JSON], [nlohmann_json >= 3.9], [nlohmann-json3-dev], [json-devel])
-MOOR_PACKAGE([CHECK], [check >= 0.13], [check], [check-devel])
+PKG_CHECK_MODULES([CHECK], [check >= 0.13], [],
+  [AC_MSG_WARN([Check was not found, so 'make check' will not work. It is in check or check-devel.])])
 
 AC_ARG_WITH([slurm],
-  [AS_HELP_STRING([--with-slurm=PREFIX], [where Slurm is installed, if not in the compiler's paths])],
+  [AS_HELP_STRING([--with-slurm=PREFIX], [where Slurm is installed, if not in the compiler's paths])
+AS_HELP_STRING([--without-slurm], [leave out the Slurm plugins])],
   [AS_CASE([$withval], [/*], [SLURM_CFLAGS="-I$withval/include"])])
 AC_SUBST([SLURM_CFLAGS])
-saved_CPPFLAGS=$CPPFLAGS
-CPPFLAGS="$CPPFLAGS $SLURM_CFLAGS"
-AC_CHECK_HEADER([slurm/spank.h], [], [MOOR_MISSING([Slurm's spank.h], [libslurm-dev], [slurm-devel])])
-CPPFLAGS=$saved_CPPFLAGS
+have_slurm=no
+AS_IF([test "$with_slurm" != no],
+  [saved_CPPFLAGS=$CPPFLAGS
+   CPPFLAGS="$CPPFLAGS $SLURM_CFLAGS"
+   AC_CHECK_HEADER([slurm/spank.h], [have_slurm=yes])
+   CPPFLAGS=$saved_CPPFLAGS])
+AS_CASE([$have_slurm,$with_slurm],
+  [yes,*|no,no], [],
+  [no,], [AC_MSG_WARN([slurm/spank.h was not found, so the plugins are left out. It is in libslurm-dev or slurm-devel.])],
+  [MOOR_MISSING([Slurm's spank.h], [libslurm-dev], [slurm-devel])])
+AM_CONDITIONAL([SLURM], [test "$have_slurm" = yes])
+
+dnl The manual pages quote the commands' own help, so they need commands that run here.
+AM_CONDITIONAL([MANUAL], [test "$cross_compiling" = no])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make compiler warnings errors])])
 WARNING_FLAGS="-Wall -Wextra -Wshadow"

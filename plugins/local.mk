@@ -1,3 +1,6 @@
+EXTRA_DIST += plugins/exports.map
+
+if SLURM
 noinst_LTLIBRARIES += plugins/libcommon.la
 plugins_libcommon_la_SOURCES = \
 	plugins/common/srun.cpp \
@@ -8,7 +11,6 @@ plugins_libcommon_la_SOURCES = \
 # Slurm's own functions are left for the process that loads the plugin to supply.
 PLUGIN_LIBS = plugins/libcommon.la $(BOOT_LIBS) $(PLAN_LIBS) $(LEAN_LIBS)
 PLUGIN_LINK_FLAGS = $(AM_LDFLAGS) -module -avoid-version -Wl,--version-script=$(srcdir)/plugins/exports.map
-EXTRA_DIST += plugins/exports.map
 
 slurmplugin_LTLIBRARIES = plugins/spank_moor.la plugins/mpi_moor.la
 
@@ -19,3 +21,15 @@ plugins_spank_moor_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 plugins_mpi_moor_la_SOURCES = plugins/mpi/mpi_moor.cpp
 plugins_mpi_moor_la_LIBADD = $(PLUGIN_LIBS)
 plugins_mpi_moor_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
+
+# For a new release of Slurm, these rebuild and install the plugins and nothing else.
+.PHONY: slurm-plugins install-slurm-plugins uninstall-slurm-plugins
+slurm-plugins: $(slurmplugin_LTLIBRARIES)
+install-slurm-plugins: install-slurmpluginLTLIBRARIES
+	$(call remove_from,$(slurmplugindir),$(notdir $(slurmplugin_LTLIBRARIES)))
+uninstall-slurm-plugins:
+	$(call remove_from,$(slurmplugindir),$(notdir $(slurmplugin_LTLIBRARIES:.la=.so)))
+
+install-data-hook: install-slurm-plugins
+UNINSTALL_HOOKS += uninstall-slurm-plugins
+endif

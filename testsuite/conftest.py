@@ -27,7 +27,7 @@ def build():
 
 @pytest.fixture(scope="session")
 def prefix(build):
-    return Path(os.environ.get("TEST_PREFIX", build / "stage/usr/local"))
+    return Path(os.environ.get("TEST_PREFIX", build / "stage/opt/moor"))
 
 
 @pytest.fixture(scope="session")

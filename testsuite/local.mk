@@ -11,7 +11,9 @@ check_DATA = stage
 stage: all-am
 	$(AM_V_GEN)$(MAKE) $(AM_MAKEFLAGS) -s install DESTDIR=$(STAGE) >/dev/null
 
-SUITES += testsuite/tree.suite testsuite/cluster.suite testsuite/verbs.suite
+include testsuite/fuzz/local.mk
+
+SUITES += testsuite/tree.suite testsuite/site.suite testsuite/cluster.suite testsuite/verbs.suite
 TESTS += $(SUITES)
 EXTRA_DIST += \
 	testsuite/clients \
@@ -21,6 +23,7 @@ EXTRA_DIST += \
 	testsuite/mpi \
 	testsuite/pytest.ini \
 	testsuite/run-suite \
+	testsuite/site \
 	testsuite/tree \
 	testsuite/verbs
 

@@ -10,6 +10,8 @@ src_cmd_moorctl_SOURCES = \
 	src/cmd/moorctl_options.hpp \
 	src/cmd/moorctl_run.cpp \
 	src/cmd/moorctl_run.hpp \
+	src/cmd/moorctl_settings.cpp \
+	src/cmd/moorctl_settings.hpp \
 	src/cmd/moorctl_status.cpp \
 	src/cmd/moorctl_status.hpp
 src_cmd_moorctl_LDADD = $(DOCTOR_LIBS) $(AGENT_LIBS) $(HUB_LIBS) $(BOOT_LIBS) $(PLAN_LIBS) $(BASE_LIBS)

@@ -5,6 +5,7 @@
 #include "cmd/moorctl_doctor.hpp"
 #include "cmd/moorctl_explain.hpp"
 #include "cmd/moorctl_run.hpp"
+#include "cmd/moorctl_settings.hpp"
 #include "cmd/moorctl_status.hpp"
 #include "plan/names.hpp"
 
@@ -27,6 +28,7 @@ constexpr Command commands[] = {
      cmd::run_doctor},
     {"explain", "show which network a job would take on this node, and why", cmd::run_explain},
     {"run", "run a program that was built for MPICH, Intel MPI or MVAPICH on Moor", cmd::run_program},
+    {"settings", "list the MOOR_ variables, and their values here", cmd::run_settings},
     {"status", "show who waits for whom in a running job, and its traffic", cmd::run_status},
 };
 

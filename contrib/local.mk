@@ -1,0 +1,35 @@
+# What a site copies into its own configuration, with this installation's paths filled in.
+pkgdata_DATA = contrib/site/modulefile contrib/site/plugstack.conf
+contrib/site/%: contrib/site/%.in Makefile
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && sed $(foreach name,VERSION prefix bindir libdir mandir slurmplugindir, \
+	    -e 's|@$(name)[@]|$($(name))|g') $< >$@
+CLEANFILES += $(pkgdata_DATA)
+
+examplesdir = $(docdir)/examples
+dist_examples_DATA = \
+	contrib/examples/hybrid.sbatch \
+	contrib/examples/mpich-binary.sbatch \
+	contrib/examples/pi.c \
+	contrib/examples/pi.sbatch
+
+EXTRA_DIST += \
+	contrib/bench/compare \
+	contrib/bench/hello.c \
+	contrib/bench/mpibench \
+	contrib/bench/peers.py \
+	contrib/bench/rails \
+	contrib/bench/startup \
+	contrib/build \
+	contrib/debian \
+	contrib/demo \
+	contrib/guests \
+	contrib/install-packages \
+	contrib/lab \
+	contrib/lint \
+	contrib/make-debs \
+	contrib/moor-mpi.spec \
+	contrib/offline \
+	contrib/site/modulefile.in \
+	contrib/site/plugstack.conf.in \
+	contrib/test \
+	contrib/unity.mk

@@ -1,0 +1,65 @@
+"""Someone who calls at a job's sockets without its secrets learns nothing, and the job does not notice."""
+
+import os
+import re
+
+import pytest
+
+from lab import await_greetings
+
+OURS = r'users:\(\("(moor-agent|mpiexec|hello)"'
+ANOTHER_USER = 4321
+
+
+def listeners(lab, node, kind):
+    """The addresses at which the job's processes on that node of the lab listen."""
+    rows = [row for row in lab.admin(node, f"ss -Hlnp --{kind}").splitlines() if re.search(OURS, row)]
+    if kind == "unix":
+        return [row.split()[4] for row in rows if row.startswith("u_str")]
+    return [re.sub(r"^(\*|0\.0\.0\.0|\[::\]):", f"{node}:", row.split()[3]) for row in rows]
+
+
+def outlasts(lab, hello, launcher, start_strangers):
+    job = lab.start(*launcher, hello, "until=go", "bytes=100000")
+    await_greetings(job, 4)
+    strangers = start_strangers()
+    for stranger in strangers:
+        assert stranger.stdout.readline() == "called\n", stranger.stderr.read()
+    (lab.work / "go").touch()
+    ending = lab.finish(job)
+    (lab.work / "gone").touch()
+    assert (ending.returncode, ending.stderr) == (0, "")
+    assert [lab.finish(stranger).stdout for stranger in strangers] == [""] * len(strangers)
+
+
+@pytest.fixture
+def stranger(source, publish):
+    return ["/usr/bin/python3", publish(source / "testsuite/cluster/programs/stranger.py")]
+
+
+@pytest.mark.parametrize("way", ["srun", "mpiexec"])
+def test_a_stranger_at_every_port(new_lab, installation, hello, stranger, way):
+    lab = new_lab()
+
+    def start_stranger():
+        addresses = [address for node in ["head", *lab.nodes] for address in listeners(lab, node, "tcp")]
+        assert len(addresses) >= 5, "the hub and four ranks"
+        return [lab.start(*stranger, *addresses, node="n1")]
+
+    launcher = {"srun": ["srun", "--quiet", "--mpi=pmix", "-N2", "-n4"],
+                "mpiexec": ["salloc", "--quiet", "-N2", "-n4", installation / "bin/mpiexec"]}[way]
+    outlasts(lab, hello, launcher, start_stranger)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="a lab that root did not start has one user")
+def test_another_user_at_every_local_socket(new_lab, hello, stranger):
+    lab = new_lab()
+    other = ["setpriv", f"--reuid={ANOTHER_USER}", f"--regid={ANOTHER_USER}", "--clear-groups"]
+
+    def start_strangers():
+        sockets = {node: listeners(lab, node, "unix") for node in ["head", "n1"]}
+        assert all(sockets.values()), sockets
+        return [lab.start(*other, *stranger, *names, node=node, LAB_USER="root")
+                for node, names in sockets.items()]
+
+    outlasts(lab, hello, ["srun", "--quiet", "--mpi=pmix", "-N2", "-n4"], start_strangers)

@@ -1,0 +1,10 @@
+// An input that each target accepts, from which the fuzzer starts.
+#pragma once
+
+#include <string>
+
+namespace moor::fuzz {
+
+std::string sample_for(std::string_view target);
+
+} // namespace moor::fuzz

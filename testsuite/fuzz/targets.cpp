@@ -1,0 +1,182 @@
+#include "testsuite/fuzz/targets.hpp"
+
+#include "base/error.hpp"
+#include "boot/allocation.hpp"
+#include "boot/census_messages.hpp"
+#include "boot/door.hpp"
+#include "boot/family_messages.hpp"
+#include "boot/messages.hpp"
+#include "boot/pmi.hpp"
+#include "boot/ports.hpp"
+#include "boot/rail_messages.hpp"
+#include "boot/socket.hpp"
+#include "boot/watch_messages.hpp"
+#include "launch/hosts.hpp"
+#include "launch/messages.hpp"
+#include "plan/explain.hpp"
+#include "plan/names.hpp"
+#include "testsuite/unit/support/cluster.hpp"
+
+#include <sys/socket.h>
+
+#include <thread>
+
+namespace moor::fuzz {
+namespace {
+
+std::span<const std::byte> bytes_of(std::string_view text)
+{
+    return std::as_bytes(std::span(text));
+}
+
+void insist(bool holds)
+{
+    if (!holds) {
+        throw std::logic_error("a parser has broken its promise");
+    }
+}
+
+// What is accepted can be written, and reads back as the same.
+template <class Value>
+void decode_and_encode(std::string_view input)
+{
+    const plan::Encoded written = plan::encode(plan::decode<Value>(bytes_of(input)));
+    insist(plan::encode(plan::decode<Value>(written)) == written);
+}
+
+template <class... Values>
+void decode_any_of(std::string_view input)
+{
+    constexpr std::array readers = {decode_and_encode<Values>...};
+    if (!input.empty()) {
+        readers[static_cast<std::uint8_t>(input[0]) % readers.size()](input.substr(1));
+    }
+}
+
+void read_message(std::string_view input)
+{
+    using namespace boot;
+    decode_any_of<Hello, Admitted, Enrol, Pinned, Join, Begin, Welcome, Late, Record, Open, Opened, Probe,
+                  Probed, Announce, Directory, Doubt, Abort, Vanished, TaskEnded, End, Watch, Pulse, LinkFault,
+                  Halt, Epoch, Mishap, RankState, Stalled, NodeState, Status, Post, Ticket, AgentBrief,
+                  launch::Orders, launch::Output>(input);
+}
+
+void read_plan(std::string_view input)
+{
+    const plan::Plan plan(bytes_of(input));
+    const Rank size = plan.placement().size();
+    for (const Rank rank : {0, size / 2, size - 1}) {
+        plan.rail_of(rank);
+        plan.address_of(rank, 0);
+    }
+}
+
+// Two nodes that have the same record go as far as the choice.
+void read_record(std::string_view input)
+{
+    const auto record = plan::decode<plan::NodeRecord>(bytes_of(input));
+    const plan::Choice choice({{}, plan::Placement::blocks(std::array{1, 1}), {record, record}});
+    plan::explain_text(choice);
+}
+
+void read_stored_report(std::string_view input)
+{
+    plan::explain_text(plan::Choice(plan::read_report(input)));
+}
+
+// Each packet has a byte for its length, and is given the job's token, without which it would be dropped.
+void read_packets(std::string_view input)
+{
+    unit::Cluster cluster({0, 1});
+    std::array<std::byte, 64> room = {};
+    engine::Transfer receive;
+    cluster[0].start_receive(receive, {{}, 1, 0}, datatype::plain_bytes(room.data(), room.size()));
+    const auto token = std::as_bytes(std::span(&unit::Cluster::token, 1));
+    while (!input.empty()) {
+        const std::string_view packet = input.substr(1, static_cast<std::uint8_t>(input[0]));
+        input.remove_prefix(1 + packet.size());
+        plan::Encoded whole(token.begin(), token.end());
+        std::ranges::copy(bytes_of(packet), std::back_inserter(whole));
+        cluster.network().inject(0, whole);
+        cluster.step();
+    }
+}
+
+// Each line is the launcher's answer to one request.
+void read_pmi(std::string_view input)
+{
+    auto [near, far] = boot::connected_pair();
+    const std::jthread launcher([&input, far = std::move(far)] {
+        std::array<char, 4096> request = {};
+        while (!input.empty() && recv(far.get(), request.data(), request.size(), 0) > 0) {
+            const std::string line = std::string(input.substr(0, input.find('\n'))) + '\n';
+            input.remove_prefix(std::min(line.size(), input.size()));
+            send(far.get(), line.data(), line.size(), MSG_NOSIGNAL);
+        }
+        shutdown(far.get(), SHUT_RDWR);
+    });
+    const Descriptor own = std::move(near); // closed before the launcher is joined
+    boot::Pmi pmi({fmt::format("PMI_FD={}", own.get()), "PMI_RANK=1", "PMI_SIZE=5"});
+    insist(std::ranges::count(pmi.local_ranks(), 1) == 1);
+    pmi.application();
+    pmi.universe();
+    pmi.broadcast({});
+}
+
+void read_selectors(std::string_view input)
+{
+    const plan::Policy policy = plan::read_policy({std::string(input), std::string(input), std::nullopt,
+                                                   plan::split(input, "\n"), plan::split(input, " ")});
+    plan::Interface interface;
+    interface.name = "ib0";
+    plan::judge(interface, policy.interfaces, policy.deny);
+    plan::judge("tcp;ofi_rxm", policy.providers, policy.deny);
+    plan::CpuSet::parse(input);
+    boot::parse_port_list(input);
+}
+
+void read_hosts(std::string_view input)
+{
+    insist(!launch::parse_host_file(input, "hosts").empty());
+    insist(!launch::parse_host_list(input).empty());
+}
+
+void read_node_counts(std::string_view input)
+{
+    boot::parse_node_counts(input);
+}
+
+void read_port_name(std::string_view input)
+{
+    if (const auto name = boot::PortName::parse(input)) {
+        const auto again = boot::PortName::parse(name->text());
+        insist(again && again->text() == name->text());
+    }
+}
+
+constexpr Target table[] = {
+    {"counts", read_node_counts}, {"hosts", read_hosts},          {"message", read_message},
+    {"packets", read_packets},    {"plan", read_plan},            {"pmi", read_pmi},
+    {"port", read_port_name},     {"record", read_record},        {"report", read_stored_report},
+    {"selectors", read_selectors},
+};
+
+} // namespace
+
+std::span<const Target> targets()
+{
+    return table;
+}
+
+bool feed(const Target& target, std::string_view input)
+{
+    try {
+        target.read(input);
+        return true;
+    } catch (const Error&) {
+        return false;
+    }
+}
+
+} // namespace moor::fuzz

@@ -1,0 +1,21 @@
+cmake_minimum_required(VERSION 3.18)
+project(hello C CXX)
+if(WITH_FORTRAN)
+  enable_language(Fortran)
+endif()
+find_package(MPI 5.0 REQUIRED)
+
+add_executable(hello_c ../../mpi/programs/hello.c)
+target_link_libraries(hello_c MPI::MPI_C)
+
+configure_file(../../mpi/programs/hello.c hello.cpp COPYONLY)
+add_executable(hello_cxx hello.cpp)
+target_link_libraries(hello_cxx MPI::MPI_CXX)
+
+if(WITH_FORTRAN)
+  if(NOT (MPI_Fortran_HAVE_F77_HEADER AND MPI_Fortran_HAVE_F90_MODULE AND MPI_Fortran_HAVE_F08_MODULE))
+    message(FATAL_ERROR "A Fortran binding was not found")
+  endif()
+  add_executable(hello_fortran hello.f90)
+  target_link_libraries(hello_fortran MPI::MPI_Fortran)
+endif()
