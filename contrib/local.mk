@@ -13,10 +13,12 @@ dist_examples_DATA = \
 	contrib/examples/pi.sbatch
 
 EXTRA_DIST += \
+	contrib/bench/bare.c \
 	contrib/bench/compare \
 	contrib/bench/hello.c \
 	contrib/bench/mpibench \
 	contrib/bench/peers.py \
+	contrib/bench/programs.py \
 	contrib/bench/rails \
 	contrib/bench/startup \
 	contrib/build \

@@ -1,4 +1,5 @@
 EXTRA_DIST += plugins/exports.map
+.PHONY: slurm-plugins install-slurm-plugins uninstall-slurm-plugins
 
 if SLURM
 noinst_LTLIBRARIES += plugins/libcommon.la
@@ -23,7 +24,6 @@ plugins_mpi_moor_la_LIBADD = $(PLUGIN_LIBS)
 plugins_mpi_moor_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 
 # For a new release of Slurm, these rebuild and install the plugins and nothing else.
-.PHONY: slurm-plugins install-slurm-plugins uninstall-slurm-plugins
 slurm-plugins: $(slurmplugin_LTLIBRARIES)
 install-slurm-plugins: install-slurmpluginLTLIBRARIES
 	$(call remove_from,$(slurmplugindir),$(notdir $(slurmplugin_LTLIBRARIES)))

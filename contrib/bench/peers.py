@@ -34,12 +34,17 @@ class Library:
 
 
 def install(names: list[str]) -> None:
-    subprocess.run([CONTRIB / "install-packages", "bench"], check=True)
+    subprocess.run([CONTRIB / "install-packages", "bench", "clients"], check=True)
     for name in FROM_CONDA.keys() & names:
         if not (FOLDER / name / "bin/mpiexec").exists():
             subprocess.run(["micromamba", "create", "--quiet", "--yes", "--override-channels", "--channel",
                             "conda-forge", "--prefix", FOLDER / name, FROM_CONDA[name]],
                            check=True, stdout=sys.stderr)
+
+
+def tcp_provider() -> str:
+    """The one that Moor takes. libfabric 1.18 gave it the older one's name."""
+    return "tcp" if subprocess.call(["pkg-config", "--atleast-version=1.18", "libfabric"]) == 0 else "net"
 
 
 def with_mpich_abi(name: str, library: str = "libmpi.so.12") -> Variables:

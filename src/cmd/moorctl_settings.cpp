@@ -30,7 +30,8 @@ void print_settings(const Settings& all)
         const std::string value = settings::text(*setting);
         const bool is_default = value == setting->fallback;
         fmt::print("{}={}{}\n    {}\n", setting->name, value,
-                   is_default ? "" : fmt::format("  (the default is '{}')", setting->fallback), setting->help);
+                   is_default ? "" : fmt::format("  (the default is '{}')", setting->fallback),
+                   setting->help);
     }
 }
 

@@ -24,14 +24,22 @@ src_libcoll_la_SOURCES = \
 	src/coll/tree.cpp \
 	src/coll/tree.hpp
 
+check_LTLIBRARIES += testsuite/libparty.la
+testsuite_libparty_la_SOURCES = \
+	testsuite/unit/coll/party.cpp \
+	testsuite/unit/coll/party.hpp \
+	testsuite/unit/coll/subjects.hpp
+PARTY_LIBS = testsuite/libparty.la testsuite/libcluster.la src/libcoll.la $(ENGINE_LIBS) $(BASE_LIBS)
+
+check_PROGRAMS += contrib/bench/scale
+contrib_bench_scale_SOURCES = contrib/bench/scale.cpp
+contrib_bench_scale_LDADD = $(PARTY_LIBS) $(CHECK_LIBS)
+
 check_PROGRAMS += testsuite/unit/coll_test
 TESTS += testsuite/unit/coll_test
 testsuite_unit_coll_test_SOURCES = \
 	testsuite/unit/coll/combining.cpp \
 	testsuite/unit/coll/costs.cpp \
 	testsuite/unit/coll/mismatches.cpp \
-	testsuite/unit/coll/movement.cpp \
-	testsuite/unit/coll/party.cpp \
-	testsuite/unit/coll/party.hpp
-testsuite_unit_coll_test_LDADD = \
-	testsuite/libcluster.la src/libcoll.la $(ENGINE_LIBS) $(BASE_LIBS) $(UNIT_LIBS)
+	testsuite/unit/coll/movement.cpp
+testsuite_unit_coll_test_LDADD = $(PARTY_LIBS) $(UNIT_LIBS)

@@ -18,6 +18,11 @@ constexpr int network_spins = 64;
 constexpr Duration roomy_yielding = 5ms;
 constexpr Duration crowded_yielding = 500us;
 
+// A yield to a process that computes lasts for that one's whole turn, whereas the bell gets a sleeper the CPU
+// at once. So after a yield of that length, a crowded rank goes straight to sleep for a while.
+constexpr Duration lost_turn = 1ms;
+constexpr Duration wary_of_yielding = 50ms;
+
 // Neighbours ring the bell, but the network cannot: providers' wait descriptors are missing or spin.
 // So each sleep lasts a fraction of the wait so far, which bounds both the delay and the CPU time.
 constexpr Duration shortest_sleep = 50us;
@@ -39,7 +44,7 @@ void Waiter::judge_crowding()
 {
     const int cpus = std::max(port_.cpus_in_use(), cpus_with_others_);
     is_crowded_ = ranks_on_node_ > std::min<double>(cpus, cpu_quota_);
-    spin_limit_ = is_crowded_ ? 0 : uses_network_ || has_other_jobs_ ? network_spins : shm_spins;
+    spin_limit_ = is_crowded_ ? 0 : hears_only_neighbours() ? shm_spins : network_spins;
 }
 
 void Waiter::expect_other_jobs(int ranks_on_node, int cpus)
@@ -70,8 +75,11 @@ void Waiter::rest(Wait& wait, Instant now, bool has_bulk_in_flight)
         }
     }
     const Duration waited = now - wait.idle_since;
-    if (waited < (is_crowded_ ? crowded_yielding : roomy_yielding)) {
+    if (waited < (is_crowded_ ? crowded_yielding : roomy_yielding) && now >= yields_again_at_) {
         library_lock.without(sched_yield);
+        if (is_crowded_ && hears_only_neighbours() && Clock::now() - now > lost_turn) {
+            yields_again_at_ = now + wary_of_yielding;
+        }
         return;
     }
     if (!wait.ticket) {
@@ -82,7 +90,7 @@ void Waiter::rest(Wait& wait, Instant now, bool has_bulk_in_flight)
 
     // A ring that raced with the arming is lost (see Bell::ring), so this is bounded on one node too.
     const Duration share = waited / (has_bulk_in_flight ? bulk_sleep_fraction : sleep_fraction);
-    const Duration longest = uses_network_ || has_other_jobs_ ? longest_network_sleep : longest_shm_sleep;
+    const Duration longest = hears_only_neighbours() ? longest_shm_sleep : longest_network_sleep;
     library_lock.sleep(port_.bell(), *wait.ticket, std::clamp(share, shortest_sleep, longest));
     wait.ticket.reset();
     time_asleep_ += Clock::now() - now;

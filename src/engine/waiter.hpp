@@ -45,6 +45,7 @@ public:
 
 private:
     void judge_crowding();
+    bool hears_only_neighbours() const { return !uses_network_ && !has_other_jobs_; }
 
     link::shm::Port& port_;
     int ranks_on_node_;
@@ -54,6 +55,7 @@ private:
     double cpu_quota_;
     bool is_crowded_ = true;
     int spin_limit_ = 0;
+    Instant yields_again_at_ = {};
     Duration time_asleep_ = {};
 };
 

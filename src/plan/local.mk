@@ -63,6 +63,9 @@ src_libexplain_la_SOURCES = \
 PLAN_LIBS = src/libplan.la
 EXPLAIN_LIBS = src/libexplain.la
 
+check_LTLIBRARIES += testsuite/libmachines.la
+testsuite_libmachines_la_SOURCES = testsuite/unit/plan/machines.cpp testsuite/unit/plan/machines.hpp
+
 check_PROGRAMS += testsuite/unit/plan_test
 TESTS += testsuite/unit/plan_test
 testsuite_unit_plan_test_SOURCES = \
@@ -70,13 +73,11 @@ testsuite_unit_plan_test_SOURCES = \
 	testsuite/unit/plan/faults.cpp \
 	testsuite/unit/plan/layout.cpp \
 	testsuite/unit/plan/locked_memory.cpp \
-	testsuite/unit/plan/machines.cpp \
-	testsuite/unit/plan/machines.hpp \
 	testsuite/unit/plan/policy.cpp \
 	testsuite/unit/plan/properties.cpp \
 	testsuite/unit/plan/rails.cpp \
 	testsuite/unit/plan/ranking.cpp
-testsuite_unit_plan_test_LDADD = $(EXPLAIN_LIBS) $(PLAN_LIBS) $(BASE_LIBS) $(UNIT_LIBS)
+testsuite_unit_plan_test_LDADD = testsuite/libmachines.la $(EXPLAIN_LIBS) $(PLAN_LIBS) $(BASE_LIBS) $(UNIT_LIBS)
 
 check_PROGRAMS += contrib/bench/planning
 contrib_bench_planning_SOURCES = contrib/bench/planning.cpp

@@ -3,10 +3,9 @@ testsuite_libfuzz_la_SOURCES = \
 	testsuite/fuzz/samples.cpp \
 	testsuite/fuzz/samples.hpp \
 	testsuite/fuzz/targets.cpp \
-	testsuite/fuzz/targets.hpp \
-	testsuite/unit/plan/machines.cpp
-FUZZ_LIBS = testsuite/libfuzz.la testsuite/libcluster.la $(ENGINE_LIBS) $(LAUNCH_LIBS) $(BOOT_LIBS) $(PLAN_LIBS) \
-	$(BASE_LIBS)
+	testsuite/fuzz/targets.hpp
+FUZZ_LIBS = testsuite/libfuzz.la testsuite/libcluster.la testsuite/libmachines.la $(ENGINE_LIBS) $(LAUNCH_LIBS) \
+	$(BOOT_LIBS) $(PLAN_LIBS) $(BASE_LIBS)
 
 check_PROGRAMS += testsuite/unit/fuzz_test
 TESTS += testsuite/unit/fuzz_test

@@ -22,7 +22,8 @@ TEST(a_damaged_sample_is_read_or_refused)
     for (const Target& target : targets()) {
         const std::string sample = sample_for(target.name);
         for (int turn = 0; turn < 100; turn++) {
-            std::string input = sample.substr(0, turn % 4 == 0 ? 1 + random() % sample.size() : sample.size());
+            std::string input =
+                sample.substr(0, turn % 4 == 0 ? 1 + random() % sample.size() : sample.size());
             input[random() % input.size()] = static_cast<char>(random());
             refusals += feed(target, input) ? 0 : 1;
         }

@@ -57,9 +57,9 @@ void read_message(std::string_view input)
 {
     using namespace boot;
     decode_any_of<Hello, Admitted, Enrol, Pinned, Join, Begin, Welcome, Late, Record, Open, Opened, Probe,
-                  Probed, Announce, Directory, Doubt, Abort, Vanished, TaskEnded, End, Watch, Pulse, LinkFault,
-                  Halt, Epoch, Mishap, RankState, Stalled, NodeState, Status, Post, Ticket, AgentBrief,
-                  launch::Orders, launch::Output>(input);
+                  Probed, Announce, Directory, Doubt, Abort, Vanished, TaskEnded, End, Watch, Pulse,
+                  LinkFault, Halt, Epoch, Mishap, RankState, Stalled, NodeState, Status, Post, Ticket,
+                  AgentBrief, launch::Orders, launch::Output>(input);
 }
 
 void read_plan(std::string_view input)
@@ -156,9 +156,9 @@ void read_port_name(std::string_view input)
 }
 
 constexpr Target table[] = {
-    {"counts", read_node_counts}, {"hosts", read_hosts},          {"message", read_message},
-    {"packets", read_packets},    {"plan", read_plan},            {"pmi", read_pmi},
-    {"port", read_port_name},     {"record", read_record},        {"report", read_stored_report},
+    {"counts", read_node_counts},  {"hosts", read_hosts},   {"message", read_message},
+    {"packets", read_packets},     {"plan", read_plan},     {"pmi", read_pmi},
+    {"port", read_port_name},      {"record", read_record}, {"report", read_stored_report},
     {"selectors", read_selectors},
 };
 

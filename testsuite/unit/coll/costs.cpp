@@ -1,7 +1,7 @@
 // What the collectives send, against the known bounds.
 #include "coll/context.hpp"
 #include "coll/tree.hpp"
-#include "testsuite/unit/coll/party.hpp"
+#include "testsuite/unit/coll/subjects.hpp"
 
 #include <set>
 
@@ -13,91 +13,6 @@ namespace {
 // Not a power of two, which is the harder case.
 constexpr Rank many = 100;
 constexpr Count log_many = 7;
-
-// The most that any one rank sent, and the network's total. Bytes include headers.
-struct Cost {
-    Count packets = 0;
-    Bytes bytes = 0;
-    Count network_packets = 0;
-    Bytes network_bytes = 0;
-};
-
-struct Supplies {
-    Values first;
-    Values second;
-    datatype::Buffer own;
-    coll::Blocks blocks;
-    coll::Blocks more_blocks;
-    coll::Operands operands;
-};
-
-using Subject = std::function<coll::Task(coll::Exchange&, const Supplies&)>;
-
-Cost cost_of(const Placement& placement, Count count, Count blocks, const Subject& subject)
-{
-    Party party(placement, {});
-    std::vector<Supplies> supplies(party.size());
-    party.run([&](Rank process, coll::Exchange& exchange) {
-        Supplies& own = supplies[process];
-        own.first.resize(count * blocks);
-        own.second.resize(count * blocks);
-        own.own = datatype::plain_bytes(own.first.data(), count * 8);
-        own.blocks = {datatype::plain_bytes(own.second.data(), count * 8), count * 8};
-        own.more_blocks = {own.own, count * 8};
-        own.operands = {own.first.data(), own.second.data(), count};
-        return subject(exchange, own);
-    });
-
-    Cost cost;
-    for (Rank process = 0; process < party.size(); process++) {
-        const channel::Traffic& traffic = party.cluster[process].traffic();
-        cost.packets = std::max<Count>(cost.packets, traffic.network_packets + traffic.shm_packets);
-        cost.bytes = std::max<Bytes>(cost.bytes, traffic.network_bytes + traffic.shm_bytes);
-        cost.network_packets += traffic.network_packets;
-        cost.network_bytes += traffic.network_bytes;
-    }
-    return cost;
-}
-
-const coll::Reduction counted_sum(datatype::Operation::sum, layout_of(datatype::Element::uint64));
-const std::vector<Count> equal_shares;
-
-namespace subject {
-
-const Subject barrier = [](auto& exchange, auto&) { return coll::barrier(exchange); };
-const Subject broadcast = [](auto& exchange, auto& with) { return coll::broadcast(exchange, with.own, 3); };
-const Subject scatter = [](auto& exchange, auto& with) {
-    return coll::scatter(exchange, with.own, with.blocks, 3);
-};
-const Subject gather = [](auto& exchange, auto& with) {
-    return coll::gather(exchange, with.own, with.blocks, 3);
-};
-const Subject scatterv = [](auto& exchange, auto& with) {
-    return coll::scatterv(exchange, with.own, with.blocks, 3);
-};
-const Subject gatherv = [](auto& exchange, auto& with) {
-    return coll::gatherv(exchange, with.own, with.blocks, 3);
-};
-const Subject allgather = [](auto& exchange, auto& with) {
-    return coll::allgather(exchange, with.own, with.blocks);
-};
-const Subject alltoall = [](auto& exchange, auto& with) {
-    return coll::alltoall(exchange, with.more_blocks, with.blocks);
-};
-const Subject reduce = [](auto& exchange, auto& with) {
-    return coll::reduce(exchange, with.operands, counted_sum, 3);
-};
-const Subject allreduce = [](auto& exchange, auto& with) {
-    return coll::allreduce(exchange, with.operands, counted_sum);
-};
-const Subject reduce_scatter = [](auto& exchange, auto& with) {
-    return coll::reduce_scatter(exchange, with.operands, equal_shares, counted_sum);
-};
-const Subject scan = [](auto& exchange, auto& with) {
-    return coll::scan(exchange, with.operands, counted_sum, coll::Prefix::inclusive);
-};
-
-} // namespace subject
 
 // `least` is the volume that the algorithm is designed for; headers may add a little.
 void expect_volume(Bytes actual, Bytes least)
@@ -123,6 +38,19 @@ TEST(for_small_data_a_rank_sends_a_logarithmic_number_of_messages)
     ck_assert_int_eq(packets(subject::scan), log_many);
     ck_assert_int_le(packets(subject::allgather), 2 * log_many);
     ck_assert_int_le(packets(subject::reduce_scatter), 2 * log_many);
+}
+
+TEST(for_small_data_the_rounds_are_logarithmic)
+{
+    const auto rounds = [](const Subject& subject) {
+        return cost_of(in_blocks(many, 1), 1, many, subject).rounds;
+    };
+    ck_assert_int_eq(rounds(subject::barrier), log_many);
+    for (const Subject& subject :
+         {subject::broadcast, subject::reduce, subject::gather, subject::scatter, subject::allreduce,
+          subject::alltoall, subject::allgather, subject::scan}) {
+        ck_assert_int_le(rounds(subject), log_many + 1);
+    }
 }
 
 TEST(for_large_data_what_a_rank_sends_does_not_grow_with_the_ranks)

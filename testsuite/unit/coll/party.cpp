@@ -51,7 +51,7 @@ Values Store::values() const
 }
 
 Party::Party(const Placement& placement, const Options& options)
-    : cluster(placement, options.is_stormy ? Weather::stormy(options.seed) : Weather()),
+    : cluster(placement, options.is_stormy ? Weather::stormy(options.seed) : Weather{.is_lockstep = true}),
       is_stormy_(options.is_stormy),
       random_(options.seed)
 {

@@ -34,6 +34,7 @@ Cluster::Cluster(std::vector<int> nodes, const Weather& weather, const engine::T
 
 bool Cluster::step()
 {
+    network_.next_round();
     bool any = false;
     for (const auto& engine : engines_) {
         any |= engine->progress();

@@ -76,7 +76,8 @@ public:
         std::list<Flight> landed;
         for (auto flight = incoming.begin(); flight != incoming.end();) {
             const auto current = flight++;
-            if (current->delay-- == 0) {
+            const bool is_held = network_.weather_.is_lockstep && current->round == network_.round_;
+            if (!is_held && current->delay-- == 0) {
                 landed.splice(landed.end(), incoming, current);
             }
         }
@@ -148,6 +149,7 @@ void SimulatedNetwork::launch(Rank to, Flight flight)
 {
     if (stations_[to].is_open) {
         flight.delay = static_cast<int>(random_() % (weather_.max_delay + 1));
+        flight.round = round_;
         stations_[to].incoming.push_back(std::move(flight));
     }
 }

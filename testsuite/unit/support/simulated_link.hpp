@@ -20,6 +20,7 @@ struct Weather {
     Bytes max_packet = 8 * KiB;
     Bytes max_bulk = 64 * KiB;
     Bytes most_locked = 1024 * MiB; // a longer receive is always refused
+    bool is_lockstep = false;       // nothing arrives in the round in which it was sent
 
     static Weather stormy(unsigned seed) { return {seed, 8, 30, 5, KiB, 3000}; }
 };
@@ -44,6 +45,8 @@ public:
 
     void inject(Rank to, link::Packet packet);
 
+    void next_round() { round_++; }
+    long round() const { return round_; }
     long bulk_transfers() const { return bulk_transfers_; }
 
 private:
@@ -56,6 +59,7 @@ private:
         link::Cookie cookie = {};
         void* sender = nullptr; // if set, this only tells the sender that its bulk transfer has left
         bool is_torn = false;   // it spoils its receive's memory, and never finishes
+        long round = 0;
     };
 
     struct Posted {
@@ -79,6 +83,7 @@ private:
     Weather weather_;
     std::minstd_rand random_;
     std::vector<Station> stations_;
+    long round_ = 0;
     long bulk_transfers_ = 0;
     bool has_closed_any_ = false;
 };

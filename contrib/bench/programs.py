@@ -1,0 +1,43 @@
+"""Whole programs that Debian has built for MPICH. Each function gives the seconds that a right answer took."""
+
+import re
+import time
+from pathlib import Path
+
+import peers
+
+ONE_THREAD = ["env", "OMP_NUM_THREADS=1", "OPENBLAS_NUM_THREADS=1"]
+
+WATER = """start water
+geometry units au
+ O 0 0 0
+ H 0 1.430 -1.107
+ H 0 -1.430 -1.107
+end
+basis spherical
+ * library cc-pvtz
+end
+task ccsd energy
+"""
+
+# The tester reads one line for each value: a matrix of 700 in blocks of 32, on a grid of 1 by 2.
+LU_PROBLEM = "'LU'\n'MPI'\n'LU.out'\n6\n1\n700\n700\n1\n32\n1\n1\n1\n1\n1\n1\n2\n1.0\nF\n"
+
+
+def nwchem(library: peers.Library, folder: Path) -> float | None:
+    (folder / "water.nw").write_text(WATER)
+    began = time.perf_counter()
+    job = library.run(2, [*ONE_THREAD, "nwchem.mpich", "water.nw"], folder=folder, seconds=60)
+    is_right = job.returncode == 0 and re.search(r"Total CCSD energy: +-76\.33", job.stdout)
+    return time.perf_counter() - began if is_right else None
+
+
+def lu(library: peers.Library, folder: Path) -> float | None:
+    (folder / "LU.dat").write_text(LU_PROBLEM)
+    tester = next(Path("/usr/lib").glob("*/scalapack/mpich-tests/xdlu"))
+    job = library.run(2, [*ONE_THREAD, str(tester)], folder=folder, seconds=60)
+    rates = re.findall(r"^WALL .* (\S+) +PASSED", job.stdout, re.M)
+    return 2 / 3 * 700**3 / 1e6 / float(rates[0]) if job.returncode == 0 and rates else None
+
+
+BY_NAME = {"nwchem": nwchem, "lu": lu}
