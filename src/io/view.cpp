@@ -66,7 +66,7 @@ View::View(Bytes displacement, Bytes unit, const datatype::Layout& layout, bool 
 
     TileSurvey tile;
     tile.walk(layout, 0, 0, layout.size());
-    if (tile.overlaps && is_written) {
+    if (tile.descends || (tile.overlaps && is_written)) {
         refuse(
             Fault::Kind::general,
             "the blocks of filetype {}\n  try: sort them, and put the same order into the datatype in memory",

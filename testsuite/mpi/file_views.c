@@ -192,7 +192,7 @@ CASE(a_collective_access_skips_a_hole_of_any_length)
     MPI_File_close(&file);
 }
 
-CASE(a_view_for_reading_may_overlap_itself)
+CASE(a_view_for_reading_may_overlap_itself_but_not_descend)
 {
     char letters[7] = "";
     MPI_Datatype twice;
@@ -204,6 +204,10 @@ CASE(a_view_for_reading_may_overlap_itself)
     MPI_File_set_view(reader, 0, MPI_CHAR, committed(twice), "native", MPI_INFO_NULL);
     MPI_File_read_all(reader, letters, 6, MPI_CHAR, MPI_STATUS_IGNORE);
     EXPECT_TEXT(letters, "abbcde");
+    MPI_Type_free(&twice);
+    MPI_Type_create_indexed_block(2, 1, (int[]){3, 0}, MPI_CHAR, &twice);
+    EXPECT_ERROR(MPI_File_set_view(reader, 0, MPI_CHAR, committed(twice), "native", MPI_INFO_NULL),
+                 MPI_ERR_IO, "ascend");
     MPI_Type_free(&twice);
     MPI_File_close(&reader);
     MPI_File_close(&file);
