@@ -106,16 +106,6 @@ bool Channel::try_send_bytes(Peer& to, Kind kind, Packet packet)
     return try_send_ahead(to, kind, size, [&](std::byte* room) { copy_bytes(room, packet.data(), size); });
 }
 
-bool Channel::try_convey(Peer& to, Kind kind, Packet head, Packet body)
-{
-    if (!to.port->conveyor().send(to.ring, static_cast<std::uint16_t>(kind), head, body)) {
-        return false;
-    }
-    traffic_.shm_packets++;
-    traffic_.shm_bytes += head.size() + body.size();
-    return true;
-}
-
 void Channel::send(Peer& to, Kind kind, Packet packet)
 {
     if (to.backlog.empty() && try_send_bytes(to, kind, packet)) {

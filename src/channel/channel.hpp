@@ -110,9 +110,6 @@ public:
         return true;
     }
 
-    // The same for a large packet to a neighbour; see conveyor.hpp.
-    bool try_convey(Peer& to, Kind kind, Packet head, Packet body);
-
     // Sends now or later, in order, from a copy if need be.
     void send(Peer& to, Kind kind, Packet packet);
 

@@ -89,11 +89,7 @@ bool Engine::move_packets()
 {
     require_unsevered();
     try {
-        const bool any = channel_.poll(*this);
-        if (!fetchable_.empty()) [[unlikely]] {
-            return fetch_overdue(any) || any;
-        }
-        return any;
+        return channel_.poll(*this);
     } catch (const std::exception& error) {
         on_fault(error);
     }

@@ -193,9 +193,7 @@ private:
                 datatype::pack(buffer, 0, room + sizeof envelope, buffer.size);
             }
         };
-        const bool is_large = buffer.size >= link::shm::Conveyor::least_body;
-        if (!(is_large && convey_eager(to, envelope, buffer)) &&
-            !channel_.try_send_ahead(to, protocol::eager, Bytes{sizeof envelope} + buffer.size, fill)) {
+        if (!channel_.try_send_ahead(to, protocol::eager, Bytes{sizeof envelope} + buffer.size, fill)) {
             return false;
         }
         to.credit.allowance -= buffer.size + message_overhead;
@@ -232,16 +230,6 @@ private:
     bool send_data(Transfer& send);
     void on_ask(channel::Peer& from, const protocol::Ask& ask);
 
-    // neighbours.cpp
-    bool may_convey(const channel::Peer& to) const;
-    bool convey(channel::Peer& to, channel::Kind kind, channel::Packet head, const datatype::Buffer& buffer,
-                Bytes offset, Bytes size);
-    bool convey_eager(channel::Peer& to, Envelope envelope, datatype::Buffer buffer);
-    bool convey_data(Transfer& send);
-    bool fetch_now(Transfer& receive, std::uint64_t address);
-    bool fetch_overdue(bool has_news);
-    void conclude_fetching(Transfer& receive);
-
     // rendezvous.cpp
     void on_control(channel::Peer& from, channel::Kind kind, channel::Packet packet);
     void on_offer(channel::Peer& from, channel::Packet packet);
@@ -251,7 +239,6 @@ private:
     void ask_for_piece(Transfer& receive, bool may_use_bulk);
     void give_ticket(Transfer& transfer);
     Transfer& holder_of(std::uint64_t ticket, const channel::Peer& peer);
-    bool is_spent(std::uint64_t ticket, const channel::Peer& peer) const;
     void conclude(Transfer& transfer);
 
     template <class Header>
@@ -272,10 +259,6 @@ private:
     std::unordered_map<std::uint64_t, Transfer*> tickets_;
     std::uint64_t next_ticket_;
     std::uint64_t next_serial_ = Context::lanes;
-
-    // Receives that have asked a neighbour for data which they could also read themselves.
-    List<channel::Outgoing, channel::Outgoing> fetchable_;
-    Instant last_news_ = {};
 
     Bytes unexpected_bytes_ = 0;
     std::vector<channel::Peer*> paused_;

@@ -11,7 +11,6 @@ src_libengine_la_SOURCES = \
 	src/engine/lock.hpp \
 	src/engine/matcher.cpp \
 	src/engine/matcher.hpp \
-	src/engine/neighbours.cpp \
 	src/engine/protocol.hpp \
 	src/engine/queue_table.cpp \
 	src/engine/queue_table.hpp \

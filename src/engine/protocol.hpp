@@ -2,8 +2,7 @@
 //
 // A small message is one `eager` packet. Any other starts with an `offer`, which the receiver answers
 // when it matches: with `taken` if it could get the data by itself, or else with `ask`, upon which the
-// sender moves the data in bulk or in `data` packets. A neighbour that tires of waiting for those may still
-// answer `taken`; see neighbours.cpp.
+// sender moves the data in bulk or in `data` packets.
 #pragma once
 
 #include "channel/peer.hpp"

@@ -12,14 +12,7 @@ void Engine::on_control(channel::Peer& from, channel::Kind kind, channel::Packet
     } else if (kind == protocol::ask) {
         on_ask(from, channel::payload_as<protocol::Ask>(packet));
     } else if (kind == protocol::taken || kind == protocol::retracted) {
-        const std::uint64_t ticket = channel::payload_as<protocol::Reply>(packet).ticket;
-        if (is_spent(ticket, from)) {
-            return;
-        }
-        Transfer& send = holder_of(ticket, from);
-        if (from.streams.holds(send)) {
-            from.streams.remove(send);
-        }
+        Transfer& send = holder_of(channel::payload_as<protocol::Reply>(packet).ticket, from);
         send.status.outcome = kind == protocol::taken ? Outcome::success : Outcome::cancelled;
         conclude(send);
     } else if (kind == protocol::retract) {
@@ -76,14 +69,14 @@ void Engine::accept(Transfer& receive, const Message& message, channel::Packet d
     receive.peer_ticket = message.ticket;
     receive.goal = std::min(message.size, receive.buffer.size);
     receive.moved = 0;
-    receive.end_offset = receive.goal;
     receive.status = message.status();
     receive.status.size = receive.goal;
     receive.status.outcome = receive.goal < message.size ? Outcome::truncated : Outcome::success;
 
     const bool is_contiguous = message.address != 0 && receive.buffer.is_contiguous();
     const bool may_read = is_contiguous && from.is_local() && tuning_.single_copy;
-    if (receive.goal == 0 || (may_read && fetch_now(receive, message.address))) {
+    if (receive.goal == 0 ||
+        (may_read && channel_.read(from, message.address, std::span(receive.buffer.address, receive.goal)))) {
         tell(from, protocol::taken, protocol::Reply{message.ticket});
         conclude(receive);
         return;
@@ -111,19 +104,15 @@ void Engine::ask_for_piece(Transfer& receive, bool may_use_bulk)
 
 void Engine::on_data(channel::Peer& from, channel::Packet packet)
 {
-    const std::uint64_t ticket = channel::payload_as<protocol::Data>(packet).ticket;
-    if (is_spent(ticket, from)) {
-        return;
-    }
-    Transfer& receive = holder_of(ticket, from);
+    Transfer& receive = holder_of(channel::payload_as<protocol::Data>(packet).ticket, from);
     const channel::Packet data = packet.subspan(sizeof(protocol::Data));
     if (receive.stage != Transfer::Stage::receiving || std::ssize(data) > receive.goal - receive.moved) {
         fail("a peer sent bytes that were not asked for");
     }
     datatype::unpack(receive.buffer, receive.moved, data.data(), std::ssize(data));
     receive.moved += std::ssize(data);
-    if (receive.moved >= receive.end_offset) {
-        conclude_fetching(receive);
+    if (receive.moved == receive.goal) {
+        conclude(receive);
     }
 }
 
@@ -167,12 +156,6 @@ Transfer& Engine::holder_of(std::uint64_t ticket, const channel::Peer& peer)
         fail("a peer spoke of a transfer that is not under way");
     }
     return *found->second;
-}
-
-// When a receiver has read a message itself, its `taken` may cross the sender's last packets.
-bool Engine::is_spent(std::uint64_t ticket, const channel::Peer& peer) const
-{
-    return peer.is_local() && ticket < next_ticket_ && !tickets_.contains(ticket);
 }
 
 void Engine::conclude(Transfer& transfer)

@@ -62,8 +62,7 @@ struct Transfer : Request, channel::Outgoing, QueueEntry {
     Bytes goal = 0;                // how much the receiver takes
     Bytes moved = 0;
     Bytes next_offset = 0;
-    Bytes end_offset = 0; // of the piece that was asked for last; of what a receive has not read itself
-    std::uint64_t peer_address = 0;
+    Bytes end_offset = 0; // of the piece that was asked for last
 };
 
 } // namespace moor::engine

@@ -97,10 +97,6 @@ bool Engine::send_data(Transfer& send)
         return channel_.send_bulk(to, link::Cookie(send.peer_ticket), piece, &send);
     }
 
-    if (may_convey(to) && !convey_data(send)) {
-        return false;
-    }
-
     // Whole cache lines, so that fixed-size elements rarely straddle two packets.
     const protocol::Data header = {send.peer_ticket};
     const Bytes most = (to.max_packet - Bytes{sizeof header}) / link::shm::cache_line * link::shm::cache_line;
@@ -117,7 +113,6 @@ bool Engine::send_data(Transfer& send)
         send.moved += size;
     }
     if (send.moved == send.goal) {
-        std::atomic_thread_fence(std::memory_order_release); // for fetch_overdue: the packet, then any reuse
         conclude(send);
     }
     return true;

@@ -18,8 +18,6 @@ src_liblink_la_SOURCES = \
 	src/link/ofi/shutter.hpp \
 	src/link/shm/bell.cpp \
 	src/link/shm/bell.hpp \
-	src/link/shm/conveyor.cpp \
-	src/link/shm/conveyor.hpp \
 	src/link/shm/port.cpp \
 	src/link/shm/port.hpp \
 	src/link/shm/ring.hpp \

@@ -43,8 +43,7 @@ Port::Port(Mapping memory, int ranks, int place)
       place_(place),
       mailbox_(segment_.mailbox(place)),
       source_at_(ranks),
-      access_(ranks),
-      conveyor_(segment_, place)
+      access_(ranks)
 {
     if (memory_.size() != segment_.size()) {
         fail("the node's shared memory has {} bytes where this library needs {}\n"
@@ -157,12 +156,6 @@ bool Port::is_done_with(int place)
     }
     answer_callers();
     return source_at_[place] == nullptr || source_at_[place]->ring.peek() == nullptr;
-}
-
-bool Port::has_news_from(int place) const
-{
-    std::atomic_thread_fence(std::memory_order_acquire);
-    return source_at_[place]->ring.peek() != nullptr;
 }
 
 bool Port::read(int place, std::uint64_t address, std::span<std::byte> into)

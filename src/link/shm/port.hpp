@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/mapping.hpp"
-#include "link/shm/conveyor.hpp"
+#include "link/shm/ring.hpp"
 
 #include <deque>
 #include <vector>
@@ -16,7 +16,6 @@ public:
 
     Bytes max_packet() const { return segment_.max_packet(); }
     RingWriter writer_to(int place) const { return {segment_, place_, place}; }
-    Conveyor& conveyor() { return conveyor_; }
     Bell& bell() const { return mailbox_.bell; }
 
     // How many CPUs the ranks that have arrived so far may run on, between them.
@@ -40,16 +39,7 @@ public:
                 }
                 any = true;
                 const Bytes size = slot->size;
-                const std::uint16_t kind = slot->kind;
-                const bool is_label = (kind & Label::mark) != 0;
-                Packet packet(slot->bytes(), size);
-                if (is_label) [[unlikely]] {
-                    packet = source->ring.packet_labelled(*slot);
-                }
-                const bool wants_more = take(source->place, kind & ~Label::mark, packet);
-                if (is_label) [[unlikely]] {
-                    source->ring.return_cell();
-                }
+                const bool wants_more = take(source->place, slot->kind, Packet(slot->bytes(), size));
                 source->ring.consume(size);
                 if (!wants_more) {
                     break;
@@ -67,10 +57,6 @@ public:
 
     // Copies out of another rank's memory. False if the kernel does not allow it.
     bool read(int place, std::uint64_t address, std::span<std::byte> into);
-
-    // Whether that rank, which has written before, has written since the last packet that was taken. If not,
-    // nothing that it did after writing one more can have shown in an earlier `read`.
-    bool has_news_from(int place) const;
 
     // Makes every later or unfinished `read` of this rank's memory fail.
     void withdraw_offers() { mailbox_.has_withdrawn.store(1); }
@@ -108,7 +94,6 @@ private:
     std::deque<Source> sources_; // those that have ever written
     std::vector<Source*> source_at_;
     std::vector<Access> access_;
-    Conveyor conveyor_;
 };
 
 } // namespace moor::link::shm

@@ -4,8 +4,6 @@
 #include "link/link.hpp"
 #include "link/shm/segment.hpp"
 
-#include <cstring>
-
 namespace moor::link::shm {
 
 class RingWriter {
@@ -17,13 +15,11 @@ public:
           mailbox_(&segment.mailbox(to)),
           mask_(segment.slots_per_ring() - 1),
           limit_(mask_),
-          place_(from),
-          reader_(to)
+          place_(from)
     {
     }
 
     explicit operator bool() const { return header_ != nullptr; }
-    int reader() const { return reader_; }
 
     // Room for a packet, or null if the ring is too full.
     std::byte* draft(Bytes size)
@@ -75,7 +71,6 @@ private:
     std::uint32_t position_ = 0;
     std::uint32_t limit_ = 0;
     int place_ = 0;
-    int reader_ = 0;
 };
 
 class RingReader {
@@ -83,7 +78,6 @@ public:
     RingReader(const Segment& segment, int from, int to)
         : header_(&segment.ring(from, to)),
           writer_(&segment.mailbox(from)),
-          cells_(reinterpret_cast<const std::byte*>(segment.cells(from))),
           mask_(segment.slots_per_ring() - 1)
     {
     }
@@ -106,31 +100,15 @@ public:
         }
     }
 
-    // The packet that a label stands for. Its cell must be returned before the next is looked at.
-    Packet packet_labelled(Slot& slot) const
-    {
-        Label label;
-        std::memcpy(&label, slot.bytes(), sizeof label);
-        return {cells_ + label.offset, label.size};
-    }
-
-    void return_cell()
-    {
-        header_->cells_returned.store(++cells_returned_, std::memory_order_release);
-        writer_->bell.ring();
-    }
-
     std::uint32_t position() const { return position_; }
     void set_watched(bool watched) { header_->watched.store(watched ? 1 : 0); }
 
 private:
     RingHeader* header_;
     Mailbox* writer_;
-    const std::byte* cells_;
     std::uint32_t mask_;
     std::uint32_t position_ = 0;
     std::uint32_t returned_ = 0;
-    std::uint32_t cells_returned_ = 0;
 };
 
 } // namespace moor::link::shm

@@ -36,7 +36,6 @@ Segment::Segment(std::byte* base, int ranks) : base_(base), ranks_(ranks)
 
     // A packet never wraps: one that starts near the end runs on into spare room.
     ring_stride_ = round_up(Bytes{sizeof(RingHeader)} + capacity + max_packet_, apart);
-    cells_offset_ = rings_offset_ + ring_stride_ * ranks * ranks;
 }
 
 NodeHeader& Segment::header() const
@@ -52,11 +51,6 @@ Mailbox& Segment::mailbox(int place) const
 RingHeader& Segment::ring(int from, int to) const
 {
     return *reinterpret_cast<RingHeader*>(base_ + rings_offset_ + ring_stride_ * (Bytes{to} * ranks_ + from));
-}
-
-Cell* Segment::cells(int place) const
-{
-    return reinterpret_cast<Cell*>(base_ + cells_offset_) + Bytes{place} * Cell::per_rank;
 }
 
 } // namespace moor::link::shm

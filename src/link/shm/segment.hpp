@@ -1,5 +1,4 @@
-// What lies where in a node's shared memory: a header, a mailbox and cells for each rank, and a ring
-// for each pair.
+// What lies where in a node's shared memory: a header, a mailbox for each rank, and a ring for each pair.
 #pragma once
 
 #include "base/ids.hpp"
@@ -43,8 +42,7 @@ struct alignas(apart) Mailbox {
 // Written by the ring's reader, and followed by the slots.
 struct RingHeader {
     alignas(apart) std::atomic<std::uint32_t> consumed; // in slots
-    std::atomic<std::uint32_t> cells_returned;
-    alignas(apart) std::atomic<std::uint32_t> watched; // if not, the writer must call at the mailbox
+    alignas(apart) std::atomic<std::uint32_t> watched;  // if not, the writer must call at the mailbox
 };
 
 // A packet starts in a slot, and runs on over as many more as it needs.
@@ -58,27 +56,11 @@ struct alignas(cache_line) Slot {
     static std::uint32_t needed_for(Bytes size) { return (prefix + size + cache_line - 1) / cache_line; }
 };
 
-// Holds one large packet, which starts at the end of `head`. See conveyor.hpp.
-struct alignas(cache_line) Cell {
-    static constexpr std::uint32_t per_rank = 128;
-
-    std::byte head[cache_line];
-    std::byte body[32 * KiB];
-};
-
-// Stands in the ring for a packet in a cell.
-struct Label {
-    static constexpr std::uint16_t mark = 0x100; // in the slot's kind
-
-    std::uint32_t offset; // from the writer's first cell
-    std::uint32_t size;
-};
-
 class Segment {
 public:
     Segment(std::byte* base, int ranks);
 
-    Bytes size() const { return cells_offset_ + Bytes{sizeof(Cell)} * Cell::per_rank * ranks_; }
+    Bytes size() const { return rings_offset_ + ring_stride_ * ranks_ * ranks_; }
     int ranks() const { return ranks_; }
     int caller_words() const { return (ranks_ + 63) / 64; }
     std::uint32_t slots_per_ring() const { return slots_per_ring_; }
@@ -87,7 +69,6 @@ public:
     NodeHeader& header() const;
     Mailbox& mailbox(int place) const;
     RingHeader& ring(int from, int to) const;
-    Cell* cells(int place) const;
 
 private:
     std::byte* base_;
@@ -97,7 +78,6 @@ private:
     Bytes mailbox_stride_;
     Bytes rings_offset_;
     Bytes ring_stride_;
-    Bytes cells_offset_;
 };
 
 } // namespace moor::link::shm
