@@ -192,6 +192,15 @@ void Channel::close_links()
     }
 }
 
+bool Channel::write(Peer& to, std::uint64_t address, std::span<const std::byte> from)
+{
+    if (!to.port->write(to.place, address, from)) {
+        return false;
+    }
+    traffic_.shm_bytes += from.size();
+    return true;
+}
+
 bool Channel::read(Peer& from, std::uint64_t address, std::span<std::byte> into)
 {
     if (!from.port->read(from.place, address, into)) {

@@ -117,7 +117,8 @@ public:
     void queue(Peer& to, Outgoing& item);
     void queue_stream(Peer& to, Outgoing& item);
 
-    // Transfers with no copy: from a neighbour's memory, and across the network. Each may refuse.
+    // Transfers with no copy: from or to a neighbour's memory, and across the network. Each may refuse.
+    bool write(Peer& to, std::uint64_t address, std::span<const std::byte> from);
     bool read(Peer& from, std::uint64_t address, std::span<std::byte> into);
     Bytes max_bulk() const { return max_bulk_; }
     bool receive_bulk(Peer& from, link::Cookie cookie, std::span<std::byte> into, void* owner);

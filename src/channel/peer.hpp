@@ -133,11 +133,12 @@ struct Parting {
     void note_sent(Kind kind) { has_told = kind < Kind::farewell || (has_told && kind != Kind::farewell); }
 };
 
-// The eager budget, which the client keeps here.
+// The eager budget and the like, which the client keeps here.
 struct Credit {
     Bytes allowance = 0;
     bool paused_by_peer = false;
     bool paused_by_us = false;
+    std::uint64_t latest_offer = 0; // its ticket
 };
 
 struct Peer : Hook<Peer> { // linked while it has something to send

@@ -230,6 +230,12 @@ private:
     bool send_data(Transfer& send);
     void on_ask(channel::Peer& from, const protocol::Ask& ask);
 
+    // neighbours.cpp
+    bool may_get_help(const Transfer& receive) const;
+    bool read_from_neighbour(Transfer& receive, std::uint64_t address);
+    void on_help(channel::Peer& from, const protocol::Help& help);
+    void on_helped(channel::Peer& from, const protocol::Helped& helped);
+
     // rendezvous.cpp
     void on_control(channel::Peer& from, channel::Kind kind, channel::Packet packet);
     void on_offer(channel::Peer& from, channel::Packet packet);

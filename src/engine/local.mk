@@ -11,6 +11,7 @@ src_libengine_la_SOURCES = \
 	src/engine/lock.hpp \
 	src/engine/matcher.cpp \
 	src/engine/matcher.hpp \
+	src/engine/neighbours.cpp \
 	src/engine/protocol.hpp \
 	src/engine/queue_table.cpp \
 	src/engine/queue_table.hpp \
@@ -56,6 +57,7 @@ testsuite_unit_engine_test_SOURCES = \
 	testsuite/unit/engine/groups.cpp \
 	testsuite/unit/engine/letters.hpp \
 	testsuite/unit/engine/matching.cpp \
+	testsuite/unit/engine/neighbours.cpp \
 	testsuite/unit/engine/transfers.cpp \
 	testsuite/unit/engine/trouble.cpp
 testsuite_unit_engine_test_LDADD = testsuite/libcluster.la $(ENGINE_LIBS) $(PLAN_LIBS) $(BASE_LIBS) $(UNIT_LIBS)

@@ -19,6 +19,8 @@ constexpr channel::Kind retract{5};   // Offer: the send was cancelled
 constexpr channel::Kind retracted{6}; // Reply: it had not matched, and now never will
 constexpr channel::Kind pause{7};     // too much is unexpected here: send envelopes only
 constexpr channel::Kind resume{8};
+constexpr channel::Kind help{9};    // Help; see neighbours.cpp
+constexpr channel::Kind helped{10}; // Helped
 
 struct Offer {
     Envelope envelope;
@@ -38,6 +40,19 @@ struct Ask {
     Bytes offset;
     Bytes size;
     std::uint64_t wants_bulk;
+};
+
+struct Help {
+    std::uint64_t sender_ticket;
+    std::uint64_t receiver_ticket;
+    std::uint64_t address; // in the receiver's memory
+    Bytes offset;
+    Bytes size;
+};
+
+struct Helped {
+    std::uint64_t ticket;
+    std::uint64_t has_written;
 };
 
 struct Data {

@@ -13,8 +13,14 @@ void Engine::on_control(channel::Peer& from, channel::Kind kind, channel::Packet
         on_ask(from, channel::payload_as<protocol::Ask>(packet));
     } else if (kind == protocol::taken || kind == protocol::retracted) {
         Transfer& send = holder_of(channel::payload_as<protocol::Reply>(packet).ticket, from);
-        send.status.outcome = kind == protocol::taken ? Outcome::success : Outcome::cancelled;
-        conclude(send);
+        if (send.stage != Transfer::Stage::thwarted) {
+            send.status.outcome = kind == protocol::taken ? Outcome::success : Outcome::cancelled;
+            conclude(send);
+        }
+    } else if (kind == protocol::help) {
+        on_help(from, channel::payload_as<protocol::Help>(packet));
+    } else if (kind == protocol::helped) {
+        on_helped(from, channel::payload_as<protocol::Helped>(packet));
     } else if (kind == protocol::retract) {
         const auto offer = channel::payload_as<protocol::Offer>(packet);
         if (Message* message = matcher_.find_offer(offer.envelope, from, offer.ticket)) {
@@ -74,11 +80,13 @@ void Engine::accept(Transfer& receive, const Message& message, channel::Packet d
     receive.status.outcome = receive.goal < message.size ? Outcome::truncated : Outcome::success;
 
     const bool is_contiguous = message.address != 0 && receive.buffer.is_contiguous();
-    const bool may_read = is_contiguous && from.is_local() && tuning_.single_copy;
-    if (receive.goal == 0 ||
-        (may_read && channel_.read(from, message.address, std::span(receive.buffer.address, receive.goal)))) {
+    if (receive.goal == 0) {
         tell(from, protocol::taken, protocol::Reply{message.ticket});
         conclude(receive);
+        return;
+    }
+    if (is_contiguous && from.is_local() && tuning_.single_copy &&
+        read_from_neighbour(receive, message.address)) {
         return;
     }
     give_ticket(receive);

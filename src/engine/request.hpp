@@ -44,6 +44,7 @@ struct Transfer : Request, channel::Outgoing, QueueEntry {
         queued,       // a send whose first packet waits for room
         offered,      // a send whose envelope has gone ahead
         retracting,   // the same, and it was cancelled
+        thwarted,     // a send that could not write its half, so it will be asked for after all
         streaming,    // a send whose data goes in packets
         sending_bulk, // a send whose data goes with no copy
         receiving,    // a receive that waits for data

@@ -69,6 +69,7 @@ bool Engine::send_first_packet(Transfer& send)
         return false;
     }
     to.credit.allowance -= enclosed + message_overhead;
+    to.credit.latest_offer = send.ticket;
     send.stage = Transfer::Stage::offered;
     return true;
 }

@@ -40,6 +40,7 @@ public:
     // Processes of other jobs cannot ring the bell. That many, with this job's, share those CPUs.
     void expect_other_jobs(int ranks_on_node, int cpus);
 
+    bool is_crowded() const { return is_crowded_; }
     Duration time_asleep() const { return time_asleep_; }
 
 private:

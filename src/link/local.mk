@@ -18,6 +18,7 @@ src_liblink_la_SOURCES = \
 	src/link/ofi/shutter.hpp \
 	src/link/shm/bell.cpp \
 	src/link/shm/bell.hpp \
+	src/link/shm/cross_memory.cpp \
 	src/link/shm/port.cpp \
 	src/link/shm/port.hpp \
 	src/link/shm/ring.hpp \

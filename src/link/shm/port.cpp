@@ -3,39 +3,11 @@
 #include "base/error.hpp"
 
 #include <sys/mman.h>
-#include <sys/uio.h>
+#include <unistd.h>
 
 #include <bit>
-#include <cstring>
 
 namespace moor::link::shm {
-namespace {
-
-bool read_process(pid_t process, std::uint64_t address, std::span<std::byte> into)
-{
-    while (!into.empty()) { // one call moves at most 2 GiB
-        const iovec local = {into.data(), into.size()};
-        const iovec remote = {reinterpret_cast<void*>(address), into.size()};
-        const ssize_t moved = process_vm_readv(process, &local, 1, &remote, 1, 0);
-        if (moved <= 0) {
-            return false;
-        }
-        address += moved;
-        into = into.subspan(moved);
-    }
-    return true;
-}
-
-// In another PID namespace the number may mean another process, so look for what only the owner holds.
-bool can_read_owner_of(const Mailbox& mailbox)
-{
-    std::uint64_t seen = 0;
-    const auto address = reinterpret_cast<std::uint64_t>(mailbox.proof_address);
-    return read_process(mailbox.process, address, std::as_writable_bytes(std::span(&seen, 1))) &&
-           seen == mailbox.proof;
-}
-
-} // namespace
 
 Port::Port(Mapping memory, int ranks, int place)
     : memory_(std::move(memory)),
@@ -156,24 +128,6 @@ bool Port::is_done_with(int place)
     }
     answer_callers();
     return source_at_[place] == nullptr || source_at_[place]->ring.peek() == nullptr;
-}
-
-bool Port::read(int place, std::uint64_t address, std::span<std::byte> into)
-{
-    if (place == place_) {
-        std::memmove(into.data(), reinterpret_cast<const void*>(address), into.size());
-        return true;
-    }
-    const Mailbox& owner = segment_.mailbox(place);
-    if (access_[place] == Access::unknown) {
-        access_[place] = can_read_owner_of(owner) ? Access::allowed : Access::denied;
-    }
-    if (access_[place] != Access::allowed || !read_process(owner.process, address, into)) {
-        return false;
-    }
-
-    // A read-modify-write, so that the copy cannot come after it.
-    return segment_.mailbox(place).has_withdrawn.fetch_or(0) == 0;
 }
 
 } // namespace moor::link::shm

@@ -55,11 +55,19 @@ public:
 
     int watched_count() const { return static_cast<int>(watched_.size()); }
 
-    // Copies out of another rank's memory. False if the kernel does not allow it.
+    // Copy out of another rank's memory, and into it. False if the kernel does not allow it.
+    bool can_reach(int place);
     bool read(int place, std::uint64_t address, std::span<std::byte> into);
+    bool write(int place, std::uint64_t address, std::span<const std::byte> from);
 
-    // Makes every later or unfinished `read` of this rank's memory fail.
-    void withdraw_offers() { mailbox_.has_withdrawn.store(1); }
+    // One rank opens a claim, under a number that is not 0. Then just one of two succeeds: that rank's
+    // `claim_back`, and the other's `claim`.
+    void open_claim(int place, std::uint64_t number);
+    bool claim_back(int place);
+    bool claim(int place, std::uint64_t number);
+
+    // Makes every later or unfinished `read` of this rank's memory fail, and waits out any `write`.
+    void withdraw_offers();
 
     // For memory that several jobs share. Once the others have closed their ports and all that they wrote has
     // been read, it is abandoned: its addresses stay valid, and its pages are given back.
@@ -74,7 +82,7 @@ private:
         bool is_watched = false;
         std::uint32_t position_at_review = 0;
     };
-    enum class Access : std::uint8_t { unknown, allowed, denied };
+    enum class Access : std::uint8_t { unknown, allowed, read_only, denied };
 
     static constexpr int packets_per_turn = 64;
     static constexpr int polls_per_review = 4096;

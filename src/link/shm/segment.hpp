@@ -33,8 +33,9 @@ struct alignas(apart) Mailbox {
     // For cross-memory attach. Written before the owner's first packet.
     pid_t process;
     std::uint64_t proof;
-    const void* proof_address;                // where the owner sees `proof`
-    std::atomic<std::uint32_t> has_withdrawn; // whatever the owner has offered may have been reused
+    const void* proof_address;                         // where the owner sees `proof`
+    std::atomic<std::uint32_t> has_withdrawn;          // whatever the owner has offered may have been reused
+    alignas(apart) std::atomic<std::uint32_t> writers; // who are writing the owner's memory now
 
     std::atomic<std::uint64_t>* callers() { return reinterpret_cast<std::atomic<std::uint64_t>*>(this + 1); }
 };
@@ -43,6 +44,7 @@ struct alignas(apart) Mailbox {
 struct RingHeader {
     alignas(apart) std::atomic<std::uint32_t> consumed; // in slots
     alignas(apart) std::atomic<std::uint32_t> watched;  // if not, the writer must call at the mailbox
+    alignas(apart) std::atomic<std::uint64_t> claim;    // a copy that either end may take, by clearing this
 };
 
 // A packet starts in a slot, and runs on over as many more as it needs.

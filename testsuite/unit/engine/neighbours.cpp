@@ -1,0 +1,104 @@
+// Large messages within a node, where the sender may write the back half while the receiver reads the front.
+#include "testsuite/unit/engine/letters.hpp"
+
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+using namespace moor;
+using namespace moor::unit;
+
+namespace {
+
+// These two stand between the engines and the kernel, to fix the order of events and to inject faults.
+std::function<bool()> before_long_read;
+std::function<bool()> before_write;
+
+struct Handover {
+    bool is_read_allowed = true;
+    bool is_write_allowed = true;
+    int writes = 0;
+
+    // The sender gets a turn just as the receiver starts to read.
+    void run(Bytes size, Bytes room)
+    {
+        const std::vector<std::byte> text = text_of(1, size);
+        Cluster cluster({0, 0});
+        before_long_read = [&] {
+            cluster[0].progress();
+            return is_read_allowed;
+        };
+        before_write = [&] { return ++writes != 0 && is_write_allowed; };
+        const Send send(cluster, 0, 1, 0, text);
+        const Receive receive(cluster, 1, 0, 0, room);
+        cluster.run_until([&] { return send.done && receive.done; });
+        cluster.run_until_quiet();
+        EXPECT(receive.holds({text.begin(), text.begin() + std::min(size, room)}));
+        EXPECT(cluster[0].pending_transfers().empty() && cluster[1].pending_transfers().empty());
+        before_long_read = before_write = nullptr;
+    }
+};
+
+} // namespace
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): the C library's are reserved
+extern "C" ssize_t process_vm_readv(pid_t process, const iovec* own, unsigned long count, const iovec* other,
+                                    unsigned long other_count, unsigned long flags) noexcept
+{
+    const bool is_refused = own->iov_len > 8 && before_long_read && !before_long_read();
+    return is_refused ? -1 : syscall(SYS_process_vm_readv, process, own, count, other, other_count, flags);
+}
+
+extern "C" ssize_t process_vm_writev(pid_t process, const iovec* own, unsigned long count, const iovec* other,
+                                     unsigned long other_count, unsigned long flags) noexcept
+{
+    const bool is_refused = before_write && !before_write();
+    return is_refused ? -1 : syscall(SYS_process_vm_writev, process, own, count, other, other_count, flags);
+}
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
+
+TEST(a_message_arrives_whole_whichever_of_its_halves_the_kernel_refuses)
+{
+    for (const bool is_read_allowed : {true, false}) {
+        for (const bool is_write_allowed : {true, false}) {
+            for (const Bytes room : {Bytes{50'001}, MiB}) {
+                Handover handover = {is_read_allowed, is_write_allowed};
+                handover.run(100'003, room);
+                EXPECT(handover.writes == 1);
+            }
+        }
+    }
+}
+
+TEST(a_sender_that_comes_late_writes_nothing)
+{
+    const std::vector<std::byte> text = text_of(2, MiB);
+    Cluster cluster({0, 0});
+    const Send send(cluster, 0, 1, 0, text);
+    Receive receive(cluster, 1, 0, 0, MiB);
+    cluster[1].progress();
+    EXPECT(receive.holds(text));
+
+    std::ranges::fill(receive.bytes, std::byte{7});
+    cluster.run_until([&] { return send.done; });
+    EXPECT(std::ranges::count(receive.bytes, std::byte{7}) == MiB);
+}
+
+TEST(nothing_is_written_to_a_receiver_that_has_been_severed)
+{
+    Cluster cluster({0, 0});
+    before_long_read = [&] {
+        cluster[1].sever("the link is dead");
+        cluster[0].progress();
+        return true;
+    };
+    const Send send(cluster, 0, 1, 0, text_of(3, MiB));
+    const Receive receive(cluster, 1, 0, 0, MiB);
+    try {
+        cluster[1].progress();
+    } catch (const engine::Severance&) {
+    }
+    before_long_read = nullptr;
+    EXPECT(!receive.done &&
+           std::count(receive.bytes.begin() + MiB / 2, receive.bytes.end(), std::byte{0}) == MiB / 2);
+}
