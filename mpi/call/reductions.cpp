@@ -74,8 +74,8 @@ void call::reduce(const DeferredData& sendbuf, const DeferredData& recvbuf, Defe
     perform(launch, comm, coll::reduce, operands, op.get().reduction(*data.type), role.root);
 }
 
-void call::allreduce(const DeferredData& sendbuf, const DeferredData& recvbuf, Operator& op,
-                     Communicator& comm, const Launch& launch)
+[[gnu::flatten]] void call::allreduce(const DeferredData& sendbuf, const DeferredData& recvbuf, Operator& op,
+                                      Communicator& comm, const Launch& launch)
 {
     const Data output = recvbuf.get();
     perform(launch, comm, coll::allreduce, both_operands(sendbuf, output, comm), op.reduction(*output.type));

@@ -40,7 +40,7 @@ inline Exchange::Message& Exchange::add_message()
     return *message;
 }
 
-void Exchange::send(Rank to, const Buffer& data)
+[[gnu::flatten]] void Exchange::send(Rank to, const Buffer& data)
 {
     const PeerId peer = to >= 0 ? team_.local()->peer(to) : team_.peer(across(to));
     const engine::Envelope envelope = {lane_for(team_, to), team_.rank(), tag_};

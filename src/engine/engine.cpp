@@ -89,7 +89,11 @@ bool Engine::move_packets()
 {
     require_unsevered();
     try {
-        return channel_.poll(*this);
+        const bool any = channel_.poll(*this);
+        if (held_ != nullptr) [[unlikely]] {
+            read_in_halves(*std::exchange(held_, nullptr));
+        }
+        return any;
     } catch (const std::exception& error) {
         on_fault(error);
     }

@@ -231,20 +231,29 @@ private:
     void on_ask(channel::Peer& from, const protocol::Ask& ask);
 
     // neighbours.cpp
-    bool may_get_help(const Transfer& receive) const;
-    bool read_from_neighbour(Transfer& receive, std::uint64_t address);
+    bool may_work_with(const channel::Peer& peer) const;
+    bool may_push(const Transfer& send) const;
+    void push(const Transfer& send);
+    void on_piece(channel::Peer& from, channel::Packet piece);
+    void read_from_neighbour(Transfer& receive, bool is_polling);
+    void read_in_halves(Transfer& receive);
+    void read_rest(Transfer& receive, Bytes offset);
+    void invite_help(Transfer& receive, Bytes offset);
+    void settle_help(Transfer& receive, Bytes offset, bool has_front);
     void on_help(channel::Peer& from, const protocol::Help& help);
     void on_helped(channel::Peer& from, const protocol::Helped& helped);
 
     // rendezvous.cpp
+    enum class Arrival : std::uint8_t { earlier, now, now_with_pieces }; // of an offer
     void on_control(channel::Peer& from, channel::Kind kind, channel::Packet packet);
-    void on_offer(channel::Peer& from, channel::Packet packet);
+    void on_offer(channel::Peer& from, channel::Packet packet, Arrival arrival);
     void on_data(channel::Peer& from, channel::Packet packet);
     void on_bulk_done(void* owner, Bytes size) override;
-    void accept(Transfer& receive, const Message& message, channel::Packet data);
+    void accept(Transfer& receive, const Message& message, channel::Packet data, Arrival arrival);
     void ask_for_piece(Transfer& receive, bool may_use_bulk);
     void give_ticket(Transfer& transfer);
     Transfer& holder_of(std::uint64_t ticket, const channel::Peer& peer);
+    void conclude_taken(Transfer& receive);
     void conclude(Transfer& transfer);
 
     template <class Header>
@@ -272,6 +281,10 @@ private:
     unsigned fruitless_polls_ = 0;
     Instant next_look_around_ = {};
     std::string severance_;
+
+    // Receives from neighbours: those whose pieces are coming, and one that is still to be read.
+    List<channel::Outgoing, channel::Outgoing> pushed_;
+    Transfer* held_ = nullptr;
 };
 
 } // namespace moor::engine

@@ -1,58 +1,131 @@
-// Large messages within a node, which go straight from one rank's memory to the other's.
+// Large messages within a node, on which both ranks work at once.
 //
-// The receiver reads the front half, and meanwhile invites the sender to write the back half. Whichever of
-// the two gets to that half first claims it, so a sender that is computing holds nothing up.
+// A sender pushes a middling message into the ring behind its offer, in case the receive is ready. Any other
+// goes straight from memory to memory: the receiver reads one share, and invites the sender to write another.
+// Whichever of the two gets to that share first claims it, so a sender that is computing holds nothing up.
 #include "engine/engine.hpp"
 
 namespace moor::engine {
-
 namespace {
 
-// Less is not worth a second system call.
-constexpr Bytes least_shared_copy = 8 * KiB;
+// From here on, two copies cost more than a system call for each rank.
+constexpr Bytes too_large_to_push = 96 * KiB;
+
+// Up to here, a system call for a whole message is clearly better than two for its halves.
+constexpr Bytes largest_paired = 256 * KiB;
+
+// The receiver is idle while the first is written, and the sender while the last is read.
+Bytes piece_size_for(const channel::Peer& to, Bytes size)
+{
+    return std::min(std::max(size / 8 / KiB * KiB, 4 * KiB), to.max_packet);
+}
 
 } // namespace
 
-// A sender that has an offer of ours to read is in an exchange, and as busy as we are.
-bool Engine::may_get_help(const Transfer& receive) const
+// Not if ranks take turns on a CPU, nor while the peer has an offer of ours to see to.
+bool Engine::may_work_with(const channel::Peer& peer) const
 {
-    const channel::Peer& from = *receive.peer;
-    return receive.goal >= least_shared_copy && !waiter_.is_crowded() && from.id != self_ &&
-           !tickets_.contains(from.credit.latest_offer);
+    return peer.is_local() && peer.id != self_ && !waiter_.is_crowded() &&
+           !tickets_.contains(peer.credit.latest_offer);
 }
 
-// False if the message has to be asked for instead.
-bool Engine::read_from_neighbour(Transfer& receive, std::uint64_t address)
+bool Engine::may_push(const Transfer& send) const
 {
-    channel::Peer& from = *receive.peer;
-    const std::span whole(receive.buffer.address, receive.goal);
-    Bytes front = 0;
-    if (may_get_help(receive) && from.port->can_reach(from.place)) {
-        front = receive.goal / 2 / link::shm::cache_line * link::shm::cache_line;
-        const auto back = reinterpret_cast<std::uint64_t>(whole.data() + front);
-        from.port->open_claim(from.place, receive.peer_ticket);
-        const std::uint64_t ticket = next_ticket_; // given below, and only if the sender does help
-        tell(from, protocol::help,
-             protocol::Help{receive.peer_ticket, ticket, back, front, receive.goal - front});
-        const bool has_front = channel_.read(from, address, whole.first(front));
-        if (!from.port->claim_back(from.place)) {
-            give_ticket(receive);
-            if (has_front) {
-                receive.moved = front;
-                tell(from, protocol::taken, protocol::Reply{receive.peer_ticket});
-            }
-            return true;
-        }
-        if (!has_front) {
-            return false;
-        }
-    }
-    if (!channel_.read(from, address + front, whole.subspan(front))) {
+    channel::Peer& to = *send.peer;
+    const Bytes size = send.buffer.size;
+    if (size >= too_large_to_push || to.credit.paused_by_peer || !may_work_with(to)) {
         return false;
     }
-    tell(from, protocol::taken, protocol::Reply{receive.peer_ticket});
-    conclude(receive);
-    return true;
+    const Bytes packets = 2 + size / piece_size_for(to, size);
+    return to.ring.draft(size + packets * 2 * link::shm::cache_line) != nullptr;
+}
+
+void Engine::push(const Transfer& send)
+{
+    const Bytes most = piece_size_for(*send.peer, send.buffer.size);
+    for (Bytes done = 0; done < send.buffer.size; done += most) {
+        const Bytes size = std::min(most, send.buffer.size - done);
+        channel_.try_send_ahead(*send.peer, protocol::piece, size,
+                                [&](std::byte* room) { datatype::pack(send.buffer, done, room, size); });
+    }
+}
+
+// The pieces of an offer that found no receive are dropped.
+void Engine::on_piece(channel::Peer& from, channel::Packet piece)
+{
+    for (channel::Outgoing* item = pushed_.first(); item != nullptr; item = pushed_.after(*item)) {
+        auto& receive = static_cast<Transfer&>(*item);
+        if (receive.peer == &from) {
+            const Bytes size = std::min(std::ssize(piece), receive.goal - receive.moved);
+            datatype::unpack(receive.buffer, receive.moved, piece.data(), size);
+            receive.moved += size;
+            if (receive.moved == receive.goal) {
+                pushed_.remove(receive);
+                conclude_taken(receive);
+            }
+            return;
+        }
+    }
+}
+
+// One that may get a partner is held until the end of this poll.
+void Engine::read_from_neighbour(Transfer& receive, bool is_polling)
+{
+    channel::Peer& from = *receive.peer;
+    if (!may_work_with(from) || !from.port->can_reach(from.place)) {
+        read_rest(receive, 0);
+    } else if (!is_polling || receive.goal > largest_paired) {
+        read_in_halves(receive);
+    } else if (Transfer* const first = std::exchange(held_, nullptr); first == nullptr) {
+        held_ = &receive;
+    } else if (first->peer == &from) {
+        invite_help(receive, 0);
+        read_rest(*first, 0);
+        settle_help(receive, 0, true);
+    } else {
+        read_in_halves(*first);
+        held_ = &receive;
+    }
+}
+
+void Engine::read_in_halves(Transfer& receive)
+{
+    const Bytes half = receive.goal / 2 / link::shm::cache_line * link::shm::cache_line;
+    invite_help(receive, half);
+    const std::span front(receive.buffer.address, half);
+    settle_help(receive, half, channel_.read(*receive.peer, receive.peer_address, front));
+}
+
+void Engine::read_rest(Transfer& receive, Bytes offset)
+{
+    const std::span rest(receive.buffer.address + offset, receive.goal - offset);
+    if (channel_.read(*receive.peer, receive.peer_address + offset, rest)) {
+        conclude_taken(receive);
+    } else {
+        ask_for_piece(receive, false);
+    }
+}
+
+void Engine::invite_help(Transfer& receive, Bytes offset)
+{
+    channel::Peer& from = *receive.peer;
+    give_ticket(receive);
+    from.port->open_claim(from.place, receive.peer_ticket);
+    const auto address = reinterpret_cast<std::uint64_t>(receive.buffer.address + offset);
+    tell(from, protocol::help,
+         protocol::Help{receive.peer_ticket, receive.ticket, address, offset, receive.goal - offset});
+}
+
+// A sender that helps will have finished by the time that it reads `taken`.
+void Engine::settle_help(Transfer& receive, Bytes offset, bool has_front)
+{
+    channel::Peer& from = *receive.peer;
+    if (from.port->claim_back(from.place)) {
+        read_rest(receive, has_front ? offset : 0);
+    } else if (has_front) {
+        receive.moved = receive.goal;
+        tell(from, protocol::taken, protocol::Reply{receive.peer_ticket});
+    }
 }
 
 void Engine::on_help(channel::Peer& from, const protocol::Help& help)
@@ -67,8 +140,8 @@ void Engine::on_help(channel::Peer& from, const protocol::Help& help)
     if (!can_answer || !tuning_.single_copy || !from.port->claim(from.place, send.ticket)) {
         return;
     }
-    const std::span back(send.buffer.address + help.offset, help.size);
-    const bool has_written = channel_.write(from, help.address, back);
+    const std::span share(send.buffer.address + help.offset, help.size);
+    const bool has_written = channel_.write(from, help.address, share);
     if (!has_written) {
         send.stage = Transfer::Stage::thwarted;
     }
@@ -81,7 +154,7 @@ void Engine::on_helped(channel::Peer& from, const protocol::Helped& helped)
     if (!from.is_local() || receive.stage != Transfer::Stage::receiving) {
         fail("a peer sent bytes that were not asked for");
     }
-    if (helped.has_written != 0 && receive.moved != 0) {
+    if (helped.has_written != 0 && receive.moved == receive.goal) {
         conclude(receive);
     } else {
         receive.moved = 0;

@@ -2,7 +2,7 @@
 //
 // A small message is one `eager` packet. Any other starts with an `offer`, which the receiver answers
 // when it matches: with `taken` if it could get the data by itself, or else with `ask`, upon which the
-// sender moves the data in bulk or in `data` packets.
+// sender moves the data in bulk or in `data` packets. Neighbours have shorter ways; see neighbours.cpp.
 #pragma once
 
 #include "channel/peer.hpp"
@@ -21,6 +21,8 @@ constexpr channel::Kind pause{7};     // too much is unexpected here: send envel
 constexpr channel::Kind resume{8};
 constexpr channel::Kind help{9};    // Help; see neighbours.cpp
 constexpr channel::Kind helped{10}; // Helped
+constexpr channel::Kind push{11};   // Offer, whose data follows unasked
+constexpr channel::Kind piece{12};  // some of that data
 
 struct Offer {
     Envelope envelope;

@@ -7,8 +7,10 @@ void Engine::on_control(channel::Peer& from, channel::Kind kind, channel::Packet
 {
     if (kind == protocol::data) {
         on_data(from, packet);
-    } else if (kind == protocol::offer) {
-        on_offer(from, packet);
+    } else if (kind == protocol::piece) {
+        on_piece(from, packet);
+    } else if (kind == protocol::offer || kind == protocol::push) {
+        on_offer(from, packet, kind == protocol::push ? Arrival::now_with_pieces : Arrival::now);
     } else if (kind == protocol::ask) {
         on_ask(from, channel::payload_as<protocol::Ask>(packet));
     } else if (kind == protocol::taken || kind == protocol::retracted) {
@@ -36,7 +38,7 @@ void Engine::on_control(channel::Peer& from, channel::Kind kind, channel::Packet
     }
 }
 
-void Engine::on_offer(channel::Peer& from, channel::Packet packet)
+void Engine::on_offer(channel::Peer& from, channel::Packet packet, Arrival arrival)
 {
     const auto offer = channel::payload_as<protocol::Offer>(packet);
     Message message;
@@ -52,13 +54,13 @@ void Engine::on_offer(channel::Peer& from, channel::Packet packet)
 
     const channel::Packet data = message.has_data ? packet.subspan(sizeof offer) : channel::Packet();
     if (Transfer* receive = matcher_.take_receive(offer.envelope)) {
-        accept(*receive, message, data);
+        accept(*receive, message, data, arrival);
     } else {
         store(message, data);
     }
 }
 
-void Engine::accept(Transfer& receive, const Message& message, channel::Packet data)
+void Engine::accept(Transfer& receive, const Message& message, channel::Packet data, Arrival arrival)
 {
     channel::Peer& from = *message.peer;
     if (message.has_data) {
@@ -73,6 +75,7 @@ void Engine::accept(Transfer& receive, const Message& message, channel::Packet d
     receive.peer = &from;
     receive.ticket = 0;
     receive.peer_ticket = message.ticket;
+    receive.peer_address = message.address;
     receive.goal = std::min(message.size, receive.buffer.size);
     receive.moved = 0;
     receive.status = message.status();
@@ -81,16 +84,14 @@ void Engine::accept(Transfer& receive, const Message& message, channel::Packet d
 
     const bool is_contiguous = message.address != 0 && receive.buffer.is_contiguous();
     if (receive.goal == 0) {
-        tell(from, protocol::taken, protocol::Reply{message.ticket});
-        conclude(receive);
-        return;
+        conclude_taken(receive);
+    } else if (arrival == Arrival::now_with_pieces) {
+        pushed_.push_back(receive);
+    } else if (is_contiguous && from.is_local() && tuning_.single_copy) {
+        read_from_neighbour(receive, arrival == Arrival::now);
+    } else {
+        ask_for_piece(receive, is_contiguous && !from.is_local());
     }
-    if (is_contiguous && from.is_local() && tuning_.single_copy &&
-        read_from_neighbour(receive, message.address)) {
-        return;
-    }
-    give_ticket(receive);
-    ask_for_piece(receive, is_contiguous && !from.is_local());
 }
 
 // A bulk transfer is asked for piece by piece, so that none arrives before its receive is posted.
@@ -99,6 +100,7 @@ void Engine::ask_for_piece(Transfer& receive, bool may_use_bulk)
 {
     channel::Peer& from = *receive.peer;
     const Bytes rest = receive.goal - receive.moved;
+    give_ticket(receive);
     protocol::Ask ask = {receive.peer_ticket, receive.ticket, receive.goal, receive.moved, rest, 0};
     if (may_use_bulk) {
         const std::span piece(receive.buffer.address + receive.moved, std::min(rest, channel_.max_bulk()));
@@ -164,6 +166,12 @@ Transfer& Engine::holder_of(std::uint64_t ticket, const channel::Peer& peer)
         fail("a peer spoke of a transfer that is not under way");
     }
     return *found->second;
+}
+
+void Engine::conclude_taken(Transfer& receive)
+{
+    tell(*receive.peer, protocol::taken, protocol::Reply{receive.peer_ticket});
+    conclude(receive);
 }
 
 void Engine::conclude(Transfer& transfer)

@@ -58,9 +58,10 @@ struct Transfer : Request, channel::Outgoing, QueueEntry {
 
     // For a rendezvous.
     channel::Peer* peer = nullptr;
-    std::uint64_t ticket = 0;      // what the peer calls this transfer
-    std::uint64_t peer_ticket = 0; // what we call the peer's
-    Bytes goal = 0;                // how much the receiver takes
+    std::uint64_t ticket = 0;       // what the peer calls this transfer
+    std::uint64_t peer_address = 0; // of the data in a sender on this node
+    std::uint64_t peer_ticket = 0;  // what we call the peer's
+    Bytes goal = 0;                 // how much the receiver takes
     Bytes moved = 0;
     Bytes next_offset = 0;
     Bytes end_offset = 0; // of the piece that was asked for last

@@ -65,8 +65,13 @@ bool Engine::send_first_packet(Transfer& send)
         std::memcpy(room, &offer, sizeof offer);
         datatype::pack(send.buffer, 0, room + sizeof offer, enclosed);
     };
-    if (!channel_.try_send_ahead(to, protocol::offer, Bytes{sizeof offer} + enclosed, fill)) {
+    const bool pushes = enclosed != send.buffer.size && may_push(send);
+    if (!channel_.try_send_ahead(to, pushes ? protocol::push : protocol::offer,
+                                 Bytes{sizeof offer} + enclosed, fill)) {
         return false;
+    }
+    if (pushes) {
+        push(send);
     }
     to.credit.allowance -= enclosed + message_overhead;
     to.credit.latest_offer = send.ticket;

@@ -37,7 +37,8 @@ void Engine::discard(Message& message)
 
 void Engine::receive_stored(Transfer& receive, Message& message)
 {
-    accept(receive, message, channel::Packet(message.data(), message.has_data ? message.size : 0));
+    accept(receive, message, channel::Packet(message.data(), message.has_data ? message.size : 0),
+           Arrival::earlier);
     discard(message);
 }
 

@@ -5,6 +5,8 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include <deque>
+
 using namespace moor;
 using namespace moor::unit;
 
@@ -101,4 +103,41 @@ TEST(nothing_is_written_to_a_receiver_that_has_been_severed)
     before_long_read = nullptr;
     EXPECT(!receive.done &&
            std::count(receive.bytes.begin() + MiB / 2, receive.bytes.end(), std::byte{0}) == MiB / 2);
+}
+
+TEST(a_run_of_middling_messages_is_shared_out_whole)
+{
+    constexpr int count = 7;
+    Cluster cluster({0, 0});
+    int writes = 0;
+    before_long_read = [&] {
+        cluster[0].progress();
+        return true;
+    };
+    before_write = [&] { return ++writes != 0; };
+    std::deque<Send> sends;
+    std::deque<Receive> receives;
+    for (int index = 0; index < count; index++) {
+        sends.emplace_back(cluster, 0, 1, 0, text_of(index, 40'000 + index));
+        receives.emplace_back(cluster, 1, 0, 0, 50'000);
+    }
+    cluster.run_until_quiet();
+    before_long_read = before_write = nullptr;
+    for (int index = 0; index < count; index++) {
+        EXPECT(sends[index].done && receives[index].holds(sends[index].bytes));
+    }
+    EXPECT(writes == count / 2); // the first was pushed
+}
+
+TEST(a_pushed_message_needs_no_further_call_by_its_sender_and_may_be_cut_short)
+{
+    const std::vector<std::byte> text = text_of(4, 60'000);
+    for (const Bytes room : {0, 1, 20'000, 60'000}) {
+        Cluster cluster({0, 0}, {}, {.single_copy = false});
+        const Send send(cluster, 0, 1, 0, text);
+        const Receive receive(cluster, 1, 0, 0, room);
+        cluster[1].progress();
+        EXPECT(receive.holds({text.begin(), text.begin() + room}));
+        cluster.run_until([&] { return send.done; });
+    }
 }
