@@ -11,9 +11,11 @@ plugins_libcommon_la_SOURCES = \
 
 # Slurm's own functions are left for the process that loads the plugin to supply.
 PLUGIN_LIBS = plugins/libcommon.la $(BOOT_LIBS) $(PLAN_LIBS) $(LEAN_LIBS)
-PLUGIN_LINK_FLAGS = $(AM_LDFLAGS) -module -avoid-version -Wl,--version-script=$(srcdir)/plugins/exports.map
+PLUGIN_LINK_FLAGS = $(AM_LDFLAGS) -module -avoid-version -rpath $(slurmplugindir) \
+	-Wl,--version-script=$(srcdir)/plugins/exports.map
 
-slurmplugin_LTLIBRARIES = plugins/spank_moor.la plugins/mpi_moor.la
+SLURM_PLUGINS = plugins/spank_moor.la plugins/mpi_moor.la
+noinst_LTLIBRARIES += $(SLURM_PLUGINS)
 
 plugins_spank_moor_la_SOURCES = plugins/spank/spank_moor.cpp
 plugins_spank_moor_la_LIBADD = $(PLUGIN_LIBS)
@@ -23,13 +25,15 @@ plugins_mpi_moor_la_SOURCES = plugins/mpi/mpi_moor.cpp
 plugins_mpi_moor_la_LIBADD = $(PLUGIN_LIBS)
 plugins_mpi_moor_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 
-# For a new release of Slurm, these rebuild and install the plugins and nothing else.
-slurm-plugins: $(slurmplugin_LTLIBRARIES)
-install-slurm-plugins: install-slurmpluginLTLIBRARIES
-	$(call remove_from,$(slurmplugindir),$(notdir $(slurmplugin_LTLIBRARIES)))
+# For a new release of Slurm, these build and install the plugins and nothing else. Automake's own rule would
+# install the libraries first.
+slurm-plugins: $(SLURM_PLUGINS)
+install-slurm-plugins: $(SLURM_PLUGINS)
+	$(MKDIR_P) '$(DESTDIR)$(slurmplugindir)'
+	$(INSTALL_PROGRAM) $(SLURM_PLUGINS:plugins/%.la=plugins/.libs/%.so) '$(DESTDIR)$(slurmplugindir)'
 uninstall-slurm-plugins:
-	$(call remove_from,$(slurmplugindir),$(notdir $(slurmplugin_LTLIBRARIES:.la=.so)))
+	$(call remove_from,$(slurmplugindir),$(SLURM_PLUGINS:plugins/%.la=%.so))
 
-install-data-hook: install-slurm-plugins
+INSTALL_HOOKS += install-slurm-plugins
 UNINSTALL_HOOKS += uninstall-slurm-plugins
 endif

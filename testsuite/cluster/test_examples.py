@@ -35,8 +35,9 @@ def site(open_lab, installation):
         start_sshd(lab)
         shutil.copytree(installation / "share/doc/moor-mpi/examples", lab.work / "examples")
         shutil.copy(SOURCE / "testsuite/site/cmake/hello.f90", lab.work / "solver.f90")
+        shutil.copy(SOURCE / "testsuite/mpi/programs/hello.c", lab.work / "program.cpp")
         preparation = lab.run("bash", "-ec", f"""
-            cp examples/* .; cp pi.c program.c; cp pi.c program.cpp; printf 'n1\\nn2\\n' >hosts; mkdir run
+            cp examples/* .; cp pi.c program.c; printf 'n1\\nn2\\n' >hosts; mkdir run
             {installation}/bin/mpicc pi.c -o program; mpicc.mpich pi.c -o built_with_mpich
             cp program ocean; cp program run/atmosphere""")
         assert preparation.returncode == 0, preparation.stderr

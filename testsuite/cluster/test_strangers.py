@@ -12,10 +12,11 @@ ANOTHER_USER = 4321
 
 
 def listeners(lab, node, kind):
-    """The addresses at which the job's processes on that node of the lab listen."""
-    rows = [row for row in lab.admin(node, f"ss -Hlnp --{kind}").splitlines() if re.search(OURS, row)]
+    """The addresses at which the job's processes on that node of the lab listen, apart from Slurm's."""
+    rows = [row for row in lab.admin(node, f"ss -Hlnp --{kind}").splitlines()
+            if re.search(OURS, row) and "LISTEN" in row and "slurmstepd" not in row]
     if kind == "unix":
-        return [row.split()[4] for row in rows if row.startswith("u_str")]
+        return [row.split()[4] for row in rows]
     return [re.sub(r"^(\*|0\.0\.0\.0|\[::\]):", f"{node}:", row.split()[3]) for row in rows]
 
 

@@ -99,7 +99,7 @@ void read_packets(std::string_view input)
         plan::Encoded whole(token.begin(), token.end());
         std::ranges::copy(bytes_of(packet), std::back_inserter(whole));
         cluster.network().inject(0, whole);
-        cluster.step();
+        cluster[0].progress();
     }
 }
 

@@ -92,7 +92,7 @@ def test_cmake_finds_moor_for_every_language(source, prefix, tmp_path):
     environment = {**os.environ, "MPI_HOME": str(prefix)}
     output("cmake", "-S", source / "testsuite/site/cmake", "-B", tmp_path, f"-DWITH_FORTRAN={has_fortran}",
            env=environment)
-    output("cmake", "--build", tmp_path)
+    output("cmake", "--build", tmp_path, env=environment)
     for language in ["c", "cxx"] + ["fortran"] * has_fortran:
         shown = output(prefix / "bin/mpiexec", "-n", "2", tmp_path / f"hello_{language}", timeout=60)
         assert sorted(line[:16] for line in shown.splitlines()) == ["0 of 2: Moor MPI", "1 of 2: Moor MPI"]

@@ -1,4 +1,5 @@
 // Large messages within a node, where the sender may write the back half while the receiver reads the front.
+#include "engine/severance.hpp"
 #include "testsuite/unit/engine/letters.hpp"
 
 #include <sys/syscall.h>
