@@ -16,7 +16,7 @@ def listeners(lab, node, kind):
     rows = [row for row in lab.admin(node, f"ss -Hlnp --{kind}").splitlines()
             if re.search(OURS, row) and "LISTEN" in row and "slurmstepd" not in row]
     if kind == "unix":
-        return [row.split()[4] for row in rows]
+        return [re.search(r"(@.*) \d+ +\* ", row)[1] for row in rows]
     return [re.sub(r"^(\*|0\.0\.0\.0|\[::\]):", f"{node}:", row.split()[3]) for row in rows]
 
 
