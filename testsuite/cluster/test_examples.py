@@ -13,8 +13,8 @@ SOURCE = Path(__file__).resolve().parents[2]
 PI = "pi is about 3.1415926536"
 
 # Lines that build, install or test Moor, or that need a machine's own services. The lanes run the former.
-NOT_FOR_A_USERS_SHELL = re.compile(r"(\w+=\S+ )*(contrib/|make |autoreconf |pytest |apt |rpmbuild |journalctl |"
-                                   r"\./configure |cp .* /etc/)")
+NOT_FOR_A_USERS_SHELL = re.compile(r"(\w+=\S+ )*(contrib/|make |autoreconf |pytest |apt |rpmbuild |"
+                                   r"journalctl |\./configure |cp .* /etc/)")
 
 
 def examples():

@@ -74,7 +74,8 @@ def test_mpich_reads_our_files_and_we_read_its(lab, columns, commons, source, da
         return lab.srun("-N2", "-n3", columns, verb, name, datarep, ROWS)
 
     def mpich(verb, name):
-        return lab.run("mpiexec.mpich", "-n", 2, theirs, verb, name, datarep, ROWS * 3 // 2, LD_LIBRARY_PATH="")
+        return lab.run("mpiexec.mpich", "-n", 2, theirs, verb, name, datarep, ROWS * 3 // 2,
+                       LD_LIBRARY_PATH="")
 
     for writer, reader in [(moor, mpich), (mpich, moor)]:
         name = f"{writer.__name__}.{datarep}"

@@ -75,7 +75,7 @@ def test_a_firewall_that_blocks_only_new_connections_to_one_node_is_found(new_la
 @pytest.mark.slow
 def test_a_path_that_loses_the_first_tries_at_a_connection_is_not_rejected(new_lab, hello):
     lab = new_lab()
-    # All that the first connection from n1 sends is lost until TCP's try at 3 s, just past a probe's patience.
+    # All that the first connection from n1 sends is lost until TCP's try at 3 s, past a probe's patience.
     lab.admin("n2", """nft 'add table ip loss
         add set ip loss first { type inet_service; size 1; flags dynamic; }
         add set ip loss now { type inet_service; flags dynamic, timeout; timeout 2700ms; }

@@ -52,7 +52,7 @@ class Guests(Lab):
         subprocess.run([self.script, "cable", node, interface, state], env=self.environment, check=True)
 
     def lose_everything(self):
-        """Nothing that n2 sends on ib0 arrives, and neither node is told. Gives the function that repairs it."""
+        """Nothing that n2 sends on ib0 arrives, and neither node is told. Gives the function to repair it."""
         self.admin("n2", "tc qdisc add dev ib0 root netem loss 100%")
         return lambda: self.admin("n2", "tc qdisc delete dev ib0 root")
 
@@ -84,13 +84,14 @@ class Guests(Lab):
 
 
 class Paused:
-    """A run of `hello` whose ranks have talked once. Each waits outside MPI until it is told to talk again."""
+    """A run of `hello` whose ranks have talked once. Each waits outside MPI until told to talk again."""
 
     def __init__(self, guests, *command, **variables):
         self.signals = Path(tempfile.mkdtemp(dir=guests.work))
         self.signals.chmod(0o755)
         wrapper = f'exec "$@" rank=$SLURM_PROCID until={self.signals}/$SLURM_PROCID'
-        self.process = guests.start("srun", "--quiet", "-N2", "sh", "-c", wrapper, "sh", *command, **variables)
+        self.process = guests.start("srun", "--quiet", "-N2", "sh", "-c", wrapper, "sh", *command,
+                                    **variables)
         read_until(self.process.stdout, lambda text: text.count("\n") == 2, PATIENCE)
 
     def resume(self, rank):

@@ -2,9 +2,9 @@
  *
  *   mpiexec -n N mpibench [-t SECONDS] CASE...
  *
- * A case is `init`, or a name from the table below. One that ends in an underscore takes a size in bytes, as
- * in bw_64k. Rank 0 prints "case value unit" for each. A value is the median over timed batches that together
- * last about SECONDS (default 0.1). MB is 1e6 bytes.
+ * A case is `init`, `idle`, or a name from the table below. One that ends in an underscore takes a size in
+ * bytes, as in bw_64k. Rank 0 prints "case value unit" for each. A value is the median over timed batches
+ * that together last about SECONDS (default 0.1). MB is 1e6 bytes.
  */
 #include "bench.h"
 
@@ -182,6 +182,27 @@ static void report_init(double seconds)
     }
 }
 
+/* After every rank has talked to every other: the shared memory for each, and what rank 0 then pays for a
+ * poll while the others sleep. */
+static void report_idle(void)
+{
+    enum { POLLS = 100000 };
+    alltoall(64, KIB);
+    double shared = memory_mib("Pss_Shmem:");
+    MPI_Allreduce(MPI_IN_PLACE, &shared, 1, MPI_DOUBLE, MPI_SUM, WORLD);
+    if (rank != 0) {
+        nanosleep(&(struct timespec){.tv_sec = 2}, NULL);
+        return;
+    }
+    nanosleep(&(struct timespec){.tv_nsec = 500000000}, NULL);
+    double t = 0;
+    for (int poll = -POLLS, found; poll < POLLS; poll++) {
+        t = poll == 0 ? now() : t;
+        MPI_Iprobe(MPI_ANY_SOURCE, 0, WORLD, &found, MPI_STATUS_IGNORE);
+    }
+    printf("idle_poll %.4f us\nidle_shared %.2f MiB\n", (now() - t) / POLLS * 1e6, shared / size);
+}
+
 int main(int argc, char** argv)
 {
     double t = now();
@@ -198,6 +219,8 @@ int main(int argc, char** argv)
             budget = atof(argv[++i]);
         } else if (strcmp(argv[i], "init") == 0) {
             report_init(t);
+        } else if (strcmp(argv[i], "idle") == 0) {
+            report_idle();
         } else if (bench.run != NULL) {
             measure(&bench);
         } else {
