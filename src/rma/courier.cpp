@@ -111,7 +111,7 @@ bool Courier::move_run(Direction direction, const Place& place, const Buffer& bu
         if (place.size <= protocol::most_data) {
             return false;
         }
-        order_bulk(direction, place.rank, offset, buffer, tally);
+        order_bulk(direction, place.rank, offset, buffer, tally, ++last_serial_);
     }
     wait_for_room();
     return true;
@@ -128,10 +128,12 @@ bool Courier::access_by_provider(Direction direction, Rank target, Bytes offset,
     }
     const link::Access access = {
         direction, std::span(buffer.address, buffer.size), {pass->start.key, pass->start.address + offset}};
-    const Mail::Then done = await(target, tally);
+    const std::uint64_t serial = ++last_serial_;
+    const Mail::Then done = await(target, tally, serial);
     const bool has_begun = mail_.try_access(target, access, [=, this, memory = access.memory](Bytes moved) {
         if (moved == 0) {
-            order_bulk(direction, target, offset, plain_bytes(memory.data(), std::ssize(memory)), tally);
+            order_bulk(direction, target, offset, plain_bytes(memory.data(), std::ssize(memory)), tally,
+                       serial);
         }
         done(1);
     });
@@ -167,14 +169,18 @@ const channel::Pass* Courier::pass_for(Rank target)
     return nullptr;
 }
 
-void Courier::order_bulk(Direction direction, Rank target, Bytes offset, const Buffer& buffer, Tally* tally)
+void Courier::order_bulk(Direction direction, Rank target, Bytes offset, const Buffer& buffer, Tally* tally,
+                         std::uint64_t serial)
 {
     const bool is_write = direction == Direction::write;
     stripes_.assign(1, {offset, buffer.size});
     Order order = {.verb = is_write ? Verb::write_bulk : Verb::read_bulk, .size = buffer.size};
-    order.answer_tag = expect(target, is_write ? plain_bytes(&verdict_, 1) : buffer, tally);
+    order.answer_tag = next_tag();
+    mail_.receive(target, order.answer_tag, is_write ? plain_bytes(&verdict_, 1) : buffer,
+                  await(target, tally, serial));
     if (is_write) {
-        mail_.send(target, order.answer_tag + 1, buffer, [done = await(target, tally)](Bytes) { done(1); });
+        mail_.send(target, order.answer_tag + 1, buffer,
+                   [done = await(target, tally, serial)](Bytes) { done(1); });
     }
     draft(order, 0);
     mail_.send_copy(target, protocol::order_tag, draft_);
@@ -219,18 +225,16 @@ void Courier::nudge(Rank target)
 }
 
 // Counts something as under way until the result is called.
-Mail::Then Courier::await(Rank target, Tally* tally)
+Mail::Then Courier::await(Rank target, Tally* tally, std::uint64_t serial)
 {
+    count_in_drains(target, serial, 1);
     accounts_[target].awaited++;
     awaited_++;
     if (tally != nullptr) {
         tally->awaited++;
     }
-    return [this, target, serial = ++last_serial_, kept = Ref<Tally>(tally)](Bytes answer_size) {
-        for (Drain& waiting : drains_) {
-            const bool concerns = waiting.target == target || waiting.target == every_target;
-            waiting.awaited -= concerns && serial <= waiting.last_serial ? 1 : 0;
-        }
+    return [this, target, serial, kept = Ref<Tally>(tally)](Bytes answer_size) {
+        count_in_drains(target, serial, -1);
         const auto account = accounts_.find(target);
         if (--account->second.awaited == 0 && !account->second.is_unconfirmed) {
             accounts_.erase(account);
@@ -243,6 +247,14 @@ Mail::Then Courier::await(Rank target, Tally* tally)
             trespassed_ = target;
         }
     };
+}
+
+void Courier::count_in_drains(Rank target, std::uint64_t serial, long change)
+{
+    for (Drain& waiting : drains_) {
+        const bool concerns = waiting.target == target || waiting.target == every_target;
+        waiting.awaited += concerns && serial <= waiting.last_serial ? change : 0;
+    }
 }
 
 int Courier::next_tag()

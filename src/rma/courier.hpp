@@ -73,14 +73,18 @@ private:
     bool access_by_provider(Direction direction, Rank target, Bytes offset, const Buffer& buffer,
                             Tally* tally);
     const channel::Pass* pass_for(Rank target);
-    void order_bulk(Direction direction, Rank target, Bytes offset, const Buffer& buffer, Tally* tally);
+    void order_bulk(Direction direction, Rank target, Bytes offset, const Buffer& buffer, Tally* tally,
+                    std::uint64_t serial);
     void wait_for_room();
     std::byte* draft(protocol::Order& order, Bytes data_size);
     void send_draft(Rank target);
     void send_order(Rank target, const protocol::Order& order);
     void ask(Rank target, protocol::Verb verb, LockKind kind = {});
 
-    Mail::Then await(Rank target, Tally* tally);
+    // An access that is made again keeps its serial, so that the drains which waited for it go on waiting.
+    Mail::Then await(Rank target, Tally* tally, std::uint64_t serial);
+    Mail::Then await(Rank target, Tally* tally) { return await(target, tally, ++last_serial_); }
+    void count_in_drains(Rank target, std::uint64_t serial, long change);
     int next_tag();
 
     // Both give the answer's tag.

@@ -4,11 +4,12 @@
 #include <mpi.h>
 
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
-enum { turns = 5, block = 5000 };
+enum { turns = 5, block = 5000, parcel = 30000 };
 
-/* The places in a window. */
+/* The places in a window. A parcel for each rank follows them. */
 enum { counter, lock, guarded, sums, places = sums + block };
 
 static int rank;
@@ -31,6 +32,24 @@ static void swap_when(int owner, long expected, long value)
     }
 }
 
+/* A flush ends all use of the buffer, also for an access that a change of rail has broken off. */
+static void store_and_fetch(int owner, long serial)
+{
+    static long values[parcel];
+    const MPI_Aint place = places + (MPI_Aint)rank * parcel;
+    for (int index = 0; index < parcel; index++) {
+        values[index] = serial + index;
+    }
+    MPI_Put(values, parcel, MPI_LONG, owner, place, parcel, MPI_LONG, win);
+    MPI_Win_flush(owner, win);
+    memset(values, 0, sizeof values);
+    MPI_Get(values, parcel, MPI_LONG, owner, place, parcel, MPI_LONG, win);
+    MPI_Win_flush(owner, win);
+    for (int index = 0; index < parcel; index++) {
+        expect(values[index] == serial + index, "a parcel");
+    }
+}
+
 /* Gives the ticket. */
 static long take_a_turn(int owner)
 {
@@ -50,6 +69,7 @@ static long take_a_turn(int owner)
     MPI_Put(&value, 1, MPI_LONG, owner, guarded, 1, MPI_LONG, win);
     MPI_Win_flush(owner, win);
     swap_when(owner, rank + 1, 0);
+    store_and_fetch(owner, ticket);
     return ticket;
 }
 
@@ -60,7 +80,8 @@ int main(int count, char** words)
     MPI_Init(&count, &words);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
-    MPI_Win_allocate(places * sizeof(long), sizeof(long), MPI_INFO_NULL, MPI_COMM_WORLD, &own, &win);
+    MPI_Win_allocate((places + (size_t)size * parcel) * sizeof(long), sizeof(long), MPI_INFO_NULL,
+                     MPI_COMM_WORLD, &own, &win);
     MPI_Win_lock_all(0, win);
     snprintf(path, sizeof path, "%s.rounds", words[1]);
     FILE* rounds = rank == 0 ? fopen(path, "w") : NULL;
