@@ -97,21 +97,21 @@ void File::set_atomic(bool is_atomic)
 void File::resize(Bytes size)
 {
     require_same(team_, "size", size);
-    together(team_, [&] {
-        if (team_.rank() == 0) {
-            storage_.resize(size);
-        }
-    });
+    Trouble trouble;
+    if (team_.rank() == 0) {
+        unlocked_if(true, trouble, [&] { storage_.resize(size); });
+    }
+    trouble.settle(team_);
 }
 
 void File::reserve(Bytes size)
 {
     require_same(team_, "size", size);
-    together(team_, [&] {
-        if (team_.rank() == 0) {
-            storage_.reserve(size);
-        }
-    });
+    Trouble trouble;
+    if (team_.rank() == 0) {
+        unlocked_if(true, trouble, [&] { storage_.reserve(size); });
+    }
+    trouble.settle(team_);
 }
 
 void File::sync()

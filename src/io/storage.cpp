@@ -48,11 +48,12 @@ void Storage::close()
     check(::close(descriptor_.release()), "close");
 }
 
+// NFS would otherwise answer from its cache, which may not show what other nodes have added.
 Bytes Storage::size() const
 {
-    struct stat status = {};
-    check(fstat(descriptor_.get(), &status), "examine");
-    return status.st_size;
+    struct statx status = {};
+    check(statx(descriptor_.get(), "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_SIZE, &status), "examine");
+    return static_cast<Bytes>(status.stx_size);
 }
 
 Bytes Storage::block_size() const
