@@ -177,7 +177,8 @@ void Engine::flush_backlog()
 
 void Engine::finish_sends()
 {
-    wait_until([&] { return tickets_.empty() && finished_.empty() && !channel_.has_backlog(); });
+    wait_until(
+        [&] { return tickets_.empty() && pushed_.empty() && finished_.empty() && !channel_.has_backlog(); });
 }
 
 void Engine::drain()

@@ -73,15 +73,15 @@ CASE(runs_of_any_length_are_the_providers_and_touch_nothing_else)
 
 CASE(more_puts_than_its_queue_holds_all_arrive)
 {
-    enum { puts = 5000 };
+    enum { put_count = 5000 };
     MPI_Win win = open_window();
-    for (int index = 0; index < puts; index++) {
-        own[index] = pattern(rank, puts, index);
+    for (int index = 0; index < put_count; index++) {
+        own[index] = pattern(rank, put_count, index);
         MPI_Put(&own[index], 1, MPI_BYTE, 1 - rank, index, 1, MPI_BYTE, win);
     }
     MPI_Win_fence(0, win);
-    for (int index = 0; index < puts; index++) {
-        EXPECT_EQUAL(exposed[index], pattern(1 - rank, puts, index));
+    for (int index = 0; index < put_count; index++) {
+        EXPECT_EQUAL(exposed[index], pattern(1 - rank, put_count, index));
     }
     MPI_Win_free(&win);
 }
