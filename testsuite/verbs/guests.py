@@ -68,6 +68,7 @@ class Guests(Lab):
             self.admin(node, f"""rdma link delete rxe0
                                  tc qdisc delete dev ib0 root 2>/dev/null || true
                                  ip address replace 10.2.0.{number}/24 dev ib0
+                                 ip link set ib0 down # for its link-local address, which rxd needs
                                  ip link set ib0 up
                                  ip neighbour flush dev ib0
                                  rdma link add rxe0 type rxe netdev ib0

@@ -11,6 +11,7 @@ from networks import report
 MiB = 1 << 20
 CASES = Path(__file__).resolve().parent.parent / "mpi"
 TOO_MANY_MESSAGES = ("limits", "many_communicators")  # for an emulator, where each takes a millisecond
+NEED_FILE_LOCKS = ("files",)  # which the guests' shared folder lacks
 WINDOWS = ("one_sided", "windows")  # also run without the card's RMA
 
 
@@ -55,8 +56,8 @@ def files_of_cases():
         comments = re.findall(r"^// ([a-z ]+): (.*)", path.read_text(), re.M)
         asked = {name: words.split() for name, words in comments}
         sizes = [n for n in asked.get("network ranks", asked.get("ranks", ["2"])) if 2 <= int(n) <= 5]
-        is_slow = "speed" in asked or path.stem in TOO_MANY_MESSAGES
-        if {"network", "rma"} & set(asked.get("transports", ["network"])) and sizes and not is_slow:
+        is_unfit = "speed" in asked or path.stem in TOO_MANY_MESSAGES + NEED_FILE_LOCKS
+        if {"network", "rma"} & set(asked.get("transports", ["network"])) and sizes and not is_unfit:
             settings = dict(setting.split("=", 1) for setting in asked.get("settings", []))
             yield pytest.param(path, sizes[0], settings, id=path.stem)
             if path.stem in WINDOWS:
