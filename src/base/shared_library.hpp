@@ -25,4 +25,8 @@ private:
     void* handle_;
 };
 
+// The folder from which this process has that library, or would load it, if its run path or LD_LIBRARY_PATH
+// leads there. Empty if it would take the system's.
+std::string private_folder_of(const char* library);
+
 } // namespace moor

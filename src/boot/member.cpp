@@ -3,6 +3,7 @@
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "base/settings.hpp"
+#include "base/shared_library.hpp"
 #include "boot/directory.hpp"
 #include "boot/socket.hpp"
 #include "boot/watch_messages.hpp"
@@ -54,6 +55,17 @@ void flush_output()
             funlockfile(stream);
         }
     }
+}
+
+// A program's run path may hold a libfabric of its own, as conda's do, and the prober must try that one.
+Environment environment_for_trials()
+{
+    Environment environment = own_environment();
+    if (const std::string folder = private_folder_of("libfabric.so.1"); !folder.empty()) {
+        const std::string rest = variable(environment, "LD_LIBRARY_PATH").value_or("");
+        set_variable(environment, "LD_LIBRARY_PATH", rest.empty() ? folder : folder + ":" + rest);
+    }
+    return environment;
 }
 
 } // namespace
@@ -120,7 +132,7 @@ std::unique_ptr<Member> Member::join(Descriptor agent, Rank rank, Launcher& laun
     std::unique_ptr<Member> member(new Member(std::move(agent), std::move(launcher)));
     std::optional<Frame> answer;
     try {
-        member->send(Join{rank, own_environment(), own_limits(),
+        member->send(Join{rank, environment_for_trials(), own_limits(),
                           std::chrono::seconds(settings::integer(settings::late_report)),
                           std::chrono::seconds(settings::integer(settings::link_timeout)),
                           settings::flag(settings::reproducible)});

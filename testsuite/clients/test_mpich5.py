@@ -38,6 +38,7 @@ def test_the_headers_agree_on_every_constant_type_and_function(prefix, conda, tm
     ours = read_header([f"-I{prefix / our_folder}"], tmp_path)
     theirs = read_header([f"-I{conda}/include", *their_flags], tmp_path)
     assert len(theirs.constants) > 350 and len(theirs.functions) > 1300
+    theirs.constants.pop("MPI_ABI", None)  # from the flag
     assert ours.constants == theirs.constants
     assert (ours.types, ours.layouts, ours.variables) == (theirs.types, theirs.layouts, theirs.variables)
     only_casts = theirs.casts - theirs.functions.keys()
