@@ -124,6 +124,8 @@ def test_a_flapping_link_is_left_once_and_held_back_for_longer(two_fabrics, mixe
     job = running(lab, mixed, **SHORT)
     for _ in range(4):
         repair = damage(lab, "unplugged", "n2", "ib0")
+        # The kernel may put off a link event for a second, and drop it if the link is back by then.
+        assert eventually(lambda: lab.admin("n2", "cat /sys/class/net/ib0/operstate") != "up\n")
         job.goes_on()
         time.sleep(0.3)
         repair()
