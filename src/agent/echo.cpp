@@ -36,7 +36,7 @@ Echo::Echo(const plan::Rail& rail, std::uint32_t scope, std::size_t peers, Badge
       scope_(scope),
       badge_(badge),
       wave_(wave),
-      large_size_(std::min(full_size, endpoint_.info().ep_attr->max_msg_size))
+      large_size_(std::min(full_size, link::ofi::longest_safe_message(endpoint_.info())))
 {
     for (int count = 0; count < receive_buffers; count++) {
         take_operation().role = Operation::Role::receive;

@@ -169,8 +169,9 @@ void Run::hear_hub(const boot::Frame& frame)
         const auto answer = [this](const auto& either) {
             std::visit([this](const auto& message) { station_.hub.send(message); }, either);
         };
-        const bool is_taken = watchdog_ && plan::protocol_of(open.provider) == "UDP";
-        scout_->open(open, is_taken ? station_.ports.second_probe_port() : station_.ports.probe_port(),
+        // A partner's first heartbeat may come before this prober has gone, and would crash ofi_rxd.
+        const bool is_udp = plan::protocol_of(open.provider) == "UDP";
+        scout_->open(open, is_udp ? station_.ports.second_probe_port() : station_.ports.probe_port(),
                      plan::seat(inventory_.interfaces, open.lanes, tasks()), answer);
     } else if (frame.kind == Kind::probe && scout_) {
         scout_->probe(frame.as<boot::Probe>(), inventory_);

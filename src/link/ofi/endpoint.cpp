@@ -110,6 +110,11 @@ bool is_rxd(const fi_info& info)
     return std::string_view(info.fabric_attr->prov_name).ends_with("ofi_rxd");
 }
 
+std::size_t longest_safe_message(const fi_info& info)
+{
+    return is_rxd(info) ? info.tx_attr->inject_size : info.ep_attr->max_msg_size;
+}
+
 bool is_verbs_rxm(const fi_info& info)
 {
     return std::string_view(info.fabric_attr->prov_name) == "verbs;ofi_rxm";

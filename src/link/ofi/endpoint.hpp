@@ -58,6 +58,10 @@ struct Registration {
 // Whether the provider is ofi_rxd, which makes datagrams reliable in software.
 bool is_rxd(const fi_info& info);
 
+// ofi_rxd (1.17 and 2.x) loses its place in a message of several datagrams, and hangs, if a buffer is
+// posted meanwhile for a message that came early. So on ofi_rxd everything goes in single datagrams.
+std::size_t longest_safe_message(const fi_info& info);
+
 // Whether it is ofi_rxm on the reliable connections of verbs.
 bool is_verbs_rxm(const fi_info& info);
 

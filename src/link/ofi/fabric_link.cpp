@@ -21,13 +21,9 @@ constexpr Bytes tiny_packet = 192;
 // Smaller pieces than this would be no faster than packets.
 constexpr Bytes least_bulk = 128 * KiB;
 
-// ofi_rxd (1.17 and 2.x) loses its place in a message of several datagrams, and hangs, if a buffer is posted
-// meanwhile for a message that came early. Enough senders can always make one come early, so on ofi_rxd
-// everything goes in single datagrams.
 Bytes packet_size_for(const fi_info& info)
 {
-    const std::size_t limit = is_rxd(info) ? info.tx_attr->inject_size : info.ep_attr->max_msg_size;
-    return std::min(preferred_packet, limit) / 8 * 8;
+    return std::min(preferred_packet, longest_safe_message(info)) / 8 * 8;
 }
 
 plan::Pools pools_for(const Endpoint& endpoint)
