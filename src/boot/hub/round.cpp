@@ -16,6 +16,8 @@ constexpr auto time_for_agents = std::chrono::seconds(120);
 // After a failure, the second wave only sharpens the diagnosis.
 constexpr Duration afterthought = std::chrono::milliseconds(300);
 
+// Ranks and probers that load libfabric together queue a little on any small node. The patience covers that.
+constexpr Duration usual_crowding = std::chrono::milliseconds(500);
 constexpr Duration most_grace = std::chrono::seconds(30);
 
 } // namespace
@@ -77,7 +79,8 @@ void Round::receive(NodeId node, Opened opened)
 void Round::probe()
 {
     const Duration patience = probe_failed_ ? std::min(order_.patience, afterthought) : order_.patience;
-    const Duration grace = probe_failed_ ? Duration::zero() : std::min(2 * crowding_, most_grace);
+    const Duration excess = probe_failed_ ? Duration::zero() : crowding_ - usual_crowding;
+    const Duration grace = std::clamp(2 * excess, Duration::zero(), most_grace);
     std::map<NodeId, std::vector<Target>> targets;
     for (const plan::Path& path : this_wave_) {
         targets[path.from].push_back({path, parts_.at(path.to).addresses.at(path.to_lane)});
