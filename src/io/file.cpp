@@ -94,24 +94,25 @@ void File::set_atomic(bool is_atomic)
     is_atomic_ = is_atomic;
 }
 
+// Rank 0 takes the step for all.
+static void change_size(coll::Team& team, Bytes size, auto step)
+{
+    require_same(team, "size", size);
+    Trouble trouble;
+    if (team.rank() == 0) {
+        unlocked_if(true, trouble, step);
+    }
+    trouble.settle(team);
+}
+
 void File::resize(Bytes size)
 {
-    require_same(team_, "size", size);
-    Trouble trouble;
-    if (team_.rank() == 0) {
-        unlocked_if(true, trouble, [&] { storage_.resize(size); });
-    }
-    trouble.settle(team_);
+    change_size(team_, size, [&] { storage_.resize(size); });
 }
 
 void File::reserve(Bytes size)
 {
-    require_same(team_, "size", size);
-    Trouble trouble;
-    if (team_.rank() == 0) {
-        unlocked_if(true, trouble, [&] { storage_.reserve(size); });
-    }
-    trouble.settle(team_);
+    change_size(team_, size, [&] { storage_.reserve(size); });
 }
 
 void File::sync()
