@@ -1,4 +1,4 @@
-// The fuzzer's targets without the fuzzer.
+// Each parser, on a good input and on damaged copies of it.
 #include "testsuite/fuzz/samples.hpp"
 #include "testsuite/fuzz/targets.hpp"
 #include "testsuite/unit/unit.hpp"

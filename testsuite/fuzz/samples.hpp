@@ -1,4 +1,4 @@
-// An input that each target accepts, from which the fuzzer starts.
+// An input that each target accepts.
 #pragma once
 
 #include <string>
