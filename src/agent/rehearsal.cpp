@@ -40,7 +40,7 @@ public:
 private:
     boot::Loop loop_;
     Children children_{loop_};
-    Scout scout_{loop_, children_, {0, plan::own_environment(), {}}, {}, 1};
+    Scout scout_{loop_, children_, {0, boot::own_environment(), {}}, {}, 1};
     std::optional<boot::Opened> opened_;
 };
 
@@ -65,7 +65,7 @@ std::vector<plan::IpAddress> launcher_addresses()
 
 plan::Choice rehearse_choice(plan::PolicySources sources, const std::string& node_name)
 {
-    sources.environment = plan::own_environment();
+    sources.environment = boot::own_environment();
     plan::Policy policy = plan::read_policy(sources);
     policy.explain = plan::Explain::text;
 

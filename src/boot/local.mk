@@ -14,6 +14,8 @@ src_libboot_la_SOURCES = \
 	src/boot/directory.hpp \
 	src/boot/door.cpp \
 	src/boot/door.hpp \
+	src/boot/environment.cpp \
+	src/boot/environment.hpp \
 	src/boot/family_messages.hpp \
 	src/boot/launch.cpp \
 	src/boot/launch.hpp \

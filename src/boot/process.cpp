@@ -24,11 +24,6 @@ namespace {
 
 using CpuMask = std::array<cpu_set_t, plan::CpuSet::limit / CPU_SETSIZE>;
 
-bool defines(std::string_view entry, std::string_view name)
-{
-    return entry.starts_with(name) && entry.substr(name.size()).starts_with('=');
-}
-
 // Everything that the child needs, made ahead: between fork and exec it may not allocate.
 struct Launch {
     std::vector<char*> arguments;
@@ -111,44 +106,6 @@ int kill_children()
 }
 
 } // namespace
-
-Environment copy_environment(const char* const* entries)
-{
-    Environment environment;
-    while (entries != nullptr && *entries != nullptr) {
-        environment.emplace_back(*entries++);
-    }
-    return environment;
-}
-
-std::optional<std::string> variable(const Environment& environment, std::string_view name)
-{
-    for (const std::string& entry : environment) {
-        if (defines(entry, name)) {
-            return entry.substr(name.size() + 1);
-        }
-    }
-    return std::nullopt;
-}
-
-void set_variable(Environment& environment, std::string_view name, std::string_view value)
-{
-    unset_variable(environment, name);
-    environment.push_back(fmt::format("{}={}", name, value));
-}
-
-void set_variables(Environment& environment, const Environment& entries)
-{
-    for (const std::string& entry : entries) {
-        unset_variable(environment, std::string_view(entry).substr(0, entry.find('=')));
-        environment.push_back(entry);
-    }
-}
-
-void unset_variable(Environment& environment, std::string_view name)
-{
-    std::erase_if(environment, [&](const std::string& entry) { return defines(entry, name); });
-}
 
 std::vector<char*> as_pointers(const std::vector<std::string>& strings)
 {

@@ -2,27 +2,15 @@
 #pragma once
 
 #include "base/descriptor.hpp"
+#include "boot/environment.hpp"
 #include "plan/cpus.hpp"
-#include "plan/policy.hpp"
 
 #include <sys/types.h>
 
-#include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 namespace moor::boot {
-
-// NAME=VALUE entries.
-using Environment = std::vector<std::string>;
-
-Environment copy_environment(const char* const* entries);
-using plan::own_environment;
-std::optional<std::string> variable(const Environment& environment, std::string_view name);
-void set_variable(Environment& environment, std::string_view name, std::string_view value);
-void set_variables(Environment& environment, const Environment& entries);
-void unset_variable(Environment& environment, std::string_view name);
 
 // What execve takes. The strings must outlive it.
 std::vector<char*> as_pointers(const std::vector<std::string>& strings);

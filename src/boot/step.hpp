@@ -7,6 +7,7 @@
 #include "boot/process.hpp"
 #include "plan/codec.hpp"
 #include "plan/pinning.hpp"
+#include "plan/policy.hpp"
 
 #include <functional>
 

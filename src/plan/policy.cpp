@@ -5,8 +5,6 @@
 #include "base/text.hpp"
 #include "plan/names.hpp"
 
-#include <unistd.h>
-
 #include <map>
 
 namespace moor::plan {
@@ -404,15 +402,6 @@ Policy read_policy(const PolicySources& sources)
         add_exclusions(selector_for(policy, purpose), users);
     }
     return policy;
-}
-
-std::vector<std::string> own_environment()
-{
-    std::vector<std::string> entries;
-    for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
-        entries.emplace_back(*entry);
-    }
-    return entries;
 }
 
 } // namespace moor::plan

@@ -74,9 +74,6 @@ struct Policy {
 // Bad input never throws, since the step may not use Moor at all: it goes into `errors` and `warnings`.
 Policy read_policy(const PolicySources& sources);
 
-// This process's, for PolicySources.
-std::vector<std::string> own_environment();
-
 // libfabric obeys these by itself, and would hide what the policy has chosen over them, or what an
 // explanation should list. A process unsets them before it loads libfabric.
 inline constexpr std::array libfabric_filters = {"FI_PROVIDER",  "FI_TCP_IFACE",     "FI_NET_IFACE",

@@ -1,0 +1,59 @@
+#include "boot/environment.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+namespace moor::boot {
+namespace {
+
+bool defines(std::string_view entry, std::string_view name)
+{
+    return entry.starts_with(name) && entry.substr(name.size()).starts_with('=');
+}
+
+} // namespace
+
+Environment copy_environment(const char* const* entries)
+{
+    Environment environment;
+    while (entries != nullptr && *entries != nullptr) {
+        environment.emplace_back(*entries++);
+    }
+    return environment;
+}
+
+Environment own_environment()
+{
+    return copy_environment(environ);
+}
+
+std::optional<std::string> variable(const Environment& environment, std::string_view name)
+{
+    for (const std::string& entry : environment) {
+        if (defines(entry, name)) {
+            return entry.substr(name.size() + 1);
+        }
+    }
+    return std::nullopt;
+}
+
+void set_variable(Environment& environment, std::string_view name, std::string_view value)
+{
+    unset_variable(environment, name);
+    environment.push_back(fmt::format("{}={}", name, value));
+}
+
+void set_variables(Environment& environment, const Environment& entries)
+{
+    for (const std::string& entry : entries) {
+        unset_variable(environment, std::string_view(entry).substr(0, entry.find('=')));
+        environment.push_back(entry);
+    }
+}
+
+void unset_variable(Environment& environment, std::string_view name)
+{
+    std::erase_if(environment, [&](const std::string& entry) { return defines(entry, name); });
+}
+
+} // namespace moor::boot

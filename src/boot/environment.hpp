@@ -1,0 +1,21 @@
+// A process's environment as a value, which can be changed and sent elsewhere.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace moor::boot {
+
+// NAME=VALUE entries.
+using Environment = std::vector<std::string>;
+
+Environment copy_environment(const char* const* entries);
+Environment own_environment();
+std::optional<std::string> variable(const Environment& environment, std::string_view name);
+void set_variable(Environment& environment, std::string_view name, std::string_view value);
+void set_variables(Environment& environment, const Environment& entries);
+void unset_variable(Environment& environment, std::string_view name);
+
+} // namespace moor::boot
