@@ -89,9 +89,7 @@ void describe_self(post::Spawn& spawn)
     spawn.environment = boot::own_environment();
     spawn.late_after = std::chrono::seconds(settings::integer(settings::late_report));
     for (int resource = 0; resource < RLIM_NLIMITS; resource++) {
-        rlimit limit = {};
-        getrlimit(static_cast<__rlimit_resource>(resource), &limit);
-        spawn.limits.push_back({resource, limit.rlim_cur, limit.rlim_max});
+        spawn.limits.push_back(boot::own_limit(resource));
     }
 }
 

@@ -7,7 +7,6 @@
 #include "boot/socket.hpp"
 
 #include <sys/prctl.h>
-#include <sys/resource.h>
 
 #include <csignal>
 
@@ -247,14 +246,7 @@ int Nursery::stream(int number) const
 
 void enter_family(const boot::Lineage& lineage)
 {
-    for (const boot::Limit& wanted : lineage.limits) {
-        const auto resource = static_cast<__rlimit_resource>(wanted.resource);
-        rlimit limit = {};
-        getrlimit(resource, &limit);
-        limit.rlim_max = std::min<rlim_t>(limit.rlim_max, wanted.hard);
-        limit.rlim_cur = std::min<rlim_t>(limit.rlim_max, wanted.soft);
-        setrlimit(resource, &limit);
-    }
+    boot::adopt_limits(lineage.limits);
     if (!lineage.cpus.empty()) {
         boot::bind_self(lineage.cpus);
     }

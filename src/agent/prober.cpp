@@ -40,15 +40,8 @@ Duration time_for_listener(const boot::Probe& probe)
     return probe.patience >= 3s ? 1500ms : 0ms;
 }
 
-void adopt_limits(const std::vector<boot::Limit>& limits)
+void forbid_core_dumps()
 {
-    for (const boot::Limit& wanted : limits) {
-        rlimit limit = {};
-        getrlimit(wanted.resource, &limit);
-        limit.rlim_max = std::min<rlim_t>(limit.rlim_max, wanted.hard);
-        limit.rlim_cur = std::min<rlim_t>(limit.rlim_max, wanted.soft);
-        setrlimit(wanted.resource, &limit);
-    }
     const rlimit none = {0, 0};
     setrlimit(RLIMIT_CORE, &none);
 }
@@ -118,7 +111,8 @@ private:
     {
         if (frame.kind == boot::Kind::load) {
             load_ = frame.as<Load>();
-            adopt_limits(load_.limits);
+            boot::adopt_limits(load_.limits);
+            forbid_core_dumps();
             agent_.send(load_library(load_.job_size));
         } else if (frame.kind == boot::Kind::offers) {
             agent_.send(Offers{ofi::read_offers()});

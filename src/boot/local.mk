@@ -19,6 +19,8 @@ src_libboot_la_SOURCES = \
 	src/boot/family_messages.hpp \
 	src/boot/launch.cpp \
 	src/boot/launch.hpp \
+	src/boot/limits.cpp \
+	src/boot/limits.hpp \
 	src/boot/line.cpp \
 	src/boot/line.hpp \
 	src/boot/loop.cpp \

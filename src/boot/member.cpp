@@ -26,15 +26,10 @@ constexpr auto turn = std::chrono::milliseconds(100);
 // For an answer to an abort. The agent may be stopped, or the hub's node gone.
 constexpr int turns_for_abort = 50;
 
-std::vector<Limit> own_limits()
+std::vector<Limit> limits_for_trials()
 {
-    std::vector<Limit> limits;
-    for (const auto resource : {RLIMIT_MEMLOCK, RLIMIT_NOFILE, RLIMIT_AS, RLIMIT_DATA}) {
-        rlimit limit = {};
-        getrlimit(resource, &limit);
-        limits.push_back({resource, limit.rlim_cur, limit.rlim_max});
-    }
-    return limits;
+    return {own_limit(RLIMIT_MEMLOCK), own_limit(RLIMIT_NOFILE), own_limit(RLIMIT_AS),
+            own_limit(RLIMIT_DATA)};
 }
 
 void cancel_step(const std::string& step)
@@ -132,7 +127,7 @@ std::unique_ptr<Member> Member::join(Descriptor agent, Rank rank, Launcher& laun
     std::unique_ptr<Member> member(new Member(std::move(agent), std::move(launcher)));
     std::optional<Frame> answer;
     try {
-        member->send(Join{rank, environment_for_trials(), own_limits(),
+        member->send(Join{rank, environment_for_trials(), limits_for_trials(),
                           std::chrono::seconds(settings::integer(settings::late_report)),
                           std::chrono::seconds(settings::integer(settings::link_timeout)),
                           settings::flag(settings::reproducible)});

@@ -7,7 +7,6 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/ioctl.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -225,14 +224,6 @@ void bind_self(const plan::CpuSet& cpus)
         CPU_SET_S(cpu, sizeof mask, mask.data());
     }
     sched_setaffinity(0, sizeof mask, mask.data()); // a rank that stays unbound still runs
-}
-
-void raise_descriptor_limit()
-{
-    rlimit limit = {};
-    getrlimit(RLIMIT_NOFILE, &limit);
-    limit.rlim_cur = limit.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 } // namespace moor::boot

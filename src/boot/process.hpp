@@ -60,7 +60,4 @@ int exit_status_of(int wait_status);
 plan::CpuSet cpus_of(pid_t process);
 void bind_self(const plan::CpuSet& cpus);
 
-// The hub and the agent hold a few descriptors for each node or rank.
-void raise_descriptor_limit();
-
 } // namespace moor::boot

@@ -4,6 +4,7 @@
 
 #include "base/descriptor.hpp"
 #include "base/ids.hpp"
+#include "boot/limits.hpp"
 #include "boot/process.hpp"
 #include "plan/codec.hpp"
 #include "plan/pinning.hpp"
@@ -115,14 +116,6 @@ enum class Tasks : std::uint8_t {
 struct ExitReport {
     int local = 0; // the task's position on the node
     int wait_status = 0;
-};
-
-struct Limit {
-    int resource = 0;
-    std::uint64_t soft = 0;
-    std::uint64_t hard = 0;
-
-    void fields(auto& visit) { visit.all(resource, soft, hard); }
 };
 
 // What a job owes to the one that has started it. See family_messages.hpp.
