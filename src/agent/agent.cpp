@@ -91,7 +91,7 @@ void Agent::clean_up()
 
     bool is_overdue = false;
     const auto deadline = loop_.after(grace_period, [&] { is_overdue = true; });
-    const auto has_stragglers = [this] { return spawner_ && !ending_ && Children::any(); };
+    const auto has_stragglers = [this] { return spawner_ && !ending_ && boot::has_children(); };
     while (hub_.is_dialling() || (!is_overdue && (!hub_.is_drained() || has_stragglers()))) {
         guard([this] { loop_.turn(); });
     }

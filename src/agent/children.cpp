@@ -26,12 +26,6 @@ boot::Loop::Registration Children::await(pid_t child, std::function<void(int)> e
     return boot::Loop::Registration([this, child] { awaited_.erase(child); });
 }
 
-bool Children::any()
-{
-    siginfo_t unused = {};
-    return waitid(P_ALL, 0, &unused, WEXITED | WNOHANG | WNOWAIT) == 0;
-}
-
 // waitpid gives the oldest child first, and the signal names the first to end, which is the one to blame.
 void Children::reap()
 {

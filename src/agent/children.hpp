@@ -15,9 +15,6 @@ public:
 
     [[nodiscard]] boot::Loop::Registration await(pid_t child, std::function<void(int wait_status)> ended);
 
-    // Whether there is any child at all, awaited or not.
-    static bool any();
-
 private:
     void reap();
 

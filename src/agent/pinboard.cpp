@@ -6,14 +6,16 @@
 
 namespace moor::agent {
 
+std::vector<plan::IpAddress> launcher_addresses(const boot::Environment& environment)
+{
+    const auto text = boot::variable(environment, "SLURM_LAUNCH_NODE_IPADDR");
+    const auto address = plan::IpAddress::parse(text.value_or(""));
+    return address ? std::vector{*address} : std::vector<plan::IpAddress>{};
+}
+
 plan::Inventory survey_node(const boot::AgentBrief& brief, const plan::Policy& policy)
 {
-    std::vector<plan::IpAddress> launcher;
-    const auto text = boot::variable(brief.environment, "SLURM_LAUNCH_NODE_IPADDR");
-    if (const auto address = plan::IpAddress::parse(text.value_or(""))) {
-        launcher.push_back(*address);
-    }
-    plan::Inventory inventory = survey::read_node(policy, launcher);
+    plan::Inventory inventory = survey::read_node(policy, launcher_addresses(brief.environment));
     inventory.name = brief.node_name;
     return inventory;
 }

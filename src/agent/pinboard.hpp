@@ -5,6 +5,9 @@
 
 namespace moor::agent {
 
+// Where the launcher is, if it says so.
+std::vector<plan::IpAddress> launcher_addresses(const boot::Environment& environment);
+
 // The node's inventory for a job with that environment.
 plan::Inventory survey_node(const boot::AgentBrief& brief, const plan::Policy& policy);
 

@@ -1,5 +1,6 @@
 #include "agent/rehearsal.hpp"
 
+#include "agent/pinboard.hpp"
 #include "agent/scout.hpp"
 #include "survey/survey.hpp"
 
@@ -56,13 +57,6 @@ std::vector<plan::Task> tasks_near_nics(const plan::Inventory& inventory, const 
 
 } // namespace
 
-std::vector<plan::IpAddress> launcher_addresses()
-{
-    const auto text = boot::variable(boot::own_environment(), "SLURM_LAUNCH_NODE_IPADDR");
-    const auto address = plan::IpAddress::parse(text.value_or(""));
-    return address ? std::vector{*address} : std::vector<plan::IpAddress>{};
-}
-
 plan::Choice rehearse_choice(plan::PolicySources sources, const std::string& node_name)
 {
     sources.environment = boot::own_environment();
@@ -76,7 +70,7 @@ plan::Choice rehearse_choice(plan::PolicySources sources, const std::string& nod
     FabricTester tester;
 
     const Instant start = Clock::now();
-    plan::Inventory inventory = survey::read_node(policy, launcher_addresses());
+    plan::Inventory inventory = survey::read_node(policy, launcher_addresses(sources.environment));
     inventory.name = node_name.empty() ? inventory.name : node_name;
     const Instant surveyed = Clock::now();
     const Findings findings = tester.list_offers();

@@ -9,7 +9,4 @@ namespace moor::agent {
 // "prober". The sources' environment is taken to be this process's. It leaves SIGCHLD blocked.
 plan::Choice rehearse_choice(plan::PolicySources sources, const std::string& node_name = "");
 
-// Where the launcher of this process is, if it says so.
-std::vector<plan::IpAddress> launcher_addresses();
-
 } // namespace moor::agent

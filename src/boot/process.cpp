@@ -158,6 +158,12 @@ void Process::signal(int number) const
     syscall(SYS_pidfd_send_signal, handle_.get(), number, nullptr, 0);
 }
 
+bool has_children()
+{
+    siginfo_t unused = {};
+    return waitid(P_ALL, 0, &unused, WEXITED | WNOHANG | WNOWAIT) == 0;
+}
+
 void end_children()
 {
     pid_t reaped = 0;

@@ -43,6 +43,9 @@ private:
     Descriptor handle_;
 };
 
+// Those that have ended and are not yet reaped count too.
+bool has_children();
+
 // Kills and reaps this process's children, until none is left. A subreaper thus ends all its descendants.
 void end_children();
 

@@ -1,5 +1,6 @@
 #include "doctor/tour.hpp"
 
+#include "agent/pinboard.hpp"
 #include "agent/rehearsal.hpp"
 #include "base/log.hpp"
 #include "base/settings.hpp"
@@ -275,7 +276,8 @@ private:
 // The launcher's network if it is known, and otherwise all but the one that a job would take.
 std::vector<std::string> interfaces_for_talking()
 {
-    const plan::Inventory inventory = survey::read_node({}, agent::launcher_addresses());
+    const plan::Inventory inventory =
+        survey::read_node({}, agent::launcher_addresses(boot::own_environment()));
     const auto best = plan::first_choice(inventory.interfaces, {}, 2);
     std::vector<std::string> management;
     std::vector<std::string> others;

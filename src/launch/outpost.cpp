@@ -12,15 +12,6 @@
 #include <csignal>
 
 namespace moor::launch {
-namespace {
-
-bool has_children()
-{
-    siginfo_t unused = {};
-    return waitid(P_ALL, 0, &unused, WEXITED | WNOHANG | WNOWAIT) == 0;
-}
-
-} // namespace
 
 std::pair<Descriptor, Descriptor> open_pipe()
 {
@@ -38,7 +29,10 @@ std::string working_folder()
 }
 
 Outpost::Outpost(boot::Loop& loop, const boot::AgentBrief& brief, int input, Handlers handlers)
-    : loop_(loop), handlers_(std::move(handlers)), host_(brief.node_name), has_other_children_(has_children())
+    : loop_(loop),
+      handlers_(std::move(handlers)),
+      host_(brief.node_name),
+      has_other_children_(boot::has_children())
 {
     auto [ours, theirs] = boot::connected_pair();
     auto [complaints, agents_errors] = open_pipe();
