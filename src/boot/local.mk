@@ -17,6 +17,8 @@ src_libboot_la_SOURCES = \
 	src/boot/environment.cpp \
 	src/boot/environment.hpp \
 	src/boot/family_messages.hpp \
+	src/boot/gate.cpp \
+	src/boot/gate.hpp \
 	src/boot/launch.cpp \
 	src/boot/launch.hpp \
 	src/boot/limits.cpp \

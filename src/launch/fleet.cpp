@@ -15,8 +15,6 @@ namespace {
 
 using boot::Kind;
 
-constexpr auto time_to_give_password = std::chrono::seconds(30);
-
 // A job in the background cannot read its terminal, until it is brought to the foreground.
 constexpr auto time_between_reads = std::chrono::milliseconds(200);
 
@@ -28,7 +26,8 @@ Fleet::Fleet(boot::Loop& loop, Printer& printer, Voyage voyage,
       printer_(printer),
       voyage_(std::move(voyage)),
       failed_(std::move(failed)),
-      patience_(settings::integer(settings::launch_timeout))
+      patience_(settings::integer(settings::launch_timeout)),
+      gate_(loop, door_.of_agents, std::bind_front(&Fleet::admit, this))
 {
     for (const Host& host : voyage_.hosts) {
         by_name_[host.name] = &wardens_.emplace_back(Warden{host});
@@ -37,8 +36,7 @@ Fleet::Fleet(boot::Loop& loop, Printer& printer, Voyage voyage,
     door_.port = boot::port_of(sockets[0]);
     door_.addresses = boot::own_addresses();
     for (Descriptor& socket : sockets) {
-        listeners_.emplace_back(loop_, std::move(socket),
-                                [this](Descriptor peer) { answer_door(std::move(peer)); });
+        gate_.listen(std::move(socket));
     }
     send_couriers();
     await_next();
@@ -131,29 +129,10 @@ void Fleet::report_absent(const Courier* ended)
     failed_(text + (ended != nullptr ? "" : fmt::format("; or a higher {}", settings::launch_timeout.name)));
 }
 
-void Fleet::answer_door(Descriptor socket)
+void Fleet::admit(const boot::Hello& hello, std::unique_ptr<boot::Line> line)
 {
-    const auto caller = callers_.emplace(callers_.end());
-    caller->line = std::make_unique<boot::Line>(
-        loop_, boot::Connection(std::move(socket), boot::Connection::stranger_limit),
-        boot::Line::Handlers{[this, caller](const boot::Frame& frame) { admit(caller, frame); },
-                             [this, caller](const std::string&) { callers_.erase(caller); }});
-    caller->deadline = loop_.after(time_to_give_password, [this, caller] { callers_.erase(caller); });
-}
-
-// Whoever fails to give the password is told nothing, and changes nothing.
-void Fleet::admit(std::list<Caller>::iterator caller, const boot::Frame& frame)
-{
-    std::unique_ptr<boot::Line> line = std::move(caller->line);
-    callers_.erase(caller);
-    boot::Hello hello;
-    try {
-        hello = frame.as<boot::Hello>();
-    } catch (const Error&) {
-        return;
-    }
     const auto found = by_name_.find(hello.node_name);
-    if (hello.password != door_.of_agents || found == by_name_.end() || found->second->has_arrived) {
+    if (found == by_name_.end() || found->second->has_arrived) {
         return;
     }
     Warden& warden = *found->second;
@@ -178,8 +157,7 @@ void Fleet::admit(std::list<Caller>::iterator caller, const boot::Frame& frame)
 
 void Fleet::give_orders()
 {
-    listeners_.clear();
-    callers_.clear();
+    gate_.close();
     boot::AgentBrief& brief = voyage_.orders.brief;
     for (Warden& warden : wardens_) {
         brief.node_name = warden.host.name;
@@ -261,8 +239,7 @@ void Fleet::resume()
 void Fleet::recall()
 {
     deadline_ = {};
-    listeners_.clear();
-    callers_.clear();
+    gate_.close();
     for (Warden& warden : wardens_) {
         hang_up(warden);
     }

@@ -2,7 +2,7 @@
 // No rank starts until all have answered. A warden whose line closes kills the job on its host.
 #pragma once
 
-#include "boot/line.hpp"
+#include "boot/gate.hpp"
 #include "launch/courier.hpp"
 #include "launch/layout.hpp"
 #include "launch/printer.hpp"
@@ -46,18 +46,12 @@ private:
         int unanswered = 0; // Outputs
     };
 
-    struct Caller {
-        std::unique_ptr<boot::Line> line;
-        boot::Loop::Registration deadline;
-    };
-
     void send_couriers();
     const Courier& send_courier(const std::vector<std::string>& command, const boot::Environment& environment,
                                 const std::string& host);
     void await_next();
     void report_absent(const Courier* ended);
-    void answer_door(Descriptor socket);
-    void admit(std::list<Caller>::iterator caller, const boot::Frame& frame);
+    void admit(const boot::Hello& hello, std::unique_ptr<boot::Line> line);
     void give_orders();
     void hear(Warden& warden, const boot::Frame& frame);
     void hang_up(Warden& warden);
@@ -69,8 +63,7 @@ private:
     std::function<void(const std::string&)> failed_;
     boot::Invitation door_ = boot::Invitation::create();
     std::chrono::seconds patience_;
-    std::list<boot::Listener> listeners_;
-    std::list<Caller> callers_;
+    boot::Gate gate_;
     std::list<Courier> couriers_;
     std::deque<Warden> wardens_;
     std::map<std::string, Warden*> by_name_;

@@ -7,30 +7,12 @@
 #include <set>
 
 namespace moor::boot {
-namespace {
-
-constexpr auto time_to_say_hello = std::chrono::seconds(30);
-
-std::optional<Hello> read_hello(const Frame& frame)
-{
-    try {
-        return frame.kind == Kind::hello ? std::optional(frame.as<Hello>()) : std::nullopt;
-    } catch (const Error&) {
-        return std::nullopt;
-    }
-}
-
-} // namespace
 
 Roster::Roster(Loop& loop, const Invitation& invitation, Handlers handlers)
-    : loop_(loop), invitation_(invitation), handlers_(std::move(handlers))
+    : invitation_(invitation),
+      handlers_(std::move(handlers)),
+      gate_(loop, invitation.of_agents, std::bind_front(&Roster::admit, this))
 {
-}
-
-void Roster::listen(Descriptor socket)
-{
-    listeners_.emplace_back(loop_, std::move(socket),
-                            [this](Descriptor peer) { receive_stranger(std::move(peer)); });
 }
 
 void Roster::broadcast(const Packet& packet)
@@ -96,26 +78,6 @@ void Roster::abandon(NodeId node)
     if (std::exchange(numbered_.at(plan::index_of(node))->line, nullptr)) {
         connected_--;
         has_abandoned_any_ = true;
-    }
-}
-
-// Whoever fails to give the password is told nothing, and changes nothing.
-void Roster::receive_stranger(Descriptor socket)
-{
-    const auto stranger = strangers_.emplace(strangers_.end());
-    stranger->line = std::make_unique<Line>(
-        loop_, Connection(std::move(socket), Connection::stranger_limit),
-        Line::Handlers{[this, stranger](const Frame& frame) { examine(stranger, frame); },
-                       [this, stranger](const std::string&) { strangers_.erase(stranger); }});
-    stranger->deadline = loop_.after(time_to_say_hello, [this, stranger] { strangers_.erase(stranger); });
-}
-
-void Roster::examine(Strangers::iterator stranger, const Frame& frame)
-{
-    std::unique_ptr<Line> line = std::move(stranger->line);
-    strangers_.erase(stranger);
-    if (std::optional<Hello> hello = read_hello(frame); hello && hello->password == invitation_.of_agents) {
-        admit(std::move(*hello), std::move(line));
     }
 }
 

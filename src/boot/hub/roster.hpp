@@ -1,7 +1,7 @@
-// The hub's door: it admits the agents that know the password, and learns the job's layout from them.
+// The hub's lines to its agents, from whose hellos it learns the job's layout.
 #pragma once
 
-#include "boot/line.hpp"
+#include "boot/gate.hpp"
 #include "boot/messages.hpp"
 
 #include <list>
@@ -25,7 +25,7 @@ public:
     Roster(Loop& loop, const Invitation& invitation, Handlers handlers);
     Roster(const Roster&) = delete;
 
-    void listen(Descriptor socket);
+    void listen(Descriptor socket) { gate_.listen(std::move(socket)); }
 
     bool has_agents() const { return connected_ > 0; }
     void broadcast(const Packet& packet);
@@ -52,22 +52,12 @@ public:
     bool has_abandoned_any() const { return has_abandoned_any_; }
 
 private:
-    struct Stranger {
-        std::unique_ptr<Line> line;
-        Loop::Registration deadline;
-    };
-    using Strangers = std::list<Stranger>;
-
-    void receive_stranger(Descriptor socket);
-    void examine(Strangers::iterator stranger, const Frame& frame);
     void admit(Hello hello, std::unique_ptr<Line> line);
     void number_nodes();
 
-    Loop& loop_;
     Invitation invitation_;
     Handlers handlers_;
-    std::list<Listener> listeners_;
-    Strangers strangers_;
+    Gate gate_;
     std::list<Node> nodes_;
     std::size_t connected_ = 0;
     bool has_abandoned_any_ = false;
