@@ -3,6 +3,7 @@
 #pragma once
 
 #include "plan/plan.hpp"
+#include "plan/vote.hpp"
 
 #include <set>
 
@@ -21,6 +22,19 @@ struct Port {
 
     void fields(auto& visit) { visit.all(node, rail, lane); }
 };
+
+// A path on one rail, as the ports at its two ends.
+using Way = std::pair<Port, Port>;
+
+inline Way way_of(std::uint8_t rail, const Path& path)
+{
+    return {{path.from, rail, path.from_lane}, {path.to, rail, path.to_lane}};
+}
+
+inline Path path_between(const Port& from, const Port& to)
+{
+    return {from.node, from.lane, to.node, to.lane};
+}
 
 // A bit for each rail, or for each of a rank's endpoints.
 using Bits = std::uint32_t;

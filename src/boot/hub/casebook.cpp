@@ -4,7 +4,7 @@ namespace moor::boot {
 namespace {
 
 // One that it sends heartbeats to.
-std::optional<Port> partner_of(const Port& port, const std::map<std::pair<Port, Port>, Rhythm>& rhythms)
+std::optional<Port> partner_of(const Port& port, const std::map<Way, Rhythm>& rhythms)
 {
     const auto first = rhythms.lower_bound({port, {}});
     return first != rhythms.end() && first->first.first == port ? std::optional(first->first.second)
@@ -12,11 +12,6 @@ std::optional<Port> partner_of(const Port& port, const std::map<std::pair<Port, 
 }
 
 } // namespace
-
-Casebook::Ends Casebook::ends_of(std::uint8_t rail, const plan::Path& path)
-{
-    return {{path.from, rail, path.from_lane}, {path.to, rail, path.to_lane}};
-}
 
 void Casebook::set_paths(std::uint8_t rail, const std::vector<plan::Path>& paths)
 {
@@ -31,14 +26,14 @@ void Casebook::set_paths(std::uint8_t rail, const std::vector<plan::Path>& paths
         entry = rhythms_.erase(entry);
     }
     for (const plan::Path& path : paths) {
-        rhythms_[ends_of(rail, path)] = Rhythm::blind;
+        rhythms_[plan::way_of(rail, path)] = Rhythm::blind;
     }
 }
 
 void Casebook::hear(NodeId node, const Pulse& pulse)
 {
     for (const Beat& beat : pulse.beats) {
-        const Ends ends = ends_of(beat.rail, beat.path);
+        const Way ends = plan::way_of(beat.rail, beat.path);
         const auto known = rhythms_.find(ends);
         if (known == rhythms_.end() || known->second == beat.rhythm ||
             (known->second == Rhythm::excused && beat.rhythm == Rhythm::silent)) {
@@ -67,7 +62,7 @@ void Casebook::hear(NodeId node, const Pulse& pulse)
 
 void Casebook::vouch(std::uint8_t rail, const plan::Path& path)
 {
-    const Ends ends = ends_of(rail, path);
+    const Way ends = plan::way_of(rail, path);
     lapses_.erase(ends);
     if (const auto known = rhythms_.find(ends); known != rhythms_.end() && known->second == Rhythm::silent) {
         known->second = Rhythm::excused;
@@ -76,7 +71,7 @@ void Casebook::vouch(std::uint8_t rail, const plan::Path& path)
 
 void Casebook::condemn(std::uint8_t rail, const plan::Path& path, Duration age)
 {
-    lapses_.try_emplace(ends_of(rail, path), Lapse{.head_start = age, .is_final = true});
+    lapses_.try_emplace(plan::way_of(rail, path), Lapse{.head_start = age, .is_final = true});
 }
 
 std::set<NodeId> Casebook::involved() const
@@ -116,7 +111,7 @@ std::vector<Beat> Casebook::tick(const Attendance& presence)
         const auto& [from, to] = ends;
         if (presence(from.node) == Presence::awake && presence(to.node) != Presence::asleep &&
             ++lapse.ticks == ticks_to_confirm && !lapse.is_final) {
-            suspects.push_back({from.rail, {from.node, from.lane, to.node, to.lane}, Rhythm::silent});
+            suspects.push_back({from.rail, plan::path_between(from, to), Rhythm::silent});
         }
     }
     for (auto& [port, fault] : faults_) {
@@ -154,7 +149,7 @@ std::vector<Outage> Casebook::outages(const Attendance& presence) const
         return faults_.contains(port) ? 3 : cleared.contains(port) ? 0 : is_absent ? 2 : 1;
     };
     for (const auto& [ends, lapse] : lapses_) {
-        for (const auto& [port, other] : {ends, Ends{ends.second, ends.first}}) {
+        for (const auto& [port, other] : {ends, Way{ends.second, ends.first}}) {
             if (!lapse.is_confirmed() || guilt(port) < guilt(other)) {
                 continue;
             }

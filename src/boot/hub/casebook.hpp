@@ -10,6 +10,7 @@
 namespace moor::boot {
 
 using plan::Port;
+using plan::Way;
 
 struct Outage : Port {
     enum class Cause { link_down, silent };
@@ -61,8 +62,6 @@ public:
     std::vector<Outage> outages(const Attendance& presence) const;
 
 private:
-    using Ends = std::pair<Port, Port>;
-
     struct Lapse {
         int ticks = 0;
         Duration head_start = {}; // for how long it had been dead when that was noticed
@@ -77,12 +76,11 @@ private:
         Duration age = {};
     };
 
-    static Ends ends_of(std::uint8_t rail, const plan::Path& path);
     void infer_from_absence(const Attendance& presence);
     std::set<Port> cleared_ports(const Attendance& presence) const;
 
-    std::map<Ends, Rhythm> rhythms_;
-    std::map<Ends, Lapse> lapses_;
+    std::map<Way, Rhythm> rhythms_;
+    std::map<Way, Lapse> lapses_;
     std::map<Port, Fault> faults_;
     std::vector<int> steady_into_;
 };

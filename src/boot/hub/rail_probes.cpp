@@ -15,11 +15,6 @@ plan::Path reversed(const plan::Path& path)
 
 } // namespace
 
-Switchboard::Ports Switchboard::ends_of(std::uint8_t rail, const plan::Path& path)
-{
-    return {{path.from, rail, path.from_lane}, {path.to, rail, path.to_lane}};
-}
-
 // Only the lanes of the paths are opened, since a node's others may be down.
 void Switchboard::test(std::uint8_t rail, std::vector<plan::Path> paths,
                        std::function<void(const Verdict&)> judged)
@@ -111,9 +106,9 @@ void Switchboard::admit(std::uint8_t rail, const std::vector<plan::Path>& paths,
 
 std::string Switchboard::describe(std::uint8_t rail, const plan::FailedProbe& probe) const
 {
-    return fmt::format("a probe from {} to {} failed ({})",
-                       name_of({probe.path.from, rail, probe.path.from_lane}),
-                       name_of({probe.path.to, rail, probe.path.to_lane}), plan::name_of(probe.symptom));
+    const auto [from, to] = plan::way_of(rail, probe.path);
+    return fmt::format("a probe from {} to {} failed ({})", name_of(from), name_of(to),
+                       plan::name_of(probe.symptom));
 }
 
 void Switchboard::start(std::function<void()> started)
@@ -141,7 +136,7 @@ void Switchboard::on_doubt(const Doubt& doubt)
     for (const auto& [ours, theirs] :
          ways_between(placement.place_of(doubt.from), placement.place_of(doubt.to))) {
         if (!can_do_without({ours, theirs})) {
-            inquest_.doubt(ours.rail, {ours.node, ours.lane, theirs.node, theirs.lane}, doubt.has_worked);
+            inquest_.doubt(ours.rail, plan::path_between(ours, theirs), doubt.has_worked);
         } else if (Instant& tested = tested_[{ours, theirs}]; Clock::now() - tested >= proof_lasts) {
             tested = {};
         }
@@ -151,7 +146,7 @@ void Switchboard::on_doubt(const Doubt& doubt)
 
 void Switchboard::suspect(std::uint8_t rail, const plan::Path& path)
 {
-    tested_[{{path.from, rail, path.from_lane}, {path.to, rail, path.to_lane}}] = {};
+    tested_[plan::way_of(rail, path)] = {};
     test_doubts();
 }
 
@@ -166,7 +161,7 @@ void Switchboard::test_doubts()
             loads[from.node]++ < paths_per_node && loads[to.node]++ < paths_per_node) {
             rail = from.rail;
             tested = Clock::now();
-            paths.push_back({from.node, from.lane, to.node, to.lane});
+            paths.push_back(plan::path_between(from, to));
         }
     }
     if (!rail) {
@@ -186,7 +181,7 @@ void Switchboard::test_doubts()
 void Switchboard::weigh(std::uint8_t rail, const std::vector<plan::Path>& paths, const Verdict& verdict)
 {
     for (const plan::Path& path : paths) {
-        const Way way = {{path.from, rail, path.from_lane}, {path.to, rail, path.to_lane}};
+        const Way way = plan::way_of(rail, path);
         const auto& [from, to] = way;
         const auto probe = std::ranges::find(verdict.probes, path, &plan::FailedProbe::path);
         const bool has_failed_before = failed_once_.erase(way) != 0;
@@ -227,7 +222,7 @@ std::optional<plan::Path> Switchboard::path_to_prove(const plan::Port& port) con
         return ports_.contains(other) && ports_.at(other).is_faulty;
     };
     if (const auto& partner = ports_.at(port).partner; partner && !is_faulty(*partner)) {
-        return plan::Path{port.node, port.lane, partner->node, partner->lane};
+        return plan::path_between(port, *partner);
     }
     for (const plan::Path& path : choice_.paths_from(choice_.rail(port.rail), port.node)) {
         if (path.from_lane == port.lane && !is_faulty({path.to, port.rail, path.to_lane}) &&
@@ -262,7 +257,8 @@ void Switchboard::test_due_ports()
              [this, rail = number, strikes = batch.strikes](const Verdict& verdict) {
                  Ports failed;
                  for (const plan::FailedProbe& probe : verdict.probes) {
-                     failed.merge(ends_of(rail, probe.path));
+                     const auto [from, to] = plan::way_of(rail, probe.path);
+                     failed.insert({from, to});
                  }
                  for (const auto& [port, earlier] : strikes) {
                      History& history = ports_.at(port);

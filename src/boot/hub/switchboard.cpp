@@ -45,7 +45,7 @@ Switchboard::Switchboard(Loop& loop, Roster& roster, const plan::Choice& choice,
       link_timeout_(proved.link_timeout)
 {
     for (const plan::Path& path : proved.paths) {
-        tested_[{{path.from, 0, path.from_lane}, {path.to, 0, path.to_lane}}] = Clock::now();
+        tested_[plan::way_of(0, path)] = Clock::now();
     }
     vigil_.listen({[this](const Outage& outage) { on_outage(outage); },
                    [this](const Outage& outage) {
@@ -297,7 +297,7 @@ bool Switchboard::is_in_use(const plan::Port& port) const
            !std::ranges::binary_search(epoch_.routing.barred, port);
 }
 
-std::vector<Switchboard::Way> Switchboard::ways_between(plan::Place from, plan::Place to) const
+std::vector<Way> Switchboard::ways_between(plan::Place from, plan::Place to) const
 {
     const plan::Rails& rails = choice_.rails();
     const plan::Endpoints ours =

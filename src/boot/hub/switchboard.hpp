@@ -29,7 +29,6 @@ public:
 
 private:
     using Ports = std::set<plan::Port>;
-    using Way = std::pair<plan::Port, plan::Port>;
 
     // What has befallen a port of late.
     struct History {
@@ -71,7 +70,6 @@ private:
     std::string name_of(const plan::Port& port) const;
 
     // rail_probes.cpp
-    static Ports ends_of(std::uint8_t rail, const plan::Path& path);
     void test(std::uint8_t rail, std::vector<plan::Path> paths, std::function<void(const Verdict&)> judged);
     void prove_spares();
     void admit(std::uint8_t rail, const std::vector<plan::Path>& paths, const Verdict& verdict);

@@ -89,8 +89,9 @@ void Vigil::receive(NodeId node, const Frame& frame)
 void Vigil::condemn(std::uint8_t rail, const plan::Path& path, std::string diagnosis)
 {
     casebook_.condemn(rail, path, link_timeout_ - Casebook::ticks_to_confirm * beat_interval);
-    diagnoses_[{path.from, rail, path.from_lane}] = diagnosis;
-    diagnoses_[{path.to, rail, path.to_lane}] = std::move(diagnosis);
+    const auto [from, to] = plan::way_of(rail, path);
+    diagnoses_[from] = diagnosis;
+    diagnoses_[to] = std::move(diagnosis);
 }
 
 void Vigil::accuse(LinkFault fault)
