@@ -1,6 +1,7 @@
 #include "agent/port_book.hpp"
 
 #include "base/error.hpp"
+#include "plan/names.hpp"
 
 namespace moor::agent {
 namespace {
@@ -36,9 +37,9 @@ void PortBook::provide(plan::NodeRecord& record, const plan::Policy& policy, con
     }
     if (ports_.size() <= ranks) {
         record.error = fmt::format(
-            "the job needs {} ports, one for each of {} rank{} and one for probes, and {} has only {} free\n"
+            "the job needs {} ports, one for each of {} and one for probes, and {} has only {} free\n"
             "  try: a range that is wide enough for all the steps that share a node",
-            ranks + 1, ranks, ranks == 1 ? "" : "s",
+            ranks + 1, plan::quantity(ranks, "rank"),
             policy.ports ? policy.ports_origin : "the range " + boot::default_ports.text(), ports_.size());
         return;
     }

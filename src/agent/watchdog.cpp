@@ -200,7 +200,7 @@ std::vector<boot::PortReport> Watchdog::inspect() const
         const auto& device = nic.interface.device;
         const Traffic traffic = traffic_of(nic.interface);
         reports.push_back(
-            {nic.interface.title(), device ? fmt::format("{}:{}", device->name, device->port) : "",
+            {nic.interface.title(), device ? device->with_port() : "",
              nic.fault ? nic.fault->seen : boot::PortReport::up, rise(nic.first_traffic.sent, traffic.sent),
              rise(nic.first_traffic.received, traffic.received),
              plan::counters_that_rose(nic.first_counters, survey::read_counters(nic.interface)), nic.events});

@@ -27,11 +27,6 @@ std::string scaled(double value, std::span<const char* const> units)
     return fmt::format("{:.{}f} {}", value, value < 10 ? 1 : 0, units[unit]);
 }
 
-std::string counted(std::size_t count, std::string_view noun)
-{
-    return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
 std::vector<std::string> nodes_at_fault(const Report& report)
 {
     std::set<std::string> names;
@@ -49,9 +44,9 @@ std::string verdict_of(const Report& report)
     const std::size_t warnings = report.complaints.size() - faults;
     const std::string verdict = faults == 0 ? fmt::format("{} {} healthy", plan::fold_names(report.names()),
                                                           report.nodes.size() == 1 ? "is" : "are")
-                                            : fmt::format("{} on {}", counted(faults, "fault"),
+                                            : fmt::format("{} on {}", plan::quantity(faults, "fault"),
                                                           plan::fold_names(nodes_at_fault(report)));
-    return warnings == 0 ? verdict : fmt::format("{}, with {}", verdict, counted(warnings, "warning"));
+    return warnings == 0 ? verdict : fmt::format("{}, with {}", verdict, plan::quantity(warnings, "warning"));
 }
 
 // One slow measurement may be a busy moment, so it is marked only where one of its ends never did better.

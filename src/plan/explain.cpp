@@ -50,11 +50,9 @@ void add_spares(const Choice& choice, Rows& rows)
 std::string headline(const Choice& choice)
 {
     const Job& job = choice.job();
-    const std::string who = job.hypothetical
-                                ? "a job on " + job.nodes[0].name
-                                : fmt::format("{} rank{} on {} node{}", job.placement.size(),
-                                              job.placement.size() == 1 ? "" : "s", job.nodes.size(),
-                                              job.nodes.size() == 1 ? "" : "s");
+    const std::string who = job.hypothetical ? "a job on " + job.nodes[0].name
+                                             : quantity(job.placement.size(), "rank") + " on " +
+                                                   quantity(job.nodes.size(), "node");
     if (choice.state() == Choice::State::failed) {
         return who + ": no network";
     }
@@ -208,8 +206,7 @@ std::vector<std::vector<NicUse>> nic_uses(const Choice& choice)
         for (std::size_t lane = 0; lane < plan.lanes.size(); ++lane) {
             const Interface& interface = choice.network_of(*choice.current()).on(index)[lane].in(node);
             const auto& device = interface.device;
-            uses[lane] = {interface.name, device ? fmt::format("{}:{}", device->name, device->port) : "",
-                          plan.lanes[lane].address};
+            uses[lane] = {interface.name, device ? device->with_port() : "", plan.lanes[lane].address};
         }
         for (std::size_t local = 0; local < ranks[index].size(); ++local) {
             NicUse& use = uses[plan.lanes.empty() ? 0 : plan.lane_of(local)];

@@ -72,6 +72,8 @@ struct Device {
     std::string driver;  // mlx5_core
     std::string barrier; // the file that this user needs for it and cannot open, if any
 
+    std::string with_port() const; // "mlx5_0:1"
+
     void fields(auto& visit)
     {
         visit("name", name);

@@ -9,7 +9,7 @@ namespace moor::plan {
 
 struct Round {
     std::string provider;
-    std::string network;     // Candidate::name
+    std::string network;     // Network::name
     std::vector<Vote> votes; // a plain yes is left out
 
     void fields(auto& visit)

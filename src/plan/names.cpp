@@ -87,6 +87,16 @@ std::string fold_numbers(std::span<const int> numbers)
     return fold_padded(numbers, 1);
 }
 
+std::string name_ranks(std::span<const int> ranks)
+{
+    return (ranks.size() == 1 ? "rank " : "ranks ") + fold_numbers(ranks);
+}
+
+std::string quantity(std::size_t count, std::string_view noun)
+{
+    return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
 std::string join(std::span<const std::string> parts, std::string_view separator)
 {
     std::string text;

@@ -14,6 +14,12 @@ std::string fold_names(std::span<const std::string> names);
 // 0, 1, 2 and 7 become "0-2,7". They must ascend.
 std::string fold_numbers(std::span<const int> numbers);
 
+// "rank 3" or "ranks 0-2,7". They must ascend.
+std::string name_ranks(std::span<const int> ranks);
+
+// "1 node" or "2 nodes".
+std::string quantity(std::size_t count, std::string_view noun);
+
 std::string join(std::span<const std::string> parts, std::string_view separator);
 std::vector<std::string> split(std::string_view text, std::string_view separators); // no empty parts
 

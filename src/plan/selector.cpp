@@ -82,8 +82,7 @@ bool term_names(const std::string& term, const Interface& interface)
 {
     const auto& device = interface.device;
     return glob_matches(term, interface.name) ||
-           (device && (glob_matches(term, device->name) ||
-                       glob_matches(term, fmt::format("{}:{}", device->name, device->port))));
+           (device && (glob_matches(term, device->name) || glob_matches(term, device->with_port())));
 }
 
 // The position of the first term that `matches`.

@@ -104,10 +104,7 @@ std::string Incident::text(std::string_view consequence) const
     const std::size_t shown = std::min(ends.size(), most_ports_shown);
     std::vector<std::vector<std::string>> rows;
     for (const PortView& end : std::span(ends).first(shown)) {
-        const std::string ranks =
-            end.ranks.empty()
-                ? "no rank"
-                : fmt::format("rank{} {}", end.ranks.size() == 1 ? "" : "s", plan::fold_numbers(end.ranks));
+        const std::string ranks = end.ranks.empty() ? "no rank" : plan::name_ranks(end.ranks);
         rows.push_back({end.node, ranks, end.interface.label(), end.address ? end.address.host() : "",
                         end.report ? describe_condition(*end.report) : "its agent does not answer"});
     }

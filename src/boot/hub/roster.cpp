@@ -44,8 +44,7 @@ std::string Roster::describe(const std::vector<Rank>& ranks) const
         }
     }
     const std::string folded = plan::fold_names(std::vector(names.begin(), names.end()));
-    return fmt::format("{} {}{}{}", ranks.size() == 1 ? "rank" : "ranks", plan::fold_numbers(ranks),
-                       names.empty() ? "" : " on ", folded);
+    return plan::name_ranks(ranks) + (names.empty() ? "" : " on " + folded);
 }
 
 const std::string& Roster::name_of(NodeId node) const
