@@ -1,5 +1,6 @@
 #include "doctor/judge.hpp"
 
+#include "doctor/blame.hpp"
 #include "plan/names.hpp"
 
 #include <fmt/core.h>
@@ -10,112 +11,7 @@
 namespace moor::doctor {
 namespace {
 
-// A healthy network loses none, but a busy host may drop one.
-constexpr std::uint32_t least_lost = 3;
-
-constexpr std::size_t failures_of_the_hopeless = 3;
 constexpr std::size_t most_paths_named = 8;
-
-// What became of each pair of nodes, with the lower first: a measurement that shows a fault, or null.
-using Paths = std::map<Pair, const Measurement*>;
-
-Pair pair_of(const Measurement& measurement)
-{
-    return std::minmax(measurement.from, measurement.to);
-}
-
-// A path is cleared once it has worked both ways.
-Paths paths_by_reach(const Trial& trial)
-{
-    std::set<Pair> worked;
-    Paths paths;
-    for (const Measurement& measurement : trial.measurements) {
-        if (measurement.outcome == Outcome::measured) {
-            worked.emplace(measurement.from, measurement.to);
-        }
-    }
-    for (const Measurement& measurement : trial.measurements) {
-        const Measurement*& fault = paths[pair_of(measurement)];
-        if (measurement.outcome == Outcome::damaged ||
-            (fault == nullptr && !worked.contains({measurement.from, measurement.to}))) {
-            fault = &measurement;
-        }
-    }
-    return paths;
-}
-
-Paths paths_by_loss(const Trial& trial)
-{
-    Paths paths;
-    for (const Measurement& measurement : trial.measurements) {
-        if (measurement.datagrams > 0) {
-            const Measurement*& fault = paths[pair_of(measurement)];
-            fault = is_lossy(measurement) ? &measurement : fault;
-        }
-    }
-    return paths;
-}
-
-struct Blame {
-    std::vector<std::uint32_t> nodes;
-    const Measurement* example;
-    std::size_t bad_paths;
-    std::size_t paths;
-};
-
-// A node is to blame if it fails with most of its partners, and with more than one. Only partners that have
-// worked with someone count. Its paths then count against nobody else, and what remains is laid on both ends.
-std::vector<Blame> lay_blame(Paths paths)
-{
-    std::map<std::uint32_t, std::vector<Pair>> paths_of;
-    std::set<std::uint32_t> working;
-    for (const auto& [pair, fault] : paths) {
-        paths_of[pair.first].push_back(pair);
-        paths_of[pair.second].push_back(pair);
-        if (fault == nullptr) {
-            working.insert({pair.first, pair.second});
-        }
-    }
-    if (working.empty() && !paths.empty()) {
-        Blame all = {{}, paths.begin()->second, paths.size(), paths.size()};
-        std::ranges::transform(paths_of, std::back_inserter(all.nodes),
-                               [](const auto& entry) { return entry.first; });
-        return {all};
-    }
-
-    const auto weigh = [&](std::uint32_t node) {
-        Blame blame = {{node}, nullptr, 0, 0};
-        for (const Pair& pair : paths_of[node]) {
-            const auto path = paths.find(pair);
-            if (path != paths.end() && working.contains(pair.first + pair.second - node)) {
-                blame.paths++;
-                blame.bad_paths += path->second != nullptr ? 1 : 0;
-                blame.example = path->second != nullptr ? path->second : blame.example;
-            }
-        }
-        return blame;
-    };
-    std::multimap<double, std::uint32_t, std::greater<>> suspects;
-    for (const auto& entry : paths_of) {
-        if (const Blame blame = weigh(entry.first); blame.bad_paths > 1) {
-            suspects.emplace(static_cast<double>(blame.bad_paths) / static_cast<double>(blame.paths),
-                             entry.first);
-        }
-    }
-    std::vector<Blame> blames;
-    for (const auto& suspect : suspects) {
-        if (Blame blame = weigh(suspect.second); blame.bad_paths > 1 && 2 * blame.bad_paths > blame.paths) {
-            blames.push_back(std::move(blame));
-            std::ranges::for_each(paths_of[suspect.second], [&](const Pair& pair) { paths.erase(pair); });
-        }
-    }
-    for (const auto& [pair, fault] : paths) {
-        if (fault != nullptr) {
-            blames.push_back({{pair.first, pair.second}, fault, 1, 1});
-        }
-    }
-    return blames;
-}
 
 // The value that most have. Empty ones do not count.
 std::string commonest(std::span<const std::string> values)
@@ -286,83 +182,6 @@ private:
 };
 
 } // namespace
-
-std::uint32_t rounds_for_all(std::size_t count)
-{
-    return count < 2 ? 0 : count - 1 + count % 2;
-}
-
-// The circle method: positions that add up to the round's number meet, and the one left over meets the last.
-std::vector<Pair> pairs_in_round(std::span<const std::uint32_t> nodes, std::uint32_t round)
-{
-    const std::uint32_t circle = rounds_for_all(nodes.size());
-    std::vector<Pair> pairs;
-    for (std::uint32_t one = 0; one < circle; one++) {
-        const std::uint32_t other = (round + circle - one) % circle;
-        if (one < other) {
-            pairs.emplace_back(nodes[one], nodes[other]);
-        } else if (one == other && circle < nodes.size()) {
-            pairs.emplace_back(nodes[one], nodes[circle]);
-        }
-    }
-    return pairs;
-}
-
-bool is_lossy(const Measurement& measurement)
-{
-    return measurement.lost >= least_lost;
-}
-
-std::vector<std::uint32_t> hopeless_nodes(const Trial& trial)
-{
-    std::vector<std::uint32_t> nodes;
-    for (const Blame& blame : lay_blame(paths_by_reach(trial))) {
-        const std::size_t partners =
-            blame.nodes.size() == 1 ? blame.paths : 2 * blame.paths / blame.nodes.size();
-        if (blame.bad_paths == blame.paths && partners >= failures_of_the_hopeless) {
-            nodes.insert(nodes.end(), blame.nodes.begin(), blame.nodes.end());
-        }
-    }
-    std::ranges::sort(nodes);
-    return nodes;
-}
-
-std::vector<Pair> second_opinions(const Trial& trial, std::uint32_t attempt)
-{
-    const std::vector<Best> bests = bests_of(trial);
-    const Best usual = median_of(bests);
-    std::vector<Pair> pairs;
-    std::set<std::uint32_t> taken;
-    for (const Blame& blame : lay_blame(paths_by_loss(trial))) {
-        if (blame.nodes.size() == 1) {
-            taken.insert(blame.nodes[0]); // it is slow for a known reason, and would slow a partner down
-        }
-    }
-    for (const Blame& blame : lay_blame(paths_by_reach(trial))) {
-        const std::uint32_t one = blame.nodes.front();
-        const std::uint32_t other = blame.nodes.back();
-        const bool both_work = usual.latency == 0 || (bests[one].latency != 0 && bests[other].latency != 0);
-        if (blame.nodes.size() == 1) {
-            taken.insert(one);
-        } else if (blame.nodes.size() == 2 && attempt == 0 && both_work && !taken.contains(one) &&
-                   !taken.contains(other)) {
-            pairs.emplace_back(one, other);
-            taken.insert({one, other});
-        }
-    }
-
-    std::vector<std::uint32_t> doubted;
-    std::vector<std::uint32_t> sound;
-    for (std::uint32_t node = 0; node < bests.size(); node++) {
-        if (!trial.ports[node].label.empty() && !taken.contains(node)) {
-            (bests[node].latency == 0 || is_slow(bests[node], usual) ? doubted : sound).push_back(node);
-        }
-    }
-    for (std::size_t index = 0; index < std::min(doubted.size(), sound.size()); index++) {
-        pairs.emplace_back(doubted[index], sound[(index + attempt) % sound.size()]);
-    }
-    return pairs;
-}
 
 std::vector<Complaint> judge(const Trial& trial, std::span<const std::string> names)
 {

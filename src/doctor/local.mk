@@ -1,11 +1,15 @@
 noinst_LTLIBRARIES += src/libdoctor.la
 src_libdoctor_la_SOURCES = \
+	src/doctor/blame.cpp \
+	src/doctor/blame.hpp \
 	src/doctor/checkup.cpp \
 	src/doctor/checkup.hpp \
 	src/doctor/gauge.cpp \
 	src/doctor/gauge.hpp \
 	src/doctor/judge.cpp \
 	src/doctor/judge.hpp \
+	src/doctor/pairing.cpp \
+	src/doctor/pairing.hpp \
 	src/doctor/party.cpp \
 	src/doctor/party.hpp \
 	src/doctor/report.cpp \

@@ -1,6 +1,7 @@
 #include "doctor/report.hpp"
 
-#include "doctor/judge.hpp"
+#include "doctor/blame.hpp"
+#include "doctor/speeds.hpp"
 #include "plan/json.hpp"
 #include "plan/names.hpp"
 

@@ -9,6 +9,7 @@
 #include "doctor/checkup.hpp"
 #include "doctor/gauge.hpp"
 #include "doctor/judge.hpp"
+#include "doctor/pairing.hpp"
 #include "doctor/party.hpp"
 #include "plan/diagnosis.hpp"
 #include "plan/merit.hpp"

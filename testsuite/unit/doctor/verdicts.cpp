@@ -1,5 +1,6 @@
 // Who gets the blame, in clusters that are made up.
 #include "doctor/judge.hpp"
+#include "doctor/pairing.hpp"
 #include "testsuite/unit/unit.hpp"
 
 #include <fmt/core.h>
