@@ -14,6 +14,8 @@ src_libdoctor_la_SOURCES = \
 	src/doctor/party.hpp \
 	src/doctor/report.cpp \
 	src/doctor/report.hpp \
+	src/doctor/rounds.cpp \
+	src/doctor/rounds.hpp \
 	src/doctor/slurm.cpp \
 	src/doctor/speeds.cpp \
 	src/doctor/speeds.hpp \
