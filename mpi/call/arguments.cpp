@@ -117,7 +117,7 @@ std::string_view object_name(std::string_view given)
 
 Bytes requested_alignment(const Info* info)
 {
-    const auto requested = info != nullptr ? info->get("mpi_minimum_memory_alignment") : std::nullopt;
+    const auto requested = value_in(info, "mpi_minimum_memory_alignment");
     if (!requested) {
         return link::shm::cache_line;
     }

@@ -165,8 +165,8 @@ Ref<Communicator> split_by_process_set(Communicator& comm, int key, std::string_
 
 Ref<Communicator> split_guided(Communicator& comm, int key, const Info* info, bool takes_process_sets)
 {
-    const auto resource = info != nullptr ? info->get(resource_key) : std::nullopt;
-    const auto set = info != nullptr && takes_process_sets ? info->get("mpi_pset_name") : std::nullopt;
+    const auto resource = value_in(info, resource_key);
+    const auto set = takes_process_sets ? value_in(info, "mpi_pset_name") : std::nullopt;
     if (resource && set) {
         reject(MPI_ERR_INFO, "info has both {} and mpi_pset_name, but a split takes one", resource_key);
     }

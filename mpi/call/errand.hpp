@@ -38,7 +38,7 @@ private:
 // An info key's value without surrounding space, or nothing. `info` may be null.
 inline std::string hint(const Info* info, std::string_view key)
 {
-    return std::string(trim(info != nullptr ? info->get(key).value_or("") : ""));
+    return std::string(trim(value_in(info, key).value_or("")));
 }
 
 } // namespace moor::mpi

@@ -50,7 +50,7 @@ io::Opening opening_for(std::string_view filename, int amode, const Info* info)
     opening.starts_at_end = (amode & MPI_MODE_APPEND) != 0;
     opening.is_deleted_on_close = (amode & MPI_MODE_DELETE_ON_CLOSE) != 0;
     opening.hints = read_hints(info, {});
-    const std::string_view octal = trim(info != nullptr ? info->get("file_perm").value_or("") : "");
+    const std::string_view octal = trim(value_in(info, "file_perm").value_or(""));
     unsigned permissions = 0;
     const auto [end, error] = std::from_chars(octal.data(), octal.data() + octal.size(), permissions, 8);
     if (error == std::errc() && end == octal.data() + octal.size() && permissions <= 07777) {

@@ -30,7 +30,7 @@ const Ref<const engine::Group>& members_of(std::string_view pset_name)
 // A session belongs to a library that cannot know about the program's threads, so it is safe by default.
 int requested_thread_level(const Info* info)
 {
-    const auto requested = info != nullptr ? info->get("thread_level") : std::nullopt;
+    const auto requested = value_in(info, "thread_level");
     if (!requested) {
         return MPI_THREAD_MULTIPLE;
     }

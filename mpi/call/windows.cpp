@@ -9,7 +9,7 @@ namespace {
 
 bool is_hinted(const Info* info, std::string_view key)
 {
-    return info != nullptr && parse_flag(info->get(key).value_or("")).value_or(false);
+    return parse_flag(value_in(info, key).value_or("")).value_or(false);
 }
 
 void check_window_size(Count size)

@@ -65,7 +65,7 @@ ErrorTarget* blame_file(const MPI_File* handle)
 
 io::Hints read_hints(const Info* info, io::Hints hints)
 {
-    const auto text = [&](const char* key) { return info != nullptr ? info->get(key).value_or("") : ""; };
+    const auto text = [&](const char* key) { return value_in(info, key).value_or(""); };
     const auto take_number = [&](const char* key, std::int64_t& value) {
         if (const std::int64_t given = parse_integer(text(key)).value_or(0); given > 0) {
             value = std::min(given, io::Hints::largest_buffer);

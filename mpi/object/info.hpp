@@ -39,4 +39,10 @@ private:
     std::vector<Entry> entries_;
 };
 
+// For an argument that may be MPI_INFO_NULL, which has no keys.
+inline std::optional<std::string_view> value_in(const Info* info, std::string_view key)
+{
+    return info != nullptr ? info->get(key) : std::nullopt;
+}
+
 } // namespace moor::mpi

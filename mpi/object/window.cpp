@@ -67,7 +67,7 @@ std::optional<void*> Window::predefined_attribute(int keyval)
 void Window::set_hints(const Info* info)
 {
     for (const auto& assertion : window_assertions) {
-        if (const auto value = info != nullptr ? info->get(assertion.first) : std::nullopt) {
+        if (const auto value = value_in(info, assertion.first)) {
             hints->set(assertion.first, *value);
         }
     }
