@@ -114,11 +114,10 @@ class Launch {
 public:
     Launch() = default;
     explicit Launch(MPI_Request& request) : request_(&request) {}
-    Launch(MPI_Request& request, const Info* info) : request_(&request), info_(info), is_persistent_(true) {}
+    Launch(MPI_Request& request, const Info* /*hints*/) : request_(&request), is_persistent_(true) {}
 
     bool is_blocking() const { return request_ == nullptr; }
     bool is_persistent() const { return is_persistent_; }
-    const Info* info() const { return info_; }
 
     // Gives the caller its request. Not for the blocking form, which waits with the operation on its stack.
     void submit(Communicator& comm, std::unique_ptr<Operation> operation) const
@@ -128,7 +127,6 @@ public:
 
 private:
     MPI_Request* request_ = nullptr;
-    const Info* info_ = nullptr;
     bool is_persistent_ = false;
 };
 
