@@ -30,7 +30,8 @@ public:
     // Throws if this was created for another type of object.
     void require(Suits type) const;
 
-    // For a communicator's. A job goes on after its network has failed if all its ranks can take the error.
+    // For a communicator's or a window's. A job goes on after its network has failed if all its ranks can
+    // take the error.
     void note_use() const;
 
     Function function; // empty in the predefined ones
