@@ -39,6 +39,7 @@ void Storage::flush()
 {
     if (has_changed_.exchange(false) && TEMP_FAILURE_RETRY(fsync(descriptor_.get())) != 0 &&
         errno != EINVAL) {
+        has_changed_ = true;
         refuse_system(errno, "flush", path_);
     }
 }
