@@ -8,10 +8,15 @@ namespace moor::mpi {
 namespace {
 
 // `limit` is how many ranks there are.
-std::vector<int> checked_ranks(const Array<const int>& ranks, Count length, Rank limit)
+std::vector<int> checked_ranks(const Array<const int>& ranks, Count length, Rank limit,
+                               bool allows_null = false)
 {
     std::vector<int> checked;
     for (const int rank : ranks.first(length)) {
+        if (rank == MPI_PROC_NULL && allows_null) {
+            checked.push_back(coll::Neighbourhood::nobody);
+            continue;
+        }
         if (rank < 0 || rank >= limit) {
             reject(MPI_ERR_RANK, "{}[{}] is {}, but the graph has ranks 0 to {}", ranks.name(),
                    checked.size(), rank, limit - 1);
@@ -19,6 +24,12 @@ std::vector<int> checked_ranks(const Array<const int>& ranks, Count length, Rank
         checked.push_back(rank);
     }
     return checked;
+}
+
+std::vector<int> as_given(std::vector<int> ranks)
+{
+    std::ranges::replace(ranks, coll::Neighbourhood::nobody, MPI_PROC_NULL);
+    return ranks;
 }
 
 std::vector<int> checked_naturals(const Array<const int>& numbers, Count length)
@@ -162,8 +173,8 @@ void call::dist_graph_create_adjacent(Communicator& comm_old, int indegree, Arra
 {
     comm_old.require_intra("comm_old");
     const auto graph = make_ref<Topology>(MPI_DIST_GRAPH);
-    graph->neighbourhood.sources = checked_ranks(sources, indegree, comm_old.size());
-    graph->neighbourhood.destinations = checked_ranks(destinations, outdegree, comm_old.size());
+    graph->neighbourhood.sources = checked_ranks(sources, indegree, comm_old.size(), true);
+    graph->neighbourhood.destinations = checked_ranks(destinations, outdegree, comm_old.size(), true);
     graph->is_weighted = sourceweights.address() != MPI_UNWEIGHTED && destweights.address() != MPI_UNWEIGHTED;
     graph->source_weights = checked_weights(sourceweights, indegree);
     graph->destination_weights = checked_weights(destweights, outdegree);
@@ -216,8 +227,8 @@ void call::dist_graph_neighbors(Communicator& comm, int maxindegree, Array<int> 
         return graph.is_weighted && weights.address() != MPI_UNWEIGHTED &&
                weights.address() != MPI_WEIGHTS_EMPTY;
     };
-    copy_out(graph.neighbourhood.sources, sources, maxindegree);
-    copy_out(graph.neighbourhood.destinations, destinations, maxoutdegree);
+    copy_out(as_given(graph.neighbourhood.sources), sources, maxindegree);
+    copy_out(as_given(graph.neighbourhood.destinations), destinations, maxoutdegree);
     if (wants(sourceweights)) {
         copy_out(graph.source_weights, sourceweights, maxindegree);
     }

@@ -201,6 +201,23 @@ CASE(adjacent_edges_keep_their_order_even_when_repeated)
     MPI_Comm_free(&graph);
 }
 
+/* Beyond the standard, but MPICH allows it. */
+CASE(an_adjacent_edge_may_lead_to_no_rank)
+{
+    const int sources[] = {MPI_PROC_NULL, around(-1)};
+    const int destinations[] = {around(1), MPI_PROC_NULL};
+    MPI_Comm graph;
+    int found[2][2];
+    int heard[2] = {-7, -7};
+    MPI_Dist_graph_create_adjacent(MPI_COMM_WORLD, 2, sources, MPI_UNWEIGHTED, 2, destinations,
+                                   MPI_UNWEIGHTED, MPI_INFO_NULL, 0, &graph);
+    MPI_Dist_graph_neighbors(graph, 2, found[0], MPI_UNWEIGHTED, 2, found[1], MPI_UNWEIGHTED);
+    EXPECT_INTS(found, MPI_PROC_NULL, around(-1), around(1), MPI_PROC_NULL);
+    MPI_Neighbor_allgather(&rank, 1, MPI_INT, heard, 1, MPI_INT, graph);
+    EXPECT_INTS(heard, -7, around(-1));
+    MPI_Comm_free(&graph);
+}
+
 CASE(an_edge_reaches_both_its_ends_whichever_rank_names_it)
 {
     /* A ring, of which each rank names the edge two places on. An edge weighs ten more than its source. */
