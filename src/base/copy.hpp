@@ -30,4 +30,16 @@ inline void copy_bytes(std::byte* to, const std::byte* from, Bytes size)
     }
 }
 
+// Like memmove, but the pointers may be null if the size is zero.
+inline void move_bytes(std::byte* to, const std::byte* from, Bytes size)
+{
+    if (size == 8) {
+        std::memmove(to, from, 8);
+    } else if (size == 4) {
+        std::memmove(to, from, 4);
+    } else if (size != 0) {
+        std::memmove(to, from, size);
+    }
+}
+
 } // namespace moor

@@ -362,7 +362,7 @@ Kernel find_in(Operation operation, Element element)
 
 } // namespace
 
-Kernel find_kernel(Operation operation, Element element)
+Kernel choose_kernel(Operation operation, Element element)
 {
 #ifdef __x86_64__
     if (__builtin_cpu_supports("avx2")) {

@@ -3,6 +3,8 @@
 
 #include "datatype/layout.hpp"
 
+#include <atomic>
+
 namespace moor::datatype {
 
 enum class Operation : std::uint8_t {
@@ -27,7 +29,20 @@ enum class Operation : std::uint8_t {
 using Kernel = void (*)(const void* left, const void* right, void* out, Count count);
 
 // The best kernel for this CPU, or null if the operation is not defined for the element.
-Kernel find_kernel(Operation operation, Element element);
+Kernel choose_kernel(Operation operation, Element element);
+
+// The same, from memory after the first time.
+inline Kernel find_kernel(Operation operation, Element element)
+{
+    static constinit std::atomic<Kernel> known[std::size_t(Operation::no_op) + 1][element_kinds + 1];
+    std::atomic<Kernel>& entry = known[std::size_t(operation)][std::size_t(element)];
+    Kernel kernel = entry.load(std::memory_order_relaxed);
+    if (kernel == nullptr) [[unlikely]] {
+        kernel = choose_kernel(operation, element);
+        entry.store(kernel, std::memory_order_relaxed);
+    }
+    return kernel;
+}
 
 // The one for any CPU of this architecture. It gives the same bits.
 Kernel find_portable_kernel(Operation operation, Element element);

@@ -48,7 +48,7 @@ private:
 
 } // namespace
 
-void apply(const Update& update, const Buffer& operand, const Buffer& target)
+void apply_to_many(const Update& update, const Buffer& operand, const Buffer& target)
 {
     if (!update.has_operand()) {
         return;

@@ -1,6 +1,7 @@
 // What an accumulate does to memory. The caller holds the memory's latch.
 #pragma once
 
+#include "base/copy.hpp"
 #include "datatype/reduction.hpp"
 
 namespace moor::rma {
@@ -17,17 +18,26 @@ struct Update {
     Bytes grain() const { return layout_of(element).size(); }
 };
 
-// Both streams have whole elements, in any layouts.
-void apply(const Update& update, const Buffer& operand, const Buffer& target);
-
 inline void copy_stream(const Buffer& to, const Buffer& from, Bytes size)
 {
     if (to.is_contiguous() && from.is_contiguous()) [[likely]] {
-        if (size != 0) {
-            std::memmove(to.address, from.address, size); // a rank may access its own window
-        }
+        move_bytes(to.address, from.address, size); // a rank may access its own window
     } else {
         datatype::copy(to, from, size);
+    }
+}
+
+void apply_to_many(const Update& update, const Buffer& operand, const Buffer& target);
+
+// Both streams have whole elements, in any layouts.
+inline void apply(const Update& update, const Buffer& operand, const Buffer& target)
+{
+    if (update.operation < datatype::Operation::max_location && operand.size == update.grain() &&
+        operand.is_contiguous() && target.is_contiguous()) {
+        datatype::find_kernel(update.operation, update.element)(operand.address, target.address,
+                                                                target.address, 1);
+    } else {
+        apply_to_many(update, operand, target);
     }
 }
 
