@@ -39,6 +39,10 @@ enum class LockKind : std::uint8_t {
     // Shared, and ahead of the queue, for a rank that holds other locks. Two such ranks would deadlock if
     // each could get behind a writer that waits for the other.
     overtaking,
+
+    // The same, but only once the queue is empty or has had some time, so that ranks which poll under
+    // MPI_Win_lock_all let a writer in.
+    deferring,
 };
 
 // The lock of MPI_Win_lock. Claims are served in turn, so that a rank that polls under a lock cannot starve
@@ -50,11 +54,12 @@ public:
         std::uint32_t ticket;
     };
 
-    Claim claim(LockKind kind) { return {kind, kind != LockKind::overtaking ? next_ticket_++ : 0}; }
+    Claim claim(LockKind kind) { return {kind, kind < LockKind::overtaking ? next_ticket_++ : 0}; }
+    bool has_queue() const { return turn_ != next_ticket_; }
 
     bool try_take(const Claim& claim)
     {
-        const bool has_ticket = claim.kind != LockKind::overtaking;
+        const bool has_ticket = claim.kind < LockKind::overtaking;
         if (has_ticket && turn_ != claim.ticket) {
             return false;
         }

@@ -285,14 +285,15 @@ int Courier::expect_piece(Rank target, const Buffer& stream, Bytes first, Bytes 
 }
 
 // It is not counted among the accesses, so that another thread's flush does not wait for it.
-void Courier::lock(Rank target, LockKind kind)
+bool Courier::lock(Rank target, LockKind kind)
 {
-    const auto is_granted = std::make_shared<bool>(false);
+    const auto is_granted = std::make_shared<std::optional<bool>>();
     const Order order = {.verb = Verb::lock, .lock = kind, .answer_tag = next_tag()};
     mail_.receive(target, order.answer_tag, plain_bytes(&verdict_, 1),
-                  [is_granted](Bytes) { *is_granted = true; });
+                  [is_granted](Bytes size) { *is_granted = size != 0; });
     send_order(target, order);
-    mail_.engine().wait_until([&] { return *is_granted; });
+    mail_.engine().wait_until([&] { return is_granted->has_value(); });
+    return **is_granted;
 }
 
 // The target obeys orders in turn, but bulk data moves apart from them.

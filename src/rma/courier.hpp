@@ -37,7 +37,7 @@ public:
     void compare_and_swap(const Place& place, const void* value, const void* expected, void* old_value);
 
     // Both wait for the answer.
-    void lock(Rank target, LockKind kind);
+    bool lock(Rank target, LockKind kind); // false only for a deferring one
     void unlock(Rank target, LockKind kind);
 
     void nudge(Rank target);

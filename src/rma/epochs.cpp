@@ -5,6 +5,12 @@
 #include "rma/window.hpp"
 
 namespace moor::rma {
+namespace {
+
+constexpr Duration longest_deferral = std::chrono::milliseconds(250);
+constexpr Duration deferral_step = std::chrono::microseconds(200);
+
+} // namespace
 
 void Window::require_no_access(Access allowed) const
 {
@@ -62,7 +68,7 @@ void Window::open_access(Rank rank)
     } else if (holds_[rank] == Hold::claiming) {
         team_.engine().wait_until([&] { return holds_[rank] != Hold::claiming; }); // by another thread
     } else if (access_ == Access::all_locked) {
-        acquire(rank, LockKind::overtaking);
+        acquire(rank, LockKind::deferring);
     } else {
         refuse_unlocked(rank);
     }
@@ -71,6 +77,7 @@ void Window::open_access(Rank rank)
 void Window::fence(bool opens_epoch)
 {
     require_no_access(Access::fenced);
+    require_no_exposure();
     courier_.complete(Courier::every_target, Completion::remote);
     std::atomic_thread_fence(std::memory_order_seq_cst);
     meet(team_);
@@ -115,9 +122,8 @@ void Window::complete()
     courier_.complete(Courier::every_target, Completion::remote);
     for (const Rank target : started_) {
         holds_[target] = Hold::none;
-        mail_.send_copy(target, protocol::complete_tag, {});
     }
-    team_.engine().wait_until([&] { return mail_.copies() == 0; });
+    mail_.tell(started_, protocol::complete_tag);
     access_ = Access::none;
     courier_.check();
 }
@@ -146,11 +152,20 @@ void Window::acquire(Rank rank, LockKind kind)
 {
     holds_[rank] = Hold::claiming;
     if (Control* control = parts_[rank].control) {
+        if (kind == LockKind::deferring && control->lock.has_queue()) {
+            const Instant deadline = Clock::now() + longest_deferral;
+            team_.engine().wait_until([&] { return !control->lock.has_queue() || Clock::now() >= deadline; });
+        }
         const EpochLock::Claim claim = control->lock.claim(kind);
         team_.engine().wait_until([&] { return control->lock.try_take(claim); });
         pass_lock_on(rank);
     } else {
-        courier_.lock(rank, kind);
+        const Instant deadline = Clock::now() + longest_deferral;
+        while (!courier_.lock(rank, kind)) {
+            const Instant next_try = Clock::now() + deferral_step;
+            team_.engine().wait_until([&] { return Clock::now() >= next_try; });
+            kind = next_try < deadline ? kind : LockKind::overtaking;
+        }
     }
     holds_[rank] = kind == LockKind::shared      ? Hold::shared
                    : kind == LockKind::exclusive ? Hold::exclusive
@@ -186,6 +201,9 @@ void Window::lock(Rank rank, LockKind kind, bool is_checked)
     if (holds_[rank] != Hold::none) {
         refuse(Fault::Kind::epoch, "rank {} is locked already", rank);
     }
+    if (rank == team_.rank()) {
+        require_no_exposure();
+    }
     open_epoch(Access::locked);
     locks_held_++;
     if (is_checked) {
@@ -217,7 +235,7 @@ void Window::lock_all(bool is_checked)
         if (!is_checked) {
             holds_[rank] = Hold::unchecked;
         } else if (is_direct(rank)) {
-            acquire(rank, LockKind::overtaking);
+            acquire(rank, LockKind::deferring);
         }
     }
 }

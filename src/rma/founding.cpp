@@ -20,7 +20,8 @@ constexpr Bytes page = 4 * KiB;
 struct Announcement {
     Bytes size;
     Bytes unit;
-    Bytes padding;        // enough to align the part, or 0 if it must follow the last with no gap
+    Bytes padding; // enough to align the part, or 0 if it must follow the last with no gap
+    Bytes alignment;
     std::uint64_t socket; // where a node's first rank hands out the memory
 };
 
@@ -104,7 +105,8 @@ private:
     {
         const bool is_apart = wish_.flavour == Flavour::allocated || wish_.allows_gaps;
         Announcement own = {wish_.size, wish_.unit,
-                            is_apart ? std::max<Bytes>(wish_.alignment, alignof(Control)) : 0, 0};
+                            is_apart ? std::max<Bytes>(wish_.alignment, alignof(Control)) : 0,
+                            wish_.alignment, 0};
         if (is_host()) {
             attempt([&] {
                 own.socket = boot::random_number();
@@ -124,6 +126,15 @@ private:
                 const Announcement& part = announcements_[rank];
                 total_ = datatype::checked_sum(total_, datatype::checked_sum(part.size, part.padding));
             }
+        }
+
+        const auto has_padding = [this](Rank rank) { return announcements_[rank].padding != 0; };
+        const auto first =
+            std::ranges::find_if(sharers_, [this](Rank rank) { return announcements_[rank].size != 0; });
+        if (is_allocated(wish_) && first != sharers_.end() && std::ranges::none_of(sharers_, has_padding)) {
+            pacemaker_ = *first;
+            announcements_[*first].padding = announcements_[*first].alignment;
+            total_ = datatype::checked_sum(total_, announcements_[*first].padding);
         }
     }
 
@@ -191,7 +202,8 @@ private:
         for (std::size_t index = 0; index < sharers_.size(); index++) {
             const Rank rank = sharers_[index];
             parts[rank].control = reinterpret_cast<Control*>(memory_.data()) + index;
-            parts[rank].base = is_allocated(wish_) ? memory_.data() + starts_[index] + outcomes[rank].shift
+            parts[rank].base = is_allocated(wish_) ? memory_.data() + starts_[index] +
+                                                         outcomes[pacemaker_.value_or(rank)].shift
                                                    : static_cast<std::byte*>(wish_.base);
         }
         return {std::move(memory_), std::move(parts)};
@@ -202,6 +214,8 @@ private:
     std::vector<Rank> sharers_;
     std::vector<Announcement> announcements_;
     std::vector<Bytes> starts_; // of each sharer's part, before its padding
+    std::optional<Rank>
+        pacemaker_; // of parts with no gaps: the first is aligned, and the others move with it
     Bytes total_ = 0;
     Descriptor listener_;
     Descriptor file_;

@@ -40,6 +40,18 @@ void Mail::send_copy(Rank to, int tag, std::span<const std::byte> bytes)
                         datatype::plain_bytes(letter.copy.data(), std::ssize(bytes)));
 }
 
+void Mail::tell(const std::vector<Rank>& ranks, int tag)
+{
+    long waiting = 0;
+    for (const Rank to : ranks) {
+        if (!engine().try_send(team_.peer(to), envelope(team_.rank(), tag), {})) {
+            waiting++;
+            send(to, tag, {}, [&waiting](Bytes) { waiting--; });
+        }
+    }
+    engine().wait_until([&] { return waiting == 0; });
+}
+
 void Mail::send(Rank to, int tag, const datatype::Buffer& buffer, Then then)
 {
     engine().start_send(new_letter(buffer, std::move(then)), team_.peer(to), envelope(team_.rank(), tag),

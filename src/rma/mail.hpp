@@ -22,6 +22,9 @@ public:
 
     void send_copy(Rank to, int tag, std::span<const std::byte> bytes);
 
+    // Returns when an empty message has left for each rank, whatever else is still under way.
+    void tell(const std::vector<Rank>& ranks, int tag);
+
     // The buffer's layout is kept alive, but not its memory.
     void send(Rank to, int tag, const datatype::Buffer& buffer, Then then = {});
     void receive(Rank from, int tag, const datatype::Buffer& buffer, Then then);

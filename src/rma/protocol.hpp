@@ -30,7 +30,7 @@ enum class Verb : std::uint8_t {
     read_and_update,  //
     compare_and_swap, // the data is the new value and then the expected one
     flush,            //
-    lock,             // answered once it is held
+    lock,             // answered once it is held, or at once with nothing if it is to defer
     unlock,           //
     nudge,            // not answered: the lock has changed hands
     pass,             // answered with a channel::Pass for the whole part

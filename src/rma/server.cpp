@@ -55,6 +55,10 @@ void Server::obey(Rank origin)
         access_bulk(origin, order, stripes.front());
         break;
     case Verb::lock:
+        if (order.lock == LockKind::deferring && control_.lock.has_queue()) {
+            answer(origin, order.answer_tag, false);
+            break;
+        }
         control_.lock.deputized++;
         claims_.push_back({control_.lock.claim(order.lock), origin, order.answer_tag});
         grant_locks();

@@ -1,5 +1,6 @@
 // Ranks and threads that use one window at the same time, and must not hold one another up for ever.
 // ranks: 4
+// settings: MOOR_UNEXPECTED_LIMIT=1
 #define THREAD_LEVEL MPI_THREAD_MULTIPLE
 #include "harness.h"
 
@@ -36,6 +37,102 @@ CASE(two_readers_of_two_parts_pass_the_writers_that_wait_for_them)
     MPI_Win_fence(0, win);
     EXPECT_EQUAL(*own, is_reader ? rank + 2 : -1);
     MPI_Win_free(&win);
+}
+
+/* The readers' epochs are long, and overlap. */
+CASE(ranks_that_poll_under_lock_all_let_a_writer_in)
+{
+    MPI_Win_allocate(sizeof(int), sizeof(int), MPI_INFO_NULL, MPI_COMM_WORLD, &own, &win);
+    *own = 0;
+    MPI_Barrier(MPI_COMM_WORLD);
+    usleep(rank == 0 ? 100000 : 7000 * rank);
+    if (rank == 0) {
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, win);
+        *own = 1;
+        MPI_Win_unlock(0, win);
+    }
+    for (int seen = rank == 0, polls = 0; !seen; polls++) {
+        EXPECT(polls < 500);
+        MPI_Win_lock_all(0, win);
+        MPI_Get(&seen, 1, MPI_INT, 0, 0, 1, MPI_INT, win);
+        MPI_Win_flush(0, win);
+        usleep(20000);
+        MPI_Win_unlock_all(win);
+    }
+    MPI_Win_free(&win);
+}
+
+CASE(lock_all_passes_a_writer_that_waits_for_its_partner)
+{
+    MPI_Win_allocate(sizeof(int), sizeof(int), MPI_INFO_NULL, MPI_COMM_WORLD, &own, &win);
+    *own = 0;
+    int seen = -1;
+    if (rank == 0) {
+        MPI_Win_lock_all(0, win);
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (rank == 0) {
+        MPI_Recv(NULL, 0, MPI_INT, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        MPI_Win_unlock_all(win);
+    } else if (rank == 1) {
+        usleep(100000);
+        MPI_Win_lock_all(0, win);
+        MPI_Get(&seen, 1, MPI_INT, 0, 0, 1, MPI_INT, win);
+        MPI_Win_unlock_all(win);
+        EXPECT_EQUAL(seen, 0);
+        MPI_Send(NULL, 0, MPI_INT, 0, 0, MPI_COMM_WORLD);
+    } else if (rank == 2) {
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, win);
+        MPI_Put(&rank, 1, MPI_INT, 0, 0, 1, MPI_INT, win);
+        MPI_Win_unlock(0, win);
+    }
+    MPI_Win_free(&win);
+}
+
+static MPI_Group group_of_first(int count)
+{
+    MPI_Group world;
+    MPI_Group first;
+    MPI_Comm_group(MPI_COMM_WORLD, &world);
+    MPI_Group_incl(world, count, (int[]){0, 1}, &first);
+    MPI_Group_free(&world);
+    return first;
+}
+
+/* Rank 1 holds so many unexpected messages that rank 0's post must wait for its receive. */
+CASE(an_access_epoch_ends_while_a_flooded_origin_has_not_started_its_own)
+{
+    enum { letters = 600 };
+    static char letter[4000];
+    static MPI_Request requests[letters];
+    MPI_Group zero = group_of_first(1);
+    MPI_Group both = group_of_first(2);
+    MPI_Win_allocate(sizeof(int), sizeof(int), MPI_INFO_NULL, MPI_COMM_WORLD, &own, &win);
+    if (rank == 0) {
+        for (int index = 0; index < letters; index++) {
+            MPI_Isend(letter, sizeof letter, MPI_CHAR, 1, 0, MPI_COMM_WORLD, &requests[index]);
+        }
+        MPI_Ssend(NULL, 0, MPI_CHAR, 1, 1, MPI_COMM_WORLD);
+        MPI_Win_post(both, 0, win);
+        MPI_Win_start(zero, 0, win);
+        MPI_Win_complete(win);
+        MPI_Send(NULL, 0, MPI_CHAR, 1, 2, MPI_COMM_WORLD);
+        MPI_Win_wait(win);
+        EXPECT_EQUAL(*own, 1);
+        MPI_Waitall(letters, requests, MPI_STATUSES_IGNORE);
+    } else if (rank == 1) {
+        MPI_Recv(NULL, 0, MPI_CHAR, 0, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        MPI_Recv(NULL, 0, MPI_CHAR, 0, 2, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        MPI_Win_start(zero, 0, win);
+        MPI_Put(&rank, 1, MPI_INT, 0, 0, 1, MPI_INT, win);
+        MPI_Win_complete(win);
+        for (int index = 0; index < letters; index++) {
+            MPI_Recv(letter, sizeof letter, MPI_CHAR, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        }
+    }
+    MPI_Win_free(&win);
+    MPI_Group_free(&zero);
+    MPI_Group_free(&both);
 }
 
 static char memory[depth][block];

@@ -159,8 +159,21 @@ CASE(allocated_memory_is_aligned_as_asked)
     MPI_Win_free(&win);
     MPI_Win_allocate_shared_c(3, 5, info, MPI_COMM_SELF, &own, &win);
     MPI_Win_shared_query_c(win, 0, &bytes, &unit, &found);
-    EXPECT(found == own && bytes == 3 && unit == 5);
+    EXPECT(found == own && bytes == 3 && unit == 5 && (uintptr_t)own % 65536 == 0);
     MPI_Win_free(&win);
+
+    MPI_Comm node;
+    int place;
+    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+    MPI_Comm_rank(node, &place);
+    MPI_Win_allocate_shared(place == 0 ? 0 : 3, 1, info, node, &own, &win);
+    if (place > 0) {
+        MPI_Win_shared_query_c(win, 1, &bytes, &unit, &found);
+        EXPECT_EQUAL((char*)own - (char*)found, 3 * (place - 1));
+        EXPECT(place > 1 || (uintptr_t)own % 65536 == 0);
+    }
+    MPI_Win_free(&win);
+    MPI_Comm_free(&node);
     MPI_Info_free(&info);
 }
 
@@ -253,6 +266,11 @@ CASE(a_call_in_the_wrong_epoch_is_refused)
     EXPECT_ERROR(MPI_Win_free(&win), MPI_ERR_RMA_SYNC, "MPI_Win_unlock");
     MPI_Win_unlock(0, win);
     EXPECT_ERROR(MPI_Put(&value, 1, MPI_INT, 0, 0, 1, MPI_INT, win), MPI_ERR_RMA_SYNC, "no access epoch");
+
+    MPI_Win_post(MPI_GROUP_EMPTY, 0, win);
+    EXPECT_ERROR(MPI_Win_fence(0, win), MPI_ERR_RMA_SYNC, "MPI_Win_wait");
+    EXPECT_ERROR(MPI_Win_lock(MPI_LOCK_SHARED, rank, 0, win), MPI_ERR_RMA_SYNC, "MPI_Win_wait");
+    MPI_Win_wait(win);
 
     MPI_Win_fence(MPI_MODE_NOSUCCEED, win);
     EXPECT_ERROR(MPI_Put(&value, 1, MPI_INT, 0, 0, 1, MPI_INT, win), MPI_ERR_RMA_SYNC, "no access epoch");
