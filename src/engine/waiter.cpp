@@ -3,6 +3,7 @@
 #include "base/cpu_quota.hpp"
 
 #include <sched.h>
+#include <sys/sysinfo.h>
 
 #include <algorithm>
 
@@ -11,9 +12,11 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Some tens of microseconds either way: polling a network takes a system call.
+// Some tens of microseconds either way. Polling a network takes a system call with some providers and a few
+// loads with others, so there the clock decides.
 constexpr int shm_spins = 4096;
-constexpr int network_spins = 64;
+constexpr int network_spins = 16;
+constexpr Duration network_spinning = 40us;
 
 constexpr Duration roomy_yielding = 5ms;
 constexpr Duration crowded_yielding = 500us;
@@ -33,9 +36,13 @@ constexpr int bulk_sleep_fraction = 4096;
 
 } // namespace
 
+// Ranks that share no memory cannot pool their CPUs, so each takes the others to be bound as it is.
 Waiter::Waiter(link::shm::Port& port, int ranks_on_node, bool uses_network)
     : port_(port), ranks_on_node_(ranks_on_node), uses_network_(uses_network), cpu_quota_(cpu_quota())
 {
+    if (port.ranks() < ranks_on_node) {
+        cpus_with_others_ = std::min(port.cpus_in_use() * ranks_on_node, get_nprocs());
+    }
     judge_crowding();
 }
 
@@ -67,6 +74,10 @@ void Waiter::give_way()
 
 void Waiter::rest(Wait& wait, Instant now, bool has_bulk_in_flight)
 {
+    if (has_bulk_in_flight && wait.woke_at != Instant{} && now - wait.woke_at > shortest_sleep) {
+        wait = {}; // a poll that took so long has moved data
+    }
+    wait.woke_at = {};
     wait.spins = spin_limit_;
     if (wait.idle_since == Instant{}) {
         wait.idle_since = now;
@@ -75,6 +86,10 @@ void Waiter::rest(Wait& wait, Instant now, bool has_bulk_in_flight)
         }
     }
     const Duration waited = now - wait.idle_since;
+    if (spin_limit_ == network_spins && waited < network_spinning && !library_lock.is_enabled()) {
+        wait.spins = 0;
+        return;
+    }
     if (waited < (is_crowded_ ? crowded_yielding : roomy_yielding) && now >= yields_again_at_) {
         library_lock.without(sched_yield);
         if (is_crowded_ && hears_only_neighbours() && Clock::now() - now > lost_turn) {
@@ -93,7 +108,8 @@ void Waiter::rest(Wait& wait, Instant now, bool has_bulk_in_flight)
     const Duration longest = hears_only_neighbours() ? longest_shm_sleep : longest_network_sleep;
     library_lock.sleep(port_.bell(), *wait.ticket, std::clamp(share, shortest_sleep, longest));
     wait.ticket.reset();
-    time_asleep_ += Clock::now() - now;
+    wait.woke_at = Clock::now();
+    time_asleep_ += wait.woke_at - now;
 }
 
 } // namespace moor::engine

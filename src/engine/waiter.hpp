@@ -15,6 +15,7 @@ public:
     struct Wait {
         int spins = 0;
         Instant idle_since = {};
+        Instant woke_at = {};                          // if its last rest was a sleep
         std::optional<link::shm::Bell::Ticket> ticket; // armed, and to look once more before sleeping
     };
 

@@ -14,6 +14,7 @@ public:
     // `place` is this rank's position among the `ranks` that share the memory.
     Port(Mapping memory, int ranks, int place);
 
+    int ranks() const { return segment_.ranks(); }
     Bytes max_packet() const { return segment_.max_packet(); }
     RingWriter writer_to(int place) const { return {segment_, place_, place}; }
     Bell& bell() const { return mailbox_.bell; }
