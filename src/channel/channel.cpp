@@ -58,6 +58,7 @@ Channel::~Channel()
 void Channel::add_rail(std::unique_ptr<link::Link> rail)
 {
     max_packet_ = rail->max_packet();
+    max_copied_ = rail->max_copied();
     max_bulk_ = rail->max_bulk();
     rails_.push_back(std::move(rail));
 }
@@ -85,12 +86,14 @@ Peer& Channel::meet(PeerId id)
     if (peer.place >= 0) {
         peer.port = &port_;
         peer.ring = port_.writer_to(peer.place);
-        peer.max_packet = port_.max_packet();
+        peer.max_copied = peer.max_packet = port_.max_packet();
     } else {
         peer.max_packet = max_packet_ - Bytes{sizeof(WireHeader)};
         if (failover_) {
             failover_->meet(peer);
         }
+        peer.max_copied =
+            peer.conversation.is_kept ? peer.max_packet : std::min(peer.max_packet, max_copied_);
         if (!peer.conversation.is_kept && roster_.size() > std::uint32_t(roster_.own_job().size)) {
             peer.conversation.is_held = true;
             peer.conversation.greeting = Greeting::due;

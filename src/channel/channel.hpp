@@ -110,6 +110,10 @@ public:
         return true;
     }
 
+    // Like try_send_ahead, for a packet that is longer than the peer's `max_copied`. `body` must stay as it
+    // is until Client::on_bulk_done.
+    bool try_send_gathered(Peer& to, Kind kind, Packet head, Packet body, void* owner);
+
     // Sends now or later, in order, from a copy if need be.
     void send(Peer& to, Kind kind, Packet packet);
 
@@ -209,6 +213,8 @@ private:
     std::byte* draft_remote(Peer& to, Bytes size);
     bool send_remote(Peer& to, Kind kind, Bytes size, std::byte* room);
     bool transmit(Peer& to, Kind kind, std::uint32_t sequence, Bytes size, std::byte* room);
+    void write_header(const Peer& to, Kind kind, std::uint32_t sequence, std::byte* room) const;
+    void note_transmitted(Peer& to, Bytes size);
     bool transmit_copy(Peer& to, Kind kind, std::uint32_t sequence, Packet payload);
     void pay_dues(Peer& to);
     bool poll_rails();
@@ -242,7 +248,8 @@ private:
     List<Peer, Peer> waiting_;
     long bulk_in_flight_ = 0;
     Traffic traffic_;
-    Bytes max_packet_ = 0; // of the first link, whichever is in use now
+    Bytes max_packet_ = 0; // fits every rail that the job may come to use
+    Bytes max_copied_ = 0;
     Bytes max_bulk_ = 0;
     Pool<Piece> pieces_;
     std::unordered_set<Piece*> accesses_;

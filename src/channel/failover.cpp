@@ -13,6 +13,7 @@ Failover::Failover(Channel& channel, std::unique_ptr<Routes> routes, Bytes most_
       sweep_step_(most_kept / 4),
       sweep_at_(sweep_step_)
 {
+    channel_.max_packet_ = std::min(channel_.max_packet_, routes_->max_packet());
     channel_.rails_.resize(routes_->rail_count());
     open_links();
 }

@@ -20,7 +20,7 @@ void Channel::add_annex(std::unique_ptr<link::shm::Port> port, std::vector<PeerI
             known->port = port.get();
             known->place = place;
             known->ring = port->writer_to(place);
-            known->max_packet = port->max_packet();
+            known->max_copied = known->max_packet = port->max_packet();
         }
     }
     const auto is_deserted = [this](const Annex& annex) {

@@ -52,24 +52,56 @@ bool Channel::send_remote(Peer& to, Kind kind, Bytes size, std::byte* room)
     return true;
 }
 
-bool Channel::transmit(Peer& to, Kind kind, std::uint32_t sequence, Bytes size, std::byte* room)
+bool Channel::try_send_gathered(Peer& to, Kind kind, Packet head, Packet body, void* owner)
 {
-    Conversation& conversation = to.conversation;
+    const Bytes size = std::ssize(head) + std::ssize(body);
+    std::byte* room = draft_remote(to, size);
+    if (room == nullptr) {
+        return false;
+    }
+    std::copy(head.begin(), head.end(), room);
+    write_header(to, kind, to.conversation.sent, room);
+    Piece* piece = pieces_.create(Piece{.peer = &to, .owner = owner, .is_packet = true});
+    if (!is_accepted(to.conversation.route.rail, [&](link::Link& link) {
+            return link.send_gathered(to.id, Bytes{sizeof(WireHeader)} + std::ssize(head), body, piece);
+        })) {
+        pieces_.destroy(piece);
+        return false;
+    }
+    note_transmitted(to, size);
+    to.conversation.sent += units_of(size);
+    to.parting.note_sent(kind);
+    return true;
+}
+
+void Channel::write_header(const Peer& to, Kind kind, std::uint32_t sequence, std::byte* room) const
+{
+    const Conversation& conversation = to.conversation;
     const WireHeader header = {
         roster_.own_job().token, rank_, sequence,     conversation.received,
         conversation.epoch,      kind,  wire_version,
     };
     std::memcpy(room - sizeof header, &header, sizeof header);
-    const Bytes length = size + Bytes{sizeof header};
-    if (!is_accepted(conversation.route.rail, [&](link::Link& link) {
+}
+
+void Channel::note_transmitted(Peer& to, Bytes size)
+{
+    to.conversation.reported = to.conversation.received;
+    to.conversation.owes_receipt = false;
+    traffic_.network_packets++;
+    traffic_.network_bytes += size;
+}
+
+bool Channel::transmit(Peer& to, Kind kind, std::uint32_t sequence, Bytes size, std::byte* room)
+{
+    write_header(to, kind, sequence, room);
+    const Bytes length = size + Bytes{sizeof(WireHeader)};
+    if (!is_accepted(to.conversation.route.rail, [&](link::Link& link) {
             return kind == Kind::probe ? link.send_probe(to.id, length) : link.send(to.id, length);
         })) {
         return false;
     }
-    conversation.reported = conversation.received;
-    conversation.owes_receipt = false;
-    traffic_.network_packets++;
-    traffic_.network_bytes += size;
+    note_transmitted(to, size);
     return true;
 }
 
@@ -253,6 +285,11 @@ void Channel::on_bulk_done(void* owner, Bytes size)
     auto* piece = static_cast<Piece*>(owner);
     if (piece->is_access) {
         end_access(*piece, size);
+        return;
+    }
+    if (piece->is_packet) {
+        client_.on_bulk_done(piece->owner, size);
+        pieces_.destroy(piece);
         return;
     }
     Conversation& conversation = piece->peer->conversation;

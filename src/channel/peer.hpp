@@ -144,6 +144,7 @@ struct Credit {
 struct Peer : Hook<Peer> { // linked while it has something to send
     link::shm::RingWriter ring;
     Credit credit;
+    Bytes max_copied = 0; // a longer packet is better gathered; see Channel::try_send_gathered
     Bytes max_packet = 0;
     List<Outgoing, Outgoing> backlog; // in order, and ahead of any new packet
     List<Outgoing, Outgoing> streams; // bulk data, which takes the room that the backlog leaves
@@ -163,12 +164,13 @@ struct Pass {
     bool is_granted = false;
 };
 
-// What a link is given as the owner of a bulk transfer or an access.
+// What a link is given as the owner of a bulk transfer, an access or a gathered packet.
 struct Piece {
     Peer* peer = nullptr;
     bool is_inbound = false;
     void* owner = nullptr; // the client's, unless it is bulk data of a conversation that is kept
     bool is_access = false;
+    bool is_packet = false;
 };
 
 } // namespace moor::channel

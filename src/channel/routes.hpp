@@ -33,6 +33,9 @@ public:
     virtual bool carries_packets(std::size_t rail) const = 0;       // from any peer
     virtual Route route_to(PeerId peer) const = 0;
 
+    // A packet that was made for the first rail may be sent again on any other.
+    virtual Bytes max_packet() const { return INT64_MAX; }
+
     // The job answers either with a new epoch, or by ending. A loss shows no fault in the rail itself.
     virtual void report_fault(std::size_t rail, const std::exception& fault) = 0;
     virtual void report_loss(std::size_t rail, PeerId peer) = 0;

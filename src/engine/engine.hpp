@@ -72,7 +72,7 @@ public:
     {
         channel::Peer& peer = channel_.peer(to);
         const Bytes size = Bytes{sizeof envelope} + buffer.size;
-        if (size > peer.max_packet || peer.credit.allowance <= 0 || !peer.backlog.empty()) [[unlikely]] {
+        if (size > peer.max_copied || peer.credit.allowance <= 0 || !peer.backlog.empty()) [[unlikely]] {
             return false;
         }
         return send_eager(peer, envelope, buffer);
@@ -139,6 +139,8 @@ public:
                 waiter_.note_progress(wait);
             } else if (!waiter_.spin(wait)) {
                 rest(wait, transfer, probe);
+            } else if (last_addressee_ != nullptr) [[unlikely]] {
+                warm_ring();
             }
         }
     }
@@ -197,7 +199,17 @@ private:
             return false;
         }
         to.credit.allowance -= buffer.size + message_overhead;
+        if (Bytes{sizeof envelope} + buffer.size > link::shm::cache_line - link::shm::Slot::prefix) {
+            expect_another(to, Bytes{sizeof envelope} + buffer.size);
+        }
         return true;
+    }
+
+    // The next wait prepares a neighbour's ring for a message like this one.
+    void expect_another(channel::Peer& to, Bytes size)
+    {
+        last_addressee_ = &to;
+        last_size_ = size;
     }
 
     // engine.cpp: arrivals and progress
@@ -227,6 +239,7 @@ private:
     // sending.cpp
     bool on_room(channel::Peer& to, channel::Outgoing& item) override;
     bool send_first_packet(Transfer& send);
+    bool lend(Transfer& send);
     bool send_data(Transfer& send);
     void on_ask(channel::Peer& from, const protocol::Ask& ask);
 
@@ -234,6 +247,7 @@ private:
     bool may_work_with(const channel::Peer& peer) const;
     bool may_push(const Transfer& send) const;
     void push(const Transfer& send);
+    void warm_ring();
     void on_piece(channel::Peer& from, channel::Packet piece);
     void read_from_neighbour(Transfer& receive, bool is_polling);
     void read_in_halves(Transfer& receive);
@@ -285,6 +299,9 @@ private:
     // Receives from neighbours: those whose pieces are coming, and one that is still to be read.
     List<channel::Outgoing, channel::Outgoing> pushed_;
     Transfer* held_ = nullptr;
+
+    channel::Peer* last_addressee_ = nullptr;
+    Bytes last_size_ = 0;
 };
 
 } // namespace moor::engine

@@ -48,6 +48,14 @@ void Engine::push(const Transfer& send)
         channel_.try_send_ahead(*send.peer, protocol::piece, size,
                                 [&](std::byte* room) { datatype::pack(send.buffer, done, room, size); });
     }
+    expect_another(*send.peer, send.buffer.size);
+}
+
+void Engine::warm_ring()
+{
+    if (!last_addressee_->is_local() || !last_addressee_->ring.warm(last_size_)) {
+        last_addressee_ = nullptr;
+    }
 }
 
 // The pieces of an offer that found no receive are dropped.

@@ -68,6 +68,15 @@ public:
     std::size_t rail_count() const override { return ours_.size(); }
     bool carries_packets(std::size_t rail) const override { return rail == 0 || rail >= rails_.width; }
 
+    Bytes max_packet() const override
+    {
+        Bytes least = INT64_MAX;
+        for (const auto& spare : rails_.spares) {
+            least = std::min(least, link::ofi::preferred_packet(spare.provider));
+        }
+        return least;
+    }
+
     std::unique_ptr<link::Link> open(std::size_t rail) override
     {
         const std::jthread deadline = rail + 1 == rail_count() ? std::move(deadline_) : std::jthread();

@@ -51,6 +51,10 @@ bool Engine::send_first_packet(Transfer& send)
         return !to.credit.paused_by_peer && Bytes(header) + send.buffer.size <= to.max_packet;
     };
     if (send.mode == SendMode::standard && fits_after(sizeof(Envelope))) {
+        if (Bytes{sizeof(Envelope)} + send.buffer.size > to.max_copied && send.buffer.is_contiguous() &&
+            !to.parting.is_gone) {
+            return lend(send);
+        }
         if (!send_eager(to, send.envelope, send.buffer)) {
             return false;
         }
@@ -76,6 +80,21 @@ bool Engine::send_first_packet(Transfer& send)
     to.credit.allowance -= enclosed + message_overhead;
     to.credit.latest_offer = send.ticket;
     send.stage = Transfer::Stage::offered;
+    return true;
+}
+
+// An eager packet whose data the link reads where it lies.
+bool Engine::lend(Transfer& send)
+{
+    const std::span data(send.buffer.address, send.buffer.size);
+    if (!channel_.try_send_gathered(*send.peer, protocol::eager, std::as_bytes(std::span(&send.envelope, 1)),
+                                    data, &send)) {
+        return false;
+    }
+    give_ticket(send);
+    send.stage = Transfer::Stage::sending_bulk;
+    send.goal = send.buffer.size;
+    send.peer->credit.allowance -= send.buffer.size + message_overhead;
     return true;
 }
 

@@ -6,7 +6,7 @@
 #include <limits.h>
 
 /* In ints, on both sides of where a transport might change its protocol. */
-static const int counts[] = {0, 1, 9, 10, 11, 250, 1024, 2047, 2049, 4100, 16384, 70000, LARGE};
+static const int counts[] = {0, 1, 9, 10, 11, 250, 1024, 2047, 2049, 4100, 16384, 16420, 70000, LARGE};
 
 /* Sends a message of each size around the ring, to a receive that is already posted. */
 #define AROUND_THE_RING(receive, send)                                                                       \

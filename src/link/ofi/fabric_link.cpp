@@ -9,7 +9,10 @@ namespace moor::link::ofi {
 namespace {
 
 // Up to this size ofi_rxm sends a packet at once, with no rendezvous of its own.
-constexpr std::size_t preferred_packet = 16 * KiB;
+constexpr Bytes usual_packet = 16 * KiB;
+
+// Through the kernel, a round trip costs more than copying this much. It leaves room for headers.
+constexpr Bytes kernel_packet = 64 * KiB + 128;
 
 // Sizes near 4 GiB overflow in some providers, whatever they advertise.
 constexpr std::size_t preferred_bulk = 1024 * MiB;
@@ -23,7 +26,8 @@ constexpr Bytes least_bulk = 128 * KiB;
 
 Bytes packet_size_for(const fi_info& info)
 {
-    return std::min(preferred_packet, longest_safe_message(info)) / 8 * 8;
+    const std::size_t preferred = preferred_packet(info.fabric_attr->prov_name);
+    return std::min(preferred, longest_safe_message(info)) / 8 * 8;
 }
 
 plan::Pools pools_for(const Endpoint& endpoint)
@@ -32,6 +36,11 @@ plan::Pools pools_for(const Endpoint& endpoint)
 }
 
 } // namespace
+
+Bytes preferred_packet(std::string_view provider)
+{
+    return provider == "net" || provider == "tcp" ? kernel_packet : usual_packet;
+}
 
 FabricLink::FabricLink(const plan::Rail& rail, std::size_t peers, AddressBook book)
     : book_(std::move(book)),
@@ -111,6 +120,30 @@ bool FabricLink::send(PeerId to, Bytes size)
     return post_send(Role::send_packet, to, size);
 }
 
+Bytes FabricLink::max_copied() const
+{
+    const bool can_gather = !endpoint_.needs_registration() && endpoint_.info().tx_attr->iov_limit > 1;
+    return can_gather ? usual_packet : packet_size_;
+}
+
+bool FabricLink::send_gathered(PeerId to, Bytes size, Packet body, void* owner)
+{
+    Operation& operation = *idle_sends_.back();
+    const iovec parts[] = {{operation.buffer, std::size_t(size)},
+                           {const_cast<std::byte*>(body.data()), body.size()}};
+    if (!accepted(
+            fi_sendv(endpoint_.get(), parts, nullptr, std::size(parts), handle_of(to), &operation.context),
+            "fi_sendv", to)) {
+        return false;
+    }
+    operation.role = Role::send_gathered;
+    operation.peer = to;
+    operation.size = std::ssize(body);
+    operation.owner = owner;
+    idle_sends_.pop_back();
+    return true;
+}
+
 // Without this, a connection that failed under tiny packets would swallow all others, on a healthy path.
 bool FabricLink::send_probe(PeerId to, Bytes size)
 {
@@ -182,6 +215,11 @@ void FabricLink::complete(Operation& operation, Bytes size, Listener& listener)
         [[fallthrough]];
     case Role::send_packet:
         idle_sends_.push_back(&operation);
+        return;
+    case Role::send_gathered:
+        operation.role = Role::send_packet;
+        idle_sends_.push_back(&operation);
+        listener.on_bulk_done(operation.owner, operation.size);
         return;
     case Role::receive_packet:
         listener.on_packet(Packet(operation.buffer, size));

@@ -18,6 +18,9 @@ struct AddressBook {
     std::function<std::string(PeerId)> describe;
 };
 
+// The longest packet that a link on this provider takes, if the provider can send that much at once.
+Bytes preferred_packet(std::string_view provider);
+
 // Bulk data that the sender cannot register is copied through the packets' buffers, as many tagged messages.
 // So a bulk receive is posted again until it is full.
 class FabricLink final : public Link {
@@ -31,6 +34,8 @@ public:
     Bytes max_bulk() const override { return max_bulk_; }
     std::byte* draft() override;
     bool send(PeerId to, Bytes size) override;
+    Bytes max_copied() const override;
+    bool send_gathered(PeerId to, Bytes size, Packet body, void* owner) override;
     bool send_probe(PeerId to, Bytes size) override;
     bool receive_bulk(PeerId from, Cookie cookie, std::span<std::byte> memory, void* owner) override;
     bool send_bulk(PeerId to, Cookie cookie, std::span<const std::byte> memory, void* owner) override;
@@ -43,6 +48,7 @@ public:
 private:
     enum class Role {
         send_packet,
+        send_gathered,
         send_probe,
         receive_packet,
         send_bulk,
@@ -57,7 +63,7 @@ private:
         PeerId peer = {};
         std::byte* buffer = nullptr;
 
-        // For a bulk transfer.
+        // For a bulk transfer, or the body of a gathered packet.
         Cookie cookie = {};
         Bytes size = 0;
         Bytes moved = 0;

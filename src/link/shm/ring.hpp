@@ -4,6 +4,8 @@
 #include "link/link.hpp"
 #include "link/shm/segment.hpp"
 
+#include <algorithm>
+
 namespace moor::link::shm {
 
 class RingWriter {
@@ -56,8 +58,41 @@ public:
         mailbox_->bell.ring();
     }
 
+    // Writing a line that the reader has read means taking it from the reader's cache. A writer with time to
+    // spare can do that beforehand, a little in each call, for all but the line that the reader is watching.
+    // Tells whether more is left to do for a packet of this size.
+    bool warm(Bytes size)
+    {
+        const std::uint32_t needed = Slot::needed_for(size);
+        if (limit_ - position_ < needed) {
+            limit_ = header_->consumed.load(std::memory_order_acquire) + mask_;
+        }
+        const std::uint32_t goal = std::min(needed, limit_ - position_);
+        std::uint32_t done = warmed_ - position_ <= mask_ ? std::max(warmed_ - position_, 1U) : 1;
+        for (const std::uint32_t end = std::min(goal, done + lines_per_warming); done < end; done++) {
+            prefetch_for_writing(&slot(position_ + done));
+        }
+        warmed_ = position_ + done;
+        return done < goal;
+    }
+
 private:
-    Slot& slot(std::uint32_t position) { return reinterpret_cast<Slot*>(header_ + 1)[position & mask_]; }
+    static constexpr std::uint32_t lines_per_warming = 16;
+
+    // Compilers use prefetchw only when told of a CPU that has it. Those that lack it ignore it.
+    static void prefetch_for_writing(const Slot* line)
+    {
+#ifdef __x86_64__
+        asm volatile("prefetchw %0" : : "m"(*line));
+#else
+        __builtin_prefetch(line, 1);
+#endif
+    }
+
+    Slot& slot(std::uint32_t position)
+    {
+        return reinterpret_cast<Slot*>(header_ + 1)[position & mask_];
+    }
 
     [[gnu::noinline]] void call()
     {
@@ -70,6 +105,7 @@ private:
     std::uint32_t mask_ = 0;
     std::uint32_t position_ = 0;
     std::uint32_t limit_ = 0;
+    std::uint32_t warmed_ = 0;
     int place_ = 0;
 };
 

@@ -43,6 +43,19 @@ public:
         return true;
     }
 
+    Bytes max_copied() const override { return network_.weather_.max_copied; }
+
+    bool send_gathered(PeerId to, Bytes size, link::Packet body, void* owner) override
+    {
+        EXPECT(size + std::ssize(body) <= max_packet());
+        std::ranges::copy(body, draft_.begin() + size);
+        if (!send(to, size + std::ssize(body))) {
+            return false;
+        }
+        network_.launch(rank_, {0, {body.begin(), body.end()}, true, {}, owner});
+        return true;
+    }
+
     bool receive_bulk(PeerId, link::Cookie cookie, std::span<std::byte> memory, void* owner) override
     {
         throw_if_spoilt();

@@ -21,8 +21,9 @@ struct Weather {
     Bytes max_bulk = 64 * KiB;
     Bytes most_locked = 1024 * MiB; // a longer receive is always refused
     bool is_lockstep = false;       // nothing arrives in the round in which it was sent
+    Bytes max_copied = 8 * KiB;
 
-    static Weather stormy(unsigned seed) { return {seed, 8, 30, 5, KiB, 3000}; }
+    static Weather stormy(unsigned seed) { return {seed, 8, 30, 5, KiB, 3000, 1024 * MiB, false, KiB / 2}; }
 };
 
 class SimulatedNetwork {
