@@ -22,16 +22,31 @@ static char* map_five_gibibytes(void)
     return memory;
 }
 
+static const MPI_Count bytes = (MPI_Count)PIECES * PIECE;
+
+/* Rank 0's has a message at each end. */
+static char* five_gibibytes(void)
+{
+    char* memory = map_five_gibibytes();
+    if (rank == 0) {
+        fill((int*)memory, INTS - 1, 1);
+        fill((int*)(memory + bytes - PIECE), INTS - 1, 2);
+        ((int*)memory)[INTS - 1] = ((int*)(memory + bytes))[-1] = -1;
+    }
+    return memory;
+}
+
+static void check_and_free(char* memory)
+{
+    EXPECT_MESSAGE((int*)memory, INTS - 1, 0, 1);
+    EXPECT_MESSAGE((int*)(memory + bytes - PIECE), INTS - 1, 0, 2);
+    munmap(memory, bytes);
+}
+
 CASE(a_message_of_five_gibibytes_arrives)
 {
-    const MPI_Count bytes = (MPI_Count)PIECES * PIECE;
-    char* memory = map_five_gibibytes();
-    int* first = (int*)memory;
-    int* last = (int*)(memory + bytes - PIECE);
+    char* memory = five_gibibytes();
     if (rank == 0) {
-        fill(first, INTS - 1, 1);
-        fill(last, INTS - 1, 2);
-        first[INTS - 1] = last[INTS - 1] = -1;
         MPI_Send_c(memory, bytes, MPI_BYTE, 1, 0, WORLD);
     } else {
         MPI_Status status;
@@ -39,8 +54,27 @@ CASE(a_message_of_five_gibibytes_arrives)
         MPI_Recv_c(memory, bytes, MPI_BYTE, 0, 0, WORLD, &status);
         MPI_Get_count_c(&status, MPI_BYTE, &count);
         EXPECT_EQUAL(count, bytes);
-        EXPECT_MESSAGE(first, INTS - 1, 0, 1);
-        EXPECT_MESSAGE(last, INTS - 1, 0, 2);
     }
-    munmap(memory, bytes);
+    check_and_free(memory);
+}
+
+CASE(so_does_a_broadcast)
+{
+    char* memory = five_gibibytes();
+    MPI_Bcast_c(memory, bytes, MPI_BYTE, 0, WORLD);
+    check_and_free(memory);
+}
+
+CASE(so_does_a_put)
+{
+    char* memory = five_gibibytes();
+    MPI_Win win;
+    MPI_Win_create_c(memory, bytes, 1, MPI_INFO_NULL, WORLD, &win);
+    MPI_Win_fence(0, win);
+    if (rank == 0) {
+        MPI_Put_c(memory, bytes, MPI_BYTE, 1, 0, bytes, MPI_BYTE, win);
+    }
+    MPI_Win_fence(0, win);
+    MPI_Win_free(&win);
+    check_and_free(memory);
 }

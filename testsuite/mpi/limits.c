@@ -1,6 +1,7 @@
 // ranks: 2
 #include "messages.h"
 
+#include <glob.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -80,6 +81,65 @@ CASE(a_rank_that_waits_for_seconds_uses_less_than_a_twentieth_of_a_core)
             FAIL("it used %.3f s", used);
         }
     }
+}
+
+/* Last first, with and without a wildcard. A search through a list would take 10^10 steps. */
+CASE(a_hundred_thousand_receives_or_messages_may_wait)
+{
+    enum { MANY = 100000 };
+    static int values[MANY];
+    static MPI_Request requests[MANY];
+    for (int tag = 0; tag < MANY; tag++) {
+        MPI_Irecv(&values[tag], 1, MPI_INT, tag % 2 ? MPI_ANY_SOURCE : rank, tag, WORLD, &requests[tag]);
+    }
+    for (int tag = MANY - 1; tag >= 0; tag--) {
+        MPI_Send(&tag, 1, MPI_INT, rank, tag, WORLD);
+    }
+    MPI_Waitall(MANY, requests, MPI_STATUSES_IGNORE);
+
+    for (int tag = 0; tag < MANY; tag++) {
+        MPI_Isend(&values[tag], 1, MPI_INT, rank, tag, WORLD, &requests[tag]);
+    }
+    for (int tag = MANY - 1, value = -1; tag >= 0; tag--) {
+        MPI_Recv(&value, 1, MPI_INT, tag % 2 ? MPI_ANY_SOURCE : rank, tag, WORLD, MPI_STATUS_IGNORE);
+        EXPECT_EQUAL(value, tag);
+    }
+    MPI_Waitall(MANY, requests, MPI_STATUSES_IGNORE);
+    MPI_Barrier(WORLD);
+}
+
+static int progress_threads(void)
+{
+    glob_t names;
+    int count = 0;
+    EXPECT_EQUAL(glob("/proc/self/task/*/comm", 0, NULL, &names), 0);
+    for (size_t index = 0; index < names.gl_pathc; index++) {
+        char name[32] = "";
+        FILE* file = fopen(names.gl_pathv[index], "r");
+        if (file != NULL) {
+            count += fgets(name, sizeof name, file) != NULL && strcmp(name, "moor-progress\n") == 0;
+            fclose(file);
+        }
+    }
+    globfree(&names);
+    return count;
+}
+
+CASE(only_a_window_that_needs_a_thread_has_one_and_it_rests)
+{
+    int* own;
+    int cell = 0;
+    MPI_Win win;
+    MPI_Win_allocate(sizeof(int), 1, MPI_INFO_NULL, WORLD, &own, &win);
+    EXPECT_EQUAL(progress_threads(), getenv("MOOR_SHM") != NULL);
+    MPI_Win_free(&win);
+
+    MPI_Win_create(&cell, sizeof cell, 1, MPI_INFO_NULL, WORLD, &win);
+    EXPECT_EQUAL(progress_threads(), 1);
+    const double before = cpu_seconds();
+    sleep(1);
+    EXPECT(cpu_seconds() - before < 0.25);
+    MPI_Win_free(&win);
 }
 
 CASE(a_child_that_scribbles_and_exits_during_a_transfer_harms_neither_the_data_nor_the_job)
