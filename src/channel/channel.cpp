@@ -92,8 +92,7 @@ Peer& Channel::meet(PeerId id)
         if (failover_) {
             failover_->meet(peer);
         }
-        peer.max_copied =
-            peer.conversation.is_kept ? peer.max_packet : std::min(peer.max_packet, max_copied_);
+        peer.max_copied = std::min(peer.max_packet, max_copied_);
         if (!peer.conversation.is_kept && roster_.size() > std::uint32_t(roster_.own_job().size)) {
             peer.conversation.is_held = true;
             peer.conversation.greeting = Greeting::due;

@@ -110,8 +110,11 @@ public:
         return true;
     }
 
-    // Like try_send_ahead, for a packet that is longer than the peer's `max_copied`. `body` must stay as it
-    // is until Client::on_bulk_done.
+    // Packets beyond a peer's `max_copied` are best left unsent while the link is short of buffers.
+    bool welcomes_long_packet(const Peer& to) const;
+
+    // Like try_send_ahead, for such a packet. `body` must stay as it is until Client::on_bulk_done.
+    bool can_gather(const Peer& to) const { return !to.conversation.is_kept && !to.parting.is_gone; }
     bool try_send_gathered(Peer& to, Kind kind, Packet head, Packet body, void* owner);
 
     // Sends now or later, in order, from a copy if need be.

@@ -52,6 +52,12 @@ bool Channel::send_remote(Peer& to, Kind kind, Bytes size, std::byte* room)
     return true;
 }
 
+bool Channel::welcomes_long_packet(const Peer& to) const
+{
+    const std::unique_ptr<link::Link>& link = rails_[to.conversation.route.rail];
+    return link && !link->is_short_of_buffers();
+}
+
 bool Channel::try_send_gathered(Peer& to, Kind kind, Packet head, Packet body, void* owner)
 {
     const Bytes size = std::ssize(head) + std::ssize(body);

@@ -37,7 +37,7 @@ struct Outgoing : Hook<Outgoing> {
     bool is_copy = false; // the channel's own; the others are the client's
 };
 
-constexpr std::uint8_t wire_version = 1;
+constexpr std::uint8_t wire_version = 2;
 
 // Leads every packet on a network.
 struct WireHeader {

@@ -48,11 +48,13 @@ bool Engine::send_first_packet(Transfer& send)
 {
     channel::Peer& to = *send.peer;
     const auto fits_after = [&](std::size_t header) {
-        return !to.credit.paused_by_peer && Bytes(header) + send.buffer.size <= to.max_packet;
+        const Bytes size = Bytes(header) + send.buffer.size;
+        return !to.credit.paused_by_peer && size <= to.max_packet &&
+               (size <= to.max_copied || channel_.welcomes_long_packet(to));
     };
     if (send.mode == SendMode::standard && fits_after(sizeof(Envelope))) {
         if (Bytes{sizeof(Envelope)} + send.buffer.size > to.max_copied && send.buffer.is_contiguous() &&
-            !to.parting.is_gone) {
+            channel_.can_gather(to)) {
             return lend(send);
         }
         if (!send_eager(to, send.envelope, send.buffer)) {

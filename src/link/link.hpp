@@ -61,6 +61,7 @@ public:
     // Sends the draft and `body` as one packet, with no copy of the body, whose end is reported like a bulk
     // send's. Only for a link that names a size beyond which that is better.
     virtual Bytes max_copied() const { return max_packet(); }
+    virtual bool is_short_of_buffers() const { return false; }
     virtual bool send_gathered(PeerId, Bytes /*size*/, Packet /*body*/, void* /*owner*/) { return false; }
 
     // For a peer that has gone quiet. It takes longer where that lets a link see that its connection is dead.

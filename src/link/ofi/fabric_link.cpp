@@ -113,7 +113,7 @@ std::byte* FabricLink::draft()
 // Injection holds no buffer, so peers that are slow to receive cannot take them all.
 bool FabricLink::send(PeerId to, Bytes size)
 {
-    if (size <= always_injected_ || (size <= inject_size_ && idle_sends_.size() <= few_sends_)) {
+    if (size <= always_injected_ || (size <= inject_size_ && is_short_of_buffers())) {
         const std::byte* packet = idle_sends_.back()->buffer;
         return accepted(fi_inject(endpoint_.get(), packet, size, handle_of(to)), "fi_inject", to);
     }

@@ -35,6 +35,7 @@ public:
     std::byte* draft() override;
     bool send(PeerId to, Bytes size) override;
     Bytes max_copied() const override;
+    bool is_short_of_buffers() const override { return idle_sends_.size() <= few_sends_; }
     bool send_gathered(PeerId to, Bytes size, Packet body, void* owner) override;
     bool send_probe(PeerId to, Bytes size) override;
     bool receive_bulk(PeerId from, Cookie cookie, std::span<std::byte> memory, void* owner) override;

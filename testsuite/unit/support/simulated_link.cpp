@@ -45,6 +45,8 @@ public:
 
     Bytes max_copied() const override { return network_.weather_.max_copied; }
 
+    bool is_short_of_buffers() const override { return network_.happens(network_.weather_.refusal_percent); }
+
     bool send_gathered(PeerId to, Bytes size, link::Packet body, void* owner) override
     {
         EXPECT(size + std::ssize(body) <= max_packet());
