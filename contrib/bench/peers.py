@@ -23,6 +23,11 @@ class Library:
     binding: list[str] = field(default_factory=lambda: ["-bind-to", "core"])
     crowding: list[str] = field(default_factory=list)
 
+    @property
+    def flavour(self) -> str:
+        """How Debian names what it has built for this ABI."""
+        return self.compiler.removeprefix("mpicc.")
+
     def run(self, ranks: int, command: list[str], is_tcp: bool = False, folder: Path | None = None,
             seconds: int = 300) -> "subprocess.CompletedProcess[str]":
         """Two ranks are bound to a core each."""

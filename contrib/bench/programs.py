@@ -1,4 +1,4 @@
-"""Whole programs that Debian has built for MPICH. A function gives the seconds that a right answer took."""
+"""Whole programs that Debian has built for each ABI. A function gives the seconds that a right answer took."""
 
 import re
 import time
@@ -27,14 +27,14 @@ LU_PROBLEM = "'LU'\n'MPI'\n'LU.out'\n6\n1\n700\n700\n1\n32\n1\n1\n1\n1\n1\n1\n2\
 def nwchem(library: peers.Library, folder: Path) -> float | None:
     (folder / "water.nw").write_text(WATER)
     began = time.perf_counter()
-    job = library.run(2, [*ONE_THREAD, "nwchem.mpich", "water.nw"], folder=folder, seconds=60)
+    job = library.run(2, [*ONE_THREAD, f"nwchem.{library.flavour}", "water.nw"], folder=folder, seconds=60)
     is_right = job.returncode == 0 and re.search(r"Total CCSD energy: +-76\.33", job.stdout)
     return time.perf_counter() - began if is_right else None
 
 
 def lu(library: peers.Library, folder: Path) -> float | None:
     (folder / "LU.dat").write_text(LU_PROBLEM)
-    tester = next(Path("/usr/lib").glob("*/scalapack/mpich-tests/xdlu"))
+    tester = next(Path("/usr/lib").glob(f"*/scalapack/{library.flavour}-tests/xdlu"))
     job = library.run(2, [*ONE_THREAD, str(tester)], folder=folder, seconds=60)
     rates = re.findall(r"^WALL .* (\S+) +PASSED", job.stdout, re.M)
     return 2 / 3 * 700**3 / 1e6 / float(rates[0]) if job.returncode == 0 and rates else None
