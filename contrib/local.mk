@@ -22,11 +22,14 @@ EXTRA_DIST += \
 	contrib/bench/rails \
 	contrib/bench/startup \
 	contrib/build \
+	contrib/debian \
 	contrib/demo \
 	contrib/guests \
 	contrib/install-packages \
 	contrib/lab \
 	contrib/lint \
+	contrib/make-debs \
+	contrib/moor-mpi.spec \
 	contrib/offline \
 	contrib/site/modulefile.in \
 	contrib/site/plugstack.conf.in \

@@ -43,6 +43,10 @@ def test_every_command_has_help_and_a_version(prefix, version):
         assert output(command, "--version").splitlines()[-1].endswith(f"(Moor MPI) {version}"), command
 
 
+def test_the_rpm_spec_is_for_this_version(source, version):
+    assert f"\nVersion: {version}\n" in (source / "contrib/moor-mpi.spec").read_text()
+
+
 @pytest.mark.skipif(not shutil.which("groff"), reason="needs groff")
 @pytest.mark.parametrize("page, words", [
     ("man1/mpiexec.1", "-machinefile"), ("man1/mpicc.1", "-link-info"), ("man1/moorctl.1", "--rounds=N|all"),
