@@ -4,6 +4,9 @@
 
 JOINED := $(shell sed -n 's/^am_\([a-z_]*\)_OBJECTS =.*/\1/p' Makefile)
 
+# g++ takes the included sources for headers, and clang knows no such warning.
+UNIT_FLAGS = $(if $(findstring clang,$(CXX)),,-Wno-subobject-linkage)
+
 sources_of = $(filter %.cpp,$($1_SOURCES) $(nodist_$1_SOURCES))
 folders_of = $(sort $(dir $(call sources_of,$1)))
 unit_of = unity/$1/$(subst /,-,$(2:/=))
@@ -16,7 +19,7 @@ include Makefile
 # $(call unit_rules,TARGET,FOLDER)
 define unit_rules
 $(call unit_of,$1,$2).lo: private AM_CPPFLAGS := $$(or $$($1_CPPFLAGS),$$(AM_CPPFLAGS))
-$(call unit_of,$1,$2).lo: private AM_CXXFLAGS := $$(or $$($1_CXXFLAGS),$$(AM_CXXFLAGS)) -Wno-subobject-linkage
+$(call unit_of,$1,$2).lo: private AM_CXXFLAGS := $$(or $$($1_CXXFLAGS),$$(AM_CXXFLAGS)) $$(UNIT_FLAGS)
 $(call unit_of,$1,$2).lo: $(call unit_of,$1,$2).cpp
 $(call unit_of,$1,$2).cpp: Makefile
 	@mkdir -p $$(@D)/$(DEPDIR)
