@@ -21,6 +21,7 @@ EXTRA_DIST += \
 	testsuite/conftest.py \
 	testsuite/leaks.supp \
 	testsuite/mpi \
+	testsuite/newer \
 	testsuite/pytest.ini \
 	testsuite/run-suite \
 	testsuite/site \
