@@ -164,7 +164,7 @@ TEST(a_callback_runs_from_progress_and_not_from_the_start)
 
 TEST(a_flood_stops_at_the_limit_and_resumes_in_order)
 {
-    constexpr Bytes size = 900;
+    constexpr Bytes size = 450; // a longer one may wait for its receive, if the link is short of buffers
     constexpr unsigned count = 8000;
     const auto flood = [](Cluster& cluster) {
         std::deque<Send> sends;
