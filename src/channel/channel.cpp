@@ -55,6 +55,12 @@ Channel::~Channel()
     }
 }
 
+const cpu_set_t* Channel::cpus_of(PeerId id) const
+{
+    const int place = place_among(neighbours_, static_cast<Rank>(id));
+    return place >= 0 ? &port_.cpus_of(place) : nullptr;
+}
+
 void Channel::add_rail(std::unique_ptr<link::Link> rail)
 {
     max_packet_ = rail->max_packet();

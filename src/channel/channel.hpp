@@ -174,6 +174,7 @@ public:
     bool has_bulk_in_flight() const { return bulk_in_flight_ != 0; }
     bool has_backlog() const { return !waiting_.empty(); }
     link::shm::Port& port() { return port_; }
+    const cpu_set_t* cpus_of(PeerId id) const; // null unless it is a neighbour in this job
     const Traffic& traffic() const { return traffic_; }
     const Failover* failover() const { return failover_.get(); }
 

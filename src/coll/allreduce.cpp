@@ -11,9 +11,8 @@ constexpr Bytes largest_doubled = 32 * KiB;
 Task allreduce_by_doubling(Exchange& exchange, Circle circle, Operands operands, const Reduction& reduction)
 {
     const datatype::Layout& layout = reduction.layout();
-    const auto players = static_cast<Rank>(std::bit_floor(static_cast<unsigned>(circle.size)));
-    const Rank pairs = circle.size - players;
-    const bool is_paired = circle.self < 2 * pairs;
+    const Seating seating(circle.size);
+    const bool is_paired = circle.self < 2 * seating.pairs;
     const Buffer result = layout.buffer(operands.output, operands.count);
 
     if (is_paired && circle.self % 2 == 0) {
@@ -34,10 +33,10 @@ Task allreduce_by_doubling(Exchange& exchange, Circle circle, Operands operands,
         ours = operands.output;
     }
 
-    const Rank seat = is_paired ? circle.self / 2 : circle.self - pairs;
-    for (Rank bit = 1; bit < players; bit *= 2) {
+    const Rank seat = seating.seat_of(circle.self);
+    for (Rank bit = 1; bit < seating.seats; bit *= 2) {
         const Rank other = seat ^ bit;
-        const Rank partner = circle[other < pairs ? 2 * other + 1 : other + pairs];
+        const Rank partner = circle[seating.last_at(other)];
         exchange.forward(partner, layout.buffer(ours, operands.count));
         exchange.receive(partner, layout.buffer(theirs, operands.count));
         co_await exchange;
@@ -54,6 +53,15 @@ Task allreduce_by_doubling(Exchange& exchange, Circle circle, Operands operands,
     }
 }
 
+Task allreduce_short(Exchange& exchange, const Circle& circle, const Operands& operands,
+                     const Reduction& reduction)
+{
+    if (exchange.takes_turns()) [[unlikely]] {
+        return allreduce_at_first(exchange, operands, reduction);
+    }
+    return allreduce_by_doubling(exchange, circle, operands, reduction);
+}
+
 // Starts the algorithm for long vectors with the messages of the one for short vectors, so that ranks which
 // disagree on the length find out, rather than wait for one another. Each byte of a size and of its
 // complement is the largest only if all sizes are equal. The odd byte tells it from a short vector of
@@ -64,7 +72,7 @@ Task compare_sizes(Exchange& exchange, Circle circle, Bytes size)
     const std::array<Bytes, 3> own = {size, ~size, 0};
     std::array<Bytes, 3> found = {};
     const Operands operands = {own.data(), found.data(), 2 * sizeof size + 1};
-    const Task comparing = allreduce_by_doubling(exchange, circle, operands, largest);
+    const Task comparing = allreduce_short(exchange, circle, operands, largest);
     co_await comparing;
 
     if (exchange.has_failed() || found != own) {
@@ -107,7 +115,7 @@ Task allreduce_in(Exchange& exchange, const Circle& circle, const Operands& oper
 {
     const Bytes size = operands.count * reduction.layout().size();
     if (size <= largest_doubled) [[likely]] {
-        return allreduce_by_doubling(exchange, circle, operands, reduction);
+        return allreduce_short(exchange, circle, operands, reduction);
     }
     if (circle.size == 1) {
         return reduce_up(exchange, circle_tree(circle), operands, reduction);

@@ -125,7 +125,7 @@ Task barrier(Exchange& exchange)
     if (team.is_inter() || team.nodes() != nullptr) {
         return barrier_through_leaders(exchange);
     }
-    return disseminate(exchange, team.everyone());
+    return exchange.takes_turns() ? barrier_at_first(exchange) : disseminate(exchange, team.everyone());
 }
 
 } // namespace moor::coll

@@ -55,6 +55,9 @@ public:
     const Team& team() const { return team_; }
     bool is_blocking() const { return is_blocking_; }
 
+    // See Team::takes_turns. Only blocking collectives end in the same order at all ranks.
+    bool takes_turns() { return team_.size() > 2 && is_blocking_ && team_.takes_turns(); }
+
     // How to name a rank of the remote group, whether or not that is the local one.
     Rank remote(Rank rank) const { return team_.is_inter() ? across(rank) : rank; }
 

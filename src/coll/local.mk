@@ -22,7 +22,8 @@ src_libcoll_la_SOURCES = \
 	src/coll/team.cpp \
 	src/coll/team.hpp \
 	src/coll/tree.cpp \
-	src/coll/tree.hpp
+	src/coll/tree.hpp \
+	src/coll/turns.cpp
 
 check_LTLIBRARIES += testsuite/libparty.la
 testsuite_libparty_la_SOURCES = \

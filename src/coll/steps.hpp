@@ -33,6 +33,21 @@ struct Cuts {
     }
 };
 
+// Recursive doubling needs a power of two, so each of its first seats holds a pair of ranks.
+struct Seating {
+    Rank seats;
+    Rank pairs;
+
+    explicit Seating(Rank ranks)
+        : seats(static_cast<Rank>(std::bit_floor(static_cast<unsigned>(ranks)))), pairs(ranks - seats)
+    {
+    }
+
+    Rank seat_of(Rank rank) const { return rank < 2 * pairs ? rank / 2 : rank - pairs; }
+    Rank first_at(Rank seat) const { return seat < pairs ? 2 * seat : seat + pairs; }
+    Rank last_at(Rank seat) const { return seat < pairs ? 2 * seat + 1 : seat + pairs; }
+};
+
 inline const datatype::Layout& byte_layout()
 {
     return layout_of(datatype::Element::uint8);
@@ -105,6 +120,10 @@ inline Rank blocks_for(const Team& team, Rank root)
 // For blocks whose sizes only the root and their own ranks know.
 Task gather_parcels(Exchange& exchange, const Buffer& own, const Blocks& blocks, Rank root);
 Task scatter_parcels(Exchange& exchange, const Buffer& own, const Blocks& blocks, Rank root);
+
+// See Exchange::takes_turns. The result has the same bits as that of recursive doubling.
+Task barrier_at_first(Exchange& exchange);
+Task allreduce_at_first(Exchange& exchange, Operands operands, const Reduction& reduction);
 
 Task broadcast_down(Exchange& exchange, Tree tree, Buffer data);
 Task reduce_up(Exchange& exchange, Tree tree, Operands operands, const Reduction& reduction);

@@ -31,6 +31,7 @@ Team Team::duplicate(engine::Context context) const
     copy.context_ = context;
     copy.started_ = 0;
     copy.created_ = 0;
+    copy.cpus_ = Cpus::unknown;
     return copy;
 }
 
@@ -39,6 +40,28 @@ bool Team::is_first_group() const
     const ProcessName ours = engine_->roster().name_of(local_->peer(0));
     const ProcessName theirs = engine_->roster().name_of(remote_->peer(0));
     return std::pair(ours.job, ours.rank) < std::pair(theirs.job, theirs.rank);
+}
+
+bool Team::takes_turns()
+{
+    if (cpus_ == Cpus::unknown) {
+        cpus_ = Cpus::published;
+    } else if (cpus_ == Cpus::published) {
+        cpus_ = Cpus::enough;
+        cpu_set_t all = {};
+        for (Rank rank = 0; rank < size_; rank++) {
+            const cpu_set_t* own = engine_->channel().cpus_of(local_->peer(rank));
+            if (own == nullptr) {
+                return false;
+            }
+            CPU_OR(&all, &all, own);
+        }
+        const int count = CPU_COUNT(&all); // 0 if the machine has more CPUs than a set can hold
+        if (count != 0 && std::cmp_less(count, std::bit_width(static_cast<unsigned>(size_)))) {
+            cpus_ = Cpus::few;
+        }
+    }
+    return cpus_ == Cpus::few;
 }
 
 void Team::find_nodes() const

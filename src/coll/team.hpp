@@ -93,12 +93,19 @@ public:
         return nodes_.get();
     }
 
+    // Whether all are neighbours with so few CPUs that one rank can hear from the rest sooner than each could
+    // take a turn for every round of a doubling. Only a collective in which every rank waits for all may ask.
+    // The first such is told no, since a rank's CPUs are known only once it has been heard from.
+    bool takes_turns();
+
     // All ranks start their collectives in one order, and create their persistent ones in one order. The
     // two ranges are apart because a persistent collective may outlast any number of others.
     int take_tag() { return static_cast<int>(started_++ & INT32_MAX); }
     int take_lasting_tag() { return engine::any_tag - 1 - static_cast<int>(created_++ % INT32_MAX); }
 
 private:
+    enum class Cpus : std::uint8_t { unknown, published, few, enough };
+
     void find_nodes() const;
 
     engine::Context context_;
@@ -110,6 +117,7 @@ private:
     std::uint32_t started_ = 0;
     std::uint32_t created_ = 0;
     bool is_reproducible_;
+    Cpus cpus_ = Cpus::unknown;
     mutable bool knows_nodes_ = false;
     mutable Ref<const Nodes> nodes_;
 };

@@ -22,9 +22,11 @@ constexpr Duration roomy_yielding = 5ms;
 constexpr Duration crowded_yielding = 500us;
 
 // A yield to a process that computes lasts for that one's whole turn, whereas the bell gets a sleeper the CPU
-// at once. So after a yield of that length, a crowded rank goes straight to sleep for a while.
+// at once. So after a yield of that length, a crowded rank goes straight to sleep for a while: briefly at
+// first, since one stall proves little, and for longer each time that it soon loses another turn.
 constexpr Duration lost_turn = 1ms;
-constexpr Duration wary_of_yielding = 50ms;
+constexpr Duration least_wariness = 2ms;
+constexpr Duration most_wariness = 50ms;
 
 // Neighbours ring the bell, but the network cannot: providers' wait descriptors are missing or spin.
 // So each sleep lasts a fraction of the wait so far, which bounds both the delay and the CPU time.
@@ -79,6 +81,15 @@ void Waiter::give_way()
     }
 }
 
+void Waiter::judge_yield(Instant began, Instant ended)
+{
+    if (ended - began > lost_turn) {
+        const bool is_again = began - yields_again_at_ < wariness_;
+        wariness_ = is_again ? std::min(2 * wariness_, most_wariness) : least_wariness;
+        yields_again_at_ = ended + wariness_;
+    }
+}
+
 void Waiter::rest(Wait& wait, Instant now, bool has_bulk_in_flight)
 {
     if (has_bulk_in_flight && wait.woke_at != Instant{} && now - wait.woke_at > shortest_sleep) {
@@ -99,8 +110,8 @@ void Waiter::rest(Wait& wait, Instant now, bool has_bulk_in_flight)
     }
     if (waited < (is_crowded_ ? crowded_yielding : roomy_yielding) && now >= yields_again_at_) {
         library_lock.without(sched_yield);
-        if (is_crowded_ && hears_only_neighbours() && Clock::now() - now > lost_turn) {
-            yields_again_at_ = now + wary_of_yielding;
+        if (is_crowded_ && hears_only_neighbours()) {
+            judge_yield(now, Clock::now());
         }
         return;
     }

@@ -46,6 +46,7 @@ public:
 
 private:
     void judge_crowding();
+    void judge_yield(Instant began, Instant ended);
     bool hears_only_neighbours() const { return !uses_network_ && !has_other_jobs_; }
 
     link::shm::Port& port_;
@@ -57,6 +58,7 @@ private:
     bool is_crowded_ = true;
     int spin_limit_ = 0;
     Instant yields_again_at_ = {};
+    Duration wariness_ = {};
     Duration time_asleep_ = {};
 };
 

@@ -31,10 +31,9 @@ Port::Port(Mapping memory, int ranks, int place)
     mailbox_.proof = proof;
     mailbox_.proof_address = &proof;
 
-    cpu_set_t cpus;
-    if (sched_getaffinity(0, sizeof cpus, &cpus) == 0) {
+    if (sched_getaffinity(0, sizeof mailbox_.cpus, &mailbox_.cpus) == 0) {
         for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
-            if (CPU_ISSET(cpu, &cpus)) {
+            if (CPU_ISSET(cpu, &mailbox_.cpus)) {
                 segment_.header().cpus[cpu / 64].fetch_or(std::uint64_t{1} << (cpu % 64));
             }
         }

@@ -22,6 +22,9 @@ public:
     // How many CPUs the ranks that have arrived so far may run on, between them.
     int cpus_in_use() const;
 
+    // Where a rank could run when it arrived.
+    const cpu_set_t& cpus_of(int place) const { return segment_.mailbox(place).cpus; }
+
     // Calls `take(place, kind, packet)` for what has arrived, and tells whether anything had.
     // `take` returns false to leave the rest of that ring for the next poll.
     template <class Take>

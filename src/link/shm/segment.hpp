@@ -36,6 +36,7 @@ struct alignas(apart) Mailbox {
     const void* proof_address;                         // where the owner sees `proof`
     std::atomic<std::uint32_t> has_withdrawn;          // whatever the owner has offered may have been reused
     alignas(apart) std::atomic<std::uint32_t> writers; // who are writing the owner's memory now
+    alignas(apart) cpu_set_t cpus;                     // written before the owner's first packet, too
 
     std::atomic<std::uint64_t>* callers() { return reinterpret_cast<std::atomic<std::uint64_t>*>(this + 1); }
 };
