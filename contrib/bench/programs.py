@@ -1,6 +1,7 @@
 """Whole programs that Debian has built for each ABI. A function gives the seconds that a right answer took."""
 
 import re
+import statistics
 import time
 from pathlib import Path
 
@@ -20,8 +21,12 @@ end
 task ccsd energy
 """
 
-# The tester reads one line for each value: a matrix of 700 in blocks of 32, on a grid of 1 by 2.
-LU_PROBLEM = "'LU'\n'MPI'\n'LU.out'\n6\n1\n700\n700\n1\n32\n1\n1\n1\n1\n1\n1\n2\n1.0\nF\n"
+# The tester's memory is fixed, so it factors a small matrix many times, in blocks of 32 on a grid of 1 by 2.
+LU_ORDER = 700
+LU_REPEATS = 15
+LU_SIZES = f"{LU_ORDER} " * LU_REPEATS
+LU_PROBLEM = "\n".join(["'LU'", "'MPI'", "'LU.out'", "6", str(LU_REPEATS), LU_SIZES, LU_SIZES,
+                        *"1 32 1 1 1 1 1 1 2 1.0 F".split(), ""])
 
 
 def nwchem(library: peers.Library, folder: Path) -> float | None:
@@ -37,7 +42,9 @@ def lu(library: peers.Library, folder: Path) -> float | None:
     tester = next(Path("/usr/lib").glob(f"*/scalapack/{library.flavour}-tests/xdlu"))
     job = library.run(2, [*ONE_THREAD, str(tester)], folder=folder, seconds=60)
     rates = re.findall(r"^WALL .* (\S+) +PASSED", job.stdout, re.M)
-    return 2 / 3 * 700**3 / 1e6 / float(rates[0]) if job.returncode == 0 and rates else None
+    if job.returncode != 0 or len(rates) != LU_REPEATS:
+        return None
+    return 2 / 3 * LU_ORDER**3 / 1e6 / statistics.median(map(float, rates))
 
 
 BY_NAME = {"nwchem": nwchem, "lu": lu}
