@@ -56,7 +56,7 @@ Task allreduce_by_doubling(Exchange& exchange, Circle circle, Operands operands,
 Task allreduce_short(Exchange& exchange, const Circle& circle, const Operands& operands,
                      const Reduction& reduction)
 {
-    if (exchange.takes_turns()) [[unlikely]] {
+    if (circle.members == nullptr && exchange.takes_turns()) [[unlikely]] {
         return allreduce_at_first(exchange, operands, reduction);
     }
     return allreduce_by_doubling(exchange, circle, operands, reduction);

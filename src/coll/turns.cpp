@@ -45,12 +45,15 @@ Task barrier_at_first(Exchange& exchange)
         co_await exchange;
         co_return;
     }
+    const Exchange::Window window = {exchange, message_window};
     for (Rank rank = 1; rank < team.size(); rank++) {
         exchange.receive(rank, nothing);
+        co_await window;
     }
     co_await exchange;
     for (Rank rank = 1; rank < team.size(); rank++) {
         exchange.send(rank, nothing);
+        co_await window;
     }
     co_await exchange;
 }
@@ -67,8 +70,10 @@ Task allreduce_at_first(Exchange& exchange, Operands operands, const Reduction& 
     }
     const Task reducing = reduce_stretch(exchange, 0, team.size(), operands, reduction);
     co_await reducing;
+    const Exchange::Window window = {exchange, message_window};
     for (Rank rank = 1; rank < team.size(); rank++) {
         exchange.forward(rank, result);
+        co_await window;
     }
     co_await exchange;
 }

@@ -81,11 +81,12 @@ void Waiter::give_way()
     }
 }
 
+// Several threads may report the same stall.
 void Waiter::judge_yield(Instant began, Instant ended)
 {
-    if (ended - began > lost_turn) {
-        const bool is_again = began - yields_again_at_ < wariness_;
-        wariness_ = is_again ? std::min(2 * wariness_, most_wariness) : least_wariness;
+    if (ended - began > lost_turn && began >= yields_again_at_) {
+        const bool is_again = began - yields_again_at_ < std::max(wariness_, 4 * (ended - began));
+        wariness_ = is_again ? std::clamp(2 * wariness_, least_wariness, most_wariness) : least_wariness;
         yields_again_at_ = ended + wariness_;
     }
 }
