@@ -1,4 +1,4 @@
-"""Whole programs that Debian has built for each ABI. A function gives the seconds that a right answer took."""
+"""Whole programs that Debian built for each ABI. A function gives the seconds that a right answer took."""
 
 import re
 import statistics
