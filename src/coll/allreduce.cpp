@@ -53,8 +53,8 @@ Task allreduce_by_doubling(Exchange& exchange, Circle circle, Operands operands,
     }
 }
 
-Task allreduce_short(Exchange& exchange, const Circle& circle, const Operands& operands,
-                     const Reduction& reduction)
+[[gnu::always_inline]] inline Task allreduce_short(Exchange& exchange, const Circle& circle,
+                                                   const Operands& operands, const Reduction& reduction)
 {
     if (circle.members == nullptr && exchange.takes_turns()) [[unlikely]] {
         return allreduce_at_first(exchange, operands, reduction);
@@ -110,8 +110,8 @@ Task allreduce_long(Exchange& exchange, Circle circle, Operands operands, const 
     }
 }
 
-Task allreduce_in(Exchange& exchange, const Circle& circle, const Operands& operands,
-                  const Reduction& reduction)
+[[gnu::always_inline]] inline Task allreduce_in(Exchange& exchange, const Circle& circle,
+                                                const Operands& operands, const Reduction& reduction)
 {
     const Bytes size = operands.count * reduction.layout().size();
     if (size <= largest_doubled) [[likely]] {
