@@ -5,6 +5,8 @@
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
+#include "mpibench/crossing.h"
+
 #include <rdma/fi_cm.h>
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
@@ -15,6 +17,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -31,6 +34,7 @@ static int is_first;
 static int pending;
 static char* memory;
 static char serial;
+static atomic_long* shared_word;
 
 static void fail(const char* what)
 {
@@ -130,11 +134,6 @@ static void pass(int is_sender, size_t bytes, int window)
     CHECK(memory[0] == serial && memory[window * bytes - 1] == serial);
 }
 
-static int by_value(const void* one, const void* another)
-{
-    return (*(const double*)one > *(const double*)another) - (*(const double*)one < *(const double*)another);
-}
-
 static void measure(const char* name)
 {
     char* unit = strchr(name, '_');
@@ -146,21 +145,25 @@ static void measure(const char* name)
     CHECK(bytes > 0 && bytes * window <= ROOM && (is_stream || strncmp(name, "pingpong_", 9) == 0));
 
     const size_t repeats = 1 + MIB / (bytes * window + (size_t)8 * KIB);
-    double seconds[BATCHES];
+    struct sample samples[BATCHES];
     for (int batch = 0; batch < BATCHES; batch++) {
         const double began = now();
         for (size_t turn = 0; turn < repeats; turn++) {
             pass(is_first, bytes, window);
             pass(!is_first, is_stream ? 1 : bytes, 1);
         }
-        seconds[batch] = (now() - began) / (double)repeats;
+        samples[batch].seconds = (now() - began) / (double)repeats;
+        samples[batch].crossing = crossing_seconds(shared_word, !is_first);
     }
-    qsort(seconds, BATCHES, sizeof *seconds, by_value);
-    const double median = seconds[BATCHES / 2];
+    qsort(samples, BATCHES, sizeof *samples, by_seconds);
+    const double median = samples[BATCHES / 2].seconds;
     if (is_first && is_stream) {
         printf("%s %.1f MB/s\n", name, 1e-6 * (double)(bytes * window) / median);
     } else if (is_first) {
         printf("%s %.4f us\n", name, 1e6 * median / 2);
+    }
+    if (is_first) {
+        printf("crossing_%s %.4f us\n", name, 1e6 * samples[BATCHES / 2].crossing);
     }
 }
 
@@ -168,6 +171,8 @@ int main(int count, char** words)
 {
     int line[2];
     CHECK(count > 2 && socketpair(AF_UNIX, SOCK_SEQPACKET, 0, line) == 0);
+    shared_word = mmap(NULL, sizeof *shared_word, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    CHECK(shared_word != MAP_FAILED);
     const pid_t child = fork();
     CHECK(child >= 0);
     alarm(SECONDS_IN_ALL);

@@ -1,15 +1,21 @@
 /* mpibench: small, self-checking MPI benchmarks, in standard MPI-3.
  *
- *   mpiexec -n N mpibench [-t SECONDS] CASE...
+ *   mpiexec -n N mpibench [-t SECONDS] [-c FILE] CASE...
  *
  * A case is `init`, `idle`, or a name from the table below. One that ends in an underscore takes a size in
  * bytes, as in bw_64k. Rank 0 prints "case value unit" for each. A value is the median over timed batches
  * that together last about SECONDS (default 0.1). MB is 1e6 bytes.
+ *
+ * With -c, two ranks of one node share a new FILE, and follow each value with "crossing_case value us".
  */
 #include "bench.h"
+#include "crossing.h"
 
+#include <fcntl.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <time.h>
+#include <unistd.h>
 
 enum { MAX_BATCHES = 255 };
 
@@ -17,6 +23,7 @@ int rank, size;
 word *outbox, *inbox;
 word serial;
 static double budget = 0.1;
+static atomic_long* shared_word;
 
 void fail(const char* what, const char* where)
 {
@@ -99,11 +106,14 @@ static struct bench find_bench(const char* name)
     return (struct bench){0};
 }
 
-static int by_value(const void* a, const void* b)
+static void share_word(const char* path)
 {
-    double x = *(const double*)a;
-    double y = *(const double*)b;
-    return (x > y) - (x < y);
+    const int file = open(path, O_RDWR | O_CREAT, 0600);
+    CHECK(size == 2 && file >= 0 && ftruncate(file, sizeof *shared_word) == 0);
+    shared_word = mmap(NULL, sizeof *shared_word, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    CHECK(shared_word != MAP_FAILED && *shared_word == 0 && close(file) == 0);
+    MPI_Barrier(WORLD);
+    CHECK(rank != 0 || unlink(path) == 0);
 }
 
 /* One batch. Sets the slowest rank's seconds per operation and wall time, the same on all ranks. */
@@ -120,7 +130,7 @@ static void run_batch(const struct bench* b, long repeats, double* per_op, doubl
 
 static void measure(const struct bench* b)
 {
-    double sample[MAX_BATCHES];
+    struct sample samples[MAX_BATCHES];
     double per_op;
     double wall;
     double overhead;
@@ -133,11 +143,12 @@ static void measure(const struct bench* b)
         run_batch(b, repeats *= 2, &per_op, &wall);
     }
     while (count < 3 || (count < MAX_BATCHES && spent < budget)) {
-        run_batch(b, repeats, &sample[count++], &wall);
+        run_batch(b, repeats, &samples[count].seconds, &wall);
+        samples[count++].crossing = shared_word != NULL ? crossing_seconds(shared_word, rank) : 0;
         spent += wall;
     }
-    qsort(sample, (size_t)count, sizeof *sample, by_value);
-    double s = sample[count / 2];
+    qsort(samples, (size_t)count, sizeof *samples, by_seconds);
+    double s = samples[count / 2].seconds;
     if (rank != 0) {
         return;
     }
@@ -151,6 +162,9 @@ static void measure(const struct bench* b)
     case MB_PER_S:
         printf("%s %.1f MB/s\n", b->name, 1e-6 * (double)b->bytes / s);
         break;
+    }
+    if (shared_word != NULL) {
+        printf("crossing_%s %.4f us\n", b->name, samples[count / 2].crossing * 1e6);
     }
     fflush(stdout);
 }
@@ -217,6 +231,8 @@ int main(int argc, char** argv)
         const struct bench bench = find_bench(argv[i]);
         if (strcmp(argv[i], "-t") == 0 && i + 1 < argc) {
             budget = atof(argv[++i]);
+        } else if (strcmp(argv[i], "-c") == 0 && i + 1 < argc) {
+            share_word(argv[++i]);
         } else if (strcmp(argv[i], "init") == 0) {
             report_init(t);
         } else if (strcmp(argv[i], "idle") == 0) {
