@@ -49,6 +49,7 @@ public:
 
     void run(MPI_Status* status)
     {
+        send_.is_attended = true;
         start();
         current_engine().wait_until([this] { return is_done(); });
         report_transfer(receive_, status);

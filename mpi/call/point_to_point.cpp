@@ -68,6 +68,7 @@ void send_and_wait(datatype::Buffer buffer, Rank dest, int tag, Communicator& co
 {
     const Ref<const datatype::Layout> layout(buffer.layout); // another thread may free the datatype
     engine::Transfer transfer;
+    transfer.is_attended = true;
     current_engine().start_send(transfer, comm.peer(dest), envelope_for(comm, tag), buffer, mode);
     current_engine().wait(transfer);
 }

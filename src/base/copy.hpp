@@ -1,4 +1,4 @@
-// Copying bytes where most copies are too short to be worth a call.
+// Copying the bytes of messages, most of which are too short to be worth a call.
 #pragma once
 
 #include "base/ids.hpp"
@@ -8,6 +8,18 @@
 
 namespace moor {
 
+constexpr Bytes shortest_long_copy = 2 * KiB;
+void copy_long(std::byte* to, const std::byte* from, Bytes size);
+
+inline void copy_many_bytes(std::byte* to, const std::byte* from, Bytes size)
+{
+    if (size < shortest_long_copy) {
+        std::memcpy(to, from, size);
+    } else {
+        copy_long(to, from, size);
+    }
+}
+
 // Like memcpy, but the pointers may be null if the size is zero.
 inline void copy_bytes(std::byte* to, const std::byte* from, Bytes size)
 {
@@ -16,7 +28,7 @@ inline void copy_bytes(std::byte* to, const std::byte* from, Bytes size)
         std::memcpy(to + size - width, from + size - width, width);
     };
     if (size > 32) {
-        std::memcpy(to, from, size);
+        copy_many_bytes(to, from, size);
     } else if (size > 16) {
         copy_both_ends(16);
     } else if (size >= 8) {

@@ -1,7 +1,9 @@
 noinst_LTLIBRARIES += src/libbase.la
 src_libbase_la_SOURCES = \
 	src/base/clock.hpp \
+	src/base/copy.cpp \
 	src/base/copy.hpp \
+	src/base/cpu.hpp \
 	src/base/cpu_quota.cpp \
 	src/base/cpu_quota.hpp \
 	src/base/descriptor.hpp \
@@ -41,6 +43,7 @@ check_PROGRAMS += testsuite/unit/base_test
 TESTS += testsuite/unit/base_test
 testsuite_unit_base_test_SOURCES = \
 	testsuite/unit/base/containers.cpp \
+	testsuite/unit/base/copy.cpp \
 	testsuite/unit/base/cpu_quota.cpp \
 	testsuite/unit/base/settings.cpp
 testsuite_unit_base_test_LDADD = $(BASE_LIBS) $(UNIT_LIBS)

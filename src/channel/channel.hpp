@@ -96,7 +96,11 @@ public:
     template <class Fill>
     bool try_send_ahead(Peer& to, Kind kind, Bytes size, Fill fill)
     {
-        std::byte* room = to.is_local() ? to.ring.draft(size) : draft_remote(to, size);
+        const bool is_long = size >= link::shm::Cells::shortest_packet && to.is_local();
+        std::byte* const cell = is_long ? to.port->cells().draft(to.ring) : nullptr;
+        std::byte* room = cell != nullptr ? cell
+                          : to.is_local() ? to.ring.draft(size)
+                                          : draft_remote(to, size);
         if (room == nullptr) [[unlikely]] {
             return false;
         }
@@ -104,7 +108,11 @@ public:
         if (!to.is_local()) {
             return send_remote(to, kind, size, room);
         }
-        to.ring.publish(static_cast<std::uint16_t>(kind), size);
+        if (cell != nullptr) [[unlikely]] {
+            to.port->cells().publish(to.ring, static_cast<std::uint16_t>(kind), size);
+        } else {
+            to.ring.publish(static_cast<std::uint16_t>(kind), size);
+        }
         traffic_.shm_packets++;
         traffic_.shm_bytes += size;
         return true;

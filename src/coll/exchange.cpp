@@ -47,6 +47,7 @@ inline Exchange::Message& Exchange::add_message()
     if (!team_.engine().try_send(peer, envelope, data)) {
         Message& message = add_message();
         message.is_receive = false;
+        message.is_attended = is_blocking_;
         team_.engine().start_send(message, peer, envelope, data);
     }
 }

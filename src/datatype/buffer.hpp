@@ -1,6 +1,7 @@
 // User memory seen as a stream of packed bytes, which is all that messaging knows of datatypes.
 #pragma once
 
+#include "base/copy.hpp"
 #include "base/ids.hpp"
 
 #include <cstddef>
@@ -35,8 +36,8 @@ inline void pack(const Buffer& from, Bytes offset, std::byte* to, Bytes size)
 {
     if (!from.is_contiguous()) {
         pack_scattered(from, offset, to, size);
-    } else if (size != 0) {
-        std::memcpy(to, from.address + offset, size);
+    } else {
+        copy_bytes(to, from.address + offset, size);
     }
 }
 
@@ -44,8 +45,8 @@ inline void unpack(const Buffer& to, Bytes offset, const std::byte* from, Bytes 
 {
     if (!to.is_contiguous()) {
         unpack_scattered(to, offset, from, size);
-    } else if (size != 0) {
-        std::memcpy(to.address + offset, from, size);
+    } else {
+        copy_bytes(to.address + offset, from, size);
     }
 }
 

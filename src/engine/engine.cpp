@@ -22,6 +22,9 @@ Engine::Engine(channel::Setup setup, Surroundings& surroundings, const Tuning& t
       waiter_(channel_.port(), tuning.ranks_on_node, channel_.uses_network()),
       next_ticket_(roster().own_job().token / 2 + 1)
 {
+    if (tuning.passes_cells) {
+        channel_.port().cells().enable();
+    }
 }
 
 Engine::~Engine()
@@ -82,7 +85,7 @@ bool Engine::on_packet(channel::Peer& from, channel::Kind kind, channel::Packet 
         return on_eager(from, packet);
     }
     on_control(from, kind, packet);
-    return true;
+    return kind != protocol::taken || matcher_.has_receives(); // a pushed reply needs its receive first
 }
 
 bool Engine::move_packets()

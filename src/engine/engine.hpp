@@ -49,6 +49,7 @@ struct Tuning {
     Bytes unexpected_limit = 24 * MiB;
     bool single_copy = true;
     int ranks_on_node = 1;
+    bool passes_cells = false; // see link/shm/cells.hpp; if not, it warms rings
 };
 
 class Engine final : public channel::Client {
@@ -208,7 +209,7 @@ private:
     // The next wait prepares a neighbour's ring for a message like this one.
     void expect_another(channel::Peer& to, Bytes size)
     {
-        last_addressee_ = &to;
+        last_addressee_ = tuning_.passes_cells ? nullptr : &to;
         last_size_ = size;
     }
 
@@ -246,6 +247,7 @@ private:
     // neighbours.cpp
     bool may_work_with(const channel::Peer& peer) const;
     bool may_push(const Transfer& send) const;
+    bool may_stream(const Transfer& send) const;
     void push(const Transfer& send);
     void warm_ring();
     void on_piece(channel::Peer& from, channel::Packet piece);

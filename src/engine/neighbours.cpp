@@ -1,8 +1,9 @@
 // Large messages within a node, on which both ranks work at once.
 //
-// A sender pushes a middling message into the ring behind its offer, in case the receive is ready. Any other
-// goes straight from memory to memory: the receiver reads one share, and invites the sender to write another.
-// Whichever of the two gets to that share first claims it, so a sender that is computing holds nothing up.
+// A sender pushes a middling message into the ring behind its offer, in case the receive is ready. One
+// that it can stream through cells is asked for. Any other goes straight from memory to memory: the receiver
+// reads one share, and invites the sender to write another. Whichever of the two gets to that share first
+// claims it, so a sender that is computing holds nothing up.
 #include "engine/engine.hpp"
 
 namespace moor::engine {
@@ -15,9 +16,10 @@ constexpr Bytes too_large_to_push = 96 * KiB;
 constexpr Bytes largest_paired = 256 * KiB;
 
 // The receiver is idle while the first is written, and the sender while the last is read.
-Bytes piece_size_for(const channel::Peer& to, Bytes size)
+Bytes piece_size_for(const channel::Peer& to, Bytes size, const Tuning& tuning)
 {
-    return std::min(std::max(size / 8 / KiB * KiB, 4 * KiB), to.max_packet);
+    const Bytes least = tuning.passes_cells ? 8 * KiB : 4 * KiB;
+    return std::min(std::max(size / 8 / KiB * KiB, least), to.max_packet);
 }
 
 } // namespace
@@ -36,13 +38,20 @@ bool Engine::may_push(const Transfer& send) const
     if (size >= too_large_to_push || to.credit.paused_by_peer || !may_work_with(to)) {
         return false;
     }
-    const Bytes packets = 2 + size / piece_size_for(to, size);
+    const Bytes packets = 2 + size / piece_size_for(to, size, tuning_);
     return to.ring.draft(size + packets * 2 * link::shm::cache_line) != nullptr;
+}
+
+// Two copies through cells that are in the right caches beat the kernel's one, but the sender must stay.
+bool Engine::may_stream(const Transfer& send) const
+{
+    const channel::Peer& to = *send.peer;
+    return send.is_attended && may_work_with(to) && to.port->cells().can_carry(send.buffer.size);
 }
 
 void Engine::push(const Transfer& send)
 {
-    const Bytes most = piece_size_for(*send.peer, send.buffer.size);
+    const Bytes most = piece_size_for(*send.peer, send.buffer.size, tuning_);
     for (Bytes done = 0; done < send.buffer.size; done += most) {
         const Bytes size = std::min(most, send.buffer.size - done);
         channel_.try_send_ahead(*send.peer, protocol::piece, size,
@@ -80,6 +89,7 @@ void Engine::on_piece(channel::Peer& from, channel::Packet piece)
 void Engine::read_from_neighbour(Transfer& receive, bool is_polling)
 {
     channel::Peer& from = *receive.peer;
+    from.port->cells().note_received(receive.goal);
     if (!may_work_with(from) || !from.port->can_reach(from.place)) {
         read_rest(receive, 0);
     } else if (!is_polling || receive.goal > largest_paired) {

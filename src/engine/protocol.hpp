@@ -28,7 +28,7 @@ struct Offer {
     Envelope envelope;
     std::uint64_t ticket;
     Bytes size;
-    std::uint64_t address; // zero if the data is not contiguous
+    std::uint64_t address; // zero if the data must be asked for in packets
 };
 
 struct Reply {

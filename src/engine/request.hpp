@@ -32,6 +32,7 @@ struct Request : Hook<Request> {
     Status status; // a send's has only an outcome
     bool done = false;
     bool is_internal = false; // its on_done runs none of the program's code
+    bool is_attended = false; // whoever starts it makes progress until it is done
 };
 
 enum class SendMode : std::uint8_t { standard, synchronous };

@@ -1,5 +1,6 @@
 #include "engine/runtime.hpp"
 
+#include "base/cpu.hpp"
 #include "base/log.hpp"
 #include "base/settings.hpp"
 #include "boot/member.hpp"
@@ -86,6 +87,7 @@ void Runtime::open()
         .unexpected_limit = settings::integer(settings::unexpected_limit) * MiB,
         .single_copy = settings::flag(settings::single_copy),
         .ranks_on_node = static_cast<int>(membership_->neighbours().size()),
+        .passes_cells = is_amd_cpu(),
     };
 
     channel::Setup setup = {{me.job, me.token, me.size}, me.rank, {me.rank}, {}, {}};

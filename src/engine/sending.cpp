@@ -65,7 +65,10 @@ bool Engine::send_first_packet(Transfer& send)
     }
 
     give_ticket(send);
-    const protocol::Offer offer = offer_of(send);
+    protocol::Offer offer = offer_of(send);
+    if (may_stream(send)) {
+        offer.address = 0;
+    }
     const Bytes enclosed = fits_after(sizeof offer) ? send.buffer.size : 0;
     const auto fill = [&](std::byte* room) {
         std::memcpy(room, &offer, sizeof offer);

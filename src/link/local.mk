@@ -18,6 +18,8 @@ src_liblink_la_SOURCES = \
 	src/link/ofi/shutter.hpp \
 	src/link/shm/bell.cpp \
 	src/link/shm/bell.hpp \
+	src/link/shm/cells.cpp \
+	src/link/shm/cells.hpp \
 	src/link/shm/cross_memory.cpp \
 	src/link/shm/port.cpp \
 	src/link/shm/port.hpp \
@@ -28,5 +30,5 @@ src_liblink_la_LIBADD = src/libdevices.la
 
 check_PROGRAMS += testsuite/unit/link_test
 TESTS += testsuite/unit/link_test
-testsuite_unit_link_test_SOURCES = testsuite/unit/link/shared_memory.cpp
+testsuite_unit_link_test_SOURCES = testsuite/unit/link/cells.cpp testsuite/unit/link/shared_memory.cpp
 testsuite_unit_link_test_LDADD = src/liblink.la $(BASE_LIBS) $(UNIT_LIBS)

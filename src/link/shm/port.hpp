@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/mapping.hpp"
-#include "link/shm/ring.hpp"
+#include "link/shm/cells.hpp"
 
 #include <deque>
 #include <vector>
@@ -17,6 +17,7 @@ public:
     int ranks() const { return segment_.ranks(); }
     Bytes max_packet() const { return segment_.max_packet(); }
     RingWriter writer_to(int place) const { return {segment_, place_, place}; }
+    Cells& cells() { return cells_; }
     Bell& bell() const { return mailbox_.bell; }
 
     // How many CPUs the ranks that have arrived so far may run on, between them.
@@ -43,8 +44,10 @@ public:
                 }
                 any = true;
                 const Bytes size = slot->size;
-                const bool wants_more = take(source->place, slot->kind, Packet(slot->bytes(), size));
-                source->ring.consume(size);
+                const bool is_long = size >= Cells::shortest_packet;
+                const Packet packet(is_long ? cells_.locate(*slot) : slot->bytes(), size);
+                const bool wants_more = take(source->place, slot->kind & ~Slot::in_cell, packet);
+                source->ring.consume(is_long ? cells_.settle(*slot) : size);
                 if (!wants_more) {
                     break;
                 }
@@ -101,6 +104,7 @@ private:
     Segment segment_;
     int place_;
     Mailbox& mailbox_;
+    Cells cells_{segment_, place_};
     int polls_until_review_ = polls_per_review;
     std::vector<Source*> watched_;
     std::deque<Source> sources_; // those that have ever written

@@ -36,11 +36,13 @@ public:
         return slot(position_).bytes();
     }
 
-    void publish(std::uint16_t kind, Bytes size)
+    void publish(std::uint16_t kind, Bytes size) { publish(kind, size, size); }
+
+    void publish(std::uint16_t kind, Bytes size, Bytes size_in_ring)
     {
         const std::uint32_t position = position_;
         Slot& first = slot(position);
-        position_ += Slot::needed_for(size);
+        position_ += Slot::needed_for(size_in_ring);
 
         // The reader looks at the free slot next, and an older packet's data there may resemble its stamp.
         std::atomic<std::uint32_t>& next_stamp = slot(position_).stamp;

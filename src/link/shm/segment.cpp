@@ -32,7 +32,9 @@ Segment::Segment(std::byte* base, int ranks) : base_(base), ranks_(ranks)
     max_packet_ = std::min(capacity / 2, largest_payload) + cache_line - Slot::prefix;
 
     mailbox_stride_ = sizeof(Mailbox) + round_up(caller_words() * Bytes{sizeof(std::uint64_t)}, apart);
-    rings_offset_ = sizeof(NodeHeader) + mailbox_stride_ * ranks;
+    cells_offset_ = sizeof(NodeHeader) + mailbox_stride_ * ranks;
+    cell_stride_ = round_up(max_packet_, apart);
+    rings_offset_ = cells_offset_ + cell_stride_ * cells_per_rank * ranks;
 
     // A packet never wraps: one that starts near the end runs on into spare room.
     ring_stride_ = round_up(Bytes{sizeof(RingHeader)} + capacity + max_packet_, apart);

@@ -1,4 +1,5 @@
-// What lies where in a node's shared memory: a header, a mailbox for each rank, and a ring for each pair.
+// What lies where in a node's shared memory: a header, a mailbox and cells for each rank, and a ring for each
+// pair.
 #pragma once
 
 #include "base/ids.hpp"
@@ -36,7 +37,8 @@ struct alignas(apart) Mailbox {
     const void* proof_address;                         // where the owner sees `proof`
     std::atomic<std::uint32_t> has_withdrawn;          // whatever the owner has offered may have been reused
     alignas(apart) std::atomic<std::uint32_t> writers; // who are writing the owner's memory now
-    alignas(apart) cpu_set_t cpus;                     // written before the owner's first packet, too
+    alignas(apart) std::atomic<std::uint64_t> cells_taken; // a bit for each in this pool
+    alignas(apart) cpu_set_t cpus;                         // written before the owner's first packet, too
 
     std::atomic<std::uint64_t>* callers() { return reinterpret_cast<std::atomic<std::uint64_t>*>(this + 1); }
 };
@@ -55,12 +57,15 @@ struct alignas(cache_line) Slot {
     std::uint16_t kind;
 
     static constexpr Bytes prefix = 8;
+    static constexpr std::uint16_t in_cell = 0x8000; // of the kind: the slot has only the cell's number
     std::byte* bytes() { return reinterpret_cast<std::byte*>(this) + prefix; }
     static std::uint32_t needed_for(Bytes size) { return (prefix + size + cache_line - 1) / cache_line; }
 };
 
 class Segment {
 public:
+    static constexpr int cells_per_rank = 64;
+
     Segment(std::byte* base, int ranks);
 
     Bytes size() const { return rings_offset_ + ring_stride_ * ranks_ * ranks_; }
@@ -71,6 +76,7 @@ public:
 
     NodeHeader& header() const;
     Mailbox& mailbox(int place) const;
+    std::byte* cell(std::uint32_t number) const { return base_ + cells_offset_ + cell_stride_ * number; }
     RingHeader& ring(int from, int to) const;
 
 private:
@@ -79,6 +85,8 @@ private:
     std::uint32_t slots_per_ring_;
     Bytes max_packet_;
     Bytes mailbox_stride_;
+    Bytes cells_offset_;
+    Bytes cell_stride_;
     Bytes rings_offset_;
     Bytes ring_stride_;
 };

@@ -18,9 +18,10 @@ inline std::vector<std::byte> text_of(unsigned number, Bytes size)
 
 struct Send : engine::Transfer {
     Send(Cluster& cluster, Rank from, Rank to, int tag, std::vector<std::byte> text,
-         engine::SendMode how = engine::SendMode::standard)
+         engine::SendMode how = engine::SendMode::standard, bool attended = false)
         : bytes(std::move(text))
     {
+        is_attended = attended;
         const auto data = datatype::plain_bytes(bytes.data(), std::ssize(bytes));
         cluster[from].start_send(*this, PeerId(to), {{}, from, tag}, data, how);
     }
@@ -54,6 +55,8 @@ void on_every_path(Test test, engine::Tuning tuning = {})
     run({0, 1}, {});
     run({0, 1}, Weather::stormy(7));
     tuning.single_copy = false;
+    run({0, 0}, {});
+    tuning.single_copy = tuning.passes_cells = true;
     run({0, 0}, {});
 }
 

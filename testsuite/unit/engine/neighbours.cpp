@@ -112,7 +112,8 @@ TEST(a_run_of_middling_messages_is_shared_out_whole)
     Cluster cluster({0, 0});
     int writes = 0;
     before_long_read = [&] {
-        cluster[0].progress();
+        while (cluster[0].progress()) {
+        }
         return true;
     };
     before_write = [&] { return ++writes != 0; };
@@ -141,4 +142,42 @@ TEST(a_pushed_message_needs_no_further_call_by_its_sender_and_may_be_cut_short)
         EXPECT(receive.holds({text.begin(), text.begin() + room}));
         cluster.run_until([&] { return send.done; });
     }
+}
+
+TEST(a_pushed_reply_that_follows_the_receipt_waits_in_the_ring_for_its_receive)
+{
+    Cluster cluster({0, 0});
+    const Send question(cluster, 0, 1, 0, text_of(5, 60'000));
+    const Receive heard(cluster, 1, 0, 0, 60'000);
+    cluster[1].progress();
+    const Send reply(cluster, 1, 0, 0, text_of(6, 60'000));
+    cluster[0].progress();
+    EXPECT(question.done && cluster[0].matcher().message_count() == 0);
+
+    const Receive answer(cluster, 0, 1, 0, 60'000);
+    cluster.run_until([&] { return reply.done; });
+    EXPECT(answer.holds(reply.bytes));
+}
+
+TEST(only_a_sender_that_stays_and_has_received_as_much_streams_through_cells)
+{
+    Cluster cluster({0, 0}, {}, {.passes_cells = true});
+    unsigned number = 0;
+    const auto is_streamed = [&](Rank from, Bytes size, bool is_attended) {
+        bool was_read = false;
+        before_long_read = [&] { return was_read = true; };
+        const Send send(cluster, from, 1 - from, 0, text_of(++number, size), engine::SendMode::standard,
+                        is_attended);
+        const Receive receive(cluster, 1 - from, from, 0, size);
+        cluster.run_until([&] { return send.done && receive.done; });
+        before_long_read = nullptr;
+        EXPECT(receive.holds(send.bytes));
+        return !was_read;
+    };
+    EXPECT(!is_streamed(0, 256 * KiB, true));
+    EXPECT(is_streamed(1, 256 * KiB, true));
+    EXPECT(!is_streamed(1, 256 * KiB, true));
+    EXPECT(!is_streamed(0, 256 * KiB, false));
+    EXPECT(!is_streamed(0, MiB, true));
+    EXPECT(is_streamed(0, 100'003, true));
 }

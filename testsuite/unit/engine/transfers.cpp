@@ -194,7 +194,8 @@ TEST(a_flood_stops_at_the_limit_and_resumes_in_order)
 TEST(random_traffic_among_uneven_nodes_arrives_whole_and_in_order)
 {
     for (unsigned seed = 1; seed <= 40; seed++) {
-        const Tuning tuning = {.unexpected_limit = 64 * KiB, .single_copy = seed % 2 == 0};
+        const Tuning tuning = {
+            .unexpected_limit = 64 * KiB, .single_copy = seed % 2 == 0, .passes_cells = seed % 4 < 2};
         Cluster cluster({0, 1, 0, 2, 0}, Weather::stormy(seed), tuning);
         std::minstd_rand random(seed);
         constexpr Bytes largest = 40000;
@@ -210,7 +211,7 @@ TEST(random_traffic_among_uneven_nodes_arrives_whole_and_in_order)
             const auto mode = random() % 5 == 0 ? SendMode::synchronous : SendMode::standard;
             const auto tag = static_cast<int>(random() % 3);
             routes[route].sends.emplace_back(cluster, route / 5, route % 5, tag, text_of(random(), size),
-                                             mode);
+                                             mode, tag == 0);
         };
         const auto add_receive = [&](int route) {
             routes[route].receives.emplace_back(cluster, route % 5, route / 5, any_tag, largest);

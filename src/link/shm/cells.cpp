@@ -1,0 +1,85 @@
+#include "link/shm/cells.hpp"
+
+#include <bit>
+#include <cstring>
+
+namespace moor::link::shm {
+namespace {
+
+constexpr Bytes number_size = sizeof(std::uint32_t);
+
+std::uint32_t number_in(Slot& slot)
+{
+    std::uint32_t number = 0;
+    std::memcpy(&number, slot.bytes(), number_size);
+    return number;
+}
+
+std::uint64_t bit_of(std::uint32_t number)
+{
+    return std::uint64_t{1} << number % Segment::cells_per_rank;
+}
+
+} // namespace
+
+bool Cells::take_from(int pool)
+{
+    std::atomic<std::uint64_t>& taken = segment_.mailbox(pool).cells_taken;
+    for (std::uint64_t seen = taken.load(std::memory_order_relaxed); seen != UINT64_MAX;) {
+        const std::uint32_t number = pool * Segment::cells_per_rank + std::countr_one(seen);
+        if (taken.compare_exchange_weak(seen, seen | bit_of(number), std::memory_order_acquire)) {
+            held_.push_back(number);
+            return true;
+        }
+    }
+    return false;
+}
+
+// At most one other pool is tried for a packet, so the cost does not grow with the node.
+bool Cells::take_one()
+{
+    if (take_from(place_) || take_from(lender_)) {
+        return true;
+    }
+    lender_ = (lender_ + 1) % segment_.ranks();
+    return false;
+}
+
+std::byte* Cells::draft(RingWriter& ring)
+{
+    if (credit_ == 0 || ring.draft(number_size) == nullptr || (held_.empty() && !take_one())) {
+        return nullptr;
+    }
+    return segment_.cell(held_.back());
+}
+
+void Cells::publish(RingWriter& ring, std::uint16_t kind, Bytes size)
+{
+    std::memcpy(ring.draft(number_size), &held_.back(), number_size);
+    held_.pop_back();
+    credit_--;
+    ring.publish(kind | Slot::in_cell, size, number_size);
+}
+
+std::byte* Cells::locate(Slot& slot) const
+{
+    return (slot.kind & Slot::in_cell) != 0 ? segment_.cell(number_in(slot)) : slot.bytes();
+}
+
+Bytes Cells::settle(Slot& slot)
+{
+    add_credit(1);
+    if ((slot.kind & Slot::in_cell) == 0) {
+        return slot.size;
+    }
+    if (held_.size() == most_held) {
+        const std::uint32_t coldest = held_.front();
+        held_.erase(held_.begin());
+        Mailbox& owner = segment_.mailbox(static_cast<int>(coldest / Segment::cells_per_rank));
+        owner.cells_taken.fetch_and(~bit_of(coldest), std::memory_order_release);
+    }
+    held_.push_back(number_in(slot));
+    return number_size;
+}
+
+} // namespace moor::link::shm
