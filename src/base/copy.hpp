@@ -8,17 +8,9 @@
 
 namespace moor {
 
+// For at least this many bytes, in the way that suits the CPU.
 constexpr Bytes shortest_long_copy = 2 * KiB;
 void copy_long(std::byte* to, const std::byte* from, Bytes size);
-
-inline void copy_many_bytes(std::byte* to, const std::byte* from, Bytes size)
-{
-    if (size < shortest_long_copy) {
-        std::memcpy(to, from, size);
-    } else {
-        copy_long(to, from, size);
-    }
-}
 
 // Like memcpy, but the pointers may be null if the size is zero.
 inline void copy_bytes(std::byte* to, const std::byte* from, Bytes size)
@@ -27,8 +19,10 @@ inline void copy_bytes(std::byte* to, const std::byte* from, Bytes size)
         std::memcpy(to, from, width);
         std::memcpy(to + size - width, from + size - width, width);
     };
-    if (size > 32) {
-        copy_many_bytes(to, from, size);
+    if (size > 32 && size < shortest_long_copy) {
+        std::memcpy(to, from, size);
+    } else if (size > 32) {
+        copy_long(to, from, size);
     } else if (size > 16) {
         copy_both_ends(16);
     } else if (size >= 8) {

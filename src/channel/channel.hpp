@@ -97,10 +97,11 @@ public:
     bool try_send_ahead(Peer& to, Kind kind, Bytes size, Fill fill)
     {
         const bool is_long = size >= link::shm::Cells::shortest_packet && to.is_local();
-        std::byte* const cell = is_long ? to.port->cells().draft(to.ring) : nullptr;
-        std::byte* room = cell != nullptr ? cell
-                          : to.is_local() ? to.ring.draft(size)
-                                          : draft_remote(to, size);
+        std::byte* room = is_long ? to.port->cells().draft(to.ring) : nullptr;
+        const bool is_in_cell = room != nullptr;
+        if (!is_in_cell) [[likely]] {
+            room = to.is_local() ? to.ring.draft(size) : draft_remote(to, size);
+        }
         if (room == nullptr) [[unlikely]] {
             return false;
         }
@@ -108,7 +109,7 @@ public:
         if (!to.is_local()) {
             return send_remote(to, kind, size, room);
         }
-        if (cell != nullptr) [[unlikely]] {
+        if (is_in_cell) [[unlikely]] {
             to.port->cells().publish(to.ring, static_cast<std::uint16_t>(kind), size);
         } else {
             to.ring.publish(static_cast<std::uint16_t>(kind), size);

@@ -12,6 +12,9 @@ namespace moor::channel {
 // A peer keeps the first ring that it was given, so its packets stay in order. Every annex is read.
 void Channel::add_annex(std::unique_ptr<link::shm::Port> port, std::vector<PeerId> peers)
 {
+    if (port_.cells().is_enabled()) {
+        port->cells().enable();
+    }
     for (int place = 0; place < std::ssize(peers); place++) {
         Peer*& known = table()[static_cast<std::uint32_t>(peers[place])];
         if (known == nullptr && is_foreign(peers[place])) {

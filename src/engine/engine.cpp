@@ -84,8 +84,7 @@ bool Engine::on_packet(channel::Peer& from, channel::Kind kind, channel::Packet 
     if (kind == protocol::eager) [[likely]] {
         return on_eager(from, packet);
     }
-    on_control(from, kind, packet);
-    return kind != protocol::taken || matcher_.has_receives(); // a pushed reply needs its receive first
+    return on_control(from, kind, packet);
 }
 
 bool Engine::move_packets()

@@ -261,7 +261,7 @@ private:
 
     // rendezvous.cpp
     enum class Arrival : std::uint8_t { earlier, now, now_with_pieces }; // of an offer
-    void on_control(channel::Peer& from, channel::Kind kind, channel::Packet packet);
+    bool on_control(channel::Peer& from, channel::Kind kind, channel::Packet packet);
     void on_offer(channel::Peer& from, channel::Packet packet, Arrival arrival);
     void on_data(channel::Peer& from, channel::Packet packet);
     void on_bulk_done(void* owner, Bytes size) override;
@@ -302,6 +302,7 @@ private:
     List<channel::Outgoing, channel::Outgoing> pushed_;
     Transfer* held_ = nullptr;
 
+    std::uint64_t latest_stream_ = 0; // the ticket of the send that counts on the cells
     channel::Peer* last_addressee_ = nullptr;
     Bytes last_size_ = 0;
 };

@@ -43,10 +43,12 @@ bool Engine::may_push(const Transfer& send) const
 }
 
 // Two copies through cells that are in the right caches beat the kernel's one, but the sender must stay.
+// It streams one message at a time, since several receivers can read at once.
 bool Engine::may_stream(const Transfer& send) const
 {
     const channel::Peer& to = *send.peer;
-    return send.is_attended && may_work_with(to) && to.port->cells().can_carry(send.buffer.size);
+    return send.is_attended && may_work_with(to) && to.port->cells().can_carry(send.buffer.size) &&
+           !tickets_.contains(latest_stream_);
 }
 
 void Engine::push(const Transfer& send)

@@ -3,7 +3,8 @@
 
 namespace moor::engine {
 
-void Engine::on_control(channel::Peer& from, channel::Kind kind, channel::Packet packet)
+// Tells whether to read on. After a blocking send, a pushed reply should find its receive posted.
+bool Engine::on_control(channel::Peer& from, channel::Kind kind, channel::Packet packet)
 {
     if (kind == protocol::data) {
         on_data(from, packet);
@@ -17,7 +18,9 @@ void Engine::on_control(channel::Peer& from, channel::Kind kind, channel::Packet
         Transfer& send = holder_of(channel::payload_as<protocol::Reply>(packet).ticket, from);
         if (send.stage != Transfer::Stage::thwarted) {
             send.status.outcome = kind == protocol::taken ? Outcome::success : Outcome::cancelled;
+            const bool is_attended = send.is_attended;
             conclude(send);
+            return !is_attended || matcher_.has_receives();
         }
     } else if (kind == protocol::help) {
         on_help(from, channel::payload_as<protocol::Help>(packet));
@@ -36,6 +39,7 @@ void Engine::on_control(channel::Peer& from, channel::Kind kind, channel::Packet
     } else {
         fail("a peer sent a packet of unknown kind {}", static_cast<int>(kind));
     }
+    return true;
 }
 
 void Engine::on_offer(channel::Peer& from, channel::Packet packet, Arrival arrival)

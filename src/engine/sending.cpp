@@ -68,6 +68,7 @@ bool Engine::send_first_packet(Transfer& send)
     protocol::Offer offer = offer_of(send);
     if (may_stream(send)) {
         offer.address = 0;
+        latest_stream_ = send.ticket;
     }
     const Bytes enclosed = fits_after(sizeof offer) ? send.buffer.size : 0;
     const auto fill = [&](std::byte* room) {

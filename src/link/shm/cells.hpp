@@ -22,6 +22,7 @@ public:
 
     // Until then this rank sends in no cell.
     void enable() { most_credit_ = most_held; }
+    bool is_enabled() const { return most_credit_ != 0; }
 
     // For data that has come by another way than packets.
     void note_received(Bytes size) { add_credit(needed_for(size)); }

@@ -112,8 +112,7 @@ TEST(a_run_of_middling_messages_is_shared_out_whole)
     Cluster cluster({0, 0});
     int writes = 0;
     before_long_read = [&] {
-        while (cluster[0].progress()) {
-        }
+        cluster[0].progress();
         return true;
     };
     before_write = [&] { return ++writes != 0; };
@@ -147,7 +146,7 @@ TEST(a_pushed_message_needs_no_further_call_by_its_sender_and_may_be_cut_short)
 TEST(a_pushed_reply_that_follows_the_receipt_waits_in_the_ring_for_its_receive)
 {
     Cluster cluster({0, 0});
-    const Send question(cluster, 0, 1, 0, text_of(5, 60'000));
+    const Send question(cluster, 0, 1, 0, text_of(5, 60'000), engine::SendMode::standard, true);
     const Receive heard(cluster, 1, 0, 0, 60'000);
     cluster[1].progress();
     const Send reply(cluster, 1, 0, 0, text_of(6, 60'000));
@@ -179,5 +178,42 @@ TEST(only_a_sender_that_stays_and_has_received_as_much_streams_through_cells)
     EXPECT(!is_streamed(1, 256 * KiB, true));
     EXPECT(!is_streamed(0, 256 * KiB, false));
     EXPECT(!is_streamed(0, MiB, true));
+    EXPECT(!is_streamed(1, 300 * KiB, true));
     EXPECT(is_streamed(0, 100'003, true));
+}
+
+TEST(one_poll_finishes_all_the_nonblocking_sends_that_have_been_taken)
+{
+    Cluster cluster({0, 0});
+    std::deque<Send> sends;
+    std::deque<Receive> receives;
+    for (int index = 0; index < 10; index++) {
+        sends.emplace_back(cluster, 0, 1, 0, text_of(index, 300'000));
+        receives.emplace_back(cluster, 1, 0, 0, 300'000);
+    }
+    cluster[1].progress();
+    cluster[0].progress();
+    EXPECT(std::ranges::all_of(sends, &Send::done));
+}
+
+TEST(a_root_streams_to_one_rank_and_lets_the_others_read)
+{
+    Cluster cluster({0, 0, 0, 0}, {}, {.passes_cells = true});
+    const Send gathered(cluster, 1, 0, 0, text_of(0, MiB));
+    const Receive whole(cluster, 0, 1, 0, MiB);
+    cluster.run_until_quiet();
+
+    std::deque<Send> sends;
+    std::deque<Receive> receives;
+    for (Rank rank = 1; rank < 4; rank++) {
+        sends.emplace_back(cluster, 0, rank, 0, text_of(rank, 128 * KiB), engine::SendMode::standard, true);
+    }
+    for (Rank rank = 1; rank < 4; rank++) {
+        receives.emplace_back(cluster, rank, 0, 0, 128 * KiB);
+        cluster[rank].progress();
+    }
+    EXPECT(!receives[0].done);
+    EXPECT(receives[1].holds(sends[1].bytes) && receives[2].holds(sends[2].bytes));
+    cluster.run_until_quiet();
+    EXPECT(receives[0].holds(sends[0].bytes));
 }

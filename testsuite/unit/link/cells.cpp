@@ -30,10 +30,15 @@ public:
         RingWriter& ring = rings_[to];
         std::byte* const cell = port.cells().draft(ring);
         std::byte* const room = cell != nullptr ? cell : ring.draft(size);
-        if (room != nullptr) {
-            std::fill_n(room, size, filling(place_, to, sent[to]++));
-            cell != nullptr ? port.cells().publish(ring, 7, size) : ring.publish(7, size);
-            sent_in_cells += cell != nullptr ? 1 : 0;
+        if (room == nullptr) {
+            return nullptr;
+        }
+        std::fill_n(room, size, filling(place_, to, sent[to]++));
+        if (cell != nullptr) {
+            port.cells().publish(ring, 7, size);
+            sent_in_cells++;
+        } else {
+            ring.publish(7, size);
         }
         return room;
     }
@@ -107,7 +112,7 @@ TEST(no_cell_is_written_while_another_thread_has_it)
         std::minstd_rand random(place + 1);
         while (std::ranges::min(trader.sent) < count || std::ranges::min(trader.received) < count) {
             const auto to = static_cast<int>(random() % ranks);
-            trader.port.cells().note_received(place * long_size); // so that the pools are busy too
+            trader.port.cells().note_received(long_size); // so that the pools are busy too
             const auto size = static_cast<Bytes>(long_size + random() % 1000);
             const bool has_sent = trader.sent[to] < count && trader.send(to, size) != nullptr;
             if (random() % 40 == 0 && trader.receive() == nullptr && !has_sent) {
