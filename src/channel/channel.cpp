@@ -92,6 +92,7 @@ Peer& Channel::meet(PeerId id)
     if (peer.place >= 0) {
         peer.port = &port_;
         peer.ring = port_.writer_to(peer.place);
+        peer.hatch = port_.hatch_to(peer.place);
         peer.max_copied = peer.max_packet = port_.max_packet();
     } else {
         peer.max_packet = max_packet_ - Bytes{sizeof(WireHeader)};

@@ -187,6 +187,13 @@ public:
     const Traffic& traffic() const { return traffic_; }
     const Failover* failover() const { return failover_.get(); }
 
+    // A note in a hatch counts as a packet.
+    void count_swap(Bytes size)
+    {
+        traffic_.shm_packets++;
+        traffic_.shm_bytes += size;
+    }
+
 private:
     friend class Failover;
     friend class Stripes;

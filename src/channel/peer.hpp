@@ -151,6 +151,7 @@ struct Peer : Hook<Peer> { // linked while it has something to send
     PeerId id = {};
     int place = -1; // in the shared memory of `port`
     link::shm::Port* port = nullptr;
+    link::shm::Hatch hatch; // none to another job, whose process may write in another annex than ours
     Conversation conversation;
     Parting parting;
 

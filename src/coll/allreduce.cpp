@@ -37,8 +37,7 @@ Task allreduce_by_doubling(Exchange& exchange, Circle circle, Operands operands,
     for (Rank bit = 1; bit < seating.seats; bit *= 2) {
         const Rank other = seat ^ bit;
         const Rank partner = circle[seating.last_at(other)];
-        exchange.forward(partner, layout.buffer(ours, operands.count));
-        exchange.receive(partner, layout.buffer(theirs, operands.count));
+        exchange.swap(partner, layout.buffer(ours, operands.count), layout.buffer(theirs, operands.count));
         co_await exchange;
         combine(exchange, reduction, other < seat ? theirs : ours, other < seat ? ours : theirs,
                 operands.output, operands.count);

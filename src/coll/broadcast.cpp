@@ -57,13 +57,17 @@ Task broadcast_in_pieces(Exchange& exchange, Tree tree, Buffer data)
     co_await exchange;
 }
 
-// After the round at each distance, a rank has heard from twice as many of those before it.
+// After the round at each distance, a rank has heard from twice as many. A power of two can pair off for it.
 Task disseminate(Exchange& exchange, Circle circle)
 {
     const Buffer nothing;
     for (Rank distance = 1; distance < circle.size; distance *= 2) {
-        exchange.send(circle.rank_at(distance), nothing);
-        exchange.receive(circle.rank_at(-distance), nothing);
+        if (std::has_single_bit(static_cast<unsigned>(circle.size))) {
+            exchange.swap(circle[circle.self ^ distance], nothing, nothing);
+        } else {
+            exchange.send(circle.rank_at(distance), nothing);
+            exchange.receive(circle.rank_at(-distance), nothing);
+        }
         co_await exchange;
     }
 }

@@ -63,6 +63,21 @@ void Exchange::receive(Rank from, const Buffer& data, Fit fit, Bytes* sent)
                                  data);
 }
 
+void Exchange::swap(Rank with, const Buffer& ours, const Buffer& theirs)
+{
+    std::optional<Bytes> sent;
+    if (is_blocking_ && !has_failed()) [[likely]] {
+        sent = team_.engine().try_swap(team_.local()->peer(with), {lane_for(team_, with), with, tag_}, ours,
+                                       theirs);
+    }
+    if (!sent) {
+        forward(with, ours);
+        receive(with, theirs);
+    } else if (*sent != theirs.size) [[unlikely]] {
+        note({with, *sent, theirs.size});
+    }
+}
+
 void Exchange::copy(const Buffer& to, const Buffer& from, Fit fit)
 {
     if (from.size > to.size || (from.size < to.size && fit == Fit::exact)) [[unlikely]] {

@@ -70,6 +70,9 @@ public:
     // `sent`, if given, gets the size of the message as it was sent.
     void receive(Rank from, const Buffer& data, Fit fit = Fit::exact, Bytes* sent = nullptr);
 
+    // Forwards and receives with a local rank that does the same. Await it next: it may already have waited.
+    void swap(Rank with, const Buffer& ours, const Buffer& theirs);
+
     // This rank's message to itself. It costs nothing if the two are the same.
     void copy(const Buffer& to, const Buffer& from, Fit fit = Fit::exact);
 

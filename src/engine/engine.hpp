@@ -97,6 +97,11 @@ public:
         matcher_.post(receive);
     }
 
+    // Does the work of a blocking send and receive with one peer, which must be doing the same, and gives the
+    // size that the peer sent. If it gives none, the caller must send and receive.
+    std::optional<Bytes> try_swap(PeerId with, const Envelope& pattern, const datatype::Buffer& ours,
+                                  const datatype::Buffer& theirs);
+
     // See Channel::access. The size in the status is 0 if it was broken off.
     bool try_access(Transfer& transfer, PeerId peer, const link::Access& access);
 

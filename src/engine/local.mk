@@ -19,6 +19,7 @@ src_libengine_la_SOURCES = \
 	src/engine/request.hpp \
 	src/engine/sending.cpp \
 	src/engine/severance.hpp \
+	src/engine/swapping.cpp \
 	src/engine/trouble.cpp \
 	src/engine/unexpected.cpp \
 	src/engine/waiter.cpp \

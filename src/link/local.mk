@@ -21,6 +21,7 @@ src_liblink_la_SOURCES = \
 	src/link/shm/cells.cpp \
 	src/link/shm/cells.hpp \
 	src/link/shm/cross_memory.cpp \
+	src/link/shm/hatch.hpp \
 	src/link/shm/port.cpp \
 	src/link/shm/port.hpp \
 	src/link/shm/ring.hpp \
@@ -30,5 +31,8 @@ src_liblink_la_LIBADD = src/libdevices.la
 
 check_PROGRAMS += testsuite/unit/link_test
 TESTS += testsuite/unit/link_test
-testsuite_unit_link_test_SOURCES = testsuite/unit/link/cells.cpp testsuite/unit/link/shared_memory.cpp
+testsuite_unit_link_test_SOURCES = \
+	testsuite/unit/link/cells.cpp \
+	testsuite/unit/link/hatch.cpp \
+	testsuite/unit/link/shared_memory.cpp
 testsuite_unit_link_test_LDADD = src/liblink.la $(BASE_LIBS) $(UNIT_LIBS)

@@ -3,6 +3,7 @@
 
 #include "base/mapping.hpp"
 #include "link/shm/cells.hpp"
+#include "link/shm/hatch.hpp"
 
 #include <deque>
 #include <vector>
@@ -17,6 +18,7 @@ public:
     int ranks() const { return segment_.ranks(); }
     Bytes max_packet() const { return segment_.max_packet(); }
     RingWriter writer_to(int place) const { return {segment_, place_, place}; }
+    Hatch hatch_to(int place) const { return place != place_ ? Hatch(segment_, place_, place) : Hatch(); }
     Cells& cells() { return cells_; }
     Bell& bell() const { return mailbox_.bell; }
 

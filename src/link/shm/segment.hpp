@@ -43,11 +43,18 @@ struct alignas(apart) Mailbox {
     std::atomic<std::uint64_t>* callers() { return reinterpret_cast<std::atomic<std::uint64_t>*>(this + 1); }
 };
 
-// Written by the ring's reader, and followed by the slots.
+// Half of a hatch; see hatch.hpp.
+struct Note {
+    std::atomic<std::uint64_t> heading;
+    std::byte bytes[cache_line / 2 - sizeof heading];
+};
+
+// Mostly written by the ring's reader, and followed by the slots.
 struct RingHeader {
     alignas(apart) std::atomic<std::uint32_t> consumed; // in slots
     alignas(apart) std::atomic<std::uint32_t> watched;  // if not, the writer must call at the mailbox
     alignas(apart) std::atomic<std::uint64_t> claim;    // a copy that either end may take, by clearing this
+    alignas(apart) Note notes[2];                       // the pair's hatch, in the ring from the lower place
 };
 
 // A packet starts in a slot, and runs on over as many more as it needs.
