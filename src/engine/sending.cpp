@@ -66,9 +66,9 @@ bool Engine::send_first_packet(Transfer& send)
 
     give_ticket(send);
     protocol::Offer offer = offer_of(send);
-    if (may_stream(send)) {
+    const bool streams = may_stream(send);
+    if (streams) {
         offer.address = 0;
-        latest_stream_ = send.ticket;
     }
     const Bytes enclosed = fits_after(sizeof offer) ? send.buffer.size : 0;
     const auto fill = [&](std::byte* room) {
@@ -82,6 +82,9 @@ bool Engine::send_first_packet(Transfer& send)
     }
     if (pushes) {
         push(send);
+    }
+    if (streams) {
+        latest_stream_ = send.ticket;
     }
     to.credit.allowance -= enclosed + message_overhead;
     to.credit.latest_offer = send.ticket;
