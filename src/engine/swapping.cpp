@@ -26,6 +26,7 @@ std::uint64_t subject_of(const Envelope& envelope)
         !theirs.is_contiguous() || library_lock.is_enabled()) {
         return std::nullopt;
     }
+    require_unsevered(); // a swap that failed has left its note, which the other end may be reading
     copy_bytes(hatch.draft(), ours.address, ours.size);
     hatch.offer(subject_of(pattern), ours.size);
 

@@ -73,3 +73,18 @@ TEST(a_neighbour_cannot_read_what_a_severed_engine_had_offered)
     const Receive receive(cluster, 1, 0, 1, MiB);
     EXPECT(!receive.done);
 }
+
+TEST(a_severed_engine_leaves_no_note_for_a_swap)
+{
+    Cluster cluster({0, 0});
+    std::byte ours{1};
+    std::byte theirs{2};
+    const auto swap_at = [&](Rank rank) {
+        return cluster[rank].try_swap(PeerId(1 - rank), {{}, 1 - rank, 1}, datatype::plain_bytes(&ours, 1),
+                                      datatype::plain_bytes(&theirs, 1));
+    };
+    const Send instead(cluster, 0, 1, 1, text_of(1, 1));
+    cluster[0].sever("the cable is cut");
+    EXPECT(error_of([&] { swap_at(0); }) == "the cable is cut");
+    EXPECT(!swap_at(1) && theirs == std::byte{2});
+}
