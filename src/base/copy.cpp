@@ -17,8 +17,8 @@ namespace {
 // Past this, memcpy knows better whether to go round the caches.
 constexpr Bytes longest_vector_copy = 512 * KiB;
 
-constexpr Bytes line = 64;
-constexpr Bytes prefetch_distance = 16 * line;
+constexpr Bytes line_size = 64;
+constexpr Bytes prefetch_distance = 16 * line_size;
 
 [[gnu::target("avx2")]] void copy_line(std::byte* to, const std::byte* from)
 {
@@ -31,14 +31,14 @@ constexpr Bytes prefetch_distance = 16 * line;
 // The first and the last line overlap those between, which are aligned where they are written.
 [[gnu::target("avx2,prfchw")]] void copy_by_vectors(std::byte* to, const std::byte* from, Bytes size)
 {
-    const auto past_line = static_cast<Bytes>(reinterpret_cast<std::uintptr_t>(to) % line);
+    const auto past_line = static_cast<Bytes>(reinterpret_cast<std::uintptr_t>(to) % line_size);
     copy_line(to, from);
 #pragma GCC unroll 4
-    for (Bytes offset = line - past_line; offset < size - line; offset += line) {
+    for (Bytes offset = line_size - past_line; offset < size - line_size; offset += line_size) {
         __builtin_prefetch(to + std::min(offset + prefetch_distance, size - 1), 1);
         copy_line(to + offset, from + offset);
     }
-    copy_line(to + size - line, from + size - line);
+    copy_line(to + size - line_size, from + size - line_size);
 }
 
 } // namespace

@@ -122,6 +122,7 @@ TEST(no_cell_is_written_while_another_thread_has_it)
         EXPECT(trader.sent_in_cells > 0);
     };
     std::vector<std::jthread> threads;
+    threads.reserve(ranks);
     for (int place = 0; place < ranks; place++) {
         threads.emplace_back(trade, place);
     }
