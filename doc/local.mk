@@ -1,4 +1,4 @@
-dist_doc_DATA = $(wildcard $(srcdir)/doc/*.md)
+dist_doc_DATA = $(wildcard $(srcdir)/doc/*.md) doc/sweep.svg
 MANUAL_PAGES = doc/man/moorctl.1 doc/man/mpicc.1 doc/man/mpiexec.1 doc/man/spank_moor.8
 EXTRA_DIST += $(MANUAL_PAGES:=.in) doc/man/fill.awk doc/write-settings
 CLEANFILES += $(MANUAL_PAGES)
