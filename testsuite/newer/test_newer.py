@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from lab import greetings
+from lab import greetings, the_message
 
 SHOW_LIBRARIES = "run=cat /proc/$PPID/maps >loaded"
 
@@ -19,7 +19,9 @@ def loaded_from(lab, folder):
 
 
 def run(lab, hello, newer, *arguments, **options):
-    return lab.srun("-N2", hello, *arguments, LD_LIBRARY_PATH=f"{lab.installation}/lib:{newer}", **options)
+    """conda-forge's PMIx lacks munge, and warns of that unless the ranks are told to do without."""
+    return lab.srun("-N2", "env", "PMIX_SECURITY_MODE=native", hello, *arguments,
+                    LD_LIBRARY_PATH=f"{lab.installation}/lib:{newer}", **options)
 
 
 @pytest.mark.parametrize("mpi", ["pmix", "moor"])
@@ -31,8 +33,8 @@ def test_the_plugin_proves_and_chooses_with_libfabric_2(lab, hello, newer, mpi):
 
 def test_ranks_meet_through_the_newer_pmix_where_there_is_no_plugin(lab, hello, newer):
     lab.plugstack(None)
-    job = run(lab, hello, newer, SHOW_LIBRARIES)
-    assert interfaces(job) == ["ib0", "ib0"]
+    job = run(lab, hello, newer, SHOW_LIBRARIES, MOOR_EXPLAIN="1")
+    assert job.returncode == 0 and " on ib0, proved" in the_message(job)
     assert {"libfabric", "libpmix"} <= loaded_from(lab, newer)
 
 
