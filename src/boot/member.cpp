@@ -16,6 +16,7 @@
 
 #include <csignal>
 #include <cstdio>
+#include <thread>
 
 namespace moor::boot {
 namespace {
@@ -25,6 +26,9 @@ constexpr auto turn = std::chrono::milliseconds(100);
 
 // For an answer to an abort. The agent may be stopped, or the hub's node gone.
 constexpr int turns_for_abort = 50;
+
+// An aborted srun drops the output that is still on its way, which TCP can hold back for 200 ms.
+constexpr auto time_to_forward_output = std::chrono::milliseconds(250);
 
 std::vector<Limit> limits_for_trials()
 {
@@ -94,6 +98,7 @@ void Launcher::abort(int status, bool last_resort) noexcept
         if (manager) {
             flush_output();
             await_readers();
+            std::this_thread::sleep_for(time_to_forward_output);
         }
         if (offers_pmix && !manager) {
             manager = std::make_unique<Pmix>();

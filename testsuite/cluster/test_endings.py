@@ -19,6 +19,13 @@ def test_an_abort_gives_srun_its_code(lab, hello, mpi, arguments):
     assert "rank 2 on n2 called MPI_Abort" in the_message(job)
 
 
+@pytest.mark.parametrize("mpi", ["pmix", "pmi2"])
+def test_with_no_plugin_an_abort_right_after_other_output_keeps_its_message(lab, hello, mpi):
+    lab.plugstack(None)
+    for _ in range(5):
+        assert "called MPI_Abort" in the_message(lab.srun("-N2", hello, "abort=7", mpi=mpi))
+
+
 @pytest.mark.parametrize("mpi", ["pmix", "moor"])
 def test_an_abort_ends_ranks_that_are_busy_outside_mpi(lab, hello, mpi):
     script = f"case $SLURM_PROCID in 0) exec {hello} rank=0 until=never;; *) exec {hello} abort=9;; esac"
