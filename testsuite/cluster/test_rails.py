@@ -9,6 +9,7 @@ import pytest
 
 from lab import drop, eventually
 from rails import FAULTS, Mixed, add_second_fabric, damage
+from watching import await_heartbeats
 
 slow = pytest.mark.slow
 
@@ -93,7 +94,7 @@ def test_messages_that_are_lost_during_finalize_are_sent_again(new_lab, mixed, f
     job.file("hold").touch()
     job.file("stop").touch()
     assert job.process.stdout.readline()
-    time.sleep(1)  # for the standby's proof, and for heartbeats to be answered
+    await_heartbeats(lab, rails=2)
     damage(lab, fault, "n2", "ib0")
     job.file("hold").unlink()
     [line] = job.finish()
@@ -108,7 +109,7 @@ def test_a_job_outlives_each_kind_of_fault_and_takes_the_rail_back(two_fabrics, 
     lab = two_fabrics(nodes=3)
     job = running(lab, mixed, "--ntasks-per-node=2", f"--moor-provider={provider}", "--moor-iface=ib*",
                   MOOR_LINK_TIMEOUT="8")
-    time.sleep(1)
+    await_heartbeats(lab, rails=2)
     repair = damage(lab, fault, node, "ib0")
     job.says(f"ib0.* {node}.*; traffic continues on ib1")
     assert carriers(job, node) == {"ib1"}
@@ -116,6 +117,19 @@ def test_a_job_outlives_each_kind_of_fault_and_takes_the_rail_back(two_fabrics, 
     job.says("taken it back")
     assert carriers(job, node) == {"ib0", "ib1"}
     assert len(job.finish()) == 2
+
+
+@pytest.mark.parametrize("provider", [pytest.param("net,tcp", marks=slow), "tcp;ofi_rxm"])
+def test_a_rail_is_left_with_a_large_message_half_received(new_lab, mixed, provider):
+    lab = new_lab()
+    job = running(lab, mixed, f"--moor-provider={provider}", rest=0)
+    lab.admin("switch", "tc qdisc add dev n2-ib0 root tbf rate 8mbit burst 32k latency 100ms")
+    before = lab.bytes_sent("n1", "ib0")
+    assert eventually(lambda: lab.bytes_sent("n1", "ib0") > before + 200_000)
+    damage(lab, "down", "n1", "ib0")
+    job.says("traffic continues on eno2")
+    job.goes_on()
+    assert len(job.finish()) == 1
 
 
 @slow

@@ -14,9 +14,6 @@ constexpr Bytes usual_packet = 16 * KiB;
 // Through the kernel, a round trip costs more than copying this much. It leaves room for headers.
 constexpr Bytes kernel_packet = 64 * KiB + 128;
 
-// Sizes near 4 GiB overflow in some providers, whatever they advertise.
-constexpr std::size_t preferred_bulk = 1024 * MiB;
-
 // ofi_rxm on verbs drops the failure of an injected packet. Injection gains only up to this size, which a
 // card takes within the request itself.
 constexpr Bytes tiny_packet = 192;

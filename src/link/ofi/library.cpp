@@ -44,8 +44,18 @@ plan::LockLimit raise_lock_limit()
 }
 
 // The providers take their sizes from the environment alone, most of them as they load. The user's stand.
+void propose(const char* name, Bytes value)
+{
+    setenv(name, std::to_string(value).c_str(), 0);
+}
+
 void fit_providers(Library& library, int peers)
 {
+    // Past this limit, which ofi_rxm heeds only on TCP, the receiver reads a message from the sender. The tcp
+    // provider of 1.17 fails a half-finished read twice when its connection closes, and ofi_rxm crashes.
+    // A bulk receive is posted before its send, so it needs no rendezvous of the provider's anyway.
+    propose("FI_OFI_RXM_EAGER_LIMIT", preferred_bulk);
+
     library.peers = peers;
     const std::optional<int> longest_queue = survey::longest_completion_queue();
     if (!longest_queue) {
@@ -54,10 +64,6 @@ void fit_providers(Library& library, int peers)
     }
     library.lock_limit = raise_lock_limit();
     const plan::Pools& pools = library.pools = plan::fit_pools(library.lock_limit, peers, *longest_queue);
-
-    const auto propose = [](const char* name, Bytes value) {
-        setenv(name, std::to_string(value).c_str(), 0);
-    };
     propose("FI_OFI_RXM_BUFFER_SIZE", pools.buffer_size);
     propose("FI_OFI_RXM_MSG_TX_SIZE", pools.send_depth);
     propose("FI_UNIVERSE_SIZE", pools.universe);

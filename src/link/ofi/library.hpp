@@ -10,6 +10,9 @@
 
 namespace moor::link::ofi {
 
+// Sizes near 4 GiB overflow in some providers, whatever they advertise.
+constexpr std::size_t preferred_bulk = 1024 * MiB;
+
 struct Library {
     decltype(fi_version)* version;
     decltype(fi_getinfo)* getinfo;
