@@ -93,7 +93,8 @@ def test_nodes_that_differ_or_share_an_address_are_named(new_lab):
     assert findings(examine(lab, "--rounds=1")) == [("warning", "network", ["n2"])]
 
     lab.admin("n4", "ip address flush dev ib0; ip address add 10.2.0.3/24 dev ib0")
-    assert examine(lab, "--rounds=1")["nodes_at_fault"] == ["n3", "n4"]
+    report = examine(lab, "--rounds=1")
+    assert report["nodes_at_fault"] == ["n3", "n4"], report["findings"]
 
 
 def test_a_node_checks_itself_in_one_line_for_a_health_check(new_lab):

@@ -159,8 +159,9 @@ def test_a_firewall_that_drops_only_heartbeats_raises_no_alarm(new_lab, watched,
     if is_there_from_start:
         drop(lab, "n2", "meta l4proto udp")
     process = start_watched(lab, watched, "talk", "enough", MOOR_LINK_TIMEOUT="8", MOOR_IFACE=iface)
-    time.sleep(1)
-    drop(lab, "n2", "meta l4proto udp")
+    if not is_there_from_start:
+        await_heartbeats(lab, rails=1 if iface else 2)
+        drop(lab, "n2", "meta l4proto udp")
     time.sleep(12)
     finish_quietly(lab, process)
 
