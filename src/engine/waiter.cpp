@@ -116,7 +116,7 @@ void Waiter::rest(Wait& wait, Instant now, bool has_bulk_in_flight)
         }
         return;
     }
-    if (!wait.ticket) {
+    if (wait.ticket == 0) {
         wait.ticket = port_.bell().arm();
         port_.sweep();
         return;
@@ -125,8 +125,8 @@ void Waiter::rest(Wait& wait, Instant now, bool has_bulk_in_flight)
     // A ring that raced with the arming is lost (see Bell::ring), so this is bounded on one node too.
     const Duration share = waited / (has_bulk_in_flight ? bulk_sleep_fraction : sleep_fraction);
     const Duration longest = hears_only_neighbours() ? longest_shm_sleep : longest_network_sleep;
-    library_lock.sleep(port_.bell(), *wait.ticket, std::clamp(share, shortest_sleep, longest));
-    wait.ticket.reset();
+    library_lock.sleep(port_.bell(), wait.ticket, std::clamp(share, shortest_sleep, longest));
+    wait.ticket = 0;
     wait.woke_at = Clock::now();
     time_asleep_ += wait.woke_at - now;
 }

@@ -5,8 +5,6 @@
 #include "engine/lock.hpp"
 #include "link/shm/port.hpp"
 
-#include <optional>
-
 namespace moor::engine {
 
 class Waiter {
@@ -15,8 +13,8 @@ public:
     struct Wait {
         int spins = 0;
         Instant idle_since = {};
-        Instant woke_at = {};                          // if its last rest was a sleep
-        std::optional<link::shm::Bell::Ticket> ticket; // armed, and to look once more before sleeping
+        Instant woke_at = {};               // if its last rest was a sleep
+        link::shm::Bell::Ticket ticket = 0; // if armed, and to look once more before sleeping
     };
 
     Waiter(link::shm::Port& port, int ranks_on_node, bool uses_network);

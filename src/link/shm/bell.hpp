@@ -11,7 +11,7 @@ namespace moor::link::shm {
 // To sleep: arm, look for news once more, then sleep. A ring in between makes the sleep return at once.
 class Bell {
 public:
-    using Ticket = std::uint32_t;
+    using Ticket = std::uint32_t; // never 0
 
     Ticket arm() { return state_.fetch_or(armed) | armed; }
     void sleep(Ticket ticket, Duration limit);
