@@ -19,7 +19,7 @@ lib_LTLIBRARIES =
 noinst_LTLIBRARIES =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = README.md
+EXTRA_DIST = README.md .clang-format .clang-tidy .flake8
 SUITES =
 TESTS =
 

@@ -64,6 +64,7 @@ install -D -m 644 build/contrib/site/plugstack.conf %{buildroot}/etc/slurm/plugs
 %dir %{home}
 %dir %{home}/bin
 %dir %{home}/lib
+%dir %{home}/lib/slurm
 %{home}/bin/moorctl
 %{home}/bin/mpiexec
 %{home}/bin/mpirun

@@ -26,9 +26,10 @@ plugins_mpi_moor_la_LIBADD = $(PLUGIN_LIBS)
 plugins_mpi_moor_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 
 # For a new release of Slurm, these build and install the plugins and nothing else. Automake's own rule would
-# install the libraries first.
-slurm-plugins: $(SLURM_PLUGINS)
-install-slurm-plugins: $(SLURM_PLUGINS)
+# install the libraries first, and only its own targets make the generated headers.
+slurm-plugins: $(BUILT_SOURCES)
+	$(MAKE) $(AM_MAKEFLAGS) $(SLURM_PLUGINS)
+install-slurm-plugins: slurm-plugins
 	$(MKDIR_P) '$(DESTDIR)$(slurmplugindir)'
 	$(INSTALL_PROGRAM) $(SLURM_PLUGINS:plugins/%.la=plugins/.libs/%.so) '$(DESTDIR)$(slurmplugindir)'
 uninstall-slurm-plugins:

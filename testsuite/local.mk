@@ -19,6 +19,7 @@ EXTRA_DIST += \
 	testsuite/clients \
 	testsuite/cluster \
 	testsuite/conftest.py \
+	testsuite/lanes \
 	testsuite/leaks.supp \
 	testsuite/mpi \
 	testsuite/newer \
