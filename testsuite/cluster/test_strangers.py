@@ -5,16 +5,16 @@ import re
 
 import pytest
 
-from lab import await_greetings
+from lab import await_greetings, eventually
 
-OURS = r'users:\(\("(moor-agent|mpiexec|hello)"'
+OURS = r'users:\(\("(moor-agent|mpiexec|hello|dynamic)"'
 ANOTHER_USER = 4321
 
 
 def listeners(lab, node, kind):
     """The addresses at which the job's processes on that node of the lab listen, apart from Slurm's."""
     rows = [row for row in lab.admin(node, f"ss -Hlnp --{kind}").splitlines()
-            if re.search(OURS, row) and "LISTEN" in row and "slurmstepd" not in row]
+            if re.search(OURS, row) and ("LISTEN" in row or kind == "udp") and "slurmstepd" not in row]
     if kind == "unix":
         return [re.search(r"(@.*) \d+ +\* ", row)[1] for row in rows]
     return [re.sub(r"^(\*|0\.0\.0\.0|\[::\]):", f"{node}:", row.split()[3]) for row in rows]
@@ -45,11 +45,30 @@ def test_a_stranger_at_every_port(new_lab, installation, hello, stranger, way):
     def start_stranger():
         addresses = [address for node in ["head", *lab.nodes] for address in listeners(lab, node, "tcp")]
         assert len(addresses) >= 5, "the hub and four ranks"
-        return [lab.start(*stranger, *addresses, node="n1")]
+        heartbeats = eventually(lambda: [f"udp:{address}" for address in listeners(lab, "n2", "udp")])
+        assert heartbeats
+        return [lab.start(*stranger, *addresses, *heartbeats, node="n1")]
 
     launcher = {"srun": ["srun", "--quiet", "--mpi=pmix", "-N2", "-n4"],
                 "mpiexec": ["salloc", "--quiet", "-N2", "-n4", installation / "bin/mpiexec"]}[way]
     outlasts(lab, hello, launcher, start_stranger)
+
+
+def test_strangers_at_an_mpi_port_do_not_keep_its_client_out(new_lab, binary, stranger):
+    lab = new_lab()
+    dynamic = binary("testsuite/mpi/programs/dynamic.c")
+    server = lab.start("srun", "--quiet", "--mpi=pmix", "-wn1", dynamic, "serve", "disconnect")
+    port = server.stdout.readline()
+    addresses = listeners(lab, "n1", "tcp") + listeners(lab, "n1", "unix")
+    assert len(addresses) >= 2, "the port's own two"
+    caller = lab.start(*stranger, *addresses, node="n1")
+    assert caller.stdout.readline() == "called\n", caller.stderr.read()
+
+    client = lab.srun("-wn2", dynamic, "call", "disconnect", port)
+    (lab.work / "gone").touch()
+    for job in (client, lab.finish(server)):
+        assert (job.returncode, job.stdout, job.stderr) == (0, "2 have talked\n", "")
+    assert lab.finish(caller).stdout == ""
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="a lab that root did not start has one user")

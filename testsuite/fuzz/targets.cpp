@@ -59,7 +59,9 @@ void read_message(std::string_view input)
     decode_any_of<Hello, Admitted, Enrol, Pinned, Join, Begin, Welcome, Late, Record, Open, Opened, Probe,
                   Probed, Announce, Directory, Doubt, Abort, Vanished, TaskEnded, End, Watch, Pulse,
                   LinkFault, Halt, Epoch, Mishap, RankState, Stalled, NodeState, Status, Post, Ticket,
-                  AgentBrief, launch::Orders, launch::Output>(input);
+                  AgentBrief, EnvoyBrief, Invitation, Commit, Notice, NewPort, Stream, Signal, Severed, Wake,
+                  launch::Summons, launch::Orders, launch::Output, launch::Input, launch::Keystroke,
+                  launch::Farewell>(input);
 }
 
 void read_plan(std::string_view input)

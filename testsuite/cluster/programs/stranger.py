@@ -1,6 +1,7 @@
 """stranger.py ADDRESS...: calls at each as one who lacks the job's secrets, and prints what it is told.
 
-An address is HOST:PORT, or @NAME for a local socket. Some callers then stay, silent, until "gone" exists.
+An address is HOST:PORT, udp:HOST:PORT, or @NAME for a local socket. Some callers then stay, silent, until
+"gone" exists.
 """
 
 import os
@@ -10,7 +11,7 @@ import sys
 import time
 
 NOISE = random.Random(1).randbytes(70000)
-OPENINGS = [b"", b"GET / HTTP/1.0\r\n\r\n", bytes(64), b"\xff" * 64, NOISE[:5], NOISE]
+OPENINGS = [b"", b"GET / HTTP/1.0\r\n\r\n", bytes(64), b"\xff" * 64, NOISE[:5], NOISE[:8] + bytes(8), NOISE]
 
 
 def connect(address):
@@ -18,6 +19,11 @@ def connect(address):
         caller = socket.socket(socket.AF_UNIX)
         caller.settimeout(10)
         caller.connect("\0" + address[1:])
+        return caller
+    if address.startswith("udp:"):
+        _, host, port = address.split(":")
+        caller = socket.socket(type=socket.SOCK_DGRAM)
+        caller.connect((host, int(port)))
         return caller
     return socket.create_connection(tuple(address.rsplit(":", 1)), timeout=10)
 
