@@ -14,7 +14,7 @@ PI = "pi is about 3.1415926536"
 
 # Lines that build, install or test Moor, or that need a machine's own services. The lanes run the former.
 NOT_FOR_A_USERS_SHELL = re.compile(r"(\w+=\S+ )*(contrib/|make |autoreconf |pytest |apt |rpmbuild |"
-                                   r"journalctl |\./configure |cp .* /etc/)")
+                                   r"journalctl |mkdir -p build/|cp .* /etc/)")
 
 
 def examples():
