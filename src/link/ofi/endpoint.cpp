@@ -148,6 +148,10 @@ Endpoint::Endpoint(const plan::Rail& rail, std::size_t peers)
         check(query(0), "fi_getinfo");
     }
 
+    if (rail.provider == "tcp;ofi_rxm" || rail.provider == "net;ofi_rxm") {
+        forgo_rxm_rendezvous();
+    }
+
     const auto open = [this]<class Object>(Owned<Object>& owner, const char* call, auto create) {
         Object* object = nullptr;
         check(create(&object), call);

@@ -51,11 +51,6 @@ void propose(const char* name, Bytes value)
 
 void fit_providers(Library& library, int peers)
 {
-    // Past this limit, which ofi_rxm heeds only on TCP, the receiver reads a message from the sender. The tcp
-    // provider of 1.17 fails a half-finished read twice when its connection closes, and ofi_rxm crashes.
-    // A bulk receive is posted before its send, so it needs no rendezvous of the provider's anyway.
-    propose("FI_OFI_RXM_EAGER_LIMIT", preferred_bulk);
-
     library.peers = peers;
     const std::optional<int> longest_queue = survey::longest_completion_queue();
     if (!longest_queue) {
@@ -106,6 +101,11 @@ Library load_libfabric(int peers)
 }
 
 } // namespace
+
+void forgo_rxm_rendezvous()
+{
+    propose("FI_OFI_RXM_EAGER_LIMIT", preferred_bulk);
+}
 
 const Library& library(int peers)
 {

@@ -35,4 +35,9 @@ constexpr std::uint32_t api_version = FI_VERSION(1, 11);
 // `peers` is the size of the job, and only the first call's counts.
 const Library& library(int peers = 1);
 
+// In ofi_rxm's rendezvous the receiver reads from the sender. The TCP providers of 1.17 fail a half-finished
+// read twice when its connection closes, and ofi_rxm crashes. Bulk receives are posted first, and need none.
+// It holds for every endpoint on TCP that the process opens later, so call it only when one is needed.
+void forgo_rxm_rendezvous();
+
 } // namespace moor::link::ofi
