@@ -2,6 +2,7 @@
 // rank a turn, so it is quicker that all report to the first rank, and that it answers them.
 #include "base/clock.hpp"
 #include "coll/steps.hpp"
+#include "engine/engine.hpp"
 
 #include <sched.h>
 
@@ -11,9 +12,9 @@ namespace {
 constexpr Duration time_between_moves = std::chrono::milliseconds(10);
 
 // A round lasts as long as the turns on the fullest CPU, and the kernel is slow to even out processes that
-// keep yielding. So each rank goes to a CPU of its own choice. It is not bound there: the kernel may know
-// better, and the program keeps the affinity that it had.
-void spread_out(Rank rank)
+// keep yielding. So each rank goes to the CPU that its place on the node gives it. It is not bound there,
+// since the kernel may know better.
+void spread_out(const Team& team)
 {
     thread_local Instant next_look;
     const Instant now = Clock::now();
@@ -23,8 +24,9 @@ void spread_out(Rank rank)
     }
     next_look = now + time_between_moves;
 
+    const int place = team.engine().channel().port().place();
     int cpu = 0;
-    for (int skipped = rank % CPU_COUNT(&allowed); !CPU_ISSET(cpu, &allowed) || skipped-- > 0;) {
+    for (int skipped = place % CPU_COUNT(&allowed); !CPU_ISSET(cpu, &allowed) || skipped-- > 0;) {
         cpu++;
     }
     if (cpu != sched_getcpu()) {
@@ -68,7 +70,7 @@ Task reduce_stretch(Exchange& exchange, Rank first, Rank last, Operands operands
 Task barrier_at_first(Exchange& exchange)
 {
     const Team& team = exchange.team();
-    spread_out(team.rank());
+    spread_out(team);
     const Buffer nothing;
     if (team.rank() != 0) {
         exchange.send(0, nothing);
@@ -92,7 +94,7 @@ Task barrier_at_first(Exchange& exchange)
 Task allreduce_at_first(Exchange& exchange, Operands operands, const Reduction& reduction)
 {
     const Team& team = exchange.team();
-    spread_out(team.rank());
+    spread_out(team);
     const Buffer result = reduction.layout().buffer(operands.output, operands.count);
     if (team.rank() != 0) {
         exchange.forward(0, reduction.layout().buffer(operands.input, operands.count));

@@ -16,6 +16,7 @@ public:
     Port(Mapping memory, int ranks, int place);
 
     int ranks() const { return segment_.ranks(); }
+    int place() const { return place_; }
     Bytes max_packet() const { return segment_.max_packet(); }
     RingWriter writer_to(int place) const { return {segment_, place_, place}; }
     Hatch hatch_to(int place) const { return place != place_ ? Hatch(segment_, place_, place) : Hatch(); }
