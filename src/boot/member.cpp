@@ -36,9 +36,11 @@ std::vector<Limit> limits_for_trials()
             own_limit(RLIMIT_DATA)};
 }
 
+// With a signal named, scancel goes straight to the nodes, and misses those that have yet to launch the step.
+// Without, the controller has srun abort it.
 void cancel_step(const std::string& step)
 {
-    const std::vector<std::string> command = {"scancel", "--signal=KILL", step};
+    const std::vector<std::string> command = {"scancel", step};
     pid_t child = 0;
     if (posix_spawnp(&child, "scancel", nullptr, nullptr, as_pointers(command).data(), environ) == 0) {
         waitpid(child, nullptr, 0);
@@ -54,6 +56,13 @@ void flush_output()
             funlockfile(stream);
         }
     }
+}
+
+void let_output_leave()
+{
+    flush_output();
+    await_readers();
+    std::this_thread::sleep_for(time_to_forward_output);
 }
 
 // A program's run path may hold a libfabric of its own, as conda's do, and the prober must try that one.
@@ -96,9 +105,7 @@ void Launcher::abort(int status, bool last_resort) noexcept
 {
     try {
         if (manager) {
-            flush_output();
-            await_readers();
-            std::this_thread::sleep_for(time_to_forward_output);
+            let_output_leave();
         }
         if (offers_pmix && !manager) {
             manager = std::make_unique<Pmix>();
@@ -110,6 +117,7 @@ void Launcher::abort(int status, bool last_resort) noexcept
     } catch (const std::exception&) { // the job's own failure has been reported, and matters more
     }
     if (last_resort && !slurm_step.empty()) {
+        let_output_leave();
         cancel_step(slurm_step);
     }
 }

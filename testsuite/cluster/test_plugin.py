@@ -97,6 +97,15 @@ def test_a_node_with_a_broken_installation_leaves_no_other_waiting(new_lab, hell
     assert re.match("moor: .*(agent on n2|agent for rank 1 on n2)", job.stderr), job.stderr
 
 
+def test_a_broken_node_ends_a_step_that_another_has_yet_to_launch(new_lab, hello):
+    lab = new_lab(conf="Prolog=/run/lab/prolog")
+    lab.admin("head", """printf '#!/bin/sh\\n[ $SLURMD_NODENAME != n1 ] || sleep 2\\n' >/run/lab/prolog
+                         chmod 755 /run/lab/prolog""")
+    break_agent(lab, "n2")
+    job = lab.srun("-N2", hello, mpi="moor", timeout=25)
+    assert job.returncode != 0 and "finds no agent on n2" in job.stderr, job.stderr
+
+
 def test_a_node_that_lacks_the_plugin_makes_all_meet_by_pmix(new_lab, hello):
     lab = new_lab()
     lab.admin("n2", f"mount --bind /dev/null {lab.folder}/plugstack.conf")
