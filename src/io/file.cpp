@@ -3,6 +3,7 @@
 
 #include "coll/pending.hpp"
 #include "engine/engine.hpp"
+#include "io/fault.hpp"
 
 #include <fcntl.h>
 #include <unistd.h>
