@@ -48,6 +48,8 @@ check_LTLIBRARIES += testsuite/libcluster.la
 testsuite_libcluster_la_SOURCES = \
 	testsuite/unit/support/cluster.cpp \
 	testsuite/unit/support/cluster.hpp \
+	testsuite/unit/support/cross_memory.cpp \
+	testsuite/unit/support/cross_memory.hpp \
 	testsuite/unit/support/simulated_link.cpp \
 	testsuite/unit/support/simulated_link.hpp
 

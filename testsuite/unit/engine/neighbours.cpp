@@ -1,10 +1,7 @@
 // Large messages within a node, where the sender may write the back half while the receiver reads the front.
 #include "engine/severance.hpp"
 #include "testsuite/unit/engine/letters.hpp"
-
-#include <sys/syscall.h>
-#include <sys/uio.h>
-#include <unistd.h>
+#include "testsuite/unit/support/cross_memory.hpp"
 
 #include <deque>
 
@@ -12,10 +9,6 @@ using namespace moor;
 using namespace moor::unit;
 
 namespace {
-
-// These two stand between the engines and the kernel, to fix the order of events and to inject faults.
-std::function<bool()> before_long_read;
-std::function<bool()> before_write;
 
 struct Handover {
     bool is_read_allowed = true;
@@ -43,22 +36,6 @@ struct Handover {
 };
 
 } // namespace
-
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): the C library's are reserved
-extern "C" ssize_t process_vm_readv(pid_t process, const iovec* own, unsigned long count, const iovec* other,
-                                    unsigned long other_count, unsigned long flags) noexcept
-{
-    const bool is_refused = own->iov_len > 8 && before_long_read && !before_long_read();
-    return is_refused ? -1 : syscall(SYS_process_vm_readv, process, own, count, other, other_count, flags);
-}
-
-extern "C" ssize_t process_vm_writev(pid_t process, const iovec* own, unsigned long count, const iovec* other,
-                                     unsigned long other_count, unsigned long flags) noexcept
-{
-    const bool is_refused = before_write && !before_write();
-    return is_refused ? -1 : syscall(SYS_process_vm_writev, process, own, count, other, other_count, flags);
-}
-// NOLINTEND(readability-inconsistent-declaration-parameter-name)
 
 TEST(a_message_arrives_whole_whichever_of_its_halves_the_kernel_refuses)
 {
