@@ -12,8 +12,8 @@ TESTS += testsuite/unit/fuzz_test
 testsuite_unit_fuzz_test_SOURCES = testsuite/fuzz/replay.cpp
 testsuite_unit_fuzz_test_LDADD = $(FUZZ_LIBS) $(UNIT_LIBS)
 
-# It needs clang, and --enable-sanitizers=fuzzer-no-link.
+# It needs clang, and --enable-sanitizers=fuzzer-no-link, with which the linker drops no unused code.
 EXTRA_PROGRAMS = testsuite/fuzz/fuzzer
 testsuite_fuzz_fuzzer_SOURCES = testsuite/fuzz/fuzzer.cpp
-testsuite_fuzz_fuzzer_LDADD = $(FUZZ_LIBS) $(CHECK_LIBS)
+testsuite_fuzz_fuzzer_LDADD = $(FUZZ_LIBS) $(AGENT_LIBS) $(BOOT_LIBS) $(PLAN_LIBS) $(BASE_LIBS) $(CHECK_LIBS)
 testsuite_fuzz_fuzzer_LDFLAGS = $(AM_LDFLAGS) -fsanitize=fuzzer
