@@ -14,6 +14,11 @@ struct Copy : Outgoing {
     std::vector<std::byte> bytes;
 };
 
+Outgoing& new_copy(Kind kind, Packet packet)
+{
+    return *new Copy{{{}, true}, kind, {packet.begin(), packet.end()}};
+}
+
 int place_among(const std::vector<Rank>& neighbours, Rank rank)
 {
     const auto found = std::lower_bound(neighbours.begin(), neighbours.end(), rank);
@@ -117,14 +122,17 @@ bool Channel::try_send_bytes(Peer& to, Kind kind, Packet packet)
 
 void Channel::send(Peer& to, Kind kind, Packet packet)
 {
-    if (to.backlog.empty() && try_send_bytes(to, kind, packet)) {
-        return;
+    if (!to.backlog.empty() || !try_send_bytes(to, kind, packet)) {
+        queue(to, new_copy(kind, packet));
     }
-    auto copy = std::make_unique<Copy>();
-    copy->is_copy = true;
-    copy->kind = kind;
-    copy->bytes.assign(packet.begin(), packet.end());
-    queue(to, *copy.release());
+}
+
+void Channel::send_ahead(Peer& to, Kind kind, Packet packet)
+{
+    if (!try_send_bytes(to, kind, packet)) {
+        to.backlog.push_front(new_copy(kind, packet));
+        attend(to);
+    }
 }
 
 void Channel::queue(Peer& to, Outgoing& item)

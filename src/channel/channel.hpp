@@ -129,6 +129,9 @@ public:
     // Sends now or later, in order, from a copy if need be.
     void send(Peer& to, Kind kind, Packet packet);
 
+    // The same, but ahead of the backlog. Not for Client::on_room.
+    void send_ahead(Peer& to, Kind kind, Packet packet);
+
     // Both have Client::on_room called for the item, from `poll`, until it is finished.
     void queue(Peer& to, Outgoing& item);
     void queue_stream(Peer& to, Outgoing& item);

@@ -37,7 +37,7 @@ struct Outgoing : Hook<Outgoing> {
     bool is_copy = false; // the channel's own; the others are the client's
 };
 
-constexpr std::uint8_t wire_version = 2;
+constexpr std::uint8_t wire_version = 3;
 
 // Leads every packet on a network.
 struct WireHeader {
@@ -138,7 +138,9 @@ struct Credit {
     Bytes allowance = 0;
     bool paused_by_peer = false;
     bool paused_by_us = false;
+    int offers_in_pause = 0;
     std::uint64_t latest_offer = 0; // its ticket
+    std::uint64_t flow_heard = 0;   // the serial of the peer's latest word on pausing
 };
 
 struct Peer : Hook<Peer> { // linked while it has something to send

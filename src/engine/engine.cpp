@@ -29,11 +29,7 @@ Engine::Engine(channel::Setup setup, Surroundings& surroundings, const Tuning& t
 
 Engine::~Engine()
 {
-    paused_.clear();
-    while (Message* message = matcher_.oldest_message()) {
-        matcher_.remove(*message);
-        discard(*message);
-    }
+    discard_all();
 }
 
 Context Engine::world_context() const

@@ -3,6 +3,7 @@
 
 #include "base/copy.hpp"
 #include "channel/channel.hpp"
+#include "engine/holds.hpp"
 #include "engine/matcher.hpp"
 #include "engine/protocol.hpp"
 #include "engine/waiter.hpp"
@@ -47,6 +48,7 @@ protected:
 
 struct Tuning {
     Bytes unexpected_limit = 24 * MiB;
+    int most_offers_in_pause = 128; // to each receiver; later sends are withheld
     bool single_copy = true;
     int ranks_on_node = 1;
     bool passes_cells = false; // see link/shm/cells.hpp; if not, it warms rings
@@ -95,6 +97,9 @@ public:
         receive.stage = Transfer::Stage::posted;
         receive.envelope = pattern;
         matcher_.post(receive);
+        if (!holders_.empty()) [[unlikely]] {
+            seek_for(receive);
+        }
     }
 
     // Does the work of a blocking send and receive with one peer, which must be doing the same, and gives the
@@ -108,7 +113,8 @@ public:
     // Receives, and frees, a message that `claim` gave.
     void start_receive(Transfer& receive, Message& claimed, const datatype::Buffer& buffer);
 
-    // Neither makes progress. A claimed message can match nothing else.
+    // Neither makes progress, and a later call may find what this one has sent for. A claimed message can
+    // match nothing else.
     std::optional<Status> probe(const Envelope& pattern);
     Message* claim(const Envelope& pattern);
 
@@ -188,8 +194,8 @@ public:
     bool on_packet(channel::Peer& from, channel::Kind kind, channel::Packet packet) override;
 
 private:
-    // What an unexpected message costs its receiver beyond its data.
-    static constexpr Bytes message_overhead = sizeof(Message) + 16;
+    // What an unexpected message costs its receiver beyond its data, with its share of tables and aliases.
+    static constexpr Bytes message_overhead = 2 * sizeof(Message);
 
     bool send_eager(channel::Peer& to, const Envelope& envelope, const datatype::Buffer& buffer)
     {
@@ -241,9 +247,36 @@ private:
     void store(const Message& header, channel::Packet data);
     void receive_stored(Transfer& receive, Message& message);
     void discard(Message& message);
+    void discard_all();
+    void set_pause(channel::Peer& sender, bool is_paused);
+    bool may_be_withheld() const { return !holders_.empty() || ahead_.message_count() != 0; }
+
+    // seeking.cpp
+    [[gnu::noinline]] void on_holding(channel::Peer& from, const Origin& origin);
+    [[gnu::noinline]] void on_ahead(const Message& message);
+    [[gnu::noinline]] void on_turn(channel::Peer& from, const protocol::Offer& offer);
+    [[gnu::noinline]] void seek_for(const Transfer& receive);
+    [[gnu::noinline]] Message* seek(const Envelope& pattern);
+    void serve_receives(Holder& holder, int tag);
+    void want(Holder& holder, int tag);
+    Holder* note_answer(const channel::Peer& from, const Envelope& wanted);
+    Message* find_ahead(const Envelope& pattern);
+    std::unique_ptr<Message> take_ahead(Message* message);
+
+    // withholding.cpp
+    [[gnu::noinline]] void on_flow(channel::Peer& from, const protocol::Flow& flow);
+    [[gnu::noinline]] void on_want(channel::Peer& from, const Envelope& wanted);
+    [[gnu::noinline]] bool withhold(Transfer& send);
+    void offer_from(Hold& hold, Transfer& send, channel::Kind kind);
+    void give_turn(Hold& hold);
+    [[gnu::noinline]] bool empty_hold(channel::Peer& to, const Transfer& porter);
+    [[gnu::noinline]] void leave_hold(Transfer& send);
 
     // sending.cpp
+    static protocol::Offer offer_of(const Transfer& send);
+    static bool must_poll_first(channel::Peer& to);
     bool on_room(channel::Peer& to, channel::Outgoing& item) override;
+    bool dispatch(Transfer& send);
     bool send_first_packet(Transfer& send);
     bool lend(Transfer& send);
     bool send_data(Transfer& send);
@@ -268,6 +301,8 @@ private:
     enum class Arrival : std::uint8_t { earlier, now, now_with_pieces }; // of an offer
     bool on_control(channel::Peer& from, channel::Kind kind, channel::Packet packet);
     void on_offer(channel::Peer& from, channel::Packet packet, Arrival arrival);
+    void match_or_store(const Message& message, channel::Packet data, Arrival arrival);
+    void on_retract(channel::Peer& from, const protocol::Offer& offer);
     void on_data(channel::Peer& from, channel::Packet packet);
     void on_bulk_done(void* owner, Bytes size) override;
     void accept(Transfer& receive, const Message& message, channel::Packet data, Arrival arrival);
@@ -287,6 +322,7 @@ private:
     Tuning tuning_;
     PeerId self_;
     bool is_severed_ = false;
+    Holds holds_; // before the channel, whose backlogs have their porters
     channel::Channel channel_;
     Matcher matcher_;
     Waiter waiter_;
@@ -298,6 +334,9 @@ private:
 
     Bytes unexpected_bytes_ = 0;
     std::vector<channel::Peer*> paused_;
+    std::uint64_t flow_changes_ = 0;
+    Holders holders_;
+    Matcher ahead_; // only messages, which came out of their turn and are not counted as unexpected
 
     unsigned fruitless_polls_ = 0;
     Instant next_look_around_ = {};

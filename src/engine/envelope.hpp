@@ -3,6 +3,8 @@
 
 #include "base/ids.hpp"
 
+#include <compare>
+
 namespace moor::engine {
 
 // Keeps one communicator's messages apart from all others. It is unique by construction: one process
@@ -15,7 +17,7 @@ struct Context {
     static constexpr std::uint64_t lanes = 4;
     Context lane(std::uint64_t index) const { return {origin, serial + index}; }
 
-    friend bool operator==(const Context&, const Context&) = default;
+    friend auto operator<=>(const Context&, const Context&) = default;
 };
 
 // Wildcards, for receives and probes. Any other value is an ordinary tag, negative ones included.

@@ -7,6 +7,7 @@ src_libengine_la_SOURCES = \
 	src/engine/envelope.hpp \
 	src/engine/group.cpp \
 	src/engine/group.hpp \
+	src/engine/holds.hpp \
 	src/engine/lock.cpp \
 	src/engine/lock.hpp \
 	src/engine/matcher.cpp \
@@ -17,13 +18,15 @@ src_libengine_la_SOURCES = \
 	src/engine/queue_table.hpp \
 	src/engine/rendezvous.cpp \
 	src/engine/request.hpp \
+	src/engine/seeking.cpp \
 	src/engine/sending.cpp \
 	src/engine/severance.hpp \
 	src/engine/swapping.cpp \
 	src/engine/trouble.cpp \
 	src/engine/unexpected.cpp \
 	src/engine/waiter.cpp \
-	src/engine/waiter.hpp
+	src/engine/waiter.hpp \
+	src/engine/withholding.cpp
 
 ENGINE_LIBS = src/libengine.la src/libdatatype.la src/libchannel.la src/liblink.la
 
@@ -57,6 +60,7 @@ check_PROGRAMS += testsuite/unit/engine_test
 TESTS += testsuite/unit/engine_test
 testsuite_unit_engine_test_SOURCES = \
 	testsuite/unit/engine/fabric.cpp \
+	testsuite/unit/engine/floods.cpp \
 	testsuite/unit/engine/groups.cpp \
 	testsuite/unit/engine/letters.hpp \
 	testsuite/unit/engine/matching.cpp \

@@ -65,6 +65,12 @@ public:
         return receive;
     }
 
+    // The same, but it stays. With any tag in the envelope, only a receive of any tag matches.
+    Transfer* find_receive(const Envelope& envelope)
+    {
+        return static_cast<Transfer*>(*find_earliest(envelope));
+    }
+
     void store(Message& message);
     void remove(Message& message);
 

@@ -17,12 +17,15 @@ constexpr channel::Kind ask{3};       // Ask
 constexpr channel::Kind data{4};      // Data, then the bytes
 constexpr channel::Kind retract{5};   // Offer: the send was cancelled
 constexpr channel::Kind retracted{6}; // Reply: it had not matched, and now never will
-constexpr channel::Kind pause{7};     // too much is unexpected here: send envelopes only
-constexpr channel::Kind resume{8};
-constexpr channel::Kind help{9};    // Help; see neighbours.cpp
-constexpr channel::Kind helped{10}; // Helped
-constexpr channel::Kind push{11};   // Offer, whose data follows unasked
-constexpr channel::Kind piece{12};  // some of that data
+constexpr channel::Kind flow{7};      // Flow
+constexpr channel::Kind help{8};      // Help; see neighbours.cpp
+constexpr channel::Kind helped{9};    // Helped
+constexpr channel::Kind push{10};     // Offer, whose data follows unasked
+constexpr channel::Kind piece{11};    // some of that data
+constexpr channel::Kind holding{12};  // Envelope, with any tag; see holds.hpp
+constexpr channel::Kind want{13};     // Envelope
+constexpr channel::Kind ahead{14};    // Offer, out of its turn
+constexpr channel::Kind turn{15};     // Offer, which was made before: nothing older is held any more
 
 struct Offer {
     Envelope envelope;
@@ -33,6 +36,12 @@ struct Offer {
 
 struct Reply {
     std::uint64_t ticket;
+};
+
+// It overtakes a backlog, or two ranks that flood each other would learn of it only afterwards.
+struct Flow {
+    std::uint64_t serial;    // the highest counts
+    std::uint64_t is_paused; // too much is unexpected here: send envelopes only
 };
 
 struct Ask {

@@ -2,6 +2,25 @@
 #include "engine/engine.hpp"
 
 namespace moor::engine {
+namespace {
+
+Message message_in(channel::Peer& from, channel::Packet packet)
+{
+    const auto offer = channel::payload_as<protocol::Offer>(packet);
+    if (offer.size < 0) {
+        fail("a peer offered a message of {} bytes", offer.size);
+    }
+    Message message;
+    message.envelope = offer.envelope;
+    message.peer = &from;
+    message.size = offer.size;
+    message.ticket = offer.ticket;
+    message.address = offer.address;
+    message.has_data = std::ssize(packet) - Bytes{sizeof offer} == offer.size;
+    return message;
+}
+
+} // namespace
 
 // Tells whether to read on. After a blocking send, a pushed reply should find its receive posted.
 bool Engine::on_control(channel::Peer& from, channel::Kind kind, channel::Packet packet)
@@ -27,15 +46,17 @@ bool Engine::on_control(channel::Peer& from, channel::Kind kind, channel::Packet
     } else if (kind == protocol::helped) {
         on_helped(from, channel::payload_as<protocol::Helped>(packet));
     } else if (kind == protocol::retract) {
-        const auto offer = channel::payload_as<protocol::Offer>(packet);
-        if (Message* message = matcher_.find_offer(offer.envelope, from, offer.ticket)) {
-            matcher_.remove(*message);
-            discard(*message);
-            tell(from, protocol::retracted, protocol::Reply{offer.ticket});
-        }
-    } else if (kind == protocol::pause || kind == protocol::resume) {
-        from.credit.paused_by_peer = kind == protocol::pause;
-        from.credit.allowance = 0;
+        on_retract(from, channel::payload_as<protocol::Offer>(packet));
+    } else if (kind == protocol::flow) {
+        on_flow(from, channel::payload_as<protocol::Flow>(packet));
+    } else if (kind == protocol::holding) {
+        on_holding(from, Origin::of(channel::payload_as<Envelope>(packet)));
+    } else if (kind == protocol::want) {
+        on_want(from, channel::payload_as<Envelope>(packet));
+    } else if (kind == protocol::ahead) {
+        on_ahead(message_in(from, packet.first(std::min(packet.size(), sizeof(protocol::Offer)))));
+    } else if (kind == protocol::turn) {
+        on_turn(from, channel::payload_as<protocol::Offer>(packet));
     } else {
         fail("a peer sent a packet of unknown kind {}", static_cast<int>(kind));
     }
@@ -44,24 +65,29 @@ bool Engine::on_control(channel::Peer& from, channel::Kind kind, channel::Packet
 
 void Engine::on_offer(channel::Peer& from, channel::Packet packet, Arrival arrival)
 {
-    const auto offer = channel::payload_as<protocol::Offer>(packet);
-    Message message;
-    message.envelope = offer.envelope;
-    message.peer = &from;
-    message.size = offer.size;
-    message.ticket = offer.ticket;
-    message.address = offer.address;
-    message.has_data = std::ssize(packet) - Bytes{sizeof offer} == offer.size;
-    if (offer.size < 0) {
-        fail("a peer offered a message of {} bytes", offer.size);
-    }
+    const Message message = message_in(from, packet);
+    match_or_store(message, message.has_data ? packet.subspan(sizeof(protocol::Offer)) : channel::Packet(),
+                   arrival);
+}
 
-    const channel::Packet data = message.has_data ? packet.subspan(sizeof offer) : channel::Packet();
-    if (Transfer* receive = matcher_.take_receive(offer.envelope)) {
+void Engine::match_or_store(const Message& message, channel::Packet data, Arrival arrival)
+{
+    if (Transfer* receive = matcher_.take_receive(message.envelope)) {
         accept(*receive, message, data, arrival);
     } else {
         store(message, data);
     }
+}
+
+void Engine::on_retract(channel::Peer& from, const protocol::Offer& offer)
+{
+    if (Message* message = matcher_.find_offer(offer.envelope, from, offer.ticket)) {
+        matcher_.remove(*message);
+        discard(*message);
+    } else if (take_ahead(ahead_.find_offer(offer.envelope, from, offer.ticket)) == nullptr) {
+        return; // it has matched
+    }
+    tell(from, protocol::retracted, protocol::Reply{offer.ticket});
 }
 
 void Engine::accept(Transfer& receive, const Message& message, channel::Packet data, Arrival arrival)
@@ -181,6 +207,9 @@ void Engine::conclude_taken(Transfer& receive)
 void Engine::conclude(Transfer& transfer)
 {
     if (transfer.ticket != 0) {
+        if (transfer.is_in_hold) [[unlikely]] {
+            leave_hold(transfer);
+        }
         tickets_.erase(std::exchange(transfer.ticket, 0));
     }
     transfer.stage = Transfer::Stage::idle;

@@ -43,6 +43,8 @@ struct Transfer : Request, channel::Outgoing, QueueEntry {
         idle,
         posted,       // a receive that has not matched
         queued,       // a send whose first packet waits for room
+        withheld,     // a send that waits in a hold, unknown to its receiver
+        emptying,     // no send, but a hold's porter
         offered,      // a send whose envelope has gone ahead
         retracting,   // the same, and it was cancelled
         thwarted,     // a send that could not write its half, so it will be asked for after all
@@ -54,6 +56,7 @@ struct Transfer : Request, channel::Outgoing, QueueEntry {
 
     Stage stage = Stage::idle;
     SendMode mode = SendMode::standard;
+    bool is_in_hold = false; // see holds.hpp
     datatype::Buffer buffer;
     std::uint64_t order = 0; // among posted receives
 

@@ -4,16 +4,16 @@
 namespace moor::engine {
 namespace {
 
-// A sender that never has to wait would never read a `pause`, so it polls after spending this much.
+// A sender that never has to wait would never learn of a pause, so it polls after spending this much.
 constexpr Bytes allowance_per_poll = 256 * KiB;
 
-protocol::Offer offer_of(const Transfer& send)
+} // namespace
+
+protocol::Offer Engine::offer_of(const Transfer& send)
 {
     const std::byte* address = send.buffer.is_contiguous() ? send.buffer.address : nullptr;
     return {send.envelope, send.ticket, send.buffer.size, reinterpret_cast<std::uint64_t>(address)};
 }
-
-} // namespace
 
 void Engine::start_send(Transfer& send, PeerId to, const Envelope& envelope, const datatype::Buffer& buffer,
                         SendMode mode)
@@ -33,15 +33,34 @@ void Engine::start_send(Transfer& send, PeerId to, const Envelope& envelope, con
     send.peer = &peer;
     send.ticket = 0;
     send.moved = 0;
-    if (!peer.backlog.empty() || !send_first_packet(send)) {
+    if (!peer.backlog.empty() || !dispatch(send)) {
         channel_.queue(peer, send);
     }
 }
 
-bool Engine::on_room(channel::Peer&, channel::Outgoing& item)
+bool Engine::on_room(channel::Peer& to, channel::Outgoing& item)
 {
     auto& send = static_cast<Transfer&>(item);
-    return send.stage == Transfer::Stage::queued ? send_first_packet(send) : send_data(send);
+    if (send.stage == Transfer::Stage::queued) {
+        return !must_poll_first(to) && dispatch(send);
+    }
+    return send.stage == Transfer::Stage::emptying ? empty_hold(to, send) : send_data(send);
+}
+
+// For a backlog, which is sent at the end of a poll.
+bool Engine::must_poll_first(channel::Peer& to)
+{
+    if (to.credit.allowance > 0 || to.credit.paused_by_peer) {
+        return false;
+    }
+    to.credit.allowance = allowance_per_poll;
+    return true;
+}
+
+bool Engine::dispatch(Transfer& send)
+{
+    const bool may_have_to_wait = send.peer->credit.paused_by_peer || !holds_.empty();
+    return (may_have_to_wait && withhold(send)) || send_first_packet(send);
 }
 
 bool Engine::send_first_packet(Transfer& send)
@@ -88,6 +107,7 @@ bool Engine::send_first_packet(Transfer& send)
     }
     to.credit.allowance -= enclosed + message_overhead;
     to.credit.latest_offer = send.ticket;
+    to.credit.offers_in_pause += to.credit.paused_by_peer ? 1 : 0;
     send.stage = Transfer::Stage::offered;
     return true;
 }
@@ -162,6 +182,8 @@ void Engine::cancel(Transfer& transfer)
         break;
     case Transfer::Stage::queued:
         transfer.peer->backlog.remove(transfer);
+        break;
+    case Transfer::Stage::withheld:
         break;
     case Transfer::Stage::offered:
         transfer.stage = Transfer::Stage::retracting;

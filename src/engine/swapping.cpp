@@ -23,7 +23,7 @@ std::uint64_t subject_of(const Envelope& envelope)
 {
     link::shm::Hatch& hatch = channel_.peer(with).hatch;
     if (!hatch || ours.size > link::shm::Hatch::capacity || !ours.is_contiguous() ||
-        !theirs.is_contiguous() || library_lock.is_enabled()) {
+        !theirs.is_contiguous() || library_lock.is_enabled() || !holders_.empty()) {
         return std::nullopt;
     }
     require_unsevered(); // a swap that failed has left its note, which the other end may be reading
@@ -31,8 +31,7 @@ std::uint64_t subject_of(const Envelope& envelope)
     hatch.offer(subject_of(pattern), ours.size);
 
     progress(); // or a rank that is always the later one would never move its other transfers
-    wait_until([&] { return hatch.answer() || matcher_.find_message(pattern) != nullptr; }, nullptr,
-               &pattern);
+    wait_until([&] { return hatch.answer() || probe(pattern); }, nullptr, &pattern);
 
     const auto answer = hatch.answer(); // anew, since the message may be one that followed it
     if (!answer) {

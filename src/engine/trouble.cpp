@@ -27,10 +27,7 @@ void Engine::sever(std::string reason)
 // which therefore starts afresh.
 void Engine::throw_severance()
 {
-    while (Message* message = matcher_.oldest_message()) {
-        matcher_.remove(*message);
-        discard(*message);
-    }
+    discard_all();
     std::destroy_at(&matcher_);
     std::construct_at(&matcher_);
     tickets_.clear();

@@ -12,10 +12,16 @@ void Engine::store(const Message& header, channel::Packet data)
     unexpected_bytes_ += message_overhead + std::ssize(data);
     channel::Peer& sender = *message->peer;
     if (unexpected_bytes_ > tuning_.unexpected_limit && !sender.credit.paused_by_us) {
-        sender.credit.paused_by_us = true;
         paused_.push_back(&sender);
-        channel_.send(sender, protocol::pause, {});
+        set_pause(sender, true);
     }
+}
+
+void Engine::set_pause(channel::Peer& sender, bool is_paused)
+{
+    sender.credit.paused_by_us = is_paused;
+    const protocol::Flow flow = {++flow_changes_, is_paused ? 1U : 0U};
+    channel_.send_ahead(sender, protocol::flow, std::as_bytes(std::span(&flow, 1)));
 }
 
 void Engine::discard(Message& message)
@@ -29,9 +35,9 @@ void Engine::discard(Message& message)
                 paused_.push_back(sender); // it has parted, and may have exited
                 continue;
             }
-            sender->credit.paused_by_us = false;
-            channel_.send(*sender, protocol::resume, {});
+            set_pause(*sender, false);
         }
+        std::erase_if(holders_, [](const auto& entry) { return !entry.second.peer->credit.paused_by_us; });
     }
 }
 
@@ -53,6 +59,9 @@ void Engine::start_receive(Transfer& receive, Message& claimed, const datatype::
 std::optional<Status> Engine::probe(const Envelope& pattern)
 {
     const Message* message = matcher_.find_message(pattern);
+    if (message == nullptr && may_be_withheld()) [[unlikely]] {
+        message = seek(pattern);
+    }
     return message != nullptr ? std::optional(message->status()) : std::nullopt;
 }
 
@@ -61,8 +70,23 @@ Message* Engine::claim(const Envelope& pattern)
     Message* message = matcher_.find_message(pattern);
     if (message != nullptr) {
         matcher_.remove(*message);
+    } else if (may_be_withheld()) [[unlikely]] {
+        message = take_ahead(seek(pattern)).release();
+        unexpected_bytes_ += message != nullptr ? message_overhead : 0;
     }
     return message;
+}
+
+void Engine::discard_all()
+{
+    paused_.clear();
+    while (Message* message = matcher_.oldest_message()) {
+        matcher_.remove(*message);
+        discard(*message);
+    }
+    while (take_ahead(ahead_.oldest_message()) != nullptr) {
+    }
+    holders_.clear();
 }
 
 } // namespace moor::engine

@@ -35,6 +35,13 @@ static int size;
 #define BY_INTERFACE(mpich, standard) mpich
 #endif
 
+/* A sanitizer's own memory and time would swamp the library's. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+enum { IS_SANITIZED = 1 };
+#else
+enum { IS_SANITIZED = 0 };
+#endif
+
 #define LENGTH(array) ((int)(sizeof(array) / sizeof((array)[0])))
 
 #define EXPECT(condition) ((condition) ? (void)0 : FAIL("expected %s", #condition))

@@ -3,26 +3,9 @@
 
 #include <glob.h>
 #include <signal.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
-
-/* A sanitizer's own memory would swamp the library's. */
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-enum { IS_SANITIZED = 1 };
-#else
-enum { IS_SANITIZED = 0 };
-#endif
-
-enum { MIB = 1 << 20 };
-
-static long peak_kib(void)
-{
-    struct rusage usage;
-    getrusage(RUSAGE_SELF, &usage);
-    return usage.ru_maxrss;
-}
 
 static double cpu_seconds(void)
 {
@@ -40,32 +23,6 @@ CASE(the_programs_signal_dispositions_are_untouched)
         const int is_the_sanitizers = IS_SANITIZED && (signals[index] == SIGSEGV || signals[index] == SIGBUS);
         EXPECT(is_the_sanitizers || action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN);
     }
-}
-
-/* With a gibibyte among the slow tests, and otherwise with twice the bound. */
-CASE(a_receiver_that_is_flooded_grows_by_less_than_64_mib_and_keeps_the_order)
-{
-    enum { COUNT = 2000, WINDOW = 251 };
-    const int messages = (getenv("TEST_SLOW") != NULL ? 1024 : 128) * MIB / (COUNT * (int)sizeof(int));
-    int* data = filled(COUNT + WINDOW, 0);
-    const long before = peak_kib();
-    if (rank == 0) {
-        MPI_Request* requests = malloc(messages * sizeof *requests);
-        for (int index = 0; index < messages; index++) {
-            MPI_Isend(data + index % WINDOW, COUNT, MPI_INT, 1, 0, WORLD, &requests[index]);
-        }
-        MPI_Send(NULL, 0, MPI_INT, 1, 1, WORLD);
-        MPI_Waitall(messages, requests, MPI_STATUSES_IGNORE);
-        free(requests);
-    } else {
-        MPI_Recv(NULL, 0, MPI_INT, 0, 1, WORLD, MPI_STATUS_IGNORE);
-        EXPECT(IS_SANITIZED || peak_kib() - before < 64L * 1024);
-        for (int index = 0; index < messages; index++) {
-            MPI_Recv(data, COUNT, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
-            EXPECT_EQUAL(data[COUNT - 1], element(0, 0, index % WINDOW + COUNT - 1));
-        }
-    }
-    free(data);
 }
 
 CASE(a_rank_that_waits_for_seconds_uses_less_than_a_twentieth_of_a_core)

@@ -10,7 +10,8 @@ from networks import report
 
 MiB = 1 << 20
 CASES = Path(__file__).resolve().parent.parent / "mpi"
-TOO_MANY_MESSAGES = ("limits", "many_communicators")  # for an emulator, where each takes a millisecond
+# For an emulator, where each takes a millisecond.
+TOO_MANY_MESSAGES = ("floods", "limits", "many_communicators")
 NEED_FILE_LOCKS = ("files",)  # which the guests' shared folder lacks
 WINDOWS = ("one_sided", "windows")  # also run without the card's RMA
 

@@ -162,35 +162,6 @@ TEST(a_callback_runs_from_progress_and_not_from_the_start)
     EXPECT(send.done && send.status.tag == 99);
 }
 
-TEST(a_flood_stops_at_the_limit_and_resumes_in_order)
-{
-    constexpr Bytes size = 450; // a longer one may wait for its receive, if the link is short of buffers
-    constexpr unsigned count = 8000;
-    const auto flood = [](Cluster& cluster) {
-        std::deque<Send> sends;
-        const auto send_while_possible = [&] {
-            while (sends.size() < count && (sends.empty() || sends.back().done)) {
-                sends.emplace_back(cluster, 0, 1, 0, text_of(sends.size(), size));
-            }
-        };
-        for (int idle = 0; idle < 200; idle = cluster.step() ? 0 : idle + 1) {
-            send_while_possible();
-        }
-        EXPECT(sends.size() < count / 2);
-        EXPECT(cluster[1].unexpected_bytes() > MiB && cluster[1].unexpected_bytes() < 2 * MiB);
-
-        for (unsigned number = 0; number < count; number++) {
-            Receive receive(cluster, 1, 0, 0, size);
-            cluster.run_until([&] { return send_while_possible(), receive.done; });
-            EXPECT(receive.holds(text_of(number, size)));
-        }
-        cluster.run_until_quiet();
-        Send afterwards(cluster, 0, 1, 0, text_of(1, size));
-        cluster.run_until([&] { return afterwards.done; });
-    };
-    on_every_path(flood, {.unexpected_limit = MiB});
-}
-
 TEST(random_traffic_among_uneven_nodes_arrives_whole_and_in_order)
 {
     for (unsigned seed = 1; seed <= 40; seed++) {
