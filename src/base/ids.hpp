@@ -1,6 +1,7 @@
 // The names of processes, nodes and sizes that every folder shares.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 namespace moor {
@@ -31,6 +32,9 @@ struct ProcessName {
 
     friend bool operator==(const ProcessName&, const ProcessName&) = default;
 };
+
+// The networks that one job can use.
+constexpr std::size_t most_rails = 8;
 
 constexpr Bytes KiB = 1024;
 constexpr Bytes MiB = 1024 * KiB;

@@ -47,7 +47,8 @@ bool Channel::access(Peer& peer, const link::Access& access, void* owner)
     accesses_.insert(piece);
     count_bulk(peer, 1);
     traffic_.network_accesses++;
-    traffic_.network_bytes += access.direction == link::Access::Direction::write ? access.memory.size() : 0;
+    traffic_.rail_bytes[peer.conversation.route.rail] +=
+        access.direction == link::Access::Direction::write ? access.memory.size() : 0;
     return true;
 }
 

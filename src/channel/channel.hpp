@@ -8,8 +8,10 @@
 #include "link/link.hpp"
 #include "link/shm/port.hpp"
 
+#include <array>
 #include <deque>
 #include <memory>
+#include <numeric>
 #include <unordered_set>
 
 namespace moor::channel {
@@ -58,8 +60,10 @@ struct Traffic {
     std::uint64_t shm_packets = 0;
     std::uint64_t shm_bytes = 0;
     std::uint64_t network_packets = 0;
-    std::uint64_t network_bytes = 0;
     std::uint64_t network_accesses = 0;
+    std::array<std::uint64_t, most_rails> rail_bytes = {};
+
+    std::uint64_t network_bytes() const { return std::reduce(rail_bytes.begin(), rail_bytes.end()); }
 };
 
 class Channel final : private link::Listener {

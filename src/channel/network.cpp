@@ -95,7 +95,7 @@ void Channel::note_transmitted(Peer& to, Bytes size)
     to.conversation.reported = to.conversation.received;
     to.conversation.owes_receipt = false;
     traffic_.network_packets++;
-    traffic_.network_bytes += size;
+    traffic_.rail_bytes[to.conversation.route.rail] += size;
 }
 
 bool Channel::transmit(Peer& to, Kind kind, std::uint32_t sequence, Bytes size, std::byte* room)
@@ -282,7 +282,7 @@ bool Channel::post(Piece& piece, std::size_t rail, link::Cookie tag, std::span<s
         return false;
     }
     traffic_.network_packets++;
-    traffic_.network_bytes += memory.size();
+    traffic_.rail_bytes[rail] += memory.size();
     return true;
 }
 

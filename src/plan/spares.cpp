@@ -5,7 +5,7 @@
 namespace moor::plan {
 namespace {
 
-constexpr std::size_t most_spares = 7;
+constexpr std::size_t most_spares = most_rails - 1;
 
 // Each endpoint costs a rank memory, and a connection for each peer.
 constexpr std::size_t widest_stripe = 4;

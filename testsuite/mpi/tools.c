@@ -156,6 +156,16 @@ CASE(a_counter_runs_only_between_start_and_stop)
     EXPECT_EQUAL(MPI_T_pvar_start(session, bytes), MPI_T_ERR_INVALID_HANDLE);
 }
 
+CASE(the_bytes_of_a_job_with_one_rail_are_all_on_the_first)
+{
+    MPI_T_pvar_handle all = meter("network_bytes", MPI_T_PVAR_CLASS_COUNTER);
+    MPI_T_pvar_handle first = meter("rail0_bytes", MPI_T_PVAR_CLASS_COUNTER);
+    MPI_T_pvar_handle last = meter("rail7_bytes", MPI_T_PVAR_CLASS_COUNTER);
+    EXPECT_OK(MPI_T_pvar_start(session, MPI_T_PVAR_ALL_HANDLES));
+    exchange_1000_bytes();
+    EXPECT(reading(first) >= 1000 && reading(first) == reading(all) && reading(last) == 0);
+}
+
 CASE(a_level_follows_its_queue_and_cannot_be_stopped)
 {
     int index;

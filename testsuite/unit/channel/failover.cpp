@@ -112,13 +112,15 @@ TEST(only_large_transfers_are_striped_and_only_what_is_missing_is_sent_again)
     EXPECT(railway.finish() && transfers() == std::pair(1L, 0L));
     railway[1].send(0, MiB);
     EXPECT(railway.finish() && transfers() == std::pair(2L, 1L));
+    const auto& rail_bytes = railway[1].channel.traffic().rail_bytes;
+    EXPECT(rail_bytes[0] / KiB == 100 + 512 && rail_bytes[1] / KiB == 512 && rail_bytes[2] == 0);
 
-    const auto bytes_before = railway[0].channel.traffic().network_bytes;
+    const auto bytes_before = railway[0].channel.traffic().network_bytes();
     railway.rail(1).mute(0);
     railway[0].send(1, MiB);
     railway.in(10, [&] { railway.bar(0, 1); });
     EXPECT(railway.finish());
-    EXPECT((railway[0].channel.traffic().network_bytes - bytes_before) / KiB == 1024 + 512);
+    EXPECT((railway[0].channel.traffic().network_bytes() - bytes_before) / KiB == 1024 + 512);
 }
 
 TEST(a_transfer_resumes_in_parts_on_a_rail_that_cannot_lock_it_whole)

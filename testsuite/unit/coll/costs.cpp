@@ -109,7 +109,7 @@ TEST(a_very_long_vector_enters_and_leaves_each_node_once_and_arrives_whole)
         });
         for (Rank process = 0; process < party.size(); process++) {
             EXPECT(copies[process] == values);
-            EXPECT(party.cluster[process].traffic().network_bytes < 9 * count);
+            EXPECT(party.cluster[process].traffic().network_bytes() < 9 * count);
         }
 
         Values sums(count);

@@ -44,9 +44,9 @@ inline Cost cost_of(const Placement& placement, Count count, Count blocks, const
     for (Rank process = 0; process < party.size(); process++) {
         const channel::Traffic& traffic = party.cluster[process].traffic();
         cost.packets = std::max<Count>(cost.packets, traffic.network_packets + traffic.shm_packets);
-        cost.bytes = std::max<Bytes>(cost.bytes, traffic.network_bytes + traffic.shm_bytes);
+        cost.bytes = std::max<Bytes>(cost.bytes, traffic.network_bytes() + traffic.shm_bytes);
         cost.network_packets += traffic.network_packets;
-        cost.network_bytes += traffic.network_bytes;
+        cost.network_bytes += traffic.network_bytes();
     }
     return cost;
 }
