@@ -32,7 +32,7 @@ def test_any_layout_runs(lab, hello, mpi, layout, nodes):
 @pytest.mark.parametrize("mpi", ["pmix", "moor"])
 def test_the_components_of_a_heterogeneous_job_are_one_job(lab, hello, mpi):
     # Slurm 22.05's PMIx plugin can hang srun if two components end at once, whatever they ran.
-    lingering = ["sh", "-c", f"{hello} && sleep 1"]
+    lingering = ["sh", "-c", f"{hello} && sleep 1"] if mpi == "pmix" else [hello]
     job = lab.srun("-n2", "-w", "n2", *lingering, ":", "-n3", "-N2", "-w", "n1,n3", hello, mpi=mpi)
     assert places(job) == ["n2", "n2", "n1", "n1", "n3"]
 
