@@ -48,7 +48,8 @@ protected:
 
 struct Tuning {
     Bytes unexpected_limit = 24 * MiB;
-    int most_offers_in_pause = 128; // to each receiver; later sends are withheld
+    int most_offers_in_pause = 128;     // to each receiver; later sends are withheld
+    long least_room_for_records = 4096; // see seeking.cpp
     bool single_copy = true;
     int ranks_on_node = 1;
     bool passes_cells = false; // see link/shm/cells.hpp; if not, it warms rings
@@ -249,14 +250,18 @@ private:
     void discard(Message& message);
     void discard_all();
     void set_pause(channel::Peer& sender, bool is_paused);
+    void resume_if_relieved();
+    bool has_parted(const channel::Peer& peer) const;
     bool may_be_withheld() const { return !holders_.empty() || ahead_.message_count() != 0; }
 
     // seeking.cpp
-    [[gnu::noinline]] void on_holding(channel::Peer& from, const Origin& origin);
+    [[gnu::noinline]] void on_holding(channel::Peer& from, const protocol::Holding& holding);
     [[gnu::noinline]] void on_ahead(const Message& message);
     [[gnu::noinline]] void on_turn(channel::Peer& from, const protocol::Offer& offer);
     [[gnu::noinline]] void seek_for(const Transfer& receive);
     [[gnu::noinline]] Message* seek(const Envelope& pattern);
+    void list_patterns();
+    void renew_pauses_if_due();
     void serve_receives(Holder& holder, int tag);
     void want(Holder& holder, int tag);
     Holder* note_answer(const channel::Peer& from, const Envelope& wanted);
@@ -336,6 +341,8 @@ private:
     std::vector<channel::Peer*> paused_;
     std::uint64_t flow_changes_ = 0;
     Holders holders_;
+    std::set<Envelope> patterns_; // while there are holders: of every posted receive, and of some former ones
+    long room_for_records_ = 0;   // how many more patterns, wants and holders, before the pauses are renewed
     Matcher ahead_; // only messages, which came out of their turn and are not counted as unexpected
 
     unsigned fruitless_polls_ = 0;

@@ -29,7 +29,7 @@ struct Envelope {
     Rank source = 0; // the sender's rank in the communicator
     int tag = 0;
 
-    friend bool operator==(const Envelope&, const Envelope&) = default;
+    friend auto operator<=>(const Envelope&, const Envelope&) = default;
 };
 
 } // namespace moor::engine

@@ -22,7 +22,7 @@ constexpr channel::Kind help{8};      // Help; see neighbours.cpp
 constexpr channel::Kind helped{9};    // Helped
 constexpr channel::Kind push{10};     // Offer, whose data follows unasked
 constexpr channel::Kind piece{11};    // some of that data
-constexpr channel::Kind holding{12};  // Envelope, with any tag; see holds.hpp
+constexpr channel::Kind holding{12};  // Holding; see holds.hpp
 constexpr channel::Kind want{13};     // Envelope
 constexpr channel::Kind ahead{14};    // Offer, out of its turn
 constexpr channel::Kind turn{15};     // Offer, which was made before: nothing older is held any more
@@ -42,6 +42,11 @@ struct Reply {
 struct Flow {
     std::uint64_t serial;    // the highest counts
     std::uint64_t is_paused; // too much is unexpected here: send envelopes only
+};
+
+struct Holding {
+    Envelope envelope;        // with any tag
+    std::uint64_t is_renewed; // the hold was there before this pause
 };
 
 struct Ask {

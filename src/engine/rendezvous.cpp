@@ -50,7 +50,7 @@ bool Engine::on_control(channel::Peer& from, channel::Kind kind, channel::Packet
     } else if (kind == protocol::flow) {
         on_flow(from, channel::payload_as<protocol::Flow>(packet));
     } else if (kind == protocol::holding) {
-        on_holding(from, Origin::of(channel::payload_as<Envelope>(packet)));
+        on_holding(from, channel::payload_as<protocol::Holding>(packet));
     } else if (kind == protocol::want) {
         on_want(from, channel::payload_as<Envelope>(packet));
     } else if (kind == protocol::ahead) {

@@ -3,6 +3,9 @@
 // Whenever a posted receive could match something in a hold, the holder owes an answer about its tag or about
 // any tag. Each answer renews the want if it is still needed, so it does not matter which receive gets the
 // message, or that one is cancelled.
+//
+// Nothing takes back a want that is no longer needed, or tells of a hold that has served its purpose. Instead
+// the pause is renewed whenever the records may have doubled, and both ends start again from what is alive.
 #include "engine/engine.hpp"
 
 namespace moor::engine {
@@ -26,30 +29,60 @@ void visit_holders(Holders& holders, const Envelope& pattern, auto visit)
 } // namespace
 
 // It comes anew in each pause, in which the holder has forgotten what was wanted.
-void Engine::on_holding(channel::Peer& from, const Origin& origin)
+void Engine::on_holding(channel::Peer& from, const protocol::Holding& holding)
 {
+    resume_if_relieved(); // for one that had parted when the others resumed
+    renew_pauses_if_due();
     if (!from.credit.paused_by_us) {
         return;
     }
-    Holder& holder = holders_[{origin, from.id}] = {&from, origin};
-    std::set<int> tags;
-    matcher_.for_each_receive([&](const QueueEntry& receive) {
-        if (could_match(receive.envelope, origin)) {
-            tags.insert(receive.envelope.tag);
-        }
-    });
-    for (const int tag : tags) {
-        serve_receives(holder, tag);
+    if (holders_.empty()) {
+        list_patterns();
     }
+
+    const Origin origin = Origin::of(holding.envelope);
+    Holder& holder = holders_[{origin, from.id}] = {&from, origin};
+    for (const Rank source : {origin.source, any_source}) {
+        const Origin wanted = {origin.context, source};
+        for (auto pattern = patterns_.lower_bound(wanted.with_tag(std::numeric_limits<int>::min()));
+             pattern != patterns_.end() && Origin::of(*pattern) == wanted; ++pattern) {
+            serve_receives(holder, pattern->tag);
+        }
+    }
+    room_for_records_ += holding.is_renewed != 0 ? 2 * (1 + std::ssize(holder.wanted)) : -1;
+}
+
+void Engine::list_patterns()
+{
+    patterns_.clear();
+    matcher_.for_each_receive([&](const QueueEntry& receive) { patterns_.insert(receive.envelope); });
+    room_for_records_ = tuning_.least_room_for_records + 2 * matcher_.receive_count();
+}
+
+void Engine::renew_pauses_if_due()
+{
+    if (room_for_records_ >= 0 || holders_.empty()) {
+        return;
+    }
+    std::set<channel::Peer*> senders;
+    for (const auto& [key, holder] : holders_) {
+        if (!has_parted(*holder.peer) && senders.insert(holder.peer).second) {
+            set_pause(*holder.peer, true);
+        }
+    }
+    std::erase_if(holders_, [&](const auto& entry) { return senders.contains(entry.second.peer); });
+    list_patterns();
 }
 
 void Engine::seek_for(const Transfer& receive)
 {
     const Envelope pattern = receive.envelope;
+    room_for_records_ -= patterns_.insert(pattern).second ? 1 : 0;
     visit_holders(holders_, pattern, [&](Holder& holder) {
         serve_receives(holder, pattern.tag);
         return receive.stage == Transfer::Stage::posted;
     });
+    renew_pauses_if_due();
 }
 
 // Gives the receives of one tag what has come ahead, and asks for more if some are left.
@@ -74,6 +107,7 @@ void Engine::serve_receives(Holder& holder, int tag)
 void Engine::want(Holder& holder, int tag)
 {
     if (holder.wanted.insert(tag).second) {
+        room_for_records_--;
         tell(*holder.peer, protocol::want, holder.origin.with_tag(tag));
     }
 }
@@ -104,6 +138,7 @@ Message* Engine::seek(const Envelope& pattern)
         }
         return true;
     });
+    renew_pauses_if_due();
     return nullptr;
 }
 

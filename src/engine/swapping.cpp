@@ -16,7 +16,8 @@ std::uint64_t subject_of(const Envelope& envelope)
 
 } // namespace
 
-// Threads would reach the hatch in different orders at its two ends.
+// Threads would reach the hatch in different orders at its two ends. And in a flood, each swap would have to
+// ask for a message that will not come.
 [[gnu::flatten]] std::optional<Bytes> Engine::try_swap(PeerId with, const Envelope& pattern,
                                                        const datatype::Buffer& ours,
                                                        const datatype::Buffer& theirs)

@@ -28,17 +28,24 @@ void Engine::discard(Message& message)
 {
     unexpected_bytes_ -= message_overhead + (message.has_data ? message.size : 0);
     ::operator delete(&message);
+    resume_if_relieved();
+}
 
-    if (!paused_.empty() && unexpected_bytes_ <= tuning_.unexpected_limit / 2) {
-        for (channel::Peer* sender : std::exchange(paused_, {})) {
-            if (channel_.is_foreign(sender->id) && !sender->is_local() && !sender->parting.has_heard) {
-                paused_.push_back(sender); // it has parted, and may have exited
-                continue;
-            }
-            set_pause(*sender, false);
-        }
-        std::erase_if(holders_, [](const auto& entry) { return !entry.second.peer->credit.paused_by_us; });
+void Engine::resume_if_relieved()
+{
+    if (paused_.empty() || unexpected_bytes_ > tuning_.unexpected_limit / 2) {
+        return;
     }
+    for (channel::Peer* sender : std::exchange(paused_, {})) {
+        has_parted(*sender) ? paused_.push_back(sender) : set_pause(*sender, false);
+    }
+    std::erase_if(holders_, [](const auto& entry) { return !entry.second.peer->credit.paused_by_us; });
+}
+
+// Such a peer may have exited, so nothing may be sent to it.
+bool Engine::has_parted(const channel::Peer& peer) const
+{
+    return channel_.is_foreign(peer.id) && !peer.is_local() && !peer.parting.has_heard;
 }
 
 void Engine::receive_stored(Transfer& receive, Message& message)

@@ -12,21 +12,25 @@ void Engine::on_flow(channel::Peer& from, const protocol::Flow& flow)
     credit.flow_heard = flow.serial;
     credit.paused_by_peer = flow.is_paused != 0;
     credit.allowance = 0;
-    credit.offers_in_pause = 0;
+    credit.offers_in_pause = credit.paused_by_peer ? credit.offers_in_pause : 0;
 
-    const Origin least = {{}, std::numeric_limits<Rank>::min()};
-    for (auto at = holds_.lower_bound({from.id, least}); at != holds_.end() && at->first.first == from.id;
-         ++at) {
+    auto at = holds_.lower_bound({from.id, {{}, std::numeric_limits<Rank>::min()}});
+    while (at != holds_.end() && at->first.first == from.id) {
         Hold& hold = at->second;
         hold.wanted.clear();
         if (from.backlog.holds(hold.porter)) {
             from.backlog.remove(hold.porter);
         }
+        if (hold.sends.empty()) {
+            at = holds_.erase(at);
+            continue;
+        }
         if (credit.paused_by_peer) {
-            tell(from, protocol::holding, hold.porter.envelope);
+            tell(from, protocol::holding, protocol::Holding{hold.porter.envelope, 1});
         } else {
             channel_.queue(from, hold.porter);
         }
+        ++at;
     }
 }
 
@@ -42,7 +46,7 @@ bool Engine::withhold(Transfer& send)
         Transfer& porter = holds_[key].porter;
         porter.stage = Transfer::Stage::emptying;
         porter.envelope = key.second.with_tag(any_tag);
-        tell(to, protocol::holding, porter.envelope);
+        tell(to, protocol::holding, protocol::Holding{porter.envelope, 0});
     }
 
     Hold& hold = holds_.at(key);

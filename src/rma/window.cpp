@@ -30,6 +30,8 @@ Window::Window(coll::Team team, const Wish& wish)
 
 void Window::close()
 {
+    // A nudge needs no answer, and one that is withheld would find the server closed.
+    team_.engine().wait_until([&] { return mail_.copies() == 0; });
     meet(team_);
     if (server_) {
         server_->close();

@@ -39,11 +39,20 @@ static void search_with_wildcards(int last_tag)
     EXPECT(!is_found);
 }
 
-static void receive_flood(int messages, int count)
+/* Since the first call. */
+static void expect_little_growth(void)
 {
     static long before;
-    static int data[MOST_INTS];
     before = before != 0 ? before : peak_kib();
+    if (peak_kib() - before >= 64L * 1024 && !IS_SANITIZED) {
+        FAIL("it has grown by %ld KiB", peak_kib() - before);
+    }
+}
+
+static void receive_flood(int messages, int count)
+{
+    static int data[MOST_INTS];
+    expect_little_growth();
     MPI_Recv(NULL, 0, MPI_INT, 0, messages, WORLD, MPI_STATUS_IGNORE);
     search_with_wildcards(messages - 1);
     MPI_Barrier(WORLD);
@@ -53,9 +62,7 @@ static void receive_flood(int messages, int count)
         EXPECT_EQUAL(status.MPI_TAG, tag);
         EXPECT_EQUAL(data[count - 1], element(0, 0, tag % WINDOW + count - 1));
     }
-    if (peak_kib() - before >= 64L * 1024 && !IS_SANITIZED) {
-        FAIL("it has grown by %ld KiB", peak_kib() - before);
-    }
+    expect_little_growth();
 }
 
 static void flood(int messages, int count)

@@ -1,5 +1,7 @@
 #include "testsuite/unit/engine/letters.hpp"
 
+#include <malloc.h>
+
 #include <deque>
 
 using namespace moor;
@@ -300,11 +302,39 @@ TEST(a_probe_that_finds_nothing_in_a_flood_comes_to_rest)
     on_every_path(flood, tight);
 }
 
+TEST(a_long_pause_keeps_no_records_of_receives_and_contexts_that_are_gone)
+{
+    Cluster cluster({0, 0}, {}, tight);
+    std::deque<Send> sends;
+    pour(cluster, sends, 0, 1);
+    cluster.run_until_quiet();
+    Receive patient(cluster, 1, 0, flood_length, 8);
+    const std::size_t heap_before = mallinfo2().uordblks;
+    const Bytes unexpected_before = cluster[1].unexpected_bytes();
+    for (int turn = 1; turn <= 50000; turn++) {
+        Receive cancelled(cluster, 1, any_source, flood_length + turn, 8);
+        cluster[1].cancel(cancelled);
+        EXPECT(!cluster[1].probe({{}, 0, 2 * flood_length + turn}));
+
+        const Envelope envelope = {cluster[0].new_context(), 0, 0};
+        Transfer send;
+        Transfer receive;
+        cluster[0].start_send(send, PeerId(1), envelope, {});
+        cluster[1].start_receive(receive, envelope, {});
+        cluster.run_until([&] { return send.done && receive.done; });
+    }
+    EXPECT(mallinfo2().uordblks < heap_before + 4 * MiB);
+    EXPECT(cluster[1].unexpected_bytes() == unexpected_before);
+    sends.emplace_back(cluster, 0, 1, flood_length, text_of(1, 8));
+    cluster.run_until([&] { return patient.done; });
+}
+
 TEST(withheld_sends_match_in_the_standards_order_whatever_is_posted_probed_or_cancelled)
 {
     for (unsigned seed = 1; seed <= 120; seed++) {
         Scramble scramble(seed, {.unexpected_limit = seed % 3 * 8 * KiB,
                                  .most_offers_in_pause = static_cast<int>(seed % 2 * 3),
+                                 .least_room_for_records = seed % 4 < 2 ? 12 : 4096,
                                  .single_copy = seed % 5 != 0});
         for (int phase = 0; phase < 10; phase++) {
             for (int action = 0; action < 120; action++) {
