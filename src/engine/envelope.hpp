@@ -17,6 +17,7 @@ struct Context {
     static constexpr std::uint64_t lanes = 4;
     Context lane(std::uint64_t index) const { return {origin, serial + index}; }
 
+    // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads what the compiler generates
     friend auto operator<=>(const Context&, const Context&) = default;
 };
 
@@ -29,6 +30,7 @@ struct Envelope {
     Rank source = 0; // the sender's rank in the communicator
     int tag = 0;
 
+    // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads what the compiler generates
     friend auto operator<=>(const Envelope&, const Envelope&) = default;
 };
 

@@ -23,6 +23,7 @@ struct Origin {
     static Origin of(const Envelope& envelope) { return {envelope.context, envelope.source}; }
     Envelope with_tag(int tag) const { return {context, source, tag}; }
 
+    // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads what the compiler generates
     friend auto operator<=>(const Origin&, const Origin&) = default;
 };
 
