@@ -6,7 +6,7 @@ AM_CPPFLAGS = $(INCLUDE_FLAGS) $(PRECOMPILED_FLAGS)
 INCLUDE_FLAGS = -I$(srcdir)/src -I$(srcdir) -I$(builddir) $(FMT_CFLAGS) \
 	$(patsubst -I%,-isystem %,$(filter-out -I/usr/include, \
 	    $(PMIX_CFLAGS) $(FABRIC_CFLAGS) $(VERBS_CFLAGS) $(HWLOC_CFLAGS) $(NETLINK_CFLAGS) $(JSON_CFLAGS) \
-	    $(SLURM_CFLAGS)))
+	    $(NETTLE_CFLAGS) $(SLURM_CFLAGS)))
 AM_CXXFLAGS = $(WARNING_FLAGS) $(SANITIZER_FLAGS) -pthread -fvisibility=hidden -fvisibility-inlines-hidden \
 	-ffunction-sections -fdata-sections
 AM_LDFLAGS = -Wl,--as-needed -Wl,--gc-sections

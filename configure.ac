@@ -42,6 +42,7 @@ MOOR_PACKAGE([FABRIC], [libfabric >= 1.11], [libfabric-dev], [libfabric-devel])
 MOOR_PACKAGE([VERBS], [libibverbs], [libibverbs-dev], [rdma-core-devel])
 MOOR_PACKAGE([HWLOC], [hwloc >= 2], [libhwloc-dev], [hwloc-devel])
 MOOR_PACKAGE([NETLINK], [libnl-route-3.0], [libnl-route-3-dev], [libnl3-devel])
+MOOR_PACKAGE([NETTLE], [nettle >= 3.4], [nettle-dev], [nettle-devel])
 MOOR_PACKAGE([FMT], [fmt >= 8], [libfmt-dev], [fmt-devel])
 MOOR_PACKAGE([JSON], [nlohmann_json >= 3.9], [nlohmann-json3-dev], [json-devel])
 PKG_CHECK_MODULES([CHECK], [check >= 0.13], [],
