@@ -17,7 +17,7 @@ Summary: MPI library for Slurm clusters
 License: LicenseRef-Moor-MPI
 Source0: moor-mpi-%{version}.tar.gz
 BuildRequires: make gcc-c++ gcc-gfortran libstdc++-static pkgconf python3 slurm-devel pmix-devel
-BuildRequires: libfabric-devel rdma-core-devel hwloc-devel libnl3-devel fmt-devel json-devel
+BuildRequires: libfabric-devel rdma-core-devel hwloc-devel libnl3-devel fmt-devel nettle-devel json-devel
 Requires: libfabric libibverbs pmix
 
 %description
