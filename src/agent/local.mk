@@ -42,5 +42,7 @@ AGENT_LIBS = src/libagent.la src/liblink.la $(SURVEY_LIBS)
 
 check_PROGRAMS += testsuite/unit/agent_test
 TESTS += testsuite/unit/agent_test
-testsuite_unit_agent_test_SOURCES = testsuite/unit/agent/cores.cpp
+testsuite_unit_agent_test_SOURCES = \
+	testsuite/unit/agent/cores.cpp \
+	testsuite/unit/agent/uplink.cpp
 testsuite_unit_agent_test_LDADD = $(AGENT_LIBS) $(BOOT_LIBS) $(PLAN_LIBS) $(BASE_LIBS) $(UNIT_LIBS)

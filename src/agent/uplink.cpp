@@ -3,6 +3,7 @@
 #include "base/error.hpp"
 #include "boot/socket.hpp"
 
+#include <algorithm>
 #include <system_error>
 
 namespace moor::agent {
@@ -28,13 +29,13 @@ Uplink::Uplink(boot::Loop& loop, const boot::AgentBrief& brief, Handlers handler
     } catch (const Error&) { // another user has the name, so the hub is on another node
     }
     if (local) {
-        routes_.push_back({"this node", "no answer", std::move(local), {}, true});
+        say_hello(routes_.emplace_back(Route{"this node"}), std::move(local));
     } else {
         for (const plan::IpAddress& address : brief.invitation.addresses) {
             dial(address);
         }
     }
-    try_next_route();
+    give_up_if_hopeless();
 }
 
 void Uplink::send(const boot::Packet& packet)
@@ -78,57 +79,42 @@ void Uplink::dial(const plan::IpAddress& address)
     route.socket = std::move(attempt.socket);
     const auto settled = [this, &route] {
         route.watch = {};
-        if (const int error = boot::connection_error(route.socket)) {
-            route.outcome = std::generic_category().message(error);
-            route.socket = {};
+        Descriptor socket = std::exchange(route.socket, {});
+        if (const int error = boot::connection_error(socket)) {
+            reject(route, std::generic_category().message(error));
         } else {
-            boot::tune_for_control(route.socket);
-            route.is_connected = true;
+            boot::tune_for_control(socket);
+            say_hello(route, std::move(socket));
         }
-        try_next_route();
     };
     route.watch = loop_.watch(route.socket.get(), settled, boot::Loop::Ready::to_read_or_write);
 }
 
-// The agent says hello on one route at a time, since the hub admits a node only once.
-void Uplink::try_next_route()
+// On every route that connects, so that a silent one holds up no other. The hub admits a node only once.
+void Uplink::say_hello(Route& route, Descriptor socket)
 {
-    if (line_) {
-        return;
-    }
-    bool is_waiting = false;
-    for (Route& route : routes_) {
-        if (std::exchange(route.is_connected, false)) {
-            line_ = std::make_unique<boot::Line>(
-                loop_, boot::Connection(std::move(route.socket), boot::Connection::stranger_limit),
-                boot::Line::Handlers{[this, &route](const boot::Frame& frame) { hear_answer(route, frame); },
-                                     [this, &route](const std::string& reason) { reject(route, reason); }});
-            line_->send(boot::Hello{brief_.invitation.of_agents, brief_.node_name, brief_.ranks, brief_.size,
-                                    brief_.can_regroup});
-            return;
-        }
-        is_waiting = is_waiting || route.socket;
-    }
-    if (!is_waiting) {
-        deadline_ = loop_.after({}, [this] { give_up(); }); // not from within the constructor
-    }
+    route.line = std::make_unique<boot::Line>(
+        loop_, boot::Connection(std::move(socket), brief_.invitation.secret, boot::Role::client),
+        boot::Line::Handlers{[this, &route](const boot::Frame& frame) { hear_answer(route, frame); },
+                             [this, &route](const std::string& reason) { reject(route, reason); }});
+    route.line->send(boot::Hello{brief_.node_name, brief_.ranks, brief_.size, brief_.can_regroup});
 }
 
 void Uplink::hear_answer(Route& route, const boot::Frame& frame)
 {
-    if (frame.kind != boot::Kind::admitted ||
-        frame.body != plan::encode(boot::Admitted{brief_.invitation.of_hub})) {
+    if (frame.kind != boot::Kind::admitted) {
         reject(route, "something else answers there");
         return;
     }
+    line_ = std::move(route.line);
     state_ = State::admitted;
     deadline_ = {};
     routes_.clear();
-    line_->hand_over({handlers_.received, [this](const std::string&) {
-                          fail(fmt::format("{} has lost the job's hub\n"
-                                           "  likely cause: the launcher was killed, or its node has failed",
-                                           brief_.node_name));
-                      }});
+    const auto lost = [this](const std::string& reason) {
+        fail(fmt::format("{} has lost the job's hub\n  likely cause: {}", brief_.node_name,
+                         reason.empty() ? "the launcher was killed, or its node has failed" : reason));
+    };
+    line_->hand_over({handlers_.received, lost});
     for (const boot::Packet& packet : std::exchange(held_, {})) {
         line_->send(packet);
     }
@@ -137,10 +123,17 @@ void Uplink::hear_answer(Route& route, const boot::Frame& frame)
 
 void Uplink::reject(Route& route, std::string outcome)
 {
-    route.outcome =
-        !outcome.empty() ? std::move(outcome) : "closed unanswered, as by a hub of another release of Moor";
-    line_.reset();
-    try_next_route();
+    route.outcome = !outcome.empty() ? std::move(outcome)
+                                     : "closed unanswered, as by the hub of another job or another release";
+    route.line.reset();
+    give_up_if_hopeless();
+}
+
+void Uplink::give_up_if_hopeless()
+{
+    if (std::ranges::none_of(routes_, [](const Route& route) { return route.socket || route.line; })) {
+        deadline_ = loop_.after({}, [this] { give_up(); }); // not from within the constructor
+    }
 }
 
 void Uplink::give_up()

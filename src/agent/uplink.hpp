@@ -1,4 +1,5 @@
 // The agent's line to the hub. It tries all of the hub's addresses at once, and resolves no name.
+// Whoever answers at one of them hears nothing of the job until it has proved itself in the handshake.
 #pragma once
 
 #include "boot/line.hpp"
@@ -37,15 +38,16 @@ private:
     struct Route {
         std::string name;
         std::string outcome = "no answer";
-        Descriptor socket = {};
+        Descriptor socket = {}; // while it connects
         boot::Loop::Registration watch = {};
-        bool is_connected = false;
+        std::unique_ptr<boot::Line> line = {}; // from then on
     };
 
     void dial(const plan::IpAddress& address);
-    void try_next_route();
+    void say_hello(Route& route, Descriptor socket);
     void hear_answer(Route& route, const boot::Frame& frame);
     void reject(Route& route, std::string outcome);
+    void give_up_if_hopeless();
     void give_up();
     void fail(const std::string& what_happened);
 

@@ -1,14 +1,20 @@
 #include "boot/connection.hpp"
 
 #include "base/error.hpp"
+#include "boot/messages.hpp"
 
 #include <fcntl.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <cstring>
+#include <utility>
 
 namespace moor::boot {
 namespace {
+
+// Also the most that can be made to wait here before it is authenticated.
+constexpr std::size_t longest_record = std::size_t{16} << 10;
 
 // Every release keeps this layout, so that any two can tell that they differ.
 struct FrameHeader {
@@ -40,6 +46,30 @@ ssize_t send_part(int socket, std::span<const std::byte> bytes, const Descriptor
     return sendmsg(socket, &parcel.header, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
+// Takes the first message out of the input, if all of it is there.
+std::optional<Frame> cut_frame(plan::Encoded& input, std::size_t limit)
+{
+    FrameHeader header = {};
+    if (input.size() < sizeof header) {
+        return std::nullopt;
+    }
+    std::memcpy(&header, input.data(), sizeof header);
+    if (header.version != protocol_version) {
+        fail("the other end speaks protocol {}, and this release of Moor speaks {}", header.version,
+             protocol_version);
+    }
+    if (header.size > limit) {
+        fail("a message of {} bytes is beyond the limit of {}", header.size, limit);
+    }
+    if (input.size() - sizeof header < header.size) {
+        return std::nullopt;
+    }
+    const auto body = input.begin() + sizeof header;
+    Frame frame = {header.kind, plan::Encoded(body, body + header.size)};
+    input.erase(input.begin(), body + header.size);
+    return frame;
+}
+
 } // namespace
 
 Packet::Packet(Kind kind, const plan::Encoded& body)
@@ -53,19 +83,25 @@ Packet::Packet(Kind kind, const plan::Encoded& body)
 
 Connection::Connection(Descriptor socket, std::size_t limit) : socket_(std::move(socket)), limit_(limit) {}
 
+Connection::Connection(Descriptor socket, const Secret& secret, Role role) : Connection(std::move(socket))
+{
+    encryption_ = std::make_unique<Encryption>(Encryption{Handshake(secret, role)});
+    continue_handshake();
+}
+
 void Connection::send(const Packet& packet, const Descriptor& file)
 {
     Descriptor copy(file ? fcntl(file.get(), F_DUPFD_CLOEXEC, 0) : -1);
     if (file && !copy) {
         fail_system("cannot pass on shared memory (see ulimit -n)");
     }
-    backlog_.push_back({packet, std::move(copy)});
+    (encryption_ ? encryption_->waiting : backlog_).push_back({packet, std::move(copy)});
     flush();
 }
 
 void Connection::flush()
 {
-    while (!backlog_.empty()) {
+    while (!backlog_.empty() || encrypt_next_record()) {
         Outgoing& next = backlog_.front();
         const auto rest = std::span(next.packet.bytes()).subspan(next.sent);
         const ssize_t sent = send_part(socket_.get(), rest, next.file);
@@ -86,9 +122,9 @@ void Connection::flush()
 
 std::optional<Frame> Connection::receive()
 {
-    std::optional<Frame> frame = cut_frame();
+    std::optional<Frame> frame = next_frame();
     while (!frame && read_more()) {
-        frame = cut_frame();
+        frame = next_frame();
     }
     return frame;
 }
@@ -103,27 +139,62 @@ Descriptor Connection::take_file()
     return file;
 }
 
-std::optional<Frame> Connection::cut_frame()
+void Connection::continue_handshake()
 {
-    FrameHeader header = {};
-    if (input_.size() < sizeof header) {
-        return std::nullopt;
+    Handshake& handshake = encryption_->handshake;
+    if (handshake.must_write()) {
+        backlog_.push_back({Packet(Kind::handshake, handshake.write()), {}});
     }
-    std::memcpy(&header, input_.data(), sizeof header);
-    if (header.version != protocol_version) {
-        fail("the other end speaks protocol {}, and this release of Moor speaks {}", header.version,
-             protocol_version);
+    if (handshake.is_done()) {
+        encryption_->ciphers = handshake.ciphers();
     }
-    if (header.size > limit_) {
-        fail("a message of {} bytes is beyond the limit of {}", header.size, limit_);
+    flush();
+}
+
+bool Connection::encrypt_next_record()
+{
+    if (!encryption_ || !encryption_->ciphers || encryption_->waiting.empty()) {
+        return false;
     }
-    if (input_.size() - sizeof header < header.size) {
-        return std::nullopt;
+    Outgoing& next = encryption_->waiting.front();
+    const auto rest = std::span(next.packet.bytes()).subspan(next.sent);
+    const auto part = rest.first(std::min(rest.size(), longest_record - Cipher::tag_size));
+    backlog_.push_back(
+        {Packet(Kind::encrypted, encryption_->ciphers->sending.encrypt(part)), std::exchange(next.file, {})});
+    next.sent += part.size();
+    if (part.size() == rest.size()) {
+        encryption_->waiting.pop_front();
     }
-    const auto body = input_.begin() + sizeof header;
-    Frame frame = {header.kind, plan::Encoded(body, body + header.size)};
-    input_.erase(input_.begin(), body + header.size);
-    return frame;
+    return true;
+}
+
+std::optional<Frame> Connection::next_frame()
+{
+    if (!encryption_) {
+        return cut_frame(input_, limit_);
+    }
+    std::optional<Handshake::Ciphers>& ciphers = encryption_->ciphers;
+    plan::Encoded& decrypted = encryption_->decrypted;
+    while (true) {
+        if (std::optional<Frame> frame = cut_frame(decrypted, limit_)) {
+            return frame;
+        }
+        const std::optional<Frame> outer =
+            cut_frame(input_, ciphers ? longest_record : Handshake::message_size);
+        if (!outer) {
+            return std::nullopt;
+        }
+        if (outer->kind != (ciphers ? Kind::encrypted : Kind::handshake)) {
+            fail("the other end has sent a message in clear");
+        }
+        if (ciphers) {
+            const plan::Encoded plaintext = ciphers->receiving.decrypt(outer->body);
+            decrypted.insert(decrypted.end(), plaintext.begin(), plaintext.end());
+        } else {
+            encryption_->handshake.read(outer->body);
+            continue_handshake();
+        }
+    }
 }
 
 bool Connection::read_more()

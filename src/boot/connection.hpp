@@ -1,7 +1,11 @@
 // Messages over a stream socket. Each is a kind, an encoded body, and perhaps an open file.
+//
+// A connection that has a secret begins with the handshake. Its stream of messages is then cut into records,
+// each of which is encrypted and framed as a message of Kind::encrypted.
 #pragma once
 
 #include "base/descriptor.hpp"
+#include "boot/handshake.hpp"
 #include "plan/codec.hpp"
 
 #include <deque>
@@ -11,7 +15,7 @@
 namespace moor::boot {
 
 // Raise it with any change to a message, to a brief or to the ticket.
-constexpr std::uint16_t protocol_version = 1;
+constexpr std::uint16_t protocol_version = 2;
 
 enum class Kind : std::uint16_t; // see messages.hpp
 
@@ -28,6 +32,8 @@ public:
     const plan::Encoded& bytes() const { return *bytes_; }
 
 private:
+    friend class Connection;
+
     Packet(Kind kind, const plan::Encoded& body);
 
     std::shared_ptr<const plan::Encoded> bytes_;
@@ -51,7 +57,12 @@ public:
     static constexpr std::size_t stranger_limit = std::size_t{64} << 10;
     static constexpr std::size_t trusted_limit = std::size_t{1} << 30;
 
+    // In clear, for a Unix socket between one user's processes.
     explicit Connection(Descriptor socket, std::size_t limit = trusted_limit);
+
+    // No message is sent or received until the other end has proved that it knows the secret. `receive`
+    // drives the handshake, and what is sent meanwhile waits.
+    Connection(Descriptor socket, const Secret& secret, Role role);
 
     int descriptor() const { return socket_.get(); }
     void trust() { limit_ = trusted_limit; }
@@ -61,7 +72,8 @@ public:
     void flush();
     bool has_backlog() const { return !backlog_.empty(); }
 
-    // The next whole message, if one has come. Throws an Error for bytes that are not one of this release.
+    // The next whole message, if one has come. Throws an Error for bytes that are not one of this release,
+    // or that fail the authentication. The connection is then of no further use.
     std::optional<Frame> receive();
 
     // The oldest file that came with a message and has not been taken.
@@ -77,11 +89,22 @@ private:
         std::size_t sent = 0;
     };
 
-    std::optional<Frame> cut_frame();
+    struct Encryption {
+        Handshake handshake;
+        std::optional<Handshake::Ciphers> ciphers = {};
+        std::deque<Outgoing> waiting =
+            {}; // encrypted only as the socket takes it, so a broadcast is held once
+        plan::Encoded decrypted = {};
+    };
+
+    void continue_handshake();
+    bool encrypt_next_record();
+    std::optional<Frame> next_frame();
     bool read_more();
 
     Descriptor socket_;
     std::size_t limit_;
+    std::unique_ptr<Encryption> encryption_;
     std::deque<Outgoing> backlog_;
     plan::Encoded input_;
     std::deque<Descriptor> files_;

@@ -10,6 +10,7 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <charconv>
 #include <system_error>
 
@@ -18,13 +19,9 @@ namespace {
 
 constexpr auto time_to_dial = std::chrono::seconds(6);
 constexpr auto time_for_guests = std::chrono::seconds(30);
-constexpr std::size_t most_guests = 64; // the rest wait in the kernel's queue
+constexpr auto longest_poll = std::chrono::seconds(1); // any longer gap lay between two accepts
+constexpr std::size_t most_guests = 64;                // the rest wait in the kernel's queue
 constexpr std::size_t digits_per_word = 16;
-
-bool gives(const Frame& frame, const Password& password)
-{
-    return frame.kind == Kind::admitted && frame.body == plan::encode(Admitted{password});
-}
 
 } // namespace
 
@@ -39,7 +36,7 @@ std::optional<PortName> PortName::parse(std::string_view text)
     PortName name;
     const char* digits = parts[1].data();
     for (std::uint64_t* word :
-         {&name.id, &name.of_callers[0], &name.of_callers[1], &name.of_owner[0], &name.of_owner[1]}) {
+         {&name.id, &name.password[0], &name.password[1], &name.password[2], &name.password[3]}) {
         const char* start = std::exchange(digits, digits + digits_per_word);
         if (std::from_chars(start, digits, *word, 16).ptr != digits) {
             return std::nullopt;
@@ -62,8 +59,8 @@ std::optional<PortName> PortName::parse(std::string_view text)
 
 std::string PortName::text() const
 {
-    std::string text = fmt::format("moor/{:016x}{:016x}{:016x}{:016x}{:016x}/{}", id, of_callers[0],
-                                   of_callers[1], of_owner[0], of_owner[1], port);
+    std::string text = fmt::format("moor/{:016x}{:016x}{:016x}{:016x}{:016x}/{}", id, password[0],
+                                   password[1], password[2], password[3], port);
     for (const plan::IpAddress& address : addresses) {
         if (const std::string part = "/" + address.host(); text.size() + part.size() <= longest) {
             text += part;
@@ -78,8 +75,7 @@ std::string PortName::socket() const
 }
 
 Door::Door(const plan::Policy& policy)
-    : name_{random_number(), {random_number(), random_number()}, {random_number(), random_number()}},
-      local_(listen_at_name(name_.socket()))
+    : name_{random_number(), random_password()}, local_(listen_at_name(name_.socket()))
 {
     if (policy.interfaces.wanted != std::vector<std::string>{"lo"}) {
         remote_ = listen_within(policy.ports.value_or(plan::PortRange{}), "an MPI port");
@@ -92,7 +88,32 @@ Door::Door(const plan::Policy& policy)
 // One guest at a time is answered, since all that confirm would take themselves for accepted.
 std::optional<Connection> Door::admit()
 {
+    using State = Guest::State;
     const Instant now = Clock::now();
+    attended_ += std::min<Duration>(now - std::exchange(last_attended_, now), longest_poll);
+    accept_guests();
+    for (Guest& guest : guests_) {
+        hear(guest);
+    }
+    std::erase_if(guests_, [](const Guest& guest) { return guest.state == State::dropped; });
+
+    const auto first = [this](State state) { return std::ranges::find(guests_, state, &Guest::state); };
+    if (const auto guest = first(State::confirmed); guest != guests_.end()) {
+        std::optional<Connection> admitted = std::move(guest->connection);
+        guests_.erase(guest);
+        return admitted;
+    }
+    if (const auto guest = first(State::waiting);
+        guest != guests_.end() && first(State::answered) == guests_.end()) {
+        guest->connection.send(Kind::admitted);
+        guest->state = State::answered;
+        guest->deadline = attended_ + time_for_guests;
+    }
+    return std::nullopt;
+}
+
+void Door::accept_guests()
+{
     for (const Descriptor* listener : {&local_, &remote_}) {
         while (*listener && guests_.size() < most_guests) {
             Descriptor socket(accept4(listener->get(), nullptr, nullptr, SOCK_CLOEXEC));
@@ -101,38 +122,29 @@ std::optional<Connection> Door::admit()
             }
             tune_for_control(socket);
             guests_.push_back(
-                {Connection(std::move(socket), Connection::stranger_limit), now + time_for_guests});
+                {Connection(std::move(socket), name_.secret(), Role::server), attended_ + time_for_guests});
         }
     }
-    for (auto guest = guests_.begin(); guest != guests_.end();) {
-        std::optional<Frame> frame;
-        try {
-            frame = guest->connection.receive();
-        } catch (const Error&) { // whoever speaks nonsense is told nothing
-            guest->deadline = {};
-        }
-        if (frame && gives(*frame, name_.of_callers)) {
-            if (guest->is_answered) {
-                std::optional<Connection> admitted = std::move(guest->connection);
-                guests_.erase(guest);
-                admitted->trust();
-                return admitted;
-            }
-            guest->connection.send(Admitted{name_.of_owner});
-            guest->is_answered = true;
-            guest->deadline = now + time_for_guests;
-            guests_.splice(guests_.begin(), guests_, guest);
-            break;
-        }
-        if (frame || guest->connection.is_closed() || now >= guest->deadline) {
-            guest = guests_.erase(guest);
-        } else if (guest->is_answered) {
-            break;
-        } else {
-            ++guest;
-        }
+}
+
+void Door::hear(Guest& guest) const
+{
+    using State = Guest::State;
+    std::optional<Frame> frame;
+    try {
+        frame = guest.connection.receive();
+    } catch (const Error&) { // whoever fails the handshake is told nothing
+        guest.state = State::dropped;
+        return;
     }
-    return std::nullopt;
+    if (frame && frame->kind == Kind::hello && guest.state == State::stranger) {
+        guest.state = State::waiting;
+    } else if (frame && frame->kind == Kind::admitted && guest.state == State::answered) {
+        guest.state = State::confirmed;
+    } else if (frame || guest.connection.is_closed() ||
+               (guest.state != State::waiting && attended_ >= guest.deadline)) {
+        guest.state = State::dropped;
+    }
 }
 
 Knock::Knock(PortName name) : name_(std::move(name)), dialling_deadline_(Clock::now() + time_to_dial)
@@ -155,7 +167,7 @@ Knock::Knock(PortName name) : name_(std::move(name)), dialling_deadline_(Clock::
 void Knock::knock(Route& route, Descriptor socket) const
 {
     tune_for_control(socket);
-    route.connection.emplace(std::move(socket), Connection::stranger_limit).send(Admitted{name_.of_callers});
+    route.connection.emplace(std::move(socket), name_.secret(), Role::client).send(Kind::hello);
 }
 
 void Knock::follow_dialling(Route& route) const
@@ -177,7 +189,7 @@ bool Knock::is_answered(Route& route) const
 {
     try {
         const std::optional<Frame> frame = route.connection->receive();
-        if (frame ? gives(*frame, name_.of_owner) : !route.connection->is_closed()) {
+        if (frame ? frame->kind == Kind::admitted : !route.connection->is_closed()) {
             return frame.has_value();
         }
         route.outcome = frame ? "something else answers there" : "closed unanswered";
@@ -198,8 +210,7 @@ std::optional<Connection> Knock::advance()
         if (route.connection && is_answered(route)) {
             std::optional<Connection> answered = std::move(route.connection);
             routes_.clear();
-            answered->send(Admitted{name_.of_callers});
-            answered->trust();
+            answered->send(Kind::admitted);
             return answered;
         }
         has_hope = has_hope || route.dialling || route.connection;

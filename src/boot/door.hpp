@@ -1,7 +1,8 @@
 // An MPI port: where the leaders of two separately started jobs first meet.
 //
-// Its name holds two passwords. The caller gives one and the owner the other, and the caller then confirms,
-// since it may have knocked by several routes, or have given up meanwhile. No call here blocks.
+// Its name holds a password, which both ends prove in the handshake. The caller then says hello, the owner
+// admits it, and the caller confirms, since it may have knocked by several routes, or have given up
+// meanwhile. No call here blocks.
 #pragma once
 
 #include "base/clock.hpp"
@@ -16,8 +17,7 @@ struct PortName {
     static constexpr std::size_t longest = 255;
 
     std::uint64_t id = 0;
-    Password of_callers = {};
-    Password of_owner = {};
+    Password password = {};
     std::uint16_t port = 0; // 0 if only its own node can reach it
     std::vector<plan::IpAddress> addresses = {};
 
@@ -26,6 +26,7 @@ struct PortName {
 
     std::string text() const; // with as many addresses as fit
     std::string socket() const;
+    Secret secret() const { return {password, Purpose::mpi_port}; }
 };
 
 class Door {
@@ -40,14 +41,19 @@ public:
 private:
     struct Guest {
         Connection connection;
-        Instant deadline;
-        bool is_answered = false;
+        Duration deadline; // by `attended_`; it does not run while the guest waits for its turn
+        enum class State { stranger, waiting, answered, confirmed, dropped } state = State::stranger;
     };
+
+    void accept_guests();
+    void hear(Guest& guest) const;
 
     PortName name_;
     Descriptor local_;
     Descriptor remote_;
     std::list<Guest> guests_;
+    Duration attended_ = {}; // the time spent in accepting, since a handshake stands still between accepts
+    Instant last_attended_ = Clock::now();
 };
 
 class Knock {

@@ -1,4 +1,4 @@
-// Where agents come to their hub, and wardens to mpiexec, and say hello with the password.
+// Where agents come to their hub, and wardens to mpiexec, prove that they know its secret, and say hello.
 #pragma once
 
 #include "boot/line.hpp"
@@ -8,13 +8,13 @@
 
 namespace moor::boot {
 
-// Whoever fails to give the password is told nothing, and changes nothing.
+// Whoever fails the handshake learns nothing, and changes nothing.
 class Gate {
 public:
     // It hands the line over to its own handlers, or drops it. It may close the gate.
     using Handler = std::function<void(Hello, std::unique_ptr<Line>)>;
 
-    Gate(Loop& loop, const Password& password, Handler admitted);
+    Gate(Loop& loop, const Secret& secret, Handler admitted);
     Gate(const Gate&) = delete;
 
     void listen(Descriptor socket);
@@ -30,10 +30,11 @@ private:
     using Strangers = std::list<Stranger>;
 
     void receive_stranger(Descriptor socket);
+    Duration time_for_next_stranger() const;
     void examine(Strangers::iterator stranger, const Frame& frame);
 
     Loop& loop_;
-    Password password_;
+    Secret secret_;
     Handler admitted_;
     std::list<Listener> listeners_;
     Strangers strangers_;

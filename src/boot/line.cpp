@@ -32,7 +32,6 @@ void Line::send(const Packet& packet, const Descriptor& file)
 void Line::serve()
 {
     connection_.flush();
-    update_watch();
 
     const std::shared_ptr<Handlers> handlers = handlers_; // a handler may destroy this line
     while (handlers->received) {
@@ -50,6 +49,7 @@ void Line::serve()
             watch_ = {};
             std::exchange(*handlers, {}).closed(fault);
         } else {
+            update_watch(); // after the reading, since the end of a handshake lets go of what has waited
             return;
         }
     }

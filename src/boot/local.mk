@@ -8,6 +8,8 @@ src_libboot_la_SOURCES = \
 	src/boot/census_messages.hpp \
 	src/boot/connection.cpp \
 	src/boot/connection.hpp \
+	src/boot/crypto.cpp \
+	src/boot/crypto.hpp \
 	src/boot/desk.cpp \
 	src/boot/desk.hpp \
 	src/boot/directory.cpp \
@@ -19,6 +21,8 @@ src_libboot_la_SOURCES = \
 	src/boot/family_messages.hpp \
 	src/boot/gate.cpp \
 	src/boot/gate.hpp \
+	src/boot/handshake.cpp \
+	src/boot/handshake.hpp \
 	src/boot/launch.cpp \
 	src/boot/launch.hpp \
 	src/boot/limits.cpp \
@@ -50,7 +54,7 @@ src_libboot_la_SOURCES = \
 	src/boot/system_log.cpp \
 	src/boot/system_log.hpp \
 	src/boot/watch_messages.hpp
-BOOT_LIBS = src/libboot.la
+BOOT_LIBS = src/libboot.la $(NETTLE_LIBS)
 
 # Apart, so that libmpi and the plugins do not carry it. It is followed by $(BOOT_LIBS).
 noinst_LTLIBRARIES += src/libhub.la
@@ -107,6 +111,8 @@ testsuite_unit_boot_test_SOURCES = \
 	testsuite/unit/boot/addresses.cpp \
 	testsuite/unit/boot/casebook.cpp \
 	testsuite/unit/boot/connection.cpp \
+	testsuite/unit/boot/door.cpp \
+	testsuite/unit/boot/handshake.cpp \
 	testsuite/unit/boot/hub.cpp \
 	testsuite/unit/boot/port_names.cpp \
 	testsuite/unit/boot/waits.cpp

@@ -20,7 +20,7 @@ struct Identity {
     Rank rank = 0;
     Rank size = 1;
     int application = 0;           // MPI_APPNUM
-    std::uint64_t token = 0;       // derived from the step's secret; proves a packet to be this job's
+    std::uint64_t token = 0;       // from the step's invitation; proves a packet to be this job's
     Rank universe = 1;             // MPI_UNIVERSE_SIZE
     std::uint64_t brood = 0;       // 0 unless the job was spawned
     std::string agent_socket = {}; // empty if it has no agent

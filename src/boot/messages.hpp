@@ -13,6 +13,10 @@ namespace moor::boot {
 
 // In the order of a job's life. A kind with no struct of its name below has no body.
 enum class Kind : std::uint16_t {
+    // All that shows on a connection that has a secret; see connection.hpp.
+    handshake,
+    encrypted,
+
     // Before exec.
     hello,    // agent to hub
     admitted, // hub to agent
@@ -100,20 +104,12 @@ enum class Kind : std::uint16_t {
 
 struct Hello {
     static constexpr Kind kind = Kind::hello;
-    Password password = {};
     std::string node_name;
     std::vector<Rank> ranks;
     Rank size = 0;
     bool can_regroup = false;
 
-    void fields(auto& visit) { visit.all(password, node_name, ranks, size, can_regroup); }
-};
-
-struct Admitted {
-    static constexpr Kind kind = Kind::admitted;
-    Password password = {};
-
-    void fields(auto& visit) { visit.all(password); }
+    void fields(auto& visit) { visit.all(node_name, ranks, size, can_regroup); }
 };
 
 struct Enrol {

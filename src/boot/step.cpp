@@ -18,12 +18,9 @@ std::uint64_t random_number()
     return number;
 }
 
-Invitation Invitation::create()
+Invitation Invitation::create(Purpose purpose)
 {
-    return {random_number(),
-            random_number(),
-            {random_number(), random_number()},
-            {random_number(), random_number()}};
+    return {random_number(), random_number(), {random_password(), purpose}};
 }
 
 std::string Invitation::hub_socket() const

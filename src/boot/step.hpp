@@ -4,6 +4,7 @@
 
 #include "base/descriptor.hpp"
 #include "base/ids.hpp"
+#include "boot/handshake.hpp"
 #include "boot/limits.hpp"
 #include "boot/process.hpp"
 #include "plan/codec.hpp"
@@ -16,25 +17,22 @@ namespace moor::boot {
 
 std::uint64_t random_number();
 
-using Password = std::array<std::uint64_t, 2>;
-
 // How to reach a step's hub and be let in. It is secret, apart from `id`.
 struct Invitation {
     std::uint64_t id = 0;    // names the step's sockets
-    std::uint64_t token = 0; // for the ranks' packets
-    Password of_agents = {};
-    Password of_hub = {};
+    std::uint64_t token = 0; // for the ranks' packets, which carry it in clear
+    Secret secret = {};
     std::uint16_t port = 0; // 0 if the hub serves only its own node
     std::vector<plan::IpAddress> addresses = {};
 
-    static Invitation create();
+    static Invitation create(Purpose purpose = Purpose::hub);
 
     std::string hub_socket() const;
 
     // `part` tells the components of a heterogeneous job apart, since they may share a node.
     std::string agent_socket(int part = 0) const;
 
-    void fields(auto& visit) { visit.all(id, token, of_agents, of_hub, port, addresses); }
+    void fields(auto& visit) { visit.all(id, token, secret, port, addresses); }
 };
 
 // The policy's sources that are not in a rank's environment.

@@ -27,7 +27,7 @@ Fleet::Fleet(boot::Loop& loop, Printer& printer, Voyage voyage,
       voyage_(std::move(voyage)),
       failed_(std::move(failed)),
       patience_(settings::integer(settings::launch_timeout)),
-      gate_(loop, door_.of_agents, std::bind_front(&Fleet::admit, this))
+      gate_(loop, door_.secret, std::bind_front(&Fleet::admit, this))
 {
     for (const Host& host : voyage_.hosts) {
         by_name_[host.name] = &wardens_.emplace_back(Warden{host});
@@ -146,7 +146,7 @@ void Fleet::admit(const boot::Hello& hello, std::unique_ptr<boot::Line> line)
                                                     "failed, or `mpiexec --warden` was killed there",
                                                     warden.host.name));
                             }});
-    warden.line->send(boot::Admitted{door_.of_hub});
+    warden.line->send(Kind::admitted);
     connected_++;
     arrivals_++;
     await_next();

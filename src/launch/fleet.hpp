@@ -61,7 +61,7 @@ private:
     Printer& printer_;
     Voyage voyage_;
     std::function<void(const std::string&)> failed_;
-    boot::Invitation door_ = boot::Invitation::create();
+    boot::Invitation door_ = boot::Invitation::create(boot::Purpose::mpiexec);
     std::chrono::seconds patience_;
     boot::Gate gate_;
     std::list<Courier> couriers_;

@@ -56,12 +56,31 @@ void decode_any_of(std::string_view input)
 void read_message(std::string_view input)
 {
     using namespace boot;
-    decode_any_of<Hello, Admitted, Enrol, Pinned, Join, Begin, Welcome, Late, Record, Open, Opened, Probe,
-                  Probed, Announce, Directory, Doubt, Abort, Vanished, TaskEnded, End, Watch, Pulse,
-                  LinkFault, Halt, Epoch, Mishap, RankState, Stalled, NodeState, Status, Post, Ticket,
-                  AgentBrief, EnvoyBrief, Invitation, Commit, Notice, NewPort, Stream, Signal, Severed, Wake,
-                  launch::Summons, launch::Orders, launch::Output, launch::Input, launch::Keystroke,
-                  launch::Farewell>(input);
+    decode_any_of<Hello, Enrol, Pinned, Join, Begin, Welcome, Late, Record, Open, Opened, Probe, Probed,
+                  Announce, Directory, Doubt, Abort, Vanished, TaskEnded, End, Watch, Pulse, LinkFault, Halt,
+                  Epoch, Mishap, RankState, Stalled, NodeState, Status, Post, Ticket, AgentBrief, EnvoyBrief,
+                  Invitation, Commit, Notice, NewPort, Stream, Signal, Severed, Wake, launch::Summons,
+                  launch::Orders, launch::Output, launch::Input, launch::Keystroke, launch::Farewell>(input);
+}
+
+// The input is a stream of messages in clear, and so gets nothing past the handshake, at either end.
+void read_connection(std::string_view input)
+{
+    const auto carrying_input = [&] {
+        auto [near, far] = boot::connected_pair();
+        send(near.get(), input.data(), input.size(), MSG_DONTWAIT);
+        return std::move(far);
+    };
+    for (const boot::Role role : {boot::Role::client, boot::Role::server}) {
+        try {
+            insist(!boot::Connection(carrying_input(), {boot::random_password()}, role).receive());
+        } catch (const Error&) { // it is refused
+        }
+    }
+    boot::Connection in_clear(carrying_input(), boot::Connection::stranger_limit);
+    while (const auto frame = in_clear.receive()) {
+        insist(frame->body.size() < input.size());
+    }
 }
 
 void read_plan(std::string_view input)
@@ -158,9 +177,16 @@ void read_port_name(std::string_view input)
 }
 
 constexpr Target table[] = {
-    {"counts", read_node_counts},  {"hosts", read_hosts},   {"message", read_message},
-    {"packets", read_packets},     {"plan", read_plan},     {"pmi", read_pmi},
-    {"port", read_port_name},      {"record", read_record}, {"report", read_stored_report},
+    {"connection", read_connection},
+    {"counts", read_node_counts},
+    {"hosts", read_hosts},
+    {"message", read_message},
+    {"packets", read_packets},
+    {"plan", read_plan},
+    {"pmi", read_pmi},
+    {"port", read_port_name},
+    {"record", read_record},
+    {"report", read_stored_report},
     {"selectors", read_selectors},
 };
 

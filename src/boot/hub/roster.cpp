@@ -9,9 +9,7 @@
 namespace moor::boot {
 
 Roster::Roster(Loop& loop, const Invitation& invitation, Handlers handlers)
-    : invitation_(invitation),
-      handlers_(std::move(handlers)),
-      gate_(loop, invitation.of_agents, std::bind_front(&Roster::admit, this))
+    : handlers_(std::move(handlers)), gate_(loop, invitation.secret, std::bind_front(&Roster::admit, this))
 {
 }
 
@@ -91,7 +89,7 @@ void Roster::admit(Hello hello, std::unique_ptr<Line> line)
                  homes_.size());
         }
         if (homes_[rank] != nullptr) {
-            return; // an agent that was started anew; the loss of the first is what counts
+            return; // a second route, or an agent that was started anew: the loss of the first is what counts
         }
     }
 
@@ -107,7 +105,7 @@ void Roster::admit(Hello hello, std::unique_ptr<Line> line)
                               connected_--;
                               handlers_.left(node);
                           }});
-    node.line->send(Admitted{invitation_.of_hub});
+    node.line->send(Kind::admitted);
     if (housed_ == homes_.size() && !is_complete()) {
         number_nodes();
     }

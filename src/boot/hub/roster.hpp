@@ -55,7 +55,6 @@ private:
     void admit(Hello hello, std::unique_ptr<Line> line);
     void number_nodes();
 
-    Invitation invitation_;
     Handlers handlers_;
     Gate gate_;
     std::list<Node> nodes_;

@@ -29,19 +29,21 @@ struct Step {
         }
     }
 
-    Connection knock(const Hello& hello)
+    Connection knock(const Secret& secret, const Hello& hello)
     {
-        Connection agent(connect_to_name(invitation.hub_socket()));
+        Connection agent(connect_to_name(invitation.hub_socket()), secret, Role::client);
         agent.send(hello);
+        settle();
+        EXPECT(!agent.receive()); // it only ends the handshake
         settle();
         return agent;
     }
 
     Connection admit(const std::string& name, const std::vector<Rank>& ranks, Rank size)
     {
-        Connection agent = knock({invitation.of_agents, name, ranks, size});
+        Connection agent = knock(invitation.secret, {name, ranks, size});
         const auto answer = agent.receive();
-        EXPECT(answer && answer->as<Admitted>().password == invitation.of_hub);
+        EXPECT(answer && answer->kind == Kind::admitted);
         return agent;
     }
 
@@ -77,8 +79,8 @@ std::vector<Kind> kinds_received(Connection& agent)
 TEST(a_wrong_password_gets_nothing_and_takes_no_rank)
 {
     Step step;
-    for (const Password& password : {Password{}, step.invitation.of_hub}) {
-        Connection stranger = step.knock({password, "n9", {0}, 1});
+    for (const Secret& secret : {Secret{}, Secret{step.invitation.secret.password, Purpose::mpiexec}}) {
+        Connection stranger = step.knock(secret, {"n9", {0}, 1});
         EXPECT(!stranger.receive() && stranger.is_closed());
     }
     Connection hasty(connect_to_name(step.invitation.hub_socket()));

@@ -11,7 +11,7 @@ namespace {
 
 boot::PortName sample_port_name(int addresses)
 {
-    boot::PortName name = {0xff, {1, ~std::uint64_t{0}}, {3, 4}, 12000};
+    boot::PortName name = {0xff, {1, ~std::uint64_t{0}, 3, 4}, 12000};
     for (int index = 0; index < addresses; index++) {
         name.addresses.push_back(
             *plan::IpAddress::parse(index == 1 ? "fd00::1" : fmt::format("10.2.0.{}", index)));
@@ -27,8 +27,7 @@ TEST(a_port_name_reads_back_as_it_was_and_leaves_out_the_addresses_that_do_not_f
         const boot::PortName name = sample_port_name(addresses);
         const auto read = boot::PortName::parse(" " + name.text() + "\r\n");
         EXPECT(name.text().size() <= boot::PortName::longest);
-        EXPECT(read && read->text() == name.text() && read->of_callers == name.of_callers &&
-               read->port == 12000);
+        EXPECT(read && read->text() == name.text() && read->password == name.password && read->port == 12000);
         EXPECT((std::ssize(read->addresses) == addresses) == (addresses < 40));
     }
 }
