@@ -6,6 +6,7 @@ src_libbase_la_SOURCES = \
 	src/base/cpu.hpp \
 	src/base/cpu_quota.cpp \
 	src/base/cpu_quota.hpp \
+	src/base/descriptor.cpp \
 	src/base/descriptor.hpp \
 	src/base/error.cpp \
 	src/base/error.hpp \
@@ -17,6 +18,8 @@ src_libbase_la_SOURCES = \
 	src/base/log.hpp \
 	src/base/mapping.cpp \
 	src/base/mapping.hpp \
+	src/base/memory_map.cpp \
+	src/base/memory_map.hpp \
 	src/base/pool.hpp \
 	src/base/ref.hpp \
 	src/base/report_queue.hpp \
@@ -25,7 +28,9 @@ src_libbase_la_SOURCES = \
 	src/base/shared_library.cpp \
 	src/base/shared_library.hpp \
 	src/base/text.cpp \
-	src/base/text.hpp
+	src/base/text.hpp \
+	src/base/unicode.cpp \
+	src/base/unicode.hpp
 
 # A convenience library names only outside libraries. Whatever links it lists every folder that it
 # needs, highest first, and ends with this.
@@ -45,5 +50,6 @@ testsuite_unit_base_test_SOURCES = \
 	testsuite/unit/base/containers.cpp \
 	testsuite/unit/base/copy.cpp \
 	testsuite/unit/base/cpu_quota.cpp \
-	testsuite/unit/base/settings.cpp
+	testsuite/unit/base/settings.cpp \
+	testsuite/unit/base/unicode.cpp
 testsuite_unit_base_test_LDADD = $(BASE_LIBS) $(UNIT_LIBS)

@@ -1,12 +1,14 @@
 #include "base/log.hpp"
 
 #include "base/report_queue.hpp"
+#include "base/unicode.hpp"
 
 #include <poll.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <new>
 
 namespace moor {
 namespace {
@@ -27,6 +29,12 @@ ReportQueue::~ReportQueue()
 
 void report(std::string_view text) noexcept
 {
+    std::string shown;
+    try {
+        shown = printable_message(text);
+        text = shown;
+    } catch (const std::bad_alloc&) { // the report may be about just that
+    }
     if (pollfd errors = {STDERR_FILENO, POLLOUT, 0}; overflow != nullptr && poll(&errors, 1, 0) == 0) {
         overflow->keep_report(text);
         return;

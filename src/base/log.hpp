@@ -6,6 +6,7 @@
 namespace moor {
 
 // Prints "moor: TEXT" to standard error in one write, so that ranks do not interleave.
+// Control characters are shown as escapes; see printable_message.
 void report(std::string_view text) noexcept;
 
 } // namespace moor

@@ -2,6 +2,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "base/unicode.hpp"
 
 #include <cstdlib>
 
@@ -25,7 +26,7 @@ std::span<const Setting* const> all()
 std::string text(const Setting& setting)
 {
     const char* variable = std::getenv(setting.name);
-    const std::string_view value = trim(variable != nullptr ? variable : "");
+    const std::string_view value = unquote(variable != nullptr ? variable : "");
     return std::string(value.empty() ? setting.fallback : value);
 }
 

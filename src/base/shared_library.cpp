@@ -1,5 +1,6 @@
 #include "base/shared_library.hpp"
 
+#include "base/descriptor.hpp"
 #include "base/error.hpp"
 
 #include <dlfcn.h>
@@ -43,6 +44,12 @@ std::vector<std::filesystem::path> searched_folders()
     return folders;
 }
 
+void* open_library(const std::string& name)
+{
+    reserve_standard_streams();
+    return dlopen(name.c_str(), RTLD_LAZY | RTLD_GLOBAL); // its own plugins need its symbols
+}
+
 } // namespace
 
 std::string private_folder_of(const char* library)
@@ -63,9 +70,7 @@ std::string private_folder_of(const char* library)
 }
 
 SharedLibrary::SharedLibrary(std::string name, std::string advice)
-    : name_(std::move(name)),
-      advice_(std::move(advice)),
-      handle_(dlopen(name_.c_str(), RTLD_LAZY | RTLD_GLOBAL)) // its own plugins need its symbols
+    : name_(std::move(name)), advice_(std::move(advice)), handle_(open_library(name_))
 {
     if (handle_ == nullptr) {
         fail("cannot load {}: {}\n  try: {}", name_, dlerror(), advice_);
