@@ -73,6 +73,7 @@ testsuite_unit_plan_test_SOURCES = \
 	testsuite/unit/plan/faults.cpp \
 	testsuite/unit/plan/layout.cpp \
 	testsuite/unit/plan/locked_memory.cpp \
+	testsuite/unit/plan/pasted.cpp \
 	testsuite/unit/plan/policy.cpp \
 	testsuite/unit/plan/properties.cpp \
 	testsuite/unit/plan/rails.cpp \

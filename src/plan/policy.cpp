@@ -3,6 +3,7 @@
 #include "base/error.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
+#include "base/unicode.hpp"
 #include "plan/names.hpp"
 
 #include <map>
@@ -167,9 +168,15 @@ std::string as_typed(const std::string& name, const std::string& value, Source s
 {
     constexpr std::size_t longest = 200;
     const std::string shown =
-        fmt::format("{}{}", value.substr(0, longest), value.size() > longest ? "..." : "");
+        fmt::format("{}{}", printable(value.substr(0, longest)), value.size() > longest ? "..." : "");
     return fmt::format("{}{}{}{}", name, value.empty() && source == Source::option ? "" : "=", shown,
                        source == Source::site ? " in plugstack.conf" : "");
+}
+
+// Values are often pasted from a page or a mail. A path is libfabric's to read, and stays as it is.
+std::string read_value(std::string_view name, std::string_view typed)
+{
+    return name == "FI_PROVIDER_PATH" ? std::string(trim(typed)) : plain_punctuation(unquote(typed));
 }
 
 bool read_flag(const std::string& value)
@@ -239,6 +246,10 @@ void decide(Policy& policy, const Spelling& spelling, const std::string& value, 
 bool consider(Policy& policy, const Spelling& spelling, const std::string& value, const std::string& origin)
 {
     try {
+        const std::string unusual = first_unusual_character(value);
+        if (!unusual.empty() && spelling.purpose != Purpose::provider_path) {
+            fail("it has {}, which is not ASCII text\n  try: type it again by hand", unusual);
+        }
         const std::string translated = spelling.translate ? spelling.translate(value, policy) : value;
         const bool decides = !translated.empty() || value.empty();
         if (decides) {
@@ -260,13 +271,39 @@ bool consider(Policy& policy, const Spelling& spelling, const std::string& value
     }
 }
 
+void note_ignored(Policy& policy, const std::string& typed, const std::string& remark, bool warn)
+{
+    policy.notes.push_back({printable(typed), false, remark});
+    if (warn) {
+        policy.warnings.push_back(fmt::format("ignoring {}: {}", printable(typed), remark));
+    }
+}
+
 void note_unknown(Policy& policy, const std::string& typed, const std::string& meant, bool warn)
 {
     const std::string remark = meant.empty() ? "no such setting" : fmt::format("did you mean {}?", meant);
-    policy.notes.push_back({typed, false, remark});
-    if (warn) {
-        policy.warnings.push_back(fmt::format("ignoring {}: {}", typed, remark));
+    note_ignored(policy, typed, remark, warn);
+}
+
+// Slurm splits the line at spaces, even within quotes, so "deny = eno1, eno2" arrives in four pieces.
+std::vector<std::string> rejoin_arguments(const std::vector<std::string>& pieces)
+{
+    std::vector<std::string> whole;
+    bool is_quoted = false;
+    for (const std::string& raw : split(plain_punctuation(join(pieces, " ")), " ")) {
+        const std::string piece = join(split(raw, "\"'"), "");
+        const bool has_name = piece.find('=') != std::string::npos;
+        const bool is_open = !whole.empty() && (whole.back().ends_with(',') || whole.back().ends_with('='));
+        if (!whole.empty() && (piece.starts_with('=') || piece.starts_with(',') || (is_open && !has_name))) {
+            whole.back() += piece;
+        } else if (!whole.empty() && is_quoted && !has_name && whole.back().find('=') != std::string::npos) {
+            whole.back() += " " + piece;
+        } else if (!piece.empty()) {
+            whole.push_back(piece);
+        }
+        is_quoted ^= (raw.size() - piece.size()) % 2 != 0;
     }
+    return whole;
 }
 
 Values read_site_arguments(Policy& policy, const std::vector<std::string>& arguments)
@@ -278,20 +315,8 @@ Values read_site_arguments(Policy& policy, const std::vector<std::string>& argum
         }
     }
 
-    // Slurm splits the line at spaces, so "deny = eno1, eno2" arrives in four pieces.
-    std::vector<std::string> whole;
-    for (const std::string& piece : split(join(arguments, " "), " \t")) {
-        const bool open = !whole.empty() && (whole.back().ends_with(',') || whole.back().ends_with('='));
-        if (!whole.empty() &&
-            (piece[0] == '=' || piece[0] == ',' || (open && piece.find('=') == piece.npos))) {
-            whole.back() += piece;
-        } else {
-            whole.push_back(piece);
-        }
-    }
-
     Values values;
-    for (const std::string& argument : whole) {
+    for (const std::string& argument : rejoin_arguments(arguments)) {
         const std::size_t equals = argument.find('=');
         const std::string name = lowercase(argument.substr(0, equals));
         if (std::ranges::find(known, name) == known.end()) {
@@ -299,9 +324,12 @@ Values read_site_arguments(Policy& policy, const std::vector<std::string>& argum
             note_unknown(policy, argument + " in plugstack.conf", meant.empty() ? "" : meant + "=", true);
             continue;
         }
-        const std::string value =
-            equals == argument.npos ? "" : join(split(argument.substr(equals + 1), "\"'"), "");
+        const std::string value(equals == argument.npos ? "" : trim(argument.substr(equals + 1)));
         const bool adds = name == "deny" && values.contains(name);
+        if (!adds && values.contains(name) && values[name] != value) {
+            note_ignored(policy, as_typed(name, values[name], Source::site), "a later one replaces it",
+                         false);
+        }
         values[name] = adds ? values[name] + "," + value : value;
     }
     return values;
@@ -319,23 +347,27 @@ Values read_variables(Policy& policy, const std::vector<std::string>& environmen
     Values values;
     for (const std::string_view entry : environment) {
         const std::string name(entry.substr(0, entry.find('=')));
-        const std::string value(trim(entry.substr(std::min(entry.size(), name.size() + 1))));
+        const std::string_view typed = entry.substr(std::min(entry.size(), name.size() + 1));
         const auto starts = [&](const char* prefix) { return name.starts_with(prefix); };
-        if (value.empty() || std::ranges::any_of(internal_prefixes, starts)) {
+        if (trim(typed).empty() || std::ranges::any_of(internal_prefixes, starts)) {
             continue;
         }
+        const std::string plain_name = plain_punctuation(unquote(name));
         if (std::ranges::any_of(spellings, [&](const Spelling& known) { return name == known.name; })) {
-            values.emplace(name, value);
-        } else if (lowercase(name).starts_with("moor_")) {
-            const std::string rest = name.substr(own_prefix.size());
-            if (!name.starts_with(own_prefix) || std::ranges::find(own_names, rest) == own_names.end()) {
+            if (const std::string value = read_value(name, typed); !value.empty()) {
+                values.emplace(name, value);
+            }
+        } else if (lowercase(plain_name).starts_with("moor_")) {
+            const std::string rest = plain_name.substr(own_prefix.size());
+            if (name != std::string(own_prefix) + rest ||
+                std::ranges::find(own_names, rest) == own_names.end()) {
                 // A name that resembles no setting is more likely the site's own, such as MOOR_HOME.
                 const std::string meant = suggest(rest, own_names);
                 note_unknown(policy, name, meant.empty() ? "" : std::string(own_prefix) + meant,
                              !meant.empty());
             }
         } else if (std::ranges::any_of(foreign_prefixes, starts)) {
-            policy.notes.push_back({name, false, "another MPI's setting, with no meaning here"});
+            note_ignored(policy, name, "another MPI's setting, with no meaning here", false);
         }
     }
     return values;
@@ -348,7 +380,7 @@ Values read_options(const PolicySources& sources)
          {std::pair("--moor-iface", sources.iface), std::pair("--moor-provider", sources.provider),
           std::pair("--moor-explain", sources.explain)}) {
         if (value) {
-            values[name] = trim(*value);
+            values[name] = read_value(name, *value);
         }
     }
     return values;

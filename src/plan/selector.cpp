@@ -39,6 +39,38 @@ Selector parse_list(std::string_view text)
     return selector;
 }
 
+// A term that can match nothing would leave an exclusion or a site's denial without effect.
+void check_characters(const std::string& term, std::string_view punctuation)
+{
+    const std::string letters = lowercase(term);
+    const auto stray = std::ranges::find_if(letters, [&](char letter) {
+        return (letter < 'a' || letter > 'z') && (letter < '0' || letter > '9') &&
+               punctuation.find(letter) == std::string_view::npos;
+    });
+    if (stray != letters.end()) {
+        fail("{} has the character '{}', which no name has\n  try: names with commas between them", term,
+             *stray);
+    }
+}
+
+void check_glob(const std::string& term)
+{
+    std::string outside; // of brackets
+    for (std::size_t index = 0; index < term.size(); index++) {
+        if (term[index] != '[') {
+            outside += term[index];
+        } else if ((index = term.find(']', index)) == std::string::npos) {
+            fail("the [ in {} is not closed before the next comma\n  try: a glob such as ib[01] or ib[0-3]",
+                 term);
+        }
+    }
+    check_characters(outside, "_-.:+*?");
+    if (outside.empty() || term.starts_with('-') || term.ends_with('.') || term.ends_with(':')) {
+        fail("{} is not the name of an interface\n  try: the name alone, with ^ in front to exclude it",
+             term);
+    }
+}
+
 void check_interface_term(const std::string& term)
 {
     if (term.find(';') != std::string::npos) {
@@ -47,13 +79,21 @@ void check_interface_term(const std::string& term)
     if (term.starts_with('!')) {
         fail("exclusions are written with ^\n  try: ^{}", term.substr(1));
     }
-    if (term.find('/') != std::string::npos && !IpAddress::parse(term)) {
+    if (IpAddress::parse(term)) {
+        return;
+    }
+    const bool is_dotted = term.find('.') != std::string::npos && term[0] >= '0' && term[0] <= '9';
+    if (is_dotted || term.find('/') != std::string::npos) {
         fail("{} is not a subnet\n  try: an address and a prefix length, such as 10.2.0.0/24", term);
     }
+    check_glob(term);
 }
 
 std::string spell_provider(const std::string& term)
 {
+    if (term != "*") {
+        check_characters(term, "_-;:+");
+    }
     std::vector<std::string> layers = split(lowercase(term), ";:+");
     if (layers.empty()) {
         fail("'{}' names no provider", term);
@@ -188,7 +228,10 @@ Standing judge(std::string_view provider, const Selector& selector, const Select
     const std::string stack = lowercase(provider);
     const std::vector<std::string> layers = split(stack, ";");
     const auto matches = [&](const std::string& term) {
-        return lowercase(term) == stack || std::ranges::find(layers, lowercase(term)) != layers.end();
+        const std::string name = lowercase(term);
+        return name == stack || std::ranges::any_of(layers, [&](const std::string& layer) {
+                   return layer == name || layer == "ofi_" + name;
+               });
     };
     return judge_by(selector, first_term(deny.wanted, matches).has_value(),
                     [&](const std::string& term) { return term == "*" || matches(term); });
