@@ -51,7 +51,7 @@ int run_doctor(int count, char** words)
     doctor::Orders orders;
     auto* format = doctor::as_text;
     bool wants_help = false;
-    read_options(count, words, doctor_options, [&](int code) {
+    const auto take = [&](int code) {
         switch (code) {
         case 'i':
             orders.sources.iface = optarg;
@@ -80,7 +80,8 @@ int run_doctor(int count, char** words)
         default:
             wants_help = true;
         }
-    });
+    };
+    read_options(count, words, doctor_options, take, "q");
     if (wants_help) {
         fmt::print("{}", doctor_help);
         return 0;

@@ -20,9 +20,10 @@ namespace {
 } // namespace
 
 int read_leading_options(int count, char** words, const option* table,
-                         const std::function<void(int code)>& take)
+                         const std::function<void(int code)>& take, std::string_view short_options)
 {
-    for (int code = 0, word = 1; (code = getopt_long(count, words, "+:h", table, nullptr)) != -1;
+    const std::string letters = fmt::format("+:h{}", short_options);
+    for (int code = 0, word = 1; (code = getopt_long(count, words, letters.c_str(), table, nullptr)) != -1;
          word = optind) {
         if (code == ':') {
             fail("{} needs a value", words[word]);
@@ -35,9 +36,10 @@ int read_leading_options(int count, char** words, const option* table,
     return optind;
 }
 
-void read_options(int count, char** words, const option* table, const std::function<void(int code)>& take)
+void read_options(int count, char** words, const option* table, const std::function<void(int code)>& take,
+                  std::string_view short_options)
 {
-    if (read_leading_options(count, words, table, take) < count) {
+    if (read_leading_options(count, words, table, take, short_options) < count) {
         refuse_word(words[0], table, words[optind]);
     }
 }
