@@ -1,5 +1,7 @@
 #include "mpi/object/datatype.hpp"
 
+#include "base/unicode.hpp"
+
 namespace moor::mpi {
 namespace {
 
@@ -129,7 +131,7 @@ Datatype::Datatype(Ref<const Layout> layout, Recipe recipe)
 
 std::string Datatype::label() const
 {
-    return name.empty() ? fmt::format("{:#x}", key()) : name;
+    return name.empty() ? fmt::format("{:#x}", key()) : printable(name);
 }
 
 } // namespace moor::mpi

@@ -1,6 +1,7 @@
 #include "mpi/object/file.hpp"
 
 #include "base/text.hpp"
+#include "base/unicode.hpp"
 #include "mpi/object/library.hpp"
 
 namespace moor::mpi {
@@ -31,10 +32,10 @@ File::File(coll::Team team, const io::Opening& opening, int mode, Session* origi
 void File::require_permission(io::Direction direction)
 {
     if (direction == io::Direction::write && (amode & MPI_MODE_RDONLY) != 0) {
-        reject(MPI_ERR_READ_ONLY, "'{}' was opened with MPI_MODE_RDONLY", core.storage().path());
+        reject(MPI_ERR_READ_ONLY, "'{}' was opened with MPI_MODE_RDONLY", printable(core.storage().path()));
     }
     if (direction == io::Direction::read && (amode & MPI_MODE_WRONLY) != 0) {
-        reject(MPI_ERR_ACCESS, "'{}' was opened with MPI_MODE_WRONLY", core.storage().path());
+        reject(MPI_ERR_ACCESS, "'{}' was opened with MPI_MODE_WRONLY", printable(core.storage().path()));
     }
 }
 
@@ -43,7 +44,7 @@ void File::require_random_access()
     if ((amode & MPI_MODE_SEQUENTIAL) != 0) {
         reject(MPI_ERR_UNSUPPORTED_OPERATION,
                "'{}' was opened with MPI_MODE_SEQUENTIAL\n  try: the calls that end in _shared or _ordered",
-               core.storage().path());
+               printable(core.storage().path()));
     }
 }
 

@@ -1,7 +1,10 @@
 #include "boot/system_log.hpp"
 
 #include "base/descriptor.hpp"
+#include "base/log.hpp"
 #include "base/settings.hpp"
+#include "base/text.hpp"
+#include "base/unicode.hpp"
 #include "plan/names.hpp"
 
 #include <fmt/core.h>
@@ -17,11 +20,15 @@ void log_for_administrator(std::string_view text)
     const std::string path = settings::text(settings::syslog);
     sockaddr_un address = {AF_UNIX, {}};
     if (!path.starts_with('/') || path.size() >= sizeof address.sun_path) {
+        if (parse_flag(path) != false) {
+            report(fmt::format("ignoring {}={}: it is neither off nor the full path of a socket",
+                               settings::syslog.name, path));
+        }
         return;
     }
     path.copy(address.sun_path, path.size());
 
-    std::vector<std::string> lines = plan::split(text, "\n");
+    std::vector<std::string> lines = plan::split(printable_message(text), "\n");
     for (std::string& line : lines) {
         line = plan::join(plan::split(line, " "), " ");
     }

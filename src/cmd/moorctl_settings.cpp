@@ -1,6 +1,7 @@
 #include "cmd/moorctl_settings.hpp"
 
 #include "base/settings.hpp"
+#include "base/unicode.hpp"
 #include "cmd/moorctl_options.hpp"
 #include "plan/json.hpp"
 
@@ -29,7 +30,7 @@ void print_settings(const Settings& all)
     for (const settings::Setting* setting : all) {
         const std::string value = settings::text(*setting);
         const bool is_default = value == setting->fallback;
-        fmt::print("{}={}{}\n    {}\n", setting->name, value,
+        fmt::print("{}={}{}\n    {}\n", setting->name, printable(value),
                    is_default ? "" : fmt::format("  (the default is '{}')", setting->fallback),
                    setting->help);
     }
@@ -45,7 +46,7 @@ void print_settings_as_json(const Settings& all)
                         {"help", setting->help}});
     }
     const plan::Json report = {{"version", 1}, {"settings", list}};
-    fmt::print("{}\n", report.dump(2, ' ', false, plan::Json::error_handler_t::replace));
+    fmt::print("{}\n", report.dump(2, ' ', true, plan::Json::error_handler_t::replace));
 }
 
 } // namespace

@@ -48,10 +48,10 @@ Json json_of(const Value& value)
     }
 }
 
-// Bytes that are not UTF-8 are replaced.
+// In ASCII, so that no terminal acts on it. Bytes that are not UTF-8 are replaced.
 inline std::string one_line(const Json& json)
 {
-    return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+    return json.dump(-1, ' ', true, Json::error_handler_t::replace);
 }
 
 } // namespace moor::plan

@@ -1,6 +1,7 @@
 #include "plan/names.hpp"
 
 #include "base/text.hpp"
+#include "base/unicode.hpp"
 
 #include <fmt/core.h>
 
@@ -131,14 +132,15 @@ void add_once(std::vector<std::string>& list, const std::string& item)
 
 std::string suggest(std::string_view typed, std::span<const std::string> known)
 {
+    const std::string plain = lowercase(plain_punctuation(typed));
     std::string best;
     std::size_t least = SIZE_MAX;
     for (const std::string& name : known) {
-        const auto [shorter, longer] = std::minmax({typed.size(), name.size()});
+        const auto [shorter, longer] = std::minmax({plain.size(), name.size()});
         if (longer > 2 * shorter) {
             continue;
         }
-        const std::size_t distance = edit_distance(lowercase(typed), lowercase(name));
+        const std::size_t distance = edit_distance(plain, lowercase(name));
         const bool abbreviates = distance == longer - shorter; // "iface" and "interface"
         if ((distance <= std::max<std::size_t>(1, longer / 3) || abbreviates) && distance < least) {
             best = name;
@@ -154,7 +156,7 @@ std::string tabulate(const std::vector<std::vector<std::string>>& rows)
     for (const auto& row : rows) {
         widths.resize(std::max(widths.size(), row.size()));
         for (std::size_t column = 0; column + 1 < row.size(); ++column) {
-            widths[column] = std::max(widths[column], row[column].size());
+            widths[column] = std::max(widths[column], printable_message(row[column]).size());
         }
     }
     std::string text;
@@ -162,7 +164,8 @@ std::string tabulate(const std::vector<std::vector<std::string>>& rows)
         text += '\n';
         for (std::size_t column = 0; column < row.size(); ++column) {
             if (widths[column] > 0 || column + 1 == row.size()) {
-                text += fmt::format("  {:{}}", row[column], std::max<std::size_t>(1, widths[column]));
+                text += fmt::format("  {:{}}", printable_message(row[column]),
+                                    std::max<std::size_t>(1, widths[column]));
             }
         }
         text.erase(text.find_last_not_of(' ') + 1);

@@ -1,5 +1,6 @@
 #include "boot/hub/waits.hpp"
 
+#include "base/unicode.hpp"
 #include "plan/names.hpp"
 
 #include <fmt/core.h>
@@ -104,11 +105,11 @@ std::string describe_activity(const RankState& state, const std::string& peer)
     }
     const Pending& first = state.pending.front();
     if (first.is_collective) {
-        return fmt::format("{}, on {}", call, first.communicator);
+        return fmt::format("{}, on {}", call, printable(first.communicator));
     }
     return fmt::format("{}{}, {}, on {}{}", call,
                        peer.empty() ? "" : fmt::format(", {} {}", first.is_send ? "to" : "from", peer),
-                       describe_tag(first), first.communicator,
+                       describe_tag(first), printable(first.communicator),
                        state.pending_count > 1 ? ", among other messages" : "");
 }
 
@@ -288,8 +289,9 @@ std::vector<std::string> find_clues(std::span<const NodeState> nodes)
     std::string in_vain;
     for (Rank rank = 0; rank < crowd.size(); rank++) {
         if (const auto& held = crowd[rank].unclaimed; held && near_miss.empty()) {
-            near_miss = fmt::format("rank {} holds a message that it has not asked for: from {}, {}, on {}",
-                                    rank, describe_peer(*held), describe_tag(*held), held->communicator);
+            near_miss =
+                fmt::format("rank {} holds a message that it has not asked for: from {}, {}, on {}", rank,
+                            describe_peer(*held), describe_tag(*held), printable(held->communicator));
         }
         const std::optional<Rank> peer = crowd.awaited_by(rank);
         if (peer && crowd[*peer].activity == Activity::finalizing && in_vain.empty()) {
