@@ -1,6 +1,7 @@
 // moor-agent, the helper that the plugins, mpiexec and libmpi start. It has four roles.
 #include "agent/agent.hpp"
 #include "agent/prober.hpp"
+#include "base/descriptor.hpp"
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "boot/hub/brood.hpp"
@@ -38,6 +39,7 @@ void offer_allocation(boot::AgentBrief& brief)
 
 int main(int count, char** words)
 {
+    reserve_standard_streams();
     const std::string_view role = count == 2 ? words[1] : "";
     try {
         if (role == "agent") {

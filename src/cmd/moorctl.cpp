@@ -1,5 +1,6 @@
 // moorctl: looks at nodes and jobs. Each command has a file of its own.
 #include "agent/prober.hpp"
+#include "base/descriptor.hpp"
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "cmd/moorctl_doctor.hpp"
@@ -75,9 +76,10 @@ int dispatch(int count, char** words)
 
 int main(int count, char** words)
 {
+    reserve_standard_streams();
     try {
         const int status = dispatch(count, words);
-        if (std::fflush(stdout) != 0) {
+        if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
             fail_system("cannot write the output");
         }
         return status;

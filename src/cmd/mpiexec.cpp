@@ -1,11 +1,10 @@
 // mpiexec, also called mpirun. src/launch/job.cpp is where to start reading.
+#include "base/descriptor.hpp"
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "launch/envoy.hpp"
 #include "launch/job.hpp"
 #include "launch/warden.hpp"
-
-#include <fcntl.h>
 
 using namespace moor;
 
@@ -13,23 +12,13 @@ namespace {
 
 constexpr int usage_status = 2;
 
-// Otherwise a socket would take the place of a closed stream.
-void open_standard_streams()
-{
-    Descriptor spare;
-    do {
-        spare.release();
-        spare = Descriptor(open("/dev/null", O_RDWR));
-    } while (spare && spare.get() <= STDERR_FILENO);
-}
-
 } // namespace
 
 int main(int count, char** words)
 {
     int failure_status = usage_status;
     try {
-        open_standard_streams();
+        reserve_standard_streams();
         if (count == 2 && words[1] == std::string_view("--warden")) {
             launch::run_warden();
             return 0;

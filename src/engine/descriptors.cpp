@@ -31,6 +31,7 @@ DescriptorBudget::DescriptorBudget(Rank peers)
 
 void DescriptorBudget::check(Duration patience)
 {
+    reserve_standard_streams(); // the provider may accept a connection at any time
     if (limit_ >= need_ || Descriptor(eventfd(0, EFD_CLOEXEC)) || errno != EMFILE) {
         last_found_empty_ = {};
         return;

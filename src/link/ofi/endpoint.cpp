@@ -1,5 +1,6 @@
 #include "link/ofi/endpoint.hpp"
 
+#include "base/descriptor.hpp"
 #include "link/ofi/library.hpp"
 #include "link/ofi/shutter.hpp"
 
@@ -135,6 +136,7 @@ Info list_offers()
 Endpoint::Endpoint(const plan::Rail& rail, std::size_t peers)
     : description_(describe_rail(rail)), reach_(reach_of(rail.provider))
 {
+    reserve_standard_streams();
     const auto query = [&](std::uint64_t capabilities) {
         const Info hints = hints_for(rail);
         hints->caps |= capabilities;

@@ -1,5 +1,6 @@
 #include "link/ofi/fabric_link.hpp"
 
+#include "base/descriptor.hpp"
 #include "link/fault.hpp"
 #include "link/ofi/library.hpp"
 
@@ -88,6 +89,7 @@ fi_addr_t FabricLink::handle_of(PeerId peer)
     if (found != handles_.end()) {
         return found->second;
     }
+    reserve_standard_streams(); // the provider is about to connect
     return handles_[peer] = endpoint_.insert(book_.address_of(peer));
 }
 
@@ -182,6 +184,10 @@ void FabricLink::post_receives()
 
 bool FabricLink::poll(Listener& listener)
 {
+    if (early_polls_left_ > 0) [[unlikely]] {
+        early_polls_left_--;
+        reserve_standard_streams();
+    }
     post_receives(); // here, not after delivery, where it would delay the reply
     if (!waiting_bulk_.empty() && post_waiting_bulk(listener)) [[unlikely]] {
         return true;

@@ -116,6 +116,10 @@ private:
     std::vector<Operation*> waiting_bulk_; // accepted, and not yet the provider's
     std::size_t bulk_receives_left_ = 0;
     Bytes max_bulk_ = 0;
+
+    // Any poll may accept a connection, and programs that close their streams do so just after MPI_Init.
+    int early_polls_left_ = 1024;
+
     Bytes lockable_ = INT64_MAX; // how much more of the program's memory may be registered
     std::unordered_map<const void*, Exposure> exposures_;
     std::unordered_map<PeerId, fi_addr_t> handles_;
