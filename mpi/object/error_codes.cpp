@@ -19,6 +19,7 @@ struct StandardClass {
 };
 
 constexpr StandardClass standard_classes[] = {
+#include "base/unicode.hpp"
 #include "mpi/generated/error_classes.inc"
 };
 
@@ -127,7 +128,7 @@ int class_of_fault(io::Fault::Kind kind)
         {exists, MPI_ERR_FILE_EXISTS}, {missing, MPI_ERR_NO_SUCH_FILE},
         {in_use, MPI_ERR_FILE_IN_USE}, {no_space, MPI_ERR_NO_SPACE},
         {quota, MPI_ERR_QUOTA},        {read_only, MPI_ERR_READ_ONLY},
-        {general, MPI_ERR_IO},
+        {general, MPI_ERR_IO},         {buffer, MPI_ERR_BUFFER},
     };
     const auto* found = std::ranges::find(classes, kind, &std::pair<io::Fault::Kind, int>::first);
     return found != std::end(classes) ? found->second : MPI_ERR_OTHER;
@@ -145,7 +146,7 @@ int record_error(int error_class, std::string_view text)
     ErrorBook& book = error_book();
     book.serial = book.serial % last_serial + 1;
     const int code = book.serial << class_bits | error_class;
-    book.recent[book.serial % book.recent.size()] = {code, std::string(text)};
+    book.recent[book.serial % book.recent.size()] = {code, printable_message(text)};
     return code;
 }
 

@@ -36,6 +36,9 @@ public:
     // transfers are still queued.
     virtual void on_fault(const std::exception& fault) = 0;
 
+    // A transfer has failed, here or at a peer. Does not return if the client's own memory is the cause.
+    virtual void check_buffers() {}
+
 protected:
     ~Client() = default;
 };
@@ -153,6 +156,7 @@ public:
     Pass expose(const Peer& to, const void* name, std::span<std::byte> memory);
     void conceal(const void* name);
     bool access(Peer& peer, const link::Access& access, void* owner);
+    const std::unordered_set<Piece*>& accesses() const { return accesses_; } // under way
 
     // Moves everything along, and tells whether anything happened. `client` is the one given to the
     // constructor, as its own type, so that packets from shared memory reach it by a direct call.

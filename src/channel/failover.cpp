@@ -145,12 +145,14 @@ void Failover::on_bulk_done(void* owner, Bytes size)
 
 void Failover::break_off(std::size_t rail, const std::exception& fault)
 {
+    channel_.client_.check_buffers();
     working_epoch_ = no_epoch;
     routes_->report_fault(rail, fault);
 }
 
 void Failover::mourn(const Peer& to)
 {
+    channel_.client_.check_buffers();
     working_epoch_ = no_epoch;
     routes_->report_loss(to.conversation.route.rail, to.id);
 }
@@ -161,6 +163,7 @@ bool Failover::renew()
     if (latest == epoch_) {
         return false;
     }
+    channel_.client_.check_buffers(); // the links' errors are about to be discarded
     epoch_ = working_epoch_ = latest;
     for (auto& link : channel_.rails_) {
         link.reset();

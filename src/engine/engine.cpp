@@ -160,7 +160,11 @@ void Engine::look_around(Instant now, const Focus& focus)
     try {
         surroundings_.check_alive();
         surroundings_.observe(focus, now);
-        for (const PeerId peer : channel_.review(now)) {
+        const std::vector<PeerId> doubted = channel_.review(now);
+        if (!doubted.empty() && !is_severed_) {
+            check_buffers(); // a provider may drop a transfer without a word
+        }
+        for (const PeerId peer : doubted) {
             surroundings_.doubt_path(peer, channel_.peer(peer).conversation.received != 0);
         }
     } catch (const std::exception& error) {

@@ -42,6 +42,9 @@ public:
     // Ends the job.
     [[noreturn]] virtual void give_up(std::string_view reason) = 0;
 
+    // Ends it at once, for an error that is certainly this process's own.
+    virtual void abort_job(std::string_view reason) { give_up(reason); }
+
 protected:
     ~Surroundings() = default;
 };
@@ -232,6 +235,9 @@ private:
     void rest(Waiter::Wait& wait, const Transfer* transfer, const Envelope* probe);
     void look_around(Instant now, const Focus& focus);
 
+    // bad_buffers.cpp
+    [[gnu::cold]] void check_buffers() override;
+
     // trouble.cpp
     void on_fault(const std::exception& fault) override;
     [[noreturn, gnu::cold]] void throw_severance();
@@ -297,6 +303,7 @@ private:
     void read_from_neighbour(Transfer& receive, bool is_polling);
     void read_in_halves(Transfer& receive);
     void read_rest(Transfer& receive, Bytes offset);
+    void fall_back_to_packets(Transfer& receive);
     void invite_help(Transfer& receive, Bytes offset);
     void settle_help(Transfer& receive, Bytes offset, bool has_front);
     void on_help(channel::Peer& from, const protocol::Help& help);

@@ -1,5 +1,6 @@
 noinst_LTLIBRARIES += src/libengine.la
 src_libengine_la_SOURCES = \
+	src/engine/bad_buffers.cpp \
 	src/engine/counters.cpp \
 	src/engine/counters.hpp \
 	src/engine/engine.cpp \

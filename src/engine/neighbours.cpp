@@ -122,8 +122,20 @@ void Engine::read_rest(Transfer& receive, Bytes offset)
     if (channel_.read(*receive.peer, receive.peer_address + offset, rest)) {
         conclude_taken(receive);
     } else {
-        ask_for_piece(receive, false);
+        fall_back_to_packets(receive);
     }
+}
+
+// Where the kernel allows such copies, a failure usually means that one of the two buffers is bad.
+void Engine::fall_back_to_packets(Transfer& receive)
+{
+    channel::Peer& from = *receive.peer;
+    if (from.port->can_reach(from.place)) {
+        give_ticket(receive);
+        check_buffers();
+        tell(from, protocol::copy_failed, protocol::Reply{receive.peer_ticket});
+    }
+    ask_for_piece(receive, false);
 }
 
 void Engine::invite_help(Transfer& receive, Bytes offset)
@@ -178,7 +190,7 @@ void Engine::on_helped(channel::Peer& from, const protocol::Helped& helped)
         conclude(receive);
     } else {
         receive.moved = 0;
-        ask_for_piece(receive, false);
+        fall_back_to_packets(receive);
     }
 }
 

@@ -10,22 +10,23 @@
 
 namespace moor::engine::protocol {
 
-constexpr channel::Kind eager{0};     // Envelope, then the data
-constexpr channel::Kind offer{1};     // Offer, then the data of a small synchronous send
-constexpr channel::Kind taken{2};     // Reply
-constexpr channel::Kind ask{3};       // Ask
-constexpr channel::Kind data{4};      // Data, then the bytes
-constexpr channel::Kind retract{5};   // Offer: the send was cancelled
-constexpr channel::Kind retracted{6}; // Reply: it had not matched, and now never will
-constexpr channel::Kind flow{7};      // Flow
-constexpr channel::Kind help{8};      // Help; see neighbours.cpp
-constexpr channel::Kind helped{9};    // Helped
-constexpr channel::Kind push{10};     // Offer, whose data follows unasked
-constexpr channel::Kind piece{11};    // some of that data
-constexpr channel::Kind holding{12};  // Holding; see holds.hpp
-constexpr channel::Kind want{13};     // Envelope
-constexpr channel::Kind ahead{14};    // Offer, out of its turn
-constexpr channel::Kind turn{15};     // Offer, which was made before: nothing older is held any more
+constexpr channel::Kind eager{0};        // Envelope, then the data
+constexpr channel::Kind offer{1};        // Offer, then the data of a small synchronous send
+constexpr channel::Kind taken{2};        // Reply
+constexpr channel::Kind ask{3};          // Ask
+constexpr channel::Kind data{4};         // Data, then the bytes
+constexpr channel::Kind retract{5};      // Offer: the send was cancelled
+constexpr channel::Kind retracted{6};    // Reply: it had not matched, and now never will
+constexpr channel::Kind flow{7};         // Flow
+constexpr channel::Kind help{8};         // Help; see neighbours.cpp
+constexpr channel::Kind helped{9};       // Helped
+constexpr channel::Kind push{10};        // Offer, whose data follows unasked
+constexpr channel::Kind piece{11};       // some of that data
+constexpr channel::Kind holding{12};     // Holding; see holds.hpp
+constexpr channel::Kind want{13};        // Envelope
+constexpr channel::Kind ahead{14};       // Offer, out of its turn
+constexpr channel::Kind turn{15};        // Offer, which was made before: nothing older is held any more
+constexpr channel::Kind copy_failed{16}; // Reply: a copy between two neighbours' memories has failed
 
 struct Offer {
     Envelope envelope;

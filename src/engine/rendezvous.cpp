@@ -57,6 +57,8 @@ bool Engine::on_control(channel::Peer& from, channel::Kind kind, channel::Packet
         on_ahead(message_in(from, packet.first(std::min(packet.size(), sizeof(protocol::Offer)))));
     } else if (kind == protocol::turn) {
         on_turn(from, channel::payload_as<protocol::Offer>(packet));
+    } else if (kind == protocol::copy_failed) {
+        check_buffers();
     } else {
         fail("a peer sent a packet of unknown kind {}", static_cast<int>(kind));
     }
@@ -161,6 +163,8 @@ bool Engine::try_access(Transfer& transfer, PeerId peer, const link::Access& acc
     require_unsevered();
     transfer.done = false;
     transfer.stage = Transfer::Stage::accessing;
+    transfer.buffer = datatype::plain_bytes(access.memory.data(), std::ssize(access.memory));
+    transfer.is_get = access.direction == link::Access::Direction::read;
     return channel_.access(channel_.peer(peer), access, &transfer);
 }
 

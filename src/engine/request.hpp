@@ -57,6 +57,7 @@ struct Transfer : Request, channel::Outgoing, QueueEntry {
     Stage stage = Stage::idle;
     SendMode mode = SendMode::standard;
     bool is_in_hold = false; // see holds.hpp
+    bool is_get = false;     // while it is accessing
     datatype::Buffer buffer;
     std::uint64_t order = 0; // among posted receives
 

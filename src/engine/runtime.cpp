@@ -286,6 +286,9 @@ void Runtime::at_exit(int status, void* /*unused*/)
 
 void Runtime::abort(int status, std::string_view message)
 {
+    // An exit status has eight bits, and a failure must not look like success.
+    const auto low_byte = static_cast<std::uint8_t>(status);
+    status = low_byte == 0 && status != 0 ? 1 : low_byte;
     std::fflush(nullptr);
     if (current_ == nullptr) {
         report(message);
@@ -369,7 +372,12 @@ void Runtime::give_up(std::string_view reason)
     } catch (const Error& cause) {
         story = cause.what();
     }
-    abort(1, fmt::format("{}: {}", describe(engine_->self()), story));
+    abort_job(story);
+}
+
+void Runtime::abort_job(std::string_view reason)
+{
+    abort(1, fmt::format("{}: {}", describe(engine_->self()), reason));
 }
 
 } // namespace moor::engine

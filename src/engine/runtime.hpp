@@ -68,6 +68,7 @@ private:
     void observe(const Focus& focus, Instant now) override;
     void report_fault(const link::Fault& fault) override;
     [[noreturn]] void give_up(std::string_view reason) override;
+    [[noreturn]] void abort_job(std::string_view reason) override;
     bool is_foreign(PeerId peer) const { return peer >= PeerId(identity().size); }
 
     static inline Runtime* current_ = nullptr;

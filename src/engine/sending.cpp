@@ -116,11 +116,11 @@ bool Engine::send_first_packet(Transfer& send)
 bool Engine::lend(Transfer& send)
 {
     const std::span data(send.buffer.address, send.buffer.size);
+    give_ticket(send); // first, so that check_buffers finds it if the link fails
     if (!channel_.try_send_gathered(*send.peer, protocol::eager, std::as_bytes(std::span(&send.envelope, 1)),
                                     data, &send)) {
         return false;
     }
-    give_ticket(send);
     send.stage = Transfer::Stage::sending_bulk;
     send.goal = send.buffer.size;
     send.peer->credit.allowance -= send.buffer.size + message_overhead;

@@ -6,6 +6,9 @@ namespace moor::engine {
 
 void Engine::on_fault(const std::exception& fault)
 {
+    if (!is_severed_) {
+        check_buffers();
+    }
     if (const auto* of_link = dynamic_cast<const link::Fault*>(&fault); of_link != nullptr && !is_severed_) {
         surroundings_.report_fault(*of_link);
     }

@@ -12,6 +12,7 @@ public:
     enum class Kind : std::int32_t {
         other,
         argument,
+        buffer,
         disagreement,
         denied,
         bad_name,

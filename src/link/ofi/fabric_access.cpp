@@ -1,6 +1,8 @@
 // One-sided accesses with the provider's RMA. Whatever cannot start at once is refused, and goes as messages.
 #include "link/ofi/fabric_link.hpp"
 
+#include "base/memory_map.hpp"
+
 #include <rdma/fi_rma.h>
 
 #include <algorithm>
@@ -13,6 +15,10 @@ std::optional<RemoteAddress> FabricLink::expose(const void* name, std::span<std:
     auto found = exposures_.find(name);
     if (found == exposures_.end()) {
         if (reach() == Reach::none || std::ssize(memory) > lockable_ / 2) {
+            return std::nullopt;
+        }
+        // A card refuses bad memory. Software would drop the connection later, and tell only the other end.
+        if (reach() == Reach::by_software && MemoryMap().find_fault(memory, MemoryMap::Use::write)) {
             return std::nullopt;
         }
         try {
