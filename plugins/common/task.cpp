@@ -1,11 +1,11 @@
 #include "plugins/common/task.hpp"
 
 #include "base/error.hpp"
-#include "base/text.hpp"
+#include "boot/allocation.hpp"
 #include "boot/caller.hpp"
 #include "boot/launch.hpp"
 #include "boot/messages.hpp"
-#include "plan/names.hpp"
+#include "boot/task_variables.hpp"
 #include "plugins/common/srun.hpp"
 
 namespace moor::plugin {
@@ -14,60 +14,9 @@ namespace {
 // It takes a few milliseconds, or as long as hwloc needs on a node with several NICs.
 constexpr auto time_for_pinning = std::chrono::seconds(10);
 
-// Slurm's variables for a task. Unlike the items of spank_get_item, they count across all the components
-// of a heterogeneous job.
-class SlurmTask {
-public:
-    explicit SlurmTask(const boot::Environment& environment) : environment_(environment) {}
-
-    std::string text(const char* name) const { return boot::variable(environment_, name).value_or(""); }
-
-    int number(const char* name) const { return read_number(name, text(name)); }
-
-    std::vector<Rank> local_ranks() const
-    {
-        std::vector<Rank> ranks;
-        for (const std::string& word : plan::split(text("SLURM_GTIDS"), ",")) {
-            ranks.push_back(read_number("SLURM_GTIDS", word));
-        }
-        if (ranks.empty() || !std::is_sorted(ranks.begin(), ranks.end())) {
-            fail("Slurm lists this node's tasks as SLURM_GTIDS={}", text("SLURM_GTIDS"));
-        }
-        return ranks;
-    }
-
-    // A step that is started from another inherits that one's variables.
-    bool has_pmix() const { return text("PMIX_NAMESPACE").ends_with("." + text("SLURM_STEP_ID")); }
-
-    // Where this node sees srun.
-    std::vector<plan::IpAddress> srun_addresses() const
-    {
-        std::vector<plan::IpAddress> addresses;
-        for (const char* name : {"SLURM_SRUN_COMM_HOST", "SLURM_LAUNCH_NODE_IPADDR"}) {
-            const auto address = plan::IpAddress::parse(text(name));
-            if (address && (addresses.empty() || addresses.front() != *address)) {
-                addresses.push_back(*address);
-            }
-        }
-        return addresses;
-    }
-
-private:
-    static int read_number(const char* name, const std::string& word)
-    {
-        const auto value = parse_integer(word);
-        if (!value || *value < 0 || *value > INT32_MAX) {
-            fail("Slurm gives {}={}", name, word);
-        }
-        return static_cast<int>(*value);
-    }
-
-    const boot::Environment& environment_;
-};
-
-boot::Invitation read_invitation(const SlurmTask& task)
+boot::Invitation read_invitation(const TaskHook& hook, const boot::SlurmStep& step)
 {
-    const std::string text = task.text(Summons::variable);
+    const std::string text = boot::variable(hook.environment, Summons::variable).value_or("");
     if (text.empty()) {
         fail(
             "srun has not loaded Moor's plugin\n  try: the same plugstack.conf on every node that runs srun");
@@ -82,17 +31,20 @@ boot::Invitation read_invitation(const SlurmTask& task)
     if (!summons.invitation) {
         fail("{}", summons.trouble);
     }
-    summons.invitation->addresses = task.srun_addresses();
+    summons.invitation->addresses = step.srun_addresses;
     return *summons.invitation;
 }
 
-boot::AgentBrief brief_for(const TaskHook& hook, const boot::Ticket& ticket)
+boot::AgentBrief brief_for(const TaskHook& hook, const boot::Allocation& slurm, const boot::Ticket& ticket)
 {
-    const SlurmTask task(hook.environment);
-    boot::AgentBrief brief = {read_invitation(task), "", task.text("SLURMD_NODENAME"), task.local_ranks(),
+    const boot::SlurmStep& step = *slurm.step;
+    if (step.local_ranks.empty()) {
+        fail("Slurm's list of this node's tasks, in SLURM_GTIDS, cannot be read");
+    }
+    boot::AgentBrief brief = {read_invitation(hook, step), "", slurm.node_name, step.local_ranks,
                               ticket.size};
     brief.socket = brief.invitation.agent_socket(brief.ranks.front());
-    brief.nodes = task.number("SLURM_STEP_NUM_NODES");
+    brief.nodes = step.nodes;
     brief.wishes = hook.wishes;
     brief.environment = hook.environment;
     boot::unset_variable(brief.environment, Summons::variable);
@@ -124,16 +76,23 @@ boot::Pinned enrol(Descriptor socket, const boot::Enrol& request)
 void prepare_task(const TaskHook& hook)
 {
     forget_inherited_rank(hook);
-    const SlurmTask task(hook.environment);
-    boot::Ticket ticket = {task.number("SLURM_PROCID"),
-                           task.number("SLURM_STEP_NUM_TASKS"),
+    boot::Environment environment = hook.environment;
+    boot::drop_moors_task_variables(environment);
+
+    // Unlike the items of spank_get_item, the variables count across the components of a heterogeneous job.
+    boot::Allocation slurm = boot::Allocation::in(environment);
+    const boot::SlurmStep& step = slurm.step.emplace(boot::SlurmStep::in(environment));
+    const auto marks = boot::LauncherMarks::in(environment);
+    boot::Ticket ticket = {step.rank,
+                           step.tasks,
                            "",
                            hook.wishes,
-                           boot::LauncherMarks::in(hook.environment),
-                           task.text("SLURM_JOB_ID") + "." + task.text("SLURM_STEP_ID"),
-                           task.has_pmix()};
+                           marks,
+                           slurm.job + "." + step.id,
+                           boot::is_pmix_of_step(marks.pmix, slurm)};
+    boot::show_place({step.rank, step.tasks, step.local_ranks}, environment, hook.set);
     try {
-        const boot::AgentBrief brief = brief_for(hook, ticket);
+        const boot::AgentBrief brief = brief_for(hook, slurm, ticket);
         ticket.socket = brief.socket;
         const boot::Pinned pinned = enrol(boot::meet_agent(boot::Origin::plugin, brief, hook.exit_reports),
                                           {ticket.rank, hook.may_narrow});
@@ -150,9 +109,12 @@ void prepare_task(const TaskHook& hook)
 
 void forget_inherited_rank(const TaskHook& hook)
 {
+    boot::Environment kept = hook.environment;
+    boot::drop_moors_task_variables(kept);
     for (const std::string& entry : hook.environment) {
-        if (entry.starts_with("MOOR_RANK") || entry.starts_with("SLURM_MOOR_")) {
-            hook.unset(entry.substr(0, entry.find('=')).c_str());
+        const std::string name = entry.substr(0, entry.find('='));
+        if (name.starts_with("SLURM_MOOR_") || !boot::variable(kept, name)) {
+            hook.unset(name.c_str());
         }
     }
 }

@@ -1,6 +1,7 @@
 #include "agent/clerk.hpp"
 
 #include "base/kernel_file.hpp"
+#include "boot/allocation.hpp"
 
 #include <fmt/core.h>
 #include <sys/socket.h>
@@ -36,10 +37,10 @@ Clerk::Clerk(boot::Loop& loop, Uplink& hub, Slots& slots, const boot::AgentBrief
       inspect_(std::move(inspect)),
       stalls_(slots.size())
 {
-    const auto job = boot::variable(brief.environment, "SLURM_JOB_ID");
-    if (job && brief.ranks.front() == 0) {
-        const std::string step = boot::variable(brief.environment, "SLURM_STEP_ID").value_or("");
-        desk_.emplace(loop, boot::Desk::of_step(*job, step), [this] { hub_.send(Kind::status); });
+    const auto slurm = boot::Allocation::in(brief.environment);
+    if (!slurm.job.empty() && brief.ranks.front() == 0) {
+        const std::string step = slurm.step ? slurm.step->id : "";
+        desk_.emplace(loop, boot::Desk::of_step(slurm.job, step), [this] { hub_.send(Kind::status); });
     }
 }
 

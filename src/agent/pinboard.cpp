@@ -1,16 +1,15 @@
 #include "agent/pinboard.hpp"
 
 #include "base/error.hpp"
-#include "base/text.hpp"
+#include "boot/allocation.hpp"
 #include "survey/survey.hpp"
 
 namespace moor::agent {
 
 std::vector<plan::IpAddress> launcher_addresses(const boot::Environment& environment)
 {
-    const auto text = boot::variable(environment, "SLURM_LAUNCH_NODE_IPADDR");
-    const auto address = plan::IpAddress::parse(text.value_or(""));
-    return address ? std::vector{*address} : std::vector<plan::IpAddress>{};
+    const auto step = boot::Allocation::in(environment).step;
+    return step && step->launch_address ? std::vector{*step->launch_address} : std::vector<plan::IpAddress>{};
 }
 
 plan::Inventory survey_node(const boot::AgentBrief& brief, const plan::Policy& policy)
@@ -29,9 +28,8 @@ boot::Pinned Pinboard::pin(std::size_t local, const plan::CpuSet& allowed, bool 
             choice_ = plan::first_choice(inventory_->interfaces, policy, brief_.nodes);
             binds_ = policy.bind;
         }
-        const auto width = boot::variable(brief_.environment, "SLURM_CPUS_PER_TASK").value_or("");
         tasks_[local] = plan::pin(choice_, tasks_, allowed, tasks_.size(), binds_ && may_narrow,
-                                  static_cast<int>(parse_integer(width).value_or(1)));
+                                  boot::Allocation::in(brief_.environment).cpus_per_task);
     } catch (const Error&) {
         return {};
     }

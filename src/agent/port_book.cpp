@@ -1,6 +1,7 @@
 #include "agent/port_book.hpp"
 
 #include "base/error.hpp"
+#include "boot/allocation.hpp"
 #include "plan/names.hpp"
 
 namespace moor::agent {
@@ -11,8 +12,8 @@ plan::Ports ranges_for(const plan::Policy& policy, const boot::Environment& envi
     if (policy.ports) {
         return {*policy.ports};
     }
-    plan::Ports ranges =
-        boot::parse_port_list(boot::variable(environment, "SLURM_STEP_RESV_PORTS").value_or(""));
+    const auto step = boot::Allocation::in(environment).step;
+    plan::Ports ranges = step ? step->reserved_ports : plan::Ports{};
     ranges.push_back(boot::default_ports);
     return ranges;
 }

@@ -4,6 +4,7 @@
 #include "boot/caller.hpp"
 #include "boot/launch.hpp"
 #include "boot/socket.hpp"
+#include "boot/task_variables.hpp"
 #include "survey/survey.hpp"
 
 #include <fcntl.h>
@@ -131,6 +132,7 @@ pid_t Spawner::start(std::size_t local)
     const Rank rank = brief_.ranks[local];
     Task task = {rank, command.application_of(rank), shares_[local], brief_.environment};
     boot::set_variables(task.environment, command.programs[task.application].variables);
+    boot::replace_task_variables(task.environment, {rank, brief_.size, brief_.ranks});
     const boot::Setter set = [&](const char* name, const std::string& value) {
         boot::set_variable(task.environment, name, value);
     };

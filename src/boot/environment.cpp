@@ -1,7 +1,10 @@
 #include "boot/environment.hpp"
 
 #include <fmt/core.h>
+#include <fnmatch.h>
 #include <unistd.h>
+
+#include <algorithm>
 
 namespace moor::boot {
 namespace {
@@ -54,6 +57,18 @@ void set_variables(Environment& environment, const Environment& entries)
 void unset_variable(Environment& environment, std::string_view name)
 {
     std::erase_if(environment, [&](const std::string& entry) { return defines(entry, name); });
+}
+
+bool is_named(const std::string& entry, std::initializer_list<const char*> patterns)
+{
+    const std::string name = entry.substr(0, entry.find('='));
+    return std::ranges::any_of(patterns,
+                               [&](const char* pattern) { return fnmatch(pattern, name.c_str(), 0) == 0; });
+}
+
+void unset_variables(Environment& environment, std::initializer_list<const char*> patterns)
+{
+    std::erase_if(environment, [&](const std::string& entry) { return is_named(entry, patterns); });
 }
 
 } // namespace moor::boot

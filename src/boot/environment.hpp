@@ -1,6 +1,7 @@
 // A process's environment as a value, which can be changed and sent elsewhere.
 #pragma once
 
+#include <initializer_list>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -17,5 +18,9 @@ std::optional<std::string> variable(const Environment& environment, std::string_
 void set_variable(Environment& environment, std::string_view name, std::string_view value);
 void set_variables(Environment& environment, const Environment& entries);
 void unset_variable(Environment& environment, std::string_view name);
+
+// These take a shell's patterns for names, such as "PMI_*".
+bool is_named(const std::string& entry, std::initializer_list<const char*> patterns);
+void unset_variables(Environment& environment, std::initializer_list<const char*> patterns);
 
 } // namespace moor::boot

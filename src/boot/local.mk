@@ -53,6 +53,8 @@ src_libboot_la_SOURCES = \
 	src/boot/step.hpp \
 	src/boot/system_log.cpp \
 	src/boot/system_log.hpp \
+	src/boot/task_variables.cpp \
+	src/boot/task_variables.hpp \
 	src/boot/watch_messages.hpp
 BOOT_LIBS = src/libboot.la $(NETTLE_LIBS)
 

@@ -10,6 +10,7 @@
 #include "boot/own_job.hpp"
 #include "boot/pmi.hpp"
 #include "boot/socket.hpp"
+#include "boot/task_variables.hpp"
 
 namespace moor::boot {
 namespace {
@@ -83,7 +84,8 @@ std::unique_ptr<Membership> join_by_manager(const Wishes& wishes, const Environm
         setenv(pmi_holder, marks_as_text(environment).c_str(), 1);
     }
     ProcessManager& manager = *launcher.manager;
-    const std::string node_name = variable(environment, "SLURMD_NODENAME").value_or(own_host_name());
+    const std::string slurm_name = Allocation::in(environment).node_name;
+    const std::string node_name = slurm_name.empty() ? own_host_name() : slurm_name;
     AgentBrief brief = {{}, {}, node_name, manager.local_ranks(), manager.size(), 1, wishes, environment};
     const Rank universe = manager.universe();
     launcher.universe = universe > brief.size ? universe : default_universe(environment, brief.size);
@@ -127,29 +129,24 @@ std::unique_ptr<Membership> join_by_ticket(const Ticket& ticket, const Environme
     return join_by_manager(ticket.wishes, environment, launcher);
 }
 
-std::int64_t number_in(const Environment& environment, std::string_view name)
-{
-    return parse_integer(variable(environment, name).value_or("")).value_or(0);
-}
-
 // Several copies of a program that cannot find one another would each compute alone, and exit with 0.
-// In a batch script none of these variables is set.
 void refuse_copies(const Environment& environment)
 {
     if (variable(environment, "PMI_PORT") && variable(environment, "PMI_ID")) {
         fail("the launcher offers PMI at a port, and Moor speaks it only on an inherited socket\n"
              "  try: leave out -pmi-port, or use Moor's own mpiexec");
     }
-    if (const auto tasks = number_in(environment, "PMI_SIZE"); tasks > 1) {
+    if (const auto tasks = parse_integer(variable(environment, "PMI_SIZE").value_or("")).value_or(0);
+        tasks > 1) {
         fail("this is one of {} tasks, and has no socket to their launcher in PMI_FD\n"
              "  likely cause: a wrapper has closed it, as Python's subprocess does without close_fds=False\n"
              "  try: Moor's own mpiexec, or srun --mpi=pmix",
              tasks);
     }
-    if (const auto tasks = number_in(environment, "SLURM_STEP_NUM_TASKS"); tasks > 1) {
+    if (const auto step = Allocation::in(environment).step; step && step->tasks > 1) {
         fail("this is one of {} tasks, and their launcher offers neither PMI nor Moor's plugin to join them\n"
              "  try: srun --mpi=pmix or --mpi=pmi2; `srun --mpi=list` shows what this cluster has",
-             tasks);
+             step->tasks);
     }
 }
 
@@ -169,14 +166,15 @@ std::unique_ptr<Membership> start_own_job(const Wishes& wishes, Lineage::Reach r
 
 std::unique_ptr<Membership> join_job()
 {
-    const Environment environment = own_environment();
+    const Environment environment = without_other_tasks(own_environment());
     std::optional<Ticket> ticket = Ticket::in(environment);
     const Wishes wishes = ticket ? ticket->wishes : Wishes{};
 
     // A ticket, or PMIx, may have been meant for another launcher's daemon, which srun started.
     const LauncherMarks marks = LauncherMarks::in(environment);
     const bool has_own_pmi = !marks.pmi.empty() && (!ticket || marks.pmi != ticket->marks.pmi);
-    const bool has_own_pmix = Pmix::is_offered() && (!ticket || marks.pmix != ticket->marks.pmix);
+    const bool has_own_pmix =
+        !marks.pmix.empty() && Pmix::is_offered() && (!ticket || marks.pmix != ticket->marks.pmix);
     const auto pmi_socket = has_own_pmi ? Pmi::offered_socket(environment) : std::nullopt;
     if (has_own_pmi && !pmi_socket && variable(environment, pmi_holder) == marks_as_text(environment)) {
         return join_alone(wishes, environment);

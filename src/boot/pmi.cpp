@@ -4,6 +4,7 @@
 #include "base/log.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
+#include "boot/allocation.hpp"
 #include "boot/socket.hpp"
 #include "boot/step.hpp"
 #include "plan/names.hpp"
@@ -78,7 +79,7 @@ Pmi::Pmi(const Environment& environment)
 {
     ask("init pmi_version=1 pmi_subversion=1");
     store_ = ask("get_my_kvsname")["kvsname"];
-    is_slurms_ = store_.starts_with(variable(environment, "SLURM_JOB_ID").value_or("none") + ".");
+    is_slurms_ = store_.starts_with(Allocation::in(environment).job + ".");
 }
 
 Pmi::~Pmi()

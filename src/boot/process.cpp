@@ -79,18 +79,6 @@ pid_t fork_with_signals_blocked(const char* program)
     return child;
 }
 
-pid_t parent_of(pid_t process)
-{
-    const Descriptor file(open(fmt::format("/proc/{}/stat", process).c_str(), O_RDONLY | O_CLOEXEC));
-    char text[256] = {};
-    if (read(file.get(), text, sizeof text - 1) <= 0) {
-        return 0;
-    }
-    // "ID (NAME) STATE PARENT ...", where NAME may hold anything.
-    const char* name_end = std::strrchr(text, ')');
-    return name_end != nullptr ? std::strtol(name_end + 3, nullptr, 10) : 0;
-}
-
 int kill_children()
 {
     int killed = 0;
@@ -156,6 +144,18 @@ Process::Process(pid_t id) : handle_(syscall(SYS_pidfd_open, id, 0))
 void Process::signal(int number) const
 {
     syscall(SYS_pidfd_send_signal, handle_.get(), number, nullptr, 0);
+}
+
+pid_t parent_of(pid_t process)
+{
+    const Descriptor file(open(fmt::format("/proc/{}/stat", process).c_str(), O_RDONLY | O_CLOEXEC));
+    char text[256] = {};
+    if (read(file.get(), text, sizeof text - 1) <= 0) {
+        return 0;
+    }
+    // "ID (NAME) STATE PARENT ...", where NAME may hold anything.
+    const char* name_end = std::strrchr(text, ')');
+    return name_end != nullptr ? std::strtol(name_end + 3, nullptr, 10) : 0;
 }
 
 bool has_children()

@@ -43,6 +43,9 @@ private:
     Descriptor handle_;
 };
 
+// 0 if the process has gone.
+pid_t parent_of(pid_t process);
+
 // Those that have ended and are not yet reaped count too.
 bool has_children();
 

@@ -2,6 +2,7 @@
 
 #include "base/error.hpp"
 #include "boot/connection.hpp"
+#include "boot/task_variables.hpp"
 
 #include <sys/random.h>
 
@@ -85,7 +86,7 @@ std::optional<Ticket> Ticket::in(const Environment& environment)
 
 Wishes own_wishes()
 {
-    return Ticket::in(own_environment()).value_or(Ticket{}).wishes;
+    return Ticket::in(without_other_tasks(own_environment())).value_or(Ticket{}).wishes;
 }
 
 std::string to_text(const plan::Encoded& bytes)

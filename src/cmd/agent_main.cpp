@@ -4,6 +4,7 @@
 #include "base/descriptor.hpp"
 #include "base/error.hpp"
 #include "base/log.hpp"
+#include "boot/allocation.hpp"
 #include "boot/hub/brood.hpp"
 #include "boot/hub/daemon.hpp"
 #include "boot/launch.hpp"
@@ -26,7 +27,7 @@ void offer_allocation(boot::AgentBrief& brief)
         return;
     }
     try {
-        const auto own_name = boot::variable(brief.environment, "SLURMD_NODENAME");
+        const std::string own_name = boot::Allocation::in(brief.environment).node_name;
         for (const launch::Slots& slots : launch::slurm_hosts(brief.environment)) {
             brief.command.hosts.push_back(
                 {slots.host == own_name ? brief.node_name : slots.host, slots.count});

@@ -2,6 +2,7 @@
 
 #include "base/error.hpp"
 #include "base/log.hpp"
+#include "boot/allocation.hpp"
 #include "boot/ports.hpp"
 #include "boot/step.hpp"
 #include "doctor/gauge.hpp"
@@ -68,9 +69,9 @@ public:
                     survey::read_counters(
                         *std::ranges::find(interfaces, site.lane.interface, &plan::Interface::title))};
         }
-        const auto reserved = boot::variable(boot::own_environment(), "SLURM_STEP_RESV_PORTS");
-        site.ports = own_.policy.ports ? plan::Ports{*own_.policy.ports}
-                                       : boot::parse_port_list(reserved.value_or(""));
+        const auto step = boot::Allocation::in(boot::own_environment()).step;
+        const plan::Ports reserved = step ? step->reserved_ports : plan::Ports{};
+        site.ports = own_.policy.ports ? plan::Ports{*own_.policy.ports} : reserved;
         return {measure(site, *errand.partner, errand.token)};
     }
 

@@ -69,24 +69,26 @@ std::vector<std::string> warden_by_ssh(const std::string& program, const std::st
 }
 
 // The step takes all that the job has on these nodes, and shares it with any other step.
-std::vector<std::string> wardens_by_srun(const std::string& program, const std::vector<std::string>& hosts)
+std::vector<std::string> wardens_by_srun(const std::string& program, const WardenStep& step)
 {
     const std::vector<std::string> warden = warden_here();
-    return {program.empty() ? "srun" : program,
-            fmt::format("--nodes={}", hosts.size()),
-            fmt::format("--ntasks={}", hosts.size()),
-            "--ntasks-per-node=1",
-            "--nodelist=" + plan::fold_names(hosts),
-            "--whole",
-            "--overlap",
-            "--cpu-bind=none",
-            "--mpi=none",
-            "--export=ALL",
-            "--input=all",
-            "--kill-on-bad-exit=1",
-            "--wait=0",
-            warden[0],
-            warden[1]};
+    const std::vector<std::string>& hosts = step.hosts;
+    std::vector<std::string> command = {program.empty() ? "srun" : program,
+                                        fmt::format("--nodes={}", hosts.size()),
+                                        fmt::format("--ntasks={}", hosts.size()),
+                                        "--ntasks-per-node=1",
+                                        "--nodelist=" + plan::fold_names(hosts),
+                                        "--whole",
+                                        "--overlap",
+                                        "--cpu-bind=none",
+                                        "--mpi=none",
+                                        "--export=ALL",
+                                        "--input=all",
+                                        "--kill-on-bad-exit=1",
+                                        "--wait=0"};
+    command.insert(command.end(), step.options.begin(), step.options.end());
+    command.insert(command.end(), warden.begin(), warden.end());
+    return command;
 }
 
 Courier::Courier(boot::Loop& loop, const std::vector<std::string>& command,

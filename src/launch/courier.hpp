@@ -1,15 +1,16 @@
-// A process that takes wardens to their hosts: an ssh for one, an srun for all, or the warden itself here.
+// A process that takes wardens to their hosts: an ssh for one, an srun for many, or the warden itself here.
 #pragma once
 
 #include "boot/loop.hpp"
 #include "launch/messages.hpp"
+#include "launch/warden_steps.hpp"
 
 namespace moor::launch {
 
 // Each gives a command that runs this installation's warden. `program` replaces the usual one.
 std::vector<std::string> warden_here();
 std::vector<std::string> warden_by_ssh(const std::string& program, const std::string& host);
-std::vector<std::string> wardens_by_srun(const std::string& program, const std::vector<std::string>& hosts);
+std::vector<std::string> wardens_by_srun(const std::string& program, const WardenStep& step);
 
 // It is in a session of its own, so Ctrl-C does not end it before the ranks, and it cannot ask for a
 // password. It ends with this process.

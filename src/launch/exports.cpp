@@ -1,47 +1,48 @@
 #include "launch/exports.hpp"
 
-#include <fnmatch.h>
-
-#include <algorithm>
-#include <initializer_list>
+#include "boot/allocation.hpp"
 
 namespace moor::launch {
-namespace {
-
-bool is_named(const std::string& entry, std::initializer_list<const char*> patterns)
-{
-    const std::string name = entry.substr(0, entry.find('='));
-    return std::ranges::any_of(patterns,
-                               [&](const char* pattern) { return fnmatch(pattern, name.c_str(), 0) == 0; });
-}
-
-} // namespace
 
 boot::Environment basic_variables(boot::Environment environment)
 {
     std::erase_if(environment, [](const std::string& entry) {
-        return !is_named(entry, {"PATH", "LD_LIBRARY_PATH", "HOME", "PWD", "USER", "LOGNAME", "SHELL",
-                                 "MOOR_*", "SLURM*", "PBS_*"});
+        return !boot::is_named(entry, {"PATH", "LD_LIBRARY_PATH", "HOME", "PWD", "USER", "LOGNAME", "SHELL",
+                                       "MOOR_*", "SLURM*", "PBS_*"});
     });
     return environment;
 }
 
 boot::Environment for_srun(boot::Environment environment)
 {
-    std::erase_if(environment, [](const std::string& entry) {
-        return is_named(entry, {"SLURM_*_PER_TASK", "SRUN_CPUS_PER_TASK", "SLURM_NTASKS_PER_*",
-                                "SLURM_HOSTFILE", "SLURM_DISTRIBUTION", "SLURM_CPU_BIND*", "SLURM_STD*MODE",
-                                "SLURM_EXACT", "SLURM_EXCLUSIVE", "SLURM_HINT"});
-    });
+    const auto allocation = boot::Allocation::in(environment);
+
+    // srun also reads each of these with a component's suffix.
+    boot::unset_variables(environment,
+                          {"SLURM_*_PER_TASK*", "SRUN_CPUS_PER_TASK", "SLURM_NTASKS_PER_*", "SLURM_HOSTFILE",
+                           "SLURM_DISTRIBUTION*", "SLURM_CPU_BIND*", "SLURM_GPU_BIND*", "SLURM_TRES_BIND*",
+                           "SLURM_STD*MODE", "SLURM_EXACT", "SLURM_EXCLUSIVE", "SLURM_HINT"});
+    if (!allocation.is_heterogeneous()) { // they are a submitter's, and srun would believe them
+        boot::unset_variables(environment, {"SLURM_HET_SIZE", "SLURM_PACK_SIZE", "SLURM_*_GROUP_[0-9]*"});
+    }
+    // From Slurm 23.11 this gives a step all of the job's GPUs on its nodes, and older releases ignore it.
+    // Other jobs do without, since such a step gets no reserved ports.
+    if (allocation.has_gpus) {
+        boot::set_variable(environment, "SLURM_EXTERNAL_LAUNCHER", "1");
+    }
     return environment;
 }
 
 boot::Environment merge_exports(boot::Environment of_host, const boot::Environment& exported, bool by_srun)
 {
+    if (by_srun) { // they are about the wardens
+        boot::unset_variables(of_host,
+                              {"SLURM_EXTERNAL_LAUNCHER", "SLURM_TASKS_PER_NODE", "SLURM_NTASKS_PER_NODE"});
+    }
     for (const std::string& entry : exported) {
         const bool is_local =
-            is_named(entry, {"HOST", "HOSTNAME", "SSH_*", "XDG_RUNTIME_DIR", "XDG_SESSION_*",
-                             "DBUS_SESSION_BUS_ADDRESS", "SLURMD_NODENAME", "SLURM_CPU_BIND*"});
+            boot::is_named(entry, {"HOST", "HOSTNAME", "SSH_*", "XDG_RUNTIME_DIR", "XDG_SESSION_*",
+                                   "DBUS_SESSION_BUS_ADDRESS", "SLURMD_NODENAME", "SLURM_CPU_BIND*"});
         if (!is_local && !(by_srun && boot::variable(of_host, entry.substr(0, entry.find('='))))) {
             boot::set_variables(of_host, {entry});
         }

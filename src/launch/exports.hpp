@@ -8,7 +8,8 @@ namespace moor::launch {
 // Those that pass even with -genvnone or -genvlist: the login's, Moor's and the batch system's.
 boot::Environment basic_variables(boot::Environment environment);
 
-// Without the ones that srun would take for options, and so start other than one task on each node.
+// For the wardens' srun, which would otherwise take some for options, and not start one task on each node
+// with all that the job has there.
 boot::Environment for_srun(boot::Environment environment);
 
 // What the tasks on another host get. srun has brought mpiexec's variables itself, and has fitted some to

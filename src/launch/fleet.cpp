@@ -46,13 +46,17 @@ Fleet::Fleet(boot::Loop& loop, Printer& printer, Voyage voyage,
 void Fleet::send_couriers()
 {
     const boot::Environment& exported = voyage_.orders.brief.environment;
-    const Courier* srun = nullptr;
     if (voyage_.by_srun) {
-        srun = &send_courier(wardens_by_srun(voyage_.program, busy_hosts()), for_srun(exported), "");
+        for (const WardenStep& step : plan_warden_steps(boot::Allocation::in(exported), busy_hosts())) {
+            const Courier& srun =
+                send_courier(wardens_by_srun(voyage_.program, step), for_srun(exported), "");
+            for (const std::string& host : step.hosts) {
+                by_name_.at(host)->courier = &srun;
+            }
+        }
     }
     for (Warden& warden : wardens_) {
-        warden.courier = srun;
-        if (srun == nullptr && warden.host.is_here) {
+        if (warden.courier == nullptr && warden.host.is_here) {
             warden.courier = &send_courier(warden_here(), exported, warden.host.name);
         }
     }

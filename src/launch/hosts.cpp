@@ -2,10 +2,12 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "boot/allocation.hpp"
 #include "launch/text_file.hpp"
 #include "plan/address.hpp"
 #include "plan/names.hpp"
+
+#include <algorithm>
+#include <iterator>
 
 namespace moor::launch {
 namespace {
@@ -204,24 +206,26 @@ HostList parse_host_file(std::string_view text, std::string_view name)
     return reader.finish(name);
 }
 
+HostList slurm_hosts(const boot::Allocation::Component& component)
+{
+    HostList hosts = parse_host_file(component.nodes, "SLURM_JOB_NODELIST");
+    const bool knows_tasks = component.tasks_per_node.size() == hosts.size();
+    const std::vector<Rank>& counts = knows_tasks ? component.tasks_per_node : component.cpus_per_node;
+    for (std::size_t node = 0; node < hosts.size() && counts.size() == hosts.size(); node++) {
+        hosts[node].count = counts[node];
+    }
+    return hosts;
+}
+
 HostList slurm_hosts(const boot::Environment& environment)
 {
-    const auto text = [&](const char* name) { return boot::variable(environment, name).value_or(""); };
-    const bool has_siblings =
-        parse_integer(text("SLURM_STEP_NUM_TASKS")).value_or(1) > 1 && text("SLURM_PTY_PORT").empty();
-    if (text("SLURM_JOB_NODELIST").empty() || has_siblings) {
+    const auto allocation = boot::Allocation::in(environment);
+    if (allocation.has_other_tasks()) {
         return {};
     }
-    HostList hosts = parse_host_file(text("SLURM_JOB_NODELIST"), "SLURM_JOB_NODELIST");
-
-    // In a step, the first of these is the step's, which may have fewer nodes.
-    for (const char* name : {"SLURM_TASKS_PER_NODE", "SLURM_JOB_CPUS_PER_NODE"}) {
-        if (const auto counts = boot::parse_node_counts(text(name)); counts.size() == hosts.size()) {
-            for (std::size_t node = 0; node < hosts.size(); node++) {
-                hosts[node].count = counts[node];
-            }
-            break;
-        }
+    HostList hosts;
+    for (const boot::Allocation::Component& component : allocation.components) {
+        std::ranges::move(slurm_hosts(component), std::back_inserter(hosts));
     }
     return hosts;
 }
@@ -231,7 +235,7 @@ HostList hosts_from_file_variable(const boot::Environment& environment)
     for (const char* name : {"HYDRA_HOST_FILE", "I_MPI_HYDRA_HOST_FILE", "PBS_NODEFILE"}) {
         const std::string path = boot::variable(environment, name).value_or("");
         const bool is_imitated =
-            name == std::string_view("PBS_NODEFILE") && boot::variable(environment, "SLURM_JOB_NODELIST");
+            name == std::string_view("PBS_NODEFILE") && !boot::Allocation::in(environment).components.empty();
         if (!path.empty() && !is_imitated) {
             try {
                 return parse_host_file(read_text_file(path), path);

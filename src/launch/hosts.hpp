@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/ids.hpp"
+#include "boot/allocation.hpp"
 #include "boot/process.hpp"
 
 namespace moor::launch {
@@ -29,6 +30,7 @@ HostList parse_host_file(std::string_view text, std::string_view name);
 
 // Empty outside an allocation, and in a step whose tasks each run an mpiexec of their own.
 HostList slurm_hosts(const boot::Environment& environment);
+HostList slurm_hosts(const boot::Allocation::Component& component);
 
 // Empty unless PBS_NODEFILE, or one of Hydra's variables for a host file, is set. Under Slurm, the first
 // only imitates the allocation, and is ignored.

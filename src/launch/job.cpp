@@ -325,7 +325,7 @@ int Job::status() const
 Surroundings look_around(const Options& options, const boot::Environment& environment)
 {
     Surroundings found = {boot::own_host_name()};
-    found.own_slurm_name = boot::variable(environment, "SLURMD_NODENAME").value_or("");
+    found.own_slurm_name = boot::Allocation::in(environment).node_name;
     found.own_slots = boot::default_universe({}, 1);
     found.slurm_hosts = slurm_hosts(environment);
 

@@ -26,7 +26,9 @@ src_liblaunch_la_SOURCES = \
 	src/launch/text_file.cpp \
 	src/launch/text_file.hpp \
 	src/launch/warden.cpp \
-	src/launch/warden.hpp
+	src/launch/warden.hpp \
+	src/launch/warden_steps.cpp \
+	src/launch/warden_steps.hpp
 
 # It is followed by $(BOOT_LIBS), $(PLAN_LIBS) and $(BASE_LIBS). Of the agent it needs only the dialling.
 LAUNCH_LIBS = src/liblaunch.la src/libagent.la $(HUB_LIBS)
@@ -34,6 +36,7 @@ LAUNCH_LIBS = src/liblaunch.la src/libagent.la $(HUB_LIBS)
 check_PROGRAMS += testsuite/unit/launch_test
 TESTS += testsuite/unit/launch_test
 testsuite_unit_launch_test_SOURCES = \
+	testsuite/unit/launch/allocation.cpp \
 	testsuite/unit/launch/hosts.cpp \
 	testsuite/unit/launch/layout.cpp
 testsuite_unit_launch_test_LDADD = $(LAUNCH_LIBS) $(BOOT_LIBS) $(PLAN_LIBS) $(BASE_LIBS) $(UNIT_LIBS)

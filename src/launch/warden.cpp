@@ -3,6 +3,7 @@
 #include "agent/uplink.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "boot/allocation.hpp"
 #include "boot/socket.hpp"
 #include "launch/exports.hpp"
 #include "launch/outpost.hpp"
@@ -62,9 +63,8 @@ private:
     static boot::AgentBrief introduce(Summons summons)
     {
         boot::drop_own_addresses(summons.door.addresses);
-        const auto node = boot::variable(boot::own_environment(), "SLURMD_NODENAME");
-        return {summons.door, "", summons.host.empty() ? node.value_or("") : summons.host,
-                {},           0,  summons.hosts};
+        const std::string node = boot::Allocation::in(boot::own_environment()).node_name;
+        return {summons.door, "", summons.host.empty() ? node : summons.host, {}, 0, summons.hosts};
     }
 
     void hear(const boot::Frame& frame);

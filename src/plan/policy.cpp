@@ -160,7 +160,7 @@ constexpr Spelling spellings[] = {
 constexpr const char* foreign_prefixes[] = {"I_MPI_", "MPICH_", "MPIR_CVAR_", "MV2_", "OMPI_MCA_", "UCX_"};
 
 // Launchers set these for Moor's own use.
-constexpr const char* internal_prefixes[] = {"MOOR_RANK", "MOOR_STEP_"};
+constexpr const char* internal_prefixes[] = {"MOOR_RANK", "MOOR_LOCAL_", "MOOR_STEP_"};
 
 using Values = std::map<std::string, std::string>;
 

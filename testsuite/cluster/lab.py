@@ -25,7 +25,7 @@ def eventually(condition, seconds=20):
 class Lab:
     """Keyword arguments in capitals go into a command's environment."""
 
-    def __init__(self, script, installation, folder, nodes=2, cpus=4, conf="", plugins=True):
+    def __init__(self, script, installation, folder, nodes=2, cpus=4, conf="", plugins=True, gpus=0):
         self.script = script
         self.installation = installation
         self.nodes = [f"n{number}" for number in range(1, nodes + 1)]
@@ -37,7 +37,7 @@ class Lab:
 
         # The lab ends with this process, however that ends.
         tether, self.tether = os.pipe()
-        settings = {"LAB_CPUS": str(cpus), "LAB_CONF": conf, "LAB_TETHER": str(tether)}
+        settings = {"LAB_CPUS": str(cpus), "LAB_GPUS": str(gpus), "LAB_CONF": conf, "LAB_TETHER": str(tether)}
         if plugins:
             settings["LAB_PLUGINDIR"] = str(installation / "lib/slurm")
         subprocess.run([script, "up", str(nodes)], env={**self.environment, **settings}, cwd=self.work,

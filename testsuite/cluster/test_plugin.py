@@ -22,7 +22,8 @@ def test_a_task_differs_only_by_the_variables_of_its_rank(lab):
     with_plugin = task()
     lab.plugstack(None)
     assert with_plugin ^ task() == {"MOOR_RANK", "MOOR_RANK_COUNT", "MOOR_RANK_IFACE", "MOOR_RANK_ADDR",
-                                    "MOOR_RANK_TICKET"}
+                                    "MOOR_RANK_TICKET", "MOOR_RANK_JOB", "MOOR_RANK_STEP", "MOOR_LOCAL_RANK",
+                                    "MOOR_LOCAL_COUNT"}
 
 
 def test_a_task_has_no_child_that_it_did_not_start(lab):

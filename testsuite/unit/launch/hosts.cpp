@@ -1,7 +1,6 @@
 // Host files, host lists, config files' words, and the lists that launchers and batch systems give.
 #include "launch/hosts.hpp"
 #include "base/error.hpp"
-#include "boot/allocation.hpp"
 #include "boot/pmi.hpp"
 #include "launch/text_file.hpp"
 #include "plan/names.hpp"
@@ -149,21 +148,6 @@ TEST(quoted_words_of_a_config_file_come_back_as_they_were)
             }
         }
         EXPECT(launch::split_words(line) == words);
-    }
-}
-
-TEST(a_slurm_allocation_has_a_slot_for_each_task)
-{
-    boot::Environment job = {"SLURM_JOB_NODELIST=n[1-3]", "SLURM_JOB_CPUS_PER_NODE=8(x3)",
-                             "SLURM_TASKS_PER_NODE=2(x2),1"};
-    EXPECT(launch::slurm_hosts(job) == HostList{{"n1", 2}, {"n2", 2}, {"n3", 1}});
-    boot::set_variables(job, {"SLURM_TASKS_PER_NODE=1", "SLURM_STEP_NUM_TASKS=1", "SLURM_CPUS_PER_TASK=2"});
-    EXPECT(launch::slurm_hosts(job) == HostList{{"n1", 8}, {"n2", 8}, {"n3", 8}});
-    EXPECT(boot::default_universe(job, 2) == 12 && boot::default_universe(job, 20) == 20);
-    boot::set_variable(job, "SLURM_STEP_NUM_TASKS", "2");
-    EXPECT(launch::slurm_hosts(job).empty());
-    for (const char* text : {"x", "0", "2(x0)", "2(x3)(x4)", "1(x99999999999)"}) {
-        EXPECT(boot::parse_node_counts(text).empty());
     }
 }
 

@@ -1,0 +1,134 @@
+#include "boot/task_variables.hpp"
+
+#include "boot/pmi.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace moor::boot {
+namespace {
+
+// Slurm's ids as the task saw them. It had no job if mpiexec ran outside Slurm.
+constexpr const char* job_of_ticket = "MOOR_RANK_JOB";
+constexpr const char* step_of_ticket = "MOOR_RANK_STEP";
+
+constexpr std::string_view slurm_namespace = "slurm.pmix.";
+
+void drop_pmi(Environment& environment)
+{
+    unset_variables(environment, {"PMI_FD", "PMI_PORT", "PMI_ID", "PMI_JOBID", "PMI_RANK", "PMI_SIZE",
+                                  "MPI_LOCALRANKID", "MPI_LOCALNRANKS"});
+}
+
+void drop_pmix(Environment& environment)
+{
+    unset_variables(environment, {"PMIX_NAMESPACE", "PMIX_RANK", "PMIX_ID", "PMIX_SERVER_URI*"});
+}
+
+// A wrapper may have removed Slurm's variables, so only one that is there can differ.
+bool is_in_later_step(const Environment& environment)
+{
+    const auto has_changed = [&](const char* noted, const char* name) {
+        const auto before = variable(environment, noted);
+        const auto now = variable(environment, name);
+        return before && now && before != now;
+    };
+    return has_changed(job_of_ticket, "SLURM_JOB_ID") || has_changed(step_of_ticket, "SLURM_STEP_ID");
+}
+
+// Otherwise they describe the batch script, or the step that brought one warden to each node.
+void replace_slurms(Environment& environment, const TaskPlace& place)
+{
+    const Allocation slurm = Allocation::in(environment);
+    if (slurm.job.empty()) {
+        return;
+    }
+    unset_variables(environment, {"SLURM_GTIDS", "SLURM_STEP_TASKS_PER_NODE"});
+    set_variables(environment,
+                  {fmt::format("SLURM_PROCID={}", place.rank),
+                   fmt::format("SLURM_LOCALID={}", place.local_rank()),
+                   fmt::format("SLURM_NTASKS={}", place.size), fmt::format("SLURM_NPROCS={}", place.size)});
+    if (!slurm.step) {
+        unset_variables(environment, {"SLURM_STEP_*", "SLURM_STEPID"});
+    } else if (place.size > slurm.step->tasks) { // never fewer, or a nested mpiexec would think itself alone
+        set_variable(environment, "SLURM_STEP_NUM_TASKS", std::to_string(place.size));
+    }
+}
+
+} // namespace
+
+std::size_t TaskPlace::local_rank() const
+{
+    return std::ranges::lower_bound(local_ranks, rank) - local_ranks.begin();
+}
+
+void show_place(const TaskPlace& place, const Environment& environment, const Setter& set)
+{
+    const std::string job = variable(environment, "SLURM_JOB_ID").value_or("none");
+    const std::string step = variable(environment, "SLURM_STEP_ID").value_or("none");
+    set(job_of_ticket, job);
+    set(step_of_ticket, step);
+    set("MOOR_LOCAL_RANK", std::to_string(place.local_rank()));
+    set("MOOR_LOCAL_COUNT", std::to_string(place.local_ranks.size()));
+}
+
+void replace_task_variables(Environment& environment, const TaskPlace& place)
+{
+    drop_moors_task_variables(environment);
+    drop_pmi(environment);
+    drop_pmix(environment);
+    replace_slurms(environment, place);
+
+    const Setter set = [&](const char* name, const std::string& value) {
+        set_variable(environment, name, value);
+    };
+    show_place(place, environment, set);
+    set("PMI_RANK", std::to_string(place.rank));
+    set("PMI_SIZE", std::to_string(place.size));
+    set("MPI_LOCALRANKID", std::to_string(place.local_rank()));
+    set("MPI_LOCALNRANKS", std::to_string(place.local_ranks.size()));
+}
+
+void drop_moors_task_variables(Environment& environment)
+{
+    const auto repeats = [&](const char* name, const char* moors) {
+        return variable(environment, name) && variable(environment, name) == variable(environment, moors);
+    };
+    if (repeats("PMI_RANK", "MOOR_RANK") && repeats("PMI_SIZE", "MOOR_RANK_COUNT") &&
+        repeats("MPI_LOCALRANKID", "MOOR_LOCAL_RANK") && !variable(environment, "PMI_FD") &&
+        !variable(environment, "PMI_PORT")) {
+        drop_pmi(environment);
+    }
+    unset_variables(environment, {"MOOR_RANK*", "MOOR_LOCAL_*"});
+}
+
+Environment without_other_tasks(Environment environment)
+{
+    if (is_in_later_step(environment)) {
+        drop_moors_task_variables(environment);
+    }
+    const Allocation slurm = Allocation::in(environment);
+    if (slurm.job.empty()) {
+        return environment;
+    }
+    const std::string pmix = variable(environment, "PMIX_NAMESPACE").value_or("");
+    if (pmix.starts_with(slurm_namespace) && !is_pmix_of_step(pmix, slurm)) {
+        drop_pmix(environment);
+    }
+    // srun --mpi=pmi2 names its step. An open socket is of a launcher that has come since, and left the name.
+    const auto pmi = variable(environment, "PMI_JOBID");
+    if (pmi && !slurm.is_own_step(*pmi) && !Pmi::offered_socket(environment) &&
+        !variable(environment, "PMI_PORT")) {
+        drop_pmi(environment);
+    }
+    return environment;
+}
+
+bool is_pmix_of_step(std::string_view pmix_namespace, const Allocation& allocation)
+{
+    return pmix_namespace.starts_with(slurm_namespace) &&
+           allocation.is_own_step(pmix_namespace.substr(slurm_namespace.size()));
+}
+
+} // namespace moor::boot

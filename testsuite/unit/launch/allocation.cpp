@@ -1,0 +1,105 @@
+// Slurm's variables: whose they are, which hosts they give, and which steps reach those.
+#include "boot/allocation.hpp"
+#include "boot/task_variables.hpp"
+#include "launch/exports.hpp"
+#include "launch/hosts.hpp"
+#include "launch/warden_steps.hpp"
+#include "testsuite/unit/unit.hpp"
+
+using namespace moor;
+using launch::HostList;
+
+namespace {
+
+using WardenSteps = std::vector<launch::WardenStep>;
+
+boot::Environment with(boot::Environment environment, const boot::Environment& entries)
+{
+    boot::set_variables(environment, entries);
+    return environment;
+}
+
+boot::Environment ordinary_job()
+{
+    return {"SLURM_JOB_ID=7", "SLURM_JOB_NODELIST=n[1-3]", "SLURM_JOB_CPUS_PER_NODE=8(x3)",
+            "SLURM_TASKS_PER_NODE=2(x2),1"};
+}
+
+boot::Environment heterogeneous_job()
+{
+    return {"SLURM_JOB_ID=5",
+            "SLURM_HET_SIZE=2",
+            "SLURM_JOB_ID_HET_GROUP_0=5",
+            "SLURM_JOB_NODELIST_HET_GROUP_0=a1",
+            "SLURM_TASKS_PER_NODE_HET_GROUP_0=1",
+            "SLURM_JOB_CPUS_PER_NODE_HET_GROUP_0=1",
+            "SLURM_JOB_ID_HET_GROUP_1=6",
+            "SLURM_JOB_NODELIST_HET_GROUP_1=b[1-2]",
+            "SLURM_TASKS_PER_NODE_HET_GROUP_1=2(x2)",
+            "SLURM_JOB_CPUS_PER_NODE_HET_GROUP_1=8(x2)",
+            "SLURM_CPUS_PER_TASK_HET_GROUP_1=4"};
+}
+
+WardenSteps steps_for(const boot::Environment& environment, const std::vector<std::string>& hosts)
+{
+    return launch::plan_warden_steps(boot::Allocation::in(environment), hosts);
+}
+
+} // namespace
+
+TEST(a_slurm_allocation_has_a_slot_for_each_task)
+{
+    boot::Environment job = ordinary_job();
+    EXPECT(launch::slurm_hosts(job) == HostList{{"n1", 2}, {"n2", 2}, {"n3", 1}});
+    boot::set_variables(job, {"SLURM_TASKS_PER_NODE=1", "SLURM_STEP_NUM_TASKS=1", "SLURM_CPUS_PER_TASK=2"});
+    EXPECT(launch::slurm_hosts(job) == HostList{{"n1", 8}, {"n2", 8}, {"n3", 8}});
+    EXPECT(boot::default_universe(job, 2) == 12 && boot::default_universe(job, 20) == 20);
+    boot::set_variable(job, "SLURM_STEP_NUM_TASKS", "2");
+    EXPECT(launch::slurm_hosts(job).empty());
+    for (const char* text : {"x", "0", "2(x0)", "2(x3)(x4)", "1(x99999999999)"}) {
+        EXPECT(boot::parse_node_counts(text).empty());
+    }
+}
+
+TEST(a_batch_script_is_no_task_of_the_step_that_submitted_it)
+{
+    const auto task =
+        with(ordinary_job(), {"SLURM_STEP_ID=3", "SLURM_STEP_NUM_TASKS=4", "SLURM_GTIDS=0,1",
+                              "SLURM_STEP_TASKS_PER_NODE=2(x2)", "PMIX_NAMESPACE=slurm.pmix.7.3"});
+    EXPECT(boot::Allocation::in(task).has_other_tasks() && boot::without_other_tasks(task) == task);
+
+    const auto script = with(task, {"SLURM_JOB_ID=8", "SLURM_GTIDS=0"});
+    EXPECT(!boot::Allocation::in(script).step && launch::slurm_hosts(script).size() == 3);
+    EXPECT(!boot::variable(boot::without_other_tasks(script), "PMIX_NAMESPACE"));
+}
+
+TEST(a_heterogeneous_job_has_the_nodes_of_all_its_components_and_a_step_for_each)
+{
+    const auto job = heterogeneous_job();
+    EXPECT(launch::slurm_hosts(job) == HostList{{"a1", 1}, {"b1", 2}, {"b2", 2}});
+    EXPECT(boot::default_universe(job, 1) == 5);
+    EXPECT(steps_for(job, {"b2", "a1"}) ==
+           WardenSteps{{{"a1"}, {"--het-group=0"}}, {{"b2"}, {"--het-group=1"}}});
+}
+
+TEST(a_job_that_a_heterogeneous_one_has_submitted_has_only_its_own_nodes)
+{
+    const auto job = with(heterogeneous_job(), ordinary_job());
+    EXPECT(launch::slurm_hosts(job) == launch::slurm_hosts(ordinary_job()));
+    EXPECT(launch::for_srun(job) == ordinary_job());
+}
+
+TEST(the_wardens_ask_for_the_gpus_of_all_the_tasks_on_their_nodes)
+{
+    const auto uneven = with(ordinary_job(), {"SLURM_GPUS_PER_TASK=a100:2"});
+    EXPECT(steps_for(uneven, {"n1", "n3"}) ==
+           WardenSteps{{{"n1"}, {"--gpus=a100:4"}}, {{"n3"}, {"--gpus=a100:2"}}});
+    const auto even = with(ordinary_job(), {"SLURM_GPUS_PER_TASK=1", "SLURM_TASKS_PER_NODE=4(x3)"});
+    EXPECT(steps_for(even, {"n1", "n3"}) == WardenSteps{{{"n1", "n3"}, {"--gres=gpu:4"}}});
+
+    const auto newer = with(ordinary_job(), {"SLURM_TRES_PER_TASK=cpu=2,gres/gpu=1"});
+    EXPECT(steps_for(newer, {"n1", "n3"}) == WardenSteps{{{"n1", "n3"}}});
+    EXPECT(boot::variable(launch::for_srun(newer), "SLURM_EXTERNAL_LAUNCHER") == "1");
+    EXPECT(!boot::variable(launch::merge_exports(launch::for_srun(newer), newer, true),
+                           "SLURM_EXTERNAL_LAUNCHER"));
+}
