@@ -51,14 +51,14 @@ static double now(void)
 
 static void bind_to_cpu(int which)
 {
-    cpu_set_t cpus;
-    CHECK(sched_getaffinity(0, sizeof cpus, &cpus) == 0 && CPU_COUNT(&cpus) >= 2);
-    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
-        if (CPU_ISSET(cpu, &cpus) && which-- != 0) {
-            CPU_CLR(cpu, &cpus);
+    cpu_set_t cpus[64]; /* one is too small for the largest machines */
+    CHECK(sched_getaffinity(0, sizeof cpus, cpus) == 0 && CPU_COUNT_S(sizeof cpus, cpus) >= 2);
+    for (size_t cpu = 0; cpu < 8 * sizeof cpus; cpu++) {
+        if (CPU_ISSET_S(cpu, sizeof cpus, cpus) && which-- != 0) {
+            CPU_CLR_S(cpu, sizeof cpus, cpus);
         }
     }
-    CHECK(sched_setaffinity(0, sizeof cpus, &cpus) == 0);
+    CHECK(sched_setaffinity(0, sizeof cpus, cpus) == 0);
 }
 
 static void open_endpoint(const char* provider, int line)

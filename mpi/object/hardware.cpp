@@ -21,12 +21,15 @@ class Hwloc {
         return function;
     }
 
-    SharedLibrary library_{"libhwloc.so.15", "install hwloc 2 (Debian's libhwloc15) on the compute nodes"};
+    SharedLibrary library_{"libhwloc.so.15",
+                           "install hwloc 2.1 or later (Debian's libhwloc15) on the compute nodes"};
 
 public:
     decltype(hwloc_topology_init)* topology_init = find<decltype(hwloc_topology_init)>("hwloc_topology_init");
     decltype(hwloc_topology_set_flags)* topology_set_flags =
         find<decltype(hwloc_topology_set_flags)>("hwloc_topology_set_flags");
+    decltype(hwloc_topology_set_components)* topology_set_components =
+        find<decltype(hwloc_topology_set_components)>("hwloc_topology_set_components");
     decltype(hwloc_topology_load)* topology_load = find<decltype(hwloc_topology_load)>("hwloc_topology_load");
     decltype(hwloc_type_sscanf)* type_sscanf = find<decltype(hwloc_type_sscanf)>("hwloc_type_sscanf");
     decltype(hwloc_get_type_depth)* get_type_depth =
@@ -42,13 +45,20 @@ public:
     hwloc_topology_t topology = nullptr;
 
     // With the CPUs that a cgroup forbids too, so that all ranks on a node number the instances alike.
+    // Without the x86 component, which would bind the calling thread to every CPU in turn.
     Hwloc()
     {
         if (topology_init(&topology) != 0 ||
-            topology_set_flags(topology, HWLOC_TOPOLOGY_FLAG_WHOLE_SYSTEM) != 0 ||
-            topology_load(topology) != 0) {
+            topology_set_flags(topology, HWLOC_TOPOLOGY_FLAG_WHOLE_SYSTEM) != 0 || load_without("x86") != 0) {
             fail_system("hwloc could not read this node's hardware");
         }
+    }
+
+    int load_without(const char* component) const
+    {
+        topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST,
+                                component); // if it has one
+        return topology_load(topology);
     }
 
     std::optional<hwloc_obj_type_t> type_of(const char* name) const

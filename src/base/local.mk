@@ -1,5 +1,7 @@
 noinst_LTLIBRARIES += src/libbase.la
 src_libbase_la_SOURCES = \
+	src/base/affinity.cpp \
+	src/base/affinity.hpp \
 	src/base/clock.hpp \
 	src/base/copy.cpp \
 	src/base/copy.hpp \

@@ -1,5 +1,6 @@
 #include "boot/process.hpp"
 
+#include "base/affinity.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 
@@ -20,8 +21,6 @@
 
 namespace moor::boot {
 namespace {
-
-using CpuMask = std::array<cpu_set_t, plan::CpuSet::limit / CPU_SETSIZE>;
 
 // Everything that the child needs, made ahead: between fork and exec it may not allocate.
 struct Launch {
@@ -210,17 +209,7 @@ int exit_status_of(int wait_status)
 
 plan::CpuSet cpus_of(pid_t process)
 {
-    CpuMask mask = {};
-    plan::CpuSet cpus;
-    if (process > 0 && sched_getaffinity(process, sizeof mask, mask.data()) == 0) {
-        for (int cpu = 0, left = CPU_COUNT_S(sizeof mask, mask.data()); left > 0; cpu++) {
-            if (CPU_ISSET_S(cpu, sizeof mask, mask.data())) {
-                cpus.add(cpu);
-                left--;
-            }
-        }
-    }
-    return cpus;
+    return process > 0 ? plan::CpuSet::of(allowed_cpus(process)) : plan::CpuSet();
 }
 
 void bind_self(const plan::CpuSet& cpus)

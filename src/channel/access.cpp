@@ -11,16 +11,16 @@ link::Link* Channel::usable_link(const Peer& peer) const
     return rails_[peer.conversation.route.rail].get();
 }
 
-link::Reach Channel::reach(const Peer& peer) const
+bool Channel::can_access(const Peer& peer) const
 {
     const link::Link* link = usable_link(peer);
-    return link != nullptr ? link->reach() : link::Reach::none;
+    return link != nullptr && least_reach_ && link->reach() >= *least_reach_;
 }
 
 Pass Channel::expose(const Peer& to, const void* name, std::span<std::byte> memory)
 {
-    link::Link* link = usable_link(to);
-    const auto start = link != nullptr && !memory.empty() ? link->expose(name, memory) : std::nullopt;
+    const auto start =
+        can_access(to) && !memory.empty() ? usable_link(to)->expose(name, memory) : std::nullopt;
     return {start.value_or(link::RemoteAddress()), to.conversation.epoch, start.has_value()};
 }
 

@@ -35,6 +35,7 @@ Bytes table_size(std::uint32_t peers)
 Channel::Channel(Setup setup, Client& client)
     : client_(client),
       rank_(setup.rank),
+      least_reach_(setup.least_reach),
       neighbours_(std::move(setup.neighbours)),
       port_(std::move(setup.memory), static_cast<int>(neighbours_.size()), place_among(neighbours_, rank_)),
       table_(Mapping::anonymous(table_size(setup.job.size)))
@@ -60,10 +61,16 @@ Channel::~Channel()
     }
 }
 
-const cpu_set_t* Channel::cpus_of(PeerId id) const
+std::span<const std::uint16_t> Channel::cpus_of(PeerId id) const
 {
     const int place = place_among(neighbours_, static_cast<Rank>(id));
-    return place >= 0 ? &port_.cpus_of(place) : nullptr;
+    return place >= 0 ? port_.cpus_of(place) : std::span<const std::uint16_t>();
+}
+
+bool Channel::shares_memory_with(PeerId id) const
+{
+    const Peer* known = table()[static_cast<std::uint32_t>(id)];
+    return known != nullptr ? known->is_local() : place_among(neighbours_, static_cast<Rank>(id)) >= 0;
 }
 
 void Channel::add_rail(std::unique_ptr<link::Link> rail)

@@ -57,6 +57,9 @@ struct Setup {
     // Only for a job with several rails. It keeps up to so many bytes of packets, and one more for each peer.
     std::unique_ptr<Routes> routes = {};
     Bytes most_kept = 32 * MiB;
+
+    // Links that offer less neither make accesses nor expose memory. With none, no link does.
+    std::optional<link::Reach> least_reach = link::Reach::by_software;
 };
 
 struct Traffic {
@@ -85,6 +88,9 @@ public:
     void begin_parting(PeerId id, Farewell farewell); // unless nothing has passed since the last
     bool awaits_farewell(PeerId id) const;
     bool are_farewells_delivered() const;
+
+    // An equivalence, on which all processes agree. A process shares memory with itself.
+    bool shares_memory_with(PeerId id) const;
 
     Peer& peer(PeerId id)
     {
@@ -152,7 +158,7 @@ public:
 
     // Accesses by the network to memory that a peer has exposed, under a `name` of its choice. `access` may
     // refuse, and needs a pass that is granted and current.
-    link::Reach reach(const Peer& peer) const;
+    bool can_access(const Peer& peer) const;
     Pass expose(const Peer& to, const void* name, std::span<std::byte> memory);
     void conceal(const void* name);
     bool access(Peer& peer, const link::Access& access, void* owner);
@@ -194,7 +200,7 @@ public:
     bool has_bulk_in_flight() const { return bulk_in_flight_ != 0; }
     bool has_backlog() const { return !waiting_.empty(); }
     link::shm::Port& port() { return port_; }
-    const cpu_set_t* cpus_of(PeerId id) const; // null unless it is a neighbour in this job
+    std::span<const std::uint16_t> cpus_of(PeerId id) const; // none unless it is a neighbour in this job
     const Traffic& traffic() const { return traffic_; }
     const Failover* failover() const { return failover_.get(); }
 
@@ -268,6 +274,7 @@ private:
 
     Client& client_;
     Rank rank_;
+    std::optional<link::Reach> least_reach_;
     Roster roster_;
     std::vector<Rank> neighbours_;
     link::shm::Port port_;

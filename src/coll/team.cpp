@@ -3,9 +3,30 @@
 #include "engine/engine.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
+#include <set>
 
 namespace moor::coll {
+namespace {
+
+// All members read the same lists from shared memory, or else each finds one that is not its neighbour.
+bool has_few_cpus(const channel::Channel& channel, const engine::Group& group)
+{
+    static_assert(link::shm::CpuList::longest >= 8 * sizeof(Rank)); // so a list that was cut is enough
+    const std::size_t enough = std::bit_width(static_cast<unsigned>(group.size()));
+    std::set<std::uint16_t> all;
+    for (Rank rank = 0; rank < group.size(); rank++) {
+        const std::span<const std::uint16_t> own = channel.cpus_of(group.peer(rank));
+        all.insert(own.begin(), own.end());
+        if (own.empty() || all.size() >= enough) {
+            return false;
+        }
+    }
+    return true;
+}
+
+} // namespace
 
 Rank Nodes::node_at(Rank position) const
 {
@@ -47,19 +68,7 @@ bool Team::takes_turns()
     if (cpus_ == Cpus::unknown) {
         cpus_ = Cpus::published;
     } else if (cpus_ == Cpus::published) {
-        cpus_ = Cpus::enough;
-        cpu_set_t all = {};
-        for (Rank rank = 0; rank < size_; rank++) {
-            const cpu_set_t* own = engine_->channel().cpus_of(local_->peer(rank));
-            if (own == nullptr) {
-                return false;
-            }
-            CPU_OR(&all, &all, own);
-        }
-        const int count = CPU_COUNT(&all); // 0 if the machine has more CPUs than a set can hold
-        if (count != 0 && std::cmp_less(count, std::bit_width(static_cast<unsigned>(size_)))) {
-            cpus_ = Cpus::few;
-        }
+        cpus_ = has_few_cpus(engine_->channel(), *local_) ? Cpus::few : Cpus::enough;
     }
     return cpus_ == Cpus::few;
 }

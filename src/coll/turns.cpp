@@ -1,41 +1,9 @@
 // Barrier and allreduce for ranks that take turns on a few CPUs. There every round of an algorithm costs each
 // rank a turn, so it is quicker that all report to the first rank, and that it answers them.
-#include "base/clock.hpp"
 #include "coll/steps.hpp"
-#include "engine/engine.hpp"
-
-#include <sched.h>
 
 namespace moor::coll {
 namespace {
-
-constexpr Duration time_between_moves = std::chrono::milliseconds(10);
-
-// A round lasts as long as the turns on the fullest CPU, and the kernel is slow to even out processes that
-// keep yielding. So each rank goes to the CPU that its place on the node gives it. It is not bound there,
-// since the kernel may know better.
-void spread_out(const Team& team)
-{
-    thread_local Instant next_look;
-    const Instant now = Clock::now();
-    cpu_set_t allowed;
-    if (now < next_look || sched_getaffinity(0, sizeof allowed, &allowed) != 0) {
-        return;
-    }
-    next_look = now + time_between_moves;
-
-    const int place = team.engine().channel().port().place();
-    int cpu = 0;
-    for (int skipped = place % CPU_COUNT(&allowed); !CPU_ISSET(cpu, &allowed) || skipped-- > 0;) {
-        cpu++;
-    }
-    if (cpu != sched_getcpu()) {
-        cpu_set_t only = {};
-        CPU_SET(cpu, &only);
-        sched_setaffinity(0, sizeof only, &only);
-        sched_setaffinity(0, sizeof allowed, &allowed);
-    }
-}
 
 // Fetches and combines the operands of some ranks, bracketed as recursive doubling would.
 Task reduce_stretch(Exchange& exchange, Rank first, Rank last, Operands operands, const Reduction& reduction)
@@ -70,7 +38,6 @@ Task reduce_stretch(Exchange& exchange, Rank first, Rank last, Operands operands
 Task barrier_at_first(Exchange& exchange)
 {
     const Team& team = exchange.team();
-    spread_out(team);
     const Buffer nothing;
     if (team.rank() != 0) {
         exchange.send(0, nothing);
@@ -94,7 +61,6 @@ Task barrier_at_first(Exchange& exchange)
 Task allreduce_at_first(Exchange& exchange, Operands operands, const Reduction& reduction)
 {
     const Team& team = exchange.team();
-    spread_out(team);
     const Buffer result = reduction.layout().buffer(operands.output, operands.count);
     if (team.rank() != 0) {
         exchange.forward(0, reduction.layout().buffer(operands.input, operands.count));

@@ -3,6 +3,7 @@
 #include "base/cpu.hpp"
 #include "base/log.hpp"
 #include "base/settings.hpp"
+#include "base/text.hpp"
 #include "boot/member.hpp"
 #include "boot/own_job.hpp"
 #include "engine/kin.hpp"
@@ -43,6 +44,19 @@ void unless_severed(Engine& engine, Action action)
         }
     } catch (const Severance&) { // the hub has reported it
     }
+}
+
+std::optional<link::Reach> read_least_reach()
+{
+    const std::string value = settings::text(settings::provider_rma);
+    if (lowercase(value) == "auto") {
+        return link::Reach::by_card;
+    }
+    const std::optional<bool> is_on = parse_flag(value);
+    if (!is_on) {
+        fail("{}={} is none of auto, on and off", settings::provider_rma.name, value);
+    }
+    return *is_on ? std::optional(link::Reach::by_software) : std::nullopt;
 }
 
 std::uint16_t probe_port_of(const boot::Membership& membership)
@@ -91,6 +105,7 @@ void Runtime::open()
     };
 
     channel::Setup setup = {{me.job, me.token, me.size}, me.rank, {me.rank}, {}, {}};
+    setup.least_reach = read_least_reach();
     if (const Descriptor memory = membership_->take_shared_memory()) {
         setup.neighbours = membership_->neighbours();
         setup.memory = Mapping::shared(memory);

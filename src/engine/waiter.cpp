@@ -1,5 +1,6 @@
 #include "engine/waiter.hpp"
 
+#include "base/affinity.hpp"
 #include "base/cpu_quota.hpp"
 
 #include <sched.h>
@@ -36,12 +37,6 @@ constexpr Duration longest_shm_sleep = 100ms;
 constexpr int sleep_fraction = 16;
 constexpr int bulk_sleep_fraction = 4096;
 
-int cpus_of_parent()
-{
-    cpu_set_t cpus;
-    return sched_getaffinity(getppid(), sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : 0;
-}
-
 } // namespace
 
 // Ranks that share no memory cannot pool their CPUs, so each takes the others to be bound as it is, within
@@ -50,7 +45,8 @@ Waiter::Waiter(link::shm::Port& port, int ranks_on_node, bool uses_network)
     : port_(port), ranks_on_node_(ranks_on_node), uses_network_(uses_network), cpu_quota_(cpu_quota())
 {
     if (port.ranks() < ranks_on_node) {
-        cpus_with_others_ = std::min(port.cpus_in_use() * ranks_on_node, cpus_of_parent());
+        const auto cpus_of_parent = static_cast<int>(allowed_cpus(getppid()).size());
+        cpus_with_others_ = std::min(port.cpus_in_use() * ranks_on_node, cpus_of_parent);
     }
     judge_crowding();
 }

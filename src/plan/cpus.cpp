@@ -13,6 +13,15 @@ constexpr unsigned word_bits = 64;
 
 } // namespace
 
+CpuSet CpuSet::of(const std::vector<unsigned>& list)
+{
+    CpuSet cpus;
+    for (const unsigned cpu : list) {
+        cpus.add(cpu);
+    }
+    return cpus;
+}
+
 std::optional<CpuSet> CpuSet::parse(std::string_view text)
 {
     CpuSet cpus;

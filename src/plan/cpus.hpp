@@ -1,6 +1,8 @@
 // Sets of CPUs, numbered as the kernel numbers them.
 #pragma once
 
+#include "base/affinity.hpp"
+
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -11,7 +13,9 @@ namespace moor::plan {
 
 class CpuSet {
 public:
-    static constexpr unsigned limit = 65536;
+    static constexpr unsigned limit = most_cpus;
+
+    static CpuSet of(const std::vector<unsigned>& list);
 
     // Reads "0-3,8".
     static std::optional<CpuSet> parse(std::string_view text);

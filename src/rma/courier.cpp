@@ -1,7 +1,5 @@
 #include "rma/courier.hpp"
 
-#include "base/settings.hpp"
-#include "base/text.hpp"
 #include "rma/fault.hpp"
 
 namespace moor::rma {
@@ -10,26 +8,13 @@ namespace {
 // Bounds the memory that an epoch of any length takes.
 constexpr long most_letters = 256;
 
-std::optional<link::Reach> read_least_reach()
-{
-    const std::string value = settings::text(settings::provider_rma);
-    if (lowercase(value) == "auto") {
-        return link::Reach::by_card;
-    }
-    const std::optional<bool> is_on = parse_flag(value);
-    if (!is_on) {
-        fail("{}={} is none of auto, on and off", settings::provider_rma.name, value);
-    }
-    return *is_on ? std::optional(link::Reach::by_software) : std::nullopt;
-}
-
 } // namespace
 
 using datatype::plain_bytes;
 using protocol::Order;
 using protocol::Verb;
 
-Courier::Courier(Mail& mail) : mail_(mail), least_reach_(read_least_reach()) {}
+Courier::Courier(Mail& mail) : mail_(mail) {}
 
 void Courier::write(const Place& place, const Buffer& from, Tally* tally)
 {
@@ -147,7 +132,7 @@ bool Courier::access_by_provider(Direction direction, Rank target, Bytes offset,
 const channel::Pass* Courier::pass_for(Rank target)
 {
     const channel::Peer& peer = mail_.peer(target);
-    if (!least_reach_ || mail_.channel().reach(peer) < *least_reach_) {
+    if (!mail_.channel().can_access(peer)) {
         return nullptr;
     }
     const auto [entry, is_new] = passes_.try_emplace(target);

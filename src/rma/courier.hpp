@@ -92,7 +92,6 @@ private:
     int expect_piece(Rank target, const Buffer& stream, Bytes first, Bytes size, Tally* tally);
 
     Mail& mail_;
-    std::optional<link::Reach> least_reach_;                        // that the user wants used
     std::unordered_map<Rank, std::optional<channel::Pass>> passes_; // none while one is asked for
     std::unordered_map<Rank, Account> accounts_;
     long awaited_ = 0;

@@ -1,6 +1,5 @@
 #include "rma/founding.hpp"
 
-#include "base/settings.hpp"
 #include "boot/connection.hpp"
 #include "boot/socket.hpp"
 #include "boot/step.hpp"
@@ -44,16 +43,18 @@ bool is_allocated(const Wish& wish)
     return wish.flavour == Flavour::allocated || wish.flavour == Flavour::shared;
 }
 
-// The ranks that will share memory with this one, itself included.
+// The ranks that will share memory with this one, itself included. Each of them finds the same.
 std::vector<Rank> find_sharers(const coll::Team& team, const Wish& wish)
 {
-    if (!is_allocated(wish) || (wish.flavour != Flavour::shared && !settings::flag(settings::shm))) {
+    if (!is_allocated(wish)) {
         return {team.rank()};
     }
-    const engine::Engine& engine = team.engine();
+    engine::Engine& engine = team.engine();
     std::vector<Rank> sharers;
     for (Rank rank = 0; rank < team.size(); rank++) {
-        if (engine.node_of(team.peer(rank)) == engine.node_of(engine.self())) {
+        const PeerId peer = team.peer(rank);
+        if (wish.flavour == Flavour::shared ? engine.node_of(peer) == engine.node_of(engine.self())
+                                            : engine.channel().shares_memory_with(peer)) {
             sharers.push_back(rank);
         } else if (wish.flavour == Flavour::shared) {
             refuse(Fault::Kind::sharing,

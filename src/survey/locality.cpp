@@ -1,6 +1,7 @@
 #include "survey/sources.hpp"
 #include "survey/survey.hpp"
 
+#include "base/affinity.hpp"
 #include "base/error.hpp"
 
 #include <hwloc.h>
@@ -84,17 +85,9 @@ void read_locality(std::vector<plan::Interface>& interfaces)
 
 plan::CpuSet own_cpus()
 {
-    std::vector<cpu_set_t> mask(plan::CpuSet::limit / CPU_SETSIZE);
-    const std::size_t size = mask.size() * sizeof(cpu_set_t);
-    if (sched_getaffinity(0, size, mask.data()) != 0) {
+    plan::CpuSet cpus = plan::CpuSet::of(allowed_cpus());
+    if (cpus.empty()) {
         fail_system("cannot read this process's CPUs");
-    }
-    plan::CpuSet cpus;
-    for (int cpu = 0, left = CPU_COUNT_S(size, mask.data()); left > 0; ++cpu) {
-        if (CPU_ISSET_S(cpu, size, mask.data())) {
-            cpus.add(cpu);
-            --left;
-        }
     }
     return cpus;
 }

@@ -67,22 +67,23 @@ CASE(an_unknown_resource_gives_no_communicator)
 
 CASE(ranks_are_split_by_the_processor_that_they_are_bound_to)
 {
-    cpu_set_t allowed;
+    enum { SETS = 64, CPUS = SETS * CPU_SETSIZE }; /* one set is too small for the largest machines */
+    cpu_set_t allowed[SETS];
     int cpus[2] = {0, 0};
-    sched_getaffinity(0, sizeof allowed, &allowed);
-    const int is_free = CPU_COUNT(&allowed) > 1;
+    sched_getaffinity(0, sizeof allowed, allowed);
+    const int is_free = CPU_COUNT_S(sizeof allowed, allowed) > 1;
     EXPECT_TEXT(confinement("hwloc://PU"), is_free ? "false" : "true");
     EXPECT_EQUAL(size_by("hwloc://PU") == 0, is_free);
 
     /* Even ranks go to the first CPU that they may use, and odd ones to the last. */
-    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
-        cpus[0] = CPU_ISSET(CPU_SETSIZE - 1 - cpu, &allowed) ? CPU_SETSIZE - 1 - cpu : cpus[0];
-        cpus[1] = CPU_ISSET(cpu, &allowed) ? cpu : cpus[1];
+    for (int cpu = 0; cpu < CPUS; cpu++) {
+        cpus[0] = CPU_ISSET_S(CPUS - 1 - cpu, sizeof allowed, allowed) ? CPUS - 1 - cpu : cpus[0];
+        cpus[1] = CPU_ISSET_S(cpu, sizeof allowed, allowed) ? cpu : cpus[1];
     }
-    cpu_set_t own;
-    CPU_ZERO(&own);
-    CPU_SET(cpus[rank % 2], &own);
-    EXPECT_EQUAL(sched_setaffinity(0, sizeof own, &own), 0);
+    cpu_set_t own[SETS];
+    CPU_ZERO_S(sizeof own, own);
+    CPU_SET_S(cpus[rank % 2], sizeof own, own);
+    EXPECT_EQUAL(sched_setaffinity(0, sizeof own, own), 0);
     int companions;
     MPI_Comm comm;
     MPI_Comm_split(MPI_COMM_WORLD, cpus[rank % 2], 0, &comm);
@@ -96,7 +97,7 @@ CASE(ranks_are_split_by_the_processor_that_they_are_bound_to)
         companions);
     const int unguided = size_of_split(MPI_COMM_WORLD, MPI_COMM_TYPE_HW_UNGUIDED, "a", "b");
     EXPECT(companions == size ? unguided == 0 : unguided >= companions && unguided < size);
-    sched_setaffinity(0, sizeof allowed, &allowed);
+    sched_setaffinity(0, sizeof allowed, allowed);
 }
 
 CASE(a_sessions_communicator_is_split_by_process_set)

@@ -10,4 +10,4 @@ def test_barriers_and_allreduces_go_through_the_first_rank(program, mpiexec, ran
     chosen = ",".join(map(str, sorted(os.sched_getaffinity(0))[:cpus]))
     parent = ["taskset", "--cpu-list", chosen, "sh", "-c", '"$0"; exit']
     job = mpiexec(ranks, *parent, program("testsuite/mpi/programs/turns.c"))
-    assert (job.returncode, job.stderr, job.stdout.count("ok ")) == (0, "", 6)
+    assert (job.returncode, job.stderr, job.stdout.count("ok ")) == (0, "", 5)

@@ -1,5 +1,6 @@
 #include "link/shm/port.hpp"
 
+#include "base/affinity.hpp"
 #include "base/error.hpp"
 
 #include <sys/mman.h>
@@ -30,23 +31,28 @@ Port::Port(Mapping memory, int ranks, int place)
     mailbox_.process = getpid();
     mailbox_.proof = proof;
     mailbox_.proof_address = &proof;
+    publish_cpus();
+}
 
-    if (sched_getaffinity(0, sizeof mailbox_.cpus, &mailbox_.cpus) == 0) {
-        for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
-            if (CPU_ISSET(cpu, &mailbox_.cpus)) {
-                segment_.header().cpus[cpu / 64].fetch_or(std::uint64_t{1} << (cpu % 64));
-            }
+void Port::publish_cpus()
+{
+    NodeHeader& header = segment_.header();
+    CpuList& list = mailbox_.cpu_list;
+    for (const unsigned cpu : allowed_cpus()) {
+        const std::uint64_t bit = std::uint64_t{1} << (cpu % 64);
+        if ((header.cpus[cpu / 64].fetch_or(bit) & bit) == 0) {
+            header.cpu_count++;
+        }
+        if (list.count < CpuList::longest) {
+            list.cpus[list.count++] = cpu;
         }
     }
 }
 
-int Port::cpus_in_use() const
+std::span<const std::uint16_t> Port::cpus_of(int place) const
 {
-    int count = 0;
-    for (const auto& word : segment_.header().cpus) {
-        count += std::popcount(word.load(std::memory_order_relaxed));
-    }
-    return count;
+    const CpuList& list = segment_.mailbox(place).cpu_list;
+    return {list.cpus, list.count};
 }
 
 void Port::update_watched()

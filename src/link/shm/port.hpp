@@ -24,10 +24,10 @@ public:
     Bell& bell() const { return mailbox_.bell; }
 
     // How many CPUs the ranks that have arrived so far may run on, between them.
-    int cpus_in_use() const;
+    int cpus_in_use() const { return segment_.header().cpu_count.load(std::memory_order_relaxed); }
 
-    // Where a rank could run when it arrived.
-    const cpu_set_t& cpus_of(int place) const { return segment_.mailbox(place).cpus; }
+    // Where a rank could run when it arrived: the first CpuList::longest of its CPUs.
+    std::span<const std::uint16_t> cpus_of(int place) const;
 
     // Calls `take(place, kind, packet)` for what has arrived, and tells whether anything had.
     // `take` returns false to leave the rest of that ring for the next poll.
@@ -98,6 +98,7 @@ private:
     static constexpr int polls_per_review = 4096;
     static constexpr int always_watched = 4; // idle rings that cost too little to drop
 
+    void publish_cpus();
     void update_watched();
     void answer_callers();
     void drop_idle();

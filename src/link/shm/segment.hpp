@@ -2,10 +2,9 @@
 // pair.
 #pragma once
 
+#include "base/affinity.hpp"
 #include "base/ids.hpp"
 #include "link/shm/bell.hpp"
-
-#include <sched.h>
 
 #include <atomic>
 #include <cstddef>
@@ -22,7 +21,16 @@ constexpr Bytes cache_line = 64;
 constexpr Bytes apart = 2 * cache_line;
 
 struct alignas(apart) NodeHeader {
-    std::atomic<std::uint64_t> cpus[CPU_SETSIZE / 64]; // those on which any rank may run
+    std::atomic<int> cpu_count;
+    std::atomic<std::uint64_t> cpus[most_cpus / 64]; // those on which any rank may run
+};
+
+// The first CPUs on which one rank may run.
+struct CpuList {
+    static constexpr std::size_t longest = 32;
+
+    std::uint16_t count;
+    std::uint16_t cpus[longest];
 };
 
 // Followed by one bit for each rank, which that rank sets to say that its ring needs a look.
@@ -38,7 +46,7 @@ struct alignas(apart) Mailbox {
     std::atomic<std::uint32_t> has_withdrawn;          // whatever the owner has offered may have been reused
     alignas(apart) std::atomic<std::uint32_t> writers; // who are writing the owner's memory now
     alignas(apart) std::atomic<std::uint64_t> cells_taken; // a bit for each in this pool
-    alignas(apart) cpu_set_t cpus;                         // written before the owner's first packet, too
+    alignas(apart) CpuList cpu_list;                       // written before the owner's first packet, too
 
     std::atomic<std::uint64_t>* callers() { return reinterpret_cast<std::atomic<std::uint64_t>*>(this + 1); }
 };

@@ -2,9 +2,7 @@
 #define _GNU_SOURCE
 #include "../harness.h"
 
-#include <sched.h>
 #include <stdint.h>
-#include <unistd.h>
 
 enum { LONGEST = 4096 };
 
@@ -77,19 +75,6 @@ CASE(any_rank_with_another_count_gives_all_an_error)
                          MPI_ERR_TRUNCATE, "");
         }
     }
-}
-
-CASE(every_rank_keeps_the_cpus_of_its_parent)
-{
-    for (int done = 0; done < 10; done++) {
-        usleep(5000); /* so that it wakes on any of them */
-        MPI_Barrier(MPI_COMM_WORLD);
-    }
-    cpu_set_t ours;
-    cpu_set_t parents;
-    sched_getaffinity(0, sizeof ours, &ours);
-    sched_getaffinity(getppid(), sizeof parents, &parents);
-    EXPECT(CPU_EQUAL(&ours, &parents));
 }
 
 CASE(a_barrier_takes_one_packet_of_each_rank_but_the_first)
