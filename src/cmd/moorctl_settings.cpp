@@ -5,6 +5,8 @@
 #include "cmd/moorctl_options.hpp"
 #include "plan/json.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 namespace moor::cmd {

@@ -2,6 +2,8 @@
 #include "base/log.hpp"
 #include "boot/hub/switchboard.hpp"
 
+#include <fmt/core.h>
+
 namespace moor::boot {
 namespace {
 

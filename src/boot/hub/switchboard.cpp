@@ -4,6 +4,8 @@
 #include "boot/system_log.hpp"
 #include "plan/names.hpp"
 
+#include <fmt/core.h>
+
 namespace moor::boot {
 namespace {
 
