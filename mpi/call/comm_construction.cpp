@@ -145,6 +145,7 @@ Ref<engine::Group> remote_group_from(const std::vector<WireName>& names, const e
 template <class Meet>
 coll::Team join_groups(coll::Team& local, Rank leader, Meet meet)
 {
+    perform_now(local, coll::barrier); // so that both whole groups have come when the leaders meet
     RemoteRoll remote;
     if (local.rank() == leader) {
         try {

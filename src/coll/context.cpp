@@ -27,17 +27,16 @@ private:
     __uint128_t value_ = (__uint128_t{0x6c62272e07bb0142} << 64) + 0x62b821756295c58d;
 };
 
-} // namespace
-
-Task share_new_context(Exchange& exchange, engine::Context* context)
+Task share_between_groups(Exchange& exchange, engine::Context* context)
 {
+    const Task arriving = barrier(exchange);
+    co_await arriving;
+
     const Team& team = exchange.team();
     const Buffer bytes = datatype::plain_bytes(context, sizeof *context);
-    if (team.rank() == 0 && (!team.is_inter() || team.is_first_group())) {
+    if (team.rank() == 0 && team.is_first_group()) {
         *context = team.engine().new_context();
-        if (team.is_inter()) {
-            exchange.send(across(0), bytes);
-        }
+        exchange.send(across(0), bytes);
     } else if (team.rank() == 0) {
         exchange.receive(across(0), bytes);
     }
@@ -45,6 +44,23 @@ Task share_new_context(Exchange& exchange, engine::Context* context)
 
     const Task telling = broadcast_locally(exchange, bytes, 0);
     co_await telling;
+}
+
+} // namespace
+
+Task share_new_context(Exchange& exchange, engine::Context* context)
+{
+    const Team& team = exchange.team();
+    if (team.is_inter()) {
+        const Task sharing = share_between_groups(exchange, context);
+        co_await sharing;
+        co_return;
+    }
+    // An allreduce takes no more rounds than a barrier. All ranks but one contribute zeros.
+    *context = team.rank() == 0 ? team.engine().new_context() : engine::Context();
+    const Reduction either(datatype::Operation::bitwise_or, layout_of(datatype::Element::uint8));
+    const Task sharing = allreduce(exchange, {context, context, sizeof *context}, either);
+    co_await sharing;
 }
 
 engine::Context meeting_place(const engine::Engine& engine, const engine::Group& group,

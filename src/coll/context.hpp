@@ -7,7 +7,8 @@
 
 namespace moor::coll {
 
-// One rank makes a context and tells all the others, in both groups.
+// One rank makes a context and tells all the others, in both groups. No rank finishes before all have begun:
+// that is so in every other MPI, and programs use a constructor to keep one phase's messages from the next.
 Task share_new_context(Exchange& exchange, engine::Context* context);
 
 // A context in which a group with no communicator of its own can meet. Its members each work it out alone,

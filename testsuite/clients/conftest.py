@@ -29,8 +29,8 @@ def on_moor(lab):  # noqa: F811
     """on_moor(nodes, ranks, program, ...) runs a program through moorctl run, and gives the finished job."""
 
     def run(nodes, ranks, *command):
-        return lab.srun(f"-N{nodes}", f"--ntasks-per-node={ranks // nodes}", lab.installation / "bin/moorctl",
-                        "run", *command, timeout=600, **PLAIN)
+        return lab.srun(f"-N{nodes}", f"-n{ranks}", f"--ntasks-per-node={-(-ranks // nodes)}",
+                        lab.installation / "bin/moorctl", "run", *command, timeout=600, **PLAIN)
 
     return run
 

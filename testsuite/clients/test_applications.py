@@ -32,6 +32,16 @@ def test_a_python_program_that_checks_its_own_answer_passes(conda, publish, on_m
     assert re.fullmatch(r"PASS Moor MPI .*\n", job.stdout)
 
 
+@pytest.mark.parametrize("nodes", [1, 2])
+@pytest.mark.parametrize("ranks", [3, 4])
+def test_fenicsx_solves_a_poisson_problem_ten_times_running(conda, publish, on_moor, ranks, nodes):
+    """It hangs, though not every time, unless a communicator's constructor waits for all ranks."""
+    for _ in range(10):
+        job = on_moor(nodes, ranks, conda / "bin/python", publish(FOLDER / "fenicsx_poisson.py"))
+        assert (job.returncode, job.stderr) == (0, "")
+        assert job.stdout.startswith(f"PASS {ranks} Moor MPI")
+
+
 @pytest.mark.skipif(not BLACS_TESTERS, reason="scalapack-mpi-test is not installed")
 @pytest.mark.parametrize("nodes", [1, 2])
 @pytest.mark.parametrize("tester", ["xCbtest", "xFbtest"])
