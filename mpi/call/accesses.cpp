@@ -22,12 +22,10 @@ private:
     Ref<rma::Tally> tally_;
 };
 
+// The standard has these in passive epochs only, but other MPIs take them in any.
 template <class Access>
-MPI_Request request_access(Window& win, Rank target, Access access)
+MPI_Request request_access(Window& win, Access access)
 {
-    if (target != MPI_PROC_NULL) {
-        win.core.require_passive_epoch();
-    }
     Ref<rma::Tally> tally = make_ref<rma::Tally>();
     access(tally.get());
     return start_operation(&win, std::make_unique<RequestedAccess>(std::move(tally)));
@@ -47,7 +45,7 @@ void require_same_element(const char* name, const Data& data, const Datatype& ta
 void accumulate_data(const Data* origin, const Data* result, const rma::Destination& target,
                      Datatype& target_type, const Operator& op, Window& win, rma::Tally* tally)
 {
-    rma::Update update = {op.accumulation(target_type), target.layout.element()};
+    rma::Update update = op.accumulation(target_type, target.count);
     if (!win.is_target("target_rank", target.rank)) {
         return;
     }
@@ -77,7 +75,7 @@ void accumulate_data(const Data* origin, const Data* result, const rma::Destinat
 void fetch_data(const DeferredData& origin, const Data& result, const rma::Destination& target,
                 Datatype& target_type, const Operator& op, Window& win, rma::Tally* tally)
 {
-    const bool has_operand = op.accumulation(target_type) != datatype::Operation::no_op;
+    const bool has_operand = op.accumulation(target_type, target.count).has_operand();
     const Data operand = has_operand ? origin.get() : result;
     accumulate_data(has_operand ? &operand : nullptr, &result, target, target_type, op, win, tally);
 }
@@ -142,23 +140,21 @@ void call::rput(const Data& origin_addr, int target_rank, Count target_disp, Cou
                 Datatype& target_datatype, Window& win, MPI_Request& request)
 {
     const rma::Destination target = target_of(target_rank, target_disp, target_count, target_datatype);
-    request = request_access(win, target_rank,
-                             [&](rma::Tally* tally) { put_data(origin_addr, target, win, tally); });
+    request = request_access(win, [&](rma::Tally* tally) { put_data(origin_addr, target, win, tally); });
 }
 
 void call::rget(const Data& origin_addr, int target_rank, Count target_disp, Count target_count,
                 Datatype& target_datatype, Window& win, MPI_Request& request)
 {
     const rma::Destination target = target_of(target_rank, target_disp, target_count, target_datatype);
-    request = request_access(win, target_rank,
-                             [&](rma::Tally* tally) { get_data(origin_addr, target, win, tally); });
+    request = request_access(win, [&](rma::Tally* tally) { get_data(origin_addr, target, win, tally); });
 }
 
 void call::raccumulate(const Data& origin_addr, int target_rank, Count target_disp, Count target_count,
                        Datatype& target_datatype, Operator& op, Window& win, MPI_Request& request)
 {
     const rma::Destination target = target_of(target_rank, target_disp, target_count, target_datatype);
-    request = request_access(win, target_rank, [&](rma::Tally* tally) {
+    request = request_access(win, [&](rma::Tally* tally) {
         accumulate_data(&origin_addr, nullptr, target, target_datatype, op, win, tally);
     });
 }
@@ -168,7 +164,7 @@ void call::rget_accumulate(const DeferredData& origin_addr, const Data& result_a
                            Window& win, MPI_Request& request)
 {
     const rma::Destination target = target_of(target_rank, target_disp, target_count, target_datatype);
-    request = request_access(win, target_rank, [&](rma::Tally* tally) {
+    request = request_access(win, [&](rma::Tally* tally) {
         fetch_data(origin_addr, result_addr, target, target_datatype, op, win, tally);
     });
 }

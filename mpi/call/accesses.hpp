@@ -63,7 +63,7 @@ inline void call::fetch_and_op(Address origin_addr, void* result_addr, Datatype&
     if (!layout.is_element()) [[unlikely]] {
         reject_derived(datatype);
     }
-    const rma::Update update = {op.accumulation(datatype), layout.element()};
+    const rma::Update update = op.accumulation(datatype, 1);
     const datatype::Buffer operand =
         layout.buffer(update.has_operand() ? non_null<const void>(origin_addr) : nullptr, 1);
     const datatype::Buffer result = layout.buffer(result_addr, 1);

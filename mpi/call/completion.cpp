@@ -276,6 +276,11 @@ void call::waitall(std::span<MPI_Request> array_of_requests, MPI_Status* array_o
 {
     check_requests(array_of_requests);
     settle_all(array_of_requests, array_of_statuses);
+
+    // The standard leaves the field alone, but every other MPI sets it in this call, and programs check it.
+    for (std::size_t index = 0; array_of_statuses != nullptr && index < array_of_requests.size(); index++) {
+        array_of_statuses[index].MPI_ERROR = MPI_SUCCESS;
+    }
 }
 
 void call::waitany(std::span<MPI_Request> array_of_requests, int& index, MPI_Status* status)

@@ -142,9 +142,10 @@ void begin_split(std::string_view name, const FileCall& call)
     call.file.split = File::Split{name, access_together(call, trouble)};
 }
 
+// As in other MPIs, any of the calls that end one will do.
 void end_split(std::string_view name, File& file, MPI_Status* status)
 {
-    if (!file.split || file.split->call != name) {
+    if (!file.split) {
         reject(MPI_ERR_IO, "MPI_File_{}_begin has not been called", name);
     }
     store_moved(status, file.split->moved);

@@ -25,10 +25,8 @@ std::string path_in(std::string_view filename)
 int flags_for(int amode)
 {
     constexpr int uses = MPI_MODE_RDONLY | MPI_MODE_WRONLY | MPI_MODE_RDWR;
-    constexpr int known = uses | MPI_MODE_CREATE | MPI_MODE_EXCL | MPI_MODE_DELETE_ON_CLOSE |
-                          MPI_MODE_UNIQUE_OPEN | MPI_MODE_SEQUENTIAL | MPI_MODE_APPEND;
     const auto has = [amode](int mode) { return (amode & mode) != 0; };
-    if (has(~known) || !std::has_single_bit(static_cast<unsigned>(amode & uses))) {
+    if (!std::has_single_bit(static_cast<unsigned>(amode & uses))) {
         reject(MPI_ERR_AMODE,
                "amode is {}, but must be MPI_MODE_ flags with one of _RDONLY, _WRONLY and _RDWR", amode);
     }

@@ -141,7 +141,6 @@ void attach_grid(Communicator& comm, std::vector<int> extents, std::vector<int> 
     Rank stride = comm.size();
     for (std::size_t dimension = 0; dimension < grid->extents.size(); dimension++) {
         stride /= grid->extents[dimension];
-        grid->periods[dimension] = grid->periods[dimension] != 0 ? 1 : 0;
         for (const int distance : {-1, 1}) {
             const auto neighbour = shifted(*grid, comm.rank(), dimension, stride, distance);
             grid->neighbourhood.sources.push_back(neighbour.value_or(coll::Neighbourhood::nobody));

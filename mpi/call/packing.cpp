@@ -33,15 +33,6 @@ void check_packable(Count count, const Datatype& type)
     }
 }
 
-Bytes size_in_representation(std::string_view representation, Count count, const Datatype& type)
-{
-    if (representation != "external32") {
-        reject(MPI_ERR_UNSUPPORTED_DATAREP, "datarep is '{}', but only 'external32' is defined here",
-               representation);
-    }
-    return count * datatype::external_size(type.layout());
-}
-
 } // namespace
 
 void call::pack(const Data& data, Address packed, Count capacity, Count& position, Communicator&)
@@ -52,6 +43,9 @@ void call::pack(const Data& data, Address packed, Count capacity, Count& positio
 
 void call::unpack(Address packed, Count capacity, Count& position, const Data& data, Communicator&)
 {
+    if (capacity == 0) { // other MPIs unpack nothing from an empty message, whatever the count
+        return;
+    }
     const datatype::Buffer buffer = data.buffer();
     datatype::unpack(buffer, 0, advance(packed, "insize", capacity, position, buffer.size), buffer.size);
 }
@@ -62,26 +56,27 @@ void call::pack_size(Count count, Datatype& type, Communicator&, Count& size)
     size = count * type.layout().size();
 }
 
-void call::pack_external(std::string_view representation, const Data& data, Address packed, Count capacity,
-                         Count& position)
+// There is one external representation, and like other MPIs these take any name for it.
+
+void call::pack_external(std::string_view, const Data& data, Address packed, Count capacity, Count& position)
 {
-    const Bytes size = size_in_representation(representation, data.count, *data.type);
+    const Bytes size = data.count * datatype::external_size(data.layout());
     datatype::pack_external(data.origin, data.count, data.layout(),
                             advance(packed, "outsize", capacity, position, size));
 }
 
-void call::unpack_external(std::string_view representation, Address packed, Count capacity, Count& position,
+void call::unpack_external(std::string_view, Address packed, Count capacity, Count& position,
                            const Data& data)
 {
-    const Bytes size = size_in_representation(representation, data.count, *data.type);
+    const Bytes size = data.count * datatype::external_size(data.layout());
     datatype::unpack_external(data.origin, data.count, data.layout(),
                               advance(packed, "insize", capacity, position, size));
 }
 
-void call::pack_external_size(std::string_view representation, Count count, Datatype& type, Count& size)
+void call::pack_external_size(std::string_view, Count count, Datatype& type, Count& size)
 {
     check_packable(count, type);
-    size = size_in_representation(representation, count, type);
+    size = count * datatype::external_size(type.layout());
 }
 
 } // namespace moor::mpi

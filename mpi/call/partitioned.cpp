@@ -175,15 +175,20 @@ public:
         }
         const Bytes begin = std::min(partition * partition_size(), outcome_.size);
         const Bytes end = std::min(begin + partition_size(), outcome_.size);
-        if (begin == end) {
-            return true;
+        if (begin == end) { // with no bytes to go by, the partitions divide the sender's evenly
+            return have_arrived(partition * sender_.partitions / partitions_,
+                                ((partition + 1) * sender_.partitions - 1) / partitions_);
         }
-        return std::none_of(pieces_.begin() + begin / sender_.partition_size,
-                            pieces_.begin() + (end - 1) / sender_.partition_size + 1,
-                            [](const Piece& piece) { return piece.has_started; });
+        return have_arrived(begin / sender_.partition_size, (end - 1) / sender_.partition_size);
     }
 
 private:
+    bool have_arrived(Count first, Count last) const
+    {
+        return std::none_of(pieces_.begin() + first, pieces_.begin() + last + 1,
+                            [](const Piece& piece) { return piece.has_started; });
+    }
+
     // It outlives a request that is freed early, so that the next one does not meet this one's sender.
     struct Greeting : engine::Transfer {
         Introduction introduction;

@@ -98,19 +98,16 @@ void call::win_detach(Window& win, const void* base)
 // MPI_PROC_NULL stands for the first part that is not empty. One that this rank does not map counts as empty.
 void call::win_shared_query(Window& win, int rank, Count& size, Count& disp_unit, void* baseptr)
 {
-    const auto mapped_size = [&](Rank owner) {
-        const rma::Part& part = win.core.part(owner);
-        return part.control != nullptr ? part.size : 0;
-    };
     if (!win.is_target("rank", rank)) {
         rank = 0;
-        while (rank + 1 < win.core.team().size() && mapped_size(rank) == 0) {
+        while (rank + 1 < win.core.team().size() && win.core.part(rank).size == 0) {
             rank++;
         }
     }
-    size = mapped_size(rank);
-    disp_unit = win.core.part(rank).unit;
-    give_address(size != 0 ? win.core.part(rank).base : nullptr, baseptr);
+    const rma::Part& part = win.core.part(rank);
+    size = part.control != nullptr ? part.size : 0;
+    disp_unit = part.unit;
+    give_address(size != 0 ? part.base : nullptr, baseptr);
 }
 
 void call::win_get_group(Window& win, Ref<Group>& group)

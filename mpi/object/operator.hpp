@@ -3,6 +3,7 @@
 
 #include "datatype/reduction.hpp"
 #include "mpi/object/datatype.hpp"
+#include "rma/update.hpp"
 
 #include <functional>
 #include <variant>
@@ -43,17 +44,24 @@ public:
         return unusual_reduction(type);
     }
 
-    // The same for an accumulate, which takes no operator of the program's.
-    datatype::Operation accumulation(Datatype& type) const
+    // The same for `count` items of an accumulate, which takes no operator of the program's. Like other MPIs,
+    // it treats bytes as unsigned integers, and takes any pair of predefined handles if there are no items.
+    rma::Update accumulation(Datatype& type, Count count) const
     {
         if (name_ == nullptr) [[unlikely]] {
             reject(MPI_ERR_OP, "op is from MPI_Op_create, but an accumulate takes only a predefined one");
         }
-        if (is_reduction_ && datatype::find_kernel(operation_, type.layout().element()) == nullptr)
-            [[unlikely]] {
+        const datatype::Element element = type.layout().element();
+        if (!is_reduction_ || datatype::find_kernel(operation_, element) != nullptr) [[likely]] {
+            return {operation_, element};
+        }
+        if (element == datatype::Element::byte && operation_ < datatype::Operation::max_location) {
+            return {operation_, datatype::Element::uint8};
+        }
+        if (count != 0) {
             unusual_reduction(type);
         }
-        return operation_;
+        return {datatype::Operation::replace, datatype::Element::byte}; // of no bytes
     }
 
 private:

@@ -159,12 +159,25 @@ Task allgather_directly(Exchange& exchange, const Buffer& own, const Blocks& blo
     co_await exchange;
 }
 
+// Other MPIs let a rank's data be shorter than its block. Its whole block then travels, as if in place.
+Task allgather_padded(Exchange& exchange, const Buffer& own, const Blocks& blocks)
+{
+    const Buffer block = blocks[exchange.team().rank()];
+    exchange.copy(block, own, Exchange::Fit::up_to);
+    const Task gathering = allgather_locally(exchange, block, blocks);
+    co_await gathering;
+}
+
 } // namespace
 
 Task allgather_locally(Exchange& exchange, const Buffer& own, const Blocks& blocks)
 {
     const Team& team = exchange.team();
-    if (team.size() <= few_ranks && team.nodes() == nullptr) {
+    const bool is_direct = team.size() <= few_ranks && team.nodes() == nullptr;
+    if (own.size < blocks[team.rank()].size && (blocks.is_regular() || !is_direct)) [[unlikely]] {
+        return allgather_padded(exchange, own, blocks);
+    }
+    if (is_direct) {
         return allgather_directly(exchange, own, blocks);
     }
 

@@ -32,10 +32,11 @@ Task move_directly(Exchange& exchange, const Buffer& own, const Blocks& blocks, 
             co_await window;
         }
     }
+    // The root's own data may be shorter than its place, as in other MPIs.
     if (!team.is_inter() && flow == Flow::to_root) {
-        exchange.copy(blocks[root], own, fit);
+        exchange.copy(blocks[root], own, Fit::up_to);
     } else if (!team.is_inter()) {
-        exchange.copy(own, blocks[root], fit);
+        exchange.copy(own, blocks[root], Fit::up_to);
     }
     co_await exchange;
 }
@@ -71,8 +72,11 @@ Task gather_by_tree(Exchange& exchange, const Buffer& own, const Blocks& blocks,
 {
     const StagedBlocks staged(exchange.team(), root, size);
     const Tree& tree = staged.tree;
-    if (!tree.is_outside) {
+    if (tree.has_parent) {
         exchange.copy(staged.at(tree.position), own);
+    } else if (!tree.is_outside) {
+        exchange.copy(blocks[root], own, Fit::up_to);
+        exchange.copy(staged.at(tree.position), blocks[root]);
     }
 
     const Task gathering = gather_up(exchange, tree, staged.cuts, staged.memory.data());
@@ -98,7 +102,8 @@ Task scatter_by_tree(Exchange& exchange, const Buffer& own, const Blocks& blocks
 
     // In place, the root's own block may be in memory that cannot be written.
     if (!tree.is_outside && !exchange.has_failed()) {
-        exchange.copy(own, tree.has_parent ? staged.at(tree.position) : blocks[root]);
+        exchange.copy(own, tree.has_parent ? staged.at(tree.position) : blocks[root],
+                      tree.has_parent ? Fit::exact : Fit::up_to);
     }
 }
 

@@ -66,7 +66,6 @@ void File::await_accesses()
 
 void File::set_view(View view)
 {
-    require_same(team_, "the size of etype in the file", view.unit());
     view_ = std::move(view);
     pointer_ = 0;
     shared_pointer_.set(0);

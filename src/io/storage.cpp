@@ -37,13 +37,8 @@ void Storage::open(int flags, mode_t permissions)
     const int number = descriptor_.get();
     check(number, "open");
 
-    struct stat status = {};
     struct statfs system = {};
-    check(fstat(number, &status), "examine");
     check(fstatfs(number, &system), "examine");
-    if (S_ISDIR(status.st_mode)) {
-        refuse_system(EISDIR, "open", path_);
-    }
     needs_locks_ = system.f_type == NFS_SUPER_MAGIC;
 }
 

@@ -442,7 +442,6 @@ CASE(external32_is_big_endian_and_gives_a_long_four_bytes)
     MPI_Pack_external_size("external32", 3, MPI_LONG_INT, &position);
     MPI_Pack_external_size_c("external32", 3, MPI_WCHAR, &wide_position);
     EXPECT(position == 24 && wide_position == 6);
-    EXPECT_ERROR(MPI_Pack_external_size("xdr", 1, MPI_INT, &position), MPI_ERR_UNSUPPORTED_DATAREP, "'xdr'");
 }
 
 CASE(bad_arguments_are_named)

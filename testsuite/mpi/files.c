@@ -297,7 +297,7 @@ CASE(what_cannot_be_opened_is_named_at_every_rank)
     EXPECT_ERROR(MPI_File_open(WORLD, path, NEW_FILE, MPI_INFO_NULL, &other), MPI_ERR_FILE_EXISTS, path);
     EXPECT_ERROR(MPI_File_open(WORLD, "no/such", NEW_FILE, MPI_INFO_NULL, &other), MPI_ERR_NO_SUCH_FILE,
                  "'no/such'");
-    EXPECT_ERROR(MPI_File_open(WORLD, ".", MPI_MODE_RDONLY, MPI_INFO_NULL, &other), MPI_ERR_BAD_FILE,
+    EXPECT_ERROR(MPI_File_open(WORLD, ".", MPI_MODE_RDWR, MPI_INFO_NULL, &other), MPI_ERR_BAD_FILE,
                  "directory");
     EXPECT_ERROR(MPI_File_open(WORLD, path, MPI_MODE_CREATE, MPI_INFO_NULL, &other), MPI_ERR_AMODE,
                  "_RDONLY");

@@ -113,7 +113,7 @@ CASE(a_grid_numbers_its_ranks_by_rows_and_wraps_where_it_is_periodic)
     MPI_Cartdim_get(grid, &number);
     EXPECT_EQUAL(number, 3);
     MPI_Cart_get(grid, 3, found[0], found[1], found[2]);
-    EXPECT_INTS(found, rows, columns, 1, 0, 1, 1, row, column, 0);
+    EXPECT_INTS(found, rows, columns, 1, 0, 7, 1, row, column, 0);
     MPI_Cart_coords(grid, rows * columns - 1, 3, found[0]);
     EXPECT_INTS(found[0], rows - 1, columns - 1, 0);
     MPI_Cart_rank(grid, (int[]){row, column - 3 * columns, 9}, &number);
