@@ -29,8 +29,9 @@ def on_moor(lab):  # noqa: F811
     """on_moor(nodes, ranks, program, ...) runs a program through moorctl run, and gives the finished job."""
 
     def run(nodes, ranks, *command):
-        return lab.srun(f"-N{nodes}", f"-n{ranks}", f"--ntasks-per-node={-(-ranks // nodes)}",
-                        lab.installation / "bin/moorctl", "run", *command, timeout=600, **PLAIN)
+        tasks = f"--ntasks-per-node={ranks // nodes}" if ranks % nodes == 0 else f"-n{ranks}"
+        return lab.srun(f"-N{nodes}", tasks, lab.installation / "bin/moorctl", "run", *command, timeout=600,
+                        **PLAIN)
 
     return run
 
