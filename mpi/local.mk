@@ -136,6 +136,8 @@ mpi_libmpi_la_SOURCES = \
 	mpi/abi/mpich/extensions.cpp \
 	mpi/abi/mpich/extensions.hpp \
 	mpi/abi/mpich/fortran_statuses.cpp \
+	mpi/abi/mpich/request_hooks.cpp \
+	mpi/abi/mpich/request_hooks.hpp \
 	mpi/abi/mpich/symbols.cpp
 mpi_libmpi_la_LIBADD = src/libio.la src/librma.la src/libcoll.la src/libruntime.la $(ENGINE_LIBS) $(BOOT_LIBS) $(PLAN_LIBS) $(BASE_LIBS)
 mpi_libmpi_la_LDFLAGS = $(MPI_LDFLAGS) -version-info 12 -Wl,--version-script=$(srcdir)/mpi/abi/mpich/exports.map

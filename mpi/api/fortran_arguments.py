@@ -61,6 +61,17 @@ class Procedure:
         return [each for each in self.arguments if each.type == "choice"]
 
     @property
+    def is_asynchronous(self) -> bool:
+        """Whether a buffer's address matters after the call has returned."""
+        return (any(each.name in ("request", "win") for each in self.dummies) or
+                any(word in self.name for word in ("_begin", "_end", "attach", "Get_address", "Free_mem")))
+
+    @property
+    def is_bind_c(self) -> bool:
+        """To any other procedure, gfortran passes a temporary copy of a section such as points(:)%x."""
+        return self.is_f08 and bool(self.buffers) and self.is_asynchronous
+
+    @property
     def specific_name(self) -> str:
         return self.name + ("" if not self.is_f08 else "_f08ts" if self.buffers else "_f08")
 

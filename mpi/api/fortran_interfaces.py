@@ -56,21 +56,21 @@ def declaration(argument: Argument, is_f08: bool, is_asynchronous: bool = False)
     return f"{kind}{intent} :: {name}{shape}"
 
 
-def interface(name: str, arguments: list[str], declarations: list[str], result: str = "") -> str:
+def interface(name: str, arguments: list[str], declarations: list[str], result: str = "",
+              is_bind_c: bool = False) -> str:
     what = "function" if result else "subroutine"
-    return "\n".join([f"{what} {name}({', '.join(arguments)})", "import", *declarations,
+    binding = f' bind(C, name="{name}")' * is_bind_c
+    return "\n".join([f"{what} {name}({', '.join(arguments)}){binding}", "import", *declarations,
                       *[f"{TYPES.get(result)} :: {name}"] * bool(result), f"end {what}"])
 
 
-def procedure_interface(procedure: Procedure, name: str) -> str:
+def procedure_interface(procedure: Procedure, name: str, may_bind_c: bool = False) -> str:
     names = [each.name for each in procedure.dummies]
-    is_asynchronous = (bool({"request", "win"} & set(names)) or
-                       any(word in name for word in ("_begin", "_end", "attach", "Get_address", "Free_mem")))
-    lines = [declaration(each, procedure.is_f08, is_asynchronous) for each in procedure.dummies]
+    lines = [declaration(each, procedure.is_f08, procedure.is_asynchronous) for each in procedure.dummies]
     if procedure.has_ierror:
         names.append("ierror")
         lines.append(f"integer{', optional, intent(out)' * procedure.is_f08} :: ierror")
-    return interface(name, names, lines, procedure.function.result)
+    return interface(name, names, lines, procedure.function.result, may_bind_c and procedure.is_bind_c)
 
 
 def interface_block(generic: str, bodies: list[str]) -> str:
@@ -132,14 +132,17 @@ def generics(procedures: list[Procedure]) -> dict[str, list[Procedure]]:
     return groups
 
 
-def f08_module(procedures: list[Procedure]) -> str:
+def f08_module(procedures: list[Procedure], gfortran: int) -> str:
+    """gfortran 11 gives a bind(C) procedure a wrong descriptor for a component of an allocatable array."""
+    def specific(procedure: Procedure, prefix: str) -> str:
+        return procedure_interface(procedure, prefix + procedure.specific_name, may_bind_c=gfortran >= 12)
+
     return NOTICE + "\n" + module("mpi_f08", [
         "use, intrinsic :: iso_c_binding, only: c_ptr",
         *(f"use mpi_f08_{each}" for each in ("types", "compile_constants", "link_constants")),
         "implicit none",
         *callback_interfaces(),
-        *(interface_block(prefix + generic,
-                          [procedure_interface(each, prefix + each.specific_name) for each in group])
+        *(interface_block(prefix + generic, [specific(each, prefix) for each in group])
           for prefix in ("", "P") for generic, group in generics(procedures).items()),
         *(sync_reg(prefix, is_f08=True) for prefix in ("", "P")),
     ], [])

@@ -19,8 +19,6 @@ NEEDS_CONTIGUITY = re.compile(r"MPI_(Buffer_attach|.*_attach_buffer|Win_create|W
 # A datatype can describe a buffer of these, which has one block and needs no arithmetic with another.
 TAKES_ANY_DATATYPE = re.compile(r"MPI_(File_.*|R?(put|get|accumulate|get_accumulate)|.*(send|recv|bcast).*)",
                                 re.IGNORECASE)
-WATCHED_CALLS = {r"MPI_Start(all)?": "start", r"MPI_Request_free": "free",
-                 r"MPI_(Wait|Test|Request_get_status)_?(all|any|some)?": "complete"}
 
 
 def c_type(argument: Argument, is_f08: bool) -> str:
@@ -49,11 +47,12 @@ def refusal(procedure: Procedure, condition: str) -> list[str]:
 
 
 def with_sections(procedure: Procedure, passed: dict[str, str]) -> tuple[list[str], list[str]]:
-    """Gives the statements before and after the call, and changes what is passed."""
+    """Gives the statements before and after the call, and changes what is passed.
+
+    A split collective needs nothing more than a blocking call, since it does its work when it begins.
+    """
     name = procedure.name.removesuffix("_c")
     before, after = [], []
-    has_request = "request" in passed
-    outlasts_call = has_request or "win" in passed or name.endswith("_begin")
     for buffer in procedure.buffers:
         if NEEDS_ONLY_ADDRESS.fullmatch(name) or NEEDS_CONTIGUITY.fullmatch(name):
             passed[buffer.name] = f"c_buffer({buffer.name}->first_element)"
@@ -68,10 +67,10 @@ def with_sections(procedure: Procedure, passed: dict[str, str]) -> tuple[list[st
             arguments += f", *{count}, *{datatype}"
             passed.update({count: section + ".count()", datatype: section + ".datatype()"})
         before.append(f"Section {section}({arguments});")
-        if has_request and "win" not in passed:
-            after.append(f"{section}.follow(code, request, {str(name.endswith('_init')).lower()});")
-        elif outlasts_call:
+        if "win" in passed:
             before += refusal(procedure, section + ".is_copied()")
+        elif "request" in passed:
+            after.append(f"{section}.follow(code, request);")
     return before, after
 
 
@@ -79,11 +78,6 @@ def statements(procedure: Procedure) -> list[str]:
     """`@` stands for the P of the profiling form."""
     passed = {each.name: each.passed for each in procedure.arguments}
     before, after = with_sections(procedure, passed) if procedure.is_f08 else ([], [])
-    for pattern, purpose in WATCHED_CALLS.items():
-        if re.fullmatch(pattern, procedure.name):
-            first = procedure.arguments[0].name
-            requests = "request, 1" if first == "request" else f"array_of_requests, *{first}"
-            before.append(f"const Watch watch(Watch::Call::{purpose}, {requests});")
     call = f"@{procedure.name}({', '.join(passed.values())});"
     if not procedure.has_ierror:
         return ["return " + call if procedure.function.result else call]
@@ -104,6 +98,15 @@ def symbols(procedure: Procedure, prefix: str) -> list[str]:
     return [each + "_" for each in dict.fromkeys(names)]
 
 
+def bind_c_entry_point(procedure: Procedure, prefix: str) -> str:
+    """It goes through the name that MPICH's programs call, which is the one that tools wrap."""
+    parameters = parameter_list(procedure).replace("const Descriptor", "const CDescriptor")
+    arguments = [f"NativeDescriptor({each.name})" if each.type == "choice" else each.name
+                 for each in procedure.dummies]
+    return (f"[[gnu::weak]] void {prefix}{procedure.specific_name}({parameters})\n"
+            f"{{\n    {symbols(procedure, prefix)[0]}({', '.join(arguments)}, ierror);\n}}")
+
+
 def entry_points(procedures: list[Procedure]) -> str:
     """Procedures that come out the same, as most do in mpif.h and mpi_f08, share their code."""
     names_of: dict[tuple[str, str], list[str]] = defaultdict(list)
@@ -118,10 +121,12 @@ def entry_points(procedures: list[Procedure]) -> str:
         # A program or a tool may define any MPI form itself.
         lines.append(f"{'' if first.startswith('p') else '[[gnu::weak]] '}{result} {first}{definition}")
         lines += [f'[[gnu::weak, gnu::alias("{first}")]] decltype({first}) {each};' for each in others]
+    lines += [bind_c_entry_point(each, prefix) for each in procedures if each.is_bind_c
+              for prefix in ("", "P")]
     return "\n".join([
         NOTICE,
         *(f'#include "mpi/fortran/{each}.hpp"'
-          for each in ("arguments", "attributes", "callbacks", "sections", "text")),
+          for each in ("arguments", "attributes", "c_descriptor", "callbacks", "sections", "text")),
         '\nusing namespace moor::fortran;\n\n#pragma GCC visibility push(default)\nextern "C" {\n',
         *lines,
         '\n} // extern "C"\n#pragma GCC visibility pop\n',

@@ -47,6 +47,8 @@ public:
     // Half of an exchange cannot be called off alone, so it simply goes on, which the standard allows.
     void cancel() override {}
 
+    engine::Transfer* receive() override { return &receive_; }
+
     void run(MPI_Status* status)
     {
         send_.is_attended = true;

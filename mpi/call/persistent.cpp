@@ -47,6 +47,8 @@ public:
         }
     }
 
+    engine::Transfer* receive() override { return action_ == Action::receive ? &transfer_ : nullptr; }
+
 private:
     void send_unless(bool is_sent, engine::SendMode mode)
     {

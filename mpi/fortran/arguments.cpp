@@ -1,16 +1,21 @@
 #include "mpi/fortran/arguments.hpp"
 
+#include "mpi/fortran/sentinels.hpp"
+
 #include <algorithm>
 
 namespace moor::fortran {
 
-// gfortran aligns common blocks like this, and the linker warns of a definition that has less.
-alignas(16) FirstBlock first_block;
-alignas(16) SecondBlock second_block;
-alignas(16) TextBlock text_block;
-alignas(16) MPI_Fint unweighted;
-alignas(16) MPI_Fint weights_empty;
-alignas(16) MPI_Fint buffer_automatic;
+// gfortran aligns common blocks like this, and the linker warns of a definition that has less. In .data
+// rather than .bss they override the common blocks of what GNU ld links against them, which then has no copy.
+#define COMMON_BLOCK alignas(16) [[gnu::section(".data")]]
+
+COMMON_BLOCK FirstBlock first_block;
+COMMON_BLOCK SecondBlock second_block;
+COMMON_BLOCK TextBlock text_block;
+COMMON_BLOCK MPI_Fint unweighted;
+COMMON_BLOCK MPI_Fint weights_empty;
+COMMON_BLOCK MPI_Fint buffer_automatic;
 
 namespace {
 
@@ -27,18 +32,19 @@ namespace {
 
 void* c_buffer(void* buffer)
 {
-    if (buffer == &first_block.in_place || buffer == &f08_in_place) {
+    const void* address = canonical_address(buffer);
+    if (address == &first_block.in_place || address == &f08_in_place) {
         return MPI_IN_PLACE;
     }
-    if (buffer == &first_block.bottom || buffer == &f08_bottom) {
+    if (address == &first_block.bottom || address == &f08_bottom) {
         return MPI_BOTTOM;
     }
-    return buffer == &buffer_automatic || buffer == &f08_buffer_automatic ? MPI_BUFFER_AUTOMATIC : buffer;
+    return address == &buffer_automatic || address == &f08_buffer_automatic ? MPI_BUFFER_AUTOMATIC : buffer;
 }
 
 MPI_Status* c_status(MPI_Status* status)
 {
-    const void* address = status;
+    const void* address = canonical_address(status);
     const bool is_ignored = address == first_block.status_ignore || address == &f08_status_ignore ||
                             address == second_block.statuses_ignore || address == &f08_statuses_ignore;
     return is_ignored ? MPI_STATUS_IGNORE : status;
@@ -46,15 +52,17 @@ MPI_Status* c_status(MPI_Status* status)
 
 int* c_weights(int* weights)
 {
-    if (weights == &unweighted || weights == &f08_unweighted) {
+    const void* address = canonical_address(weights);
+    if (address == &unweighted || address == &f08_unweighted) {
         return MPI_UNWEIGHTED;
     }
-    return weights == &weights_empty || weights == &f08_weights_empty ? MPI_WEIGHTS_EMPTY : weights;
+    return address == &weights_empty || address == &f08_weights_empty ? MPI_WEIGHTS_EMPTY : weights;
 }
 
 int* c_errcodes(int* errcodes)
 {
-    const bool is_ignored = errcodes == &second_block.errcodes_ignore || errcodes == &f08_errcodes_ignore;
+    const void* address = canonical_address(errcodes);
+    const bool is_ignored = address == &second_block.errcodes_ignore || address == &f08_errcodes_ignore;
     return is_ignored ? MPI_ERRCODES_IGNORE : errcodes;
 }
 

@@ -28,7 +28,7 @@ struct TextBlock {
     char argv_null;
 };
 
-// Only their addresses matter. The program usually has its own copies, which the loader prefers to ours.
+// Only their addresses matter. The loader may bind these names to the program's copies: see sentinels.hpp.
 #pragma GCC visibility push(default)
 extern FirstBlock first_block asm("mpipriv1_");
 extern SecondBlock second_block asm("mpipriv2_");

@@ -11,7 +11,8 @@ FORTRAN_FOLDER = mpi/generated/fortran
 FORTRAN_GENERATED = $(addprefix $(FORTRAN_FOLDER)/,entry_points.cpp mpif.h base.f90 mpi.f90 mpi_f08.f90)
 
 mpi/generated/fortran/stamp: $(FORTRAN_GENERATOR) $(MPI_GENERATOR) $(MPI_TABLES) Makefile
-	$(AM_V_GEN)$(PYTHON) -B $(srcdir)/mpi/api/generate_fortran.py --output=$(@D) $(MPI_TABLES)
+	$(AM_V_GEN)$(PYTHON) -B $(srcdir)/mpi/api/generate_fortran.py --output=$(@D) \
+		--gfortran="$$($(FC) -dumpversion)" $(MPI_TABLES)
 	@touch $@
 $(FORTRAN_GENERATED): mpi/generated/fortran/stamp
 	@:
@@ -34,11 +35,15 @@ mpi_libmpifort_la_SOURCES = \
 	mpi/fortran/arguments.hpp \
 	mpi/fortran/attributes.cpp \
 	mpi/fortran/attributes.hpp \
+	mpi/fortran/c_descriptor.cpp \
+	mpi/fortran/c_descriptor.hpp \
 	mpi/fortran/callbacks.cpp \
 	mpi/fortran/callbacks.hpp \
 	mpi/fortran/predefined.cpp \
 	mpi/fortran/sections.cpp \
 	mpi/fortran/sections.hpp \
+	mpi/fortran/sentinels.cpp \
+	mpi/fortran/sentinels.hpp \
 	mpi/fortran/shape.cpp \
 	mpi/fortran/shape.hpp \
 	mpi/fortran/text.cpp \

@@ -1,5 +1,6 @@
 #include "mpi/fortran/sections.hpp"
 
+#include "mpi/abi/mpich/request_hooks.hpp"
 #include "mpi/fortran/arguments.hpp"
 
 #include <map>
@@ -15,20 +16,13 @@ struct Copy {
     Copy(Shape section, Access use) : shape(std::move(section)), access(use), bytes(new char[shape.size()])
     {
         start();
-        Watch::copies_in_use++;
     }
 
-    ~Copy() { Watch::copies_in_use--; }
+    void start() { shape.gather(bytes.get()); }
 
-    void start()
+    void finish() const
     {
-        shape.gather(bytes.get());
-        is_active = true;
-    }
-
-    void finish()
-    {
-        if (std::exchange(is_active, false) && access == Access::write) {
+        if (access == Access::write) {
             shape.scatter(bytes.get());
         }
     }
@@ -36,31 +30,15 @@ struct Copy {
     Shape shape;
     Access access;
     std::unique_ptr<char[]> bytes;
-    bool is_active = false;
 };
 
 namespace {
 
-using CopyTable = std::multimap<MPI_Request, std::unique_ptr<Copy>>;
-
-struct Followed {
-    std::mutex mutex;
-    CopyTable copies;
-    std::vector<std::unique_ptr<char[]>> abandoned; // of operations whose requests were freed early
+constexpr MPII_Request_hooks copy_hooks = {
+    [](void* copy) { static_cast<Copy*>(copy)->start(); },
+    [](void* copy) { static_cast<Copy*>(copy)->finish(); },
+    [](void* copy) { delete static_cast<Copy*>(copy); },
 };
-
-// Never destroyed, because programs call MPI from their own exit handlers.
-Followed& followed()
-{
-    static auto* only = new Followed;
-    return *only;
-}
-
-bool is_complete(MPI_Request request)
-{
-    int flag = 0;
-    return PMPI_Request_get_status(request, &flag, MPI_STATUS_IGNORE) != MPI_SUCCESS || flag != 0;
-}
 
 } // namespace
 
@@ -101,60 +79,15 @@ Section::~Section()
     }
 }
 
-// Operations that finish at once may all have the same request, so those must not be in the table.
-void Section::follow(int code, const MPI_Request* request, bool is_persistent)
+void Section::follow(int code, const MPI_Request* request)
 {
-    if (copy_ != nullptr && code == MPI_SUCCESS && (is_persistent || !is_complete(*request))) {
-        copy_->is_active = !is_persistent;
-        const std::lock_guard lock(followed().mutex);
-        followed().copies.emplace(*request, std::exchange(copy_, nullptr));
+    if (copy_ != nullptr && code == MPI_SUCCESS &&
+        MPII_Request_add_hooks(*request, &copy_hooks, copy_) != 0) {
+        copy_ = nullptr;
     }
 }
 
-// The copies leave the table for the call, because another thread may be given a handle that it frees.
-struct Watch::Watched {
-    std::vector<std::pair<const MPI_Request*, CopyTable::node_type>> copies;
-};
-
-void Watch::begin(Call call, const MPI_Request* requests, int count)
-{
-    watched_ = new Watched;
-    {
-        const std::lock_guard lock(followed().mutex);
-        for (int i = 0; i < count; i++) {
-            while (auto entry = followed().copies.extract(requests[i])) {
-                watched_->copies.emplace_back(&requests[i], std::move(entry));
-            }
-        }
-    }
-    for (auto& [request, entry] : watched_->copies) {
-        if (call == Call::start && !entry.mapped()->is_active) {
-            entry.mapped()->start();
-        } else if (call == Call::free && entry.mapped()->is_active && !is_complete(*request)) {
-            // Nothing will tell when the operation ends, so its bytes have to stay.
-            entry.mapped()->is_active = false;
-            const std::lock_guard lock(followed().mutex);
-            followed().abandoned.push_back(std::move(entry.mapped()->bytes));
-        }
-    }
-}
-
-void Watch::end()
-{
-    const std::unique_ptr<Watched> watched(watched_);
-    for (auto& [request, entry] : watched->copies) {
-        const bool is_gone = *request == MPI_REQUEST_NULL;
-        if (entry.mapped()->is_active && (is_gone || is_complete(*request))) {
-            entry.mapped()->finish();
-        }
-        if (!is_gone) {
-            const std::lock_guard lock(followed().mutex);
-            followed().copies.insert(std::move(entry));
-        }
-    }
-}
-
-// No lock of ours is held over a call to the library, whose callbacks come here with its own held.
+// No lock of ours is held over a call to the library, which may run the program's callbacks.
 int section_refusal(const char* call)
 {
     static std::mutex mutex;

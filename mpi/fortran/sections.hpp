@@ -4,8 +4,6 @@
 
 #include "mpi/fortran/shape.hpp"
 
-#include <atomic>
-
 namespace moor::fortran {
 
 enum class Access { read, write };
@@ -31,7 +29,7 @@ public:
     bool is_copied() const { return copy_ != nullptr; }
 
     // Leaves any copy with the request that the call made, if it succeeded.
-    void follow(int code, const MPI_Request* request, bool is_persistent);
+    void follow(int code, const MPI_Request* request);
 
 private:
     void* address_;
@@ -39,38 +37,6 @@ private:
     MPI_Datatype datatype_ = MPI_DATATYPE_NULL;
     bool is_described_ = false;
     Copy* copy_ = nullptr; // owned
-};
-
-// Stands around each call that takes requests, and tends their copies. With none anywhere it costs one load.
-class Watch {
-public:
-    enum class Call { start, complete, free };
-
-    Watch(Call call, const MPI_Request* requests, int count)
-    {
-        if (copies_in_use.load(std::memory_order_relaxed) != 0) [[unlikely]] {
-            begin(call, requests, count);
-        }
-    }
-
-    Watch(const Watch&) = delete;
-
-    ~Watch()
-    {
-        if (watched_ != nullptr) [[unlikely]] {
-            end();
-        }
-    }
-
-    static inline std::atomic<long> copies_in_use = 0;
-
-private:
-    struct Watched;
-
-    void begin(Call call, const MPI_Request* requests, int count);
-    void end();
-
-    Watched* watched_ = nullptr; // owned
 };
 
 // An error code of class MPI_ERR_BUFFER, for a section that needs a copy in a call that cannot keep one.

@@ -19,18 +19,24 @@ MPI_Aint self_contained_extent(MPI_Datatype item)
 
 } // namespace
 
+std::ptrdiff_t Descriptor::stride_in_bytes(int dimension) const
+{
+    const std::size_t unit = version == with_strides_in_bytes ? 1 : element_size;
+    return dimensions[dimension].stride * static_cast<std::ptrdiff_t>(unit);
+}
+
 // An empty array counts, and so does an assumed-size one, whose last extent is negative.
 bool is_contiguous(const Descriptor& array)
 {
     bool has_gaps = false;
-    std::ptrdiff_t elements = 1;
+    auto bytes = static_cast<std::ptrdiff_t>(array.element_size);
     for (int i = 0; i < array.rank; i++) {
         const Descriptor::Dimension& dimension = array.dimensions[i];
         if (dimension.extent() <= 0) {
             return true;
         }
-        has_gaps |= dimension.extent() > 1 && dimension.stride != elements;
-        elements *= dimension.extent();
+        has_gaps |= dimension.extent() > 1 && array.stride_in_bytes(i) != bytes;
+        bytes *= dimension.extent();
     }
     return !has_gaps || array.element_size == 0;
 }
@@ -39,8 +45,7 @@ Shape::Shape(const Descriptor& array)
     : first_(static_cast<char*>(array.first_element)), run_(static_cast<MPI_Aint>(array.element_size))
 {
     for (int i = 0; i < array.rank; i++) {
-        const Level level = {array.dimensions[i].extent(),
-                             array.dimensions[i].stride * static_cast<MPI_Aint>(array.element_size)};
+        const Level level = {array.dimensions[i].extent(), array.stride_in_bytes(i)};
         if (levels_.empty() && level.stride == run_) {
             run_ *= level.count;
         } else if (level.count > 1) {

@@ -12,12 +12,17 @@ namespace moor::fortran {
 // What gfortran, since version 8, passes for `type(*), dimension(..)` to a procedure that is not bind(C).
 struct Descriptor {
     struct Dimension {
-        std::ptrdiff_t stride; // in elements
+        std::ptrdiff_t stride; // in elements, unless the version says otherwise
         std::ptrdiff_t lower_bound;
         std::ptrdiff_t upper_bound;
 
         std::ptrdiff_t extent() const { return upper_bound - lower_bound + 1; }
     };
+
+    // The version of one that Moor has made for a section whose elements are not whole elements apart.
+    static constexpr int with_strides_in_bytes = -1;
+
+    std::ptrdiff_t stride_in_bytes(int dimension) const;
 
     void* first_element;
     std::size_t offset;

@@ -1,6 +1,7 @@
 #include "mpi/fortran/text.hpp"
 
 #include "mpi/fortran/arguments.hpp"
+#include "mpi/fortran/sentinels.hpp"
 
 #include <algorithm>
 #include <climits>
@@ -19,8 +20,9 @@ std::string_view trimmed(const char* text, std::size_t length, Trim trim)
 // Programs pass either constant to either call.
 bool is_no_arguments(const char* array)
 {
-    return array == &text_block.argv_null || array == &text_block.argvs_null || array == &f08_argv_null ||
-           array == &f08_argvs_null;
+    const void* address = canonical_address(array);
+    return address == &text_block.argv_null || address == &text_block.argvs_null ||
+           address == &f08_argv_null || address == &f08_argvs_null;
 }
 
 } // namespace

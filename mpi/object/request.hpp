@@ -34,6 +34,9 @@ public:
     virtual bool defer_free() { return false; }
 
     virtual void cancel();
+
+    // The one receive that brings all of its data, if there is such. Its `on_done` is free for the caller.
+    virtual engine::Transfer* receive() { return nullptr; }
 };
 
 struct Request {

@@ -72,6 +72,60 @@ def test_the_optimizer_keeps_no_buffer_in_a_register_across_a_wait(built, run):
     assert run(1, built("mpifort", "optimized.f90", "-O2")) == "passed on Moor MPI\n"
 
 
+def test_components_are_used_in_place_and_c_may_tend_a_copied_section(built, run, prefix, tmp_path):
+    if int(output(prefix / "bin/mpifort", "-dumpversion").split(".")[0]) < 12:
+        pytest.skip("needs gfortran 12")
+    assert run(2, built("mpifort", "components.f90", "-O2"), tmp_path / "file") == "passed on Moor MPI\n" * 2
+
+
+@pytest.fixture(scope="module")
+def open_modules(prefix, run, tmp_path_factory):
+    """Runs module_host.c, linked with `extras`. A step is one of its words, or how to compile a module."""
+    folder = tmp_path_factory.mktemp("modules")
+    output(prefix / "bin/mpifort", "-c", "-fPIC", PROGRAMS / "check.f90", cwd=folder)
+
+    @functools.cache
+    def argument(step):
+        if isinstance(step, str):
+            return step
+        wrapper, *flags = step
+        module = folder / ("".join(step).replace("=", "") + ".so")
+        compiler = [MPICH, "-DMPICH_4"] if wrapper == MPICH else [prefix / "bin" / wrapper]
+        output(*compiler, "-w", "-shared", "-fPIC", *flags, PROGRAMS / "sentinels.F90", "check.o", "-o",
+               module, cwd=folder)
+        return str(module)
+
+    def launch(extras, *steps):
+        host = folder / "host"
+        output(prefix / "bin/mpicc", *SANITIZERS, PROGRAMS / "module_host.c", "-o", host, *extras)
+        printed = run(1, "env", f"LD_LIBRARY_PATH={prefix}/lib", f"MODULE_HOST={host}", host,
+                      *map(argument, steps))
+        assert printed.split() == [argument(step) for step in steps if not isinstance(step, str)]
+
+    return launch
+
+
+# Unlike GNU ld, gold leaves a module its own copies of the common blocks.
+GOLD = "-fuse-ld=gold"
+
+
+def test_the_sentinels_work_in_each_module_with_a_scope_of_its_own(open_modules):
+    open_modules([], ("mpifort", "-DOLDER", GOLD), "close", ("mpifort", "-DHEADER", GOLD), "close",
+                 ("mpifort", "-DMODERN"), ("mpifort", "-DOLDER"), ("mpifort", "-DHEADER", GOLD))
+
+
+@needs_mpich
+def test_the_sentinels_work_in_modules_that_were_built_with_mpich(open_modules):
+    open_modules([], ("mpifort", "-DMODERN"), (MPICH, "-DOLDER"), "close", (MPICH, "-DHEADER"),
+                 (MPICH, "-DMODERN"))
+
+
+@pytest.mark.skipif(bool(SANITIZERS), reason="the sanitizers refuse RTLD_DEEPBIND")
+def test_the_sentinels_work_in_a_module_that_ignores_the_programs_own_copies(open_modules):
+    open_modules([PROGRAMS / "own_sentinels.f90", "-lmpifort"], ("mpifort", "-DHEADER", GOLD), "deep",
+                 ("mpifort", "-DOLDER"), ("mpifort", "-DMODERN"))
+
+
 def test_a_preloaded_profiler_sees_each_call_once_and_none_of_the_bindings_own(built, run, prefix, tmp_path):
     profiler = tmp_path / "profiler.so"
     output(prefix / "bin/mpicc", "-shared", "-fPIC", PROGRAMS / "profiler.c", "-o", profiler)

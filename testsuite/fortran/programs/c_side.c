@@ -38,3 +38,18 @@ void c_wait(MPI_Request* request)
 {
     MPI_Wait(request, MPI_STATUS_IGNORE);
 }
+
+void c_start(MPI_Request* request)
+{
+    MPI_Start(request);
+}
+
+void c_cancel(MPI_Request* request)
+{
+    MPI_Cancel(request);
+}
+
+void c_request_free(MPI_Request* request)
+{
+    MPI_Request_free(request);
+}
