@@ -1,4 +1,5 @@
 // Starting, cancelling and freeing requests, and the generalized ones that the program itself completes.
+#include "engine/lock.hpp"
 #include "mpi/call/completion.hpp"
 
 namespace moor::mpi {
@@ -26,10 +27,12 @@ public:
     void complete() { is_complete_ = true; }
 
 private:
+    // Another thread's wait may destroy this object while cancel_fn runs.
     template <class Function, class... Arguments>
     void call_back(const char* name, Function* function, Arguments... arguments) const
     {
-        const int code = function != nullptr ? function(extra_state_, arguments...) : MPI_SUCCESS;
+        const int code =
+            function != nullptr ? engine::call_unlocked(function, extra_state_, arguments...) : MPI_SUCCESS;
         if (code != MPI_SUCCESS) {
             reject(class_of(code) ? code : MPI_ERR_OTHER, "the generalized request's {} returned {}", name,
                    code);

@@ -54,7 +54,6 @@ void call::session_init(Info* info, Errhandler& errhandler, Ref<Session>& sessio
 
 void call::session_finalize(Session& session)
 {
-    const engine::Guard guard(engine::Guard::Always{});
     if (const Ref<AttachedBuffer> buffer = std::exchange(session.buffer, nullptr)) {
         buffer->flush();
     }

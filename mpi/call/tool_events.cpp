@@ -23,7 +23,7 @@ Registration& registration_of(MPI_T_event_registration handle, int safety = MPI_
         safety != MPI_T_CB_REQUIRE_THREAD_SAFE && safety != MPI_T_CB_REQUIRE_ASYNC_SIGNAL_SAFE) {
         reject(MPI_T_ERR_INVALID, "cb_safety is {}, which is no level of safety", safety);
     }
-    return tool::lasting<Registrations>().at(handle);
+    return *tool::lasting<Registrations>().at(handle);
 }
 
 const Occurrence& occurrence_of(MPI_T_event_instance instance)
@@ -97,16 +97,13 @@ void call::t_event_get_info(int index, char* name, int* name_length, int* verbos
 void call::t_event_handle_alloc(int index, void*, Info*, MPI_T_event_registration& handle)
 {
     tool::at_index(tool::event_types(), index);
-    handle = tool::lasting<Registrations>().add({static_cast<tool::Event>(index), {}});
+    handle = tool::lasting<Registrations>().add(make_ref<Registration>(static_cast<tool::Event>(index)));
 }
 
 void call::t_event_handle_free(MPI_T_event_registration handle, void* user_data,
                                MPI_T_event_free_cb_function* on_free)
 {
-    tool::lasting<Registrations>().remove(handle);
-    if (on_free != nullptr) {
-        on_free(handle, MPI_T_CB_REQUIRE_NONE, user_data);
-    }
+    tool::free_registration(handle, on_free, user_data);
 }
 
 void call::t_event_register_callback(MPI_T_event_registration handle, MPI_T_cb_safety safety, Info*,
@@ -148,7 +145,7 @@ void call::t_event_set_dropped_handler(MPI_T_event_registration handle, MPI_T_ev
 
 void call::t_event_read(MPI_T_event_instance instance, int index, void* buffer)
 {
-    std::memcpy(buffer, &tool::at_index(occurrence_of(instance).elements, index), sizeof(Count));
+    std::memcpy(buffer, &tool::at_index<Count>(occurrence_of(instance).elements, index), sizeof(Count));
 }
 
 void call::t_event_copy(MPI_T_event_instance instance, void* buffer)

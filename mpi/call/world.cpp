@@ -53,8 +53,6 @@ void call::init_thread(int*, char***, int required, int& provided)
 
 void call::finalize()
 {
-    // Other threads may ask MPI_Finalized at any time.
-    const engine::Guard guard(engine::Guard::Always{});
     if (world.phase != World::Phase::open) {
         reject(MPI_ERR_OTHER, "{}",
                world.phase == World::Phase::unborn ? "MPI_Init has not been called"

@@ -95,6 +95,18 @@ std::vector<Ref<Keyval>> Attributes::keyvals() const
     return keyvals;
 }
 
+Attributes::Entry* Attributes::find(const Keyval& keyval)
+{
+    const auto found = entries_.find(keyval.number());
+    return found != entries_.end() ? &found->second : nullptr;
+}
+
+Attributes::Entry* Attributes::find(const Keyval& keyval, std::uint64_t serial)
+{
+    Entry* entry = find(keyval);
+    return entry != nullptr && entry->serial == serial ? entry : nullptr;
+}
+
 void Attributes::put(Keyval& keyval, void* value)
 {
     static std::uint64_t serial = 0;

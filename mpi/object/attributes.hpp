@@ -1,12 +1,15 @@
 // The values that a program caches on a communicator, datatype or window, and their keys.
 #pragma once
 
+#include "engine/lock.hpp"
 #include "mpi/object/failure.hpp"
 #include "mpi/object/object.hpp"
 
+#include <cstdint>
 #include <map>
 #include <memory>
 #include <optional>
+#include <utility>
 #include <vector>
 
 namespace moor::mpi {
@@ -64,8 +67,8 @@ public:
         if (callbacks.copy != nullptr) {
             const Lent<T> lent(object);
             const auto function = reinterpret_cast<CopyFunction<T>*>(callbacks.copy);
-            check("copy",
-                  function(lent.handle(), number_, callbacks.extra_state, value, &copied, &is_wanted));
+            check("copy", engine::call_unlocked(function, lent.handle(), number_, callbacks.extra_state,
+                                                value, &copied, &is_wanted));
         }
         return is_wanted != 0 ? std::optional(copied) : std::nullopt;
     }
@@ -76,7 +79,8 @@ public:
         if (callbacks.destroy != nullptr) {
             const Lent<T> lent(object);
             const auto function = reinterpret_cast<DeleteFunction<T>*>(callbacks.destroy);
-            check("delete", function(lent.handle(), number_, value, callbacks.extra_state));
+            check("delete",
+                  engine::call_unlocked(function, lent.handle(), number_, value, callbacks.extra_state));
         }
     }
 
@@ -96,40 +100,73 @@ private:
 // Only stores them. The functions below run the callbacks, on any T that has a member `attributes`.
 class Attributes {
 public:
+    struct Entry {
+        Ref<Keyval> keyval;
+        void* value;
+        std::uint64_t serial;
+        bool is_being_deleted = false; // its delete function is running
+    };
+
     bool empty() const { return entries_.empty(); }
     std::optional<void*> get(const Keyval& keyval) const;
     std::vector<Ref<Keyval>> keyvals() const; // oldest first
+
+    // Null if there is none. The second finds only that very value, and not one that has replaced it.
+    Entry* find(const Keyval& keyval);
+    Entry* find(const Keyval& keyval, std::uint64_t serial);
 
     void put(Keyval& keyval, void* value);
     void erase(const Keyval& keyval) { entries_.erase(keyval.number()); }
 
 private:
-    struct Entry {
-        Ref<Keyval> keyval;
-        void* value;
-        std::uint64_t serial;
-    };
-
     std::map<int, Entry> entries_;
 };
 
-// A callback may set or delete attributes of the same object, so nothing here holds an iterator across one.
+// During a callback, it or another thread may set or delete attributes of the same object. So nothing here
+// holds an entry across one, and each value still goes to the delete function exactly once.
 
 // If the callback fails, the attribute stays.
 template <class T>
 void delete_attribute(T& object, const Ref<Keyval>& keyval)
 {
-    if (const auto value = object.attributes.get(*keyval)) {
-        keyval->destroy_value(object, *value);
+    Attributes::Entry* entry = object.attributes.find(*keyval);
+    if (entry == nullptr || std::exchange(entry->is_being_deleted, true)) {
+        object.attributes.erase(*keyval);
+        return;
+    }
+    const Ref<T> held(&object);
+    const std::uint64_t serial = entry->serial;
+    try {
+        keyval->destroy_value(object, entry->value);
+    } catch (...) {
+        if (Attributes::Entry* kept = object.attributes.find(*keyval, serial)) {
+            kept->is_being_deleted = false;
+        }
+        throw;
+    }
+    if (object.attributes.find(*keyval, serial) != nullptr) {
         object.attributes.erase(*keyval);
     }
+}
+
+// Nothing if there is none, or if it is being deleted.
+template <class T>
+std::optional<void*> lasting_attribute(T& object, const Keyval& keyval)
+{
+    const Attributes::Entry* entry = object.attributes.find(keyval);
+    return entry != nullptr && !entry->is_being_deleted ? std::optional(entry->value) : std::nullopt;
 }
 
 template <class T>
 void set_attribute(T& object, const Ref<Keyval>& keyval, void* value)
 {
+    const Ref<T> held(&object);
     delete_attribute(object, keyval);
+    const std::optional<void*> set_meanwhile = lasting_attribute(object, *keyval);
     object.attributes.put(*keyval, value);
+    if (set_meanwhile) {
+        keyval->destroy_value(object, *set_meanwhile);
+    }
 }
 
 // Newest first, as the standard asks for MPI_COMM_SELF. Stops at the first callback that fails.
@@ -147,9 +184,10 @@ void delete_attributes(T& object)
 template <class T>
 void copy_attributes(T& from, T& to)
 {
+    const Ref<T> held(&from);
     try {
         for (const Ref<Keyval>& keyval : from.attributes.keyvals()) {
-            const auto value = from.attributes.get(*keyval);
+            const auto value = lasting_attribute(from, *keyval);
             if (const auto copied = value ? keyval->copy(from, *value) : std::nullopt) {
                 to.attributes.put(*keyval, *copied);
             }

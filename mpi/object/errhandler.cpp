@@ -2,6 +2,7 @@
 
 #include "base/settings.hpp"
 #include "base/text.hpp"
+#include "engine/lock.hpp"
 #include "mpi/object/communicator.hpp"
 #include "mpi/object/error_codes.hpp"
 #include "mpi/object/events.hpp"
@@ -92,8 +93,9 @@ void Errhandler::note_use() const
 void ErrorTarget::call_errhandler(int& code, std::string_view message)
 {
     if (errhandler->function != nullptr) {
-        const Ref<Errhandler> running = errhandler; // the function may set another
-        call_back(running->function, code);
+        const Ref<Errhandler> running = errhandler; // the function, or another thread, may set another
+        call_back([&](void* handle, int* given) { engine::call_unlocked(running->function, handle, given); },
+                  code);
     } else {
         apply_predefined(*errhandler, code, message);
     }
@@ -107,6 +109,7 @@ int raise_error(const char* call, const std::exception& error, ErrorTarget* targ
     if (target == nullptr) {
         target = default_error_target();
     }
+    const Ref<ErrorTarget> held(target); // across the tools' callbacks
     const std::string message = fmt::format("{}: {}", call, error.what());
     int code = record_error(class_of(error), message);
     announce_error(code);
@@ -123,6 +126,7 @@ int raise_error(const char* call, const std::exception& error, Errhandler* handl
     if (handler == nullptr) {
         return raise_error(call, error);
     }
+    const Ref<Errhandler> held(handler);
     const std::string message = fmt::format("{}: {}", call, error.what());
     int code = record_error(class_of(error), message);
     announce_error(code);
@@ -135,16 +139,16 @@ int raise_error(const char* call, const std::exception& error, Errhandler* handl
         apply_predefined(*handler, code, message);
         break;
     case Errhandler::Suits::communicator:
-        handler->function(&no_communicator, &code);
+        engine::call_unlocked(handler->function, &no_communicator, &code);
         break;
     case Errhandler::Suits::session:
-        handler->function(&no_session, &code);
+        engine::call_unlocked(handler->function, &no_session, &code);
         break;
     case Errhandler::Suits::window:
-        handler->function(&no_window, &code);
+        engine::call_unlocked(handler->function, &no_window, &code);
         break;
     case Errhandler::Suits::file:
-        handler->function(&no_file, &code);
+        engine::call_unlocked(handler->function, &no_file, &code);
         break;
     }
     return code;

@@ -1,6 +1,9 @@
 #include "mpi/object/events.hpp"
 
 #include "base/clock.hpp"
+#include "engine/lock.hpp"
+
+#include <utility>
 
 namespace moor::mpi::tool {
 namespace {
@@ -18,6 +21,26 @@ constexpr EventType event_table[] = {
      {"datatype_commit_elements", commit_elements}},
 };
 
+void deliver_pending(MPI_T_event_registration handle, Registration& registration)
+{
+    if (std::exchange(registration.is_delivering, true)) {
+        return;
+    }
+    while (!registration.pending.empty() && !registration.callbacks.empty()) {
+        const Registration::Callback callback = registration.callbacks.begin()->second;
+        const MPI_T_event_instance instance =
+            lasting<Occurrences>().add(std::move(registration.pending.front()));
+        registration.pending.pop_front();
+        engine::call_unlocked(callback.function, instance, handle, MPI_T_CB_REQUIRE_NONE, callback.user_data);
+        lasting<Occurrences>().remove(instance);
+    }
+    registration.pending.clear();
+    registration.is_delivering = false;
+    if (registration.on_free) {
+        engine::call_unlocked(std::exchange(registration.on_free, nullptr));
+    }
+}
+
 } // namespace
 
 std::span<const EventType> event_types()
@@ -32,21 +55,27 @@ Count ticks_now()
 
 void raise_event(Event event, std::initializer_list<Count> elements)
 {
-    auto& registrations = lasting<Registrations>().entries;
-    if (registrations.empty()) {
-        return;
-    }
-
-    const MPI_T_event_instance instance = lasting<Occurrences>().add({elements, ticks_now()});
-    for (auto next = registrations.begin(); next != registrations.end();) {
-        const MPI_T_event_registration handle = next->first;
-        if (next->second.event == event && !next->second.callbacks.empty()) {
-            const Registration::Callback callback = next->second.callbacks.begin()->second;
-            callback.function(instance, handle, MPI_T_CB_REQUIRE_NONE, callback.user_data);
+    std::vector<std::pair<MPI_T_event_registration, Ref<Registration>>> watchers;
+    for (const auto& [handle, registration] : lasting<Registrations>().entries) {
+        if (registration->event == event && !registration->callbacks.empty()) {
+            registration->pending.push_back({elements, ticks_now()});
+            watchers.emplace_back(handle, registration);
         }
-        next = registrations.upper_bound(handle); // the callback may have freed any of them
     }
-    lasting<Occurrences>().remove(instance);
+    for (const auto& [handle, registration] : watchers) {
+        deliver_pending(handle, *registration);
+    }
+}
+
+void free_registration(MPI_T_event_registration handle, MPI_T_event_free_cb_function* on_free,
+                       void* user_data)
+{
+    const Ref<Registration> registration = lasting<Registrations>().at(handle);
+    lasting<Registrations>().remove(handle);
+    if (on_free != nullptr) {
+        registration->on_free = [=] { on_free(handle, MPI_T_CB_REQUIRE_NONE, user_data); };
+    }
+    deliver_pending(handle, *registration);
 }
 
 } // namespace moor::mpi::tool

@@ -1,11 +1,15 @@
-// The events that tools can watch. They are delivered at once, under the library's lock, at points where a
-// callback may call MPI. So any callback is safe enough, and no event is ever dropped.
+// The events that tools can watch. They are delivered at points where a callback may call MPI, and one at a
+// time for each registration. So any callback is safe enough, and no event is ever dropped.
 #pragma once
 
+#include "base/ref.hpp"
 #include "mpi/object/tool_registry.hpp"
 
+#include <deque>
+#include <functional>
 #include <initializer_list>
 #include <span>
+#include <vector>
 
 namespace moor::mpi::tool {
 
@@ -32,22 +36,33 @@ std::span<const EventType> event_types();
 // The time of an event, in nanoseconds.
 Count ticks_now();
 
-struct Registration {
+struct Occurrence {
+    std::vector<Count> elements;
+    Count timestamp;
+};
+
+struct Registration : Counted {
     struct Callback {
         MPI_T_event_cb_function* function;
         void* user_data;
     };
 
+    explicit Registration(Event watched) : event(watched) {}
+
     Event event;
     std::map<int, Callback> callbacks; // by the safety that they offer
+
+    // No thread waits for another's callback. The one that is delivering takes over these two.
+    bool is_delivering = false;
+    std::deque<Occurrence> pending;
+    std::function<void()> on_free;
 };
 
-struct Occurrence {
-    std::span<const Count> elements;
-    Count timestamp;
-};
+// `on_free`, if there is one, runs once the registration's last callback has returned.
+void free_registration(MPI_T_event_registration handle, MPI_T_event_free_cb_function* on_free,
+                       void* user_data);
 
-using Registrations = Registry<MPI_T_event_registration, Registration>;
+using Registrations = Registry<MPI_T_event_registration, Ref<Registration>>;
 using Occurrences = Registry<MPI_T_event_instance, Occurrence>;
 
 } // namespace moor::mpi::tool

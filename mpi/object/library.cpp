@@ -32,6 +32,8 @@ void add_client(int thread_level)
     // Clients may belong to different threads, whatever level each has asked for.
     if (thread_level == MPI_THREAD_MULTIPLE || clients > 0) {
         engine::library_lock.enable();
+    } else if (thread_level != MPI_THREAD_SINGLE) { // another thread may open a session during any call
+        engine::library_lock.bias_to_this_thread();
     }
     detail::running_engine = &engine::Runtime::acquire().engine();
     clients++;

@@ -19,7 +19,7 @@ public:
 
     bool is_predefined() const { return table_ != nullptr && !abi::is_created(key_); }
     abi::Key key() const { return key_; }
-    bool is_last_copy() const { return copies_ == 1; }
+    bool is_last_copy() const { return copies_ - loans_ == 1; }
 
     // Gives the program one more copy of the handle, which it must free. Null gives the null handle.
     template <class T>
@@ -38,9 +38,13 @@ public:
     friend void undefine(T& object);
 
 private:
+    template <class T>
+    friend class Lent;
+
     HandleTable* table_ = nullptr;
     abi::Key key_ = 0;
     long copies_ = 0;
+    long loans_ = 0; // those of the copies that callbacks have
 };
 
 template <class T>
@@ -90,10 +94,15 @@ void undefine(T& object)
 template <class T>
 class Lent {
 public:
-    explicit Lent(T& object) : object_(object), handle_(publish(&object)) {}
+    explicit Lent(T& object) : object_(object), handle_(publish(&object)) { object.loans_++; }
     Lent(const Lent&) = delete;
     Lent& operator=(const Lent&) = delete;
-    ~Lent() { withdraw(object_); }
+
+    ~Lent()
+    {
+        object_.loans_--;
+        withdraw(object_);
+    }
 
     typename T::Handle handle() const { return handle_; }
 

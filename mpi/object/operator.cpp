@@ -1,5 +1,7 @@
 #include "mpi/object/operator.hpp"
 
+#include "engine/lock.hpp"
+
 #include <algorithm>
 #include <limits>
 
@@ -21,7 +23,8 @@ public:
             const Count part = std::min<Count>(count - done, std::numeric_limits<Length>::max());
             auto length = static_cast<Length>(part);
             MPI_Datatype handle = lent.handle();
-            function_(type_->layout().item(left, done), type_->layout().item(right, done), &length, &handle);
+            engine::call_unlocked(function_, type_->layout().item(left, done),
+                                  type_->layout().item(right, done), &length, &handle);
             done += part;
         }
     }

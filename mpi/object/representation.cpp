@@ -3,6 +3,7 @@
 #include "base/text.hpp"
 #include "datatype/construct.hpp"
 #include "datatype/external32.hpp"
+#include "engine/lock.hpp"
 #include "mpi/object/failure.hpp"
 #include "mpi/object/recipe.hpp"
 
@@ -37,7 +38,8 @@ Bytes stored_extent(const Representation& representation, Datatype& type)
     }
     const Lent lent(type);
     MPI_Aint extent = 0;
-    const int code = representation.extent(lent.handle(), &extent, representation.extra_state);
+    const int code =
+        engine::call_unlocked(representation.extent, lent.handle(), &extent, representation.extra_state);
     if (code != MPI_SUCCESS) {
         reject(MPI_ERR_CONVERSION, "the extent function of '{}' returned {} for {}", representation.name,
                code, type.label());
@@ -124,8 +126,8 @@ public:
         }
         const Lent lent(*type_);
         const auto call = [&](auto* function) {
-            return function(origin_, lent.handle(), count, stored, first_unit * elements_,
-                            representation_.extra_state);
+            return engine::call_unlocked(function, origin_, lent.handle(), count, stored,
+                                         first_unit * elements_, representation_.extra_state);
         };
         if (const int code = std::visit(call, function_); code != MPI_SUCCESS) {
             reject(MPI_ERR_CONVERSION, "a conversion function of '{}' returned {}", representation_.name,
@@ -170,6 +172,7 @@ Ref<const datatype::Layout> Representation::stored_layout(Datatype& type) const
     if (!is_external32 && extent == nullptr) {
         return &type.layout();
     }
+    const Ref<Datatype> held(&type);
     return &StoredLayouts(*this).of(type);
 }
 
@@ -188,6 +191,7 @@ std::unique_ptr<io::Conversion> Representation::conversion(io::Direction directi
     if (std::visit([](auto* given) { return given == nullptr; }, function)) {
         return nullptr;
     }
+    const Ref<Datatype> held(&type); // across the extent function
     return std::make_unique<ProgramsConversion>(*this, function, origin, type);
 }
 

@@ -64,6 +64,7 @@ testsuite_unit_engine_test_SOURCES = \
 	testsuite/unit/engine/floods.cpp \
 	testsuite/unit/engine/groups.cpp \
 	testsuite/unit/engine/letters.hpp \
+	testsuite/unit/engine/locking.cpp \
 	testsuite/unit/engine/matching.cpp \
 	testsuite/unit/engine/neighbours.cpp \
 	testsuite/unit/engine/transfers.cpp \

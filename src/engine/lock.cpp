@@ -1,29 +1,66 @@
 #include "engine/lock.hpp"
 
+#include <linux/membarrier.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <memory>
+#include <thread>
 #include <utility>
 
 namespace moor::engine {
 namespace {
 
-const void* this_thread()
+// Taking the bias away interrupts every running thread, so it comes back only after this many entries.
+constexpr int entries_to_regain_bias = 1000;
+
+constexpr Duration pause_for_biased_owner = std::chrono::microseconds(20);
+
+long membarrier(int command)
 {
-    static thread_local const char marker = 0;
-    return &marker;
+    return syscall(SYS_membarrier, command, 0, 0);
 }
 
 } // namespace
 
+void Lock::bias_to_this_thread()
+{
+    is_in_use_.store(true, std::memory_order_relaxed);
+    if (home_ == nobody && !is_enabled() &&
+        (std::max(membarrier(MEMBARRIER_CMD_QUERY), 0L) & MEMBARRIER_CMD_PRIVATE_EXPEDITED) != 0) {
+        home_ = pthread_self();
+        biased_to_.store(home_, std::memory_order_relaxed);
+    }
+}
+
+void Lock::enable()
+{
+    is_in_use_.store(true, std::memory_order_relaxed);
+    is_enabled_.store(true, std::memory_order_relaxed);
+    home_ = nobody;
+    biased_to_.store(nobody, std::memory_order_release); // whoever sees this sees `is_held_by_bias_` too
+}
+
+inline bool Lock::is_held() const
+{
+    return owner_.load(std::memory_order_relaxed) == pthread_self();
+}
+
 void Lock::enter()
 {
-    if (owner_.load(std::memory_order_relaxed) == this_thread()) {
+    if (is_held()) {
         depth_++;
     } else {
-        reacquire(1);
+        acquire(1);
     }
 }
 
 void Lock::leave()
 {
+    if (!is_held()) {
+        return;
+    }
     if (depth_ > 1) {
         depth_--;
         return;
@@ -32,24 +69,87 @@ void Lock::leave()
     release();
 }
 
+inline void Lock::acquire(int depth)
+{
+    const bool has_bias = try_bias();
+    if (!has_bias) {
+        lock_mutex();
+    }
+    holds_mutex_ = !has_bias;
+    owner_.store(pthread_self(), std::memory_order_relaxed);
+    depth_ = depth;
+}
+
+// Dekker's protocol. The membarrier in `lock_mutex` turns the compiler's fence here into a full one.
+inline bool Lock::try_bias()
+{
+    if (biased_to_.load(std::memory_order_relaxed) != pthread_self()) {
+        return false;
+    }
+    is_held_by_bias_.store(true, std::memory_order_relaxed);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    if (biased_to_.load(std::memory_order_relaxed) != nobody) [[likely]] {
+        return true;
+    }
+    is_held_by_bias_.store(false, std::memory_order_release);
+    return false;
+}
+
+[[gnu::noinline]] void Lock::lock_mutex()
+{
+    mutex_.lock();
+    if (biased_to_.load(std::memory_order_acquire) != nobody) {
+        membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED); // slow the first time, so not in MPI_Init
+        biased_to_.store(nobody, std::memory_order_relaxed);
+        membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED);
+    }
+    while (is_held_by_bias_.load(std::memory_order_acquire)) {
+        std::this_thread::sleep_for(pause_for_biased_owner);
+    }
+    home_streak_ = pthread_self() == home_ ? home_streak_ + 1 : 0;
+    if (home_streak_ >= entries_to_regain_bias) {
+        biased_to_.store(home_, std::memory_order_relaxed);
+    }
+}
+
 int Lock::release()
 {
-    if (owner_.load(std::memory_order_relaxed) != this_thread()) {
+    if (!is_held()) {
         return 0;
     }
     const int depth = std::exchange(depth_, 0);
-    owner_.store(nullptr, std::memory_order_relaxed);
-    mutex_.unlock();
+    const std::unique_ptr<Actions> actions(std::exchange(deferred_, nullptr));
+    owner_.store(nobody, std::memory_order_relaxed);
+    if (holds_mutex_) {
+        mutex_.unlock();
+    } else {
+        is_held_by_bias_.store(false, std::memory_order_release);
+    }
+    if (actions) [[unlikely]] {
+        for (const std::function<void()>& action : *actions) {
+            action();
+        }
+    }
     return depth;
 }
 
 void Lock::reacquire(int depth)
 {
-    if (depth != 0) {
-        mutex_.lock();
-        owner_.store(this_thread(), std::memory_order_relaxed);
-        depth_ = depth;
+    if (depth != 0 || is_in_use()) {
+        acquire(std::max(depth, 1));
     }
+}
+
+void Lock::when_released(std::function<void()> action)
+{
+    if (!is_held()) {
+        without(std::move(action));
+        return;
+    }
+    if (deferred_ == nullptr) {
+        deferred_ = new Actions;
+    }
+    deferred_->push_back(std::move(action));
 }
 
 void Lock::sleep(link::shm::Bell& bell, link::shm::Bell::Ticket ticket, Duration limit)

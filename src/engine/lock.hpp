@@ -1,31 +1,47 @@
-// The library's one lock. It costs one test for each call until threads switch it on.
+// The library's one lock. At MPI_THREAD_SINGLE it is not taken, and costs a call only a test.
 #pragma once
 
 #include "link/shm/bell.hpp"
 
+#include <pthread.h>
+
 #include <atomic>
+#include <functional>
 #include <mutex>
+#include <vector>
 
 namespace moor::engine {
 
-// Recursive, because users' callbacks call back in.
+// Recursive, because a signal handler may abort or exit. None of the program's callbacks runs under it.
 class Lock {
 public:
-    // Call it while holding the lock (Guard::Always). There is no way back.
-    void enable() { is_enabled_.store(true, std::memory_order_relaxed); }
+    // Call both while holding the lock (Guard::Always). There is no way back from either.
+    //
+    // After the first, calls take the lock, and this thread does so with no atomic instruction for as long as
+    // no other wants it. The second is for threads that communicate at the same time, so waits stop spinning.
+    void bias_to_this_thread();
+    void enable();
+
+    bool is_in_use() const { return is_in_use_.load(std::memory_order_relaxed); }
     bool is_enabled() const { return is_enabled_.load(std::memory_order_relaxed); }
 
     void enter();
+
+    // Does nothing in a thread that does not hold it.
     void leave();
 
-    // Runs `action` with the lock released, however deeply this thread holds it.
+    // Runs `action` with the lock released, however deeply this thread holds it. If the lock has come into
+    // use meanwhile, the rest of the call holds it.
     template <class Action>
-    void without(Action action)
+    auto without(Action action)
     {
-        const int depth = release();
-        action();
-        reacquire(depth);
+        const Released released = {*this, release()};
+        return action();
     }
+
+    // Has this thread run `action` when it next releases the lock, or now if it does not hold it. For the
+    // program's code that falls due where other threads must stay out, as in a destructor.
+    void when_released(std::function<void()> action);
 
     // Sleeps with the lock released, until the bell rings or another thread has been in the library.
     void sleep(link::shm::Bell& bell, link::shm::Bell::Ticket ticket, Duration limit);
@@ -34,13 +50,39 @@ public:
     void wake_sleepers();
 
 private:
+    using Actions = std::vector<std::function<void()>>;
+    static constexpr pthread_t nobody = {};
+
+    struct Released {
+        Lock& lock;
+        int depth;
+
+        ~Released() { lock.reacquire(depth); }
+    };
+
+    bool is_held() const;
+    void acquire(int depth);
+    bool try_bias();
+    void lock_mutex();
     int release();
     void reacquire(int depth);
 
+    std::atomic<bool> is_in_use_ = false;
     std::atomic<bool> is_enabled_ = false;
+
+    // The owner has either the mutex or the bias. Only `home_` is ever given the bias, so only that thread
+    // writes `is_held_by_bias_`.
     std::mutex mutex_;
-    std::atomic<const void*> owner_ = nullptr;
+    std::atomic<pthread_t> biased_to_ = nobody;
+    std::atomic<bool> is_held_by_bias_ = false;
+    std::atomic<pthread_t> owner_ = nobody;
+
+    // The rest is the owner's.
+    bool holds_mutex_ = false;
     int depth_ = 0;
+    pthread_t home_ = nobody;
+    int home_streak_ = 0;         // how often in a row that thread has taken the mutex
+    Actions* deferred_ = nullptr; // owned
     int sleepers_ = 0;
     link::shm::Bell* bell_ = nullptr;
 };
@@ -53,26 +95,36 @@ public:
     // For calls that threads may make at any time, even before they have asked for thread support.
     struct Always {};
 
-    Guard() : is_held_(library_lock.is_enabled())
+    Guard()
     {
-        if (is_held_) [[unlikely]] {
+        if (library_lock.is_in_use()) [[unlikely]] {
             library_lock.enter();
         }
     }
 
-    explicit Guard(Always) : is_held_(true) { library_lock.enter(); }
+    explicit Guard(Always) : is_always_(true) { library_lock.enter(); }
     Guard(const Guard&) = delete;
     Guard& operator=(const Guard&) = delete;
 
+    // It asks again, since a callback may have brought the lock into use.
     ~Guard()
     {
-        if (is_held_) [[unlikely]] {
+        if (is_always_ || library_lock.is_in_use()) [[unlikely]] {
             library_lock.leave();
         }
     }
 
 private:
-    bool is_held_;
+    bool is_always_ = false;
 };
+
+// Calls a function of the program's, which may wait for one of its threads that is making an MPI call. Other
+// threads may change or free anything meanwhile, so hold a Ref to what `function` and the caller need.
+template <class Function, class... Arguments>
+auto call_unlocked(const Function& function, Arguments... arguments)
+{
+    library_lock.wake_sleepers();
+    return library_lock.without([&] { return function(arguments...); });
+}
 
 } // namespace moor::engine

@@ -1,10 +1,17 @@
 #include "mpi/abi/mpich/extensions.hpp"
 
+#include "engine/lock.hpp"
+
 namespace moor::mpi::mpich {
 
 std::shared_ptr<void> share_state(void* extra_state, Destructor* destructor)
 {
-    return {extra_state, destructor != nullptr ? destructor : +[](void*) {}};
+    const auto destroy = [destructor](void* state) {
+        if (destructor != nullptr) {
+            engine::library_lock.when_released([destructor, state] { destructor(state); });
+        }
+    };
+    return {extra_state, destroy};
 }
 
 void create_operator(UserFunction* function, Destructor* destructor, bool commutative, void* extra_state,
