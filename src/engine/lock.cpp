@@ -17,6 +17,12 @@ constexpr int entries_to_regain_bias = 1000;
 
 constexpr Duration pause_for_biased_owner = std::chrono::microseconds(20);
 
+// One instruction, where pthread_self and a thread_local each cost a call.
+const void* this_thread()
+{
+    return __builtin_thread_pointer();
+}
+
 long membarrier(int command)
 {
     return syscall(SYS_membarrier, command, 0, 0);
@@ -29,7 +35,7 @@ void Lock::bias_to_this_thread()
     is_in_use_.store(true, std::memory_order_relaxed);
     if (home_ == nobody && !is_enabled() &&
         (std::max(membarrier(MEMBARRIER_CMD_QUERY), 0L) & MEMBARRIER_CMD_PRIVATE_EXPEDITED) != 0) {
-        home_ = pthread_self();
+        home_ = this_thread();
         biased_to_.store(home_, std::memory_order_relaxed);
     }
 }
@@ -44,7 +50,7 @@ void Lock::enable()
 
 inline bool Lock::is_held() const
 {
-    return owner_.load(std::memory_order_relaxed) == pthread_self();
+    return owner_.load(std::memory_order_relaxed) == this_thread();
 }
 
 void Lock::enter()
@@ -66,7 +72,7 @@ void Lock::leave()
         return;
     }
     wake_sleepers();
-    release();
+    unlock();
 }
 
 inline void Lock::acquire(int depth)
@@ -76,14 +82,14 @@ inline void Lock::acquire(int depth)
         lock_mutex();
     }
     holds_mutex_ = !has_bias;
-    owner_.store(pthread_self(), std::memory_order_relaxed);
+    owner_.store(this_thread(), std::memory_order_relaxed);
     depth_ = depth;
 }
 
 // Dekker's protocol. The membarrier in `lock_mutex` turns the compiler's fence here into a full one.
 inline bool Lock::try_bias()
 {
-    if (biased_to_.load(std::memory_order_relaxed) != pthread_self()) {
+    if (biased_to_.load(std::memory_order_relaxed) != this_thread()) {
         return false;
     }
     is_held_by_bias_.store(true, std::memory_order_relaxed);
@@ -106,9 +112,32 @@ inline bool Lock::try_bias()
     while (is_held_by_bias_.load(std::memory_order_acquire)) {
         std::this_thread::sleep_for(pause_for_biased_owner);
     }
-    home_streak_ = pthread_self() == home_ ? home_streak_ + 1 : 0;
+    home_streak_ = this_thread() == home_ ? home_streak_ + 1 : 0;
     if (home_streak_ >= entries_to_regain_bias) {
         biased_to_.store(home_, std::memory_order_relaxed);
+    }
+}
+
+inline void Lock::unlock()
+{
+    if (deferred_ != nullptr) [[unlikely]] {
+        unlock_and_run_deferred();
+        return;
+    }
+    owner_.store(nobody, std::memory_order_relaxed);
+    if (holds_mutex_) {
+        mutex_.unlock();
+    } else {
+        is_held_by_bias_.store(false, std::memory_order_release);
+    }
+}
+
+[[gnu::noinline]] void Lock::unlock_and_run_deferred()
+{
+    const std::unique_ptr<Actions> actions(std::exchange(deferred_, nullptr));
+    unlock();
+    for (const std::function<void()>& action : *actions) {
+        action();
     }
 }
 
@@ -117,19 +146,8 @@ int Lock::release()
     if (!is_held()) {
         return 0;
     }
-    const int depth = std::exchange(depth_, 0);
-    const std::unique_ptr<Actions> actions(std::exchange(deferred_, nullptr));
-    owner_.store(nobody, std::memory_order_relaxed);
-    if (holds_mutex_) {
-        mutex_.unlock();
-    } else {
-        is_held_by_bias_.store(false, std::memory_order_release);
-    }
-    if (actions) [[unlikely]] {
-        for (const std::function<void()>& action : *actions) {
-            action();
-        }
-    }
+    const int depth = depth_;
+    unlock();
     return depth;
 }
 

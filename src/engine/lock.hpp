@@ -3,8 +3,6 @@
 
 #include "link/shm/bell.hpp"
 
-#include <pthread.h>
-
 #include <atomic>
 #include <functional>
 #include <mutex>
@@ -24,6 +22,7 @@ public:
 
     bool is_in_use() const { return is_in_use_.load(std::memory_order_relaxed); }
     bool is_enabled() const { return is_enabled_.load(std::memory_order_relaxed); }
+    bool is_taken() const { return owner_.load(std::memory_order_relaxed) != nobody; } // by any thread
 
     void enter();
 
@@ -51,7 +50,8 @@ public:
 
 private:
     using Actions = std::vector<std::function<void()>>;
-    static constexpr pthread_t nobody = {};
+    using Thread = const void*;
+    static constexpr Thread nobody = nullptr;
 
     struct Released {
         Lock& lock;
@@ -64,6 +64,8 @@ private:
     void acquire(int depth);
     bool try_bias();
     void lock_mutex();
+    void unlock();
+    void unlock_and_run_deferred();
     int release();
     void reacquire(int depth);
 
@@ -73,14 +75,14 @@ private:
     // The owner has either the mutex or the bias. Only `home_` is ever given the bias, so only that thread
     // writes `is_held_by_bias_`.
     std::mutex mutex_;
-    std::atomic<pthread_t> biased_to_ = nobody;
+    std::atomic<Thread> biased_to_ = nobody;
     std::atomic<bool> is_held_by_bias_ = false;
-    std::atomic<pthread_t> owner_ = nobody;
+    std::atomic<Thread> owner_ = nobody;
 
     // The rest is the owner's.
     bool holds_mutex_ = false;
     int depth_ = 0;
-    pthread_t home_ = nobody;
+    Thread home_ = nobody;
     int home_streak_ = 0;         // how often in a row that thread has taken the mutex
     Actions* deferred_ = nullptr; // owned
     int sleepers_ = 0;
@@ -102,20 +104,17 @@ public:
         }
     }
 
-    explicit Guard(Always) : is_always_(true) { library_lock.enter(); }
+    explicit Guard(Always) { library_lock.enter(); }
     Guard(const Guard&) = delete;
     Guard& operator=(const Guard&) = delete;
 
-    // It asks again, since a callback may have brought the lock into use.
+    // Whether the constructor took the lock says nothing, since a callback may have brought it into use.
     ~Guard()
     {
-        if (is_always_ || library_lock.is_in_use()) [[unlikely]] {
+        if (library_lock.is_taken()) [[unlikely]] {
             library_lock.leave();
         }
     }
-
-private:
-    bool is_always_ = false;
 };
 
 // Calls a function of the program's, which may wait for one of its threads that is making an MPI call. Other
