@@ -72,10 +72,22 @@ def test_the_optimizer_keeps_no_buffer_in_a_register_across_a_wait(built, run):
     assert run(1, built("mpifort", "optimized.f90", "-O2")) == "passed on Moor MPI\n"
 
 
-def test_components_are_used_in_place_and_c_may_tend_a_copied_section(built, run, prefix, tmp_path):
+@pytest.fixture
+def gfortran_12(prefix):
     if int(output(prefix / "bin/mpifort", "-dumpversion").split(".")[0]) < 12:
         pytest.skip("needs gfortran 12")
+
+
+def test_components_are_used_in_place_and_c_may_tend_a_copied_section(gfortran_12, built, run, tmp_path):
     assert run(2, built("mpifort", "components.f90", "-O2"), tmp_path / "file") == "passed on Moor MPI\n" * 2
+
+
+def test_a_tool_in_fortran_can_wrap_a_call_that_takes_a_component(gfortran_12, built, run, prefix, tmp_path):
+    tool = tmp_path / "tool.so"
+    output(prefix / "bin/mpifort", "-shared", "-fPIC", PROGRAMS / "wrapper.f90", "-o", tool)
+    printed = run(2, "env", f"LD_PRELOAD={tool}", "ASAN_OPTIONS=verify_asan_link_order=0",
+                  built("mpifort", "components.f90", "-O2"), tmp_path / "file")
+    assert (printed.count("wrapped\n"), printed.count("passed on Moor MPI\n")) == (2 * 8, 2)
 
 
 @pytest.fixture(scope="module")
