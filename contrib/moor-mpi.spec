@@ -73,6 +73,7 @@ install -D -m 644 build/contrib/site/plugstack.conf %{buildroot}/etc/slurm/plugs
 %{home}/share
 
 %files devel
+%{home}/bin/mpiCC
 %{home}/bin/mpic*
 %{home}/bin/mpif*
 %{home}/include

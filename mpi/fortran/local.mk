@@ -64,15 +64,15 @@ src/cmd/mpifort: src/cmd/wrapper.in Makefile
 	$(AM_V_GEN)$(call MPI_WRAPPER,Fortran,FC,fc,$(FC) $(FC_LENIENCE),-lmpifort -lmpi)
 bin_SCRIPTS += src/cmd/mpifort
 
+FORTRAN_NAMES = mpif77 mpif90 mpif95
 INSTALL_HOOKS += install-fortran-names
 UNINSTALL_HOOKS += uninstall-fortran-names
 install-fortran-names:
 	$(MKDIR_P) "$(DESTDIR)$(bindir)" "$(DESTDIR)$(libdir)"
-	ln -sf mpifort "$(DESTDIR)$(bindir)/mpif77"
-	ln -sf mpifort "$(DESTDIR)$(bindir)/mpif90"
+	for name in $(FORTRAN_NAMES); do ln -sf mpifort "$(DESTDIR)$(bindir)/$$name" || exit; done
 	ln -sf libmpifort.so.12 "$(DESTDIR)$(libdir)/libmpichfort.so.12"
 uninstall-fortran-names:
-	rm -f "$(DESTDIR)$(bindir)/mpif77" "$(DESTDIR)$(bindir)/mpif90" "$(DESTDIR)$(libdir)/libmpichfort.so.12"
+	rm -f $(addprefix "$(DESTDIR)$(bindir)"/,$(FORTRAN_NAMES)) "$(DESTDIR)$(libdir)/libmpichfort.so.12"
 
 CLEANFILES += src/cmd/mpifort $(FORTRAN_GENERATED) $(addprefix $(FORTRAN_FOLDER)/,stamp *.mod *.o)
 SUITES += testsuite/fortran.suite

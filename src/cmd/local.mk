@@ -31,10 +31,13 @@ src_cmd_mpiexec_LDADD = $(LAUNCH_LIBS) $(BOOT_LIBS) $(PLAN_LIBS) $(LEAN_LIBS)
 SUITES += testsuite/mpiexec.suite
 EXTRA_DIST += testsuite/mpiexec
 
-INSTALL_HOOKS += install-mpirun
-UNINSTALL_HOOKS += uninstall-mpirun
-.PHONY: install-mpirun uninstall-mpirun
-install-mpirun:
-	cd '$(DESTDIR)$(bindir)' && $(LN_S) -f mpiexec mpirun
-uninstall-mpirun:
-	rm -f '$(DESTDIR)$(bindir)/mpirun'
+# Build systems try names in turn, and would take another MPI's wrapper for any that Moor lacks.
+# Where a file system ignores case, mpiCC is mpicc.
+INSTALL_HOOKS += install-other-names
+UNINSTALL_HOOKS += uninstall-other-names
+.PHONY: install-other-names uninstall-other-names
+install-other-names:
+	cd '$(DESTDIR)$(bindir)' && $(LN_S) -f mpiexec mpirun && $(LN_S) -f mpicxx mpic++ && \
+	    { test mpiCC -ef mpicc || $(LN_S) -f mpicxx mpiCC; }
+uninstall-other-names:
+	rm -f $(addprefix '$(DESTDIR)$(bindir)'/,mpirun mpic++ mpiCC)
