@@ -8,6 +8,8 @@
 #include "boot/task_variables.hpp"
 #include "plugins/common/srun.hpp"
 
+#include <set>
+
 namespace moor::plugin {
 namespace {
 
@@ -71,32 +73,55 @@ boot::Pinned enrol(Descriptor socket, const boot::Enrol& request)
     return {};
 }
 
+boot::Environment without_inherited_rank(boot::Environment environment)
+{
+    boot::drop_moors_task_variables(environment);
+    boot::unset_variables(environment, {"SLURM_MOOR_*"});
+    return environment;
+}
+
+// Gives the task that environment, by changing only what differs.
+void replace_environment(const TaskHook& hook, const boot::Environment& environment)
+{
+    const std::set<std::string> before(hook.environment.begin(), hook.environment.end());
+    const std::set<std::string> after(environment.begin(), environment.end());
+    const auto name_of = [](const std::string& entry) { return entry.substr(0, entry.find('=')); };
+    for (const std::string& entry : before) {
+        if (!after.contains(entry)) {
+            hook.unset(name_of(entry).c_str());
+        }
+    }
+    for (const std::string& entry : after) {
+        if (!before.contains(entry)) {
+            hook.set(name_of(entry).c_str(), entry.substr(entry.find('=') + 1));
+        }
+    }
+}
+
 } // namespace
 
 void prepare_task(const TaskHook& hook)
 {
-    forget_inherited_rank(hook);
-    boot::Environment environment = hook.environment;
-    boot::drop_moors_task_variables(environment);
+    boot::Environment environment = without_inherited_rank(hook.environment);
+    const boot::Setter set = [&](const char* name, const std::string& value) {
+        boot::set_variable(environment, name, value);
+    };
 
     // Unlike the items of spank_get_item, the variables count across the components of a heterogeneous job.
     boot::Allocation slurm = boot::Allocation::in(environment);
     const boot::SlurmStep& step = slurm.step.emplace(boot::SlurmStep::in(environment));
-    const auto marks = boot::LauncherMarks::in(environment);
-    boot::Ticket ticket = {step.rank,
-                           step.tasks,
-                           "",
-                           hook.wishes,
-                           marks,
-                           slurm.job + "." + step.id,
-                           boot::is_pmix_of_step(marks.pmix, slurm)};
-    boot::show_place({step.rank, step.tasks, step.local_ranks}, environment, hook.set);
+    boot::Ticket ticket = {step.rank, step.tasks, "", hook.wishes};
+    ticket.slurm_step = slurm.job + "." + step.id;
+    ticket.has_pmix = boot::is_pmix_of_step(boot::LauncherMarks::in(environment).pmix, slurm);
+    const bool wants_pmi = step.tasks > 1 && boot::variable(hook.environment, mpi_marker);
+
+    boot::Pinned pinned;
     try {
         const boot::AgentBrief brief = brief_for(hook, slurm, ticket);
         ticket.socket = brief.socket;
-        const boot::Pinned pinned = enrol(boot::meet_agent(boot::Origin::plugin, brief, hook.exit_reports),
-                                          {ticket.rank, hook.may_narrow});
-        boot::show_pinning(pinned.task, hook.set);
+        pinned = enrol(boot::meet_agent(boot::Origin::plugin, brief, hook.exit_reports),
+                       {ticket.rank, hook.may_narrow, wants_pmi});
+        boot::show_pinning(pinned.task, set);
         if (pinned.narrowed) {
             boot::bind_self(pinned.task.cpus);
         }
@@ -104,19 +129,18 @@ void prepare_task(const TaskHook& hook)
         ticket.socket = "moor/step/" + ticket.slurm_step;
         ticket.trouble = error.what();
     }
-    ticket.issue(hook.set);
+    if (wants_pmi) {
+        boot::offer_pmi(environment, pinned.pmi, step.rank);
+    }
+    boot::show_place({step.rank, step.tasks, step.local_ranks}, environment, set);
+    ticket.marks = boot::LauncherMarks::in(environment);
+    ticket.issue(set);
+    replace_environment(hook, environment);
 }
 
 void forget_inherited_rank(const TaskHook& hook)
 {
-    boot::Environment kept = hook.environment;
-    boot::drop_moors_task_variables(kept);
-    for (const std::string& entry : hook.environment) {
-        const std::string name = entry.substr(0, entry.find('='));
-        if (name.starts_with("SLURM_MOOR_") || !boot::variable(kept, name)) {
-            hook.unset(name.c_str());
-        }
-    }
+    replace_environment(hook, without_inherited_rank(hook.environment));
 }
 
 } // namespace moor::plugin

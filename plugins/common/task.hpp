@@ -9,6 +9,9 @@ namespace moor::plugin {
 // options. The mpi plugin's hook runs first, and then leaves the task to it.
 constexpr const char* spank_marker = "SLURM_MOOR_SPANK";
 
+// Set by the mpi plugin, for whichever of the two prepares the task.
+constexpr const char* mpi_marker = "SLURM_MOOR_MPI";
+
 struct TaskHook {
     boot::Environment environment;
     boot::Setter set;

@@ -50,6 +50,7 @@ int mpi_p_slurmstepd_prefork(const void* /*step*/, char*** /*environment*/)
 int mpi_p_slurmstepd_task(const void* /*task*/, char*** environment)
 {
     plugin::harmlessly([&] {
+        slurm_env_array_overwrite(environment, plugin::mpi_marker, "1");
         const plugin::TaskHook hook = {boot::copy_environment(*environment),
                                        [=](const char* name, const std::string& value) {
                                            slurm_env_array_overwrite(environment, name, value.c_str());

@@ -101,7 +101,7 @@ void Agent::clean_up()
 void Agent::start_tasks()
 {
     tasks_ended_ = slots_.size(); // a task that cannot be started is not waited for
-    spawner_.emplace(brief_, pinboard_);
+    spawner_.emplace(brief_, pinboard_, foreign_mpi_);
     boot::raise_descriptor_limit();
     for (std::size_t local = 0; local < slots_.size(); local++) {
         Slot& slot = slots_[local];
@@ -186,7 +186,12 @@ void Agent::enrol(Visitor& visitor, const boot::Enrol& request)
         slot.task_watch = loop_.watch(slot.task.descriptor(), [this, &slot] { note_task_end(slot, {}); });
     }
     const auto cpus = boot::cpus_of(visitor.process);
-    const boot::Packet answer = pinboard_.pin(&slot - slots_.data(), cpus, request.may_narrow);
+    const std::size_t local = &slot - slots_.data();
+    boot::Pinned pinned = pinboard_.pin(local, cpus, request.may_narrow);
+    if (request.wants_pmi) {
+        pinned.pmi = foreign_mpi_.address_for(local);
+    }
+    const boot::Packet answer = pinned;
     if (++tasks_enrolled_ != slots_.size()) {
         visitor.line->send(answer);
         return;

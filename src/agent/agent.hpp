@@ -2,6 +2,7 @@
 // It does little until a rank calls MPI_Init, since the step may not be MPI at all.
 #pragma once
 
+#include "agent/foreign_mpi.hpp"
 #include "agent/nursery.hpp"
 #include "agent/run.hpp"
 #include "agent/spawner.hpp"
@@ -57,6 +58,9 @@ private:
     Nursery nursery_{loop_, children_, brief_, hub_, slots_};
     Visitors visitors_;
     boot::Listener listener_;
+    ForeignMpiListener foreign_mpi_{loop_, brief_, [this](std::string text) {
+                                        hub_.send(boot::Abort{1, std::move(text)});
+                                    }};
     std::optional<Spawner> spawner_;
     std::optional<Run> run_;
 

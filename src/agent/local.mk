@@ -8,6 +8,10 @@ src_libagent_la_SOURCES = \
 	src/agent/clerk.hpp \
 	src/agent/echo.cpp \
 	src/agent/echo.hpp \
+	src/agent/elf_program.cpp \
+	src/agent/elf_program.hpp \
+	src/agent/foreign_mpi.cpp \
+	src/agent/foreign_mpi.hpp \
 	src/agent/heartbeat.cpp \
 	src/agent/heartbeat.hpp \
 	src/agent/nursery.cpp \
@@ -21,6 +25,8 @@ src_libagent_la_SOURCES = \
 	src/agent/prober_messages.hpp \
 	src/agent/prober_process.cpp \
 	src/agent/prober_process.hpp \
+	src/agent/redirect.cpp \
+	src/agent/redirect.hpp \
 	src/agent/rehearsal.cpp \
 	src/agent/rehearsal.hpp \
 	src/agent/run.cpp \
@@ -36,6 +42,7 @@ src_libagent_la_SOURCES = \
 	src/agent/uplink.hpp \
 	src/agent/watchdog.cpp \
 	src/agent/watchdog.hpp
+src/agent/redirect.lo: src/boot/installation.hpp
 
 # It is followed by $(BOOT_LIBS), $(PLAN_LIBS) and $(BASE_LIBS).
 AGENT_LIBS = src/libagent.la src/liblink.la $(SURVEY_LIBS)

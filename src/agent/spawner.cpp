@@ -1,5 +1,6 @@
 #include "agent/spawner.hpp"
 
+#include "agent/redirect.hpp"
 #include "base/error.hpp"
 #include "boot/caller.hpp"
 #include "boot/launch.hpp"
@@ -105,9 +106,10 @@ std::vector<plan::CpuSet> share_cpus(const std::vector<plan::CpuSet>& units,
     return shares;
 }
 
-Spawner::Spawner(const boot::AgentBrief& brief, Pinboard& pinboard)
+Spawner::Spawner(const boot::AgentBrief& brief, Pinboard& pinboard, ForeignMpiListener& foreign_mpi)
     : brief_(brief),
       pinboard_(pinboard),
+      foreign_mpi_(foreign_mpi),
       uses_network_(brief.nodes > 1 || !brief.wishes.policy(brief.environment).shared_memory),
       shares_(brief.ranks.size()),
       errors_(boot::connected_pair())
@@ -126,13 +128,28 @@ Spawner::Spawner(const boot::AgentBrief& brief, Pinboard& pinboard)
     prctl(PR_SET_CHILD_SUBREAPER, 1);
 }
 
+const boot::Environment& Spawner::environment_of(int application)
+{
+    const auto [entry, is_new] = environments_.try_emplace(application, brief_.environment);
+    boot::Environment& environment = entry->second;
+    if (is_new) {
+        const boot::Program& program = brief_.command.programs[application];
+        boot::set_variables(environment, program.variables);
+        boot::set_variables(environment, redirect_to_moor(program, environment, agents_library_folder()));
+    }
+    return environment;
+}
+
 pid_t Spawner::start(std::size_t local)
 {
     const boot::Command& command = brief_.command;
     const Rank rank = brief_.ranks[local];
-    Task task = {rank, command.application_of(rank), shares_[local], brief_.environment};
-    boot::set_variables(task.environment, command.programs[task.application].variables);
+    const int application = command.application_of(rank);
+    Task task = {rank, application, shares_[local], environment_of(application)};
     boot::replace_task_variables(task.environment, {rank, brief_.size, brief_.ranks});
+    if (brief_.size > 1) {
+        boot::offer_pmi(task.environment, foreign_mpi_.address_for(local), rank);
+    }
     const boot::Setter set = [&](const char* name, const std::string& value) {
         boot::set_variable(task.environment, name, value);
     };

@@ -1,9 +1,12 @@
 // Starting a node's tasks, where the agent is their launcher.
 #pragma once
 
+#include "agent/foreign_mpi.hpp"
 #include "agent/pinboard.hpp"
 
 #include <sys/resource.h>
+
+#include <map>
 
 namespace moor::agent {
 
@@ -19,7 +22,7 @@ Descriptor open_stream(const boot::Stream& stream, bool as_terminal);
 class Spawner {
 public:
     // Call it before the agent raises its own limits. The agent adopts whatever the tasks leave behind.
-    Spawner(const boot::AgentBrief& brief, Pinboard& pinboard);
+    Spawner(const boot::AgentBrief& brief, Pinboard& pinboard, ForeignMpiListener& foreign_mpi);
 
     // The task dies with the agent.
     pid_t start(std::size_t local);
@@ -37,11 +40,14 @@ private:
         Descriptor errors = {};
     };
 
+    const boot::Environment& environment_of(int application);
     [[noreturn]] void become_task(const Task& task);
     [[noreturn]] void give_up(int application, bool has_folder);
 
     const boot::AgentBrief& brief_;
     Pinboard& pinboard_;
+    ForeignMpiListener& foreign_mpi_;
+    std::map<int, boot::Environment> environments_; // by application
     bool uses_network_;
     std::vector<plan::CpuSet> shares_;
     rlimit descriptor_limit_ = {};

@@ -129,9 +129,24 @@ std::unique_ptr<Membership> join_by_ticket(const Ticket& ticket, const Environme
     return join_by_manager(ticket.wishes, environment, launcher);
 }
 
+// This process has loaded Moor. A program that it runs is a job of its own, and may use any library.
+void withdraw_pmi_offer(Environment& environment)
+{
+    for (const char* name : offered_pmi_variables(environment)) {
+        unset_variable(environment, name);
+        unsetenv(name);
+    }
+}
+
 // Several copies of a program that cannot find one another would each compute alone, and exit with 0.
 void refuse_copies(const Environment& environment)
 {
+    if (variable(environment, "MOOR_RANK_COUNT") && !variable(environment, Ticket::variable) &&
+        variable(environment, "MOOR_RANK_COUNT") != "1") {
+        fail("this is one of several tasks, and a wrapper has removed {}, by which it finds the others\n"
+             "  try: have the wrapper keep that variable",
+             Ticket::variable);
+    }
     if (variable(environment, "PMI_PORT") && variable(environment, "PMI_ID")) {
         fail("the launcher offers PMI at a port, and Moor speaks it only on an inherited socket\n"
              "  try: leave out -pmi-port, or use Moor's own mpiexec");
@@ -166,7 +181,8 @@ std::unique_ptr<Membership> start_own_job(const Wishes& wishes, Lineage::Reach r
 
 std::unique_ptr<Membership> join_job()
 {
-    const Environment environment = without_other_tasks(own_environment());
+    Environment environment = without_other_tasks(own_environment());
+    withdraw_pmi_offer(environment);
     std::optional<Ticket> ticket = Ticket::in(environment);
     const Wishes wishes = ticket ? ticket->wishes : Wishes{};
 

@@ -112,20 +112,30 @@ struct Hello {
     void fields(auto& visit) { visit.all(node_name, ranks, size, can_regroup); }
 };
 
+// Where a task that has loaded another MPI library is to call. See agent/foreign_mpi.hpp.
+struct PmiAddress {
+    std::uint16_t port = 0; // on loopback; with 0 the library fails by itself
+    std::uint32_t id = 0;
+
+    void fields(auto& visit) { visit.all(port, id); }
+};
+
 struct Enrol {
     static constexpr Kind kind = Kind::enrol;
     Rank rank = 0;
     bool may_narrow = false; // the user has not said how to bind
+    bool wants_pmi = false;  // no other launcher serves the step
 
-    void fields(auto& visit) { visit.all(rank, may_narrow); }
+    void fields(auto& visit) { visit.all(rank, may_narrow, wants_pmi); }
 };
 
 struct Pinned {
     static constexpr Kind kind = Kind::pinned;
     plan::Task task;
     bool narrowed = false;
+    PmiAddress pmi = {};
 
-    void fields(auto& visit) { visit.all(task, narrowed); }
+    void fields(auto& visit) { visit.all(task, narrowed, pmi); }
 };
 
 // A wrapper may have changed both since the agent started, and the trials must run as the ranks will.

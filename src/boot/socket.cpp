@@ -85,6 +85,15 @@ std::vector<plan::IpAddress> addresses_where(unsigned flag)
     return addresses;
 }
 
+Descriptor listen_at(Descriptor listener, const plan::FabricAddress& address)
+{
+    if (bind(listener.get(), as_socket_address(address), address.size()) != 0 ||
+        listen(listener.get(), INT_MAX) != 0) {
+        return {};
+    }
+    return listener;
+}
+
 } // namespace
 
 Descriptor claim_name(std::string_view name)
@@ -169,12 +178,12 @@ Descriptor listen_on_port(std::uint16_t port)
         listener = open_socket(AF_INET, SOCK_NONBLOCK);
     }
     set_option(listener, SOL_SOCKET, SO_REUSEADDR, 1);
-    const plan::FabricAddress address = anywhere.socket(port);
-    if (bind(listener.get(), as_socket_address(address), address.size()) != 0 ||
-        listen(listener.get(), INT_MAX) != 0) {
-        return {};
-    }
-    return listener;
+    return listen_at(std::move(listener), anywhere.socket(port));
+}
+
+Descriptor listen_on_loopback()
+{
+    return listen_at(open_socket(AF_INET, SOCK_NONBLOCK), plan::IpAddress::parse("127.0.0.1")->socket(0));
 }
 
 std::uint16_t port_of(const Descriptor& socket)

@@ -30,6 +30,7 @@ pid_t process_behind(const Descriptor& local_socket);
 
 // On every address of the node, or none if the port is taken. Port 0 lets the kernel choose.
 Descriptor listen_on_port(std::uint16_t port);
+Descriptor listen_on_loopback(); // at 127.0.0.1, or none if that is down
 std::uint16_t port_of(const Descriptor& socket);
 
 // Begins a TCP connection, from the address `source` if there is one. Throws an Error for no other reason

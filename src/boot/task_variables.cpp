@@ -13,12 +13,19 @@ namespace {
 constexpr const char* job_of_ticket = "MOOR_RANK_JOB";
 constexpr const char* step_of_ticket = "MOOR_RANK_STEP";
 
+constexpr const char* offered_id = "MOOR_RANK_PMI_ID";
+
 constexpr std::string_view slurm_namespace = "slurm.pmix.";
+
+void drop_pmi_server(Environment& environment)
+{
+    unset_variables(environment, {"PMI_FD", "PMI_PORT", "PMI_ID", "PMI_JOBID"});
+}
 
 void drop_pmi(Environment& environment)
 {
-    unset_variables(environment, {"PMI_FD", "PMI_PORT", "PMI_ID", "PMI_JOBID", "PMI_RANK", "PMI_SIZE",
-                                  "MPI_LOCALRANKID", "MPI_LOCALNRANKS"});
+    drop_pmi_server(environment);
+    unset_variables(environment, {"PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS"});
 }
 
 void drop_pmix(Environment& environment)
@@ -90,8 +97,41 @@ void replace_task_variables(Environment& environment, const TaskPlace& place)
     set("MPI_LOCALNRANKS", std::to_string(place.local_ranks.size()));
 }
 
+void offer_pmi(Environment& environment, const PmiAddress& address, Rank rank)
+{
+    drop_pmi_server(environment);
+    drop_pmix(environment);
+    set_variables(environment,
+                  {fmt::format("{}={}", offered_id, address.id), fmt::format("PMI_ID={}", address.id),
+                   fmt::format("PMI_PORT=127.0.0.1:{}", address.port),
+                   fmt::format("PMIX_NAMESPACE=moor.{}", address.id), fmt::format("PMIX_RANK={}", rank),
+                   fmt::format("PMIX_SERVER_URI21=moor.0;tcp4://127.0.0.1:{}", address.port)});
+
+    // MPICH 5 refuses to choose between the two. Open MPI 4 has components that would declare it a singleton.
+    set_variables(environment, {"MPIR_CVAR_PMI_VERSION=1", "OMPI_MCA_schizo=^orte,slurm"});
+}
+
+std::vector<const char*> offered_pmi_variables(const Environment& environment)
+{
+    const auto id = variable(environment, offered_id);
+    if (!id) {
+        return {};
+    }
+    std::vector<const char*> names = {offered_id, "MPIR_CVAR_PMI_VERSION", "OMPI_MCA_schizo"};
+    if (variable(environment, "PMI_ID") == id) {
+        names.insert(names.end(), {"PMI_ID", "PMI_PORT"});
+    }
+    if (variable(environment, "PMIX_NAMESPACE") == "moor." + *id) {
+        names.insert(names.end(), {"PMIX_NAMESPACE", "PMIX_RANK", "PMIX_SERVER_URI21"});
+    }
+    return names;
+}
+
 void drop_moors_task_variables(Environment& environment)
 {
+    for (const char* name : offered_pmi_variables(environment)) {
+        unset_variable(environment, name);
+    }
     const auto repeats = [&](const char* name, const char* moors) {
         return variable(environment, name) && variable(environment, name) == variable(environment, moors);
     };

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "boot/allocation.hpp"
-#include "boot/step.hpp"
+#include "boot/messages.hpp"
 
 #include <span>
 
@@ -23,6 +23,12 @@ void show_place(const TaskPlace& place, const Environment& environment, const Se
 // Where Moor is the launcher. It replaces what an earlier launcher said, with Moor's, Hydra's and Slurm's
 // names.
 void replace_task_variables(Environment& environment, const TaskPlace& place);
+
+// Sends any other MPI library to `address`, in place of the PMI and PMIx that the task has inherited.
+void offer_pmi(Environment& environment, const PmiAddress& address, Rank rank);
+
+// The names of the variables that `offer_pmi` has set, and that no later launcher has replaced.
+std::vector<const char*> offered_pmi_variables(const Environment& environment);
 
 // Removes what Moor gave to an earlier task, and keeps what another launcher has set since.
 void drop_moors_task_variables(Environment& environment);

@@ -1,5 +1,6 @@
 #include "cmd/moorctl_run.hpp"
 
+#include "agent/redirect.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "boot/process.hpp"
@@ -70,13 +71,7 @@ private:
 std::filesystem::path library_folder()
 {
     const auto commands = std::filesystem::canonical("/proc/self/exe").parent_path();
-    auto folder = (commands / from_commands_to_libraries).lexically_normal();
-    if (folder.string().find_first_of(" :") != std::string::npos) {
-        fail("libraries cannot be preloaded from {}, because the name has a space or a colon\n"
-             "  try: move Moor's installation",
-             folder.string());
-    }
-    return folder;
+    return (commands / from_commands_to_libraries).lexically_normal();
 }
 
 void refuse_open_mpi(const char* program, const Dependencies& needs, const std::filesystem::path& folder)
@@ -89,29 +84,19 @@ void refuse_open_mpi(const char* program, const Dependencies& needs, const std::
     }
 }
 
-// The loader takes a preloaded library for any later request for its name, and its symbols come first.
-std::string preloads(const char* program, bool is_standard, const Dependencies& needs,
-                     const std::filesystem::path& folder)
+void check_libraries(const char* program, const Dependencies& needs, const agent::MpiLibraries& moor)
 {
-    const auto library = folder / (is_standard ? "libmpi_abi.so.1" : "libmpi.so.12");
-    const auto fortran = folder / "libmpifort.so.12";
-    const bool has_fortran = !is_standard && std::filesystem::exists(fortran);
-    const bool lacks_fortran = !has_fortran && needs.has({"libmpifort.", "libmpichfort."});
-    if (lacks_fortran || !std::filesystem::exists(library)) {
+    if (!moor.can_be_preloaded()) {
+        fail("libraries cannot be preloaded from {}, because the name has a space or a colon\n"
+             "  try: move Moor's installation",
+             moor.folder.string());
+    }
+    const bool lacks_fortran = !moor.has_fortran() && needs.has({"libmpifort.", "libmpichfort."});
+    if (lacks_fortran || !std::filesystem::exists(moor.main())) {
         fail("{} needs {}, and this installation of Moor has none for its binary interface\n"
              "  try: build Moor with a Fortran compiler, and without configure's --disable- options",
-             program, (lacks_fortran ? fortran : library).filename().string());
+             program, (lacks_fortran ? moor.fortran() : moor.main()).filename().string());
     }
-    return has_fortran ? fmt::format("{}:{}", library.string(), fortran.string()) : library.string();
-}
-
-void join_paths(const char* name, const char* first, const char* second)
-{
-    const auto is_empty = [](const char* paths) { return paths == nullptr || *paths == '\0'; };
-    const std::string joined = is_empty(first)    ? second
-                               : is_empty(second) ? first
-                                                  : fmt::format("{}:{}", first, second);
-    setenv(name, joined.c_str(), 1);
 }
 
 } // namespace
@@ -145,10 +130,11 @@ int run_program(int count, char** words)
     if (!is_standard) {
         refuse_open_mpi(program, needs, folder);
     }
-    // A profiler that the user has preloaded must stay ahead of the library.
-    join_paths("LD_PRELOAD", getenv("LD_PRELOAD"), preloads(program, is_standard, needs, folder).c_str());
-    join_paths("LD_LIBRARY_PATH", folder.c_str(), getenv("LD_LIBRARY_PATH"));
-    execvp(program, words + first);
+    const agent::MpiLibraries moor = {folder, is_standard};
+    check_libraries(program, needs, moor);
+    boot::Environment environment = boot::own_environment();
+    boot::set_variables(environment, {moor.preload(environment), moor.library_path(environment)});
+    execvpe(program, words + first, boot::as_pointers(environment).data());
     fail_system("cannot run {}", program);
 }
 

@@ -410,7 +410,8 @@ By default the ranks share the cores out evenly, and are unbound if there are to
 Standard input goes to rank 0, and signals to every rank. Ranks that catch Ctrl-C are
 killed 5 s later, or by a second one.
 The exit status is that of the first rank to fail. Each rank finds its number in
-MOOR_RANK, and the number of ranks in MOOR_RANK_COUNT.
+MOOR_RANK and the number of ranks in MOOR_RANK_COUNT, and likewise for its host in
+MOOR_LOCAL_RANK and MOOR_LOCAL_COUNT. A program that was built for MPICH runs on Moor.
 )",
                        plan::tabulate(rows));
 }

@@ -54,3 +54,11 @@ def test_the_blacs_testers_pass_up_to_the_abort_with_which_they_end(lab, on_moor
     assert not re.search(r"^ *FAILED", job.stdout, re.M)
     assert job.stdout.rstrip().endswith("your BLACS_ABORT is incorrect.")
     assert job.returncode != 0 and re.search(r"^moor: .*MPI_Abort", job.stderr, re.M), job.stderr[-2000:]
+
+
+@pytest.mark.parametrize("nodes", [1, 2])
+def test_mpiexec_alone_puts_condas_python_on_moor(lab, conda, nodes):
+    script = "from mpi4py import MPI; print(MPI.COMM_WORLD.allreduce(1), MPI.Get_library_version()[:8])"
+    job = lab.run("salloc", "-Q", f"-N{nodes}", "-n2", lab.installation / "bin/mpiexec", conda / "bin/python",
+                  "-c", script, LD_LIBRARY_PATH="")
+    assert (job.returncode, job.stdout, job.stderr) == (0, "2 Moor MPI\n" * 2, "")

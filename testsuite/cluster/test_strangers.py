@@ -43,7 +43,8 @@ def test_a_stranger_at_every_port(new_lab, installation, hello, stranger, way):
     lab = new_lab()
 
     def start_stranger():
-        addresses = [address for node in ["head", *lab.nodes] for address in listeners(lab, node, "tcp")]
+        addresses = [address for node in ["head", *lab.nodes] for address in listeners(lab, node, "tcp")
+                     if node == "n1" or not address.startswith("127.")]
         assert len(addresses) >= 5, "the hub and four ranks"
         heartbeats = eventually(lambda: [f"udp:{address}" for address in listeners(lab, "n2", "udp")])
         assert heartbeats
