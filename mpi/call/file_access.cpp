@@ -43,7 +43,6 @@ io::Access prepare_access(const FileCall& call, io::Trouble& trouble)
             access.place_at(core.pointer());
             core.pointer() += std::min(length, INT64_MAX - core.pointer());
         } else if (call.is_from(From::shared_pointer)) {
-            core.shared_pointer().stay_awake();
             access.place_at(core.shared_pointer().advance(length));
         } else {
             access.place_at(call.is_from(From::turn) ? turn : std::get<Count>(call.start));

@@ -76,9 +76,6 @@ void call::file_open(Communicator& comm, std::string_view filename, int amode, I
     coll::Team team = comm.team.duplicate(agree_on_context(comm.team));
     io::require_same(team, "amode", amode);
     fh = make_ref<File>(std::move(team), opening_for(filename, amode, info), amode, comm.session.get());
-    if ((amode & MPI_MODE_SEQUENTIAL) != 0) {
-        fh->core.shared_pointer().stay_awake();
-    }
 }
 
 // The handle ends even if the last data turns out not to have fitted.

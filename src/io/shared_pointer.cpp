@@ -17,27 +17,32 @@ using datatype::plain_bytes;
 void SharedPointer::open(Count value)
 {
     value_ = value;
-    if (is_kept_here()) {
+    if (is_kept_for_others()) {
+        rma::need_progress_thread(team_.engine(), rma::Attention::standby);
         listen();
     }
 }
 
 void SharedPointer::close()
 {
-    if (is_kept_here()) {
+    if (is_kept_for_others()) {
         mail_.send_copy(keeper, question_tag, {});
     }
     team_.engine().wait_until([&] { return mail_.under_way() == 0; });
-    if (std::exchange(is_awake_, false)) {
-        rma::release_progress_thread();
+    if (std::exchange(is_prompt_, false)) {
+        rma::release_progress_thread(rma::Attention::prompt);
+    }
+    if (is_kept_for_others()) {
+        rma::release_progress_thread(rma::Attention::standby);
     }
 }
 
-void SharedPointer::stay_awake()
+// Most files never use the pointer. One question that has had to wait for the thread shows that this one
+// does.
+void SharedPointer::hasten_answers()
 {
-    if (is_kept_here() && team_.size() > 1 && !is_awake_) {
-        rma::need_progress_thread(team_.engine());
-        is_awake_ = true;
+    if (rma::is_progress_thread() && !std::exchange(is_prompt_, true)) {
+        rma::need_progress_thread(team_.engine(), rma::Attention::prompt);
     }
 }
 
@@ -49,6 +54,7 @@ void SharedPointer::listen()
                           const Count before = add(question_.distance);
                           mail_.send_copy(static_cast<Rank>(question_.asker), answer_tag,
                                           std::as_bytes(std::span(&before, 1)));
+                          hasten_answers();
                           listen();
                       }
                   });

@@ -1,5 +1,5 @@
 // The pointer that all ranks of a file share. Rank 0 keeps it, and answers the others from the engine's
-// progress, so it needs neither a file of its own nor locks.
+// progress or by the progress thread, so it needs neither a file of its own nor locks.
 #pragma once
 
 #include "rma/mail.hpp"
@@ -10,12 +10,10 @@ class SharedPointer {
 public:
     explicit SharedPointer(coll::Team& team) : team_(team) {}
 
-    // Between these two it must not be destroyed. `close` is for when no rank will ask again.
+    // Between these two it must not be destroyed. `close` is for when no rank will ask again. The calling
+    // thread must hold the library's lock for `open`.
     void open(Count value);
     void close();
-
-    // Has rank 0 answer while it computes. The calling thread must hold the library's lock.
-    void stay_awake();
 
     // Both give the value before. The second is collective, and serves the ranks in order.
     Count advance(Count distance);
@@ -33,6 +31,8 @@ private:
         Count distance;
     };
 
+    bool is_kept_for_others() const { return is_kept_here() && team_.size() > 1; }
+    void hasten_answers();
     void listen();
     Count add(Count distance);
 
@@ -40,7 +40,7 @@ private:
     rma::Mail mail_{team_};
     Count value_ = 0;
     Question question_ = {};
-    bool is_awake_ = false;
+    bool is_prompt_ = false;
 };
 
 } // namespace moor::io

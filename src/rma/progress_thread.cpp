@@ -1,12 +1,13 @@
 #include "rma/progress_thread.hpp"
 
 #include "engine/engine.hpp"
+#include "link/shm/bell.hpp"
 
 #include <pthread.h>
 
 #include <algorithm>
+#include <atomic>
 #include <csignal>
-#include <thread>
 
 namespace moor::rma {
 namespace {
@@ -17,57 +18,57 @@ using namespace std::chrono_literals;
 constexpr Duration shortest_nap = 20us;
 constexpr Duration longest_nap = 1ms;
 constexpr int nap_fraction = 16;
+constexpr Duration standby_nap = 10ms;
 
 struct Helper {
     engine::Engine& engine;
     pid_t process = getpid();
     pthread_t thread = {};
-    long users = 1;
-    bool is_stopping = false;
+    long users = 0;
+    std::atomic<long> prompt_users = 0;
+    std::atomic<bool> is_stopping = false;
+    link::shm::Bell bell = {}; // ends a nap when either of those changes
 };
 
 Helper* helper = nullptr;
 
+// A thread that is inside MPI makes progress itself, so on standby it is left the lock.
 void* help(void* argument)
 {
     Helper& self = *static_cast<Helper*>(argument);
     for (Instant last_work = Clock::now();;) {
-        std::this_thread::sleep_for(
-            std::clamp((Clock::now() - last_work) / nap_fraction, shortest_nap, longest_nap));
-        for (bool has_worked = true; has_worked;) {
+        const link::shm::Bell::Ticket ticket = self.bell.arm();
+        const Duration nap = std::clamp((Clock::now() - last_work) / nap_fraction, shortest_nap, longest_nap);
+        if (!self.is_stopping) {
+            self.bell.sleep(ticket, self.prompt_users != 0 ? nap : standby_nap);
+        }
+        if (self.is_stopping) { // without the lock, which would cost the program's thread its bias
+            break;
+        }
+        for (bool has_worked = self.prompt_users != 0 || !engine::library_lock.is_taken(); has_worked;) {
             const engine::Guard guard;
-            if (self.is_stopping) {
-                return nullptr;
-            }
-            has_worked = self.engine.progress_unseen();
+            has_worked = !self.is_stopping && self.engine.progress_unseen();
             if (has_worked) {
                 last_work = Clock::now();
             }
         }
     }
+    return nullptr;
 }
 
 // Before libfabric's own exit handlers run. A forked child has no such thread, and may not take the lock.
 void stop_at_exit()
 {
-    if (helper != nullptr && helper->process == getpid() &&
-        pthread_equal(helper->thread, pthread_self()) == 0) {
+    if (helper != nullptr && helper->process == getpid() && !is_progress_thread()) {
         const engine::Guard guard;
         stop_progress_thread();
     }
 }
 
-} // namespace
-
-void need_progress_thread(engine::Engine& engine)
+void start(engine::Engine& engine)
 {
-    if (helper != nullptr) {
-        helper->users++;
-        return;
-    }
     [[maybe_unused]] static const int once = std::atexit(stop_at_exit);
-    engine::library_lock.enable();
-    auto started = std::make_unique<Helper>(Helper{engine});
+    std::unique_ptr<Helper> started(new Helper{engine});
 
     // The program's signals are for its own threads.
     sigset_t all;
@@ -78,23 +79,51 @@ void need_progress_thread(engine::Engine& engine)
     pthread_sigmask(SIG_SETMASK, &before, nullptr);
     if (error != 0) {
         errno = error;
-        fail_system("cannot start the thread that serves the window (see ulimit -u)");
+        fail_system("cannot start the thread that serves windows and files (see ulimit -u)");
     }
     pthread_setname_np(started->thread, "moor-progress");
     helper = started.release();
 }
 
-void release_progress_thread()
+} // namespace
+
+void need_progress_thread(engine::Engine& engine, Attention attention)
 {
-    if (helper != nullptr && --helper->users == 0) {
+    if (attention == Attention::prompt) {
+        engine::library_lock.enable();
+    } else {
+        engine::library_lock.bias_to_this_thread();
+    }
+    if (helper == nullptr) {
+        start(engine);
+    }
+    helper->users++;
+    if (attention == Attention::prompt && helper->prompt_users++ == 0) {
+        helper->bell.ring();
+    }
+}
+
+void release_progress_thread(Attention attention)
+{
+    if (helper == nullptr) {
+        return;
+    }
+    helper->prompt_users -= attention == Attention::prompt ? 1 : 0;
+    if (--helper->users == 0) {
         stop_progress_thread();
     }
+}
+
+bool is_progress_thread()
+{
+    return helper != nullptr && pthread_equal(helper->thread, pthread_self()) != 0;
 }
 
 void stop_progress_thread()
 {
     if (const std::unique_ptr<Helper> stopped{std::exchange(helper, nullptr)}) {
         stopped->is_stopping = true;
+        stopped->bell.ring();
         engine::library_lock.without([&] { pthread_join(stopped->thread, nullptr); });
     }
 }

@@ -1,4 +1,5 @@
-// The thread that serves windows while the program computes. It runs only while some window needs it.
+// The thread that serves windows and shared file pointers while the program computes. It runs only while one
+// of them needs it.
 #pragma once
 
 namespace moor::engine {
@@ -7,9 +8,16 @@ class Engine;
 
 namespace moor::rma {
 
-// The calling thread must hold the library's lock, which is on from then on.
-void need_progress_thread(engine::Engine& engine);
-void release_progress_thread();
+enum class Attention : bool {
+    standby, // for requests that may never come: it looks seldom, and the program's calls stay quick
+    prompt,
+};
+
+// The calling thread must hold the library's lock, which is in use from then on.
+void need_progress_thread(engine::Engine& engine, Attention attention = Attention::prompt);
+void release_progress_thread(Attention attention = Attention::prompt);
+
+bool is_progress_thread();
 
 // Whoever still needs it.
 void stop_progress_thread();

@@ -222,13 +222,9 @@ CASE(the_shared_pointer_gives_each_place_once_and_ordered_calls_go_by_rank)
     MPI_File_close(&file);
 }
 
-CASE(a_sequential_file_goes_on_from_its_shared_pointer_while_rank_0_makes_no_call)
+/* Rank 0 makes no MPI call until the others' bytes are in the file. */
+static void write_three_bytes_behind_rank_0(MPI_File file)
 {
-    MPI_File file;
-    name_a_file();
-    MPI_File_open(WORLD, path, MPI_MODE_CREATE | MPI_MODE_WRONLY | MPI_MODE_SEQUENTIAL, MPI_INFO_NULL, &file);
-    EXPECT_ERROR(MPI_File_write_at(file, 0, "x", 1, MPI_CHAR, MPI_STATUS_IGNORE),
-                 MPI_ERR_UNSUPPORTED_OPERATION, "_shared");
     if (rank != 0) {
         MPI_File_write_shared(file, "abc", 3, MPI_CHAR, MPI_STATUS_IGNORE);
     }
@@ -237,6 +233,26 @@ CASE(a_sequential_file_goes_on_from_its_shared_pointer_while_rank_0_makes_no_cal
         EXPECT(naps < 60000);
         usleep(1000);
     }
+}
+
+CASE(the_shared_pointer_of_any_file_moves_while_rank_0_makes_no_call)
+{
+    MPI_File file = new_file(MPI_INFO_NULL);
+    usleep(rank == 0 ? 0 : 20000);
+    write_three_bytes_behind_rank_0(file);
+    MPI_Barrier(WORLD);
+    EXPECT_EQUAL(position_of(file, 1), 3 * (size - 1));
+    MPI_File_close(&file);
+}
+
+CASE(a_sequential_file_goes_on_from_its_shared_pointer_while_rank_0_makes_no_call)
+{
+    MPI_File file;
+    name_a_file();
+    MPI_File_open(WORLD, path, MPI_MODE_CREATE | MPI_MODE_WRONLY | MPI_MODE_SEQUENTIAL, MPI_INFO_NULL, &file);
+    EXPECT_ERROR(MPI_File_write_at(file, 0, "x", 1, MPI_CHAR, MPI_STATUS_IGNORE),
+                 MPI_ERR_UNSUPPORTED_OPERATION, "_shared");
+    write_three_bytes_behind_rank_0(file);
 
     MPI_Offset disp;
     MPI_Datatype etype;
