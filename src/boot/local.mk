@@ -63,6 +63,8 @@ noinst_LTLIBRARIES += src/libhub.la
 src_libhub_la_SOURCES = \
 	src/boot/hub/brood.cpp \
 	src/boot/hub/brood.hpp \
+	src/boot/hub/cancellation.cpp \
+	src/boot/hub/cancellation.hpp \
 	src/boot/hub/casebook.cpp \
 	src/boot/hub/casebook.hpp \
 	src/boot/hub/census.cpp \
@@ -111,6 +113,7 @@ check_PROGRAMS += testsuite/unit/boot_test
 TESTS += testsuite/unit/boot_test
 testsuite_unit_boot_test_SOURCES = \
 	testsuite/unit/boot/addresses.cpp \
+	testsuite/unit/boot/cancellation.cpp \
 	testsuite/unit/boot/casebook.cpp \
 	testsuite/unit/boot/connection.cpp \
 	testsuite/unit/boot/door.cpp \

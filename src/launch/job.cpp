@@ -96,7 +96,7 @@ private:
     void hear_signal();
     void lose_output(int error);
     void finish_output();
-    int status() const;
+    int status();
 
     Descriptor signals_;
     boot::Invitation invitation_ = boot::Invitation::create();
@@ -172,7 +172,7 @@ void Job::start_here(Orders orders, const Host& host)
                                        [this](const std::string& trouble) {
                                            has_outpost_ended_ = true;
                                            if (!trouble.empty()) {
-                                               hub_.end(1, trouble);
+                                               hub_.end_unless_cancelled({1, trouble});
                                            }
                                        }});
 }
@@ -189,8 +189,9 @@ void Job::start_everywhere(Fleet::Voyage voyage)
     brief.invitation.port = boot::port_of(listener);
     brief.invitation.addresses = boot::own_addresses();
     hub_.listen(std::move(listener));
-    fleet_.emplace(loop_, printer_, std::move(voyage),
-                   [this](const std::string& text) { hub_.end(1, text); });
+    fleet_.emplace(loop_, printer_, std::move(voyage), [this](const std::string& text) {
+        hub_.has_met_all_agents() ? hub_.end_unless_cancelled({1, text}) : hub_.end(1, text);
+    });
 }
 
 bool Job::is_running() const
@@ -202,7 +203,7 @@ bool Job::is_running() const
 int Job::run()
 {
     const auto signal_watch = loop_.watch(signals_.get(), [this] { hear_signal(); });
-    while (is_running()) {
+    while (is_running() || hub_.cancellation().is_pending()) {
         hub_.serve();
         keep_time();
     }
@@ -266,6 +267,9 @@ void Job::hear_signal()
     const bool is_fatal = number != SIGUSR1 && number != SIGUSR2;
     const bool came_from_terminal = signal.ssi_code == SI_KERNEL && number != SIGHUP;
     is_in_a_hurry_ = is_in_a_hurry_ || is_fatal;
+    if (is_fatal) {
+        hub_.cancellation().note_launcher_signal(number);
+    }
     if ((number == SIGINT && interrupt_deadline_) ||
         (is_fatal && (!is_running() || (fleet_ && !fleet_->has_gathered())))) {
         hub_.end(128 + number, "");
@@ -307,7 +311,7 @@ void Job::finish_output()
 }
 
 // A rank that fails after MPI_Finalize, or that is not MPI at all, leaves the others to finish.
-int Job::status() const
+int Job::status()
 {
     if (hub_.ending()) {
         return hub_.ending()->status;
@@ -315,7 +319,9 @@ int Job::status() const
     const auto& task = hub_.first_failure();
     const int status = task ? task->wait_status.value_or(0) : 0;
     if (task && WIFSIGNALED(status) && WTERMSIG(status) != SIGINT && WTERMSIG(status) != SIGPIPE) {
-        report(fmt::format("rank {} {}", task->rank, boot::describe_ending(status)));
+        report(hub_.cancellation()
+                   .explain_signal(WTERMSIG(status))
+                   .value_or(fmt::format("rank {} {}", task->rank, boot::describe_ending(status))));
     }
     return status == 0 && has_lost_output_ ? 1 : boot::exit_status_of(status);
 }

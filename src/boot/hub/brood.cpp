@@ -33,7 +33,8 @@ void run_brood_hub(const HubBrief& brief)
     hub.on_ending([&](const Hub::Ending& ending) {
         midwife.send(Post{0, post::Outcome{true, ending.status, last_words}});
     });
-    while (is_needed && (hub.ending() || !hub.has_met_all_agents() || hub.has_agents())) {
+    while (is_needed && (hub.ending() || hub.cancellation().is_pending() || !hub.has_met_all_agents() ||
+                         hub.has_agents())) {
         hub.serve();
     }
     midwife.send(Post{0, post::Outcome{.first_failure = hub.first_failure()}});

@@ -5,6 +5,8 @@
 
 #include <sys/wait.h>
 
+#include <csignal>
+
 namespace moor::boot {
 namespace {
 
@@ -29,7 +31,7 @@ Hub::Hub(Loop& loop, const Invitation& invitation)
                [this](Node& node, const Frame& frame) { receive(node, frame); },
                [this](Node& node) { part_with(node); }}),
       family_(loop, roster_,
-              {[this](int status, const std::string& text) { end(status, text); },
+              {[this](int status, const std::string& text) { end_for_spawned_job(status, text); },
                [this](const TaskEnded& task) { first_failure_ = first_failure_.value_or(task); },
                [this] { release_if_ready(); }})
 {
@@ -63,8 +65,23 @@ void Hub::end(int status, const std::string& text, bool status_is_known)
     roster_.broadcast(End{status});
 }
 
+void Hub::end_unless_cancelled(Cancellation::Failure failure)
+{
+    if (selection_) {
+        selection_->adjourn();
+    }
+    cancellation_.report(std::move(failure));
+}
+
+void Hub::end_for_spawned_job(int status, const std::string& text)
+{
+    const bool was_killed = status > 128 && status < 128 + NSIG;
+    end_unless_cancelled({status, text, was_killed ? W_EXITCODE(0, status - 128) : W_EXITCODE(status, 0)});
+}
+
 void Hub::greet(Node& node)
 {
+    cancellation_.note_node(static_cast<Rank>(node.hello.ranks.size()));
     if (ending_) {
         node.line->send(End{ending_->status});
     } else if (regrouped_) {
@@ -89,8 +106,10 @@ void Hub::receive(Node& node, const Frame& frame)
         return note_vanished(frame.as<Vanished>().rank);
     case Kind::task_ended:
         return note_task_end(frame.as<TaskEnded>());
+    case Kind::signal:
+        return cancellation_.note_agent_signal(node.hello.ranks.front(), frame.as<Signal>().number);
     case Kind::abort:
-        if (!vanished_) { // otherwise it is only an echo of that
+        if (!vanished_ && !cancellation_.is_pending()) { // otherwise it is only an echo of that
             const auto abort = frame.as<Abort>();
             end(abort.status, abort.text);
         }
@@ -126,6 +145,7 @@ void Hub::part_with(Node& node)
         if (lost_ == nullptr || !leavers_.contains(&node)) {
             lost_ = &node;
         }
+        cancellation_.note_lost_agent(node.hello.ranks);
         end_if_anyone_is_gone();
     }
 }
@@ -160,7 +180,7 @@ void Hub::wake(const Node& node, const Wake& wake)
 void Hub::begin_if_ready()
 {
     end_if_anyone_is_gone();
-    if (wanted_.run == run_ || !roster_.is_complete() || vanished_ || ending_) {
+    if (wanted_.run == run_ || !roster_.is_complete() || vanished_ || cancellation_.is_pending() || ending_) {
         return;
     }
     run_ = wanted_.run;
@@ -188,6 +208,7 @@ void Hub::note_late(const std::vector<Rank>& ranks)
 
 void Hub::note_vanished(Rank rank)
 {
+    cancellation_.note_death(rank, std::nullopt);
     if (!vanished_) {
         vanished_ = rank;
         if (selection_) {
@@ -201,6 +222,9 @@ void Hub::note_vanished(Rank rank)
 
 void Hub::note_task_end(const TaskEnded& task)
 {
+    if (task.wait_status.value_or(0) != 0) {
+        cancellation_.note_death(task.rank, task.wait_status);
+    }
     if (!first_failure_ && task.wait_status.value_or(0) != 0) {
         first_failure_ = task;
     }
@@ -217,11 +241,11 @@ void Hub::note_task_end(const TaskEnded& task)
 void Hub::end_for(const TaskEnded& task, std::string_view circumstance)
 {
     const int status = exit_status_of(task.wait_status.value_or(0));
-    end(status != 0 ? status : 1,
-        fmt::format("{} {}{}{}, so the job has been ended", roster_.describe({task.rank}),
-                    task.wait_status ? describe_ending(*task.wait_status) : "ended",
-                    circumstance.empty() ? "" : " ", circumstance),
-        task.wait_status.has_value());
+    end_unless_cancelled({status != 0 ? status : 1,
+                          fmt::format("{} {}{}{}, so the job has been ended", roster_.describe({task.rank}),
+                                      task.wait_status ? describe_ending(*task.wait_status) : "ended",
+                                      circumstance.empty() ? "" : " ", circumstance),
+                          task.wait_status, task.wait_status.has_value()});
 }
 
 // A task may end, and an agent be lost, in a step that is not MPI at all. It matters once a rank needs them.
@@ -236,10 +260,11 @@ void Hub::end_if_anyone_is_gone()
                                : fmt::format("without starting MPI program number {} as other ranks did",
                                              quitter_->last_run + 1));
     } else if (lost_ != nullptr && wanted_.run > 0 && (wanted_.run > run_ || !leavers_.contains(lost_))) {
-        end(1, fmt::format("the job has lost its agent for {}, and has been ended\n"
-                           "  likely cause: the job was cancelled, the node has failed, or the agent was "
-                           "killed for lack of memory",
-                           roster_.describe(lost_->hello.ranks)));
+        end_unless_cancelled(
+            {1, fmt::format("the job has lost its agent for {}, and has been ended\n"
+                            "  likely cause: the job was cancelled, the node has failed, or the agent was "
+                            "killed for lack of memory",
+                            roster_.describe(lost_->hello.ranks))});
     }
 }
 

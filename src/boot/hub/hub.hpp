@@ -2,6 +2,7 @@
 // when the job has failed. It is the only one to print, so that every message appears once.
 #pragma once
 
+#include "boot/hub/cancellation.hpp"
 #include "boot/hub/family.hpp"
 #include "boot/hub/selection.hpp"
 
@@ -28,6 +29,10 @@ public:
 
     void signal_tasks(int number) { roster_.broadcast(Signal{number}); }
     void end(int status, const std::string& text, bool status_is_known = true);
+
+    // The same for a death or a loss, which may turn out to be part of the whole job's cancellation.
+    void end_unless_cancelled(Cancellation::Failure failure);
+    Cancellation& cancellation() { return cancellation_; }
 
     // The action runs before any agent hears of the end.
     void on_ending(std::function<void(const Ending&)> action) { on_ending_ = std::move(action); }
@@ -59,11 +64,15 @@ private:
     void note_vanished(Rank rank);
     void note_task_end(const TaskEnded& task);
     void end_for(const TaskEnded& task, std::string_view circumstance);
+    void end_for_spawned_job(int status, const std::string& text);
     void end_if_anyone_is_gone();
 
     Loop& loop_;
     Roster roster_;
     Family family_;
+    Cancellation cancellation_{loop_, [this](const Cancellation::Failure& failure) {
+                                   end(failure.status, failure.text, failure.status_is_known);
+                               }};
     std::string* last_words_ = nullptr;
     bool is_release_due_ = false; // all ranks have left, but their children may not have
     bool regrouped_ = false;

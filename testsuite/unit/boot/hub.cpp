@@ -137,6 +137,9 @@ TEST(a_lost_agent_matters_only_once_a_rank_needs_it)
     step.settle();
     EXPECT(!step.hub.ending());
     step.say(one, Wake{1});
+    while (!step.hub.ending()) {
+        step.hub.serve();
+    }
     EXPECT(next_message<End>(one).status == 1);
     EXPECT(!step.hub.ending().value_or(Hub::Ending{}).reached_all);
 }
