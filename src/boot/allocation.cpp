@@ -55,7 +55,7 @@ Allocation::Component read_component(const SlurmVariables& slurm)
             parse_node_counts(slurm.text("TASKS_PER_NODE")),
             parse_node_counts(slurm.text("JOB_CPUS_PER_NODE")),
             slurm.number("CPUS_PER_TASK", 1),
-            slurm.text("GPUS_PER_TASK")};
+            !(slurm.text("GPUS_PER_TASK") + slurm.text("NTASKS_PER_GPU") + slurm.text("GPUS")).empty()};
 }
 
 // A heterogeneous job's plain variables describe its first component, or nothing, or the submitter's job.

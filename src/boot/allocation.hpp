@@ -39,7 +39,7 @@ struct Allocation {
         std::vector<Rank> tasks_per_node; // in a step they are the step's, which may have fewer nodes
         std::vector<Rank> cpus_per_node;
         int cpus_per_task = 1;
-        std::string gpus_per_task; // such as "1" or "a100:2"; Slurm gives it only before 23.11
+        bool shares_out_gpus = false; // it asked for them by the task or in all, and not by the node
     };
 
     std::string job;       // empty outside Slurm

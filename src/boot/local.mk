@@ -47,6 +47,8 @@ src_libboot_la_SOURCES = \
 	src/boot/process.hpp \
 	src/boot/process_manager.hpp \
 	src/boot/rail_messages.hpp \
+	src/boot/scontrol.cpp \
+	src/boot/scontrol.hpp \
 	src/boot/socket.cpp \
 	src/boot/socket.hpp \
 	src/boot/step.cpp \

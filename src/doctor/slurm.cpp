@@ -2,6 +2,7 @@
 #include "doctor/checkup.hpp"
 
 #include "base/text.hpp"
+#include "boot/scontrol.hpp"
 #include "plan/names.hpp"
 
 #include <dlfcn.h>
@@ -12,18 +13,6 @@
 
 namespace moor::doctor {
 namespace {
-
-// "22.05.8", from "slurm-wlm 22.05.8". Empty if Slurm's commands are not in the PATH.
-std::string slurm_version()
-{
-    const std::unique_ptr<FILE, int (*)(FILE*)> output(
-        popen("timeout 20 scontrol --version 2>/dev/null", "re"), pclose);
-    char line[100] = {};
-    const auto words = output && fgets(line, sizeof line, output.get()) != nullptr
-                           ? plan::split(line, " \n")
-                           : std::vector<std::string>{};
-    return words.size() == 2 ? words[1] : "";
-}
 
 // Slurm's releases are YY.MM.MICRO. A SPANK plugin must match the first two, and an MPI plugin all three.
 std::optional<plan::Finding> check_plugin(const std::string& path, const std::string& slurm,
@@ -65,7 +54,7 @@ void check_slurm(Checkup& checkup, const survey::SlurmSetup& setup)
                                     "correct SLURM_CONF, or let all users read the file"}});
         return;
     }
-    const std::string version = slurm_version();
+    const std::string version = boot::slurm_version();
     checkup.facts.push_back({"Slurm", version.empty() ? "unknown" : version});
     checkup.facts.push_back({"plugin", std::string(trim(setup.spank_plugin.value_or("none") + " " +
                                                         plan::join(setup.plugin_arguments, " ")))});

@@ -19,9 +19,10 @@ boot::Environment for_srun(boot::Environment environment)
 
     // srun also reads each of these with a component's suffix.
     boot::unset_variables(environment,
-                          {"SLURM_*_PER_TASK*", "SRUN_CPUS_PER_TASK", "SLURM_NTASKS_PER_*", "SLURM_HOSTFILE",
-                           "SLURM_DISTRIBUTION*", "SLURM_CPU_BIND*", "SLURM_GPU_BIND*", "SLURM_TRES_BIND*",
-                           "SLURM_STD*MODE", "SLURM_EXACT", "SLURM_EXCLUSIVE", "SLURM_HINT"});
+                          {"SLURM_*_PER_TASK*", "SRUN_CPUS_PER_TASK", "SLURM_NTASKS_PER_*", "SLURM_GPUS",
+                           "SLURM_GPUS_HET_*", "SLURM_HOSTFILE", "SLURM_DISTRIBUTION*", "SLURM_CPU_BIND*",
+                           "SLURM_GPU_BIND*", "SLURM_TRES_BIND*", "SLURM_STD*MODE", "SLURM_EXACT",
+                           "SLURM_EXCLUSIVE", "SLURM_HINT"});
     if (!allocation.is_heterogeneous()) { // they are a submitter's, and srun would believe them
         boot::unset_variables(environment, {"SLURM_HET_SIZE", "SLURM_PACK_SIZE", "SLURM_*_GROUP_[0-9]*"});
     }

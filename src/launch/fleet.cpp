@@ -47,7 +47,9 @@ void Fleet::send_couriers()
 {
     const boot::Environment& exported = voyage_.orders.brief.environment;
     if (voyage_.by_srun) {
-        for (const WardenStep& step : plan_warden_steps(boot::Allocation::in(exported), busy_hosts())) {
+        const auto allocation = boot::Allocation::in(exported);
+        for (const WardenStep& step :
+             plan_warden_steps(allocation, busy_hosts(), gpus_to_ask_for(allocation))) {
             const Courier& srun =
                 send_courier(wardens_by_srun(voyage_.program, step), for_srun(exported), "");
             for (const std::string& host : step.hosts) {

@@ -1,6 +1,7 @@
 #include "launch/warden_steps.hpp"
 
 #include "base/text.hpp"
+#include "boot/scontrol.hpp"
 #include "launch/hosts.hpp"
 #include "plan/names.hpp"
 
@@ -12,38 +13,37 @@
 namespace moor::launch {
 namespace {
 
-// "a100:2" for each of three tasks is "a100:6", with `prefix` before each type.
-std::string gpus_for(Rank tasks, const std::string& per_task, std::string_view prefix)
+// The sum of the counts in a list such as "gpu:a100:2(IDX:0,3),gpu:v100:1(IDX:1),nic:1(IDX:0)".
+std::int64_t count_gpus(std::string_view resources)
 {
-    std::vector<std::string> requests;
-    for (const std::string& request : plan::split(per_task, ",")) {
-        const std::size_t number = request.rfind(':') + 1;
-        const auto each =
-            std::clamp<std::int64_t>(parse_integer(request.substr(number)).value_or(1), 0, INT32_MAX);
-        requests.push_back(fmt::format("{}{}{}", prefix, request.substr(0, number), each * tasks));
+    std::int64_t total = 0;
+    for (const std::string& resource : plan::split(resources, ",")) {
+        const std::string_view counted = std::string_view(resource).substr(0, resource.find('('));
+        if (counted.starts_with("gpu:")) {
+            const auto count = parse_integer(counted.substr(counted.rfind(':') + 1));
+            total += std::clamp<std::int64_t>(count.value_or(0), 0, INT32_MAX);
+        }
     }
-    return plan::join(requests, ",");
+    return total;
 }
 
-// Before Slurm 23.11, a step that names no GPUs gets the job's share for each of its own tasks, and a warden
-// is one task. A step of several nodes can name only a number that every node of the job has.
-std::vector<WardenStep> steps_within(const boot::Allocation::Component& component,
+// A step of several nodes can name only a number of GPUs that every node of the job has.
+std::vector<WardenStep> steps_within(const boot::Allocation::Component& component, const GpuCounts& gpus,
                                      std::set<std::string>& wanted)
 {
+    const auto gpus_of = [&](const Slots& node) { return gpus.contains(node.host) ? gpus.at(node.host) : 0; };
     const HostList nodes = slurm_hosts(component);
-    const std::vector<Rank>& tasks = component.tasks_per_node;
-    const bool names_gpus = !component.gpus_per_task.empty() && tasks.size() == nodes.size();
-    const bool is_even = std::ranges::adjacent_find(tasks, std::not_equal_to()) == tasks.end();
+    const bool is_even = std::ranges::adjacent_find(nodes, std::not_equal_to(), gpus_of) == nodes.end();
 
     std::vector<WardenStep> steps;
     for (const Slots& node : nodes) {
         if (wanted.erase(node.host) == 0) {
             continue;
         }
-        if (names_gpus && !is_even) {
-            steps.push_back({{}, {"--gpus=" + gpus_for(node.count, component.gpus_per_task, "")}});
-        } else if (names_gpus && steps.empty()) {
-            steps.push_back({{}, {"--gres=" + gpus_for(node.count, component.gpus_per_task, "gpu:")}});
+        if (!is_even) {
+            steps.push_back({{}, {fmt::format("--gpus={}", gpus_of(node))}});
+        } else if (steps.empty() && gpus_of(node) != 0) {
+            steps.push_back({{}, {fmt::format("--gres=gpu:{}", gpus_of(node))}});
         } else if (steps.empty()) {
             steps.emplace_back();
         }
@@ -54,14 +54,42 @@ std::vector<WardenStep> steps_within(const boot::Allocation::Component& componen
 
 } // namespace
 
+// The lines that matter are like "Nodes=n[1-2] CPU_IDs=0-3 Mem=0 GRES=gpu:2(IDX:0-1)".
+GpuCounts parse_gpu_counts(std::string_view details)
+{
+    GpuCounts counts;
+    for (const std::string& line : plan::split(details, "\n")) {
+        const std::vector<std::string> fields = plan::split(line, " =");
+        const auto resources = std::ranges::find(fields, "GRES");
+        if (std::distance(resources, fields.end()) > 1 && fields[0] == "Nodes") {
+            for (const Slots& node : parse_host_list(fields[1])) {
+                counts[node.host] = count_gpus(resources[1]);
+            }
+        }
+    }
+    return counts;
+}
+
+GpuCounts gpus_to_ask_for(const boot::Allocation& allocation)
+{
+    GpuCounts counts;
+    for (const boot::Allocation::Component& component : allocation.components) {
+        const auto job = parse_integer(component.job);
+        if (job && component.shares_out_gpus && boot::slurm_version() < "23.11") {
+            counts.merge(parse_gpu_counts(boot::job_details(*job)));
+        }
+    }
+    return counts;
+}
+
 // One srun for all the components would give its standard input to only one of them.
 std::vector<WardenStep> plan_warden_steps(const boot::Allocation& allocation,
-                                          const std::vector<std::string>& hosts)
+                                          const std::vector<std::string>& hosts, const GpuCounts& gpus)
 {
     std::set<std::string> wanted(hosts.begin(), hosts.end());
     std::vector<WardenStep> steps;
     for (std::size_t group = 0; group < allocation.components.size(); group++) {
-        for (WardenStep& step : steps_within(allocation.components[group], wanted)) {
+        for (WardenStep& step : steps_within(allocation.components[group], gpus, wanted)) {
             if (allocation.is_heterogeneous()) {
                 step.options.push_back(fmt::format("--het-group={}", group));
             }

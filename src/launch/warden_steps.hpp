@@ -4,6 +4,8 @@
 
 #include "boot/allocation.hpp"
 
+#include <map>
+
 namespace moor::launch {
 
 struct WardenStep {
@@ -13,8 +15,17 @@ struct WardenStep {
     friend bool operator==(const WardenStep&, const WardenStep&) = default;
 };
 
+using GpuCounts = std::map<std::string, std::int64_t>; // by node
+
+// Reads them from what boot::job_details gives.
+GpuCounts parse_gpu_counts(std::string_view details);
+
+// Before Slurm 23.11, a step that names no GPUs gets a share of them for each of its tasks, and a warden is
+// one task. Where that applies, this asks the controller what each node has. Otherwise it is empty.
+GpuCounts gpus_to_ask_for(const boot::Allocation& allocation);
+
 // Each host is in exactly one of the steps.
 std::vector<WardenStep> plan_warden_steps(const boot::Allocation& allocation,
-                                          const std::vector<std::string>& hosts);
+                                          const std::vector<std::string>& hosts, const GpuCounts& gpus);
 
 } // namespace moor::launch

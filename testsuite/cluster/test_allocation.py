@@ -72,10 +72,16 @@ def test_under_srun_either_plugin_gives_the_local_rank(lab, plugin, mpi):
     assert rows(job) == ["n1 0 2", "n1 1 2", "n2 0 1"]
 
 
-def test_with_gpus_per_task_each_rank_sees_all_of_its_nodes_gpus(new_lab, mpiexec):
+def test_however_the_job_asked_for_gpus_each_rank_sees_all_of_its_nodes_gpus(new_lab, mpiexec):
     lab = new_lab(gpus=4)
     show = echo("$MOOR_LOCAL_RANK $CUDA_VISIBLE_DEVICES")
     even = lab.run("salloc", "-Q", "-N2", "--ntasks-per-node=2", "--gpus-per-task=1", mpiexec, *show)
     assert rows(even) == ["n1 0 0,1", "n1 1 0,1", "n2 0 0,1", "n2 1 0,1"]
     uneven = lab.run("salloc", "-Q", "-N2", "-n5", "--gpus-per-task=1", mpiexec, *show)
     assert rows(uneven) == [*(f"n1 {rank} 0,1,2,3" for rank in range(4)), "n2 0 0"]
+
+    # Slurm deals these out as it likes, so only the number is known.
+    for request, total in ("--gpus=3", 3), ("--gpus=6", 6), ("--ntasks-per-gpu=1", 4):
+        job = lab.run("salloc", "-Q", "-N2", "-n4", request, mpiexec, *show)
+        seen = {(node, gpu) for node, _, gpus in map(str.split, rows(job)) for gpu in gpus.split(",")}
+        assert len(seen) == total, request

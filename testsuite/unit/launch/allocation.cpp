@@ -40,9 +40,11 @@ boot::Environment heterogeneous_job()
             "SLURM_CPUS_PER_TASK_HET_GROUP_1=4"};
 }
 
-WardenSteps steps_for(const boot::Environment& environment, const std::vector<std::string>& hosts)
+WardenSteps steps_for(const boot::Environment& environment, const std::vector<std::string>& hosts,
+                      std::string_view details = "")
 {
-    return launch::plan_warden_steps(boot::Allocation::in(environment), hosts);
+    return launch::plan_warden_steps(boot::Allocation::in(environment), hosts,
+                                     launch::parse_gpu_counts(details));
 }
 
 } // namespace
@@ -91,11 +93,14 @@ TEST(a_job_that_a_heterogeneous_one_has_submitted_has_only_its_own_nodes)
 
 TEST(the_wardens_ask_for_the_gpus_of_all_the_tasks_on_their_nodes)
 {
-    const auto uneven = with(ordinary_job(), {"SLURM_GPUS_PER_TASK=a100:2"});
-    EXPECT(steps_for(uneven, {"n1", "n3"}) ==
-           WardenSteps{{{"n1"}, {"--gpus=a100:4"}}, {{"n3"}, {"--gpus=a100:2"}}});
-    const auto even = with(ordinary_job(), {"SLURM_GPUS_PER_TASK=1", "SLURM_TASKS_PER_NODE=4(x3)"});
-    EXPECT(steps_for(even, {"n1", "n3"}) == WardenSteps{{{"n1", "n3"}, {"--gres=gpu:4"}}});
+    constexpr std::string_view uneven =
+        "   JOB_GRES=gpu:8\n"
+        "     Nodes=n[1-2] CPU_IDs=0,2 Mem=0 GRES=gpu:a100:2(IDX:0,3),gpu:t4:1(IDX:1)\n"
+        "     Nodes=n3 CPU_IDs=0 Mem=0 GRES=nic:1(IDX:0),gpu:2(IDX:0-1)\n";
+    EXPECT(steps_for(ordinary_job(), {"n1", "n3"}, uneven) ==
+           WardenSteps{{{"n1"}, {"--gpus=3"}}, {{"n3"}, {"--gpus=2"}}});
+    EXPECT(steps_for(ordinary_job(), {"n1", "n3"}, "Nodes=n[1-3] CPU_IDs=0-3 Mem=0 GRES=gpu:4(IDX:0-3)") ==
+           WardenSteps{{{"n1", "n3"}, {"--gres=gpu:4"}}});
 
     const auto newer = with(ordinary_job(), {"SLURM_TRES_PER_TASK=cpu=2,gres/gpu=1"});
     EXPECT(steps_for(newer, {"n1", "n3"}) == WardenSteps{{{"n1", "n3"}}});
