@@ -5,6 +5,7 @@
 #include "agent/foreign_mpi.hpp"
 #include "agent/nursery.hpp"
 #include "agent/run.hpp"
+#include "agent/signal_watch.hpp"
 #include "agent/spawner.hpp"
 
 namespace moor::agent {
@@ -54,6 +55,7 @@ private:
     Pinboard pinboard_{brief_};
     PortBook ports_{brief_};
     Uplink hub_;
+    SignalWatch signal_watch_{loop_, hub_};
     Slots slots_;
     Nursery nursery_{loop_, children_, brief_, hub_, slots_};
     Visitors visitors_;

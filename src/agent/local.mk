@@ -35,6 +35,8 @@ src_libagent_la_SOURCES = \
 	src/agent/scout.hpp \
 	src/agent/signal_box.cpp \
 	src/agent/signal_box.hpp \
+	src/agent/signal_watch.cpp \
+	src/agent/signal_watch.hpp \
 	src/agent/slots.hpp \
 	src/agent/spawner.cpp \
 	src/agent/spawner.hpp \

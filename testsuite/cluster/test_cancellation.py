@@ -37,6 +37,14 @@ def test_terminating_the_launcher_blames_nobody(lab, hello, launcher, pattern):
     check_nobody_is_blamed(lab.finish(process))
 
 
+def test_ranks_that_exit_when_their_allocation_is_cancelled_are_not_blamed(lab, hello):
+    wrapper = f"trap 'exit 3' TERM; (trap '' TERM; exec {hello} until=never) & wait"
+    process = lab.start("salloc", "--quiet", "-N2", lab.installation / "bin/mpiexec", "sh", "-c", wrapper)
+    await_greetings(process, 2)
+    lab.cancel_jobs()
+    check_nobody_is_blamed(lab.finish(process))
+
+
 def test_with_no_spank_plugin_a_cancelled_job_blames_nobody(lab, hello):
     lab.plugstack(None)
     process, job_id = start(lab, hello, "--mpi=moor")

@@ -1,0 +1,30 @@
+#include "agent/signal_watch.hpp"
+
+#include "base/error.hpp"
+#include "boot/messages.hpp"
+
+#include <sys/signalfd.h>
+
+#include <csignal>
+
+namespace moor::agent {
+
+// An agent starts with all signals blocked.
+SignalWatch::SignalWatch(boot::Loop& loop, Uplink& hub)
+{
+    sigset_t wanted;
+    sigemptyset(&wanted);
+    sigaddset(&wanted, SIGTERM);
+    sigaddset(&wanted, SIGINT);
+    signals_ = Descriptor(signalfd(-1, &wanted, SFD_CLOEXEC | SFD_NONBLOCK));
+    if (!signals_) {
+        fail_system("cannot watch for signals");
+    }
+    watch_ = loop.watch(signals_.get(), [this, &hub] {
+        if (signalfd_siginfo signal = {}; read(signals_.get(), &signal, sizeof signal) > 0) {
+            hub.send(boot::Signal{static_cast<int>(signal.ssi_signo)});
+        }
+    });
+}
+
+} // namespace moor::agent
