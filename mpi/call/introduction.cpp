@@ -5,6 +5,7 @@
 #include "boot/messages.hpp"
 #include "boot/socket.hpp"
 #include "engine/kin.hpp"
+#include "plan/shared_settings.hpp"
 
 #include <sys/socket.h>
 
@@ -131,6 +132,7 @@ void Encounter::take_round(Round round, const std::function<void()>& step)
             const Card& latest = current_runtime().kin().own_card();
             own_.rail = latest.rail;
             own_.probe_port = latest.probe_port;
+            own_.fabric_settings = latest.fabric_settings;
             own.cards = {own_};
         }
     } catch (const Error& error) {
@@ -182,12 +184,19 @@ void Encounter::open_networks(bool spans_nodes)
     for (const Card& card : cards_) {
         if (card.rail.provider != first.rail.provider ||
             card.rail.address.size() != first.rail.address.size()) {
-            reject(
-                error_class_,
-                "the jobs use different networks: provider {} over {} on {}, and provider {} over {} on {}\n"
-                "  try: the same MOOR_PROVIDER and MOOR_IFACE for both",
-                first.rail.provider, first.rail.interface, first.node_name, card.rail.provider,
-                card.rail.interface, card.node_name);
+            reject(error_class_,
+                   "the jobs use different networks: provider {} over {} for rank {} on {}, and provider {} "
+                   "over {} "
+                   "for rank {} on {}\n"
+                   "  try: the same MOOR_PROVIDER and MOOR_IFACE for both",
+                   first.rail.provider, first.rail.interface, first.rank, first.node_name, card.rail.provider,
+                   card.rail.interface, card.rank, card.node_name);
+        }
+        if (const auto difference =
+                plan::find_difference({first.rank, first.node_name, first.fabric_settings},
+                                      {card.rank, card.node_name, card.fabric_settings})) {
+            reject(error_class_, "the jobs set up provider {} differently: {}", card.rail.provider,
+                   *difference);
         }
     }
 }

@@ -1,6 +1,5 @@
 #include "mpi/object/communicator.hpp"
 
-#include "base/settings.hpp"
 #include "base/text.hpp"
 #include "mpi/object/library.hpp"
 
@@ -122,10 +121,12 @@ Ref<Info> Communicator::hints() const
     return defaults;
 }
 
-// The setting is read once, because ranks that saw different values would run different algorithms.
+// Jobs may differ in MOOR_REPRODUCIBLE, but a team's members must run the same algorithms.
 coll::Team make_team(engine::Context context, Ref<const engine::Group> local, Ref<const engine::Group> remote)
 {
-    static const bool is_reproducible = settings::flag(settings::reproducible);
+    const engine::Runtime& runtime = current_runtime();
+    const bool is_reproducible =
+        runtime.is_reproducible(*local) || (remote && runtime.is_reproducible(*remote));
     return {current_engine(), context, std::move(local), std::move(remote), is_reproducible};
 }
 

@@ -4,19 +4,33 @@
 #include "base/error.hpp"
 #include "base/mapping.hpp"
 #include "boot/launch.hpp"
+#include "boot/socket.hpp"
 #include "link/shm/segment.hpp"
 #include "plan/provider.hpp"
 #include "survey/survey.hpp"
 
 namespace moor::agent {
+namespace {
+
+// SplitMix64. Ranks and counters are added to a run's numbers, so those of two runs must be far apart.
+std::uint64_t number_for_run(std::uint64_t seed, int run)
+{
+    std::uint64_t number = seed + run * 0x9e3779b97f4a7c15;
+    number = (number ^ number >> 30) * 0xbf58476d1ce4e5b9;
+    number = (number ^ number >> 27) * 0x94d049bb133111eb;
+    return number ^ number >> 31;
+}
+
+} // namespace
 
 using boot::Kind;
 
 Run::Run(Station station, boot::Begin begin) : station_(station), begin_(std::move(begin))
 {
     const boot::Invitation& invitation = station_.brief.invitation;
-    welcome_ = {JobId{invitation.id + number()}, invitation.token + number(), station_.brief.node_name,
-                begin_.placement};
+    welcome_ = {JobId{number_for_run(invitation.id, number())}, number_for_run(invitation.token, number()),
+                station_.brief.node_name, begin_.placement};
+    welcome_.site = boot::site_named(welcome_.node_name);
     welcome_.socket = station_.brief.socket;
     welcome_.brood = number() == 1 ? station_.brief.lineage.brood : 0;
     welcome_.borrows_streams = station_.brief.tasks != boot::Tasks::own;
@@ -31,11 +45,8 @@ void Run::welcome(Slot& slot)
     slot.state = Slot::State::active;
     if (joined_++ == 0) {
         prepare(request);
-    } else if (request.reproducible != reproducible_) {
-        station_.hub.send(boot::Abort{1, boot::reproducible_differs});
+    } else if (is_prepared_ && !accepts_settings(request)) {
         return;
-    } else if (welcome_.uses_network) {
-        compare_selection(request);
     }
     if (!is_prepared_) {
         return; // the job is being ended
@@ -56,10 +67,7 @@ void Run::prepare(const boot::Join& first)
     phase_began_ = Clock::now();
     policy_ = station_.brief.wishes.policy(first.environment);
     link_timeout_ = first.link_timeout;
-    reproducible_ = first.reproducible;
-    if (!policy_.errors.empty()) {
-        const std::string where = begin_.nodes > 1 ? "\n  seen on " + station_.brief.node_name : "";
-        station_.hub.send(boot::Abort{1, policy_.errors.front() + where});
+    if (!accepts_policy(policy_)) {
         return;
     }
 
@@ -68,6 +76,8 @@ void Run::prepare(const boot::Join& first)
     policy_.shared_memory = policy_.shared_memory && reach != boot::Lineage::Reach::own_node;
     welcome_.uses_network =
         begin_.nodes > 1 || !policy_.shared_memory || reach != boot::Lineage::Reach::own_job;
+    node_settings_ = shared_settings(first, settings::Scope::node);
+    job_settings_ = shared_settings(first, settings::Scope::job);
     welcome_.shares_memory = ranks > 1 && policy_.shared_memory;
     if (welcome_.shares_memory) {
         shared_memory_ = create_memory_file(link::shm::segment_size(ranks));
@@ -88,20 +98,57 @@ void Run::prepare(const boot::Join& first)
     is_prepared_ = true;
 }
 
-void Run::compare_selection(const boot::Join& later)
+plan::SharedSettings Run::shared_settings(const boot::Join& request, settings::Scope scope) const
 {
-    const plan::Policy own = station_.brief.wishes.policy(later.environment);
-    const auto spell = [](const plan::Selector& selector) {
-        return selector.origin.empty() ? "nothing" : selector.origin;
-    };
-    for (const auto selector : {&plan::Policy::interfaces, &plan::Policy::providers}) {
-        if (spell(own.*selector) != spell(policy_.*selector)) {
-            station_.hub.send(boot::Notice{fmt::format(
-                "rank {} on {} selects {}, but a node's ranks share one selection, here {}\n"
-                "  try: the same list for all ranks; Moor gives each the nearest NIC in it",
-                later.rank, station_.brief.node_name, spell(own.*selector), spell(policy_.*selector))});
-        }
+    boot::Environment values = plan::shared_moor_settings(request.environment, scope);
+    if (welcome_.uses_network) {
+        boot::set_variables(values, plan::shared_fabric_settings(request.environment, std::nullopt));
     }
+    return {request.rank, station_.brief.node_name, std::move(values)};
+}
+
+// Either ends the job if it says no.
+bool Run::accepts_policy(const plan::Policy& policy)
+{
+    if (!policy.errors.empty()) {
+        const std::string where = begin_.nodes > 1 ? "\n  seen on " + station_.brief.node_name : "";
+        station_.hub.send(boot::Abort{1, policy.errors.front() + where});
+    }
+    return policy.errors.empty();
+}
+
+bool Run::accepts_settings(const boot::Join& later)
+{
+    if (const auto difference =
+            find_difference(node_settings_, shared_settings(later, settings::Scope::node))) {
+        station_.hub.send(boot::Abort{1, *difference});
+        return false;
+    }
+    if (!welcome_.uses_network) {
+        return true;
+    }
+    const plan::Policy own = station_.brief.wishes.policy(later.environment);
+    if (!accepts_policy(own)) {
+        return false;
+    }
+    compare_selection(later.rank, own);
+    return true;
+}
+
+void Run::compare_selection(Rank rank, const plan::Policy& own)
+{
+    const auto compare = [&](const std::string& origin, const std::string& nodes_origin, const char* advice) {
+        if (origin != nodes_origin) {
+            station_.hub.send(boot::Notice{fmt::format(
+                "rank {} on {} selects {}, but a node's ranks share one selection, here {}\n  try: {}", rank,
+                station_.brief.node_name, origin.empty() ? "nothing" : origin,
+                nodes_origin.empty() ? "nothing" : nodes_origin, advice)});
+        }
+    };
+    constexpr const char* one_list = "the same list for all ranks; Moor gives each the nearest NIC in it";
+    compare(own.interfaces.origin, policy_.interfaces.origin, one_list);
+    compare(own.providers.origin, policy_.providers.origin, one_list);
+    compare(own.ports_origin, policy_.ports_origin, "one range with enough ports for all ranks of the node");
 }
 
 void Run::report_late()
@@ -140,7 +187,8 @@ void Run::send_record_if_ready()
     if (explains) {
         record_->node.tasks = tasks();
     }
-    record_->reproducible = reproducible_;
+    record_->settings = job_settings_;
+    record_->node.site = welcome_.site;
     record_->reaches_out = station_.brief.lineage.reach == boot::Lineage::Reach::other_nodes;
     if (begin_.node == NodeId{}) {
         record_->policy = policy_;

@@ -36,7 +36,10 @@ public:
 
 private:
     void prepare(const boot::Join& first);
-    void compare_selection(const boot::Join& later);
+    plan::SharedSettings shared_settings(const boot::Join& request, settings::Scope scope) const;
+    bool accepts_policy(const plan::Policy& policy);
+    bool accepts_settings(const boot::Join& later);
+    void compare_selection(Rank rank, const plan::Policy& own);
     void report_late();
     void complete_record(const Findings& findings);
     void send_record_if_ready();
@@ -56,7 +59,8 @@ private:
     bool is_prepared_ = false;
     plan::Policy policy_;
     Duration link_timeout_ = {};
-    bool reproducible_ = false;
+    plan::SharedSettings node_settings_; // the first rank's, which the node's others must have too
+    plan::SharedSettings job_settings_;  // those of them that other nodes must have too
     Descriptor shared_memory_;
     plan::Inventory inventory_;
     std::optional<boot::Record> record_; // until it is sent

@@ -10,11 +10,15 @@ namespace moor::settings {
 
 enum class Type { text, flag, integer };
 
+// The ranks that must have one value. MPI_Init ends a job in which they differ.
+enum class Scope { rank, node, job };
+
 struct Setting {
     const char* name; // of the environment variable
     Type type;
     const char* fallback;
     const char* help;
+    Scope scope = Scope::rank;
 };
 
 inline constexpr Setting iface = {"MOOR_IFACE", Type::text, "",
@@ -29,15 +33,18 @@ inline constexpr Setting explain = {"MOOR_EXPLAIN", Type::text, "off",
                                     "Print how the network was chosen: on, off or json."};
 inline constexpr Setting ports = {"MOOR_PORTS", Type::text, "",
                                   "The range LO-HI of ports that the job may listen on."};
-inline constexpr Setting fallback = {
-    "MOOR_FALLBACK", Type::flag, "yes",
-    "Take the next network if the best one does not work. No stops the job instead."};
+inline constexpr Setting fallback = {"MOOR_FALLBACK", Type::flag, "yes",
+                                     "Take the next network if the best one does not work. No stops the job "
+                                     "instead. Set it alike for all ranks.",
+                                     Scope::job};
 inline constexpr Setting reproducible = {
     "MOOR_REPRODUCIBLE", Type::flag, "off",
-    "Make reductions give the same bits however the ranks are placed on nodes. Set it for all ranks."};
-inline constexpr Setting shm = {
-    "MOOR_SHM", Type::flag, "on",
-    "Use shared memory within a node. Off sends every message through libfabric."};
+    "Make reductions give the same bits however the ranks are placed on nodes. Set it alike for all ranks.",
+    Scope::job};
+inline constexpr Setting shm = {"MOOR_SHM", Type::flag, "on",
+                                "Use shared memory within a node. Off sends every message through libfabric. "
+                                "Set it alike for all ranks of a node.",
+                                Scope::node};
 inline constexpr Setting single_copy = {
     "MOOR_SINGLE_COPY", Type::flag, "on",
     "Let a rank read large messages straight from a neighbour's memory, where the kernel allows it."};

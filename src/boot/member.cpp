@@ -17,6 +17,7 @@
 #include <csignal>
 #include <cstdio>
 #include <thread>
+#include <unordered_set>
 
 namespace moor::boot {
 namespace {
@@ -142,8 +143,7 @@ std::unique_ptr<Member> Member::join(Descriptor agent, Rank rank, Launcher& laun
     try {
         member->send(Join{rank, environment_for_trials(), limits_for_trials(),
                           std::chrono::seconds(settings::integer(settings::late_report)),
-                          std::chrono::seconds(settings::integer(settings::link_timeout)),
-                          settings::flag(settings::reproducible)});
+                          std::chrono::seconds(settings::integer(settings::link_timeout))});
         while (!answer) {
             answer = member->receive(turn);
         }
@@ -185,6 +185,24 @@ std::string Member::node_name(NodeId node) const
         return welcome_.node_name;
     }
     return plan_ ? plan_->node(node).name : fmt::format("node {}", plan::index_of(node));
+}
+
+// The parts of a heterogeneous job count as different nodes even where they share one.
+std::vector<std::uint64_t> Member::sites() const
+{
+    if (!plan_) {
+        return {welcome_.site};
+    }
+    std::vector<std::uint64_t> sites;
+    std::unordered_set<std::uint64_t> taken;
+    for (std::uint32_t node = 0; node < plan_->node_count(); node++) {
+        std::uint64_t site = plan_->node(NodeId{node}).site;
+        while (!taken.insert(site).second) {
+            site++;
+        }
+        sites.push_back(site);
+    }
+    return sites;
 }
 
 std::vector<plan::Rail> Member::await_rails()

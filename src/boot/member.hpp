@@ -48,6 +48,7 @@ public:
     const Identity& identity() const override { return identity_; }
     NodeId node_of(Rank rank) const override { return welcome_.placement.place_of(rank).node; }
     std::string node_name(NodeId node) const override;
+    std::vector<std::uint64_t> sites() const override;
     const std::vector<Rank>& neighbours() const override { return neighbours_; }
     Descriptor take_shared_memory() override { return std::move(shared_memory_); }
     bool uses_network() const override { return welcome_.uses_network; }

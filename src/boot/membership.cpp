@@ -30,6 +30,7 @@ public:
     const Identity& identity() const override { return identity_; }
     NodeId node_of(Rank) const override { return {}; }
     std::string node_name(NodeId) const override { return own_host_name(); }
+    std::vector<std::uint64_t> sites() const override { return {site_named(own_host_name())}; }
     const std::vector<Rank>& neighbours() const override { return neighbours_; }
     Descriptor take_shared_memory() override { return {}; }
     bool uses_network() const override { return false; }

@@ -38,6 +38,10 @@ public:
     virtual NodeId node_of(Rank rank) const = 0;
     virtual std::string node_name(NodeId node) const = 0;
 
+    // By node, the numbers by which other jobs know them; see site_named. They are all different, and every
+    // rank has the same list. With a network, valid after `await_rails`.
+    virtual std::vector<std::uint64_t> sites() const = 0;
+
     // The ranks on this node, ascending. A rank's position here is its place in the shared memory.
     virtual const std::vector<Rank>& neighbours() const = 0;
 

@@ -8,6 +8,7 @@
 #include "boot/step.hpp"
 #include "plan/job.hpp"
 #include "plan/plan.hpp"
+#include "plan/shared_settings.hpp"
 
 namespace moor::boot {
 
@@ -146,13 +147,9 @@ struct Join {
     std::vector<Limit> limits;
     Duration late_after = {};
     Duration link_timeout = {};
-    bool reproducible = false; // ranks that differed would run different algorithms
 
-    void fields(auto& visit) { visit.all(rank, environment, limits, late_after, link_timeout, reproducible); }
+    void fields(auto& visit) { visit.all(rank, environment, limits, late_after, link_timeout); }
 };
-
-constexpr const char* reproducible_differs = "MOOR_REPRODUCIBLE is on for some ranks and off for others\n"
-                                             "  try: set it alike for the whole job";
 
 struct Wake {
     static constexpr Kind kind = Kind::wake;
@@ -183,11 +180,12 @@ struct Welcome {
     std::string socket = {}; // the agent's
     std::uint64_t brood = 0;
     bool borrows_streams = false;
+    std::uint64_t site = 0; // the node's; see site_named
 
     void fields(auto& visit)
     {
         visit.all(job, token, node_name, placement, uses_network, shares_memory, socket, brood,
-                  borrows_streams);
+                  borrows_streams, site);
     }
 };
 
@@ -209,15 +207,18 @@ struct Notice {
 struct Record {
     static constexpr Kind kind = Kind::record;
     plan::NodeRecord node;
-    bool reproducible = false;
-    bool reaches_out = false; // to other nodes, even if the job has only one
+    plan::SharedSettings settings = {}; // of the node's first rank: those in which all nodes must agree
+    bool reaches_out = false;           // to other nodes, even if the job has only one
 
     // From the first node only.
     std::optional<plan::Policy> policy = {};
     std::vector<plan::Phase> phases = {};
     Duration link_timeout = {};
 
-    void fields(auto& visit) { visit.all(node, reproducible, reaches_out, policy, phases, link_timeout); }
+    void fields(auto& visit)
+    {
+        visit.all(node, node.site, settings, reaches_out, policy, phases, link_timeout);
+    }
 };
 
 // Opens fresh trial endpoints in place of any earlier ones.

@@ -1,6 +1,8 @@
 #include "boot/socket.hpp"
 
 #include "base/error.hpp"
+#include "base/kernel_file.hpp"
+#include "boot/step.hpp"
 
 #include <fcntl.h>
 #include <ifaddrs.h>
@@ -9,10 +11,12 @@
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 
 #include <climits>
 #include <cstddef>
+#include <functional>
 #include <memory>
 
 namespace moor::boot {
@@ -292,6 +296,17 @@ std::string own_host_name()
     char name[HOST_NAME_MAX + 1] = {};
     gethostname(name, HOST_NAME_MAX);
     return name;
+}
+
+std::uint64_t site_named(std::string_view node_name)
+{
+    const std::string boot_id = read_kernel_file("/proc/sys/kernel/random/boot_id");
+    struct stat network = {};
+    if (boot_id.empty() || stat("/proc/self/ns/net", &network) != 0) {
+        return random_number(); // with no /proc, other jobs count as being on other nodes
+    }
+    return std::hash<std::string>()(
+        fmt::format("{} {} {} {}", boot_id, network.st_ino, geteuid(), node_name));
 }
 
 } // namespace moor::boot

@@ -82,4 +82,8 @@ bool is_live(const plan::IpAddress& address);
 
 std::string own_host_name();
 
+// The number by which every job knows this node. It is the same for processes of one user that see the same
+// abstract sockets, and that give their node this name.
+std::uint64_t site_named(std::string_view node_name);
+
 } // namespace moor::boot

@@ -4,9 +4,7 @@
 #include "link/fault.hpp"
 #include "plan/provider.hpp"
 
-#include <fcntl.h>
 #include <netinet/in.h>
-#include <sys/stat.h>
 
 namespace moor::engine {
 namespace {
@@ -34,17 +32,6 @@ void Card::check() const
     }
 }
 
-std::uint64_t site_named(const std::string& name)
-{
-    char boot_id[64] = {};
-    const Descriptor file(open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC));
-    struct stat network = {};
-    if (read(file.get(), boot_id, sizeof boot_id - 1) <= 0 || stat("/proc/self/ns/net", &network) != 0) {
-        fail_system("cannot tell from /proc which node this is");
-    }
-    return std::hash<std::string>()(fmt::format("{} {} {} {}", boot_id, network.st_ino, geteuid(), name));
-}
-
 Lifeline::Lifeline(boot::Connection connection, std::string other_end)
     : connection_(std::move(connection)), other_end_(std::move(other_end))
 {
@@ -69,18 +56,22 @@ void Lifeline::check()
     }
 }
 
-Kin::Kin(Engine& engine, Card own, Duration link_timeout)
+Kin::Kin(Engine& engine, Card own, const std::vector<std::uint64_t>& sites, Duration link_timeout)
     : engine_(engine),
       own_(std::move(own)),
       link_timeout_(link_timeout),
       sentry_(engine.channel(), link_timeout)
 {
+    for (std::uint32_t node = 0; node < sites.size(); node++) {
+        sites_.emplace(sites[node], NodeId{node});
+    }
 }
 
-void Kin::set_rail(plan::Rail rail, std::uint16_t probe_port)
+void Kin::set_rail(plan::Rail rail, std::uint16_t probe_port, boot::Environment fabric_settings)
 {
     own_.rail = std::move(rail);
     own_.probe_port = probe_port;
+    own_.fabric_settings = std::move(fabric_settings);
 }
 
 PeerId Kin::learn(const Card& card)
@@ -89,12 +80,11 @@ PeerId Kin::learn(const Card& card)
         engine_.channel().add_job({card.job, card.token, card.job_size});
     }
     const PeerId peer = engine_.roster().find({card.job, card.rank}).value();
-    if (card.job == own_.job) {
-        sites_[card.site] = engine_.node_of(peer);
-    } else {
+    if (card.job != own_.job) {
         sites_.try_emplace(card.site, NodeId(first_foreign_node + sites_.size()));
         Whereabouts& known =
             known_.try_emplace(peer, Whereabouts{card.site, card.node_name, {}}).first->second;
+        known.is_reproducible = card.is_reproducible;
         if (!card.rail.provider.empty()) {
             known.address = card.rail.address;
             known.probe_port = card.probe_port;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "boot/connection.hpp"
+#include "boot/environment.hpp"
 #include "engine/engine.hpp"
 #include "engine/group.hpp"
 #include "engine/sentry.hpp"
@@ -21,17 +22,19 @@ struct Card {
     Rank job_size = 0;
     Rank rank = 0;
     std::string node_name = {};
-    std::uint64_t site = 0; // equal for processes that could share memory
+    std::uint64_t site = 0; // of its node; see boot::Membership::sites
     bool shares_memory = false;
-    plan::Rail rail = {};         // with no provider until the process has a network
-    std::uint16_t probe_port = 0; // of its job on its node; 0 unless the rail has an IP address
-    std::uint64_t mailbox = 0;    // names the socket at which it takes shared memory
+    bool is_reproducible = false;
+    plan::Rail rail = {};                   // with no provider until the process has a network
+    std::uint16_t probe_port = 0;           // of its job on its node; 0 unless the rail has an IP address
+    boot::Environment fabric_settings = {}; // of the rail's provider; see plan/shared_settings.hpp
+    std::uint64_t mailbox = 0;              // names the socket at which it takes shared memory
 
     void check() const;
     void fields(auto& visit)
     {
-        visit.all(job, token, job_size, rank, node_name, site, shares_memory, rail.provider, rail.interface,
-                  rail.address, probe_port, mailbox);
+        visit.all(job, token, job_size, rank, node_name, site, shares_memory, is_reproducible, rail.provider,
+                  rail.interface, rail.address, probe_port, fabric_settings, mailbox);
     }
 };
 
@@ -52,16 +55,18 @@ private:
 
 class Kin {
 public:
-    Kin(Engine& engine, Card own, Duration link_timeout);
+    // `sites` are those of this job's nodes.
+    Kin(Engine& engine, Card own, const std::vector<std::uint64_t>& sites, Duration link_timeout);
 
     const Card& own_card() const { return own_; }
-    void set_rail(plan::Rail rail, std::uint16_t probe_port);
+    void set_rail(plan::Rail rail, std::uint16_t probe_port, boot::Environment fabric_settings);
 
     // From now on that process's packets are taken, and it can be sent to.
     PeerId learn(const Card& card);
 
     // For a process of another job that has been learnt.
     NodeId node_of(PeerId peer) const { return sites_.at(known_.at(peer).site); }
+    bool is_reproducible(PeerId peer) const { return known_.at(peer).is_reproducible; }
     plan::FabricAddress address_of(PeerId peer) const;
     std::string describe(PeerId peer) const;
 
@@ -92,6 +97,7 @@ private:
         std::string node_name;
         plan::FabricAddress address;
         std::uint16_t probe_port = 0;
+        bool is_reproducible = false;
     };
 
     std::optional<Sentry::Path> path_to(PeerId peer) const;
@@ -108,8 +114,5 @@ private:
     std::vector<std::shared_ptr<Lifeline>> held_;
     std::vector<std::weak_ptr<Lifeline>> watched_;
 };
-
-// The same for processes of one user that see the same abstract sockets, and that give their node this name.
-std::uint64_t site_named(const std::string& name);
 
 } // namespace moor::engine

@@ -11,6 +11,7 @@
 #include "engine/severance.hpp"
 #include "link/ofi/fabric_link.hpp"
 #include "link/ofi/library.hpp"
+#include "plan/shared_settings.hpp"
 
 #include <algorithm>
 #include <cstdio>
@@ -97,6 +98,8 @@ void Runtime::open()
 {
     const boot::Identity& me = identity();
     witness_.emplace(*membership_);
+    is_reproducible_ = settings::flag(settings::reproducible);
+    shares_memory_ = settings::flag(settings::shm);
     const Tuning tuning = {
         .unexpected_limit = settings::integer(settings::unexpected_limit) * MiB,
         .single_copy = settings::flag(settings::single_copy),
@@ -156,6 +159,7 @@ std::unique_ptr<link::Link> Runtime::open_rail(boot::Membership& membership)
         }
     }
     first_rail_ = {rail.provider, rail.domain, rail.interface, link->address()};
+    fabric_settings_ = plan::shared_fabric_settings(boot::own_environment(), rail.provider);
     membership.announce(first_rail_.address);
     return link;
 }
@@ -172,21 +176,17 @@ const std::string& Runtime::agent_socket()
 Kin& Runtime::kin()
 {
     if (!kin_) {
-        // The parts of a heterogeneous job count as different nodes even where they share one.
-        const NodeId node = membership_->node_of(identity().rank);
-        const std::string name = node_name();
-        std::string site = name;
-        for (std::uint32_t earlier = 0; NodeId(earlier) != node; earlier++) {
-            site += membership_->node_name(NodeId(earlier)) == name ? "+" : "";
-        }
+        const std::vector<std::uint64_t> sites = membership_->sites();
+        const std::uint64_t site = sites.at(plan::index_of(membership_->node_of(identity().rank)));
         const channel::Roster::Job& job = engine_->roster().own_job();
         link_timeout_ = std::chrono::seconds(settings::integer(settings::link_timeout));
         kin_ = std::make_unique<Kin>(
             *engine_,
-            Card{job.id, job.token, job.size, identity().rank, name, site_named(site),
-                 boot::own_wishes().policy(boot::own_environment()).shared_memory, first_rail_,
-                 first_rail_.provider.empty() ? std::uint16_t{0} : probe_port_of(*membership_)},
-            link_timeout_);
+            Card{job.id, job.token, job.size, identity().rank, node_name(), site, shares_memory_,
+                 is_reproducible_, first_rail_,
+                 first_rail_.provider.empty() ? std::uint16_t{0} : probe_port_of(*membership_),
+                 fabric_settings_},
+            sites, link_timeout_);
     }
     return *kin_;
 }
@@ -214,7 +214,7 @@ void Runtime::open_network(const plan::Rail& model, bool spans_nodes)
         using Reach = boot::Lineage::Reach;
         const auto scout = boot::start_own_job(wishes, spans_nodes ? Reach::other_nodes : Reach::own_node);
         engine_->channel().add_rail(open_rail(*scout));
-        kin().set_rail(first_rail_, probe_port_of(*scout));
+        kin().set_rail(first_rail_, probe_port_of(*scout), fabric_settings_);
         engine_->waiter().expect_other_jobs(0, 0);
         scout->begin_leaving();
         while (!scout->has_left(most_fence_patience)) {
@@ -322,6 +322,15 @@ std::string Runtime::node_name() const
 NodeId Runtime::node_of(PeerId peer) const
 {
     return is_foreign(peer) ? kin_->node_of(peer) : membership_->node_of(static_cast<Rank>(peer));
+}
+
+bool Runtime::is_reproducible(const Group& group) const
+{
+    bool is_any = is_reproducible_;
+    for (Rank rank = 0; kin_ && !is_any && rank < group.size(); rank++) {
+        is_any = is_foreign(group.peer(rank)) && kin_->is_reproducible(group.peer(rank));
+    }
+    return is_any;
 }
 
 std::string Runtime::describe(PeerId peer) const

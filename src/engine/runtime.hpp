@@ -1,6 +1,7 @@
 // This process's engine, joined to its job. MPI_Init is one client of it, and each MPI session another.
 #pragma once
 
+#include "boot/environment.hpp"
 #include "boot/membership.hpp"
 #include "engine/descriptors.hpp"
 #include "engine/engine.hpp"
@@ -42,6 +43,9 @@ public:
 
     std::string describe(PeerId peer) const;
 
+    // Whether this process or any member has MOOR_REPRODUCIBLE on.
+    bool is_reproducible(const Group& group) const;
+
     // For dynamic processes. A process that was alone gets an agent when it first asks for it.
     const std::string& agent_socket();
     bool has_kin() const { return kin_ != nullptr; }
@@ -78,7 +82,10 @@ private:
     Duration link_timeout_ = {};
     std::optional<Witness> witness_;
     std::unique_ptr<Engine> engine_;
-    plan::Rail first_rail_; // with the address at which it is open
+    plan::Rail first_rail_;             // with the address at which it is open
+    boot::Environment fabric_settings_; // that it was opened with
+    bool is_reproducible_ = false;      // both as the job began: the program may change its environment later
+    bool shares_memory_ = true;
     std::unique_ptr<Kin> kin_;
     Ref<const Group> world_;
     Ref<const Group> self_;

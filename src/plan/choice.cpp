@@ -256,6 +256,7 @@ NodePlan Choice::node_plan(NodeId node) const
 {
     const NodeRecord& record = job_.nodes.at(index_of(node));
     NodePlan result = {record.name, lanes(node), {}, record.ports, record.probe_port};
+    result.site = record.site;
     if (result.lanes.size() > 1 && state_ == State::proved) {
         const std::vector<Vote>& votes = job_.rounds.back().votes;
         const auto vote = std::ranges::lower_bound(votes, node, {}, &Vote::node);

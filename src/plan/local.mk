@@ -45,6 +45,8 @@ src_libplan_la_SOURCES = \
 	src/plan/routing.hpp \
 	src/plan/selector.cpp \
 	src/plan/selector.hpp \
+	src/plan/shared_settings.cpp \
+	src/plan/shared_settings.hpp \
 	src/plan/shortage.cpp \
 	src/plan/shortage.hpp \
 	src/plan/spares.cpp \

@@ -49,6 +49,7 @@ struct NodePlan {
     Ports ports;
     std::uint16_t probe_port = 0;
     std::vector<Lane> spares = {}; // one for each further rail, on which the ranks have the same ports
+    std::uint64_t site = 0;        // see boot::site_named
 
     std::size_t lane_of(int local) const;
     const Lane& lane(std::size_t rail, std::size_t number) const
@@ -57,7 +58,7 @@ struct NodePlan {
     }
 
     void check() const;
-    void fields(auto& visit) { visit.all(name, lanes, seats, ports, probe_port, spares); }
+    void fields(auto& visit) { visit.all(name, lanes, seats, ports, probe_port, spares, site); }
 };
 
 // Builds the image that a Plan reads.

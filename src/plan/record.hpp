@@ -53,6 +53,9 @@ struct NodeRecord {
     std::string remark;           // what may explain a missing provider: a wrong FI_PROVIDER_PATH
     std::optional<std::uint64_t> lock_limit; // the ranks' hard RLIMIT_MEMLOCK; none if it is unlimited
 
+    // See boot::site_named. It is of no use in a report, so `fields` leaves it out.
+    std::uint64_t site = 0;
+
     const Stack* stack(std::string_view provider) const; // null if it is not offered here
 
     void check() const;

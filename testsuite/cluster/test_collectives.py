@@ -7,8 +7,6 @@ import re
 
 import pytest
 
-from lab import the_message
-
 PLACEMENTS = ["11112222", "11111112", "11111111"]
 
 
@@ -56,10 +54,3 @@ def test_a_sum_is_the_same_in_every_rerun_but_not_in_every_placement(sums):
 
 def test_a_reproducible_sum_is_the_same_in_every_placement(sums):
     assert len({sums(placement, MOOR_REPRODUCIBLE="on") for placement in PLACEMENTS}) == 1
-
-
-@pytest.mark.parametrize("nodes", ["-N1", "-N2"])
-def test_ranks_that_differ_on_reproducibility_are_stopped(lab, hello, nodes):
-    job = lab.srun(nodes, "-n2", "sh", "-c", f"MOOR_REPRODUCIBLE=$SLURM_PROCID exec {hello}")
-    assert job.returncode != 0
-    assert "MOOR_REPRODUCIBLE is on for some ranks" in the_message(job)

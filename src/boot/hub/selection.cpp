@@ -63,8 +63,10 @@ void Selection::resume()
 
 void Selection::collect(NodeId node, Record record)
 {
-    if (std::exchange(reproducible_, record.reproducible) != record.reproducible && records_ != 0) {
-        fail("{}", reproducible_differs);
+    if (records_ == 0) {
+        settings_ = std::move(record.settings);
+    } else if (const auto difference = find_difference(settings_, record.settings)) {
+        fail("{}", *difference);
     }
     job_.nodes.at(plan::index_of(node)) = std::move(record.node);
     job_.hypothetical = record.reaches_out && roster_.size() == 1;

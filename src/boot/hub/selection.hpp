@@ -36,7 +36,7 @@ private:
     plan::Job job_; // until the choice takes it
     std::size_t records_ = 0;
     Duration link_timeout_ = {};
-    bool reproducible_ = false;
+    plan::SharedSettings settings_; // of the first record
     std::optional<plan::Choice> choice_;
     std::unique_ptr<Round> round_;
     std::optional<Vigil> vigil_;
