@@ -32,7 +32,9 @@ src_libbase_la_SOURCES = \
 	src/base/text.cpp \
 	src/base/text.hpp \
 	src/base/unicode.cpp \
-	src/base/unicode.hpp
+	src/base/unicode.hpp \
+	src/base/variables.cpp \
+	src/base/variables.hpp
 
 # A convenience library names only outside libraries. Whatever links it lists every folder that it
 # needs, highest first, and ends with this.
@@ -53,5 +55,6 @@ testsuite_unit_base_test_SOURCES = \
 	testsuite/unit/base/copy.cpp \
 	testsuite/unit/base/cpu_quota.cpp \
 	testsuite/unit/base/settings.cpp \
-	testsuite/unit/base/unicode.cpp
+	testsuite/unit/base/unicode.cpp \
+	testsuite/unit/base/variables.cpp
 testsuite_unit_base_test_LDADD = $(BASE_LIBS) $(UNIT_LIBS)

@@ -3,6 +3,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "base/unicode.hpp"
+#include "base/variables.hpp"
 
 #include <cstdlib>
 
@@ -54,9 +55,7 @@ std::int64_t integer(const Setting& setting)
 
 void set(const Setting& setting, std::string_view value)
 {
-    if (setenv(setting.name, std::string(value).c_str(), 1) != 0) {
-        fail_system("cannot set {}", setting.name);
-    }
+    set_own_variable(setting.name, value);
 }
 
 } // namespace moor::settings

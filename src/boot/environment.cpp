@@ -1,5 +1,7 @@
 #include "boot/environment.hpp"
 
+#include "base/variables.hpp"
+
 #include <fmt/core.h>
 #include <fnmatch.h>
 #include <unistd.h>
@@ -27,7 +29,9 @@ Environment copy_environment(const char* const* entries)
 
 Environment own_environment()
 {
-    return copy_environment(environ);
+    Environment environment = copy_environment(environ);
+    std::erase_if(environment, is_proposal);
+    return environment;
 }
 
 std::optional<std::string> variable(const Environment& environment, std::string_view name)

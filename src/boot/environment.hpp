@@ -13,7 +13,7 @@ namespace moor::boot {
 using Environment = std::vector<std::string>;
 
 Environment copy_environment(const char* const* entries);
-Environment own_environment();
+Environment own_environment(); // without what Moor has proposed for this process alone
 std::optional<std::string> variable(const Environment& environment, std::string_view name);
 void set_variable(Environment& environment, std::string_view name, std::string_view value);
 void set_variables(Environment& environment, const Environment& entries);

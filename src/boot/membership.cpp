@@ -4,6 +4,7 @@
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
+#include "base/variables.hpp"
 #include "boot/allocation.hpp"
 #include "boot/launch.hpp"
 #include "boot/member.hpp"
@@ -82,7 +83,7 @@ std::unique_ptr<Membership> join_by_manager(const Wishes& wishes, const Environm
         launcher.manager = std::make_unique<Pmix>();
     } else {
         launcher.manager = std::make_unique<Pmi>(environment);
-        setenv(pmi_holder, marks_as_text(environment).c_str(), 1);
+        set_own_variable(pmi_holder, marks_as_text(environment));
     }
     ProcessManager& manager = *launcher.manager;
     const std::string slurm_name = Allocation::in(environment).node_name;
@@ -135,7 +136,7 @@ void withdraw_pmi_offer(Environment& environment)
 {
     for (const char* name : offered_pmi_variables(environment)) {
         unset_variable(environment, name);
-        unsetenv(name);
+        unset_own_variable(name);
     }
 }
 

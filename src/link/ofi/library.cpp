@@ -2,6 +2,7 @@
 
 #include "base/error.hpp"
 #include "base/shared_library.hpp"
+#include "base/variables.hpp"
 #include "survey/verbs.hpp"
 
 #include <sys/resource.h>
@@ -46,11 +47,12 @@ plan::LockLimit raise_lock_limit()
 // The providers take their sizes from the environment alone, most of them as they load. The user's stand.
 void propose(const char* name, Bytes value)
 {
-    setenv(name, std::to_string(value).c_str(), 0);
+    propose_variable(name, std::to_string(value));
 }
 
 void fit_providers(Library& library, int peers)
 {
+    withdraw_proposals(); // of a rank that has run this program, for a job of another size
     library.peers = peers;
     const std::optional<int> longest_queue = survey::longest_completion_queue();
     if (!longest_queue) {
