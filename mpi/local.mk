@@ -65,6 +65,8 @@ MPI_SOURCES = \
 	mpi/call/reductions.cpp \
 	mpi/call/requests.cpp \
 	mpi/call/sessions.cpp \
+	mpi/call/spawn_keys.cpp \
+	mpi/call/spawn_keys.hpp \
 	mpi/call/spawning.cpp \
 	mpi/call/spawning.hpp \
 	mpi/call/statuses.cpp \
@@ -139,7 +141,7 @@ mpi_libmpi_la_SOURCES = \
 	mpi/abi/mpich/request_hooks.cpp \
 	mpi/abi/mpich/request_hooks.hpp \
 	mpi/abi/mpich/symbols.cpp
-mpi_libmpi_la_LIBADD = src/libio.la src/librma.la src/libcoll.la src/libruntime.la $(ENGINE_LIBS) $(BOOT_LIBS) $(PLAN_LIBS) $(BASE_LIBS)
+mpi_libmpi_la_LIBADD = src/libio.la src/librma.la src/libcoll.la src/libruntime.la $(ENGINE_LIBS) src/libhosts.la $(BOOT_LIBS) $(PLAN_LIBS) $(BASE_LIBS)
 mpi_libmpi_la_LDFLAGS = $(MPI_LDFLAGS) -version-info 12 -Wl,--version-script=$(srcdir)/mpi/abi/mpich/exports.map
 EXTRA_mpi_libmpi_la_DEPENDENCIES = mpi/abi/mpich/exports.map
 

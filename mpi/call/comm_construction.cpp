@@ -92,6 +92,7 @@ RemoteRoll meet_leader(const engine::Group& local, PeerId other, engine::Context
     engine::Group pair(leaders.is_first_group() ? engine.self() : other, 1);
     pair.append(leaders.is_first_group() ? other : engine.self());
     *leaders.context_to_fill() = coll::meeting_place(engine, pair, parent, purpose);
+    const TracedTeam traced(leaders);
 
     std::vector<WireName> names;
     for (Rank rank = 0; rank < local.size(); rank++) {
@@ -225,6 +226,7 @@ void call::comm_create_from_group(Group& group, std::string_view stringtag, Info
     check_stringtag(stringtag);
     if (includes_self(group)) {
         coll::Team meeting = meeting_of(group, {}, fmt::format("group {}", stringtag));
+        const TracedTeam traced(meeting);
         newcomm = make_ref<Communicator>(meeting.duplicate(agree_on_context(meeting)), errhandler,
                                          group.session.get());
         newcomm->set_hints(info);
@@ -256,6 +258,7 @@ void call::intercomm_create_from_groups(Group& local_group, int local_leader, De
     check_leader("local_leader", local_leader, local_group.members->size());
 
     coll::Team meeting = meeting_of(local_group, {}, fmt::format("side {}", stringtag));
+    const TracedTeam traced(meeting);
     coll::Team joined = join_groups(meeting, local_leader, [&] {
         const engine::Group& remote = *remote_group.get().members;
         check_leader("remote_leader", remote_leader, remote.size());

@@ -202,7 +202,12 @@ void call::comm_connect(const char* port_name, Deferred<Info> info, int root, Co
 // Both ends open a port and swap their names. The lower one is used.
 void call::comm_join(int fd, Ref<Communicator>& intercomm)
 {
-    intercomm = join_through(*find<Communicator>(MPI_COMM_SELF), 0, [&] {
+    Ref<Communicator> self(find<Communicator>(MPI_COMM_SELF));
+    if (!self) { // the program has only sessions
+        self = make_ref<Communicator>(make_team(current_engine().new_context(), current_runtime().self()),
+                                      Errhandler::initial(), nullptr);
+    }
+    intercomm = join_through(*self, 0, [&] {
         boot::Door door = open_door();
         char text[MPI_MAX_PORT_NAME] = {};
         copy_text(door.name().text(), text, sizeof text);
@@ -223,6 +228,8 @@ void call::comm_disconnect(Communicator& comm)
     comm_free(comm);
     current_engine().wait_until([&] { return !has_pending_transfers(comm); });
     perform_now(comm.team, coll::barrier);
+    current_engine().channel().send_receipts(); // or their MPI_Session_finalize would wait for this rank
+    current_engine().progress();
     if (current_runtime().has_kin()) {
         engine::Kin& kin = current_runtime().kin();
         kin.part_with(*comm.team.remote());

@@ -1,5 +1,6 @@
 // Sessions and their process sets.
 #include "base/text.hpp"
+#include "mpi/call/spawning.hpp"
 #include "mpi/call/threads.hpp"
 #include "mpi/generated/environment.hpp"
 
@@ -50,6 +51,7 @@ void call::session_init(Info* info, Errhandler& errhandler, Ref<Session>& sessio
     errhandler.require(Errhandler::Suits::session);
     session = make_ref<Session>(errhandler, requested_thread_level(info));
     add_client(session->thread_level);
+    meet_parent();
 }
 
 void call::session_finalize(Session& session)

@@ -2,12 +2,16 @@
 #include "mpi/call/spawning.hpp"
 
 #include "base/settings.hpp"
+#include "coll/context.hpp"
 #include "mpi/call/errand.hpp"
+#include "mpi/call/spawn_keys.hpp"
 #include "mpi/generated/dynamic.hpp"
 #include "plan/names.hpp"
 
+#include <map>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <utility>
 
 namespace moor::mpi {
 namespace {
@@ -17,6 +21,21 @@ namespace post = boot::post;
 constexpr Rank most_children = 1'000'000;
 
 constinit MPI_Comm parent_handle = MPI_COMM_NULL;
+
+// What the root reads from its arguments.
+struct SpawnRequest {
+    post::Spawn order;
+    std::vector<const Info*> infos; // for each program
+};
+
+// Other jobs from which this process has lately parted, and when.
+std::map<JobId, Instant>& released_jobs()
+{
+    static auto* const jobs = new std::map<JobId, Instant>;
+    std::erase_if(*jobs,
+                  [](const auto& entry) { return Clock::now() - entry.second > post::time_to_vacate; });
+    return *jobs;
+}
 
 bool is_runnable(const std::string& path)
 {
@@ -48,8 +67,9 @@ std::string locate(const std::string& command, const std::string& path, const st
     return command;
 }
 
-void add_program(post::Spawn& spawn, const char* command, char** argv, int maxprocs, const Info* info)
+void add_program(SpawnRequest& request, const char* command, char** argv, int maxprocs, const Info* info)
 {
+    post::Spawn& spawn = request.order;
     if (command == nullptr || *command == '\0') {
         reject(MPI_ERR_ARG, "command {} is null or empty", spawn.programs.size());
     }
@@ -66,7 +86,7 @@ void add_program(post::Spawn& spawn, const char* command, char** argv, int maxpr
         boot::set_variable(program.variables, settings::initial_errhandler.name, handler);
     }
     spawn.programs.push_back(std::move(program));
-    spawn.hosts.push_back(hint(info, "host"));
+    request.infos.push_back(info);
 }
 
 Rank count_children(const post::Spawn& spawn)
@@ -88,6 +108,9 @@ void describe_self(post::Spawn& spawn)
     spawn.own_node = current_runtime().node_name();
     spawn.environment = boot::own_environment();
     spawn.late_after = std::chrono::seconds(settings::integer(settings::late_report));
+    for (const auto& [job, when] : released_jobs()) {
+        spawn.released.push_back(job);
+    }
     for (int resource = 0; resource < RLIM_NLIMITS; resource++) {
         spawn.limits.push_back(boot::own_limit(resource));
     }
@@ -95,27 +118,37 @@ void describe_self(post::Spawn& spawn)
 
 // `describe` runs at the root alone. Elsewhere the length of `errcodes` is known only after a success.
 Ref<Communicator> spawn(Communicator& comm, Rank root, int* errcodes,
-                        const std::function<void(post::Spawn&)>& describe)
+                        const std::function<void(SpawnRequest&)>& describe)
 {
     check_root(comm, root);
-    const auto report_all = [errcodes](Rank count, int code) {
-        if (errcodes != MPI_ERRCODES_IGNORE) {
-            std::fill_n(errcodes, count, code);
-        }
-    };
     std::optional<Errand> errand;
     std::string title;
+    std::vector<int> codes;
+    const auto start = [&](SpawnRequest& request) {
+        post::Spawn& order = request.order;
+        for (const Info* info : request.infos) {
+            read_placement(info, order);
+        }
+        describe_self(order);
+        const auto counts = plan::decode<std::vector<Rank>>(errand.emplace().ask<post::Letter>(order).bytes);
+        for (std::size_t index = 0; index < counts.size(); index++) {
+            codes.insert(codes.end(), counts[index], MPI_SUCCESS);
+            codes.insert(codes.end(), order.programs.at(index).ranks - counts[index], MPI_ERR_SPAWN);
+        }
+    };
     const Bridge bridge = [&](const plan::Encoded& bytes, bool is_last) {
-        post::Spawn order;
+        SpawnRequest request;
         if (!errand) {
-            describe(order);
-            report_all(count_children(order), MPI_ERR_SPAWN);
-            describe_self(order);
-            title = order.programs.front().arguments.front();
+            describe(request);
+            const Rank count = count_children(request.order);
+            if (errcodes != MPI_ERRCODES_IGNORE) {
+                std::fill_n(errcodes, count, MPI_ERR_SPAWN);
+            }
+            title = request.order.programs.front().arguments.front();
         }
         try {
             if (!errand) {
-                errand.emplace().ask<post::Letter>(std::move(order));
+                start(request);
             }
             return errand->ask<post::Letter>(post::Letter{bytes, is_last}).bytes;
         } catch (const Error& error) {
@@ -123,8 +156,33 @@ Ref<Communicator> spawn(Communicator& comm, Rank root, int* errcodes,
         }
     };
     Ref<Communicator> children = comm.derive(introduce(comm.team, root, bridge, MPI_ERR_SPAWN));
-    report_all(children->remote_size(), MPI_SUCCESS);
+
+    std::uint64_t count = codes.size();
+    perform_now(comm.team, coll::broadcast, bytes_of(count), root);
+    codes.resize(count, MPI_SUCCESS);
+    if (std::cmp_not_equal(count, children->remote_size())) { // the key `soft` has left some out
+        perform_now(comm.team, coll::broadcast, bytes_of(codes), root);
+    }
+    if (errcodes != MPI_ERRCODES_IGNORE) {
+        std::ranges::copy(codes, errcodes);
+    }
     return children;
+}
+
+// In a team of its own, since a job that uses only sessions has no MPI_COMM_WORLD.
+Ref<Communicator> introduce_to_parent(boot::Thread brood)
+{
+    engine::Runtime& runtime = current_runtime();
+    std::optional<Errand> errand;
+    const Bridge bridge = [&](const plan::Encoded& bytes, bool is_last) {
+        if (!errand) {
+            errand.emplace().tell(post::Arrival{brood, runtime.identity().job});
+        }
+        return errand->ask<post::Letter>(post::Letter{bytes, is_last}).bytes;
+    };
+    coll::Team job =
+        make_team(coll::meeting_place(runtime.engine(), *runtime.world(), {}, "parent"), runtime.world());
+    return make_ref<Communicator>(introduce(job, 0, bridge, MPI_ERR_SPAWN), Errhandler::initial(), nullptr);
 }
 
 } // namespace
@@ -132,8 +190,8 @@ Ref<Communicator> spawn(Communicator& comm, Rank root, int* errcodes,
 void call::comm_spawn(const char* command, char** argv, int maxprocs, Deferred<Info> info, int root,
                       Communicator& comm, Ref<Communicator>& intercomm, int* array_of_errcodes)
 {
-    intercomm = spawn(comm, root, array_of_errcodes, [&](post::Spawn& order) {
-        add_program(order, command, argv, maxprocs, optional_object<Info>(info.handle()));
+    intercomm = spawn(comm, root, array_of_errcodes, [&](SpawnRequest& request) {
+        add_program(request, command, argv, maxprocs, optional_object<Info>(info.handle()));
     });
 }
 
@@ -142,9 +200,9 @@ void call::comm_spawn_multiple(int count, Array<char*> array_of_commands, char**
                                int root, Communicator& comm, Ref<Communicator>& intercomm,
                                int* array_of_errcodes)
 {
-    intercomm = spawn(comm, root, array_of_errcodes, [&](post::Spawn& order) {
+    intercomm = spawn(comm, root, array_of_errcodes, [&](SpawnRequest& request) {
         for (int index = 0; index < natural(named("count", count)); index++) {
-            add_program(order, array_of_commands.first(count)[index],
+            add_program(request, array_of_commands.first(count)[index],
                         array_of_argv != MPI_ARGVS_NULL ? array_of_argv[index] : nullptr,
                         array_of_maxprocs.first(count)[index],
                         optional_object<Info>(named("array_of_info", array_of_info.first(count)[index])));
@@ -154,21 +212,32 @@ void call::comm_spawn_multiple(int count, Array<char*> array_of_commands, char**
 
 void meet_parent()
 {
+    static bool has_begun = false;
+    static bool is_over = false;
     const boot::Thread brood = current_runtime().identity().brood;
     if (brood == 0) {
         return;
     }
-    std::optional<Errand> errand;
-    const Bridge bridge = [&](const plan::Encoded& bytes, bool is_last) {
-        if (!errand) {
-            errand.emplace().tell(post::Arrival{brood});
-        }
-        return errand->ask<post::Letter>(post::Letter{bytes, is_last}).bytes;
-    };
-    Communicator& world = *find<Communicator>(MPI_COMM_WORLD);
-    const Ref<Communicator> parent = world.derive(introduce(world.team, 0, bridge, MPI_ERR_SPAWN));
-    parent->name = "MPI_COMM_PARENT";
-    parent_handle = publish(parent.get());
+    if (std::exchange(has_begun, true)) { // perhaps in another thread
+        current_engine().wait_until([] { return is_over; });
+        return;
+    }
+    try {
+        const Ref<Communicator> parent = introduce_to_parent(brood);
+        parent->name = "MPI_COMM_PARENT";
+        parent_handle = publish(parent.get());
+    } catch (...) {
+        is_over = true;
+        throw;
+    }
+    is_over = true;
+}
+
+void note_release(const Communicator& comm)
+{
+    if (comm.is_inter() && current_engine().channel().is_foreign(comm.peer(0))) {
+        released_jobs()[current_engine().roster().name_of(comm.peer(0)).job] = Clock::now();
+    }
 }
 
 void forget_if_parent(const Communicator& comm)

@@ -24,9 +24,20 @@ bool supports_memory_kinds(std::string_view kinds)
            (comma == std::string_view::npos || supports_memory_kinds(kinds.substr(comma + 1)));
 }
 
+std::vector<const coll::Team*>& traced_teams()
+{
+    static auto* const teams = new std::vector<const coll::Team*>;
+    return *teams;
+}
+
 std::optional<engine::ContextOwner> find_owner(const engine::Context& context)
 {
     std::optional<engine::ContextOwner> owner;
+    for (const coll::Team* team : traced_teams()) {
+        if (team->context() == context) {
+            owner = {"a communicator that is being made", team->local().get(), team->remote().get()};
+        }
+    }
     handles_of<Communicator>.for_each([&](const void* object) {
         const auto& comm = *static_cast<const Communicator*>(object);
         if (comm.context() == context) {
@@ -128,6 +139,17 @@ coll::Team make_team(engine::Context context, Ref<const engine::Group> local, Re
     const bool is_reproducible =
         runtime.is_reproducible(*local) || (remote && runtime.is_reproducible(*remote));
     return {current_engine(), context, std::move(local), std::move(remote), is_reproducible};
+}
+
+TracedTeam::TracedTeam(const coll::Team& team) : team_(team)
+{
+    engine::Witness::find_owner = find_owner;
+    traced_teams().push_back(&team);
+}
+
+TracedTeam::~TracedTeam()
+{
+    std::erase(traced_teams(), &team_);
 }
 
 void open_world_communicators()

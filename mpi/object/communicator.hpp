@@ -66,6 +66,17 @@ private:
 coll::Team make_team(engine::Context context, Ref<const engine::Group> local,
                      Ref<const engine::Group> remote = nullptr);
 
+// While it lasts, the waits of a team that has no communicator yet can be traced to its ranks.
+class TracedTeam {
+public:
+    explicit TracedTeam(const coll::Team& team);
+    TracedTeam(const TracedTeam&) = delete;
+    ~TracedTeam();
+
+private:
+    const coll::Team& team_;
+};
+
 // Make and end MPI_COMM_WORLD and MPI_COMM_SELF, for MPI_Init and MPI_Finalize.
 void open_world_communicators();
 void close_world_communicators();

@@ -21,7 +21,8 @@ constexpr auto grace_with_no_plugin = std::chrono::seconds(8);
 
 bool is_in_mpi(const Slot& slot)
 {
-    return slot.state != Slot::State::absent && slot.state != Slot::State::left;
+    return slot.state != Slot::State::absent && slot.state != Slot::State::idle &&
+           slot.state != Slot::State::left;
 }
 
 } // namespace
@@ -71,12 +72,17 @@ void Agent::guard(const std::function<void()>& action)
 
 bool Agent::has_work() const
 {
+    // Any node may yet be asked to start children for those that are running.
+    const bool is_needed_by_children = spawned_jobs_.are_running && !ending_;
     if (brief_.tasks != Tasks::unknown) {
-        return tasks_ended_ < slots_.size() && !is_orphaned_;
+        return (tasks_ended_ < slots_.size() || is_needed_by_children) && !is_orphaned_;
     }
-    // The closing fence keeps the first rank here until the last has come.
-    return !has_been_visited_ || !visitors_.empty() ||
-           std::any_of(slots_.begin(), slots_.end(), [](const Slot& slot) { return slot.line != nullptr; });
+    // The ranks have all met at their launcher, so those that have not come yet are on their way.
+    const auto is_here_or_due = [this](const Slot& slot) {
+        return slot.line != nullptr || (slot.run < woken_for_ && !ending_ && hub_failure_.empty());
+    };
+    return !has_been_visited_ || !visitors_.empty() || is_needed_by_children ||
+           std::ranges::any_of(slots_, is_here_or_due);
 }
 
 void Agent::clean_up()
@@ -135,6 +141,9 @@ void Agent::note_task_end(Slot& slot, std::optional<int> wait_status)
         return;
     }
     tasks_ended_++;
+    if (run_) {
+        run_->note_exit(slot);
+    }
     const bool was_in_mpi = is_in_mpi(slot);
     if (was_in_mpi) {
         hub_.send(boot::Vanished{slot.rank});
@@ -208,6 +217,7 @@ void Agent::join(Visitor visitor, boot::Join request)
 {
     Slot& slot = slot_of(request.rank);
     part_with_member(slot); // the last one has let go of the rank, or this one could not have claimed it
+    slot.streams.clear();
     slot.line = std::move(visitor.line);
     slot.line->hand_over(
         {[this, &slot](const boot::Frame& frame) { guard([&] { hear_member(slot, frame); }); },
@@ -255,8 +265,13 @@ void Agent::part_with_member(Slot& slot)
     if (slot.line && is_in_mpi(slot)) {
         hub_.send(boot::Vanished{slot.rank});
     }
+    if (run_) {
+        run_->note_exit(slot);
+    }
     slot.line.reset();
-    slot.streams.clear();
+    if (!spawned_jobs_.are_running) { // otherwise their children need them
+        slot.streams.clear();
+    }
     slot.member_watch = {};
     slot.member = {};
 }
@@ -279,10 +294,28 @@ void Agent::hear_hub(const boot::Frame& frame)
                 slot.member.signal(number); // a wrapper cannot pass these on
             }
         }
+    } else if (frame.kind == Kind::spawned_jobs) {
+        note_spawned_jobs(frame.as<boot::SpawnedJobs>());
     } else if (frame.kind == Kind::end) {
         end(frame.as<boot::End>());
     } else if (run_) {
         run_->hear_hub(frame);
+    }
+}
+
+void Agent::note_spawned_jobs(const boot::SpawnedJobs& news)
+{
+    spawned_jobs_ = news;
+    for (Slot& slot : slots_) {
+        tell_of_spawned_jobs(slot);
+    }
+}
+
+// mpiexec waits for its agents. Any other launcher waits only for its tasks, and takes their status.
+void Agent::tell_of_spawned_jobs(Slot& slot)
+{
+    if (brief_.tasks != Tasks::own && slot.state != Slot::State::waiting) {
+        slot.send(spawned_jobs_);
     }
 }
 
@@ -291,7 +324,7 @@ void Agent::lose_hub(const std::string& what_happened)
     hub_failure_ = what_happened;
     regroups_ = regroups_ || (brief_.can_regroup && !run_);
     admit_waiting();
-    if (spawner_ || std::any_of(slots_.begin(), slots_.end(), is_in_mpi)) {
+    if (spawner_ || spawned_jobs_.are_running || std::any_of(slots_.begin(), slots_.end(), is_in_mpi)) {
         end_for_lack_of_hub();
     }
 }
@@ -323,6 +356,9 @@ void Agent::admit_waiting()
             return;
         } else if (run_ && slot.run == run_->number()) {
             run_->welcome(slot);
+            if (spawned_jobs_.are_running) {
+                tell_of_spawned_jobs(slot);
+            }
         }
     }
 }
@@ -339,7 +375,7 @@ void Agent::end(boot::End end)
         return;
     }
     for (Slot& slot : slots_) {
-        if (slot.line && is_in_mpi(slot)) {
+        if (slot.line && (is_in_mpi(slot) || slot.state == Slot::State::idle || spawned_jobs_.are_running)) {
             slot.send(boot::End{ending_->status, std::exchange(ending_->text, {})});
         }
     }

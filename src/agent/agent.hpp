@@ -16,7 +16,7 @@ public:
     explicit Agent(boot::AgentBrief brief);
     Agent(const Agent&) = delete;
 
-    // Returns when the node's tasks have ended.
+    // Returns when the node's tasks have ended, and all that the job has spawned.
     void serve();
 
 private:
@@ -43,6 +43,8 @@ private:
     void part_with_member(Slot& slot);
 
     void hear_hub(const boot::Frame& frame);
+    void note_spawned_jobs(const boot::SpawnedJobs& news);
+    void tell_of_spawned_jobs(Slot& slot);
     void lose_hub(const std::string& what_happened);
     void end_for_lack_of_hub();
     void admit_waiting();
@@ -76,6 +78,7 @@ private:
     std::size_t tasks_ended_ = 0;
     int fewest_runs_reported_ = std::numeric_limits<int>::max();
 
+    boot::SpawnedJobs spawned_jobs_;
     int woken_for_ = 0;
     bool regroups_ = false;
     std::string hub_failure_;

@@ -3,6 +3,7 @@
 #include "agent/spawner.hpp"
 #include "base/error.hpp"
 #include "base/mapping.hpp"
+#include "boot/allocation.hpp"
 #include "boot/launch.hpp"
 #include "boot/socket.hpp"
 
@@ -15,17 +16,19 @@ namespace {
 
 namespace post = boot::post;
 
-// They tell a process which task of the first job it is.
-constexpr std::array task_variables = {
-    "MOOR_RANK", "PMI_", "PMIX_", "SLURM_PROCID=", "SLURM_LOCALID=", "SLURM_TASK_PID=", "SLURM_CPU_BIND"};
-
-// They describe a node, and so are not carried to another.
-constexpr std::array node_variables = {"SLURM",
-                                       "HOSTNAME=", "CUDA_VISIBLE_DEVICES=", "ROCR_VISIBLE_DEVICES="};
-
-bool is_among(std::span<const char* const> prefixes, const std::string& entry)
+// Slurm sets these on each node, for the GPUs and the network services that a step has there.
+bool names_devices(const std::string& entry)
 {
-    return std::ranges::any_of(prefixes, [&](const char* prefix) { return entry.starts_with(prefix); });
+    return boot::is_named(
+        entry, {"*_VISIBLE_DEVICES", "CUDA_MPS_*", "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK", "SLINGSHOT_*"});
+}
+
+// Such a variable is not carried to another node.
+bool describes_node(const std::string& entry)
+{
+    return names_devices(entry) ||
+           boot::is_named(entry, {"SLURM*", "HOST", "HOSTNAME", "SSH_*", "XDG_RUNTIME_DIR", "XDG_SESSION_*",
+                                  "DBUS_SESSION_BUS_ADDRESS"});
 }
 
 } // namespace
@@ -192,7 +195,7 @@ boot::AgentBrief Nursery::brief_for(boot::Thread brood, const post::Start& order
     brief.command = brief_.command;
     brief.command.hosts.clear();
     brief.command.programs = order.spawn.programs;
-    brief.command.binding = {boot::Binding::Mode::none}; // the CPUs are the parents' too
+    brief.command.binding = order.spawn.binding;
 
     using Reach = boot::Lineage::Reach;
     brief.lineage = {brood, order.reaches_out ? Reach::other_nodes : Reach::own_job, order.spawn.limits};
@@ -211,11 +214,15 @@ boot::Environment Nursery::environment_for(const post::Start& order) const
 {
     boot::Environment environment = order.spawn.environment;
     if (order.berths.at(0).node_name != order.spawn.own_node) {
-        const auto is_of_node = [](const std::string& entry) { return is_among(node_variables, entry); };
-        std::erase_if(environment, is_of_node);
-        std::ranges::copy_if(brief_.environment, std::back_inserter(environment), is_of_node);
+        std::erase_if(environment, describes_node);
+        std::ranges::copy_if(brief_.environment, std::back_inserter(environment), describes_node);
     }
-    std::erase_if(environment, [](const std::string& entry) { return is_among(task_variables, entry); });
+    if (order.is_elsewhere && !boot::Allocation::in(environment).job.empty()) { // its step there has its own
+        std::erase_if(environment, names_devices);
+    }
+    // They tell a process which task of the first job it is.
+    boot::unset_variables(environment, {"MOOR_RANK*", "PMI_*", "PMIX_*", "SLURM_PROCID", "SLURM_LOCALID",
+                                        "SLURM_TASK_PID", "SLURM_CPU_BIND*"});
     return environment;
 }
 

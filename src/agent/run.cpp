@@ -3,6 +3,7 @@
 #include "agent/pinboard.hpp"
 #include "base/error.hpp"
 #include "base/mapping.hpp"
+#include "boot/exit_messages.hpp"
 #include "boot/launch.hpp"
 #include "boot/socket.hpp"
 #include "link/shm/segment.hpp"
@@ -54,6 +55,9 @@ void Run::welcome(Slot& slot)
     slot.send(welcome_, shared_memory_);
     if (plan_) {
         slot.send(Kind::plan, plan_);
+    }
+    if (!exited_.ranks.empty()) {
+        slot.send(exited_);
     }
     if (joined_ == station_.slots.size()) {
         late_deadline_ = {};
@@ -246,9 +250,18 @@ void Run::hear_hub(const boot::Frame& frame)
         }
     } else if (frame.kind == Kind::release) {
         release();
-    } else if (frame.kind == Kind::rejoin && !rejoiners_.empty()) {
-        rejoiners_.front()->send(Kind::rejoin);
-        rejoiners_.pop_front();
+    } else if ((frame.kind == Kind::rejoin || frame.kind == Kind::idle) && !askers_.empty()) {
+        askers_.front()->send(frame.kind);
+        askers_.pop_front();
+    } else if (frame.kind == Kind::exited) {
+        const auto exited = frame.as<boot::Exited>();
+        exited_.ranks.insert(exited_.ranks.end(), exited.ranks.begin(), exited.ranks.end());
+        const boot::Packet news = exited;
+        for (Slot& slot : station_.slots) {
+            if (slot.run == number()) {
+                slot.send(news);
+            }
+        }
     } else if (watchdog_) {
         watchdog_->hear_hub(frame);
     }
@@ -264,6 +277,12 @@ void Run::hear_rank(Slot& slot, const boot::Frame& frame)
         announce(frame.as<boot::Announce>());
     } else if (frame.kind == Kind::doubt) {
         station_.hub.send(frame.as<boot::Doubt>());
+    } else if (frame.kind == Kind::awaited) {
+        station_.hub.send(frame.as<boot::Awaited>());
+    } else if (frame.kind == Kind::idle) {
+        go_idle(slot);
+    } else if (frame.kind == Kind::exited) {
+        note_exit(slot);
     } else if (frame.kind == Kind::leave) {
         leave(slot);
     } else if (frame.kind == Kind::rejoin) {
@@ -281,9 +300,29 @@ void Run::announce(boot::Announce announcement)
     }
 }
 
-void Run::leave(Slot& slot)
+// Once no rank is left to keep this agent alive, the hub must know that its end would be no failure.
+void Run::go_idle(Slot& slot)
 {
     if (slot.state == Slot::State::active) {
+        slot.state = Slot::State::idle;
+        is_idle_at_hub_ = ++idlers_ + leavers_ == station_.slots.size();
+        confirm(slot, Kind::idle, is_idle_at_hub_);
+    }
+}
+
+void Run::note_exit(Slot& slot)
+{
+    if (slot.state == Slot::State::idle && slot.run == number()) {
+        station_.hub.send(boot::Exited{{slot.rank}});
+        leave(slot);
+        slot.state = Slot::State::left;
+    }
+}
+
+void Run::leave(Slot& slot)
+{
+    if (slot.state == Slot::State::active || slot.state == Slot::State::idle) {
+        idlers_ -= slot.state == Slot::State::idle ? 1 : 0;
         slot.state = Slot::State::leaving;
         if (++leavers_ == station_.slots.size()) {
             station_.hub.send(Kind::leave);
@@ -306,11 +345,21 @@ void Run::release()
 
 void Run::rejoin(Slot& slot)
 {
-    if (slot.state == Slot::State::leaving || slot.state == Slot::State::left) {
-        slot.state = Slot::State::active;
-        leavers_--;
-        rejoiners_.push_back(&slot);
-        station_.hub.send(Kind::rejoin);
+    if (slot.state == Slot::State::active) {
+        return;
+    }
+    const bool was_idle = std::exchange(slot.state, Slot::State::active) == Slot::State::idle;
+    (was_idle ? idlers_ : leavers_)--;
+    confirm(slot, Kind::rejoin, std::exchange(is_idle_at_hub_, false) || !was_idle);
+}
+
+void Run::confirm(Slot& slot, Kind kind, bool needs_hub)
+{
+    if (needs_hub) {
+        askers_.push_back(&slot);
+        station_.hub.send(kind);
+    } else {
+        slot.send(kind);
     }
 }
 

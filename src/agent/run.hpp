@@ -7,6 +7,7 @@
 #include "agent/signal_box.hpp"
 #include "agent/slots.hpp"
 #include "agent/watchdog.hpp"
+#include "boot/exit_messages.hpp"
 
 namespace moor::agent {
 
@@ -34,6 +35,9 @@ public:
     void hear_rank(Slot& slot, const boot::Frame& frame);
     void hear_hub(const boot::Frame& frame);
 
+    // The member has gone. One that was idle counts as having left.
+    void note_exit(Slot& slot);
+
 private:
     void prepare(const boot::Join& first);
     plan::SharedSettings shared_settings(const boot::Join& request, settings::Scope scope) const;
@@ -45,9 +49,11 @@ private:
     void send_record_if_ready();
     std::vector<plan::Task> tasks() const;
     void announce(boot::Announce announcement);
+    void go_idle(Slot& slot);
     void leave(Slot& slot);
     void release();
     void rejoin(Slot& slot);
+    void confirm(Slot& slot, boot::Kind kind, bool needs_hub);
     void end_phase(std::string name);
 
     Station station_;
@@ -80,7 +86,10 @@ private:
     boot::Announce announcements_;
     std::size_t announcers_ = 0;
     std::size_t leavers_ = 0;
-    std::deque<Slot*> rejoiners_; // that the hub has yet to answer
+    std::size_t idlers_ = 0;
+    boot::Exited exited_; // for ranks that join later
+    bool is_idle_at_hub_ = false;
+    std::deque<Slot*> askers_; // that the hub has yet to answer
 };
 
 } // namespace moor::agent

@@ -13,6 +13,7 @@ struct Slot {
         absent,  // it has had no member yet, or its member is done with this agent
         waiting, // for the run to begin
         active,
+        idle,    // it has finalized its last session
         leaving, // it is in the closing fence
         left,
     };

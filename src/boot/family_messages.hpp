@@ -14,27 +14,64 @@ using Thread = std::uint64_t;
 
 namespace post {
 
-// From the root of MPI_Comm_spawn. It is answered with an empty Letter once the brood has come.
+struct NamedHost {
+    std::string name;
+    Rank count = 1;
+    Rank ceiling = 0; // max_slots, if it was given
+
+    void fields(auto& visit) { visit.all(name, count, ceiling); }
+};
+
+// What the info keys of one program ask for.
+struct Placement {
+    enum class Numbering : std::uint8_t { as_placed, by_host, round_robin };
+
+    std::vector<NamedHost> hosts = {}; // none for all of the job's
+    bool follows_list = false;         // if not, their order and their counts mean nothing
+    bool may_name_new_hosts = false;
+    std::vector<NamedHost> added = {}; // to the job's hosts, for later spawns too
+    Rank per_host = 0;
+    bool maps_by_host = false;
+    bool oversubscribes = false;
+    Numbering numbering = Numbering::as_placed;
+    std::vector<Rank> soft_counts = {}; // ascending; none if it must have all its ranks
+
+    void fields(auto& visit)
+    {
+        visit.all(hosts, follows_list, may_name_new_hosts, added, per_host, maps_by_host, oversubscribes,
+                  numbering, soft_counts);
+    }
+};
+
+// From the root of MPI_Comm_spawn. Once the brood has come, it is answered with a Letter that holds each
+// program's number of ranks.
 struct Spawn {
     std::vector<Program> programs;
-    std::vector<std::string> hosts; // for each program: a list of names, or nothing to leave it to the hub
+    std::vector<Placement> placements; // for each program
+    Binding binding = {Binding::Mode::none};
     std::string own_node;
     Environment environment;
     std::vector<Limit> limits;
     Duration late_after = {};
+    std::vector<JobId> released = {}; // from which the root has just parted, so that they may be about to end
     std::vector<HostSlots> offered = {}; // by the first job's launcher; its agent fills them in
 
     void fields(auto& visit)
     {
-        visit.all(programs, hosts, own_node, environment, limits, late_after, offered);
+        visit.all(programs, placements, binding, own_node, environment, limits, late_after, released,
+                  offered);
     }
 };
+
+// For how long a job counts as just released, and for how long a spawn waits for its slots.
+constexpr Duration time_to_vacate = std::chrono::seconds(3);
 
 // From a brood's rank 0.
 struct Arrival {
     Thread brood = 0;
+    JobId job = {};
 
-    void fields(auto& visit) { visit.all(brood); }
+    void fields(auto& visit) { visit.all(brood, job); }
 };
 
 // Between those two. From the last on, a failure of the brood is a failure of the family.

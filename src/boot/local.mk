@@ -18,6 +18,7 @@ src_libboot_la_SOURCES = \
 	src/boot/door.hpp \
 	src/boot/environment.cpp \
 	src/boot/environment.hpp \
+	src/boot/exit_messages.hpp \
 	src/boot/family_messages.hpp \
 	src/boot/gate.cpp \
 	src/boot/gate.hpp \
@@ -75,6 +76,8 @@ src_libhub_la_SOURCES = \
 	src/boot/hub/daemon.hpp \
 	src/boot/hub/family.cpp \
 	src/boot/hub/family.hpp \
+	src/boot/hub/host_pool.cpp \
+	src/boot/hub/host_pool.hpp \
 	src/boot/hub/hub.cpp \
 	src/boot/hub/hub.hpp \
 	src/boot/hub/inquest.cpp \
@@ -120,6 +123,7 @@ testsuite_unit_boot_test_SOURCES = \
 	testsuite/unit/boot/connection.cpp \
 	testsuite/unit/boot/door.cpp \
 	testsuite/unit/boot/handshake.cpp \
+	testsuite/unit/boot/host_pool.cpp \
 	testsuite/unit/boot/hub.cpp \
 	testsuite/unit/boot/port_names.cpp \
 	testsuite/unit/boot/waits.cpp

@@ -4,6 +4,7 @@
 #include "base/log.hpp"
 #include "base/settings.hpp"
 #include "base/shared_library.hpp"
+#include "base/variables.hpp"
 #include "boot/directory.hpp"
 #include "boot/socket.hpp"
 #include "boot/watch_messages.hpp"
@@ -84,7 +85,7 @@ HiddenFilters::HiddenFilters()
     for (const char* filter : plan::libfabric_filters) {
         if (const char* value = std::getenv(filter)) {
             values_.emplace_back(filter, value);
-            unsetenv(filter);
+            unset_own_variable(filter);
         }
     }
 }
@@ -92,7 +93,7 @@ HiddenFilters::HiddenFilters()
 HiddenFilters::~HiddenFilters()
 {
     for (const auto& [name, value] : values_) {
-        setenv(name, value.c_str(), 0);
+        set_own_variable(name, value);
     }
 }
 
@@ -252,7 +253,8 @@ void Member::doubt_path(Rank rank, bool has_worked)
 
 void Member::check_alive()
 {
-    receive(Duration::zero());
+    while (receive(Duration::zero())) {
+    }
 }
 
 void Member::begin_leaving()
@@ -271,6 +273,41 @@ bool Member::has_left(Duration patience)
         launcher_.manager.reset(); // launchers take an exit before this for a crash
     }
     return released_;
+}
+
+void Member::go_idle()
+{
+    flush_output();
+    send(Kind::idle);
+    await(Kind::idle);
+    launcher_.manager.reset(); // as after the fence
+}
+
+// If the agent has gone, there is nobody left to wait for.
+bool Member::must_await_spawned_jobs()
+{
+    try {
+        check_alive();
+    } catch (const Error&) {
+        spawned_jobs_.are_running = false;
+    }
+    return spawned_jobs_.are_running;
+}
+
+int Member::await_spawned_jobs()
+{
+    try {
+        if (must_await_spawned_jobs()) {
+            send(Exited{{identity_.rank}}); // other ranks must not wait for this one meanwhile
+        }
+        while (spawned_jobs_.are_running) {
+            receive(turn);
+        }
+    } catch (const Error& error) {
+        report(error.what());
+        return 1;
+    }
+    return spawned_jobs_.status;
 }
 
 void Member::rejoin()
@@ -329,6 +366,11 @@ std::optional<Frame> Member::receive(Duration patience)
         obey(frame->as<End>());
     } else if (frame->kind == Kind::release) {
         released_ = true;
+    } else if (frame->kind == Kind::exited) {
+        const std::vector<Rank> ranks = frame->as<Exited>().ranks;
+        exited_ranks_.insert(ranks.begin(), ranks.end());
+    } else if (frame->kind == Kind::spawned_jobs) {
+        spawned_jobs_ = frame->as<SpawnedJobs>();
     } else if (frame->kind == Kind::census) {
         is_in_census_ = true;
     } else if (frame->kind == Kind::severed) {

@@ -3,6 +3,7 @@
 
 #include "base/mapping.hpp"
 #include "boot/caller.hpp"
+#include "boot/exit_messages.hpp"
 #include "boot/membership.hpp"
 #include "boot/pmix.hpp"
 #include "boot/rail_messages.hpp"
@@ -63,6 +64,10 @@ public:
     std::string severance() const override { return severance_; }
     void begin_leaving() override;
     bool has_left(Duration patience) override;
+    void go_idle() override;
+    const std::set<Rank>& exited_ranks() const override { return exited_ranks_; }
+    bool must_await_spawned_jobs() override;
+    int await_spawned_jobs() override;
     void rejoin() override;
     [[noreturn]] void abort(int status, std::string_view message) override;
 
@@ -94,6 +99,8 @@ private:
     std::optional<RailLine> rail_line_;
     std::optional<HiddenFilters> hidden_filters_; // until the endpoint is open
     bool released_ = false;
+    std::set<Rank> exited_ranks_;
+    SpawnedJobs spawned_jobs_;
     bool is_in_census_ = false;
     std::string severance_;
 };

@@ -7,6 +7,7 @@
 #include "plan/rail.hpp"
 
 #include <memory>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -83,7 +84,23 @@ public:
     virtual void begin_leaving() = 0;
     virtual bool has_left(Duration patience) = 0;
 
-    // Takes up MPI again after leaving, with the same plan and addresses. Waits for the hub, and for no rank.
+    // From now on this process may exit in any way, with no fence. Waits for no rank.
+    virtual void go_idle() {}
+
+    // The ranks that have done so, as far as `check_alive` has heard.
+    virtual const std::set<Rank>& exited_ranks() const
+    {
+        static const auto* const none = new std::set<Rank>;
+        return *none;
+    }
+
+    // For a process that exits after leaving or going idle. Whether its launcher would take down jobs that
+    // are still running with it, and the wait for those. That gives the status of one that has failed, or 0.
+    virtual bool must_await_spawned_jobs() { return false; }
+    virtual int await_spawned_jobs() { return 0; }
+
+    // Takes up MPI again after leaving or going idle, with the same plan and addresses. Waits for the hub,
+    // and for no rank.
     virtual void rejoin() = 0;
 
     // Ends the whole job with this exit status. The message is printed once, even if many ranks abort.

@@ -81,6 +81,12 @@ enum class Kind : std::uint16_t {
     release, // hub to agents to ranks
     goodbye, // agent to hub
 
+    // Ranks and spawned jobs that end at different times; see exit_messages.hpp.
+    idle,         // rank to agent, on to the hub if it is the node's last, and back
+    exited,       // agent to hub to agents to ranks
+    awaited,      // rank to agent to hub
+    spawned_jobs, // hub to agents to ranks
+
     // Spawning and published names.
     post, // see family_messages.hpp
     lend, // rank to agent, twice: its output and its errors, for the children on its node

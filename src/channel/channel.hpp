@@ -12,6 +12,7 @@
 #include <deque>
 #include <memory>
 #include <numeric>
+#include <set>
 #include <unordered_set>
 
 namespace moor::channel {
@@ -85,6 +86,8 @@ public:
     void add_rail(std::unique_ptr<link::Link> rail); // to a job that began with none
     void add_annex(std::unique_ptr<link::shm::Port> port, std::vector<PeerId> peers); // by place
     void close_annexes();                                                             // as the process exits
+    void release_annexes(); // those that nobody uses
+    void expect(PeerId id); // a process that has finalized may come back in a session
     void begin_parting(PeerId id, Farewell farewell); // unless nothing has passed since the last
     bool awaits_farewell(PeerId id) const;
     bool are_farewells_delivered() const;
@@ -187,6 +190,13 @@ public:
     // Asks for acknowledgements, and tells whether all that was sent in this job has been delivered.
     bool settle();
 
+    // The same for a rank that may exit with no fence; see early_exit.cpp.
+    void send_receipts();
+    void ask_for_receipts();
+    bool has_all_receipts() const;
+    void note_fence();                               // past which nobody is owed anything
+    void forget_exited(const std::set<Rank>& ranks); // repeat it, since their last packets may come late
+
     // The peers to which traffic has been stuck for so long that the path should be tested.
     // Call it a few times a second while waiting. Throws if data has been lost for good.
     std::vector<PeerId> review(Instant now);
@@ -279,7 +289,7 @@ private:
     std::vector<Rank> neighbours_;
     link::shm::Port port_;
     std::vector<Annex> annexes_;
-    std::vector<std::unique_ptr<link::shm::Port>> deserted_; // peers still point into them
+    std::unique_ptr<link::shm::Port> sink_; // for the peers of annexes that have been released
     std::vector<std::unique_ptr<link::Link>> rails_;
     Mapping table_; // of Peer*, by PeerId; pages of peers that are never met are never touched
     std::deque<Peer> peers_;

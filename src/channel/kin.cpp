@@ -26,6 +26,14 @@ void Channel::add_annex(std::unique_ptr<link::shm::Port> port, std::vector<PeerI
             known->max_copied = known->max_packet = port->max_packet();
         }
     }
+    release_annexes();
+    annexes_.push_back({std::move(port), std::move(peers)});
+}
+
+// Messages may still point to a peer that has exited, and answers may be sent to it. They go to memory that
+// nobody reads.
+void Channel::release_annexes()
+{
     const auto is_deserted = [this](const Annex& annex) {
         for (int place = 0; place < std::ssize(annex.peers); place++) {
             if (is_foreign(annex.peers[place]) && !annex.port->is_done_with(place)) {
@@ -35,13 +43,23 @@ void Channel::add_annex(std::unique_ptr<link::shm::Port> port, std::vector<PeerI
         return true;
     };
     for (Annex& annex : annexes_) {
-        if (is_deserted(annex)) {
-            annex.port->abandon();
-            deserted_.push_back(std::move(annex.port));
+        if (!is_deserted(annex)) {
+            continue;
         }
+        if (!sink_) {
+            sink_ = std::make_unique<link::shm::Port>(Mapping::anonymous(link::shm::segment_size(2)), 2, 0);
+        }
+        for (const PeerId id : annex.peers) {
+            Peer* peer = table()[static_cast<std::uint32_t>(id)];
+            if (peer != nullptr && peer->port == annex.port.get()) {
+                peer->port = sink_.get();
+                peer->place = 1;
+                peer->ring = sink_->writer_to(peer->place);
+            }
+        }
+        annex.port.reset();
     }
     std::erase_if(annexes_, [](const Annex& annex) { return annex.port == nullptr; });
-    annexes_.push_back({std::move(port), std::move(peers)});
 }
 
 void Channel::close_annexes()
@@ -60,6 +78,13 @@ bool Channel::poll_annexes()
         });
     }
     return any;
+}
+
+void Channel::expect(PeerId id)
+{
+    if (Peer* peer = table()[static_cast<std::uint32_t>(id)]; peer != nullptr && is_foreign(id)) {
+        peer->parting.is_gone = false;
+    }
 }
 
 void Channel::begin_parting(PeerId id, Farewell farewell)

@@ -3,6 +3,7 @@ src_libchannel_la_SOURCES = \
 	src/channel/access.cpp \
 	src/channel/channel.cpp \
 	src/channel/channel.hpp \
+	src/channel/early_exit.cpp \
 	src/channel/failover.cpp \
 	src/channel/failover.hpp \
 	src/channel/kin.cpp \

@@ -77,6 +77,7 @@ struct PieceCounts {
     std::uint32_t sent = 0;
     std::uint32_t landed = 0; // how many of those the peer has said that it has
     std::uint32_t received = 0;
+    std::uint32_t reported = 0; // how many of those the peer has been told of unasked
 };
 
 // For telling that nothing moves, and why.

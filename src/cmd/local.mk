@@ -22,7 +22,7 @@ EXTRA_DIST += testsuite/moorctl
 
 pkglibexec_PROGRAMS = src/cmd/moor-agent
 src_cmd_moor_agent_SOURCES = src/cmd/agent_main.cpp
-src_cmd_moor_agent_LDADD = src/liblaunch.la $(AGENT_LIBS) $(HUB_LIBS) $(BOOT_LIBS) $(PLAN_LIBS) $(LEAN_LIBS)
+src_cmd_moor_agent_LDADD = src/liblaunch.la src/libhosts.la $(AGENT_LIBS) $(HUB_LIBS) $(BOOT_LIBS) $(PLAN_LIBS) $(LEAN_LIBS)
 
 bin_PROGRAMS += src/cmd/mpiexec
 src_cmd_mpiexec_SOURCES = src/cmd/mpiexec.cpp

@@ -89,6 +89,7 @@ PeerId Kin::learn(const Card& card)
             known.address = card.rail.address;
             known.probe_port = card.probe_port;
         }
+        engine_.channel().expect(peer);
         if (const auto path = path_to(peer)) {
             sentry_.greet(*path);
         }
@@ -212,14 +213,14 @@ void Kin::part_with(const Group& group)
     part(peers, channel::Farewell::for_a_while);
 }
 
-void Kin::part_for_good()
+void Kin::part_with_all(channel::Farewell farewell)
 {
     std::vector<PeerId> peers;
     peers.reserve(known_.size());
     for (const auto& entry : known_) {
         peers.push_back(entry.first);
     }
-    part(peers, channel::Farewell::for_good);
+    part(peers, farewell);
     const Instant deadline = Clock::now() + time_to_linger;
     engine_.wait_until(
         [&] { return engine_.channel().are_farewells_delivered() || Clock::now() >= deadline; });

@@ -89,7 +89,7 @@ public:
 
     // After either, those processes and this one may exit without regard to one another.
     void part_with(const Group& group);
-    void part_for_good();
+    void part_with_all(channel::Farewell farewell);
 
 private:
     struct Whereabouts {

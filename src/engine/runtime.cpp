@@ -15,6 +15,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <cstdlib>
 #include <thread>
 
 namespace moor::engine {
@@ -87,7 +88,11 @@ Runtime& Runtime::acquire()
         }
         on_exit(at_exit, nullptr); // after libfabric has loaded, so that it runs before libfabric's own
     }
-    if (std::exchange(current_->has_left_, false)) {
+    if (current_->has_closed_links_) {
+        fail("MPI cannot be taken up again this late in the process's exit");
+    }
+    if (current_->has_left_ || current_->is_idle_) {
+        current_->has_left_ = current_->is_idle_ = false;
         current_->membership_->rejoin();
     }
     current_->clients_++;
@@ -228,16 +233,42 @@ void Runtime::open_network(const plan::Rail& model, bool spans_nodes)
 void Runtime::release(Parting parting)
 {
     const bool is_last = --clients_ == 0;
-    if (is_last && (parting == Parting::together || is_exiting_)) {
+    if (is_last && (parting == Parting::together || exit_status_ == 0)) {
         leave();
     } else if (is_last) {
-        unless_severed(*engine_, [this] { engine_->finish_sends(); });
+        go_idle();
     } else if (parting == Parting::together) { // other ranks may have no session open, and wait for this one
         pass_fence();
         membership_->rejoin();
     } else {
         unless_severed(*engine_, [this] { engine_->flush_backlog(); });
     }
+    if (is_last && exit_status_) {
+        prepare_for_exit();
+    }
+}
+
+// A spawned job keeps its parent from one session to the next.
+void Runtime::go_idle()
+{
+    unless_severed(*engine_, [this] {
+        channel::Channel& channel = engine_->channel();
+        engine_->finish_sends();
+        channel.ask_for_receipts();
+        engine_->wait_until([&] {
+            channel.send_receipts();
+            return channel.has_all_receipts();
+        });
+        if (kin_) {
+            kin_->part_with_all(identity().brood != 0 ? channel::Farewell::for_a_while
+                                                      : channel::Farewell::for_good);
+        }
+    });
+    if (kin_ && !engine_->is_severed()) {
+        kin_->close_lifelines();
+    }
+    membership_->go_idle();
+    is_idle_ = true;
 }
 
 // Nobody closes an endpoint until everybody's messages have been acknowledged, and everybody keeps
@@ -247,7 +278,7 @@ void Runtime::leave()
     unless_severed(*engine_, [this] {
         engine_->drain();
         if (kin_) {
-            kin_->part_for_good();
+            kin_->part_with_all(channel::Farewell::for_good);
         }
     });
     if (kin_ && engine_->is_severed()) { // they would wait for this process for ever
@@ -278,25 +309,60 @@ void Runtime::pass_fence()
         patience = has_moved ? Duration::zero()
                              : std::clamp(patience * 9 / 8, least_fence_patience, most_fence_patience);
     }
+    engine_->channel().note_fence();
 }
 
-// A rank that fails must not wait: the others may be waiting for it in another session.
+// A rank that fails does not wait in the fence: the others may be waiting for it in another session.
 void Runtime::at_exit(int status, void* /*unused*/)
 {
     Runtime& runtime = *current_;
-    if (status != 0 || runtime.process_ != getpid() || runtime.is_aborting_) {
+    if (runtime.process_ != getpid() || runtime.is_aborting_) {
+        return;
+    }
+    runtime.exit_status_ = status;              // a static object's destructor may still finalize
+    if (status != 0 && runtime.clients_ != 0) { // another thread may hold the lock
         return;
     }
     const Guard guard{Guard::Always()};
-    runtime.is_exiting_ = true; // a static object's destructor may still close a session
-    if (runtime.clients_ == 0 && !runtime.has_left_) {
-        try {
+    try {
+        if (runtime.clients_ == 0 && !runtime.has_left_ && status == 0) {
             runtime.leave();
-        } catch (const std::exception& error) {
-            abort(1, error.what());
         }
+        if (runtime.clients_ == 0) {
+            runtime.prepare_for_exit();
+        }
+    } catch (const std::exception& error) {
+        abort(1, error.what());
     }
-    runtime.engine_->channel().close_annexes();
+}
+
+// The wait for spawned jobs comes after libfabric has been torn down, which its threads would not survive.
+void Runtime::prepare_for_exit()
+{
+    if (engine_->channel().uses_network() && membership_->must_await_spawned_jobs()) {
+        engine_->channel().close_links();
+        has_closed_links_ = true;
+    }
+}
+
+// It is registered as the library loads, so that it runs after the program's own handlers and destructors. A
+// child may be waiting for what those write.
+const int Runtime::last_exit_handler_ = on_exit(await_spawned_jobs, nullptr);
+
+void Runtime::await_spawned_jobs(int status, void* /*unused*/)
+{
+    Runtime* runtime = current_;
+    if (runtime == nullptr || runtime->process_ != getpid() || runtime->is_aborting_ ||
+        !(runtime->has_left_ || runtime->is_idle_)) {
+        return;
+    }
+    runtime->engine_->channel().close_annexes();
+    if (runtime->membership_->must_await_spawned_jobs()) {
+        fcloseall(); // in glibc it only flushes, as exit is about to, and the streams stay usable
+    }
+    if (const int failure = runtime->membership_->await_spawned_jobs(); failure != 0 && status == 0) {
+        std::exit(failure); // glibc goes on with the handlers that are left
+    }
 }
 
 void Runtime::abort(int status, std::string_view message)
@@ -356,7 +422,11 @@ void Runtime::check_alive()
     if (!has_left_) {
         membership_->check_alive();
     }
+    if (!membership_->exited_ranks().empty()) {
+        engine_->channel().forget_exited(membership_->exited_ranks());
+    }
     if (kin_) {
+        engine_->channel().release_annexes();
         kin_->check_lifelines();
         kin_->check_paths();
     }

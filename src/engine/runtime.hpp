@@ -20,11 +20,11 @@ public:
     static Runtime& acquire();
 
     enum class Parting {
-        alone,    // others may never come: only finishes its own sends
+        alone,    // others may never come: only has its own sends delivered
         together, // all ranks do this: waits for them, and for everything to be delivered
     };
 
-    // Gives up one `acquire`. A runtime that was last left `alone` says its goodbye when the process exits.
+    // Gives up one `acquire`. After the last, the process may exit in any way.
     void release(Parting parting);
 
     // Null before the first `acquire`.
@@ -62,9 +62,13 @@ private:
 
     void open();
     std::unique_ptr<link::Link> open_rail(boot::Membership& membership);
+    void go_idle();
     void leave();
     void pass_fence();
+    void prepare_for_exit();
     static void at_exit(int status, void*);
+    static void await_spawned_jobs(int status, void*);
+    static const int last_exit_handler_;
 
     NodeId node_of(PeerId peer) const override;
     void doubt_path(PeerId peer, bool has_worked) override;
@@ -91,7 +95,9 @@ private:
     Ref<const Group> self_;
     int clients_ = 0;
     bool has_left_ = false;
-    bool is_exiting_ = false;
+    bool is_idle_ = false;
+    bool has_closed_links_ = false;
+    std::optional<int> exit_status_; // once the process has begun to exit
     bool is_aborting_ = false;
     pid_t process_;
 };

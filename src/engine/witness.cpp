@@ -2,6 +2,7 @@
 
 #include "base/settings.hpp"
 #include "boot/census_messages.hpp"
+#include "boot/exit_messages.hpp"
 
 #include <dlfcn.h>
 #include <execinfo.h>
@@ -72,6 +73,7 @@ void Witness::observe(Engine& engine, const Focus& focus, Instant now)
     }
     if (now - last_look_ >= shortest_gap) {
         measure_stillness(engine, focus, now);
+        check_for_exited(engine, focus);
     }
     if (membership_.take_census_request()) {
         membership_.tell_agent(testify(engine, focus));
@@ -79,6 +81,33 @@ void Witness::observe(Engine& engine, const Focus& focus, Instant now)
     if (is_stalled() && still_for_ >= next_complaint_) {
         next_complaint_ = still_for_ + std::min(stall_after_, longest_pause_in_complaints);
         membership_.tell_agent(boot::Stalled{packets_});
+    }
+}
+
+// Only a blocking call or a collective is sure to need its peer: any other receive may be cancelled. The news
+// of an exit can overtake the rank's last messages, so it takes two looks.
+void Witness::check_for_exited(const Engine& engine, const Focus& focus)
+{
+    const std::set<Rank>& exited = membership_.exited_ranks();
+    if (exited.empty()) {
+        return;
+    }
+    std::optional<Rank> awaited;
+    const auto consider = [&](const boot::Pending& pending, bool is_blocking) {
+        if ((is_blocking || pending.is_collective) && !pending.is_foreign && exited.contains(pending.peer)) {
+            awaited = std::min(pending.peer, awaited.value_or(pending.peer));
+        }
+    };
+    if (focus.probe != nullptr) {
+        consider(describe(*focus.probe, nullptr, false), true);
+    }
+    for (const Transfer* transfer : engine.pending_transfers()) {
+        const bool is_posted = transfer->stage == Transfer::Stage::posted;
+        consider(describe(transfer->envelope, is_posted ? nullptr : transfer->peer, false),
+                 transfer == focus.transfer);
+    }
+    if (std::exchange(awaited_, awaited) == awaited && awaited) {
+        membership_.tell_agent(boot::Awaited{*awaited});
     }
 }
 

@@ -37,6 +37,7 @@ public:
     void report_fault(Engine& engine, const link::Fault& fault, const std::string& who);
 
 private:
+    void check_for_exited(const Engine& engine, const Focus& focus);
     void measure_stillness(const Engine& engine, const Focus& focus, Instant now);
     bool is_stalled() const { return stall_after_ > Duration::zero() && still_for_ >= stall_after_; }
     boot::RankState testify(const Engine& engine, const Focus& focus) const;
@@ -46,6 +47,7 @@ private:
     Duration stall_after_;
     bool is_lenient_ = false;
 
+    std::optional<Rank> awaited_; // an exited rank, at the last look
     std::uint64_t packets_ = 0;
     Instant last_look_ = {};
     Duration cpu_time_ = {};

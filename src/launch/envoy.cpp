@@ -1,13 +1,16 @@
 #include "launch/envoy.hpp"
 
 #include "base/error.hpp"
+#include "boot/allocation.hpp"
 #include "boot/launch.hpp"
 #include "launch/fleet.hpp"
 
 #include <sys/prctl.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdio>
+#include <iterator>
 
 namespace moor::launch {
 namespace {
@@ -18,7 +21,12 @@ constexpr auto time_for_couriers = std::chrono::seconds(5);
 Fleet::Voyage plan_voyage(boot::EnvoyBrief envoy)
 {
     boot::AgentBrief& brief = envoy.brief;
-    const HostList allocation = slurm_hosts(brief.environment);
+    // Unlike mpiexec, a spawn speaks for its whole step, so the step's other tasks make no difference.
+    HostList allocation;
+    const auto slurm = boot::Allocation::in(brief.environment);
+    for (const boot::Allocation::Component& component : slurm.components) {
+        std::ranges::move(slurm_hosts(component), std::back_inserter(allocation));
+    }
     Fleet::Voyage voyage = {.hosts = {}, .orders = {}, .by_srun = !brief.command.goes_by_ssh};
     for (boot::Berth& berth : envoy.berths) {
         const bool is_allocated =

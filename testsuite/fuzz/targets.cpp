@@ -4,6 +4,7 @@
 #include "boot/allocation.hpp"
 #include "boot/census_messages.hpp"
 #include "boot/door.hpp"
+#include "boot/exit_messages.hpp"
 #include "boot/family_messages.hpp"
 #include "boot/messages.hpp"
 #include "boot/pmi.hpp"
@@ -59,8 +60,9 @@ void read_message(std::string_view input)
     decode_any_of<Hello, Enrol, Pinned, Join, Begin, Welcome, Late, Record, Open, Opened, Probe, Probed,
                   Announce, Directory, Doubt, Abort, Vanished, TaskEnded, End, Watch, Pulse, LinkFault, Halt,
                   Epoch, Mishap, RankState, Stalled, NodeState, Status, Post, Ticket, AgentBrief, EnvoyBrief,
-                  Invitation, Commit, Notice, NewPort, Stream, Signal, Severed, Wake, launch::Summons,
-                  launch::Orders, launch::Output, launch::Input, launch::Keystroke, launch::Farewell>(input);
+                  Invitation, Commit, Notice, NewPort, Stream, Signal, Severed, Wake, Exited, Awaited,
+                  SpawnedJobs, launch::Summons, launch::Orders, launch::Output, launch::Input,
+                  launch::Keystroke, launch::Farewell>(input);
 }
 
 // The input is a stream of messages in clear, and so gets nothing past the handshake, at either end.

@@ -2,23 +2,15 @@
 
 #include "base/error.hpp"
 #include "base/log.hpp"
-#include "base/text.hpp"
-#include "plan/names.hpp"
 
-#include <numeric>
-#include <set>
+#include <algorithm>
+#include <limits>
 
 namespace moor::boot {
 namespace {
 
 // A brood's hub knows more about its end than the exit of one agent tells.
 constexpr auto time_for_outcome = std::chrono::seconds(2);
-
-// "n1" stands for "n1.cluster", and the other way round, but "w.1.test" and "w.2.test" differ.
-bool is_short_for(std::string_view name, std::string_view other)
-{
-    return other.starts_with(name) && other.substr(name.size()).starts_with('.');
-}
 
 } // namespace
 
@@ -51,109 +43,86 @@ void Family::answer(const Post& post)
 void Family::list_hosts(const std::vector<HostSlots>& offered)
 {
     const std::vector<std::vector<Rank>> ranks = roster_.placement().ranks_by_node();
-    std::map<std::string, std::size_t> positions;
+    std::vector<HostPool::Host> hosts;
     for (std::uint32_t index = 0; index < roster_.size(); index++) {
         const int count = static_cast<int>(ranks[index].size());
-        positions.try_emplace(roster_.name_of(NodeId{index}), index);
-        hosts_.push_back({roster_.name_of(NodeId{index}), NodeId{index}, count, count});
+        hosts.push_back({roster_.name_of(NodeId{index}), NodeId{index}, count, count});
     }
-    std::map<std::size_t, int> slots; // a host may be listed many times
-    for (const HostSlots& host : offered) {
-        const auto [position, is_new] = positions.try_emplace(host.name, hosts_.size());
-        if (is_new) {
-            hosts_.push_back({host.name, std::nullopt, 1});
-        }
-        int& known = hosts_[position->second].slots;
-        known = std::max(known, slots[position->second] += host.slots);
+    hosts_.emplace(std::move(hosts), offered);
+    for (const NodeId node : gone_) {
+        hosts_->forget_agent(node);
     }
-}
-
-std::vector<std::size_t> Family::candidates(const std::string& list, const std::string& own_node) const
-{
-    std::vector<std::size_t> found;
-    for (const std::string& word : plan::split(list, ", \t\r\n")) {
-        const std::string name = lowercase(word == "localhost" ? own_node : word.substr(0, word.find(':')));
-        auto host =
-            std::ranges::find_if(hosts_, [&](const Host& one) { return lowercase(one.name) == name; });
-        if (host == hosts_.end()) {
-            host = std::ranges::find_if(hosts_, [&](const Host& one) {
-                return is_short_for(name, lowercase(one.name)) || is_short_for(lowercase(one.name), name);
-            });
-        }
-        if (host == hosts_.end()) {
-            std::vector<std::string> names;
-            std::ranges::transform(hosts_, std::back_inserter(names), &Host::name);
-            fail("the host {} is not one of this job's, which are {}", word, plan::fold_names(names));
-        }
-        found.push_back(host - hosts_.begin());
-    }
-    if (found.empty()) {
-        found.resize(hosts_.size());
-        std::iota(found.begin(), found.end(), 0);
-    }
-    std::stable_partition(found.begin(), found.end(),
-                          [&](std::size_t host) { return hosts_[host].name == own_node; });
-    return found;
-}
-
-// Free slots are taken in order. Beyond them, the hosts are overfilled in proportion. A program's ranks on
-// one host are consecutive.
-std::map<std::size_t, std::vector<Rank>> Family::place(const post::Spawn& spawn)
-{
-    std::vector<std::vector<std::size_t>> choices;
-    for (const std::string& list : spawn.hosts) {
-        choices.push_back(candidates(list, spawn.own_node));
-    }
-    std::map<std::size_t, std::vector<Rank>> ranks;
-    Rank next = 0;
-    for (std::size_t index = 0; index < spawn.programs.size(); index++) {
-        const std::vector<std::size_t>& choice = choices.at(index);
-        std::set<std::pair<double, std::size_t>> by_fullness; // of positions in the choice
-        const auto enter = [&](std::size_t position) {
-            const Host& host = hosts_[choice[position]];
-            by_fullness.emplace(std::max(1.0, (host.load + 1.0) / host.slots), position);
-        };
-        for (std::size_t position = 0; position < choice.size(); position++) {
-            enter(position);
-        }
-        std::map<std::size_t, Rank> counts;
-        for (Rank rank = 0; rank < spawn.programs[index].ranks; rank++) {
-            const std::size_t position = by_fullness.extract(by_fullness.begin()).value().second;
-            counts[position]++;
-            hosts_[choice[position]].load++;
-            enter(position);
-        }
-        for (const auto& [position, count] : counts) {
-            std::generate_n(std::back_inserter(ranks[choice[position]]), count, [&] { return next++; });
-        }
-    }
-    return ranks;
 }
 
 void Family::hear(Thread thread, post::Spawn spawn)
 {
-    if (hosts_.empty()) {
+    if (!hosts_) {
         list_hosts(spawn.offered);
     }
-    Brood brood = {{}, spawn.programs.at(0).arguments.at(0)};
-    try {
-        brood.ranks = place(spawn);
-    } catch (const Error& error) {
-        answer({thread, post::Refusal{error.what()}});
+    deferred_[thread] = {std::move(spawn),
+                         loop_.after(post::time_to_vacate, [this, thread] { place(thread, false); })};
+    place(thread, true);
+}
+
+// Children usually exit a moment after they have disconnected, which is after their parent has spawned again.
+void Family::place(Thread thread, bool may_wait)
+{
+    post::Spawn& spawn = deferred_.at(thread).spawn;
+    HostPool::RanksByHost vacated;
+    for (const auto& [key, brood] : broods_) {
+        if (may_wait && std::ranges::find(spawn.released, brood.job) != spawn.released.end()) {
+            for (const auto& [host, ranks] : brood.layout.ranks) {
+                vacated[host].insert(vacated[host].end(), ranks.begin(), ranks.end());
+            }
+        }
+    }
+    const auto shortage_with = [&](const HostPool::RanksByHost& free) {
+        try {
+            return hosts_->lay_out(spawn, free).shortage;
+        } catch (const Error&) {
+            return std::numeric_limits<Rank>::max();
+        }
+    };
+    if (!vacated.empty() && shortage_with(vacated) < shortage_with({})) {
         return;
     }
+    try {
+        HostPool::Layout layout = hosts_->lay_out(spawn);
+        start(thread, std::move(spawn), std::move(layout));
+    } catch (const Error& error) {
+        answer({thread, post::Refusal{error.what()}});
+    }
+    deferred_.erase(thread);
+}
+
+void Family::start(Thread thread, post::Spawn spawn, HostPool::Layout layout)
+{
+    for (std::size_t index = 0; index < spawn.programs.size(); index++) {
+        spawn.programs[index].ranks = layout.counts[index];
+    }
+    spawn.placements.clear();
+    hosts_->occupy(layout.ranks);
+    Brood brood = {{}, spawn.programs.at(0).arguments.at(0), std::move(layout)};
     if (spawn.late_after > Duration::zero()) {
         const std::string text =
             fmt::format("still waiting for the spawned program {} to finish MPI_Init, after {:.0f} s",
                         brood.title, seconds(spawn.late_after));
         brood.deadline = loop_.after(spawn.late_after, [text] { report(text); });
     }
-    const std::optional<NodeId> first = hosts_[brood.ranks.begin()->first].node;
+    const std::optional<NodeId> first = (*hosts_)[brood.layout.ranks.begin()->first].node;
     brood.midwife = first.value_or(origins_.at(thread));
     roster_.send(brood.midwife,
-                 Post{thread, post::OpenHub{brood.ranks.size() > 1 || !first, spawn.environment}});
+                 Post{thread, post::OpenHub{brood.layout.ranks.size() > 1 || !first, spawn.environment}});
     brood.spawn = std::move(spawn);
     broods_.emplace(thread, std::move(brood));
+    announce_broods();
+}
+
+void Family::announce_broods()
+{
+    if (std::exchange(announced_.are_running, !broods_.empty()) != !broods_.empty()) {
+        roster_.broadcast(announced_);
+    }
 }
 
 void Family::hear(Thread thread, const post::HubOpened& opened)
@@ -165,10 +134,10 @@ void Family::hear(Thread thread, const post::HubOpened& opened)
     post::Start start = {std::exchange(brood->spawn, {}),
                          opened.invitation,
                          {},
-                         static_cast<std::uint32_t>(brood->ranks.size())};
+                         static_cast<std::uint32_t>(brood->layout.ranks.size())};
     std::vector<Berth> elsewhere;
-    for (const auto& [index, ranks] : brood->ranks) {
-        const Host& host = hosts_[index];
+    for (const auto& [index, ranks] : brood->layout.ranks) {
+        const HostPool::Host& host = (*hosts_)[index];
         start.berths = {{host.name, ranks}};
         start.reaches_out = roster_.size() > 1 || host.name != start.spawn.own_node;
         if (host.node) {
@@ -190,8 +159,9 @@ void Family::hear(Thread thread, const post::Arrival& arrival)
 {
     if (Brood* brood = find(arrival.brood)) {
         brood->child = thread;
+        brood->job = arrival.job;
         parents_[thread] = arrival.brood;
-        answer({arrival.brood, post::Letter{}});
+        answer({arrival.brood, post::Letter{plan::encode(brood->layout.counts)}});
     }
 }
 
@@ -202,6 +172,7 @@ void Family::hear(Thread thread, const post::Letter& letter)
     if (Brood* brood = find(is_from_child ? parent->second : thread)) {
         if (letter.is_last && ++brood->last_letters == 2) {
             brood->is_established = true;
+            hosts_->make_default(brood->layout.added);
             brood->deadline = {};
         }
         answer({is_from_child ? parent->second : brood->child, letter});
@@ -250,6 +221,7 @@ void Family::review(Thread thread)
             report(fmt::format("rank {} of the spawned program {} {}", outcome.first_failure->rank,
                                brood.title, describe_ending(wait_status)));
             handlers_.task_failed(*outcome.first_failure);
+            announced_.status = announced_.status != 0 ? announced_.status : exit_status_of(wait_status);
         }
         forget(thread);
     }
@@ -257,6 +229,7 @@ void Family::review(Thread thread)
 
 void Family::hear(Thread thread, const post::Hangup& /*hangup*/)
 {
+    deferred_.erase(thread);
     if (const Brood* brood = find(thread); brood != nullptr && !brood->is_established) {
         forget(thread);
     }
@@ -279,13 +252,38 @@ void Family::forget(Thread thread)
     const Brood brood = std::move(broods_.extract(thread).mapped());
     const Packet dismissal = Post{thread, post::Dismiss{}};
     roster_.send(brood.midwife, dismissal);
-    for (const auto& [index, ranks] : brood.ranks) {
-        hosts_[index].load -= static_cast<int>(ranks.size());
-        roster_.send(hosts_[index].node.value_or(brood.midwife), dismissal);
+    for (const auto& [index, ranks] : brood.layout.ranks) {
+        roster_.send((*hosts_)[index].node.value_or(brood.midwife), dismissal);
     }
+    hosts_->vacate(brood.layout.ranks);
     parents_.erase(brood.child);
     standstills_.forget(thread);
-    handlers_.brood_ended();
+    for (auto next = deferred_.begin(); next != deferred_.end();) {
+        place((next++)->first, true);
+    }
+    announce_broods();
+}
+
+void Family::part_with(NodeId node)
+{
+    std::vector<Thread> lost;
+    for (const auto& [thread, brood] : broods_) {
+        const auto is_there = [&](const auto& entry) { return (*hosts_)[entry.first].node == node; };
+        if (brood.midwife == node || std::ranges::any_of(brood.layout.ranks, is_there)) {
+            lost.push_back(thread);
+        }
+    }
+    gone_.insert(node);
+    if (hosts_) {
+        hosts_->forget_agent(node);
+    }
+    for (const Thread thread : lost) {
+        abandon(thread, 1,
+                fmt::format("it was still running when the step ended on {}\n"
+                            "  likely cause: the ranks there were killed, or left by _exit or exec, and so "
+                            "did not wait for it",
+                            roster_.name_of(node)));
+    }
 }
 
 void Family::note(const Standstill& standstill)
@@ -296,7 +294,10 @@ void Family::note(const Standstill& standstill)
 // The first job goes by thread 0.
 void Family::hear(Thread thread, const Standstill& standstill)
 {
-    std::vector<Standstills::Job> jobs = {{0, "the launched job"}};
+    std::vector<Standstills::Job> jobs;
+    if (!has_finalized_) {
+        jobs.push_back({0, "the launched job"});
+    }
     for (const auto& [key, brood] : broods_) {
         jobs.push_back({key, "the spawned program " + brood.title});
     }
@@ -306,7 +307,7 @@ void Family::hear(Thread thread, const Standstill& standstill)
     }
     if (!standstill.needs_other_jobs) {
         report((thread != 0 ? "in " + job->name + ": " : "") + describe_hang(standstill));
-    } else if (const auto text = standstills_.note(thread, standstill, jobs); text && jobs.size() > 1) {
+    } else if (const auto text = standstills_.note(thread, standstill, jobs); text && !broods_.empty()) {
         report(*text);
     }
 }

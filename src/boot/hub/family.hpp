@@ -2,11 +2,14 @@
 // published names. See boot/family_messages.hpp.
 #pragma once
 
+#include "boot/exit_messages.hpp"
 #include "boot/family_messages.hpp"
+#include "boot/hub/host_pool.hpp"
 #include "boot/hub/roster.hpp"
 #include "boot/hub/waits.hpp"
 
 #include <map>
+#include <set>
 
 namespace moor::boot {
 
@@ -15,7 +18,6 @@ public:
     struct Handlers {
         std::function<void(int status, const std::string& text)> failed;
         std::function<void(const TaskEnded&)> task_failed; // after its MPI_Finalize
-        std::function<void()> brood_ended;
     };
 
     Family(Loop& loop, Roster& roster, Handlers handlers);
@@ -30,21 +32,25 @@ public:
     // All ranks of this hub's own job are blocked.
     void note(const Standstill& standstill);
 
-    bool has_broods() const { return !broods_.empty(); }
+    // Whether the ranks of this hub's own job have all finalized, so that they take no part in a hang.
+    void set_finalized(bool has_finalized) { has_finalized_ = has_finalized; }
+
+    // That node's agent has gone, and with it whatever it had started.
+    void part_with(NodeId node);
 
 private:
-    struct Host {
-        std::string name;
-        std::optional<NodeId> node; // if the first job has an agent there
-        int slots = 0;
-        int load = 0;
+    // A spawn that waits for the slots of jobs that are about to end.
+    struct Deferred {
+        post::Spawn spawn;
+        Loop::Registration deadline = {};
     };
 
     struct Brood {
         post::Spawn spawn;
         std::string title;
-        std::map<std::size_t, std::vector<Rank>> ranks = {}; // by host
-        NodeId midwife = {};                                 // where its hub is
+        HostPool::Layout layout = {};
+        NodeId midwife = {}; // where its hub is
+        std::optional<JobId> job = {};
         Thread child = 0;
         int last_letters = 0;
         bool is_established = false;
@@ -65,8 +71,9 @@ private:
     void hear(Thread /*thread*/, const auto& /*only_for_agents*/) {}
 
     void list_hosts(const std::vector<HostSlots>& offered);
-    std::vector<std::size_t> candidates(const std::string& list, const std::string& own_node) const;
-    std::map<std::size_t, std::vector<Rank>> place(const post::Spawn& spawn);
+    void place(Thread thread, bool may_wait);
+    void start(Thread thread, post::Spawn spawn, HostPool::Layout layout);
+    void announce_broods();
     Brood* find(Thread thread);
     void review(Thread thread);
     void abandon(Thread thread, int status, const std::string& cause);
@@ -77,11 +84,15 @@ private:
     Handlers handlers_;
     std::function<void(const Post&)> elder_;
     std::map<Thread, NodeId> origins_;
-    std::vector<Host> hosts_; // from the first spawn on
+    std::optional<HostPool> hosts_; // from the first spawn on
+    std::set<NodeId> gone_;
+    std::map<Thread, Deferred> deferred_;
     std::map<Thread, Brood> broods_;
     std::map<Thread, Thread> parents_; // by the thread of a brood's rank 0
     std::map<std::string, std::string> names_;
     Standstills standstills_;
+    bool has_finalized_ = false;
+    SpawnedJobs announced_;
 };
 
 } // namespace moor::boot

@@ -22,6 +22,9 @@ constexpr Duration time_for_status = 1s;
 // Agents report their late ranks at about the same time.
 constexpr Duration time_for_late_lists = 300ms;
 
+// Ranks tend to exit together, and each broadcast goes to every node.
+constexpr Duration time_to_gather_exits = 100ms;
+
 } // namespace
 
 Hub::Hub(Loop& loop, const Invitation& invitation)
@@ -32,8 +35,7 @@ Hub::Hub(Loop& loop, const Invitation& invitation)
                [this](Node& node) { part_with(node); }}),
       family_(loop, roster_,
               {[this](int status, const std::string& text) { end_for_spawned_job(status, text); },
-               [this](const TaskEnded& task) { first_failure_ = first_failure_.value_or(task); },
-               [this] { release_if_ready(); }})
+               [this](const TaskEnded& task) { first_failure_ = first_failure_.value_or(task); }})
 {
 }
 
@@ -115,15 +117,19 @@ void Hub::receive(Node& node, const Frame& frame)
         }
         return;
     case Kind::leave:
-        if (selection_ && leavers_.insert(&node).second && leavers_.size() == roster_.size()) {
-            is_release_due_ = true;
-            release_if_ready();
-        }
-        return;
+        return note_leaver(node);
+    case Kind::idle:
+        idlers_.insert(&node);
+        return node.line->send(Kind::idle);
+    case Kind::exited:
+        return note_exited(frame.as<Exited>().ranks);
+    case Kind::awaited:
+        return note_awaited(frame.as<Awaited>().rank);
     case Kind::post:
         return family_.receive(node.id, frame.as<Post>());
     case Kind::rejoin:
-        is_release_due_ = false;
+        family_.set_finalized(false);
+        idlers_.erase(&node);
         leavers_.erase(&node);
         if (selection_) {
             selection_->resume();
@@ -141,6 +147,11 @@ void Hub::receive(Node& node, const Frame& frame)
 
 void Hub::part_with(Node& node)
 {
+    // Slurm kills an agent as soon as its tasks have ended, perhaps before it has said so.
+    if (!ending_ && idlers_.erase(&node) != 0 && !leavers_.contains(&node)) {
+        note_exited(node.hello.ranks);
+        note_leaver(node);
+    }
     if (!ending_ && !regrouped_ && !finished_.contains(&node)) {
         if (lost_ == nullptr || !leavers_.contains(&node)) {
             lost_ = &node;
@@ -148,15 +159,35 @@ void Hub::part_with(Node& node)
         cancellation_.note_lost_agent(node.hello.ranks);
         end_if_anyone_is_gone();
     }
+    if (!ending_ && selection_) {
+        family_.part_with(node.id);
+    }
 }
 
-// The ranks keep their launcher's step open for the jobs that they have spawned.
-void Hub::release_if_ready()
+void Hub::note_leaver(const Node& node)
 {
-    if (selection_ && !family_.has_broods() && std::exchange(is_release_due_, false)) {
+    if (selection_ && leavers_.insert(&node).second && leavers_.size() == roster_.size()) {
         selection_->adjourn();
+        family_.set_finalized(true);
         roster_.broadcast(Kind::release);
+        begin_if_ready();
     }
+}
+
+void Hub::note_exited(const std::vector<Rank>& ranks)
+{
+    if (exited_.ranks.empty()) {
+        exited_news_ =
+            loop_.after(time_to_gather_exits, [this] { roster_.broadcast(std::exchange(exited_, {})); });
+    }
+    exited_.ranks.insert(exited_.ranks.end(), ranks.begin(), ranks.end());
+}
+
+void Hub::note_awaited(Rank rank)
+{
+    const bool has_failed = first_failure_ && first_failure_->rank == rank;
+    end_for(has_failed ? *first_failure_ : TaskEnded{rank, std::nullopt},
+            "after MPI_Session_finalize while other ranks still wait for it");
 }
 
 void Hub::wake(const Node& node, const Wake& wake)
@@ -166,7 +197,9 @@ void Hub::wake(const Node& node, const Wake& wake)
     }
     wanted_ = wake;
     wanted_at_ = Clock::now();
-    if (node.hello.can_regroup) {
+    if (roster_.is_complete()) {
+        meeting_deadline_ = {};
+    } else if (node.hello.can_regroup) {
         meeting_deadline_ = loop_.after(time_to_meet + node.hello.size * time_to_meet_per_rank, [this] {
             regrouped_ = true;
             roster_.broadcast(Kind::regroup);
@@ -180,12 +213,19 @@ void Hub::wake(const Node& node, const Wake& wake)
 void Hub::begin_if_ready()
 {
     end_if_anyone_is_gone();
-    if (wanted_.run == run_ || !roster_.is_complete() || vanished_ || cancellation_.is_pending() || ending_) {
+    // A rank that has only used sessions can go on to its next program while others are still in this one.
+    const bool is_run_over = run_ == 0 || leavers_.size() == roster_.size();
+    if (wanted_.run == run_ || !is_run_over || !roster_.is_complete() || vanished_ ||
+        cancellation_.is_pending() || ending_) {
         return;
     }
     run_ = wanted_.run;
     meeting_deadline_ = {};
     leavers_.clear();
+    idlers_.clear();
+    exited_ = {};
+    exited_news_ = {};
+    family_.set_finalized(false);
     selection_.emplace(loop_, roster_, Clock::now() - wanted_at_);
     selection_->census().listen([this](const Standstill& standstill) { family_.note(standstill); });
     const auto nodes = static_cast<std::uint32_t>(roster_.size());

@@ -55,7 +55,9 @@ private:
     void greet(Node& node);
     void receive(Node& node, const Frame& frame);
     void part_with(Node& node);
-    void release_if_ready();
+    void note_leaver(const Node& node);
+    void note_exited(const std::vector<Rank>& ranks);
+    void note_awaited(Rank rank);
 
     void wake(const Node& node, const Wake& wake);
     void begin_if_ready();
@@ -74,7 +76,6 @@ private:
                                    end(failure.status, failure.text, failure.status_is_known);
                                }};
     std::string* last_words_ = nullptr;
-    bool is_release_due_ = false; // all ranks have left, but their children may not have
     bool regrouped_ = false;
 
     int run_ = 0;
@@ -82,6 +83,9 @@ private:
     Instant wanted_at_;
     std::optional<Selection> selection_;
     std::set<const Node*> leavers_; // of the current run
+    std::set<const Node*> idlers_;  // whose ranks may all exit at any moment
+    Exited exited_;                 // that the agents have yet to hear of
+    Loop::Registration exited_news_;
     Loop::Registration meeting_deadline_;
 
     std::vector<Rank> late_;

@@ -212,13 +212,11 @@ std::optional<Standstill> find_standstill(std::span<const NodeState> nodes)
     constexpr std::array meetings = {"MPI_Comm_accept", "MPI_Comm_connect", "MPI_Comm_join", "MPI_Comm_spawn",
                                      "MPI_Comm_spawn_multiple"};
     Standstill standstill = {.still_for = Duration::max()};
-    bool are_all_leaving = true; // then they wait for jobs that they have spawned
     for (const NodeState& node : nodes) {
         for (const RankState& state : node.ranks) {
             if (!state.is_stalled || std::ranges::find(meetings, state.call) != meetings.end()) {
                 return std::nullopt;
             }
-            are_all_leaving = are_all_leaving && state.activity == Activity::finalizing;
             const bool is_parting = state.pending.empty() &&
                                     (state.call == "MPI_Comm_disconnect" ||
                                      (state.call == "MPI_Finalize" && state.activity == Activity::blocked));
@@ -227,7 +225,6 @@ std::optional<Standstill> find_standstill(std::span<const NodeState> nodes)
             standstill.still_for = std::min(standstill.still_for, state.still_for);
         }
     }
-    standstill.needs_other_jobs |= are_all_leaving;
     standstill.waits = describe_waits(nodes);
     for (const std::string& clue : find_clues(nodes)) {
         standstill.waits += "\n  " + clue;

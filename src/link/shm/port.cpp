@@ -3,10 +3,12 @@
 #include "base/affinity.hpp"
 #include "base/error.hpp"
 
-#include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <bit>
+#include <cerrno>
+#include <csignal>
 
 namespace moor::link::shm {
 
@@ -28,7 +30,9 @@ Port::Port(Mapping memory, int ranks, int place)
     // The proof is private: a neighbour that maps the segment at the same address must not pass for us.
     static const std::uint64_t proof = Clock::now().time_since_epoch().count() ^ std::uint64_t(getpid())
                                                                                      << 40;
+    struct stat pid_namespace = {};
     mailbox_.process = getpid();
+    mailbox_.pid_namespace = stat("/proc/self/ns/pid", &pid_namespace) == 0 ? pid_namespace.st_ino : 0;
     mailbox_.proof = proof;
     mailbox_.proof_address = &proof;
     publish_cpus();
@@ -118,17 +122,12 @@ void Port::watch(Source& source)
     }
 }
 
-void Port::abandon()
-{
-    const int flags = MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
-    if (mmap(memory_.data(), memory_.size(), PROT_READ | PROT_WRITE, flags, -1, 0) == MAP_FAILED) {
-        fail_system("cannot let go of {} KiB of shared memory", memory_.size() / KiB);
-    }
-}
-
 bool Port::is_done_with(int place)
 {
-    if (segment_.mailbox(place).is_closed.load() == 0) {
+    const Mailbox& other = segment_.mailbox(place);
+    const bool has_died = other.pid_namespace != 0 && other.pid_namespace == mailbox_.pid_namespace &&
+                          kill(other.process, 0) != 0 && errno == ESRCH;
+    if (other.is_closed.load() == 0 && !has_died) {
         return false;
     }
     answer_callers();

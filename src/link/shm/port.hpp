@@ -79,11 +79,10 @@ public:
     // Makes every later or unfinished `read` of this rank's memory fail, and waits out any `write`.
     void withdraw_offers();
 
-    // For memory that several jobs share. Once the others have closed their ports and all that they wrote has
-    // been read, it is abandoned: its addresses stay valid, and its pages are given back.
+    // For memory that several jobs share. A process is done with once it has closed its port or has died, and
+    // all that it wrote has been read.
     void close() { mailbox_.is_closed.store(1); }
     bool is_done_with(int place);
-    void abandon();
 
 private:
     struct Source {

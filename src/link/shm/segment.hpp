@@ -41,6 +41,7 @@ struct alignas(apart) Mailbox {
 
     // For cross-memory attach. Written before the owner's first packet.
     pid_t process;
+    std::uint64_t pid_namespace; // in which that number holds; 0 if it is not known
     std::uint64_t proof;
     const void* proof_address;                         // where the owner sees `proof`
     std::atomic<std::uint32_t> has_withdrawn;          // whatever the owner has offered may have been reused
