@@ -57,6 +57,7 @@ std::size_t plan_job(const std::vector<Encoded>& records, const std::vector<Node
     job.nodes.reserve(records.size());
     for (const Encoded& record : records) {
         job.nodes.push_back(decode<NodeRecord>(record));
+        job.nodes.back().site = UINT64_MAX - job.nodes.size();
     }
     Choice choice(std::move(job));
     for (std::uint32_t node = 0; node < records.size(); node++) {
