@@ -46,7 +46,7 @@ enum class Kind : std::uint16_t {
 
     // While it runs.
     doubt,      // rank to agent to hub
-    signal,     // hub to agents
+    signal,     // hub to agents; and agent to hub, if the launcher has signalled the step
     abort,      // rank to agent to hub
     vanished,   // agent to hub
     task_ended, // agent to hub

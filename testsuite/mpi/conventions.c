@@ -22,7 +22,7 @@ CASE(waitall_sets_each_error_field)
 
 CASE(an_empty_partition_arrives_only_once_it_is_ready)
 {
-    int memory[2];
+    int memory[2] = {0};
     int has_arrived;
     MPI_Request ends[2];
     MPI_Psend_init(&memory[0], 2, 0, MPI_INT, rank, 0, WORLD, MPI_INFO_NULL, &ends[0]);

@@ -1,7 +1,6 @@
 """What the library makes of a rank's CPUs, and that it leaves them alone."""
 
 import os
-import subprocess
 
 import pytest
 
@@ -12,11 +11,9 @@ def scheduling(program):
 
 
 @pytest.fixture(scope="session")
-def many_cpus(source, tmp_path_factory):
+def many_cpus(fabric_double):
     """The words that run a program as if on a machine with 4,096 possible CPUs, bound to one of them."""
-    library = tmp_path_factory.mktemp("many_cpus") / "many_cpus.so"
-    subprocess.run(["cc", "-shared", "-fPIC", source / "testsuite/mpi/programs/many_cpus.c", "-o", library],
-                   check=True)
+    library = fabric_double("many_cpus.c", "many_cpus.so") / "many_cpus.so"
     options = os.environ.get("ASAN_OPTIONS", "")
     return ["env", f"LD_PRELOAD={library}", f"ASAN_OPTIONS={options}:verify_asan_link_order=0"]
 
