@@ -1,5 +1,6 @@
 #include "mpi/object/error_codes.hpp"
 
+#include "base/unicode.hpp"
 #include "io/fault.hpp"
 #include "mpi/object/failure.hpp"
 #include "rma/fault.hpp"
@@ -19,7 +20,6 @@ struct StandardClass {
 };
 
 constexpr StandardClass standard_classes[] = {
-#include "base/unicode.hpp"
 #include "mpi/generated/error_classes.inc"
 };
 

@@ -12,7 +12,8 @@
 namespace moor::boot {
 namespace {
 
-static_assert(sizeof(Digest) == SHA256_DIGEST_SIZE && sizeof(Digest) == AES256_KEY_SIZE);
+static_assert(sizeof(Digest) == SHA256_DIGEST_SIZE);
+static_assert(sizeof(Digest) == AES256_KEY_SIZE);
 static_assert(Cipher::tag_size == GCM_DIGEST_SIZE);
 
 const std::uint8_t* as_octets(std::span<const std::byte> bytes)

@@ -60,8 +60,8 @@ public:
 
     void begin_at(const std::string& name)
     {
-        std::ranges::stable_partition(entries_,
-                                      [&](const Entry& entry) { return hosts_[entry.host].name == name; });
+        std::stable_partition(entries_.begin(), entries_.end(),
+                              [&](const Entry& entry) { return hosts_[entry.host].name == name; });
     }
 
     std::vector<std::size_t> fill(Rank wanted)

@@ -23,7 +23,10 @@ static void spoil(char* buffer, int size, const char* flaw)
 {
     char* rest = buffer + size / 4;
     if (is(flaw, "truncated")) {
-        mmap(rest, size - size / 4, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fileno(tmpfile()), 0);
+        const int empty = fileno(tmpfile());
+        if (mmap(rest, size - size / 4, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, empty, 0) != rest) {
+            abort();
+        }
     } else if (is(flaw, "unmapped")) {
         munmap(rest, sysconf(_SC_PAGESIZE)); /* too small a gap for another mapping */
     } else {

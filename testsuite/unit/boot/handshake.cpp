@@ -81,7 +81,7 @@ std::string text_of(const std::optional<Frame>& frame)
 
 bool holds(std::span<const std::byte> bytes, std::span<const std::byte> part)
 {
-    return !std::ranges::search(bytes, part).empty();
+    return std::search(bytes.begin(), bytes.end(), part.begin(), part.end()) != bytes.end();
 }
 
 } // namespace
