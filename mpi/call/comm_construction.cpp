@@ -215,6 +215,7 @@ void call::comm_create_group(Communicator& comm, Group& group, int tag, Ref<Comm
     require_subset(group, comm);
     if (includes_self(group)) {
         coll::Team meeting = meeting_of(group, comm.context(), fmt::format("group {}", tag));
+        const TracedTeam traced(meeting);
         newcomm = comm.derive(meeting.duplicate(agree_on_context(meeting)));
     }
 }

@@ -95,7 +95,7 @@ void call::win_detach(Window& win, const void* base)
     attached_memory(win).detach(reinterpret_cast<Bytes>(base));
 }
 
-// MPI_PROC_NULL stands for the first part that is not empty. One that this rank does not map counts as empty.
+// MPI_PROC_NULL stands for the first part that is not empty. One that this rank does not map has size 0.
 void call::win_shared_query(Window& win, int rank, Count& size, Count& disp_unit, void* baseptr)
 {
     if (!win.is_target("rank", rank)) {

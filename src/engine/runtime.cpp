@@ -241,7 +241,11 @@ void Runtime::release(Parting parting)
         pass_fence();
         membership_->rejoin();
     } else {
-        unless_severed(*engine_, [this] { engine_->flush_backlog(); });
+        unless_severed(*engine_, [this] {
+            engine_->channel().send_receipts(); // for the ranks whose last session this is
+            engine_->progress();
+            engine_->flush_backlog();
+        });
     }
     if (is_last && exit_status_) {
         prepare_for_exit();
@@ -251,19 +255,24 @@ void Runtime::release(Parting parting)
 // A spawned job keeps its parent from one session to the next.
 void Runtime::go_idle()
 {
-    unless_severed(*engine_, [this] {
+    // While this waits, another thread may open a session, and may finalize that too.
+    const auto is_overtaken = [this] { return clients_ != 0 || is_idle_; };
+    unless_severed(*engine_, [&] {
         channel::Channel& channel = engine_->channel();
         engine_->finish_sends();
         channel.ask_for_receipts();
         engine_->wait_until([&] {
             channel.send_receipts();
-            return channel.has_all_receipts();
+            return channel.has_all_receipts() || is_overtaken();
         });
-        if (kin_) {
+        if (kin_ && !is_overtaken()) {
             kin_->part_with_all(identity().brood != 0 ? channel::Farewell::for_a_while
                                                       : channel::Farewell::for_good);
         }
     });
+    if (is_overtaken()) {
+        return;
+    }
     if (kin_ && !engine_->is_severed()) {
         kin_->close_lifelines();
     }

@@ -41,7 +41,7 @@ void SharedPointer::close()
 // does.
 void SharedPointer::hasten_answers()
 {
-    if (rma::is_progress_thread() && !std::exchange(is_prompt_, true)) {
+    if (question_.is_independent != 0 && rma::is_progress_thread() && !std::exchange(is_prompt_, true)) {
         rma::need_progress_thread(team_.engine(), rma::Attention::prompt);
     }
 }
@@ -67,11 +67,15 @@ Count SharedPointer::add(Count distance)
 
 Count SharedPointer::advance(Count distance)
 {
+    return ask({team_.rank(), distance, distance != 0 ? 1 : 0});
+}
+
+Count SharedPointer::ask(const Question& question)
+{
     if (is_kept_here()) {
         team_.engine().poll(); // or a rank 0 that does nothing else would keep the others out
-        return add(distance);
+        return add(question.distance);
     }
-    const Question question = {team_.rank(), distance};
     const auto before = std::make_shared<std::pair<Count, bool>>();
     mail_.receive(keeper, answer_tag, plain_bytes(&before->first, sizeof(Count)),
                   [before](Bytes) { before->second = true; });
@@ -87,7 +91,7 @@ Count SharedPointer::advance_in_turn(Count distance)
     const coll::Reduction adding(datatype::Operation::sum, layout_of(datatype::Element::int64));
     coll::run(team_, coll::scan, coll::Operands{&distance, &sum, 1}, adding, coll::Prefix::inclusive);
     const Rank last = team_.size() - 1;
-    Count start = team_.rank() == last ? advance(sum) : 0;
+    Count start = team_.rank() == last ? ask({last, sum, 0}) : 0;
     coll::run(team_, coll::broadcast, plain_bytes(&start, sizeof start), last);
     return start + std::min(sum - distance, INT64_MAX - start);
 }

@@ -29,11 +29,13 @@ private:
     struct Question {
         Count asker;
         Count distance;
+        Count is_independent; // an access in which rank 0 takes no part
     };
 
     bool is_kept_for_others() const { return is_kept_here() && team_.size() > 1; }
     void hasten_answers();
     void listen();
+    Count ask(const Question& question);
     Count add(Count distance);
 
     coll::Team& team_;

@@ -16,6 +16,7 @@ def binary(program, tmp_path, monkeypatch):
     ("after_the_world", "exit", 3, "network"), ("across_the_world", "_exit", 0, "shm"),
     ("others_finalize", "exit", 3, "network"), ("others_go_on", "_exit", 0, "network"),
     ("others_stay_open", "_exit", 0, "network"), ("last_words", "_exit", 0, "network"),
+    ("others_have_two", "_exit", 0, "network"), ("overtaken", "_exit", 0, "network"),
     *(pytest.param(scene, "_exit", 5, transport, marks=pytest.mark.slow)
       for scene in ("twice", "after_the_world", "others_go_on", "others_stay_open", "last_words")
       for transport in ("shm", "rxm", "rxd"))])

@@ -4,6 +4,7 @@
 #include <mpi.h>
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -148,6 +149,52 @@ static void last_words(void)
     end_last_rank();
 }
 
+/* The others finalize the shared session without disconnecting, and stay outside MPI with another one open.
+ */
+static void others_have_two(void)
+{
+    MPI_Session second;
+    Session opened = open_session(0);
+    MPI_Bcast(data, 1, MPI_INT, size - 1, opened.comm);
+    MPI_Comm_free(&opened.comm);
+    if (rank != size - 1) {
+        MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &second);
+    }
+    MPI_Session_finalize(&opened.session);
+    end_last_rank();
+    MPI_Session_finalize(&second);
+}
+
+static void* open_and_finalize_late(void* session)
+{
+    usleep(100000);
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, session);
+    usleep(400000);
+    MPI_Session_finalize(session);
+    return NULL;
+}
+
+/* A thread of the last rank opens a session while its last one waits for rank 0 to acknowledge. */
+static void overtaken(void)
+{
+    MPI_Session second;
+    pthread_t thread;
+    Session opened = open_session(0);
+    if (rank == size - 1) {
+        MPI_Send(data, 1, MPI_INT, 0, 0, opened.comm);
+        pthread_create(&thread, NULL, open_and_finalize_late, &second);
+    } else if (rank == 0) {
+        usleep(300000);
+        MPI_Recv(data, 1, MPI_INT, size - 1, 0, opened.comm, MPI_STATUS_IGNORE);
+    }
+    MPI_Comm_free(&opened.comm);
+    MPI_Session_finalize(&opened.session);
+    if (rank == size - 1) {
+        pthread_join(thread, NULL);
+    }
+    end_last_rank();
+}
+
 static void is_needed(void)
 {
     once();
@@ -204,6 +251,8 @@ int main(int argc, char** argv)
     SCENE(others_go_on)
     SCENE(others_stay_open)
     SCENE(last_words)
+    SCENE(others_have_two)
+    SCENE(overtaken)
     SCENE(is_needed)
     SCENE(is_in_second_session)
     SCENE(in_haste)
