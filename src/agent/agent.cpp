@@ -144,6 +144,7 @@ void Agent::note_task_end(Slot& slot, std::optional<int> wait_status)
     if (run_) {
         run_->note_exit(slot);
     }
+    signal_watch_.report_pending();
     const bool was_in_mpi = is_in_mpi(slot);
     if (was_in_mpi) {
         hub_.send(boot::Vanished{slot.rank});
@@ -263,6 +264,7 @@ void Agent::hear_member(Slot& slot, const boot::Frame& frame)
 void Agent::part_with_member(Slot& slot)
 {
     if (slot.line && is_in_mpi(slot)) {
+        signal_watch_.report_pending();
         hub_.send(boot::Vanished{slot.rank});
     }
     if (run_) {
@@ -324,7 +326,19 @@ void Agent::lose_hub(const std::string& what_happened)
     hub_failure_ = what_happened;
     regroups_ = regroups_ || (brief_.can_regroup && !run_);
     admit_waiting();
-    if (spawner_ || spawned_jobs_.are_running || std::any_of(slots_.begin(), slots_.end(), is_in_mpi)) {
+    if (spawner_ || spawned_jobs_.are_running || has_foreign_mpi_ ||
+        std::any_of(slots_.begin(), slots_.end(), is_in_mpi)) {
+        end_for_lack_of_hub();
+    }
+}
+
+// The library waits for an answer that never comes, so the job must end even if there is no hub.
+void Agent::stop_foreign_mpi(std::string complaint)
+{
+    has_foreign_mpi_ = true;
+    if (hub_failure_.empty()) {
+        hub_.send(boot::Abort{1, std::move(complaint)});
+    } else {
         end_for_lack_of_hub();
     }
 }

@@ -47,6 +47,7 @@ private:
     void tell_of_spawned_jobs(Slot& slot);
     void lose_hub(const std::string& what_happened);
     void end_for_lack_of_hub();
+    void stop_foreign_mpi(std::string complaint);
     void admit_waiting();
     void end(boot::End end);
     void kill_everything();
@@ -62,9 +63,7 @@ private:
     Nursery nursery_{loop_, children_, brief_, hub_, slots_};
     Visitors visitors_;
     boot::Listener listener_;
-    ForeignMpiListener foreign_mpi_{loop_, brief_, [this](std::string text) {
-                                        hub_.send(boot::Abort{1, std::move(text)});
-                                    }};
+    ForeignMpiListener foreign_mpi_{loop_, brief_, std::bind_front(&Agent::stop_foreign_mpi, this)};
     std::optional<Spawner> spawner_;
     std::optional<Run> run_;
 
@@ -81,6 +80,7 @@ private:
     boot::SpawnedJobs spawned_jobs_;
     int woken_for_ = 0;
     bool regroups_ = false;
+    bool has_foreign_mpi_ = false;
     std::string hub_failure_;
     std::optional<boot::Loop::Registration> turn_to_speak_;
     std::optional<boot::End> ending_;

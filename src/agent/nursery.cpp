@@ -26,9 +26,7 @@ bool names_devices(const std::string& entry)
 // Such a variable is not carried to another node.
 bool describes_node(const std::string& entry)
 {
-    return names_devices(entry) ||
-           boot::is_named(entry, {"SLURM*", "HOST", "HOSTNAME", "SSH_*", "XDG_RUNTIME_DIR", "XDG_SESSION_*",
-                                  "DBUS_SESSION_BUS_ADDRESS"});
+    return names_devices(entry) || boot::describes_login(entry) || boot::is_named(entry, {"SLURM*"});
 }
 
 } // namespace

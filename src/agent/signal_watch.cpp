@@ -10,7 +10,7 @@
 namespace moor::agent {
 
 // An agent starts with all signals blocked.
-SignalWatch::SignalWatch(boot::Loop& loop, Uplink& hub)
+SignalWatch::SignalWatch(boot::Loop& loop, Uplink& hub) : hub_(hub)
 {
     sigset_t wanted;
     sigemptyset(&wanted);
@@ -20,11 +20,14 @@ SignalWatch::SignalWatch(boot::Loop& loop, Uplink& hub)
     if (!signals_) {
         fail_system("cannot watch for signals");
     }
-    watch_ = loop.watch(signals_.get(), [this, &hub] {
-        if (signalfd_siginfo signal = {}; read(signals_.get(), &signal, sizeof signal) > 0) {
-            hub.send(boot::Signal{static_cast<int>(signal.ssi_signo)});
-        }
-    });
+    watch_ = loop.watch(signals_.get(), [this] { report_pending(); });
+}
+
+void SignalWatch::report_pending()
+{
+    if (signalfd_siginfo signal = {}; read(signals_.get(), &signal, sizeof signal) > 0) {
+        hub_.send(boot::Signal{static_cast<int>(signal.ssi_signo)});
+    }
 }
 
 } // namespace moor::agent

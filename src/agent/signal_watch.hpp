@@ -12,7 +12,11 @@ class SignalWatch {
 public:
     SignalWatch(boot::Loop& loop, Uplink& hub);
 
+    // Call it before telling of a death that such a signal may have caused.
+    void report_pending();
+
 private:
+    Uplink& hub_;
     Descriptor signals_;
     boot::Loop::Registration watch_;
 };

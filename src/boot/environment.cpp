@@ -70,6 +70,12 @@ bool is_named(const std::string& entry, std::initializer_list<const char*> patte
                                [&](const char* pattern) { return fnmatch(pattern, name.c_str(), 0) == 0; });
 }
 
+bool describes_login(const std::string& entry)
+{
+    return is_named(
+        entry, {"HOST", "HOSTNAME", "SSH_*", "XDG_RUNTIME_DIR", "XDG_SESSION_*", "DBUS_SESSION_BUS_ADDRESS"});
+}
+
 void unset_variables(Environment& environment, std::initializer_list<const char*> patterns)
 {
     std::erase_if(environment, [&](const std::string& entry) { return is_named(entry, patterns); });

@@ -19,6 +19,9 @@ void set_variable(Environment& environment, std::string_view name, std::string_v
 void set_variables(Environment& environment, const Environment& entries);
 void unset_variable(Environment& environment, std::string_view name);
 
+// Whether the entry is about the host or the login on it, and so means nothing on another.
+bool describes_login(const std::string& entry);
+
 // These take a shell's patterns for names, such as "PMI_*".
 bool is_named(const std::string& entry, std::initializer_list<const char*> patterns);
 void unset_variables(Environment& environment, std::initializer_list<const char*> patterns);

@@ -22,11 +22,7 @@ Fleet::Voyage plan_voyage(boot::EnvoyBrief envoy)
 {
     boot::AgentBrief& brief = envoy.brief;
     // Unlike mpiexec, a spawn speaks for its whole step, so the step's other tasks make no difference.
-    HostList allocation;
-    const auto slurm = boot::Allocation::in(brief.environment);
-    for (const boot::Allocation::Component& component : slurm.components) {
-        std::ranges::move(slurm_hosts(component), std::back_inserter(allocation));
-    }
+    const HostList allocation = slurm_hosts(boot::Allocation::in(brief.environment));
     Fleet::Voyage voyage = {.hosts = {}, .orders = {}, .by_srun = !brief.command.goes_by_ssh};
     for (boot::Berth& berth : envoy.berths) {
         const bool is_allocated =

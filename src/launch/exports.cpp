@@ -42,8 +42,7 @@ boot::Environment merge_exports(boot::Environment of_host, const boot::Environme
     }
     for (const std::string& entry : exported) {
         const bool is_local =
-            boot::is_named(entry, {"HOST", "HOSTNAME", "SSH_*", "XDG_RUNTIME_DIR", "XDG_SESSION_*",
-                                   "DBUS_SESSION_BUS_ADDRESS", "SLURMD_NODENAME", "SLURM_CPU_BIND*"});
+            boot::describes_login(entry) || boot::is_named(entry, {"SLURMD_NODENAME", "SLURM_CPU_BIND*"});
         if (!is_local && !(by_srun && boot::variable(of_host, entry.substr(0, entry.find('='))))) {
             boot::set_variables(of_host, {entry});
         }

@@ -217,17 +217,19 @@ HostList slurm_hosts(const boot::Allocation::Component& component)
     return hosts;
 }
 
-HostList slurm_hosts(const boot::Environment& environment)
+HostList slurm_hosts(const boot::Allocation& allocation)
 {
-    const auto allocation = boot::Allocation::in(environment);
-    if (allocation.has_other_tasks()) {
-        return {};
-    }
     HostList hosts;
     for (const boot::Allocation::Component& component : allocation.components) {
         std::ranges::move(slurm_hosts(component), std::back_inserter(hosts));
     }
     return hosts;
+}
+
+HostList slurm_hosts(const boot::Environment& environment)
+{
+    const auto allocation = boot::Allocation::in(environment);
+    return allocation.has_other_tasks() ? HostList() : slurm_hosts(allocation);
 }
 
 HostList hosts_from_file_variable(const boot::Environment& environment)

@@ -30,6 +30,9 @@ HostList parse_host_file(std::string_view text, std::string_view name);
 
 // Empty outside an allocation, and in a step whose tasks each run an mpiexec of their own.
 HostList slurm_hosts(const boot::Environment& environment);
+
+// All of their nodes, whatever step asks.
+HostList slurm_hosts(const boot::Allocation& allocation);
 HostList slurm_hosts(const boot::Allocation::Component& component);
 
 // Empty unless PBS_NODEFILE, or one of Hydra's variables for a host file, is set. Under Slurm, the first

@@ -137,6 +137,9 @@ Job::Job(const Options& options, Layout layout)
     brief.tasks = boot::Tasks::own;
     brief.command = layout.command;
 
+    if (!boot::Allocation::in(boot::own_environment()).job.empty()) {
+        hub_.cancellation().count_late_signals();
+    }
     hub_.listen(boot::listen_at_name(invitation_.hub_socket()));
     if (is_all_here(layout)) {
         start_here(std::move(orders), layout.hosts.front());

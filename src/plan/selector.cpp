@@ -82,7 +82,8 @@ void check_interface_term(const std::string& term)
     if (IpAddress::parse(term)) {
         return;
     }
-    const bool is_dotted = term.find('.') != std::string::npos && term[0] >= '0' && term[0] <= '9';
+    const bool is_dotted = term.find('.') != std::string::npos && term[0] >= '0' && term[0] <= '9' &&
+                           term.find_first_not_of("0123456789.*?[]-") == std::string::npos;
     if (is_dotted || term.find('/') != std::string::npos) {
         fail("{} is not a subnet\n  try: an address and a prefix length, such as 10.2.0.0/24", term);
     }

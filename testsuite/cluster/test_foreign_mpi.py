@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from lab import the_message
+from lab import drop, the_message
 
 # The lab's commands have Moor's libraries in their path, as they do with its module.
 NO_MODULE = {"LD_LIBRARY_PATH": ""}
@@ -81,6 +81,16 @@ def test_another_library_behind_a_wrapper_ends_the_job(lab, mpiexec, built, laun
     lab.plugstack(plugin)
     wrapper = ["/usr/bin/python3", "-Sc", "import subprocess, sys; subprocess.run(sys.argv[1:])"]
     assert advice in refusal(lab.run(*launcher.format(mpiexec).split(), *wrapper, built / program))
+
+
+def test_another_library_is_stopped_where_the_hub_cannot_be_reached(lab, built):
+    lab.plugstack("ports=15000-15009")
+    drop(lab, "head", "tcp dport 15000-15009", verdict="reject")
+    try:
+        job = lab.srun("-N2", built / "pinned", mpi="moor", **NO_MODULE)
+    finally:
+        lab.admin("head", "nft flush ruleset")
+    assert job.returncode != 0 and job.stdout == ""
 
 
 def test_open_mpi_is_stopped_in_a_batch_script_too(lab, mpiexec, built):

@@ -50,6 +50,11 @@ def test_a_late_failure_of_a_child_is_the_steps(lab, children, how, launch):
     assert job.returncode == {"status": 5, "abort": 7}[how] and "the spawned program" in the_message(job)
 
 
+def test_a_childs_failure_is_not_that_of_the_steps_next_program(lab, children):
+    job = lab.srun("-N1", "-n2", "sh", "-c", '"$0" outlive status; echo first $?; "$0" outlive well', children)
+    assert (job.returncode, job.stdout.count("first 5")) == (0, 2), job.stderr
+
+
 def in_allocation(lab, children, *words):
     """One parent on n1, in an allocation with two slots on each of three nodes."""
     mpiexec = ["salloc", "--quiet", "-N3", "--ntasks-per-node=2", lab.installation / "bin/mpiexec", "-n", 1]

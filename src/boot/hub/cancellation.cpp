@@ -78,7 +78,7 @@ void Cancellation::report(Failure failure)
     }
     const int number = fatal_signal_in(failure.wait_status);
     const bool may_be_from_outside = !failure.wait_status || number == SIGKILL || asks_to_terminate(number) ||
-                                     (number == 0 && recent_signal());
+                                     (number == 0 && (counts_late_signals_ || recent_signal()));
     failure_ = std::move(failure);
     if (!may_be_from_outside) {
         end_(*failure_);
@@ -86,6 +86,11 @@ void Cancellation::report(Failure failure)
     }
     deadline_.emplace();
     review();
+}
+
+bool Cancellation::awaits_late_signal() const
+{
+    return counts_late_signals_ && failure_->wait_status && WIFEXITED(*failure_->wait_status);
 }
 
 // If a job's only agent goes because the step is killed, srun ends meanwhile, and the hub with it.
@@ -97,7 +102,7 @@ void Cancellation::review()
     const bool are_all_gone = deaths_.size() == ranks_ && (nodes_ > 1 || lost_nodes_ == 0);
     const bool lacks_statuses = failure_->wait_status && lost_nodes_ == 0 && are_all_gone &&
                                 std::ranges::any_of(deaths_, [](const auto& death) { return !death.second; });
-    if (are_all_gone && !lacks_statuses) {
+    if (are_all_gone && !lacks_statuses && !awaits_late_signal()) {
         decide();
     } else {
         deadline_ = loop_.after(time_for_further_deaths, [this] { decide(); });
@@ -152,7 +157,8 @@ std::optional<std::string> Cancellation::explain_signal(int number) const
 std::string Cancellation::explain() const
 {
     const int first = fatal_signal_in(failure_->wait_status);
-    const int number = asks_to_terminate(first) ? first : earlier_signal_.value_or(0);
+    const std::optional<int> seen = awaits_late_signal() ? recent_signal() : earlier_signal_;
+    const int number = asks_to_terminate(first) ? first : seen.value_or(0);
     if (const std::optional<std::string> text = explain_signal(number)) {
         return *text;
     }

@@ -29,6 +29,10 @@ public:
     // `end` is called once, with the first failure. Its text is replaced if the job was ended from outside.
     Cancellation(Loop& loop, std::function<void(const Failure&)> end) : loop_(loop), end_(std::move(end)) {}
 
+    // For mpiexec in a Slurm job. A rank may catch Slurm's signal and exit before its agent has had it too.
+    // srun may itself answer an exit with that signal, so under srun only one that came before counts.
+    void count_late_signals() { counts_late_signals_ = true; }
+
     void note_node(Rank ranks);
     void note_launcher_signal(int number);
     void note_agent_signal(Rank first_rank, int number);
@@ -48,6 +52,7 @@ private:
     };
 
     void record(Rank rank, std::optional<int> wait_status);
+    bool awaits_late_signal() const;
     void review();
     void decide();
     std::optional<int> recent_signal() const;
@@ -56,6 +61,7 @@ private:
 
     Loop& loop_;
     std::function<void(const Failure&)> end_;
+    bool counts_late_signals_ = false;
     std::size_t nodes_ = 0;
     std::size_t ranks_ = 0;
     std::size_t lost_nodes_ = 0;

@@ -118,6 +118,15 @@ void Family::start(Thread thread, post::Spawn spawn, HostPool::Layout layout)
     announce_broods();
 }
 
+// The step's next program does not answer for the children of the last.
+void Family::set_finalized(bool has_finalized)
+{
+    has_finalized_ = has_finalized;
+    if (!has_finalized && std::exchange(announced_.status, 0) != 0) {
+        roster_.broadcast(announced_);
+    }
+}
+
 void Family::announce_broods()
 {
     if (std::exchange(announced_.are_running, !broods_.empty()) != !broods_.empty()) {

@@ -33,7 +33,7 @@ public:
     void note(const Standstill& standstill);
 
     // Whether the ranks of this hub's own job have all finalized, so that they take no part in a hang.
-    void set_finalized(bool has_finalized) { has_finalized_ = has_finalized; }
+    void set_finalized(bool has_finalized);
 
     // That node's agent has gone, and with it whatever it had started.
     void part_with(NodeId node);

@@ -91,6 +91,20 @@ TEST(ranks_that_catch_or_outlast_the_steps_signal_are_not_blamed)
     }
 }
 
+TEST(under_mpiexec_a_rank_may_exit_before_its_agent_has_had_the_signal)
+{
+    DyingJob job;
+    job.cancellation.count_late_signals();
+    job.end_ranks({1, 0, 2, 3}, W_EXITCODE(3, 0));
+    job.signal_agents();
+    EXPECT_CONTAINS(job.verdict(), "ended from outside, by signal 15");
+
+    DyingJob failing;
+    failing.cancellation.count_late_signals();
+    failing.end_ranks({1}, W_EXITCODE(3, 0));
+    EXPECT(failing.verdict() == "rank 1");
+}
+
 TEST(no_node_is_blamed_when_all_agents_are_killed_with_their_ranks)
 {
     DyingJob job;

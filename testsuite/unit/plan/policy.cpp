@@ -78,6 +78,7 @@ TEST(a_malformed_selector_is_refused_with_the_right_spelling)
     EXPECT_CONTAINS(error_with("MOOR_PROVIDER=verbs:tcp"), "try: 'verbs,tcp'");
     EXPECT_CONTAINS(error_with("MOOR_IFACE=ib0;ib1"), "try: ib0,ib1");
     EXPECT_CONTAINS(error_with("MOOR_IFACE=!docker0"), "try: ^docker0");
+    EXPECT(policy_of({"MOOR_IFACE=25g0.100"}).errors.empty());
     EXPECT_CONTAINS(error_with("MOOR_IFACE=10.2.0/24"), "10.2.0/24 is not a subnet");
     EXPECT_CONTAINS(error_with("MOOR_IFACE=10.2.0.0/33"), "is not a subnet");
     EXPECT_CONTAINS(error_with("MOOR_IFACE=,^"), "it names nothing");
