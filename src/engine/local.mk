@@ -42,6 +42,7 @@ src_libruntime_la_SOURCES = \
 	src/engine/rails.hpp \
 	src/engine/runtime.cpp \
 	src/engine/runtime.hpp \
+	src/engine/runtime_finalize.cpp \
 	src/engine/sentry.cpp \
 	src/engine/sentry.hpp \
 	src/engine/witness.cpp \
