@@ -114,6 +114,7 @@ TEST(a_route_that_falls_silent_after_the_handshake_does_not_keep_the_agent_from_
     EXPECT(step.reaches_hub());
 }
 
+#ifndef __SANITIZE_ADDRESS__ // the sanitizers need a free descriptor to check a virtual call
 TEST(more_silent_callers_than_the_hub_has_descriptors_do_not_keep_an_agent_out)
 {
     constexpr int limit = 80;
@@ -131,3 +132,4 @@ TEST(more_silent_callers_than_the_hub_has_descriptors_do_not_keep_an_agent_out)
     adopt_limits(std::array{before});
     EXPECT(has_reached);
 }
+#endif
