@@ -51,7 +51,8 @@ def test_a_late_failure_of_a_child_is_the_steps(lab, children, how, launch):
 
 
 def test_a_childs_failure_is_not_that_of_the_steps_next_program(lab, children):
-    job = lab.srun("-N1", "-n2", "sh", "-c", '"$0" outlive status; echo first $?; "$0" outlive well', children)
+    script = '"$0" outlive status; echo first $?; "$0" outlive well'
+    job = lab.srun("-N1", "-n2", "sh", "-c", script, children)
     assert (job.returncode, job.stdout.count("first 5")) == (0, 2), job.stderr
 
 
