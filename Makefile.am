@@ -33,21 +33,7 @@ remove_from = rm -f $(foreach name,$2,'$(DESTDIR)$1/$(name)')
 # Per-target preprocessor flags, which contrib/lint needs too.
 LINT_CPPFLAGS = $(DEFS)
 
-include src/base/local.mk
-include src/plan/local.mk
-include src/survey/local.mk
-include src/boot/local.mk
-include src/link/local.mk
-include src/agent/local.mk
-include src/launch/local.mk
-include src/channel/local.mk
-include src/datatype/local.mk
-include src/engine/local.mk
-include src/coll/local.mk
-include src/rma/local.mk
-include src/io/local.mk
-include src/doctor/local.mk
-include src/cmd/local.mk
+include src/local.mk
 include mpi/local.mk
 include plugins/local.mk
 include doc/local.mk
@@ -65,6 +51,11 @@ precompiled.hpp.gch: config.status
 	$(AM_V_GEN)printf '#include <%s>\n' $(PRECOMPILED_HEADERS_LIST) >precompiled.hpp && \
 	    $(CXX) $(DEFS) $(INCLUDE_FLAGS) $(CPPFLAGS) $(AM_CXXFLAGS) $(CXXFLAGS) -fPIC -DPIC \
 	    -x c++-header precompiled.hpp -o $@
+endif
+
+# After all targets and flags.
+if UNITY_BUILD
+include contrib/unity.mk
 endif
 
 # An installed .la file would make programs that link with libtool need our own dependencies, and the

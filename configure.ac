@@ -1,6 +1,6 @@
 AC_PREREQ([2.69])
 AC_INIT([Moor MPI], [0.1.0], [], [moor-mpi])
-AC_CONFIG_SRCDIR([src/base/error.hpp])
+AC_CONFIG_SRCDIR([src/util/error.hpp])
 dnl Not /usr/local, where libmpich.so.12 would take the place of the system's for every program.
 AC_PREFIX_DEFAULT([/opt/moor])
 AC_CONFIG_AUX_DIR([.autotools])
@@ -93,6 +93,11 @@ AS_IF([test "$enable_static_runtime" != no && test -z "$enable_sanitizers"],
      [MOOR_MISSING([libstdc++.a (or pass --disable-static-runtime)], [g++], [libstdc++-static])])
    LIBS=$saved_LIBS])
 AC_SUBST([STATIC_RUNTIME])
+
+AC_ARG_ENABLE([unity-build],
+  [AS_HELP_STRING([--disable-unity-build],
+    [compile each file by itself and not each folder as one unit, which makes slower code])])
+AM_CONDITIONAL([UNITY_BUILD], [test "$enable_unity_build" != no])
 
 AC_ARG_ENABLE([precompiled-header],
   [AS_HELP_STRING([--enable-precompiled-header], [parse the C++ library's headers once, to build faster])])

@@ -33,5 +33,4 @@ EXTRA_DIST += \
 	contrib/offline \
 	contrib/site/modulefile.in \
 	contrib/site/plugstack.conf.in \
-	contrib/test \
-	contrib/unity.mk
+	contrib/test

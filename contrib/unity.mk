@@ -1,33 +1,34 @@
-# Builds as Makefile does, but compiles each target's sources one folder at a time. Most of the compiler's
-# time goes on the C++ library's headers, so a first build is several times quicker, and a small change slower.
-# contrib/build makes this a build folder's GNUmakefile, which make prefers to Makefile.
+# The unity build: each target compiles the sources of one folder, with its subfolders, as one unit.
+# The compiler then inlines across a folder's files, and parses the C++ library's headers far less often.
+#
+# Automake writes all variables before any rule, so the objects that it has listed can still be replaced here.
 
-JOINED := $(shell sed -n 's/^am_\([a-z_]*\)_OBJECTS =.*/\1/p' Makefile)
+UNITY_TARGETS := $(patsubst am_%_OBJECTS,%,$(filter am_%_OBJECTS,$(.VARIABLES)))
+
+# $(call unit_of,TARGET,SOURCE) is unity/src_liblink_la/src-link for src/link/shm/cma.cpp.
+unit_of = unity/$1/$(word 1,$(subst /, ,$2))-$(word 2,$(subst /, ,$2))
+sources_of = $(filter %.cpp,$($1_SOURCES) $(nodist_$1_SOURCES))
+units_of = $(sort $(foreach source,$(call sources_of,$1),$(call unit_of,$1,$(source))))
+UNITS := $(foreach target,$(UNITY_TARGETS),$(call units_of,$(target)))
 
 # g++ takes the included sources for headers, and clang knows no such warning.
 UNIT_FLAGS = $(if $(findstring clang,$(CXX)),,-Wno-subobject-linkage)
 
-sources_of = $(filter %.cpp,$($1_SOURCES) $(nodist_$1_SOURCES))
-folders_of = $(sort $(dir $(call sources_of,$1)))
-unit_of = unity/$1/$(subst /,-,$(2:/=))
-objects_of = $(foreach folder,$(call folders_of,$1),$(call unit_of,$1,$(folder)).lo)
+use_units = $(eval $1_OBJECTS := $(addsuffix .lo,$(call units_of,$1))) \
+	$(eval unity/$1/%.lo: private AM_CPPFLAGS := $$(or $$($1_CPPFLAGS),$$(AM_CPPFLAGS))) \
+	$(eval unity/$1/%.lo: private AM_CXXFLAGS := $$(or $$($1_CXXFLAGS),$$(AM_CXXFLAGS)) $$(UNIT_FLAGS)) \
+	$(foreach source,$(call sources_of,$1),$(eval $(call unit_of,$1,$(source)).cpp: MEMBERS += $(source)))
+UNITY_SETUP := $(foreach target,$(UNITY_TARGETS),$(call use_units,$(target)))
 
-$(foreach target,$(JOINED),$(eval override $(target)_OBJECTS = $$(call objects_of,$(target))))
+# A unit keeps its time stamp unless its list of sources changes.
+$(addsuffix .cpp,$(UNITS)): Makefile
+	@$(MKDIR_P) $(@D)/$(DEPDIR)
+	@printf '#include "%s"\n' $(MEMBERS) >$@.new
+	@cmp -s $@.new $@ || cp $@.new $@
 
-include Makefile
-
-# $(call unit_rules,TARGET,FOLDER)
-define unit_rules
-$(call unit_of,$1,$2).lo: private AM_CPPFLAGS := $$(or $$($1_CPPFLAGS),$$(AM_CPPFLAGS))
-$(call unit_of,$1,$2).lo: private AM_CXXFLAGS := $$(or $$($1_CXXFLAGS),$$(AM_CXXFLAGS)) $$(UNIT_FLAGS)
-$(call unit_of,$1,$2).lo: $(call unit_of,$1,$2).cpp
-$(call unit_of,$1,$2).cpp: Makefile
-	@mkdir -p $$(@D)/$(DEPDIR)
-	@printf '#include "%s"\n' $(foreach file,$(call sources_of,$1),$(if $(filter $2,$(dir $(file))),$(file))) >$$@.new
-	@cmp -s $$@.new $$@ || cp $$@.new $$@
-endef
-
-$(foreach target,$(JOINED),$(foreach folder,$(call folders_of,$(target)),\
-    $(eval $(call unit_rules,$(target),$(folder)))))
+$(addsuffix .lo,$(UNITS)): %.lo: %.cpp
 
 -include $(wildcard unity/*/$(DEPDIR)/*.Plo)
+
+mostlyclean-local:
+	rm -rf unity

@@ -23,64 +23,64 @@ MPI_ENTRY_POINTS = \
 # These are compiled once for each binary interface.
 MPI_SOURCES = \
 	mpi/abi/abi.hpp \
-	mpi/call/abi.cpp \
-	mpi/call/accesses.cpp \
-	mpi/call/accesses.hpp \
 	mpi/call/arguments.cpp \
 	mpi/call/arguments.hpp \
-	mpi/call/attribute.cpp \
-	mpi/call/buffering.cpp \
-	mpi/call/collective.cpp \
-	mpi/call/collective.hpp \
-	mpi/call/comm_construction.cpp \
-	mpi/call/comm_splitting.cpp \
-	mpi/call/communicators.cpp \
-	mpi/call/completion.cpp \
-	mpi/call/completion.hpp \
+	mpi/call/coll/collective.cpp \
+	mpi/call/coll/collective.hpp \
+	mpi/call/coll/data_movement.cpp \
+	mpi/call/coll/operators.cpp \
+	mpi/call/coll/reductions.cpp \
+	mpi/call/comm/attributes.cpp \
+	mpi/call/comm/communicators.cpp \
+	mpi/call/comm/construction.cpp \
+	mpi/call/comm/groups.cpp \
+	mpi/call/comm/split.cpp \
 	mpi/call/data.hpp \
-	mpi/call/data_movement.cpp \
-	mpi/call/environment.cpp \
-	mpi/call/epochs.cpp \
-	mpi/call/errand.hpp \
-	mpi/call/errors.cpp \
-	mpi/call/exchange.cpp \
-	mpi/call/file_access.cpp \
-	mpi/call/file_views.cpp \
-	mpi/call/files.cpp \
-	mpi/call/graphs.cpp \
-	mpi/call/grids.cpp \
-	mpi/call/groups.cpp \
-	mpi/call/info.cpp \
-	mpi/call/introduction.cpp \
-	mpi/call/introduction.hpp \
-	mpi/call/messaging.hpp \
-	mpi/call/naming.cpp \
-	mpi/call/operator.cpp \
-	mpi/call/packing.cpp \
-	mpi/call/partitioned.cpp \
-	mpi/call/persistent.cpp \
-	mpi/call/point_to_point.cpp \
-	mpi/call/point_to_point.hpp \
-	mpi/call/ports.cpp \
-	mpi/call/reductions.cpp \
-	mpi/call/requests.cpp \
-	mpi/call/sessions.cpp \
-	mpi/call/spawn_keys.cpp \
-	mpi/call/spawn_keys.hpp \
-	mpi/call/spawning.cpp \
-	mpi/call/spawning.hpp \
-	mpi/call/statuses.cpp \
-	mpi/call/threads.hpp \
-	mpi/call/tool.cpp \
-	mpi/call/tool.hpp \
-	mpi/call/tool_events.cpp \
-	mpi/call/tool_variables.cpp \
-	mpi/call/topology.cpp \
-	mpi/call/topology.hpp \
-	mpi/call/type_construction.cpp \
-	mpi/call/type_inquiry.cpp \
-	mpi/call/windows.cpp \
-	mpi/call/world.cpp \
+	mpi/call/datatype/construction.cpp \
+	mpi/call/datatype/inquiry.cpp \
+	mpi/call/datatype/packing.cpp \
+	mpi/call/dpm/connect.cpp \
+	mpi/call/dpm/connect.hpp \
+	mpi/call/dpm/names.cpp \
+	mpi/call/dpm/ports.cpp \
+	mpi/call/dpm/spawn.cpp \
+	mpi/call/dpm/spawn.hpp \
+	mpi/call/dpm/spawn_client.hpp \
+	mpi/call/dpm/spawn_keys.cpp \
+	mpi/call/dpm/spawn_keys.hpp \
+	mpi/call/env/abi.cpp \
+	mpi/call/env/environment.cpp \
+	mpi/call/env/errors.cpp \
+	mpi/call/env/info.cpp \
+	mpi/call/env/init.cpp \
+	mpi/call/env/sessions.cpp \
+	mpi/call/env/threads.hpp \
+	mpi/call/io/access.cpp \
+	mpi/call/io/files.cpp \
+	mpi/call/io/views.cpp \
+	mpi/call/p2p/buffered.cpp \
+	mpi/call/p2p/completion.cpp \
+	mpi/call/p2p/completion.hpp \
+	mpi/call/p2p/messaging.hpp \
+	mpi/call/p2p/partitioned.cpp \
+	mpi/call/p2p/persistent.cpp \
+	mpi/call/p2p/requests.cpp \
+	mpi/call/p2p/send_receive.cpp \
+	mpi/call/p2p/send_receive.hpp \
+	mpi/call/p2p/sendrecv.cpp \
+	mpi/call/p2p/statuses.cpp \
+	mpi/call/rma/accesses.cpp \
+	mpi/call/rma/accesses.hpp \
+	mpi/call/rma/epochs.cpp \
+	mpi/call/rma/windows.cpp \
+	mpi/call/tool/events.cpp \
+	mpi/call/tool/tool.cpp \
+	mpi/call/tool/tool.hpp \
+	mpi/call/tool/variables.cpp \
+	mpi/call/topology/cartesian.cpp \
+	mpi/call/topology/graphs.cpp \
+	mpi/call/topology/topology.cpp \
+	mpi/call/topology/topology.hpp \
 	mpi/object/attached_buffer.cpp \
 	mpi/object/attached_buffer.hpp \
 	mpi/object/attributes.cpp \
@@ -113,8 +113,6 @@ MPI_SOURCES = \
 	mpi/object/object.hpp \
 	mpi/object/operator.cpp \
 	mpi/object/operator.hpp \
-	mpi/object/recipe.cpp \
-	mpi/object/recipe.hpp \
 	mpi/object/representation.cpp \
 	mpi/object/representation.hpp \
 	mpi/object/request.cpp \
@@ -122,6 +120,8 @@ MPI_SOURCES = \
 	mpi/object/session.hpp \
 	mpi/object/tool_registry.hpp \
 	mpi/object/topology.hpp \
+	mpi/object/type_contents.cpp \
+	mpi/object/type_contents.hpp \
 	mpi/object/window.cpp \
 	mpi/object/window.hpp
 
@@ -141,7 +141,7 @@ mpi_libmpi_la_SOURCES = \
 	mpi/abi/mpich/request_hooks.cpp \
 	mpi/abi/mpich/request_hooks.hpp \
 	mpi/abi/mpich/symbols.cpp
-mpi_libmpi_la_LIBADD = src/libio.la src/librma.la src/libcoll.la src/libruntime.la $(ENGINE_LIBS) src/libhosts.la $(BOOT_LIBS) $(PLAN_LIBS) $(BASE_LIBS)
+mpi_libmpi_la_LIBADD = $(MPI_RUNTIME_LIBS) src/libhosts.la $(ENGINE_LIBS) $(RPC_LIBS) $(BASE_LIBS)
 mpi_libmpi_la_LDFLAGS = $(MPI_LDFLAGS) -version-info 12 -Wl,--version-script=$(srcdir)/mpi/abi/mpich/exports.map
 EXTRA_mpi_libmpi_la_DEPENDENCIES = mpi/abi/mpich/exports.map
 

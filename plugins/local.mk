@@ -10,7 +10,7 @@ plugins_libcommon_la_SOURCES = \
 	plugins/common/task.hpp
 
 # Slurm's own functions are left for the process that loads the plugin to supply.
-PLUGIN_LIBS = plugins/libcommon.la $(BOOT_LIBS) $(PLAN_LIBS) $(LEAN_LIBS)
+PLUGIN_LIBS = plugins/libcommon.la $(RPC_LIBS) $(LEAN_LIBS)
 PLUGIN_LINK_FLAGS = $(AM_LDFLAGS) -module -avoid-version -rpath $(slurmplugindir) \
 	-Wl,--version-script=$(srcdir)/plugins/exports.map
 

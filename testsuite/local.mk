@@ -23,6 +23,7 @@ EXTRA_DIST += \
 	testsuite/leaks.supp \
 	testsuite/mpi \
 	testsuite/newer \
+	testsuite/provider \
 	testsuite/pytest.ini \
 	testsuite/run-suite \
 	testsuite/site \

@@ -1,13 +1,14 @@
 // planning [NODES [RANKS_PER_NODE [NICS]]]: times the hub's work for a large job, on made-up nodes.
 //
 // Build it with `make contrib/bench/planning`. Each node has InfiniBand NICs and a management port.
-#include "base/text.hpp"
-#include "plan/choice.hpp"
+#include "planner/network_choice.hpp"
+#include "util/text.hpp"
 
 #include <fmt/core.h>
 
 using namespace moor;
 using namespace moor::plan;
+using namespace moor::planner;
 
 namespace {
 
@@ -24,7 +25,7 @@ Encoded record_of(int node, int ranks, int nics)
     inventory.interfaces.push_back(
         {"eno1", 2, Medium::ethernet, LinkState::up, 10'000, 1500, true, {address(1)}});
 
-    std::vector<Offer> offers;
+    std::vector<ProviderEntry> offers;
     for (int nic = 0; nic < nics; nic++) {
         const Device device = {fmt::format("mlx5_{}", nic), 1, Rdma::infiniband, "mlx5_core", ""};
         inventory.interfaces.push_back({fmt::format("ib{}", nic),
@@ -57,13 +58,13 @@ std::size_t plan_job(const std::vector<Encoded>& records, const std::vector<Node
     job.nodes.reserve(records.size());
     for (const Encoded& record : records) {
         job.nodes.push_back(decode<NodeRecord>(record));
-        job.nodes.back().site = UINT64_MAX - job.nodes.size();
+        job.nodes.back().host_id = UINT64_MAX - job.nodes.size();
     }
-    Choice choice(std::move(job));
+    NetworkChoice choice(std::move(job));
     for (std::uint32_t node = 0; node < records.size(); node++) {
         choice.paths_from(NodeId{node});
     }
-    choice.count({});
+    choice.count_votes({});
     return choice.plan().size();
 }
 

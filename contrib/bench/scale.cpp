@@ -1,8 +1,8 @@
 // scale [RANKS]...: what each collective costs on the simulated network, with one rank on each node.
 //
 // Beside each count stands the least that any algorithm needs, where a rank sends one message at a time.
-#include "base/text.hpp"
-#include "testsuite/unit/coll/subjects.hpp"
+#include "testsuite/unit/coll/operands.hpp"
+#include "util/text.hpp"
 
 #include <fmt/core.h>
 

@@ -170,9 +170,9 @@ KINDS: dict[str, Kind] = {
                                "Array<MPI_Request>({self}).first({0})", absorbs=True),
 
     # The last parameter of a `collective` row's body, which the generator adds in each form.
-    "blocking": Kind("", "const Launch&", "Launch()"),
-    "nonblocking(_)": Kind("", "const Launch&", "Launch(output({0}))", absorbs=True),
-    "persistent(_,_)": Kind("", "const Launch&", "Launch(output({1}), optional_object<Info>({0}))",
+    "blocking": Kind("", "const CallMode&", "CallMode()"),
+    "nonblocking(_)": Kind("", "const CallMode&", "CallMode(output({0}))", absorbs=True),
+    "persistent(_,_)": Kind("", "const CallMode&", "CallMode(output({1}), optional_object<Info>({0}))",
                             absorbs=True),
 
     **handle_kinds("comm", "MPI_Comm", "Communicator", has_handler=True),

@@ -1,14 +1,14 @@
 // The space that the program has granted to buffered sends: for the process, a session or a communicator.
 #pragma once
 
-#include "base/ref.hpp"
 #include "engine/request.hpp"
+#include "util/ref.hpp"
 
 namespace moor::mpi {
 
 // The program's memory serves only as a budget, and is never touched. Copies go on the heap, so free space
 // cannot fragment, and a send that can leave at once is not copied at all.
-class AttachedBuffer : public Counted {
+class AttachedBuffer : public RefCounted {
 public:
     // MPI_BUFFER_AUTOMATIC has no limit, and its size is 0.
     AttachedBuffer(void* address, Bytes size);

@@ -15,7 +15,7 @@
 namespace moor::mpi {
 
 // Its number stays valid until the program has freed it and no attribute uses it.
-class Keyval : public Counted {
+class Keyval : public RefCounted {
 public:
     template <class T>
     using CopyFunction = int(typename T::Handle, int, void*, void*, void*, int*);

@@ -1,7 +1,7 @@
 #include "mpi/object/communicator.hpp"
 
-#include "base/text.hpp"
 #include "mpi/object/library.hpp"
+#include "util/text.hpp"
 
 namespace moor::mpi {
 namespace {
@@ -24,36 +24,37 @@ bool supports_memory_kinds(std::string_view kinds)
            (comma == std::string_view::npos || supports_memory_kinds(kinds.substr(comma + 1)));
 }
 
-std::vector<const coll::Team*>& traced_teams()
+std::vector<const comm::Comm*>& traced_teams()
 {
-    static auto* const teams = new std::vector<const coll::Team*>;
+    static auto* const teams = new std::vector<const comm::Comm*>;
     return *teams;
 }
 
-std::optional<engine::ContextOwner> find_owner(const engine::Context& context)
+std::optional<runtime::ContextOwner> find_owner(const engine::Context& context)
 {
-    std::optional<engine::ContextOwner> owner;
-    for (const coll::Team* team : traced_teams()) {
+    std::optional<runtime::ContextOwner> owner;
+    for (const comm::Comm* team : traced_teams()) {
         if (team->context() == context) {
-            owner = {"a communicator that is being made", team->local().get(), team->remote().get()};
+            owner = {"a communicator that is being made", team->local_group().get(),
+                     team->remote_group().get()};
         }
     }
     handles_of<Communicator>.for_each([&](const void* object) {
         const auto& comm = *static_cast<const Communicator*>(object);
         if (comm.context() == context) {
             // The number tells duplicates apart, and is the same on all their ranks.
-            const auto number =
-                static_cast<std::uint16_t>(context.origin * 257 + context.serial / engine::Context::lanes);
+            const auto number = static_cast<std::uint16_t>(context.origin * 257 +
+                                                           context.serial / engine::Context::subcontexts);
             owner = {!comm.name.empty() ? comm.name
                      : comm.is_inter()  ? fmt::format("intercommunicator {:04x}", number)
                                         : fmt::format("communicator {:04x} of size {}", number, comm.size()),
-                     comm.team.local().get(), comm.team.remote().get()};
+                     comm.core.local_group().get(), comm.core.remote_group().get()};
         }
     });
     return owner;
 }
 
-void open_predefined(MPI_Comm handle, const char* name, coll::Team team)
+void open_predefined(MPI_Comm handle, const char* name, comm::Comm team)
 {
     const auto comm = make_ref<Communicator>(std::move(team), Errhandler::initial(), nullptr);
     comm->name = name;
@@ -65,21 +66,21 @@ void open_predefined(MPI_Comm handle, const char* name, coll::Team team)
 // Sessions may create communicators before MPI_Init, and must leave these two their slots.
 void Communicator::define_predefined()
 {
-    engine::Witness::find_owner = find_owner;
+    runtime::WaitReporter::find_owner = find_owner;
     handles_of<Communicator>.define(abi::key_of(MPI_COMM_WORLD), nullptr);
     handles_of<Communicator>.define(abi::key_of(MPI_COMM_SELF), nullptr);
 }
 
-Communicator::Communicator(coll::Team members, Errhandler& first_errhandler, Session* origin)
-    : ErrorTarget(first_errhandler), team(std::move(members)), session(origin)
+Communicator::Communicator(comm::Comm members, Errhandler& first_errhandler, Session* origin)
+    : ErrorTarget(first_errhandler), core(std::move(members)), session(origin)
 {
     first_errhandler.note_use();
 }
 
-Ref<Communicator> Communicator::derive(coll::Team members) const
+Ref<Communicator> Communicator::derive(comm::Comm members) const
 {
     Ref<Communicator> derived = make_ref<Communicator>(std::move(members), *errhandler, session.get());
-    derived->lifelines = lifelines;
+    derived->job_watches = job_watches;
     return derived;
 }
 
@@ -133,32 +134,32 @@ Ref<Info> Communicator::hints() const
 }
 
 // Jobs may differ in MOOR_REPRODUCIBLE, but a team's members must run the same algorithms.
-coll::Team make_team(engine::Context context, Ref<const engine::Group> local, Ref<const engine::Group> remote)
+comm::Comm make_core(engine::Context context, Ref<const comm::Group> local, Ref<const comm::Group> remote)
 {
-    const engine::Runtime& runtime = current_runtime();
+    const runtime::Runtime& runtime = current_runtime();
     const bool is_reproducible =
         runtime.is_reproducible(*local) || (remote && runtime.is_reproducible(*remote));
     return {current_engine(), context, std::move(local), std::move(remote), is_reproducible};
 }
 
-TracedTeam::TracedTeam(const coll::Team& team) : team_(team)
+TracedComm::TracedComm(const comm::Comm& team) : team_(team)
 {
-    engine::Witness::find_owner = find_owner;
+    runtime::WaitReporter::find_owner = find_owner;
     traced_teams().push_back(&team);
 }
 
-TracedTeam::~TracedTeam()
+TracedComm::~TracedComm()
 {
     std::erase(traced_teams(), &team_);
 }
 
 void open_world_communicators()
 {
-    engine::Runtime& runtime = current_runtime();
+    runtime::Runtime& runtime = current_runtime();
     open_predefined(MPI_COMM_WORLD, "MPI_COMM_WORLD",
-                    make_team(runtime.engine().world_context(), runtime.world()));
+                    make_core(runtime.engine().world_context(), runtime.world()));
     open_predefined(MPI_COMM_SELF, "MPI_COMM_SELF",
-                    make_team(runtime.engine().new_context(), runtime.self()));
+                    make_core(runtime.engine().new_context(), runtime.self()));
 }
 
 void close_world_communicators()

@@ -6,8 +6,8 @@
 #include "mpi/object/session.hpp"
 #include "mpi/object/topology.hpp"
 
-namespace moor::engine {
-class Lifeline;
+namespace moor::runtime {
+class JobWatch;
 }
 
 namespace moor::mpi {
@@ -20,21 +20,21 @@ public:
     static constexpr const char* noun = "communicator";
     static void define_predefined();
 
-    Communicator(coll::Team members, Errhandler& first_errhandler, Session* origin);
+    Communicator(comm::Comm members, Errhandler& first_errhandler, Session* origin);
 
     // A new one with this one's error handler, session and lifelines.
-    Ref<Communicator> derive(coll::Team members) const;
+    Ref<Communicator> derive(comm::Comm members) const;
 
-    Rank rank() const { return team.rank(); }
-    Rank size() const { return team.size(); }
-    bool is_inter() const { return team.is_inter(); }
+    Rank rank() const { return core.rank(); }
+    Rank size() const { return core.size(); }
+    bool is_inter() const { return core.is_inter(); }
 
     // Point-to-point ranks are the remote group's, which in an intracommunicator is the local one.
-    Rank remote_size() const { return team.remote_size(); }
-    PeerId peer(Rank rank) const { return team.peer(rank); }
+    Rank remote_size() const { return core.remote_size(); }
+    PeerId peer(Rank rank) const { return core.peer(rank); }
 
     // Lane 0 is for the program's own messages, and the last lane for partitioned ones.
-    const engine::Context& context() const { return team.context(); }
+    const engine::Context& context() const { return core.context(); }
 
     // Both throw unless it is of that kind. `argument` is its name in the call.
     void require_intra(const char* argument = "comm") const;
@@ -45,13 +45,13 @@ public:
     void set_hint(std::string_view key, std::string_view value);
     Ref<Info> hints() const;
 
-    coll::Team team;
+    comm::Comm core;
     Ref<const Topology> topology; // may be null
     std::string name;
     Attributes attributes;
     Ref<Session> session;       // that it derives from; null for MPI_Init
     Ref<AttachedBuffer> buffer; // for buffered sends; a new communicator has none
-    std::vector<std::shared_ptr<engine::Lifeline>> lifelines; // to the jobs that it was connected with
+    std::vector<std::shared_ptr<runtime::JobWatch>> job_watches; // to the jobs that it was connected with
 
 private:
     void call_back(const Errhandler::Function& function, int& code) override
@@ -63,18 +63,18 @@ private:
 };
 
 // `local` includes this process. `remote` is null unless the team is for an intercommunicator.
-coll::Team make_team(engine::Context context, Ref<const engine::Group> local,
-                     Ref<const engine::Group> remote = nullptr);
+comm::Comm make_core(engine::Context context, Ref<const comm::Group> local,
+                     Ref<const comm::Group> remote = nullptr);
 
 // While it lasts, the waits of a team that has no communicator yet can be traced to its ranks.
-class TracedTeam {
+class TracedComm {
 public:
-    explicit TracedTeam(const coll::Team& team);
-    TracedTeam(const TracedTeam&) = delete;
-    ~TracedTeam();
+    explicit TracedComm(const comm::Comm& team);
+    TracedComm(const TracedComm&) = delete;
+    ~TracedComm();
 
 private:
-    const coll::Team& team_;
+    const comm::Comm& team_;
 };
 
 // Make and end MPI_COMM_WORLD and MPI_COMM_SELF, for MPI_Init and MPI_Finalize.

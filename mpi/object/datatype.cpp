@@ -1,6 +1,6 @@
 #include "mpi/object/datatype.hpp"
 
-#include "base/unicode.hpp"
+#include "util/unicode.hpp"
 
 namespace moor::mpi {
 namespace {
@@ -10,7 +10,7 @@ using datatype::Layout;
 
 void define_datatype(MPI_Datatype handle, const char* name, const Layout& layout)
 {
-    const auto type = make_ref<Datatype>(&layout, Recipe());
+    const auto type = make_ref<Datatype>(&layout, TypeContents());
     type->name = name;
     predefine(handle, type);
 }
@@ -114,11 +114,11 @@ void Datatype::define_predefined()
 #endif
 }
 
-Datatype::Datatype(Ref<const Layout> layout, Recipe recipe)
-    : layout_(std::move(layout)), recipe_(std::move(recipe))
+Datatype::Datatype(Ref<const Layout> layout, TypeContents recipe)
+    : layout_(std::move(layout)), contents_(std::move(recipe))
 {
     is_committed_ = is_permanent();
-    for (const Ref<Datatype>& part : recipe_.datatypes) {
+    for (const Ref<Datatype>& part : contents_.datatypes) {
         nesting_ = std::max(nesting_, part->nesting_ + 1);
     }
     if (nesting_ > deepest_nesting) {

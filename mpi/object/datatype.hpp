@@ -12,7 +12,7 @@ namespace moor::mpi {
 class Datatype;
 
 // The call that made a datatype, in the form in which MPI_Type_get_contents gives it back.
-struct Recipe {
+struct TypeContents {
     int combiner = MPI_COMBINER_NAMED;
     std::vector<int> integers;
     std::vector<Count> addresses;
@@ -31,17 +31,20 @@ public:
     // Walking and destroying a datatype recurse once for each level.
     static constexpr int deepest_nesting = 10'000;
 
-    Datatype(Ref<const datatype::Layout> layout, Recipe recipe);
+    Datatype(Ref<const datatype::Layout> layout, TypeContents recipe);
 
     const datatype::Layout& layout() const { return *layout_; }
-    const Recipe& recipe() const { return recipe_; }
+    const TypeContents& contents() const { return contents_; }
 
     // The layout is final from the start, so committing only permits communication.
     bool is_committed() const { return is_committed_; }
     void commit() { is_committed_ = true; }
 
     // Whether it is named by the standard or comes from MPI_Type_create_f90_*. Those cannot be freed.
-    bool is_permanent() const { return recipe_.datatypes.empty() && recipe_.combiner != MPI_COMBINER_STRUCT; }
+    bool is_permanent() const
+    {
+        return contents_.datatypes.empty() && contents_.combiner != MPI_COMBINER_STRUCT;
+    }
 
     // Its name or else its handle, for messages.
     std::string label() const;
@@ -50,7 +53,7 @@ private:
     Ref<const datatype::Layout> layout_;
     bool is_committed_ = false;
     int nesting_ = 0;
-    Recipe recipe_;
+    TypeContents contents_;
 
 public:
     std::string name;

@@ -1,12 +1,12 @@
 #include "mpi/object/errhandler.hpp"
 
-#include "base/settings.hpp"
-#include "base/text.hpp"
 #include "engine/lock.hpp"
 #include "mpi/object/communicator.hpp"
 #include "mpi/object/error_codes.hpp"
 #include "mpi/object/events.hpp"
 #include "mpi/object/library.hpp"
+#include "util/settings.hpp"
+#include "util/text.hpp"
 
 namespace moor::mpi {
 namespace {
@@ -19,7 +19,7 @@ bool is_handle(const Errhandler& handler, MPI_Errhandler handle)
 // Both come before any code of the program's runs.
 void announce_error(int code)
 {
-    if (is_running() && current_engine().is_severed()) {
+    if (is_running() && current_engine().has_network_failed()) {
         current_engine().close_links();
     }
     tool::raise_event(tool::Event::error, {code, class_of(code).value_or(MPI_ERR_UNKNOWN)});
@@ -33,8 +33,8 @@ void apply_predefined(const Errhandler& handler, int code, std::string_view mess
     }
     const int error_class = class_of(code).value_or(MPI_ERR_UNKNOWN);
     const int status = error_class > 0 && error_class < MPI_ERR_LASTCODE ? error_class : MPI_ERR_UNKNOWN;
-    engine::Runtime::abort(status,
-                           fmt::format("{} failed with {} in {}", this_process(), class_name(code), message));
+    runtime::Runtime::abort(
+        status, fmt::format("{} failed with {} in {}", this_process(), class_name(code), message));
 }
 
 } // namespace
@@ -65,10 +65,10 @@ Errhandler& Errhandler::initial()
             return MPI_ERRORS_ABORT;
         }
         if (name != "mpi_errors_are_fatal") {
-            engine::Runtime::abort(1,
-                                   fmt::format("{}={} names no error handler\n  try: mpi_errors_are_fatal, "
-                                               "mpi_errors_abort or mpi_errors_return",
-                                               settings::initial_errhandler.name, name));
+            runtime::Runtime::abort(1,
+                                    fmt::format("{}={} names no error handler\n  try: mpi_errors_are_fatal, "
+                                                "mpi_errors_abort or mpi_errors_return",
+                                                settings::initial_errhandler.name, name));
         }
         return MPI_ERRORS_ARE_FATAL;
     }();
@@ -86,7 +86,7 @@ void Errhandler::require(Suits type) const
 void Errhandler::note_use() const
 {
     if (function != nullptr || is_handle(*this, MPI_ERRORS_RETURN)) {
-        current_runtime().witness().note_lenience();
+        current_runtime().wait_reporter().note_errors_return();
     }
 }
 

@@ -1,9 +1,9 @@
 #include "mpi/object/error_codes.hpp"
 
-#include "base/unicode.hpp"
 #include "io/fault.hpp"
 #include "mpi/object/failure.hpp"
 #include "rma/fault.hpp"
+#include "util/unicode.hpp"
 
 #include <algorithm>
 #include <array>
@@ -123,12 +123,10 @@ int class_of_fault(io::Fault::Kind kind)
 {
     using enum io::Fault::Kind;
     constexpr std::pair<io::Fault::Kind, int> classes[] = {
-        {argument, MPI_ERR_ARG},       {disagreement, MPI_ERR_NOT_SAME},
-        {denied, MPI_ERR_ACCESS},      {bad_name, MPI_ERR_BAD_FILE},
-        {exists, MPI_ERR_FILE_EXISTS}, {missing, MPI_ERR_NO_SUCH_FILE},
-        {in_use, MPI_ERR_FILE_IN_USE}, {no_space, MPI_ERR_NO_SPACE},
-        {quota, MPI_ERR_QUOTA},        {read_only, MPI_ERR_READ_ONLY},
-        {general, MPI_ERR_IO},         {buffer, MPI_ERR_BUFFER},
+        {argument, MPI_ERR_ARG},        {not_same, MPI_ERR_NOT_SAME},  {denied, MPI_ERR_ACCESS},
+        {bad_name, MPI_ERR_BAD_FILE},   {exists, MPI_ERR_FILE_EXISTS}, {missing, MPI_ERR_NO_SUCH_FILE},
+        {in_use, MPI_ERR_FILE_IN_USE},  {no_space, MPI_ERR_NO_SPACE},  {quota, MPI_ERR_QUOTA},
+        {read_only, MPI_ERR_READ_ONLY}, {general, MPI_ERR_IO},         {buffer, MPI_ERR_BUFFER},
     };
     const auto* found = std::ranges::find(classes, kind, &std::pair<io::Fault::Kind, int>::first);
     return found != std::end(classes) ? found->second : MPI_ERR_OTHER;

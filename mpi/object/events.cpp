@@ -1,7 +1,7 @@
 #include "mpi/object/events.hpp"
 
-#include "base/clock.hpp"
 #include "engine/lock.hpp"
+#include "util/clock.hpp"
 
 #include <utility>
 

@@ -2,8 +2,8 @@
 // time for each registration. So any callback is safe enough, and no event is ever dropped.
 #pragma once
 
-#include "base/ref.hpp"
 #include "mpi/object/tool_registry.hpp"
+#include "util/ref.hpp"
 
 #include <deque>
 #include <functional>
@@ -41,7 +41,7 @@ struct Occurrence {
     Count timestamp;
 };
 
-struct Registration : Counted {
+struct Registration : RefCounted {
     struct Callback {
         MPI_T_event_cb_function* function;
         void* user_data;

@@ -1,8 +1,8 @@
 // How a call fails: it throws a Failure, and its entry point hands that to an error handler.
 #pragma once
 
-#include "base/error.hpp"
 #include "mpi/abi/abi.hpp"
+#include "util/error.hpp"
 
 #include <string>
 

@@ -1,8 +1,8 @@
 #include "mpi/object/file.hpp"
 
-#include "base/text.hpp"
-#include "base/unicode.hpp"
 #include "mpi/object/library.hpp"
+#include "util/text.hpp"
+#include "util/unicode.hpp"
 
 namespace moor::mpi {
 namespace {
@@ -21,7 +21,7 @@ private:
 
 } // namespace
 
-File::File(coll::Team team, const io::Opening& opening, int mode, Session* origin)
+File::File(comm::Comm team, const io::OpenArgs& opening, int mode, Session* origin)
     : ErrorTarget(*error_target_of(nullptr).errhandler),
       core(std::move(team), opening),
       amode(mode),
@@ -69,12 +69,12 @@ io::Hints read_hints(const Info* info, io::Hints hints)
     const auto text = [&](const char* key) { return value_in(info, key).value_or(""); };
     const auto take_number = [&](const char* key, std::int64_t& value) {
         if (const std::int64_t given = parse_integer(text(key)).value_or(0); given > 0) {
-            value = std::min(given, io::Hints::largest_buffer);
+            value = std::min(given, io::Hints::max_buffer_size);
         }
     };
     take_number("cb_nodes", hints.aggregators);
     take_number("cb_buffer_size", hints.buffer_size);
-    take_number("striping_unit", hints.stripe_size);
+    take_number("striping_unit", hints.striping_unit);
 
     using Buffering = io::Hints::Buffering;
     if (const std::optional<bool> flag = parse_flag(text("collective_buffering"))) {
@@ -88,7 +88,7 @@ Ref<Info> describe_hints(const io::Hints& hints)
     Ref<Info> info = make_ref<Info>();
     info->set("cb_nodes", std::to_string(hints.aggregators));
     info->set("cb_buffer_size", std::to_string(hints.buffer_size));
-    info->set("striping_unit", std::to_string(hints.stripe_size));
+    info->set("striping_unit", std::to_string(hints.striping_unit));
     if (hints.buffering != io::Hints::Buffering::automatic) {
         info->set("collective_buffering", hints.buffering == io::Hints::Buffering::always ? "true" : "false");
     }

@@ -16,7 +16,7 @@ public:
     static void define_predefined() {}
 
     // Collective.
-    File(coll::Team team, const io::Opening& opening, int mode, Session* origin);
+    File(comm::Comm team, const io::OpenArgs& opening, int mode, Session* origin);
 
     // They throw unless the file was opened so.
     void require_permission(io::Direction direction);

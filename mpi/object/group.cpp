@@ -2,7 +2,7 @@
 
 namespace moor::mpi {
 
-int compare_groups(const engine::Group& first, const engine::Group& second)
+int compare_groups(const comm::Group& first, const comm::Group& second)
 {
     if (first.size() != second.size()) {
         return MPI_UNEQUAL;

@@ -1,7 +1,7 @@
 // A group as the program sees it.
 #pragma once
 
-#include "engine/group.hpp"
+#include "comm/group.hpp"
 #include "mpi/object/session.hpp"
 
 namespace moor::mpi {
@@ -15,19 +15,18 @@ public:
 
     static void define_predefined()
     {
-        predefine(MPI_GROUP_EMPTY, make_ref<Group>(make_ref<engine::Group>(), nullptr));
+        predefine(MPI_GROUP_EMPTY, make_ref<Group>(make_ref<comm::Group>(), nullptr));
     }
 
-    Group(Ref<const engine::Group> processes, Session* origin)
-        : members(std::move(processes)), session(origin)
+    Group(Ref<const comm::Group> processes, Session* origin) : members(std::move(processes)), session(origin)
     {
     }
 
-    const Ref<const engine::Group> members;
+    const Ref<const comm::Group> members;
     const Ref<Session> session; // that it derives from; null for MPI_Init
 };
 
 // MPI_IDENT, MPI_SIMILAR or MPI_UNEQUAL.
-int compare_groups(const engine::Group& first, const engine::Group& second);
+int compare_groups(const comm::Group& first, const comm::Group& second);
 
 } // namespace moor::mpi

@@ -1,8 +1,8 @@
 #include "mpi/object/hardware.hpp"
 
-#include "base/error.hpp"
-#include "base/shared_library.hpp"
-#include "base/text.hpp"
+#include "os/shared_library.hpp"
+#include "util/error.hpp"
+#include "util/text.hpp"
 
 #include <hwloc.h>
 
@@ -21,8 +21,8 @@ class Hwloc {
         return function;
     }
 
-    SharedLibrary library_{"libhwloc.so.15",
-                           "install hwloc 2.1 or later (Debian's libhwloc15) on the compute nodes"};
+    os::SharedLibrary library_{"libhwloc.so.15",
+                               "install hwloc 2.1 or later (Debian's libhwloc15) on the compute nodes"};
 
 public:
     decltype(hwloc_topology_init)* topology_init = find<decltype(hwloc_topology_init)>("hwloc_topology_init");

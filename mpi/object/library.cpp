@@ -1,8 +1,8 @@
 #include "mpi/object/library.hpp"
 
+#include "engine/progress_thread.hpp"
 #include "mpi/object/failure.hpp"
 #include "mpi/object/request.hpp"
-#include "rma/progress_thread.hpp"
 
 namespace moor::mpi {
 namespace {
@@ -13,7 +13,7 @@ int clients = 0;
 
 void detail::reject_not_running()
 {
-    if (engine::Runtime::current() == nullptr) {
+    if (runtime::Runtime::current() == nullptr) {
         reject(MPI_ERR_OTHER, "MPI has not been initialized\n  try: call MPI_Init or MPI_Session_init first");
     }
     reject(MPI_ERR_OTHER,
@@ -22,7 +22,7 @@ void detail::reject_not_running()
 
 std::string this_process()
 {
-    const engine::Runtime* runtime = engine::Runtime::current();
+    const runtime::Runtime* runtime = runtime::Runtime::current();
     return runtime != nullptr ? fmt::format("rank {} on {}", runtime->identity().rank, runtime->node_name())
                               : "a process";
 }
@@ -35,14 +35,14 @@ void add_client(int thread_level)
     } else if (thread_level != MPI_THREAD_SINGLE) { // another thread may open a session during any call
         engine::library_lock.bias_to_this_thread();
     }
-    detail::running_engine = &engine::Runtime::acquire().engine();
+    detail::running_engine = &runtime::Runtime::acquire().engine();
     clients++;
 }
 
-void remove_client(engine::Runtime::Parting parting)
+void remove_client(runtime::Runtime::ReleaseMode parting)
 {
     if (clients == 1) {
-        rma::stop_progress_thread(); // for windows that were not freed
+        engine::stop_progress_thread(); // for windows that were not freed
     }
     current_runtime().release(parting);
     reap_abandoned_requests();

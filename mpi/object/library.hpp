@@ -1,7 +1,7 @@
 // Whether MPI is running in this process. MPI_Init is one of its clients, and each session another.
 #pragma once
 
-#include "engine/runtime.hpp"
+#include "runtime/runtime.hpp"
 
 namespace moor::mpi {
 
@@ -28,9 +28,9 @@ inline engine::Engine& current_engine()
     return *detail::running_engine;
 }
 
-inline engine::Runtime& current_runtime()
+inline runtime::Runtime& current_runtime()
 {
-    return *engine::Runtime::current();
+    return *runtime::Runtime::current();
 }
 
 // "rank 3 on n1", for messages.
@@ -40,6 +40,6 @@ std::string this_process();
 constexpr std::string_view memory_kinds = "mpi,system";
 
 void add_client(int thread_level);
-void remove_client(engine::Runtime::Parting parting);
+void remove_client(runtime::Runtime::ReleaseMode parting);
 
 } // namespace moor::mpi

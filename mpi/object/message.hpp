@@ -15,7 +15,7 @@ public:
     static void define_predefined() { predefine(MPI_MESSAGE_NO_PROC, make_ref<Message>()); }
 
     // Both are null in MPI_MESSAGE_NO_PROC.
-    engine::Message* claimed = nullptr;
+    engine::UnexpectedMessage* claimed = nullptr;
     Ref<Communicator> comm;
 };
 

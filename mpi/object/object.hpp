@@ -1,14 +1,14 @@
 // What communicators, groups, datatypes and the like have in common: a handle, and shared ownership.
 #pragma once
 
-#include "base/ref.hpp"
 #include "mpi/object/handle_table.hpp"
+#include "util/ref.hpp"
 
 namespace moor::mpi {
 
 // An object lives while the program holds its handle or the library holds a Ref. It has the same handle
 // all its life, but that handle is valid only while the program holds it.
-class Object : public Counted {
+class Object : public RefCounted {
 public:
     ~Object() override
     {

@@ -9,7 +9,7 @@ namespace moor::mpi {
 namespace {
 
 template <class Length>
-class UserCallback final : public datatype::Callback {
+class UserCallback final : public datatype::UserOperator {
 public:
     using Function = std::function<void(void*, void*, Length*, MPI_Datatype*)>;
 
@@ -35,7 +35,7 @@ private:
 };
 
 template <class Length>
-Ref<const datatype::Callback>
+Ref<const datatype::UserOperator>
 bind_callback(const std::function<void(void*, void*, Length*, MPI_Datatype*)>& function, Datatype& type)
 {
     return make_ref<UserCallback<Length>>(function, type);

@@ -3,7 +3,7 @@
 
 #include "datatype/reduction.hpp"
 #include "mpi/object/datatype.hpp"
-#include "rma/update.hpp"
+#include "rma/accumulate.hpp"
 
 #include <functional>
 #include <variant>
@@ -46,7 +46,7 @@ public:
 
     // The same for `count` items of an accumulate, which takes no operator of the program's. Like other MPIs,
     // it treats bytes as unsigned integers, and takes any pair of predefined handles if there are no items.
-    rma::Update accumulation(Datatype& type, Count count) const
+    rma::AccumulateOp accumulation(Datatype& type, Count count) const
     {
         if (name_ == nullptr) [[unlikely]] {
             reject(MPI_ERR_OP, "op is from MPI_Op_create, but an accumulate takes only a predefined one");

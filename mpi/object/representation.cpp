@@ -1,11 +1,11 @@
 #include "mpi/object/representation.hpp"
 
-#include "base/text.hpp"
 #include "datatype/construct.hpp"
 #include "datatype/external32.hpp"
 #include "engine/lock.hpp"
 #include "mpi/object/failure.hpp"
-#include "mpi/object/recipe.hpp"
+#include "mpi/object/type_contents.hpp"
+#include "util/text.hpp"
 
 #include <list>
 #include <map>
@@ -63,8 +63,8 @@ public:
             return *layout;
         }
         if (!type.is_permanent()) {
-            layout =
-                follow(type.recipe(), [this](Datatype& part) -> const datatype::Layout& { return of(part); });
+            layout = follow(type.contents(),
+                            [this](Datatype& part) -> const datatype::Layout& { return of(part); });
         } else if (type.layout().size() == 0) {
             layout = &type.layout();
         } else {

@@ -113,11 +113,11 @@ MPI_Request start_operation(ErrorTarget* owner, std::unique_ptr<Operation> opera
 MPI_Request persist_operation(ErrorTarget* owner, std::unique_ptr<Operation> operation);
 
 // In which of its three forms a collective was called.
-class Launch {
+class CallMode {
 public:
-    Launch() = default;
-    explicit Launch(MPI_Request& request) : request_(&request) {}
-    Launch(MPI_Request& request, const Info* /*hints*/) : request_(&request), is_persistent_(true) {}
+    CallMode() = default;
+    explicit CallMode(MPI_Request& request) : request_(&request) {}
+    CallMode(MPI_Request& request, const Info* /*hints*/) : request_(&request), is_persistent_(true) {}
 
     bool is_blocking() const { return request_ == nullptr; }
     bool is_persistent() const { return is_persistent_; }

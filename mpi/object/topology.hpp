@@ -5,7 +5,7 @@
 
 namespace moor::mpi {
 
-struct Topology : Counted {
+struct Topology : RefCounted {
     explicit Topology(int topology_kind) : kind(topology_kind) {}
 
     int kind; // MPI_CART, MPI_GRAPH or MPI_DIST_GRAPH

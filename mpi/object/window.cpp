@@ -31,12 +31,12 @@ int flavour_code(rma::Flavour flavour)
 
 } // namespace
 
-Window::Window(coll::Team team, const rma::Wish& wish, Session* origin)
+Window::Window(comm::Comm team, const rma::WindowArgs& wish, Session* origin)
     : ErrorTarget(*find<Errhandler>(MPI_ERRORS_ARE_FATAL)),
       core(std::move(team), wish),
       session(origin),
       size_(wish.size),
-      unit_(std::in_range<int>(wish.unit) ? static_cast<int>(wish.unit) : MPI_UNDEFINED),
+      unit_(std::in_range<int>(wish.disp_unit) ? static_cast<int>(wish.disp_unit) : MPI_UNDEFINED),
       flavour_(flavour_code(wish.flavour))
 {
     for (const auto& [key, value] : window_assertions) {
@@ -50,7 +50,7 @@ std::optional<void*> Window::predefined_attribute(int keyval)
 {
     switch (keyval) {
     case MPI_WIN_BASE:
-        return core.part(core.team().rank()).base;
+        return core.segment(core.comm().rank()).base;
     case MPI_WIN_SIZE:
         return &size_;
     case MPI_WIN_DISP_UNIT:

@@ -15,17 +15,17 @@ public:
     static void define_predefined() {}
 
     // Collective.
-    Window(coll::Team team, const rma::Wish& wish, Session* origin);
+    Window(comm::Comm team, const rma::WindowArgs& wish, Session* origin);
 
     // False for MPI_PROC_NULL. Throws for a rank that the window does not have.
     bool is_target(const char* argument, Rank rank) const
     {
-        if (static_cast<unsigned>(rank) < static_cast<unsigned>(core.team().size())) [[likely]] {
+        if (static_cast<unsigned>(rank) < static_cast<unsigned>(core.comm().size())) [[likely]] {
             return true;
         }
         if (rank != MPI_PROC_NULL) {
             reject(MPI_ERR_RANK, "{} is {}, but the window has ranks 0 to {}", argument, rank,
-                   core.team().size() - 1);
+                   core.comm().size() - 1);
         }
         return false;
     }

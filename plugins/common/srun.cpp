@@ -1,7 +1,7 @@
 #include "plugins/common/srun.hpp"
 
-#include "base/error.hpp"
-#include "boot/launch.hpp"
+#include "rpc/daemons.hpp"
+#include "util/error.hpp"
 
 #include <dlfcn.h>
 #include <slurm/slurm.h>
@@ -14,7 +14,7 @@ std::optional<Summons> own_summons()
 {
     const char* text = std::getenv(Summons::variable);
     try {
-        auto summons = plan::decode<Summons>(boot::from_text(text != nullptr ? text : ""));
+        auto summons = decode<Summons>(rpc::from_versioned_hex(text != nullptr ? text : ""));
         return summons.srun == getpid() ? std::optional(summons) : std::nullopt;
     } catch (const Error&) {
         return std::nullopt;
@@ -23,29 +23,30 @@ std::optional<Summons> own_summons()
 
 // A site that has set SrunPortRange has opened it in the firewall of every node that runs srun.
 // Slurm's public call for its configuration would ask the controller, once for every step.
-plan::PortRange ports_for_hub(const boot::Wishes& wishes)
+PortRange ports_for_hub(const rpc::NetworkOptions& wishes)
 {
     const auto* configuration = static_cast<const slurm_conf_t*>(dlsym(RTLD_DEFAULT, "slurm_conf"));
     if (configuration != nullptr && configuration->srun_port_range != nullptr) {
         return {configuration->srun_port_range[0], configuration->srun_port_range[1]};
     }
-    return wishes.policy(boot::own_environment()).ports.value_or(plan::PortRange{});
+    return wishes.policy(os::own_environment()).ports.value_or(PortRange{});
 }
 
 } // namespace
 
-std::string open_hub(const boot::Wishes& wishes)
+std::string open_hub(const rpc::NetworkOptions& wishes)
 {
     if (!own_summons()) {
         Summons summons = {std::nullopt, "", getpid()};
         try {
-            boot::StartedHub hub = boot::start_hub(boot::Origin::plugin, ports_for_hub(wishes), getpid());
-            summons.invitation = hub.invitation;
-            summons.lifeline = hub.lifeline.release(); // for as long as srun lives
+            rpc::HubProcess hub =
+                rpc::start_hub(rpc::CallerLocation::plugin, ports_for_hub(wishes), getpid());
+            summons.invitation = hub.contact;
+            summons.lifeline = hub.starter_socket.release(); // for as long as srun lives
         } catch (const Error& error) {
             summons.trouble = error.what();
         }
-        setenv(Summons::variable, boot::to_text(plan::encode(summons)).c_str(), 1);
+        setenv(Summons::variable, rpc::to_versioned_hex(encode(summons)).c_str(), 1);
     }
     const char* text = std::getenv(Summons::variable);
     return text != nullptr ? text : "";

@@ -1,7 +1,7 @@
 // What both plugins do in each task, as the job's user, just before exec.
 #pragma once
 
-#include "boot/step.hpp"
+#include "rpc/step_config.hpp"
 
 namespace moor::plugin {
 
@@ -13,10 +13,10 @@ constexpr const char* spank_marker = "SLURM_MOOR_SPANK";
 constexpr const char* mpi_marker = "SLURM_MOOR_MPI";
 
 struct TaskHook {
-    boot::Environment environment;
-    boot::Setter set;
+    os::Environment environment;
+    rpc::VariableSetter set;
     std::function<void(const char* name)> unset;
-    boot::Wishes wishes = {};
+    rpc::NetworkOptions wishes = {};
     int exit_reports = -1;
     bool may_narrow = false; // the user has left the binding to Slurm
 };

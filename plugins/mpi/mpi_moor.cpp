@@ -51,12 +51,12 @@ int mpi_p_slurmstepd_task(const void* /*task*/, char*** environment)
 {
     plugin::harmlessly([&] {
         slurm_env_array_overwrite(environment, plugin::mpi_marker, "1");
-        const plugin::TaskHook hook = {boot::copy_environment(*environment),
+        const plugin::TaskHook hook = {os::copy_environment(*environment),
                                        [=](const char* name, const std::string& value) {
                                            slurm_env_array_overwrite(environment, name, value.c_str());
                                        },
                                        [=](const char* name) { slurm_unsetenvp(*environment, name); }};
-        if (!boot::variable(hook.environment, plugin::spank_marker)) {
+        if (!os::get_variable(hook.environment, plugin::spank_marker)) {
             plugin::prepare_task(hook);
         }
     });

@@ -1,9 +1,9 @@
 // spank_moor.so: the options, the hub in srun, and the agent and the pinning on each node.
 //
 // As root it only makes a pipe and writes tasks' exit statuses into it. No hook ever fails.
-#include "base/log.hpp"
 #include "plugins/common/srun.hpp"
 #include "plugins/common/task.hpp"
+#include "util/log.hpp"
 
 #include <fcntl.h>
 
@@ -32,20 +32,20 @@ enum OptionCode { iface_option, provider_option, explain_option };
 int exit_report_pipe[2] = {-1, -1};
 bool user_has_bound = false;
 
-boot::Wishes& given_options()
+rpc::NetworkOptions& given_options()
 {
-    static boot::Wishes options;
+    static rpc::NetworkOptions options;
     return options;
 }
 
-boot::Wishes wishes_with(int count, char** arguments)
+rpc::NetworkOptions wishes_with(int count, char** arguments)
 {
-    boot::Wishes wishes = given_options();
-    wishes.site.assign(arguments, arguments + count);
+    rpc::NetworkOptions wishes = given_options();
+    wishes.plugstack_arguments.assign(arguments, arguments + count);
     return wishes;
 }
 
-std::optional<std::string>& place_for(boot::Wishes& wishes, int code)
+std::optional<std::string>& place_for(rpc::NetworkOptions& wishes, int code)
 {
     return code == iface_option ? wishes.iface : code == provider_option ? wishes.provider : wishes.explain;
 }
@@ -59,7 +59,7 @@ int take_option(int code, const char* value, int remote)
         const std::string text = value == nullptr || value == std::string_view("(null)") ? "" : value;
         place_for(given_options(), code) = text;
         if (remote == 0) {
-            boot::Wishes alone;
+            rpc::NetworkOptions alone;
             place_for(alone, code) = text;
             for (const std::string& error : alone.policy({}).errors) {
                 report(error);
@@ -128,7 +128,7 @@ int slurm_spank_task_init(spank_t spank, int count, char** arguments)
     plugin::harmlessly([&] {
         char** environment = nullptr;
         spank_get_item(spank, S_JOB_ENV, &environment);
-        const plugin::TaskHook hook = {boot::copy_environment(environment),
+        const plugin::TaskHook hook = {os::copy_environment(environment),
                                        [spank](const char* name, const std::string& value) {
                                            spank_setenv(spank, name, value.c_str(), 1);
                                        },
@@ -144,7 +144,7 @@ int slurm_spank_task_init(spank_t spank, int count, char** arguments)
 // slurmstepd keeps the pipe's other end open too, so a write can neither block nor raise SIGPIPE.
 int slurm_spank_task_exit(spank_t spank, int /*count*/, char** /*arguments*/)
 {
-    boot::ExitReport report;
+    rpc::ExitReport report;
     if (exit_report_pipe[0] >= 0 && spank_get_item(spank, S_TASK_ID, &report.local) == ESPANK_SUCCESS &&
         spank_get_item(spank, S_TASK_EXIT_STATUS, &report.wait_status) == ESPANK_SUCCESS) {
         [[maybe_unused]] const ssize_t written = write(exit_report_pipe[1], &report, sizeof report);

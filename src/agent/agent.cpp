@@ -1,16 +1,16 @@
 #include "agent/agent.hpp"
 
-#include "base/error.hpp"
-#include "boot/launch.hpp"
-#include "boot/socket.hpp"
+#include "os/socket.hpp"
+#include "rpc/daemons.hpp"
+#include "util/error.hpp"
 
 #include <csignal>
 
 namespace moor::agent {
 namespace {
 
-using boot::Kind;
-using boot::Tasks;
+using rpc::Kind;
+using rpc::TaskParent;
 
 // When a job is ended, for ranks to exit by themselves with its status, which is all that srun goes by.
 // When it finishes, for the processes that its tasks left behind, such as a filter on their output.
@@ -19,43 +19,43 @@ constexpr auto grace_period = std::chrono::seconds(1);
 // With no plugin, nothing else carries the status, so a rank that is short of CPU time must not be killed.
 constexpr auto grace_with_no_plugin = std::chrono::seconds(8);
 
-bool is_in_mpi(const Slot& slot)
+bool is_in_mpi(const LocalRank& slot)
 {
-    return slot.state != Slot::State::absent && slot.state != Slot::State::idle &&
-           slot.state != Slot::State::left;
+    return slot.state != LocalRank::State::absent && slot.state != LocalRank::State::idle &&
+           slot.state != LocalRank::State::left;
 }
 
 } // namespace
 
-Agent::Agent(boot::AgentBrief brief)
+Agent::Agent(rpc::AgentConfig brief)
     : brief_(std::move(brief)),
       hub_(loop_, brief_,
-           {[this](const boot::Frame& frame) { guard([&] { hear_hub(frame); }); },
+           {[this](const rpc::Frame& frame) { guard([&] { hear_hub(frame); }); },
             [this](const std::string& what_happened) { lose_hub(what_happened); }}),
-      listener_(loop_, Descriptor(boot::inherited::local_socket),
-                [this](Descriptor socket) { receive_visitor(std::move(socket)); })
+      listener_(loop_, os::Descriptor(rpc::inherited::local_socket),
+                [this](os::Descriptor socket) { receive_visitor(std::move(socket)); })
 {
     for (const Rank rank : brief_.ranks) {
         slots_.push_back({rank});
     }
-    if (brief_.parent != 0) {
-        parent_ = boot::Process(brief_.parent);
+    if (brief_.parent_pid != 0) {
+        parent_ = os::Process(brief_.parent_pid);
         parent_watch_ = loop_.watch(parent_.descriptor(), [this] { is_orphaned_ = true; });
     }
-    if (brief_.tasks == Tasks::reported) {
-        exit_report_watch_ = loop_.watch(boot::inherited::exit_reports, [this] { read_exit_reports(); });
+    if (brief_.task_parent == TaskParent::slurm_with_reports) {
+        exit_report_watch_ = loop_.watch(rpc::inherited::exit_reports, [this] { read_exit_reports(); });
     }
 }
 
 void Agent::serve()
 {
-    if (brief_.tasks == Tasks::own) {
+    if (brief_.task_parent == TaskParent::agent) {
         guard([this] { start_tasks(); });
     } else {
-        boot::raise_descriptor_limit();
+        os::raise_descriptor_limit();
     }
     while (has_work()) {
-        guard([this] { loop_.turn(); });
+        guard([this] { loop_.run_once(); });
     }
     clean_up();
 }
@@ -66,7 +66,7 @@ void Agent::guard(const std::function<void()>& action)
     try {
         action();
     } catch (const std::exception& error) {
-        hub_.send(boot::Abort{1, fmt::format("the job's agent on {}: {}", brief_.node_name, error.what())});
+        hub_.send(rpc::Abort{1, fmt::format("the job's agent on {}: {}", brief_.node_name, error.what())});
     }
 }
 
@@ -74,11 +74,11 @@ bool Agent::has_work() const
 {
     // Any node may yet be asked to start children for those that are running.
     const bool is_needed_by_children = spawned_jobs_.are_running && !ending_;
-    if (brief_.tasks != Tasks::unknown) {
+    if (brief_.task_parent != TaskParent::other_launcher) {
         return (tasks_ended_ < slots_.size() || is_needed_by_children) && !is_orphaned_;
     }
     // The ranks have all met at their launcher, so those that have not come yet are on their way.
-    const auto is_here_or_due = [this](const Slot& slot) {
+    const auto is_here_or_due = [this](const LocalRank& slot) {
         return slot.line != nullptr || (slot.run < woken_for_ && !ending_ && hub_failure_.empty());
     };
     return !has_been_visited_ || !visitors_.empty() || is_needed_by_children ||
@@ -97,20 +97,20 @@ void Agent::clean_up()
 
     bool is_overdue = false;
     const auto deadline = loop_.after(grace_period, [&] { is_overdue = true; });
-    const auto has_stragglers = [this] { return spawner_ && !ending_ && boot::has_children(); };
+    const auto has_stragglers = [this] { return spawner_ && !ending_ && os::has_children(); };
     while (hub_.is_dialling() || (!is_overdue && (!hub_.is_drained() || has_stragglers()))) {
-        guard([this] { loop_.turn(); });
+        guard([this] { loop_.run_once(); });
     }
-    boot::end_children();
+    os::kill_and_reap_children();
 }
 
 void Agent::start_tasks()
 {
     tasks_ended_ = slots_.size(); // a task that cannot be started is not waited for
     spawner_.emplace(brief_, pinboard_, foreign_mpi_);
-    boot::raise_descriptor_limit();
+    os::raise_descriptor_limit();
     for (std::size_t local = 0; local < slots_.size(); local++) {
-        Slot& slot = slots_[local];
+        LocalRank& slot = slots_[local];
         const pid_t task = spawner_->start(local);
         tasks_ended_--;
         slot.task_watch = children_.await(task, [this, &slot](int status) {
@@ -119,14 +119,14 @@ void Agent::start_tasks()
             }
             note_task_end(slot, status);
         });
-        slot.task = boot::Process(task);
+        slot.task = os::Process(task);
     }
 }
 
 void Agent::read_exit_reports()
 {
-    boot::ExitReport report;
-    if (read(boot::inherited::exit_reports, &report, sizeof report) == sizeof report) {
+    rpc::ExitReport report;
+    if (read(rpc::inherited::exit_reports, &report, sizeof report) == sizeof report) {
         note_task_end(slots_.at(report.local), report.wait_status);
     } else {
         exit_report_watch_ = {};
@@ -134,7 +134,7 @@ void Agent::read_exit_reports()
 }
 
 // The hub needs only the ends that it could blame: a step may have a million tasks, and not be MPI.
-void Agent::note_task_end(Slot& slot, std::optional<int> wait_status)
+void Agent::note_task_end(LocalRank& slot, std::optional<int> wait_status)
 {
     slot.task_watch = {};
     if (std::exchange(slot.task_has_ended, true)) {
@@ -147,38 +147,39 @@ void Agent::note_task_end(Slot& slot, std::optional<int> wait_status)
     signal_watch_.report_pending();
     const bool was_in_mpi = is_in_mpi(slot);
     if (was_in_mpi) {
-        hub_.send(boot::Vanished{slot.rank});
+        hub_.send(rpc::RankDied{slot.rank});
     }
     if (was_in_mpi || wait_status.value_or(0) != 0 || slot.run < fewest_runs_reported_) {
         fewest_runs_reported_ = std::min(fewest_runs_reported_, slot.run);
-        hub_.send(boot::TaskEnded{slot.rank, wait_status, slot.run});
+        hub_.send(rpc::TaskEnded{slot.rank, wait_status, slot.run});
     }
 }
 
-void Agent::receive_visitor(Descriptor socket)
+void Agent::receive_visitor(os::Descriptor socket)
 {
     has_been_visited_ = true;
-    const auto visitor = visitors_.insert(visitors_.end(), {nullptr, boot::process_behind(socket)});
-    visitor->line = std::make_unique<boot::Line>(
-        loop_, boot::Connection(std::move(socket)),
-        boot::Line::Handlers{[this, visitor](const boot::Frame& frame) { hear_visitor(visitor, frame); },
-                             [this, visitor](const std::string&) { visitors_.erase(visitor); }});
+    const auto visitor = visitors_.insert(visitors_.end(), {nullptr, os::peer_pid(socket)});
+    visitor->line = std::make_unique<rpc::AsyncConnection>(
+        loop_, rpc::Connection(std::move(socket)),
+        rpc::AsyncConnection::Handlers{
+            [this, visitor](const rpc::Frame& frame) { hear_visitor(visitor, frame); },
+            [this, visitor](const std::string&) { visitors_.erase(visitor); }});
 }
 
-void Agent::hear_visitor(Visitors::iterator visitor, const boot::Frame& frame)
+void Agent::hear_visitor(Visitors::iterator visitor, const rpc::Frame& frame)
 {
     Visitor known = std::move(*visitor);
     visitors_.erase(visitor);
-    if (frame.kind == Kind::enrol) {
-        enrol(known, frame.as<boot::Enrol>());
+    if (frame.kind == Kind::register_task) {
+        enrol(known, frame.as<rpc::RegisterTask>());
     } else if (frame.kind == Kind::join) {
-        join(std::move(known), frame.as<boot::Join>());
-    } else if (frame.kind == Kind::post) {
-        nursery_.take_caller(std::move(known.line), frame.as<boot::Post>());
+        join(std::move(known), frame.as<rpc::Join>());
+    } else if (frame.kind == Kind::spawn_message) {
+        nursery_.take_caller(std::move(known.line), frame.as<rpc::SpawnMessage>());
     }
 }
 
-Slot& Agent::slot_of(Rank rank)
+LocalRank& Agent::slot_of(Rank rank)
 {
     const auto found = std::lower_bound(brief_.ranks.begin(), brief_.ranks.end(), rank);
     if (found == brief_.ranks.end() || *found != rank) {
@@ -187,21 +188,21 @@ Slot& Agent::slot_of(Rank rank)
     return slots_[found - brief_.ranks.begin()];
 }
 
-void Agent::enrol(Visitor& visitor, const boot::Enrol& request)
+void Agent::enrol(Visitor& visitor, const rpc::RegisterTask& request)
 {
-    Slot& slot = slot_of(request.rank);
+    LocalRank& slot = slot_of(request.rank);
     slot.task_watch = {};
-    slot.task = boot::Process(visitor.process);
-    if (brief_.tasks == Tasks::watched && slot.task) {
+    slot.task = os::Process(visitor.process);
+    if (brief_.task_parent == TaskParent::slurm_without_reports && slot.task) {
         slot.task_watch = loop_.watch(slot.task.descriptor(), [this, &slot] { note_task_end(slot, {}); });
     }
-    const auto cpus = boot::cpus_of(visitor.process);
+    const auto cpus = os::cpus_of(visitor.process);
     const std::size_t local = &slot - slots_.data();
-    boot::Pinned pinned = pinboard_.pin(local, cpus, request.may_narrow);
+    rpc::TaskAssignment pinned = pinboard_.pin(local, cpus, request.may_narrow_cpus);
     if (request.wants_pmi) {
         pinned.pmi = foreign_mpi_.address_for(local);
     }
-    const boot::Packet answer = pinned;
+    const rpc::Packet answer = pinned;
     if (++tasks_enrolled_ != slots_.size()) {
         visitor.line->send(answer);
         return;
@@ -210,47 +211,47 @@ void Agent::enrol(Visitor& visitor, const boot::Enrol& request)
     // Slurm kills the agent when the node's tasks have ended. Unless the hub knows of the node by then, the
     // other nodes wait for it for good, so one task is held back until it does.
     last_enrolment_ = std::move(visitor.line);
-    last_enrolment_->hand_over({[](const boot::Frame&) {}, [](const std::string&) {}});
+    last_enrolment_->set_handlers({[](const rpc::Frame&) {}, [](const std::string&) {}});
     hub_.after_dialling([this, answer] { last_enrolment_->send(answer); });
 }
 
-void Agent::join(Visitor visitor, boot::Join request)
+void Agent::join(Visitor visitor, rpc::Join request)
 {
-    Slot& slot = slot_of(request.rank);
+    LocalRank& slot = slot_of(request.rank);
     part_with_member(slot); // the last one has let go of the rank, or this one could not have claimed it
     slot.streams.clear();
     slot.line = std::move(visitor.line);
-    slot.line->hand_over(
-        {[this, &slot](const boot::Frame& frame) { guard([&] { hear_member(slot, frame); }); },
+    slot.line->set_handlers(
+        {[this, &slot](const rpc::Frame& frame) { guard([&] { hear_member(slot, frame); }); },
          [this, &slot](const std::string&) { part_with_member(slot); }});
 
     // A child that the member forked keeps the connection open after the member has gone.
-    slot.member = boot::Process(visitor.process);
+    slot.member = os::Process(visitor.process);
     if (slot.member) {
         slot.member_watch = loop_.watch(slot.member.descriptor(), [this, &slot] { part_with_member(slot); });
     }
-    slot.cpus = boot::cpus_of(visitor.process);
-    slot.state = Slot::State::waiting;
+    slot.cpus = os::cpus_of(visitor.process);
+    slot.state = LocalRank::State::waiting;
     slot.run++;
     if (slot.run > woken_for_) {
         woken_for_ = slot.run;
-        hub_.send(boot::Wake{slot.run, request.late_after});
+        hub_.send(rpc::RequestRun{slot.run, request.late_after});
     }
     slot.request = std::move(request);
     admit_waiting();
 }
 
-void Agent::hear_member(Slot& slot, const boot::Frame& frame)
+void Agent::hear_member(LocalRank& slot, const rpc::Frame& frame)
 {
     if (ending_) {
         return;
     }
-    if (frame.kind == Kind::lend) {
+    if (frame.kind == Kind::pass_stream) {
         slot.streams.push_back(slot.line->take_file());
     } else if (frame.kind == Kind::abort && hub_failure_.empty()) {
-        hub_.send(frame.as<boot::Abort>());
+        hub_.send(frame.as<rpc::Abort>());
     } else if (frame.kind == Kind::abort) {
-        const auto abort = frame.as<boot::Abort>();
+        const auto abort = frame.as<rpc::Abort>();
         end({abort.status, abort.text});
     } else if (!hub_failure_.empty()) {
         end_for_lack_of_hub();
@@ -261,11 +262,11 @@ void Agent::hear_member(Slot& slot, const boot::Frame& frame)
     }
 }
 
-void Agent::part_with_member(Slot& slot)
+void Agent::part_with_member(LocalRank& slot)
 {
     if (slot.line && is_in_mpi(slot)) {
         signal_watch_.report_pending();
-        hub_.send(boot::Vanished{slot.rank});
+        hub_.send(rpc::RankDied{slot.rank});
     }
     if (run_) {
         run_->note_exit(slot);
@@ -278,45 +279,45 @@ void Agent::part_with_member(Slot& slot)
     slot.member = {};
 }
 
-void Agent::hear_hub(const boot::Frame& frame)
+void Agent::hear_hub(const rpc::Frame& frame)
 {
     nursery_.hear_hub(frame);
-    if (frame.kind == Kind::begin) {
-        run_.emplace(Station{loop_, children_, brief_, hub_, slots_, pinboard_.tasks(), ports_},
-                     frame.as<boot::Begin>());
+    if (frame.kind == Kind::begin_run) {
+        run_.emplace(AgentContext{loop_, children_, brief_, hub_, slots_, pinboard_.tasks(), ports_},
+                     frame.as<rpc::BeginRun>());
         admit_waiting();
-    } else if (frame.kind == Kind::regroup) {
+    } else if (frame.kind == Kind::use_pmix) {
         regroups_ = true;
         admit_waiting();
     } else if (frame.kind == Kind::signal) {
-        const int number = frame.as<boot::Signal>().number;
-        for (const Slot& slot : slots_) {
+        const int number = frame.as<rpc::Signal>().number;
+        for (const LocalRank& slot : slots_) {
             slot.task.signal(number);
             if (number == SIGSTOP || number == SIGCONT) {
                 slot.member.signal(number); // a wrapper cannot pass these on
             }
         }
     } else if (frame.kind == Kind::spawned_jobs) {
-        note_spawned_jobs(frame.as<boot::SpawnedJobs>());
-    } else if (frame.kind == Kind::end) {
-        end(frame.as<boot::End>());
+        note_spawned_jobs(frame.as<rpc::SpawnedJobs>());
+    } else if (frame.kind == Kind::end_job) {
+        end(frame.as<rpc::EndJob>());
     } else if (run_) {
         run_->hear_hub(frame);
     }
 }
 
-void Agent::note_spawned_jobs(const boot::SpawnedJobs& news)
+void Agent::note_spawned_jobs(const rpc::SpawnedJobs& news)
 {
     spawned_jobs_ = news;
-    for (Slot& slot : slots_) {
+    for (LocalRank& slot : slots_) {
         tell_of_spawned_jobs(slot);
     }
 }
 
 // mpiexec waits for its agents. Any other launcher waits only for its tasks, and takes their status.
-void Agent::tell_of_spawned_jobs(Slot& slot)
+void Agent::tell_of_spawned_jobs(LocalRank& slot)
 {
-    if (brief_.tasks != Tasks::own && slot.state != Slot::State::waiting) {
+    if (brief_.task_parent != TaskParent::agent && slot.state != LocalRank::State::waiting) {
         slot.send(spawned_jobs_);
     }
 }
@@ -324,7 +325,7 @@ void Agent::tell_of_spawned_jobs(Slot& slot)
 void Agent::lose_hub(const std::string& what_happened)
 {
     hub_failure_ = what_happened;
-    regroups_ = regroups_ || (brief_.can_regroup && !run_);
+    regroups_ = regroups_ || (brief_.can_use_pmix && !run_);
     admit_waiting();
     if (spawner_ || spawned_jobs_.are_running || has_foreign_mpi_ ||
         std::any_of(slots_.begin(), slots_.end(), is_in_mpi)) {
@@ -337,7 +338,7 @@ void Agent::stop_foreign_mpi(std::string complaint)
 {
     has_foreign_mpi_ = true;
     if (hub_failure_.empty()) {
-        hub_.send(boot::Abort{1, std::move(complaint)});
+        hub_.send(rpc::Abort{1, std::move(complaint)});
     } else {
         end_for_lack_of_hub();
     }
@@ -356,15 +357,15 @@ void Agent::end_for_lack_of_hub()
 
 void Agent::admit_waiting()
 {
-    for (Slot& slot : slots_) {
-        if (slot.state != Slot::State::waiting || !slot.line) {
+    for (LocalRank& slot : slots_) {
+        if (slot.state != LocalRank::State::waiting || !slot.line) {
             continue;
         }
         if (ending_) {
-            slot.send(boot::End{ending_->status, std::exchange(ending_->text, {})});
+            slot.send(rpc::EndJob{ending_->status, std::exchange(ending_->text, {})});
         } else if (regroups_) {
-            slot.state = Slot::State::absent;
-            slot.send(Kind::regroup);
+            slot.state = LocalRank::State::absent;
+            slot.send(Kind::use_pmix);
         } else if (!hub_failure_.empty()) {
             end_for_lack_of_hub();
             return;
@@ -377,7 +378,7 @@ void Agent::admit_waiting()
     }
 }
 
-void Agent::end(boot::End end)
+void Agent::end(rpc::EndJob end)
 {
     if (ending_) {
         return;
@@ -388,18 +389,20 @@ void Agent::end(boot::End end)
         kill_everything();
         return;
     }
-    for (Slot& slot : slots_) {
-        if (slot.line && (is_in_mpi(slot) || slot.state == Slot::State::idle || spawned_jobs_.are_running)) {
-            slot.send(boot::End{ending_->status, std::exchange(ending_->text, {})});
+    for (LocalRank& slot : slots_) {
+        if (slot.line &&
+            (is_in_mpi(slot) || slot.state == LocalRank::State::idle || spawned_jobs_.are_running)) {
+            slot.send(rpc::EndJob{ending_->status, std::exchange(ending_->text, {})});
         }
     }
-    grace_ = loop_.after(brief_.tasks == Tasks::unknown ? grace_with_no_plugin : grace_period,
-                         [this] { kill_everything(); });
+    grace_ =
+        loop_.after(brief_.task_parent == TaskParent::other_launcher ? grace_with_no_plugin : grace_period,
+                    [this] { kill_everything(); });
 }
 
 void Agent::kill_everything()
 {
-    for (const Slot& slot : slots_) {
+    for (const LocalRank& slot : slots_) {
         slot.task.signal(SIGKILL);
         slot.member.signal(SIGKILL);
     }

@@ -1,29 +1,29 @@
 #include "agent/children.hpp"
 
-#include "base/error.hpp"
+#include "util/error.hpp"
 
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
 namespace moor::agent {
 
-Children::Children(boot::Loop& loop)
+Children::Children(os::EventLoop& loop)
 {
     sigset_t wanted;
     sigemptyset(&wanted);
     sigaddset(&wanted, SIGCHLD);
     signal(SIGCHLD, SIG_DFL); // if it came ignored, statuses would be thrown away
-    signals_ = Descriptor(signalfd(-1, &wanted, SFD_CLOEXEC | SFD_NONBLOCK));
+    signals_ = os::Descriptor(signalfd(-1, &wanted, SFD_CLOEXEC | SFD_NONBLOCK));
     if (!signals_) {
         fail_system("cannot watch for child processes");
     }
     watch_ = loop.watch(signals_.get(), [this] { reap(); });
 }
 
-boot::Loop::Registration Children::await(pid_t child, std::function<void(int)> ended)
+os::EventLoop::Registration Children::await(pid_t child, std::function<void(int)> ended)
 {
     awaited_[child] = std::move(ended);
-    return boot::Loop::Registration([this, child] { awaited_.erase(child); });
+    return os::EventLoop::Registration([this, child] { awaited_.erase(child); });
 }
 
 // waitpid gives the oldest child first, and the signal names the first to end, which is the one to blame.

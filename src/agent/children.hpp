@@ -1,7 +1,7 @@
 // The agent's child processes: one place reaps them all, and tells whoever asked how each ended.
 #pragma once
 
-#include "boot/loop.hpp"
+#include "os/event_loop.hpp"
 
 #include <sys/types.h>
 
@@ -10,16 +10,16 @@ namespace moor::agent {
 // SIGCHLD must be blocked.
 class Children {
 public:
-    explicit Children(boot::Loop& loop);
+    explicit Children(os::EventLoop& loop);
     Children(const Children&) = delete;
 
-    [[nodiscard]] boot::Loop::Registration await(pid_t child, std::function<void(int wait_status)> ended);
+    [[nodiscard]] os::EventLoop::Registration await(pid_t child, std::function<void(int wait_status)> ended);
 
 private:
     void reap();
 
-    Descriptor signals_;
-    boot::Loop::Registration watch_;
+    os::Descriptor signals_;
+    os::EventLoop::Registration watch_;
     std::map<pid_t, std::function<void(int)>> awaited_;
 };
 

@@ -1,6 +1,6 @@
 #include "agent/elf_program.hpp"
 
-#include "plan/names.hpp"
+#include "util/strings.hpp"
 
 #include <elf.h>
 
@@ -63,7 +63,7 @@ std::vector<std::string> expand_run_path(std::string_view list, const std::files
 {
     std::error_code ignored;
     const std::string origin = std::filesystem::canonical(program, ignored).parent_path();
-    std::vector<std::string> folders = plan::split(list, ":");
+    std::vector<std::string> folders = split(list, ":");
     for (std::string& folder : folders) {
         for (const std::string_view token : {"$ORIGIN", "${ORIGIN}"}) {
             if (folder.starts_with(token)) {

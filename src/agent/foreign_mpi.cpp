@@ -1,6 +1,6 @@
 #include "agent/foreign_mpi.hpp"
 
-#include "boot/socket.hpp"
+#include "os/socket.hpp"
 
 #include <fmt/core.h>
 #include <sys/socket.h>
@@ -17,28 +17,28 @@ constexpr std::size_t most_stray_calls = 64;
 
 } // namespace
 
-ForeignMpiListener::ForeignMpiListener(boot::Loop& loop, const boot::AgentBrief& brief,
+ForeignMpiListener::ForeignMpiListener(os::EventLoop& loop, const rpc::AgentConfig& brief,
                                        std::function<void(std::string)> caught)
     : loop_(loop), brief_(brief), caught_(std::move(caught))
 {
 }
 
-boot::PmiAddress ForeignMpiListener::address_for(std::size_t local)
+rpc::PmiAddress ForeignMpiListener::address_for(std::size_t local)
 {
     if (ids_.empty()) {
         while (ids_.size() < brief_.ranks.size()) {
-            ids_.push_back(lowest_id + boot::random_number() % lowest_id);
+            ids_.push_back(lowest_id + rpc::random_number() % lowest_id);
         }
-        if (Descriptor socket = boot::listen_on_loopback()) {
-            port_ = boot::port_of(socket);
+        if (os::Descriptor socket = os::listen_on_loopback()) {
+            port_ = os::port_of(socket);
             listener_.emplace(loop_, std::move(socket),
-                              [this](Descriptor caller) { accept(std::move(caller)); });
+                              [this](os::Descriptor caller) { accept(std::move(caller)); });
         }
     }
     return {port_, ids_.at(local)};
 }
 
-void ForeignMpiListener::accept(Descriptor socket)
+void ForeignMpiListener::accept(os::Descriptor socket)
 {
     if (++calls_taken_ <= ids_.size() + most_stray_calls) {
         const auto call = calls_.insert(calls_.end(), {std::move(socket)});

@@ -4,8 +4,8 @@
 // listener, on loopback. Moor's own library never calls there, so a caller that knows a task's id is another.
 #pragma once
 
-#include "boot/line.hpp"
-#include "boot/messages.hpp"
+#include "rpc/async_connection.hpp"
+#include "rpc/messages.hpp"
 
 #include <list>
 
@@ -14,30 +14,30 @@ namespace moor::agent {
 class ForeignMpiListener {
 public:
     // `caught` gets the words with which to end the job.
-    ForeignMpiListener(boot::Loop& loop, const boot::AgentBrief& brief,
+    ForeignMpiListener(os::EventLoop& loop, const rpc::AgentConfig& brief,
                        std::function<void(std::string)> caught);
     ForeignMpiListener(const ForeignMpiListener&) = delete;
 
     // The first call begins to listen.
-    boot::PmiAddress address_for(std::size_t local);
+    rpc::PmiAddress address_for(std::size_t local);
 
 private:
     struct Call {
-        Descriptor socket;
+        os::Descriptor socket;
         std::string greeting = {};
-        boot::Loop::Registration watch = {};
+        os::EventLoop::Registration watch = {};
     };
 
-    void accept(Descriptor socket);
+    void accept(os::Descriptor socket);
     void read(std::list<Call>::iterator call);
     std::string complaint_about(const std::string& greeting) const;
 
-    boot::Loop& loop_;
-    const boot::AgentBrief& brief_;
+    os::EventLoop& loop_;
+    const rpc::AgentConfig& brief_;
     std::function<void(std::string)> caught_;
     std::vector<std::uint32_t> ids_; // of the node's tasks
     std::uint16_t port_ = 0;
-    std::optional<boot::Listener> listener_;
+    std::optional<rpc::Acceptor> listener_;
     std::list<Call> calls_;
     std::size_t calls_taken_ = 0;
 };

@@ -5,7 +5,7 @@
 namespace moor::agent {
 namespace {
 
-using boot::Rhythm;
+using rpc::PathState;
 
 // A partner may open its socket a moment later, and a fault goes unseen until the first echo.
 constexpr auto quick_interval = std::chrono::milliseconds(20);
@@ -27,15 +27,16 @@ const sockaddr* as_target(const plan::FabricAddress& address)
 
 } // namespace
 
-Heartbeat::Heartbeat(boot::Loop& loop, std::uint64_t token, std::uint16_t port, std::function<void()> changed)
+Heartbeat::Heartbeat(os::EventLoop& loop, std::uint64_t token, std::uint16_t port,
+                     std::function<void()> changed)
     : loop_(loop), token_(token), port_(port), changed_(std::move(changed))
 {
 }
 
-void Heartbeat::add(const boot::Watch& watch)
+void Heartbeat::add(const rpc::MonitorRail& watch)
 {
     std::vector<Post*> posts; // by lane
-    for (const plan::Lane& lane : watch.lanes) {
+    for (const plan::Nic& lane : watch.nics) {
         const auto shared = std::ranges::find_if(posts_, [&](const Post& known) { // with another rail
             return known.lane.address == lane.address && known.lane.index == lane.index;
         });
@@ -50,8 +51,8 @@ void Heartbeat::add(const boot::Watch& watch)
         }
         entry = next;
     }
-    for (const boot::Partner& partner : watch.partners) {
-        Post* post = posts.at(partner.path.from_lane);
+    for (const rpc::HeartbeatPeer& partner : watch.peers) {
+        Post* post = posts.at(partner.path.from_nic);
         Thread thread = {
             {watch.rail, partner.path}, post, partner.address.socket(partner.port, post->lane.index)};
         for (const auto& [number, former] : earlier) {
@@ -72,9 +73,9 @@ void Heartbeat::add(const boot::Watch& watch)
     }
 }
 
-std::vector<boot::Beat> Heartbeat::beats() const
+std::vector<rpc::PathStatus> Heartbeat::beats() const
 {
-    std::vector<boot::Beat> beats;
+    std::vector<rpc::PathStatus> beats;
     beats.reserve(threads_.size());
     for (const auto& [number, thread] : threads_) {
         beats.push_back(thread.beat);
@@ -84,18 +85,21 @@ std::vector<boot::Beat> Heartbeat::beats() const
 
 void Heartbeat::tick()
 {
-    const auto is_blind = [](const auto& entry) { return entry.second.beat.rhythm == Rhythm::blind; };
+    const auto is_blind = [](const auto& entry) {
+        return entry.second.beat.state == PathState::never_answered;
+    };
     quick_ticks_left_ = std::ranges::any_of(threads_, is_blind) ? std::max(quick_ticks_left_ - 1, 0) : 0;
-    timer_ = loop_.after(quick_ticks_left_ > 0 ? quick_interval : boot::beat_interval, [this] { tick(); });
+    timer_ =
+        loop_.after(quick_ticks_left_ > 0 ? quick_interval : rpc::heartbeat_interval, [this] { tick(); });
 
     for (Post& post : posts_) {
         open(post);
     }
     bool has_changed = false;
     for (auto& [number, thread] : threads_) {
-        if (thread.beat.rhythm == Rhythm::steady && quick_ticks_left_ == 0 &&
-            thread.unanswered++ == boot::beats_until_silent) {
-            thread.beat.rhythm = Rhythm::silent;
+        if (thread.beat.state == PathState::alive && quick_ticks_left_ == 0 &&
+            thread.unanswered++ == rpc::missed_heartbeat_limit) {
+            thread.beat.state = PathState::silent;
             has_changed = true;
         }
         const Datagram beat = {token_, number};
@@ -114,7 +118,7 @@ void Heartbeat::open(Post& post)
         return;
     }
     const plan::FabricAddress own = post.lane.address.socket(port_, post.lane.index);
-    Descriptor opened(socket(as_target(own)->sa_family, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+    os::Descriptor opened(socket(as_target(own)->sa_family, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
     if (opened && bind(opened.get(), as_target(own), own.size()) == 0) {
         post.socket = std::move(opened);
         post.watch = loop_.watch(post.socket.get(), [this, &post] { read(post); });
@@ -142,7 +146,8 @@ void Heartbeat::read(const Post& post)
         } else if (const auto found = threads_.find(datagram.thread); found != threads_.end()) {
             Thread& thread = found->second;
             thread.unanswered = 0;
-            has_changed = std::exchange(thread.beat.rhythm, Rhythm::steady) != Rhythm::steady || has_changed;
+            has_changed =
+                std::exchange(thread.beat.state, PathState::alive) != PathState::alive || has_changed;
         }
     }
     if (has_changed) {

@@ -1,8 +1,8 @@
 // Datagrams that agents send to a few partners, and echo for any agent of their job.
 #pragma once
 
-#include "boot/loop.hpp"
-#include "boot/watch_messages.hpp"
+#include "os/event_loop.hpp"
+#include "rpc/health_messages.hpp"
 
 #include <list>
 
@@ -12,21 +12,21 @@ namespace moor::agent {
 class Heartbeat {
 public:
     // All its sockets are UDP, at that port.
-    Heartbeat(boot::Loop& loop, std::uint64_t token, std::uint16_t port, std::function<void()> changed);
+    Heartbeat(os::EventLoop& loop, std::uint64_t token, std::uint16_t port, std::function<void()> changed);
     Heartbeat(const Heartbeat&) = delete;
 
-    void add(const boot::Watch& watch);
-    std::vector<boot::Beat> beats() const;
+    void add(const rpc::MonitorRail& watch);
+    std::vector<rpc::PathStatus> beats() const;
 
 private:
     struct Post {
-        plan::Lane lane;
-        Descriptor socket = {};
-        boot::Loop::Registration watch = {};
+        plan::Nic lane;
+        os::Descriptor socket = {};
+        os::EventLoop::Registration watch = {};
     };
 
     struct Thread {
-        boot::Beat beat;
+        rpc::PathStatus beat;
         Post* post;
         plan::FabricAddress target;
         int unanswered = 0;
@@ -36,7 +36,7 @@ private:
     void open(Post& post);
     void read(const Post& post);
 
-    boot::Loop& loop_;
+    os::EventLoop& loop_;
     std::uint64_t token_;
     std::uint16_t port_;
     std::function<void()> changed_;
@@ -44,7 +44,7 @@ private:
     std::map<std::uint32_t, Thread> threads_;
     std::uint32_t next_number_ = 0;
     int quick_ticks_left_ = 0;
-    boot::Loop::Registration timer_;
+    os::EventLoop::Registration timer_;
 };
 
 } // namespace moor::agent

@@ -4,54 +4,43 @@ src_libagent_la_SOURCES = \
 	src/agent/agent.hpp \
 	src/agent/children.cpp \
 	src/agent/children.hpp \
-	src/agent/clerk.cpp \
-	src/agent/clerk.hpp \
-	src/agent/echo.cpp \
-	src/agent/echo.hpp \
+	src/agent/dry_run.cpp \
+	src/agent/dry_run.hpp \
 	src/agent/elf_program.cpp \
 	src/agent/elf_program.hpp \
+	src/agent/failover_relay.cpp \
+	src/agent/failover_relay.hpp \
 	src/agent/foreign_mpi.cpp \
 	src/agent/foreign_mpi.hpp \
 	src/agent/heartbeat.cpp \
 	src/agent/heartbeat.hpp \
-	src/agent/nursery.cpp \
-	src/agent/nursery.hpp \
-	src/agent/pinboard.cpp \
-	src/agent/pinboard.hpp \
-	src/agent/port_book.cpp \
-	src/agent/port_book.hpp \
-	src/agent/prober.cpp \
-	src/agent/prober.hpp \
-	src/agent/prober_messages.hpp \
+	src/agent/library_redirect.cpp \
+	src/agent/library_redirect.hpp \
+	src/agent/link_monitor.cpp \
+	src/agent/link_monitor.hpp \
+	src/agent/local_ranks.hpp \
+	src/agent/nic_assigner.cpp \
+	src/agent/nic_assigner.hpp \
+	src/agent/port_allocator.cpp \
+	src/agent/port_allocator.hpp \
+	src/agent/prober_manager.cpp \
+	src/agent/prober_manager.hpp \
 	src/agent/prober_process.cpp \
 	src/agent/prober_process.hpp \
-	src/agent/redirect.cpp \
-	src/agent/redirect.hpp \
-	src/agent/rehearsal.cpp \
-	src/agent/rehearsal.hpp \
+	src/agent/rank_status.cpp \
+	src/agent/rank_status.hpp \
 	src/agent/run.cpp \
 	src/agent/run.hpp \
-	src/agent/scout.cpp \
-	src/agent/scout.hpp \
-	src/agent/signal_box.cpp \
-	src/agent/signal_box.hpp \
 	src/agent/signal_watch.cpp \
 	src/agent/signal_watch.hpp \
-	src/agent/slots.hpp \
-	src/agent/spawner.cpp \
-	src/agent/spawner.hpp \
-	src/agent/uplink.cpp \
-	src/agent/uplink.hpp \
-	src/agent/watchdog.cpp \
-	src/agent/watchdog.hpp
-src/agent/redirect.lo: src/boot/installation.hpp
-
-# It is followed by $(BOOT_LIBS), $(PLAN_LIBS) and $(BASE_LIBS).
-AGENT_LIBS = src/libagent.la src/liblink.la $(SURVEY_LIBS)
+	src/agent/spawn_service.cpp \
+	src/agent/spawn_service.hpp \
+	src/agent/task_launcher.cpp \
+	src/agent/task_launcher.hpp
+src/agent/library_redirect.lo: src/rpc/installation.hpp
 
 check_PROGRAMS += testsuite/unit/agent_test
 TESTS += testsuite/unit/agent_test
 testsuite_unit_agent_test_SOURCES = \
-	testsuite/unit/agent/cores.cpp \
-	testsuite/unit/agent/uplink.cpp
-testsuite_unit_agent_test_LDADD = $(AGENT_LIBS) $(BOOT_LIBS) $(PLAN_LIBS) $(BASE_LIBS) $(UNIT_LIBS)
+	testsuite/unit/agent/cores.cpp
+testsuite_unit_agent_test_LDADD = $(DAEMON_LIBS) $(RPC_LIBS) $(BASE_LIBS) $(UNIT_LIBS)

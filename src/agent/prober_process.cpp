@@ -1,8 +1,8 @@
 #include "agent/prober_process.hpp"
 
-#include "base/error.hpp"
-#include "boot/launch.hpp"
-#include "boot/socket.hpp"
+#include "os/socket.hpp"
+#include "rpc/daemons.hpp"
+#include "util/error.hpp"
 
 #include <sys/wait.h>
 
@@ -22,22 +22,23 @@ constexpr Duration most_allowance = std::chrono::seconds(30);
 
 } // namespace
 
-ProberProcess::ProberProcess(boot::Loop& loop, Children& children, const boot::Environment& environment,
-                             const Load& load, Handlers handlers)
+ProberProcess::ProberProcess(os::EventLoop& loop, Children& children, const os::Environment& environment,
+                             const prober::Load& load, Handlers handlers)
     : loop_(loop), handlers_(std::move(handlers))
 {
-    auto [ours, theirs] = boot::connected_pair();
-    id_ = boot::start_child(
-        {{boot::agent_program(boot::Origin::agent), "prober"}, environment, {-1, -1, -1, theirs.get()}});
-    process_ = boot::Process(id_);
+    auto [ours, theirs] = os::socket_pair();
+    id_ = os::start_child({{rpc::agent_program(rpc::CallerLocation::agent), "prober"},
+                           environment,
+                           {-1, -1, -1, theirs.get()}});
+    process_ = os::Process(id_);
     exit_watch_ = children.await(id_, [this](int status) {
         const std::string detail = WIFSIGNALED(status) ? strsignal(WTERMSIG(status))
-                                                       : "the process " + boot::describe_ending(status);
+                                                       : "the process " + os::describe_wait_status(status);
         // The loop first reads what it said last, which tells where it was.
-        exit_watch_ =
-            loop_.after(std::chrono::milliseconds(1), [this, detail] { die(plan::Ending::crashed, detail); });
+        exit_watch_ = loop_.after(std::chrono::milliseconds(1),
+                                  [this, detail] { die(plan::FailureMode::crashed, detail); });
     });
-    const auto received = [this](const boot::Frame& frame) {
+    const auto received = [this](const rpc::Frame& frame) {
         deadline_ = {};
         if (!allowance_) {
             crowding_ = time_queued();
@@ -47,8 +48,8 @@ ProberProcess::ProberProcess(boot::Loop& loop, Children& children, const boot::E
         const auto handler = handlers_.received;
         handler(frame);
     };
-    line_.emplace(loop, boot::Connection(std::move(ours)),
-                  boot::Line::Handlers{received, [](const std::string&) {}});
+    line_.emplace(loop, rpc::Connection(std::move(ours)),
+                  rpc::AsyncConnection::Handlers{received, [](const std::string&) {}});
     send(load);
     expect_answer(time_to_load);
 }
@@ -78,12 +79,12 @@ void ProberProcess::wait_out(Duration left, Duration patience)
         if (owed > patience / 10) {
             wait_out(owed, patience);
         } else {
-            die(plan::Ending::hung, fmt::format("no answer in {:.0f} s", seconds(patience)));
+            die(plan::FailureMode::hung, fmt::format("no answer in {:.0f} s", seconds(patience)));
         }
     });
 }
 
-void ProberProcess::die(plan::Ending ending, const std::string& detail)
+void ProberProcess::die(plan::FailureMode ending, const std::string& detail)
 {
     line_.reset();
     exit_watch_ = {};

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "agent/children.hpp"
-#include "agent/prober_messages.hpp"
-#include "boot/line.hpp"
+#include "prober/messages.hpp"
+#include "rpc/async_connection.hpp"
 
 namespace moor::agent {
 
@@ -11,16 +11,16 @@ class ProberProcess {
 public:
     // Either may destroy this object. Nothing follows `died`.
     struct Handlers {
-        std::function<void(const boot::Frame&)> received;
-        std::function<void(plan::Ending, const std::string& detail)> died;
+        std::function<void(const rpc::Frame&)> received;
+        std::function<void(plan::FailureMode, const std::string& detail)> died;
     };
 
-    ProberProcess(boot::Loop& loop, Children& children, const boot::Environment& environment,
-                  const Load& load, Handlers handlers);
+    ProberProcess(os::EventLoop& loop, Children& children, const os::Environment& environment,
+                  const prober::Load& load, Handlers handlers);
     ProberProcess(const ProberProcess&) = delete;
     ~ProberProcess();
 
-    void send(const boot::Packet& packet) { line_->send(packet); }
+    void send(const rpc::Packet& packet) { line_->send(packet); }
 
     // It counts as hung unless its next message comes in time. Time that it spends queueing for a CPU does
     // not count, so a crowded node is not taken for a broken provider.
@@ -35,18 +35,18 @@ public:
 private:
     Duration time_queued() const;
     void wait_out(Duration left, Duration patience);
-    void die(plan::Ending ending, const std::string& detail);
+    void die(plan::FailureMode ending, const std::string& detail);
 
-    boot::Loop& loop_;
+    os::EventLoop& loop_;
     Handlers handlers_;
     Instant started_ = Clock::now();
     std::optional<Duration> allowance_;
     Duration crowding_ = {};
     pid_t id_ = 0;
-    boot::Process process_;
-    std::optional<boot::Line> line_;
-    boot::Loop::Registration exit_watch_;
-    boot::Loop::Registration deadline_;
+    os::Process process_;
+    std::optional<rpc::AsyncConnection> line_;
+    os::EventLoop::Registration exit_watch_;
+    os::EventLoop::Registration deadline_;
 };
 
 } // namespace moor::agent

@@ -1,14 +1,14 @@
 #include "agent/run.hpp"
 
-#include "agent/pinboard.hpp"
-#include "base/error.hpp"
-#include "base/mapping.hpp"
-#include "boot/exit_messages.hpp"
-#include "boot/launch.hpp"
-#include "boot/socket.hpp"
+#include "agent/nic_assigner.hpp"
 #include "link/shm/segment.hpp"
-#include "plan/provider.hpp"
+#include "os/mapping.hpp"
+#include "os/socket.hpp"
+#include "plan/providers.hpp"
+#include "rpc/daemons.hpp"
+#include "rpc/exit_messages.hpp"
 #include "survey/survey.hpp"
+#include "util/error.hpp"
 
 namespace moor::agent {
 namespace {
@@ -24,26 +24,26 @@ std::uint64_t number_for_run(std::uint64_t seed, int run)
 
 } // namespace
 
-using boot::Kind;
+using rpc::Kind;
 
-Run::Run(Station station, boot::Begin begin) : station_(station), begin_(std::move(begin))
+Run::Run(AgentContext station, rpc::BeginRun begin) : station_(station), begin_(std::move(begin))
 {
-    const boot::Invitation& invitation = station_.brief.invitation;
+    const rpc::HubContact& invitation = station_.brief.hub_contact;
     welcome_ = {JobId{number_for_run(invitation.id, number())}, number_for_run(invitation.token, number()),
                 station_.brief.node_name, begin_.placement};
-    welcome_.site = boot::site_named(welcome_.node_name);
-    welcome_.socket = station_.brief.socket;
-    welcome_.brood = number() == 1 ? station_.brief.lineage.brood : 0;
-    welcome_.borrows_streams = station_.brief.tasks != boot::Tasks::own;
-    if (begin_.wake.late_after > Duration::zero()) {
-        late_deadline_ = station_.loop.after(begin_.wake.late_after, [this] { report_late(); });
+    welcome_.host_id = os::host_id_of(welcome_.node_name);
+    welcome_.agent_socket = station_.brief.socket;
+    welcome_.spawn_id = number() == 1 ? station_.brief.spawn_info.spawn_id : 0;
+    welcome_.wants_streams = station_.brief.task_parent != rpc::TaskParent::agent;
+    if (begin_.request.late_after > Duration::zero()) {
+        late_deadline_ = station_.loop.after(begin_.request.late_after, [this] { report_late(); });
     }
 }
 
-void Run::welcome(Slot& slot)
+void Run::welcome(LocalRank& slot)
 {
-    const boot::Join request = std::exchange(slot.request, {});
-    slot.state = Slot::State::active;
+    const rpc::Join request = std::exchange(slot.request, {});
+    slot.state = LocalRank::State::active;
     if (joined_++ == 0) {
         prepare(request);
     } else if (is_prepared_ && !accepts_settings(request)) {
@@ -54,7 +54,7 @@ void Run::welcome(Slot& slot)
     }
     slot.send(welcome_, shared_memory_);
     if (plan_) {
-        slot.send(Kind::plan, plan_);
+        slot.send(Kind::plan_file, plan_);
     }
     if (!exited_.ranks.empty()) {
         slot.send(exited_);
@@ -66,29 +66,29 @@ void Run::welcome(Slot& slot)
     send_record_if_ready();
 }
 
-void Run::prepare(const boot::Join& first)
+void Run::prepare(const rpc::Join& first)
 {
     phase_began_ = Clock::now();
-    policy_ = station_.brief.wishes.policy(first.environment);
+    policy_ = station_.brief.network_options.policy(first.environment);
     link_timeout_ = first.link_timeout;
     if (!accepts_policy(policy_)) {
         return;
     }
 
     const int ranks = station_.slots.size();
-    const boot::Lineage::Reach reach = station_.brief.lineage.reach;
-    policy_.shared_memory = policy_.shared_memory && reach != boot::Lineage::Reach::own_node;
+    const rpc::SpawnInfo::NetworkScope reach = station_.brief.spawn_info.network_scope;
+    policy_.shared_memory = policy_.shared_memory && reach != rpc::SpawnInfo::NetworkScope::own_node;
     welcome_.uses_network =
-        begin_.nodes > 1 || !policy_.shared_memory || reach != boot::Lineage::Reach::own_job;
+        begin_.nodes > 1 || !policy_.shared_memory || reach != rpc::SpawnInfo::NetworkScope::own_job;
     node_settings_ = shared_settings(first, settings::Scope::node);
     job_settings_ = shared_settings(first, settings::Scope::job);
     welcome_.shares_memory = ranks > 1 && policy_.shared_memory;
     if (welcome_.shares_memory) {
-        shared_memory_ = create_memory_file(link::shm::segment_size(ranks));
+        shared_memory_ = os::create_memfd(link::shm::segment_size(ranks));
     }
     inventory_.name = station_.brief.node_name;
     if (welcome_.uses_network) { // the prober takes longest, so it starts first
-        const Badge badge = {welcome_.token, begin_.node};
+        const prober::ProbeId badge = {welcome_.token, begin_.node};
         scout_.emplace(station_.loop, station_.children, first, badge, station_.brief.size);
         scout_->list_offers([this](const Findings& findings) { complete_record(findings); });
     }
@@ -102,11 +102,11 @@ void Run::prepare(const boot::Join& first)
     is_prepared_ = true;
 }
 
-plan::SharedSettings Run::shared_settings(const boot::Join& request, settings::Scope scope) const
+plan::SharedSettings Run::shared_settings(const rpc::Join& request, settings::Scope scope) const
 {
-    boot::Environment values = plan::shared_moor_settings(request.environment, scope);
+    os::Environment values = plan::shared_moor_settings(request.environment, scope);
     if (welcome_.uses_network) {
-        boot::set_variables(values, plan::shared_fabric_settings(request.environment, std::nullopt));
+        os::set_variables(values, plan::shared_fabric_settings(request.environment, std::nullopt));
     }
     return {request.rank, station_.brief.node_name, std::move(values)};
 }
@@ -116,22 +116,22 @@ bool Run::accepts_policy(const plan::Policy& policy)
 {
     if (!policy.errors.empty()) {
         const std::string where = begin_.nodes > 1 ? "\n  seen on " + station_.brief.node_name : "";
-        station_.hub.send(boot::Abort{1, policy.errors.front() + where});
+        station_.hub.send(rpc::Abort{1, policy.errors.front() + where});
     }
     return policy.errors.empty();
 }
 
-bool Run::accepts_settings(const boot::Join& later)
+bool Run::accepts_settings(const rpc::Join& later)
 {
     if (const auto difference =
             find_difference(node_settings_, shared_settings(later, settings::Scope::node))) {
-        station_.hub.send(boot::Abort{1, *difference});
+        station_.hub.send(rpc::Abort{1, *difference});
         return false;
     }
     if (!welcome_.uses_network) {
         return true;
     }
-    const plan::Policy own = station_.brief.wishes.policy(later.environment);
+    const plan::Policy own = station_.brief.network_options.policy(later.environment);
     if (!accepts_policy(own)) {
         return false;
     }
@@ -143,7 +143,7 @@ void Run::compare_selection(Rank rank, const plan::Policy& own)
 {
     const auto compare = [&](const std::string& origin, const std::string& nodes_origin, const char* advice) {
         if (origin != nodes_origin) {
-            station_.hub.send(boot::Notice{fmt::format(
+            station_.hub.send(rpc::Warning{fmt::format(
                 "rank {} on {} selects {}, but a node's ranks share one selection, here {}\n  try: {}", rank,
                 station_.brief.node_name, origin.empty() ? "nothing" : origin,
                 nodes_origin.empty() ? "nothing" : nodes_origin, advice)});
@@ -157,8 +157,8 @@ void Run::compare_selection(Rank rank, const plan::Policy& own)
 
 void Run::report_late()
 {
-    boot::Late late;
-    for (const Slot& slot : station_.slots) {
+    rpc::LateRanks late;
+    for (const LocalRank& slot : station_.slots) {
         if (slot.run < number()) {
             late.ranks.push_back(slot.rank);
         }
@@ -170,7 +170,7 @@ void Run::complete_record(const Findings& findings)
 {
     end_phase("libfabric");
     plan::NodeRecord node = plan::make_record(inventory_, findings.offers, policy_, {});
-    node.remark = !findings.remark.empty() ? findings.remark : survey::check_provider_path(policy_);
+    node.provider_hint = !findings.remark.empty() ? findings.remark : survey::check_provider_path(policy_);
     node.lock_limit = scout_->lock_limit();
     if (!findings.error.empty()) {
         node.error = findings.error;
@@ -192,8 +192,9 @@ void Run::send_record_if_ready()
         record_->node.tasks = tasks();
     }
     record_->settings = job_settings_;
-    record_->node.site = welcome_.site;
-    record_->reaches_out = station_.brief.lineage.reach == boot::Lineage::Reach::other_nodes;
+    record_->node.host_id = welcome_.host_id;
+    record_->has_remote_peers =
+        station_.brief.spawn_info.network_scope == rpc::SpawnInfo::NetworkScope::other_nodes;
     if (begin_.node == NodeId{}) {
         record_->policy = policy_;
         record_->phases = phases_;
@@ -202,62 +203,62 @@ void Run::send_record_if_ready()
     station_.hub.send(*std::exchange(record_, std::nullopt));
 }
 
-std::vector<plan::Task> Run::tasks() const
+std::vector<planner::TaskBinding> Run::tasks() const
 {
-    std::vector<plan::Task> tasks = station_.pinned;
+    std::vector<planner::TaskBinding> tasks = station_.pinned;
     for (std::size_t local = 0; local < tasks.size(); local++) {
-        if (const plan::CpuSet& cpus = station_.slots[local].cpus; !cpus.empty()) {
+        if (const CpuSet& cpus = station_.slots[local].cpus; !cpus.empty()) {
             tasks[local].cpus = cpus;
         }
     }
     return tasks;
 }
 
-void Run::hear_hub(const boot::Frame& frame)
+void Run::hear_hub(const rpc::Frame& frame)
 {
     signal_box_.hear_hub(frame);
-    if (frame.kind == Kind::open && scout_) {
-        const auto open = frame.as<boot::Open>();
+    if (frame.kind == Kind::open_endpoints && scout_) {
+        const auto open = frame.as<rpc::OpenEndpoints>();
         const auto answer = [this](const auto& either) {
             std::visit([this](const auto& message) { station_.hub.send(message); }, either);
         };
         // A partner's first heartbeat may come before this prober has gone, and would crash ofi_rxd.
         const bool is_udp = plan::protocol_of(open.provider) == "UDP";
         scout_->open(open, is_udp ? station_.ports.second_probe_port() : station_.ports.probe_port(),
-                     plan::seat(inventory_.interfaces, open.lanes, tasks()), answer);
-    } else if (frame.kind == Kind::probe && scout_) {
-        scout_->probe(frame.as<boot::Probe>(), inventory_);
-    } else if (frame.kind == Kind::commit && scout_) {
-        const plan::Encoded image = frame.as<boot::Commit>().image;
-        plan_ = boot::sealed_file(image);
-        for (Slot& slot : station_.slots) {
-            if (slot.state == Slot::State::active) {
-                slot.send(Kind::plan, plan_);
+                     plan::map_tasks_to_nics(inventory_.interfaces, open.nics, tasks()), answer);
+    } else if (frame.kind == Kind::probe_request && scout_) {
+        scout_->probe(frame.as<rpc::ProbeRequest>(), inventory_);
+    } else if (frame.kind == Kind::commit_plan && scout_) {
+        const Encoded image = frame.as<rpc::CommitPlan>().image;
+        plan_ = rpc::create_sealed_memfd(image);
+        for (LocalRank& slot : station_.slots) {
+            if (slot.state == LocalRank::State::active) {
+                slot.send(Kind::plan_file, plan_);
             }
         }
-        if (plan::Plan(image).rails().spares.empty()) {
+        if (plan::Plan(image).rails().secondary.empty()) {
             scout_->rest();
         }
         watchdog_.emplace(
             station_.loop, station_.hub, inventory_, [this] { return survey_node(station_.brief, policy_); },
             welcome_.token, station_.ports.probe_port(), link_timeout_);
-    } else if (frame.kind == Kind::dismiss && scout_) {
+    } else if (frame.kind == Kind::standby_rails_probed && scout_) {
         scout_->rest();
-    } else if (frame.kind == Kind::directory) {
-        const Descriptor directory = boot::sealed_file(frame.as<boot::Directory>().image);
-        for (Slot& slot : station_.slots) {
-            slot.send(Kind::addresses, directory);
+    } else if (frame.kind == Kind::address_table) {
+        const os::Descriptor directory = rpc::create_sealed_memfd(frame.as<rpc::AddressTable>().image);
+        for (LocalRank& slot : station_.slots) {
+            slot.send(Kind::address_table_file, directory);
         }
-    } else if (frame.kind == Kind::release) {
+    } else if (frame.kind == Kind::fence_complete) {
         release();
     } else if ((frame.kind == Kind::rejoin || frame.kind == Kind::idle) && !askers_.empty()) {
         askers_.front()->send(frame.kind);
         askers_.pop_front();
-    } else if (frame.kind == Kind::exited) {
-        const auto exited = frame.as<boot::Exited>();
+    } else if (frame.kind == Kind::ranks_exited) {
+        const auto exited = frame.as<rpc::RanksExited>();
         exited_.ranks.insert(exited_.ranks.end(), exited.ranks.begin(), exited.ranks.end());
-        const boot::Packet news = exited;
-        for (Slot& slot : station_.slots) {
+        const rpc::Packet news = exited;
+        for (LocalRank& slot : station_.slots) {
             if (slot.run == number()) {
                 slot.send(news);
             }
@@ -268,22 +269,22 @@ void Run::hear_hub(const boot::Frame& frame)
     clerk_.hear_hub(frame);
 }
 
-void Run::hear_rank(Slot& slot, const boot::Frame& frame)
+void Run::hear_rank(LocalRank& slot, const rpc::Frame& frame)
 {
     signal_box_.hear_rank(frame);
     if (frame.kind == Kind::new_port) {
-        slot.send(boot::NewPort{station_.ports.another()});
-    } else if (frame.kind == Kind::announce) {
-        announce(frame.as<boot::Announce>());
-    } else if (frame.kind == Kind::doubt) {
-        station_.hub.send(frame.as<boot::Doubt>());
-    } else if (frame.kind == Kind::awaited) {
-        station_.hub.send(frame.as<boot::Awaited>());
+        slot.send(rpc::NewPort{station_.ports.another()});
+    } else if (frame.kind == Kind::publish_addresses) {
+        announce(frame.as<rpc::PublishAddresses>());
+    } else if (frame.kind == Kind::path_suspect) {
+        station_.hub.send(frame.as<rpc::PathSuspect>());
+    } else if (frame.kind == Kind::exited_rank_needed) {
+        station_.hub.send(frame.as<rpc::ExitedRankNeeded>());
     } else if (frame.kind == Kind::idle) {
         go_idle(slot);
-    } else if (frame.kind == Kind::exited) {
+    } else if (frame.kind == Kind::ranks_exited) {
         note_exit(slot);
-    } else if (frame.kind == Kind::leave) {
+    } else if (frame.kind == Kind::enter_fence) {
         leave(slot);
     } else if (frame.kind == Kind::rejoin) {
         rejoin(slot);
@@ -291,51 +292,51 @@ void Run::hear_rank(Slot& slot, const boot::Frame& frame)
     clerk_.hear_rank(slot, frame);
 }
 
-void Run::announce(boot::Announce announcement)
+void Run::announce(rpc::PublishAddresses announcement)
 {
-    std::move(announcement.listings.begin(), announcement.listings.end(),
-              std::back_inserter(announcements_.listings));
+    std::move(announcement.addresses.begin(), announcement.addresses.end(),
+              std::back_inserter(announcements_.addresses));
     if (++announcers_ == station_.slots.size()) {
         station_.hub.send(std::exchange(announcements_, {}));
     }
 }
 
 // Once no rank is left to keep this agent alive, the hub must know that its end would be no failure.
-void Run::go_idle(Slot& slot)
+void Run::go_idle(LocalRank& slot)
 {
-    if (slot.state == Slot::State::active) {
-        slot.state = Slot::State::idle;
+    if (slot.state == LocalRank::State::active) {
+        slot.state = LocalRank::State::idle;
         is_idle_at_hub_ = ++idlers_ + leavers_ == station_.slots.size();
         confirm(slot, Kind::idle, is_idle_at_hub_);
     }
 }
 
-void Run::note_exit(Slot& slot)
+void Run::note_exit(LocalRank& slot)
 {
-    if (slot.state == Slot::State::idle && slot.run == number()) {
-        station_.hub.send(boot::Exited{{slot.rank}});
+    if (slot.state == LocalRank::State::idle && slot.run == number()) {
+        station_.hub.send(rpc::RanksExited{{slot.rank}});
         leave(slot);
-        slot.state = Slot::State::left;
+        slot.state = LocalRank::State::left;
     }
 }
 
-void Run::leave(Slot& slot)
+void Run::leave(LocalRank& slot)
 {
-    if (slot.state == Slot::State::active || slot.state == Slot::State::idle) {
-        idlers_ -= slot.state == Slot::State::idle ? 1 : 0;
-        slot.state = Slot::State::leaving;
+    if (slot.state == LocalRank::State::active || slot.state == LocalRank::State::idle) {
+        idlers_ -= slot.state == LocalRank::State::idle ? 1 : 0;
+        slot.state = LocalRank::State::leaving;
         if (++leavers_ == station_.slots.size()) {
-            station_.hub.send(Kind::leave);
+            station_.hub.send(Kind::enter_fence);
         }
     }
 }
 
 void Run::release()
 {
-    for (Slot& slot : station_.slots) {
-        if (slot.state == Slot::State::leaving) {
-            slot.state = Slot::State::left;
-            slot.send(Kind::release);
+    for (LocalRank& slot : station_.slots) {
+        if (slot.state == LocalRank::State::leaving) {
+            slot.state = LocalRank::State::left;
+            slot.send(Kind::fence_complete);
         }
     }
     if (scout_) {
@@ -343,17 +344,17 @@ void Run::release()
     }
 }
 
-void Run::rejoin(Slot& slot)
+void Run::rejoin(LocalRank& slot)
 {
-    if (slot.state == Slot::State::active) {
+    if (slot.state == LocalRank::State::active) {
         return;
     }
-    const bool was_idle = std::exchange(slot.state, Slot::State::active) == Slot::State::idle;
+    const bool was_idle = std::exchange(slot.state, LocalRank::State::active) == LocalRank::State::idle;
     (was_idle ? idlers_ : leavers_)--;
     confirm(slot, Kind::rejoin, std::exchange(is_idle_at_hub_, false) || !was_idle);
 }
 
-void Run::confirm(Slot& slot, Kind kind, bool needs_hub)
+void Run::confirm(LocalRank& slot, Kind kind, bool needs_hub)
 {
     if (needs_hub) {
         askers_.push_back(&slot);

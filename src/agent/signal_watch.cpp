@@ -1,7 +1,7 @@
 #include "agent/signal_watch.hpp"
 
-#include "base/error.hpp"
-#include "boot/messages.hpp"
+#include "rpc/messages.hpp"
+#include "util/error.hpp"
 
 #include <sys/signalfd.h>
 
@@ -10,13 +10,13 @@
 namespace moor::agent {
 
 // An agent starts with all signals blocked.
-SignalWatch::SignalWatch(boot::Loop& loop, Uplink& hub) : hub_(hub)
+SignalWatch::SignalWatch(os::EventLoop& loop, rpc::HubConnection& hub) : hub_(hub)
 {
     sigset_t wanted;
     sigemptyset(&wanted);
     sigaddset(&wanted, SIGTERM);
     sigaddset(&wanted, SIGINT);
-    signals_ = Descriptor(signalfd(-1, &wanted, SFD_CLOEXEC | SFD_NONBLOCK));
+    signals_ = os::Descriptor(signalfd(-1, &wanted, SFD_CLOEXEC | SFD_NONBLOCK));
     if (!signals_) {
         fail_system("cannot watch for signals");
     }
@@ -26,7 +26,7 @@ SignalWatch::SignalWatch(boot::Loop& loop, Uplink& hub) : hub_(hub)
 void SignalWatch::report_pending()
 {
     if (signalfd_siginfo signal = {}; read(signals_.get(), &signal, sizeof signal) > 0) {
-        hub_.send(boot::Signal{static_cast<int>(signal.ssi_signo)});
+        hub_.send(rpc::Signal{static_cast<int>(signal.ssi_signo)});
     }
 }
 

@@ -2,23 +2,23 @@
 // that it cancels, and so does a terminal on Ctrl-C.
 #pragma once
 
-#include "agent/uplink.hpp"
-#include "base/descriptor.hpp"
-#include "boot/loop.hpp"
+#include "os/descriptor.hpp"
+#include "os/event_loop.hpp"
+#include "rpc/dialer.hpp"
 
 namespace moor::agent {
 
 class SignalWatch {
 public:
-    SignalWatch(boot::Loop& loop, Uplink& hub);
+    SignalWatch(os::EventLoop& loop, rpc::HubConnection& hub);
 
     // Call it before telling of a death that such a signal may have caused.
     void report_pending();
 
 private:
-    Uplink& hub_;
-    Descriptor signals_;
-    boot::Loop::Registration watch_;
+    rpc::HubConnection& hub_;
+    os::Descriptor signals_;
+    os::EventLoop::Registration watch_;
 };
 
 } // namespace moor::agent

@@ -1,8 +1,8 @@
 // Peers, and the queues of what cannot be sent yet.
 #include "channel/channel.hpp"
 
-#include "base/copy.hpp"
 #include "channel/failover.hpp"
+#include "util/copy.hpp"
 
 #include <algorithm>
 
@@ -35,17 +35,17 @@ Bytes table_size(std::uint32_t peers)
 Channel::Channel(Setup setup, Client& client)
     : client_(client),
       rank_(setup.rank),
-      least_reach_(setup.least_reach),
-      neighbours_(std::move(setup.neighbours)),
+      least_reach_(setup.min_rma_support),
+      neighbours_(std::move(setup.local_peers)),
       port_(std::move(setup.memory), static_cast<int>(neighbours_.size()), place_among(neighbours_, rank_)),
-      table_(Mapping::anonymous(table_size(setup.job.size)))
+      table_(os::Mapping::anonymous(table_size(setup.job.size)))
 {
     roster_.add(setup.job);
     for (auto& rail : setup.rails) {
         add_rail(std::move(rail));
     }
     if (setup.routes) {
-        failover_ = std::make_unique<Failover>(*this, std::move(setup.routes), setup.most_kept);
+        failover_ = std::make_unique<Failover>(*this, std::move(setup.routes), setup.replay_limit);
     }
 }
 
@@ -81,10 +81,10 @@ void Channel::add_rail(std::unique_ptr<link::Link> rail)
     rails_.push_back(std::move(rail));
 }
 
-PeerId Channel::add_job(const Roster::Job& job)
+PeerId Channel::add_job(const JobTable::Job& job)
 {
     if (failover_) {
-        failover_->routes().pin();
+        failover_->routes().freeze();
     }
     table_.grow(table_size(roster_.size() + job.size));
     return roster_.add(job);
@@ -104,7 +104,7 @@ Peer& Channel::meet(PeerId id)
     if (peer.place >= 0) {
         peer.port = &port_;
         peer.ring = port_.writer_to(peer.place);
-        peer.hatch = port_.hatch_to(peer.place);
+        peer.hatch = port_.pair_slot_to(peer.place);
         peer.max_copied = peer.max_packet = port_.max_packet();
     } else {
         peer.max_packet = max_packet_ - Bytes{sizeof(WireHeader)};
@@ -203,9 +203,9 @@ void Channel::withdraw()
     for (Peer& peer : peers_) {
         peer.credit.allowance = 0;
     }
-    port_.withdraw_offers();
+    port_.revoke_cma();
     for (const Annex& annex : annexes_) {
-        annex.port->withdraw_offers();
+        annex.port->revoke_cma();
     }
 }
 
@@ -218,7 +218,7 @@ void Channel::close_links()
 
 bool Channel::write(Peer& to, std::uint64_t address, std::span<const std::byte> from)
 {
-    if (!to.port->write(to.place, address, from)) {
+    if (!to.port->cma_write(to.place, address, from)) {
         return false;
     }
     traffic_.shm_bytes += from.size();
@@ -227,7 +227,7 @@ bool Channel::write(Peer& to, std::uint64_t address, std::span<const std::byte> 
 
 bool Channel::read(Peer& from, std::uint64_t address, std::span<std::byte> into)
 {
-    if (!from.port->read(from.place, address, into)) {
+    if (!from.port->cma_read(from.place, address, into)) {
         return false;
     }
     traffic_.shm_bytes += into.size();

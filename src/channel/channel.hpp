@@ -1,12 +1,12 @@
 // Ordered, exactly-once delivery of packets to every peer, over shared memory or a network.
 #pragma once
 
-#include "base/mapping.hpp"
-#include "base/pool.hpp"
+#include "channel/job_table.hpp"
 #include "channel/peer.hpp"
-#include "channel/roster.hpp"
 #include "link/link.hpp"
-#include "link/shm/port.hpp"
+#include "link/shm/endpoint.hpp"
+#include "os/mapping.hpp"
+#include "util/pool.hpp"
 
 #include <array>
 #include <deque>
@@ -45,22 +45,22 @@ protected:
 };
 
 struct Setup {
-    Roster::Job job;
+    JobTable::Job job;
     Rank rank;
 
     // The ranks that share `memory`, ascending. A rank with no neighbours has memory of its own, so that
     // messages to itself need no special case.
-    std::vector<Rank> neighbours;
-    Mapping memory;
+    std::vector<Rank> local_peers;
+    os::Mapping memory;
 
     std::vector<std::unique_ptr<link::Link>> rails; // the first; none if all ranks are neighbours
 
     // Only for a job with several rails. It keeps up to so many bytes of packets, and one more for each peer.
     std::unique_ptr<Routes> routes = {};
-    Bytes most_kept = 32 * MiB;
+    Bytes replay_limit = 32 * MiB;
 
     // Links that offer less neither make accesses nor expose memory. With none, no link does.
-    std::optional<link::Reach> least_reach = link::Reach::by_software;
+    std::optional<link::RmaSupport> min_rma_support = link::RmaSupport::software;
 };
 
 struct Traffic {
@@ -68,7 +68,7 @@ struct Traffic {
     std::uint64_t shm_bytes = 0;
     std::uint64_t network_packets = 0;
     std::uint64_t network_accesses = 0;
-    std::array<std::uint64_t, most_rails> rail_bytes = {};
+    std::array<std::uint64_t, max_rails> rail_bytes = {};
 
     std::uint64_t network_bytes() const { return std::reduce(rail_bytes.begin(), rail_bytes.end()); }
 };
@@ -78,19 +78,20 @@ public:
     Channel(Setup setup, Client& client);
     ~Channel();
 
-    const Roster& roster() const { return roster_; }
-    PeerId add_job(const Roster::Job& job);
+    const JobTable& jobs() const { return roster_; }
+    PeerId add_job(const JobTable::Job& job);
 
     // For processes of other jobs. Across a network, they are reached on the first rail alone.
     bool is_foreign(PeerId id) const { return id >= PeerId(roster_.own_job().size); }
     void add_rail(std::unique_ptr<link::Link> rail); // to a job that began with none
-    void add_annex(std::unique_ptr<link::shm::Port> port, std::vector<PeerId> peers); // by place
-    void close_annexes();                                                             // as the process exits
-    void release_annexes(); // those that nobody uses
-    void expect(PeerId id); // a process that has finalized may come back in a session
-    void begin_parting(PeerId id, Farewell farewell); // unless nothing has passed since the last
-    bool awaits_farewell(PeerId id) const;
-    bool are_farewells_delivered() const;
+    void add_inter_job_segment(std::unique_ptr<link::shm::Endpoint> port,
+                               std::vector<PeerId> peers); // by place
+    void close_inter_job_segments();                       // as the process exits
+    void release_unused_segments();                        // those that nobody uses
+    void reconnect(PeerId id); // a process that has finalized may come back in a session
+    void begin_disconnect(PeerId id, Disconnect farewell); // unless nothing has passed since the last
+    bool is_disconnecting(PeerId id) const;
+    bool are_disconnects_delivered() const;
 
     // An equivalence, on which all processes agree. A process shares memory with itself.
     bool shares_memory_with(PeerId id) const;
@@ -112,11 +113,11 @@ public:
     template <class Fill>
     bool try_send_ahead(Peer& to, Kind kind, Bytes size, Fill fill)
     {
-        const bool is_long = size >= link::shm::Cells::shortest_packet && to.is_local();
-        std::byte* room = is_long ? to.port->cells().draft(to.ring) : nullptr;
+        const bool is_long = size >= link::shm::Cells::min_packet && to.is_local();
+        std::byte* room = is_long ? to.port->cells().reserve(to.ring) : nullptr;
         const bool is_in_cell = room != nullptr;
         if (!is_in_cell) [[likely]] {
-            room = to.is_local() ? to.ring.draft(size) : draft_remote(to, size);
+            room = to.is_local() ? to.ring.reserve(size) : draft_remote(to, size);
         }
         if (room == nullptr) [[unlikely]] {
             return false;
@@ -156,15 +157,15 @@ public:
     bool write(Peer& to, std::uint64_t address, std::span<const std::byte> from);
     bool read(Peer& from, std::uint64_t address, std::span<std::byte> into);
     Bytes max_bulk() const { return max_bulk_; }
-    bool receive_bulk(Peer& from, link::Cookie cookie, std::span<std::byte> into, void* owner);
-    bool send_bulk(Peer& to, link::Cookie cookie, std::span<const std::byte> from, void* owner);
+    bool receive_bulk(Peer& from, link::BulkTag cookie, std::span<std::byte> into, void* owner);
+    bool send_bulk(Peer& to, link::BulkTag cookie, std::span<const std::byte> from, void* owner);
 
     // Accesses by the network to memory that a peer has exposed, under a `name` of its choice. `access` may
     // refuse, and needs a pass that is granted and current.
-    bool can_access(const Peer& peer) const;
-    Pass expose(const Peer& to, const void* name, std::span<std::byte> memory);
-    void conceal(const void* name);
-    bool access(Peer& peer, const link::Access& access, void* owner);
+    bool can_rma(const Peer& peer) const;
+    RemoteKey export_memory(const Peer& to, const void* name, std::span<std::byte> memory);
+    void revoke_memory(const void* name);
+    bool access(Peer& peer, const link::RmaOp& access, void* owner);
     const std::unordered_set<Piece*>& accesses() const { return accesses_; } // under way
 
     // Moves everything along, and tells whether anything happened. `client` is the one given to the
@@ -188,18 +189,18 @@ public:
     }
 
     // Asks for acknowledgements, and tells whether all that was sent in this job has been delivered.
-    bool settle();
+    bool try_drain();
 
     // The same for a rank that may exit with no fence; see early_exit.cpp.
-    void send_receipts();
-    void ask_for_receipts();
-    bool has_all_receipts() const;
-    void note_fence();                               // past which nobody is owed anything
+    void send_acks();
+    void request_acks();
+    bool is_all_acked() const;
+    void on_fence_passed();                          // past which nobody is owed anything
     void forget_exited(const std::set<Rank>& ranks); // repeat it, since their last packets may come late
 
     // The peers to which traffic has been stuck for so long that the path should be tested.
     // Call it a few times a second while waiting. Throws if data has been lost for good.
-    std::vector<PeerId> review(Instant now);
+    std::vector<PeerId> check_stalls(Instant now);
 
     // For a client that gives up for good: no peer may send at once or read its memory, and no card write to
     // it. After the second, which must not be called from within `poll`, nothing may be sent or polled.
@@ -209,7 +210,7 @@ public:
     bool uses_network() const { return !rails_.empty(); }
     bool has_bulk_in_flight() const { return bulk_in_flight_ != 0; }
     bool has_backlog() const { return !waiting_.empty(); }
-    link::shm::Port& port() { return port_; }
+    link::shm::Endpoint& shm_endpoint() { return port_; }
     std::span<const std::uint16_t> cpus_of(PeerId id) const; // none unless it is a neighbour in this job
     const Traffic& traffic() const { return traffic_; }
     const Failover* failover() const { return failover_.get(); }
@@ -227,7 +228,7 @@ private:
 
     // Shared memory with processes of other jobs.
     struct Annex {
-        std::unique_ptr<link::shm::Port> port;
+        std::unique_ptr<link::shm::Endpoint> port;
         std::vector<PeerId> peers;
     };
 
@@ -269,8 +270,8 @@ private:
     void on_bulk_done(void* owner, Bytes size) override;
     void deliver(Peer& from, Packet packet);
     void on_signal(Peer& from, Kind kind, Packet payload);
-    bool start_piece(const Piece& model, link::Cookie cookie, std::span<std::byte> memory);
-    bool post(Piece& piece, std::size_t rail, link::Cookie tag, std::span<std::byte> memory);
+    bool start_piece(const Piece& model, link::BulkTag cookie, std::span<std::byte> memory);
+    bool post(Piece& piece, std::size_t rail, link::BulkTag tag, std::span<std::byte> memory);
     void count_bulk(Peer& peer, int change);
 
     // access.cpp
@@ -284,14 +285,14 @@ private:
 
     Client& client_;
     Rank rank_;
-    std::optional<link::Reach> least_reach_;
-    Roster roster_;
+    std::optional<link::RmaSupport> least_reach_;
+    JobTable roster_;
     std::vector<Rank> neighbours_;
-    link::shm::Port port_;
+    link::shm::Endpoint port_;
     std::vector<Annex> annexes_;
-    std::unique_ptr<link::shm::Port> sink_; // for the peers of annexes that have been released
+    std::unique_ptr<link::shm::Endpoint> sink_; // for the peers of annexes that have been released
     std::vector<std::unique_ptr<link::Link>> rails_;
-    Mapping table_; // of Peer*, by PeerId; pages of peers that are never met are never touched
+    os::Mapping table_; // of Peer*, by PeerId; pages of peers that are never met are never touched
     std::deque<Peer> peers_;
     List<Peer, Peer> waiting_;
     long bulk_in_flight_ = 0;

@@ -26,7 +26,7 @@ void settle_pieces(PieceCounts& pieces)
 } // namespace
 
 // Only an answer carries the count of bulk transfers too.
-void Channel::send_receipts()
+void Channel::send_acks()
 {
     for (Peer& peer : peers_) {
         Conversation& conversation = peer.conversation;
@@ -41,7 +41,7 @@ void Channel::send_receipts()
 }
 
 // A probe is outside the sequence, so it needs no receipt of its own.
-void Channel::ask_for_receipts()
+void Channel::request_acks()
 {
     for (Peer& peer : peers_) {
         if (!is_foreign(peer.id) && awaits_receipt(peer.conversation)) {
@@ -50,14 +50,14 @@ void Channel::ask_for_receipts()
     }
 }
 
-bool Channel::has_all_receipts() const
+bool Channel::is_all_acked() const
 {
     return waiting_.empty() && bulk_in_flight_ == 0 && std::ranges::none_of(peers_, [this](const Peer& peer) {
                return !is_foreign(peer.id) && awaits_receipt(peer.conversation);
            });
 }
 
-void Channel::note_fence()
+void Channel::on_fence_passed()
 {
     for (Peer& peer : peers_) {
         if (!is_foreign(peer.id)) {

@@ -1,13 +1,13 @@
 #include "channel/failover.hpp"
 
-#include "base/error.hpp"
+#include "util/error.hpp"
 
 namespace moor::channel {
 
 Failover::Failover(Channel& channel, std::unique_ptr<Routes> routes, Bytes most_kept)
     : channel_(channel),
       routes_(std::move(routes)),
-      announced_(routes_->announced_epoch()),
+      announced_(routes_->announced_generation()),
       stripes_(channel, *this),
       most_kept_(most_kept),
       sweep_step_(most_kept / 4),
@@ -159,7 +159,7 @@ void Failover::mourn(const Peer& to)
 
 bool Failover::renew()
 {
-    const std::uint32_t latest = routes_->catch_up();
+    const std::uint32_t latest = routes_->update_generation();
     if (latest == epoch_) {
         return false;
     }

@@ -5,7 +5,7 @@
 // conversation is then held until the peer has been heard in that epoch, and what it lacks has been replayed.
 #pragma once
 
-#include "channel/stripes.hpp"
+#include "channel/striping.hpp"
 
 namespace moor::channel {
 
@@ -19,7 +19,7 @@ public:
 
     Routes& routes() { return *routes_; }
     Stripes& stripes() { return stripes_; }
-    Bytes kept_bytes() const { return kept_bytes_; }
+    Bytes replay_bytes() const { return kept_bytes_; }
 
     void meet(Peer& peer);
 

@@ -1,11 +1,11 @@
 // What a process keeps about another once they have talked.
 #pragma once
 
-#include "base/clock.hpp"
-#include "base/error.hpp"
-#include "base/list.hpp"
 #include "channel/routes.hpp"
-#include "link/shm/port.hpp"
+#include "link/shm/endpoint.hpp"
+#include "util/clock.hpp"
+#include "util/error.hpp"
+#include "util/list.hpp"
 
 #include <cstring>
 #include <list>
@@ -45,7 +45,7 @@ struct WireHeader {
     Rank source;
     std::uint32_t sequence;
     std::uint32_t acknowledged;
-    std::uint16_t epoch; // see routes.hpp; packets of any other are dropped
+    std::uint16_t generation; // see routes.hpp; packets of any other are dropped
     Kind kind;
     std::uint8_t version;
 };
@@ -122,7 +122,7 @@ struct Conversation {
     bool has_dues() const { return owes_receipt || owes_answer || owes_probe || !to_replay.empty(); }
 };
 
-enum class Farewell : std::uint8_t { for_a_while, for_good };
+enum class Disconnect : std::uint8_t { temporary, permanent };
 
 // What has crossed the network since the last farewells. It matters only for a process of another job.
 struct Parting {
@@ -153,8 +153,8 @@ struct Peer : Hook<Peer> { // linked while it has something to send
     List<Outgoing, Outgoing> streams; // bulk data, which takes the room that the backlog leaves
     PeerId id = {};
     int place = -1; // in the shared memory of `port`
-    link::shm::Port* port = nullptr;
-    link::shm::Hatch hatch; // none to another job, whose process may write in another annex than ours
+    link::shm::Endpoint* port = nullptr;
+    link::shm::PairSlot hatch; // none to another job, whose process may write in another annex than ours
     Conversation conversation;
     Parting parting;
 
@@ -162,10 +162,10 @@ struct Peer : Hook<Peer> { // linked while it has something to send
 };
 
 // Lets one peer access exposed memory, for as long as its epoch lasts.
-struct Pass {
+struct RemoteKey {
     link::RemoteAddress start;
-    std::uint16_t epoch = 0;
-    bool is_granted = false;
+    std::uint16_t generation = 0;
+    bool is_valid = false;
 };
 
 // What a link is given as the owner of a bulk transfer, an access or a gathered packet.

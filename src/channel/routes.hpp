@@ -15,18 +15,18 @@ namespace moor::channel {
 
 // Rails have the same numbers at both ends.
 struct Route {
-    std::uint8_t rail = 0;     // for packets
-    std::uint32_t stripes = 1; // a bit for each rail that bulk data may take; `rail` is among them
+    std::uint8_t rail = 0;        // for packets
+    std::uint32_t bulk_rails = 1; // a bit for each rail that bulk data may take; `rail` is among them
 };
 
 class Routes {
 public:
     virtual ~Routes() = default;
 
-    virtual const std::atomic<std::uint32_t>& announced_epoch() const = 0;
+    virtual const std::atomic<std::uint32_t>& announced_generation() const = 0;
 
     // Makes the calls below speak of the latest epoch that has begun, and gives its number.
-    virtual std::uint32_t catch_up() = 0;
+    virtual std::uint32_t update_generation() = 0;
 
     virtual std::size_t rail_count() const = 0;
     virtual std::unique_ptr<link::Link> open(std::size_t rail) = 0; // null if the rail is not in use
@@ -41,7 +41,7 @@ public:
     virtual void report_loss(std::size_t rail, PeerId peer) = 0;
 
     // There must be no further epoch: this rank has peers that would not hear of it.
-    virtual void pin() = 0;
+    virtual void freeze() = 0;
 };
 
 } // namespace moor::channel

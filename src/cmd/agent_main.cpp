@@ -1,14 +1,14 @@
 // moor-agent, the helper that the plugins, mpiexec and libmpi start. It has four roles.
 #include "agent/agent.hpp"
-#include "agent/prober.hpp"
-#include "base/descriptor.hpp"
-#include "base/error.hpp"
-#include "base/log.hpp"
-#include "boot/allocation.hpp"
-#include "boot/hub/brood.hpp"
-#include "boot/hub/daemon.hpp"
-#include "boot/launch.hpp"
-#include "launch/hosts.hpp"
+#include "hosts/host_list.hpp"
+#include "hub/child_hub.hpp"
+#include "hub/daemon.hpp"
+#include "os/descriptor.hpp"
+#include "prober/prober.hpp"
+#include "rpc/daemons.hpp"
+#include "slurm/allocation.hpp"
+#include "util/error.hpp"
+#include "util/log.hpp"
 
 using namespace moor;
 
@@ -17,18 +17,18 @@ namespace {
 template <class Brief>
 Brief read_brief()
 {
-    return plan::decode<Brief>(boot::take_brief());
+    return decode<Brief>(rpc::read_inherited_config());
 }
 
 // A process that runs alone in a Slurm allocation may spawn on all of its nodes.
-void offer_allocation(boot::AgentBrief& brief)
+void offer_allocation(rpc::AgentConfig& brief)
 {
-    if (brief.tasks != boot::Tasks::unknown || brief.size != 1) {
+    if (brief.task_parent != rpc::TaskParent::other_launcher || brief.size != 1) {
         return;
     }
     try {
-        const std::string own_name = boot::Allocation::in(brief.environment).node_name;
-        for (const launch::Slots& slots : launch::slurm_hosts(brief.environment)) {
+        const std::string own_name = slurm::Allocation::from(brief.environment).node_name;
+        for (const hosts::Slots& slots : hosts::slurm_hosts(brief.environment)) {
             brief.command.hosts.push_back(
                 {slots.host == own_name ? brief.node_name : slots.host, slots.count});
         }
@@ -40,20 +40,20 @@ void offer_allocation(boot::AgentBrief& brief)
 
 int main(int count, char** words)
 {
-    reserve_standard_streams();
+    os::reserve_standard_streams();
     const std::string_view role = count == 2 ? words[1] : "";
     try {
         if (role == "agent") {
-            auto brief = read_brief<boot::AgentBrief>();
+            auto brief = read_brief<rpc::AgentConfig>();
             offer_allocation(brief);
-            agent::enter_family(brief.lineage);
+            agent::enter_family(brief.spawn_info);
             agent::Agent(std::move(brief)).serve();
         } else if (role == "hub") {
-            boot::run_hub(read_brief<boot::HubBrief>());
+            hub::run_hub(read_brief<rpc::HubConfig>());
         } else if (role == "brood") {
-            boot::run_brood_hub(read_brief<boot::HubBrief>());
+            hub::run_child_hub(read_brief<rpc::HubConfig>());
         } else if (role == "prober") {
-            agent::run_prober();
+            prober::run_prober();
         } else if (role == "--version") {
             fmt::print("moor-agent (Moor MPI) {}\n", PACKAGE_VERSION);
         } else {

@@ -14,19 +14,20 @@ src_cmd_moorctl_SOURCES = \
 	src/cmd/moorctl_settings.hpp \
 	src/cmd/moorctl_status.cpp \
 	src/cmd/moorctl_status.hpp
-src_cmd_moorctl_LDADD = $(DOCTOR_LIBS) $(AGENT_LIBS) $(HUB_LIBS) $(BOOT_LIBS) $(PLAN_LIBS) $(BASE_LIBS)
-$(src_cmd_moorctl_OBJECTS): | src/boot/installation.hpp
+src_cmd_moorctl_LDADD = src/libdoctor.la src/libruntime.la $(DAEMON_LIBS) $(ENGINE_LIBS) \
+	$(RPC_LIBS) $(BASE_LIBS)
+$(src_cmd_moorctl_OBJECTS): | src/rpc/installation.hpp
 
 SUITES += testsuite/moorctl.suite
 EXTRA_DIST += testsuite/moorctl
 
 pkglibexec_PROGRAMS = src/cmd/moor-agent
 src_cmd_moor_agent_SOURCES = src/cmd/agent_main.cpp
-src_cmd_moor_agent_LDADD = src/liblaunch.la src/libhosts.la $(AGENT_LIBS) $(HUB_LIBS) $(BOOT_LIBS) $(PLAN_LIBS) $(LEAN_LIBS)
+src_cmd_moor_agent_LDADD = $(DAEMON_LIBS) $(RPC_LIBS) $(LEAN_LIBS)
 
 bin_PROGRAMS += src/cmd/mpiexec
 src_cmd_mpiexec_SOURCES = src/cmd/mpiexec.cpp
-src_cmd_mpiexec_LDADD = $(LAUNCH_LIBS) $(BOOT_LIBS) $(PLAN_LIBS) $(LEAN_LIBS)
+src_cmd_mpiexec_LDADD = $(DAEMON_LIBS) $(RPC_LIBS) $(LEAN_LIBS)
 
 SUITES += testsuite/mpiexec.suite
 EXTRA_DIST += testsuite/mpiexec

@@ -1,14 +1,14 @@
 // moorctl: looks at nodes and jobs. Each command has a file of its own.
-#include "agent/prober.hpp"
-#include "base/descriptor.hpp"
-#include "base/error.hpp"
-#include "base/log.hpp"
 #include "cmd/moorctl_doctor.hpp"
 #include "cmd/moorctl_explain.hpp"
 #include "cmd/moorctl_run.hpp"
 #include "cmd/moorctl_settings.hpp"
 #include "cmd/moorctl_status.hpp"
-#include "plan/names.hpp"
+#include "os/descriptor.hpp"
+#include "prober/prober.hpp"
+#include "util/error.hpp"
+#include "util/log.hpp"
+#include "util/strings.hpp"
 
 #include <cstdio>
 
@@ -58,7 +58,7 @@ int dispatch(int count, char** words)
         return 0;
     }
     if (typed == "prober") { // not for people: a Scout runs its own program again under this word
-        agent::run_prober();
+        prober::run_prober();
         return 0;
     }
     std::vector<std::string> names;
@@ -68,7 +68,7 @@ int dispatch(int count, char** words)
         }
         names.emplace_back(command.name);
     }
-    const std::string meant = plan::suggest(typed, names);
+    const std::string meant = closest_match(typed, names);
     fail("moorctl has no command {}\n  try: moorctl {}", typed, meant.empty() ? "--help" : meant);
 }
 
@@ -76,7 +76,7 @@ int dispatch(int count, char** words)
 
 int main(int count, char** words)
 {
-    reserve_standard_streams();
+    os::reserve_standard_streams();
     try {
         const int status = dispatch(count, words);
         if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {

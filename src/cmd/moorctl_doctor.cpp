@@ -1,9 +1,9 @@
 #include "cmd/moorctl_doctor.hpp"
 
-#include "base/error.hpp"
-#include "base/text.hpp"
 #include "cmd/moorctl_options.hpp"
-#include "doctor/tour.hpp"
+#include "doctor/run.hpp"
+#include "util/error.hpp"
+#include "util/text.hpp"
 
 namespace moor::cmd {
 namespace {
@@ -48,7 +48,7 @@ std::uint32_t positive_number(const char* name, std::string_view typed)
 
 int run_doctor(int count, char** words)
 {
-    doctor::Orders orders;
+    doctor::Options orders;
     auto* format = doctor::as_text;
     bool wants_help = false;
     const auto take = [&](int code) {
@@ -66,7 +66,7 @@ int run_doctor(int count, char** words)
             orders.rounds = lowercase(optarg) == "all" ? UINT32_MAX : positive_number("rounds", optarg);
             break;
         case 't':
-            orders.patience = std::chrono::seconds(positive_number("timeout", optarg));
+            orders.timeout = std::chrono::seconds(positive_number("timeout", optarg));
             break;
         case 'j':
             format = doctor::as_json;
@@ -86,7 +86,7 @@ int run_doctor(int count, char** words)
         fmt::print("{}", doctor_help);
         return 0;
     }
-    const std::optional<doctor::Report> report = doctor::examine(orders);
+    const std::optional<doctor::Report> report = doctor::run(orders);
     if (report) {
         fmt::print("{}\n", format(*report));
     }

@@ -1,13 +1,13 @@
 #include "cmd/moorctl_explain.hpp"
 
-#include "agent/rehearsal.hpp"
-#include "base/descriptor.hpp"
-#include "base/error.hpp"
-#include "base/log.hpp"
+#include "agent/dry_run.hpp"
 #include "cmd/moorctl_options.hpp"
-#include "plan/diagnosis.hpp"
-#include "plan/explain.hpp"
-#include "survey/slurm.hpp"
+#include "diagnose/explain.hpp"
+#include "diagnose/probe_failure.hpp"
+#include "os/descriptor.hpp"
+#include "survey/slurm_conf.hpp"
+#include "util/error.hpp"
+#include "util/log.hpp"
 
 #include <fcntl.h>
 
@@ -82,7 +82,7 @@ ExplainOptions read_explain_options(int count, char** words)
 
 std::string read_whole(const std::string& path)
 {
-    const Descriptor file(path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC));
+    const os::Descriptor file(path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC));
     std::string text;
     char block[64 * KiB];
     ssize_t length = -1;
@@ -98,10 +98,10 @@ std::string read_whole(const std::string& path)
     return text;
 }
 
-plan::Choice choose_from_report(const std::string& path, const plan::PolicySources& sources)
+planner::NetworkChoice choose_from_report(const std::string& path, const plan::PolicySources& sources)
 {
     try {
-        plan::Job job = plan::read_report(read_whole(path));
+        plan::Job job = diagnose::read_report(read_whole(path));
         if (sources.iface || sources.provider || !sources.site.empty()) {
             const bool shared_memory = job.policy.shared_memory;
             job.policy = plan::read_policy(sources);
@@ -110,7 +110,7 @@ plan::Choice choose_from_report(const std::string& path, const plan::PolicySourc
                 plan::apply_policy(node, job.policy);
             }
         }
-        return plan::Choice(std::move(job));
+        return planner::NetworkChoice(std::move(job));
     } catch (const Error& error) {
         fail("cannot use the report {}: {}", path == "-" ? "on standard input" : path, error.what());
     }
@@ -125,14 +125,16 @@ int run_explain(int count, char** words)
         fmt::print("{}", explain_help);
         return 0;
     }
-    const plan::Choice choice = options.report ? choose_from_report(*options.report, options.sources)
-                                               : agent::rehearse_choice(options.sources);
-    const bool failed = choice.state() == plan::Choice::State::failed;
-    fmt::print("{}\n", options.json ? plan::explain_json(choice) : plan::explain_text(choice));
+    const planner::NetworkChoice choice = options.report
+                                              ? choose_from_report(*options.report, options.sources)
+                                              : agent::dry_run_choice(options.sources);
+    const bool failed = choice.state() == planner::NetworkChoice::State::failed;
+    fmt::print("{}\n", options.json ? diagnose::explain_json(choice) : diagnose::explain_text(choice));
     std::fflush(stdout);
 
     std::ranges::for_each(choice.job().policy.warnings, report);
-    if (const std::string message = failed ? plan::failure(choice) : plan::warning(choice);
+    if (const std::string message =
+            failed ? diagnose::failure_message(choice) : diagnose::fallback_warning(choice);
         !message.empty()) {
         report(message);
     }

@@ -1,7 +1,7 @@
 #include "cmd/moorctl_options.hpp"
 
-#include "base/error.hpp"
-#include "plan/names.hpp"
+#include "util/error.hpp"
+#include "util/strings.hpp"
 
 namespace moor::cmd {
 namespace {
@@ -12,7 +12,7 @@ namespace {
     for (const option* known = table; known->name != nullptr; known++) {
         names.push_back(fmt::format("--{}", known->name));
     }
-    const std::string meant = plan::suggest(typed.substr(0, typed.find('=')), names);
+    const std::string meant = closest_match(typed.substr(0, typed.find('=')), names);
     fail("moorctl {} does not take {}\n  try: {}", command, typed,
          meant.empty() ? fmt::format("moorctl {} --help", command) : meant);
 }

@@ -1,11 +1,11 @@
 #include "cmd/moorctl_run.hpp"
 
-#include "agent/redirect.hpp"
-#include "base/error.hpp"
-#include "base/text.hpp"
-#include "boot/process.hpp"
+#include "agent/library_redirect.hpp"
 #include "cmd/moorctl_options.hpp"
-#include "src/boot/installation.hpp"
+#include "os/process.hpp"
+#include "src/rpc/installation.hpp"
+#include "util/error.hpp"
+#include "util/text.hpp"
 
 #include <fcntl.h>
 #include <sys/wait.h>
@@ -42,12 +42,12 @@ public:
         if (pipe2(ends, O_CLOEXEC) != 0) {
             fail_system("cannot examine {}", program);
         }
-        const Descriptor output(ends[0]);
-        boot::Helper ldd = {{"/bin/sh", "-c", R"sh(exec ldd -- "$(command -v -- "$0")")sh", program},
-                            boot::own_environment(),
-                            {-1, ends[1], -1}};
-        boot::unset_variable(ldd.environment, "LD_PRELOAD");
-        const pid_t child = boot::start_child(ldd);
+        const os::Descriptor output(ends[0]);
+        os::HelperProgram ldd = {{"/bin/sh", "-c", R"sh(exec ldd -- "$(command -v -- "$0")")sh", program},
+                                 os::own_environment(),
+                                 {-1, ends[1], -1}};
+        os::unset_variable(ldd.environment, "LD_PRELOAD");
+        const pid_t child = os::start_child(ldd);
         close(ends[1]);
         char part[4096];
         for (ssize_t size = 0; (size = read(output.get(), part, sizeof part)) > 0;) {
@@ -132,9 +132,9 @@ int run_program(int count, char** words)
     }
     const agent::MpiLibraries moor = {folder, is_standard};
     check_libraries(program, needs, moor);
-    boot::Environment environment = boot::own_environment();
-    boot::set_variables(environment, {moor.preload(environment), moor.library_path(environment)});
-    execvpe(program, words + first, boot::as_pointers(environment).data());
+    os::Environment environment = os::own_environment();
+    os::set_variables(environment, {moor.preload(environment), moor.library_path(environment)});
+    execvpe(program, words + first, os::to_c_strings(environment).data());
     fail_system("cannot run {}", program);
 }
 

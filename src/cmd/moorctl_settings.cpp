@@ -1,9 +1,9 @@
 #include "cmd/moorctl_settings.hpp"
 
-#include "base/settings.hpp"
-#include "base/unicode.hpp"
 #include "cmd/moorctl_options.hpp"
-#include "plan/json.hpp"
+#include "diagnose/json.hpp"
+#include "util/settings.hpp"
+#include "util/unicode.hpp"
 
 #include <fmt/core.h>
 
@@ -31,24 +31,24 @@ void print_settings(const Settings& all)
 {
     for (const settings::Setting* setting : all) {
         const std::string value = settings::text(*setting);
-        const bool is_default = value == setting->fallback;
+        const bool is_default = value == setting->default_value;
         fmt::print("{}={}{}\n    {}\n", setting->name, printable(value),
-                   is_default ? "" : fmt::format("  (the default is '{}')", setting->fallback),
+                   is_default ? "" : fmt::format("  (the default is '{}')", setting->default_value),
                    setting->help);
     }
 }
 
 void print_settings_as_json(const Settings& all)
 {
-    plan::Json list = plan::Json::array();
+    diagnose::Json list = diagnose::Json::array();
     for (const settings::Setting* setting : all) {
         list.push_back({{"name", setting->name},
                         {"value", settings::text(*setting)},
-                        {"default", setting->fallback},
+                        {"default", setting->default_value},
                         {"help", setting->help}});
     }
-    const plan::Json report = {{"version", 1}, {"settings", list}};
-    fmt::print("{}\n", report.dump(2, ' ', true, plan::Json::error_handler_t::replace));
+    const diagnose::Json report = {{"version", 1}, {"settings", list}};
+    fmt::print("{}\n", report.dump(2, ' ', true, diagnose::Json::error_handler_t::replace));
 }
 
 } // namespace

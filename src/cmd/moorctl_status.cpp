@@ -1,16 +1,16 @@
 #include "cmd/moorctl_status.hpp"
 
-#include "base/error.hpp"
-#include "base/log.hpp"
-#include "base/text.hpp"
-#include "boot/caller.hpp"
-#include "boot/desk.hpp"
-#include "boot/hub/link_report.hpp"
-#include "boot/hub/waits.hpp"
-#include "boot/socket.hpp"
 #include "cmd/moorctl_options.hpp"
-#include "plan/json.hpp"
-#include "plan/names.hpp"
+#include "diagnose/hang_report.hpp"
+#include "diagnose/json.hpp"
+#include "hub/link_report.hpp"
+#include "os/socket.hpp"
+#include "rpc/blocking_connection.hpp"
+#include "rpc/status_server.hpp"
+#include "util/error.hpp"
+#include "util/log.hpp"
+#include "util/strings.hpp"
+#include "util/text.hpp"
 
 #include <sys/wait.h>
 
@@ -19,7 +19,7 @@
 namespace moor::cmd {
 namespace {
 
-using plan::Json;
+using diagnose::Json;
 
 constexpr const char* status_help = R"(Usage: moorctl status [OPTION]... [JOBID[.STEP]]
 Shows what each rank of a running job is doing or waiting for, and the traffic of its interfaces.
@@ -79,7 +79,7 @@ StatusOptions read_status_options(int count, char** words)
             if (process <= 0 || process > INT32_MAX) {
                 fail("--pid={} is not a process's id", optarg);
             }
-            options.label = boot::Desk::of_hub(static_cast<pid_t>(process));
+            options.label = rpc::StatusServer::hub_label(static_cast<pid_t>(process));
         }
         options.here = options.here || code == 'l';
         options.json = options.json || code == 'j';
@@ -96,7 +96,7 @@ StatusOptions read_status_options(int count, char** words)
             fail("{} is not a job's id, such as 1234 or 1234.0\n  try: `squeue --me --format=%A`",
                  options.job);
         }
-        options.label = boot::Desk::of_step(options.job.substr(0, dot), step);
+        options.label = rpc::StatusServer::step_label(options.job.substr(0, dot), step);
     }
     return options;
 }
@@ -113,21 +113,21 @@ std::string describe_bytes(std::uint64_t bytes)
 }
 
 // In a large job, the ports that are in order are summed by name.
-std::string describe_ports(const boot::Status& status)
+std::string describe_ports(const rpc::JobStatus& status)
 {
     std::vector<std::vector<std::string>> rows;
-    const auto add_row = [&](const std::string& nodes, const boot::PortReport& port) {
+    const auto add_row = [&](const std::string& nodes, const rpc::NicReport& port) {
         const bool has_two_names = !port.device.empty() && !port.device.starts_with(port.interface);
         rows.push_back({nodes,
                         has_two_names ? fmt::format("{} ({})", port.interface, port.device) : port.interface,
                         "sent " + describe_bytes(port.bytes_sent),
-                        "received " + describe_bytes(port.bytes_received), boot::describe_condition(port)});
+                        "received " + describe_bytes(port.bytes_received), hub::describe_port_report(port)});
     };
-    std::map<std::string, std::pair<std::vector<std::string>, boot::PortReport>> sums;
-    for (const boot::NodeState& node : status.nodes) {
-        for (const boot::PortReport& port : node.ports) {
+    std::map<std::string, std::pair<std::vector<std::string>, rpc::NicReport>> sums;
+    for (const rpc::NodeState& node : status.nodes) {
+        for (const rpc::NicReport& port : node.nic_reports) {
             const bool is_in_order =
-                port.state == boot::PortReport::up && port.risen.empty() && port.events.empty();
+                port.state == rpc::NicReport::up && port.risen_counters.empty() && port.events.empty();
             if (status.nodes.size() <= most_nodes_listed || !is_in_order) {
                 add_row(node.name, port);
                 continue;
@@ -139,63 +139,63 @@ std::string describe_ports(const boot::Status& status)
         }
     }
     for (const auto& [interface, sum] : sums) {
-        add_row(plan::fold_names(sum.first), sum.second);
+        add_row(fold_names(sum.first), sum.second);
     }
-    return rows.empty() ? ""
-                        : "\ninterfaces, since the job began, for all that runs on their nodes:" +
-                              plan::tabulate(rows);
+    return rows.empty()
+               ? ""
+               : "\ninterfaces, since the job began, for all that runs on their nodes:" + tabulate(rows);
 }
 
-std::string status_text(const std::string& label, const boot::Status& status)
+std::string status_text(const std::string& label, const rpc::JobStatus& status)
 {
     std::string text =
         fmt::format("{}, on {}:", label,
                     status.provider.empty() ? "shared memory"
                                             : fmt::format("{} over {}", status.provider, status.network));
-    text += boot::describe_waits(status.nodes);
-    for (const std::string& clue : boot::find_clues(status.nodes)) {
+    text += diagnose::describe_waits(status.nodes);
+    for (const std::string& clue : diagnose::find_hints(status.nodes)) {
         text += "\n  " + clue;
     }
     text += describe_ports(status);
-    return status.news.empty() ? text : text + "\nevents:\n  " + plan::join(status.news, "\n  ");
+    return status.health_events.empty() ? text : text + "\nevents:\n  " + join(status.health_events, "\n  ");
 }
 
-Json json_of_pending(const boot::Pending& pending)
+Json json_of_pending(const rpc::PendingMessage& pending)
 {
     return {{"direction", pending.is_send ? "send" : "receive"},
-            {"peer", pending.peer == boot::Pending::anyone ? Json() : Json(pending.peer)},
-            {"other_job", pending.is_foreign},
+            {"peer", pending.peer == rpc::PendingMessage::any_source ? Json() : Json(pending.peer)},
+            {"other_job", pending.is_in_other_job},
             {"tag", pending.tag ? Json(*pending.tag) : Json()},
             {"collective", pending.is_collective},
             {"communicator", pending.communicator}};
 }
 
-Json json_of_rank(const boot::RankState& state, const std::string& node)
+Json json_of_rank(const rpc::RankState& state, const std::string& node)
 {
     Json pending = Json::array();
-    for (const boot::Pending& one : state.pending) {
+    for (const rpc::PendingMessage& one : state.pending) {
         pending.push_back(json_of_pending(one));
     }
     return {{"rank", state.rank},
             {"node", node},
-            {"activity", plan::name_of(state.activity)},
+            {"activity", name_of(state.activity)},
             {"call", state.call},
-            {"still_seconds", seconds(state.still_for)},
+            {"still_seconds", seconds(state.blocked_for)},
             {"pending", pending},
             {"pending_count", state.pending_count},
-            {"unclaimed", state.unclaimed ? json_of_pending(*state.unclaimed) : Json()}};
+            {"unclaimed", state.unexpected ? json_of_pending(*state.unexpected) : Json()}};
 }
 
-Json json_of_port(const boot::PortReport& port, const std::string& node)
+Json json_of_port(const rpc::NicReport& port, const std::string& node)
 {
     Json risen = Json::object();
-    for (const plan::Counter& counter : port.risen) {
+    for (const plan::ErrorCounter& counter : port.risen_counters) {
         risen[counter.name] = counter.value;
     }
     std::vector<std::string> events;
     events.reserve(port.events.size());
     for (const plan::FaultCode event : port.events) {
-        events.push_back(plan::diagnose(event).seen);
+        events.push_back(plan::describe_fault(event).seen);
     }
     return {{"node", node},
             {"interface", port.interface},
@@ -207,15 +207,15 @@ Json json_of_port(const boot::PortReport& port, const std::string& node)
             {"events", events}};
 }
 
-std::string status_json(const std::string& label, const boot::Status& status)
+std::string status_json(const std::string& label, const rpc::JobStatus& status)
 {
     Json ranks = Json::array();
     Json ports = Json::array();
-    for (const boot::NodeState& node : status.nodes) {
-        for (const boot::RankState& state : node.ranks) {
+    for (const rpc::NodeState& node : status.nodes) {
+        for (const rpc::RankState& state : node.ranks) {
             ranks[state.rank] = json_of_rank(state, node.name);
         }
-        for (const boot::PortReport& port : node.ports) {
+        for (const rpc::NicReport& port : node.nic_reports) {
             ports.push_back(json_of_port(port, node.name));
         }
     }
@@ -224,25 +224,25 @@ std::string status_json(const std::string& label, const boot::Status& status)
                         {"provider", status.provider},
                         {"network", status.network},
                         {"ranks", ranks},
-                        {"cycle", boot::find_cycle(status.nodes)},
-                        {"odd_ranks", boot::find_odd_ranks(status.nodes)},
+                        {"cycle", diagnose::find_cycle(status.nodes)},
+                        {"odd_ranks", diagnose::find_outlier_ranks(status.nodes)},
                         {"interfaces", ports},
-                        {"events", status.news}};
-    return plan::one_line(whole);
+                        {"events", status.health_events}};
+    return diagnose::one_line(whole);
 }
 
 // Nothing if the job has just ended.
-std::optional<boot::Status> ask_for_status(const boot::Desk::Address& desk)
+std::optional<rpc::JobStatus> ask_for_status(const rpc::StatusServer::Address& desk)
 {
-    Descriptor socket = boot::connect_to_name(desk.socket);
+    os::Descriptor socket = os::connect_abstract(desk.socket);
     if (!socket) {
         return std::nullopt;
     }
-    boot::Caller job(std::move(socket));
-    job.send(boot::Kind::status);
+    rpc::BlockingConnection job(std::move(socket));
+    job.send(rpc::Kind::job_status);
     for (const Instant deadline = Clock::now() + time_for_status; !job.is_closed();) {
         if (const auto answer = job.receive(deadline - Clock::now())) {
-            return answer->as<boot::Status>();
+            return answer->as<rpc::JobStatus>();
         }
         if (Clock::now() >= deadline) {
             fail("{} has not answered in {} s\n  likely cause: it is suspended, or has not begun to "
@@ -256,10 +256,10 @@ std::optional<boot::Status> ask_for_status(const boot::Desk::Address& desk)
 bool show_jobs_here(const StatusOptions& options)
 {
     std::set<std::uint64_t> shown; // its hub and its first agent may both be here
-    for (const boot::Desk::Address& desk : boot::Desk::list()) {
+    for (const rpc::StatusServer::Address& desk : rpc::StatusServer::list()) {
         if (options.label.empty() || desk.label == options.label ||
             desk.label.starts_with(options.label + ".")) {
-            const std::optional<boot::Status> status = ask_for_status(desk);
+            const std::optional<rpc::JobStatus> status = ask_for_status(desk);
             if (status && shown.insert(status->serial).second) {
                 fmt::print("{}\n", (options.json ? status_json : status_text)(desk.label, *status));
             }
@@ -289,14 +289,14 @@ bool show_jobs_by_srun(const StatusOptions& options)
     if (options.json) {
         command.emplace_back("--json");
     }
-    boot::Environment environment = boot::own_environment();
+    os::Environment environment = os::own_environment();
     std::erase_if(environment, [](const std::string& entry) { // they would describe another step
         return entry.starts_with("SLURM_") && !entry.starts_with("SLURM_CONF");
     });
-    boot::set_variable(environment, relay_variable, "1");
+    os::set_variable(environment, relay_variable, "1");
 
-    auto [ours, theirs] = boot::connected_pair();
-    const pid_t srun = boot::start_child({command, environment, {-1, theirs.get(), STDERR_FILENO}});
+    auto [ours, theirs] = os::socket_pair();
+    const pid_t srun = os::start_child({command, environment, {-1, theirs.get(), STDERR_FILENO}});
     theirs = {};
     bool has_shown = false;
     char block[4 * KiB];
@@ -308,7 +308,7 @@ bool show_jobs_by_srun(const StatusOptions& options)
     if (ending != 0) {
         fail(
             "cannot look into job {}: srun {}\n  try: `squeue --jobs={}`; the job must be running, and yours",
-            job, boot::describe_ending(ending), job);
+            job, os::describe_wait_status(ending), job);
     }
     return has_shown;
 }

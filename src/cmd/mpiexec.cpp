@@ -1,10 +1,10 @@
-// mpiexec, also called mpirun. src/launch/job.cpp is where to start reading.
-#include "base/descriptor.hpp"
-#include "base/error.hpp"
-#include "base/log.hpp"
-#include "launch/envoy.hpp"
-#include "launch/job.hpp"
-#include "launch/warden.hpp"
+// mpiexec, also called mpirun. src/mpiexec/job.cpp is where to start reading.
+#include "mpiexec/job.hpp"
+#include "mpiexec/proxy.hpp"
+#include "mpiexec/remote_spawn.hpp"
+#include "os/descriptor.hpp"
+#include "util/error.hpp"
+#include "util/log.hpp"
 
 using namespace moor;
 
@@ -18,25 +18,25 @@ int main(int count, char** words)
 {
     int failure_status = usage_status;
     try {
-        reserve_standard_streams();
+        os::reserve_standard_streams();
         if (count == 2 && words[1] == std::string_view("--warden")) {
-            launch::run_warden();
+            mpiexec::run_warden();
             return 0;
         }
         if (count == 2 && words[1] == std::string_view("--envoy")) {
-            launch::run_envoy();
+            mpiexec::run_envoy();
             return 0;
         }
-        const boot::Environment environment = boot::own_environment();
-        const launch::Options options = launch::read_options({words + 1, words + count}, environment);
-        if (options.action == launch::Options::Action::show_help) {
-            fmt::print("{}", launch::help_text());
-        } else if (options.action == launch::Options::Action::show_version) {
+        const os::Environment environment = os::own_environment();
+        const mpiexec::Options options = mpiexec::read_options({words + 1, words + count}, environment);
+        if (options.action == mpiexec::Options::Action::show_help) {
+            fmt::print("{}", mpiexec::help_text());
+        } else if (options.action == mpiexec::Options::Action::show_version) {
             fmt::print("mpiexec (Moor MPI) {}\n", PACKAGE_VERSION);
         } else {
-            launch::Layout layout = launch::lay_out(options, launch::look_around(options, environment));
+            mpiexec::Layout layout = mpiexec::lay_out(options, mpiexec::look_around(options, environment));
             failure_status = 1;
-            return launch::run_job(options, std::move(layout));
+            return mpiexec::run_job(options, std::move(layout));
         }
     } catch (const std::exception& error) {
         report(error.what());

@@ -12,22 +12,22 @@ constexpr Bytes small_block = 4 * KiB;
 // than a broadcast from each rank.
 constexpr Bytes worst_skew = 4;
 
-Circle line_of(const Team& team)
+comm::Subgroup line_of(const comm::Comm& team)
 {
-    const Nodes* nodes = team.nodes();
-    return nodes == nullptr ? team.everyone()
-                            : Circle{nodes->ranks.data(), team.size(), nodes->positions[team.rank()]};
+    const comm::NodeMap* nodes = team.node_map();
+    return nodes == nullptr ? team.all_ranks()
+                            : comm::Subgroup{nodes->ranks.data(), team.size(), nodes->positions[team.rank()]};
 }
 
 // Gives every rank the packed blocks of all, with only the nodes' leaders on the network.
-Task spread_through_leaders(Exchange& exchange, const Nodes& nodes, Cuts cuts, std::byte* memory)
+Task spread_through_leaders(Exchange& exchange, const comm::NodeMap& nodes, Cuts cuts, std::byte* memory)
 {
-    const Tree tree = node_tree(exchange.team(), nodes);
+    const Tree tree = node_tree(exchange.comm(), nodes);
     const Task gathering = gather_up(exchange, tree, cuts, datatype::displace(memory, cuts[tree.first]));
     co_await gathering;
 
     if (!tree.has_parent) {
-        const Circle leaders = nodes.circle_of_leaders();
+        const comm::Subgroup leaders = nodes.circle_of_leaders();
         const Scratch table((leaders.size + 1) * sizeof(Count));
         auto* starts = reinterpret_cast<Count*>(table.data());
         for (Rank node = 0; node <= leaders.size; node++) {
@@ -45,8 +45,8 @@ Task spread_through_leaders(Exchange& exchange, const Nodes& nodes, Cuts cuts, s
 
 Task allgather_packed(Exchange& exchange, const Buffer& own, const Blocks& blocks, Bytes total)
 {
-    const Nodes* nodes = exchange.team().nodes();
-    const Circle line = line_of(exchange.team());
+    const comm::NodeMap* nodes = exchange.comm().node_map();
+    const comm::Subgroup line = line_of(exchange.comm());
 
     const Scratch table(blocks.is_regular() ? 0 : (line.size + 1) * sizeof(Count));
     auto* starts = reinterpret_cast<Count*>(table.data());
@@ -81,7 +81,7 @@ Task allgather_packed(Exchange& exchange, const Buffer& own, const Blocks& block
 // The ring goes node by node, so each block enters each node once.
 Task allgather_in_ring(Exchange& exchange, const Buffer& own, const Blocks& blocks)
 {
-    const Circle ring = line_of(exchange.team());
+    const comm::Subgroup ring = line_of(exchange.comm());
     exchange.copy(blocks[ring.rank_at(0)], own);
     for (Rank step = 0; step + 1 < ring.size; step++) {
         exchange.forward(ring.rank_at(1), blocks[ring.rank_at(-step)]);
@@ -92,10 +92,10 @@ Task allgather_in_ring(Exchange& exchange, const Buffer& own, const Blocks& bloc
 
 Task allgather_by_broadcasts(Exchange& exchange, const Buffer& own, const Blocks& blocks)
 {
-    exchange.copy(blocks[exchange.team().rank()], own);
-    for (Rank root = 0; root < exchange.team().size(); root++) {
+    exchange.copy(blocks[exchange.comm().rank()], own);
+    for (Rank root = 0; root < exchange.comm().size(); root++) {
         if (blocks[root].size != 0) {
-            const Task telling = broadcast_locally(exchange, blocks[root], root);
+            const Task telling = broadcast_intra(exchange, blocks[root], root);
             co_await telling;
         }
     }
@@ -104,7 +104,7 @@ Task allgather_by_broadcasts(Exchange& exchange, const Buffer& own, const Blocks
 // Gives the local group the remote group's blocks, which rank 0 has. Small ones travel together.
 Task broadcast_blocks(Exchange& exchange, const Blocks& blocks)
 {
-    const Team& team = exchange.team();
+    const comm::Comm& team = exchange.comm();
     for (Rank first = 0, last = 1; first < team.remote_size(); first = last++) {
         Bytes size = blocks[first].size;
         while (last < team.remote_size() && size + blocks[last].size <= small_total) {
@@ -123,7 +123,7 @@ Task broadcast_blocks(Exchange& exchange, const Blocks& blocks)
             for_each_staged([&](const Buffer& block, const Buffer& place) { exchange.copy(place, block); });
         }
         const Buffer batch = is_staged ? datatype::plain_bytes(staging.data(), size) : blocks[first];
-        const Task telling = broadcast_locally(exchange, batch, 0);
+        const Task telling = broadcast_intra(exchange, batch, 0);
         co_await telling;
         if (is_staged && team.rank() != 0 && !exchange.has_failed()) {
             for_each_staged([&](const Buffer& block, const Buffer& place) { exchange.copy(block, place); });
@@ -134,9 +134,9 @@ Task broadcast_blocks(Exchange& exchange, const Blocks& blocks)
 // Each group in turn gathers at the other's rank 0.
 Task allgather_across(Exchange& exchange, const Buffer& own, const Blocks& blocks)
 {
-    const Team& team = exchange.team();
+    const comm::Comm& team = exchange.comm();
     for (int turn = 0; turn < 2; turn++) {
-        const bool is_sending = team.is_first_group() == (turn == 0);
+        const bool is_sending = team.is_low_group() == (turn == 0);
         if (is_sending || team.rank() == 0) {
             const Rank root = is_sending ? 0 : this_root;
             const Task gathering = (blocks.is_regular() ? gather : gatherv)(exchange, own, blocks, root);
@@ -149,7 +149,7 @@ Task allgather_across(Exchange& exchange, const Buffer& own, const Blocks& block
 
 Task allgather_directly(Exchange& exchange, const Buffer& own, const Blocks& blocks)
 {
-    const Circle circle = exchange.team().everyone();
+    const comm::Subgroup circle = exchange.comm().all_ranks();
     const auto fit = blocks.is_regular() ? Exchange::Fit::exact : Exchange::Fit::up_to;
     for (Rank distance = 1; distance < circle.size; distance++) {
         exchange.send(circle.rank_at(distance), own);
@@ -162,18 +162,18 @@ Task allgather_directly(Exchange& exchange, const Buffer& own, const Blocks& blo
 // Other MPIs let a rank's data be shorter than its block. Its whole block then travels, as if in place.
 Task allgather_padded(Exchange& exchange, const Buffer& own, const Blocks& blocks)
 {
-    const Buffer block = blocks[exchange.team().rank()];
+    const Buffer block = blocks[exchange.comm().rank()];
     exchange.copy(block, own, Exchange::Fit::up_to);
-    const Task gathering = allgather_locally(exchange, block, blocks);
+    const Task gathering = allgather_intra(exchange, block, blocks);
     co_await gathering;
 }
 
 } // namespace
 
-Task allgather_locally(Exchange& exchange, const Buffer& own, const Blocks& blocks)
+Task allgather_intra(Exchange& exchange, const Buffer& own, const Blocks& blocks)
 {
-    const Team& team = exchange.team();
-    const bool is_direct = team.size() <= few_ranks && team.nodes() == nullptr;
+    const comm::Comm& team = exchange.comm();
+    const bool is_direct = team.size() <= few_ranks && team.node_map() == nullptr;
     if (own.size < blocks[team.rank()].size && (blocks.is_regular() || !is_direct)) [[unlikely]] {
         return allgather_padded(exchange, own, blocks);
     }
@@ -198,7 +198,7 @@ Task allgather_locally(Exchange& exchange, const Buffer& own, const Blocks& bloc
 
 Task allgather(Exchange& exchange, const Buffer& own, const Blocks& blocks)
 {
-    return (exchange.team().is_inter() ? allgather_across : allgather_locally)(exchange, own, blocks);
+    return (exchange.comm().is_inter() ? allgather_across : allgather_intra)(exchange, own, blocks);
 }
 
 } // namespace moor::coll

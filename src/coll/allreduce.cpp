@@ -8,7 +8,8 @@ constexpr Bytes largest_doubled = 32 * KiB;
 
 // Recursive doubling. Both ranks of a pair compute the same expression, in the order of the ranks, so they
 // get the same bits. The ranks beyond a power of two are paired off first, and told the result last.
-Task allreduce_by_doubling(Exchange& exchange, Circle circle, Operands operands, const Reduction& reduction)
+Task allreduce_by_doubling(Exchange& exchange, comm::Subgroup circle, Operands operands,
+                           const Reduction& reduction)
 {
     const datatype::Layout& layout = reduction.layout();
     const Seating seating(circle.size);
@@ -52,7 +53,7 @@ Task allreduce_by_doubling(Exchange& exchange, Circle circle, Operands operands,
     }
 }
 
-[[gnu::always_inline]] inline Task allreduce_short(Exchange& exchange, const Circle& circle,
+[[gnu::always_inline]] inline Task allreduce_short(Exchange& exchange, const comm::Subgroup& circle,
                                                    const Operands& operands, const Reduction& reduction)
 {
     if (circle.members == nullptr && exchange.takes_turns()) [[unlikely]] {
@@ -65,7 +66,7 @@ Task allreduce_by_doubling(Exchange& exchange, Circle circle, Operands operands,
 // disagree on the length find out, rather than wait for one another. Each byte of a size and of its
 // complement is the largest only if all sizes are equal. The odd byte tells it from a short vector of
 // numbers.
-Task compare_sizes(Exchange& exchange, Circle circle, Bytes size)
+Task compare_sizes(Exchange& exchange, comm::Subgroup circle, Bytes size)
 {
     const Reduction largest(datatype::Operation::max, byte_layout());
     const std::array<Bytes, 3> own = {size, ~size, 0};
@@ -76,11 +77,11 @@ Task compare_sizes(Exchange& exchange, Circle circle, Bytes size)
 
     if (exchange.has_failed() || found != own) {
         exchange.forget_mismatch();
-        exchange.note({Mismatch::unknown, 0, size});
+        exchange.record_mismatch({Mismatch::unknown, 0, size});
     }
 }
 
-Task allreduce_long(Exchange& exchange, Circle circle, Operands operands, const Reduction& reduction)
+Task allreduce_long(Exchange& exchange, comm::Subgroup circle, Operands operands, const Reduction& reduction)
 {
     const datatype::Layout& layout = reduction.layout();
     const Task comparing = compare_sizes(exchange, circle, operands.count * layout.size());
@@ -109,7 +110,7 @@ Task allreduce_long(Exchange& exchange, Circle circle, Operands operands, const 
     }
 }
 
-[[gnu::always_inline]] inline Task allreduce_in(Exchange& exchange, const Circle& circle,
+[[gnu::always_inline]] inline Task allreduce_in(Exchange& exchange, const comm::Subgroup& circle,
                                                 const Operands& operands, const Reduction& reduction)
 {
     const Bytes size = operands.count * reduction.layout().size();
@@ -122,10 +123,10 @@ Task allreduce_long(Exchange& exchange, Circle circle, Operands operands, const 
     return allreduce_long(exchange, circle, operands, reduction);
 }
 
-Task allreduce_through_leaders(Exchange& exchange, const Nodes& nodes, Operands operands,
+Task allreduce_through_leaders(Exchange& exchange, const comm::NodeMap& nodes, Operands operands,
                                const Reduction& reduction)
 {
-    const Tree tree = node_tree(exchange.team(), nodes);
+    const Tree tree = node_tree(exchange.comm(), nodes);
     const Task reducing = reduce_up(exchange, tree, operands, reduction);
     co_await reducing;
     if (!tree.has_parent) {
@@ -141,16 +142,16 @@ Task allreduce_through_leaders(Exchange& exchange, const Nodes& nodes, Operands 
 // Each group in turn reduces to the other's rank 0.
 Task allreduce_across(Exchange& exchange, Operands operands, const Reduction& reduction)
 {
-    const Team& team = exchange.team();
+    const comm::Comm& team = exchange.comm();
     for (int turn = 0; turn < 2; turn++) {
-        const bool is_sending = team.is_first_group() == (turn == 0);
+        const bool is_sending = team.is_low_group() == (turn == 0);
         if (is_sending || team.rank() == 0) {
             const Task reducing = reduce(exchange, operands, reduction, is_sending ? 0 : this_root);
             co_await reducing;
         }
     }
     const Task telling =
-        broadcast_locally(exchange, reduction.layout().buffer(operands.output, operands.count), 0);
+        broadcast_intra(exchange, reduction.layout().buffer(operands.output, operands.count), 0);
     co_await telling;
 }
 
@@ -158,14 +159,14 @@ Task allreduce_across(Exchange& exchange, Operands operands, const Reduction& re
 
 Task allreduce(Exchange& exchange, const Operands& operands, const Reduction& reduction)
 {
-    const Team& team = exchange.team();
+    const comm::Comm& team = exchange.comm();
     if (team.is_inter()) [[unlikely]] {
         return allreduce_across(exchange, operands, reduction);
     }
-    if (const Nodes* nodes = nodes_for(team, reduction)) {
+    if (const comm::NodeMap* nodes = nodes_for(team, reduction)) {
         return allreduce_through_leaders(exchange, *nodes, operands, reduction);
     }
-    return allreduce_in(exchange, team.everyone(), operands, reduction);
+    return allreduce_in(exchange, team.all_ranks(), operands, reduction);
 }
 
 } // namespace moor::coll

@@ -1,6 +1,6 @@
 // All-to-all, among all ranks or among neighbours.
-#include "base/copy.hpp"
 #include "coll/steps.hpp"
+#include "util/copy.hpp"
 
 namespace moor::coll {
 namespace {
@@ -28,8 +28,8 @@ bool is_worth_a_message(const Blocks& blocks, Rank rank, Rank ranks)
 // finish, however small the window.
 Task alltoall_directly(Exchange& exchange, const Blocks& outgoing, const Blocks& incoming)
 {
-    const Team& team = exchange.team();
-    const Circle circle = {nullptr, std::max(team.size(), team.remote_size()), team.rank()};
+    const comm::Comm& team = exchange.comm();
+    const comm::Subgroup circle = {nullptr, std::max(team.size(), team.remote_size()), team.rank()};
     const Exchange::Window window = {exchange, message_window};
 
     for (Rank distance = team.is_inter() ? 0 : 1; distance < circle.size; distance++) {
@@ -50,7 +50,8 @@ Task alltoall_directly(Exchange& exchange, const Blocks& outgoing, const Blocks&
 }
 
 // Bruck's algorithm: a block that has to go some distance makes one hop for each bit of that distance.
-Task alltoall_by_relays(Exchange& exchange, Circle circle, const Blocks& outgoing, const Blocks& incoming)
+Task alltoall_by_relays(Exchange& exchange, comm::Subgroup circle, const Blocks& outgoing,
+                        const Blocks& incoming)
 {
     const Bytes size = incoming[0].size;
     const Scratch by_distance(circle.size * size);
@@ -84,10 +85,10 @@ Task alltoall_by_relays(Exchange& exchange, Circle circle, const Blocks& outgoin
 
 // On a leader, `rows` hold each local rank's blocks, `width` for each node. This swaps every node's square
 // of them with that node's leader, and transposes what comes.
-Task swap_squares(Exchange& exchange, const Nodes& nodes, std::byte* rows, Bytes size)
+Task swap_squares(Exchange& exchange, const comm::NodeMap& nodes, std::byte* rows, Bytes size)
 {
     const Rank width = nodes.widest;
-    const Circle leaders = nodes.circle_of_leaders();
+    const comm::Subgroup leaders = nodes.circle_of_leaders();
     const Rank row_count = nodes.starts[nodes.own + 1] - nodes.starts[nodes.own];
     const Bytes side = width * size;
     const Scratch squares(leaders.size * width * side);
@@ -112,10 +113,10 @@ Task swap_squares(Exchange& exchange, const Nodes& nodes, std::byte* rows, Bytes
 }
 
 // Every node is padded to the widest, so that the leaders' blocks have one size.
-Task alltoall_through_leaders(Exchange& exchange, const Nodes& nodes, const Blocks& outgoing,
+Task alltoall_through_leaders(Exchange& exchange, const comm::NodeMap& nodes, const Blocks& outgoing,
                               const Blocks& incoming)
 {
-    const Team& team = exchange.team();
+    const comm::Comm& team = exchange.comm();
     const Tree tree = node_tree(team, nodes);
     const Rank width = nodes.widest;
     const Bytes size = incoming[0].size;
@@ -150,13 +151,13 @@ Task alltoall_through_leaders(Exchange& exchange, const Nodes& nodes, const Bloc
 
 Task relay(Exchange& exchange, const Blocks& outgoing, const Blocks& incoming)
 {
-    const Nodes* nodes = exchange.team().nodes();
+    const comm::NodeMap* nodes = exchange.comm().node_map();
     const Bytes size = incoming[0].size;
     if (nodes != nullptr &&
         std::ssize(nodes->leaders) * nodes->widest * nodes->widest * size <= most_through_a_leader) {
         return alltoall_through_leaders(exchange, *nodes, outgoing, incoming);
     }
-    return alltoall_by_relays(exchange, exchange.team().everyone(), outgoing, incoming);
+    return alltoall_by_relays(exchange, exchange.comm().all_ranks(), outgoing, incoming);
 }
 
 // In a stream of pieces, of which the first short one is the last.
@@ -188,7 +189,7 @@ Task swap_block(Exchange& exchange, Rank partner, Buffer block)
 // so that several steps can be under way; their messages are those that swap_block would send.
 Task alltoall_by_swaps(Exchange& exchange, const Blocks& blocks)
 {
-    const Team& team = exchange.team();
+    const comm::Comm& team = exchange.comm();
     const Exchange::Window window = {exchange, message_window};
     const Scratch copies(largest_piece);
     Bytes used = 0;
@@ -218,7 +219,7 @@ Task alltoall_by_swaps(Exchange& exchange, const Blocks& blocks)
     co_await exchange;
 }
 
-bool is_relayed(const Team& team, const Blocks& blocks)
+bool is_relayed(const comm::Comm& team, const Blocks& blocks)
 {
     return team.size() > few_ranks && !team.is_inter() && blocks.is_regular() &&
            blocks[0].size <= largest_relayed_block;
@@ -228,7 +229,7 @@ bool is_relayed(const Team& team, const Blocks& blocks)
 
 Task alltoall(Exchange& exchange, const Blocks& outgoing, const Blocks& incoming)
 {
-    if (is_relayed(exchange.team(), incoming)) {
+    if (is_relayed(exchange.comm(), incoming)) {
         return relay(exchange, outgoing, incoming);
     }
     return alltoall_directly(exchange, outgoing, incoming);
@@ -236,24 +237,24 @@ Task alltoall(Exchange& exchange, const Blocks& outgoing, const Blocks& incoming
 
 Task alltoall_in_place(Exchange& exchange, const Blocks& blocks)
 {
-    if (is_relayed(exchange.team(), blocks)) {
+    if (is_relayed(exchange.comm(), blocks)) {
         return relay(exchange, blocks, blocks);
     }
     return alltoall_by_swaps(exchange, blocks);
 }
 
 // All at once: in an arbitrary graph, a window could close on messages that wait for one another.
-Task exchange_with_neighbours(Exchange& exchange, const Neighbourhood& neighbourhood, const Blocks& outgoing,
-                              const Blocks& incoming)
+Task neighbour_alltoall(Exchange& exchange, const Neighbourhood& neighbourhood, const Blocks& outgoing,
+                        const Blocks& incoming)
 {
     for (Rank edge = 0; edge < std::ssize(neighbourhood.destinations); edge++) {
-        if (neighbourhood.destinations[edge] != Neighbourhood::nobody) {
+        if (neighbourhood.destinations[edge] != Neighbourhood::proc_null) {
             exchange.send(neighbourhood.destinations[edge], outgoing[edge]);
         }
     }
     for (Rank turn = 0; turn < std::ssize(neighbourhood.sources); turn++) {
-        const Rank edge = neighbourhood.is_grid ? turn ^ 1 : turn;
-        if (neighbourhood.sources[edge] != Neighbourhood::nobody) {
+        const Rank edge = neighbourhood.is_cartesian ? turn ^ 1 : turn;
+        if (neighbourhood.sources[edge] != Neighbourhood::proc_null) {
             exchange.receive(neighbourhood.sources[edge], incoming[edge], Exchange::Fit::up_to);
         }
     }

@@ -58,7 +58,7 @@ Task broadcast_in_pieces(Exchange& exchange, Tree tree, Buffer data)
 }
 
 // After the round at each distance, a rank has heard from twice as many. A power of two can pair off for it.
-Task disseminate(Exchange& exchange, Circle circle)
+Task disseminate(Exchange& exchange, comm::Subgroup circle)
 {
     const Buffer nothing;
     for (Rank distance = 1; distance < circle.size; distance *= 2) {
@@ -74,18 +74,19 @@ Task disseminate(Exchange& exchange, Circle circle)
 
 Task barrier_through_leaders(Exchange& exchange)
 {
-    const Team& team = exchange.team();
+    const comm::Comm& team = exchange.comm();
     const Buffer nothing;
-    const Tree tree = team.is_inter() ? local_tree(team, 0, team.nodes()) : node_tree(team, *team.nodes());
+    const Tree tree =
+        team.is_inter() ? local_tree(team, 0, team.node_map()) : node_tree(team, *team.node_map());
 
     const Task arriving = gather_up(exchange, tree, Cuts(), nullptr);
     co_await arriving;
     if (!tree.has_parent && team.is_inter()) {
-        exchange.send(across(0), nothing);
-        exchange.receive(across(0), nothing);
+        exchange.send(in_remote_group(0), nothing);
+        exchange.receive(in_remote_group(0), nothing);
         co_await exchange;
     } else if (!tree.has_parent) {
-        const Task meeting = disseminate(exchange, team.nodes()->circle_of_leaders());
+        const Task meeting = disseminate(exchange, team.node_map()->circle_of_leaders());
         co_await meeting;
     }
     const Task leaving = broadcast_whole(exchange, tree, nothing);
@@ -102,34 +103,34 @@ Task broadcast_down(Exchange& exchange, Tree tree, Buffer data)
 
 Task broadcast(Exchange& exchange, const Buffer& data, Rank root)
 {
-    const Team& team = exchange.team();
-    return broadcast_down(exchange, stream_tree(team, root, team.nodes(), data.size), data);
+    const comm::Comm& team = exchange.comm();
+    return broadcast_down(exchange, stream_tree(team, root, team.node_map(), data.size), data);
 }
 
-Task broadcast_locally(Exchange& exchange, const Buffer& data, Rank root)
+Task broadcast_intra(Exchange& exchange, const Buffer& data, Rank root)
 {
-    const Team& team = exchange.team();
-    return broadcast_down(exchange, local_tree(team, root, team.nodes()), data);
+    const comm::Comm& team = exchange.comm();
+    return broadcast_down(exchange, local_tree(team, root, team.node_map()), data);
 }
 
-Task swap_between_groups(Exchange& exchange, const Buffer& ours, const Buffer& theirs)
+Task exchange_between_groups(Exchange& exchange, const Buffer& ours, const Buffer& theirs)
 {
-    if (exchange.team().rank() == 0) {
-        exchange.send(across(0), ours);
-        exchange.receive(across(0), theirs);
+    if (exchange.comm().rank() == 0) {
+        exchange.send(in_remote_group(0), ours);
+        exchange.receive(in_remote_group(0), theirs);
         co_await exchange;
     }
-    const Task telling = broadcast_locally(exchange, theirs, 0);
+    const Task telling = broadcast_intra(exchange, theirs, 0);
     co_await telling;
 }
 
 Task barrier(Exchange& exchange)
 {
-    const Team& team = exchange.team();
-    if (team.is_inter() || team.nodes() != nullptr) {
+    const comm::Comm& team = exchange.comm();
+    if (team.is_inter() || team.node_map() != nullptr) {
         return barrier_through_leaders(exchange);
     }
-    return exchange.takes_turns() ? barrier_at_first(exchange) : disseminate(exchange, team.everyone());
+    return exchange.takes_turns() ? barrier_at_first(exchange) : disseminate(exchange, team.all_ranks());
 }
 
 } // namespace moor::coll

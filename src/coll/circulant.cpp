@@ -7,13 +7,13 @@
 namespace moor::coll {
 namespace {
 
-int rounds_for(const Circle& circle)
+int rounds_for(const comm::Subgroup& circle)
 {
     return static_cast<int>(std::bit_width(static_cast<unsigned>(circle.size - 1)));
 }
 
 // How many parts the window has before this round of reducing.
-Rank window_before(const Circle& circle, int round)
+Rank window_before(const comm::Subgroup& circle, int round)
 {
     return ((circle.size - 1) >> round) + 1;
 }
@@ -21,7 +21,7 @@ Rank window_before(const Circle& circle, int round)
 // Calls `action(first item, count)` for some parts that start `distance` after this rank's: twice if they
 // wrap round.
 template <class Action>
-void for_parts(const Circle& circle, const Cuts& cuts, Rank distance, Rank parts, Action action)
+void for_parts(const comm::Subgroup& circle, const Cuts& cuts, Rank distance, Rank parts, Action action)
 {
     const Rank first = circle.index_at(distance);
     const Rank last = std::min(first + parts, circle.size);
@@ -33,7 +33,8 @@ void for_parts(const Circle& circle, const Cuts& cuts, Rank distance, Rank parts
 
 } // namespace
 
-Task reduce_parts(Exchange& exchange, Circle circle, Cuts cuts, Operands operands, const Reduction& reduction)
+Task reduce_parts(Exchange& exchange, comm::Subgroup circle, Cuts cuts, Operands operands,
+                  const Reduction& reduction)
 {
     const datatype::Layout& layout = reduction.layout();
     const auto items = [&layout](const void* origin, Count first, Count count) {
@@ -68,7 +69,8 @@ Task reduce_parts(Exchange& exchange, Circle circle, Cuts cuts, Operands operand
     }
 }
 
-Task spread_parts(Exchange& exchange, Circle circle, Cuts cuts, void* origin, const datatype::Layout& layout)
+Task spread_parts(Exchange& exchange, comm::Subgroup circle, Cuts cuts, void* origin,
+                  const datatype::Layout& layout)
 {
     for (int round = rounds_for(circle) - 1; round >= 0; round--) {
         const Rank known = window_before(circle, round + 1);

@@ -49,10 +49,10 @@ struct Operands {
 };
 
 // With two groups, a root is a rank of the other group. In the root's own group it gives `this_root`, and
-// the rest call `stand_by`.
+// the rest call `do_nothing`.
 constexpr Rank this_root = -1;
 
-inline Task stand_by(Exchange&)
+inline Task do_nothing(Exchange&)
 {
     return {};
 }
@@ -85,24 +85,24 @@ Task scan(Exchange& exchange, const Operands& operands, const Reduction& reducti
 
 // A rank's edges in a topology. Several edges between two ranks pair up in order.
 struct Neighbourhood {
-    static constexpr Rank nobody = -1;
+    static constexpr Rank proc_null = -1;
 
     std::vector<Rank> sources;
     std::vector<Rank> destinations;
 
     // In a grid both lists hold each dimension's lower neighbour and then its upper one, and what is sent
     // down arrives from above, even where the two are the same rank.
-    bool is_grid = false;
+    bool is_cartesian = false;
 };
 
-Task exchange_with_neighbours(Exchange& exchange, const Neighbourhood& neighbourhood, const Blocks& outgoing,
-                              const Blocks& incoming);
+Task neighbour_alltoall(Exchange& exchange, const Neighbourhood& neighbourhood, const Blocks& outgoing,
+                        const Blocks& incoming);
 
 // For making communicators. These two involve the local group alone.
-Task broadcast_locally(Exchange& exchange, const Buffer& data, Rank root);
-Task allgather_locally(Exchange& exchange, const Buffer& own, const Blocks& blocks);
+Task broadcast_intra(Exchange& exchange, const Buffer& data, Rank root);
+Task allgather_intra(Exchange& exchange, const Buffer& own, const Blocks& blocks);
 
 // Gives all of each group what rank 0 of the other group has as `ours`.
-Task swap_between_groups(Exchange& exchange, const Buffer& ours, const Buffer& theirs);
+Task exchange_between_groups(Exchange& exchange, const Buffer& ours, const Buffer& theirs);
 
 } // namespace moor::coll

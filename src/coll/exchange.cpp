@@ -1,8 +1,8 @@
 #include "coll/exchange.hpp"
 
-#include "base/log.hpp"
 #include "engine/engine.hpp"
-#include "engine/severance.hpp"
+#include "engine/network_failure.hpp"
+#include "util/log.hpp"
 
 #include <cstdlib>
 
@@ -10,9 +10,9 @@ namespace moor::coll {
 namespace {
 
 // An envelope's source is a rank in the sender's own group, so the two groups' messages need a lane each.
-engine::Context lane_for(const Team& team, Rank other)
+engine::Context lane_for(const comm::Comm& team, Rank other)
 {
-    return team.context().lane(other >= 0 ? 1 : 2);
+    return team.context().subcontext(other >= 0 ? 1 : 2);
 }
 
 } // namespace
@@ -42,12 +42,12 @@ inline Exchange::Message& Exchange::add_message()
 
 [[gnu::flatten]] void Exchange::send(Rank to, const Buffer& data)
 {
-    const PeerId peer = to >= 0 ? team_.local()->peer(to) : team_.peer(across(to));
+    const PeerId peer = to >= 0 ? team_.local_group()->peer(to) : team_.peer(in_remote_group(to));
     const engine::Envelope envelope = {lane_for(team_, to), team_.rank(), tag_};
     if (!team_.engine().try_send(peer, envelope, data)) {
         Message& message = add_message();
         message.is_receive = false;
-        message.is_attended = is_blocking_;
+        message.is_blocking = is_blocking_;
         team_.engine().start_send(message, peer, envelope, data);
     }
 }
@@ -59,29 +59,29 @@ void Exchange::receive(Rank from, const Buffer& data, Fit fit, Bytes* sent)
     message.fit = fit;
     message.sender = from;
     message.sent = sent;
-    team_.engine().start_receive(message, {lane_for(team_, from), from >= 0 ? from : across(from), tag_},
-                                 data);
+    team_.engine().start_receive(
+        message, {lane_for(team_, from), from >= 0 ? from : in_remote_group(from), tag_}, data);
 }
 
 void Exchange::swap(Rank with, const Buffer& ours, const Buffer& theirs)
 {
     std::optional<Bytes> sent;
     if (is_blocking_ && !has_failed()) [[likely]] {
-        sent = team_.engine().try_swap(team_.local()->peer(with), {lane_for(team_, with), with, tag_}, ours,
-                                       theirs);
+        sent = team_.engine().try_pair_exchange(team_.local_group()->peer(with),
+                                                {lane_for(team_, with), with, tag_}, ours, theirs);
     }
     if (!sent) {
         forward(with, ours);
         receive(with, theirs);
     } else if (*sent != theirs.size) [[unlikely]] {
-        note({with, *sent, theirs.size});
+        record_mismatch({with, *sent, theirs.size});
     }
 }
 
 void Exchange::copy(const Buffer& to, const Buffer& from, Fit fit)
 {
     if (from.size > to.size || (from.size < to.size && fit == Fit::exact)) [[unlikely]] {
-        note({team_.rank(), from.size, to.size});
+        record_mismatch({team_.rank(), from.size, to.size});
     }
     const Bytes size = std::min(from.size, to.size);
     if (!to.is_contiguous() || !from.is_contiguous()) [[unlikely]] {
@@ -91,7 +91,7 @@ void Exchange::copy(const Buffer& to, const Buffer& from, Fit fit)
     }
 }
 
-void Exchange::note(const Mismatch& mismatch)
+void Exchange::record_mismatch(const Mismatch& mismatch)
 {
     if (!mismatch_) {
         mismatch_ = mismatch;
@@ -110,10 +110,10 @@ bool Exchange::settle(int limit)
             team_.engine().wait(message);
         }
         if (message.is_receive) {
-            const Bytes sent = message.status.offered;
+            const Bytes sent = message.status.sent_size;
             const Bytes room = message.buffer.size;
             if (sent != room && (sent > room || message.fit == Fit::exact)) [[unlikely]] {
-                note({message.sender, sent, room});
+                record_mismatch({message.sender, sent, room});
             }
             if (message.sent != nullptr) {
                 *message.sent = sent;
@@ -153,9 +153,9 @@ void Task::promise_type::unhandled_exception()
 {
     try {
         throw;
-    } catch (const engine::Severance& severance) {
+    } catch (const engine::NetworkFailure& severance) {
         if (severance_ == nullptr) {
-            severance_ = std::make_unique<engine::Severance>(severance).release();
+            severance_ = std::make_unique<engine::NetworkFailure>(severance).release();
         }
         return;
     } catch (const std::bad_alloc&) {

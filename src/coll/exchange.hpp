@@ -2,7 +2,7 @@
 #pragma once
 
 #include "coll/task.hpp"
-#include "coll/team.hpp"
+#include "comm/comm.hpp"
 #include "datatype/buffer.hpp"
 
 #include <optional>
@@ -16,7 +16,7 @@ namespace moor::coll {
 using datatype::Buffer;
 
 // In an exchange a plain rank is one of the local group. This names one of the other group.
-constexpr Rank across(Rank rank)
+constexpr Rank in_remote_group(Rank rank)
 {
     return ~rank;
 }
@@ -42,9 +42,9 @@ public:
         persistent,  // the same, any number of times
     };
 
-    Exchange(Team& team, Mode mode)
+    Exchange(comm::Comm& team, Mode mode)
         : team_(team),
-          tag_(mode == Mode::persistent ? team.take_lasting_tag() : team.take_tag()),
+          tag_(mode == Mode::persistent ? team.next_persistent_tag() : team.next_tag()),
           is_blocking_(mode == Mode::blocking)
     {
     }
@@ -52,14 +52,14 @@ public:
     Exchange(const Exchange&) = delete;
     Exchange& operator=(const Exchange&) = delete;
 
-    const Team& team() const { return team_; }
+    const comm::Comm& comm() const { return team_; }
     bool is_blocking() const { return is_blocking_; }
 
     // See Team::takes_turns. Only blocking collectives end in the same order at all ranks.
-    bool takes_turns() { return team_.size() > 2 && is_blocking_ && team_.takes_turns(); }
+    bool takes_turns() { return team_.size() > 2 && is_blocking_ && team_.is_oversubscribed(); }
 
     // How to name a rank of the remote group, whether or not that is the local one.
-    Rank remote(Rank rank) const { return team_.is_inter() ? across(rank) : rank; }
+    Rank remote(Rank rank) const { return team_.is_inter() ? in_remote_group(rank) : rank; }
 
     // The first is for this rank's own data, and the second for data that others have a part in.
     void send(Rank to, const Buffer& data);
@@ -94,11 +94,11 @@ public:
     // The first.
     const std::optional<Mismatch>& mismatch() const
     {
-        Task::require_unsevered();
+        Task::throw_if_network_failed();
         return mismatch_;
     }
 
-    void note(const Mismatch& mismatch);
+    void record_mismatch(const Mismatch& mismatch);
     void forget_mismatch() { mismatch_.reset(); }
 
 private:
@@ -111,7 +111,7 @@ private:
 
     static Message* spare_messages_;
 
-    Team& team_;
+    comm::Comm& team_;
     int tag_;
     int pending_ = 0;
     Message* oldest_ = nullptr;

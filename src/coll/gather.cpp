@@ -10,7 +10,7 @@ enum class Flow : bool { to_root, from_root };
 
 Task move_directly(Exchange& exchange, const Buffer& own, const Blocks& blocks, Rank root, Flow flow, Fit fit)
 {
-    const Team& team = exchange.team();
+    const comm::Comm& team = exchange.comm();
     const auto move = [&](Rank other, const Buffer& data, bool is_incoming) {
         if (is_incoming) {
             exchange.receive(exchange.remote(other), data, fit);
@@ -50,8 +50,8 @@ Buffer bytes_of(const Tree& tree, const Cuts& cuts, std::byte* memory, Rank firs
 // The blocks of this rank's subtree, packed in the order of the line.
 struct StagedBlocks {
     // A root in the other group does not know this group's nodes.
-    StagedBlocks(const Team& team, Rank root, Bytes size)
-        : nodes(team.is_inter() ? nullptr : team.nodes()),
+    StagedBlocks(const comm::Comm& team, Rank root, Bytes size)
+        : nodes(team.is_inter() ? nullptr : team.node_map()),
           tree(team_tree(team, root, nodes)),
           cuts{nullptr, size, 1},
           memory((tree.last - tree.first) * size)
@@ -62,7 +62,7 @@ struct StagedBlocks {
     Buffer at(Rank position) const { return between(position, position + 1); }
     Rank rank_at(Rank position) const { return nodes != nullptr ? nodes->ranks[position] : position; }
 
-    const Nodes* nodes;
+    const comm::NodeMap* nodes;
     Tree tree;
     Cuts cuts;
     Scratch memory;
@@ -70,7 +70,7 @@ struct StagedBlocks {
 
 Task gather_by_tree(Exchange& exchange, const Buffer& own, const Blocks& blocks, Rank root, Bytes size)
 {
-    const StagedBlocks staged(exchange.team(), root, size);
+    const StagedBlocks staged(exchange.comm(), root, size);
     const Tree& tree = staged.tree;
     if (tree.has_parent) {
         exchange.copy(staged.at(tree.position), own);
@@ -91,7 +91,7 @@ Task gather_by_tree(Exchange& exchange, const Buffer& own, const Blocks& blocks,
 
 Task scatter_by_tree(Exchange& exchange, const Buffer& own, const Blocks& blocks, Rank root, Bytes size)
 {
-    const StagedBlocks staged(exchange.team(), root, size);
+    const StagedBlocks staged(exchange.comm(), root, size);
     const Tree& tree = staged.tree;
     for (Rank position = 0; position < tree.last && !tree.has_parent; position++) {
         exchange.copy(staged.at(position), blocks[staged.rank_at(position)]);
@@ -109,7 +109,7 @@ Task scatter_by_tree(Exchange& exchange, const Buffer& own, const Blocks& blocks
 
 Task move_regular_blocks(Exchange& exchange, const Buffer& own, const Blocks& blocks, Rank root, Flow flow)
 {
-    const Team& team = exchange.team();
+    const comm::Comm& team = exchange.comm();
     const Bytes size = is_root(team, root) ? blocks[0].size : own.size;
     if (blocks_for(team, root) <= few_ranks || size > largest_staged_block) {
         return move_directly(exchange, own, blocks, root, flow, Fit::exact);
@@ -160,7 +160,7 @@ Task scatter(Exchange& exchange, const Buffer& own, const Blocks& blocks, Rank r
 
 Task gatherv(Exchange& exchange, const Buffer& own, const Blocks& blocks, Rank root)
 {
-    if (blocks_for(exchange.team(), root) > few_ranks) {
+    if (blocks_for(exchange.comm(), root) > few_ranks) {
         return gather_parcels(exchange, own, blocks, root);
     }
     return move_directly(exchange, own, blocks, root, Flow::to_root, Fit::up_to);
@@ -168,7 +168,7 @@ Task gatherv(Exchange& exchange, const Buffer& own, const Blocks& blocks, Rank r
 
 Task scatterv(Exchange& exchange, const Buffer& own, const Blocks& blocks, Rank root)
 {
-    if (blocks_for(exchange.team(), root) > few_ranks) {
+    if (blocks_for(exchange.comm(), root) > few_ranks) {
         return scatter_parcels(exchange, own, blocks, root);
     }
     return move_directly(exchange, own, blocks, root, Flow::from_root, Fit::up_to);

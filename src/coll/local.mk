@@ -6,35 +6,33 @@ src_libcoll_la_SOURCES = \
 	src/coll/broadcast.cpp \
 	src/coll/circulant.cpp \
 	src/coll/collectives.hpp \
-	src/coll/context.cpp \
-	src/coll/context.hpp \
+	src/coll/context_id.cpp \
+	src/coll/context_id.hpp \
 	src/coll/exchange.cpp \
 	src/coll/exchange.hpp \
 	src/coll/gather.cpp \
+	src/coll/gatherv_tree.cpp \
+	src/coll/linear.cpp \
 	src/coll/memory.hpp \
-	src/coll/parcels.cpp \
 	src/coll/pending.hpp \
 	src/coll/reduce.cpp \
 	src/coll/reduce_scatter.cpp \
 	src/coll/scan.cpp \
 	src/coll/steps.hpp \
 	src/coll/task.hpp \
-	src/coll/team.cpp \
-	src/coll/team.hpp \
 	src/coll/tree.cpp \
-	src/coll/tree.hpp \
-	src/coll/turns.cpp
+	src/coll/tree.hpp
 
-check_LTLIBRARIES += testsuite/libparty.la
-testsuite_libparty_la_SOURCES = \
-	testsuite/unit/coll/party.cpp \
-	testsuite/unit/coll/party.hpp \
-	testsuite/unit/coll/subjects.hpp
-PARTY_LIBS = testsuite/libparty.la testsuite/libcluster.la src/libcoll.la $(ENGINE_LIBS) $(BASE_LIBS)
+check_LTLIBRARIES += testsuite/libjob.la
+testsuite_libjob_la_SOURCES = \
+	testsuite/unit/coll/operands.hpp \
+	testsuite/unit/coll/simulated_job.cpp \
+	testsuite/unit/coll/simulated_job.hpp
+SIMULATED_JOB_LIBS = testsuite/libjob.la testsuite/libcluster.la src/libcoll.la $(ENGINE_LIBS) $(BASE_LIBS)
 
 check_PROGRAMS += contrib/bench/scale
 contrib_bench_scale_SOURCES = contrib/bench/scale.cpp
-contrib_bench_scale_LDADD = $(PARTY_LIBS) $(CHECK_LIBS)
+contrib_bench_scale_LDADD = $(SIMULATED_JOB_LIBS) $(CHECK_LIBS)
 
 check_PROGRAMS += testsuite/unit/coll_test
 TESTS += testsuite/unit/coll_test
@@ -43,4 +41,4 @@ testsuite_unit_coll_test_SOURCES = \
 	testsuite/unit/coll/costs.cpp \
 	testsuite/unit/coll/mismatches.cpp \
 	testsuite/unit/coll/movement.cpp
-testsuite_unit_coll_test_LDADD = $(PARTY_LIBS) $(UNIT_LIBS)
+testsuite_unit_coll_test_LDADD = $(SIMULATED_JOB_LIBS) $(UNIT_LIBS)

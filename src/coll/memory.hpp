@@ -1,7 +1,7 @@
 // Recycled memory for coroutine frames and scratch data, so that a collective does not call the allocator.
 #pragma once
 
-#include "base/ids.hpp"
+#include "util/ids.hpp"
 
 #include <bit>
 #include <cstddef>

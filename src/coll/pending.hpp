@@ -9,7 +9,7 @@ namespace moor::coll {
 
 // Runs `algorithm(exchange, arguments...)` to its end.
 template <class Algorithm, class... Arguments>
-[[gnu::always_inline]] inline std::optional<Mismatch> run(Team& team, Algorithm algorithm,
+[[gnu::always_inline]] inline std::optional<Mismatch> run(comm::Comm& team, Algorithm algorithm,
                                                           const Arguments&... arguments)
 {
     Exchange exchange(team, Exchange::Mode::blocking);
@@ -23,7 +23,7 @@ template <class Algorithm, class... Arguments>
 template <class Algorithm, class... Arguments>
 class Pending {
 public:
-    Pending(Team& team, Exchange::Mode mode, Algorithm algorithm, Arguments... arguments)
+    Pending(comm::Comm& team, Exchange::Mode mode, Algorithm algorithm, Arguments... arguments)
         : exchange_(team, mode), algorithm_(algorithm), arguments_(std::move(arguments)...)
     {
         std::apply([&](const Arguments&... each) { (hold(each), ...); }, arguments_);

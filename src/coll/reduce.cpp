@@ -73,8 +73,8 @@ Task reduce_up(Exchange& exchange, Tree tree, Operands operands, const Reduction
 
 Task reduce(Exchange& exchange, const Operands& operands, const Reduction& reduction, Rank root)
 {
-    const Team& team = exchange.team();
-    const Nodes* nodes = nodes_for(team, reduction);
+    const comm::Comm& team = exchange.comm();
+    const comm::NodeMap* nodes = nodes_for(team, reduction);
     const Bytes size = operands.count * reduction.layout().size();
     const Tree tree =
         reduction.is_commutative() ? stream_tree(team, root, nodes, size) : team_tree(team, root, nodes);

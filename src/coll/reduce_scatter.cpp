@@ -31,10 +31,10 @@ struct Shares {
 };
 
 // As reduce_parts does for all ranks, with the parts in the order of the nodes' line.
-Task reduce_parts_through_leaders(Exchange& exchange, const Nodes& nodes, Cuts cuts, Operands in_place,
-                                  const Reduction& reduction)
+Task reduce_parts_through_leaders(Exchange& exchange, const comm::NodeMap& nodes, Cuts cuts,
+                                  Operands in_place, const Reduction& reduction)
 {
-    const Tree tree = node_tree(exchange.team(), nodes);
+    const Tree tree = node_tree(exchange.comm(), nodes);
     const Task reducing = reduce_up(exchange, tree, in_place, reduction);
     co_await reducing;
 
@@ -44,7 +44,7 @@ Task reduce_parts_through_leaders(Exchange& exchange, const Nodes& nodes, Cuts c
         for (const Rank start : nodes.starts) {
             by_node.push_back(cuts[start]);
         }
-        const Circle leaders = nodes.circle_of_leaders();
+        const comm::Subgroup leaders = nodes.circle_of_leaders();
         const Task meeting = reduce_parts(exchange, leaders, {by_node.data(), in_place.count, leaders.size},
                                           in_place, reduction);
         co_await meeting;
@@ -56,7 +56,7 @@ Task reduce_parts_through_leaders(Exchange& exchange, const Nodes& nodes, Cuts c
     co_await telling;
 }
 
-Task reduce_slices(Exchange& exchange, const Nodes* nodes, const Cuts& cuts, const Operands& in_place,
+Task reduce_slices(Exchange& exchange, const comm::NodeMap* nodes, const Cuts& cuts, const Operands& in_place,
                    const Reduction& reduction)
 {
     if (!reduction.is_commutative()) {
@@ -65,19 +65,19 @@ Task reduce_slices(Exchange& exchange, const Nodes* nodes, const Cuts& cuts, con
     if (nodes != nullptr) {
         return reduce_parts_through_leaders(exchange, *nodes, cuts, in_place, reduction);
     }
-    return reduce_parts(exchange, exchange.team().everyone(), cuts, in_place, reduction);
+    return reduce_parts(exchange, exchange.comm().all_ranks(), cuts, in_place, reduction);
 }
 
 // Each pass takes a slice of every share, so that all ranks have work. In place, a slice of the output
 // covers only input that has been taken already.
 Task reduce_scatter_within(Exchange& exchange, Operands operands, Shares shares, const Reduction& reduction)
 {
-    const Team& team = exchange.team();
+    const comm::Comm& team = exchange.comm();
     const datatype::Layout& layout = reduction.layout();
     const auto items = [&layout](const void* origin, Count first, Count count) {
         return layout.buffer(layout.item(origin, first), count);
     };
-    const Nodes* nodes = reduction.is_commutative() ? nodes_for(team, reduction) : nullptr;
+    const comm::NodeMap* nodes = reduction.is_commutative() ? nodes_for(team, reduction) : nullptr;
     const Count total = shares.before(team.size());
     const Count most = items_in(layout, segment_for(team.size()));
 
@@ -116,7 +116,7 @@ Task reduce_scatter_within(Exchange& exchange, Operands operands, Shares shares,
 // Neither group knows the other's shares, so the vector is cut without regard to them.
 Task reduce_scatter_across(Exchange& exchange, Operands operands, Shares shares, const Reduction& reduction)
 {
-    const Team& team = exchange.team();
+    const comm::Comm& team = exchange.comm();
     const datatype::Layout& layout = reduction.layout();
     const Count total = shares.before(team.size());
     const Count own_start = shares.before(team.rank());
@@ -143,7 +143,7 @@ Task reduce_scatter_across(Exchange& exchange, Operands operands, Shares shares,
 Task reduce_scatter(Exchange& exchange, const Operands& operands, const std::vector<Count>& shares,
                     const Reduction& reduction)
 {
-    const auto algorithm = exchange.team().is_inter() ? reduce_scatter_across : reduce_scatter_within;
+    const auto algorithm = exchange.comm().is_inter() ? reduce_scatter_across : reduce_scatter_within;
     return algorithm(exchange, operands, {shares, operands.count}, reduction);
 }
 

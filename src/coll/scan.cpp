@@ -5,7 +5,7 @@ namespace moor::coll {
 namespace {
 
 // Each rank's running result covers twice as many ranks after each round.
-Task scan_by_doubling(Exchange& exchange, Circle circle, Operands piece, const Reduction& reduction,
+Task scan_by_doubling(Exchange& exchange, comm::Subgroup circle, Operands piece, const Reduction& reduction,
                       Prefix prefix)
 {
     const datatype::Layout& layout = reduction.layout();
@@ -35,11 +35,11 @@ Task scan_by_doubling(Exchange& exchange, Circle circle, Operands piece, const R
 }
 
 // The leaders scan their nodes' totals. Each then starts its node's scan from all that came before.
-Task scan_through_leaders(Exchange& exchange, const Nodes& nodes, Operands piece, const Reduction& reduction,
-                          Prefix prefix)
+Task scan_through_leaders(Exchange& exchange, const comm::NodeMap& nodes, Operands piece,
+                          const Reduction& reduction, Prefix prefix)
 {
     const datatype::Layout& layout = reduction.layout();
-    const Tree tree = node_tree(exchange.team(), nodes);
+    const Tree tree = node_tree(exchange.comm(), nodes);
     const ScratchItems scratch(layout, tree.has_parent ? 0 : piece.count, 2);
     void* const total = scratch.origin(0);
     void* const before = scratch.origin(1);
@@ -58,7 +58,7 @@ Task scan_through_leaders(Exchange& exchange, const Nodes& nodes, Operands piece
     }
 
     const Task scanning =
-        scan_by_doubling(exchange, nodes.circle_on_node(exchange.team().rank()), piece, reduction, prefix);
+        scan_by_doubling(exchange, nodes.circle_on_node(exchange.comm().rank()), piece, reduction, prefix);
     co_await scanning;
     if (follows_others && prefix == Prefix::exclusive) {
         exchange.copy(layout.buffer(piece.output, piece.count), layout.buffer(before, piece.count));
@@ -67,17 +67,17 @@ Task scan_through_leaders(Exchange& exchange, const Nodes& nodes, Operands piece
 
 Task scan_piece(Exchange& exchange, Operands piece, const Reduction& reduction, Prefix prefix)
 {
-    const Nodes* nodes = nodes_for(exchange.team(), reduction);
+    const comm::NodeMap* nodes = nodes_for(exchange.comm(), reduction);
     if (nodes != nullptr && nodes->is_in_order) {
         return scan_through_leaders(exchange, *nodes, piece, reduction, prefix);
     }
-    return scan_by_doubling(exchange, exchange.team().everyone(), piece, reduction, prefix);
+    return scan_by_doubling(exchange, exchange.comm().all_ranks(), piece, reduction, prefix);
 }
 
 // The piece passes from rank to rank, so each sends it once.
 Task scan_in_chain(Exchange& exchange, Operands piece, const Reduction& reduction, Prefix prefix)
 {
-    const Team& team = exchange.team();
+    const comm::Comm& team = exchange.comm();
     const datatype::Layout& layout = reduction.layout();
     const ScratchItems scratch(layout, piece.count, 2);
     void* const before = scratch.origin(0);
@@ -102,7 +102,7 @@ Task scan_in_chain(Exchange& exchange, Operands piece, const Reduction& reductio
 Task scan_in_pieces(Exchange& exchange, Operands operands, const Reduction& reduction, Prefix prefix,
                     Count full)
 {
-    const Rank size = exchange.team().size();
+    const Rank size = exchange.comm().size();
     const Count pieces = (operands.count - 1) / full + 1;
     const bool is_chain_faster = pieces + size < pieces * std::bit_width(static_cast<unsigned>(size - 1));
 

@@ -100,19 +100,19 @@ inline void combine(const Exchange& exchange, const Reduction& reduction, const 
 }
 
 // The nodes, if a reduction may combine the operands on each one first.
-inline const Nodes* nodes_for(const Team& team, const Reduction& reduction)
+inline const comm::NodeMap* nodes_for(const comm::Comm& team, const Reduction& reduction)
 {
-    const Nodes* nodes = team.is_reproducible() ? nullptr : team.nodes();
+    const comm::NodeMap* nodes = team.is_reproducible() ? nullptr : team.node_map();
     return nodes != nullptr && (nodes->is_in_order || reduction.is_commutative()) ? nodes : nullptr;
 }
 
-inline bool is_root(const Team& team, Rank root)
+inline bool is_root(const comm::Comm& team, Rank root)
 {
     return root == (team.is_inter() ? this_root : team.rank());
 }
 
 // How many blocks a gather or a scatter has.
-inline Rank blocks_for(const Team& team, Rank root)
+inline Rank blocks_for(const comm::Comm& team, Rank root)
 {
     return is_root(team, root) ? team.remote_size() : team.size();
 }
@@ -136,10 +136,11 @@ Task scatter_down(Exchange& exchange, Tree tree, Cuts cuts, void* origin, const 
 
 // Leaves each rank's part of the result in its output, and garbage in the others. Only for commutative
 // operators. Like the next, it takes log2(size) rounds for any size, and sends size - 1 parts in all.
-Task reduce_parts(Exchange& exchange, Circle circle, Cuts cuts, Operands operands,
+Task reduce_parts(Exchange& exchange, comm::Subgroup circle, Cuts cuts, Operands operands,
                   const Reduction& reduction);
 
 // Each rank starts with its own part of the items at `origin`, and ends with them all.
-Task spread_parts(Exchange& exchange, Circle circle, Cuts cuts, void* origin, const datatype::Layout& layout);
+Task spread_parts(Exchange& exchange, comm::Subgroup circle, Cuts cuts, void* origin,
+                  const datatype::Layout& layout);
 
 } // namespace moor::coll

@@ -6,7 +6,7 @@
 #include <coroutine>
 
 namespace moor::engine {
-class Severance;
+class NetworkFailure;
 }
 
 namespace moor::coll {
@@ -61,7 +61,7 @@ public:
 
             bool await_ready() const { return !callee || callee.done(); }
             void await_suspend(Frame caller) const { callee.promise().caller = caller; }
-            void await_resume() const { require_unsevered(); }
+            void await_resume() const { throw_if_network_failed(); }
         };
         return Awaiter{frame_};
     }
@@ -75,7 +75,7 @@ public:
     }
 
     // A task that meets a Severance simply ends, and this throws it again for whoever wants the result.
-    static void require_unsevered()
+    static void throw_if_network_failed()
     {
         if (severance_ != nullptr) [[unlikely]] {
             throw_severance();
@@ -87,7 +87,7 @@ private:
 
     [[noreturn, gnu::cold]] static void throw_severance();
 
-    static inline constinit const engine::Severance* severance_ = nullptr;
+    static inline constinit const engine::NetworkFailure* severance_ = nullptr;
 
     Frame frame_;
 };

@@ -56,7 +56,7 @@ void grow(Tree& tree, Stretch stretch, Rank top, Rank self, RankOf rank_of, Posi
 }
 
 // Over a stretch of the line.
-Tree simple_tree(const Circle& line, Stretch stretch, Rank top)
+Tree simple_tree(const comm::Subgroup& line, Stretch stretch, Rank top)
 {
     Tree tree;
     tree.is_shallow = stretch.last - stretch.first <= largest_shallow_tree;
@@ -67,18 +67,18 @@ Tree simple_tree(const Circle& line, Stretch stretch, Rank top)
     return tree;
 }
 
-Tree tree_on_node(const Team& team, const Nodes& nodes, Rank top)
+Tree tree_on_node(const comm::Comm& team, const comm::NodeMap& nodes, Rank top)
 {
-    const Circle line = {nodes.ranks.data(), team.size(), nodes.positions[team.rank()]};
+    const comm::Subgroup line = {nodes.ranks.data(), team.size(), nodes.positions[team.rank()]};
     return simple_tree(line, {nodes.starts[nodes.own], nodes.starts[nodes.own + 1]}, top);
 }
 
 } // namespace
 
-Tree local_tree(const Team& team, Rank root, const Nodes* nodes)
+Tree local_tree(const comm::Comm& team, Rank root, const comm::NodeMap* nodes)
 {
     if (nodes == nullptr) {
-        return simple_tree(team.everyone(), {0, team.size()}, root);
+        return simple_tree(team.all_ranks(), {0, team.size()}, root);
     }
 
     // The root takes the place of its node's leader.
@@ -93,7 +93,7 @@ Tree local_tree(const Team& team, Rank root, const Nodes* nodes)
     return tree;
 }
 
-Tree team_tree(const Team& team, Rank root, const Nodes* nodes)
+Tree team_tree(const comm::Comm& team, Rank root, const comm::NodeMap* nodes)
 {
     if (!team.is_inter()) {
         return local_tree(team, root, nodes);
@@ -103,20 +103,20 @@ Tree team_tree(const Team& team, Rank root, const Nodes* nodes)
         tree.is_outside = true;
         tree.is_shallow = team.remote_size() <= largest_shallow_tree;
         tree.last = team.remote_size();
-        tree.branches[tree.child_count++] = {across(0), 0, tree.last};
+        tree.branches[tree.child_count++] = {in_remote_group(0), 0, tree.last};
         return tree;
     }
     tree = local_tree(team, 0, nodes);
     if (!tree.has_parent) {
         tree.has_parent = true;
-        tree.parent = across(root);
+        tree.parent = in_remote_group(root);
     }
     return tree;
 }
 
-Tree stream_tree(const Team& team, Rank root, const Nodes* nodes, Bytes size)
+Tree stream_tree(const comm::Comm& team, Rank root, const comm::NodeMap* nodes, Bytes size)
 {
-    const Circle links = nodes != nullptr ? nodes->circle_of_leaders() : team.everyone();
+    const comm::Subgroup links = nodes != nullptr ? nodes->circle_of_leaders() : team.all_ranks();
     if (size < std::max(least_chained, links.size * chained_per_link) || links.size < fewest_links ||
         team.is_inter()) {
         return team_tree(team, root, nodes);
@@ -140,12 +140,12 @@ Tree stream_tree(const Team& team, Rank root, const Nodes* nodes, Bytes size)
     return tree;
 }
 
-Tree circle_tree(const Circle& circle)
+Tree circle_tree(const comm::Subgroup& circle)
 {
     return simple_tree(circle, {0, circle.size}, 0);
 }
 
-Tree node_tree(const Team& team, const Nodes& nodes)
+Tree node_tree(const comm::Comm& team, const comm::NodeMap& nodes)
 {
     return tree_on_node(team, nodes, nodes.starts[nodes.own]);
 }

@@ -34,20 +34,20 @@ struct Tree {
 };
 
 // `nodes` is null for a tree that ignores them.
-Tree local_tree(const Team& team, Rank root, const Nodes* nodes);
+Tree local_tree(const comm::Comm& team, Rank root, const comm::NodeMap* nodes);
 
 // The same, unless the team has two groups. Then it leads from the root to all of the other group.
-Tree team_tree(const Team& team, Rank root, const Nodes* nodes);
+Tree team_tree(const comm::Comm& team, Rank root, const comm::NodeMap* nodes);
 
 // The same for `size` bytes whose order does not matter. If they are enough to fill it, the nodes form a
 // chain, so that none sends or receives them twice. Its subtrees are not stretches of the line.
-Tree stream_tree(const Team& team, Rank root, const Nodes* nodes, Bytes size);
+Tree stream_tree(const comm::Comm& team, Rank root, const comm::NodeMap* nodes, Bytes size);
 
 // Rooted at the circle's first rank.
-Tree circle_tree(const Circle& circle);
+Tree circle_tree(const comm::Subgroup& circle);
 
 // This rank's node alone, rooted at its leader. Positions are those of the whole line.
-Tree node_tree(const Team& team, const Nodes& nodes);
+Tree node_tree(const comm::Comm& team, const comm::NodeMap& nodes);
 
 // Data passes along a tree as a stream of pieces. They start small, to fill the pipeline quickly, and grow.
 // The last is the first that is short, so even ranks that disagree on the total all see where it ends.

@@ -1,8 +1,8 @@
 // User memory seen as a stream of packed bytes, which is all that messaging knows of datatypes.
 #pragma once
 
-#include "base/copy.hpp"
-#include "base/ids.hpp"
+#include "util/copy.hpp"
+#include "util/ids.hpp"
 
 #include <cstddef>
 #include <cstring>

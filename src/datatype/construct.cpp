@@ -91,7 +91,7 @@ Ref<const Layout> make_layout(Description description, const Piece& piece, const
     return Layout::create(description);
 }
 
-Ref<const Layout> select_rows(const Layout& row, const Selection& selection)
+Ref<const Layout> select_rows(const Layout& row, const DimensionSlice& selection)
 {
     const Count available = std::max<Count>(selection.size - selection.start, 0);
     const Count period = selection.period != 0 ? selection.period : INT64_MAX;
@@ -100,7 +100,7 @@ Ref<const Layout> select_rows(const Layout& row, const Selection& selection)
     const bool rest_is_whole = rest != 0 && rest == selection.block;
     const Count blocks = cycles + (rest_is_whole ? 1 : 0);
 
-    Composer composer;
+    LayoutBuilder composer;
     const auto whole_blocks =
         strided(row, blocks, selection.block, blocks > 1 ? checked_product(period, row.extent()) : 0);
     if (blocks != 0) {
@@ -159,7 +159,7 @@ Ref<const Layout> resized(const Layout& old, Bytes lower_bound, Bytes extent)
     return Layout::create(description);
 }
 
-void Composer::add(const Layout& layout, Count block_length, Bytes displacement)
+void LayoutBuilder::add(const Layout& layout, Count block_length, Bytes displacement)
 {
     const Description block =
         measure_copies(layout.description(), block_length, layout.extent(), displacement);
@@ -194,7 +194,7 @@ void Composer::add(const Layout& layout, Count block_length, Bytes displacement)
     }
 }
 
-Ref<const Layout> Composer::finish()
+Ref<const Layout> LayoutBuilder::finish()
 {
     const Description whole = whole_.value_or(Description{});
     check_extents(whole);
@@ -208,7 +208,7 @@ Ref<const Layout> Composer::finish()
     return make_layout(whole, concatenate(std::move(pieces_)), stretch);
 }
 
-Ref<const Layout> Composer::finish_struct()
+Ref<const Layout> LayoutBuilder::finish_struct()
 {
     if (whole_ && !whole_->explicit_upper_bound) {
         const Bytes extent = checked_difference(whole_->upper_bound, whole_->lower_bound);
@@ -217,10 +217,10 @@ Ref<const Layout> Composer::finish_struct()
     return finish();
 }
 
-Ref<const Layout> array_part(const Layout& old, std::span<const Selection> dimensions)
+Ref<const Layout> array_section(const Layout& old, std::span<const DimensionSlice> dimensions)
 {
     Ref<const Layout> part = &old;
-    for (const Selection& dimension : dimensions) {
+    for (const DimensionSlice& dimension : dimensions) {
         part = select_rows(*part, dimension);
     }
     return part;

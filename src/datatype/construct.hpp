@@ -1,10 +1,10 @@
 // Making layouts from other layouts. Counts are never negative; strides and displacements are in bytes.
 #pragma once
 
-#include "base/error.hpp"
 #include "datatype/layout.hpp"
 #include "datatype/shape.hpp"
 #include "datatype/signature.hpp"
+#include "util/error.hpp"
 
 #include <map>
 #include <span>
@@ -26,7 +26,7 @@ Ref<const Layout> strided(const Layout& old, Count count, Count block_length, By
 Ref<const Layout> resized(const Layout& old, Bytes lower_bound, Bytes extent);
 
 // Makes indexed layouts and structs, a block at a time. The blocks' layouts must outlive it.
-class Composer {
+class LayoutBuilder {
 public:
     void add(const Layout& layout, Count block_length, Bytes displacement);
 
@@ -44,7 +44,7 @@ private:
 
 // The indices of one dimension of an array that belong to a part of it: `block` in a row from `start`, and
 // again every `period` if that is not 0, up to the dimension's `size`.
-struct Selection {
+struct DimensionSlice {
     Count size = 0;
     Count start = 0;
     Count block = 0;
@@ -52,6 +52,6 @@ struct Selection {
 };
 
 // A subarray or a distributed array, with the bounds of the whole array. The first dimension varies fastest.
-Ref<const Layout> array_part(const Layout& old, std::span<const Selection> dimensions);
+Ref<const Layout> array_section(const Layout& old, std::span<const DimensionSlice> dimensions);
 
 } // namespace moor::datatype

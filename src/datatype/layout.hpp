@@ -1,10 +1,10 @@
 // Where the bytes of one item of a datatype lie, relative to the item's origin.
 #pragma once
 
-#include "base/ids.hpp"
-#include "base/ref.hpp"
 #include "datatype/buffer.hpp"
 #include "datatype/element.hpp"
+#include "util/ids.hpp"
+#include "util/ref.hpp"
 
 #include <array>
 #include <cstdint>

@@ -17,8 +17,8 @@ src_libdatatype_la_SOURCES = \
 	src/datatype/short_float.hpp \
 	src/datatype/signature.cpp \
 	src/datatype/signature.hpp \
-	src/datatype/stripes.cpp \
-	src/datatype/stripes.hpp \
+	src/datatype/strided_runs.cpp \
+	src/datatype/strided_runs.hpp \
 	src/datatype/traits.hpp \
 	src/datatype/walk.hpp
 

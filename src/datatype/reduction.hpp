@@ -48,7 +48,7 @@ inline Kernel find_kernel(Operation operation, Element element)
 Kernel find_portable_kernel(Operation operation, Element element);
 
 // A user's operator, which already knows its datatype.
-class Callback : public Counted {
+class UserOperator : public RefCounted {
 public:
     virtual void apply(const void* left, void* right_and_out, Count count) const = 0;
 };
@@ -68,7 +68,7 @@ public:
     {
     }
 
-    Reduction(Ref<const Callback> callback, bool commutative, const Layout& layout)
+    Reduction(Ref<const UserOperator> callback, bool commutative, const Layout& layout)
         : commutative_(commutative), layout_(&layout), callback_(std::move(callback))
     {
     }
@@ -101,7 +101,7 @@ private:
     bool is_array_ = false;
     bool commutative_ = true;
     Ref<const Layout> layout_;
-    Ref<const Callback> callback_;
+    Ref<const UserOperator> callback_;
 };
 
 } // namespace moor::datatype

@@ -5,7 +5,7 @@
 namespace moor::datatype {
 namespace {
 
-struct OwnedShape final : Counted {
+struct OwnedShape final : RefCounted {
     OwnedShape(Shape::Kind kind, Count count)
     {
         shape.kind = kind;

@@ -2,8 +2,8 @@
 // different descriptions of the same bytes come out as the same few nodes.
 #pragma once
 
-#include "base/ids.hpp"
-#include "base/ref.hpp"
+#include "util/ids.hpp"
+#include "util/ref.hpp"
 
 #include <vector>
 
@@ -31,7 +31,7 @@ struct Shape {
     const Bytes* starts = nullptr;          // in the packed stream, with the total size as one more entry
     const Shape* const* children = nullptr; // null if every block is a run
 
-    const Counted* owner = nullptr; // of this node and its arrays; null if it lives for ever
+    const RefCounted* owner = nullptr; // of this node and its arrays; null if it lives for ever
 
     Bytes size() const { return kind == Kind::sequence ? starts[count] : count * block_size; }
 

@@ -17,7 +17,7 @@ struct Stretch {
 
 // One period of a stream with several kinds of element. Repeating or moving items does not change the
 // period, so only a struct makes a new one.
-struct Signature final : Counted {
+struct Signature final : RefCounted {
     explicit Signature(std::vector<Stretch> parts);
 
     std::vector<Stretch> stretches;

@@ -1,8 +1,8 @@
 // The size and make-up of each kind of element.
 #pragma once
 
-#include "base/ids.hpp"
 #include "datatype/element.hpp"
+#include "util/ids.hpp"
 
 #include <cfloat>
 

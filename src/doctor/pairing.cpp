@@ -36,7 +36,7 @@ std::vector<Pair> pairs_in_round(std::span<const std::uint32_t> nodes, std::uint
 std::vector<std::uint32_t> hopeless_nodes(const Trial& trial)
 {
     std::vector<std::uint32_t> nodes;
-    for (const Blame& blame : lay_blame(paths_by_reach(trial))) {
+    for (const FaultAttribution& blame : attribute_faults(paths_by_reach(trial))) {
         const std::size_t partners =
             blame.nodes.size() == 1 ? blame.paths : 2 * blame.paths / blame.nodes.size();
         if (blame.bad_paths == blame.paths && partners >= failures_of_the_hopeless) {
@@ -53,12 +53,12 @@ std::vector<Pair> second_opinions(const Trial& trial, std::uint32_t attempt)
     const Best usual = median_of(bests);
     std::vector<Pair> pairs;
     std::set<std::uint32_t> taken;
-    for (const Blame& blame : lay_blame(paths_by_loss(trial))) {
+    for (const FaultAttribution& blame : attribute_faults(paths_by_loss(trial))) {
         if (blame.nodes.size() == 1) {
             taken.insert(blame.nodes[0]); // it is slow for a known reason, and would slow a partner down
         }
     }
-    for (const Blame& blame : lay_blame(paths_by_reach(trial))) {
+    for (const FaultAttribution& blame : attribute_faults(paths_by_reach(trial))) {
         const std::uint32_t one = blame.nodes.front();
         const std::uint32_t other = blame.nodes.back();
         const bool both_work = usual.latency == 0 || (bests[one].latency != 0 && bests[other].latency != 0);
@@ -74,7 +74,7 @@ std::vector<Pair> second_opinions(const Trial& trial, std::uint32_t attempt)
     std::vector<std::uint32_t> doubted;
     std::vector<std::uint32_t> sound;
     for (std::uint32_t node = 0; node < bests.size(); node++) {
-        if (!trial.ports[node].label.empty() && !taken.contains(node)) {
+        if (!trial.nics[node].label.empty() && !taken.contains(node)) {
             (bests[node].latency == 0 || is_slow(bests[node], usual) ? doubted : sound).push_back(node);
         }
     }

@@ -1,7 +1,7 @@
 // Which nodes are to measure their path next. Pure functions.
 #pragma once
 
-#include "doctor/blame.hpp"
+#include "doctor/fault_attribution.hpp"
 
 namespace moor::doctor {
 

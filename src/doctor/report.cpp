@@ -1,9 +1,9 @@
 #include "doctor/report.hpp"
 
-#include "doctor/blame.hpp"
+#include "diagnose/json.hpp"
+#include "doctor/fault_attribution.hpp"
 #include "doctor/speeds.hpp"
-#include "plan/json.hpp"
-#include "plan/names.hpp"
+#include "util/strings.hpp"
 
 #include <fmt/core.h>
 
@@ -31,7 +31,7 @@ std::string scaled(double value, std::span<const char* const> units)
 std::vector<std::string> nodes_at_fault(const Report& report)
 {
     std::set<std::string> names;
-    for (const Complaint& complaint : report.complaints) {
+    for (const Problem& complaint : report.problems) {
         if (complaint.severity == Severity::fault) {
             names.insert(complaint.nodes.begin(), complaint.nodes.end());
         }
@@ -41,13 +41,13 @@ std::vector<std::string> nodes_at_fault(const Report& report)
 
 std::string verdict_of(const Report& report)
 {
-    const std::size_t faults = std::ranges::count(report.complaints, Severity::fault, &Complaint::severity);
-    const std::size_t warnings = report.complaints.size() - faults;
-    const std::string verdict = faults == 0 ? fmt::format("{} {} healthy", plan::fold_names(report.names()),
-                                                          report.nodes.size() == 1 ? "is" : "are")
-                                            : fmt::format("{} on {}", plan::quantity(faults, "fault"),
-                                                          plan::fold_names(nodes_at_fault(report)));
-    return warnings == 0 ? verdict : fmt::format("{}, with {}", verdict, plan::quantity(warnings, "warning"));
+    const std::size_t faults = std::ranges::count(report.problems, Severity::fault, &Problem::severity);
+    const std::size_t warnings = report.problems.size() - faults;
+    const std::string verdict =
+        faults == 0 ? fmt::format("{} {} healthy", fold_names(report.names()),
+                                  report.nodes.size() == 1 ? "is" : "are")
+                    : fmt::format("{} on {}", quantity(faults, "fault"), fold_names(nodes_at_fault(report)));
+    return warnings == 0 ? verdict : fmt::format("{}, with {}", verdict, quantity(warnings, "warning"));
 }
 
 // One slow measurement may be a busy moment, so it is marked only where one of its ends never did better.
@@ -80,7 +80,7 @@ std::string draw_grid(const Trial& trial, std::span<const std::string> names)
         rows.push_back({names[node], marks[node], describe_latency(bests[node].latency),
                         describe_bandwidth(bests[node].sending), describe_bandwidth(bests[node].receiving)});
     }
-    return plan::tabulate(rows) + "\n  (. good, s slow, L lossy, X failed, blank not tried)";
+    return tabulate(rows) + "\n  (. good, s slow, L lossy, X failed, blank not tried)";
 }
 
 std::string draw_strip(const Report& report, const Trial& trial, std::span<const std::string> names)
@@ -99,8 +99,7 @@ std::string draw_strip(const Report& report, const Trial& trial, std::span<const
     }
     return fmt::format("{}\n  (a mark for each node, from the one named: . good, X at fault, - not tried)"
                        "\n  the median node answers in {} and receives {}",
-                       plan::tabulate(rows), describe_latency(usual.latency),
-                       describe_bandwidth(usual.receiving));
+                       tabulate(rows), describe_latency(usual.latency), describe_bandwidth(usual.receiving));
 }
 
 } // namespace
@@ -108,13 +107,13 @@ std::string draw_strip(const Report& report, const Trial& trial, std::span<const
 std::vector<std::string> Report::names() const
 {
     std::vector<std::string> names;
-    std::ranges::transform(nodes, std::back_inserter(names), &Checkup::node);
+    std::ranges::transform(nodes, std::back_inserter(names), &NodeReport::node);
     return names;
 }
 
 bool Report::is_healthy() const
 {
-    return std::ranges::count(complaints, Severity::fault, &Complaint::severity) == 0;
+    return std::ranges::count(problems, Severity::fault, &Problem::severity) == 0;
 }
 
 std::string describe_latency(std::uint64_t nanoseconds)
@@ -136,15 +135,15 @@ std::string as_text(const Report& report)
     for (const Fact& fact : report.nodes[0].facts) {
         facts.push_back({fact.name, fact.value});
     }
-    std::string text = fmt::format("{} has{}\n\n", names[0], plan::tabulate(facts));
+    std::string text = fmt::format("{} has{}\n\n", names[0], tabulate(facts));
     for (const Trial& trial : report.trials) {
         text += fmt::format("{} on {}{}\n\n", trial.provider, trial.network,
                             names.size() <= most_nodes_in_a_grid ? draw_grid(trial, names)
                                                                  : draw_strip(report, trial, names));
     }
-    for (const Complaint& complaint : report.complaints) {
-        text += fmt::format("{} on {}: {}\n\n", plan::name_of(complaint.severity),
-                            plan::fold_names(complaint.nodes), complaint.finding.text());
+    for (const Problem& complaint : report.problems) {
+        text += fmt::format("{} on {}: {}\n\n", name_of(complaint.severity), fold_names(complaint.nodes),
+                            complaint.finding.text());
     }
     return text + "verdict: " + verdict_of(report);
 }
@@ -154,28 +153,28 @@ std::string as_line(const Report& report)
     if (report.is_healthy()) {
         return verdict_of(report);
     }
-    const std::string& seen = report.complaints[0].finding.seen;
+    const std::string& seen = report.problems[0].finding.seen;
     return fmt::format("{}: {}", verdict_of(report), seen.substr(0, seen.find('\n')));
 }
 
 std::string as_json(const Report& report)
 {
-    plan::Json nodes = plan::Json::array();
-    for (const Checkup& checkup : report.nodes) {
-        plan::Json facts = plan::Json::object();
+    diagnose::Json nodes = diagnose::Json::array();
+    for (const NodeReport& checkup : report.nodes) {
+        diagnose::Json facts = diagnose::Json::object();
         for (const Fact& fact : checkup.facts) {
             facts[fact.name] = fact.value;
         }
         nodes.push_back({{"name", checkup.node}, {"facts", std::move(facts)}});
     }
-    return plan::one_line({
+    return diagnose::one_line({
         {"version", json_version},
         {"healthy", report.is_healthy()},
         {"verdict", verdict_of(report)},
         {"nodes_at_fault", nodes_at_fault(report)},
-        {"findings", plan::json_of(report.complaints)},
+        {"findings", diagnose::json_of(report.problems)},
         {"nodes", std::move(nodes)},
-        {"trials", plan::json_of(report.trials)},
+        {"trials", diagnose::json_of(report.trials)},
     });
 }
 

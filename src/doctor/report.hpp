@@ -1,7 +1,7 @@
 // What doctor finds out, as plain data. The names of the fields are those of its JSON.
 #pragma once
 
-#include "plan/counters.hpp"
+#include "plan/error_counters.hpp"
 #include "plan/fault_table.hpp"
 
 namespace moor::doctor {
@@ -13,7 +13,7 @@ constexpr auto names_of(Severity)
     return std::array{"warning", "fault"};
 }
 
-struct Complaint {
+struct Problem {
     Severity severity = Severity::fault;
     std::string check; // "limits", "network", "settings", "slurm", "versions", "reach", "loss" or "speed"
     std::vector<std::string> nodes;
@@ -41,12 +41,12 @@ struct Fact {
 };
 
 // What a node can tell by itself.
-struct Checkup {
+struct NodeReport {
     std::string node;
     std::vector<Fact> facts = {};
-    std::vector<Complaint> complaints = {};
+    std::vector<Problem> problems = {};
 
-    void fields(auto& visit) { visit.all(node, facts, complaints); }
+    void fields(auto& visit) { visit.all(node, facts, problems); }
 };
 
 enum class Outcome : std::uint8_t {
@@ -87,11 +87,11 @@ struct Measurement {
 };
 
 // One node's NIC in a trial.
-struct Port {
+struct TrialNic {
     std::string label; // "ib0 (mlx5_0:1)"; empty if the node has none that can be tried
     std::uint32_t mtu = 0;
     std::uint32_t speed = 0;
-    std::vector<plan::Counter> risen = {};
+    std::vector<plan::ErrorCounter> risen = {};
 
     void fields(auto& visit)
     {
@@ -106,22 +106,22 @@ struct Port {
 struct Trial {
     std::string provider;
     std::string network;
-    std::vector<Port> ports; // by node
+    std::vector<TrialNic> nics; // by node
     std::vector<Measurement> measurements = {};
 
     void fields(auto& visit)
     {
         visit("provider", provider);
         visit("network", network);
-        visit("ports", ports);
+        visit("ports", nics);
         visit("measurements", measurements);
     }
 };
 
 struct Report {
-    std::vector<Checkup> nodes;
+    std::vector<NodeReport> nodes;
     std::vector<Trial> trials = {};
-    std::vector<Complaint> complaints = {}; // faults first
+    std::vector<Problem> problems = {}; // faults first
 
     std::vector<std::string> names() const;
     bool is_healthy() const; // warnings allowed

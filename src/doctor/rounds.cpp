@@ -1,15 +1,15 @@
 #include "doctor/rounds.hpp"
 
-#include "base/error.hpp"
-#include "base/log.hpp"
-#include "boot/allocation.hpp"
-#include "boot/ports.hpp"
-#include "boot/step.hpp"
-#include "doctor/gauge.hpp"
-#include "doctor/judge.hpp"
+#include "doctor/analysis.hpp"
 #include "doctor/pairing.hpp"
-#include "plan/candidate.hpp"
-#include "survey/port_watch.hpp"
+#include "doctor/path_bench.hpp"
+#include "os/port_lock.hpp"
+#include "planner/candidates.hpp"
+#include "rpc/step_config.hpp"
+#include "slurm/allocation.hpp"
+#include "survey/nic_health.hpp"
+#include "util/error.hpp"
+#include "util/log.hpp"
 
 #include <random>
 #include <thread>
@@ -26,7 +26,7 @@ constexpr auto time_for_stragglers = std::chrono::milliseconds(100);
 
 // From the leader to a node. With no site, the rounds are over; with no partner, the node reads its counters.
 struct Errand {
-    std::optional<Site> site = {};
+    std::optional<BenchEndpoint> site = {};
     std::optional<std::uint32_t> partner = {};
     std::uint64_t token = 0;
     bool is_idle = false;
@@ -36,7 +36,7 @@ struct Errand {
 
 struct Answer {
     std::optional<Measurement> measurement = {};
-    std::vector<plan::Counter> counters = {};
+    std::vector<plan::ErrorCounter> counters = {};
 
     void fields(auto& visit) { visit.all(measurement, counters); }
 };
@@ -52,7 +52,7 @@ struct Greeting {
 // What each node does, the leader too.
 class Runner {
 public:
-    Runner(Party& party, const plan::Job& own, Duration patience)
+    Runner(NodeGroup& party, const plan::Job& own, Duration patience)
         : party_(party), own_(own), patience_(patience)
     {
     }
@@ -62,24 +62,24 @@ public:
         if (errand.is_idle) {
             return {};
         }
-        Site& site = *errand.site;
+        BenchEndpoint& site = *errand.site;
         if (!errand.partner) {
             const auto& interfaces = own_.nodes[0].interfaces;
             return {{},
                     survey::read_counters(
-                        *std::ranges::find(interfaces, site.lane.interface, &plan::Interface::title))};
+                        *std::ranges::find(interfaces, site.nic.interface, &plan::Interface::short_name))};
         }
-        const auto step = boot::Allocation::in(boot::own_environment()).step;
-        const plan::Ports reserved = step ? step->reserved_ports : plan::Ports{};
-        site.ports = own_.policy.ports ? plan::Ports{*own_.policy.ports} : reserved;
+        const auto step = slurm::Allocation::from(os::own_environment()).step;
+        const Ports reserved = step ? step->reserved_ports : Ports{};
+        site.ports = own_.policy.ports ? Ports{*own_.policy.ports} : reserved;
         return {measure(site, *errand.partner, errand.token)};
     }
 
 private:
     // The two take turns, so that each has the path to itself.
-    std::optional<Measurement> measure(const Site& site, std::uint32_t partner, std::uint64_t token)
+    std::optional<Measurement> measure(const BenchEndpoint& site, std::uint32_t partner, std::uint64_t token)
     {
-        std::optional<Gauge> gauge;
+        std::optional<PathBench> gauge;
         Greeting own;
         try {
             own.fabric = gauge.emplace(site, patience_).address();
@@ -135,14 +135,14 @@ private:
         }
     }
 
-    Party& party_;
+    NodeGroup& party_;
     const plan::Job& own_;
     Duration patience_;
 };
 
 class Leader {
 public:
-    Leader(Party& party, Runner& runner, const Orders& orders, Report& report)
+    Leader(NodeGroup& party, Runner& runner, const Options& orders, Report& report)
         : party_(party), runner_(runner), orders_(orders), report_(report)
     {
     }
@@ -150,9 +150,9 @@ public:
     // Tries the best network that two nodes can open, though others cannot: one dead port hides no slow one.
     void lead(const plan::Job& job, const std::vector<std::vector<std::string>>& unopened)
     {
-        const plan::Ranking ranking = plan::rank_candidates(job);
-        for (const plan::Candidate& candidate : ranking.candidates) {
-            const plan::Network& network = ranking.networks[candidate.network];
+        const planner::Ranking ranking = planner::rank_candidates(job);
+        for (const planner::Candidate& candidate : ranking.candidates) {
+            const planner::Network& network = ranking.networks[candidate.network];
             for (std::size_t lane = 0; choose_sites(job, network, candidate, lane, unopened); lane++) {
                 if (nodes_.size() > 1) {
                     run_trial();
@@ -166,30 +166,32 @@ public:
 
 private:
     // False if no node has that many lanes.
-    bool choose_sites(const plan::Job& job, const plan::Network& network, const plan::Candidate& candidate,
-                      std::size_t lane, const std::vector<std::vector<std::string>>& unopened)
+    bool choose_sites(const plan::Job& job, const planner::Network& network,
+                      const planner::Candidate& candidate, std::size_t lane,
+                      const std::vector<std::vector<std::string>>& unopened)
     {
-        trial_ = {candidate.provider, network.name, std::vector<Port>(job.nodes.size())};
+        trial_ = {candidate.provider, network.name, std::vector<TrialNic>(job.nodes.size())};
         sites_.assign(job.nodes.size(), {});
         nodes_.clear();
         bool has_lane = false;
         for (std::uint32_t index = 0; index < job.nodes.size(); index++) {
-            if (lane >= network.on(index).size()) {
+            if (lane >= network.members_on(index).size()) {
                 continue;
             }
             has_lane = true;
             const plan::NodeRecord& node = job.nodes[index];
-            const plan::Member& member = network.on(index)[lane];
-            const plan::Interface& interface = member.in(node);
-            const plan::Stack* stack = node.stack(candidate.provider);
-            const plan::Access* access = stack != nullptr ? stack->access_to(member.interface) : nullptr;
-            const plan::IpAddress address = candidate.opaque ? plan::IpAddress{} : member.address_in(node);
+            const planner::NetworkMember& member = network.members_on(index)[lane];
+            const plan::Interface& interface = member.interface_in(node);
+            const plan::ProviderStack* stack = node.stack(candidate.provider);
+            const plan::InterfaceDomain* access =
+                stack != nullptr ? stack->domain_on(member.interface) : nullptr;
+            const IpAddress address = candidate.opaque ? IpAddress{} : member.address_in(node);
             if (access != nullptr && interface.state == plan::LinkState::up &&
                 (address || candidate.opaque) &&
                 std::ranges::count(unopened[index], candidate.provider) == 0) {
                 sites_[index] = {candidate.provider,
-                                 {interface.title(), access->domain, address, interface.index}};
-                trial_.ports[index] = {interface.label(), interface.mtu, interface.speed};
+                                 {interface.short_name(), access->domain, address, interface.index}};
+                trial_.nics[index] = {interface.label(), interface.mtu, interface.speed};
                 nodes_.push_back(index);
             }
         }
@@ -200,7 +202,7 @@ private:
     {
         const std::vector<Answer> before = read_counters();
         const std::uint32_t rounds = std::min(orders_.rounds, rounds_for_all(nodes_.size()));
-        std::ranges::shuffle(nodes_, std::mt19937_64(boot::random_number())); // neighbours share a switch
+        std::ranges::shuffle(nodes_, std::mt19937_64(rpc::random_number())); // neighbours share a switch
         std::vector<std::uint32_t> hopeless;
         for (std::uint32_t round = 0; round < rounds; round++) {
             std::vector<Pair> pairs = pairs_in_round(nodes_, round);
@@ -218,15 +220,15 @@ private:
         }
         const std::vector<Answer> after = read_counters();
         for (const std::uint32_t node : nodes_) {
-            trial_.ports[node].risen = plan::counters_that_rose(before[node].counters, after[node].counters);
+            trial_.nics[node].risen = plan::counters_that_rose(before[node].counters, after[node].counters);
         }
-        std::ranges::move(judge(trial_, report_.names()), std::back_inserter(report_.complaints));
+        std::ranges::move(analyse(trial_, report_.names()), std::back_inserter(report_.problems));
         report_.trials.push_back(std::move(trial_));
     }
 
     std::vector<Answer> read_counters()
     {
-        std::vector<Errand> errands(sites_.size(), {Site{}, {}, 0, true});
+        std::vector<Errand> errands(sites_.size(), {BenchEndpoint{}, {}, 0, true});
         for (const std::uint32_t node : nodes_) {
             errands[node] = {sites_[node]};
         }
@@ -241,9 +243,9 @@ private:
         if (orders_.shows_progress) {
             report(fmt::format("doctor: {} on {}: {}", trial_.provider, trial_.network, title));
         }
-        std::vector<Errand> errands(sites_.size(), {Site{}, {}, 0, true});
+        std::vector<Errand> errands(sites_.size(), {BenchEndpoint{}, {}, 0, true});
         for (const auto& [one, other] : pairs) {
-            const std::uint64_t token = boot::random_number();
+            const std::uint64_t token = rpc::random_number();
             errands[one] = {sites_[one], other, token};
             errands[other] = {sites_[other], one, token};
         }
@@ -259,28 +261,28 @@ private:
         return party_.gather(runner_.run(party_.scatter(errands)));
     }
 
-    Party& party_;
+    NodeGroup& party_;
     Runner& runner_;
-    const Orders& orders_;
+    const Options& orders_;
     Report& report_;
     Trial trial_;
-    std::vector<Site> sites_;          // by node
+    std::vector<BenchEndpoint> sites_; // by node
     std::vector<std::uint32_t> nodes_; // that have a site
 };
 
 } // namespace
 
-void lead_rounds(Party& party, const Orders& orders, const plan::Job& own, const plan::Job& all,
+void lead_rounds(NodeGroup& party, const Options& orders, const plan::Job& own, const plan::Job& all,
                  const std::vector<std::vector<std::string>>& unopened, Report& report)
 {
-    Runner runner(party, own, orders.patience);
+    Runner runner(party, own, orders.timeout);
     Leader(party, runner, orders, report).lead(all, unopened);
     party.scatter(std::vector<Errand>(party.size()));
 }
 
-void follow_rounds(Party& party, const Orders& orders, const plan::Job& own)
+void follow_rounds(NodeGroup& party, const Options& orders, const plan::Job& own)
 {
-    Runner runner(party, own, orders.patience);
+    Runner runner(party, own, orders.timeout);
     for (Errand errand; (errand = party.scatter<Errand>({})).site;) {
         party.gather(runner.run(errand));
     }

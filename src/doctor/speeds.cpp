@@ -72,7 +72,7 @@ double chance_of(Figure figure, const Trial& trial, std::uint32_t node, std::spa
 
 std::vector<Best> bests_of(const Trial& trial)
 {
-    std::vector<Best> bests(trial.ports.size());
+    std::vector<Best> bests(trial.nics.size());
     for (const Measurement& one : trial.measurements) {
         if (one.outcome != Outcome::measured) {
             continue;

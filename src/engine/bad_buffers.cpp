@@ -2,14 +2,14 @@
 //
 // The kernel and the providers only say that a transfer has failed, and often drop the connection over it.
 // So after any failure, and never before, the buffers of the transfers under way are examined.
-#include "base/memory_map.hpp"
 #include "engine/engine.hpp"
+#include "os/memory_map.hpp"
 
 namespace moor::engine {
 
 void Engine::check_buffers()
 {
-    std::optional<MemoryMap> map;
+    std::optional<os::MemoryMap> map;
     const auto check = [&](const Transfer& transfer, Bytes size, bool is_inbound, const channel::Peer& peer) {
         if (!transfer.buffer.is_contiguous()) {
             return; // only this process copies it, and would get a signal
@@ -18,12 +18,11 @@ void Engine::check_buffers()
             map.emplace();
         }
         const auto fault = map->find_fault(std::span(transfer.buffer.address, size),
-                                           is_inbound ? MemoryMap::Use::write : MemoryMap::Use::read);
+                                           is_inbound ? os::MemoryMap::Use::write : os::MemoryMap::Use::read);
         if (fault) {
-            surroundings_.abort_job(fmt::format("the buffer for data {} rank {}{} {}",
-                                                is_inbound ? "from" : "to", roster().name_of(peer.id).rank,
-                                                channel_.is_foreign(peer.id) ? " of another job" : "",
-                                                *fault));
+            surroundings_.abort_job(fmt::format(
+                "the buffer for data {} rank {}{} {}", is_inbound ? "from" : "to",
+                jobs().name_of(peer.id).rank, channel_.is_foreign(peer.id) ? " of another job" : "", *fault));
         }
     };
     for (const auto& [ticket, transfer] : tickets_) {

@@ -1,8 +1,8 @@
 // Progress, and the arrival of small messages.
 #include "engine/engine.hpp"
 
-#include "base/error.hpp"
-#include "engine/severance.hpp"
+#include "engine/network_failure.hpp"
+#include "util/error.hpp"
 
 namespace moor::engine {
 namespace {
@@ -14,16 +14,16 @@ constexpr unsigned polls_per_clock_reading = 1024;
 
 // Tickets start from the job's token, because they are also the cookies of bulk transfers, which carry
 // no header by which a stranger's could be told.
-Engine::Engine(channel::Setup setup, Surroundings& surroundings, const Tuning& tuning)
+Engine::Engine(channel::Setup setup, RuntimeHooks& surroundings, const Tuning& tuning)
     : surroundings_(surroundings),
       tuning_(tuning),
       self_(PeerId(setup.rank)),
       channel_(std::move(setup), *this),
-      waiter_(channel_.port(), tuning.ranks_on_node, channel_.uses_network()),
-      next_ticket_(roster().own_job().token / 2 + 1)
+      waiter_(channel_.shm_endpoint(), tuning.ranks_on_node, channel_.uses_network()),
+      next_ticket_(jobs().own_job().token / 2 + 1)
 {
-    if (tuning.passes_cells) {
-        channel_.port().cells().enable();
+    if (tuning.use_cells) {
+        channel_.shm_endpoint().cells().enable();
     }
 }
 
@@ -34,12 +34,12 @@ Engine::~Engine()
 
 Context Engine::world_context() const
 {
-    return {static_cast<std::uint64_t>(roster().own_job().id), 0};
+    return {static_cast<std::uint64_t>(jobs().own_job().id), 0};
 }
 
 Context Engine::new_context()
 {
-    const std::uint64_t serial = std::exchange(next_serial_, next_serial_ + Context::lanes);
+    const std::uint64_t serial = std::exchange(next_serial_, next_serial_ + Context::subcontexts);
     return {world_context().origin + static_cast<std::uint64_t>(self_), serial};
 }
 
@@ -66,7 +66,7 @@ inline bool Engine::on_eager(channel::Peer& from, channel::Packet packet)
         deliver(*receive, envelope, data);
         return matcher_.has_receives(); // if not, the next packet is better off in the ring than copied
     }
-    Message message;
+    UnexpectedMessage message;
     message.envelope = envelope;
     message.peer = &from;
     message.size = std::ssize(data);
@@ -111,7 +111,7 @@ bool Engine::move_packets()
     return any;
 }
 
-bool Engine::progress_unseen()
+bool Engine::progress_internal()
 {
     bool any = false;
     try {
@@ -127,7 +127,7 @@ bool Engine::progress_unseen()
             request->on_done(*request);
             request = finished_.first();
         }
-    } catch (const Severance&) {
+    } catch (const NetworkFailure&) {
         return false;
     }
     return any;
@@ -139,7 +139,7 @@ void Engine::poll()
         return;
     }
     if (++fruitless_polls_ % polls_per_clock_reading == 0) {
-        look_around(Clock::now(), {.manner = Focus::Manner::polling});
+        look_around(Clock::now(), {.mode = WaitState::Mode::polling});
     }
     waiter_.give_way();
 }
@@ -151,7 +151,7 @@ void Engine::rest(Waiter::Wait& wait, const Transfer* transfer, const Envelope* 
     waiter_.rest(wait, now, channel_.has_bulk_in_flight());
 }
 
-void Engine::look_around(Instant now, const Focus& focus)
+void Engine::look_around(Instant now, const WaitState& focus)
 {
     if (now < next_look_around_ || is_severed_) {
         return;
@@ -159,13 +159,13 @@ void Engine::look_around(Instant now, const Focus& focus)
     next_look_around_ = now + look_around_interval;
     try {
         surroundings_.check_alive();
-        surroundings_.observe(focus, now);
-        const std::vector<PeerId> doubted = channel_.review(now);
+        surroundings_.report_wait(focus, now);
+        const std::vector<PeerId> doubted = channel_.check_stalls(now);
         if (!doubted.empty() && !is_severed_) {
             check_buffers(); // a provider may drop a transfer without a word
         }
         for (const PeerId peer : doubted) {
-            surroundings_.doubt_path(peer, channel_.peer(peer).conversation.received != 0);
+            surroundings_.report_stalled_path(peer, channel_.peer(peer).conversation.received != 0);
         }
     } catch (const std::exception& error) {
         on_fault(error);
@@ -186,7 +186,7 @@ void Engine::finish_sends()
 void Engine::drain()
 {
     finish_sends();
-    wait_until([&] { return channel_.settle(); });
+    wait_until([&] { return channel_.try_drain(); });
 }
 
 } // namespace moor::engine

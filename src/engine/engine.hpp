@@ -1,13 +1,13 @@
 // Two-sided messaging for one process: sends, receives, probes, and the progress that completes them.
 #pragma once
 
-#include "base/copy.hpp"
 #include "channel/channel.hpp"
-#include "engine/holds.hpp"
+#include "engine/deferred_sends.hpp"
 #include "engine/matcher.hpp"
 #include "engine/protocol.hpp"
 #include "engine/waiter.hpp"
 #include "link/fault.hpp"
+#include "util/copy.hpp"
 
 #include <optional>
 #include <string_view>
@@ -16,56 +16,56 @@
 namespace moor::engine {
 
 // What a thread is waiting for. With neither pointer, it may be any transfer that is under way.
-struct Focus {
-    enum class Manner : std::uint8_t { blocked, polling, leaving };
+struct WaitState {
+    enum class Mode : std::uint8_t { blocked, polling, finalizing };
 
     const Transfer* transfer = nullptr;
     const Envelope* probe = nullptr;
-    Manner manner = Manner::blocked;
+    Mode mode = Mode::blocked;
 };
 
 // What an engine needs from the job around it.
-class Surroundings {
+class RuntimeHooks {
 public:
     virtual NodeId node_of(PeerId peer) const = 0;
 
     // Traffic to this peer is stuck: have the path tested.
-    virtual void doubt_path(PeerId peer, bool has_worked) = 0;
+    virtual void report_stalled_path(PeerId peer, bool has_worked) = 0;
 
     // Throws if the job cannot go on.
     virtual void check_alive() = 0;
 
     // Called a few times a second while nothing happens. Both may sever the engine.
-    virtual void observe(const Focus&, Instant) {}
+    virtual void report_wait(const WaitState&, Instant) {}
     virtual void report_fault(const link::Fault&) {}
 
     // Ends the job.
-    [[noreturn]] virtual void give_up(std::string_view reason) = 0;
+    [[noreturn]] virtual void fail_job(std::string_view reason) = 0;
 
     // Ends it at once, for an error that is certainly this process's own.
-    virtual void abort_job(std::string_view reason) { give_up(reason); }
+    virtual void abort_job(std::string_view reason) { fail_job(reason); }
 
 protected:
-    ~Surroundings() = default;
+    ~RuntimeHooks() = default;
 };
 
 struct Tuning {
     Bytes unexpected_limit = 24 * MiB;
-    int most_offers_in_pause = 128;     // to each receiver; later sends are withheld
-    long least_room_for_records = 4096; // see seeking.cpp
+    int max_rts_in_pause = 128;    // to each receiver; later sends are withheld
+    long min_record_budget = 4096; // see seeking.cpp
     bool single_copy = true;
     int ranks_on_node = 1;
-    bool passes_cells = false; // see link/shm/cells.hpp; if not, it warms rings
+    bool use_cells = false; // see link/shm/cells.hpp; if not, it warms rings
 };
 
 class Engine final : public channel::Client {
 public:
-    Engine(channel::Setup setup, Surroundings& surroundings, const Tuning& tuning);
+    Engine(channel::Setup setup, RuntimeHooks& surroundings, const Tuning& tuning);
     ~Engine();
 
     PeerId self() const { return self_; }
     NodeId node_of(PeerId peer) const { return surroundings_.node_of(peer); }
-    const channel::Roster& roster() const { return channel_.roster(); }
+    const channel::JobTable& jobs() const { return channel_.jobs(); }
 
     // For taking in other jobs; see kin.hpp.
     channel::Channel& channel() { return channel_; }
@@ -93,7 +93,7 @@ public:
     {
         receive.done = false;
         receive.buffer = buffer;
-        if (Message* message = matcher_.find_message(pattern)) {
+        if (UnexpectedMessage* message = matcher_.find_message(pattern)) {
             matcher_.remove(*message);
             receive_stored(receive, *message);
             return;
@@ -108,19 +108,19 @@ public:
 
     // Does the work of a blocking send and receive with one peer, which must be doing the same, and gives the
     // size that the peer sent. If it gives none, the caller must send and receive.
-    std::optional<Bytes> try_swap(PeerId with, const Envelope& pattern, const datatype::Buffer& ours,
-                                  const datatype::Buffer& theirs);
+    std::optional<Bytes> try_pair_exchange(PeerId with, const Envelope& pattern, const datatype::Buffer& ours,
+                                           const datatype::Buffer& theirs);
 
     // See Channel::access. The size in the status is 0 if it was broken off.
-    bool try_access(Transfer& transfer, PeerId peer, const link::Access& access);
+    bool try_rma(Transfer& transfer, PeerId peer, const link::RmaOp& access);
 
     // Receives, and frees, a message that `claim` gave.
-    void start_receive(Transfer& receive, Message& claimed, const datatype::Buffer& buffer);
+    void start_receive(Transfer& receive, UnexpectedMessage& claimed, const datatype::Buffer& buffer);
 
     // Neither makes progress, and a later call may find what this one has sent for. A claimed message can
     // match nothing else.
     std::optional<Status> probe(const Envelope& pattern);
-    Message* claim(const Envelope& pattern);
+    UnexpectedMessage* matched_probe(const Envelope& pattern);
 
     // The transfer still has to be waited for. Its outcome then tells whether it was cancelled in time.
     void cancel(Transfer& transfer);
@@ -139,7 +139,7 @@ public:
 
     // The same for a thread of the library's own, which must not run the program's code, such as an operator
     // in a nonblocking reduction. It leaves a severance for the program's next call to meet.
-    bool progress_unseen();
+    bool progress_internal();
 
     // Progress for calls that test rather than wait. Programs spin on those, so it also gives way on a
     // crowded node and keeps an eye on the job.
@@ -172,8 +172,8 @@ public:
     }
 
     // From now on nothing moves, and whatever would have to wait or send throws a Severance.
-    void sever(std::string reason);
-    bool is_severed() const { return is_severed_; }
+    void fail_network(std::string reason);
+    bool has_network_failed() const { return is_severed_; }
 
     // Call it between a Severance and the program's next step, since a card may still be filling a buffer.
     void close_links() { channel_.close_links(); }
@@ -199,7 +199,7 @@ public:
 
 private:
     // What an unexpected message costs its receiver beyond its data, with its share of tables and aliases.
-    static constexpr Bytes message_overhead = 2 * sizeof(Message);
+    static constexpr Bytes message_overhead = 2 * sizeof(UnexpectedMessage);
 
     bool send_eager(channel::Peer& to, const Envelope& envelope, const datatype::Buffer& buffer)
     {
@@ -224,7 +224,7 @@ private:
     // The next wait prepares a neighbour's ring for a message like this one.
     void expect_another(channel::Peer& to, Bytes size)
     {
-        last_addressee_ = tuning_.passes_cells ? nullptr : &to;
+        last_addressee_ = tuning_.use_cells ? nullptr : &to;
         last_size_ = size;
     }
 
@@ -233,7 +233,7 @@ private:
     bool on_eager(channel::Peer& from, channel::Packet packet);
     void deliver(Transfer& receive, const Envelope& envelope, channel::Packet data);
     void rest(Waiter::Wait& wait, const Transfer* transfer, const Envelope* probe);
-    void look_around(Instant now, const Focus& focus);
+    void look_around(Instant now, const WaitState& focus);
 
     // bad_buffers.cpp
     [[gnu::cold]] void check_buffers() override;
@@ -251,9 +251,9 @@ private:
     }
 
     // unexpected.cpp
-    void store(const Message& header, channel::Packet data);
-    void receive_stored(Transfer& receive, Message& message);
-    void discard(Message& message);
+    void store(const UnexpectedMessage& header, channel::Packet data);
+    void receive_stored(Transfer& receive, UnexpectedMessage& message);
+    void discard(UnexpectedMessage& message);
     void discard_all();
     void set_pause(channel::Peer& sender, bool is_paused);
     void resume_if_relieved();
@@ -262,17 +262,17 @@ private:
 
     // seeking.cpp
     [[gnu::noinline]] void on_holding(channel::Peer& from, const protocol::Holding& holding);
-    [[gnu::noinline]] void on_ahead(const Message& message);
-    [[gnu::noinline]] void on_turn(channel::Peer& from, const protocol::Offer& offer);
+    [[gnu::noinline]] void on_ahead(const UnexpectedMessage& message);
+    [[gnu::noinline]] void on_turn(channel::Peer& from, const protocol::Rts& offer);
     [[gnu::noinline]] void seek_for(const Transfer& receive);
-    [[gnu::noinline]] Message* seek(const Envelope& pattern);
+    [[gnu::noinline]] UnexpectedMessage* seek(const Envelope& pattern);
     void list_patterns();
     void renew_pauses_if_due();
     void serve_receives(Holder& holder, int tag);
     void want(Holder& holder, int tag);
     Holder* note_answer(const channel::Peer& from, const Envelope& wanted);
-    Message* find_ahead(const Envelope& pattern);
-    std::unique_ptr<Message> take_ahead(Message* message);
+    UnexpectedMessage* find_ahead(const Envelope& pattern);
+    std::unique_ptr<UnexpectedMessage> take_ahead(UnexpectedMessage* message);
 
     // withholding.cpp
     [[gnu::noinline]] void on_flow(channel::Peer& from, const protocol::Flow& flow);
@@ -284,14 +284,14 @@ private:
     [[gnu::noinline]] void leave_hold(Transfer& send);
 
     // sending.cpp
-    static protocol::Offer offer_of(const Transfer& send);
+    static protocol::Rts offer_of(const Transfer& send);
     static bool must_poll_first(channel::Peer& to);
     bool on_room(channel::Peer& to, channel::Outgoing& item) override;
     bool dispatch(Transfer& send);
     bool send_first_packet(Transfer& send);
     bool lend(Transfer& send);
     bool send_data(Transfer& send);
-    void on_ask(channel::Peer& from, const protocol::Ask& ask);
+    void on_ask(channel::Peer& from, const protocol::Cts& ask);
 
     // neighbours.cpp
     bool may_work_with(const channel::Peer& peer) const;
@@ -313,11 +313,11 @@ private:
     enum class Arrival : std::uint8_t { earlier, now, now_with_pieces }; // of an offer
     bool on_control(channel::Peer& from, channel::Kind kind, channel::Packet packet);
     void on_offer(channel::Peer& from, channel::Packet packet, Arrival arrival);
-    void match_or_store(const Message& message, channel::Packet data, Arrival arrival);
-    void on_retract(channel::Peer& from, const protocol::Offer& offer);
+    void match_or_store(const UnexpectedMessage& message, channel::Packet data, Arrival arrival);
+    void on_retract(channel::Peer& from, const protocol::Rts& offer);
     void on_data(channel::Peer& from, channel::Packet packet);
     void on_bulk_done(void* owner, Bytes size) override;
-    void accept(Transfer& receive, const Message& message, channel::Packet data, Arrival arrival);
+    void accept(Transfer& receive, const UnexpectedMessage& message, channel::Packet data, Arrival arrival);
     void ask_for_piece(Transfer& receive, bool may_use_bulk);
     void give_ticket(Transfer& transfer);
     Transfer& holder_of(std::uint64_t ticket, const channel::Peer& peer);
@@ -330,7 +330,7 @@ private:
         channel_.send(to, kind, std::as_bytes(std::span(&header, 1)));
     }
 
-    Surroundings& surroundings_;
+    RuntimeHooks& surroundings_;
     Tuning tuning_;
     PeerId self_;
     bool is_severed_ = false;
@@ -342,7 +342,7 @@ private:
 
     std::unordered_map<std::uint64_t, Transfer*> tickets_;
     std::uint64_t next_ticket_;
-    std::uint64_t next_serial_ = Context::lanes;
+    std::uint64_t next_serial_ = Context::subcontexts;
 
     Bytes unexpected_bytes_ = 0;
     std::vector<channel::Peer*> paused_;

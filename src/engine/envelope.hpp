@@ -1,7 +1,7 @@
 // What a message is matched by.
 #pragma once
 
-#include "base/ids.hpp"
+#include "util/ids.hpp"
 
 #include <compare>
 
@@ -14,8 +14,8 @@ struct Context {
     std::uint64_t serial = 0; // a multiple of `lanes`, plus the lane
 
     // Each context comes with a few more, for traffic that must not meet the user's.
-    static constexpr std::uint64_t lanes = 4;
-    Context lane(std::uint64_t index) const { return {origin, serial + index}; }
+    static constexpr std::uint64_t subcontexts = 4;
+    Context subcontext(std::uint64_t index) const { return {origin, serial + index}; }
 
     // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads what the compiler generates
     friend auto operator<=>(const Context&, const Context&) = default;

@@ -170,7 +170,7 @@ void Lock::when_released(std::function<void()> action)
     deferred_->push_back(std::move(action));
 }
 
-void Lock::sleep(link::shm::Bell& bell, link::shm::Bell::Ticket ticket, Duration limit)
+void Lock::sleep(link::shm::Doorbell& bell, link::shm::Doorbell::Sequence ticket, Duration limit)
 {
     bell_ = &bell;
     sleepers_++;

@@ -1,7 +1,7 @@
 // The library's one lock. At MPI_THREAD_SINGLE it is not taken, and costs a call only a test.
 #pragma once
 
-#include "link/shm/bell.hpp"
+#include "link/shm/doorbell.hpp"
 
 #include <atomic>
 #include <functional>
@@ -43,7 +43,7 @@ public:
     void when_released(std::function<void()> action);
 
     // Sleeps with the lock released, until the bell rings or another thread has been in the library.
-    void sleep(link::shm::Bell& bell, link::shm::Bell::Ticket ticket, Duration limit);
+    void sleep(link::shm::Doorbell& bell, link::shm::Doorbell::Sequence ticket, Duration limit);
 
     // For a thread that may have finished what the sleepers wait for, and is not leaving yet.
     void wake_sleepers();
@@ -86,7 +86,7 @@ private:
     int home_streak_ = 0;         // how often in a row that thread has taken the mutex
     Actions* deferred_ = nullptr; // owned
     int sleepers_ = 0;
-    link::shm::Bell* bell_ = nullptr;
+    link::shm::Doorbell* bell_ = nullptr;
 };
 
 inline constinit Lock library_lock;

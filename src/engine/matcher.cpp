@@ -27,7 +27,7 @@ QueueTable::Place Matcher::find_earliest(const Envelope& envelope)
     return earliest;
 }
 
-void Matcher::store(Message& message)
+void Matcher::store(UnexpectedMessage& message)
 {
     arrivals_.push_back(message);
     messages_.push(message);
@@ -39,12 +39,12 @@ void Matcher::store(Message& message)
     }
 }
 
-void Matcher::remove(Message& message)
+void Matcher::remove(UnexpectedMessage& message)
 {
     arrivals_.remove(message);
     messages_.remove(message);
     message_count_--;
-    while (Message::Alias* alias = message.aliases) {
+    while (UnexpectedMessage::Alias* alias = message.aliases) {
         message.aliases = alias->next;
         aliases_.remove(*alias);
         alias_pool_.destroy(alias);
@@ -54,39 +54,41 @@ void Matcher::remove(Message& message)
     }
 }
 
-void Matcher::add_alias(Message& message, Shape shape)
+void Matcher::add_alias(UnexpectedMessage& message, Shape shape)
 {
-    Message::Alias* alias = alias_pool_.create();
+    UnexpectedMessage::Alias* alias = alias_pool_.create();
     alias->envelope = with_wildcards(message.envelope, shape);
     alias->message = &message;
     alias->next = std::exchange(message.aliases, alias);
     aliases_.push(*alias);
 }
 
-Message* Matcher::search(const Envelope& pattern)
+UnexpectedMessage* Matcher::search(const Envelope& pattern)
 {
     const Shape shape = shape_of(pattern);
     if (with_wildcards(arrivals_.first()->envelope, shape) == pattern) {
         return arrivals_.first(); // a program that takes messages as they came never needs aliases
     }
     if (shape == 0) {
-        return static_cast<Message*>(*messages_.find(pattern));
+        return static_cast<UnexpectedMessage*>(*messages_.find(pattern));
     }
     if (!std::exchange(has_aliases_[shape], true)) {
-        for (Message* message = arrivals_.first(); message != nullptr; message = arrivals_.after(*message)) {
+        for (UnexpectedMessage* message = arrivals_.first(); message != nullptr;
+             message = arrivals_.after(*message)) {
             add_alias(*message, shape);
         }
     }
-    const auto* alias = static_cast<Message::Alias*>(*aliases_.find(pattern));
+    const auto* alias = static_cast<UnexpectedMessage::Alias*>(*aliases_.find(pattern));
     return alias != nullptr ? alias->message : nullptr;
 }
 
-Message* Matcher::find_offer(const Envelope& envelope, const channel::Peer& sender, std::uint64_t ticket)
+UnexpectedMessage* Matcher::find_offer(const Envelope& envelope, const channel::Peer& sender,
+                                       std::uint64_t ticket)
 {
     QueueEntry* const oldest = *messages_.find(envelope);
     for (QueueEntry* entry = oldest; entry != nullptr;
          entry = entry->newer != oldest ? entry->newer : nullptr) {
-        auto* message = static_cast<Message*>(entry);
+        auto* message = static_cast<UnexpectedMessage*>(entry);
         if (message->peer == &sender && message->ticket == ticket) {
             return message;
         }

@@ -1,8 +1,8 @@
 // Pairs messages with receives in the order that MPI demands, in constant time, wildcards included.
 #pragma once
 
-#include "base/pool.hpp"
 #include "engine/request.hpp"
+#include "util/pool.hpp"
 
 #include <array>
 
@@ -18,10 +18,10 @@ inline Shape shape_of(const Envelope& pattern)
 }
 
 // A message that came before its receive. Its data follows it in memory, if it came along.
-struct Message : QueueEntry, Hook<Message> {
+struct UnexpectedMessage : QueueEntry, Hook<UnexpectedMessage> {
     // Files the message under a pattern with wildcards too.
     struct Alias : QueueEntry {
-        Message* message = nullptr;
+        UnexpectedMessage* message = nullptr;
         Alias* next = nullptr;
     };
 
@@ -71,17 +71,24 @@ public:
         return static_cast<Transfer*>(*find_earliest(envelope));
     }
 
-    void store(Message& message);
-    void remove(Message& message);
+    void store(UnexpectedMessage& message);
+    void remove(UnexpectedMessage& message);
 
     // The message that arrived first of those that match.
-    Message* find_message(const Envelope& pattern) { return arrivals_.empty() ? nullptr : search(pattern); }
+    UnexpectedMessage* find_message(const Envelope& pattern)
+    {
+        return arrivals_.empty() ? nullptr : search(pattern);
+    }
 
     // The stored message that a sender knows by this ticket.
-    Message* find_offer(const Envelope& envelope, const channel::Peer& sender, std::uint64_t ticket);
+    UnexpectedMessage* find_offer(const Envelope& envelope, const channel::Peer& sender,
+                                  std::uint64_t ticket);
 
-    Message* oldest_message() const { return arrivals_.first(); }
-    Message* message_after(const Message& message) const { return arrivals_.after(message); }
+    UnexpectedMessage* oldest_message() const { return arrivals_.first(); }
+    UnexpectedMessage* message_after(const UnexpectedMessage& message) const
+    {
+        return arrivals_.after(message);
+    }
     void for_each_receive(auto visit) const { posted_.for_each(visit); }
     bool has_receives() const { return !posted_.empty(); }
     long receive_count() const { return posted_by_shape_[0] + posted_wildcards_; }
@@ -96,20 +103,20 @@ private:
     }
 
     QueueTable::Place find_earliest(const Envelope& envelope);
-    Message* search(const Envelope& pattern);
-    void add_alias(Message& message, Shape shape);
+    UnexpectedMessage* search(const Envelope& pattern);
+    void add_alias(UnexpectedMessage& message, Shape shape);
 
     QueueTable posted_;
     std::uint64_t next_order_ = 0;
     long posted_wildcards_ = 0;
     std::array<long, shapes> posted_by_shape_ = {};
 
-    List<Message, Message> arrivals_;
+    List<UnexpectedMessage, UnexpectedMessage> arrivals_;
     long message_count_ = 0;
     QueueTable messages_;
     QueueTable aliases_;
     std::array<bool, shapes> has_aliases_ = {}; // only for shapes that the program has searched with
-    Pool<Message::Alias> alias_pool_;
+    Pool<UnexpectedMessage::Alias> alias_pool_;
 };
 
 } // namespace moor::engine

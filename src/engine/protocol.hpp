@@ -11,9 +11,9 @@
 namespace moor::engine::protocol {
 
 constexpr channel::Kind eager{0};        // Envelope, then the data
-constexpr channel::Kind offer{1};        // Offer, then the data of a small synchronous send
-constexpr channel::Kind taken{2};        // Reply
-constexpr channel::Kind ask{3};          // Ask
+constexpr channel::Kind rts{1};          // Offer, then the data of a small synchronous send
+constexpr channel::Kind fin{2};          // Reply
+constexpr channel::Kind cts{3};          // Ask
 constexpr channel::Kind data{4};         // Data, then the bytes
 constexpr channel::Kind retract{5};      // Offer: the send was cancelled
 constexpr channel::Kind retracted{6};    // Reply: it had not matched, and now never will
@@ -28,7 +28,7 @@ constexpr channel::Kind ahead{14};       // Offer, out of its turn
 constexpr channel::Kind turn{15};        // Offer, which was made before: nothing older is held any more
 constexpr channel::Kind copy_failed{16}; // Reply: a copy between two neighbours' memories has failed
 
-struct Offer {
+struct Rts {
     Envelope envelope;
     std::uint64_t ticket;
     Bytes size;
@@ -50,7 +50,7 @@ struct Holding {
     std::uint64_t is_renewed; // the hold was there before this pause
 };
 
-struct Ask {
+struct Cts {
     std::uint64_t sender_ticket;
     std::uint64_t receiver_ticket; // also the cookie of a bulk transfer
     Bytes goal;                    // how much of the message the receiver takes in all

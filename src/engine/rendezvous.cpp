@@ -4,13 +4,13 @@
 namespace moor::engine {
 namespace {
 
-Message message_in(channel::Peer& from, channel::Packet packet)
+UnexpectedMessage message_in(channel::Peer& from, channel::Packet packet)
 {
-    const auto offer = channel::payload_as<protocol::Offer>(packet);
+    const auto offer = channel::payload_as<protocol::Rts>(packet);
     if (offer.size < 0) {
         fail("a peer offered a message of {} bytes", offer.size);
     }
-    Message message;
+    UnexpectedMessage message;
     message.envelope = offer.envelope;
     message.peer = &from;
     message.size = offer.size;
@@ -29,15 +29,15 @@ bool Engine::on_control(channel::Peer& from, channel::Kind kind, channel::Packet
         on_data(from, packet);
     } else if (kind == protocol::piece) {
         on_piece(from, packet);
-    } else if (kind == protocol::offer || kind == protocol::push) {
+    } else if (kind == protocol::rts || kind == protocol::push) {
         on_offer(from, packet, kind == protocol::push ? Arrival::now_with_pieces : Arrival::now);
-    } else if (kind == protocol::ask) {
-        on_ask(from, channel::payload_as<protocol::Ask>(packet));
-    } else if (kind == protocol::taken || kind == protocol::retracted) {
+    } else if (kind == protocol::cts) {
+        on_ask(from, channel::payload_as<protocol::Cts>(packet));
+    } else if (kind == protocol::fin || kind == protocol::retracted) {
         Transfer& send = holder_of(channel::payload_as<protocol::Reply>(packet).ticket, from);
         if (send.stage != Transfer::Stage::thwarted) {
-            send.status.outcome = kind == protocol::taken ? Outcome::success : Outcome::cancelled;
-            const bool is_attended = send.is_attended;
+            send.status.outcome = kind == protocol::fin ? Outcome::success : Outcome::cancelled;
+            const bool is_attended = send.is_blocking;
             conclude(send);
             return !is_attended || matcher_.has_receives();
         }
@@ -46,7 +46,7 @@ bool Engine::on_control(channel::Peer& from, channel::Kind kind, channel::Packet
     } else if (kind == protocol::helped) {
         on_helped(from, channel::payload_as<protocol::Helped>(packet));
     } else if (kind == protocol::retract) {
-        on_retract(from, channel::payload_as<protocol::Offer>(packet));
+        on_retract(from, channel::payload_as<protocol::Rts>(packet));
     } else if (kind == protocol::flow) {
         on_flow(from, channel::payload_as<protocol::Flow>(packet));
     } else if (kind == protocol::holding) {
@@ -54,9 +54,9 @@ bool Engine::on_control(channel::Peer& from, channel::Kind kind, channel::Packet
     } else if (kind == protocol::want) {
         on_want(from, channel::payload_as<Envelope>(packet));
     } else if (kind == protocol::ahead) {
-        on_ahead(message_in(from, packet.first(std::min(packet.size(), sizeof(protocol::Offer)))));
+        on_ahead(message_in(from, packet.first(std::min(packet.size(), sizeof(protocol::Rts)))));
     } else if (kind == protocol::turn) {
-        on_turn(from, channel::payload_as<protocol::Offer>(packet));
+        on_turn(from, channel::payload_as<protocol::Rts>(packet));
     } else if (kind == protocol::copy_failed) {
         check_buffers();
     } else {
@@ -67,12 +67,12 @@ bool Engine::on_control(channel::Peer& from, channel::Kind kind, channel::Packet
 
 void Engine::on_offer(channel::Peer& from, channel::Packet packet, Arrival arrival)
 {
-    const Message message = message_in(from, packet);
-    match_or_store(message, message.has_data ? packet.subspan(sizeof(protocol::Offer)) : channel::Packet(),
+    const UnexpectedMessage message = message_in(from, packet);
+    match_or_store(message, message.has_data ? packet.subspan(sizeof(protocol::Rts)) : channel::Packet(),
                    arrival);
 }
 
-void Engine::match_or_store(const Message& message, channel::Packet data, Arrival arrival)
+void Engine::match_or_store(const UnexpectedMessage& message, channel::Packet data, Arrival arrival)
 {
     if (Transfer* receive = matcher_.take_receive(message.envelope)) {
         accept(*receive, message, data, arrival);
@@ -81,9 +81,9 @@ void Engine::match_or_store(const Message& message, channel::Packet data, Arriva
     }
 }
 
-void Engine::on_retract(channel::Peer& from, const protocol::Offer& offer)
+void Engine::on_retract(channel::Peer& from, const protocol::Rts& offer)
 {
-    if (Message* message = matcher_.find_offer(offer.envelope, from, offer.ticket)) {
+    if (UnexpectedMessage* message = matcher_.find_offer(offer.envelope, from, offer.ticket)) {
         matcher_.remove(*message);
         discard(*message);
     } else if (take_ahead(ahead_.find_offer(offer.envelope, from, offer.ticket)) == nullptr) {
@@ -92,12 +92,13 @@ void Engine::on_retract(channel::Peer& from, const protocol::Offer& offer)
     tell(from, protocol::retracted, protocol::Reply{offer.ticket});
 }
 
-void Engine::accept(Transfer& receive, const Message& message, channel::Packet data, Arrival arrival)
+void Engine::accept(Transfer& receive, const UnexpectedMessage& message, channel::Packet data,
+                    Arrival arrival)
 {
     channel::Peer& from = *message.peer;
     if (message.has_data) {
         if (message.ticket != 0) {
-            tell(from, protocol::taken, protocol::Reply{message.ticket});
+            tell(from, protocol::fin, protocol::Reply{message.ticket});
         }
         deliver(receive, message.envelope, data);
         return;
@@ -133,15 +134,15 @@ void Engine::ask_for_piece(Transfer& receive, bool may_use_bulk)
     channel::Peer& from = *receive.peer;
     const Bytes rest = receive.goal - receive.moved;
     give_ticket(receive);
-    protocol::Ask ask = {receive.peer_ticket, receive.ticket, receive.goal, receive.moved, rest, 0};
+    protocol::Cts ask = {receive.peer_ticket, receive.ticket, receive.goal, receive.moved, rest, 0};
     if (may_use_bulk) {
         const std::span piece(receive.buffer.address + receive.moved, std::min(rest, channel_.max_bulk()));
-        if (channel_.receive_bulk(from, link::Cookie(receive.ticket), piece, &receive)) {
+        if (channel_.receive_bulk(from, link::BulkTag(receive.ticket), piece, &receive)) {
             ask.size = std::ssize(piece);
             ask.wants_bulk = 1;
         }
     }
-    tell(from, protocol::ask, ask);
+    tell(from, protocol::cts, ask);
 }
 
 void Engine::on_data(channel::Peer& from, channel::Packet packet)
@@ -158,13 +159,13 @@ void Engine::on_data(channel::Peer& from, channel::Packet packet)
     }
 }
 
-bool Engine::try_access(Transfer& transfer, PeerId peer, const link::Access& access)
+bool Engine::try_rma(Transfer& transfer, PeerId peer, const link::RmaOp& access)
 {
     require_unsevered();
     transfer.done = false;
     transfer.stage = Transfer::Stage::accessing;
     transfer.buffer = datatype::plain_bytes(access.memory.data(), std::ssize(access.memory));
-    transfer.is_get = access.direction == link::Access::Direction::read;
+    transfer.is_get = access.direction == link::RmaOp::Direction::read;
     return channel_.access(channel_.peer(peer), access, &transfer);
 }
 
@@ -204,7 +205,7 @@ Transfer& Engine::holder_of(std::uint64_t ticket, const channel::Peer& peer)
 
 void Engine::conclude_taken(Transfer& receive)
 {
-    tell(*receive.peer, protocol::taken, protocol::Reply{receive.peer_ticket});
+    tell(*receive.peer, protocol::fin, protocol::Reply{receive.peer_ticket});
     conclude(receive);
 }
 

@@ -1,10 +1,10 @@
 // Operations that finish later. Their memory is the caller's, and must stay in place until they are done.
 #pragma once
 
-#include "base/list.hpp"
 #include "channel/peer.hpp"
 #include "datatype/buffer.hpp"
 #include "engine/queue_table.hpp"
+#include "util/list.hpp"
 
 namespace moor::engine {
 
@@ -13,8 +13,8 @@ enum class Outcome : std::uint8_t { success, truncated, cancelled };
 struct Status {
     Rank source = 0;
     int tag = 0;
-    Bytes size = 0;    // what was received; for a probe, what is there
-    Bytes offered = 0; // what was sent, which is more if the outcome is `truncated`
+    Bytes size = 0;      // what was received; for a probe, what is there
+    Bytes sent_size = 0; // what was sent, which is more if the outcome is `truncated`
     Outcome outcome = Outcome::success;
 };
 
@@ -32,7 +32,7 @@ struct Request : Hook<Request> {
     Status status; // a send's has only an outcome
     bool done = false;
     bool is_internal = false; // its on_done runs none of the program's code
-    bool is_attended = false; // whoever starts it makes progress until it is done
+    bool is_blocking = false; // whoever starts it makes progress until it is done
 };
 
 enum class SendMode : std::uint8_t { standard, synchronous };

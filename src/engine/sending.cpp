@@ -9,7 +9,7 @@ constexpr Bytes allowance_per_poll = 256 * KiB;
 
 } // namespace
 
-protocol::Offer Engine::offer_of(const Transfer& send)
+protocol::Rts Engine::offer_of(const Transfer& send)
 {
     const std::byte* address = send.buffer.is_contiguous() ? send.buffer.address : nullptr;
     return {send.envelope, send.ticket, send.buffer.size, reinterpret_cast<std::uint64_t>(address)};
@@ -84,7 +84,7 @@ bool Engine::send_first_packet(Transfer& send)
     }
 
     give_ticket(send);
-    protocol::Offer offer = offer_of(send);
+    protocol::Rts offer = offer_of(send);
     const bool streams = may_stream(send);
     if (streams) {
         offer.address = 0;
@@ -95,8 +95,8 @@ bool Engine::send_first_packet(Transfer& send)
         datatype::pack(send.buffer, 0, room + sizeof offer, enclosed);
     };
     const bool pushes = enclosed != send.buffer.size && may_push(send);
-    if (!channel_.try_send_ahead(to, pushes ? protocol::push : protocol::offer,
-                                 Bytes{sizeof offer} + enclosed, fill)) {
+    if (!channel_.try_send_ahead(to, pushes ? protocol::push : protocol::rts, Bytes{sizeof offer} + enclosed,
+                                 fill)) {
         return false;
     }
     if (pushes) {
@@ -127,7 +127,7 @@ bool Engine::lend(Transfer& send)
     return true;
 }
 
-void Engine::on_ask(channel::Peer& from, const protocol::Ask& ask)
+void Engine::on_ask(channel::Peer& from, const protocol::Cts& ask)
 {
     Transfer& send = holder_of(ask.sender_ticket, from);
     const bool is_inside = ask.offset >= 0 && ask.size > 0 && ask.goal <= send.buffer.size &&
@@ -148,7 +148,7 @@ bool Engine::send_data(Transfer& send)
     channel::Peer& to = *send.peer;
     if (send.stage == Transfer::Stage::sending_bulk) {
         const std::span piece(send.buffer.address + send.next_offset, send.buffer.address + send.end_offset);
-        return channel_.send_bulk(to, link::Cookie(send.peer_ticket), piece, &send);
+        return channel_.send_bulk(to, link::BulkTag(send.peer_ticket), piece, &send);
     }
 
     // Whole cache lines, so that fixed-size elements rarely straddle two packets.

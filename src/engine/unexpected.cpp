@@ -3,9 +3,9 @@
 
 namespace moor::engine {
 
-void Engine::store(const Message& header, channel::Packet data)
+void Engine::store(const UnexpectedMessage& header, channel::Packet data)
 {
-    auto* message = new (::operator new(sizeof(Message) + data.size())) Message(header);
+    auto* message = new (::operator new(sizeof(UnexpectedMessage) + data.size())) UnexpectedMessage(header);
     copy_bytes(message->data(), data.data(), std::ssize(data));
     matcher_.store(*message);
 
@@ -24,7 +24,7 @@ void Engine::set_pause(channel::Peer& sender, bool is_paused)
     channel_.send_ahead(sender, protocol::flow, std::as_bytes(std::span(&flow, 1)));
 }
 
-void Engine::discard(Message& message)
+void Engine::discard(UnexpectedMessage& message)
 {
     unexpected_bytes_ -= message_overhead + (message.has_data ? message.size : 0);
     ::operator delete(&message);
@@ -48,14 +48,14 @@ bool Engine::has_parted(const channel::Peer& peer) const
     return channel_.is_foreign(peer.id) && !peer.is_local() && !peer.parting.has_heard;
 }
 
-void Engine::receive_stored(Transfer& receive, Message& message)
+void Engine::receive_stored(Transfer& receive, UnexpectedMessage& message)
 {
     accept(receive, message, channel::Packet(message.data(), message.has_data ? message.size : 0),
            Arrival::earlier);
     discard(message);
 }
 
-void Engine::start_receive(Transfer& receive, Message& claimed, const datatype::Buffer& buffer)
+void Engine::start_receive(Transfer& receive, UnexpectedMessage& claimed, const datatype::Buffer& buffer)
 {
     require_unsevered();
     receive.done = false;
@@ -65,16 +65,16 @@ void Engine::start_receive(Transfer& receive, Message& claimed, const datatype::
 
 std::optional<Status> Engine::probe(const Envelope& pattern)
 {
-    const Message* message = matcher_.find_message(pattern);
+    const UnexpectedMessage* message = matcher_.find_message(pattern);
     if (message == nullptr && may_be_withheld()) [[unlikely]] {
         message = seek(pattern);
     }
     return message != nullptr ? std::optional(message->status()) : std::nullopt;
 }
 
-Message* Engine::claim(const Envelope& pattern)
+UnexpectedMessage* Engine::matched_probe(const Envelope& pattern)
 {
-    Message* message = matcher_.find_message(pattern);
+    UnexpectedMessage* message = matcher_.find_message(pattern);
     if (message != nullptr) {
         matcher_.remove(*message);
     } else if (may_be_withheld()) [[unlikely]] {
@@ -87,7 +87,7 @@ Message* Engine::claim(const Envelope& pattern)
 void Engine::discard_all()
 {
     paused_.clear();
-    while (Message* message = matcher_.oldest_message()) {
+    while (UnexpectedMessage* message = matcher_.oldest_message()) {
         matcher_.remove(*message);
         discard(*message);
     }

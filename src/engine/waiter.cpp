@@ -1,7 +1,7 @@
 #include "engine/waiter.hpp"
 
-#include "base/affinity.hpp"
-#include "base/cpu_quota.hpp"
+#include "os/affinity.hpp"
+#include "os/cpu_quota.hpp"
 
 #include <sched.h>
 #include <unistd.h>
@@ -41,11 +41,11 @@ constexpr int bulk_sleep_fraction = 4096;
 
 // Ranks that share no memory cannot pool their CPUs, so each takes the others to be bound as it is, within
 // those of its launcher.
-Waiter::Waiter(link::shm::Port& port, int ranks_on_node, bool uses_network)
-    : port_(port), ranks_on_node_(ranks_on_node), uses_network_(uses_network), cpu_quota_(cpu_quota())
+Waiter::Waiter(link::shm::Endpoint& port, int ranks_on_node, bool uses_network)
+    : port_(port), ranks_on_node_(ranks_on_node), uses_network_(uses_network), cpu_quota_(os::cpu_quota())
 {
     if (port.ranks() < ranks_on_node) {
-        const auto cpus_of_parent = static_cast<int>(allowed_cpus(getppid()).size());
+        const auto cpus_of_parent = static_cast<int>(os::allowed_cpus(getppid()).size());
         cpus_with_others_ = std::min(port.cpus_in_use() * ranks_on_node, cpus_of_parent);
     }
     judge_crowding();
@@ -59,7 +59,7 @@ void Waiter::judge_crowding()
     spin_limit_ = is_crowded_ ? 0 : hears_only_neighbours() ? shm_spins : network_spins;
 }
 
-void Waiter::expect_other_jobs(int ranks_on_node, int cpus)
+void Waiter::add_remote_jobs(int ranks_on_node, int cpus)
 {
     has_other_jobs_ = true;
     ranks_on_node_ = std::max(ranks_on_node_, ranks_on_node);
@@ -113,15 +113,15 @@ void Waiter::rest(Wait& wait, Instant now, bool has_bulk_in_flight)
         return;
     }
     if (wait.ticket == 0) {
-        wait.ticket = port_.bell().arm();
-        port_.sweep();
+        wait.ticket = port_.doorbell().arm();
+        port_.scan_unwatched();
         return;
     }
 
     // A ring that raced with the arming is lost (see Bell::ring), so this is bounded on one node too.
     const Duration share = waited / (has_bulk_in_flight ? bulk_sleep_fraction : sleep_fraction);
     const Duration longest = hears_only_neighbours() ? longest_shm_sleep : longest_network_sleep;
-    library_lock.sleep(port_.bell(), wait.ticket, std::clamp(share, shortest_sleep, longest));
+    library_lock.sleep(port_.doorbell(), wait.ticket, std::clamp(share, shortest_sleep, longest));
     wait.ticket = 0;
     wait.woke_at = Clock::now();
     time_asleep_ += wait.woke_at - now;

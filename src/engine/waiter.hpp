@@ -1,9 +1,9 @@
 // How a rank passes the time while it waits: it spins, then yields, then sleeps.
 #pragma once
 
-#include "base/clock.hpp"
 #include "engine/lock.hpp"
-#include "link/shm/port.hpp"
+#include "link/shm/endpoint.hpp"
+#include "util/clock.hpp"
 
 namespace moor::engine {
 
@@ -13,11 +13,11 @@ public:
     struct Wait {
         int spins = 0;
         Instant idle_since = {};
-        Instant woke_at = {};               // if its last rest was a sleep
-        link::shm::Bell::Ticket ticket = 0; // if armed, and to look once more before sleeping
+        Instant woke_at = {};                     // if its last rest was a sleep
+        link::shm::Doorbell::Sequence ticket = 0; // if armed, and to look once more before sleeping
     };
 
-    Waiter(link::shm::Port& port, int ranks_on_node, bool uses_network);
+    Waiter(link::shm::Endpoint& port, int ranks_on_node, bool uses_network);
 
     void note_progress(Wait& wait)
     {
@@ -37,9 +37,9 @@ public:
     void give_way();
 
     // Processes of other jobs cannot ring the bell. That many, with this job's, share those CPUs.
-    void expect_other_jobs(int ranks_on_node, int cpus);
+    void add_remote_jobs(int ranks_on_node, int cpus);
 
-    bool is_crowded() const { return is_crowded_; }
+    bool is_oversubscribed() const { return is_crowded_; }
     Duration time_asleep() const { return time_asleep_; }
 
 private:
@@ -47,7 +47,7 @@ private:
     void judge_yield(Instant began, Instant ended);
     bool hears_only_neighbours() const { return !uses_network_ && !has_other_jobs_; }
 
-    link::shm::Port& port_;
+    link::shm::Endpoint& port_;
     int ranks_on_node_;
     bool uses_network_;
     bool has_other_jobs_ = false;

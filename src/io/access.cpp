@@ -20,20 +20,20 @@ Access::Access(Direction direction, View view, const datatype::Buffer& memory,
         stored_size_ =
             datatype::checked_product(memory.size / conversion_->native_unit, conversion_->stored_unit);
     }
-    if (stored_size_ % view_.unit() != 0) {
+    if (stored_size_ % view_.etype_size() != 0) {
         refuse(Fault::Kind::general,
                "the data has {} bytes in the file, which is not a whole number of etypes of {}", stored_size_,
-               view_.unit());
+               view_.etype_size());
     }
 }
 
 // What lies beyond a view lies beyond the end of the file too, so a read merely stops there.
-void Access::place_at(Count offset)
+void Access::set_offset(Count offset)
 {
     if (offset < 0) {
         refuse(Fault::Kind::argument, "offset is {}, which is negative", offset);
     }
-    first_ = std::min(offset, view_.capacity() / view_.unit()) * view_.unit();
+    first_ = std::min(offset, view_.capacity() / view_.etype_size()) * view_.etype_size();
     const Bytes room = view_.capacity() - first_;
     if (stored_size_ > room && direction_ == Direction::write) {
         refuse(Fault::Kind::argument, "the view has no room for {} bytes at offset {}", stored_size_, offset);

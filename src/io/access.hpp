@@ -39,8 +39,8 @@ public:
     const View& view() const { return view_; }
 
     // Both in the view's units. Throws a Fault if the access would not fit there.
-    Count length() const { return stored_size_ / view_.unit(); }
-    void place_at(Count offset);
+    Count length() const { return stored_size_ / view_.etype_size(); }
+    void set_offset(Count offset);
 
     // A batch has at most `limit` bytes, or else one unit of the conversion. After the last they are empty.
     Batch begin_batch(Bytes limit);

@@ -48,7 +48,7 @@ std::optional<Bytes> choose_chunk(std::vector<Claim> claims, const Hints& hints)
     // Whole stripes, so that no two aggregators contend for one, unless the buffer is smaller than that.
     const Bytes range =
         std::ranges::max(claims, {}, &Claim::end).end - std::ranges::min(claims, {}, &Claim::start).start;
-    const Bytes stripe = std::min(hints.stripe_size, hints.buffer_size);
+    const Bytes stripe = std::min(hints.striping_unit, hints.buffer_size);
     const Count fair_share = (range - 1) / hints.aggregators / stripe + 1;
     return std::min(fair_share, hints.buffer_size / stripe) * stripe;
 }

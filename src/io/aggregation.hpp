@@ -1,7 +1,7 @@
 // Who reads and writes for whom in a collective access: data and pure functions.
 #pragma once
 
-#include "base/ids.hpp"
+#include "util/ids.hpp"
 
 #include <optional>
 #include <span>
@@ -13,11 +13,11 @@ namespace moor::io {
 struct Hints {
     enum class Buffering : std::int64_t { automatic, never, always };
 
-    static constexpr Bytes largest_buffer = 1024 * MiB;
+    static constexpr Bytes max_buffer_size = 1024 * MiB;
 
     Count aggregators = 0; // 0 for one on each node
     Bytes buffer_size = 4 * MiB;
-    Bytes stripe_size = 0; // 0 for the file system's block size
+    Bytes striping_unit = 0; // 0 for the file system's block size
     Buffering buffering = Buffering::automatic;
 };
 

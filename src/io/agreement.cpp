@@ -35,15 +35,14 @@ coll::Task find_least(coll::Exchange& exchange, std::span<std::int64_t> numbers)
     co_await reducing;
 }
 
-coll::Task Trouble::share(coll::Exchange& exchange)
+coll::Task DeferredError::share(coll::Exchange& exchange)
 {
-    const coll::Team& team = exchange.team();
+    const comm::Comm& team = exchange.comm();
     std::int64_t culprit = first_ ? team.rank() : team.size();
     const coll::Task voting = find_least(exchange, {&culprit, 1});
     co_await voting;
     if (exchange.has_failed()) {
-        attempt(
-            [] { refuse(Fault::Kind::disagreement, "the ranks are not all in the same call on this file"); });
+        attempt([] { refuse(Fault::Kind::not_same, "the ranks are not all in the same call on this file"); });
         co_return;
     }
     if (culprit == team.size()) {
@@ -57,25 +56,25 @@ coll::Task Trouble::share(coll::Exchange& exchange)
     attempt([&] { refuse(notice.kind, "at rank {}, {}", culprit, std::string_view(notice.text)); });
 }
 
-void Trouble::rethrow() const
+void DeferredError::rethrow() const
 {
-    coll::Task::require_unsevered();
+    coll::Task::throw_if_network_failed();
     if (first_) {
         std::rethrow_exception(first_);
     }
 }
 
-void Trouble::settle(coll::Team& team)
+void DeferredError::settle(comm::Comm& team)
 {
     coll::run(team, [this](coll::Exchange& exchange) { return share(exchange); });
     rethrow();
 }
 
-void require_same(coll::Team& team, std::string_view name, std::int64_t value)
+void require_same(comm::Comm& team, std::string_view name, std::int64_t value)
 {
     std::int64_t bounds[] = {value, ~value};
     if (coll::run(team, find_least, std::span(bounds)) || bounds[0] != ~bounds[1]) {
-        refuse(Fault::Kind::disagreement, "{} is not the same at all ranks", name);
+        refuse(Fault::Kind::not_same, "{} is not the same at all ranks", name);
     }
 }
 

@@ -8,7 +8,7 @@
 
 namespace moor::io {
 
-class Trouble {
+class DeferredError {
 public:
     explicit operator bool() const { return first_ != nullptr; }
 
@@ -31,7 +31,7 @@ public:
     void rethrow() const;
 
     // Both, to the end.
-    void settle(coll::Team& team);
+    void settle(comm::Comm& team);
 
 private:
     std::exception_ptr first_;
@@ -39,9 +39,9 @@ private:
 
 // Runs the step at every rank, and returns or throws only when all have done so.
 template <class Step>
-void together(coll::Team& team, Step step)
+void run_collectively(comm::Comm& team, Step step)
 {
-    Trouble trouble;
+    DeferredError trouble;
     trouble.attempt(step);
     trouble.settle(team);
 }
@@ -50,6 +50,6 @@ void together(coll::Team& team, Step step)
 coll::Task find_least(coll::Exchange& exchange, std::span<std::int64_t> numbers);
 
 // Throws at all ranks unless all have this value. It is a barrier too.
-void require_same(coll::Team& team, std::string_view name, std::int64_t value);
+void require_same(comm::Comm& team, std::string_view name, std::int64_t value);
 
 } // namespace moor::io

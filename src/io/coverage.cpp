@@ -5,7 +5,7 @@
 
 namespace moor::io {
 
-void Coverage::add(const datatype::Stripe& stripe)
+void Coverage::add(const datatype::StridedRun& stripe)
 {
     constexpr std::uint64_t all = ~std::uint64_t{0};
     std::uint64_t* const words = words_.data();

@@ -1,7 +1,7 @@
 // Which bytes of a range have been given, so that only those are written.
 #pragma once
 
-#include "datatype/stripes.hpp"
+#include "datatype/strided_runs.hpp"
 
 namespace moor::io {
 
@@ -10,7 +10,7 @@ public:
     Coverage(Bytes start, Bytes end) : start_(start), size_(end - start), words_(size_ / 64 + 1) {}
 
     // The stripe lies inside the range.
-    void add(const datatype::Stripe& stripe);
+    void add(const datatype::StridedRun& stripe);
 
     // Calls action(position, size) for each longest run.
     template <class Action>

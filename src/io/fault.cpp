@@ -1,7 +1,7 @@
 #include "io/fault.hpp"
 
-#include "base/unicode.hpp"
-#include "boot/socket.hpp"
+#include "os/socket.hpp"
+#include "util/unicode.hpp"
 
 #include <system_error>
 
@@ -45,7 +45,7 @@ void refuse_system(int error, std::string_view action, std::string_view path)
     for (const Meaning& known : meanings) {
         meaning = known.error == error ? known : meaning;
     }
-    refuse(meaning.kind, "cannot {} '{}' on {}: {}{}", action, printable(path), boot::own_host_name(),
+    refuse(meaning.kind, "cannot {} '{}' on {}: {}{}", action, printable(path), os::own_host_name(),
            std::generic_category().message(error),
            meaning.advice != nullptr ? fmt::format("\n  try: {}", meaning.advice) : "");
 }

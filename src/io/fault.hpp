@@ -1,7 +1,7 @@
 // How a call on a file fails.
 #pragma once
 
-#include "base/error.hpp"
+#include "util/error.hpp"
 
 #include <string>
 
@@ -13,7 +13,7 @@ public:
         other,
         argument,
         buffer,
-        disagreement,
+        not_same,
         denied,
         bad_name,
         exists,

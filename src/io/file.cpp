@@ -12,22 +12,22 @@ namespace moor::io {
 
 // Only rank 0 may create it. On a node that does not see the same folder, opening then fails, where creating
 // would split the data between two files.
-File::File(coll::Team team, const Opening& opening)
+File::File(comm::Comm team, const OpenArgs& opening)
     : team_(std::move(team)), storage_(opening.path), is_deleted_on_close_(opening.is_deleted_on_close)
 {
-    together(team_, [&] {
+    run_collectively(team_, [&] {
         if (team_.rank() == 0) {
             path_to_delete_ = is_deleted_on_close_ ? absolute_path(opening.path) : "";
             storage_.open(opening.flags, opening.permissions);
         }
     });
     Hints hints = opening.hints;
-    together(team_, [&] {
+    run_collectively(team_, [&] {
         if (team_.rank() != 0) {
             storage_.open(opening.flags & ~(O_CREAT | O_EXCL), 0);
         }
         pointer_ = opening.starts_at_end ? storage_.size() : 0;
-        hints.stripe_size = hints.stripe_size != 0 ? hints.stripe_size : storage_.block_size();
+        hints.striping_unit = hints.striping_unit != 0 ? hints.striping_unit : storage_.block_size();
     });
     set_hints(hints);
     shared_pointer_.open(pointer_);
@@ -36,8 +36,8 @@ File::File(coll::Team team, const Opening& opening)
 void File::close()
 {
     await_accesses();
-    Trouble flushing;
-    Trouble closing;
+    DeferredError flushing;
+    DeferredError closing;
     unlocked_if(true, flushing, [&] {
         if (!is_deleted_on_close_) {
             storage_.flush();
@@ -95,10 +95,10 @@ void File::set_atomic(bool is_atomic)
 }
 
 // Rank 0 takes the step for all.
-static void change_size(coll::Team& team, Bytes size, auto step)
+static void change_size(comm::Comm& team, Bytes size, auto step)
 {
     require_same(team, "size", size);
-    Trouble trouble;
+    DeferredError trouble;
     if (team.rank() == 0) {
         unlocked_if(true, trouble, step);
     }
@@ -110,7 +110,7 @@ void File::resize(Bytes size)
     change_size(team_, size, [&] { storage_.resize(size); });
 }
 
-void File::reserve(Bytes size)
+void File::preallocate(Bytes size)
 {
     change_size(team_, size, [&] { storage_.reserve(size); });
 }
@@ -118,7 +118,7 @@ void File::reserve(Bytes size)
 void File::sync()
 {
     await_accesses();
-    Trouble trouble;
+    DeferredError trouble;
     unlocked_if(true, trouble, [&] { storage_.flush(); });
     trouble.settle(team_);
 }
@@ -127,7 +127,7 @@ void File::sync()
 Count File::end() const
 {
     const Bytes offset = view_.offset_at(storage_.size(), 0, view_.capacity());
-    return offset / view_.unit() + (offset % view_.unit() != 0 ? 1 : 0);
+    return offset / view_.etype_size() + (offset % view_.etype_size() != 0 ? 1 : 0);
 }
 
 } // namespace moor::io

@@ -9,7 +9,7 @@
 
 namespace moor::io {
 
-struct Opening {
+struct OpenArgs {
     std::string path;
     int flags = 0; // of open(2)
     mode_t permissions = 0666;
@@ -22,10 +22,10 @@ struct Opening {
 class File {
 public:
     // Both are collective. It may be destroyed only after `close`, which closes it even if it fails.
-    File(coll::Team team, const Opening& opening);
+    File(comm::Comm team, const OpenArgs& opening);
     void close();
 
-    coll::Team& team() { return team_; }
+    comm::Comm& comm() { return team_; }
     Storage& storage() { return storage_; }
     const View& view() const { return view_; }
     const Hints& hints() const { return hints_; }
@@ -38,26 +38,26 @@ public:
     void set_hints(Hints hints);
     void set_atomic(bool is_atomic);
     void resize(Bytes size);
-    void reserve(Bytes size);
+    void preallocate(Bytes size);
     void sync();
 
     // In the view's units: where the file ends, and the two pointers.
     Count end() const;
-    Count& pointer() { return pointer_; }
+    Count& individual_pointer() { return pointer_; }
     SharedPointer& shared_pointer() { return shared_pointer_; }
 
-    void access_alone(Access& access);
+    void access_independent(Access& access);
 
     // A rank that has trouble already takes part all the same. In the end, all have it or none has.
-    coll::Task access_together(coll::Exchange& exchange, Access& access, Trouble& trouble);
+    coll::Task access_collective(coll::Exchange& exchange, Access& access, DeferredError& trouble);
 
 private:
     Bytes batch_limit() const { return is_atomic_ ? INT64_MAX : hints_.buffer_size; }
-    void move_alone(Access& access, const Batch& batch, bool may_unlock, Trouble& trouble);
-    coll::Task move_together(coll::Exchange& exchange, Access& access, Trouble& trouble);
+    void move_alone(Access& access, const Batch& batch, bool may_unlock, DeferredError& trouble);
+    coll::Task move_together(coll::Exchange& exchange, Access& access, DeferredError& trouble);
     void await_accesses();
 
-    coll::Team team_;
+    comm::Comm team_;
     Storage storage_;
     bool is_deleted_on_close_;
     std::string path_to_delete_; // only at rank 0
@@ -73,7 +73,7 @@ private:
 // Attempts a step that touches nothing of the library's. Other threads come in meanwhile if `may_unlock`,
 // which it may not within the engine's progress.
 template <class Step>
-void unlocked_if(bool may_unlock, Trouble& trouble, Step step)
+void unlocked_if(bool may_unlock, DeferredError& trouble, Step step)
 {
     if (may_unlock) {
         engine::library_lock.without([&] { trouble.attempt(step); });

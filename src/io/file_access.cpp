@@ -8,7 +8,7 @@
 namespace moor::io {
 namespace {
 
-Claim claim_of(const Access& access, const Batch& batch, const Trouble& trouble)
+Claim claim_of(const Access& access, const Batch& batch, const DeferredError& trouble)
 {
     const View& view = access.view();
     Claim claim;
@@ -37,7 +37,7 @@ private:
 
 } // namespace
 
-void File::move_alone(Access& access, const Batch& batch, bool may_unlock, Trouble& trouble)
+void File::move_alone(Access& access, const Batch& batch, bool may_unlock, DeferredError& trouble)
 {
     const bool is_locked = locks_accesses();
     Bytes moved = 0;
@@ -47,17 +47,17 @@ void File::move_alone(Access& access, const Batch& batch, bool may_unlock, Troub
     trouble.attempt([&] { access.end_batch(moved); });
 }
 
-void File::access_alone(Access& access)
+void File::access_independent(Access& access)
 {
     while (access.has_more()) {
-        Trouble trouble;
+        DeferredError trouble;
         move_alone(access, access.begin_batch(batch_limit()), true, trouble);
         trouble.rethrow();
     }
 }
 
 // In atomic mode each rank's access must happen as a whole, so nothing is aggregated.
-coll::Task File::access_together(coll::Exchange& exchange, Access& access, Trouble& trouble)
+coll::Task File::access_collective(coll::Exchange& exchange, Access& access, DeferredError& trouble)
 {
     const UnderWay under_way(accesses_under_way_);
     if (team_.size() > 1 && !is_atomic_ && hints_.buffering != Hints::Buffering::never) {
@@ -74,7 +74,7 @@ coll::Task File::access_together(coll::Exchange& exchange, Access& access, Troub
     co_await sharing;
 }
 
-coll::Task File::move_together(coll::Exchange& exchange, Access& access, Trouble& trouble)
+coll::Task File::move_together(coll::Exchange& exchange, Access& access, DeferredError& trouble)
 {
     std::vector<Claim> claims(team_.size());
     const coll::Blocks all(datatype::plain_bytes(claims.data(), sizeof(Claim)), sizeof(Claim));
@@ -89,7 +89,7 @@ coll::Task File::move_together(coll::Exchange& exchange, Access& access, Trouble
             co_return;
         }
         if (std::ranges::any_of(claims, &Claim::is_write) && !std::ranges::all_of(claims, &Claim::is_write)) {
-            trouble.attempt([] { refuse(Fault::Kind::disagreement, "some ranks read while others write"); });
+            trouble.attempt([] { refuse(Fault::Kind::not_same, "some ranks read while others write"); });
             co_return;
         }
 

@@ -2,7 +2,7 @@
 
 #include "coll/pending.hpp"
 #include "engine/engine.hpp"
-#include "rma/progress_thread.hpp"
+#include "engine/progress_thread.hpp"
 
 namespace moor::io {
 namespace {
@@ -18,7 +18,7 @@ void SharedPointer::open(Count value)
 {
     value_ = value;
     if (is_kept_for_others()) {
-        rma::need_progress_thread(team_.engine(), rma::Attention::standby);
+        engine::acquire_progress_thread(team_.engine(), engine::ProgressMode::infrequent);
         listen();
     }
 }
@@ -30,10 +30,10 @@ void SharedPointer::close()
     }
     team_.engine().wait_until([&] { return mail_.under_way() == 0; });
     if (std::exchange(is_prompt_, false)) {
-        rma::release_progress_thread(rma::Attention::prompt);
+        engine::release_progress_thread(engine::ProgressMode::prompt);
     }
     if (is_kept_for_others()) {
-        rma::release_progress_thread(rma::Attention::standby);
+        engine::release_progress_thread(engine::ProgressMode::infrequent);
     }
 }
 
@@ -41,8 +41,8 @@ void SharedPointer::close()
 // does.
 void SharedPointer::hasten_answers()
 {
-    if (question_.is_independent != 0 && rma::is_progress_thread() && !std::exchange(is_prompt_, true)) {
-        rma::need_progress_thread(team_.engine(), rma::Attention::prompt);
+    if (question_.is_independent != 0 && engine::is_progress_thread() && !std::exchange(is_prompt_, true)) {
+        engine::acquire_progress_thread(team_.engine(), engine::ProgressMode::prompt);
     }
 }
 
@@ -85,7 +85,7 @@ Count SharedPointer::ask(const Question& question)
 }
 
 // The last rank has the sum only once all have come, and so have finished their own advances.
-Count SharedPointer::advance_in_turn(Count distance)
+Count SharedPointer::advance_ordered(Count distance)
 {
     Count sum = 0;
     const coll::Reduction adding(datatype::Operation::sum, layout_of(datatype::Element::int64));

@@ -2,13 +2,13 @@
 // progress or by the progress thread, so it needs neither a file of its own nor locks.
 #pragma once
 
-#include "rma/mail.hpp"
+#include "comm/async_messages.hpp"
 
 namespace moor::io {
 
 class SharedPointer {
 public:
-    explicit SharedPointer(coll::Team& team) : team_(team) {}
+    explicit SharedPointer(comm::Comm& team) : team_(team) {}
 
     // Between these two it must not be destroyed. `close` is for when no rank will ask again. The calling
     // thread must hold the library's lock for `open`.
@@ -17,7 +17,7 @@ public:
 
     // Both give the value before. The second is collective, and serves the ranks in order.
     Count advance(Count distance);
-    Count advance_in_turn(Count distance);
+    Count advance_ordered(Count distance);
 
     // For a collective call, between two steps that all ranks wait for. It counts only at rank 0.
     bool is_kept_here() const { return team_.rank() == keeper; }
@@ -38,8 +38,8 @@ private:
     Count ask(const Question& question);
     Count add(Count distance);
 
-    coll::Team& team_;
-    rma::Mail mail_{team_};
+    comm::Comm& team_;
+    comm::AsyncMessages mail_{team_};
     Count value_ = 0;
     Question question_ = {};
     bool is_prompt_ = false;

@@ -1,8 +1,8 @@
 #include "io/storage.hpp"
 
-#include "base/memory_map.hpp"
-#include "base/unicode.hpp"
 #include "io/fault.hpp"
+#include "os/memory_map.hpp"
+#include "util/unicode.hpp"
 
 #include <fcntl.h>
 #include <linux/magic.h>
@@ -14,10 +14,10 @@
 namespace moor::io {
 namespace {
 
-void refuse_bad_buffer(int error, std::span<const std::byte> buffer, MemoryMap::Use use,
+void refuse_bad_buffer(int error, std::span<const std::byte> buffer, os::MemoryMap::Use use,
                        std::string_view path)
 {
-    if (const auto fault = error == EFAULT ? MemoryMap().find_fault(buffer, use) : std::nullopt) {
+    if (const auto fault = error == EFAULT ? os::MemoryMap().find_fault(buffer, use) : std::nullopt) {
         refuse(Fault::Kind::buffer, "the buffer for '{}' {}", printable(path), *fault);
     }
 }
@@ -33,7 +33,7 @@ void Storage::check(long result, const char* action) const
 
 void Storage::open(int flags, mode_t permissions)
 {
-    descriptor_ = Descriptor(TEMP_FAILURE_RETRY(::open(path_.c_str(), flags | O_CLOEXEC, permissions)));
+    descriptor_ = os::Descriptor(TEMP_FAILURE_RETRY(::open(path_.c_str(), flags | O_CLOEXEC, permissions)));
     const int number = descriptor_.get();
     check(number, "open");
 
@@ -97,7 +97,7 @@ Bytes Storage::read(Bytes position, std::byte* to, Bytes size) const
         got = TEMP_FAILURE_RETRY(pread(descriptor_.get(), to + done, size - done, position + done));
         if (got < 0) {
             const int error = errno;
-            refuse_bad_buffer(error, std::span(to, size), MemoryMap::Use::write, path_);
+            refuse_bad_buffer(error, std::span(to, size), os::MemoryMap::Use::write, path_);
             refuse_system(error, fmt::format("read {} bytes at {} of", size - done, position + done), path_);
         }
     }
@@ -112,7 +112,7 @@ void Storage::write(Bytes position, const std::byte* from, Bytes size)
             TEMP_FAILURE_RETRY(pwrite(descriptor_.get(), from + done, size - done, position + done));
         if (put <= 0) {
             const int error = put == 0 ? ENOSPC : errno;
-            refuse_bad_buffer(error, std::span(from, size), MemoryMap::Use::read, path_);
+            refuse_bad_buffer(error, std::span(from, size), os::MemoryMap::Use::read, path_);
             refuse_system(error, fmt::format("write {} bytes at {} of", size - done, position + done), path_);
         }
         has_changed_.store(true, std::memory_order_release);

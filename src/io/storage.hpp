@@ -1,8 +1,8 @@
 // One open file of the operating system. Any thread may use it, without the library's lock.
 #pragma once
 
-#include "base/descriptor.hpp"
-#include "base/ids.hpp"
+#include "os/descriptor.hpp"
+#include "util/ids.hpp"
 
 #include <atomic>
 #include <mutex>
@@ -62,7 +62,7 @@ private:
     void check(long result, const char* action) const;
 
     std::string path_;
-    Descriptor descriptor_;
+    os::Descriptor descriptor_;
     bool needs_locks_ = false;
     std::atomic<bool> has_changed_ = false;
     std::mutex locking_;

@@ -74,7 +74,7 @@ void TwoPhase::cut_parcels(Bytes end)
 
 coll::Task TwoPhase::announce_parcels()
 {
-    const Rank ranks = exchange_.team().size();
+    const Rank ranks = exchange_.comm().size();
     std::vector<Count> outgoing(ranks);
     std::vector<Count> incoming(ranks);
     for (const Parcel& parcel : own_) {
@@ -105,7 +105,7 @@ datatype::Span TwoPhase::held_range() const
     Bytes start = nowhere;
     Bytes end = 0;
     for (const Parcel& parcel : held_) {
-        const datatype::Stripe& last = parcel.stripes.back();
+        const datatype::StridedRun& last = parcel.stripes.back();
         start = std::min(start, parcel.stripes.front().offset);
         end = std::max(end, last.run(last.count - 1) + last.size);
     }
@@ -173,7 +173,7 @@ void TwoPhase::write_window(const datatype::Span& range, const std::byte* window
     unlocked_if(exchange_.is_blocking(), trouble_, [&] {
         Coverage coverage(range.offset, range.offset + range.size);
         for (const Parcel& parcel : held_) {
-            for (const datatype::Stripe& stripe : parcel.stripes) {
+            for (const datatype::StridedRun& stripe : parcel.stripes) {
                 coverage.add(stripe);
             }
         }

@@ -2,7 +2,7 @@
 // ranks, whose data moves straight between their memory and its window on that chunk.
 #pragma once
 
-#include "datatype/stripes.hpp"
+#include "datatype/strided_runs.hpp"
 #include "io/file.hpp"
 
 namespace moor::io {
@@ -11,7 +11,7 @@ class TwoPhase {
 public:
     // The batch's bytes ascend, and all of a read's are in the file.
     TwoPhase(File& file, coll::Exchange& exchange, const Access& access, const Batch& batch, Bytes chunk,
-             Trouble& trouble)
+             DeferredError& trouble)
         : file_(file), exchange_(exchange), access_(access), batch_(batch), chunk_(chunk), trouble_(trouble)
     {
     }
@@ -23,7 +23,7 @@ private:
     // What one rank has in one aggregator's chunk.
     struct Parcel {
         Rank partner = 0;
-        std::vector<datatype::Stripe> stripes;
+        std::vector<datatype::StridedRun> stripes;
         datatype::Buffer data;
     };
 
@@ -42,7 +42,7 @@ private:
     const Access& access_;
     const Batch batch_;
     const Bytes chunk_;
-    Trouble& trouble_;
+    DeferredError& trouble_;
 
     Bytes done_ = 0;       // of the batch, before this round
     Bytes round_size_ = 0; // and in it

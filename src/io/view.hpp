@@ -15,7 +15,7 @@ public:
     View(Bytes displacement, Bytes unit, const datatype::Layout& layout, bool is_written);
 
     Bytes displacement() const { return displacement_; }
-    Bytes unit() const { return unit_; } // the program counts its offsets in these
+    Bytes etype_size() const { return unit_; } // the program counts its offsets in these
     const datatype::Layout& layout() const { return *layout_; }
 
     // How many bytes it has before positions would overflow.

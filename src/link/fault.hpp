@@ -1,8 +1,8 @@
 // The failure of a transfer, as opposed to a lack of memory or a peer's breach of the protocol.
 #pragma once
 
-#include "base/error.hpp"
-#include "base/ids.hpp"
+#include "util/error.hpp"
+#include "util/ids.hpp"
 
 #include <optional>
 #include <string>

@@ -3,7 +3,7 @@
 // Shared memory (shm/) offers packets too, but as a concrete class, to keep indirect calls off its path.
 #pragma once
 
-#include "base/ids.hpp"
+#include "util/ids.hpp"
 
 #include <cstddef>
 #include <optional>
@@ -14,10 +14,10 @@ namespace moor::link {
 using Packet = std::span<const std::byte>;
 
 // Pairs a bulk send with the receive that was posted for it. Only the low 48 bits count.
-enum class Cookie : std::uint64_t {};
+enum class BulkTag : std::uint64_t {};
 
 // Who carries out an access to a peer's memory.
-enum class Reach : std::uint8_t { none, by_software, by_card };
+enum class RmaSupport : std::uint8_t { none, software, hardware };
 
 // What a peer needs in order to access a byte of exposed memory. The next byte has the next address.
 struct RemoteAddress {
@@ -25,7 +25,7 @@ struct RemoteAddress {
     std::uint64_t address = 0;
 };
 
-struct Access {
+struct RmaOp {
     enum class Direction : bool { read, write };
 
     Direction direction;
@@ -55,28 +55,31 @@ public:
     virtual Bytes max_bulk() const = 0;
 
     // Room for one packet, or null. It stays the same until `send` accepts it.
-    virtual std::byte* draft() = 0;
+    virtual std::byte* reserve() = 0;
     virtual bool send(PeerId to, Bytes size) = 0;
 
     // Sends the draft and `body` as one packet, with no copy of the body, whose end is reported like a bulk
     // send's. Only for a link that names a size beyond which that is better.
     virtual Bytes max_copied() const { return max_packet(); }
-    virtual bool is_short_of_buffers() const { return false; }
+    virtual bool is_low_on_buffers() const { return false; }
     virtual bool send_gathered(PeerId, Bytes /*size*/, Packet /*body*/, void* /*owner*/) { return false; }
 
     // For a peer that has gone quiet. It takes longer where that lets a link see that its connection is dead.
     virtual bool send_probe(PeerId to, Bytes size) { return send(to, size); }
 
     // Transfers with no copy. The receive is posted first.
-    virtual bool receive_bulk(PeerId from, Cookie cookie, std::span<std::byte> memory, void* owner) = 0;
-    virtual bool send_bulk(PeerId to, Cookie cookie, std::span<const std::byte> memory, void* owner) = 0;
+    virtual bool receive_bulk(PeerId from, BulkTag cookie, std::span<std::byte> memory, void* owner) = 0;
+    virtual bool send_bulk(PeerId to, BulkTag cookie, std::span<const std::byte> memory, void* owner) = 0;
 
     // One-sided accesses. Memory stays exposed until it is concealed or the link ends, and `name` tells one
     // exposure from another. A write is complete when its data is in the peer's memory.
-    virtual Reach reach() const { return Reach::none; }
-    virtual std::optional<RemoteAddress> expose(const void* /*name*/, std::span<std::byte>) { return {}; }
-    virtual void conceal(const void* /*name*/) {}
-    virtual bool access(PeerId, const Access&, void* /*owner*/) { return false; }
+    virtual RmaSupport rma_support() const { return RmaSupport::none; }
+    virtual std::optional<RemoteAddress> export_memory(const void* /*name*/, std::span<std::byte>)
+    {
+        return {};
+    }
+    virtual void revoke_memory(const void* /*name*/) {}
+    virtual bool post_rma(PeerId, const RmaOp&, void* /*owner*/) { return false; }
 
     // Tells whether anything happened. The listener may send, but not poll.
     virtual bool poll(Listener& listener) = 0;

@@ -1,6 +1,6 @@
 #include "plan/fault_table.hpp"
 
-#include "plan/provider.hpp"
+#include "plan/providers.hpp"
 
 #include <fmt/core.h>
 #include <infiniband/verbs.h>
@@ -175,7 +175,7 @@ std::string Finding::text() const
            (advice.empty() ? "" : "\n  try: " + advice);
 }
 
-Finding diagnose(FaultCode code)
+Finding describe_fault(FaultCode code)
 {
     std::string seen = fmt::format("{} {}", name_of(code.source), code.number);
     if (const Diagnosis* known = find_diagnosis(code)) {

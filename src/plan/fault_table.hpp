@@ -1,7 +1,7 @@
 // The table of diagnoses: what libfabric's errors, and verbs' completion statuses and events, mean to a user.
 #pragma once
 
-#include "plan/codec.hpp"
+#include "util/codec.hpp"
 
 namespace moor::plan {
 
@@ -43,7 +43,7 @@ struct FaultCode {
 };
 
 // What is seen reads "completion status 12 (IBV_WC_RETRY_EXC_ERR): the other end stopped answering".
-Finding diagnose(FaultCode code);
+Finding describe_fault(FaultCode code);
 
 // False for the events of a healthy fabric, such as a port that has come back.
 bool is_harmful(FaultCode code);

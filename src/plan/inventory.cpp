@@ -9,7 +9,7 @@ std::string Device::with_port() const
     return fmt::format("{}:{}", name, port);
 }
 
-std::string Interface::title() const
+std::string Interface::short_name() const
 {
     if (!name.empty() || !device) {
         return name;
@@ -19,7 +19,7 @@ std::string Interface::title() const
 
 std::string Interface::label() const
 {
-    return name.empty() || !device ? title() : fmt::format("{} ({})", name, device->with_port());
+    return name.empty() || !device ? short_name() : fmt::format("{} ({})", name, device->with_port());
 }
 
 } // namespace moor::plan

@@ -1,8 +1,8 @@
 // What a node has: its interfaces, and what libfabric offers on them.
 #pragma once
 
-#include "plan/address.hpp"
-#include "plan/cpus.hpp"
+#include "util/cpu_set.hpp"
+#include "util/ip_address.hpp"
 
 namespace moor::plan {
 
@@ -47,14 +47,14 @@ constexpr auto names_of(Verdict)
     return std::array{"allowed", "unselected", "denied"};
 }
 
-struct Standing {
+struct PolicyMatch {
     static constexpr std::uint8_t unlisted = 255;
 
     Verdict verdict = Verdict::allowed;
     std::uint8_t preference = 0; // its place in the selector's list
     bool named = false;          // the selector gives its very name, not a pattern
 
-    friend bool operator==(const Standing&, const Standing&) = default;
+    friend bool operator==(const PolicyMatch&, const PolicyMatch&) = default;
 
     void fields(auto& visit)
     {
@@ -69,8 +69,8 @@ struct Device {
     std::string name; // mlx5_0
     std::uint8_t port = 1;
     Rdma kind = Rdma::none;
-    std::string driver;  // mlx5_core
-    std::string barrier; // the file that this user needs for it and cannot open, if any
+    std::string driver;            // mlx5_core
+    std::string inaccessible_file; // the file that this user needs for it and cannot open, if any
 
     std::string with_port() const; // "mlx5_0:1"
 
@@ -80,7 +80,7 @@ struct Device {
         visit("port", port);
         visit("kind", kind);
         visit("driver", driver);
-        visit("barrier", barrier);
+        visit("barrier", inaccessible_file);
     }
 };
 
@@ -98,14 +98,15 @@ struct Interface {
 
     // The CPUs of each part of the machine that holds the card, from the smallest part outwards.
     // Empty where it is unknown, or would make no difference.
-    std::vector<CpuSet> near = {};
+    std::vector<CpuSet> nearby_cpus = {};
 
-    bool strict_paths = false; // rp_filter=1: it drops what comes from an address that is routed elsewhere
+    bool strict_rp_filter =
+        false; // rp_filter=1: it drops what comes from an address that is routed elsewhere
 
-    Standing standing = {}; // set by apply_policy
+    PolicyMatch match = {}; // set by apply_policy
 
-    std::string title() const; // the netdev's name, or else the device's
-    std::string label() const; // both names: "ib0 (mlx5_0:1)"
+    std::string short_name() const; // the netdev's name, or else the device's
+    std::string label() const;      // both names: "ib0 (mlx5_0:1)"
 
     void fields(auto& visit)
     {
@@ -118,9 +119,9 @@ struct Interface {
         visit("management", management);
         visit("addresses", addresses);
         visit("device", device);
-        visit("near", near);
-        visit("strict_paths", strict_paths);
-        visit("standing", standing);
+        visit("near", nearby_cpus);
+        visit("strict_paths", strict_rp_filter);
+        visit("standing", match);
     }
 };
 
@@ -130,7 +131,7 @@ struct Inventory {
 };
 
 // One entry of fi_getinfo's list. Repeats do no harm.
-struct Offer {
+struct ProviderEntry {
     std::string provider; // fabric_attr->prov_name
     std::string domain;   // domain_attr->name
     IpAddress address;    // from src_addr; none if addr_format is not a kind of sockaddr

@@ -1,13 +1,13 @@
 // Everything that a choice is made from. A report in JSON holds one, so the choice can be made again.
 #pragma once
 
+#include "plan/node_record.hpp"
 #include "plan/placement.hpp"
-#include "plan/record.hpp"
 #include "plan/vote.hpp"
 
 namespace moor::plan {
 
-struct Round {
+struct RoundResult {
     std::string provider;
     std::string network;     // Network::name
     std::vector<Vote> votes; // a plain yes is left out
@@ -36,7 +36,7 @@ struct Job {
     Policy policy;
     Placement placement;
     std::vector<NodeRecord> nodes; // by NodeId
-    std::vector<Round> rounds = {};
+    std::vector<RoundResult> rounds = {};
     std::vector<Phase> phases = {};
 
     // For `moorctl explain`: the one node chooses as it would among others like it.

@@ -1,6 +1,6 @@
 #include "plan/placement.hpp"
 
-#include "base/error.hpp"
+#include "util/error.hpp"
 
 #include <algorithm>
 
@@ -79,7 +79,7 @@ std::size_t Placement::node_count() const
     return count;
 }
 
-Place Placement::place_of(Rank rank) const
+Location Placement::location_of(Rank rank) const
 {
     if (rank < 0 || rank >= size()) {
         fail("a job of {} ranks has no rank {}", size(), rank);

@@ -1,7 +1,7 @@
 // Which node each rank is on.
 #pragma once
 
-#include "base/ids.hpp"
+#include "util/ids.hpp"
 
 #include <span>
 #include <vector>
@@ -13,11 +13,11 @@ constexpr std::size_t index_of(NodeId node)
     return static_cast<std::size_t>(node);
 }
 
-struct Place {
+struct Location {
     NodeId node = {};
-    int local = 0; // among the node's ranks, in ascending order
+    int local_rank = 0; // among the node's ranks, in ascending order
 
-    friend bool operator==(const Place&, const Place&) = default;
+    friend bool operator==(const Location&, const Location&) = default;
 };
 
 // Block, cyclic and plane layouts take a few words at any size; others take what their irregularity needs.
@@ -31,7 +31,7 @@ public:
 
     Rank size() const;
     std::size_t node_count() const; // up to the last that has a rank
-    Place place_of(Rank rank) const;
+    Location location_of(Rank rank) const;
     std::vector<Rank> ranks_on(NodeId node) const;
     std::vector<std::vector<Rank>> ranks_by_node() const;
 

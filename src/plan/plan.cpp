@@ -1,6 +1,6 @@
 #include "plan/plan.hpp"
 
-#include "base/error.hpp"
+#include "util/error.hpp"
 
 #include <endian.h>
 #include <netinet/in.h>
@@ -12,17 +12,18 @@
 
 namespace moor::plan {
 
-Rail Lane::rail(const std::string& provider, std::uint16_t port) const
+Rail Nic::rail(const std::string& provider, std::uint16_t port) const
 {
     return {provider, domain, interface, address.socket(port, index)};
 }
 
-std::vector<std::uint8_t> seat(const std::vector<Interface>& interfaces, std::span<const Lane> lanes,
-                               std::span<const Task> tasks)
+std::vector<std::uint8_t> map_tasks_to_nics(const std::vector<Interface>& interfaces,
+                                            std::span<const Nic> lanes,
+                                            std::span<const planner::TaskBinding> tasks)
 {
     std::vector<Interface> behind;
-    for (const Lane& lane : lanes) {
-        const auto found = std::ranges::find(interfaces, lane.interface, &Interface::title);
+    for (const Nic& lane : lanes) {
+        const auto found = std::ranges::find(interfaces, lane.interface, &Interface::short_name);
         behind.push_back(found == interfaces.end() ? Interface{.name = lane.interface} : *found);
     }
     std::vector<const Interface*> choice;
@@ -30,20 +31,20 @@ std::vector<std::uint8_t> seat(const std::vector<Interface>& interfaces, std::sp
     for (const Interface& interface : behind) {
         choice.push_back(&interface);
     }
-    return seat(choice, tasks);
+    return planner::map_tasks_to_nics(choice, tasks);
 }
 
-std::size_t NodePlan::lane_of(int local) const
+std::size_t NodePlan::nic_of(int local) const
 {
-    if (lanes.empty()) {
+    if (nics.empty()) {
         fail("the plan gives {} no network", name);
     }
-    return local < std::ssize(seats) ? seats[local] : local % lanes.size();
+    return local < std::ssize(nic_of_rank) ? nic_of_rank[local] : local % nics.size();
 }
 
 void NodePlan::check() const
 {
-    if (std::ranges::any_of(seats, [&](std::uint8_t lane) { return lane >= lanes.size(); })) {
+    if (std::ranges::any_of(nic_of_rank, [&](std::uint8_t lane) { return lane >= nics.size(); })) {
         fail("the plan puts a rank of {} on a NIC that the node lacks", name);
     }
 }
@@ -105,9 +106,9 @@ NodePlan Plan::node(NodeId node) const
 
 Rail Plan::rail_of(Rank rank) const
 {
-    const Place place = placement_.place_of(rank);
+    const Location place = placement_.location_of(rank);
     const NodePlan home = node(place.node);
-    return home.lanes[home.lane_of(place.local)].rail(provider_, port_at(home.ports, place.local));
+    return home.nics[home.nic_of(place.local_rank)].rail(provider_, port_at(home.ports, place.local_rank));
 }
 
 FabricAddress Plan::address_of(Rank rank, Rank asker) const
@@ -116,12 +117,12 @@ FabricAddress Plan::address_of(Rank rank, Rank asker) const
     if (!IpAddress::from_socket(address).is_link_local()) {
         return address;
     }
-    const Place place = placement_.place_of(asker);
+    const Location place = placement_.location_of(asker);
     const NodePlan home = node(place.node);
-    return rescope(std::move(address), home.lanes[home.lane_of(place.local)].index);
+    return with_ipv6_scope(std::move(address), home.nics[home.nic_of(place.local_rank)].index);
 }
 
-FabricAddress rescope(FabricAddress address, std::uint32_t scope)
+FabricAddress with_ipv6_scope(FabricAddress address, std::uint32_t scope)
 {
     const IpAddress ip = IpAddress::from_socket(address);
     if (address.size() == sizeof(sockaddr_in6) && ip.size == sizeof(in6_addr) && ip.is_link_local()) {

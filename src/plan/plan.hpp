@@ -1,14 +1,14 @@
 // The plan: the proved network, from which any rank's rail and address can be computed.
 #pragma once
 
-#include "plan/codec.hpp"
-#include "plan/pinning.hpp"
 #include "plan/placement.hpp"
+#include "planner/nic_assignment.hpp"
+#include "util/codec.hpp"
 
 namespace moor::plan {
 
 // One node's use of one NIC.
-struct Lane {
+struct Nic {
     std::string interface; // Interface::title
     std::string domain;
     IpAddress address;       // none if the provider's addresses are opaque
@@ -20,45 +20,49 @@ struct Lane {
 };
 
 // What `seat` gives for the interfaces behind `lanes`. An agent puts it in its vote.
-std::vector<std::uint8_t> seat(const std::vector<Interface>& interfaces, std::span<const Lane> lanes,
-                               std::span<const Task> tasks);
+std::vector<std::uint8_t> map_tasks_to_nics(const std::vector<Interface>& interfaces,
+                                            std::span<const Nic> lanes,
+                                            std::span<const planner::TaskBinding> tasks);
 
 // A job's rails. The first is the network that was proved before the ranks started.
 struct Rails {
     // It is used only once it has been proved too.
-    struct Spare {
+    struct Secondary {
         std::string provider;
         bool is_active = false; // it is as good as the first rail and shares the load; if not, it stands by
 
         void fields(auto& visit) { visit.all(provider, is_active); }
     };
 
-    bool can_move = false;  // the job can outlive a NIC
-    std::uint8_t width = 1; // how many lanes of the first rail each rank uses at once
-    std::vector<Spare> spares = {};
+    bool can_fail_over = false; // the job can outlive a NIC
+    std::uint8_t width = 1;     // how many lanes of the first rail each rank uses at once
+    std::vector<Secondary> secondary = {};
 
-    std::size_t count() const { return 1 + spares.size(); }
+    std::size_t count() const { return 1 + secondary.size(); }
 
-    void fields(auto& visit) { visit.all(can_move, width, spares); }
+    void fields(auto& visit) { visit.all(can_fail_over, width, secondary); }
 };
 
 struct NodePlan {
     std::string name;
-    std::vector<Lane> lanes;
-    std::vector<std::uint8_t> seats; // each local rank's lane; if empty, they take the lanes in turn
+    std::vector<Nic> nics;
+    std::vector<std::uint8_t> nic_of_rank; // each local rank's lane; if empty, they take the lanes in turn
     Ports ports;
     std::uint16_t probe_port = 0;
-    std::vector<Lane> spares = {}; // one for each further rail, on which the ranks have the same ports
-    std::uint64_t site = 0;        // see boot::site_named
+    std::vector<Nic> secondary_nics = {}; // one for each further rail, on which the ranks have the same ports
+    std::uint64_t host_id = 0;            // see os::host_id_of
 
-    std::size_t lane_of(int local) const;
-    const Lane& lane(std::size_t rail, std::size_t number) const
+    std::size_t nic_of(int local) const;
+    const Nic& nic(std::size_t rail, std::size_t number) const
     {
-        return rail == 0 ? lanes.at(number) : spares.at(rail - 1);
+        return rail == 0 ? nics.at(number) : secondary_nics.at(rail - 1);
     }
 
     void check() const;
-    void fields(auto& visit) { visit.all(name, lanes, seats, ports, probe_port, spares, site); }
+    void fields(auto& visit)
+    {
+        visit.all(name, nics, nic_of_rank, ports, probe_port, secondary_nics, host_id);
+    }
 };
 
 // Builds the image that a Plan reads.
@@ -108,6 +112,6 @@ private:
 
 // A link-local IPv6 address means something only with the index of one's own interface. This puts `scope`
 // into an address that another node announced, and leaves every other kind of address alone.
-FabricAddress rescope(FabricAddress address, std::uint32_t scope);
+FabricAddress with_ipv6_scope(FabricAddress address, std::uint32_t scope);
 
 } // namespace moor::plan

@@ -1,10 +1,10 @@
 #include "plan/policy.hpp"
 
-#include "base/error.hpp"
-#include "base/settings.hpp"
-#include "base/text.hpp"
-#include "base/unicode.hpp"
-#include "plan/names.hpp"
+#include "util/error.hpp"
+#include "util/settings.hpp"
+#include "util/strings.hpp"
+#include "util/text.hpp"
+#include "util/unicode.hpp"
 
 #include <map>
 
@@ -70,7 +70,7 @@ std::string from_libfabric_iface(const std::string& value, const Policy& policy,
 {
     if (std::ranges::none_of(stacks, [&](const char* stack) {
             return policy.providers.preference_only ||
-                   judge(stack, policy.providers, {}).verdict == Verdict::allowed;
+                   match_policy(stack, policy.providers, {}).verdict == Verdict::allowed;
         })) {
         throw Irrelevant(fmt::format("it is for a provider that {} rules out", policy.providers.origin));
     }
@@ -320,7 +320,7 @@ Values read_site_arguments(Policy& policy, const std::vector<std::string>& argum
         const std::size_t equals = argument.find('=');
         const std::string name = lowercase(argument.substr(0, equals));
         if (std::ranges::find(known, name) == known.end()) {
-            const std::string meant = suggest(name, known);
+            const std::string meant = closest_match(name, known);
             note_unknown(policy, argument + " in plugstack.conf", meant.empty() ? "" : meant + "=", true);
             continue;
         }
@@ -362,7 +362,7 @@ Values read_variables(Policy& policy, const std::vector<std::string>& environmen
             if (name != std::string(own_prefix) + rest ||
                 std::ranges::find(own_names, rest) == own_names.end()) {
                 // A name that resembles no setting is more likely the site's own, such as MOOR_HOME.
-                const std::string meant = suggest(rest, own_names);
+                const std::string meant = closest_match(rest, own_names);
                 note_unknown(policy, name, meant.empty() ? "" : std::string(own_prefix) + meant,
                              !meant.empty());
             }

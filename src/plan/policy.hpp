@@ -23,7 +23,7 @@ constexpr auto names_of(Explain)
 }
 
 // What became of one setting.
-struct Note {
+struct SettingNote {
     std::string setting; // as it was typed
     bool honoured = false;
     std::string remark;
@@ -48,7 +48,7 @@ struct Policy {
     bool shared_memory = true;
     Explain explain = Explain::off;
 
-    std::vector<Note> notes;
+    std::vector<SettingNote> notes;
     std::vector<std::string> warnings; // misspelt names; the job goes on
     std::vector<std::string> errors;   // values that cannot be read; an MPI job must stop
 

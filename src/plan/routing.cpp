@@ -1,6 +1,6 @@
 #include "plan/routing.hpp"
 
-#include "plan/choice.hpp"
+#include "planner/network_choice.hpp"
 
 #include <map>
 
@@ -9,28 +9,28 @@ namespace {
 
 bool is_active(const Rails& rails, std::size_t rail)
 {
-    return rail == 0 || rails.spares[rail - 1].is_active;
+    return rail == 0 || rails.secondary[rail - 1].is_active;
 }
 
 // The kernel routes by destination. So where the lanes have a subnet each, a node that has lost one cannot
 // reach the other nodes' lanes in that subnet either.
-std::set<Port> with_their_subnets(const Choice& choice, std::set<Port> out)
+std::set<NicPort> with_their_subnets(const planner::NetworkChoice& choice, std::set<NicPort> out)
 {
-    const Network& network = choice.network_of(choice.rail(0));
+    const planner::Network& network = choice.network_of(choice.rail(0));
     if (network.one_subnet || network.members.size() == choice.job().nodes.size()) {
         return out;
     }
     const auto subnet_of = [&](std::size_t node, std::size_t lane) {
-        return network.on(node)[lane].address_in(choice.job().nodes[node]).subnet();
+        return network.members_on(node)[lane].address_in(choice.job().nodes[node]).subnet();
     };
     std::set<IpAddress> subnets;
-    for (const Port& port : out) {
+    for (const NicPort& port : out) {
         if (port.rail == 0) {
-            subnets.insert(subnet_of(index_of(port.node), port.lane));
+            subnets.insert(subnet_of(index_of(port.node), port.nic));
         }
     }
     for (std::uint32_t node = 0; node < choice.job().nodes.size() && !subnets.empty(); ++node) {
-        for (std::size_t lane = 0; lane < network.on(node).size(); ++lane) {
+        for (std::size_t lane = 0; lane < network.members_on(node).size(); ++lane) {
             if (subnets.contains(subnet_of(node, lane))) {
                 out.insert({NodeId{node}, 0, std::uint8_t(lane)});
             }
@@ -40,13 +40,13 @@ std::set<Port> with_their_subnets(const Choice& choice, std::set<Port> out)
 }
 
 // The sets of rails that nodes have lost altogether, each set once.
-std::set<Bits> losses_of(const Choice& choice, const std::set<Port>& out)
+std::set<Bits> losses_of(const planner::NetworkChoice& choice, const std::set<NicPort>& out)
 {
     std::map<std::pair<NodeId, std::uint8_t>, std::size_t> lanes_lost;
     std::map<NodeId, Bits> by_node;
-    for (const Port& port : out) {
-        const Network& network = choice.network_of(choice.rail(port.rail));
-        if (++lanes_lost[{port.node, port.rail}] == network.on(index_of(port.node)).size()) {
+    for (const NicPort& port : out) {
+        const planner::Network& network = choice.network_of(choice.rail(port.rail));
+        if (++lanes_lost[{port.node, port.rail}] == network.members_on(index_of(port.node)).size()) {
             by_node[port.node] |= bit(port.rail);
         }
     }
@@ -66,10 +66,11 @@ bool joins_all(Bits rails, const std::set<Bits>& losses)
 
 } // namespace
 
-std::optional<Routing> route_around(const Choice& choice, Bits proved, const std::set<Port>& out)
+std::optional<Routing> route_around(const planner::NetworkChoice& choice, Bits proved,
+                                    const std::set<NicPort>& out)
 {
     const Rails& rails = choice.rails();
-    const std::set<Port> barred = with_their_subnets(choice, out);
+    const std::set<NicPort> barred = with_their_subnets(choice, out);
     const std::set<Bits> losses = losses_of(choice, barred);
     Routing routing = {0};
     for (const bool active : {true, false}) {
@@ -82,32 +83,33 @@ std::optional<Routing> route_around(const Choice& choice, Bits proved, const std
     if (!joins_all(routing.rails, losses)) {
         return std::nullopt;
     }
-    std::ranges::copy_if(barred, std::back_inserter(routing.barred),
-                         [&](const Port& port) { return (routing.rails & bit(port.rail)) != 0; });
+    std::ranges::copy_if(barred, std::back_inserter(routing.disabled),
+                         [&](const NicPort& port) { return (routing.rails & bit(port.rail)) != 0; });
     return routing;
 }
 
-Endpoints endpoints_of(const Rails& rails, const Routing& routing, const NodePlan& node, Place place)
+Endpoints endpoints_of(const Rails& rails, const Routing& routing, const NodePlan& node, Location place)
 {
-    const auto is_open = [&](const Port& port) {
-        return (routing.rails & bit(port.rail)) != 0 && !std::ranges::binary_search(routing.barred, port);
+    const auto is_open = [&](const NicPort& port) {
+        return (routing.rails & bit(port.rail)) != 0 && !std::ranges::binary_search(routing.disabled, port);
     };
-    std::vector<Port> lanes;
-    for (std::size_t lane = 0; lane < node.lanes.size(); ++lane) {
-        if (const Port port = {place.node, 0, std::uint8_t(lane)}; is_open(port)) {
+    std::vector<NicPort> lanes;
+    for (std::size_t lane = 0; lane < node.nics.size(); ++lane) {
+        if (const NicPort port = {place.node, 0, std::uint8_t(lane)}; is_open(port)) {
             lanes.push_back(port);
         }
     }
 
     // The ranks of a lane that is barred spread over the others.
-    const auto seat = std::ranges::find(lanes, node.lane_of(place.local), &Port::lane);
-    const std::size_t first = seat != lanes.end() ? seat - lanes.begin() : place.local / node.lanes.size();
+    const auto seat = std::ranges::find(lanes, node.nic_of(place.local_rank), &NicPort::nic);
+    const std::size_t first =
+        seat != lanes.end() ? seat - lanes.begin() : place.local_rank / node.nics.size();
     Endpoints endpoints(rails.width);
     for (std::size_t nth = 0; nth < std::min<std::size_t>(rails.width, lanes.size()); ++nth) {
         endpoints[nth] = lanes[(first + nth) % lanes.size()];
     }
     for (std::size_t rail = 1; rail < rails.count(); ++rail) {
-        const Port port = {place.node, std::uint8_t(rail), 0};
+        const NicPort port = {place.node, std::uint8_t(rail), 0};
         endpoints.push_back(is_open(port) ? std::optional(port) : std::nullopt);
     }
     return endpoints;

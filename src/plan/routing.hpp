@@ -7,33 +7,35 @@
 
 #include <set>
 
+namespace moor::planner {
+class NetworkChoice;
+}
+
 namespace moor::plan {
 
-class Choice;
-
 // One node's NIC on one rail. Only the first rail can have several lanes.
-struct Port {
+struct NicPort {
     NodeId node = {};
     std::uint8_t rail = 0;
-    std::uint8_t lane = 0;
+    std::uint8_t nic = 0;
 
     // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads what the compiler generates
-    friend auto operator<=>(const Port&, const Port&) = default;
+    friend auto operator<=>(const NicPort&, const NicPort&) = default;
 
-    void fields(auto& visit) { visit.all(node, rail, lane); }
+    void fields(auto& visit) { visit.all(node, rail, nic); }
 };
 
 // A path on one rail, as the ports at its two ends.
-using Way = std::pair<Port, Port>;
+using PortPair = std::pair<NicPort, NicPort>;
 
-inline Way way_of(std::uint8_t rail, const Path& path)
+inline PortPair port_pair_of(std::uint8_t rail, const Path& path)
 {
-    return {{path.from, rail, path.from_lane}, {path.to, rail, path.to_lane}};
+    return {{path.from, rail, path.from_nic}, {path.to, rail, path.to_nic}};
 }
 
-inline Path path_between(const Port& from, const Port& to)
+inline Path path_between(const NicPort& from, const NicPort& to)
 {
-    return {from.node, from.lane, to.node, to.lane};
+    return {from.node, from.nic, to.node, to.nic};
 }
 
 // A bit for each rail, or for each of a rank's endpoints.
@@ -45,22 +47,23 @@ constexpr Bits bit(std::size_t position)
 }
 
 struct Routing {
-    Bits rails = 1;                // those in use; the others stand by, or are not proved
-    std::vector<Port> barred = {}; // of the rails in use, ascending
+    Bits rails = 1;                     // those in use; the others stand by, or are not proved
+    std::vector<NicPort> disabled = {}; // of the rails in use, ascending
 
     friend bool operator==(const Routing&, const Routing&) = default;
 
-    void fields(auto& visit) { visit.all(rails, barred); }
+    void fields(auto& visit) { visit.all(rails, disabled); }
 };
 
 // Uses the active rails among `proved`, and as few standby ones as give every pair of nodes a rail that
 // avoids the ports that are `out`. None if there are not enough.
-std::optional<Routing> route_around(const Choice& choice, Bits proved, const std::set<Port>& out);
+std::optional<Routing> route_around(const planner::NetworkChoice& choice, Bits proved,
+                                    const std::set<NicPort>& out);
 
 // The port of each endpoint that a rank may have, or none where it has none under this routing.
 // Ranks talk between endpoints of the same position. Those of the first rail come first.
-using Endpoints = std::vector<std::optional<Port>>;
-Endpoints endpoints_of(const Rails& rails, const Routing& routing, const NodePlan& node, Place place);
+using Endpoints = std::vector<std::optional<NicPort>>;
+Endpoints endpoints_of(const Rails& rails, const Routing& routing, const NodePlan& node, Location place);
 
 // The positions that two ranks use: all the active ones that both have, or else the best that they have.
 Bits endpoints_between(const Rails& rails, const Endpoints& ours, const Endpoints& theirs);

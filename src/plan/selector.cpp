@@ -1,8 +1,8 @@
 #include "plan/selector.hpp"
 
-#include "base/error.hpp"
-#include "base/text.hpp"
-#include "plan/names.hpp"
+#include "util/error.hpp"
+#include "util/strings.hpp"
+#include "util/text.hpp"
 
 #include <fnmatch.h>
 
@@ -135,7 +135,7 @@ std::optional<std::uint8_t> first_term(const std::vector<std::string>& terms, Ma
 }
 
 template <class Matches>
-Standing judge_by(const Selector& selector, bool denied, Matches matches)
+PolicyMatch judge_by(const Selector& selector, bool denied, Matches matches)
 {
     if (denied) {
         return {Verdict::denied};
@@ -143,14 +143,14 @@ Standing judge_by(const Selector& selector, bool denied, Matches matches)
     const auto wanted = first_term(selector.wanted, matches);
     if (!first_term(selector.excluded, matches) && (wanted || selector.wanted.empty())) {
         const bool is_the_rest = wanted > 0 && selector.wanted[*wanted] == "*";
-        return {Verdict::allowed, is_the_rest ? Standing::unlisted : wanted.value_or(0)};
+        return {Verdict::allowed, is_the_rest ? PolicyMatch::unlisted : wanted.value_or(0)};
     }
-    return selector.preference_only ? Standing{Verdict::allowed, Standing::unlisted}
-                                    : Standing{Verdict::unselected};
+    return selector.preference_only ? PolicyMatch{Verdict::allowed, PolicyMatch::unlisted}
+                                    : PolicyMatch{Verdict::unselected};
 }
 
-Standing judge_address(const Interface& interface, const IpAddress& address, const Selector& selector,
-                       const Selector& deny)
+PolicyMatch judge_address(const Interface& interface, const IpAddress& address, const Selector& selector,
+                          const Selector& deny)
 {
     const auto matches = [&](const std::string& term) {
         const auto subnet = IpAddress::parse(term);
@@ -159,7 +159,7 @@ Standing judge_address(const Interface& interface, const IpAddress& address, con
     const bool denied =
         (deny.wanted.empty() ? !deny.empty() : first_term(deny.wanted, matches).has_value()) &&
         !first_term(deny.excluded, matches);
-    Standing standing = judge_by(selector, denied, matches);
+    PolicyMatch standing = judge_by(selector, denied, matches);
     standing.named = standing.verdict == Verdict::allowed && standing.preference < selector.wanted.size() &&
                      selector.wanted[standing.preference].find_first_of("*?[") == std::string::npos;
     return standing;
@@ -194,7 +194,7 @@ void add_exclusions(Selector& sites, const Selector& users)
     sites.preference_only = false;
 }
 
-Standing judge(Interface& interface, const Selector& selector, const Selector& deny)
+PolicyMatch match_policy(Interface& interface, const Selector& selector, const Selector& deny)
 {
     if (interface.addresses.empty()) {
         return judge_address(interface, {}, selector, deny);
@@ -202,7 +202,7 @@ Standing judge(Interface& interface, const Selector& selector, const Selector& d
     const auto standing_of = [&](const IpAddress& address) {
         return judge_address(interface, address, selector, deny);
     };
-    const auto better = [](const Standing& one, const Standing& other) {
+    const auto better = [](const PolicyMatch& one, const PolicyMatch& other) {
         return std::pair(one.verdict, one.preference) < std::pair(other.verdict, other.preference);
     };
 
@@ -216,7 +216,7 @@ Standing judge(Interface& interface, const Selector& selector, const Selector& d
             counted.push_back(address);
         }
     }
-    const Standing best = standing_of(*std::ranges::min_element(counted, better, standing_of));
+    const PolicyMatch best = standing_of(*std::ranges::min_element(counted, better, standing_of));
     if (best.verdict == Verdict::allowed) {
         std::erase_if(counted, [&](const IpAddress& address) { return better(best, standing_of(address)); });
         interface.addresses = counted;
@@ -224,7 +224,7 @@ Standing judge(Interface& interface, const Selector& selector, const Selector& d
     return best;
 }
 
-Standing judge(std::string_view provider, const Selector& selector, const Selector& deny)
+PolicyMatch match_policy(std::string_view provider, const Selector& selector, const Selector& deny)
 {
     const std::string stack = lowercase(provider);
     const std::vector<std::string> layers = split(stack, ";");

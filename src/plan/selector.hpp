@@ -38,8 +38,8 @@ void add_exclusions(Selector& sites, const Selector& users);
 
 // Also drops the addresses of an allowed interface that are not to be used. `deny` holds interface terms,
 // and provider layers by their exact names; its exclusions are exceptions.
-Standing judge(Interface& interface, const Selector& selector, const Selector& deny);
+PolicyMatch match_policy(Interface& interface, const Selector& selector, const Selector& deny);
 
-Standing judge(std::string_view provider, const Selector& selector, const Selector& deny);
+PolicyMatch match_policy(std::string_view provider, const Selector& selector, const Selector& deny);
 
 } // namespace moor::plan

@@ -1,7 +1,7 @@
 #include "plan/shared_settings.hpp"
 
-#include "base/text.hpp"
-#include "base/unicode.hpp"
+#include "util/text.hpp"
+#include "util/unicode.hpp"
 
 #include <fmt/core.h>
 
@@ -14,7 +14,7 @@ struct FabricVariable {
     const char* name;
     std::string_view provider; // part of the name of those that read it
     settings::Type type = settings::Type::flag;
-    const char* fallback = ""; // empty if it depends on the release
+    const char* default_value = ""; // empty if it depends on the release
 };
 
 // They change what a provider sends or expects. It does not compare them, or refuses to connect in silence.
@@ -53,7 +53,7 @@ std::string_view value_among(const Variables& variables, std::string_view name)
 void add_unless_default(Variables& values, const Variables& environment, const auto& setting)
 {
     const std::string value = usual_spelling(value_among(environment, setting.name), setting.type);
-    if (!value.empty() && value != usual_spelling(setting.fallback, setting.type)) {
+    if (!value.empty() && value != usual_spelling(setting.default_value, setting.type)) {
         values.push_back(fmt::format("{}={}", setting.name, value));
     }
 }

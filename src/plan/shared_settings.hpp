@@ -1,8 +1,8 @@
 // The variables in which ranks must not differ, and the check that they do not.
 #pragma once
 
-#include "base/ids.hpp"
-#include "base/settings.hpp"
+#include "util/ids.hpp"
+#include "util/settings.hpp"
 
 #include <optional>
 #include <string>

@@ -1,7 +1,7 @@
 // What the agents find when they try a network.
 #pragma once
 
-#include "base/ids.hpp"
+#include "util/ids.hpp"
 
 #include <array>
 #include <chrono>
@@ -14,18 +14,18 @@ namespace moor::plan {
 // From a lane of one node to a lane of another. The answer comes back the same way.
 struct Path {
     NodeId from = {};
-    std::uint8_t from_lane = 0;
+    std::uint8_t from_nic = 0;
     NodeId to = {};
-    std::uint8_t to_lane = 0;
+    std::uint8_t to_nic = 0;
 
     friend bool operator==(const Path&, const Path&) = default;
 
     void fields(auto& visit)
     {
         visit("from", from);
-        visit("from_lane", from_lane);
+        visit("from_lane", from_nic);
         visit("to", to);
-        visit("to_lane", to_lane);
+        visit("to_lane", to_nic);
     }
 };
 
@@ -34,7 +34,7 @@ enum class Symptom : std::uint8_t {
     refused,     // the connection was rejected
     unreachable, // there is no route
     large_lost,  // the small message was answered and the full-size one was not
-    stranger,    // someone answered who is not that node of this job
+    wrong_peer,  // someone answered who is not that node of this job
     error,       // the provider reported something else; see `detail`
     misrouted,   // the kernel would send by an interface that is ruled out; `detail` names it
 };
@@ -45,9 +45,9 @@ constexpr auto names_of(Symptom)
 }
 
 // What the kernel's neighbour table says of the far address after the probe.
-enum class Neighbour : std::uint8_t { unknown, answers, silent };
+enum class NeighbourState : std::uint8_t { unknown, answers, silent };
 
-constexpr auto names_of(Neighbour)
+constexpr auto names_of(NeighbourState)
 {
     return std::array{"unknown", "answers", "silent"};
 }
@@ -55,7 +55,7 @@ constexpr auto names_of(Neighbour)
 struct FailedProbe {
     Path path;
     Symptom symptom = Symptom::timed_out;
-    Neighbour neighbour = Neighbour::unknown;
+    NeighbourState neighbour = NeighbourState::unknown;
     std::chrono::milliseconds waited = {};
     std::string detail = {};
 
@@ -69,24 +69,24 @@ struct FailedProbe {
     }
 };
 
-enum class Ending : std::uint8_t { failed, crashed, hung };
+enum class FailureMode : std::uint8_t { failed, crashed, hung };
 
-constexpr auto names_of(Ending)
+constexpr auto names_of(FailureMode)
 {
     return std::array{"failed", "crashed", "hung"};
 }
 
 // A trial endpoint that could not be opened, or that took its process with it at any point.
 struct FailedTrial {
-    Ending ending = Ending::failed;
-    std::uint8_t lane = 0;
+    FailureMode mode = FailureMode::failed;
+    std::uint8_t nic = 0;
     std::string detail;      // one line: "fi_domain: No data available", "Segmentation fault"
     std::uint32_t error = 0; // libfabric's, if a call failed
 
     void fields(auto& visit)
     {
-        visit("ending", ending);
-        visit("lane", lane);
+        visit("ending", mode);
+        visit("lane", nic);
         visit("detail", detail);
         visit("error", error);
     }
@@ -96,7 +96,7 @@ struct Vote {
     NodeId node = {};
     std::optional<FailedTrial> trial = {};
     std::vector<FailedProbe> probes = {};
-    std::vector<std::uint8_t> seats = {}; // see `seat`
+    std::vector<std::uint8_t> nic_of_rank = {}; // see `seat`
 
     bool is_yes() const { return !trial && probes.empty(); }
 
@@ -105,7 +105,7 @@ struct Vote {
         visit("node", node);
         visit("trial", trial);
         visit("probes", probes);
-        visit("seats", seats);
+        visit("seats", nic_of_rank);
     }
 };
 

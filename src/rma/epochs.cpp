@@ -78,7 +78,7 @@ void Window::fence(bool opens_epoch)
 {
     require_no_access(Access::fenced);
     require_no_exposure();
-    courier_.complete(Courier::every_target, Completion::remote);
+    courier_.complete(Origin::every_target, Completion::remote);
     std::atomic_thread_fence(std::memory_order_seq_cst);
     meet(team_);
     access_ = Access::none;
@@ -119,7 +119,7 @@ void Window::complete()
     if (access_ != Access::started) {
         refuse(Fault::Kind::epoch, "MPI_Win_start has not been called");
     }
-    courier_.complete(Courier::every_target, Completion::remote);
+    courier_.complete(Origin::every_target, Completion::remote);
     for (const Rank target : started_) {
         holds_[target] = Hold::none;
     }
@@ -151,7 +151,7 @@ void Window::end_exposure()
 void Window::acquire(Rank rank, LockKind kind)
 {
     holds_[rank] = Hold::claiming;
-    if (Control* control = parts_[rank].control) {
+    if (Control* control = parts_[rank].locks) {
         if (kind == LockKind::deferring && control->lock.has_queue()) {
             const Instant deadline = Clock::now() + longest_deferral;
             team_.engine().wait_until([&] { return !control->lock.has_queue() || Clock::now() >= deadline; });
@@ -178,7 +178,7 @@ void Window::release(Rank rank)
     const LockKind kind = hold == Hold::exclusive ? LockKind::exclusive : LockKind::shared;
     if (hold <= Hold::unchecked) {
         courier_.complete(rank, Completion::remote);
-    } else if (Control* control = parts_[rank].control) {
+    } else if (Control* control = parts_[rank].locks) {
         control->lock.release(kind);
         pass_lock_on(rank);
     } else {
@@ -189,7 +189,7 @@ void Window::release(Rank rank)
 // The owner's server cannot watch the lock, so whoever changes it tells the server if that has claims.
 void Window::pass_lock_on(Rank rank)
 {
-    if (parts_[rank].control->lock.deputized == 0) {
+    if (parts_[rank].locks->lock.deputized == 0) {
         return;
     }
     rank == team_.rank() ? server_->grant_locks() : courier_.nudge(rank);
@@ -245,7 +245,7 @@ void Window::unlock_all()
     if (access_ != Access::all_locked) {
         refuse(Fault::Kind::epoch, "MPI_Win_lock_all has not been called");
     }
-    courier_.complete(Courier::every_target, Completion::remote);
+    courier_.complete(Origin::every_target, Completion::remote);
     for (Rank rank = 0; rank < team_.size(); rank++) {
         release(rank);
     }
@@ -257,7 +257,7 @@ void Window::unlock_all()
 void Window::flush_all(Completion completion)
 {
     require_passive_epoch();
-    complete_remotely(Courier::every_target, completion);
+    complete_remotely(Origin::every_target, completion);
     synchronize();
 }
 

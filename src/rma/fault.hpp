@@ -1,7 +1,7 @@
 // How a one-sided call fails.
 #pragma once
 
-#include "base/error.hpp"
+#include "util/error.hpp"
 
 namespace moor::rma {
 

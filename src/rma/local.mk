@@ -1,22 +1,18 @@
 noinst_LTLIBRARIES += src/librma.la
 src_librma_la_SOURCES = \
-	src/rma/control.hpp \
-	src/rma/courier.cpp \
-	src/rma/courier.hpp \
+	src/rma/accumulate.cpp \
+	src/rma/accumulate.hpp \
+	src/rma/create.cpp \
+	src/rma/create.hpp \
 	src/rma/epochs.cpp \
-	src/rma/exposure.cpp \
-	src/rma/exposure.hpp \
 	src/rma/fault.hpp \
-	src/rma/founding.cpp \
-	src/rma/founding.hpp \
-	src/rma/mail.cpp \
-	src/rma/mail.hpp \
-	src/rma/progress_thread.cpp \
-	src/rma/progress_thread.hpp \
+	src/rma/locks.hpp \
+	src/rma/origin.cpp \
+	src/rma/origin.hpp \
 	src/rma/protocol.hpp \
-	src/rma/server.cpp \
-	src/rma/server.hpp \
-	src/rma/update.cpp \
-	src/rma/update.hpp \
+	src/rma/regions.cpp \
+	src/rma/regions.hpp \
+	src/rma/target.cpp \
+	src/rma/target.hpp \
 	src/rma/window.cpp \
 	src/rma/window.hpp

@@ -2,12 +2,12 @@
 // exactly once, whatever happens to a rail.
 #pragma once
 
-#include "datatype/stripes.hpp"
-#include "rma/control.hpp"
-#include "rma/update.hpp"
+#include "datatype/strided_runs.hpp"
+#include "rma/accumulate.hpp"
+#include "rma/locks.hpp"
 
 namespace moor::rma {
-using datatype::Stripe;
+using datatype::StridedRun;
 }
 
 namespace moor::rma::protocol {
@@ -33,13 +33,13 @@ enum class Verb : std::uint8_t {
     lock,             // answered once it is held, or at once with nothing if it is to defer
     unlock,           //
     nudge,            // not answered: the lock has changed hands
-    pass,             // answered with a channel::Pass for the whole part
+    pass,             // answered with a channel::RemoteKey for the whole part
 };
 
 struct Order {
     Verb verb = Verb::flush;
     LockKind lock = LockKind::shared;
-    Update update = {};
+    AccumulateOp update = {};
     std::int32_t answer_tag = 0;
     Count stripes = 0;
     Bytes size = 0; // of the stripes together
@@ -48,6 +48,6 @@ struct Order {
 // An order fits in one packet of a network.
 constexpr Count most_stripes = 96;
 constexpr Bytes most_data = 12 * KiB;
-constexpr Bytes largest_order = sizeof(Order) + most_stripes * sizeof(Stripe) + most_data;
+constexpr Bytes largest_order = sizeof(Order) + most_stripes * sizeof(StridedRun) + most_data;
 
 } // namespace moor::rma::protocol

@@ -3,29 +3,29 @@
 
 #include "datatype/walk.hpp"
 #include "engine/engine.hpp"
+#include "engine/progress_thread.hpp"
 #include "rma/fault.hpp"
-#include "rma/progress_thread.hpp"
 
 namespace moor::rma {
 
-Window::Window(coll::Team team, const Wish& wish)
+Window::Window(comm::Comm team, const WindowArgs& wish)
     : team_(std::move(team)), flavour_(wish.flavour), holds_(team_.size())
 {
     Foundation foundation = found_window(team_, wish);
     memory_ = std::move(foundation.memory);
     parts_ = std::move(foundation.parts);
 
-    const Part& own = parts_[team_.rank()];
-    exposure_ = Exposure(own.base);
+    const Segment& own = parts_[team_.rank()];
+    exposure_ = RegionSet(own.base);
     if (flavour_ != Flavour::dynamic) {
         exposure_.attach(0, own.size);
     }
-    if (std::ranges::all_of(parts_, &Part::control)) {
+    if (std::ranges::all_of(parts_, &Segment::locks)) {
         return;
     }
-    need_progress_thread(team_.engine());
+    engine::acquire_progress_thread(team_.engine());
     server_.emplace(mail_, exposure_, std::span(own.base, flavour_ == Flavour::dynamic ? 0 : own.size),
-                    *own.control);
+                    *own.locks);
 }
 
 void Window::close()
@@ -38,23 +38,23 @@ void Window::close()
     }
     team_.engine().wait_until([&] { return mail_.under_way() == 0; });
     if (server_) {
-        release_progress_thread();
+        engine::release_progress_thread();
     }
 }
 
-void Window::check_range(const Destination& to, bool is_huge) const
+void Window::check_range(const TargetBuffer& to, bool is_huge) const
 {
     if (to.size() == 0) {
         return;
     }
-    const Part& part = parts_[to.rank];
+    const Segment& part = parts_[to.rank];
     const Bytes reach = (to.count - 1) * to.layout.extent();
     const Bytes low = to.layout.true_lower_bound() + std::min<Bytes>(reach, 0);
     const Bytes high = to.layout.true_upper_bound() + std::max<Bytes>(reach, 0);
     Bytes first = 0;
     Bytes last = 0;
-    if (is_huge || __builtin_add_overflow(to.displacement * part.unit, low, &first) ||
-        __builtin_add_overflow(to.displacement * part.unit, high, &last)) {
+    if (is_huge || __builtin_add_overflow(to.displacement * part.disp_unit, low, &first) ||
+        __builtin_add_overflow(to.displacement * part.disp_unit, high, &last)) {
         refuse(Fault::Kind::range, "target_disp is {}, which lies outside any window", to.displacement);
     }
 
@@ -74,7 +74,8 @@ void Window::check_range(const Destination& to, bool is_huge) const
     }
 }
 
-void Window::compare_and_swap(const void* value, const void* expected, void* old_value, const Destination& to)
+void Window::compare_and_swap(const void* value, const void* expected, void* old_value,
+                              const TargetBuffer& to)
 {
     const Place place = admit(to, to.size());
     if (!is_direct(to.rank)) {
@@ -82,7 +83,7 @@ void Window::compare_and_swap(const void* value, const void* expected, void* old
         return;
     }
     std::byte* memory = memory_at(to, place).address;
-    const std::lock_guard guard(parts_[to.rank].control->latch);
+    const std::lock_guard guard(parts_[to.rank].locks->latch);
     const bool is_equal = std::memcmp(memory, expected, place.size) == 0;
     std::memmove(old_value, memory, place.size);
     if (is_equal) {

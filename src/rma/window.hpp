@@ -1,16 +1,16 @@
 // A window as one rank sees it: its epochs, and accesses by plain loads and stores or else by the courier.
 #pragma once
 
-#include "rma/courier.hpp"
-#include "rma/founding.hpp"
-#include "rma/server.hpp"
+#include "rma/create.hpp"
+#include "rma/origin.hpp"
+#include "rma/target.hpp"
 
 #include <mutex>
 
 namespace moor::rma {
 
 // Items in a target's window, as the program names them.
-struct Destination {
+struct TargetBuffer {
     Rank rank;
     Count displacement;
     Count count;
@@ -24,18 +24,18 @@ struct Destination {
 class Window {
 public:
     // Both are collective. It may be destroyed only after `close`, which needs every epoch closed.
-    Window(coll::Team team, const Wish& wish);
+    Window(comm::Comm team, const WindowArgs& wish);
     void close();
     void require_no_epoch() const;
 
-    const coll::Team& team() const { return team_; }
+    const comm::Comm& comm() const { return team_; }
     Flavour flavour() const { return flavour_; }
-    const Part& part(Rank rank) const { return parts_[rank]; }
-    Exposure& exposure() { return exposure_; }
+    const Segment& segment(Rank rank) const { return parts_[rank]; }
+    RegionSet& regions() { return exposure_; }
 
     // Accesses. The stream that is read is no longer than the one that is written.
 
-    void put(const Buffer& from, const Destination& to, Tally* tally)
+    void put(const Buffer& from, const TargetBuffer& to, CompletionCounter* tally)
     {
         const Place place = admit(to, from.size);
         if (is_direct(to.rank)) [[likely]] {
@@ -45,7 +45,7 @@ public:
         }
     }
 
-    void get(const Buffer& into, const Destination& from, Tally* tally)
+    void get(const Buffer& into, const TargetBuffer& from, CompletionCounter* tally)
     {
         const Place place = admit(from, from.size());
         if (is_direct(from.rank)) [[likely]] {
@@ -55,8 +55,8 @@ public:
         }
     }
 
-    void accumulate(const Update& update, const Buffer& operand, const Buffer* old_values,
-                    const Destination& to, Tally* tally)
+    void accumulate(const AccumulateOp& update, const Buffer& operand, const Buffer* old_values,
+                    const TargetBuffer& to, CompletionCounter* tally)
     {
         const Place place = admit(to, old_values != nullptr ? to.size() : operand.size);
         if (!is_direct(to.rank)) [[unlikely]] {
@@ -64,14 +64,14 @@ public:
             return;
         }
         const Buffer memory = memory_at(to, place);
-        const std::lock_guard guard(parts_[to.rank].control->latch);
+        const std::lock_guard guard(parts_[to.rank].locks->latch);
         if (old_values != nullptr) {
             copy_stream(*old_values, memory, place.size);
         }
         apply(update, operand, memory);
     }
 
-    void compare_and_swap(const void* value, const void* expected, void* old_value, const Destination& to);
+    void compare_and_swap(const void* value, const void* expected, void* old_value, const TargetBuffer& to);
 
     // Active-target epochs. `is_checked` is false where the program has promised that the other side is
     // ready.
@@ -121,16 +121,16 @@ private:
     // What entitles this rank to a target. From `unchecked` on, the epoch is passive.
     enum class Hold : std::uint8_t { none, claiming, started, unchecked, shared, exclusive, overtaking };
 
-    bool is_direct(Rank rank) const { return parts_[rank].control != nullptr; }
+    bool is_direct(Rank rank) const { return parts_[rank].locks != nullptr; }
 
-    Place admit(const Destination& to, Bytes size)
+    Place admit(const TargetBuffer& to, Bytes size)
     {
         if (holds_[to.rank] <= Hold::claiming && access_ != Access::fenced) [[unlikely]] {
             open_access(to.rank);
         }
-        const Part& part = parts_[to.rank];
+        const Segment& part = parts_[to.rank];
         Bytes origin = 0;
-        const bool is_huge = __builtin_mul_overflow(to.displacement, part.unit, &origin);
+        const bool is_huge = __builtin_mul_overflow(to.displacement, part.disp_unit, &origin);
         if (is_huge || !to.layout.is_element() || origin < 0 ||
             origin > part.size - to.count * to.layout.extent()) [[unlikely]] {
             check_range(to, is_huge);
@@ -138,13 +138,13 @@ private:
         return {to.rank, origin, to.layout, size};
     }
 
-    Buffer memory_at(const Destination& to, const Place& place) const
+    Buffer memory_at(const TargetBuffer& to, const Place& place) const
     {
         return to.layout.buffer(datatype::displace(parts_[to.rank].base, place.origin), to.count);
     }
 
     // window.cpp
-    void check_range(const Destination& to, bool is_huge) const;
+    void check_range(const TargetBuffer& to, bool is_huge) const;
     void poll();
     void complete_remotely(Rank rank, Completion completion);
 
@@ -158,14 +158,14 @@ private:
     void release(Rank rank);
     void pass_lock_on(Rank rank);
 
-    coll::Team team_;
+    comm::Comm team_;
     Flavour flavour_;
-    Mapping memory_;
-    std::vector<Part> parts_;
-    Exposure exposure_{nullptr};
-    Mail mail_{team_};
-    Courier courier_{mail_};
-    std::optional<Server> server_; // only if some rank cannot reach this one's part
+    os::Mapping memory_;
+    std::vector<Segment> parts_;
+    RegionSet exposure_{nullptr};
+    comm::AsyncMessages mail_{team_};
+    Origin courier_{mail_};
+    std::optional<Target> server_; // only if some rank cannot reach this one's part
 
     Access access_ = Access::none;
     bool follows_fence_ = false; // the last fence opens an epoch if an access comes

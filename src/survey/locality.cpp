@@ -1,8 +1,8 @@
 #include "survey/sources.hpp"
 #include "survey/survey.hpp"
 
-#include "base/affinity.hpp"
-#include "base/error.hpp"
+#include "os/affinity.hpp"
+#include "util/error.hpp"
 
 #include <hwloc.h>
 #include <sched.h>
@@ -44,10 +44,10 @@ Topology load_topology(bool with_devices)
     return topology;
 }
 
-plan::CpuSet cpus_in(hwloc_const_cpuset_t set)
+CpuSet cpus_in(hwloc_const_cpuset_t set)
 {
-    plan::CpuSet cpus;
-    for (int cpu = hwloc_bitmap_first(set); cpu >= 0 && cpu < int{plan::CpuSet::limit};
+    CpuSet cpus;
+    for (int cpu = hwloc_bitmap_first(set); cpu >= 0 && cpu < int{CpuSet::limit};
          cpu = hwloc_bitmap_next(set, cpu)) {
         cpus.add(cpu);
     }
@@ -75,35 +75,35 @@ void read_locality(std::vector<plan::Interface>& interfaces)
         hwloc_obj_t card = topology ? find_card(topology, interface) : nullptr;
         hwloc_obj_t part = card != nullptr ? hwloc_get_non_io_ancestor_obj(topology.get(), card) : nullptr;
         for (; part != nullptr; part = part->parent) {
-            plan::CpuSet cpus = cpus_in(part->cpuset);
-            if (!cpus.empty() && (interface.near.empty() || interface.near.back() != cpus)) {
-                interface.near.push_back(std::move(cpus));
+            CpuSet cpus = cpus_in(part->cpuset);
+            if (!cpus.empty() && (interface.nearby_cpus.empty() || interface.nearby_cpus.back() != cpus)) {
+                interface.nearby_cpus.push_back(std::move(cpus));
             }
         }
     }
 }
 
-plan::CpuSet own_cpus()
+CpuSet own_cpus()
 {
-    plan::CpuSet cpus = plan::CpuSet::of(allowed_cpus());
+    CpuSet cpus = CpuSet::of(os::allowed_cpus());
     if (cpus.empty()) {
         fail_system("cannot read this process's CPUs");
     }
     return cpus;
 }
 
-std::vector<plan::CpuSet> parts(plan::Part kind)
+std::vector<CpuSet> cpus_by_level(planner::TopologyLevel kind)
 {
     constexpr hwloc_obj_type_t types[] = {HWLOC_OBJ_PU, HWLOC_OBJ_CORE, HWLOC_OBJ_NUMANODE,
                                           HWLOC_OBJ_PACKAGE};
     const hwloc_obj_type_t type = types[static_cast<int>(kind)];
-    const plan::CpuSet allowed = own_cpus();
+    const CpuSet allowed = own_cpus();
     const Topology topology = load_topology(false);
-    std::vector<plan::CpuSet> found;
+    std::vector<CpuSet> found;
     const int depth = topology ? hwloc_get_type_or_below_depth(topology.get(), type) : 0;
     hwloc_obj_t part = nullptr;
     while (topology && (part = hwloc_get_next_obj_by_depth(topology.get(), depth, part)) != nullptr) {
-        if (plan::CpuSet cpus = cpus_in(part->cpuset) & allowed; !cpus.empty()) {
+        if (CpuSet cpus = cpus_in(part->cpuset) & allowed; !cpus.empty()) {
             found.push_back(std::move(cpus));
         }
     }

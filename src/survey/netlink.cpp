@@ -1,7 +1,7 @@
 #include "survey/sources.hpp"
 #include "survey/survey.hpp"
 
-#include "base/error.hpp"
+#include "util/error.hpp"
 
 #include <linux/if.h>
 #include <linux/if_arp.h>
@@ -21,7 +21,6 @@ namespace moor::survey {
 namespace {
 
 using plan::Interface;
-using plan::IpAddress;
 using plan::LinkState;
 using plan::Medium;
 
@@ -222,7 +221,7 @@ std::vector<Interface> read_netdevs(std::span<const IpAddress> launcher)
     return interfaces;
 }
 
-std::uint32_t ask_route(const IpAddress& source, const IpAddress& peer)
+std::uint32_t query_route(const IpAddress& source, const IpAddress& peer)
 {
     const std::unique_ptr<nl_sock, decltype(&nl_socket_free)> socket(nl_socket_alloc(), nl_socket_free);
     const std::unique_ptr<nl_msg, decltype(&nlmsg_free)> request(nlmsg_alloc_simple(RTM_GETROUTE, 0),
@@ -249,7 +248,7 @@ std::uint32_t ask_route(const IpAddress& source, const IpAddress& peer)
     return index;
 }
 
-plan::Neighbour ask_neighbour_table(std::uint32_t interface_index, const IpAddress& peer)
+plan::NeighbourState query_neighbour_table(std::uint32_t interface_index, const IpAddress& peer)
 {
     for (rtnl_neigh* entry : KernelTable<rtnl_neigh>("neighbours", rtnl_neigh_alloc_cache)) {
         const IpAddress address = address_from(rtnl_neigh_get_dst(entry));
@@ -257,12 +256,12 @@ plan::Neighbour ask_neighbour_table(std::uint32_t interface_index, const IpAddre
             address.bytes == peer.bytes) {
             // The other states are about an answer from some time ago.
             const int state = rtnl_neigh_get_state(entry);
-            return state == NUD_REACHABLE                           ? plan::Neighbour::answers
-                   : state == NUD_INCOMPLETE || state == NUD_FAILED ? plan::Neighbour::silent
-                                                                    : plan::Neighbour::unknown;
+            return state == NUD_REACHABLE                           ? plan::NeighbourState::answers
+                   : state == NUD_INCOMPLETE || state == NUD_FAILED ? plan::NeighbourState::silent
+                                                                    : plan::NeighbourState::unknown;
         }
     }
-    return plan::Neighbour::unknown;
+    return plan::NeighbourState::unknown;
 }
 
 } // namespace moor::survey

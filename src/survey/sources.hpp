@@ -6,7 +6,7 @@
 namespace moor::survey {
 
 // From netlink.
-std::vector<plan::Interface> read_netdevs(std::span<const plan::IpAddress> launcher);
+std::vector<plan::Interface> read_netdevs(std::span<const IpAddress> launcher);
 
 // From the sysfs and the device files under `root`, which is empty for the real ones. Gives each netdev its
 // speed and its RDMA port, and adds the ports that have no netdev.

@@ -1,8 +1,8 @@
 #include "survey/survey.hpp"
 
-#include "plan/names.hpp"
-#include "survey/files.hpp"
+#include "os/sysfs.hpp"
 #include "survey/sources.hpp"
+#include "util/strings.hpp"
 
 #include <fmt/core.h>
 #include <sys/utsname.h>
@@ -10,16 +10,17 @@
 
 namespace moor::survey {
 
-plan::Inventory read_node(const plan::Policy& policy, std::span<const plan::IpAddress> launcher)
+plan::Inventory read_node(const plan::Policy& policy, std::span<const IpAddress> launcher)
 {
     utsname host = {};
     uname(&host);
     plan::Inventory inventory = {host.nodename, read_netdevs(launcher)};
     read_devices(inventory.interfaces, "");
-    plan::apply_policy(inventory.interfaces, policy);
+    planner::apply_policy(inventory.interfaces, policy);
 
     const std::size_t several_nodes = 2;
-    if (policy.bind || plan::first_choice(inventory.interfaces, policy, several_nodes).size() > 1) {
+    if (policy.bind ||
+        planner::preferred_interfaces(inventory.interfaces, policy, several_nodes).size() > 1) {
         read_locality(inventory.interfaces);
     }
     return inventory;
@@ -33,7 +34,7 @@ std::string check_provider_path(const plan::Policy& policy)
         return "";
     }
     path.remove_prefix(path.starts_with('@') ? 1 : 0);
-    for (const std::string& folder : plan::split(path, ":")) {
+    for (const std::string& folder : split(path, ":")) {
         const auto is_provider = [](const std::string& name) { return name.ends_with("-fi.so"); };
         if (is_provider(folder)) {
             return fmt::format("FI_PROVIDER_PATH names the file {}, but it must name the folder", folder);
@@ -41,7 +42,7 @@ std::string check_provider_path(const plan::Policy& policy)
         if (access(folder.c_str(), R_OK | X_OK) != 0) {
             return fmt::format("FI_PROVIDER_PATH names {}, which is not a folder that can be read", folder);
         }
-        if (std::ranges::none_of(list_folder(folder), is_provider)) {
+        if (std::ranges::none_of(os::list_folder(folder), is_provider)) {
             return fmt::format("FI_PROVIDER_PATH names {}, which holds no provider (lib*-fi.so)", folder);
         }
     }

@@ -1,22 +1,22 @@
 #include "testsuite/fuzz/targets.hpp"
 
-#include "base/error.hpp"
-#include "boot/allocation.hpp"
-#include "boot/census_messages.hpp"
-#include "boot/door.hpp"
-#include "boot/exit_messages.hpp"
-#include "boot/family_messages.hpp"
-#include "boot/messages.hpp"
-#include "boot/pmi.hpp"
-#include "boot/ports.hpp"
-#include "boot/rail_messages.hpp"
-#include "boot/socket.hpp"
-#include "boot/watch_messages.hpp"
-#include "launch/hosts.hpp"
-#include "launch/messages.hpp"
-#include "plan/explain.hpp"
-#include "plan/names.hpp"
+#include "client/pmi.hpp"
+#include "diagnose/explain.hpp"
+#include "dpm/port.hpp"
+#include "hosts/host_list.hpp"
+#include "mpiexec/messages.hpp"
+#include "os/port_lock.hpp"
+#include "os/socket.hpp"
+#include "rpc/exit_messages.hpp"
+#include "rpc/failover_messages.hpp"
+#include "rpc/health_messages.hpp"
+#include "rpc/messages.hpp"
+#include "rpc/spawn_messages.hpp"
+#include "rpc/wait_messages.hpp"
+#include "slurm/allocation.hpp"
 #include "testsuite/unit/support/cluster.hpp"
+#include "util/error.hpp"
+#include "util/strings.hpp"
 
 #include <sys/socket.h>
 
@@ -41,8 +41,8 @@ void insist(bool holds)
 template <class Value>
 void decode_and_encode(std::string_view input)
 {
-    const plan::Encoded written = plan::encode(plan::decode<Value>(bytes_of(input)));
-    insist(plan::encode(plan::decode<Value>(written)) == written);
+    const Encoded written = encode(decode<Value>(bytes_of(input)));
+    insist(encode(decode<Value>(written)) == written);
 }
 
 template <class... Values>
@@ -56,30 +56,35 @@ void decode_any_of(std::string_view input)
 
 void read_message(std::string_view input)
 {
-    using namespace boot;
-    decode_any_of<Hello, Enrol, Pinned, Join, Begin, Welcome, Late, Record, Open, Opened, Probe, Probed,
-                  Announce, Directory, Doubt, Abort, Vanished, TaskEnded, End, Watch, Pulse, LinkFault, Halt,
-                  Epoch, Mishap, RankState, Stalled, NodeState, Status, Post, Ticket, AgentBrief, EnvoyBrief,
-                  Invitation, Commit, Notice, NewPort, Stream, Signal, Severed, Wake, Exited, Awaited,
-                  SpawnedJobs, launch::Summons, launch::Orders, launch::Output, launch::Input,
-                  launch::Keystroke, launch::Farewell>(input);
+    using namespace rpc;
+    decode_any_of<
+        rpc::Hello, rpc::RegisterTask, rpc::TaskAssignment, rpc::Join, rpc::BeginRun, rpc::JoinReply,
+        rpc::LateRanks, rpc::NodeDescription, rpc::OpenEndpoints, rpc::EndpointsOpened, rpc::ProbeRequest,
+        rpc::ProbeResult, rpc::PublishAddresses, rpc::AddressTable, rpc::PathSuspect, rpc::Abort,
+        rpc::RankDied, rpc::TaskEnded, rpc::EndJob, rpc::MonitorRail, rpc::HealthReport, rpc::LinkFault,
+        rpc::HaltRails, rpc::BeginGeneration, rpc::RailError, rpc::RankState, rpc::Stalled, rpc::NodeState,
+        JobStatus, rpc::SpawnMessage, rpc::RankEnv, rpc::AgentConfig, rpc::RemoteSpawnConfig, rpc::HubContact,
+        rpc::CommitPlan, rpc::Warning, rpc::NewPort, rpc::OutputStream, rpc::Signal, rpc::NetworkFailed,
+        rpc::RequestRun, rpc::RanksExited, rpc::ExitedRankNeeded, rpc::SpawnedJobs, mpiexec::ProxyConfig,
+        mpiexec::JobSpec, mpiexec::Output, mpiexec::Input, mpiexec::TerminalSignal, mpiexec::ProxyExit>(
+        input);
 }
 
 // The input is a stream of messages in clear, and so gets nothing past the handshake, at either end.
 void read_connection(std::string_view input)
 {
     const auto carrying_input = [&] {
-        auto [near, far] = boot::connected_pair();
+        auto [near, far] = os::socket_pair();
         send(near.get(), input.data(), input.size(), MSG_DONTWAIT);
         return std::move(far);
     };
-    for (const boot::Role role : {boot::Role::client, boot::Role::server}) {
+    for (const rpc::Role role : {rpc::Role::client, rpc::Role::server}) {
         try {
-            insist(!boot::Connection(carrying_input(), {boot::random_password()}, role).receive());
+            insist(!rpc::Connection(carrying_input(), {rpc::random_password()}, role).receive());
         } catch (const Error&) { // it is refused
         }
     }
-    boot::Connection in_clear(carrying_input(), boot::Connection::stranger_limit);
+    rpc::Connection in_clear(carrying_input(), rpc::Connection::untrusted_limit);
     while (const auto frame = in_clear.receive()) {
         insist(frame->body.size() < input.size());
     }
@@ -98,14 +103,14 @@ void read_plan(std::string_view input)
 // Two nodes that have the same record go as far as the choice.
 void read_record(std::string_view input)
 {
-    const auto record = plan::decode<plan::NodeRecord>(bytes_of(input));
-    const plan::Choice choice({{}, plan::Placement::blocks(std::array{1, 1}), {record, record}});
-    plan::explain_text(choice);
+    const auto record = decode<plan::NodeRecord>(bytes_of(input));
+    const planner::NetworkChoice choice({{}, plan::Placement::blocks(std::array{1, 1}), {record, record}});
+    diagnose::explain_text(choice);
 }
 
 void read_stored_report(std::string_view input)
 {
-    plan::explain_text(plan::Choice(plan::read_report(input)));
+    diagnose::explain_text(planner::NetworkChoice(diagnose::read_report(input)));
 }
 
 // Each packet has a byte for its length, and is given the job's token, without which it would be dropped.
@@ -119,7 +124,7 @@ void read_packets(std::string_view input)
     while (!input.empty()) {
         const std::string_view packet = input.substr(1, static_cast<std::uint8_t>(input[0]));
         input.remove_prefix(1 + packet.size());
-        plan::Encoded whole(token.begin(), token.end());
+        Encoded whole(token.begin(), token.end());
         std::ranges::copy(bytes_of(packet), std::back_inserter(whole));
         cluster.network().inject(0, whole);
         cluster[0].progress();
@@ -129,7 +134,7 @@ void read_packets(std::string_view input)
 // Each line is the launcher's answer to one request.
 void read_pmi(std::string_view input)
 {
-    auto [near, far] = boot::connected_pair();
+    auto [near, far] = os::socket_pair();
     const std::jthread launcher([&input, far = std::move(far)] {
         std::array<char, 4096> request = {};
         while (!input.empty() && recv(far.get(), request.data(), request.size(), 0) > 0) {
@@ -139,8 +144,8 @@ void read_pmi(std::string_view input)
         }
         shutdown(far.get(), SHUT_RDWR);
     });
-    const Descriptor own = std::move(near); // closed before the launcher is joined
-    boot::Pmi pmi({fmt::format("PMI_FD={}", own.get()), "PMI_RANK=1", "PMI_SIZE=5"});
+    const os::Descriptor own = std::move(near); // closed before the launcher is joined
+    client::Pmi pmi({fmt::format("PMI_FD={}", own.get()), "PMI_RANK=1", "PMI_SIZE=5"});
     insist(std::ranges::count(pmi.local_ranks(), 1) == 1);
     pmi.application();
     pmi.universe();
@@ -149,31 +154,31 @@ void read_pmi(std::string_view input)
 
 void read_selectors(std::string_view input)
 {
-    const plan::Policy policy = plan::read_policy({std::string(input), std::string(input), std::nullopt,
-                                                   plan::split(input, "\n"), plan::split(input, " ")});
+    const plan::Policy policy = plan::read_policy(
+        {std::string(input), std::string(input), std::nullopt, split(input, "\n"), split(input, " ")});
     plan::Interface interface;
     interface.name = "ib0";
-    plan::judge(interface, policy.interfaces, policy.deny);
-    plan::judge("tcp;ofi_rxm", policy.providers, policy.deny);
-    plan::CpuSet::parse(input);
-    boot::parse_port_list(input);
+    plan::match_policy(interface, policy.interfaces, policy.deny);
+    plan::match_policy("tcp;ofi_rxm", policy.providers, policy.deny);
+    CpuSet::parse(input);
+    os::parse_port_list(input);
 }
 
 void read_hosts(std::string_view input)
 {
-    insist(!launch::parse_host_file(input, "hosts").empty());
-    insist(!launch::parse_host_list(input).empty());
+    insist(!hosts::parse_host_file(input, "hosts").empty());
+    insist(!hosts::parse_host_list(input).empty());
 }
 
 void read_node_counts(std::string_view input)
 {
-    boot::parse_node_counts(input);
+    slurm::parse_node_counts(input);
 }
 
 void read_port_name(std::string_view input)
 {
-    if (const auto name = boot::PortName::parse(input)) {
-        const auto again = boot::PortName::parse(name->text());
+    if (const auto name = dpm::PortName::parse(input)) {
+        const auto again = dpm::PortName::parse(name->text());
         insist(again && again->text() == name->text());
     }
 }

@@ -68,7 +68,7 @@ def test_the_reference_of_settings_is_the_table(source, prefix):
     table = output(prefix / "bin/moorctl", "settings", "--json")
     page = (source / "doc/settings.md").read_text()
     assert output(sys.executable, source / "doc/write-settings", input=table) == page
-    declared = re.findall(r'"(MOOR_\w+)", Type::', (source / "src/base/settings.hpp").read_text())
+    declared = re.findall(r'"(MOOR_\w+)", Type::', (source / "src/util/settings.hpp").read_text())
     assert re.findall(r"^\| `(MOOR_\w+)`", page, re.M) == sorted(declared)
 
 

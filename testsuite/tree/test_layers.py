@@ -1,32 +1,88 @@
-"""The folder tree is the architecture: a folder includes only the folders below it."""
+"""The folder tree is the architecture: each component includes only those that are listed for it."""
 
+import graphlib
 import re
 
 import pytest
 
-LAYERS = ["base", "plan", "survey", "boot", "link", "agent", "launch", "channel", "datatype", "engine",
-          "coll", "rma", "io", "doctor", "cmd"]
+# Every component may also use util and os, except those two and the Fortran bindings.
+BASE = "util os"
+ALLOWED = {
+    "util": "",
+    "os": "util",
+    # The control plane.
+    "slurm": BASE,
+    "plan": BASE,
+    "planner": f"{BASE} plan",
+    "survey": f"{BASE} plan planner",
+    "rpc": f"{BASE} slurm plan",
+    "diagnose": f"{BASE} plan planner rpc",
+    "client": f"{BASE} slurm plan rpc",
+    "prober": f"{BASE} plan survey rpc link",
+    "hub": f"{BASE} slurm plan planner rpc diagnose",
+    "agent": f"{BASE} slurm plan planner survey rpc prober",
+    "hosts": f"{BASE} slurm plan rpc",
+    "mpiexec": f"{BASE} slurm plan rpc hub hosts",
+    # The data path.
+    "link": f"{BASE} plan",
+    "channel": f"{BASE} link",
+    "datatype": BASE,
+    "engine": f"{BASE} link channel datatype",
+    "comm": f"{BASE} datatype engine",
+    "coll": f"{BASE} datatype engine comm",
+    "partitioned": f"{BASE} datatype engine comm",
+    "rma": f"{BASE} datatype engine comm coll",
+    "io": f"{BASE} datatype engine comm coll",
+    # What joins the two.
+    "runtime": f"{BASE} plan rpc client link channel engine comm",
+    "dpm": f"{BASE} slurm plan rpc client hosts link channel datatype engine comm coll runtime",
+    "doctor": f"{BASE} slurm plan planner survey rpc diagnose client agent link engine comm runtime",
+    # What is installed.
+    "cmd": f"{BASE} slurm plan planner survey rpc diagnose prober hub agent mpiexec doctor",
+    "plugins": f"{BASE} slurm plan rpc",
+    "mpi/generated": "",
+    "mpi/abi": f"{BASE} engine mpi/generated mpi/object mpi/call",
+    "mpi/object": f"{BASE} plan datatype engine comm coll rma io runtime mpi/generated mpi/abi",
+    "mpi/call": f"{BASE} plan rpc client hosts datatype engine comm coll partitioned rma io runtime dpm"
+                " mpi/generated mpi/abi mpi/object",
+    "mpi/fortran": "mpi/generated",
+}
 INCLUDE = re.compile(r'^#include ["<]([^">]+)[">]', re.MULTILINE)
 
 
-def includes(folder):
-    files = [path for path in folder.rglob("*") if path.suffix in (".cpp", ".hpp")]
-    return [(path, name) for path in files for name in INCLUDE.findall(path.read_text())]
+def folder_of(source, component):
+    return source / component if component.startswith(("mpi/", "plugins")) else source / "src" / component
 
 
-def strays(folder, allowed):
-    forbidden = {*LAYERS, "mpi", "mpi.h", "plugins", "testsuite", ".."} - set(allowed)
-    return [f"{path}: {name}" for path, name in includes(folder) if name.split("/")[0] in forbidden]
+def component_of(header):
+    if header == "mpi.h":
+        return "mpi/generated"
+    parts = header.removeprefix("src/").split("/")
+    return "/".join(parts[:2]) if parts[0] == "mpi" else parts[0]
 
 
-def test_every_folder_of_the_runtime_has_a_place_in_the_order(source):
-    assert {path.name for path in (source / "src").glob("[a-z]*/") if path.is_dir()} == set(LAYERS)
+def includes(folder, source):
+    """Each include of one of Moor's own headers, as (file, header)."""
+    for path in sorted(folder.rglob("*.[ch]pp")):
+        for header in INCLUDE.findall(path.read_text()):
+            own = (source / "src" / header).exists() or header.startswith(("mpi/", "plugins/", "src/"))
+            if own or header == "mpi.h" or header.startswith(("testsuite/", "..")):
+                yield path.relative_to(source), header
 
 
-@pytest.mark.parametrize("layer", LAYERS)
-def test_a_runtime_folder_includes_only_lower_ones_and_never_mpi(source, layer):
-    assert strays(source / "src" / layer, LAYERS[: LAYERS.index(layer) + 1]) == []
+def test_every_folder_with_code_is_a_component(source):
+    folders = {path.parent.name for path in source.glob("src/*/*.[ch]pp")}
+    folders |= {f"mpi/{path.parent.name}" for path in source.glob("mpi/*/*.[ch]pp")}
+    assert folders | {"plugins", "mpi/generated"} == set(ALLOWED)
 
 
-def test_the_plugins_include_only_base_plan_and_boot(source):
-    assert strays(source / "plugins", ["base", "plan", "boot", "plugins"]) == []
+def test_the_components_of_src_do_not_depend_on_each_other_in_a_circle():
+    graph = {name: allowed.split() for name, allowed in ALLOWED.items() if not name.startswith("mpi/")}
+    assert set(graphlib.TopologicalSorter(graph).static_order()) == set(graph)
+
+
+@pytest.mark.parametrize("component", sorted(set(ALLOWED) - {"mpi/generated"}))
+def test_a_component_includes_only_those_that_it_may_use(source, component):
+    allowed = {component, *ALLOWED[component].split()}
+    assert [f"{path}: {header}" for path, header in includes(folder_of(source, component), source)
+            if component_of(header) not in allowed] == []

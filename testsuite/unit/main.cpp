@@ -13,7 +13,7 @@ Suite* suite()
 
 } // namespace
 
-bool moor::unit::enrol(const TTest& test) noexcept
+bool moor::unit::register_test(const TTest& test) noexcept
 {
     TCase* test_case = tcase_create(test.name);
     tcase_set_timeout(test_case, timeout_seconds);

@@ -9,7 +9,7 @@
 
 namespace moor::unit {
 
-bool enrol(const TTest& test) noexcept;
+bool register_test(const TTest& test) noexcept;
 
 // The message of the exception that `action` throws. Fails the test if it throws none.
 template <class Action>
@@ -29,7 +29,7 @@ std::string error_of(Action action)
 #define TEST(name)                                                                                           \
     static void name(int);                                                                                   \
     static const TTest name##_test = {#name, name, __FILE__, __LINE__};                                      \
-    [[maybe_unused]] static const bool name##_enrolled = moor::unit::enrol(name##_test);                     \
+    [[maybe_unused]] static const bool name##_registered = moor::unit::register_test(name##_test);           \
     static void name(int)
 
 // Like ck_assert, but silent while it holds: Check writes to a file for each assertion that passes.

@@ -1,8 +1,8 @@
 // What the bits of a handle and of a status mean in MPICH's binary interface.
 #pragma once
 
-#include "base/ids.hpp"
 #include "mpi/generated/constants.h"
+#include "util/ids.hpp"
 
 #include <cstdint>
 #include <type_traits>

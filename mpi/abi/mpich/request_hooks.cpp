@@ -1,7 +1,7 @@
 #include "mpi/abi/mpich/request_hooks.hpp"
 
 #include "engine/lock.hpp"
-#include "mpi/call/messaging.hpp"
+#include "mpi/call/p2p/messaging.hpp"
 #include "mpi/object/request.hpp"
 
 #include <map>

@@ -1,8 +1,8 @@
 // What the bits of a handle and of a status mean in the binary interface of MPI 5.0.
 #pragma once
 
-#include "base/ids.hpp"
 #include "mpi/generated/standard/constants.h"
+#include "util/ids.hpp"
 
 #include <cstdint>
 #include <cstring>

@@ -1,8 +1,8 @@
 #include "link/ofi/endpoint.hpp"
 
-#include "base/descriptor.hpp"
 #include "link/ofi/library.hpp"
-#include "link/ofi/shutter.hpp"
+#include "link/ofi/rxm_close_workaround.hpp"
+#include "os/descriptor.hpp"
 
 #include <netinet/in.h>
 #include <rdma/fi_cm.h>
@@ -87,14 +87,14 @@ Info pick_stack(const fi_info* offers, const std::string& provider)
 
 // Over TCP and UDP, ofi_rxm and ofi_rxd report success for data that is lost, so they cannot complete a
 // write.
-Reach reach_of(const std::string& provider)
+RmaSupport reach_of(const std::string& provider)
 {
     for (const char* name : {"verbs;ofi_rxm", "efa", "cxi", "opx", "psm3"}) {
         if (provider == name) {
-            return Reach::by_card;
+            return RmaSupport::hardware;
         }
     }
-    return provider == "net" || provider == "tcp" ? Reach::by_software : Reach::none;
+    return provider == "net" || provider == "tcp" ? RmaSupport::software : RmaSupport::none;
 }
 
 std::string describe_rail(const plan::Rail& rail)
@@ -111,7 +111,7 @@ bool is_rxd(const fi_info& info)
     return std::string_view(info.fabric_attr->prov_name).ends_with("ofi_rxd");
 }
 
-std::size_t longest_safe_message(const fi_info& info)
+std::size_t max_safe_message(const fi_info& info)
 {
     return is_rxd(info) ? info.tx_attr->inject_size : info.ep_attr->max_msg_size;
 }
@@ -126,7 +126,7 @@ void FreeInfo::operator()(fi_info* info) const
     library().freeinfo(info);
 }
 
-Info list_offers()
+Info query_providers()
 {
     fi_info* offers = nullptr;
     library().getinfo(api_version, nullptr, nullptr, 0, common_hints().get(), &offers);
@@ -134,9 +134,9 @@ Info list_offers()
 }
 
 Endpoint::Endpoint(const plan::Rail& rail, std::size_t peers)
-    : description_(describe_rail(rail)), reach_(reach_of(rail.provider))
+    : description_(describe_rail(rail)), rma_support_(reach_of(rail.provider))
 {
-    reserve_standard_streams();
+    os::reserve_standard_streams();
     const auto query = [&](std::uint64_t capabilities) {
         const Info hints = hints_for(rail);
         hints->caps |= capabilities;
@@ -145,13 +145,13 @@ Endpoint::Endpoint(const plan::Rail& rail, std::size_t peers)
         info_ = pick_stack(Info(offers).get(), rail.provider);
         return result == 0 && !info_ ? -FI_ENODATA : result;
     };
-    if (reach_ == Reach::none || query(FI_RMA) != 0) {
-        reach_ = Reach::none;
+    if (rma_support_ == RmaSupport::none || query(FI_RMA) != 0) {
+        rma_support_ = RmaSupport::none;
         check(query(0), "fi_getinfo");
     }
 
     if (rail.provider == "tcp;ofi_rxm" || rail.provider == "net;ofi_rxm") {
-        forgo_rxm_rendezvous();
+        disable_rxm_rendezvous();
     }
 
     const auto open = [this]<class Object>(Owned<Object>& owner, const char* call, auto create) {
@@ -183,7 +183,7 @@ Endpoint::Endpoint(const plan::Rail& rail, std::size_t peers)
 void Endpoint::close()
 {
     keeper_.reset();
-    std::optional<Shutter> shutter;
+    std::optional<RxmCloseGuard> shutter;
     if (endpoint_ && is_verbs_rxm(*info_)) {
         shutter.emplace(info_->domain_attr->name);
 
@@ -214,22 +214,22 @@ fi_addr_t Endpoint::insert(const plan::FabricAddress& peer)
     return handle;
 }
 
-Registration Endpoint::enrol(std::span<const std::byte> memory, std::uint64_t access)
+Registration Endpoint::register_memory(std::span<const std::byte> memory, std::uint64_t access)
 {
-    return needs_registration() ? register_memory(memory, access, next_key_++) : Registration();
+    return needs_registration() ? register_region(memory, access, next_key_++) : Registration();
 }
 
 // An access carries no token of the job's, so the key is made hard to guess where the provider lets us
 // choose.
-Registration Endpoint::expose(std::span<std::byte> memory)
+Registration Endpoint::export_memory(std::span<std::byte> memory)
 {
     const std::size_t key_bits = 8 * std::clamp<std::size_t>(info_->domain_attr->mr_key_size, 1, 8);
     std::random_device source;
     const std::uint64_t key = std::uniform_int_distribution<std::uint64_t>()(source) >> (64 - key_bits);
-    return register_memory(memory, FI_REMOTE_READ | FI_REMOTE_WRITE, key);
+    return register_region(memory, FI_REMOTE_READ | FI_REMOTE_WRITE, key);
 }
 
-Registration Endpoint::register_memory(std::span<const std::byte> memory, std::uint64_t access,
+Registration Endpoint::register_region(std::span<const std::byte> memory, std::uint64_t access,
                                        std::uint64_t key)
 {
     fid_mr* region = nullptr;
@@ -259,7 +259,7 @@ plan::Finding Endpoint::explain(plan::FaultCode code) const
     if (code == plan::FaultCode{plan::FaultSource::fabric, FI_ENOMEM} && library().lock_limit) {
         return plan::lack_of_locked_memory("the rank", *library().lock_limit, library().peers);
     }
-    return plan::diagnose(code);
+    return plan::describe_fault(code);
 }
 
 plan::FaultCode Endpoint::code_of(const fi_cq_err_entry& error) const

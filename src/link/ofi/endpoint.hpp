@@ -1,12 +1,12 @@
 // One libfabric RDM endpoint with everything that it needs. Ranks and the agent's probes open it alike.
 #pragma once
 
-#include "base/error.hpp"
-#include "base/ids.hpp"
 #include "link/link.hpp"
-#include "link/ofi/keeper.hpp"
+#include "link/ofi/rxd_progress.hpp"
 #include "plan/fault_table.hpp"
 #include "plan/rail.hpp"
+#include "util/error.hpp"
+#include "util/ids.hpp"
 
 #include <rdma/fabric.h>
 #include <rdma/fi_domain.h>
@@ -47,7 +47,7 @@ public:
 };
 
 // Every provider and NIC that offers what Moor needs, as fi_getinfo lists them. Null if there is none.
-Info list_offers();
+Info query_providers();
 
 // Memory that the provider may read and write. Empty where the provider needs no registration.
 struct Registration {
@@ -60,7 +60,7 @@ bool is_rxd(const fi_info& info);
 
 // ofi_rxd (1.17 and 2.x) loses its place in a message of several datagrams, and hangs, if a buffer is
 // posted meanwhile for a message that came early. So on ofi_rxd everything goes in single datagrams.
-std::size_t longest_safe_message(const fi_info& info);
+std::size_t max_safe_message(const fi_info& info);
 
 // Whether it is ofi_rxm on the reliable connections of verbs.
 bool is_verbs_rxm(const fi_info& info);
@@ -81,10 +81,10 @@ public:
     plan::FabricAddress address() const;
     fi_addr_t insert(const plan::FabricAddress& peer);
     bool needs_registration() const { return (info_->domain_attr->mr_mode & FI_MR_LOCAL) != 0; }
-    Registration enrol(std::span<const std::byte> memory, std::uint64_t access = FI_SEND | FI_RECV);
+    Registration register_memory(std::span<const std::byte> memory, std::uint64_t access = FI_SEND | FI_RECV);
 
-    Reach reach() const { return reach_; }
-    Registration expose(std::span<std::byte> memory);
+    RmaSupport rma_support() const { return rma_support_; }
+    Registration export_memory(std::span<std::byte> memory);
 
     // Stops all traffic. Call it before freeing memory that operations still use.
     void close();
@@ -97,17 +97,17 @@ public:
     plan::FaultCode code_of(const fi_cq_err_entry& error) const;
 
 private:
-    Registration register_memory(std::span<const std::byte> memory, std::uint64_t access, std::uint64_t key);
+    Registration register_region(std::span<const std::byte> memory, std::uint64_t access, std::uint64_t key);
 
     std::string description_;
-    Reach reach_;
+    RmaSupport rma_support_;
     Info info_;
     Owned<fid_fabric> fabric_;
     Owned<fid_domain> domain_;
     Owned<fid_av> addresses_;
     Owned<fid_cq> queue_;
     Owned<fid_ep> endpoint_;
-    std::optional<Keeper> keeper_;
+    std::optional<RxdProgress> keeper_;
     std::uint64_t next_key_ = 1;
     std::size_t inserted_ = 0;
 };

@@ -11,7 +11,7 @@ namespace {
 // Copies leave these to packets, so that a peer that is slow to receive holds up no other.
 constexpr std::size_t buffers_kept_for_packets = 8;
 
-std::uint64_t tag_of(Cookie cookie)
+std::uint64_t tag_of(BulkTag cookie)
 {
     return static_cast<std::uint64_t>(cookie) & ((std::uint64_t{1} << 48) - 1);
 }
@@ -25,7 +25,7 @@ std::optional<Registration> FabricLink::try_to_enrol(std::span<const std::byte> 
         return std::nullopt;
     }
     try {
-        Registration registration = endpoint_.enrol(memory, access);
+        Registration registration = endpoint_.register_memory(memory, access);
         lockable_ -= std::ssize(memory);
         return registration;
     } catch (const FabricError&) {
@@ -33,7 +33,7 @@ std::optional<Registration> FabricLink::try_to_enrol(std::span<const std::byte> 
     }
 }
 
-bool FabricLink::receive_bulk(PeerId from, Cookie cookie, std::span<std::byte> memory, void* owner)
+bool FabricLink::receive_bulk(PeerId from, BulkTag cookie, std::span<std::byte> memory, void* owner)
 {
     auto registration = bulk_receives_left_ > 0 ? try_to_enrol(memory, FI_RECV) : std::nullopt;
     if (!registration) {
@@ -52,7 +52,7 @@ bool FabricLink::receive_bulk(PeerId from, Cookie cookie, std::span<std::byte> m
     return true;
 }
 
-bool FabricLink::send_bulk(PeerId to, Cookie cookie, std::span<const std::byte> memory, void* owner)
+bool FabricLink::send_bulk(PeerId to, BulkTag cookie, std::span<const std::byte> memory, void* owner)
 {
     begin_bulk({{},
                 Role::send_bulk,

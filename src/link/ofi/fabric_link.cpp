@@ -1,8 +1,8 @@
 #include "link/ofi/fabric_link.hpp"
 
-#include "base/descriptor.hpp"
 #include "link/fault.hpp"
 #include "link/ofi/library.hpp"
+#include "os/descriptor.hpp"
 
 #include <algorithm>
 
@@ -25,12 +25,12 @@ constexpr Bytes least_bulk = 128 * KiB;
 Bytes packet_size_for(const fi_info& info)
 {
     const std::size_t preferred = preferred_packet(info.fabric_attr->prov_name);
-    return std::min(preferred, longest_safe_message(info)) / 8 * 8;
+    return std::min(preferred, max_safe_message(info)) / 8 * 8;
 }
 
-plan::Pools pools_for(const Endpoint& endpoint)
+plan::RxmPools pools_for(const Endpoint& endpoint)
 {
-    return endpoint.needs_registration() ? library().pools : plan::fit_pools({}, 1);
+    return endpoint.needs_registration() ? library().pools : plan::fit_rxm_pools({}, 1);
 }
 
 } // namespace
@@ -46,10 +46,10 @@ FabricLink::FabricLink(const plan::Rail& rail, std::size_t peers, AddressBook bo
       packet_size_(packet_size_for(endpoint_.info())),
       inject_size_(endpoint_.info().tx_attr->inject_size),
       always_injected_(is_verbs_rxm(endpoint_.info()) ? std::min(tiny_packet, inject_size_) : inject_size_),
-      buffers_(Mapping::anonymous(2 * packet_size_ * pools_for(endpoint_).packets)),
-      registration_(
-          endpoint_.enrol({buffers_.data(), std::size_t(buffers_.size())},
-                          FI_SEND | FI_RECV | (endpoint_.reach() == Reach::none ? 0 : FI_READ | FI_WRITE)))
+      buffers_(os::Mapping::anonymous(2 * packet_size_ * pools_for(endpoint_).packets)),
+      registration_(endpoint_.register_memory(
+          {buffers_.data(), std::size_t(buffers_.size())},
+          FI_SEND | FI_RECV | (endpoint_.rma_support() == RmaSupport::none ? 0 : FI_READ | FI_WRITE)))
 {
     std::byte* next_buffer = buffers_.data();
     const auto add = [&](std::vector<Operation*>& idle, Role role, std::size_t count) {
@@ -66,8 +66,8 @@ FabricLink::FabricLink(const plan::Rail& rail, std::size_t peers, AddressBook bo
     bulk_receives_left_ = is_rxd(endpoint_.info()) ? 0 : half_of_queue - 1;
 
     // A rank that both sends and receives should have room for a piece each way.
-    const plan::Pools pools = pools_for(endpoint_);
-    lockable_ = pools.spare;
+    const plan::RxmPools pools = pools_for(endpoint_);
+    lockable_ = pools.headroom;
     max_bulk_ = std::min<std::size_t>({preferred_bulk, endpoint_.info().ep_attr->max_msg_size,
                                        std::size_t(std::max(lockable_ / 2, least_bulk))});
 
@@ -89,7 +89,7 @@ fi_addr_t FabricLink::handle_of(PeerId peer)
     if (found != handles_.end()) {
         return found->second;
     }
-    reserve_standard_streams(); // the provider is about to connect
+    os::reserve_standard_streams(); // the provider is about to connect
     return handles_[peer] = endpoint_.insert(book_.address_of(peer));
 }
 
@@ -104,7 +104,7 @@ bool FabricLink::accepted(ssize_t result, const char* call, PeerId peer) const
                 peer);
 }
 
-std::byte* FabricLink::draft()
+std::byte* FabricLink::reserve()
 {
     return idle_sends_.empty() ? nullptr : idle_sends_.back()->buffer;
 }
@@ -112,7 +112,7 @@ std::byte* FabricLink::draft()
 // Injection holds no buffer, so peers that are slow to receive cannot take them all.
 bool FabricLink::send(PeerId to, Bytes size)
 {
-    if (size <= always_injected_ || (size <= inject_size_ && is_short_of_buffers())) {
+    if (size <= always_injected_ || (size <= inject_size_ && is_low_on_buffers())) {
         const std::byte* packet = idle_sends_.back()->buffer;
         return accepted(fi_inject(endpoint_.get(), packet, size, handle_of(to)), "fi_inject", to);
     }
@@ -186,7 +186,7 @@ bool FabricLink::poll(Listener& listener)
 {
     if (early_polls_left_ > 0) [[unlikely]] {
         early_polls_left_--;
-        reserve_standard_streams();
+        os::reserve_standard_streams();
     }
     post_receives(); // here, not after delivery, where it would delay the reply
     if (!waiting_bulk_.empty() && post_waiting_bulk(listener)) [[unlikely]] {

@@ -1,9 +1,9 @@
 // The network link over a libfabric endpoint: packets in preposted buffers, bulk data as tagged transfers.
 #pragma once
 
-#include "base/mapping.hpp"
 #include "link/link.hpp"
 #include "link/ofi/endpoint.hpp"
+#include "os/mapping.hpp"
 
 #include <deque>
 #include <functional>
@@ -32,18 +32,18 @@ public:
 
     Bytes max_packet() const override { return packet_size_; }
     Bytes max_bulk() const override { return max_bulk_; }
-    std::byte* draft() override;
+    std::byte* reserve() override;
     bool send(PeerId to, Bytes size) override;
     Bytes max_copied() const override;
-    bool is_short_of_buffers() const override { return idle_sends_.size() <= few_sends_; }
+    bool is_low_on_buffers() const override { return idle_sends_.size() <= few_sends_; }
     bool send_gathered(PeerId to, Bytes size, Packet body, void* owner) override;
     bool send_probe(PeerId to, Bytes size) override;
-    bool receive_bulk(PeerId from, Cookie cookie, std::span<std::byte> memory, void* owner) override;
-    bool send_bulk(PeerId to, Cookie cookie, std::span<const std::byte> memory, void* owner) override;
-    Reach reach() const override { return endpoint_.reach(); }
-    std::optional<RemoteAddress> expose(const void* name, std::span<std::byte> memory) override;
-    void conceal(const void* name) override;
-    bool access(PeerId peer, const Access& access, void* owner) override;
+    bool receive_bulk(PeerId from, BulkTag cookie, std::span<std::byte> memory, void* owner) override;
+    bool send_bulk(PeerId to, BulkTag cookie, std::span<const std::byte> memory, void* owner) override;
+    RmaSupport rma_support() const override { return endpoint_.rma_support(); }
+    std::optional<RemoteAddress> export_memory(const void* name, std::span<std::byte> memory) override;
+    void revoke_memory(const void* name) override;
+    bool post_rma(PeerId peer, const RmaOp& access, void* owner) override;
     bool poll(Listener& listener) override;
 
 private:
@@ -65,7 +65,7 @@ private:
         std::byte* buffer = nullptr;
 
         // For a bulk transfer, or the body of a gathered packet.
-        Cookie cookie = {};
+        BulkTag cookie = {};
         Bytes size = 0;
         Bytes moved = 0;
         void* owner = nullptr;
@@ -97,8 +97,8 @@ private:
     void complete_bulk(Operation& operation, Listener& listener);
 
     // fabric_access.cpp
-    bool access_by_copy(PeerId peer, const Access& access, void* owner);
-    bool post_access(Operation& operation, const Access& access, void* descriptor);
+    bool access_by_copy(PeerId peer, const RmaOp& access, void* owner);
+    bool post_access(Operation& operation, const RmaOp& access, void* descriptor);
     void complete_copied_access(Operation& operation, Listener& listener);
 
     AddressBook book_;
@@ -107,7 +107,7 @@ private:
     Bytes inject_size_;
     Bytes always_injected_; // longer packets are only while few send buffers are idle
     std::size_t few_sends_ = 0;
-    Mapping buffers_;
+    os::Mapping buffers_;
     Registration registration_;
     std::deque<Operation> operations_;
     std::vector<Operation*> idle_sends_;

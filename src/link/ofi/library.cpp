@@ -1,9 +1,9 @@
 #include "link/ofi/library.hpp"
 
-#include "base/error.hpp"
-#include "base/shared_library.hpp"
-#include "base/variables.hpp"
-#include "survey/verbs.hpp"
+#include "os/libibverbs.hpp"
+#include "os/shared_library.hpp"
+#include "util/error.hpp"
+#include "util/safe_setenv.hpp"
 
 #include <sys/resource.h>
 
@@ -47,20 +47,21 @@ plan::LockLimit raise_lock_limit()
 // The providers take their sizes from the environment alone, most of them as they load. The user's stand.
 void propose(const char* name, Bytes value)
 {
-    propose_variable(name, std::to_string(value));
+    set_private_default(name, std::to_string(value));
 }
 
 void fit_providers(Library& library, int peers)
 {
-    withdraw_proposals(); // of a rank that has run this program, for a job of another size
+    unset_private_defaults(); // of a rank that has run this program, for a job of another size
     library.peers = peers;
-    const std::optional<int> longest_queue = survey::longest_completion_queue();
+    const std::optional<int> longest_queue = os::longest_completion_queue();
     if (!longest_queue) {
-        library.pools = plan::fit_pools({}, peers);
+        library.pools = plan::fit_rxm_pools({}, peers);
         return;
     }
     library.lock_limit = raise_lock_limit();
-    const plan::Pools& pools = library.pools = plan::fit_pools(library.lock_limit, peers, *longest_queue);
+    const plan::RxmPools& pools = library.pools =
+        plan::fit_rxm_pools(library.lock_limit, peers, *longest_queue);
     propose("FI_OFI_RXM_BUFFER_SIZE", pools.buffer_size);
     propose("FI_OFI_RXM_MSG_TX_SIZE", pools.send_depth);
     propose("FI_UNIVERSE_SIZE", pools.universe);
@@ -69,7 +70,7 @@ void fit_providers(Library& library, int peers)
         propose("FI_OFI_RXM_MSG_RX_SIZE", pools.receive_depth);
     }
     if (library.lock_limit) { // the cache keeps memory locked after its transfer
-        propose("FI_MR_CACHE_MAX_SIZE", std::max<Bytes>(pools.spare, 1));
+        propose("FI_MR_CACHE_MAX_SIZE", std::max<Bytes>(pools.headroom, 1));
     }
 }
 
@@ -78,7 +79,7 @@ Library load_libfabric(int peers)
     constexpr const char* advice =
         "install libfabric 1.11 or later (package libfabric1 or libfabric), or add it to LD_LIBRARY_PATH";
     const SavedSignals saved;
-    const SharedLibrary file("libfabric.so.1", advice);
+    const os::SharedLibrary file("libfabric.so.1", advice);
 
     Library calls = {};
     file.find(calls.version, "fi_version");
@@ -104,7 +105,7 @@ Library load_libfabric(int peers)
 
 } // namespace
 
-void forgo_rxm_rendezvous()
+void disable_rxm_rendezvous()
 {
     propose("FI_OFI_RXM_EAGER_LIMIT", preferred_bulk);
 }

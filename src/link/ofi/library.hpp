@@ -1,7 +1,7 @@
 // libfabric's exported functions, loaded on first use. The rest of its API is inline in its headers.
 #pragma once
 
-#include "plan/locked_memory.hpp"
+#include "plan/rxm_pools.hpp"
 
 #include <rdma/fabric.h>
 #include <rdma/fi_errno.h>
@@ -24,7 +24,7 @@ struct Library {
     // What the providers were fitted to as they loaded. On a node with no RDMA device there is no limit.
     int peers = 0;
     plan::LockLimit lock_limit = {};
-    plan::Pools pools = {};
+    plan::RxmPools pools = {};
 };
 
 // The oldest API that Moor can use, and the one that it asks for.
@@ -38,6 +38,6 @@ const Library& library(int peers = 1);
 // In ofi_rxm's rendezvous the receiver reads from the sender. The TCP providers of 1.17 fail a half-finished
 // read twice when its connection closes, and ofi_rxm crashes. Bulk receives are posted first, and need none.
 // It holds for every endpoint on TCP that the process opens later, so call it only when one is needed.
-void forgo_rxm_rendezvous();
+void disable_rxm_rendezvous();
 
 } // namespace moor::link::ofi

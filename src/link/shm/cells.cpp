@@ -45,9 +45,9 @@ bool Cells::take_one()
     return false;
 }
 
-std::byte* Cells::draft(RingWriter& ring)
+std::byte* Cells::reserve(RingWriter& ring)
 {
-    if (credit_ == 0 || ring.draft(number_size) == nullptr || (held_.empty() && !take_one())) {
+    if (credit_ == 0 || ring.reserve(number_size) == nullptr || (held_.empty() && !take_one())) {
         return nullptr;
     }
     return segment_.cell(held_.back());
@@ -55,7 +55,7 @@ std::byte* Cells::draft(RingWriter& ring)
 
 void Cells::publish(RingWriter& ring, std::uint16_t kind, Bytes size)
 {
-    std::memcpy(ring.draft(number_size), &held_.back(), number_size);
+    std::memcpy(ring.reserve(number_size), &held_.back(), number_size);
     held_.pop_back();
     credit_--;
     ring.publish(kind | Slot::in_cell, size, number_size);

@@ -13,7 +13,7 @@ namespace moor::link::shm {
 
 class Cells {
 public:
-    static constexpr Bytes shortest_packet = 2 * KiB;
+    static constexpr Bytes min_packet = 2 * KiB;
 
     // Half of what the pools have for each rank, so that those who only receive cannot hoard them all.
     static constexpr int most_held = Segment::cells_per_rank / 2;
@@ -31,7 +31,7 @@ public:
     bool can_carry(Bytes size) const { return needed_for(size) <= std::min(credit_, most_held / 2); }
 
     // Like the ring's own two. The first gives null if there is no cell, or no room for its number.
-    std::byte* draft(RingWriter& ring);
+    std::byte* reserve(RingWriter& ring);
     void publish(RingWriter& ring, std::uint16_t kind, Bytes size);
 
     // For a long packet, before and after it is read. The second tells how many bytes of the ring it took.

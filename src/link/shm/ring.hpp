@@ -24,7 +24,7 @@ public:
     explicit operator bool() const { return header_ != nullptr; }
 
     // Room for a packet, or null if the ring is too full.
-    std::byte* draft(Bytes size)
+    std::byte* reserve(Bytes size)
     {
         const std::uint32_t needed = Slot::needed_for(size);
         if (limit_ - position_ < needed) [[unlikely]] {
@@ -63,7 +63,7 @@ public:
     // Writing a line that the reader has read means taking it from the reader's cache. A writer with time to
     // spare can do that beforehand, a little in each call, for all but the line that the reader is watching.
     // Tells whether more is left to do for a packet of this size.
-    bool warm(Bytes size)
+    bool prefetch(Bytes size)
     {
         const std::uint32_t needed = Slot::needed_for(size);
         if (limit_ - position_ < needed) {

@@ -2,9 +2,9 @@
 // pair.
 #pragma once
 
-#include "base/affinity.hpp"
-#include "base/ids.hpp"
-#include "link/shm/bell.hpp"
+#include "link/shm/doorbell.hpp"
+#include "os/affinity.hpp"
+#include "util/ids.hpp"
 
 #include <atomic>
 #include <cstddef>
@@ -22,7 +22,7 @@ constexpr Bytes apart = 2 * cache_line;
 
 struct alignas(apart) NodeHeader {
     std::atomic<int> cpu_count;
-    std::atomic<std::uint64_t> cpus[most_cpus / 64]; // those on which any rank may run
+    std::atomic<std::uint64_t> cpus[os::max_cpus / 64]; // those on which any rank may run
 };
 
 // The first CPUs on which one rank may run.
@@ -35,7 +35,7 @@ struct CpuList {
 
 // Followed by one bit for each rank, which that rank sets to say that its ring needs a look.
 struct alignas(apart) Mailbox {
-    Bell bell;
+    Doorbell bell;
     std::atomic<std::uint32_t> has_callers;
     std::atomic<std::uint32_t> is_closed; // the owner has exited; set only in memory that jobs share
 

@@ -1,29 +1,29 @@
-#include "agent/spawner.hpp"
-#include "plan/names.hpp"
+#include "agent/task_launcher.hpp"
 #include "testsuite/unit/unit.hpp"
+#include "util/strings.hpp"
 
 using namespace moor;
 
 namespace {
 
-using Mode = boot::Binding::Mode;
+using Mode = rpc::Binding::Mode;
 
 // On two packages of two cores of two threads each, numbered as Linux does on x86.
-std::string shares(std::size_t tasks, const boot::Binding& binding)
+std::string shares(std::size_t tasks, const rpc::Binding& binding)
 {
-    std::vector<plan::CpuSet> cores(4);
-    std::vector<plan::CpuSet> packages(2);
+    std::vector<CpuSet> cores(4);
+    std::vector<CpuSet> packages(2);
     for (unsigned cpu = 0; cpu < 8; cpu++) {
         cores[cpu % 4].add(cpu);
         packages[cpu % 4 / 2].add(cpu);
     }
     std::vector<std::string> texts;
-    for (const plan::CpuSet& share :
-         agent::share_cpus(binding.unit == plan::Part::core ? cores : packages,
-                           binding.spread ? packages : std::vector<plan::CpuSet>(), tasks, binding)) {
+    for (const CpuSet& share :
+         agent::share_cpus(binding.unit == planner::TopologyLevel::core ? cores : packages,
+                           binding.spread ? packages : std::vector<CpuSet>(), tasks, binding)) {
         texts.push_back(share.empty() ? "any" : share.text());
     }
-    return plan::join(texts, " ");
+    return join(texts, " ");
 }
 
 } // namespace
@@ -45,12 +45,13 @@ TEST(binding_on_request_gives_each_task_its_width_and_wraps_round)
 {
     EXPECT(shares(2, {Mode::fixed}) == "0,4 1,5");
     EXPECT(shares(5, {Mode::fixed}) == "0,4 1,5 2,6 3,7 0,4");
-    EXPECT(shares(3, {Mode::fixed, plan::Part::core, 2}) == "0-1,4-5 2-3,6-7 0-1,4-5");
-    EXPECT(shares(2, {Mode::fixed, plan::Part::package}) == "0-1,4-5 2-3,6-7");
+    EXPECT(shares(3, {Mode::fixed, planner::TopologyLevel::core, 2}) == "0-1,4-5 2-3,6-7 0-1,4-5");
+    EXPECT(shares(2, {Mode::fixed, planner::TopologyLevel::package}) == "0-1,4-5 2-3,6-7");
 }
 
 TEST(mapping_by_package_gives_consecutive_tasks_different_packages)
 {
-    EXPECT(shares(4, {Mode::fixed, plan::Part::core, 1, plan::Part::package}) == "0,4 2,6 1,5 3,7");
-    EXPECT(shares(3, {.spread = plan::Part::package}) == "0,4 2-3,6-7 1,5");
+    EXPECT(shares(4, {Mode::fixed, planner::TopologyLevel::core, 1, planner::TopologyLevel::package}) ==
+           "0,4 2,6 1,5 3,7");
+    EXPECT(shares(3, {.spread = planner::TopologyLevel::package}) == "0,4 2-3,6-7 1,5");
 }

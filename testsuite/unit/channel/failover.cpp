@@ -1,7 +1,7 @@
 // Delivery through faults. The railway's clients check order, every byte, and the return of their buffers.
 #include "channel/failover.hpp"
 
-#include "testsuite/unit/channel/railway.hpp"
+#include "testsuite/unit/channel/multirail_cluster.hpp"
 #include "testsuite/unit/unit.hpp"
 
 using namespace moor;
@@ -12,7 +12,7 @@ namespace {
 constexpr int schedules = 5000;
 constexpr int stormy_steps = 100;
 
-void run_for(Railway& railway, int steps)
+void run_for(MultirailCluster& railway, int steps)
 {
     while (steps-- > 0) {
         railway.step();
@@ -20,7 +20,7 @@ void run_for(Railway& railway, int steps)
 }
 
 // The hub may hear of a cut at once, late, or never. Every cut is repaired in the end.
-void schedule_fault(Railway& railway, int ranks, std::minstd_rand& random)
+void schedule_fault(MultirailCluster& railway, int ranks, std::minstd_rand& random)
 {
     const auto below = [&](int limit) { return int(random() % limit); };
     const Rank rank = below(ranks);
@@ -56,12 +56,13 @@ TEST(thousands_of_fault_schedules_lose_repeat_and_reorder_nothing)
     for (unsigned seed = 1; seed <= schedules; seed++) {
         std::minstd_rand random(seed * 7919);
         const int ranks = 2 + int(random() % 2);
-        Railway::Layout layout = {ranks, 1 + int(random() % 2), {}, random() % 4 == 0 ? 2 * KiB : MiB};
+        MultirailCluster::Layout layout = {
+            ranks, 1 + int(random() % 2), {}, random() % 4 == 0 ? 2 * KiB : MiB};
         for (int count = 2 + int(random() % 2); count > 0; count--) {
             layout.rails.push_back(
                 {seed + count, int(random() % 5), int(random() % 30), 5, 256, Bytes(500 + random() % 3000)});
         }
-        Railway railway(layout);
+        MultirailCluster railway(layout);
         for (int count = 1 + int(random() % 6); count > 0; count--) {
             schedule_fault(railway, ranks, random);
         }
@@ -85,7 +86,7 @@ TEST(thousands_of_fault_schedules_lose_repeat_and_reorder_nothing)
 
 TEST(a_standby_rail_is_opened_only_while_it_is_needed)
 {
-    Railway railway({});
+    MultirailCluster railway({});
     railway[0].send(1, 20 * KiB);
     EXPECT(railway.finish() && railway.epoch == 0 && !railway.rail(1).is_open(0));
 
@@ -103,8 +104,8 @@ TEST(a_standby_rail_is_opened_only_while_it_is_needed)
 
 TEST(only_large_transfers_are_striped_and_only_what_is_missing_is_sent_again)
 {
-    const Weather wide = {.max_bulk = MiB};
-    Railway railway({2, 2, {wide, wide}});
+    const NetworkModel wide = {.max_bulk = MiB};
+    MultirailCluster railway({2, 2, {wide, wide}});
     const auto transfers = [&] {
         return std::pair(railway.rail(0).bulk_transfers(), railway.rail(1).bulk_transfers());
     };
@@ -125,7 +126,7 @@ TEST(only_large_transfers_are_striped_and_only_what_is_missing_is_sent_again)
 
 TEST(a_transfer_resumes_in_parts_on_a_rail_that_cannot_lock_it_whole)
 {
-    Railway railway({2, 1, {{.max_bulk = MiB}, {.max_bulk = MiB, .most_locked = 100 * KiB}}});
+    MultirailCluster railway({2, 1, {{.max_bulk = MiB}, {.max_bulk = MiB, .most_locked = 100 * KiB}}});
     railway[0].send(1, MiB);
     railway.step();
     railway.rail(0).mute(0);
@@ -135,7 +136,7 @@ TEST(a_transfer_resumes_in_parts_on_a_rail_that_cannot_lock_it_whole)
 
 TEST(a_rail_that_cannot_lock_even_a_part_is_reported)
 {
-    Railway railway({2, 1, {{}, {.most_locked = 0}}});
+    MultirailCluster railway({2, 1, {{}, {.most_locked = 0}}});
     railway[0].send(1, 20 * KiB);
     railway.step();
     railway.rail(0).mute(0);
@@ -150,7 +151,7 @@ TEST(a_rail_that_cannot_lock_even_a_part_is_reported)
 TEST(copies_stay_within_their_bound_and_busy_peers_hold_up_nobody_else)
 {
     constexpr Bytes bound = 64 * KiB;
-    Railway railway({6, 1, {{}, {}}, bound});
+    MultirailCluster railway({6, 1, {{}, {}}, bound});
     for (Rank to = 1; to < 6; to++) {
         railway[to].busy_until = to < 5 ? 1000 : 0;
         for (int count = 0; count < 50; count++) {
@@ -158,15 +159,15 @@ TEST(copies_stay_within_their_bound_and_busy_peers_hold_up_nobody_else)
         }
     }
     run_for(railway, 500);
-    const Bytes kept = railway[0].channel.failover()->kept_bytes();
+    const Bytes kept = railway[0].channel.failover()->replay_bytes();
     EXPECT(kept >= bound && kept < bound + 5 * 5 * KiB && railway.unfinished == 200);
-    EXPECT(railway.finish() && railway[0].channel.failover()->kept_bytes() == 0 && railway.epoch == 0);
+    EXPECT(railway.finish() && railway[0].channel.failover()->replay_bytes() == 0 && railway.epoch == 0);
 }
 
 TEST(a_single_rail_ends_with_a_diagnosis_when_a_packet_or_a_transfer_is_lost)
 {
     for (const Bytes size : {Bytes{8}, 20 * KiB}) {
-        Railway railway({2, 1, {{}}});
+        MultirailCluster railway({2, 1, {{}}});
         EXPECT(railway[0].channel.failover() == nullptr);
         if (size == 8) {
             railway.rail(0).mute(0);
@@ -177,13 +178,13 @@ TEST(a_single_rail_ends_with_a_diagnosis_when_a_packet_or_a_transfer_is_lost)
         railway.step();
         railway.rail(0).repair(0);
         EXPECT_CONTAINS(error_of([&] { railway.finish(); }), "data that it sent to rank 1 has been lost");
-        EXPECT(railway.now() * Railway::step_time < std::chrono::seconds(10));
+        EXPECT(railway.now() * MultirailCluster::step_time < std::chrono::seconds(10));
     }
 }
 
 TEST(a_peer_that_is_busy_for_long_is_not_taken_to_have_lost_anything)
 {
-    Railway railway({2, 1, {{.max_delay = 3}}});
+    MultirailCluster railway({2, 1, {{.max_delay = 3}}});
     railway[1].busy_until = 10'000;
     railway[0].send(1, 8);
     railway[0].send(1, 20 * KiB);

@@ -1,6 +1,6 @@
 // Each reduction, held against a fold from the first rank to the last.
 #include "coll/pending.hpp"
-#include "testsuite/unit/coll/party.hpp"
+#include "testsuite/unit/coll/simulated_job.hpp"
 
 #include <cmath>
 #include <numeric>
@@ -20,7 +20,7 @@ std::uint64_t compose(std::uint64_t first, std::uint64_t second)
     return std::uint64_t{high} << 32 | low;
 }
 
-class Composition : public datatype::Callback {
+class Composition : public datatype::UserOperator {
 public:
     explicit Composition(bool has_gaps) : stride_(has_gaps ? 2 : 1) {}
 
@@ -114,7 +114,7 @@ void check_reduce_scatter(Party& party, Count total, bool is_commutative, bool i
     Sum sum(party, total, 0, is_commutative);
     std::vector<std::vector<Count>> shares(party.size());
     for (Rank process = 0; process < party.size(); process++) {
-        const coll::Team& team = party.teams[process];
+        const comm::Comm& team = party.teams[process];
         if (!is_regular) {
             shares[process] = team.rank() == 0 ? cut_up(party, total, team.size()) : shares[process - 1];
         }
@@ -163,7 +163,7 @@ TEST(a_reduce_folds_the_operands_in_the_order_of_the_ranks)
         party.run([&](Rank process, coll::Exchange& exchange) {
             const std::optional<Rank> name = party.root_for(process, root);
             return name ? coll::reduce(exchange, sum.operands[process], sum.reductions[process], *name)
-                        : coll::stand_by(exchange);
+                        : coll::do_nothing(exchange);
         });
         EXPECT(sum.outputs[root].values() == sum.of(party.remote(root)));
     });

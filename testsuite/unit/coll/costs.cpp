@@ -1,7 +1,7 @@
 // What the collectives send, against the known bounds.
-#include "coll/context.hpp"
+#include "coll/context_id.hpp"
 #include "coll/tree.hpp"
-#include "testsuite/unit/coll/subjects.hpp"
+#include "testsuite/unit/coll/operands.hpp"
 
 #include <set>
 
@@ -156,17 +156,18 @@ TEST(a_tree_is_no_deeper_than_the_logarithm_of_its_ranks)
 TEST(meeting_places_differ_with_the_members_their_order_the_parent_and_the_purpose)
 {
     Party party(in_blocks(3, 3), {});
-    const engine::Group forwards(PeerId(0), 2);
-    const engine::Group longer(PeerId(0), 3);
-    engine::Group backwards(PeerId(1), 1);
+    const comm::Group forwards(PeerId(0), 2);
+    const comm::Group longer(PeerId(0), 3);
+    comm::Group backwards(PeerId(1), 1);
     backwards.append(PeerId(0));
 
     std::set<std::pair<std::uint64_t, std::uint64_t>> places;
-    for (const engine::Group* group : {&forwards, &longer, &std::as_const(backwards)}) {
+    for (const comm::Group* group : {&forwards, &longer, &std::as_const(backwards)}) {
         for (const engine::Context parent : {engine::Context{1, 0}, engine::Context{1, 4}}) {
             for (const char* purpose : {"a", "b"}) {
-                const engine::Context place = coll::meeting_place(party.cluster[0], *group, parent, purpose);
-                EXPECT(place == coll::meeting_place(party.cluster[1], *group, parent, purpose));
+                const engine::Context place =
+                    coll::derived_context(party.cluster[0], *group, parent, purpose);
+                EXPECT(place == coll::derived_context(party.cluster[1], *group, parent, purpose));
                 places.emplace(place.origin, place.serial);
             }
         }

@@ -1,5 +1,5 @@
 // One rank gives the wrong count. Every rank must return, and those with wrong results must know it.
-#include "testsuite/unit/coll/party.hpp"
+#include "testsuite/unit/coll/simulated_job.hpp"
 
 #include <algorithm>
 

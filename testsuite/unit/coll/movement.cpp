@@ -1,5 +1,5 @@
 // Each collective that moves data, held against what the standard says it leaves in the buffers.
-#include "testsuite/unit/coll/party.hpp"
+#include "testsuite/unit/coll/simulated_job.hpp"
 
 using namespace moor;
 using namespace moor::unit;
@@ -95,7 +95,7 @@ void check_gather_and_scatter(Party& party, Count count, bool is_regular)
         party.run([&](Rank process, coll::Exchange& exchange) {
             const std::optional<Rank> name = party.root_for(process, root);
             return name ? algorithm(exchange, own[process], process == root ? shelf.blocks : none, *name)
-                        : coll::stand_by(exchange);
+                        : coll::do_nothing(exchange);
         });
         EXPECT(shelf.holds(expected));
         for (const Rank process : party.remote(root)) {
@@ -173,7 +173,7 @@ TEST(a_broadcast_gives_every_rank_the_roots_data)
         party.run([&](Rank process, coll::Exchange& exchange) {
             const std::optional<Rank> name = party.root_for(process, root);
             return name ? coll::broadcast(exchange, stores[process].buffer(), *name)
-                        : coll::stand_by(exchange);
+                        : coll::do_nothing(exchange);
         });
         for (Rank process = 0; process < party.size(); process++) {
             EXPECT(stores[process].values() == (party.root_for(process, root) ? data : Values(count)));

@@ -132,13 +132,13 @@ TEST(elements_are_counted_in_any_prefix_that_ends_between_two)
 
 TEST(different_descriptions_of_the_same_bytes_become_the_same_few_nodes)
 {
-    Composer adjacent;
+    LayoutBuilder adjacent;
     adjacent.add(integer, 1, 8);
     adjacent.add(layout_of(Element::float32), 3, 12);
     EXPECT(adjacent.finish_struct()->is_contiguous());
     EXPECT(strided(integer, 1000, 3, 12)->is_contiguous());
 
-    Composer regular;
+    LayoutBuilder regular;
     for (Bytes i = 0; i < 100; i++) {
         regular.add(integer, 1, 8 * i);
     }
@@ -161,7 +161,7 @@ TEST(the_far_end_of_a_huge_layout_is_found_without_walking_there)
 TEST(a_struct_is_padded_as_in_c_unless_its_upper_bound_is_explicit)
 {
     const auto extent_with = [](const Layout& first) {
-        Composer composer;
+        LayoutBuilder composer;
         composer.add(first, 1, 0);
         composer.add(layout_of(Element::character), 1, 16);
         return composer.finish_struct()->extent();
@@ -183,13 +183,13 @@ TEST(an_array_part_holds_the_selected_indices_in_order)
 {
     Random random(1);
     for (int round = 0; round < 500; round++) {
-        Selection dimensions[2];
-        for (Selection& dimension : dimensions) {
+        DimensionSlice dimensions[2];
+        for (DimensionSlice& dimension : dimensions) {
             const Count block = between(random, 1, 4);
             const Count owners = between(random, 0, 3);
             dimension = {between(random, 1, 14), block * between(random, 0, 2), block, block * owners};
         }
-        const auto holds = [](const Selection& dimension, Count index) {
+        const auto holds = [](const DimensionSlice& dimension, Count index) {
             const Count past = index - dimension.start;
             return past >= 0 && (dimension.period != 0 ? past % dimension.period : past) < dimension.block;
         };
@@ -204,7 +204,7 @@ TEST(an_array_part_holds_the_selected_indices_in_order)
             }
         }
 
-        const auto part = array_part(integer, dimensions);
+        const auto part = array_section(integer, dimensions);
         EXPECT(part->lower_bound() == 0 && part->extent() == 4 * std::ssize(array));
         std::vector<int> packed(part->size() / 4);
         copy(plain_bytes(packed.data(), part->size()), part->buffer(array.data(), 1), part->size());
@@ -223,7 +223,7 @@ TEST(sizes_and_bounds_past_64_bits_are_refused)
     EXPECT_CONTAINS(error_of([] { strided(integer, 3, 1, INT64_MIN / 2); }), "64 bits");
     EXPECT_CONTAINS(error_of([] { resized(integer, INT64_MAX, 1); }), "64 bits");
     EXPECT_CONTAINS(error_of([] {
-                        Composer composer;
+                        LayoutBuilder composer;
                         composer.add(integer, 1, INT64_MIN);
                         composer.add(integer, 1, 0);
                         composer.finish();
@@ -240,7 +240,7 @@ TEST(external32_is_big_endian_with_the_standards_sizes)
         float complex[2];
         Pair<short, int> pair;
     };
-    Composer composer;
+    LayoutBuilder composer;
     composer.add(layout_of(Element::c_long), 1, offsetof(Record, number));
     composer.add(layout_of(Element::wide_character), 1, offsetof(Record, letter));
     composer.add(layout_of(Element::long_double), 1, offsetof(Record, real));

@@ -72,7 +72,7 @@ Model composed_model(Random& random, const std::vector<Model>& olds)
     Bytes displacement = between(random, -30, 30);
 
     Model model;
-    Composer composer;
+    LayoutBuilder composer;
     for (Count blocks = between(random, 0, 7); blocks > 0; blocks--) {
         const Model& old = olds[random() % olds.size()];
         append_block(model, old, length, displacement);

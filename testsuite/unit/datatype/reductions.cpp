@@ -213,7 +213,7 @@ TEST(built_in_operators_reach_every_element_of_a_derived_layout_and_nothing_else
 
 TEST(a_callback_keeps_its_operands_in_order_wherever_the_result_goes)
 {
-    struct Subtract : Callback {
+    struct Subtract : UserOperator {
         void apply(const void* left, void* right, Count count) const override
         {
             for (Count i = 0; i < 2 * count; i += 2) {

@@ -1,5 +1,5 @@
 // Who gets the blame, in clusters that are made up.
-#include "doctor/judge.hpp"
+#include "doctor/analysis.hpp"
 #include "doctor/pairing.hpp"
 #include "testsuite/unit/unit.hpp"
 
@@ -29,7 +29,7 @@ Report tour(std::uint32_t count, const Spoil& spoil)
 {
     std::minstd_rand random(count);
     Report report;
-    Trial trial = {"verbs;ofi_rxm", "ib0", std::vector<Port>(count, {"ib0 (mlx5_0:1)", 2044, 100'000})};
+    Trial trial = {"verbs;ofi_rxm", "ib0", std::vector<TrialNic>(count, {"ib0 (mlx5_0:1)", 2044, 100'000})};
     for (std::uint32_t round = 0; round < std::min(7U, rounds_for_all(count)); round++) {
         for (const auto& [one, other] : pairs_in_round(numbers_below(count), round)) {
             for (const auto& [from, to] : {Pair(one, other), Pair(other, one)}) {
@@ -42,7 +42,7 @@ Report tour(std::uint32_t count, const Spoil& spoil)
     for (std::uint32_t node = 0; node < count; node++) {
         report.nodes.push_back({fmt::format("n{}", node)});
     }
-    report.complaints = fold_complaints(judge(trial, report.names()));
+    report.problems = merge_problems(analyse(trial, report.names()));
     report.trials = {trial};
     return report;
 }
@@ -84,12 +84,12 @@ TEST(one_bad_node_is_named_alone_wherever_it_is_and_whatever_ails_it)
         {"speed", [](Measurement& one) { one.latency *= 10; }},
     };
     for (const std::uint32_t count : {3, 4, 5, 8, 9, 33, 100}) {
-        EXPECT(tour(count, [](Measurement&) {}).complaints.empty());
+        EXPECT(tour(count, [](Measurement&) {}).problems.empty());
         for (std::uint32_t node = 0; node < count; node += 1 + count / 10) {
             for (const auto& [check, spoil] : ailments) {
                 const Report report = tour(count, at(node, spoil));
-                EXPECT(report.complaints.size() == 1 && report.complaints[0].check == check);
-                EXPECT(report.complaints[0].nodes == Names{fmt::format("n{}", node)});
+                EXPECT(report.problems.size() == 1 && report.problems[0].check == check);
+                EXPECT(report.problems[0].nodes == Names{fmt::format("n{}", node)});
             }
         }
     }
@@ -102,7 +102,7 @@ TEST(a_dead_node_does_not_hide_one_that_is_slow_in_one_direction)
         one.bandwidth /= one.to == 4000 ? 10 : 1;
     });
     EXPECT(as_line(report) == "2 faults on n[17,4000]: ib0 (mlx5_0:1) carries nothing with 7 of 7 partners");
-    EXPECT_CONTAINS(report.complaints.at(1).finding.seen,
+    EXPECT_CONTAINS(report.problems.at(1).finding.seen,
                     "is slow: it receives 1.2 GB/s where most nodes reach");
     EXPECT_CONTAINS(as_text(report), "  n0     .................X......");
     EXPECT(hopeless_nodes(report.trials[0]) == std::vector<std::uint32_t>{17});
@@ -120,39 +120,39 @@ TEST(where_all_measurements_scatter_only_a_node_that_is_worse_than_bad_luck_is_s
             one.latency *= factor;
             one.bandwidth /= factor;
         };
-        EXPECT(tour(8, disturb).complaints.empty());
+        EXPECT(tour(8, disturb).problems.empty());
         const Report report = tour(8, [&](Measurement& one) {
             disturb(one);
             one.bandwidth = one.to == 3 ? 100'000'000 : one.bandwidth;
         });
-        right += report.complaints.size() == 1 && report.complaints[0].nodes == Names{"n3"} ? 1 : 0;
+        right += report.problems.size() == 1 && report.problems[0].nodes == Names{"n3"} ? 1 : 0;
     }
     EXPECT(right >= 980);
 }
 
 TEST(neither_of_two_nodes_is_called_slow)
 {
-    EXPECT(tour(2, [](Measurement& one) { one.bandwidth /= one.to == 1 ? 10 : 1; }).complaints.empty());
+    EXPECT(tour(2, [](Measurement& one) { one.bandwidth /= one.to == 1 ? 10 : 1; }).problems.empty());
 }
 
 TEST(what_cannot_be_laid_on_one_node_is_laid_on_all_that_it_might_be)
 {
-    EXPECT(tour(2, silence).complaints.at(0).nodes == Names{"n0", "n1"});
-    EXPECT(tour(8, silence).complaints.at(0).nodes.size() == 8);
+    EXPECT(tour(2, silence).problems.at(0).nodes == Names{"n0", "n1"});
+    EXPECT(tour(8, silence).problems.at(0).nodes.size() == 8);
 
     Report report = tour(8, at(2, at(5, silence)));
-    EXPECT(report.complaints.size() == 1 && report.complaints[0].nodes == Names{"n2", "n5"});
+    EXPECT(report.problems.size() == 1 && report.problems[0].nodes == Names{"n2", "n5"});
 
     Trial& trial = report.trials[0];
     EXPECT(second_opinions(trial, 0) == std::vector{Pair(2, 5)});
     trial.measurements.insert(trial.measurements.end(), {{2, 5}, {5, 2}});
     trial.measurements.back().latency = trial.measurements.end()[-2].latency = 1000;
-    EXPECT(judge(trial, report.names()).empty());
+    EXPECT(analyse(trial, report.names()).empty());
 }
 
 TEST(a_healthy_node_that_has_met_only_dead_ones_is_tried_again_and_not_blamed)
 {
-    Trial trial = {"net", "ib0", std::vector<Port>(8, {"ib0"})};
+    Trial trial = {"net", "ib0", std::vector<TrialNic>(8, {"ib0"})};
     const auto measure = [&](const std::vector<Pair>& pairs) {
         for (const auto& [one, other] : pairs) {
             const Outcome outcome = std::max(one, other) >= 5 ? Outcome::silent : Outcome::measured;
@@ -166,7 +166,7 @@ TEST(a_healthy_node_that_has_met_only_dead_ones_is_tried_again_and_not_blamed)
         measure(second_opinions(trial, attempt));
     }
     Names blamed;
-    for (const Complaint& complaint : judge(trial, Names{"0", "1", "2", "3", "4", "5", "6", "7"})) {
+    for (const Problem& complaint : analyse(trial, Names{"0", "1", "2", "3", "4", "5", "6", "7"})) {
         blamed.insert(blamed.end(), complaint.nodes.begin(), complaint.nodes.end());
     }
     std::ranges::sort(blamed);
@@ -182,17 +182,17 @@ TEST(bad_paths_beyond_those_that_are_named_still_count)
             bad.insert(std::minmax(one.from, one.to));
         }
     });
-    EXPECT(bad.size() > 8 && report.complaints.size() == 9);
-    EXPECT(report.complaints.back().nodes.size() == 2 * (bad.size() - 8));
+    EXPECT(bad.size() > 8 && report.problems.size() == 9);
+    EXPECT(report.problems.back().nodes.size() == 2 * (bad.size() - 8));
 }
 
 TEST(the_nodes_that_differ_from_most_are_named_together)
 {
-    std::vector<Checkup> nodes;
+    std::vector<NodeReport> nodes;
     for (const char* version : {"2.1", "1.17", "1.17", "2.1", "1.17"}) {
         nodes.push_back({fmt::format("n{}", nodes.size()), {{"libfabric", version}, {"Moor", "1"}}});
     }
-    const std::vector<Complaint> complaints = fold_complaints(compare_facts(nodes));
+    const std::vector<Problem> complaints = merge_problems(compare_facts(nodes));
     EXPECT(complaints.size() == 1 && complaints[0].nodes == Names{"n0", "n3"});
     EXPECT(complaints[0].finding.seen == "libfabric: 2.1, where other nodes have 1.17");
 }

@@ -1,7 +1,7 @@
 // The engine over real libfabric providers, on the loopback interface.
 #include "link/ofi/fabric_link.hpp"
 #include "link/ofi/library.hpp"
-#include "testsuite/unit/engine/letters.hpp"
+#include "testsuite/unit/engine/messages.hpp"
 
 #include <netinet/in.h>
 
@@ -36,7 +36,7 @@ void exchange_over(const std::string& provider)
     std::minstd_rand random(1);
     for (int number = 0; number < 3000; number++) {
         const Bytes limit = number % 200 < 2 ? 4 * MiB : number % 10 < 2 ? 40 * KiB : 200;
-        sends.emplace_back(cluster, number % 2, 1 - number % 2, 0, text_of(number, random() % limit));
+        sends.emplace_back(cluster, number % 2, 1 - number % 2, 0, payload_of(number, random() % limit));
         cluster.step();
     }
     std::deque<Receive> receives;

@@ -1,4 +1,4 @@
-#include "testsuite/unit/engine/letters.hpp"
+#include "testsuite/unit/engine/messages.hpp"
 
 #include <malloc.h>
 
@@ -11,7 +11,7 @@ using namespace moor::unit;
 namespace {
 
 constexpr int flood_length = 40000;
-constexpr Tuning tight = {.unexpected_limit = 64 * KiB, .most_offers_in_pause = 10};
+constexpr Tuning tight = {.unexpected_limit = 64 * KiB, .max_rts_in_pause = 10};
 
 // What is on its way when a sender learns of its pause comes on top of the limit.
 constexpr Bytes most_unexpected = 3 * MiB;
@@ -19,7 +19,7 @@ constexpr Bytes most_unexpected = 3 * MiB;
 void pour(Cluster& cluster, std::deque<Send>& sends, Rank from, Rank to)
 {
     for (int tag = 0; tag < flood_length; tag++) {
-        sends.emplace_back(cluster, from, to, tag, text_of(tag, 8));
+        sends.emplace_back(cluster, from, to, tag, payload_of(tag, 8));
     }
 }
 
@@ -35,7 +35,7 @@ std::uint64_t packets_of(Cluster& cluster)
 class Scramble {
 public:
     Scramble(unsigned seed, const Tuning& tuning)
-        : cluster_({0, 0, 1, 2}, Weather::stormy(seed), tuning), random_(seed), tags_(1 + seed % 7)
+        : cluster_({0, 0, 1, 2}, NetworkModel::adverse(seed), tuning), random_(seed), tags_(1 + seed % 7)
     {
     }
 
@@ -71,8 +71,8 @@ public:
     void expect_all_to_arrive_in_order()
     {
         for (std::uint64_t lane = 0; lane < 2; lane++) {
-            while (is_any_left({Context().lane(lane), any_source, any_tag})) {
-                post({Context().lane(lane), any_source, any_tag});
+            while (is_any_left({Context().subcontext(lane), any_source, any_tag})) {
+                post({Context().subcontext(lane), any_source, any_tag});
                 cluster_.run_until_quiet();
             }
         }
@@ -132,7 +132,10 @@ private:
     }
 
     int below(int limit) { return static_cast<int>(random_() % limit); }
-    Envelope some_envelope() { return {Context().lane(below(2)), below(cluster_.size()), below(tags_)}; }
+    Envelope some_envelope()
+    {
+        return {Context().subcontext(below(2)), below(cluster_.size()), below(tags_)};
+    }
 
     Envelope some_pattern()
     {
@@ -145,7 +148,7 @@ private:
     {
         const auto name = static_cast<int>(letters_.size());
         Letter& letter = letters_.emplace_back();
-        letter.bytes = text_of(name, name);
+        letter.bytes = payload_of(name, name);
         const Envelope envelope = some_envelope();
         cluster_[envelope.source].start_send(letter, PeerId(0), envelope,
                                              datatype::plain_bytes(letter.bytes.data(), name),
@@ -160,7 +163,7 @@ private:
         }
     }
 
-    void post(const Envelope& pattern, Message* claimed = nullptr)
+    void post(const Envelope& pattern, UnexpectedMessage* claimed = nullptr)
     {
         Taker& taker = takers_.emplace_back();
         taker.pattern = pattern;
@@ -175,7 +178,7 @@ private:
         if (found) {
             sightings_.push_back({pattern, static_cast<int>(found->size), static_cast<int>(takers_.size())});
         }
-        if (Message* claimed = claims ? cluster_[0].claim(pattern) : nullptr) {
+        if (UnexpectedMessage* claimed = claims ? cluster_[0].matched_probe(pattern) : nullptr) {
             EXPECT(found && claimed->size == found->size);
             post(pattern, claimed);
         }
@@ -223,7 +226,7 @@ TEST(a_flood_stops_at_the_limit_and_resumes_in_order)
         std::deque<Send> sends;
         const auto send_while_possible = [&] {
             while (sends.size() < count && (sends.empty() || sends.back().done)) {
-                sends.emplace_back(cluster, 0, 1, 0, text_of(sends.size(), size));
+                sends.emplace_back(cluster, 0, 1, 0, payload_of(sends.size(), size));
             }
         };
         for (int idle = 0; idle < 200; idle = cluster.step() ? 0 : idle + 1) {
@@ -235,10 +238,10 @@ TEST(a_flood_stops_at_the_limit_and_resumes_in_order)
         for (unsigned number = 0; number < count; number++) {
             Receive receive(cluster, 1, 0, 0, size);
             cluster.run_until([&] { return send_while_possible(), receive.done; });
-            EXPECT(receive.holds(text_of(number, size)));
+            EXPECT(receive.holds(payload_of(number, size)));
         }
         cluster.run_until_quiet();
-        Send afterwards(cluster, 0, 1, 0, text_of(1, size));
+        Send afterwards(cluster, 0, 1, 0, payload_of(1, size));
         cluster.run_until([&] { return afterwards.done; });
     };
     on_every_path(flood, {.unexpected_limit = MiB});
@@ -296,7 +299,7 @@ TEST(a_probe_that_finds_nothing_in_a_flood_comes_to_rest)
         EXPECT(!probe());
         cluster.run_until_quiet();
         EXPECT(!probe() && !cluster.step());
-        sends.emplace_back(cluster, 0, 1, flood_length, text_of(1, 8));
+        sends.emplace_back(cluster, 0, 1, flood_length, payload_of(1, 8));
         cluster.run_until(probe);
     };
     on_every_path(flood, tight);
@@ -325,7 +328,7 @@ TEST(a_long_pause_keeps_no_records_of_receives_and_contexts_that_are_gone)
     }
     EXPECT(mallinfo2().uordblks < heap_before + 4 * MiB);
     EXPECT(cluster[1].unexpected_bytes() == unexpected_before);
-    sends.emplace_back(cluster, 0, 1, flood_length, text_of(1, 8));
+    sends.emplace_back(cluster, 0, 1, flood_length, payload_of(1, 8));
     cluster.run_until([&] { return patient.done; });
 }
 
@@ -333,8 +336,8 @@ TEST(withheld_sends_match_in_the_standards_order_whatever_is_posted_probed_or_ca
 {
     for (unsigned seed = 1; seed <= 120; seed++) {
         Scramble scramble(seed, {.unexpected_limit = seed % 3 * 8 * KiB,
-                                 .most_offers_in_pause = static_cast<int>(seed % 2 * 3),
-                                 .least_room_for_records = seed % 4 < 2 ? 12 : 4096,
+                                 .max_rts_in_pause = static_cast<int>(seed % 2 * 3),
+                                 .min_record_budget = seed % 4 < 2 ? 12 : 4096,
                                  .single_copy = seed % 5 != 0});
         for (int phase = 0; phase < 10; phase++) {
             for (int action = 0; action < 120; action++) {

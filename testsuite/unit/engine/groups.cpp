@@ -1,5 +1,5 @@
-#include "channel/roster.hpp"
-#include "engine/group.hpp"
+#include "channel/job_table.hpp"
+#include "comm/group.hpp"
 #include "testsuite/unit/unit.hpp"
 
 #include <algorithm>
@@ -7,7 +7,7 @@
 #include <random>
 
 using namespace moor;
-using namespace moor::engine;
+using namespace moor::comm;
 
 TEST(a_group_maps_both_ways_however_irregular_it_is)
 {
@@ -38,7 +38,7 @@ TEST(a_group_maps_both_ways_however_irregular_it_is)
 
 TEST(a_later_jobs_processes_get_the_next_indices)
 {
-    channel::Roster roster;
+    channel::JobTable roster;
     roster.add({JobId(10), 111, 4});
     EXPECT(roster.add({JobId(20), 222, 3}) == PeerId(4));
     EXPECT(roster.name_of(PeerId(3)) == ProcessName{JobId(10), 3});

@@ -39,9 +39,9 @@ TEST(the_matcher_agrees_with_a_linear_search)
         const auto below = [&](unsigned limit) { return static_cast<int>(random() % limit); };
         Matcher matcher;
         std::deque<Transfer> receives;
-        std::deque<Message> messages;
+        std::deque<UnexpectedMessage> messages;
         std::vector<Transfer*> posted;
-        std::vector<Message*> stored;
+        std::vector<UnexpectedMessage*> stored;
 
         for (int action = 0; action < 3000; action++) {
             Envelope envelope = {{random() % 2, random() % 2}, below(4), below(1 + seed)};
@@ -62,7 +62,7 @@ TEST(the_matcher_agrees_with_a_linear_search)
             } else {
                 envelope.source = below(4) == 0 ? any_source : envelope.source;
                 envelope.tag = below(4) == 0 ? any_tag : envelope.tag;
-                Message* expected =
+                UnexpectedMessage* expected =
                     take_first(stored, [&](auto* one) { return matches(envelope, one->envelope); });
                 EXPECT(matcher.find_message(envelope) == expected);
                 if (expected != nullptr) {

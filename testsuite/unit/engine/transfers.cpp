@@ -1,5 +1,5 @@
 #include "datatype/construct.hpp"
-#include "testsuite/unit/engine/letters.hpp"
+#include "testsuite/unit/engine/messages.hpp"
 
 #include <deque>
 
@@ -19,8 +19,8 @@ TEST(messages_around_every_protocol_switch_arrive_whether_or_not_they_were_expec
     on_every_path([&](Cluster& cluster) {
         for (const Bytes size : sizes) {
             Receive early(cluster, 1, 0, 1, size);
-            Send first(cluster, 0, 1, 1, text_of(1, size));
-            Send second(cluster, 0, 1, 2, text_of(2, size),
+            Send first(cluster, 0, 1, 1, payload_of(1, size));
+            Send second(cluster, 0, 1, 2, payload_of(2, size),
                         size % 2 ? SendMode::synchronous : SendMode::standard);
             cluster.run_until([&] { return cluster[1].probe({{}, 0, 2}).has_value(); });
             Receive late(cluster, 1, 0, 2, size);
@@ -34,7 +34,7 @@ TEST(a_rank_can_send_to_itself)
 {
     on_every_path([](Cluster& cluster) {
         for (const Bytes size : {Bytes{0}, Bytes{8}, MiB}) {
-            Send send(cluster, 1, 1, 5, text_of(1, size));
+            Send send(cluster, 1, 1, 5, payload_of(1, size));
             Receive receive(cluster, 1, 1, 5, size);
             cluster.run_until([&] { return send.done && receive.done; });
             EXPECT(receive.holds(send.bytes));
@@ -46,7 +46,7 @@ TEST(a_synchronous_send_waits_for_its_receive)
 {
     on_every_path([](Cluster& cluster) {
         for (const Bytes size : {0, 8}) {
-            Send send(cluster, 0, 1, 0, text_of(1, size), SendMode::synchronous);
+            Send send(cluster, 0, 1, 0, payload_of(1, size), SendMode::synchronous);
             cluster.run_until_quiet();
             EXPECT(!send.done);
             Receive receive(cluster, 1, 0, 0, size);
@@ -60,11 +60,11 @@ TEST(a_truncated_receive_takes_what_fits_and_frees_the_sender)
 {
     on_every_path([](Cluster& cluster) {
         for (const auto& [size, capacity] : {std::pair<Bytes, Bytes>{8, 3}, {MiB, 70000}, {MiB, 0}}) {
-            Send send(cluster, 0, 1, 0, text_of(1, size));
+            Send send(cluster, 0, 1, 0, payload_of(1, size));
             Receive receive(cluster, 1, 0, 0, capacity);
             cluster.run_until([&] { return send.done && receive.done; });
-            EXPECT(receive.status.outcome == Outcome::truncated && receive.status.offered == size);
-            EXPECT(receive.holds(text_of(1, capacity)));
+            EXPECT(receive.status.outcome == Outcome::truncated && receive.status.sent_size == size);
+            EXPECT(receive.holds(payload_of(1, capacity)));
             EXPECT(send.status.outcome == Outcome::success);
         }
     });
@@ -76,7 +76,7 @@ TEST(scattered_data_arrives_in_its_places_and_leaves_the_gaps_alone)
         for (const Count count : {3, 50000}) {
             const auto triple = datatype::contiguous(datatype::layout_of(datatype::Element::byte), 3);
             const auto three_of_five = datatype::resized(*triple, 0, 5);
-            const auto text = text_of(1, 5 * count);
+            const auto text = payload_of(1, 5 * count);
             std::vector<std::byte> into(5 * count);
             Transfer send;
             Transfer receive;
@@ -93,7 +93,7 @@ TEST(scattered_data_arrives_in_its_places_and_leaves_the_gaps_alone)
 TEST(a_large_message_is_split_at_the_providers_limit)
 {
     Cluster cluster({0, 1});
-    Send send(cluster, 0, 1, 0, text_of(1, 10 * Weather().max_bulk + 1));
+    Send send(cluster, 0, 1, 0, payload_of(1, 10 * NetworkModel().max_bulk + 1));
     Receive receive(cluster, 1, 0, 0, MiB);
     cluster.run_until([&] { return send.done && receive.done; });
     EXPECT(receive.holds(send.bytes));
@@ -107,7 +107,7 @@ TEST(a_cancelled_receive_leaves_the_message_for_the_next)
         Receive kept(cluster, 1, any_source, 0, 8);
         cluster[1].cancel(cancelled);
         EXPECT(cancelled.done && cancelled.status.outcome == Outcome::cancelled);
-        Send send(cluster, 0, 1, 0, text_of(1, 8));
+        Send send(cluster, 0, 1, 0, payload_of(1, 8));
         cluster.run_until([&] { return kept.done; });
         EXPECT(kept.holds(send.bytes));
     });
@@ -117,7 +117,7 @@ TEST(a_send_is_either_cancelled_or_received_and_never_both)
 {
     on_every_path([](Cluster& cluster) {
         for (int head_start = 0; head_start < 40; head_start++) {
-            Send send(cluster, 0, 1, head_start, text_of(1, 100 * KiB));
+            Send send(cluster, 0, 1, head_start, payload_of(1, 100 * KiB));
             cluster[0].cancel(send);
             for (int step = 0; step < head_start; step++) {
                 cluster.step();
@@ -135,10 +135,10 @@ TEST(a_send_is_either_cancelled_or_received_and_never_both)
 TEST(a_claimed_message_matches_nothing_else)
 {
     on_every_path([](Cluster& cluster) {
-        Send first(cluster, 0, 1, 0, text_of(1, MiB));
-        Send second(cluster, 0, 1, 0, text_of(2, 8));
+        Send first(cluster, 0, 1, 0, payload_of(1, MiB));
+        Send second(cluster, 0, 1, 0, payload_of(2, 8));
         cluster.run_until_quiet();
-        Message* claimed = cluster[1].claim({{}, any_source, any_tag});
+        UnexpectedMessage* claimed = cluster[1].matched_probe({{}, any_source, any_tag});
         EXPECT(claimed != nullptr && claimed->status().size == MiB);
         Receive other(cluster, 1, 0, 0, MiB);
         EXPECT(other.holds(second.bytes));
@@ -166,8 +166,8 @@ TEST(random_traffic_among_uneven_nodes_arrives_whole_and_in_order)
 {
     for (unsigned seed = 1; seed <= 40; seed++) {
         const Tuning tuning = {
-            .unexpected_limit = 64 * KiB, .single_copy = seed % 2 == 0, .passes_cells = seed % 4 < 2};
-        Cluster cluster({0, 1, 0, 2, 0}, Weather::stormy(seed), tuning);
+            .unexpected_limit = 64 * KiB, .single_copy = seed % 2 == 0, .use_cells = seed % 4 < 2};
+        Cluster cluster({0, 1, 0, 2, 0}, NetworkModel::adverse(seed), tuning);
         std::minstd_rand random(seed);
         constexpr Bytes largest = 40000;
 
@@ -181,7 +181,7 @@ TEST(random_traffic_among_uneven_nodes_arrives_whole_and_in_order)
             const Bytes size = random() % (random() % 4 == 0 ? largest : 100);
             const auto mode = random() % 5 == 0 ? SendMode::synchronous : SendMode::standard;
             const auto tag = static_cast<int>(random() % 3);
-            routes[route].sends.emplace_back(cluster, route / 5, route % 5, tag, text_of(random(), size),
+            routes[route].sends.emplace_back(cluster, route / 5, route % 5, tag, payload_of(random(), size),
                                              mode, tag == 0);
         };
         const auto add_receive = [&](int route) {
@@ -229,13 +229,13 @@ TEST(a_path_that_swallows_packets_is_doubted_and_a_healthy_one_is_not)
 {
     Cluster cluster({0, 1, 2});
     cluster.network().unplug(2);
-    Send healthy(cluster, 0, 1, 0, text_of(1, 8));
-    Send lost(cluster, 0, 2, 0, text_of(1, 8));
-    while (cluster.doubted.empty()) {
+    Send healthy(cluster, 0, 1, 0, payload_of(1, 8));
+    Send lost(cluster, 0, 2, 0, payload_of(1, 8));
+    while (cluster.stalled_peers.empty()) {
         cluster[0].poll();
         cluster[1].progress();
     }
-    EXPECT(cluster.doubted == std::vector{PeerId(2)});
+    EXPECT(cluster.stalled_peers == std::vector{PeerId(2)});
 }
 
 TEST(contexts_are_distinct_whoever_makes_them)
@@ -244,9 +244,9 @@ TEST(contexts_are_distinct_whoever_makes_them)
     std::vector<Context> made = {cluster[0].world_context()};
     for (int index = 0; index < 30; index++) {
         const Context context = cluster[index % 3].new_context();
-        for (std::uint64_t lane = 0; lane < Context::lanes; lane++) {
-            EXPECT(std::find(made.begin(), made.end(), context.lane(lane)) == made.end());
-            made.push_back(context.lane(lane));
+        for (std::uint64_t lane = 0; lane < Context::subcontexts; lane++) {
+            EXPECT(std::find(made.begin(), made.end(), context.subcontext(lane)) == made.end());
+            made.push_back(context.subcontext(lane));
         }
     }
 }

@@ -1,4 +1,4 @@
-#include "link/shm/port.hpp"
+#include "link/shm/endpoint.hpp"
 #include "testsuite/unit/unit.hpp"
 
 #include <algorithm>
@@ -15,8 +15,8 @@ namespace {
 // A rank whose nth packet to each other is filled with a byte that names the two ranks and n.
 class Trader {
 public:
-    Trader(const Descriptor& memory, int ranks, int place)
-        : port(Mapping::shared(memory), ranks, place), sent(ranks), received(ranks), place_(place)
+    Trader(const os::Descriptor& memory, int ranks, int place)
+        : port(os::Mapping::shared(memory), ranks, place), sent(ranks), received(ranks), place_(place)
     {
         port.cells().enable();
         for (int other = 0; other < ranks; other++) {
@@ -28,8 +28,8 @@ public:
     const std::byte* send(int to, Bytes size)
     {
         RingWriter& ring = rings_[to];
-        std::byte* const cell = port.cells().draft(ring);
-        std::byte* const room = cell != nullptr ? cell : ring.draft(size);
+        std::byte* const cell = port.cells().reserve(ring);
+        std::byte* const room = cell != nullptr ? cell : ring.reserve(size);
         if (room == nullptr) {
             return nullptr;
         }
@@ -56,7 +56,7 @@ public:
         return last;
     }
 
-    Port port;
+    Endpoint port;
     std::vector<int> sent;
     std::vector<int> received;
     int sent_in_cells = 0;
@@ -68,13 +68,13 @@ private:
     std::vector<RingWriter> rings_;
 };
 
-constexpr Bytes long_size = Cells::shortest_packet;
+constexpr Bytes long_size = Cells::min_packet;
 
 } // namespace
 
 TEST(a_reply_is_written_where_its_question_was_read)
 {
-    const Descriptor memory = create_memory_file(segment_size(2));
+    const os::Descriptor memory = os::create_memfd(segment_size(2));
     Trader first(memory, 2, 0);
     Trader second(memory, 2, 1);
     first.send(1, long_size);
@@ -89,7 +89,7 @@ TEST(ranks_that_only_receive_leave_cells_for_the_others)
 {
     constexpr int ranks = 4;
     constexpr int count = 10 * ranks * Segment::cells_per_rank;
-    const Descriptor memory = create_memory_file(segment_size(ranks));
+    const os::Descriptor memory = os::create_memfd(segment_size(ranks));
     std::deque<Trader> traders;
     for (int place = 0; place < ranks; place++) {
         traders.emplace_back(memory, ranks, place);
@@ -106,7 +106,7 @@ TEST(no_cell_is_written_while_another_thread_has_it)
 {
     constexpr int ranks = 4;
     constexpr int count = 1000; // to each rank
-    const Descriptor memory = create_memory_file(segment_size(ranks));
+    const os::Descriptor memory = os::create_memfd(segment_size(ranks));
     const auto trade = [&](int place) {
         Trader trader(memory, ranks, place);
         std::minstd_rand random(place + 1);

@@ -1,4 +1,4 @@
-#include "link/shm/port.hpp"
+#include "link/shm/endpoint.hpp"
 #include "testsuite/unit/unit.hpp"
 
 #include <algorithm>
@@ -13,14 +13,14 @@ using namespace moor::link::shm;
 namespace {
 
 struct Node {
-    explicit Node(int count) : ranks(count), memory(create_memory_file(segment_size(count))) {}
-    Port port(int place) const { return {Mapping::shared(memory), ranks, place}; }
+    explicit Node(int count) : ranks(count), memory(os::create_memfd(segment_size(count))) {}
+    Endpoint port(int place) const { return {os::Mapping::shared(memory), ranks, place}; }
 
     int ranks;
-    Descriptor memory;
+    os::Descriptor memory;
 };
 
-int poll_count(Port& port)
+int poll_count(Endpoint& port)
 {
     int packets = 0;
     port.poll([&](int, int, Packet) { return ++packets != 0; });
@@ -29,7 +29,7 @@ int poll_count(Port& port)
 
 void send_empty(RingWriter& ring)
 {
-    EXPECT(ring.draft(0) != nullptr);
+    EXPECT(ring.reserve(0) != nullptr);
     ring.publish(0, 0);
 }
 
@@ -39,8 +39,8 @@ TEST(packets_of_every_size_cross_between_threads_in_order)
 {
     constexpr int count = 30000;
     const Node node(100);
-    Port reader = node.port(3);
-    Port writer = node.port(70);
+    Endpoint reader = node.port(3);
+    Endpoint writer = node.port(70);
     const auto next_size = [&](std::minstd_rand& random) -> Bytes {
         return random() % (random() % 8 == 0 ? reader.max_packet() + 1 : 100);
     };
@@ -50,10 +50,10 @@ TEST(packets_of_every_size_cross_between_threads_in_order)
         RingWriter ring = writer.writer_to(3);
         for (int number = 0; number < count; number++) {
             const Bytes size = next_size(random);
-            while (ring.draft(size) == nullptr) {
+            while (ring.reserve(size) == nullptr) {
                 std::this_thread::yield();
             }
-            std::memset(ring.draft(size), number, size);
+            std::memset(ring.reserve(size), number, size);
             ring.publish(number % 200, size);
         }
     });
@@ -75,13 +75,13 @@ TEST(packets_of_every_size_cross_between_threads_in_order)
 TEST(data_that_looks_like_the_next_laps_stamps_is_not_taken_for_packets)
 {
     const Node node(2);
-    Port reader = node.port(0);
-    const Port writer = node.port(1);
+    Endpoint reader = node.port(0);
+    const Endpoint writer = node.port(1);
     RingWriter ring = writer.writer_to(0);
     const std::uint32_t lap = Segment(nullptr, 2).slots_per_ring();
 
     constexpr std::uint32_t slots = 100;
-    std::byte* data = ring.draft(slots * cache_line - Slot::prefix);
+    std::byte* data = ring.reserve(slots * cache_line - Slot::prefix);
     for (std::uint32_t slot = 1; slot < slots; slot++) {
         const std::uint32_t stamp = lap + slot + 1;
         std::memcpy(data + slot * cache_line - Slot::prefix, &stamp, sizeof stamp);
@@ -97,8 +97,8 @@ TEST(data_that_looks_like_the_next_laps_stamps_is_not_taken_for_packets)
 TEST(idle_rings_are_not_polled_and_are_heard_again_at_once)
 {
     const Node node(200);
-    Port reader = node.port(0);
-    std::deque<Port> writers;
+    Endpoint reader = node.port(0);
+    std::deque<Endpoint> writers;
     std::vector<RingWriter> rings;
     for (int place = 1; place < node.ranks; place++) {
         rings.push_back(writers.emplace_back(node.port(place)).writer_to(0));
@@ -116,34 +116,35 @@ TEST(idle_rings_are_not_polled_and_are_heard_again_at_once)
 TEST(a_packet_wakes_a_sleeping_reader)
 {
     const Node node(2);
-    Port reader = node.port(0);
-    const Port writer = node.port(1);
-    const Bell::Ticket ticket = reader.bell().arm();
+    Endpoint reader = node.port(0);
+    const Endpoint writer = node.port(1);
+    const Doorbell::Sequence ticket = reader.doorbell().arm();
     const std::jthread producer([&] {
         RingWriter ring = writer.writer_to(0);
         send_empty(ring);
     });
-    reader.bell().sleep(ticket, std::chrono::hours(1));
+    reader.doorbell().sleep(ticket, std::chrono::hours(1));
     EXPECT(poll_count(reader) == 1);
 }
 
 TEST(a_process_that_cannot_show_the_proof_is_not_read)
 {
     const Node node(3);
-    Port reader = node.port(0);
-    const Port honest = node.port(1);
-    const Port elsewhere = node.port(2);
-    const Mapping memory = Mapping::shared(node.memory);
+    Endpoint reader = node.port(0);
+    const Endpoint honest = node.port(1);
+    const Endpoint elsewhere = node.port(2);
+    const os::Mapping memory = os::Mapping::shared(node.memory);
     Segment(memory.data(), 3).mailbox(2).proof++; // as if its PID meant another process here
 
     const long secret = 42;
     long copy = 0;
     const auto into = std::as_writable_bytes(std::span(&copy, 1));
-    EXPECT(!reader.read(2, reinterpret_cast<std::uint64_t>(&secret), into) && copy == 0);
-    EXPECT(reader.read(1, reinterpret_cast<std::uint64_t>(&secret), into) == (copy == 42));
+    EXPECT(!reader.cma_read(2, reinterpret_cast<std::uint64_t>(&secret), into) && copy == 0);
+    EXPECT(reader.cma_read(1, reinterpret_cast<std::uint64_t>(&secret), into) == (copy == 42));
 }
 
 TEST(memory_laid_out_by_another_release_is_refused)
 {
-    EXPECT_CONTAINS(unit::error_of([] { Port(Mapping::anonymous(4 * KiB), 2, 0); }), "another release");
+    EXPECT_CONTAINS(unit::error_of([] { Endpoint(os::Mapping::anonymous(4 * KiB), 2, 0); }),
+                    "another release");
 }

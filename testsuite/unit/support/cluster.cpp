@@ -10,7 +10,7 @@ constexpr int steps_to_rest = 200;
 
 } // namespace
 
-Cluster::Cluster(std::vector<int> nodes, const Weather& weather, const engine::Tuning& tuning,
+Cluster::Cluster(std::vector<int> nodes, const NetworkModel& weather, const engine::Tuning& tuning,
                  const LinkMaker& make_link)
     : nodes_(std::move(nodes)), network_(size(), weather), engines_(size())
 {
@@ -19,15 +19,16 @@ Cluster::Cluster(std::vector<int> nodes, const Weather& weather, const engine::T
         ranks_of[nodes_[rank]].push_back(rank);
     }
     for (const auto& [node, ranks] : ranks_of) {
-        const Descriptor memory = create_memory_file(link::shm::segment_size(static_cast<int>(ranks.size())));
+        const os::Descriptor memory =
+            os::create_memfd(link::shm::segment_size(static_cast<int>(ranks.size())));
         for (const Rank rank : ranks) {
             channel::Setup setup = {
-                {JobId(0x10b1d), token, size()}, rank, ranks, Mapping::shared(memory), {}};
+                {JobId(0x10b1d), token, size()}, rank, ranks, os::Mapping::shared(memory), {}};
             if (ranks_of.size() > 1) {
                 setup.rails.push_back(make_link ? make_link(rank) : network_.link_for(rank));
             }
             engines_[rank] =
-                std::make_unique<engine::Engine>(std::move(setup), static_cast<Surroundings&>(*this), tuning);
+                std::make_unique<engine::Engine>(std::move(setup), static_cast<RuntimeHooks&>(*this), tuning);
         }
     }
 }
@@ -57,7 +58,7 @@ void Cluster::run_until_quiet()
     }
 }
 
-void Cluster::give_up(std::string_view reason)
+void Cluster::fail_job(std::string_view reason)
 {
     throw Error(std::string(reason));
 }

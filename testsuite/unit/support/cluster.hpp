@@ -9,15 +9,15 @@
 namespace moor::unit {
 
 // Never call an engine's own waits here, since they would not move the others: use `run_until`.
-class Cluster final : private engine::Surroundings {
+class Cluster final : private engine::RuntimeHooks {
 public:
     static constexpr std::uint64_t token = 0x70c3e2;
 
     using LinkMaker = std::function<std::unique_ptr<link::Link>(Rank)>;
 
     // `nodes[rank]` is that rank's node. `make_link` puts another network in the simulated one's place.
-    explicit Cluster(std::vector<int> nodes, const Weather& weather = {}, const engine::Tuning& tuning = {},
-                     const LinkMaker& make_link = {});
+    explicit Cluster(std::vector<int> nodes, const NetworkModel& weather = {},
+                     const engine::Tuning& tuning = {}, const LinkMaker& make_link = {});
 
     Rank size() const { return static_cast<Rank>(nodes_.size()); }
     engine::Engine& operator[](Rank rank) { return *engines_[rank]; }
@@ -30,13 +30,13 @@ public:
     void run_until(const std::function<bool()>& is_done);
     void run_until_quiet();
 
-    std::vector<PeerId> doubted;
+    std::vector<PeerId> stalled_peers;
 
 private:
     NodeId node_of(PeerId peer) const override { return NodeId(nodes_[static_cast<Rank>(peer)]); }
-    void doubt_path(PeerId peer, bool) override { doubted.push_back(peer); }
+    void report_stalled_path(PeerId peer, bool) override { stalled_peers.push_back(peer); }
     void check_alive() override {}
-    [[noreturn]] void give_up(std::string_view reason) override;
+    [[noreturn]] void fail_job(std::string_view reason) override;
 
     std::vector<int> nodes_;
     SimulatedNetwork network_;

@@ -1,7 +1,7 @@
 #include "testsuite/unit/support/simulated_link.hpp"
 
-#include "base/error.hpp"
 #include "testsuite/unit/unit.hpp"
+#include "util/error.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -25,7 +25,7 @@ public:
 
     Bytes max_packet() const override { return network_.weather_.max_packet; }
     Bytes max_bulk() const override { return network_.weather_.max_bulk; }
-    std::byte* draft() override { return refuses() ? nullptr : draft_.data(); }
+    std::byte* reserve() override { return refuses() ? nullptr : draft_.data(); }
 
     bool send(PeerId to, Bytes size) override
     {
@@ -45,7 +45,7 @@ public:
 
     Bytes max_copied() const override { return network_.weather_.max_copied; }
 
-    bool is_short_of_buffers() const override { return network_.happens(network_.weather_.refusal_percent); }
+    bool is_low_on_buffers() const override { return network_.happens(network_.weather_.refusal_percent); }
 
     bool send_gathered(PeerId to, Bytes size, link::Packet body, void* owner) override
     {
@@ -58,7 +58,7 @@ public:
         return true;
     }
 
-    bool receive_bulk(PeerId, link::Cookie cookie, std::span<std::byte> memory, void* owner) override
+    bool receive_bulk(PeerId, link::BulkTag cookie, std::span<std::byte> memory, void* owner) override
     {
         throw_if_spoilt();
         if (refuses() || std::ssize(memory) > network_.weather_.most_locked) {
@@ -68,7 +68,7 @@ public:
         return true;
     }
 
-    bool send_bulk(PeerId to, link::Cookie cookie, std::span<const std::byte> memory, void* owner) override
+    bool send_bulk(PeerId to, link::BulkTag cookie, std::span<const std::byte> memory, void* owner) override
     {
         EXPECT(std::ssize(memory) <= max_bulk());
         throw_if_spoilt();
@@ -137,7 +137,7 @@ private:
     std::vector<std::byte> draft_;
 };
 
-SimulatedNetwork::SimulatedNetwork(int ranks, const Weather& weather)
+SimulatedNetwork::SimulatedNetwork(int ranks, const NetworkModel& weather)
     : weather_(weather), random_(weather.seed), stations_(ranks)
 {
 }

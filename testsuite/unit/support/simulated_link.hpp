@@ -12,7 +12,7 @@
 
 namespace moor::unit {
 
-struct Weather {
+struct NetworkModel {
     unsigned seed = 1;
     int max_delay = 0;       // in polls by the receiver; packets overtake each other
     int refusal_percent = 0; // of all calls that may refuse
@@ -23,12 +23,15 @@ struct Weather {
     bool is_lockstep = false;       // nothing arrives in the round in which it was sent
     Bytes max_copied = 8 * KiB;
 
-    static Weather stormy(unsigned seed) { return {seed, 8, 30, 5, KiB, 3000, 1024 * MiB, false, KiB / 2}; }
+    static NetworkModel adverse(unsigned seed)
+    {
+        return {seed, 8, 30, 5, KiB, 3000, 1024 * MiB, false, KiB / 2};
+    }
 };
 
 class SimulatedNetwork {
 public:
-    SimulatedNetwork(int ranks, const Weather& weather);
+    SimulatedNetwork(int ranks, const NetworkModel& weather);
 
     // The network must outlive it. What is on its way when a link closes still arrives at the rank's next.
     std::unique_ptr<link::Link> link_for(Rank rank);
@@ -57,7 +60,7 @@ private:
         int delay = 0;
         std::vector<std::byte> bytes; // of a packet, or of a bulk transfer
         bool is_bulk = false;
-        link::Cookie cookie = {};
+        link::BulkTag cookie = {};
         void* sender = nullptr; // if set, this only tells the sender that its bulk transfer has left
         bool is_torn = false;   // it spoils its receive's memory, and never finishes
         long round = 0;
@@ -70,7 +73,7 @@ private:
 
     struct Station {
         std::list<Flight> incoming;
-        std::map<link::Cookie, Posted> posted;
+        std::map<link::BulkTag, Posted> posted;
         bool is_open = false;
         bool is_deaf = false;
         bool is_mute = false;
@@ -81,7 +84,7 @@ private:
     bool loses(Rank from, Rank to) const { return stations_[from].is_mute || stations_[to].is_deaf; }
     void launch(Rank to, Flight flight);
 
-    Weather weather_;
+    NetworkModel weather_;
     std::minstd_rand random_;
     std::vector<Station> stations_;
     long round_ = 0;

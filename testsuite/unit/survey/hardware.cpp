@@ -1,5 +1,5 @@
 // Cards that this machine lacks, as a staged sysfs and as hwloc XML.
-#include "survey/port_watch.hpp"
+#include "survey/nic_health.hpp"
 #include "survey/sources.hpp"
 #include "survey/survey.hpp"
 #include "testsuite/unit/unit.hpp"
@@ -11,6 +11,7 @@
 
 using namespace moor;
 using namespace moor::plan;
+using namespace moor::planner;
 
 namespace {
 
@@ -122,7 +123,7 @@ TEST(each_infiniband_port_is_joined_to_its_netdev_whatever_that_is_called)
     EXPECT(found[2].label() == "ibp3s0 (mlx4_0:1)" && found[2].speed == 200'000);
     EXPECT(found[3].label() == "fast (mlx4_0:2)" && found[3].speed == 2500);
     EXPECT(found[2].device->kind == Rdma::infiniband && found[2].device->driver == "mlx4_core");
-    EXPECT(found[2].device->barrier.empty());
+    EXPECT(found[2].device->inaccessible_file.empty());
 }
 
 TEST(roce_follows_its_table_of_gids_to_a_bond_and_a_vlan)
@@ -171,7 +172,7 @@ TEST(a_device_file_that_cannot_be_opened_is_named)
     stage.add_port("mlx5_0", 1, "mlx5_core", "InfiniBand");
     for (const std::string file : {"/dev/infiniband/rdma_cm", "/dev/infiniband/uverbs-mlx5_0"}) {
         std::filesystem::remove(stage.root() + file);
-        EXPECT(stage.read({})[0].device->barrier == file);
+        EXPECT(stage.read({})[0].device->inaccessible_file == file);
     }
 }
 
@@ -185,13 +186,13 @@ TEST(hwloc_puts_each_task_on_a_card_of_its_own_socket_and_loads_all_cards_alike)
             interfaces[card].device = Device{fmt::format("mlx5_{}", card), 1, Rdma::efa, "", ""};
         }
         survey::read_locality(interfaces);
-        EXPECT(interfaces.back().near == std::vector{*CpuSet::parse("4-7"), *CpuSet::parse("0-7")});
+        EXPECT(interfaces.back().nearby_cpus == std::vector{*CpuSet::parse("4-7"), *CpuSet::parse("0-7")});
 
-        std::vector<Task> tasks;
+        std::vector<TaskBinding> tasks;
         std::vector<int> loads(cards);
         for (int task = 0; task < 64; ++task) {
-            tasks.push_back(pin(first_choice(interfaces, {}, 2), tasks,
-                                *CpuSet::parse(std::to_string(task % 8)), 64, false));
+            tasks.push_back(assign_nic(preferred_interfaces(interfaces, {}, 2), tasks,
+                                       *CpuSet::parse(std::to_string(task % 8)), 64, false));
             const int card = std::stoi(tasks.back().interface.substr(5));
             EXPECT((card < cards / 2) == (task % 8 < 4));
             ++loads[card];
@@ -204,7 +205,7 @@ TEST(the_cores_cover_each_of_this_processs_cpus_once)
 {
     CpuSet covered;
     int count = 0;
-    for (const CpuSet& core : survey::parts(plan::Part::core)) {
+    for (const CpuSet& core : survey::cpus_by_level(planner::TopologyLevel::core)) {
         count += core.size();
         std::ranges::for_each(core.list(), [&](unsigned cpu) { covered.add(cpu); });
     }

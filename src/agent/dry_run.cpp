@@ -1,0 +1,103 @@
+#include "agent/dry_run.hpp"
+
+#include "agent/nic_assigner.hpp"
+#include "agent/prober_manager.hpp"
+#include "survey/survey.hpp"
+
+#include <csignal>
+
+namespace moor::agent {
+namespace {
+
+// Asks libfabric as an agent does, so that a provider that crashes or hangs is reported like any other fault.
+class FabricTester {
+public:
+    Findings list_offers()
+    {
+        std::optional<Findings> findings;
+        scout_.list_offers([&](const Findings& found) { findings = found; });
+        while (!findings) {
+            loop_.run_once();
+        }
+        return *findings;
+    }
+
+    plan::LockLimit lock_limit() const { return scout_.lock_limit(); }
+
+    std::optional<plan::FailedTrial> try_proposal(const planner::NetworkChoice& choice)
+    {
+        opened_.reset();
+        scout_.open({0, choice.provider(), choice.nics(NodeId{0})}, 0, {}, [this](const auto& answer) {
+            if (const auto* opened = std::get_if<rpc::EndpointsOpened>(&answer)) {
+                opened_ = *opened;
+            }
+        });
+        while (!opened_) {
+            loop_.run_once();
+        }
+        return opened_->failure;
+    }
+
+private:
+    os::EventLoop loop_;
+    Children children_{loop_};
+    ProberManager scout_{loop_, children_, {0, os::own_environment(), {}}, {}, 1};
+    std::optional<rpc::EndpointsOpened> opened_;
+};
+
+// One task for each NIC, so that the table shows the CPUs near each.
+std::vector<planner::TaskBinding> tasks_near_nics(const plan::Inventory& inventory,
+                                                  const plan::Policy& policy)
+{
+    std::vector<planner::TaskBinding> tasks;
+    for (const plan::Interface* nic : planner::preferred_interfaces(inventory.interfaces, policy, 2)) {
+        tasks.push_back(
+            {nic->nearby_cpus.empty() ? survey::own_cpus() : nic->nearby_cpus[0], nic->short_name(), {}});
+    }
+    return tasks;
+}
+
+} // namespace
+
+planner::NetworkChoice dry_run_choice(plan::PolicySources sources, const std::string& node_name)
+{
+    sources.environment = os::own_environment();
+    plan::Policy policy = plan::read_policy(sources);
+    policy.explain = plan::Explain::text;
+
+    sigset_t child_signal;
+    sigemptyset(&child_signal);
+    sigaddset(&child_signal, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &child_signal, nullptr);
+    FabricTester tester;
+
+    const Instant start = Clock::now();
+    plan::Inventory inventory = survey::read_node(policy, launcher_addresses(sources.environment));
+    inventory.name = node_name.empty() ? inventory.name : node_name;
+    const Instant surveyed = Clock::now();
+    const Findings findings = tester.list_offers();
+    const Instant listed = Clock::now();
+
+    const std::vector<planner::TaskBinding> tasks = tasks_near_nics(inventory, policy);
+    plan::NodeRecord record = plan::make_record(inventory, findings.offers, policy, tasks);
+    record.error = findings.error;
+    record.lock_limit = tester.lock_limit();
+    record.provider_hint = !findings.remark.empty() ? findings.remark : survey::check_provider_path(policy);
+    planner::NetworkChoice choice({.policy = policy,
+                                   .placement = plan::Placement::blocks(std::vector<int>(1, tasks.size())),
+                                   .nodes = {record},
+                                   .hypothetical = true});
+    while (choice.state() == planner::NetworkChoice::State::probing) {
+        const auto failure = tester.try_proposal(choice);
+        if (!failure) {
+            break;
+        }
+        choice.count_votes({{NodeId{0}, failure}});
+    }
+    choice.add_phase("survey", surveyed - start);
+    choice.add_phase("libfabric", listed - surveyed);
+    choice.add_phase("trial", Clock::now() - listed);
+    return choice;
+}
+
+} // namespace moor::agent

@@ -1,9 +1,0 @@
-// The prober: the only process of the control plane that loads libfabric. It does what its agent asks.
-#pragma once
-
-namespace moor::agent {
-
-// Serves on the inherited socket until the agent closes it.
-void run_prober();
-
-} // namespace moor::agent

@@ -1,0 +1,12 @@
+noinst_LTLIBRARIES += src/libclient.la
+src_libclient_la_SOURCES = \
+	src/client/agent_client.cpp \
+	src/client/agent_client.hpp \
+	src/client/job_client.cpp \
+	src/client/job_client.hpp \
+	src/client/pmi.cpp \
+	src/client/pmi.hpp \
+	src/client/pmix.cpp \
+	src/client/pmix.hpp \
+	src/client/process_manager.hpp \
+	src/client/singleton.hpp

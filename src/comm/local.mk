@@ -1,0 +1,8 @@
+noinst_LTLIBRARIES += src/libcomm.la
+src_libcomm_la_SOURCES = \
+	src/comm/async_messages.cpp \
+	src/comm/async_messages.hpp \
+	src/comm/comm.cpp \
+	src/comm/comm.hpp \
+	src/comm/group.cpp \
+	src/comm/group.hpp

@@ -1,0 +1,257 @@
+#include "diagnose/explain.hpp"
+
+#include "diagnose/explain_rows.hpp"
+#include "diagnose/no_network.hpp"
+#include "diagnose/probe_failure.hpp"
+#include "util/strings.hpp"
+
+#include <fmt/core.h>
+
+#include <map>
+
+namespace moor::diagnose {
+namespace {
+
+using Rows = std::vector<std::vector<std::string>>;
+
+std::string why_it_lost(const planner::NetworkChoice& choice, const planner::Candidate& candidate)
+{
+    if (const auto finding = diagnose_candidate(choice, candidate)) {
+        return finding->seen;
+    }
+    if (const auto round = choice.outcome_of(candidate).round) {
+        const plan::RoundResult& failed = choice.job().rounds[*round];
+        return fmt::format("it would fail as {} did on {}", failed.provider, failed.network);
+    }
+    return candidate.why_ranked_lower.empty() ? "fallback=no" : candidate.why_ranked_lower;
+}
+
+bool is_spare(const planner::NetworkChoice& choice, const planner::Candidate& candidate)
+{
+    for (std::size_t rail = 1; rail < choice.rails().count(); ++rail) {
+        if (&candidate == &choice.rail(rail)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void add_spares(const planner::NetworkChoice& choice, Rows& rows)
+{
+    for (std::size_t rail = 1; rail < choice.rails().count(); ++rail) {
+        const planner::Candidate& spare = choice.rail(rail);
+        const bool is_active = choice.rails().secondary[rail - 1].is_active;
+        rows.push_back({is_active ? "active" : "standby",
+                        fmt::format("{} on {}: {}", spare.provider, choice.network_of(spare).name,
+                                    is_active ? "as good, and shares the load" : spare.why_ranked_lower)});
+    }
+}
+
+std::string headline(const planner::NetworkChoice& choice)
+{
+    const plan::Job& job = choice.job();
+    const std::string who = job.hypothetical ? "a job on " + job.nodes[0].name
+                                             : quantity(job.placement.size(), "rank") + " on " +
+                                                   quantity(job.nodes.size(), "node");
+    if (choice.state() == planner::NetworkChoice::State::failed) {
+        return who + ": no network";
+    }
+    if (choice.current() == nullptr) {
+        return who + ": shared memory, no network needed";
+    }
+    return fmt::format("{}: provider {} on {}, {}", who, choice.provider(),
+                       choice.network_of(*choice.current()).name,
+                       choice.state() == planner::NetworkChoice::State::proved ? "proved" : "not yet probed");
+}
+
+// Cyclic layouts make long lists, of which the start shows the pattern.
+std::string shortened(const std::string& list)
+{
+    constexpr std::size_t longest = 28;
+    const std::size_t cut = list.rfind(',', longest);
+    if (list.size() <= longest + 10 || cut == std::string::npos) {
+        return list;
+    }
+    return list.substr(0, cut) + ",..." + list.substr(list.rfind(','));
+}
+
+// Nodes that use the same NICs with the same CPUs.
+struct AlikeNodes {
+    std::vector<std::string> names;
+    std::vector<NicUse> uses;
+    std::vector<IpAddress> last_addresses;
+};
+
+std::vector<AlikeNodes> fold_nodes(const planner::NetworkChoice& choice)
+{
+    const plan::Job& job = choice.job();
+    const auto uses = nic_uses(choice);
+    std::vector<AlikeNodes> groups;
+    std::map<std::string, std::size_t> positions;
+    for (std::size_t node = 0; node < uses.size(); ++node) {
+        std::string likeness = uses.size() <= most_nodes_unfolded ? std::to_string(node) : "";
+        for (const NicUse& use : uses[node]) {
+            likeness +=
+                fmt::format("|{} {} {} {}", use.interface, use.device, use.ranks.size(), use.cpus.text());
+        }
+        const auto [position, added] = positions.emplace(likeness, groups.size());
+        if (added) {
+            groups.push_back({{}, uses[node], std::vector<IpAddress>(uses[node].size())});
+        }
+        AlikeNodes& group = groups[position->second];
+        group.names.push_back(job.nodes[node].name);
+        for (std::size_t lane = 0; lane < group.uses.size() && !added; ++lane) {
+            const NicUse& use = uses[node][lane];
+            group.uses[lane].ranks.insert(group.uses[lane].ranks.end(), use.ranks.begin(), use.ranks.end());
+            group.last_addresses[lane] = use.address;
+        }
+    }
+    return groups;
+}
+
+Rows node_rows(const planner::NetworkChoice& choice)
+{
+    constexpr std::size_t most_groups = 32;
+    const auto or_dash = [](const std::string& cell) { return cell.empty() ? "-" : cell; };
+    const bool with_ranks = !choice.job().hypothetical;
+    Rows rows = {{"nodes", "interface", "device", "address", with_ranks ? "ranks" : "", "CPUs"}};
+    std::vector<AlikeNodes> groups = fold_nodes(choice);
+    for (std::size_t index = 0; index < std::min(groups.size(), most_groups); ++index) {
+        AlikeNodes& group = groups[index];
+        for (std::size_t lane = 0; lane < group.uses.size(); ++lane) {
+            NicUse& use = group.uses[lane];
+            const IpAddress& last = group.last_addresses[lane];
+            std::ranges::sort(use.ranks);
+            rows.push_back({lane == 0 ? fold_names(group.names) : "", or_dash(use.interface),
+                            or_dash(use.device),
+                            or_dash(use.address.host() + (last ? " ... " + last.host() : "")),
+                            with_ranks ? or_dash(shortened(fold_numbers(use.ranks))) : "",
+                            or_dash(shortened(use.cpus.text()))});
+        }
+    }
+    if (groups.size() > most_groups) {
+        rows.push_back(
+            {fmt::format("and {} more kinds of node, which the JSON lists", groups.size() - most_groups)});
+    }
+    return rows;
+}
+
+// What loses for the same reason shares a line.
+void add_losers(const planner::NetworkChoice& choice, Rows& rows)
+{
+    struct Line {
+        std::string reason;
+        std::vector<std::string> providers;
+        std::vector<std::string> subjects;
+    };
+    std::vector<Line> by_subject;
+    for (const Loser& loser : losers(choice)) {
+        auto line = std::ranges::find_if(by_subject, [&](const Line& other) {
+            return other.reason == loser.reason && other.subjects[0] == loser.subject;
+        });
+        if (line == by_subject.end()) {
+            line = by_subject.insert(line, {loser.reason, {}, {loser.subject}});
+        }
+        add_once(line->providers, loser.provider);
+    }
+    std::vector<Line> lines;
+    for (const Line& next : by_subject) {
+        const auto line = std::ranges::find_if(lines, [&](const Line& other) {
+            return other.reason == next.reason && other.providers == next.providers;
+        });
+        if (line == lines.end()) {
+            lines.push_back(next);
+        } else {
+            line->subjects.push_back(next.subjects[0]);
+        }
+    }
+    for (const Line& line : lines) {
+        rows.push_back({"rejected", fmt::format("{}{}{}: {}", join(line.providers, ", "),
+                                                line.providers.empty() ? "" : " on ",
+                                                join(line.subjects, ", "), line.reason)});
+    }
+}
+
+void add_notes(const plan::Policy& policy, Rows& rows)
+{
+    for (const bool honoured : {true, false}) {
+        std::vector<std::pair<std::string, std::vector<std::string>>> by_remark;
+        for (const plan::SettingNote& note : policy.notes) {
+            if (note.honoured == honoured) {
+                if (by_remark.empty() || by_remark.back().first != note.remark) {
+                    by_remark.push_back({note.remark, {}});
+                }
+                by_remark.back().second.push_back(note.setting);
+            }
+        }
+        for (const auto& [remark, settings] : by_remark) {
+            rows.push_back({honoured ? "honoured" : "ignored",
+                            join(settings, ", ") + (remark.empty() ? "" : ": " + remark)});
+        }
+    }
+}
+
+} // namespace
+
+std::vector<std::vector<NicUse>> nic_uses(const planner::NetworkChoice& choice)
+{
+    const plan::Job& job = choice.job();
+    auto ranks = job.placement.ranks_by_node();
+    ranks.resize(job.nodes.size());
+    std::vector<std::vector<NicUse>> all;
+    for (std::uint32_t index = 0; index < job.nodes.size(); ++index) {
+        const plan::NodeRecord& node = job.nodes[index];
+        const plan::NodePlan plan = choice.node_plan(NodeId{index});
+        std::vector<NicUse>& uses = all.emplace_back(std::max<std::size_t>(1, plan.nics.size()));
+        for (std::size_t lane = 0; lane < plan.nics.size(); ++lane) {
+            const plan::Interface& interface =
+                choice.network_of(*choice.current()).members_on(index)[lane].interface_in(node);
+            const auto& device = interface.device;
+            uses[lane] = {interface.name, device ? device->with_port() : "", plan.nics[lane].address};
+        }
+        for (std::size_t local = 0; local < ranks[index].size(); ++local) {
+            NicUse& use = uses[plan.nics.empty() ? 0 : plan.nic_of(local)];
+            use.ranks.push_back(ranks[index][local]);
+            for (const unsigned cpu :
+                 local < node.tasks.size() ? node.tasks[local].cpus.list() : std::vector<unsigned>{}) {
+                use.cpus.add(cpu);
+            }
+        }
+    }
+    return all;
+}
+
+std::vector<Loser> losers(const planner::NetworkChoice& choice)
+{
+    std::vector<Loser> list;
+    for (const planner::Candidate& candidate : choice.ranking().candidates) {
+        if (&candidate != choice.current() && !is_spare(choice, candidate)) {
+            list.push_back(
+                {candidate.provider, choice.network_of(candidate).name, why_it_lost(choice, candidate)});
+        }
+    }
+    const bool ranked = choice.job().uses_network() && !choice.job().has_errors();
+    for (const planner::Rejection& rejection :
+         ranked ? planner::rejections(choice.job(), choice.ranking()) : std::vector<planner::Rejection>{}) {
+        list.push_back({"", rejection.subject, rejection.reason});
+    }
+    return list;
+}
+
+std::string explain_text(const planner::NetworkChoice& choice)
+{
+    Rows rows;
+    add_spares(choice, rows);
+    add_losers(choice, rows);
+    add_notes(choice.job().policy, rows);
+    std::vector<std::string> phases;
+    for (const plan::Phase& phase : choice.job().phases) {
+        phases.push_back(fmt::format("{} {:.1f} ms", phase.name, seconds(phase.time) * 1000));
+    }
+    if (!phases.empty()) {
+        rows.push_back({"start-up", join(phases, ", ")});
+    }
+    return headline(choice) + tabulate(node_rows(choice)) + tabulate(rows);
+}
+
+} // namespace moor::diagnose

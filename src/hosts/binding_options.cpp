@@ -1,0 +1,81 @@
+#include "hosts/binding_options.hpp"
+
+#include "util/error.hpp"
+#include "util/strings.hpp"
+#include "util/text.hpp"
+
+namespace moor::hosts {
+namespace {
+
+using Mode = rpc::Binding::Mode;
+
+constexpr std::pair<std::string_view, planner::TopologyLevel> part_names[] = {
+    {"hwthread", planner::TopologyLevel::thread},  {"core", planner::TopologyLevel::core},
+    {"numa", planner::TopologyLevel::memory_node}, {"socket", planner::TopologyLevel::package},
+    {"package", planner::TopologyLevel::package},
+};
+
+std::optional<planner::TopologyLevel> part_named(std::string_view word)
+{
+    for (const auto& [name, part] : part_names) {
+        if (word == name) {
+            return part;
+        }
+    }
+    return std::nullopt;
+}
+
+// What follows the colons: a width, and permissions for what Moor allows anyway.
+void read_qualifiers(std::span<const std::string> words, mpiexec::Options& options)
+{
+    for (const std::string& word : words) {
+        if (word.starts_with("pe=") || parse_integer(word)) {
+            options.binding.width =
+                parse_count(word.substr(word.find('=') + 1), "a rank's number of cores", max_ranks_per_host);
+            options.binding.mode = options.binding.mode == Mode::none ? Mode::none : Mode::fixed;
+        } else if (word == "oversubscribe") {
+            options.oversubscribes = true;
+        } else if (word != "overload-allowed" && word != "if-supported" && word != "span") {
+            fail("'{}' has no meaning in -bind-to or -map-by\n  try: PE=N, for N cores to a rank", word);
+        }
+    }
+}
+
+} // namespace
+
+void read_bind_to(std::string_view text, mpiexec::Options& options)
+{
+    const std::vector<std::string> words = split(lowercase(text), ":,");
+    const auto unit = words.empty() ? std::nullopt : part_named(words[0]);
+    if (!unit && (words.empty() || words[0] != "none")) {
+        fail("-bind-to takes none, hwthread, core, numa or socket, not '{}'", text);
+    }
+    options.binding.mode = unit ? Mode::fixed : Mode::none;
+    options.binding.unit = unit.value_or(planner::TopologyLevel::core);
+    read_qualifiers(std::span(words).subspan(1), options);
+}
+
+void read_map_by(std::string_view text, mpiexec::Options& options, mpiexec::AppContext& segment)
+{
+    const std::vector<std::string> words = split(lowercase(text), ":,");
+    const std::string kind = words.empty() || text.starts_with(':') ? "" : words[0];
+    std::size_t used = kind.empty() ? 0 : 1;
+    if (kind == "ppr") {
+        if (words.size() < 3 || words[2] != "node") {
+            fail("-map-by ppr counts only by node, as in ppr:4:node, and not '{}'\n"
+                 "  try: -ppn N -map-by socket, which shares a host's N ranks among its sockets",
+                 text);
+        }
+        segment.per_host = parse_count(words[1], "the number of ranks on a host", max_ranks_per_host);
+        used = 3;
+    } else if (kind == "node") {
+        options.maps_by_host = true;
+    } else if (const auto part = part_named(kind); part >= planner::TopologyLevel::memory_node) {
+        options.binding.spread = part;
+    } else if (!part && kind != "slot" && (!kind.empty() || words.empty())) {
+        fail("-map-by takes slot, hwthread, core, numa, socket, node or ppr:N:node, not '{}'", text);
+    }
+    read_qualifiers(std::span(words).subspan(used), options);
+}
+
+} // namespace moor::hosts

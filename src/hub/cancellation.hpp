@@ -1,0 +1,79 @@
+// Telling a job that is ended from outside from one in which a rank or a node has failed.
+//
+// Slurm does not say that it cancels a step or that the time is up: it signals every process, and one of them
+// is the first to die. So such a death is held back for a moment, to see whether it stays the only one.
+#pragma once
+
+#include "os/event_loop.hpp"
+#include "util/clock.hpp"
+#include "util/ids.hpp"
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace moor::hub {
+
+class Cancellation {
+public:
+    // A reason to end the job, which blames a rank or a node.
+    struct Failure {
+        int status = 1;
+        std::string text;
+        std::optional<int> wait_status = {}; // of the task, if it is known
+        bool status_is_known = true;
+    };
+
+    // `end` is called once, with the first failure. Its text is replaced if the job was ended from outside.
+    Cancellation(os::EventLoop& loop, std::function<void(const Failure&)> end)
+        : loop_(loop), end_(std::move(end))
+    {
+    }
+
+    // For mpiexec in a Slurm job. A rank may catch Slurm's signal and exit before its agent has had it too.
+    // srun may itself answer an exit with that signal, so under srun only one that came before counts.
+    void count_late_signals() { counts_late_signals_ = true; }
+
+    void note_node(Rank ranks);
+    void note_launcher_signal(int number);
+    void note_agent_signal(Rank first_rank, int number);
+    void note_death(Rank rank, std::optional<int> wait_status);
+    void note_lost_agent(const std::vector<Rank>& ranks);
+
+    void report(Failure failure);
+    bool is_pending() const { return deadline_.has_value(); }
+
+    // The message for the job, if the launcher, most agents or most ranks have had this signal.
+    std::optional<std::string> explain_signal(int number) const;
+
+private:
+    struct Sighting {
+        int number = 0;
+        Instant time;
+    };
+
+    void record(Rank rank, std::optional<int> wait_status);
+    bool awaits_late_signal() const;
+    void review();
+    void decide();
+    std::optional<int> recent_signal() const;
+    bool has_signalled_job(int number) const;
+    std::string explain() const;
+
+    os::EventLoop& loop_;
+    std::function<void(const Failure&)> end_;
+    bool counts_late_signals_ = false;
+    std::size_t nodes_ = 0;
+    std::size_t ranks_ = 0;
+    std::size_t lost_nodes_ = 0;
+    std::optional<Sighting> launcher_signal_;
+    std::map<Rank, Sighting> agent_signals_;    // by the node's first rank
+    std::map<Rank, std::optional<int>> deaths_; // with the wait status
+    std::optional<int> earlier_signal_;         // that came before the latest failure began
+    std::optional<Failure> failure_;
+    std::optional<os::EventLoop::Registration> deadline_;
+};
+
+} // namespace moor::hub

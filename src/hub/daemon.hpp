@@ -1,0 +1,11 @@
+// The hub as a process of its own, which is how srun and rank 0 start it.
+#pragma once
+
+#include "rpc/step_config.hpp"
+
+namespace moor::hub {
+
+// Serves on the inherited descriptors until the starter has let go and the agents have gone.
+void run_hub(const rpc::HubConfig& brief);
+
+} // namespace moor::hub

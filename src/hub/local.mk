@@ -1,0 +1,43 @@
+noinst_LTLIBRARIES += src/libhub.la
+src_libhub_la_SOURCES = \
+	src/hub/agent_table.cpp \
+	src/hub/agent_table.hpp \
+	src/hub/cancellation.cpp \
+	src/hub/cancellation.hpp \
+	src/hub/child_hub.cpp \
+	src/hub/child_hub.hpp \
+	src/hub/daemon.cpp \
+	src/hub/daemon.hpp \
+	src/hub/failover_manager.cpp \
+	src/hub/failover_manager.hpp \
+	src/hub/failover_probes.cpp \
+	src/hub/fault_locator.cpp \
+	src/hub/fault_locator.hpp \
+	src/hub/hang_detector.cpp \
+	src/hub/hang_detector.hpp \
+	src/hub/health_monitor.cpp \
+	src/hub/health_monitor.hpp \
+	src/hub/host_pool.cpp \
+	src/hub/host_pool.hpp \
+	src/hub/hub.cpp \
+	src/hub/hub.hpp \
+	src/hub/link_report.cpp \
+	src/hub/link_report.hpp \
+	src/hub/probe_round.cpp \
+	src/hub/probe_round.hpp \
+	src/hub/probe_scheduler.cpp \
+	src/hub/probe_scheduler.hpp \
+	src/hub/spawn_manager.cpp \
+	src/hub/spawn_manager.hpp \
+	src/hub/wireup.cpp \
+	src/hub/wireup.hpp
+
+check_PROGRAMS += testsuite/unit/hub_test
+TESTS += testsuite/unit/hub_test
+testsuite_unit_hub_test_SOURCES = \
+	testsuite/unit/hub/cancellation.cpp \
+	testsuite/unit/hub/fault_locator.cpp \
+	testsuite/unit/hub/hang_report.cpp \
+	testsuite/unit/hub/host_pool.cpp \
+	testsuite/unit/hub/hub.cpp
+testsuite_unit_hub_test_LDADD = $(DAEMON_LIBS) $(RPC_LIBS) $(BASE_LIBS) $(UNIT_LIBS)

@@ -1,0 +1,11 @@
+// libfabric's list of providers and NICs, as the plain data that the planner takes.
+#pragma once
+
+#include "plan/inventory.hpp"
+
+namespace moor::link::ofi {
+
+// It runs every provider's code in this process.
+std::vector<plan::ProviderEntry> list_providers();
+
+} // namespace moor::link::ofi

@@ -1,0 +1,58 @@
+// The event loop of the hub and the agent: descriptors to watch, and timers that count waking time only.
+#pragma once
+
+#include "os/descriptor.hpp"
+#include "util/clock.hpp"
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+
+namespace moor::os {
+
+class EventLoop {
+public:
+    using Action = std::function<void()>;
+
+    // Ends a watch or a timer when it is destroyed, which its own action may do.
+    class Registration {
+    public:
+        Registration() = default;
+        explicit Registration(Action cancel) : cancel_(std::move(cancel)) {}
+        Registration(Registration&& other) noexcept { cancel_.swap(other.cancel_); }
+        Registration& operator=(Registration other) noexcept;
+        ~Registration();
+
+    private:
+        Action cancel_;
+    };
+
+    enum class Ready { to_read, to_write, to_read_or_write };
+
+    EventLoop();
+
+    // A descriptor has one watch at a time, and must stay open while it lasts.
+    [[nodiscard]] Registration watch(int descriptor, Action action, Ready ready = Ready::to_read);
+
+    // Time in which this process was stopped, as by `scontrol suspend`, does not count towards the delay.
+    [[nodiscard]] Registration after(Duration delay, Action action);
+
+    // Waits for something to happen and acts on it.
+    void run_once();
+
+private:
+    using TimerKey = std::pair<Duration, std::uint64_t>;
+
+    void wind_clock();
+    int milliseconds_to_sleep() const;
+
+    Descriptor events_;
+    std::map<std::uint64_t, std::shared_ptr<Action>> watches_;
+    std::map<TimerKey, Action> timers_;
+    std::uint64_t next_id_ = 0;
+    Duration awake_ = {};
+    Instant wound_ = Clock::now();
+};
+
+} // namespace moor::os

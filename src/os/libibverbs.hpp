@@ -1,0 +1,38 @@
+// libibverbs, which is loaded only when an RDMA device is opened: it brings a library for every make of card.
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <memory>
+#include <optional>
+#include <string>
+
+namespace moor::os {
+
+struct Verbs {
+    decltype(ibv_get_device_list)* get_device_list;
+    decltype(ibv_free_device_list)* free_device_list;
+    decltype(ibv_open_device)* open_device;
+    decltype(ibv_close_device)* close_device;
+    decltype(ibv_query_device)* query_device;
+    decltype(ibv_get_async_event)* get_async_event;
+    decltype(ibv_ack_async_event)* ack_async_event;
+};
+
+// Throws an Error if the library is missing.
+const Verbs& verbs();
+
+struct CloseDevice {
+    void operator()(ibv_context* context) const { verbs().close_device(context); }
+};
+
+using VerbsContext = std::unique_ptr<ibv_context, CloseDevice>;
+
+// Throws an Error that says why it cannot.
+VerbsContext open_device(const std::string& name);
+
+// The most entries that a completion queue can have on all of the devices that this user can open.
+// None if there is no such device.
+std::optional<int> longest_completion_queue();
+
+} // namespace moor::os

@@ -1,0 +1,83 @@
+// What each agent tells the hub about its node.
+#pragma once
+
+#include "planner/nic_assignment.hpp"
+
+namespace moor::plan {
+
+// One provider stack on one interface.
+struct InterfaceDomain {
+    std::uint8_t interface = 0; // its position in the record
+    std::string domain;
+
+    friend bool operator==(const InterfaceDomain&, const InterfaceDomain&) = default;
+
+    void fields(auto& visit)
+    {
+        visit("interface", interface);
+        visit("domain", domain);
+    }
+};
+
+struct ProviderStack {
+    std::string provider;
+    bool opaque = false; // its addresses are not an IP address and a port
+    bool rma = false;
+    PolicyMatch match = {};
+    std::vector<InterfaceDomain> domains = {};
+
+    const InterfaceDomain* domain_on(std::uint8_t interface) const; // null if it has none
+
+    friend bool operator==(const ProviderStack&, const ProviderStack&) = default;
+
+    void fields(auto& visit)
+    {
+        visit("provider", provider);
+        visit("opaque", opaque);
+        visit("rma", rma);
+        visit("standing", match);
+        visit("reaches", domains);
+    }
+};
+
+struct NodeRecord {
+    std::string name;
+    std::vector<Interface> interfaces;
+    std::vector<ProviderStack> stacks;
+    std::vector<planner::TaskBinding> tasks; // only if the job is to be explained
+
+    // The agent fills in the rest.
+    Ports ports;                  // one for each local rank, in order
+    std::uint16_t probe_port = 0; // of the trial endpoints, on all of the node's addresses
+    std::string error;            // why the node cannot take part at all: no libfabric, too few ports
+    std::string provider_hint;    // what may explain a missing provider: a wrong FI_PROVIDER_PATH
+    std::optional<std::uint64_t> lock_limit; // the ranks' hard RLIMIT_MEMLOCK; none if it is unlimited
+
+    // See os::host_id_of. It is of no use in a report, so `fields` leaves it out.
+    std::uint64_t host_id = 0;
+
+    const ProviderStack* stack(std::string_view provider) const; // null if it is not offered here
+
+    void check() const;
+    void fields(auto& visit)
+    {
+        visit("name", name);
+        visit("interfaces", interfaces);
+        visit("stacks", stacks);
+        visit("tasks", tasks);
+        visit("ports", ports);
+        visit("probe_port", probe_port);
+        visit("error", error);
+        visit("remark", provider_hint);
+        visit("lock_limit", lock_limit);
+    }
+};
+
+// A job that needs no network has no offers. The policy's first error, if any, becomes the record's.
+NodeRecord make_record(const Inventory& inventory, std::span<const ProviderEntry> offers,
+                       const Policy& policy, std::span<const planner::TaskBinding> tasks);
+
+// Judges a record afresh, to see what another policy would have done.
+void apply_policy(NodeRecord& record, const Policy& policy);
+
+} // namespace moor::plan

@@ -1,0 +1,38 @@
+// The providers and networks that a job could use, in order of merit.
+#pragma once
+
+#include "plan/fault_table.hpp"
+#include "planner/networks.hpp"
+
+namespace moor::planner {
+
+// A provider stack on a network.
+struct Candidate {
+    std::string provider;
+    std::size_t network = 0; // its position in the ranking's networks
+    bool opaque = false;
+
+    // A fault that the records already show, so that it cannot be tried.
+    std::optional<plan::Finding> known_fault = {};
+
+    std::string why_ranked_lower = {}; // why it ranks below the best that can be tried
+};
+
+// Something that never became a candidate.
+struct Rejection {
+    std::string subject; // an interface or a provider
+    std::string reason;
+};
+
+struct Ranking {
+    std::vector<Network> networks;
+    std::vector<Candidate> candidates; // best first; a flawed one stands where it would if it worked
+    std::vector<Rejection> mismatches; // what cannot work here, through nobody's fault
+};
+
+Ranking rank_candidates(const plan::Job& job);
+
+// Every interface and provider that is in no candidate, with the reason.
+std::vector<Rejection> rejections(const plan::Job& job, const Ranking& ranking);
+
+} // namespace moor::planner

@@ -1,0 +1,35 @@
+noinst_LTLIBRARIES += src/libplanner.la
+src_libplanner_la_SOURCES = \
+	src/planner/candidates.cpp \
+	src/planner/candidates.hpp \
+	src/planner/network_choice.cpp \
+	src/planner/network_choice.hpp \
+	src/planner/networks.cpp \
+	src/planner/networks.hpp \
+	src/planner/nic_assignment.cpp \
+	src/planner/nic_assignment.hpp \
+	src/planner/rejection.cpp \
+	src/planner/score.cpp \
+	src/planner/score.hpp \
+	src/planner/standby_rails.cpp
+
+check_LTLIBRARIES += testsuite/libmachines.la
+testsuite_libmachines_la_SOURCES = testsuite/unit/planner/machines.cpp testsuite/unit/planner/machines.hpp
+
+check_PROGRAMS += testsuite/unit/planner_test
+TESTS += testsuite/unit/planner_test
+testsuite_unit_planner_test_SOURCES = \
+	testsuite/unit/planner/fault_table.cpp \
+	testsuite/unit/planner/faults.cpp \
+	testsuite/unit/planner/layout.cpp \
+	testsuite/unit/planner/locked_memory.cpp \
+	testsuite/unit/planner/pasted.cpp \
+	testsuite/unit/planner/policy.cpp \
+	testsuite/unit/planner/properties.cpp \
+	testsuite/unit/planner/rails.cpp \
+	testsuite/unit/planner/ranking.cpp
+testsuite_unit_planner_test_LDADD = testsuite/libmachines.la $(DAEMON_LIBS) $(RPC_LIBS) $(BASE_LIBS) $(UNIT_LIBS)
+
+check_PROGRAMS += contrib/bench/planning
+contrib_bench_planning_SOURCES = contrib/bench/planning.cpp
+contrib_bench_planning_LDADD = $(DAEMON_LIBS) $(RPC_LIBS) $(BASE_LIBS)

@@ -1,0 +1,297 @@
+#include "planner/network_choice.hpp"
+
+#include "plan/providers.hpp"
+#include "util/error.hpp"
+
+#include <utility>
+
+namespace moor::planner {
+namespace {
+
+using namespace std::chrono_literals;
+
+// By how many rounds have timed out so far. A healthy probe takes milliseconds; the first rounds also leave
+// time for TCP to repeat a lost SYN, and the later ones are for providers of last resort.
+constexpr Duration patience_after[] = {3s, 2s, 1s, 500ms};
+
+bool took_its_time(const plan::Vote& vote)
+{
+    return (vote.trial && vote.trial->mode == plan::FailureMode::hung) ||
+           std::ranges::any_of(vote.probes,
+                               [](const plan::FailedProbe& probe) { return probe.waited >= 1s; });
+}
+
+// Whether `other` would fail on the same two interfaces as `tried` did.
+bool would_fail_too(const plan::FailedProbe& probe, const std::string& tried, const std::string& other)
+{
+    const std::string_view protocol = plan::protocol_of(tried);
+    if (tried == other || protocol.empty() || probe.symptom == plan::Symptom::error) {
+        return tried == other;
+    }
+    const bool no_way = probe.symptom == plan::Symptom::unreachable ||
+                        probe.symptom == plan::Symptom::misrouted ||
+                        probe.neighbour == plan::NeighbourState::silent;
+    return no_way ? !plan::protocol_of(other).empty() : protocol == plan::protocol_of(other);
+}
+
+// The lane of `targets` that is in the subnet of `source`, or else the one at the same position.
+std::size_t facing_lane(const plan::Nic& source, std::size_t position, const std::vector<plan::Nic>& targets)
+{
+    for (std::size_t step = 0; step < targets.size(); ++step) {
+        const std::size_t lane = (position + step) % targets.size();
+        if (source.address.contains(targets[lane].address)) {
+            return lane;
+        }
+    }
+    return position % targets.size();
+}
+
+} // namespace
+
+NetworkChoice::NetworkChoice(plan::Job job) : job_(std::move(job))
+{
+    if (job_.nodes.empty() || job_.placement.node_count() > job_.nodes.size()) {
+        fail("there are records of {} nodes for ranks on {}", job_.nodes.size(), job_.placement.node_count());
+    }
+    std::vector<plan::RoundResult> past = std::exchange(job_.rounds, {});
+    if (job_.has_errors()) {
+        state_ = State::failed;
+        return;
+    }
+    if (!job_.uses_network()) {
+        state_ = State::proved;
+        return;
+    }
+    ranking_ = rank_candidates(job_);
+    outcomes_.resize(ranking_.candidates.size());
+    advance();
+
+    while (state_ == State::probing) {
+        const auto round = std::ranges::find_if(past, [&](const plan::RoundResult& one) {
+            return one.provider == provider() && one.network == network_of(*current()).name;
+        });
+        if (round == past.end()) {
+            break;
+        }
+        count_votes(round->votes);
+    }
+}
+
+const Candidate* NetworkChoice::current() const
+{
+    return state_ == State::failed || ranking_.candidates.empty() ? nullptr : &ranking_.candidates[current_];
+}
+
+const NetworkChoice::Outcome& NetworkChoice::outcome_of(const Candidate& candidate) const
+{
+    return outcomes_[&candidate - ranking_.candidates.data()];
+}
+
+const std::string& NetworkChoice::provider() const
+{
+    static const std::string none;
+    return current() != nullptr ? current()->provider : none;
+}
+
+bool NetworkChoice::opaque() const
+{
+    return current() != nullptr && current()->opaque;
+}
+
+std::vector<plan::Nic> NetworkChoice::nics(NodeId node) const
+{
+    return current() != nullptr ? nics(*current(), node) : std::vector<plan::Nic>{};
+}
+
+std::vector<plan::Nic> NetworkChoice::nics(const Candidate& candidate, NodeId node) const
+{
+    const plan::NodeRecord& record = job_.nodes.at(plan::index_of(node));
+    const plan::ProviderStack& stack = *record.stack(candidate.provider);
+    std::vector<plan::Nic> result;
+    result.reserve(network_of(candidate).members_on(plan::index_of(node)).size());
+    for (const NetworkMember& member : network_of(candidate).members_on(plan::index_of(node))) {
+        const plan::Interface& interface = member.interface_in(record);
+        result.push_back({interface.short_name(), stack.domain_on(member.interface)->domain,
+                          candidate.opaque ? IpAddress{} : member.address_in(record), interface.index});
+    }
+    return result;
+}
+
+std::vector<plan::Path> NetworkChoice::paths_from(NodeId node) const
+{
+    return current() != nullptr ? paths_from(*current(), node) : std::vector<plan::Path>{};
+}
+
+// The next node is usually on the same switch, and the one halfway round on another. Any rank may talk to
+// any other, so the paths to the far node also cross from each lane to a different one.
+std::vector<plan::Path> NetworkChoice::paths_from(const Candidate& candidate, NodeId node) const
+{
+    const std::size_t nodes = job_.nodes.size();
+    const std::vector<plan::Nic> sources = nics(candidate, node);
+    std::vector<plan::Path> paths;
+    for (std::size_t crossing = 0; crossing <= 1 && nodes > 1; ++crossing) {
+        const std::size_t step = crossing == 0 || nodes == 2 ? 1 : std::max<std::size_t>(2, nodes / 2);
+        const auto target = static_cast<NodeId>((plan::index_of(node) + step) % nodes);
+        const std::vector<plan::Nic> targets = nics(candidate, target);
+        for (std::size_t lane = 0; lane < sources.size(); ++lane) {
+            const std::size_t to_lane =
+                (facing_lane(sources[lane], lane, targets) + crossing) % targets.size();
+            const plan::Path path = {node, std::uint8_t(lane), target, std::uint8_t(to_lane)};
+            if (std::ranges::find(paths, path) == paths.end()) {
+                paths.push_back(path);
+            }
+        }
+    }
+    return paths;
+}
+
+Duration NetworkChoice::probe_timeout() const
+{
+    const std::size_t slow_rounds = std::ranges::count_if(job_.rounds, [](const plan::RoundResult& round) {
+        return std::ranges::any_of(round.votes, took_its_time);
+    });
+    return patience_after[std::min(slow_rounds, std::size(patience_after) - 1)];
+}
+
+void NetworkChoice::check(const plan::Path& path) const
+{
+    for (const auto& [node, lane] : {std::pair(path.from, path.from_nic), std::pair(path.to, path.to_nic)}) {
+        if (current() == nullptr || plan::index_of(node) >= job_.nodes.size() ||
+            lane >= network_of(*current()).members_on(plan::index_of(node)).size()) {
+            fail("a vote names NIC {} of node {}, which is not part of the network", lane,
+                 plan::index_of(node));
+        }
+    }
+}
+
+void NetworkChoice::count_votes(std::vector<plan::Vote> votes)
+{
+    if (state_ != State::probing) {
+        fail("votes arrived after the network was decided");
+    }
+    std::erase_if(votes, [](const plan::Vote& vote) { return vote.is_yes() && vote.nic_of_rank.empty(); });
+    std::ranges::stable_sort(votes, {}, &plan::Vote::node);
+    for (const plan::Vote& vote : votes) {
+        const std::uint8_t last_seat = vote.nic_of_rank.empty() ? 0 : std::ranges::max(vote.nic_of_rank);
+        check({vote.node, vote.trial ? vote.trial->nic : std::uint8_t{0}, vote.node, last_seat});
+        for (const plan::FailedProbe& probe : vote.probes) {
+            check(probe.path);
+        }
+    }
+
+    // A node with no endpoint cannot answer, which says nothing about the path to it.
+    if (std::ranges::any_of(votes, [](const plan::Vote& vote) { return vote.trial.has_value(); })) {
+        std::erase_if(votes, [](const plan::Vote& vote) { return !vote.trial; });
+    }
+    const bool carried = std::ranges::all_of(votes, &plan::Vote::is_yes);
+    outcomes_[current_] = {job_.rounds.size(), true, !carried && only_crossings_failed(votes)};
+    tried_.push_back(current_);
+    job_.rounds.push_back({provider(), network_of(*current()).name, std::move(votes)});
+
+    if (carried) {
+        state_ = State::proved;
+        choose_rails();
+    } else if (!job_.policy.fallback && !outcomes_[current_].only_cross_subnet_failed) {
+        state_ = State::failed;
+    } else {
+        ++current_;
+        advance();
+    }
+}
+
+bool NetworkChoice::crosses_subnets(const plan::Path& path) const
+{
+    const IpAddress source = nics(path.from)[path.from_nic].address;
+    const std::vector<plan::Nic> targets = nics(path.to);
+    const auto faces = [&](const plan::Nic& lane) { return source.contains(lane.address); };
+    return !faces(targets[path.to_nic]) && std::ranges::any_of(targets, faces);
+}
+
+bool NetworkChoice::only_crossings_failed(const std::vector<plan::Vote>& votes) const
+{
+    const auto crosses = [&](const plan::FailedProbe& probe) { return crosses_subnets(probe.path); };
+    return std::ranges::all_of(votes, [&](const plan::Vote& vote) {
+        return !vote.trial && std::ranges::all_of(vote.probes, crosses);
+    });
+}
+
+// Moves on to the first candidate that is not already known to fail.
+void NetworkChoice::advance()
+{
+    for (; current_ < ranking_.candidates.size(); ++current_) {
+        const Candidate& candidate = ranking_.candidates[current_];
+        if (candidate.known_fault && !job_.policy.fallback) {
+            break;
+        }
+        if (!candidate.known_fault) {
+            outcomes_[current_].round = round_against(candidate);
+            if (!outcomes_[current_].round) {
+                return;
+            }
+        }
+    }
+    state_ = State::failed;
+}
+
+std::optional<std::size_t> NetworkChoice::round_against(const Candidate& candidate) const
+{
+    for (std::size_t round = 0; round < tried_.size(); ++round) {
+        const Candidate& tried = ranking_.candidates[tried_[round]];
+        const auto uses = [&](NodeId node, std::uint8_t lane) {
+            const std::uint8_t interface = network_of(tried).members_on(plan::index_of(node))[lane].interface;
+            return std::ranges::count(network_of(candidate).members_on(plan::index_of(node)), interface,
+                                      &NetworkMember::interface) > 0;
+        };
+        const auto dooms = [&](const plan::FailedProbe& probe) {
+            return would_fail_too(probe, tried.provider, candidate.provider) &&
+                   uses(probe.path.from, probe.path.from_nic) && uses(probe.path.to, probe.path.to_nic);
+        };
+        for (const plan::Vote& vote : job_.rounds[round].votes) {
+            if ((vote.trial && tried.provider == candidate.provider && uses(vote.node, vote.trial->nic)) ||
+                std::ranges::any_of(vote.probes, dooms)) {
+                return round;
+            }
+        }
+    }
+    return std::nullopt;
+}
+
+plan::NodePlan NetworkChoice::node_plan(NodeId node) const
+{
+    const plan::NodeRecord& record = job_.nodes.at(plan::index_of(node));
+    plan::NodePlan result = {record.name, nics(node), {}, record.ports, record.probe_port};
+    result.host_id = record.host_id;
+    if (result.nics.size() > 1 && state_ == State::proved) {
+        const std::vector<plan::Vote>& votes = job_.rounds.back().votes;
+        const auto vote = std::ranges::lower_bound(votes, node, {}, &plan::Vote::node);
+        if (vote != votes.end() && vote->node == node) {
+            result.nic_of_rank = vote->nic_of_rank;
+        }
+    }
+    if (result.nics.size() > 1 && result.nic_of_rank.empty() && !record.tasks.empty()) {
+        result.nic_of_rank = plan::map_tasks_to_nics(record.interfaces, result.nics, record.tasks);
+    }
+    for (const std::size_t spare : secondary_) {
+        result.secondary_nics.push_back(std::move(nics(ranking_.candidates[spare], node).front()));
+    }
+    return result;
+}
+
+Encoded NetworkChoice::plan() const
+{
+    if (state_ != State::proved) {
+        fail("there is no plan before a network is proved");
+    }
+    plan::PlanWriter writer(provider(), opaque(), job_.placement, rails_);
+    for (std::uint32_t node = 0; node < job_.nodes.size(); ++node) {
+        writer.add(node_plan(NodeId{node}));
+    }
+    return writer.finish();
+}
+
+void NetworkChoice::add_phase(std::string name, Duration time)
+{
+    job_.phases.push_back({std::move(name), std::chrono::duration_cast<std::chrono::microseconds>(time)});
+}
+
+} // namespace moor::planner

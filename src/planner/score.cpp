@@ -1,0 +1,134 @@
+#include "planner/score.hpp"
+
+namespace moor::planner {
+namespace {
+
+// Virtual NICs often report no speed.
+constexpr std::int64_t assumed_speed = 1000;
+
+// The management network wins only if it is more than this many times as fast as the other. Otherwise a
+// node whose one real NIC carries the default route would send its messages over a service port.
+constexpr std::int64_t management_handicap = 4;
+
+struct Rule {
+    std::int64_t (*penalty)(const ScoreInputs&);
+    const char* complaint;
+};
+
+std::int64_t speed_of(const ScoreInputs& contender)
+{
+    return contender.traits.speed != 0 ? contender.traits.speed : assumed_speed;
+}
+
+using Penalty = std::int64_t;
+
+constexpr Rule rules[] = {
+    {[](const ScoreInputs& it) -> Penalty { return it.provider_preference; },
+     "another provider was preferred"},
+    {[](const ScoreInputs& it) -> Penalty { return it.fit == plan::Fit::last_resort; },
+     "a provider of last resort"},
+    {[](const ScoreInputs& it) -> Penalty { return it.fit == plan::Fit::doubtful; },
+     "the provider is not known to suit this card"},
+    {[](const ScoreInputs& it) -> Penalty { return it.interface_preference; },
+     "another interface was preferred"},
+    {[](const ScoreInputs& it) -> Penalty { return !it.traits.loopback; }, "one node needs only loopback"},
+    {[](const ScoreInputs& it) -> Penalty { return it.fit == plan::Fit::kernel; }, "no RDMA"},
+    {[](const ScoreInputs& it) -> Penalty { return it.fit == plan::Fit::rdma; },
+     "not the card's own provider"},
+    {[](const ScoreInputs& it) -> Penalty { return it.traits.tunnel; }, "a tunnel"},
+    {[](const ScoreInputs& it) -> Penalty { return it.traits.unconfigured && it.fit >= plan::Fit::kernel; },
+     "only link-local addresses"},
+    {[](const ScoreInputs& it) { return -speed_of(it) * (it.traits.management ? 1 : management_handicap); },
+     nullptr},
+    {[](const ScoreInputs& it) -> Penalty { return it.traits.management; }, "the management network"},
+    {[](const ScoreInputs& it) { return -Penalty{it.traits.mtu}; }, "a smaller MTU"},
+    {[](const ScoreInputs& it) -> Penalty { return !it.traits.fabric_name; }, "not named like a fabric"},
+    {[](const ScoreInputs& it) -> Penalty { return it.has_fault; }, "it does not work"},
+    {[](const ScoreInputs& it) { return -Penalty(it.members); }, "fewer NICs"},
+    {[](const ScoreInputs& it) -> Penalty { return !it.one_subnet; }, "no common subnet"},
+    {[](const ScoreInputs& it) -> Penalty { return it.provider_order; }, "a heavier provider"},
+};
+
+} // namespace
+
+bool is_eligible(const plan::Interface& interface, bool spans_nodes)
+{
+    // A bridge whose only way out is a veth looks private. Whoever names it may know better.
+    const bool stays_inside = interface.medium == plan::Medium::loopback ||
+                              (interface.medium == plan::Medium::private_bridge && !interface.match.named);
+    return interface.match.verdict == plan::Verdict::allowed &&
+           interface.state != plan::LinkState::enslaved && !(spans_nodes && stays_inside);
+}
+
+bool is_configured(const plan::Interface& interface)
+{
+    return !std::ranges::all_of(interface.addresses, &IpAddress::is_link_local);
+}
+
+std::string describe(plan::LinkState state)
+{
+    switch (state) {
+    case plan::LinkState::down:
+        return "is down";
+    case plan::LinkState::unplugged:
+        return "has no carrier";
+    case plan::LinkState::unmanaged:
+        return "has a link that no subnet manager has activated";
+    case plan::LinkState::enslaved:
+        return "is a port of a bond or a bridge";
+    case plan::LinkState::up:
+        break;
+    }
+    return "is up";
+}
+
+InterfaceTraits InterfaceTraits::of(const plan::Interface& interface)
+{
+    return {
+        .unlisted = interface.match.preference == plan::PolicyMatch::unlisted,
+        .loopback = interface.medium == plan::Medium::loopback,
+        .tunnel =
+            interface.medium == plan::Medium::tunnel || interface.medium == plan::Medium::private_bridge,
+        .unconfigured = !is_configured(interface),
+        .management = interface.management,
+        .fabric_name = interface.medium == plan::Medium::infiniband || interface.name.starts_with("ib") ||
+                       interface.name.starts_with("hsn"),
+        .rdma = interface.device ? interface.device->kind : plan::Rdma::none,
+        .speed = interface.speed,
+        .mtu = interface.mtu,
+    };
+}
+
+void InterfaceTraits::lower_to(const InterfaceTraits& other)
+{
+    tunnel |= other.tunnel;
+    unconfigured |= other.unconfigured;
+    management |= other.management;
+    fabric_name &= other.fabric_name;
+    speed = speed == 0 || other.speed == 0 ? std::max(speed, other.speed) : std::min(speed, other.speed);
+    mtu = std::min(mtu, other.mtu);
+}
+
+Score score(const ScoreInputs& contender)
+{
+    Score penalties;
+    for (const Rule& rule : rules) {
+        penalties.push_back(rule.penalty(contender));
+    }
+    return penalties;
+}
+
+std::string why_ranked_lower(const Score& loser, const Score& winner)
+{
+    std::size_t rule = std::ranges::mismatch(loser, winner).in1 - loser.begin();
+    if (rule == loser.size()) {
+        return "no better";
+    }
+    // The rule on speed takes the management network into account, and the next tells if it did.
+    if (rules[rule].complaint == nullptr && loser[rule + 1] <= winner[rule + 1]) {
+        return "slower";
+    }
+    return rules[rules[rule].complaint == nullptr ? rule + 1 : rule].complaint;
+}
+
+} // namespace moor::planner

@@ -1,0 +1,96 @@
+#include "rpc/async_connection.hpp"
+
+#include "os/socket.hpp"
+#include "util/error.hpp"
+
+#include <sys/socket.h>
+
+namespace moor::rpc {
+
+AsyncConnection::AsyncConnection(os::EventLoop& loop, Connection connection, Handlers handlers)
+    : loop_(loop),
+      connection_(std::move(connection)),
+      handlers_(std::make_shared<Handlers>(std::move(handlers))),
+      watch_(loop.watch(connection_.descriptor(), [this] { serve(); }))
+{
+}
+
+void AsyncConnection::set_handlers(Handlers handlers)
+{
+    *handlers_ = std::move(handlers);
+    connection_.trust();
+}
+
+void AsyncConnection::send(const Packet& packet, const os::Descriptor& file)
+{
+    if (handlers_->received) {
+        connection_.send(packet, file);
+        update_watch();
+    }
+}
+
+void AsyncConnection::serve()
+{
+    connection_.flush();
+
+    const std::shared_ptr<Handlers> handlers = handlers_; // a handler may destroy this line
+    while (handlers->received) {
+        std::optional<Frame> frame;
+        std::string fault;
+        try {
+            frame = connection_.receive();
+        } catch (const Error& error) {
+            fault = error.what();
+        }
+        if (frame) {
+            const auto received = handlers->received;
+            received(*frame);
+        } else if (connection_.is_closed() || !fault.empty()) {
+            watch_ = {};
+            std::exchange(*handlers, {}).closed(fault);
+        } else {
+            update_watch(); // after the reading, since the end of a handshake lets go of what has waited
+            return;
+        }
+    }
+}
+
+void AsyncConnection::update_watch()
+{
+    const auto wanted =
+        connection_.has_backlog() ? os::EventLoop::Ready::to_read_or_write : os::EventLoop::Ready::to_read;
+    if (std::exchange(ready_, wanted) != wanted) {
+        watch_ = {};
+        watch_ = loop_.watch(
+            connection_.descriptor(), [this] { serve(); }, wanted);
+    }
+}
+
+Acceptor::Acceptor(os::EventLoop& loop, os::Descriptor socket, std::function<void(os::Descriptor)> accepted)
+    : loop_(loop), socket_(std::move(socket)), accepted_(std::move(accepted))
+{
+    listen();
+}
+
+void Acceptor::listen()
+{
+    watch_ = loop_.watch(socket_.get(), [this] { accept_all(); });
+}
+
+void Acceptor::accept_all()
+{
+    while (os::Descriptor peer{accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC)}) {
+        if (!os::is_unix_socket(peer)) {
+            os::set_control_options(peer);
+            accepted_(std::move(peer));
+        } else if (os::peer_is_own_user(peer)) {
+            accepted_(std::move(peer));
+        }
+    }
+    if (errno == EMFILE || errno == ENFILE) { // the listener stays ready, and would keep the loop spinning
+        watch_ = {};
+        pause_ = loop_.after(std::chrono::milliseconds(100), [this] { listen(); });
+    }
+}
+
+} // namespace moor::rpc

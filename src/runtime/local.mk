@@ -1,0 +1,15 @@
+noinst_LTLIBRARIES += src/libruntime.la
+src_libruntime_la_SOURCES = \
+	src/runtime/fd_limit.cpp \
+	src/runtime/fd_limit.hpp \
+	src/runtime/finalize.cpp \
+	src/runtime/inter_job_monitor.cpp \
+	src/runtime/inter_job_monitor.hpp \
+	src/runtime/remote_jobs.cpp \
+	src/runtime/remote_jobs.hpp \
+	src/runtime/routes.cpp \
+	src/runtime/routes.hpp \
+	src/runtime/runtime.cpp \
+	src/runtime/runtime.hpp \
+	src/runtime/wait_reporter.cpp \
+	src/runtime/wait_reporter.hpp

@@ -1,0 +1,314 @@
+#include "runtime/runtime.hpp"
+
+#include "client/agent_client.hpp"
+#include "client/singleton.hpp"
+#include "engine/network_failure.hpp"
+#include "link/ofi/fabric_link.hpp"
+#include "link/ofi/library.hpp"
+#include "plan/shared_settings.hpp"
+#include "runtime/remote_jobs.hpp"
+#include "runtime/routes.hpp"
+#include "util/cpu_vendor.hpp"
+#include "util/log.hpp"
+#include "util/settings.hpp"
+#include "util/text.hpp"
+
+#include <algorithm>
+#include <thread>
+
+namespace moor::runtime {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr int port_attempts = 8;
+
+// Between looks at whether the job of one that found a network has ended.
+constexpr Duration scout_patience = 20ms;
+
+// A broken connection usually means that the peer died, and then its agent has the better story.
+constexpr Duration time_for_agents = 2s;
+
+// If it is this node's agent that has gone, the hub says so once for all ranks, and has the launcher end
+// them.
+constexpr Duration time_for_hub = 6s;
+
+std::optional<link::RmaSupport> read_least_reach()
+{
+    const std::string value = settings::text(settings::provider_rma);
+    if (lowercase(value) == "auto") {
+        return link::RmaSupport::hardware;
+    }
+    const std::optional<bool> is_on = parse_flag(value);
+    if (!is_on) {
+        fail("{}={} is none of auto, on and off", settings::provider_rma.name, value);
+    }
+    return *is_on ? std::optional(link::RmaSupport::software) : std::nullopt;
+}
+
+std::uint16_t probe_port_of(const client::JobClient& membership)
+{
+    return membership.uses_network() ? dynamic_cast<const client::AgentClient&>(membership).probe_port() : 0;
+}
+
+} // namespace
+
+Runtime::Runtime() : membership_(client::join_job()), process_(getpid())
+{
+    world_ = make_ref<comm::Group>(PeerId(0), identity().size);
+    self_ = make_ref<comm::Group>(PeerId(identity().rank), 1);
+}
+
+Runtime::~Runtime() = default;
+
+Runtime& Runtime::acquire()
+{
+    if (current_ == nullptr) {
+        current_ = new Runtime();
+        try {
+            current_->open();
+        } catch (const std::exception& error) {
+            const PeerId self{static_cast<std::uint32_t>(current_->identity().rank)};
+            abort(1, fmt::format("{} cannot start: {}", current_->describe(self), error.what()));
+        }
+        on_exit(at_exit, nullptr); // after libfabric has loaded, so that it runs before libfabric's own
+    }
+    if (current_->has_closed_links_) {
+        fail("MPI cannot be taken up again this late in the process's exit");
+    }
+    if (current_->has_left_ || current_->is_idle_) {
+        current_->has_left_ = current_->is_idle_ = false;
+        current_->membership_->rejoin();
+    }
+    current_->clients_++;
+    return *current_;
+}
+
+void Runtime::open()
+{
+    const client::Identity& me = identity();
+    wait_reporter_.emplace(*membership_);
+    is_reproducible_ = settings::flag(settings::reproducible);
+    shares_memory_ = settings::flag(settings::shm);
+    const engine::Tuning tuning = {
+        .unexpected_limit = settings::integer(settings::unexpected_limit) * MiB,
+        .single_copy = settings::flag(settings::single_copy),
+        .ranks_on_node = static_cast<int>(membership_->local_ranks().size()),
+        .use_cells = is_amd_cpu(),
+    };
+
+    channel::Setup setup = {{me.job, me.token, me.size}, me.rank, {me.rank}, {}, {}};
+    setup.min_rma_support = read_least_reach();
+    if (const os::Descriptor memory = membership_->take_shared_memory()) {
+        setup.local_peers = membership_->local_ranks();
+        setup.memory = os::Mapping::shared(memory);
+    } else {
+        setup.memory = os::Mapping::anonymous(link::shm::segment_size(1));
+    }
+    if (membership_->uses_network()) {
+        fd_limit_.emplace(me.size - static_cast<Rank>(setup.local_peers.size()));
+        link_timeout_ = std::chrono::seconds(settings::integer(settings::link_timeout));
+        setup.rails.push_back(open_rail(*membership_));
+        setup.routes = routes_of(*membership_,
+                                 {[this](PeerId peer) { return remote_jobs_->address_of(peer); },
+                                  [this](PeerId peer) { return describe(peer); }},
+                                 [this] {
+                                     try {
+                                         fd_limit_->check(Duration::zero());
+                                     } catch (const Error& cause) {
+                                         fail_job(cause.what());
+                                     }
+                                 });
+    }
+    engine_ =
+        std::make_unique<engine::Engine>(std::move(setup), static_cast<engine::RuntimeHooks&>(*this), tuning);
+}
+
+std::unique_ptr<link::Link> Runtime::open_rail(client::JobClient& membership)
+{
+    link::ofi::library(identity().size); // while the agents are still probing
+    plan::Rail rail = membership.await_rails().at(0);
+
+    const link::ofi::AddressBook book = {
+        [this](PeerId peer) {
+            return is_foreign(peer) ? remote_jobs_->address_of(peer)
+                                    : membership_->address_of(static_cast<Rank>(peer));
+        },
+        [this](PeerId peer) { return describe(peer); },
+    };
+    std::unique_ptr<link::ofi::FabricLink> link;
+    for (int attempt = 1; !link; attempt++) {
+        try {
+            link = std::make_unique<link::ofi::FabricLink>(rail, identity().size, book);
+        } catch (const link::ofi::FabricError& error) {
+            // The agent has proved this rail, so these can only mean that someone else took the port.
+            const bool is_taken = error.code == FI_EADDRINUSE || error.code == FI_ENODATA;
+            if (!is_taken || rail.address.empty() || attempt == port_attempts) {
+                throw;
+            }
+            rail.address = membership.next_address();
+        }
+    }
+    first_rail_ = {rail.provider, rail.domain, rail.interface, link->address()};
+    fabric_settings_ = plan::shared_fabric_settings(os::own_environment(), rail.provider);
+    membership.publish_address(first_rail_.address);
+    return link;
+}
+
+const std::string& Runtime::agent_socket()
+{
+    if (identity().agent_socket.empty()) { // the engine keeps the job's first name
+        membership_ = client::start_singleton_job(rpc::own_network_options());
+        wait_reporter_.emplace(*membership_);
+    }
+    return identity().agent_socket;
+}
+
+RemoteJobs& Runtime::remote_jobs()
+{
+    if (!remote_jobs_) {
+        const std::vector<std::uint64_t> sites = membership_->host_ids();
+        const std::uint64_t site = sites.at(plan::index_of(membership_->node_of(identity().rank)));
+        const channel::JobTable::Job& job = engine_->jobs().own_job();
+        link_timeout_ = std::chrono::seconds(settings::integer(settings::link_timeout));
+        remote_jobs_ = std::make_unique<RemoteJobs>(
+            *engine_,
+            ProcessAddress{job.id, job.token, job.size, identity().rank, node_name(), site, shares_memory_,
+                           is_reproducible_, first_rail_,
+                           first_rail_.provider.empty() ? std::uint16_t{0} : probe_port_of(*membership_),
+                           fabric_settings_},
+            sites, link_timeout_);
+    }
+    return *remote_jobs_;
+}
+
+void Runtime::update_fd_limit()
+{
+    if (!first_rail_.provider.empty()) {
+        fd_limit_.emplace(static_cast<Rank>(engine_->jobs().size()));
+    }
+}
+
+// A job of one, made for the purpose, chooses and proves the network. The model is only a preference, so that
+// it cannot override the user.
+void Runtime::open_network(const plan::Rail& model, bool spans_nodes)
+{
+    if (!first_rail_.provider.empty()) {
+        return;
+    }
+    rpc::NetworkOptions wishes = rpc::own_network_options();
+    if (!model.provider.empty()) {
+        wishes.plugstack_arguments.push_back("provider=" + model.provider);
+        wishes.plugstack_arguments.push_back("iface=" + model.interface);
+    }
+    try {
+        using Reach = rpc::SpawnInfo::NetworkScope;
+        const auto scout =
+            client::start_singleton_job(wishes, spans_nodes ? Reach::other_nodes : Reach::own_node);
+        engine_->channel().add_rail(open_rail(*scout));
+        remote_jobs().set_rail(first_rail_, probe_port_of(*scout), fabric_settings_);
+        engine_->waiter().add_remote_jobs(0, 0);
+        scout->enter_fence();
+        while (!scout->await_fence(scout_patience)) {
+        }
+    } catch (const Error& error) {
+        first_rail_ = engine_->channel().uses_network() ? first_rail_ : plan::Rail{};
+        fail("it finds no network by which to reach the other job: {}", error.what());
+    }
+}
+
+std::string Runtime::node_name() const
+{
+    return membership_->node_name(membership_->node_of(identity().rank));
+}
+
+NodeId Runtime::node_of(PeerId peer) const
+{
+    return is_foreign(peer) ? remote_jobs_->node_of(peer) : membership_->node_of(static_cast<Rank>(peer));
+}
+
+bool Runtime::is_reproducible(const comm::Group& group) const
+{
+    bool is_any = is_reproducible_;
+    for (Rank rank = 0; remote_jobs_ && !is_any && rank < group.size(); rank++) {
+        is_any = is_foreign(group.peer(rank)) && remote_jobs_->is_reproducible(group.peer(rank));
+    }
+    return is_any;
+}
+
+std::string Runtime::describe(PeerId peer) const
+{
+    if (is_foreign(peer)) {
+        return remote_jobs_->describe(peer);
+    }
+    return fmt::format("rank {} on {}", static_cast<Rank>(peer), membership_->node_name(node_of(peer)));
+}
+
+void Runtime::report_stalled_path(PeerId peer, bool has_worked)
+{
+    fd_limit_->check(Duration::zero());
+    if (is_foreign(peer)) {
+        remote_jobs_->doubt_path(peer, has_worked);
+    } else {
+        membership_->report_suspect_path(static_cast<Rank>(peer), has_worked);
+    }
+}
+
+void Runtime::check_alive()
+{
+    if (!has_left_) {
+        membership_->poll_agent();
+    }
+    if (!membership_->exited_ranks().empty()) {
+        engine_->channel().forget_exited(membership_->exited_ranks());
+    }
+    if (remote_jobs_) {
+        engine_->channel().release_unused_segments();
+        remote_jobs_->check_lifelines();
+        remote_jobs_->check_paths();
+    }
+    if (fd_limit_) {
+        fd_limit_->check(link_timeout_);
+    }
+}
+
+void Runtime::report_wait(const engine::WaitState& focus, Instant now)
+{
+    if (!has_left_) {
+        wait_reporter_->observe(*engine_, focus, now);
+    }
+}
+
+void Runtime::report_fault(const link::Fault& fault)
+{
+    try {
+        if (fd_limit_) {
+            fd_limit_->check(Duration::zero());
+        }
+        if (membership_->uses_network()) {
+            wait_reporter_->report_fault(*engine_, fault, describe(engine_->self()));
+        }
+    } catch (const Error&) { // there is another cause, which give_up finds
+    }
+}
+
+void Runtime::fail_job(std::string_view reason)
+{
+    std::string story(reason);
+    try {
+        if (fd_limit_) {
+            fd_limit_->check(Duration::zero());
+        }
+        std::this_thread::sleep_for(membership_->uses_network() ? time_for_hub : time_for_agents);
+    } catch (const Error& cause) {
+        story = cause.what();
+    }
+    abort_job(story);
+}
+
+void Runtime::abort_job(std::string_view reason)
+{
+    abort(1, fmt::format("{}: {}", describe(engine_->self()), reason));
+}
+
+} // namespace moor::runtime

@@ -1,0 +1,193 @@
+// The RDMA ports, from the files that rdma-core itself reads. libibverbs would load every provider, and
+// would not list a device that the user may not open, which is just the one to complain about.
+#include "os/kernel_file.hpp"
+#include "os/sysfs.hpp"
+#include "survey/sources.hpp"
+
+#include "util/text.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <climits>
+
+namespace moor::survey {
+namespace {
+
+using plan::Device;
+using plan::Interface;
+using plan::LinkState;
+using plan::Rdma;
+
+// The kernel fills a port's table of GIDs from the front, and reading an empty entry is slow.
+constexpr int most_empty_gids = 4;
+
+std::string driver_of(const std::string& folder)
+{
+    char target[PATH_MAX];
+    const ssize_t length = readlink((folder + "/device/driver").c_str(), target, sizeof target);
+    const std::string path(target, std::max<ssize_t>(length, 0));
+    return path.substr(path.rfind('/') + 1);
+}
+
+Rdma kind_of(const std::string& folder, const std::string& port, const std::string& driver)
+{
+    if (driver == "efa") {
+        return Rdma::efa;
+    }
+    if (driver == "hfi1") {
+        return Rdma::omnipath;
+    }
+    if (os::read_kernel_file(port + "/link_layer") == "InfiniBand") {
+        return Rdma::infiniband;
+    }
+    return os::read_kernel_file(folder + "/node_type").ends_with("RNIC") ? Rdma::iwarp : Rdma::roce;
+}
+
+// The files hold "4: ACTIVE" and "5: LinkUp".
+LinkState port_state(const std::string& port)
+{
+    if (os::read_kernel_file(port + "/state").find("ACTIVE") != std::string::npos) {
+        return LinkState::up;
+    }
+    const std::string physical = os::read_kernel_file(port + "/phys_state");
+    return physical.ends_with("LinkUp")     ? LinkState::unmanaged
+           : physical.ends_with("Disabled") ? LinkState::down
+                                            : LinkState::unplugged;
+}
+
+// The file holds "100 Gb/sec (4X EDR)" or "2.5 Gb/sec (1X SDR)".
+std::uint32_t port_speed(const std::string& port)
+{
+    const std::string rate = os::read_kernel_file(port + "/rate");
+    const std::size_t end = rate.find_first_of(". ");
+    const std::int64_t whole = parse_integer(rate.substr(0, end)).value_or(0);
+    return whole * 1000 + (end != std::string::npos && rate[end] == '.' ? 500 : 0);
+}
+
+std::string first_barrier(const std::string& root, const std::vector<std::string>& files)
+{
+    for (const std::string& file : files) {
+        if (access((root + file).c_str(), R_OK | W_OK) != 0) {
+            return file;
+        }
+    }
+    return "";
+}
+
+std::string verbs_barrier(const std::string& root, const std::string& name, Rdma kind)
+{
+    const std::string folder = root + "/sys/class/infiniband_verbs/";
+    std::vector<std::string> files = {"/dev/infiniband/uverbs*"};
+    for (const std::string& entry : os::list_folder(folder)) {
+        if (os::read_kernel_file(folder + entry + "/ibdev") == name) {
+            files = {"/dev/infiniband/" + entry};
+        }
+    }
+    if (kind != Rdma::efa && kind != Rdma::omnipath) {
+        files.emplace_back("/dev/infiniband/rdma_cm");
+    }
+    return first_barrier(root, files);
+}
+
+// RoCE names its netdevs, bonds and VLANs included. The others are on the same PCI function and port.
+std::vector<std::string> netdevs_of(const std::string& folder, int port)
+{
+    std::vector<std::string> names;
+    for (int gid = 0, empty = 0; empty < most_empty_gids; ++gid) {
+        std::string name =
+            os::read_kernel_file(fmt::format("{}/ports/{}/gid_attrs/ndevs/{}", folder, port, gid));
+        empty = name.empty() ? empty + 1 : 0;
+        if (!name.empty()) {
+            names.push_back(std::move(name));
+        }
+    }
+    for (const std::string& name :
+         names.empty() ? os::list_folder(folder + "/device/net") : std::vector<std::string>{}) {
+        if (parse_integer(os::read_kernel_file(fmt::format("{}/device/net/{}/dev_port", folder, name)))
+                .value_or(0) == port - 1) {
+            names.push_back(name);
+        }
+    }
+    return names;
+}
+
+void attach(std::vector<Interface>& interfaces, const std::vector<std::string>& netdevs,
+            const Interface& port)
+{
+    bool attached = false;
+    for (Interface& interface : interfaces) {
+        if (interface.device || std::ranges::find(netdevs, interface.name) == netdevs.end()) {
+            continue;
+        }
+        attached = true;
+        interface.device = port.device;
+        if (port.medium == plan::Medium::infiniband) { // there the port knows better than IPoIB does
+            interface.speed = port.speed;
+            if (port.state != LinkState::up) {
+                interface.state = port.state;
+            } else if (interface.state == LinkState::down && interface.addresses.empty()) {
+                interface.state = LinkState::up; // the card works, and only IPoIB is not set up
+            }
+        }
+    }
+    if (!attached) {
+        interfaces.push_back(port);
+    }
+}
+
+void read_rdma_ports(std::vector<Interface>& interfaces, const std::string& root)
+{
+    for (const std::string& name : os::list_folder(root + "/sys/class/infiniband")) {
+        const std::string folder = fmt::format("{}/sys/class/infiniband/{}", root, name);
+        const std::string driver = driver_of(folder);
+        for (const std::string& entry : os::list_folder(folder + "/ports")) {
+            const std::string port = fmt::format("{}/ports/{}", folder, entry);
+            const auto number = static_cast<std::uint8_t>(parse_integer(entry).value_or(1));
+            const Rdma kind = kind_of(folder, port, driver);
+            const LinkState state = port_state(port);
+            const bool own_wire = kind == Rdma::infiniband || kind == Rdma::omnipath;
+            attach(interfaces, netdevs_of(folder, number),
+                   {.name = "",
+                    .medium = own_wire ? plan::Medium::infiniband : plan::Medium::ethernet,
+                    .state = state,
+                    .speed = state == LinkState::up ? port_speed(port) : 0,
+                    .device = Device{name, number, kind, driver, verbs_barrier(root, name, kind)}});
+        }
+    }
+}
+
+// Slingshot cards are not RDMA devices to the kernel.
+void read_slingshot_cards(std::vector<Interface>& interfaces, const std::string& root)
+{
+    for (const std::string& name : os::list_folder(root + "/sys/class/cxi")) {
+        const std::string folder = fmt::format("{}/sys/class/cxi/{}", root, name);
+        const Device device = {name, 1, Rdma::slingshot, driver_of(folder),
+                               first_barrier(root, {"/dev/" + name})};
+        attach(interfaces, os::list_folder(folder + "/device/net"), {.name = "", .device = device});
+    }
+}
+
+} // namespace
+
+void read_devices(std::vector<Interface>& interfaces, const std::string& root)
+{
+    const auto path_filter = [&](const std::string& name) {
+        return os::read_kernel_file(fmt::format("{}/proc/sys/net/ipv4/conf/{}/rp_filter", root, name));
+    };
+    const std::string common_filter = path_filter("all");
+    for (Interface& interface : interfaces) {
+        if (!interface.addresses.empty()) { // the kernel obeys the higher of the two
+            interface.strict_rp_filter = std::max(common_filter, path_filter(interface.name)) == "1";
+        }
+        if (interface.state == LinkState::up && interface.medium == plan::Medium::ethernet) {
+            const std::string speed =
+                os::read_kernel_file(fmt::format("{}/sys/class/net/{}/speed", root, interface.name));
+            interface.speed = std::clamp<std::int64_t>(parse_integer(speed).value_or(0), 0, INT32_MAX);
+        }
+    }
+    read_rdma_ports(interfaces, root);
+    read_slingshot_cards(interfaces, root);
+}
+
+} // namespace moor::survey

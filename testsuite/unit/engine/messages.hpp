@@ -1,0 +1,63 @@
+// Sends and receives that own their bytes, for the engine's tests.
+#pragma once
+
+#include "testsuite/unit/support/cluster.hpp"
+#include "testsuite/unit/unit.hpp"
+
+#include <algorithm>
+
+namespace moor::unit {
+
+inline std::vector<std::byte> payload_of(unsigned number, Bytes size)
+{
+    std::vector<std::byte> bytes(size);
+    std::minstd_rand random(number + 1);
+    std::generate(bytes.begin(), bytes.end(), [&] { return std::byte(random() >> 8); });
+    return bytes;
+}
+
+struct Send : engine::Transfer {
+    Send(Cluster& cluster, Rank from, Rank to, int tag, std::vector<std::byte> text,
+         engine::SendMode how = engine::SendMode::standard, bool attended = false)
+        : bytes(std::move(text))
+    {
+        is_blocking = attended;
+        const auto data = datatype::plain_bytes(bytes.data(), std::ssize(bytes));
+        cluster[from].start_send(*this, PeerId(to), {{}, from, tag}, data, how);
+    }
+
+    std::vector<std::byte> bytes;
+};
+
+struct Receive : engine::Transfer {
+    Receive(Cluster& cluster, Rank at, Rank from, int tag, Bytes capacity) : bytes(capacity)
+    {
+        cluster[at].start_receive(*this, {{}, from, tag}, datatype::plain_bytes(bytes.data(), capacity));
+    }
+
+    bool holds(const std::vector<std::byte>& text) const
+    {
+        return done && status.size == std::ssize(text) && std::equal(text.begin(), text.end(), bytes.begin());
+    }
+
+    std::vector<std::byte> bytes;
+};
+
+// Runs `test` on two ranks for each way in which data can travel between them.
+template <class Test>
+void on_every_path(Test test, engine::Tuning tuning = {})
+{
+    const auto run = [&](std::vector<int> nodes, const NetworkModel& weather) {
+        Cluster cluster(std::move(nodes), weather, tuning);
+        test(cluster);
+    };
+    run({0, 0}, {});
+    run({0, 1}, {});
+    run({0, 1}, NetworkModel::adverse(7));
+    tuning.single_copy = false;
+    run({0, 0}, {});
+    tuning.single_copy = tuning.use_cells = true;
+    run({0, 0}, {});
+}
+
+} // namespace moor::unit

@@ -1,0 +1,115 @@
+// Who is blamed, for each order in which a cancellation or a failure can reach the hub.
+#include "hub/cancellation.hpp"
+
+#include "testsuite/unit/unit.hpp"
+
+#include <sys/wait.h>
+
+#include <csignal>
+
+using namespace moor;
+using namespace moor::hub;
+using namespace moor::os;
+
+namespace {
+
+// Two nodes of two ranks.
+struct DyingJob {
+    EventLoop loop;
+    std::optional<std::string> text;
+    Cancellation cancellation{loop, [this](const Cancellation::Failure& failure) { text = failure.text; }};
+
+    DyingJob()
+    {
+        cancellation.note_node(2);
+        cancellation.note_node(2);
+    }
+
+    void end_ranks(std::initializer_list<Rank> ranks, int wait_status)
+    {
+        for (const Rank rank : ranks) {
+            cancellation.note_death(rank, wait_status);
+            cancellation.report({1, "rank " + std::to_string(rank), wait_status});
+        }
+    }
+
+    void lose_agent(Rank first)
+    {
+        cancellation.note_lost_agent({first, first + 1});
+        cancellation.report({1, "agent of rank " + std::to_string(first)});
+    }
+
+    void signal_agents()
+    {
+        cancellation.note_agent_signal(0, SIGTERM);
+        cancellation.note_agent_signal(2, SIGTERM);
+    }
+
+    std::string verdict()
+    {
+        while (!text) {
+            loop.run_once();
+        }
+        return *text;
+    }
+};
+
+} // namespace
+
+TEST(a_crash_or_an_early_exit_is_blamed_at_once)
+{
+    for (const int wait_status : {SIGSEGV, W_EXITCODE(3, 0)}) {
+        DyingJob job;
+        job.end_ranks({3}, wait_status);
+        EXPECT(job.text == "rank 3");
+    }
+}
+
+TEST(a_node_that_shuts_down_is_not_taken_for_a_cancellation)
+{
+    DyingJob job;
+    job.cancellation.note_agent_signal(2, SIGTERM);
+    job.end_ranks({3, 2}, SIGTERM);
+    EXPECT(job.verdict() == "rank 3");
+}
+
+TEST(a_killed_rank_is_still_blamed_when_the_launcher_ends_the_others)
+{
+    DyingJob job;
+    job.end_ranks({3}, SIGKILL);
+    job.signal_agents();
+    job.end_ranks({0, 1, 2}, SIGTERM);
+    EXPECT(job.verdict() == "rank 3");
+}
+
+TEST(ranks_that_catch_or_outlast_the_steps_signal_are_not_blamed)
+{
+    for (const int wait_status : {W_EXITCODE(1, 0), SIGKILL}) {
+        DyingJob job;
+        job.signal_agents();
+        job.end_ranks({1, 0, 2, 3}, wait_status);
+        EXPECT_CONTAINS(job.verdict(), "ended from outside, by signal 15");
+    }
+}
+
+TEST(under_mpiexec_a_rank_may_exit_before_its_agent_has_had_the_signal)
+{
+    DyingJob job;
+    job.cancellation.count_late_signals();
+    job.end_ranks({1, 0, 2, 3}, W_EXITCODE(3, 0));
+    job.signal_agents();
+    EXPECT_CONTAINS(job.verdict(), "ended from outside, by signal 15");
+
+    DyingJob failing;
+    failing.cancellation.count_late_signals();
+    failing.end_ranks({1}, W_EXITCODE(3, 0));
+    EXPECT(failing.verdict() == "rank 1");
+}
+
+TEST(no_node_is_blamed_when_all_agents_are_killed_with_their_ranks)
+{
+    DyingJob job;
+    job.lose_agent(2);
+    job.lose_agent(0);
+    EXPECT_CONTAINS(job.verdict(), "ended from outside: all its ranks were lost at once");
+}
