@@ -5,4 +5,5 @@ src_libcomm_la_SOURCES = \
 	src/comm/comm.cpp \
 	src/comm/comm.hpp \
 	src/comm/group.cpp \
-	src/comm/group.hpp
+	src/comm/group.hpp \
+	src/comm/subcontext.hpp
