@@ -334,13 +334,13 @@ private:
     Tuning tuning_;
     PeerId self_;
     bool is_severed_ = false;
+    std::unordered_map<std::uint64_t, Transfer*> tickets_; // before the channel, which may check buffers
     Holds holds_; // before the channel, whose backlogs have their porters
     channel::Channel channel_;
     Matcher matcher_;
     Waiter waiter_;
     List<Request, Request> finished_; // whose on_done is still to be called
 
-    std::unordered_map<std::uint64_t, Transfer*> tickets_;
     std::uint64_t next_ticket_;
     std::uint64_t next_serial_ = Context::subcontexts;
 

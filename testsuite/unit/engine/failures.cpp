@@ -1,6 +1,8 @@
 // What an engine can tell of its waits, and what is left of it once the network has failed.
 #include "testsuite/unit/engine/messages.hpp"
 
+#include <malloc.h>
+
 using namespace moor;
 using namespace moor::engine;
 using namespace moor::unit;
@@ -88,4 +90,40 @@ TEST(a_severed_engine_leaves_no_note_for_a_swap)
     cluster[0].fail_network("the cable is cut");
     EXPECT(error_of([&] { swap_at(0); }) == "the cable is cut");
     EXPECT(!swap_at(1) && theirs == std::byte{2});
+}
+
+TEST(a_rail_that_cannot_be_opened_at_the_start_is_reported)
+{
+    struct BrokenRoutes : channel::Routes {
+        std::atomic<std::uint32_t> generation = 0;
+        std::vector<std::size_t> faulty_rails;
+
+        const std::atomic<std::uint32_t>& announced_generation() const override { return generation; }
+        std::uint32_t update_generation() override { return 0; }
+        std::size_t rail_count() const override { return 2; }
+        std::unique_ptr<link::Link> open(std::size_t) override { fail("the link cannot be opened"); }
+        bool carries_packets(std::size_t) const override { return true; }
+        channel::Route route_to(PeerId) const override { return {}; }
+        void report_fault(std::size_t rail, const std::exception&) override { faulty_rails.push_back(rail); }
+        void report_loss(std::size_t, PeerId) override {}
+        void freeze() override {}
+    };
+    struct Hooks final : RuntimeHooks {
+        NodeId node_of(PeerId peer) const override { return NodeId(peer); }
+        void report_stalled_path(PeerId, bool) override {}
+        void check_alive() override {}
+        void fail_job(std::string_view reason) override { throw Error(std::string(reason)); }
+    };
+
+    SimulatedNetwork network(2, {});
+    channel::Setup setup = {{JobId(1), 2, 2}, 0, {0}, os::Mapping::anonymous(link::shm::segment_size(1)), {}};
+    setup.rails.push_back(network.link_for(0));
+    setup.routes = std::make_unique<BrokenRoutes>();
+    const auto& routes = static_cast<const BrokenRoutes&>(*setup.routes);
+    Hooks hooks;
+
+    mallopt(M_PERTURB, 0x55); // so that a member that is used before it is constructed holds garbage
+    const auto engine = std::make_unique<Engine>(std::move(setup), hooks, Tuning());
+    mallopt(M_PERTURB, 0);
+    EXPECT(routes.faulty_rails == std::vector<std::size_t>{1});
 }
