@@ -202,6 +202,14 @@ public:
     // Call it a few times a second while waiting. Throws if data has been lost for good.
     std::vector<PeerId> check_stalls(Instant now);
 
+    // For a peer that `check_stalls` has returned: take a mark, and ask later whether nothing has moved
+    // since.
+    std::uint32_t stall_mark(PeerId id) { return peer(id).conversation.stall.progress; }
+    bool is_stalled_at(PeerId id, std::uint32_t mark)
+    {
+        return peer(id).conversation.stall.doubt_at != Instant{} && stall_mark(id) == mark;
+    }
+
     // For a client that gives up for good: no peer may send at once or read its memory, and no card write to
     // it. After the second, which must not be called from within `poll`, nothing may be sent or polled.
     void withdraw();

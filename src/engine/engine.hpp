@@ -58,6 +58,9 @@ struct Tuning {
     bool use_cells = false; // see link/shm/cells.hpp; if not, it warms rings
 };
 
+using RemoteKey = channel::RemoteKey;
+using RmaOp = link::RmaOp;
+
 class Engine final : public channel::Client {
 public:
     Engine(channel::Setup setup, RuntimeHooks& surroundings, const Tuning& tuning);
@@ -67,7 +70,32 @@ public:
     NodeId node_of(PeerId peer) const { return surroundings_.node_of(peer); }
     const channel::JobTable& jobs() const { return channel_.jobs(); }
 
-    // For taking in other jobs; see kin.hpp.
+    bool is_foreign(PeerId peer) const { return channel_.is_foreign(peer); } // of another job
+    bool shares_memory_with(PeerId peer) const { return channel_.shares_memory_with(peer); }
+    int local_rank() { return channel_.shm_endpoint().local_rank(); }
+
+    // The first `max_listed_cpus` CPUs of a local peer in this job. Empty for any other peer.
+    static constexpr std::size_t max_listed_cpus = link::shm::CpuList::longest;
+    std::span<const std::uint16_t> cpus_of(PeerId peer) const { return channel_.cpus_of(peer); }
+
+    // The provider's own RMA.
+    bool can_rma(PeerId peer) { return channel_.can_rma(channel_.peer(peer)); }
+    bool is_current(PeerId peer, const RemoteKey& key)
+    {
+        return key.generation == channel_.peer(peer).conversation.epoch;
+    }
+
+    RemoteKey export_memory(PeerId to, const void* name, std::span<std::byte> memory)
+    {
+        return channel_.export_memory(channel_.peer(to), name, memory);
+    }
+
+    void revoke_memory(const void* name) { channel_.revoke_memory(name); }
+
+    // Acknowledges all that has arrived, at the next progress, for peers that may exit with no fence.
+    void send_acks() { channel_.send_acks(); }
+
+    // For the runtime alone, which connects other jobs and finalizes.
     channel::Channel& channel() { return channel_; }
     Waiter& waiter() { return waiter_; }
 
