@@ -1,4 +1,14 @@
+# The manual is installed with its subdirectories, so that its links work.
+userdocdir = $(docdir)/user
+admindocdir = $(docdir)/admin
+referencedocdir = $(docdir)/reference
+internalsdocdir = $(docdir)/internals
 dist_doc_DATA = $(wildcard $(srcdir)/doc/*.md) doc/sweep.svg
+dist_userdoc_DATA = $(wildcard $(srcdir)/doc/user/*.md)
+dist_admindoc_DATA = $(wildcard $(srcdir)/doc/admin/*.md)
+dist_referencedoc_DATA = $(wildcard $(srcdir)/doc/reference/*.md)
+dist_internalsdoc_DATA = $(wildcard $(srcdir)/doc/internals/*.md)
+
 MANUAL_PAGES = doc/man/moorctl.1 doc/man/mpicc.1 doc/man/mpiexec.1 doc/man/spank_moor.8
 EXTRA_DIST += $(MANUAL_PAGES:=.in) doc/man/fill.awk doc/write-settings
 CLEANFILES += $(MANUAL_PAGES)

@@ -12,13 +12,13 @@ from sshd import start_sshd
 SOURCE = Path(__file__).resolve().parents[2]
 PI = "pi is about 3.1415926536"
 
-# Lines that build, install or test Moor, or that need a machine's own services. The lanes run the former.
+# Lines that build, install or test Moor, which contrib/test runs, or that need the machine's own services.
 NOT_FOR_A_USERS_SHELL = re.compile(r"(\w+=\S+ )*(contrib/|make |autoreconf |pytest |apt |rpmbuild |"
                                    r"journalctl |mkdir -p build/|cp .* /etc/)")
 
 
 def examples():
-    for page in [SOURCE / "README.md", *sorted((SOURCE / "doc").glob("*.md"))]:
+    for page in [SOURCE / "README.md", *sorted((SOURCE / "doc").rglob("*.md"))]:
         for number, block in enumerate(re.findall(r"^```sh\n(.*?)^```", page.read_text(), re.M | re.S)):
             lines = [line for line in block.splitlines() if line and not NOT_FOR_A_USERS_SHELL.match(line)]
             if lines:
@@ -27,7 +27,7 @@ def examples():
 
 @pytest.fixture(scope="module")
 def site(open_lab, installation):
-    """A lab with sshd, whose user has every file that the manual speaks of."""
+    """A lab with sshd, whose user has every file that the manual mentions."""
     if not (shutil.which("mpicc.mpich") and (installation / "bin/mpifort").exists()):
         pytest.skip("needs gfortran and Debian's libmpich-dev")
     lab = open_lab(nodes=2)
