@@ -3,7 +3,7 @@
 #include "cmd/moorctl_options.hpp"
 #include "diagnose/hang_report.hpp"
 #include "diagnose/json.hpp"
-#include "hub/link_report.hpp"
+#include "diagnose/link_report.hpp"
 #include "os/socket.hpp"
 #include "rpc/blocking_connection.hpp"
 #include "rpc/status_server.hpp"
@@ -118,10 +118,10 @@ std::string describe_ports(const rpc::JobStatus& status)
     std::vector<std::vector<std::string>> rows;
     const auto add_row = [&](const std::string& nodes, const rpc::NicReport& port) {
         const bool has_two_names = !port.device.empty() && !port.device.starts_with(port.interface);
-        rows.push_back({nodes,
-                        has_two_names ? fmt::format("{} ({})", port.interface, port.device) : port.interface,
-                        "sent " + describe_bytes(port.bytes_sent),
-                        "received " + describe_bytes(port.bytes_received), hub::describe_port_report(port)});
+        rows.push_back(
+            {nodes, has_two_names ? fmt::format("{} ({})", port.interface, port.device) : port.interface,
+             "sent " + describe_bytes(port.bytes_sent), "received " + describe_bytes(port.bytes_received),
+             diagnose::describe_port_report(port)});
     };
     std::map<std::string, std::pair<std::vector<std::string>, rpc::NicReport>> sums;
     for (const rpc::NodeState& node : status.nodes) {

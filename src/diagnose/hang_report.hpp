@@ -1,7 +1,14 @@
-// Makes sense of who waits for whom. These are pure functions of a census, whose nodes hold each rank once.
+// The report of a hang: who waits for whom. These are pure functions of the nodes' states, which must hold
+// each rank of the job once.
 #pragma once
 
 #include "rpc/wait_messages.hpp"
+
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
 
 namespace moor::diagnose {
 
@@ -15,16 +22,16 @@ std::string describe_waits(std::span<const rpc::NodeState> nodes);
 // collective are no cycle. Empty if there is none.
 std::vector<Rank> find_cycle(std::span<const rpc::NodeState> nodes);
 
-// The few that do something else than most, in ascending order.
+// The few ranks that do something other than the majority, in ascending order.
 std::vector<Rank> find_outlier_ranks(std::span<const rpc::NodeState> nodes);
 
-// Sentences on what stands out: those two, a message that nearly matches, a wait for a rank that has left.
+// A line for each of: the outliers, a cycle, a message that nearly matches, and a wait for a finalizing rank.
 std::vector<std::string> find_hints(std::span<const rpc::NodeState> nodes);
 
 // The whole message.
-std::string describe_hang(const rpc::Hang& standstill);
+std::string describe_hang(const rpc::Hang& hang);
 
-// Tells when a launched job and all that it has spawned are blocked at once, each perhaps on another.
+// Detects that all jobs of a job tree are blocked at once, perhaps on one another.
 class JobTreeHangs {
 public:
     struct Job {
@@ -32,16 +39,16 @@ public:
         std::string name; // "the spawned program ./worker"
     };
 
-    // A job that is blocked repeats its word. This gives the report, once, when all of `jobs` have repeated
-    // theirs since the last of them moved: no message can then be on its way.
-    std::optional<std::string> note(std::uint64_t key, rpc::Hang word, std::span<const Job> jobs);
+    // A blocked job sends its Hang again and again. This returns the report, once, when all of `jobs` have
+    // repeated theirs since the last of them moved. No message can then be in flight between them.
+    std::optional<std::string> add(std::uint64_t key, rpc::Hang hang, std::span<const Job> jobs);
 
-    // That job has moved or ended, and may have set any of the others going.
+    // That job has moved or ended, which may have unblocked any of the others.
     void forget(std::uint64_t key);
 
 private:
     struct Entry {
-        rpc::Hang word;
+        rpc::Hang hang;
         bool is_confirmed = false;
     };
 

@@ -7,6 +7,8 @@ src_libdiagnose_la_SOURCES = \
 	src/diagnose/hang_report.hpp \
 	src/diagnose/json.cpp \
 	src/diagnose/json.hpp \
+	src/diagnose/link_report.cpp \
+	src/diagnose/link_report.hpp \
 	src/diagnose/no_network.cpp \
 	src/diagnose/no_network.hpp \
 	src/diagnose/probe_failure.cpp \

@@ -8,17 +8,17 @@
 
 namespace moor::hub {
 
-AgentTable::AgentTable(os::EventLoop& loop, const rpc::HubContact& invitation, Handlers handlers)
+AgentTable::AgentTable(os::EventLoop& loop, const rpc::HubContact& contact, Handlers handlers)
     : handlers_(std::move(handlers)),
-      gate_(loop, invitation.secret, std::bind_front(&AgentTable::admit, this))
+      listener_(loop, contact.secret, std::bind_front(&AgentTable::admit, this))
 {
 }
 
 void AgentTable::broadcast(const rpc::Packet& packet)
 {
     for (Node& node : nodes_) {
-        if (node.line) {
-            node.line->send(packet);
+        if (node.connection) {
+            node.connection->send(packet);
         }
     }
 }
@@ -26,8 +26,8 @@ void AgentTable::broadcast(const rpc::Packet& packet)
 std::vector<Rank> AgentTable::missing_ranks() const
 {
     std::vector<Rank> missing;
-    for (Rank rank = 0; rank < std::ssize(homes_); rank++) {
-        if (homes_[rank] == nullptr) {
+    for (Rank rank = 0; rank < std::ssize(node_of_rank_); rank++) {
+        if (node_of_rank_[rank] == nullptr) {
             missing.push_back(rank);
         }
     }
@@ -38,92 +38,89 @@ std::string AgentTable::describe(const std::vector<Rank>& ranks) const
 {
     std::set<std::string> names;
     for (const Rank rank : ranks) {
-        if (const Node* home = homes_.at(rank)) {
-            names.insert(home->hello.node_name);
+        if (const Node* owner = node_of_rank_.at(rank)) {
+            names.insert(owner->hello.node_name);
         }
     }
     const std::string folded = fold_names(std::vector(names.begin(), names.end()));
     return format_ranks(ranks) + (names.empty() ? "" : " on " + folded);
 }
 
-const std::string& AgentTable::name_of(NodeId node) const
-{
-    return numbered_.at(plan::index_of(node))->hello.node_name;
-}
-
 void AgentTable::send(NodeId node, const rpc::Packet& packet)
 {
-    if (const auto& line = numbered_.at(plan::index_of(node))->line) {
-        line->send(packet);
+    if (const auto& connection = nodes_by_id_.at(plan::index_of(node))->connection) {
+        connection->send(packet);
     }
 }
 
-void AgentTable::limit_silence(NodeId node, Duration limit)
+void AgentTable::set_ack_timeout(NodeId node, Duration timeout)
 {
-    if (const auto& line = numbered_.at(plan::index_of(node))->line) {
-        os::set_ack_timeout(line->descriptor(), limit);
+    if (const auto& connection = nodes_by_id_.at(plan::index_of(node))->connection) {
+        os::set_ack_timeout(connection->descriptor(), timeout);
     }
 }
 
 bool AgentTable::is_unreachable(NodeId node) const
 {
-    const auto& line = numbered_.at(plan::index_of(node))->line;
-    return line && os::is_retransmitting(line->descriptor());
+    const auto& connection = nodes_by_id_.at(plan::index_of(node))->connection;
+    return connection && os::is_retransmitting(connection->descriptor());
 }
 
-void AgentTable::abandon(NodeId node)
+void AgentTable::disconnect(NodeId node)
 {
-    if (std::exchange(numbered_.at(plan::index_of(node))->line, nullptr)) {
+    if (std::exchange(nodes_by_id_.at(plan::index_of(node))->connection, nullptr)) {
         connected_--;
-        has_abandoned_any_ = true;
+        has_disconnected_any_ = true;
     }
 }
 
-void AgentTable::admit(rpc::Hello hello, std::unique_ptr<rpc::AsyncConnection> line)
+void AgentTable::admit(rpc::Hello hello, std::unique_ptr<rpc::AsyncConnection> connection)
 {
-    if (homes_.empty()) {
-        homes_.resize(hello.size);
+    if (node_of_rank_.empty()) {
+        node_of_rank_.resize(hello.size);
     }
     for (const Rank rank : hello.ranks) {
-        if (hello.size != std::ssize(homes_) || rank < 0 || rank >= hello.size) {
+        if (hello.size != std::ssize(node_of_rank_) || rank < 0 || rank >= hello.size) {
             fail("{} claims rank {} of {}, in a job of {} ranks", hello.node_name, rank, hello.size,
-                 homes_.size());
+                 node_of_rank_.size());
         }
-        if (homes_[rank] != nullptr) {
-            return; // a second route, or an agent that was started anew: the loss of the first is what counts
+        if (node_of_rank_[rank] != nullptr) {
+            return; // the same agent by a second route, or a restarted one: only the first connection counts
         }
     }
 
-    Node& node = nodes_.emplace_back(Node{std::move(hello), std::move(line)});
+    Node& node = nodes_.emplace_back(Node{std::move(hello), std::move(connection)});
     for (const Rank rank : node.hello.ranks) {
-        homes_[rank] = &node;
+        node_of_rank_[rank] = &node;
     }
-    housed_ += node.hello.ranks.size();
+    joined_ranks_ += node.hello.ranks.size();
     connected_++;
-    node.line->set_handlers({[this, &node](const rpc::Frame& frame) { handlers_.received(node, frame); },
-                             [this, &node](const std::string&) {
-                                 node.line.reset();
-                                 connected_--;
-                                 handlers_.left(node);
-                             }});
-    node.line->send(rpc::Kind::admitted);
-    if (housed_ == homes_.size() && !is_complete()) {
+    node.connection->set_handlers(
+        {[this, &node](const rpc::Frame& frame) { handlers_.received(node, frame); },
+         [this, &node](const std::string&) {
+             node.connection.reset();
+             connected_--;
+             handlers_.left(node);
+         }});
+    node.connection->send(rpc::Kind::admitted);
+    if (joined_ranks_ == node_of_rank_.size() && !is_complete()) {
         number_nodes();
     }
-    handlers_.arrived(node);
+    handlers_.joined(node);
 }
 
 void AgentTable::number_nodes()
 {
     std::vector<NodeId> nodes_by_rank;
-    for (Node* home : homes_) {
-        if (home->hello.ranks.front() == std::ssize(nodes_by_rank)) {
-            home->id = static_cast<NodeId>(numbered_.size());
-            numbered_.push_back(home);
+    for (Node* owner : node_of_rank_) {
+        if (owner->hello.ranks.front() == std::ssize(nodes_by_rank)) {
+            owner->id = static_cast<NodeId>(nodes_by_id_.size());
+            nodes_by_id_.push_back(owner);
+            layout_.node_names.push_back(owner->hello.node_name);
         }
-        nodes_by_rank.push_back(home->id);
+        nodes_by_rank.push_back(owner->id);
     }
-    placement_ = plan::Placement::of(nodes_by_rank);
+    layout_.placement = plan::Placement::of(nodes_by_rank);
 }
 
 } // namespace moor::hub

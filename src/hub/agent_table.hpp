@@ -1,10 +1,13 @@
-// The hub's lines to its agents, from whose hellos it learns the job's layout.
+// The hub's connections to its agents. It learns the job's layout from their Hello messages.
 #pragma once
 
+#include "hub/job_layout.hpp"
 #include "rpc/auth_listener.hpp"
 #include "rpc/messages.hpp"
 
+#include <functional>
 #include <list>
+#include <memory>
 
 namespace moor::hub {
 
@@ -12,58 +15,61 @@ class AgentTable {
 public:
     struct Node {
         rpc::Hello hello;
-        std::unique_ptr<rpc::AsyncConnection> line; // none once the agent has gone
-        NodeId id = {};                             // set when the roster is complete
+        std::unique_ptr<rpc::AsyncConnection> connection; // none once the agent has gone
+        NodeId id = {};                                   // set when the table is complete
     };
 
     struct Handlers {
-        std::function<void(Node&)> arrived;
+        std::function<void(Node&)> joined;
         std::function<void(Node&, const rpc::Frame&)> received;
         std::function<void(Node&)> left;
     };
 
-    AgentTable(os::EventLoop& loop, const rpc::HubContact& invitation, Handlers handlers);
+    AgentTable(os::EventLoop& loop, const rpc::HubContact& contact, Handlers handlers);
     AgentTable(const AgentTable&) = delete;
 
-    void listen(os::Descriptor socket) { gate_.listen(std::move(socket)); }
+    void listen(os::Descriptor socket) { listener_.listen(std::move(socket)); }
 
     bool has_agents() const { return connected_ > 0; }
     void broadcast(const rpc::Packet& packet);
     std::vector<Rank> missing_ranks() const;
 
-    // "rank 3 on n2", or "ranks 2-5 on n[2-3]". They must ascend.
+    // "rank 3 on n2", or "ranks 2-5 on n[2-3]". The ranks must be in ascending order.
     std::string describe(const std::vector<Rank>& ranks) const;
 
-    // Every rank's node has come. The nodes are then numbered in the order of their first ranks.
-    bool is_complete() const { return !numbered_.empty(); }
-    std::size_t size() const { return numbered_.size(); }
-    const plan::Placement& placement() const { return placement_; }
-    const std::string& name_of(NodeId node) const;
+    // Whether the agents of all ranks have joined. Only then are the nodes numbered, in the order of their
+    // first ranks, and only then do the calls below work.
+    bool is_complete() const { return !nodes_by_id_.empty(); }
+    const JobLayout& layout() const { return layout_; }
+    std::size_t size() const { return layout_.node_count(); }
+    const plan::Placement& placement() const { return layout_.placement; }
+    const std::string& name_of(NodeId node) const { return layout_.name_of(node); }
     void send(NodeId node, const rpc::Packet& packet);
 
-    // The node is lost if its kernel acknowledges nothing for that long. Zero restores TCP's own patience.
-    void limit_silence(NodeId node, Duration limit);
+    // The connection fails if the node's kernel acknowledges nothing for that long. Zero is TCP's default.
+    void set_ack_timeout(NodeId node, Duration timeout);
 
-    // Whether the node's kernel has left something unacknowledged. A stopped agent's kernel never does.
+    // Whether TCP is retransmitting to that node. A stopped agent is reachable: its kernel still
+    // acknowledges.
     bool is_unreachable(NodeId node) const;
 
-    // Hangs up on a node that cannot be reached, and tells no handler.
-    void abandon(NodeId node);
-    bool has_abandoned_any() const { return has_abandoned_any_; }
+    // Closes the connection to an unreachable node, without calling the `left` handler.
+    void disconnect(NodeId node);
+    bool has_disconnected_any() const { return has_disconnected_any_; }
 
 private:
-    void admit(rpc::Hello hello, std::unique_ptr<rpc::AsyncConnection> line);
+    void admit(rpc::Hello hello, std::unique_ptr<rpc::AsyncConnection> connection);
     void number_nodes();
 
     Handlers handlers_;
-    rpc::AuthListener gate_;
+    rpc::AuthListener listener_;
     std::list<Node> nodes_;
     std::size_t connected_ = 0;
-    bool has_abandoned_any_ = false;
-    std::vector<Node*> homes_; // by rank
-    std::size_t housed_ = 0;
-    std::vector<Node*> numbered_;
-    plan::Placement placement_;
+    bool has_disconnected_any_ = false;
+    std::vector<Node*> node_of_rank_; // null until that rank's agent has joined
+    std::size_t joined_ranks_ = 0;
+    std::vector<Node*> nodes_by_id_;
+    JobLayout layout_;
 };
 
 } // namespace moor::hub

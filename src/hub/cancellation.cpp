@@ -10,11 +10,11 @@
 namespace moor::hub {
 namespace {
 
-// Since the latest death, because Slurm's signal takes longer to reach more nodes.
-constexpr Duration time_for_further_deaths = std::chrono::milliseconds(500);
+// Counted from the latest death, because Slurm's signal takes longer to reach more nodes.
+constexpr Duration further_deaths_timeout = std::chrono::milliseconds(500);
 
 // Longer than sites let a job run between SIGTERM and SIGKILL. A job may also survive a signal.
-constexpr Duration signal_counts_for = std::chrono::minutes(5);
+constexpr Duration signal_valid_for = std::chrono::minutes(5);
 
 constexpr const char* advice_on_cancellation = "\n  try: under Slurm, `sacct -X -j JOBID` shows which";
 
@@ -30,7 +30,7 @@ bool asks_to_terminate(int number)
 
 } // namespace
 
-void Cancellation::note_node(Rank ranks)
+void Cancellation::on_agent_joined(Rank ranks)
 {
     nodes_++;
     ranks_ += ranks;
@@ -41,27 +41,27 @@ void Cancellation::note_launcher_signal(int number)
     launcher_signal_ = {number, Clock::now()};
 }
 
-void Cancellation::note_agent_signal(Rank first_rank, int number)
+void Cancellation::on_agent_signal(Rank first_rank, int number)
 {
     agent_signals_[first_rank] = {number, Clock::now()};
 }
 
-void Cancellation::note_death(Rank rank, std::optional<int> wait_status)
+void Cancellation::on_rank_died(Rank rank, std::optional<int> wait_status)
 {
-    record(rank, wait_status);
-    review();
+    record_death(rank, wait_status);
+    decide_or_wait();
 }
 
-void Cancellation::note_lost_agent(const std::vector<Rank>& ranks)
+void Cancellation::on_agent_lost(const std::vector<Rank>& ranks)
 {
     lost_nodes_++;
     for (const Rank rank : ranks) {
-        record(rank, std::nullopt);
+        record_death(rank, std::nullopt);
     }
-    review();
+    decide_or_wait();
 }
 
-void Cancellation::record(Rank rank, std::optional<int> wait_status)
+void Cancellation::record_death(Rank rank, std::optional<int> wait_status)
 {
     if (deaths_.empty()) {
         earlier_signal_ = recent_signal();
@@ -70,7 +70,7 @@ void Cancellation::record(Rank rank, std::optional<int> wait_status)
     known = known ? known : wait_status;
 }
 
-// A crash is always the rank's own. An exit may be a signal handler's.
+// A crash is always the rank's own fault. An exit may come from its handler for the step's signal.
 void Cancellation::report(Failure failure)
 {
     if (failure_) {
@@ -85,7 +85,7 @@ void Cancellation::report(Failure failure)
         return;
     }
     deadline_.emplace();
-    review();
+    decide_or_wait();
 }
 
 bool Cancellation::awaits_late_signal() const
@@ -94,7 +94,7 @@ bool Cancellation::awaits_late_signal() const
 }
 
 // If a job's only agent goes because the step is killed, srun ends meanwhile, and the hub with it.
-void Cancellation::review()
+void Cancellation::decide_or_wait()
 {
     if (!is_pending()) {
         return;
@@ -105,7 +105,7 @@ void Cancellation::review()
     if (are_all_gone && !lacks_statuses && !awaits_late_signal()) {
         decide();
     } else {
-        deadline_ = loop_.after(time_for_further_deaths, [this] { decide(); });
+        deadline_ = loop_.after(further_deaths_timeout, [this] { decide(); });
     }
 }
 
@@ -118,7 +118,7 @@ void Cancellation::decide()
 
 std::optional<int> Cancellation::recent_signal() const
 {
-    const Instant oldest = Clock::now() - signal_counts_for;
+    const Instant oldest = Clock::now() - signal_valid_for;
     if (launcher_signal_ && launcher_signal_->time > oldest) {
         return launcher_signal_->number;
     }
@@ -129,8 +129,8 @@ std::optional<int> Cancellation::recent_signal() const
 
 bool Cancellation::has_signalled_job(int number) const
 {
-    const Instant oldest = Clock::now() - signal_counts_for;
-    const auto matches = [&](const Sighting& seen) { return seen.number == number && seen.time > oldest; };
+    const Instant oldest = Clock::now() - signal_valid_for;
+    const auto matches = [&](const SignalEvent& seen) { return seen.number == number && seen.time > oldest; };
     const std::size_t agents =
         std::ranges::count_if(agent_signals_, [&](const auto& entry) { return matches(entry.second); });
     const std::size_t ranks = std::ranges::count_if(

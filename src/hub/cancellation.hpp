@@ -1,7 +1,7 @@
-// Telling a job that is ended from outside from one in which a rank or a node has failed.
+// Distinguishes a job that is ended from outside from one in which a rank or a node has failed.
 //
 // Slurm does not say that it cancels a step or that the time is up: it signals every process, and one of them
-// is the first to die. So such a death is held back for a moment, to see whether it stays the only one.
+// is the first to die. So the hub waits a moment before it blames that one, to see whether the others follow.
 #pragma once
 
 #include "os/event_loop.hpp"
@@ -33,14 +33,15 @@ public:
     }
 
     // For mpiexec in a Slurm job. A rank may catch Slurm's signal and exit before its agent has had it too.
-    // srun may itself answer an exit with that signal, so under srun only one that came before counts.
+    // srun may itself answer an exit with that signal, so under srun only a signal that came before the exit
+    // counts.
     void count_late_signals() { counts_late_signals_ = true; }
 
-    void note_node(Rank ranks);
+    void on_agent_joined(Rank ranks);
     void note_launcher_signal(int number);
-    void note_agent_signal(Rank first_rank, int number);
-    void note_death(Rank rank, std::optional<int> wait_status);
-    void note_lost_agent(const std::vector<Rank>& ranks);
+    void on_agent_signal(Rank first_rank, int number);
+    void on_rank_died(Rank rank, std::optional<int> wait_status);
+    void on_agent_lost(const std::vector<Rank>& ranks);
 
     void report(Failure failure);
     bool is_pending() const { return deadline_.has_value(); }
@@ -49,14 +50,14 @@ public:
     std::optional<std::string> explain_signal(int number) const;
 
 private:
-    struct Sighting {
+    struct SignalEvent {
         int number = 0;
         Instant time;
     };
 
-    void record(Rank rank, std::optional<int> wait_status);
+    void record_death(Rank rank, std::optional<int> wait_status);
     bool awaits_late_signal() const;
-    void review();
+    void decide_or_wait();
     void decide();
     std::optional<int> recent_signal() const;
     bool has_signalled_job(int number) const;
@@ -68,10 +69,10 @@ private:
     std::size_t nodes_ = 0;
     std::size_t ranks_ = 0;
     std::size_t lost_nodes_ = 0;
-    std::optional<Sighting> launcher_signal_;
-    std::map<Rank, Sighting> agent_signals_;    // by the node's first rank
+    std::optional<SignalEvent> launcher_signal_;
+    std::map<Rank, SignalEvent> agent_signals_; // by the node's first rank
     std::map<Rank, std::optional<int>> deaths_; // with the wait status
-    std::optional<int> earlier_signal_;         // that came before the latest failure began
+    std::optional<int> earlier_signal_;         // the one that came before the first death
     std::optional<Failure> failure_;
     std::optional<os::EventLoop::Registration> deadline_;
 };

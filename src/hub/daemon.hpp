@@ -5,7 +5,7 @@
 
 namespace moor::hub {
 
-// Serves on the inherited descriptors until the starter has let go and the agents have gone.
-void run_hub(const rpc::HubConfig& brief);
+// Serves on the inherited descriptors until the starter has closed its socket and the agents have exited.
+void run_hub(const rpc::HubConfig& config);
 
 } // namespace moor::hub

@@ -50,15 +50,15 @@ FailoverManager::FailoverManager(os::EventLoop& loop, AgentTable& roster,
     for (const plan::Path& path : proved.paths) {
         tested_[plan::port_pair_of(0, path)] = Clock::now();
     }
-    vigil_.listen({[this](const Outage& outage) { on_outage(outage); },
-                   [this](const Outage& outage) {
+    vigil_.listen({[this](const diagnose::Outage& outage) { on_outage(outage); },
+                   [this](const diagnose::Outage& outage) {
                        if (std::exchange(ports_[outage].is_faulty, false)) {
                            ports_[outage].is_unsound = false;
                            hold(outage);
                            act_soon();
                        }
                    },
-                   [this](const Outage& outage) { return is_survivable(outage); }});
+                   [this](const diagnose::Outage& outage) { return is_survivable(outage); }});
     prove_spares();
 }
 
@@ -110,7 +110,7 @@ void FailoverManager::resume()
 }
 
 // Silence towards a port that the job has already left says nothing against this one.
-void FailoverManager::on_outage(const Outage& outage)
+void FailoverManager::on_outage(const diagnose::Outage& outage)
 {
     const std::optional<plan::NicPort>& partner = outage.partner;
     if (!outage.is_certain && partner && ports_[*partner].is_told && !ports_[outage].is_out) {
@@ -120,7 +120,7 @@ void FailoverManager::on_outage(const Outage& outage)
     put_out(outage, outage.text, partner);
 }
 
-bool FailoverManager::is_survivable(const Outage& outage) const
+bool FailoverManager::is_survivable(const diagnose::Outage& outage) const
 {
     return is_acting_soon_ || !is_in_use(outage) ||
            (!outage.is_certain && outage.partner && !is_in_use(*outage.partner));
@@ -303,14 +303,14 @@ bool FailoverManager::is_in_use(const plan::NicPort& port) const
            !std::ranges::binary_search(epoch_.routing.disabled, port);
 }
 
-std::vector<PortPair> FailoverManager::ways_between(plan::Location from, plan::Location to) const
+std::vector<plan::PortPair> FailoverManager::ways_between(plan::Location from, plan::Location to) const
 {
     const plan::Rails& rails = choice_.rails();
     const plan::Endpoints ours =
         plan::endpoints_of(rails, epoch_.routing, choice_.node_plan(from.node), from);
     const plan::Endpoints theirs = plan::endpoints_of(rails, epoch_.routing, choice_.node_plan(to.node), to);
     const plan::Bits shared = plan::endpoints_between(rails, ours, theirs);
-    std::vector<PortPair> ways;
+    std::vector<plan::PortPair> ways;
     for (std::size_t position = 0; position < ours.size() && from.node != to.node; position++) {
         if ((shared & plan::bit(position)) != 0) {
             ways.emplace_back(*ours[position], *theirs[position]);

@@ -50,8 +50,8 @@ private:
     };
 
     // switchboard.cpp: the routing
-    void on_outage(const Outage& outage);
-    bool is_survivable(const Outage& outage) const;
+    void on_outage(const diagnose::Outage& outage);
+    bool is_survivable(const diagnose::Outage& outage) const;
     void on_mishap(const rpc::RailError& mishap);
     void put_out(const plan::NicPort& port, std::string cause, std::optional<plan::NicPort> partner);
     void restore(const plan::NicPort& port);
@@ -65,7 +65,7 @@ private:
     void tell_changes(bool has_moved);
     void tell(const std::string& line);
     bool is_in_use(const plan::NicPort& port) const;
-    std::vector<PortPair> ways_between(plan::Location from, plan::Location to) const;
+    std::vector<plan::PortPair> ways_between(plan::Location from, plan::Location to) const;
     const plan::Interface& interface_at(const plan::NicPort& port) const;
     std::string name_of(const plan::NicPort& port) const;
 
@@ -109,8 +109,8 @@ private:
     Duration renewing_for_ = {};
     os::EventLoop::Registration renewals_expiry_;
 
-    std::map<PortPair, Instant> tested_; // doubted paths; zero while they wait
-    std::set<PortPair> failed_once_;
+    std::map<plan::PortPair, Instant> tested_; // doubted paths; zero while they wait
+    std::set<plan::PortPair> failed_once_;
     bool is_testing_doubts_ = false;
 };
 

@@ -183,7 +183,7 @@ void FailoverManager::test_doubts()
 void FailoverManager::weigh(std::uint8_t rail, const std::vector<plan::Path>& paths, const Verdict& verdict)
 {
     for (const plan::Path& path : paths) {
-        const PortPair way = plan::port_pair_of(rail, path);
+        const plan::PortPair way = plan::port_pair_of(rail, path);
         const auto& [from, to] = way;
         const auto probe = std::ranges::find(verdict.probes, path, &plan::FailedProbe::path);
         const bool has_failed_before = failed_once_.erase(way) != 0;

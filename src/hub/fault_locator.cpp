@@ -1,14 +1,21 @@
 #include "hub/fault_locator.hpp"
 
+#include <algorithm>
+#include <utility>
+
 namespace moor::hub {
+
+using diagnose::Outage;
+
 namespace {
 
-// One that it sends heartbeats to.
-std::optional<NicPort> partner_of(const NicPort& port, const std::map<PortPair, rpc::PathState>& rhythms)
+// Any port to which `port` sends heartbeats.
+std::optional<plan::NicPort> partner_of(const plan::NicPort& port,
+                                        const std::map<plan::PortPair, rpc::PathState>& states)
 {
-    const auto first = rhythms.lower_bound({port, {}});
-    return first != rhythms.end() && first->first.first == port ? std::optional(first->first.second)
-                                                                : std::nullopt;
+    const auto first = states.lower_bound({port, {}});
+    return first != states.end() && first->first.first == port ? std::optional(first->first.second)
+                                                               : std::nullopt;
 }
 
 } // namespace
@@ -21,7 +28,7 @@ void FaultLocator::set_paths(std::uint8_t rail, const std::vector<plan::Path>& p
             ++entry;
             continue;
         }
-        steady_into_[plan::index_of(to.node)] -= entry->second == rpc::PathState::alive ? 1 : 0;
+        live_paths_into_[plan::index_of(to.node)] -= entry->second == rpc::PathState::alive ? 1 : 0;
         path_outages_.erase(entry->first);
         entry = path_states_.erase(entry);
     }
@@ -30,41 +37,41 @@ void FaultLocator::set_paths(std::uint8_t rail, const std::vector<plan::Path>& p
     }
 }
 
-void FaultLocator::on_report(NodeId node, const rpc::HealthReport& pulse)
+void FaultLocator::on_report(NodeId node, const rpc::HealthReport& report)
 {
-    for (const rpc::PathStatus& beat : pulse.paths) {
-        const PortPair ends = plan::port_pair_of(beat.rail, beat.path);
+    for (const rpc::PathStatus& status : report.paths) {
+        const plan::PortPair ends = plan::port_pair_of(status.rail, status.path);
         const auto known = path_states_.find(ends);
-        if (known == path_states_.end() || known->second == beat.state ||
-            (known->second == rpc::PathState::silent_but_probed && beat.state == rpc::PathState::silent)) {
+        if (known == path_states_.end() || known->second == status.state ||
+            (known->second == rpc::PathState::silent_but_probed && status.state == rpc::PathState::silent)) {
             continue;
         }
-        const rpc::PathState former = std::exchange(known->second, beat.state);
-        steady_into_[plan::index_of(beat.path.to)] +=
-            (beat.state == rpc::PathState::alive ? 1 : 0) - (former == rpc::PathState::alive ? 1 : 0);
-        if (beat.state == rpc::PathState::silent) {
+        const rpc::PathState former = std::exchange(known->second, status.state);
+        live_paths_into_[plan::index_of(status.path.to)] +=
+            (status.state == rpc::PathState::alive ? 1 : 0) - (former == rpc::PathState::alive ? 1 : 0);
+        if (status.state == rpc::PathState::silent) {
             path_outages_.try_emplace(
-                ends, PathOutage{.head_start = rpc::missed_heartbeat_limit * rpc::heartbeat_interval});
-        } else if (const auto lapse = path_outages_.find(ends);
-                   lapse != path_outages_.end() && !lapse->second.is_final) {
-            path_outages_.erase(lapse);
+                ends, PathOutage{.initial_age = rpc::missed_heartbeat_limit * rpc::heartbeat_interval});
+        } else if (const auto path_outage = path_outages_.find(ends);
+                   path_outage != path_outages_.end() && !path_outage->second.is_from_probe) {
+            path_outages_.erase(path_outage);
         }
     }
 
-    std::map<NicPort, Fault> earlier;
-    for (auto fault = faults_.lower_bound({node, 0, 0});
-         fault != faults_.end() && fault->first.node == node;) {
-        earlier.insert(faults_.extract(fault++));
+    std::map<plan::NicPort, LinkEvent> earlier;
+    for (auto fault = link_events_.lower_bound({node, 0, 0});
+         fault != link_events_.end() && fault->first.node == node;) {
+        earlier.insert(link_events_.extract(fault++));
     }
-    for (const rpc::NicFault& fault : pulse.faults) {
-        const NicPort port = {node, fault.rail, fault.nic};
-        faults_[port] = {fault.finding, earlier[port].age};
+    for (const rpc::NicFault& fault : report.faults) {
+        const plan::NicPort port = {node, fault.rail, fault.nic};
+        link_events_[port] = {fault.finding, earlier[port].age};
     }
 }
 
 void FaultLocator::on_probe_passed(std::uint8_t rail, const plan::Path& path)
 {
-    const PortPair ends = plan::port_pair_of(rail, path);
+    const plan::PortPair ends = plan::port_pair_of(rail, path);
     path_outages_.erase(ends);
     if (const auto known = path_states_.find(ends);
         known != path_states_.end() && known->second == rpc::PathState::silent) {
@@ -75,94 +82,96 @@ void FaultLocator::on_probe_passed(std::uint8_t rail, const plan::Path& path)
 void FaultLocator::on_probe_failed(std::uint8_t rail, const plan::Path& path, Duration age)
 {
     path_outages_.try_emplace(plan::port_pair_of(rail, path),
-                              PathOutage{.head_start = age, .is_final = true});
+                              PathOutage{.initial_age = age, .is_from_probe = true});
 }
 
 std::set<NodeId> FaultLocator::involved() const
 {
     std::set<NodeId> nodes;
-    for (const auto& [ends, lapse] : path_outages_) {
+    for (const auto& [ends, path_outage] : path_outages_) {
         nodes.insert({ends.first.node, ends.second.node});
     }
-    for (const auto& [port, fault] : faults_) {
+    for (const auto& [port, fault] : link_events_) {
         nodes.insert({port.node, partner_of(port, path_states_).value_or(port).node});
     }
     return nodes;
 }
 
-// Where heartbeats tell nothing, a node that the hub cannot reach stands for one that its partners cannot.
-// If the hub cannot reach those either, the fault is more likely its own.
-void FaultLocator::infer_from_absence(const PresenceOf& presence)
+// Where heartbeats do not work, a path counts as silent if the hub cannot reach its receiver. If the hub
+// cannot reach the sender either, the fault is more likely at the hub's end.
+void FaultLocator::infer_from_unreachable_nodes(const StateOf& state_of)
 {
-    for (const auto& [ends, rhythm] : path_states_) {
-        if (rhythm != rpc::PathState::never_answered && rhythm != rpc::PathState::silent_but_probed) {
+    for (const auto& [ends, state] : path_states_) {
+        if (state != rpc::PathState::never_answered && state != rpc::PathState::silent_but_probed) {
             continue;
         }
-        if (!is_covered(ends.second.node) && presence(ends.second.node) == Presence::unreachable &&
-            presence(ends.first.node) != Presence::unreachable) {
+        if (!is_covered(ends.second.node) && state_of(ends.second.node) == AgentState::unreachable &&
+            state_of(ends.first.node) != AgentState::unreachable) {
             path_outages_.try_emplace(ends);
-        } else if (const auto lapse = path_outages_.find(ends);
-                   lapse != path_outages_.end() && !lapse->second.is_final) {
-            path_outages_.erase(lapse);
+        } else if (const auto path_outage = path_outages_.find(ends);
+                   path_outage != path_outages_.end() && !path_outage->second.is_from_probe) {
+            path_outages_.erase(path_outage);
         }
     }
 }
 
-std::vector<rpc::PathStatus> FaultLocator::tick(const PresenceOf& presence)
+std::vector<rpc::PathStatus> FaultLocator::tick(const StateOf& state_of)
 {
-    infer_from_absence(presence);
+    infer_from_unreachable_nodes(state_of);
     std::vector<rpc::PathStatus> suspects;
-    for (auto& [ends, lapse] : path_outages_) {
+    for (auto& [ends, path_outage] : path_outages_) {
         const auto& [from, to] = ends;
-        if (presence(from.node) == Presence::awake && presence(to.node) != Presence::asleep &&
-            ++lapse.ticks == ticks_to_confirm && !lapse.is_final) {
+        if (state_of(from.node) == AgentState::responsive && state_of(to.node) != AgentState::unresponsive &&
+            ++path_outage.ticks == ticks_to_confirm && !path_outage.is_from_probe) {
             suspects.push_back({from.rail, plan::path_between(from, to), rpc::PathState::silent});
         }
     }
-    for (auto& [port, fault] : faults_) {
-        if (presence(port.node) == Presence::awake) {
+    for (auto& [port, fault] : link_events_) {
+        if (state_of(port.node) == AgentState::responsive) {
             fault.age += rpc::heartbeat_interval;
         }
     }
     return suspects;
 }
 
-// The ports that are at either end of a path that works. An unreachable node's word may be out of date.
-std::set<NicPort> FaultLocator::cleared_ports(const PresenceOf& presence) const
+// The ports that are at either end of a path that works. An unreachable node's report may be out of date.
+std::set<plan::NicPort> FaultLocator::working_ports(const StateOf& state_of) const
 {
-    std::set<NicPort> cleared;
-    for (const auto& [ends, rhythm] : path_states_) {
-        if (rhythm == rpc::PathState::alive && !path_outages_.contains(ends) &&
-            presence(ends.first.node) != Presence::unreachable) {
-            cleared.insert({ends.first, ends.second});
+    std::set<plan::NicPort> working;
+    for (const auto& [ends, state] : path_states_) {
+        if (state == rpc::PathState::alive && !path_outages_.contains(ends) &&
+            state_of(ends.first.node) != AgentState::unreachable) {
+            working.insert({ends.first, ends.second});
         }
     }
-    return cleared;
+    return working;
 }
 
-std::vector<Outage> FaultLocator::outages(const PresenceOf& presence) const
+// A silent path is blamed on the end with the higher score, or on both ends if their scores are equal.
+std::vector<Outage> FaultLocator::outages(const StateOf& state_of) const
 {
-    std::map<NicPort, Outage> found;
-    for (const auto& [port, fault] : faults_) {
+    std::map<plan::NicPort, Outage> found;
+    for (const auto& [port, fault] : link_events_) {
         found[port] = {
             port, Outage::Cause::link_down, true, partner_of(port, path_states_), fault.age, fault.finding};
     }
 
-    const std::set<NicPort> cleared = path_outages_.empty() ? std::set<NicPort>() : cleared_ports(presence);
-    const auto guilt = [&](const NicPort& port) {
-        const bool is_absent = presence(port.node) == Presence::unreachable;
-        return faults_.contains(port) ? 3 : cleared.contains(port) ? 0 : is_absent ? 2 : 1;
+    const std::set<plan::NicPort> working =
+        path_outages_.empty() ? std::set<plan::NicPort>() : working_ports(state_of);
+    const auto fault_score = [&](const plan::NicPort& port) {
+        const bool is_unreachable = state_of(port.node) == AgentState::unreachable;
+        return link_events_.contains(port) ? 3 : working.contains(port) ? 0 : is_unreachable ? 2 : 1;
     };
-    for (const auto& [ends, lapse] : path_outages_) {
-        for (const auto& [port, other] : {ends, PortPair{ends.second, ends.first}}) {
-            if (!lapse.is_confirmed() || guilt(port) < guilt(other)) {
+    for (const auto& [ends, path_outage] : path_outages_) {
+        for (const auto& [port, other] : {ends, plan::PortPair{ends.second, ends.first}}) {
+            if (!path_outage.is_confirmed() || fault_score(port) < fault_score(other)) {
                 continue;
             }
             Outage& outage =
                 found.try_emplace(port, Outage{port, Outage::Cause::silent, false}).first->second;
-            outage.is_certain = outage.is_certain || guilt(port) > guilt(other);
+            outage.is_certain = outage.is_certain || fault_score(port) > fault_score(other);
             outage.partner = outage.partner.value_or(other);
-            outage.age = std::max(outage.age, lapse.age());
+            outage.age = std::max(outage.age, path_outage.age());
         }
     }
 

@@ -1,88 +1,78 @@
-// The evidence against a job's networks, and which ports it points to. It does no I/O and reads no clock.
+// Finds the NIC ports that are at fault, from link events, heartbeats and probes. It does no I/O and reads no
+// clock.
 #pragma once
 
+#include "diagnose/link_report.hpp"
 #include "plan/routing.hpp"
 #include "rpc/health_messages.hpp"
 
+#include <functional>
 #include <map>
 #include <set>
 
 namespace moor::hub {
 
-using plan::NicPort;
-using plan::PortPair;
-
-struct Outage : NicPort {
-    enum class Cause { link_down, silent };
-
-    Cause cause = Cause::silent;
-    bool is_certain = true; // if not, the fault may as well be the partner's, or lie between them
-    std::optional<NicPort> partner = {};
-    Duration age = {};
-    plan::Finding finding = {}; // if the node's agent has one
-    std::string text = {};      // "ib0 (mlx5_0:1) on n2 has no carrier"; the vigil fills it in
+enum class AgentState {
+    responsive,   // the agent answers the hub
+    unresponsive, // only the node's kernel does: the agent is stopped, or starved of CPU
+    unreachable,  // not even the kernel does
 };
 
-enum class Presence {
-    awake,       // its agent answers the hub
-    asleep,      // only its kernel does: the agent is stopped, or starved of CPU
-    unreachable, // not even its kernel does
-};
-
-// Time counts against a path only while the agents at both ends could have spoken for it.
+// A path's outage ages only while its sender's agent is responsive, and its receiver's is responsive or
+// unreachable. An agent that is merely stopped answers no heartbeats, which says nothing about the path.
 class FaultLocator {
 public:
-    using PresenceOf = std::function<Presence(NodeId)>;
+    using StateOf = std::function<AgentState(NodeId)>;
 
-    // A path is suspect once it has stayed silent for this many ticks of the hub's.
+    // A path is suspect once it has stayed silent for this many ticks.
     static constexpr int ticks_to_confirm = 2;
 
-    explicit FaultLocator(std::size_t nodes) : steady_into_(nodes) {}
+    explicit FaultLocator(std::size_t nodes) : live_paths_into_(nodes) {}
 
-    // These take the place of the rail's earlier paths.
+    // The paths of the rail's heartbeats, which replace any earlier ones.
     void set_paths(std::uint8_t rail, const std::vector<plan::Path>& paths);
-    void on_report(NodeId node, const rpc::HealthReport& pulse);
+    void on_report(NodeId node, const rpc::HealthReport& report);
 
-    // A probe through the provider has passed, so the silence is the heartbeats' own.
+    // A probe through the provider has passed, so only the heartbeats are lost.
     void on_probe_passed(std::uint8_t rail, const plan::Path& path);
 
     // A probe through the provider has failed for that long, whatever the heartbeats say.
     void on_probe_failed(std::uint8_t rail, const plan::Path& path, Duration age);
 
-    // Whether any heartbeat would tell if the node vanished.
-    bool is_covered(NodeId node) const { return steady_into_[plan::index_of(node)] > 0; }
+    // Whether some live heartbeat goes to that node, so that its loss would be noticed.
+    bool is_covered(NodeId node) const { return live_paths_into_[plan::index_of(node)] > 0; }
 
-    // The nodes whose agents' presence `tick` needs to know, besides those that are not covered.
+    // The nodes at either end of a fault. `tick` needs their agents' states, and those of uncovered nodes.
     std::set<NodeId> involved() const;
 
-    // One beat's interval has passed. Gives the paths that have just become suspect.
-    std::vector<rpc::PathStatus> tick(const PresenceOf& presence);
+    // One heartbeat interval has passed. Returns the paths that have just become suspect.
+    std::vector<rpc::PathStatus> tick(const StateOf& state_of);
 
     // In the order of their ports.
-    std::vector<Outage> outages(const PresenceOf& presence) const;
+    std::vector<diagnose::Outage> outages(const StateOf& state_of) const;
 
 private:
     struct PathOutage {
         int ticks = 0;
-        Duration head_start = {}; // for how long it had been dead when that was noticed
-        bool is_final = false;
+        Duration initial_age = {};  // for how long it had been dead when that was noticed
+        bool is_from_probe = false; // heartbeats cannot clear it
 
-        Duration age() const { return head_start + ticks * rpc::heartbeat_interval; }
-        bool is_confirmed() const { return is_final || ticks >= ticks_to_confirm; }
+        Duration age() const { return initial_age + ticks * rpc::heartbeat_interval; }
+        bool is_confirmed() const { return is_from_probe || ticks >= ticks_to_confirm; }
     };
 
-    struct Fault {
+    struct LinkEvent {
         plan::Finding finding;
         Duration age = {};
     };
 
-    void infer_from_absence(const PresenceOf& presence);
-    std::set<NicPort> cleared_ports(const PresenceOf& presence) const;
+    void infer_from_unreachable_nodes(const StateOf& state_of);
+    std::set<plan::NicPort> working_ports(const StateOf& state_of) const;
 
-    std::map<PortPair, rpc::PathState> path_states_;
-    std::map<PortPair, PathOutage> path_outages_;
-    std::map<NicPort, Fault> faults_;
-    std::vector<int> steady_into_;
+    std::map<plan::PortPair, rpc::PathState> path_states_;
+    std::map<plan::PortPair, PathOutage> path_outages_;
+    std::map<plan::NicPort, LinkEvent> link_events_;
+    std::vector<int> live_paths_into_; // by node
 };
 
 } // namespace moor::hub

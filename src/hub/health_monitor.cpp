@@ -34,7 +34,7 @@ HealthMonitor::HealthMonitor(os::EventLoop& loop, AgentTable& roster, const plan
       casebook_(roster.size()),
       timer_(loop.after(rpc::heartbeat_interval, [this] { tick(); }))
 {
-    handlers_.is_survivable = [this](const Outage& outage) {
+    handlers_.is_survivable = [this](const diagnose::Outage& outage) {
         return !is_in_use(outage) || (!outage.is_certain && !is_in_use(outage.partner.value_or(outage)));
     };
 }
@@ -45,7 +45,7 @@ void HealthMonitor::watch(std::uint8_t rail, std::vector<plan::NodePlan> nodes,
     std::vector<rpc::MonitorRail> orders(nodes.size(), {rail, {}, {}});
     for (std::size_t index = 0; index < nodes.size(); index++) {
         for (plan::Nic& lane : nodes[index].nics) { // the provider may have no use for its netdev's address
-            const plan::Interface& interface = interface_of(job_.nodes[index], lane);
+            const plan::Interface& interface = diagnose::interface_of(job_.nodes[index], lane);
             if (!lane.address && !interface.addresses.empty()) {
                 lane.address = interface.addresses.front();
             }
@@ -148,7 +148,7 @@ void HealthMonitor::tick()
     }
     take_attendance(involved);
     for (const rpc::PathStatus& beat : casebook_.tick(attendance())) {
-        if (attendance()(beat.path.to) == Presence::awake) {
+        if (attendance()(beat.path.to) == AgentState::responsive) {
             suspect_(beat);
         }
     }
@@ -164,9 +164,9 @@ void HealthMonitor::take_attendance(const std::set<NodeId>& involved)
         Attendee& attendee = attendees_[index];
         const bool is_involved = involved.contains(node);
         const bool matters = is_involved || (attendees_.size() > 1 && !casebook_.is_covered(node));
-        attendee.presence = std::exchange(attendee.has_answered, false) ? Presence::awake
-                            : matters && roster_.is_unreachable(node)   ? Presence::unreachable
-                                                                        : Presence::asleep;
+        attendee.presence = std::exchange(attendee.has_answered, false) ? AgentState::responsive
+                            : matters && roster_.is_unreachable(node)   ? AgentState::unreachable
+                                                                        : AgentState::unresponsive;
         if (is_involved && !std::exchange(attendee.is_called, true)) {
             roster_.send(node, rpc::Kind::query_health);
         } else if (matters && ticks_ % ticks_per_nudge == 0) {
@@ -175,7 +175,7 @@ void HealthMonitor::take_attendance(const std::set<NodeId>& involved)
     }
 }
 
-FaultLocator::PresenceOf HealthMonitor::attendance() const
+FaultLocator::StateOf HealthMonitor::attendance() const
 {
     return [this](NodeId node) { return attendees_[plan::index_of(node)].presence; };
 }
@@ -186,16 +186,16 @@ void HealthMonitor::review()
     if (is_adjourned_ || has_concluded_ || attendees_.size() == 1) {
         return;
     }
-    std::map<NicPort, Outage> earlier = std::exchange(outages_, {});
-    std::vector<Outage> present = casebook_.outages(attendance());
-    for (Outage& outage : present) {
-        outage.text = summarize(outage, end_at(outage), end_at(outage.partner.value_or(outage)));
+    std::map<plan::NicPort, diagnose::Outage> earlier = std::exchange(outages_, {});
+    std::vector<diagnose::Outage> present = casebook_.outages(attendance());
+    for (diagnose::Outage& outage : present) {
+        outage.text = diagnose::summarize(outage, end_at(outage), end_at(outage.partner.value_or(outage)));
         outages_[outage] = outage;
     }
-    for (const Outage& outage : present) {
+    for (const diagnose::Outage& outage : present) {
         const auto before = earlier.extract(outage);
         if (!before || (outage.is_certain && !before.mapped().is_certain) ||
-            (outage.cause == Outage::Cause::link_down && before.mapped().cause != outage.cause)) {
+            (outage.cause == diagnose::Outage::Cause::link_down && before.mapped().cause != outage.cause)) {
             handlers_.began(outage);
         }
     }
@@ -211,9 +211,10 @@ void HealthMonitor::judge()
         conclude(*accusation_);
         return;
     }
-    const Outage* worst = nullptr;
+    const diagnose::Outage* worst = nullptr;
     for (const auto& [port, outage] : outages_) {
-        const bool is_inferred = outage.cause == Outage::Cause::silent && !diagnoses_.contains(port);
+        const bool is_inferred =
+            outage.cause == diagnose::Outage::Cause::silent && !diagnoses_.contains(port);
         const Duration limit = is_inferred ? std::max(link_timeout_, shortest_silence) : link_timeout_;
         if (outage.age >= limit && !handlers_.is_survivable(outage)) {
             worst = worst == nullptr || (outage.is_certain && !worst->is_certain) ? &outage : worst;
@@ -229,25 +230,25 @@ void HealthMonitor::judge()
 }
 
 // A node may have more NICs than ranks.
-bool HealthMonitor::is_in_use(const NicPort& port) const
+bool HealthMonitor::is_in_use(const plan::NicPort& port) const
 {
     return !end_at(port).ranks.empty();
 }
 
-NicPort HealthMonitor::port_of(Rank rank, std::uint8_t rail) const
+plan::NicPort HealthMonitor::port_of(Rank rank, std::uint8_t rail) const
 {
     const plan::Location place = job_.placement.location_of(rank);
     const std::size_t lane = rails_.at(rail).at(plan::index_of(place.node)).nic_of(place.local_rank);
     return {place.node, rail, static_cast<std::uint8_t>(lane)};
 }
 
-PortView HealthMonitor::end_at(const NicPort& port) const
+diagnose::PortView HealthMonitor::end_at(const plan::NicPort& port) const
 {
     const std::size_t index = plan::index_of(port.node);
     const plan::NodePlan& node = rails_.at(port.rail).at(index);
     const plan::Nic& lane = node.nics.at(port.nic);
     const Attendee& attendee = attendees_[index];
-    PortView end = {node.name, interface_of(job_.nodes[index], lane), lane.address};
+    diagnose::PortView end = {node.name, diagnose::interface_of(job_.nodes[index], lane), lane.address};
 
     const std::vector<Rank> ranks = job_.placement.ranks_on(port.node);
     for (int local = 0; local < std::ssize(ranks); local++) {
@@ -256,50 +257,50 @@ PortView HealthMonitor::end_at(const NicPort& port) const
         }
     }
     const auto report = std::ranges::find(attendee.ports, lane.interface, &rpc::NicReport::interface);
-    if (report != attendee.ports.end() && attendee.presence != Presence::unreachable) {
+    if (report != attendee.ports.end() && attendee.presence != AgentState::unreachable) {
         end.report = *report;
     }
-    end.has_vanished = attendee.presence == Presence::unreachable && !casebook_.is_covered(port.node);
+    end.has_vanished = attendee.presence == AgentState::unreachable && !casebook_.is_covered(port.node);
     return end;
 }
 
-void HealthMonitor::conclude(const Outage& outage)
+void HealthMonitor::conclude(const diagnose::Outage& outage)
 {
-    std::vector<PortView> suspects = {end_at(outage)};
+    std::vector<diagnose::PortView> suspects = {end_at(outage)};
     for (const auto& [port, other] : outages_) {
         if (port != outage && port.rail == outage.rail && other.is_certain == outage.is_certain) {
             suspects.push_back(end_at(port));
         }
     }
-    std::optional<PortView> witness;
+    std::optional<diagnose::PortView> witness;
     if (outage.partner && !outages_.contains(*outage.partner)) {
         witness = end_at(*outage.partner);
     }
     const auto diagnosis = diagnoses_.find(outage);
-    conclude(incident_of(outage, std::move(suspects), witness,
-                         diagnosis != diagnoses_.end() ? diagnosis->second : ""));
+    conclude(diagnose::incident_of(outage, std::move(suspects), witness,
+                                   diagnosis != diagnoses_.end() ? diagnosis->second : ""));
 }
 
 void HealthMonitor::conclude(const rpc::LinkFault& fault)
 {
     const std::uint8_t rail = fault.rail < rails_.size() && !rails_[fault.rail].empty() ? fault.rail : 0;
-    const NicPort own = port_of(fault.rank, rail);
-    std::vector<PortView> ends = {end_at(own)};
-    if (const NicPort other = port_of(fault.peer.value_or(fault.rank), rail); other != own) {
+    const plan::NicPort own = port_of(fault.rank, rail);
+    std::vector<diagnose::PortView> ends = {end_at(own)};
+    if (const plan::NicPort other = port_of(fault.peer.value_or(fault.rank), rail); other != own) {
         ends.push_back(end_at(other));
     }
-    conclude(incident_of(fault.text, std::move(ends)));
+    conclude(diagnose::incident_of(fault.text, std::move(ends)));
 }
 
-void HealthMonitor::conclude(const Incident& incident)
+void HealthMonitor::conclude(const diagnose::Incident& incident)
 {
     has_concluded_ = true;
     bool returns_errors = true;
     for (std::uint32_t index = 0; index < attendees_.size(); index++) {
-        const bool is_lost = attendees_[index].presence == Presence::unreachable;
+        const bool is_lost = attendees_[index].presence == AgentState::unreachable;
         returns_errors = returns_errors && attendees_[index].is_lenient && !is_lost;
         if (is_lost) {
-            roster_.abandon(NodeId{index});
+            roster_.disconnect(NodeId{index});
         }
     }
     const std::string text =

@@ -2,9 +2,9 @@
 // is at fault, and ends the job when that lasts for MOOR_LINK_TIMEOUT.
 #pragma once
 
+#include "diagnose/link_report.hpp"
 #include "hub/agent_table.hpp"
 #include "hub/fault_locator.hpp"
-#include "hub/link_report.hpp"
 #include "plan/job.hpp"
 
 namespace moor::hub {
@@ -15,12 +15,12 @@ public:
     struct Handlers {
         // At once for a link event, and after about 3.5 s for silence. Never for an agent that is stopped.
         // It is called again when the port becomes certain to be at fault, or its link goes down.
-        std::function<void(const Outage&)> began = [](const Outage&) {};
-        std::function<void(const Outage&)> ended = [](const Outage&) {};
+        std::function<void(const diagnose::Outage&)> began = [](const diagnose::Outage&) {};
+        std::function<void(const diagnose::Outage&)> ended = [](const diagnose::Outage&) {};
 
         // Asked again and again once the outage is MOOR_LINK_TIMEOUT old. With no listener, it is if no rank
         // sits at that port.
-        std::function<bool(const Outage&)> is_survivable = {};
+        std::function<bool(const diagnose::Outage&)> is_survivable = {};
     };
 
     // `suspect` gets the silent paths, to have them probed through the provider.
@@ -57,7 +57,7 @@ public:
 
 private:
     struct Attendee {
-        Presence presence = Presence::asleep;
+        AgentState presence = AgentState::unresponsive;
         bool is_called = false; // and has not answered
         bool has_answered = false;
         bool is_lenient = false;
@@ -69,14 +69,14 @@ private:
     void take_attendance(const std::set<NodeId>& involved);
     void review();
     void judge();
-    FaultLocator::PresenceOf attendance() const;
-    bool is_in_use(const NicPort& port) const;
-    NicPort port_of(Rank rank, std::uint8_t rail = 0) const;
-    PortView end_at(const NicPort& port) const;
+    FaultLocator::StateOf attendance() const;
+    bool is_in_use(const plan::NicPort& port) const;
+    plan::NicPort port_of(Rank rank, std::uint8_t rail = 0) const;
+    diagnose::PortView end_at(const plan::NicPort& port) const;
     Duration now() const { return ticks_ * rpc::heartbeat_interval; }
-    void conclude(const Outage& outage);
+    void conclude(const diagnose::Outage& outage);
     void conclude(const rpc::LinkFault& fault);
-    void conclude(const Incident& incident);
+    void conclude(const diagnose::Incident& incident);
 
     os::EventLoop& loop_;
     AgentTable& roster_;
@@ -87,8 +87,8 @@ private:
     std::vector<std::vector<plan::NodePlan>> rails_;
     std::vector<Attendee> attendees_;
     FaultLocator casebook_;
-    std::map<NicPort, Outage> outages_;
-    std::map<NicPort, std::string> diagnoses_;
+    std::map<plan::NicPort, diagnose::Outage> outages_;
+    std::map<plan::NicPort, std::string> diagnoses_;
     std::optional<rpc::LinkFault> accusation_;
     long accused_at_ = 0;
     std::deque<std::string> notes_;

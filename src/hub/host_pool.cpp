@@ -13,7 +13,7 @@ namespace moor::hub {
 namespace {
 
 // "n1" stands for "n1.cluster", and the other way round, but "w.1.test" and "w.2.test" differ.
-bool is_short_for(std::string_view name, std::string_view other)
+bool is_short_name_of(std::string_view name, std::string_view other)
 {
     return other.starts_with(name) && other.substr(name.size()).starts_with('.');
 }
@@ -22,39 +22,42 @@ bool is_short_for(std::string_view name, std::string_view other)
 void renumber(std::vector<std::size_t>& hosts, rpc::spawn::PlacementKeys::Numbering numbering)
 {
     using Numbering = rpc::spawn::PlacementKeys::Numbering;
-    struct Seat {
+    struct Slot {
         std::size_t host;
         std::size_t first_use; // of the host
-        Rank local;
+        Rank local_rank;
     };
-    std::map<std::size_t, Seat> next;
-    std::vector<Seat> seats;
+    std::map<std::size_t, Slot> next;
+    std::vector<Slot> order;
     for (const std::size_t host : hosts) {
-        Seat& seat = next.try_emplace(host, Seat{host, next.size(), 0}).first->second;
-        seats.push_back(seat);
-        seat.local++;
+        Slot& slot = next.try_emplace(host, Slot{host, next.size(), 0}).first->second;
+        order.push_back(slot);
+        slot.local_rank++;
     }
     if (numbering == Numbering::by_host) {
-        std::ranges::stable_sort(seats, {}, &Seat::first_use);
+        std::ranges::stable_sort(order, {}, &Slot::first_use);
     } else if (numbering == Numbering::round_robin) {
-        std::ranges::stable_sort(seats, {}, &Seat::local);
+        std::ranges::stable_sort(order, {}, &Slot::local_rank);
     }
-    std::ranges::transform(seats, hosts.begin(), &Seat::host);
+    std::ranges::transform(order, hosts.begin(), &Slot::host);
 }
 
 } // namespace
 
 // Chooses a host for each child of one program.
-class HostPool::Filler {
+class HostPool::ProgramMapper {
 public:
-    Filler(const rpc::spawn::PlacementKeys& keys, std::vector<Host>& hosts) : keys_(keys), hosts_(hosts) {}
-
-    void offer(std::size_t host, Rank count, Rank ceiling)
+    ProgramMapper(const rpc::spawn::PlacementKeys& keys, std::vector<Host>& hosts)
+        : keys_(keys), hosts_(hosts)
     {
-        const bool is_new = offered_.insert(host).second;
+    }
+
+    void add_host(std::size_t host, Rank count, Rank max_slots)
+    {
+        const bool is_new = added_.insert(host).second;
         if (is_new || keys_.per_host == 0) {
             entries_.push_back(
-                {host, keys_.per_host != 0 ? keys_.per_host : count, keys_.oversubscribes ? 0 : ceiling});
+                {host, keys_.per_host != 0 ? keys_.per_host : count, keys_.oversubscribes ? 0 : max_slots});
         }
     }
 
@@ -85,29 +88,31 @@ public:
 private:
     struct Entry {
         std::size_t host;
-        Rank count;   // in each round
-        Rank ceiling; // 0 for none
+        Rank count;     // in each round
+        Rank max_slots; // 0 for none
     };
 
-    // The most that the free slots hold, or else the fewest.
+    // The largest count that the key `soft` allows and the free slots hold, or else the smallest that it
+    // allows.
     Rank soft_count() const
     {
-        std::map<std::size_t, int> rooms;
+        std::map<std::size_t, int> free_slots;
         for (const Entry& entry : entries_) {
             const Host& host = hosts_[entry.host];
-            const int slots = entry.ceiling != 0 ? std::min(host.slots, entry.ceiling) : host.slots;
-            rooms[entry.host] = std::clamp(slots - host.load, 0, keys_.per_host != 0 ? entry.count : slots);
+            const int slots = entry.max_slots != 0 ? std::min(host.slots, entry.max_slots) : host.slots;
+            free_slots[entry.host] =
+                std::clamp(slots - host.load, 0, keys_.per_host != 0 ? entry.count : slots);
         }
-        std::int64_t room = 0;
-        for (const auto& [host, slots] : rooms) {
-            room += slots;
+        std::int64_t total_free = 0;
+        for (const auto& [host, slots] : free_slots) {
+            total_free += slots;
         }
-        const auto beyond = std::ranges::upper_bound(keys_.soft_counts, room);
+        const auto beyond = std::ranges::upper_bound(keys_.soft_counts, total_free);
         return beyond == keys_.soft_counts.begin() ? *beyond : *std::prev(beyond);
     }
 
-    // All hosts that have a free slot are equal.
-    double fullness(std::size_t position) const
+    // The load per slot after one more child. It is 1 for every host that has a free slot.
+    double load_ratio(std::size_t position) const
     {
         const Host& host = hosts_[entries_[position].host];
         return std::max(1.0, (host.load + 1.0) / host.slots);
@@ -126,18 +131,18 @@ private:
         }
     }
 
-    // Free slots are taken in order. Beyond them, the hosts are overfilled in proportion.
+    // Free slots are taken in order. Beyond them, the hosts are oversubscribed in proportion to their slots.
     void fill_free_slots(Rank count)
     {
-        std::set<std::pair<double, std::size_t>> by_fullness;
+        std::set<std::pair<double, std::size_t>> by_load;
         for (std::size_t position = 0; position < entries_.size(); position++) {
-            by_fullness.emplace(fullness(position), position);
+            by_load.emplace(load_ratio(position), position);
         }
         std::vector<Rank> taken(entries_.size());
         for (Rank child = 0; child < count; child++) {
-            const std::size_t position = by_fullness.extract(by_fullness.begin()).value().second;
+            const std::size_t position = by_load.extract(by_load.begin()).value().second;
             take(position, taken);
-            by_fullness.emplace(fullness(position), position);
+            by_load.emplace(load_ratio(position), position);
         }
         append(taken);
     }
@@ -147,7 +152,7 @@ private:
     {
         std::vector<std::size_t> order(entries_.size());
         std::iota(order.begin(), order.end(), 0);
-        std::ranges::stable_sort(order, {}, [this](std::size_t position) { return fullness(position); });
+        std::ranges::stable_sort(order, {}, [this](std::size_t position) { return load_ratio(position); });
 
         const std::int64_t wanted = count - std::ssize(chosen_);
         std::int64_t left = wanted;
@@ -155,7 +160,7 @@ private:
         const auto is_full = [&](std::size_t position) {
             const Entry& entry = entries_[position];
             return left == 0 || taken[position] == entry.count ||
-                   (entry.ceiling != 0 && hosts_[entry.host].load >= entry.ceiling);
+                   (entry.max_slots != 0 && hosts_[entry.host].load >= entry.max_slots);
         };
         for (; !order.empty(); std::erase_if(order, is_full)) {
             for (const std::size_t position : order) {
@@ -171,19 +176,19 @@ private:
 
     const rpc::spawn::PlacementKeys& keys_;
     std::vector<Host>& hosts_;
-    std::set<std::size_t> offered_;
+    std::set<std::size_t> added_;
     std::vector<Entry> entries_;
     std::vector<std::size_t> chosen_;
 };
 
-HostPool::HostPool(std::vector<Host> with_ranks, const std::vector<rpc::HostSlots>& offered)
+HostPool::HostPool(std::vector<Host> with_ranks, const std::vector<rpc::HostSlots>& launcher_hosts)
     : hosts_(std::move(with_ranks))
 {
     for (std::size_t index = 0; index < hosts_.size(); index++) {
         positions_.try_emplace(lowercase(hosts_[index].name), index);
     }
     std::map<std::size_t, int> slots;
-    for (const rpc::HostSlots& host : offered) {
+    for (const rpc::HostSlots& host : launcher_hosts) {
         const auto [position, is_new] = positions_.try_emplace(lowercase(host.name), hosts_.size());
         if (is_new) {
             hosts_.push_back({host.name, std::nullopt, 1});
@@ -199,19 +204,19 @@ std::optional<std::size_t> HostPool::find(const std::string& name) const
         return exact->second;
     }
     const auto similar = std::ranges::find_if(positions_, [&](const auto& entry) {
-        return is_short_for(name, entry.first) || is_short_for(entry.first, name);
+        return is_short_name_of(name, entry.first) || is_short_name_of(entry.first, name);
     });
     return similar != positions_.end() ? std::optional(similar->second) : std::nullopt;
 }
 
-std::size_t HostPool::resolve(const rpc::spawn::NamedHost& named, const std::string& own_node,
+std::size_t HostPool::resolve(const rpc::spawn::NamedHost& named, const std::string& root_node,
                               bool may_be_new)
 {
     const auto address = IpAddress::parse(named.name);
-    const bool is_own = lowercase(named.name) == "localhost" || (address && address->is_loopback());
-    const std::string name = lowercase(is_own ? own_node : named.name);
+    const bool is_root_node = lowercase(named.name) == "localhost" || (address && address->is_loopback());
+    const std::string name = lowercase(is_root_node ? root_node : named.name);
     const std::optional<std::size_t> known = find(name);
-    if (known && (may_be_new || is_own || hosts_[*known].is_default)) {
+    if (known && (may_be_new || is_root_node || hosts_[*known].is_default)) {
         return *known;
     }
     if (!may_be_new) {
@@ -230,14 +235,14 @@ std::size_t HostPool::resolve(const rpc::spawn::NamedHost& named, const std::str
     return hosts_.size() - 1;
 }
 
-// A list knows best how many slots a host has, unless the launcher has given it more.
+// A list that may name new hosts also sets their slot counts, but never lowers what the launcher has given.
 std::vector<std::size_t> HostPool::resolve(const std::vector<rpc::spawn::NamedHost>& list,
-                                           const std::string& own_node, bool may_be_new)
+                                           const std::string& root_node, bool may_be_new)
 {
     std::vector<std::size_t> found;
     std::map<std::size_t, int> listed;
     for (const rpc::spawn::NamedHost& named : list) {
-        const std::size_t index = found.emplace_back(resolve(named, own_node, may_be_new));
+        const std::size_t index = found.emplace_back(resolve(named, root_node, may_be_new));
         if (may_be_new) {
             hosts_[index].slots = std::max(hosts_[index].slots, listed[index] += named.count);
         }
@@ -265,27 +270,28 @@ HostPool::Layout HostPool::lay_out(const rpc::spawn::SpawnJob& spawn, const Rank
     Rank next = 0;
     for (std::size_t index = 0; index < spawn.programs.size(); index++) {
         const rpc::spawn::PlacementKeys& keys = spawn.placements.at(index);
-        Filler filler(keys, hosts);
+        ProgramMapper mapper(keys, hosts);
         for (std::size_t position = 0; position < keys.hosts.size(); position++) {
-            filler.offer(lists[index][position], keys.hosts[position].count, keys.hosts[position].max_slots);
+            mapper.add_host(lists[index][position], keys.hosts[position].count,
+                            keys.hosts[position].max_slots);
         }
         for (std::size_t host = 0; host < hosts.size() && keys.hosts.empty(); host++) {
             if (hosts[host].is_default) {
-                filler.offer(host, 1, 0);
+                mapper.add_host(host, 1, 0);
             }
         }
         if (!keys.follows_list) {
-            filler.begin_at(spawn.root_node);
+            mapper.begin_at(spawn.root_node);
         }
-        const std::vector<std::size_t> chosen = filler.fill(spawn.programs[index].ranks);
+        const std::vector<std::size_t> chosen = mapper.fill(spawn.programs[index].ranks);
         for (const std::size_t host : chosen) {
             layout.ranks[host].push_back(next++);
         }
         layout.counts.push_back(static_cast<Rank>(chosen.size()));
-        layout.shortage += spawn.programs[index].ranks - layout.counts.back();
+        layout.missing_slots += spawn.programs[index].ranks - layout.counts.back();
     }
     for (const auto& [host, ranks] : layout.ranks) {
-        layout.shortage +=
+        layout.missing_slots +=
             std::clamp(hosts[host].load - hosts[host].slots, 0, static_cast<int>(ranks.size()));
     }
     return layout;

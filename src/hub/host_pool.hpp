@@ -14,27 +14,28 @@ class HostPool {
 public:
     struct Host {
         std::string name;
-        std::optional<NodeId> node = {}; // if the first job has an agent there
+        std::optional<NodeId> node = {}; // if the root job has an agent there
         int slots = 0;
         int load = 0;
         bool is_default = true; // false while only a spawn that names it may use it
     };
 
-    using RanksByHost = std::map<std::size_t, std::vector<Rank>>;
+    using RanksByHost = std::map<std::size_t, std::vector<Rank>>; // by index in the pool
 
     struct Layout {
         RanksByHost ranks;
         std::vector<Rank> counts;       // for each program; only the key `soft` lowers them
         std::vector<std::size_t> added; // hosts that become default ones if the spawn succeeds
-        Rank shortage = 0;              // the children that have no free slot, or are left out
+        Rank missing_slots = 0;         // the children that have no free slot, or are left out
     };
 
-    // `offered` are the launcher's hosts, with or without ranks. A host may be listed many times.
-    HostPool(std::vector<Host> with_ranks, const std::vector<rpc::HostSlots>& offered);
+    // `launcher_hosts` includes hosts with no ranks. It may list a host many times.
+    HostPool(std::vector<Host> with_ranks, const std::vector<rpc::HostSlots>& launcher_hosts);
 
     const Host& operator[](std::size_t index) const { return hosts_[index]; }
 
-    // Takes no slot. It counts those of `vacated` as free. Throws an Error if the keys cannot be honoured.
+    // Places a spawn's children, without occupying their slots. The slots of `vacated` count as free. Throws
+    // an Error if the info keys cannot be honoured.
     Layout lay_out(const rpc::spawn::SpawnJob& spawn, const RanksByHost& vacated = {});
 
     void occupy(const RanksByHost& ranks);
@@ -45,12 +46,12 @@ public:
     void forget_agent(NodeId node);
 
 private:
-    class Filler;
+    class ProgramMapper;
 
     std::optional<std::size_t> find(const std::string& name) const;
-    std::size_t resolve(const rpc::spawn::NamedHost& named, const std::string& own_node, bool may_be_new);
+    std::size_t resolve(const rpc::spawn::NamedHost& named, const std::string& root_node, bool may_be_new);
     std::vector<std::size_t> resolve(const std::vector<rpc::spawn::NamedHost>& list,
-                                     const std::string& own_node, bool may_be_new);
+                                     const std::string& root_node, bool may_be_new);
 
     std::vector<Host> hosts_;
     std::map<std::string, std::size_t> positions_; // by name in lower case

@@ -5,6 +5,7 @@
 
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <csignal>
 
 namespace moor::hub {
@@ -13,26 +14,26 @@ namespace {
 using namespace std::chrono_literals;
 
 // Longer than an agent tries to reach the hub, for a job of any size that Slurm starts at once.
-constexpr Duration time_to_meet = 4s;
-constexpr Duration time_to_meet_per_rank = 20us;
+constexpr Duration join_timeout = 4s;
+constexpr Duration join_timeout_per_rank = 20us;
 
-// A rank's connection closes a moment before its parent can tell how it ended.
-constexpr Duration time_for_status = 1s;
+// A rank's connection closes a moment before its parent has its wait status.
+constexpr Duration wait_status_timeout = 1s;
 
 // Agents report their late ranks at about the same time.
-constexpr Duration time_for_late_lists = 300ms;
+constexpr Duration late_rank_gather_time = 300ms;
 
 // Ranks tend to exit together, and each broadcast goes to every node.
-constexpr Duration time_to_gather_exits = 100ms;
+constexpr Duration exit_gather_time = 100ms;
 
 } // namespace
 
-Hub::Hub(os::EventLoop& loop, const rpc::HubContact& invitation)
+Hub::Hub(os::EventLoop& loop, const rpc::HubContact& contact)
     : loop_(loop),
-      agents_(loop, invitation,
-              {[this](Node& node) { greet(node); },
+      agents_(loop, contact,
+              {[this](Node& node) { on_agent_joined(node); },
                [this](Node& node, const rpc::Frame& frame) { receive(node, frame); },
-               [this](Node& node) { part_with(node); }}),
+               [this](Node& node) { on_agent_left(node); }}),
       spawn_manager_(loop, agents_,
                      {[this](int status, const std::string& text) { end_for_spawned_job(status, text); },
                       [this](const rpc::TaskEnded& task) { first_failure_ = first_failure_.value_or(task); }})
@@ -59,11 +60,11 @@ void Hub::end(int status, const std::string& text, bool status_is_known)
         report(text);
     }
     ending_ = {status, status_is_known,
-               agents_.is_complete() && lost_ == nullptr && !agents_.has_abandoned_any()};
+               agents_.is_complete() && lost_node_ == nullptr && !agents_.has_disconnected_any()};
     on_ending_(*ending_);
     wireup_.reset();
-    meeting_deadline_ = {};
-    late_report_ = {};
+    join_deadline_ = {};
+    late_report_timer_ = {};
     agents_.broadcast(rpc::EndJob{status});
 }
 
@@ -81,62 +82,63 @@ void Hub::end_for_spawned_job(int status, const std::string& text)
     end_unless_cancelled({status, text, was_killed ? W_EXITCODE(0, status - 128) : W_EXITCODE(status, 0)});
 }
 
-void Hub::greet(Node& node)
+void Hub::on_agent_joined(Node& node)
 {
-    cancellation_.note_node(static_cast<Rank>(node.hello.ranks.size()));
+    cancellation_.on_agent_joined(static_cast<Rank>(node.hello.ranks.size()));
     if (ending_) {
-        node.line->send(rpc::EndJob{ending_->status});
-    } else if (regrouped_) {
-        node.line->send(rpc::Kind::use_pmix);
+        node.connection->send(rpc::EndJob{ending_->status});
+    } else if (uses_pmix_) {
+        node.connection->send(rpc::Kind::use_pmix);
     } else {
-        begin_if_ready();
+        begin_run_if_ready();
     }
 }
 
 void Hub::receive(Node& node, const rpc::Frame& frame)
 {
-    // After a regroup, a task that never came would still leave the others in PMIx's fence.
-    if (ending_ || (regrouped_ && frame.kind != rpc::Kind::task_ended)) {
+    // Once the ranks use PMIx instead, only the ends of tasks matter: a task that never calls MPI_Init would
+    // leave the others in PMIx's fence.
+    if (ending_ || (uses_pmix_ && frame.kind != rpc::Kind::task_ended)) {
         return;
     }
     switch (frame.kind) {
     case rpc::Kind::request_run:
-        return wake(node, frame.as<rpc::RequestRun>());
+        return on_run_requested(node, frame.as<rpc::RequestRun>());
     case rpc::Kind::late_ranks:
-        return note_late(frame.as<rpc::LateRanks>().ranks);
+        return on_late_ranks(frame.as<rpc::LateRanks>().ranks);
     case rpc::Kind::rank_died:
-        return note_vanished(frame.as<rpc::RankDied>().rank);
+        return on_rank_died(frame.as<rpc::RankDied>().rank);
     case rpc::Kind::task_ended:
-        return note_task_end(frame.as<rpc::TaskEnded>());
+        return on_task_ended(frame.as<rpc::TaskEnded>());
     case rpc::Kind::signal:
-        return cancellation_.note_agent_signal(node.hello.ranks.front(), frame.as<rpc::Signal>().number);
+        return cancellation_.on_agent_signal(node.hello.ranks.front(), frame.as<rpc::Signal>().number);
     case rpc::Kind::abort:
-        if (!vanished_ && !cancellation_.is_pending()) { // otherwise it is only an echo of that
+        if (!dead_rank_ && !cancellation_.is_pending()) { // otherwise the abort is a consequence
             const auto abort = frame.as<rpc::Abort>();
             end(abort.status, abort.text);
         }
         return;
     case rpc::Kind::enter_fence:
-        return note_leaver(node);
+        return on_fence_entered(node);
     case rpc::Kind::idle:
-        idlers_.insert(&node);
-        return node.line->send(rpc::Kind::idle);
+        idle_nodes_.insert(&node);
+        return node.connection->send(rpc::Kind::idle);
     case rpc::Kind::ranks_exited:
-        return note_exited(frame.as<rpc::RanksExited>().ranks);
+        return on_ranks_exited(frame.as<rpc::RanksExited>().ranks);
     case rpc::Kind::exited_rank_needed:
-        return note_awaited(frame.as<rpc::ExitedRankNeeded>().rank);
+        return on_exited_rank_needed(frame.as<rpc::ExitedRankNeeded>().rank);
     case rpc::Kind::spawn_message:
         return spawn_manager_.receive(node.id, frame.as<rpc::SpawnMessage>());
     case rpc::Kind::rejoin:
         spawn_manager_.set_finalized(false);
-        idlers_.erase(&node);
-        leavers_.erase(&node);
+        idle_nodes_.erase(&node);
+        in_fence_.erase(&node);
         if (wireup_) {
             wireup_->resume();
         }
-        return node.line->send(rpc::Kind::rejoin);
+        return node.connection->send(rpc::Kind::rejoin);
     case rpc::Kind::goodbye:
-        finished_.insert(&node);
+        finished_nodes_.insert(&node);
         return;
     default:
         if (wireup_) {
@@ -145,137 +147,138 @@ void Hub::receive(Node& node, const rpc::Frame& frame)
     }
 }
 
-void Hub::part_with(Node& node)
+void Hub::on_agent_left(Node& node)
 {
-    // Slurm kills an agent as soon as its tasks have ended, perhaps before it has said so.
-    if (!ending_ && idlers_.erase(&node) != 0 && !leavers_.contains(&node)) {
-        note_exited(node.hello.ranks);
-        note_leaver(node);
+    // Slurm kills an agent as soon as its tasks have ended, perhaps before the agent has reported that.
+    if (!ending_ && idle_nodes_.erase(&node) != 0 && !in_fence_.contains(&node)) {
+        on_ranks_exited(node.hello.ranks);
+        on_fence_entered(node);
     }
-    if (!ending_ && !regrouped_ && !finished_.contains(&node)) {
-        if (lost_ == nullptr || !leavers_.contains(&node)) {
-            lost_ = &node;
+    if (!ending_ && !uses_pmix_ && !finished_nodes_.contains(&node)) {
+        if (lost_node_ == nullptr || !in_fence_.contains(&node)) {
+            lost_node_ = &node;
         }
-        cancellation_.note_lost_agent(node.hello.ranks);
-        end_if_anyone_is_gone();
+        cancellation_.on_agent_lost(node.hello.ranks);
+        end_if_needed_rank_is_gone();
     }
     if (!ending_ && wireup_) {
-        spawn_manager_.part_with(node.id);
+        spawn_manager_.on_agent_left(node.id);
     }
 }
 
-void Hub::note_leaver(const Node& node)
+void Hub::on_fence_entered(const Node& node)
 {
-    if (wireup_ && leavers_.insert(&node).second && leavers_.size() == agents_.size()) {
+    if (wireup_ && in_fence_.insert(&node).second && in_fence_.size() == agents_.size()) {
         wireup_->adjourn();
         spawn_manager_.set_finalized(true);
         agents_.broadcast(rpc::Kind::fence_complete);
-        begin_if_ready();
+        begin_run_if_ready();
     }
 }
 
-void Hub::note_exited(const std::vector<Rank>& ranks)
+void Hub::on_ranks_exited(const std::vector<Rank>& ranks)
 {
     if (exited_.ranks.empty()) {
-        exited_news_ =
-            loop_.after(time_to_gather_exits, [this] { agents_.broadcast(std::exchange(exited_, {})); });
+        exit_broadcast_timer_ =
+            loop_.after(exit_gather_time, [this] { agents_.broadcast(std::exchange(exited_, {})); });
     }
     exited_.ranks.insert(exited_.ranks.end(), ranks.begin(), ranks.end());
 }
 
-void Hub::note_awaited(Rank rank)
+void Hub::on_exited_rank_needed(Rank rank)
 {
     const bool has_failed = first_failure_ && first_failure_->rank == rank;
     end_for(has_failed ? *first_failure_ : rpc::TaskEnded{rank, std::nullopt},
             "after MPI_Session_finalize while other ranks still wait for it");
 }
 
-void Hub::wake(const Node& node, const rpc::RequestRun& wake)
+void Hub::on_run_requested(const Node& node, const rpc::RequestRun& request)
 {
-    if (wake.run <= wanted_.run) {
+    if (request.run <= run_request_.run) {
         return;
     }
-    wanted_ = wake;
-    wanted_at_ = Clock::now();
+    run_request_ = request;
+    run_requested_at_ = Clock::now();
     if (agents_.is_complete()) {
-        meeting_deadline_ = {};
+        join_deadline_ = {};
     } else if (node.hello.can_use_pmix) {
-        meeting_deadline_ = loop_.after(time_to_meet + node.hello.size * time_to_meet_per_rank, [this] {
-            regrouped_ = true;
+        join_deadline_ = loop_.after(join_timeout + node.hello.size * join_timeout_per_rank, [this] {
+            uses_pmix_ = true;
             agents_.broadcast(rpc::Kind::use_pmix);
         });
-    } else if (wake.late_after > 0s) { // a node's prolog can take minutes
-        meeting_deadline_ = loop_.after(wake.late_after, [this] { note_late(agents_.missing_ranks()); });
+    } else if (request.late_after > 0s) { // a node's prolog can take minutes
+        join_deadline_ = loop_.after(request.late_after, [this] { on_late_ranks(agents_.missing_ranks()); });
     }
-    begin_if_ready();
+    begin_run_if_ready();
 }
 
-void Hub::begin_if_ready()
+void Hub::begin_run_if_ready()
 {
-    end_if_anyone_is_gone();
+    end_if_needed_rank_is_gone();
     // A rank that has only used sessions can go on to its next program while others are still in this one.
-    const bool is_run_over = run_ == 0 || leavers_.size() == agents_.size();
-    if (wanted_.run == run_ || !is_run_over || !agents_.is_complete() || vanished_ ||
+    const bool is_run_over = run_number_ == 0 || in_fence_.size() == agents_.size();
+    if (run_request_.run == run_number_ || !is_run_over || !agents_.is_complete() || dead_rank_ ||
         cancellation_.is_pending() || ending_) {
         return;
     }
-    run_ = wanted_.run;
-    meeting_deadline_ = {};
-    leavers_.clear();
-    idlers_.clear();
+    run_number_ = run_request_.run;
+    join_deadline_ = {};
+    in_fence_.clear();
+    idle_nodes_.clear();
     exited_ = {};
-    exited_news_ = {};
+    exit_broadcast_timer_ = {};
     spawn_manager_.set_finalized(false);
-    wireup_.emplace(loop_, agents_, Clock::now() - wanted_at_);
-    wireup_->census().listen([this](const rpc::Hang& standstill) { spawn_manager_.note(standstill); });
+    wireup_.emplace(loop_, agents_, Clock::now() - run_requested_at_);
+    wireup_->census().listen([this](const rpc::Hang& hang) { spawn_manager_.on_hang(hang); });
     const auto nodes = static_cast<std::uint32_t>(agents_.size());
     for (std::uint32_t index = 0; index < nodes; index++) {
-        agents_.send(NodeId{index}, rpc::BeginRun{wanted_, NodeId{index}, nodes, agents_.placement()});
+        agents_.send(NodeId{index}, rpc::BeginRun{run_request_, NodeId{index}, nodes, agents_.placement()});
     }
 }
 
-void Hub::note_late(const std::vector<Rank>& ranks)
+void Hub::on_late_ranks(const std::vector<Rank>& ranks)
 {
-    if (late_.empty()) {
-        late_report_ = loop_.after(time_for_late_lists, [this] {
-            std::sort(late_.begin(), late_.end());
+    if (late_ranks_.empty()) {
+        late_report_timer_ = loop_.after(late_rank_gather_time, [this] {
+            std::sort(late_ranks_.begin(), late_ranks_.end());
             report(fmt::format("still waiting for {} to call MPI_Init, {:.0f} s after the first rank did",
-                               agents_.describe(std::exchange(late_, {})), seconds(wanted_.late_after)));
+                               agents_.describe(std::exchange(late_ranks_, {})),
+                               seconds(run_request_.late_after)));
         });
     }
-    late_.insert(late_.end(), ranks.begin(), ranks.end());
+    late_ranks_.insert(late_ranks_.end(), ranks.begin(), ranks.end());
 }
 
-void Hub::note_vanished(Rank rank)
+void Hub::on_rank_died(Rank rank)
 {
-    cancellation_.note_death(rank, std::nullopt);
-    if (!vanished_) {
-        vanished_ = rank;
+    cancellation_.on_rank_died(rank, std::nullopt);
+    if (!dead_rank_) {
+        dead_rank_ = rank;
         if (wireup_) {
-            wireup_->adjourn(); // its peers' errors are no fault of the network
+            wireup_->adjourn(); // the errors that its peers now get are not the network's fault
         }
-        status_deadline_ = loop_.after(time_for_status, [this, rank] {
+        status_deadline_ = loop_.after(wait_status_timeout, [this, rank] {
             end_for({rank, std::nullopt}, "without calling MPI_Finalize");
         });
     }
 }
 
-void Hub::note_task_end(const rpc::TaskEnded& task)
+void Hub::on_task_ended(const rpc::TaskEnded& task)
 {
     if (task.wait_status.value_or(0) != 0) {
-        cancellation_.note_death(task.rank, task.wait_status);
+        cancellation_.on_rank_died(task.rank, task.wait_status);
     }
     if (!first_failure_ && task.wait_status.value_or(0) != 0) {
         first_failure_ = task;
     }
-    if (!quitter_ || task.last_run < quitter_->last_run) {
-        quitter_ = task;
+    if (!earliest_ended_task_ || task.last_run < earliest_ended_task_->last_run) {
+        earliest_ended_task_ = task;
     }
-    if (task.rank == vanished_) {
+    if (task.rank == dead_rank_) {
         const bool exited = WIFEXITED(task.wait_status.value_or(0));
         end_for(task, exited ? "without calling MPI_Finalize" : "");
     }
-    end_if_anyone_is_gone();
+    end_if_needed_rank_is_gone();
 }
 
 void Hub::end_for(const rpc::TaskEnded& task, std::string_view circumstance)
@@ -289,23 +292,25 @@ void Hub::end_for(const rpc::TaskEnded& task, std::string_view circumstance)
          task.wait_status, task.wait_status.has_value()});
 }
 
-// A task may end, and an agent be lost, in a step that is not MPI at all. It matters once a rank needs them.
-void Hub::end_if_anyone_is_gone()
+// A step need not run MPI at all. So an ended task or a lost agent matters only once a rank requests a run.
+void Hub::end_if_needed_rank_is_gone()
 {
-    if (vanished_) {
+    if (dead_rank_) {
         return;
     }
-    if (quitter_ && quitter_->last_run < wanted_.run) {
-        end_for(*quitter_, quitter_->last_run == 0
-                               ? "without calling MPI_Init"
-                               : fmt::format("without starting MPI program number {} as other ranks did",
-                                             quitter_->last_run + 1));
-    } else if (lost_ != nullptr && wanted_.run > 0 && (wanted_.run > run_ || !leavers_.contains(lost_))) {
+    if (earliest_ended_task_ && earliest_ended_task_->last_run < run_request_.run) {
+        end_for(*earliest_ended_task_,
+                earliest_ended_task_->last_run == 0
+                    ? "without calling MPI_Init"
+                    : fmt::format("without starting MPI program number {} as other ranks did",
+                                  earliest_ended_task_->last_run + 1));
+    } else if (lost_node_ != nullptr && run_request_.run > 0 &&
+               (run_request_.run > run_number_ || !in_fence_.contains(lost_node_))) {
         end_unless_cancelled(
             {1, fmt::format("the job has lost its agent for {}, and has been ended\n"
                             "  likely cause: the job was cancelled, the node has failed, or the agent was "
                             "killed for lack of memory",
-                            agents_.describe(lost_->hello.ranks))});
+                            agents_.describe(lost_node_->hello.ranks))});
     }
 }
 

@@ -1,11 +1,13 @@
-// The hub: the one place that sees a whole step. It begins each run, holds the closing fence, and decides
-// when the job has failed. It is the only one to print, so that every message appears once.
+// The hub is the one process that sees a whole step. It begins each run, holds the fence in MPI_Finalize, and
+// decides when the job has failed. Only the hub prints for the job, so that every message appears once.
 #pragma once
 
 #include "hub/cancellation.hpp"
 #include "hub/spawn_manager.hpp"
 #include "hub/wireup.hpp"
 
+#include <functional>
+#include <optional>
 #include <set>
 
 namespace moor::hub {
@@ -15,29 +17,30 @@ public:
     // How the hub ended the job.
     struct Ending {
         int status = 1;
-        bool status_is_known = true; // if not, the launcher may know better
+        bool status_is_known = true; // if not, the launcher may have the real status
         bool reached_all = true;     // if not, the launcher must end the ranks that have no agent
     };
 
-    Hub(os::EventLoop& loop, const rpc::HubContact& invitation);
+    Hub(os::EventLoop& loop, const rpc::HubContact& contact);
     Hub(const Hub&) = delete;
 
     void listen(os::Descriptor socket) { agents_.listen(std::move(socket)); }
 
-    // One turn of the loop. Whatever goes wrong in it ends the job.
+    // Runs the event loop once. An exception in it ends the job.
     void serve();
 
     void signal_tasks(int number) { agents_.broadcast(rpc::Signal{number}); }
     void end(int status, const std::string& text, bool status_is_known = true);
 
-    // The same for a death or a loss, which may turn out to be part of the whole job's cancellation.
+    // Like `end`, for a dead rank or a lost agent. If the whole job turns out to have been cancelled, the
+    // message says that instead.
     void end_unless_cancelled(Cancellation::Failure failure);
     Cancellation& cancellation() { return cancellation_; }
 
-    // The action runs before any agent hears of the end.
+    // The action runs before EndJob is sent to any agent.
     void on_ending(std::function<void(const Ending&)> action) { on_ending_ = std::move(action); }
 
-    // From now on the reason for the end goes there, and is not printed.
+    // Stores the message of `end` in `text` instead of printing it.
     void capture_end_message(std::string& text) { end_message_ = &text; }
 
     SpawnManager& spawn_manager() { return spawn_manager_; }
@@ -52,22 +55,22 @@ public:
 private:
     using Node = AgentTable::Node;
 
-    void greet(Node& node);
+    void on_agent_joined(Node& node);
     void receive(Node& node, const rpc::Frame& frame);
-    void part_with(Node& node);
-    void note_leaver(const Node& node);
-    void note_exited(const std::vector<Rank>& ranks);
-    void note_awaited(Rank rank);
+    void on_agent_left(Node& node);
+    void on_fence_entered(const Node& node);
+    void on_ranks_exited(const std::vector<Rank>& ranks);
+    void on_exited_rank_needed(Rank rank);
 
-    void wake(const Node& node, const rpc::RequestRun& wake);
-    void begin_if_ready();
-    void note_late(const std::vector<Rank>& ranks);
+    void on_run_requested(const Node& node, const rpc::RequestRun& request);
+    void begin_run_if_ready();
+    void on_late_ranks(const std::vector<Rank>& ranks);
 
-    void note_vanished(Rank rank);
-    void note_task_end(const rpc::TaskEnded& task);
+    void on_rank_died(Rank rank);
+    void on_task_ended(const rpc::TaskEnded& task);
     void end_for(const rpc::TaskEnded& task, std::string_view circumstance);
     void end_for_spawned_job(int status, const std::string& text);
-    void end_if_anyone_is_gone();
+    void end_if_needed_rank_is_gone();
 
     os::EventLoop& loop_;
     AgentTable agents_;
@@ -76,26 +79,26 @@ private:
                                    end(failure.status, failure.text, failure.status_is_known);
                                }};
     std::string* end_message_ = nullptr;
-    bool regrouped_ = false;
+    bool uses_pmix_ = false; // not every agent reached the hub, so the ranks meet through PMIx
 
-    int run_ = 0;
-    rpc::RequestRun wanted_;
-    Instant wanted_at_;
+    int run_number_ = 0;
+    rpc::RequestRun run_request_; // for the highest run number so far
+    Instant run_requested_at_;
     std::optional<Wireup> wireup_;
-    std::set<const Node*> leavers_; // of the current run
-    std::set<const Node*> idlers_;  // whose ranks may all exit at any moment
-    rpc::RanksExited exited_;       // that the agents have yet to hear of
-    os::EventLoop::Registration exited_news_;
-    os::EventLoop::Registration meeting_deadline_;
+    std::set<const Node*> in_fence_;   // of the current run's MPI_Finalize
+    std::set<const Node*> idle_nodes_; // whose ranks may all exit at any moment
+    rpc::RanksExited exited_;          // and not yet broadcast
+    os::EventLoop::Registration exit_broadcast_timer_;
+    os::EventLoop::Registration join_deadline_;
 
-    std::vector<Rank> late_;
-    os::EventLoop::Registration late_report_;
+    std::vector<Rank> late_ranks_;
+    os::EventLoop::Registration late_report_timer_;
 
-    std::set<const Node*> finished_;
-    const Node* lost_ = nullptr;
-    std::optional<Rank> vanished_;
+    std::set<const Node*> finished_nodes_; // whose agents have said goodbye, and may exit
+    const Node* lost_node_ = nullptr;
+    std::optional<Rank> dead_rank_; // the first to die within MPI
     os::EventLoop::Registration status_deadline_;
-    std::optional<rpc::TaskEnded> quitter_; // the ended task that joined the fewest runs
+    std::optional<rpc::TaskEnded> earliest_ended_task_; // the ended task that joined the fewest runs
     std::optional<rpc::TaskEnded> first_failure_;
     std::optional<Ending> ending_;
     std::function<void(const Ending&)> on_ending_ = [](const Ending&) {};

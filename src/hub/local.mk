@@ -21,8 +21,9 @@ src_libhub_la_SOURCES = \
 	src/hub/host_pool.hpp \
 	src/hub/hub.cpp \
 	src/hub/hub.hpp \
-	src/hub/link_report.cpp \
-	src/hub/link_report.hpp \
+	src/hub/job_layout.hpp \
+	src/hub/name_service.cpp \
+	src/hub/name_service.hpp \
 	src/hub/probe_round.cpp \
 	src/hub/probe_round.hpp \
 	src/hub/probe_scheduler.cpp \
@@ -39,5 +40,6 @@ testsuite_unit_hub_test_SOURCES = \
 	testsuite/unit/hub/fault_locator.cpp \
 	testsuite/unit/hub/hang_report.cpp \
 	testsuite/unit/hub/host_pool.cpp \
-	testsuite/unit/hub/hub.cpp
+	testsuite/unit/hub/hub.cpp \
+	testsuite/unit/hub/name_service.cpp
 testsuite_unit_hub_test_LDADD = $(DAEMON_LIBS) $(RPC_LIBS) $(BASE_LIBS) $(UNIT_LIBS)

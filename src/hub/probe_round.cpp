@@ -33,7 +33,7 @@ ProbeRound::ProbeRound(os::EventLoop& loop, AgentTable& roster, const planner::N
 {
     for (const NodeId node : order_.nodes) {
         parts_[node].vote.node = node;
-        roster_.limit_silence(node, order_.link_timeout);
+        roster_.set_ack_timeout(node, order_.link_timeout);
     }
     std::set<std::pair<NodeId, NodeId>> pairs;
     for (const plan::Path& path : order_.paths) {
@@ -143,7 +143,7 @@ bool ProbeRound::was_last(Part& part)
 void ProbeRound::finish()
 {
     for (const NodeId node : order_.nodes) {
-        roster_.limit_silence(node, {});
+        roster_.set_ack_timeout(node, {});
     }
     std::vector<plan::Vote> votes;
     votes.reserve(parts_.size());

@@ -21,28 +21,28 @@ struct DyingJob {
 
     DyingJob()
     {
-        cancellation.note_node(2);
-        cancellation.note_node(2);
+        cancellation.on_agent_joined(2);
+        cancellation.on_agent_joined(2);
     }
 
     void end_ranks(std::initializer_list<Rank> ranks, int wait_status)
     {
         for (const Rank rank : ranks) {
-            cancellation.note_death(rank, wait_status);
+            cancellation.on_rank_died(rank, wait_status);
             cancellation.report({1, "rank " + std::to_string(rank), wait_status});
         }
     }
 
     void lose_agent(Rank first)
     {
-        cancellation.note_lost_agent({first, first + 1});
+        cancellation.on_agent_lost({first, first + 1});
         cancellation.report({1, "agent of rank " + std::to_string(first)});
     }
 
     void signal_agents()
     {
-        cancellation.note_agent_signal(0, SIGTERM);
-        cancellation.note_agent_signal(2, SIGTERM);
+        cancellation.on_agent_signal(0, SIGTERM);
+        cancellation.on_agent_signal(2, SIGTERM);
     }
 
     std::string verdict()
@@ -68,7 +68,7 @@ TEST(a_crash_or_an_early_exit_is_blamed_at_once)
 TEST(a_node_that_shuts_down_is_not_taken_for_a_cancellation)
 {
     DyingJob job;
-    job.cancellation.note_agent_signal(2, SIGTERM);
+    job.cancellation.on_agent_signal(2, SIGTERM);
     job.end_ranks({3, 2}, SIGTERM);
     EXPECT(job.verdict() == "rank 3");
 }

@@ -102,11 +102,11 @@ TEST(a_new_host_serves_later_spawns_only_if_it_was_added_and_its_spawn_has_succe
     EXPECT(hosts_for(6, {}, pool) == "n2 n1 n3 n3 n9 n9");
 }
 
-TEST(slots_that_are_about_to_be_vacated_lessen_the_shortage)
+TEST(slots_that_are_about_to_be_vacated_are_not_missing)
 {
     HostPool pool = three_hosts();
     const spawn::SpawnJob spawn = spawn_from_n2(3, {});
     const HostPool::RanksByHost first = pool.lay_out(spawn).ranks;
     pool.occupy(first);
-    EXPECT(pool.lay_out(spawn).shortage == 2 && pool.lay_out(spawn, first).shortage == 0);
+    EXPECT(pool.lay_out(spawn).missing_slots == 2 && pool.lay_out(spawn, first).missing_slots == 0);
 }

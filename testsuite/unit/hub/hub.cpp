@@ -1,4 +1,4 @@
-// The hub, with this test in the part of its agents.
+// The hub, with this test in the role of its agents.
 #include "hub/hub.hpp"
 #include "os/socket.hpp"
 #include "testsuite/unit/unit.hpp"
@@ -16,11 +16,11 @@ using namespace std::chrono_literals;
 namespace {
 
 struct Step {
-    HubContact invitation = HubContact::create();
+    HubContact contact = HubContact::create();
     EventLoop loop;
-    Hub hub{loop, invitation};
+    Hub hub{loop, contact};
 
-    Step() { hub.listen(listen_abstract(invitation.hub_socket())); }
+    Step() { hub.listen(listen_abstract(contact.hub_socket())); }
 
     // Lets the hub act on all that it has been sent.
     void settle()
@@ -31,9 +31,9 @@ struct Step {
         }
     }
 
-    Connection knock(const Secret& secret, const Hello& hello)
+    Connection connect(const Secret& secret, const Hello& hello)
     {
-        Connection agent(connect_abstract(invitation.hub_socket()), secret, Role::client);
+        Connection agent(connect_abstract(contact.hub_socket()), secret, Role::client);
         agent.send(hello);
         settle();
         EXPECT(!agent.receive()); // it only ends the handshake
@@ -43,13 +43,13 @@ struct Step {
 
     Connection admit(const std::string& name, const std::vector<Rank>& ranks, Rank size)
     {
-        Connection agent = knock(invitation.secret, {name, ranks, size});
+        Connection agent = connect(contact.secret, {name, ranks, size});
         const auto answer = agent.receive();
         EXPECT(answer && answer->kind == Kind::admitted);
         return agent;
     }
 
-    void say(Connection& agent, const Packet& packet)
+    void send_from(Connection& agent, const Packet& packet)
     {
         agent.send(packet);
         settle();
@@ -81,13 +81,13 @@ std::vector<Kind> kinds_received(Connection& agent)
 TEST(a_wrong_password_gets_nothing_and_takes_no_rank)
 {
     Step step;
-    for (const Secret& secret : {Secret{}, Secret{step.invitation.secret.password, Purpose::mpiexec}}) {
-        Connection stranger = step.knock(secret, {"n9", {0}, 1});
-        EXPECT(!stranger.receive() && stranger.is_closed());
+    for (const Secret& secret : {Secret{}, Secret{step.contact.secret.password, Purpose::mpiexec}}) {
+        Connection rejected = step.connect(secret, {"n9", {0}, 1});
+        EXPECT(!rejected.receive() && rejected.is_closed());
     }
-    Connection hasty(connect_abstract(step.invitation.hub_socket()));
-    step.say(hasty, Abort{3, "from nobody"});
-    EXPECT(!hasty.receive() && hasty.is_closed() && !step.hub.ending());
+    Connection unauthenticated(connect_abstract(step.contact.hub_socket()));
+    step.send_from(unauthenticated, Abort{3, "from nobody"});
+    EXPECT(!unauthenticated.receive() && unauthenticated.is_closed() && !step.hub.ending());
     step.admit("n1", {0}, 1);
 }
 
@@ -95,7 +95,7 @@ TEST(a_run_begins_when_every_node_has_come_and_nodes_are_numbered_by_their_first
 {
     Step step;
     Connection odd = step.admit("odd", {1, 3}, 4);
-    step.say(odd, RequestRun{1});
+    step.send_from(odd, RequestRun{1});
     EXPECT(!odd.receive());
     Connection even = step.admit("even", {0, 2}, 4);
     EXPECT(next_message<BeginRun>(even).node == NodeId{0});
@@ -108,13 +108,13 @@ TEST(the_fence_opens_only_while_every_node_has_left)
     Step step;
     Connection one = step.admit("n1", {0}, 2);
     Connection other = step.admit("n2", {1}, 2);
-    step.say(one, RequestRun{1});
-    step.say(one, Kind::enter_fence);
-    step.say(one, Kind::rejoin);
+    step.send_from(one, RequestRun{1});
+    step.send_from(one, Kind::enter_fence);
+    step.send_from(one, Kind::rejoin);
     EXPECT(kinds_received(one) == std::vector{Kind::begin_run, Kind::rejoin});
-    step.say(other, Kind::enter_fence);
+    step.send_from(other, Kind::enter_fence);
     EXPECT(kinds_received(other) == std::vector{Kind::begin_run});
-    step.say(one, Kind::enter_fence);
+    step.send_from(one, Kind::enter_fence);
     EXPECT(kinds_received(other) == std::vector{Kind::fence_complete});
 }
 
@@ -123,11 +123,11 @@ TEST(the_first_rank_to_die_is_blamed_rather_than_those_that_abort_because_of_it)
     Step step;
     Connection one = step.admit("n1", {0}, 2);
     Connection other = step.admit("n2", {1}, 2);
-    step.say(one, RequestRun{1});
+    step.send_from(one, RequestRun{1});
     next_message<BeginRun>(one);
-    step.say(other, RankDied{1});
-    step.say(one, Abort{1, "connection reset"});
-    step.say(other, TaskEnded{1, W_EXITCODE(0, SIGSEGV), 1});
+    step.send_from(other, RankDied{1});
+    step.send_from(one, Abort{1, "connection reset"});
+    step.send_from(other, TaskEnded{1, W_EXITCODE(0, SIGSEGV), 1});
     EXPECT(next_message<EndJob>(one).status == 128 + SIGSEGV);
 }
 
@@ -138,7 +138,7 @@ TEST(a_lost_agent_matters_only_once_a_rank_needs_it)
     step.admit("n2", {1}, 2);
     step.settle();
     EXPECT(!step.hub.ending());
-    step.say(one, RequestRun{1});
+    step.send_from(one, RequestRun{1});
     while (!step.hub.ending()) {
         step.hub.serve();
     }

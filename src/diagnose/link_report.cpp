@@ -1,12 +1,16 @@
-#include "hub/link_report.hpp"
+#include "diagnose/link_report.hpp"
 
 #include "util/error.hpp"
 #include "util/strings.hpp"
 
-namespace moor::hub {
+#include <algorithm>
+#include <set>
+#include <span>
+
+namespace moor::diagnose {
 namespace {
 
-constexpr std::size_t most_ports_shown = 8;
+constexpr std::size_t max_ports_shown = 8;
 
 std::string name_of_port(const PortView& end)
 {
@@ -45,11 +49,11 @@ plan::Finding explain_outage(const Outage& outage, const std::vector<PortView>& 
 
 } // namespace
 
-const plan::Interface& interface_of(const plan::NodeRecord& node, const plan::Nic& lane)
+const plan::Interface& interface_of(const plan::NodeRecord& node, const plan::Nic& nic)
 {
-    const auto found = std::ranges::find(node.interfaces, lane.interface, &plan::Interface::short_name);
+    const auto found = std::ranges::find(node.interfaces, nic.interface, &plan::Interface::short_name);
     if (found == node.interfaces.end()) {
-        fail("the plan gives {} the interface {}, which it lacks", node.name, lane.interface);
+        fail("the plan gives {} the interface {}, which it lacks", node.name, nic.interface);
     }
     return *found;
 }
@@ -81,12 +85,12 @@ std::string describe_port_report(const rpc::NicReport& report)
 }
 
 Incident incident_of(const Outage& outage, std::vector<PortView> suspects,
-                     const std::optional<PortView>& witness, const std::string& diagnosis)
+                     const std::optional<PortView>& healthy_peer, const std::string& diagnosis)
 {
     std::string explanation = explain_outage(outage, suspects).text();
     explanation += "\n  MOOR_LINK_TIMEOUT sets how long a job waits";
-    if (witness) {
-        suspects.insert(suspects.begin() + 1, *witness);
+    if (healthy_peer) {
+        suspects.insert(suspects.begin() + 1, *healthy_peer);
     }
     if (!diagnosis.empty() && outage.cause == Outage::Cause::silent) {
         return incident_of(diagnosis, std::move(suspects));
@@ -102,7 +106,7 @@ Incident incident_of(const std::string& message, std::vector<PortView> ends)
 
 std::string Incident::text(std::string_view consequence) const
 {
-    const std::size_t shown = std::min(ends.size(), most_ports_shown);
+    const std::size_t shown = std::min(ends.size(), max_ports_shown);
     std::vector<std::vector<std::string>> rows;
     for (const PortView& end : std::span(ends).first(shown)) {
         const std::string ranks = end.ranks.empty() ? "no rank" : format_ranks(end.ranks);
@@ -116,4 +120,4 @@ std::string Incident::text(std::string_view consequence) const
                        explanation);
 }
 
-} // namespace moor::hub
+} // namespace moor::diagnose
