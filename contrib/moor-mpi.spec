@@ -48,7 +48,6 @@ package switches the SPANK plugin on, if plugstack.conf includes plugstack.conf.
 mkdir -p build
 cd build
 ../configure --prefix=%{home} --libdir=%{home}/lib --with-slurm --enable-fortran --enable-precompiled-header
-echo include ../contrib/unity.mk >GNUmakefile
 %make_build %{?with_slurm_only:slurm-plugins}
 
 %install

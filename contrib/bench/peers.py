@@ -21,7 +21,7 @@ class Library:
     tcp_only: Variables  # these keep every message off shared memory
     compiler: str = "mpicc.mpich"  # one binary serves all that have MPICH's ABI
     binding: list[str] = field(default_factory=lambda: ["-bind-to", "core"])
-    crowding: list[str] = field(default_factory=list)
+    oversubscribed: list[str] = field(default_factory=list)
 
     @property
     def flavour(self) -> str:
@@ -31,7 +31,7 @@ class Library:
     def run(self, ranks: int, command: list[str], is_tcp: bool = False, folder: Path | None = None,
             seconds: int = 300) -> "subprocess.CompletedProcess[str]":
         """Two ranks are bound to a core each."""
-        placement = self.binding if ranks == 2 else self.crowding
+        placement = self.binding if ranks == 2 else self.oversubscribed
         # Not subprocess's own timeout, which looks only every 50 ms.
         return subprocess.run(["timeout", str(seconds), self.mpiexec, *placement, "-n", str(ranks), *command],
                               env=os.environ | self.variables | (self.tcp_only if is_tcp else {}), cwd=folder,

@@ -118,11 +118,11 @@ def steps(function: Function) -> list[str]:
 
 
 def guarded_steps(function: Function) -> list[str]:
-    blamed = [fill(each.kind.blame, each, function) for each in function.parameters if each.kind.blame]
+    targets = [fill(each.kind.target, each, function) for each in function.parameters if each.kind.target]
     if "tool" in function.flags:
         recovery = "tool::error_code_of(failure)"
     else:
-        recovery = f'raise_error("{function.name}", {", ".join(["failure", *blamed[:1]])})'
+        recovery = f'raise_error("{function.name}", {", ".join(["failure", *targets[:1]])})'
     always_locks = bool(function.flags & {"anytime", "threaded", "tool"})
     requirement = "tool::require_initialized();" if "tool" in function.flags else "require_running();"
     check = [] if "anytime" in function.flags else [requirement]

@@ -70,7 +70,7 @@ def with_sections(procedure: Procedure, passed: dict[str, str]) -> tuple[list[st
         if "win" in passed:
             before += refusal(procedure, section + ".is_copied()")
         elif "request" in passed:
-            after.append(f"{section}.follow(code, request);")
+            after.append(f"{section}.attach_to_request(code, request);")
     return before, after
 
 

@@ -25,7 +25,7 @@ class Kind:
     initial: str = "{{}}"  # the temporary's first value
     store: str = ""  # runs after the body has succeeded
     absorbs: bool = False  # the parameters in parentheses reach the body only as part of this one
-    blame: str = ""  # whose error handler gets the call's errors; a row's first such parameter wins
+    target: str = ""  # whose error handler gets the call's errors; a row's first such parameter wins
     early: bool = False  # converted before the others, whose checks may need it
 
 
@@ -51,9 +51,9 @@ def buffer(c: str, body: str, convert: str) -> Kind:
 def handle_kinds(word: str, c: str, cls: str, has_handler: bool = False) -> dict[str, Kind]:
     by_value = c + " {name}"
     by_address = c + "* {name}"
-    blame = f"blame<{cls}>({{name}})" if has_handler else ""
+    target = f"error_target<{cls}>({{name}})" if has_handler else ""
     return {
-        word: Kind(by_value, cls + "&", f"object<{cls}>({{self}})", blame=blame, early=has_handler),
+        word: Kind(by_value, cls + "&", f"object<{cls}>({{self}})", target=target, early=has_handler),
         # The null handle gives a null pointer.
         f"optional_{word}": Kind(by_value, cls + "*", f"optional_object<{cls}>({{self}})"),
         # Not checked until the body calls get(), for a handle that is not always significant.
@@ -61,9 +61,9 @@ def handle_kinds(word: str, c: str, cls: str, has_handler: bool = False) -> dict
         # A null Ref gives the null handle.
         f"new_{word}": Kind(by_address, f"Ref<{cls}>&", "output({self})", local=f"Ref<{cls}>",
                             store="*{name} = publish({value}.get())"),
-        f"{word}_by_address": Kind(by_address, cls + "&", f"object_at<{cls}>({{self}})", blame=blame),
+        f"{word}_by_address": Kind(by_address, cls + "&", f"object_at<{cls}>({{self}})", target=target),
         # The body may refuse, and runs destructors. Then the handle is given up and set to null.
-        f"freed_{word}": Kind(by_address, cls + "&", f"object_at<{cls}>({{self}})", blame=blame,
+        f"freed_{word}": Kind(by_address, cls + "&", f"object_at<{cls}>({{self}})", target=target,
                               store="*{name} = withdraw({value})"),
     }
 
@@ -160,10 +160,10 @@ KINDS: dict[str, Kind] = {
     "edited_status": Kind("MPI_Status* {name}", "MPI_Status&", "real_status({self})"),
 
     # Requests stay handles, because a finished one needs no object.
-    "request": Kind("MPI_Request {name}", "MPI_Request", blame="blame_request({name})"),
+    "request": Kind("MPI_Request {name}", "MPI_Request", target="request_error_target({name})"),
     "new_request": Kind("MPI_Request* {name}", "MPI_Request&", "output({self})"),
     "request_by_address": Kind("MPI_Request* {name}", "MPI_Request&", "output({self})",
-                               blame="blame_request({name})"),
+                               target="request_error_target({name})"),
     "requests(_)": Kind("const MPI_Request {name}[]", "std::span<const MPI_Request>",
                         "Array<const MPI_Request>({self}).first({0})", absorbs=True),
     "edited_requests(_)": Kind("MPI_Request {name}[]", "std::span<MPI_Request>",
@@ -190,20 +190,22 @@ KINDS: dict[str, Kind] = {
 
     # Errors that concern no open file go to the handler of MPI_FILE_NULL.
     **handle_kinds("file", "MPI_File", "File"),
-    "file": Kind("MPI_File {name}", "File&", "object<File>({self})", blame="blame_file({name})", early=True),
+    "file": Kind("MPI_File {name}", "File&", "object<File>({self})", target="file_error_target({name})",
+                 early=True),
     "optional_file": Kind("MPI_File {name}", "File*", "optional_object<File>({self})",
-                          blame="blame_file({name})"),
-    "closed_file": Kind("MPI_File* {name}", "MPI_File&", "output({self})", blame="blame_file({name})"),
+                          target="file_error_target({name})"),
+    "closed_file": Kind("MPI_File* {name}", "MPI_File&", "output({self})",
+                        target="file_error_target({name})"),
     "file_comm": Kind("MPI_Comm {name}", "Communicator&", "object<Communicator>({self})",
-                      blame="blame_file(MPI_FILE_NULL)"),
+                      target="file_error_target(MPI_FILE_NULL)"),
     "file_string": Kind("const char* {name}", "std::string_view", "non_null({self})",
-                        blame="blame_file(MPI_FILE_NULL)"),
+                        target="file_error_target(MPI_FILE_NULL)"),
 
     # A message's errors go to the communicator that it came on.
     "received_message": Kind("MPI_Message* {name}", "MPI_Message&", "output({self})",
-                             blame="blame_message({name})"),
+                             target="message_error_target({name})"),
 
     # The handler of a session or communicator that the call creates, which also gets the call's errors.
     "first_errhandler": Kind("MPI_Errhandler {name}", "Errhandler&", "object<Errhandler>({self})",
-                             blame="blame<Errhandler>({name})", early=True),
+                             target="error_target<Errhandler>({name})", early=True),
 }

@@ -28,7 +28,8 @@ public:
     bool is_in_place() const { return value == MPI_IN_PLACE; }
 };
 
-// Throws, or else gives the datatype of data that is valid although it failed the quick test.
+// The slow check, for data that failed the quick one. Returns its datatype if it is valid, and throws
+// otherwise.
 [[gnu::cold]] Datatype& check_unusual_data(const char* address_name, const void* address,
                                            const char* count_name, Count count, const char* type_name,
                                            MPI_Datatype handle);

@@ -26,8 +26,8 @@ struct KeyvalState {
     bool operator<(const KeyvalState& other) const { return rank() < other.rank(); }
 };
 
-// C's interface tells nobody when a key ends, or when an attribute under a key that C created does. What
-// belongs to those is never freed, so equal values share their storage.
+// The C interface does not report the end of a key, or of an attribute whose key C created. Their storage is
+// never freed, so equal values share it.
 struct Storage {
     std::mutex mutex;
     std::set<KeyvalState> states;

@@ -50,7 +50,7 @@ Section::Section(const Descriptor& array, Access access) : address_(c_buffer(arr
     }
 }
 
-// The C call judges a bad count or datatype.
+// An invalid count or datatype is left for the C call to report.
 Section::Section(const Descriptor& array, Access access, MPI_Count count, MPI_Datatype datatype)
     : address_(c_buffer(array.first_element)), count_(count), datatype_(datatype)
 {
@@ -79,7 +79,7 @@ Section::~Section()
     }
 }
 
-void Section::follow(int code, const MPI_Request* request)
+void Section::attach_to_request(int code, const MPI_Request* request)
 {
     if (copy_ != nullptr && code == MPI_SUCCESS &&
         MPII_Request_add_hooks(*request, &copy_hooks, copy_) != 0) {

@@ -14,10 +14,10 @@ struct Copy;
 // Lasts for one call. A contiguous array is used where it lies.
 class Section {
 public:
-    // Any other is copied, and after the call copied back.
+    // A noncontiguous array is copied, and copied back after the call.
     Section(const Descriptor& array, Access access);
 
-    // For a call that takes any datatype. The section is copied only if none can describe it.
+    // For a call that takes any datatype. The section is copied only if no datatype can describe it.
     Section(const Descriptor& array, Access access, MPI_Count count, MPI_Datatype datatype);
 
     Section(const Section&) = delete;
@@ -28,8 +28,8 @@ public:
     MPI_Datatype datatype() const { return datatype_; }
     bool is_copied() const { return copy_ != nullptr; }
 
-    // Leaves any copy with the request that the call made, if it succeeded.
-    void follow(int code, const MPI_Request* request);
+    // If the call succeeded, attaches the copy, if any, to its request.
+    void attach_to_request(int code, const MPI_Request* request);
 
 private:
     void* address_;

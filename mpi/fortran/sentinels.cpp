@@ -30,7 +30,7 @@ struct SentinelSymbol {
         name, &(variable), sizeof(variable)                                                                  \
     }
 
-// Whatever has or can see any of them has or can see the first.
+// Any object that defines or sees one of these symbols also defines or sees the first.
 const SentinelSymbol sentinel_symbols[] = {
     SENTINEL(first_block, "mpipriv1_"),
     SENTINEL(second_block, "mpipriv2_"),

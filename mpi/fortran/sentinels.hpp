@@ -18,7 +18,8 @@ const void* search_copies(const void* address);
 
 } // namespace detail
 
-// For an address in any loaded copy of a sentinel, gives the one that arguments.hpp names. Any other stays.
+// For an address in any loaded copy of a sentinel, returns the copy that arguments.hpp names. Any other
+// address is returned unchanged.
 inline const void* canonical_address(const void* address)
 {
     if (reinterpret_cast<std::uintptr_t>(address) - detail::copies_start < detail::copies_size) [[unlikely]] {

@@ -5,7 +5,7 @@
 
 namespace moor::mpi {
 
-struct AttachedBuffer::Parcel : engine::Transfer, Hook<Parcel> {
+struct AttachedBuffer::BufferedMessage : engine::Transfer, Hook<BufferedMessage> {
     Ref<AttachedBuffer> owner;
     std::uint64_t serial = 0;
     Bytes cost = 0;
@@ -39,32 +39,32 @@ void AttachedBuffer::send(PeerId to, const engine::Envelope& envelope, const dat
         return;
     }
 
-    auto parcel = std::make_unique<Parcel>();
-    parcel->copy = std::make_unique_for_overwrite<std::byte[]>(data.size);
-    datatype::pack(data, 0, parcel->copy.get(), data.size);
-    parcel->owner = this;
-    parcel->serial = next_serial_++;
-    parcel->cost = cost;
-    parcel->on_done = on_sent;
+    auto message = std::make_unique<BufferedMessage>();
+    message->copy = std::make_unique_for_overwrite<std::byte[]>(data.size);
+    datatype::pack(data, 0, message->copy.get(), data.size);
+    message->owner = this;
+    message->serial = next_serial_++;
+    message->cost = cost;
+    message->on_done = on_sent;
     used_ += cost;
-    parcels_.push_back(*parcel);
-    const datatype::Buffer packed = datatype::plain_bytes(parcel->copy.get(), data.size);
-    engine.start_send(*parcel.release(), to, envelope, packed);
+    messages_.push_back(*message);
+    const datatype::Buffer packed = datatype::plain_bytes(message->copy.get(), data.size);
+    engine.start_send(*message.release(), to, envelope, packed);
 
-    // Only progress frees the copies, and a program that just sends would make none.
+    // Only progress frees the copies of sent messages, and a program that only sends makes no progress.
     engine.progress();
 }
 
 void AttachedBuffer::on_sent(engine::Request& request)
 {
-    const std::unique_ptr<Parcel> parcel(static_cast<Parcel*>(&request));
-    parcel->owner->used_ -= parcel->cost;
-    List<Parcel, Parcel>::remove(*parcel);
+    const std::unique_ptr<BufferedMessage> message(static_cast<BufferedMessage*>(&request));
+    message->owner->used_ -= message->cost;
+    List<BufferedMessage, BufferedMessage>::remove(*message);
 }
 
 bool AttachedBuffer::has_sent_up_to(std::uint64_t mark) const
 {
-    return parcels_.empty() || parcels_.first()->serial >= mark;
+    return messages_.empty() || messages_.first()->serial >= mark;
 }
 
 void AttachedBuffer::flush()

@@ -1,4 +1,4 @@
-// The space that the program has granted to buffered sends: for the process, a session or a communicator.
+// The buffer that the program has attached for MPI_Bsend: to the process, a session or a communicator.
 #pragma once
 
 #include "engine/request.hpp"
@@ -27,7 +27,7 @@ public:
     void flush();
 
 private:
-    struct Parcel;
+    struct BufferedMessage;
 
     bool has_room_for(Bytes cost) const;
     static void on_sent(engine::Request& request);
@@ -36,10 +36,10 @@ private:
     Bytes size_;
     Bytes used_ = 0;
     std::uint64_t next_serial_ = 0;
-    List<Parcel, Parcel> parcels_; // oldest first
+    List<BufferedMessage, BufferedMessage> messages_; // oldest first
 };
 
-// The one that MPI_Buffer_attach gave.
+// The buffer of MPI_Buffer_attach.
 Ref<AttachedBuffer>& process_buffer();
 
 } // namespace moor::mpi

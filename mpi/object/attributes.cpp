@@ -14,7 +14,7 @@ std::map<int, Keyval*>& live_keyvals()
     return *keyvals;
 }
 
-// Goes all the way round before it reuses a number, so that a stale one is noticed.
+// Numbers are reused only after the counter wraps, so that a stale keyval is detected.
 int unused_keyval_number()
 {
     static int last = last_keyval;

@@ -14,7 +14,7 @@
 
 namespace moor::mpi {
 
-// Its number stays valid until the program has freed it and no attribute uses it.
+// A keyval's number stays valid until the program has freed it and no attribute uses it.
 class Keyval : public RefCounted {
 public:
     template <class T>
@@ -31,7 +31,7 @@ public:
         void* extra_state;
     };
 
-    // Gives the number.
+    // Returns the new keyval's number.
     template <class T>
     static int create(CopyFunction<T>* copy, DeleteFunction<T>* destroy, void* extra_state)
     {
@@ -55,7 +55,7 @@ public:
     int number() const { return number_; }
     void free();
 
-    // Both run the program's function, and throw if it fails.
+    // This and the next run the program's callback, and throw if it fails.
     template <class T>
     std::optional<void*> copy(T& object, void* value) const
     {
@@ -65,9 +65,9 @@ public:
         void* copied = nullptr;
         int is_wanted = 0;
         if (callbacks.copy != nullptr) {
-            const Lent<T> lent(object);
+            const ScopedHandle<T> scoped(object);
             const auto function = reinterpret_cast<CopyFunction<T>*>(callbacks.copy);
-            check("copy", engine::call_unlocked(function, lent.handle(), number_, callbacks.extra_state,
+            check("copy", engine::call_unlocked(function, scoped.handle(), number_, callbacks.extra_state,
                                                 value, &copied, &is_wanted));
         }
         return is_wanted != 0 ? std::optional(copied) : std::nullopt;
@@ -77,15 +77,15 @@ public:
     void destroy_value(T& object, void* value) const
     {
         if (callbacks.destroy != nullptr) {
-            const Lent<T> lent(object);
+            const ScopedHandle<T> scoped(object);
             const auto function = reinterpret_cast<DeleteFunction<T>*>(callbacks.destroy);
             check("delete",
-                  engine::call_unlocked(function, lent.handle(), number_, value, callbacks.extra_state));
+                  engine::call_unlocked(function, scoped.handle(), number_, value, callbacks.extra_state));
         }
     }
 
     Callbacks callbacks;
-    std::shared_ptr<void> owned_state; // for callbacks of the library's that stand in for the program's
+    std::shared_ptr<void> owned_state; // state of the library's own wrappers round the program's callbacks
 
 private:
     Keyval(abi::Key owner, const Callbacks& first_callbacks);
@@ -97,7 +97,8 @@ private:
     bool is_freed_ = false;
 };
 
-// Only stores them. The functions below run the callbacks, on any T that has a member `attributes`.
+// The attributes of one object. The functions below run the callbacks, on any T that has a member
+// `attributes`.
 class Attributes {
 public:
     struct Entry {
@@ -111,7 +112,8 @@ public:
     std::optional<void*> get(const Keyval& keyval) const;
     std::vector<Ref<Keyval>> keyvals() const; // oldest first
 
-    // Null if there is none. The second finds only that very value, and not one that has replaced it.
+    // Null if there is no such attribute. The second form matches one entry, and not a value that has
+    // replaced it.
     Entry* find(const Keyval& keyval);
     Entry* find(const Keyval& keyval, std::uint64_t serial);
 
@@ -122,8 +124,9 @@ private:
     std::map<int, Entry> entries_;
 };
 
-// During a callback, it or another thread may set or delete attributes of the same object. So nothing here
-// holds an entry across one, and each value still goes to the delete function exactly once.
+// While a callback runs, the callback or another thread may set or delete attributes of the same object. So
+// no function here keeps an entry across a callback, and each value still goes to the delete function exactly
+// once.
 
 // If the callback fails, the attribute stays.
 template <class T>
@@ -149,7 +152,7 @@ void delete_attribute(T& object, const Ref<Keyval>& keyval)
     }
 }
 
-// Nothing if there is none, or if it is being deleted.
+// Returns nothing if the attribute is absent or is being deleted.
 template <class T>
 std::optional<void*> lasting_attribute(T& object, const Keyval& keyval)
 {

@@ -6,7 +6,7 @@
 namespace moor::mpi {
 namespace {
 
-// Promises that the program may make. Nothing here is any faster for them, so they are only kept.
+// The assertions that a program may give as hints. They are stored and reported, but not used.
 constexpr const char* communicator_assertions[] = {
     "mpi_assert_no_any_tag",
     "mpi_assert_no_any_source",
@@ -24,19 +24,19 @@ bool supports_memory_kinds(std::string_view kinds)
            (comma == std::string_view::npos || supports_memory_kinds(kinds.substr(comma + 1)));
 }
 
-std::vector<const comm::Comm*>& traced_teams()
+std::vector<const comm::Comm*>& traced_cores()
 {
-    static auto* const teams = new std::vector<const comm::Comm*>;
-    return *teams;
+    static auto* const cores = new std::vector<const comm::Comm*>;
+    return *cores;
 }
 
 std::optional<runtime::ContextOwner> find_owner(const engine::Context& context)
 {
     std::optional<runtime::ContextOwner> owner;
-    for (const comm::Comm* team : traced_teams()) {
-        if (team->context() == context) {
-            owner = {"a communicator that is being made", team->local_group().get(),
-                     team->remote_group().get()};
+    for (const comm::Comm* core : traced_cores()) {
+        if (core->context() == context) {
+            owner = {"a communicator that is being made", core->local_group().get(),
+                     core->remote_group().get()};
         }
     }
     handles_of<Communicator>.for_each([&](const void* object) {
@@ -54,9 +54,9 @@ std::optional<runtime::ContextOwner> find_owner(const engine::Context& context)
     return owner;
 }
 
-void open_predefined(MPI_Comm handle, const char* name, comm::Comm team)
+void open_predefined(MPI_Comm handle, const char* name, comm::Comm core)
 {
-    const auto comm = make_ref<Communicator>(std::move(team), Errhandler::initial(), nullptr);
+    const auto comm = make_ref<Communicator>(std::move(core), Errhandler::initial(), nullptr);
     comm->name = name;
     predefine(handle, comm);
 }
@@ -133,7 +133,7 @@ Ref<Info> Communicator::hints() const
     return defaults;
 }
 
-// Jobs may differ in MOOR_REPRODUCIBLE, but a team's members must run the same algorithms.
+// Jobs may differ in MOOR_REPRODUCIBLE, but all members of a communicator must run the same algorithms.
 comm::Comm make_core(engine::Context context, Ref<const comm::Group> local, Ref<const comm::Group> remote)
 {
     const runtime::Runtime& runtime = current_runtime();
@@ -142,15 +142,15 @@ comm::Comm make_core(engine::Context context, Ref<const comm::Group> local, Ref<
     return {current_engine(), context, std::move(local), std::move(remote), is_reproducible};
 }
 
-TracedComm::TracedComm(const comm::Comm& team) : team_(team)
+TracedComm::TracedComm(const comm::Comm& core) : core_(core)
 {
     runtime::WaitReporter::find_owner = find_owner;
-    traced_teams().push_back(&team);
+    traced_cores().push_back(&core);
 }
 
 TracedComm::~TracedComm()
 {
-    std::erase(traced_teams(), &team_);
+    std::erase(traced_cores(), &core_);
 }
 
 void open_world_communicators()

@@ -1,4 +1,4 @@
-// A communicator: a team, and what the program has attached to it.
+// A communicator: its core (comm::Comm), and what the program has attached to it.
 #pragma once
 
 #include "mpi/object/attributes.hpp"
@@ -22,7 +22,7 @@ public:
 
     Communicator(comm::Comm members, Errhandler& first_errhandler, Session* origin);
 
-    // A new one with this one's error handler, session and lifelines.
+    // A new communicator that inherits this one's error handler, session and job watches.
     Ref<Communicator> derive(comm::Comm members) const;
 
     Rank rank() const { return core.rank(); }
@@ -33,10 +33,10 @@ public:
     Rank remote_size() const { return core.remote_size(); }
     PeerId peer(Rank rank) const { return core.peer(rank); }
 
-    // Lane 0 is for the program's own messages, and the last lane for partitioned ones.
+    // The context of point-to-point messages. Other traffic uses its subcontexts.
     const engine::Context& context() const { return core.context(); }
 
-    // Both throw unless it is of that kind. `argument` is its name in the call.
+    // Each throws if the communicator is of the other kind. `argument` is its name in the call.
     void require_intra(const char* argument = "comm") const;
     void require_inter(const char* argument = "comm") const;
 
@@ -62,19 +62,19 @@ private:
     Ref<Info> hints_; // null while they are all at their defaults
 };
 
-// `local` includes this process. `remote` is null unless the team is for an intercommunicator.
+// `local` includes this process. `remote` is null except for an intercommunicator.
 comm::Comm make_core(engine::Context context, Ref<const comm::Group> local,
                      Ref<const comm::Group> remote = nullptr);
 
-// While it lasts, the waits of a team that has no communicator yet can be traced to its ranks.
+// Registers a core that has no Communicator yet, so that a hang report can name the ranks that it waits for.
 class TracedComm {
 public:
-    explicit TracedComm(const comm::Comm& team);
+    explicit TracedComm(const comm::Comm& core);
     TracedComm(const TracedComm&) = delete;
     ~TracedComm();
 
 private:
-    const comm::Comm& team_;
+    const comm::Comm& core_;
 };
 
 // Make and end MPI_COMM_WORLD and MPI_COMM_SELF, for MPI_Init and MPI_Finalize.

@@ -114,8 +114,8 @@ void Datatype::define_predefined()
 #endif
 }
 
-Datatype::Datatype(Ref<const Layout> layout, TypeContents recipe)
-    : layout_(std::move(layout)), contents_(std::move(recipe))
+Datatype::Datatype(Ref<const Layout> layout, TypeContents contents)
+    : layout_(std::move(layout)), contents_(std::move(contents))
 {
     is_committed_ = is_permanent();
     for (const Ref<Datatype>& part : contents_.datatypes) {

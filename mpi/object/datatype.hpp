@@ -31,7 +31,7 @@ public:
     // Walking and destroying a datatype recurse once for each level.
     static constexpr int deepest_nesting = 10'000;
 
-    Datatype(Ref<const datatype::Layout> layout, TypeContents recipe);
+    Datatype(Ref<const datatype::Layout> layout, TypeContents contents);
 
     const datatype::Layout& layout() const { return *layout_; }
     const TypeContents& contents() const { return contents_; }
@@ -40,7 +40,7 @@ public:
     bool is_committed() const { return is_committed_; }
     void commit() { is_committed_ = true; }
 
-    // Whether it is named by the standard or comes from MPI_Type_create_f90_*. Those cannot be freed.
+    // Whether the datatype is predefined or comes from MPI_Type_create_f90_*. Those cannot be freed.
     bool is_permanent() const
     {
         return contents_.datatypes.empty() && contents_.combiner != MPI_COMBINER_STRUCT;

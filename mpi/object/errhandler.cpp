@@ -16,7 +16,7 @@ bool is_handle(const Errhandler& handler, MPI_Errhandler handle)
     return handler.key() == abi::key_of(handle);
 }
 
-// Both come before any code of the program's runs.
+// Runs before any handler of the program: after a network failure, no transfer may touch its buffers again.
 void announce_error(int code)
 {
     if (is_running() && current_engine().has_network_failed()) {

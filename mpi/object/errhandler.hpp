@@ -1,4 +1,4 @@
-// Error handlers, the objects that have one, and the way from a failed call to the right one.
+// Error handlers, the objects that have one, and the choice of the handler for a failed call.
 #pragma once
 
 #include "mpi/object/failure.hpp"
@@ -24,14 +24,14 @@ public:
 
     Errhandler(Function own, Suits type) : function(std::move(own)), suits(type) {}
 
-    // The one that applies before MPI_Init, and that MPI_COMM_WORLD and MPI_COMM_SELF start with.
+    // The handler that applies before MPI_Init, and that MPI_COMM_WORLD and MPI_COMM_SELF start with.
     static Errhandler& initial();
 
     // Throws if this was created for another type of object.
     void require(Suits type) const;
 
-    // For a communicator's or a window's. A job goes on after its network has failed if all its ranks can
-    // take the error.
+    // Called when a communicator or window gets this handler. A job outlives a network failure only if all
+    // its ranks have a handler that returns errors.
     void note_use() const;
 
     Function function; // empty in the predefined ones
@@ -54,8 +54,8 @@ protected:
     template <class T>
     static void call_with_handle(T& object, const Errhandler::Function& function, int& code)
     {
-        const Lent lent(object);
-        typename T::Handle handle = lent.handle();
+        const ScopedHandle scoped(object);
+        typename T::Handle handle = scoped.handle();
         function(&handle, &code);
     }
 };
@@ -71,22 +71,23 @@ public:
 // For errors that concern no object. Null if there is no MPI_COMM_WORLD.
 ErrorTarget* default_error_target();
 
-// Both hand `error` to a handler, and give the code for the call to return. The second is for a call
-// that was to create the handler's owner. Null stands for the handler of calls that concern no object.
+// Both pass `error` to a handler, and return the code for the call to return. The second is for a call that
+// failed to create the object that would own the handler. A null target selects the handler for calls that
+// concern no object.
 [[gnu::cold]] int raise_error(const char* call, const std::exception& error, ErrorTarget* target = nullptr);
 [[gnu::cold]] int raise_error(const char* call, const std::exception& error, Errhandler* handler);
 
-// What an entry point passes to raise_error for one of its arguments, which may be the invalid one.
+// The object behind a handle argument, for raise_error. Null if the handle is invalid.
 template <class T>
-[[gnu::cold, gnu::noinline]] T* blame(typename T::Handle handle)
+[[gnu::cold, gnu::noinline]] T* error_target(typename T::Handle handle)
 {
     return find<T>(handle);
 }
 
 template <class T>
-T* blame(const typename T::Handle* handle)
+T* error_target(const typename T::Handle* handle)
 {
-    return handle != nullptr ? blame<T>(*handle) : nullptr;
+    return handle != nullptr ? error_target<T>(*handle) : nullptr;
 }
 
 } // namespace moor::mpi

@@ -40,17 +40,17 @@ struct Added {
     std::optional<std::string> text;
 };
 
-struct ErrorBook {
+struct ErrorRegistry {
     std::array<Recorded, 128> recent;
     int serial = 0;
     std::map<int, Added> added; // all above MPI_ERR_LASTCODE
     int last_added = MPI_ERR_LASTCODE;
 };
 
-ErrorBook& error_book()
+ErrorRegistry& error_registry()
 {
-    static auto* const book = new ErrorBook;
-    return *book;
+    static auto* const registry = new ErrorRegistry;
+    return *registry;
 }
 
 const StandardClass* standard_class(int value)
@@ -71,8 +71,8 @@ const StandardClass* standard_class_of(int code)
 
 Added* find_added(int code)
 {
-    const auto found = error_book().added.find(code);
-    return found != error_book().added.end() ? &found->second : nullptr;
+    const auto found = error_registry().added.find(code);
+    return found != error_registry().added.end() ? &found->second : nullptr;
 }
 
 Added& added(const char* argument, int code)
@@ -86,10 +86,10 @@ Added& added(const char* argument, int code)
 
 int next_added_code()
 {
-    if (error_book().last_added == INT_MAX) {
+    if (error_registry().last_added == INT_MAX) {
         reject(MPI_ERR_OTHER, "every error code has been used");
     }
-    return ++error_book().last_added;
+    return ++error_registry().last_added;
 }
 
 void remove_added(const char* argument, int code)
@@ -98,7 +98,7 @@ void remove_added(const char* argument, int code)
         reject(MPI_ERR_ARG, "{} is {}, which still has a string\n  try: MPI_Remove_error_string first",
                argument, code);
     }
-    auto& all = error_book().added;
+    auto& all = error_registry().added;
     all.erase(code);
     last_used_code() = all.empty() ? MPI_ERR_LASTCODE : all.rbegin()->first;
 }
@@ -141,10 +141,10 @@ int record_error(int error_class, std::string_view text)
         error_class == MPI_ERR_IN_STATUS || error_class > class_mask) {
         return error_class;
     }
-    ErrorBook& book = error_book();
-    book.serial = book.serial % last_serial + 1;
-    const int code = book.serial << class_bits | error_class;
-    book.recent[book.serial % book.recent.size()] = {code, printable_message(text)};
+    ErrorRegistry& registry = error_registry();
+    registry.serial = registry.serial % last_serial + 1;
+    const int code = registry.serial << class_bits | error_class;
+    registry.recent[registry.serial % registry.recent.size()] = {code, printable_message(text)};
     return code;
 }
 
@@ -162,7 +162,7 @@ std::optional<int> class_of(int code)
 std::optional<std::string> string_of(int code)
 {
     if (const StandardClass* standard = standard_class_of(code)) {
-        const auto& recent = error_book().recent;
+        const auto& recent = error_registry().recent;
         const Recorded& recorded = recent[(code >> class_bits) % recent.size()];
         return code != standard->value && recorded.code == code ? recorded.text : standard->meaning;
     }
@@ -197,7 +197,7 @@ std::string class_name(int code)
 int add_error_class()
 {
     const int code = next_added_code();
-    error_book().added[code].error_class = code;
+    error_registry().added[code].error_class = code;
     return last_used_code() = code;
 }
 
@@ -207,7 +207,7 @@ int add_error_code(int error_class)
         reject(MPI_ERR_ARG, "errorclass is {}, which is not an error class", error_class);
     }
     const int code = next_added_code();
-    error_book().added[code].error_class = error_class;
+    error_registry().added[code].error_class = error_class;
     return last_used_code() = code;
 }
 
@@ -225,7 +225,7 @@ void remove_error_class(int error_class)
     if (added("errorclass", error_class).error_class != error_class) {
         reject(MPI_ERR_ARG, "errorclass is {}, which is a code and not a class", error_class);
     }
-    for (const auto& [code, entry] : error_book().added) {
+    for (const auto& [code, entry] : error_registry().added) {
         if (entry.error_class == error_class && code != error_class) {
             reject(MPI_ERR_ARG,
                    "errorclass is {}, which still has the code {}\n  try: MPI_Remove_error_code first",

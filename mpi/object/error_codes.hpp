@@ -13,7 +13,7 @@ namespace moor::mpi {
 // as it is.
 int record_error(int error_class, std::string_view text);
 
-// Both give nothing for a number that is not an error code.
+// Both return nothing for a number that is not an error code.
 std::optional<int> class_of(int code);
 std::optional<std::string> string_of(int code);
 

@@ -50,9 +50,10 @@ struct Registration : RefCounted {
     explicit Registration(Event watched) : event(watched) {}
 
     Event event;
-    std::map<int, Callback> callbacks; // by the safety that they offer
+    std::map<int, Callback> callbacks; // by safety level
 
-    // No thread waits for another's callback. The one that is delivering takes over these two.
+    // No thread waits for another's callback: the thread that is delivering also handles the queued events
+    // and a pending free.
     bool is_delivering = false;
     std::deque<Occurrence> pending;
     std::function<void()> on_free;

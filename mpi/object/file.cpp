@@ -21,9 +21,9 @@ private:
 
 } // namespace
 
-File::File(comm::Comm team, const io::OpenArgs& opening, int mode, Session* origin)
+File::File(comm::Comm members, const io::OpenArgs& opening, int mode, Session* origin)
     : ErrorTarget(*error_target_of(nullptr).errhandler),
-      core(std::move(team), opening),
+      core(std::move(members), opening),
       amode(mode),
       session(origin)
 {
@@ -54,14 +54,14 @@ ErrorTarget& error_target_of(File* file)
     return file != nullptr ? static_cast<ErrorTarget&>(*file) : *null_file;
 }
 
-ErrorTarget* blame_file(MPI_File handle)
+ErrorTarget* file_error_target(MPI_File handle)
 {
     return is_running() ? &error_target_of(find<File>(handle)) : nullptr;
 }
 
-ErrorTarget* blame_file(const MPI_File* handle)
+ErrorTarget* file_error_target(const MPI_File* handle)
 {
-    return blame_file(handle != nullptr ? *handle : MPI_FILE_NULL);
+    return file_error_target(handle != nullptr ? *handle : MPI_FILE_NULL);
 }
 
 io::Hints read_hints(const Info* info, io::Hints hints)

@@ -1,4 +1,4 @@
-// An open file: the runtime's, and what the program may ask about it besides.
+// An open file: its core (io::File), and the state that only MPI's calls need.
 #pragma once
 
 #include "io/file.hpp"
@@ -16,9 +16,9 @@ public:
     static void define_predefined() {}
 
     // Collective.
-    File(comm::Comm team, const io::OpenArgs& opening, int mode, Session* origin);
+    File(comm::Comm members, const io::OpenArgs& opening, int mode, Session* origin);
 
-    // They throw unless the file was opened so.
+    // These throw if the access mode forbids the operation.
     void require_permission(io::Direction direction);
     void require_random_access();
 
@@ -43,15 +43,15 @@ private:
     }
 };
 
-// For null, what stands for MPI_FILE_NULL. Its handler gets the errors that concern no open file, and is
-// the first of each new one.
+// With null, returns the error target of MPI_FILE_NULL. Its handler gets the errors that concern no open
+// file, and each new file inherits it.
 ErrorTarget& error_target_of(File* file);
 
-// Like `blame`.
-[[gnu::cold]] ErrorTarget* blame_file(MPI_File handle);
-[[gnu::cold]] ErrorTarget* blame_file(const MPI_File* handle);
+// Like `error_target`, for a file argument.
+[[gnu::cold]] ErrorTarget* file_error_target(MPI_File handle);
+[[gnu::cold]] ErrorTarget* file_error_target(const MPI_File* handle);
 
-// `hints`, changed as `info` asks. That may be null, and values that make no sense are ignored.
+// Returns `hints`, updated from `info`, which may be null. Invalid values are ignored.
 io::Hints read_hints(const Info* info, io::Hints hints);
 Ref<Info> describe_hints(const io::Hints& hints);
 

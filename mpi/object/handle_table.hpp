@@ -1,4 +1,4 @@
-// Maps the handles of one type to their objects, and knows a stale or made-up handle from a live one.
+// Maps the handles of one type to their objects, and detects stale and invalid handles.
 #pragma once
 
 #include "mpi/abi/abi.hpp"
@@ -80,7 +80,7 @@ private:
         void* object;
     };
 
-    // A predefined key whose slot belongs to another.
+    // A predefined key whose slot is taken by another key.
     struct Displaced {
         Key key;
         void* object;

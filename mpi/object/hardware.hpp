@@ -1,4 +1,4 @@
-// Where in its node's hardware this thread is bound to run. The first question loads hwloc.
+// Where in the node's hardware topology this thread is bound. The first query loads hwloc.
 #pragma once
 
 #include <array>
@@ -11,7 +11,7 @@ namespace moor::mpi::hardware {
 inline constexpr std::array levels = {"Machine", "Package", "Die",  "NUMANode", "L3Cache",
                                       "L2Cache", "L1Cache", "Core", "PU"};
 
-// Which of a level's instances holds all of the thread's CPUs, or else one of these.
+// The index of the level's instance that holds all of the thread's CPUs, or one of the constants below.
 using Place = int;
 constexpr Place spread_out = -1;
 constexpr Place absent = -2; // the node has no such level

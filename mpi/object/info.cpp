@@ -8,7 +8,7 @@
 namespace moor::mpi {
 namespace {
 
-// As much of it as an info value can hold.
+// The process's command line, cut to what an info value can hold.
 std::vector<std::string> own_command_line()
 {
     char text[2 * MPI_MAX_INFO_VAL + 1] = {};

@@ -39,12 +39,12 @@ void add_client(int thread_level)
     clients++;
 }
 
-void remove_client(runtime::Runtime::ReleaseMode parting)
+void remove_client(runtime::Runtime::ReleaseMode mode)
 {
     if (clients == 1) {
         engine::stop_progress_thread(); // for windows that were not freed
     }
-    current_runtime().release(parting);
+    current_runtime().release(mode);
     reap_abandoned_requests();
     if (--clients == 0) {
         detail::running_engine = nullptr;

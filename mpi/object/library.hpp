@@ -22,7 +22,7 @@ inline void require_running()
     }
 }
 
-// Both only while MPI is running, which every entry point has checked unless its row says otherwise.
+// Valid only while MPI is running. Every entry point checks that, unless its row in the API table opts out.
 inline engine::Engine& current_engine()
 {
     return *detail::running_engine;
@@ -40,6 +40,6 @@ std::string this_process();
 constexpr std::string_view memory_kinds = "mpi,system";
 
 void add_client(int thread_level);
-void remove_client(runtime::Runtime::ReleaseMode parting);
+void remove_client(runtime::Runtime::ReleaseMode mode);
 
 } // namespace moor::mpi

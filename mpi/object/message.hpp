@@ -19,9 +19,9 @@ public:
     Ref<Communicator> comm;
 };
 
-inline ErrorTarget* blame_message(const MPI_Message* handle)
+inline ErrorTarget* message_error_target(const MPI_Message* handle)
 {
-    const Message* message = blame<Message>(handle);
+    const Message* message = error_target<Message>(handle);
     return message != nullptr ? message->comm.get() : nullptr;
 }
 

@@ -19,7 +19,7 @@ public:
 
     bool is_predefined() const { return table_ != nullptr && !abi::is_created(key_); }
     abi::Key key() const { return key_; }
-    bool is_last_copy() const { return copies_ - loans_ == 1; }
+    bool is_last_copy() const { return copies_ - scoped_copies_ == 1; }
 
     // Gives the program one more copy of the handle, which it must free. Null gives the null handle.
     template <class T>
@@ -39,12 +39,12 @@ public:
 
 private:
     template <class T>
-    friend class Lent;
+    friend class ScopedHandle;
 
     HandleTable* table_ = nullptr;
     abi::Key key_ = 0;
     long copies_ = 0;
-    long loans_ = 0; // those of the copies that callbacks have
+    long scoped_copies_ = 0; // how many of `copies_` are held by callbacks
 };
 
 template <class T>
@@ -92,15 +92,15 @@ void undefine(T& object)
 
 // Keeps an object's handle valid during a callback, even if the program has freed it or never had it.
 template <class T>
-class Lent {
+class ScopedHandle {
 public:
-    explicit Lent(T& object) : object_(object), handle_(publish(&object)) { object.loans_++; }
-    Lent(const Lent&) = delete;
-    Lent& operator=(const Lent&) = delete;
+    explicit ScopedHandle(T& object) : object_(object), handle_(publish(&object)) { object.scoped_copies_++; }
+    ScopedHandle(const ScopedHandle&) = delete;
+    ScopedHandle& operator=(const ScopedHandle&) = delete;
 
-    ~Lent()
+    ~ScopedHandle()
     {
-        object_.loans_--;
+        object_.scoped_copies_--;
         withdraw(object_);
     }
 

@@ -15,14 +15,14 @@ public:
 
     UserCallback(Function function, Datatype& type) : function_(std::move(function)), type_(&type) {}
 
-    // A function that takes an int gets a longer array in parts.
+    // A user function whose count is an int gets a longer array in several calls.
     void apply(const void* left, void* right, Count count) const override
     {
-        const Lent<Datatype> lent(*type_);
+        const ScopedHandle<Datatype> scoped(*type_);
         for (Count done = 0; done < count;) {
             const Count part = std::min<Count>(count - done, std::numeric_limits<Length>::max());
             auto length = static_cast<Length>(part);
-            MPI_Datatype handle = lent.handle();
+            MPI_Datatype handle = scoped.handle();
             engine::call_unlocked(function_, type_->layout().item(left, done),
                                   type_->layout().item(right, done), &length, &handle);
             done += part;

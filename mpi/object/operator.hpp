@@ -32,7 +32,7 @@ public:
 
     bool is_commutative() const { return is_commutative_; }
 
-    // Throws unless a reduction may apply it to that datatype. The result stays good after the program has
+    // Throws if the operator is not defined for the datatype. The result stays valid after the program has
     // freed both.
     datatype::Reduction reduction(Datatype& type) const
     {
@@ -44,8 +44,8 @@ public:
         return unusual_reduction(type);
     }
 
-    // The same for `count` items of an accumulate, which takes no operator of the program's. Like other MPIs,
-    // it treats bytes as unsigned integers, and takes any pair of predefined handles if there are no items.
+    // Likewise for `count` items of an accumulate, which allows no user-defined operator. Like other MPIs, it
+    // treats bytes as unsigned integers, and accepts any pair of predefined handles if there are no items.
     rma::AccumulateOp accumulation(Datatype& type, Count count) const
     {
         if (name_ == nullptr) [[unlikely]] {

@@ -36,10 +36,10 @@ Bytes stored_extent(const Representation& representation, Datatype& type)
     if (representation.is_external32) {
         return datatype::external_size(type.layout());
     }
-    const Lent lent(type);
+    const ScopedHandle scoped(type);
     MPI_Aint extent = 0;
     const int code =
-        engine::call_unlocked(representation.extent, lent.handle(), &extent, representation.extra_state);
+        engine::call_unlocked(representation.extent, scoped.handle(), &extent, representation.extra_state);
     if (code != MPI_SUCCESS) {
         reject(MPI_ERR_CONVERSION, "the extent function of '{}' returned {} for {}", representation.name,
                code, type.label());
@@ -51,7 +51,7 @@ Bytes stored_extent(const Representation& representation, Datatype& type)
     return extent;
 }
 
-// A part that a datatype has many times over is worked out once.
+// Computes a datatype's layout in the file. A constituent type that occurs many times is computed once.
 class StoredLayouts {
 public:
     explicit StoredLayouts(const Representation& representation) : representation_(representation) {}
@@ -63,8 +63,8 @@ public:
             return *layout;
         }
         if (!type.is_permanent()) {
-            layout = follow(type.contents(),
-                            [this](Datatype& part) -> const datatype::Layout& { return of(part); });
+            layout = build_layout(type.contents(),
+                                  [this](Datatype& part) -> const datatype::Layout& { return of(part); });
         } else if (type.layout().size() == 0) {
             layout = &type.layout();
         } else {
@@ -102,7 +102,7 @@ private:
     Ref<const datatype::Layout> layout_;
 };
 
-// Its unit is one item. The program's function counts in basic elements.
+// Converts with the program's function. A unit is one item here, but the function counts basic elements.
 class ProgramsConversion final : public io::Conversion {
 public:
     ProgramsConversion(const Representation& representation, Representation::Converter function,
@@ -124,9 +124,9 @@ public:
                    "'{}' would have to convert {} values at once\n  try: MPI_Register_datarep_c",
                    representation_.name, count);
         }
-        const Lent lent(*type_);
+        const ScopedHandle scoped(*type_);
         const auto call = [&](auto* function) {
-            return engine::call_unlocked(function, origin_, lent.handle(), count, stored,
+            return engine::call_unlocked(function, origin_, scoped.handle(), count, stored,
                                          first_unit * elements_, representation_.extra_state);
         };
         if (const int code = std::visit(call, function_); code != MPI_SUCCESS) {

@@ -12,21 +12,21 @@ struct Representation {
     // A null function leaves the bytes as they are.
     using Converter = std::variant<MPI_Datarep_conversion_function*, MPI_Datarep_conversion_function_c*>;
 
-    // They last for as long as the process. Both throw a Failure for a name that will not do.
+    // Representations last as long as the process. Both functions throw a Failure for an unusable name.
     static const Representation& named(std::string_view name);
     static void add(Representation representation);
 
     // Where the datatype's values lie in a file. Displacements that were given in bytes stay as they are.
     Ref<const datatype::Layout> stored_layout(Datatype& type) const;
 
-    // Null if none is needed.
+    // Null if the data needs no conversion.
     std::unique_ptr<io::Conversion> conversion(io::Direction direction, std::byte* origin, Count count,
                                                Datatype& type) const;
 
     std::string name;
     bool is_external32 = false;
 
-    // Only in one of the program's.
+    // Set only in a user-defined representation.
     MPI_Datarep_extent_function* extent = nullptr;
     Converter read = {};
     Converter write = {};

@@ -3,7 +3,8 @@
 namespace moor::mpi {
 namespace {
 
-// They are looked over each time their number has doubled, which costs a constant for each.
+// Requests that were freed while active. The list is scanned each time it has doubled, so the cost for each
+// request is constant.
 struct Abandoned {
     Request* first = nullptr;
     long count = 0;
@@ -19,9 +20,9 @@ void Operation::cancel()
     reject(MPI_ERR_REQUEST, "request is of a kind that cannot be cancelled");
 }
 
-void Request::make_spare()
+void Request::grow_free_list()
 {
-    spares = new Request;
+    free_list = new Request;
 }
 
 void Request::drop_operation()
@@ -59,15 +60,15 @@ void reap_abandoned_requests()
     abandoned.count_for_reaping = 2 * abandoned.count + 1;
 }
 
-ErrorTarget* blame_request(MPI_Request handle)
+ErrorTarget* request_error_target(MPI_Request handle)
 {
     const Request* request = find<Request>(handle);
     return request != nullptr ? request->owner.get() : nullptr;
 }
 
-ErrorTarget* blame_request(const MPI_Request* handle)
+ErrorTarget* request_error_target(const MPI_Request* handle)
 {
-    return handle != nullptr ? blame_request(*handle) : nullptr;
+    return handle != nullptr ? request_error_target(*handle) : nullptr;
 }
 
 MPI_Request start_operation(ErrorTarget* owner, std::unique_ptr<Operation> operation)

@@ -20,11 +20,11 @@ public:
     // Runs once, or at each MPI_Start. If it throws, the operation is not under way.
     virtual void start() = 0;
 
-    // Only looks. The work itself must advance from the engine's progress, whatever the rank waits for.
+    // Makes no progress. The operation must advance from the engine's progress, whatever the rank waits for.
     virtual bool is_done() const = 0;
 
-    // Tells how it went, once it is done: fills in the status, which starts empty, and throws a Failure
-    // if it failed. MPI_Request_get_status makes this run more than once.
+    // Called once the operation is done. Fills in the status, which starts empty, and throws a Failure if the
+    // operation failed. MPI_Request_get_status makes this run more than once.
     virtual void report(MPI_Status&) {}
 
     // Runs just before the program's handle ends, by completion or by MPI_Request_free. It may throw.
@@ -35,7 +35,7 @@ public:
 
     virtual void cancel();
 
-    // The one receive that brings all of its data, if there is such. Its `on_done` is free for the caller.
+    // The single receive that brings all the operation's data, or null. The caller may set its `on_done`.
     virtual engine::Transfer* receive() { return nullptr; }
 };
 
@@ -49,24 +49,24 @@ struct Request {
     // Requests are recycled as they are, not constructed anew, so that this takes a few instructions.
     static Request& create(ErrorTarget* owner)
     {
-        if (spares == nullptr) [[unlikely]] {
-            make_spare();
+        if (free_list == nullptr) [[unlikely]] {
+            grow_free_list();
         }
-        Request& request = *spares;
+        Request& request = *free_list;
         request.key = handles_of<Request>.add(&request);
-        spares = request.next;
+        free_list = request.next;
         request.owner = owner;
         return request;
     }
 
-    // Ends the handle of a request that is not under way.
+    // Frees the handle of a request that is not active.
     void destroy()
     {
         handles_of<Request>.remove(key);
         recycle();
     }
 
-    // Ends the handle of any request. One that is under way is destroyed some time after it is done.
+    // Frees the handle of any request. An active request is destroyed some time after it completes.
     void abandon();
 
     Handle handle() const { return abi::handle_of<Handle>(key); }
@@ -82,7 +82,7 @@ struct Request {
 private:
     friend void reap_abandoned_requests();
 
-    static void make_spare();
+    static void grow_free_list();
     void drop_operation();
 
     void recycle()
@@ -92,27 +92,27 @@ private:
         }
         layout = nullptr;
         owner = nullptr;
-        next = std::exchange(spares, this);
+        next = std::exchange(free_list, this);
     }
 
-    static inline constinit Request* spares = nullptr;
+    static inline constinit Request* free_list = nullptr;
 
     abi::Key key = 0;
-    Request* next = nullptr; // among the spare or the abandoned ones
+    Request* next = nullptr; // in the free list, or in the list of abandoned requests
 };
 
 void reap_abandoned_requests();
 
-// Like `blame`, for a request argument.
-[[gnu::cold]] ErrorTarget* blame_request(MPI_Request handle);
-[[gnu::cold]] ErrorTarget* blame_request(const MPI_Request* handle);
+// Like `error_target`, for a request argument.
+[[gnu::cold]] ErrorTarget* request_error_target(MPI_Request handle);
+[[gnu::cold]] ErrorTarget* request_error_target(const MPI_Request* handle);
 
-// Both give the handle of a new request. The first starts the operation, and the second leaves that to
+// Both return the handle of a new request. The first starts the operation, and the second leaves that to
 // MPI_Start.
 MPI_Request start_operation(ErrorTarget* owner, std::unique_ptr<Operation> operation);
 MPI_Request persist_operation(ErrorTarget* owner, std::unique_ptr<Operation> operation);
 
-// In which of its three forms a collective was called.
+// Whether a collective was called in its blocking, nonblocking or persistent form.
 class CallMode {
 public:
     CallMode() = default;

@@ -7,7 +7,7 @@
 
 namespace moor::mpi::tool {
 
-// The tool interface's handles are pointers in name only. Ours are serial numbers, so a stale one is noticed.
+// MPI_T's handles have pointer types, but Moor's are serial numbers, so that a stale handle is detected.
 inline std::uintptr_t next_serial()
 {
     static std::uintptr_t last = 0x1000; // above the predefined handles

@@ -14,12 +14,12 @@ using datatype::Layout;
 using Numbers = std::vector<Count>;
 
 // Gives a constructor's arguments back in the order in which they are declared.
-class RecipeReader {
+class ContentsReader {
 public:
-    explicit RecipeReader(const TypeContents& recipe)
-        : integers_(recipe.integers),
-          addresses_(recipe.addresses),
-          large_counts_(recipe.large_counts),
+    explicit ContentsReader(const TypeContents& contents)
+        : integers_(contents.integers),
+          addresses_(contents.addresses),
+          large_counts_(contents.large_counts),
           large_(!large_counts_.empty())
     {
     }
@@ -47,7 +47,7 @@ private:
     bool large_;
 };
 
-Ref<const Layout> strided_layout(RecipeReader& reader, const Layout& old, bool is_in_bytes)
+Ref<const Layout> strided_layout(ContentsReader& reader, const Layout& old, bool is_in_bytes)
 {
     const Count count = reader.count();
     const Count length = reader.count();
@@ -55,7 +55,7 @@ Ref<const Layout> strided_layout(RecipeReader& reader, const Layout& old, bool i
                              is_in_bytes ? reader.address() : checked_product(reader.count(), old.extent()));
 }
 
-Ref<const Layout> indexed_layout(RecipeReader& reader, const Layout& old, bool has_one_length,
+Ref<const Layout> indexed_layout(ContentsReader& reader, const Layout& old, bool has_one_length,
                                  bool is_in_bytes)
 {
     const Count count = reader.count();
@@ -69,7 +69,7 @@ Ref<const Layout> indexed_layout(RecipeReader& reader, const Layout& old, bool h
     return composer.finish();
 }
 
-Ref<const Layout> struct_layout(RecipeReader& reader, const std::vector<const Layout*>& parts)
+Ref<const Layout> struct_layout(ContentsReader& reader, const std::vector<const Layout*>& parts)
 {
     const Count count = reader.count();
     const Numbers lengths = reader.counts(count);
@@ -102,7 +102,7 @@ Ref<const Layout> array_layout(const Layout& old, std::vector<DimensionSlice> di
 }
 
 // An empty part is allowed, as in MPICH, for ranks that have nothing to write.
-Ref<const Layout> subarray_layout(RecipeReader& reader, const Layout& old)
+Ref<const Layout> subarray_layout(ContentsReader& reader, const Layout& old)
 {
     const Count ndims = reader.integer();
     const Numbers sizes = reader.counts(ndims);
@@ -146,7 +146,7 @@ DimensionSlice distribute(std::size_t dimension, Count size, Count distribution,
 }
 
 // The grid of processes is in row-major order, whatever the array's.
-Ref<const Layout> darray_layout(RecipeReader& reader, const Layout& old)
+Ref<const Layout> darray_layout(ContentsReader& reader, const Layout& old)
 {
     const Count size = reader.integer();
     const Count rank = reader.integer();
@@ -171,10 +171,10 @@ Ref<const Layout> darray_layout(RecipeReader& reader, const Layout& old)
     return array_layout(old, std::move(dimensions), reader.integer());
 }
 
-Ref<const Layout> layout_from(const TypeContents& recipe, const std::vector<const Layout*>& parts)
+Ref<const Layout> layout_from(const TypeContents& contents, const std::vector<const Layout*>& parts)
 {
-    RecipeReader reader(recipe);
-    switch (const int combiner = recipe.combiner) {
+    ContentsReader reader(contents);
+    switch (const int combiner = contents.combiner) {
     case MPI_COMBINER_CONTIGUOUS:
         return datatype::contiguous(*parts[0], reader.count());
     case MPI_COMBINER_VECTOR:
@@ -203,16 +203,16 @@ Ref<const Layout> layout_from(const TypeContents& recipe, const std::vector<cons
 
 } // namespace
 
-Ref<const Layout> follow(const TypeContents& recipe,
-                         const std::function<const Layout&(Datatype&)>& layout_of_part)
+Ref<const Layout> build_layout(const TypeContents& contents,
+                               const std::function<const Layout&(Datatype&)>& layout_of_part)
 {
     std::vector<const Layout*> parts;
-    parts.reserve(recipe.datatypes.size());
-    for (const Ref<Datatype>& part : recipe.datatypes) {
+    parts.reserve(contents.datatypes.size());
+    for (const Ref<Datatype>& part : contents.datatypes) {
         parts.push_back(&layout_of_part(*part));
     }
     try {
-        return layout_from(recipe, parts);
+        return layout_from(contents, parts);
     } catch (const datatype::Overflow& overflow) {
         throw Failure(MPI_ERR_VALUE_TOO_LARGE, overflow.what());
     }

@@ -1,4 +1,4 @@
-// From the call that made a datatype to its layout.
+// Builds a datatype's layout from the arguments of its constructor.
 #pragma once
 
 #include "mpi/object/datatype.hpp"
@@ -7,9 +7,10 @@
 
 namespace moor::mpi {
 
-// The datatypes that the recipe names get their layouts from `layout_of_part`, which keeps them alive. So
-// one recipe gives both the layout in memory and that in a file with another representation.
-Ref<const datatype::Layout> follow(const TypeContents& recipe,
-                                   const std::function<const datatype::Layout&(Datatype&)>& layout_of_part);
+// The constituent datatypes get their layouts from `layout_of_part`, which keeps them alive. So the same
+// contents give both the layout in memory and that in a file with another representation.
+Ref<const datatype::Layout>
+build_layout(const TypeContents& contents,
+             const std::function<const datatype::Layout&(Datatype&)>& layout_of_part);
 
 } // namespace moor::mpi

@@ -5,7 +5,8 @@
 namespace moor::mpi {
 namespace {
 
-// Promises that the program may make, with their defaults. Nothing here is any faster for them.
+// The assertions that a program may give as hints, with their defaults. They are stored and reported, but not
+// used.
 constexpr std::pair<const char*, const char*> window_assertions[] = {
     {"accumulate_ordering", "rar,raw,war,waw"},
     {"accumulate_ops", "same_op_no_op"},
@@ -31,18 +32,18 @@ int flavour_code(rma::Flavour flavour)
 
 } // namespace
 
-Window::Window(comm::Comm team, const rma::WindowArgs& wish, Session* origin)
+Window::Window(comm::Comm members, const rma::WindowArgs& args, Session* origin)
     : ErrorTarget(*find<Errhandler>(MPI_ERRORS_ARE_FATAL)),
-      core(std::move(team), wish),
+      core(std::move(members), args),
       session(origin),
-      size_(wish.size),
-      unit_(std::in_range<int>(wish.disp_unit) ? static_cast<int>(wish.disp_unit) : MPI_UNDEFINED),
-      flavour_(flavour_code(wish.flavour))
+      size_(args.size),
+      unit_(std::in_range<int>(args.disp_unit) ? static_cast<int>(args.disp_unit) : MPI_UNDEFINED),
+      flavour_(flavour_code(args.flavour))
 {
     for (const auto& [key, value] : window_assertions) {
         hints->set(key, value);
     }
-    hints->set("alloc_shared_noncontig", wish.allows_gaps ? "true" : "false");
+    hints->set("alloc_shared_noncontig", args.allows_gaps ? "true" : "false");
     hints->set("mpi_memory_alloc_kinds", memory_kinds);
 }
 

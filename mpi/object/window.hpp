@@ -1,4 +1,4 @@
-// A window: the runtime's, and what the program has attached to it.
+// A window: its core (rma::Window), and what the program has attached to it.
 #pragma once
 
 #include "mpi/object/communicator.hpp"
@@ -15,7 +15,7 @@ public:
     static void define_predefined() {}
 
     // Collective.
-    Window(comm::Comm team, const rma::WindowArgs& wish, Session* origin);
+    Window(comm::Comm members, const rma::WindowArgs& args, Session* origin);
 
     // False for MPI_PROC_NULL. Throws for a rank that the window does not have.
     bool is_target(const char* argument, Rank rank) const
@@ -47,7 +47,7 @@ private:
         call_with_handle(*this, function, code);
     }
 
-    // The program gets the addresses of these.
+    // The values of the predefined attributes. The program gets their addresses.
     MPI_Aint size_;
     int unit_;
     int flavour_;

@@ -129,7 +129,7 @@ class Lab:
         assert eventually(lambda: self.node_states() == {"idle"}), self.node_states()
 
 
-def greetings(job):
+def hello_lines(job):
     """What each rank of `hello` printed, in order of rank, from a job that must have been healthy."""
     assert (job.returncode, job.stderr) == (0, ""), job.stderr
     return sorted((line.split() for line in job.stdout.splitlines()), key=lambda words: int(words[0]))
@@ -137,7 +137,7 @@ def greetings(job):
 
 def places(job):
     """Each rank's node, from a healthy `hello` whose ranks must all have been in one job."""
-    lines = greetings(job)
+    lines = hello_lines(job)
     assert [words[:2] for words in lines] == [[str(rank), str(len(lines))] for rank in range(len(lines))]
     return [words[2] for words in lines]
 
@@ -149,7 +149,7 @@ def the_message(job):
     return messages[0]
 
 
-def await_greetings(process, count):
+def await_hello_lines(process, count):
     """Returns once that many ranks of a started `hello` are past their first exchange."""
     for _ in range(count):
         assert process.stdout.readline(), process.stderr.read()

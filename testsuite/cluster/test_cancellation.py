@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from lab import await_greetings, the_message
+from lab import await_hello_lines, the_message
 
 SRUN = ["srun", "--quiet", "-N2", "--ntasks-per-node=2"]
 
@@ -13,7 +13,7 @@ def start(lab, hello, launcher):
     mpiexec = ["salloc", "--quiet", "-N2", "--ntasks-per-node=2", lab.installation / "bin/mpiexec"]
     process = lab.start(*(mpiexec if launcher == "mpiexec" else [*SRUN, *launcher.split()]), hello,
                         "until=never")
-    await_greetings(process, 4)
+    await_hello_lines(process, 4)
     return process, lab.run("squeue", "--noheader", "--format=%A").stdout.strip()
 
 
@@ -40,7 +40,7 @@ def test_terminating_the_launcher_blames_nobody(lab, hello, launcher, pattern):
 def test_ranks_that_exit_when_their_allocation_is_cancelled_are_not_blamed(lab, hello):
     wrapper = f"trap 'exit 3' TERM; (trap '' TERM; exec {hello} until=never) & wait"
     process = lab.start("salloc", "--quiet", "-N2", lab.installation / "bin/mpiexec", "sh", "-c", wrapper)
-    await_greetings(process, 2)
+    await_hello_lines(process, 2)
     lab.cancel_jobs()
     check_nobody_is_blamed(lab.finish(process))
 

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from lab import drop, greetings
+from lab import drop, hello_lines
 from networks import add_second_fabric_port, exchange, on_both, quietly_on, refusal, report, warning
 
 slow = pytest.mark.slow
@@ -168,7 +168,7 @@ def test_tasks_are_pinned_to_the_nic_of_their_socket_before_they_start(new_lab, 
     (lab.work / "machine.xml").write_text(two_socket_xml("ib1", "ib0"))
     job = exchange(lab, hello, "--ntasks-per-node=2", "--cpu-bind=map_cpu:0,1",
                    HWLOC_XMLFILE=str(lab.work / "machine.xml"))
-    assert [words[3:] for words in greetings(job)] == [
+    assert [words[3:] for words in hello_lines(job)] == [
         ["ib1", "10.2.0.101"], ["ib0", "10.2.0.1"], ["ib1", "10.2.0.102"], ["ib0", "10.2.0.2"]]
 
 

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from lab import await_greetings, eventually, places, the_message
+from lab import await_hello_lines, eventually, places, the_message
 
 # The --mpi type, and the SPANK plugin's arguments; None is no SPANK plugin.
 LAUNCHES = [("pmix", ""), ("moor", ""), ("moor", None), ("pmix", None)]
@@ -81,7 +81,7 @@ def test_a_rank_that_is_a_minute_late_is_waited_for(lab, hello, mpi, arguments):
 @pytest.mark.parametrize("mpi", ["pmix", "moor"])
 def test_a_killed_agent_ends_the_job_even_while_its_ranks_are_busy(lab, hello, mpi):
     process = lab.start("srun", "--quiet", f"--mpi={mpi}", "-N2", hello, "until=never")
-    await_greetings(process, 2)
+    await_hello_lines(process, 2)
     lab.kill("moor-agent agent", "n2")
     job = lab.finish(process)
     assert job.returncode != 0
@@ -90,7 +90,7 @@ def test_a_killed_agent_ends_the_job_even_while_its_ranks_are_busy(lab, hello, m
 
 def test_a_killed_hub_ends_the_job(lab, hello):
     process = lab.start("srun", "--quiet", "--mpi=moor", "-N2", hello, "until=never")
-    await_greetings(process, 2)
+    await_hello_lines(process, 2)
     lab.kill("moor-agent hub", "head")
     job = lab.finish(process)
     assert job.returncode != 0 and "has lost the job's hub" in the_message(job)
@@ -99,7 +99,7 @@ def test_a_killed_hub_ends_the_job(lab, hello):
 def test_a_stopped_srun_does_not_stop_the_job(lab, hello):
     script = f"{hello} until=srun-is-stopped && touch finished-$SLURM_PROCID"
     process = lab.start("srun", "--quiet", "--mpi=pmix", "-N2", "sh", "-c", script)
-    await_greetings(process, 2)
+    await_hello_lines(process, 2)
     lab.kill("^srun", "head", "STOP")
     (lab.work / "srun-is-stopped").touch()
     finished = eventually(lambda: len(list(lab.work.glob("finished-*"))) == 2)
@@ -120,7 +120,7 @@ def test_a_job_that_is_suspended_as_it_starts_carries_on(lab, hello):
 
 def test_a_cancelled_job_leaves_nothing(lab, hello):
     process = lab.start("srun", "--quiet", "--mpi=pmix", "-N2", hello, "until=never")
-    await_greetings(process, 2)
+    await_hello_lines(process, 2)
     assert len(lab.leftovers()) >= 5  # the hub, two agents and two ranks
     lab.cancel_jobs()
     assert lab.finish(process).returncode != 0
@@ -128,7 +128,7 @@ def test_a_cancelled_job_leaves_nothing(lab, hello):
 
 def test_the_agents_outlast_signals_that_are_meant_for_the_ranks(lab, hello):
     process = lab.start("srun", "--quiet", "--mpi=pmix", "-N2", hello, "until=signals-sent")
-    await_greetings(process, 2)
+    await_hello_lines(process, 2)
     for name in ["USR1", "TERM", "HUP"]:
         lab.kill("moor-agent agent", "n2", name)
     (lab.work / "signals-sent").touch()

@@ -17,12 +17,12 @@ MARK = "a variable that only the job may see"
 FRAME_HEADER = struct.Struct("=HHI")
 
 # srun runs it, with the variable by which it invites the nodes.
-PROLOG = "#!/bin/sh\necho $SLURM_MOOR_HUB >invitation\n"
+PROLOG = "#!/bin/sh\necho $SLURM_MOOR_HUB >hub-contact\n"
 
-# In place of ssh. It keeps a copy of the warden's standard input, and holds n2 back while there is a file.
-COURIER = """#!/bin/sh
+# In place of ssh. It keeps a copy of the proxy's standard input, and holds n2 back while there is a file.
+REMOTE_SHELL = """#!/bin/sh
 read -r line
-echo "$line" >summons
+echo "$line" >proxy-config
 while [ "$1" = n2 ] && [ -e hold-n2 ]; do sleep 0.02; done
 echo "$line" | ssh "$@"
 """
@@ -33,7 +33,7 @@ def tapped_lab(open_lab):
     lab = open_lab(nodes=2)
     try:
         start_sshd(lab)
-        for name, text in {"courier": COURIER, "prolog": PROLOG}.items():
+        for name, text in {"rsh": REMOTE_SHELL, "prolog": PROLOG}.items():
             (lab.work / name).write_text(text)
             (lab.work / name).chmod(0o755)
         yield lab
@@ -96,8 +96,8 @@ def wiretap(lab, source, publish):
     return Wiretap(lab, publish(source / "testsuite/cluster/programs/wiretap.py"))
 
 
-def read_invitation(path):
-    """The four words of the password and the hub's port, from a message that opens with an invitation."""
+def read_hub_contact(path):
+    """The four words of the password and the hub's port, from a message that opens with a hub contact."""
     encoded = bytes.fromhex(path.read_text().split(":")[1])
     numbers = [sum((byte & 127) << 7 * index for index, byte in enumerate(digits))
                for digits in re.findall(rb"[\x80-\xff]*[\0-\x7f]", encoded)]
@@ -114,7 +114,7 @@ def read_port_name(name):
 
 
 def hub_ids(lab):
-    """A spawned job's password is nowhere to be read, but its id travels beside it, in the invitation."""
+    """A spawned job's password is nowhere to be read, but its id travels beside it, in the hub contact."""
     sockets = "".join(lab.admin(node, "ss -Hxl") for node in ["head", *lab.nodes])
     return [int(digits, 16) for digits in set(re.findall(r"@moor/hub/(\w{16})", sockets))]
 
@@ -146,7 +146,7 @@ def test_a_recording_of_the_hub_holds_no_secret_and_the_hub_refuses_its_replay(l
         port_password, _ = read_port_name(job.stdout.readline())
         assert job.stdout.readline() == "served 2\n"
         recording = wiretap.stop()
-        password, port = read_invitation(lab.work / "invitation")
+        password, port = read_hub_contact(lab.work / "hub-contact")
         ids = hub_ids(lab)
         assert len(ids) == 2 and len([call for call in recording if call[0] == (HEAD, port)]) == 2
         check_holds_none(recording, [*password, *port_password, *ids, MARK])
@@ -163,13 +163,13 @@ def test_a_recording_of_mpiexecs_hosts_holds_no_secret_and_mpiexec_refuses_its_r
     wiretap.record()
     early = Wiretap(lab, wiretap.command[1])
     early.record()
-    job = lab.start(installation / "bin/mpiexec", "-host", "n1,n2", "-launcher-exec", "./courier", rendezvous,
+    job = lab.start(installation / "bin/mpiexec", "-host", "n1,n2", "-launcher-exec", "./rsh", rendezvous,
                     "spawn", "recorded", MOOR_PORTS=PORTS, MARK=MARK)
     try:
         # mpiexec listens for hosts only until all have come. n1's third segment is its hello.
         assert eventually(lambda: re.search(r"data_segs_out:([3-9]|\d\d)",
                                             lab.admin("n1", "ss -Htni dport ge :15000 and dport le :15031")))
-        password, port = read_invitation(lab.work / "summons")
+        password, port = read_hub_contact(lab.work / "proxy-config")
         wiretap.check_replays_are_refused(early.stop(), port)
         (lab.work / "hold-n2").unlink()
         port_password, _ = read_port_name(job.stdout.readline())
@@ -203,7 +203,7 @@ def test_a_recording_of_an_mpi_port_holds_no_secret_and_the_port_refuses_its_rep
 
 
 @pytest.mark.parametrize("how", ["silent", "echoes"])
-def test_a_stranger_on_one_of_mpiexecs_addresses_learns_nothing_and_does_not_stop_the_job(
+def test_an_intruder_on_one_of_mpiexecs_addresses_learns_nothing_and_does_not_stop_the_job(
         lab, wiretap, installation, hello, how):
     # From the nodes, this private address of the head leads to the switch. It comes first among the head's.
     devices = {"head": "10.2.0.254/32 dev docker0", "switch": "10.2.0.254/24 dev fabric"}
@@ -211,14 +211,14 @@ def test_a_stranger_on_one_of_mpiexecs_addresses_learns_nothing_and_does_not_sto
         lab.admin(node, f"ip address add {address}")
     try:
         wiretap.start("listen", "10.2.0.254", how)
-        job = lab.run(installation / "bin/mpiexec", "-host", "n1,n2", "-launcher-exec", "./courier", hello,
+        job = lab.run(installation / "bin/mpiexec", "-host", "n1,n2", "-launcher-exec", "./rsh", hello,
                       MOOR_PORTS=PORTS)
         heard = wiretap.stop()
     finally:
         for node, address in devices.items():
             lab.admin(node, f"ip address del {address}")
     assert places(job) == ["n1", "n2"]
-    assert len({server for server, _, _ in heard}) == 2, "the wardens have called, and so have the agents"
-    check_holds_none(heard, read_invitation(lab.work / "summons")[0])
+    assert len({server for server, _, _ in heard}) == 2, "the proxies have called, and so have the agents"
+    check_holds_none(heard, read_hub_contact(lab.work / "proxy-config")[0])
     for _, sent, _ in heard:
         assert len(sent) <= FRAME_HEADER.size + 16 + 32, "no more than a nonce and an HMAC"

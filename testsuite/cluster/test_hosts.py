@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from lab import await_greetings, drop, eventually, greetings, places, the_message
+from lab import await_hello_lines, drop, eventually, hello_lines, places, the_message
 from sshd import start_sshd
 
 WAIT = "echo up; while :; do sleep 0.05; done"
@@ -80,7 +80,7 @@ def test_each_program_of_a_line_has_its_own_variables_and_number(lab, mpiexec, i
 def test_the_hosts_of_pbs_are_used_and_the_interface_is_chosen(lab, mpiexec, hello):
     (lab.work / "nodes").write_text("n2\nn2\nn1\n")
     job = lab.run(mpiexec, "-iface", "eno2", hello, PBS_NODEFILE="nodes")
-    assert [words[2:4] for words in greetings(job)] == [["n2", "eno2"], ["n2", "eno2"], ["n1", "eno2"]]
+    assert [words[2:4] for words in hello_lines(job)] == [["n2", "eno2"], ["n2", "eno2"], ["n1", "eno2"]]
 
 
 def test_arguments_and_variables_arrive_unchanged(lab, mpiexec):
@@ -117,7 +117,7 @@ def test_the_first_failure_gives_the_status(lab, on_both):
 def test_signals_reach_every_host_and_the_secret_is_on_no_command_line(lab, on_both):
     script = "trap 'echo caught; kill -9 $!; exit 0' USR1; sleep 600 & echo up; wait"
     process = lab.start("sh", "-c", '"$@"; exit', "sh", *on_both, "sh", "-c", script)  # or nsenter stops
-    await_greetings(process, 2)
+    await_hello_lines(process, 2)
     assert not lab.processes("[0-9a-f]{16}")
     for signal, stopped in [("TSTP", 3), ("CONT", 0)]:
         lab.kill("^[^ ]*mpiexec -host", "head", signal)
@@ -152,7 +152,7 @@ def test_ctrl_c_ends_everything(lab, on_both):
 ])
 def test_nothing_is_left_whichever_process_is_killed(lab, on_both, victim, node, words):
     process = lab.start(*on_both, "sh", "-c", f"setsid sleep 600 & {WAIT}")
-    await_greetings(process, 2)
+    await_hello_lines(process, 2)
     lab.kill(victim, node)
     job = lab.finish(process)
     assert job.returncode != 0
@@ -202,7 +202,7 @@ def test_a_host_that_falls_silent_does_not_hold_up_mpiexec(new_lab, on_both):
     lab = new_lab()
     start_sshd(lab)
     process = lab.start(*on_both, "sh", "-c", WAIT)
-    await_greetings(process, 2)
+    await_hello_lines(process, 2)
     drop(lab, "n2", "ip saddr 10.1.0.254")
     lab.kill("^[^ ]*mpiexec -host", "head", "INT")
     lab.kill("^[^ ]*mpiexec -host", "head", "INT")
@@ -219,7 +219,7 @@ def in_allocation(lab, *command, **options):
 def test_in_an_allocation_srun_starts_a_rank_in_each_slot_with_the_sites_defaults(lab, mpiexec, hello):
     lab.plugstack("iface=eno2")
     job = in_allocation(lab, mpiexec, hello, "run=[ $SLURM_STEP_NUM_NODES$SLURM_CPUS_PER_TASK = 22 ]")
-    assert [words[2:4] for words in greetings(job)] == [["n1", "eno2"]] * 2 + [["n2", "eno2"]] * 2
+    assert [words[2:4] for words in hello_lines(job)] == [["n1", "eno2"]] * 2 + [["n2", "eno2"]] * 2
 
 
 def test_a_batch_script_needs_no_plugin(lab, mpiexec, identity):
@@ -232,7 +232,7 @@ def test_a_batch_script_needs_no_plugin(lab, mpiexec, identity):
 def test_the_step_ends_when_mpiexec_is_killed(lab, mpiexec):
     script = f"{mpiexec} -ppn 1 sh -c 'setsid sleep 600 & {WAIT}'; until [ -e go ]; do sleep 0.05; done"
     process = lab.start("salloc", "--quiet", "-N2", "sh", "-c", script)
-    await_greetings(process, 2)
+    await_hello_lines(process, 2)
     lab.kill("^[^ ]*mpiexec -ppn", "head")
     try:
         assert eventually(lambda: not lab.leftovers() and not lab.processes("^(sleep 600|srun)"))
@@ -260,7 +260,7 @@ def test_the_mpiexec_of_another_mpi_starts_one_job(lab, identity, installation, 
     (lab.work / "two").write_text("n1 slots=2\nn2 slots=2\n")
     program = ["env", f"LD_LIBRARY_PATH={installation}/lib", identity]
     job = lab.run(*launcher, "-n", 2, *program, ":", "-n", 1, *program)
-    assert [words[:4] for words in greetings(job)] == [
+    assert [words[:4] for words in hello_lines(job)] == [
         [str(rank), "3", node, str(rank // 2)] for rank, node in enumerate(nodes)]
 
 
@@ -307,7 +307,7 @@ def test_under_other_launchers_a_job_ends_alike_every_time(lab, hello, launcher,
 def test_under_hydra_a_ranks_program_is_a_job_of_its_own(lab, hello):
     hydra = [peer("mpiexec.hydra"), "-n", 2]
     job = lab.run(*hydra, hello, f"run={hello}; bash -c 'exec {hello} {{PMI_FD}}>&-'")
-    assert sorted(words[:2] for words in greetings(job)) == [["0", "1"], ["0", "1"], ["0", "2"], ["1", "2"]]
+    assert sorted(words[:2] for words in hello_lines(job)) == [["0", "1"], ["0", "1"], ["0", "2"], ["1", "2"]]
 
 
 @pytest.mark.parametrize("script, words", [("{0}; {0}", "PMI-1 serves only one"),

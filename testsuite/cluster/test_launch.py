@@ -5,14 +5,14 @@ import shutil
 
 import pytest
 
-from lab import greetings, places, the_message
+from lab import hello_lines, places, the_message
 
 TYPES = ["pmix", "moor", "none"]
 
 
 @pytest.mark.parametrize("mpi", TYPES)
 def test_ranks_are_pinned_to_the_fabric_and_say_nothing(lab, hello, mpi):
-    assert greetings(lab.srun("-N2", "--ntasks-per-node=2", hello, mpi=mpi)) == [
+    assert hello_lines(lab.srun("-N2", "--ntasks-per-node=2", hello, mpi=mpi)) == [
         ["0", "4", "n1", "ib0", "10.2.0.1"], ["1", "4", "n1", "ib0", "10.2.0.1"],
         ["2", "4", "n2", "ib0", "10.2.0.2"], ["3", "4", "n2", "ib0", "10.2.0.2"]]
 
@@ -46,7 +46,7 @@ def test_multi_prog_gives_each_rank_its_own_command(lab, hello, mpi):
 def test_the_mpi_plugin_needs_no_spank_plugin(lab, hello):
     lab.plugstack(None)
     job = lab.srun("-N2", "-n3", hello, mpi="moor", MOOR_IFACE="eno2")
-    assert [words[2:4] for words in greetings(job)] == [["n1", "eno2"], ["n1", "eno2"], ["n2", "eno2"]]
+    assert [words[2:4] for words in hello_lines(job)] == [["n1", "eno2"], ["n1", "eno2"], ["n2", "eno2"]]
 
 
 @pytest.mark.parametrize("layout, nodes", [(["-N3", "--ntasks-per-node=2", "-m", "cyclic"], "123123"),
@@ -89,7 +89,7 @@ def test_ranks_that_select_differently_are_told_once(lab, hello):
 
 def test_mpiexec_works_inside_a_step(lab, hello, installation):
     job = lab.srun("-N2", installation / "bin/mpiexec", "-n", "2", hello)
-    assert sorted(words[:3] for words in greetings(job)) == [
+    assert sorted(words[:3] for words in hello_lines(job)) == [
         ["0", "2", "n1"], ["0", "2", "n2"], ["1", "2", "n1"], ["1", "2", "n2"]]
 
 
@@ -101,7 +101,7 @@ def test_the_option_reaches_the_ranks_from_every_command(lab, hello, launcher):
         job = lab.sbatch(f"srun --mpi=pmix {hello}", "-N2", "--moor-iface=eno2")
     else:
         job = lab.run("salloc", "--quiet", "-N2", "--moor-iface=eno2", "srun", "--mpi=moor", hello)
-    assert [words[3:] for words in greetings(job)] == [["eno2", "10.1.0.1"], ["eno2", "10.1.0.2"]]
+    assert [words[3:] for words in hello_lines(job)] == [["eno2", "10.1.0.1"], ["eno2", "10.1.0.2"]]
 
 
 def test_a_step_that_exports_nothing_still_finds_its_hub(lab, hello, installation):
@@ -138,7 +138,7 @@ def test_a_wrapper_may_close_every_descriptor(lab, hello):
 def test_a_program_that_a_rank_runs_is_a_job_of_its_own(lab, hello, arguments):
     lab.plugstack(arguments)
     job = lab.srun("-N2", hello, f"run={hello}")
-    assert sorted(words[:3] for words in greetings(job)) == [
+    assert sorted(words[:3] for words in hello_lines(job)) == [
         ["0", "1", "n2"], ["0", "2", "n1"], ["1", "2", "n2"]]
 
 

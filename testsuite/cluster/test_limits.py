@@ -1,17 +1,17 @@
 """Nodes that are short of descriptors, permissions or shared memory."""
 
-from lab import await_greetings, places, the_message
+from lab import await_hello_lines, places, the_message
 
 LARGE = "bytes=3000000"
-CROWD = ("-N2", "-n32", "--overcommit")
+MANY_RANKS = ("-N2", "-n32", "--overcommit")
 
 
 def test_a_low_soft_limit_on_descriptors_is_raised(lab, hello):
-    assert len(places(lab.srun(*CROWD, "prlimit", "--nofile=24:1024", hello))) == 32
+    assert len(places(lab.srun(*MANY_RANKS, "prlimit", "--nofile=24:1024", hello))) == 32
 
 
 def test_a_low_hard_limit_on_descriptors_is_named_with_the_need(lab, hello):
-    job = lab.srun(*CROWD, "prlimit", "--nofile=24:24", hello)
+    job = lab.srun(*MANY_RANKS, "prlimit", "--nofile=24:24", hello)
     assert job.returncode != 0
     assert "all 24 of its file descriptors" in the_message(job)
     assert f"needs up to {2 * 16 + 256}" in the_message(job)
@@ -39,7 +39,7 @@ def test_a_tiny_dev_shm_does_not_matter_and_a_killed_job_leaves_no_file(new_lab,
     assert places(lab.srun("-n4", hello, LARGE, MOOR_SINGLE_COPY="off")) == ["n1"] * 4
 
     job = lab.start("srun", "--mpi=moor", "-n4", hello, LARGE, "until=never")
-    await_greetings(job, 4)
+    await_hello_lines(job, 4)
     lab.kill(f"^{hello}|moor-agent", "n1")
     assert lab.finish(job).returncode != 0
     assert lab.admin("n1", files) == before

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from lab import await_greetings, places, the_message
+from lab import await_hello_lines, places, the_message
 
 BAD_ARGUMENTS = ["ports=9-1", "iface=10.0.0.0/99", "fallback=perhaps"]
 
@@ -38,7 +38,7 @@ def test_tasks_that_are_not_mpi_may_end_in_any_way_and_order(lab):
 
 def test_a_step_that_is_not_mpi_never_loads_libfabric(lab):
     process = lab.start("srun", "--quiet", "-N2", "sh", "-c", "echo up; exec sleep 60")
-    await_greetings(process, 2)
+    await_hello_lines(process, 2)
     helpers = lab.processes("moor-agent") + lab.processes("slurmstepd")
     maps = lab.admin("head", "cat " + " ".join(f"/proc/{helper}/maps" for helper in helpers))
     lab.cancel_jobs()
@@ -141,7 +141,7 @@ def test_the_secret_is_in_no_task_environment_and_on_no_command_line(lab):
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can be two users")
 def test_the_agent_admits_only_the_jobs_user(lab, hello):
     process = lab.start("srun", "--quiet", "--mpi=moor", "-N2", hello, "until=other-user-has-tried")
-    await_greetings(process, 2)
+    await_hello_lines(process, 2)
     name = re.search(r"@(moor/agent/\S+)", lab.admin("n1", "ss -Hxl"))[1]
     caller = ("import socket, select; line = socket.socket(socket.AF_UNIX)\n"
               f"line.connect('\\0{name}')\n"

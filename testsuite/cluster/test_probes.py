@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from lab import await_greetings, drop, eventually, places, the_message
+from lab import await_hello_lines, drop, eventually, places, the_message
 
 
 def listening_ports(lab, node):
@@ -17,7 +17,7 @@ def listening_ports(lab, node):
 def start_step(lab, hello):
     process = lab.start("srun", "--quiet", "--mpi=pmix", "-N2", "--ntasks-per-node=2", hello,
                         "until=ports-seen")
-    await_greetings(process, 4)
+    await_hello_lines(process, 4)
     return process
 
 
@@ -101,7 +101,7 @@ def start_paused(lab, hello, **variables):
     """Rank 0 waits for the file "go", and then all ranks exchange large messages again."""
     process = lab.start("srun", "--quiet", "--mpi=pmix", f"-N{len(lab.nodes)}", hello, "bytes=8000000",
                         "rank=0", "until=go", MOOR_IFACE="ib0", **variables)
-    await_greetings(process, len(lab.nodes))
+    await_hello_lines(process, len(lab.nodes))
     return process
 
 
@@ -111,7 +111,7 @@ def test_a_busy_rank_and_a_short_outage_raise_no_alarm_even_on_paths_that_were_n
     process = start_paused(lab, hello)
     lab.admin("switch", "ip link set n2-ib0 nomaster")
     (lab.work / "go").touch()
-    assert eventually(lambda: lab.processes("moor-agent prober"), 60), "no rank doubted its path"
+    assert eventually(lambda: lab.processes("moor-agent prober"), 60), "no rank reported a stalled path"
     lab.admin("switch", "sleep 6; ip link set n2-ib0 master fabric")
     job = lab.finish(process)
     assert (job.returncode, job.stderr) == (0, "")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from lab import await_greetings, the_message
+from lab import await_hello_lines, the_message
 
 FINISHED = ["child has finished"] * 2
 
@@ -92,7 +92,7 @@ def test_a_child_does_not_get_the_variables_of_its_parents_node(lab, children):
 def test_parents_do_not_wait_for_children_that_were_lost_with_a_nodes_agent(lab, children):
     (lab.work / "parent-has-finished").unlink(missing_ok=True)
     process = lab.start("srun", "--quiet", "--mpi=moor", "-N2", "-wn1,n2", children, "outlive", "quietly")
-    await_greetings(process, 2)
+    await_hello_lines(process, 2)
     lab.kill("moor-agent agent", "n2")
     job = lab.finish(process)
     assert job.returncode != 0 and "still running when the step ended on n2" in job.stderr

@@ -41,12 +41,12 @@ static void expect_block(const int* block, int from, int to, int is_regular)
 }
 
 /* Blank ones, for the traffic between each remote rank and `other`. */
-static struct blocks blocks_for(const struct party* party, int other, int is_regular)
+static struct blocks blocks_for(const struct members* members, int other, int is_regular)
 {
     struct blocks blocks;
     memset(blocks.values, BLANK, sizeof blocks.values);
-    for (int index = 0; index < party->remote_size; index++) {
-        set_number(&blocks.counts, index, length_for(party->remote[index], other, is_regular));
+    for (int index = 0; index < members->remote_size; index++) {
+        set_number(&blocks.counts, index, length_for(members->remote[index], other, is_regular));
         set_number(&blocks.displacements, index, index * SLOT);
         set_number(&blocks.byte_displacements, index, index * SLOT * sizeof(int));
         blocks.types[index] = MPI_INT;
@@ -54,108 +54,109 @@ static struct blocks blocks_for(const struct party* party, int other, int is_reg
     return blocks;
 }
 
-static void check_broadcast(const struct party* party, int in_place)
+static void check_broadcast(const struct members* members, int in_place)
 {
     const int world_root = in_place ? 0 : size - 1;
-    const int root = root_in(party, world_root);
+    const int root = root_in(members, world_root);
     int block[SLOT];
     write_block(block, rank, 0, 1);
-    COLLECTIVE(Bcast, bcast, block, SLOT, MPI_INT, root, party->comm);
+    COLLECTIVE(Bcast, bcast, block, SLOT, MPI_INT, root, members->comm);
     expect_block(block, root == MPI_PROC_NULL ? rank : world_root, 0, 1);
 }
 
-static void check_gather(const struct party* party, int in_place)
+static void check_gather(const struct members* members, int in_place)
 {
     const int world_root = size / 2;
-    const int root = root_in(party, world_root);
+    const int root = root_in(members, world_root);
     for (int is_regular = 0; is_regular < 2; is_regular++) {
-        struct blocks all = blocks_for(party, world_root, is_regular);
+        struct blocks all = blocks_for(members, world_root, is_regular);
         int block[SLOT];
         const int is_placed = in_place && rank == world_root;
-        write_block(is_placed ? all.values[party->rank] : block, rank, world_root, is_regular);
+        write_block(is_placed ? all.values[members->rank] : block, rank, world_root, is_regular);
         const void* own = is_placed ? MPI_IN_PLACE : block;
         const int length = length_for(rank, world_root, is_regular);
         if (is_regular) {
-            COLLECTIVE(Gather, gather, own, length, MPI_INT, all.values, SLOT, MPI_INT, root, party->comm);
+            COLLECTIVE(Gather, gather, own, length, MPI_INT, all.values, SLOT, MPI_INT, root, members->comm);
         } else {
             COLLECTIVE(Gatherv, gatherv, own, length, MPI_INT, all.values, in_form(&all.counts),
-                       in_form(&all.displacements), MPI_INT, root, party->comm);
+                       in_form(&all.displacements), MPI_INT, root, members->comm);
         }
-        for (int index = 0; rank == world_root && index < party->remote_size; index++) {
-            expect_block(all.values[index], party->remote[index], world_root, is_regular);
+        for (int index = 0; rank == world_root && index < members->remote_size; index++) {
+            expect_block(all.values[index], members->remote[index], world_root, is_regular);
         }
     }
 }
 
-static void check_scatter(const struct party* party, int in_place)
+static void check_scatter(const struct members* members, int in_place)
 {
     const int world_root = size - 1;
-    const int root = root_in(party, world_root);
+    const int root = root_in(members, world_root);
     for (int is_regular = 0; is_regular < 2; is_regular++) {
-        struct blocks all = blocks_for(party, world_root, is_regular);
-        for (int index = 0; index < party->remote_size; index++) {
-            write_block(all.values[index], rank, party->remote[index], is_regular);
+        struct blocks all = blocks_for(members, world_root, is_regular);
+        for (int index = 0; index < members->remote_size; index++) {
+            write_block(all.values[index], rank, members->remote[index], is_regular);
         }
         int block[SLOT] = {BLANK, BLANK, BLANK, BLANK};
         const int is_placed = in_place && rank == world_root;
         void* own = is_placed ? MPI_IN_PLACE : block;
         const int length = length_for(world_root, rank, is_regular);
         if (is_regular) {
-            COLLECTIVE(Scatter, scatter, all.values, SLOT, MPI_INT, own, length, MPI_INT, root, party->comm);
+            COLLECTIVE(Scatter, scatter, all.values, SLOT, MPI_INT, own, length, MPI_INT, root,
+                       members->comm);
         } else {
             COLLECTIVE(Scatterv, scatterv, all.values, in_form(&all.counts), in_form(&all.displacements),
-                       MPI_INT, own, length, MPI_INT, root, party->comm);
+                       MPI_INT, own, length, MPI_INT, root, members->comm);
         }
         if (root >= 0) {
-            expect_block(is_placed ? all.values[party->rank] : block, world_root, rank, is_regular);
+            expect_block(is_placed ? all.values[members->rank] : block, world_root, rank, is_regular);
         }
     }
 }
 
-static void check_allgather(const struct party* party, int in_place)
+static void check_allgather(const struct members* members, int in_place)
 {
     for (int is_regular = 0; is_regular < 2; is_regular++) {
-        struct blocks all = blocks_for(party, 0, is_regular);
+        struct blocks all = blocks_for(members, 0, is_regular);
         int block[SLOT];
-        write_block(in_place ? all.values[party->rank] : block, rank, 0, is_regular);
+        write_block(in_place ? all.values[members->rank] : block, rank, 0, is_regular);
         const void* own = in_place ? MPI_IN_PLACE : block;
         const int length = length_for(rank, 0, is_regular);
         if (is_regular) {
-            COLLECTIVE(Allgather, allgather, own, length, MPI_INT, all.values, SLOT, MPI_INT, party->comm);
+            COLLECTIVE(Allgather, allgather, own, length, MPI_INT, all.values, SLOT, MPI_INT, members->comm);
         } else {
             COLLECTIVE(Allgatherv, allgatherv, own, length, MPI_INT, all.values, in_form(&all.counts),
-                       in_form(&all.displacements), MPI_INT, party->comm);
+                       in_form(&all.displacements), MPI_INT, members->comm);
         }
-        for (int index = 0; index < party->remote_size; index++) {
-            expect_block(all.values[index], party->remote[index], 0, is_regular);
+        for (int index = 0; index < members->remote_size; index++) {
+            expect_block(all.values[index], members->remote[index], 0, is_regular);
         }
     }
 }
 
-static void check_alltoall(const struct party* party, int in_place)
+static void check_alltoall(const struct members* members, int in_place)
 {
     for (int variant = 0; variant < 3; variant++) {
         const int is_regular = variant == 0;
-        struct blocks out = blocks_for(party, rank, is_regular);
+        struct blocks out = blocks_for(members, rank, is_regular);
         struct blocks in = out;
-        for (int index = 0; index < party->remote_size; index++) {
-            write_block((in_place ? &in : &out)->values[index], rank, party->remote[index], is_regular);
+        for (int index = 0; index < members->remote_size; index++) {
+            write_block((in_place ? &in : &out)->values[index], rank, members->remote[index], is_regular);
         }
         const void* own = in_place ? MPI_IN_PLACE : out.values;
         void* counts = in_form(&in.counts);
         if (is_regular) {
-            COLLECTIVE(Alltoall, alltoall, own, SLOT, MPI_INT, in.values, SLOT, MPI_INT, party->comm);
+            COLLECTIVE(Alltoall, alltoall, own, SLOT, MPI_INT, in.values, SLOT, MPI_INT, members->comm);
         } else if (variant == 1) {
             void* places = in_form(&in.displacements);
             COLLECTIVE(Alltoallv, alltoallv, own, counts, places, MPI_INT, in.values, counts, places, MPI_INT,
-                       party->comm);
+                       members->comm);
         } else {
             void* places = in_form(&in.byte_displacements);
             COLLECTIVE(Alltoallw, alltoallw, own, counts, places, out.types, in.values, counts, places,
-                       in.types, party->comm);
+                       in.types, members->comm);
         }
-        for (int index = 0; index < party->remote_size; index++) {
-            expect_block(in.values[index], party->remote[index], rank, is_regular);
+        for (int index = 0; index < members->remote_size; index++) {
+            expect_block(in.values[index], members->remote[index], rank, is_regular);
         }
     }
 }

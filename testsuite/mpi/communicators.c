@@ -5,13 +5,13 @@
 /* Checks by talking that the remote group has the world ranks from `first` on, `step` apart. Frees it. */
 static void expect_peers(MPI_Comm comm, int first, int step, int count)
 {
-    const struct party party = party_of(comm);
+    const struct members members = members_of(comm);
     int heard[MOST_RANKS];
-    EXPECT_EQUAL(party.remote_size, count);
+    EXPECT_EQUAL(members.remote_size, count);
     MPI_Allgather(&rank, 1, MPI_INT, heard, 1, MPI_INT, comm);
     for (int index = 0; index < count; index++) {
         EXPECT_EQUAL(heard[index], first + index * step);
-        EXPECT_EQUAL(party.remote[index], heard[index]);
+        EXPECT_EQUAL(members.remote[index], heard[index]);
     }
     MPI_Comm_free(&comm);
     EXPECT(comm == MPI_COMM_NULL);
@@ -178,7 +178,7 @@ CASE(an_intercommunicator_can_be_duplicated_split_and_merged)
     }
 
     MPI_Intercomm_merge(both, rank % 2 == 0, &comm);
-    const struct party merged = party_of(comm);
+    const struct members merged = members_of(comm);
     EXPECT(!merged.is_inter && merged.size == size);
     EXPECT_EQUAL(merged.rank, rank / 2 + (rank % 2 == 0 ? with_parity(1) : 0));
     MPI_Comm_free(&comm);

@@ -55,7 +55,7 @@ static inline void* in_form(struct numbers* numbers)
 }
 
 /* A communicator, and the world ranks of its members. */
-struct party {
+struct members {
     MPI_Comm comm;
     int is_inter;
     int rank;
@@ -64,23 +64,23 @@ struct party {
     int remote[MOST_RANKS];
 };
 
-static inline struct party party_of(MPI_Comm comm)
+static inline struct members members_of(MPI_Comm comm)
 {
-    struct party party = {.comm = comm};
+    struct members members = {.comm = comm};
     MPI_Group world;
     MPI_Group remote;
-    MPI_Comm_test_inter(comm, &party.is_inter);
-    MPI_Comm_rank(comm, &party.rank);
-    MPI_Comm_size(comm, &party.size);
-    (party.is_inter ? MPI_Comm_remote_group : MPI_Comm_group)(comm, &remote);
+    MPI_Comm_test_inter(comm, &members.is_inter);
+    MPI_Comm_rank(comm, &members.rank);
+    MPI_Comm_size(comm, &members.size);
+    (members.is_inter ? MPI_Comm_remote_group : MPI_Comm_group)(comm, &remote);
     MPI_Comm_group(MPI_COMM_WORLD, &world);
-    MPI_Group_size(remote, &party.remote_size);
-    for (int index = 0; index < party.remote_size; index++) {
-        MPI_Group_translate_ranks(remote, 1, &index, world, &party.remote[index]);
+    MPI_Group_size(remote, &members.remote_size);
+    for (int index = 0; index < members.remote_size; index++) {
+        MPI_Group_translate_ranks(remote, 1, &index, world, &members.remote[index]);
     }
     MPI_Group_free(&remote);
     MPI_Group_free(&world);
-    return party;
+    return members;
 }
 
 /* Between the world's ranks that are multiples of three and the others. Needs two ranks. */
@@ -95,30 +95,30 @@ static inline MPI_Comm lopsided_intercommunicator(void)
 }
 
 /* In each form: on the world backwards, there also in place, and on an intercommunicator. */
-static inline void in_every_setting(void (*check)(const struct party*, int in_place))
+static inline void in_every_setting(void (*check)(const struct members*, int in_place))
 {
     MPI_Comm comm;
     MPI_Comm_split(MPI_COMM_WORLD, 0, -rank, &comm);
-    struct party party = party_of(comm);
+    struct members members = members_of(comm);
     FOR_EACH_FORM {
-        check(&party, 0);
-        check(&party, 1);
+        check(&members, 0);
+        check(&members, 1);
     }
     MPI_Comm_free(&comm);
     if (size > 1) {
-        party = party_of(lopsided_intercommunicator());
+        members = members_of(lopsided_intercommunicator());
         FOR_EACH_FORM {
-            check(&party, 0);
+            check(&members, 0);
         }
-        MPI_Comm_free(&party.comm);
+        MPI_Comm_free(&members.comm);
     }
 }
 
 /* What this rank passes as the root, for the root with that world rank. */
-static inline int root_in(const struct party* party, int world_root)
+static inline int root_in(const struct members* members, int world_root)
 {
-    for (int index = 0; index < party->remote_size; index++) {
-        if (party->remote[index] == world_root) {
+    for (int index = 0; index < members->remote_size; index++) {
+        if (members->remote[index] == world_root) {
             return index;
         }
     }

@@ -28,11 +28,11 @@ static long long operand(int world_rank, int index)
 }
 
 /* Over the first `ranks` of the remote group. */
-static long long fold(const struct party* party, int ranks, int index)
+static long long fold(const struct members* members, int ranks, int index)
 {
     long long total = 0;
     for (int member = 0; member < ranks; member++) {
-        const long long next = operand(party->remote[member], index);
+        const long long next = operand(members->remote[member], index);
         total = op == MPI_SUM ? total + next : joined(total, next);
     }
     return total;
@@ -51,61 +51,62 @@ static const void* prepare(int in_place)
     return in_place ? MPI_IN_PLACE : input;
 }
 
-static void expect_fold(const struct party* party, int ranks, int first, int count)
+static void expect_fold(const struct members* members, int ranks, int first, int count)
 {
     for (int index = 0; index < count; index++) {
-        EXPECT_EQUAL(output[index], fold(party, ranks, first + index));
+        EXPECT_EQUAL(output[index], fold(members, ranks, first + index));
     }
 }
 
-static void check_reduce(const struct party* party, int in_place)
+static void check_reduce(const struct members* members, int in_place)
 {
     const int is_root = rank == size / 2;
     COLLECTIVE(Reduce, reduce, prepare(in_place && is_root), is_root ? output : NULL, COUNT, MPI_LONG_LONG,
-               op, root_in(party, size / 2), party->comm);
-    expect_fold(party, party->remote_size, 0, is_root ? COUNT : 0);
+               op, root_in(members, size / 2), members->comm);
+    expect_fold(members, members->remote_size, 0, is_root ? COUNT : 0);
 }
 
-static void check_allreduce(const struct party* party, int in_place)
+static void check_allreduce(const struct members* members, int in_place)
 {
-    COLLECTIVE(Allreduce, allreduce, prepare(in_place), output, COUNT, MPI_LONG_LONG, op, party->comm);
-    expect_fold(party, party->remote_size, 0, COUNT);
+    COLLECTIVE(Allreduce, allreduce, prepare(in_place), output, COUNT, MPI_LONG_LONG, op, members->comm);
+    expect_fold(members, members->remote_size, 0, COUNT);
 }
 
-static void check_reduce_scatter(const struct party* party, int in_place)
+static void check_reduce_scatter(const struct members* members, int in_place)
 {
-    const int share = party->is_inter ? party->remote_size : 3;
+    const int share = members->is_inter ? members->remote_size : 3;
     COLLECTIVE(Reduce_scatter_block, reduce_scatter_block, prepare(in_place), output, share, MPI_LONG_LONG,
-               op, party->comm);
-    expect_fold(party, party->remote_size, party->rank * share, share);
+               op, members->comm);
+    expect_fold(members, members->remote_size, members->rank * share, share);
 
     /* Each rank gets as many as its rank, and the last one the rest. */
     struct numbers counts;
-    for (int index = 0; index < party->size; index++) {
-        set_number(&counts, index, index < party->size - 1 ? index : COUNT - index * (index - 1) / 2);
+    for (int index = 0; index < members->size; index++) {
+        set_number(&counts, index, index < members->size - 1 ? index : COUNT - index * (index - 1) / 2);
     }
     COLLECTIVE(Reduce_scatter, reduce_scatter, prepare(in_place), output, in_form(&counts), MPI_LONG_LONG, op,
-               party->comm);
-    expect_fold(party, party->remote_size, party->rank * (party->rank - 1) / 2, counts.narrow[party->rank]);
+               members->comm);
+    expect_fold(members, members->remote_size, members->rank * (members->rank - 1) / 2,
+                counts.narrow[members->rank]);
 }
 
-static void check_scans(const struct party* party, int in_place)
+static void check_scans(const struct members* members, int in_place)
 {
-    if (party->is_inter) {
-        MPI_Comm_set_errhandler(party->comm, MPI_ERRORS_RETURN);
-        EXPECT_ERROR(COLLECTIVE(Scan, scan, input, output, 1, MPI_LONG_LONG, op, party->comm), MPI_ERR_COMM,
+    if (members->is_inter) {
+        MPI_Comm_set_errhandler(members->comm, MPI_ERRORS_RETURN);
+        EXPECT_ERROR(COLLECTIVE(Scan, scan, input, output, 1, MPI_LONG_LONG, op, members->comm), MPI_ERR_COMM,
                      "intercommunicator");
         return;
     }
-    COLLECTIVE(Scan, scan, prepare(in_place), output, COUNT, MPI_LONG_LONG, op, party->comm);
-    expect_fold(party, party->rank + 1, 0, COUNT);
+    COLLECTIVE(Scan, scan, prepare(in_place), output, COUNT, MPI_LONG_LONG, op, members->comm);
+    expect_fold(members, members->rank + 1, 0, COUNT);
 
-    COLLECTIVE(Exscan, exscan, prepare(in_place), party->rank > 0 || in_place ? output : NULL, COUNT,
-               MPI_LONG_LONG, op, party->comm);
-    expect_fold(party, party->rank, 0, party->rank > 0 ? COUNT : 0);
+    COLLECTIVE(Exscan, exscan, prepare(in_place), members->rank > 0 || in_place ? output : NULL, COUNT,
+               MPI_LONG_LONG, op, members->comm);
+    expect_fold(members, members->rank, 0, members->rank > 0 ? COUNT : 0);
 }
 
-static void with_both_operators(void (*check)(const struct party*, int in_place))
+static void with_both_operators(void (*check)(const struct members*, int in_place))
 {
     op = MPI_SUM;
     in_every_setting(check);
@@ -154,7 +155,7 @@ CASE(a_long_vector_of_pairs_with_padding_is_reduced)
 
 CASE(persistent_reductions_outlive_their_operator_and_start_in_any_order)
 {
-    const struct party world = party_of(MPI_COMM_WORLD);
+    const struct members world = members_of(MPI_COMM_WORLD);
     long long own;
     long long results[2];
     MPI_Request requests[2];

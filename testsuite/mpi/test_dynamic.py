@@ -66,7 +66,7 @@ def test_children_get_their_arguments_and_folder_and_the_roots_environment_and_l
 
 
 @pytest.mark.parametrize("ranks", [0, 2])
-def test_a_family_on_one_node_shares_memory_and_loads_no_libfabric(start, ranks):
+def test_a_job_tree_on_one_node_shares_memory_and_loads_no_libfabric(start, ranks):
     status, lines, errors = finish(start(ranks, "places", "3", "localhost"))
     size = max(ranks, 1) + 3
     assert (status, errors) == (0, "")

@@ -29,10 +29,11 @@ def test_ranks_that_share_two_cpus_yield_and_are_never_bound(mpiexec, scheduling
 
 
 @pytest.mark.parametrize("ranks", [1, 2])
-def test_a_machine_with_thousands_of_cpus_is_crowded_only_if_ranks_share_one(mpiexec, many_cpus, scheduling,
-                                                                             ranks):
+def test_a_machine_with_thousands_of_cpus_yields_only_if_ranks_share_one(
+        mpiexec, many_cpus, scheduling, ranks):
     assert cases_passed(mpiexec(ranks, *many_cpus, scheduling, "polling")) == 1
 
 
 def test_ranks_take_turns_on_a_machine_with_thousands_of_cpus(mpiexec, many_cpus, program):
-    assert cases_passed(mpiexec(4, *many_cpus, program("testsuite/mpi/programs/turns.c"), "one_packet")) == 1
+    oversubscribed = program("testsuite/mpi/programs/oversubscribed.c")
+    assert cases_passed(mpiexec(4, *many_cpus, oversubscribed, "one_packet")) == 1

@@ -12,12 +12,12 @@
 static atomic_int visits;
 
 /* What the next bystander does besides. */
-static void (*_Atomic errand)(void);
+static void (*_Atomic pending_task)(void);
 
 static void* stand_by(void* unused)
 {
     int flag;
-    void (*const task)(void) = atomic_exchange(&errand, NULL);
+    void (*const task)(void) = atomic_exchange(&pending_task, NULL);
     MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, &flag, MPI_STATUS_IGNORE);
     if (task != NULL) {
         task();
@@ -125,7 +125,7 @@ CASE(another_thread_may_free_what_a_running_operator_uses)
     MPI_Type_set_attr(shared_type, shared_key, &deletions);
     MPI_Type_free_keyval(&shared_key);
     MPI_Op_create(add, 1, &shared_op);
-    errand = free_operator_and_datatype;
+    pending_task = free_operator_and_datatype;
     MPI_Allreduce(MPI_IN_PLACE, &sum, 1, shared_type, shared_op, WORLD);
     EXPECT(sum == 3 && deletions == 1 && take_visits() == 2);
 }
@@ -180,16 +180,16 @@ CASE(a_value_that_two_threads_replace_or_delete_at_once_is_deleted_once)
     MPI_Comm_dup(MPI_COMM_SELF, &shared_comm);
     MPI_Comm_create_keyval(copy_value, delete_comm_value, &shared_key, NULL);
     MPI_Comm_set_attr(shared_comm, shared_key, &values[0]);
-    errand = set_second_value;
+    pending_task = set_second_value;
     MPI_Comm_set_attr(shared_comm, shared_key, &values[2]);
     EXPECT(values[0] == 1 && values[1] == 1 && values[2] == 0);
 
-    errand = set_second_value;
+    pending_task = set_second_value;
     MPI_Comm_delete_attr(shared_comm, shared_key);
     MPI_Comm_get_attr(shared_comm, shared_key, &value, &found);
     EXPECT(found && value == &values[1] && values[2] == 1);
 
-    errand = duplicate_and_delete;
+    pending_task = duplicate_and_delete;
     MPI_Comm_delete_attr(shared_comm, shared_key);
     MPI_Comm_free(&shared_comm);
     MPI_Comm_free_keyval(&shared_key);
@@ -227,7 +227,7 @@ CASE(error_handlers_let_threads_in)
     MPI_Comm_set_errhandler(shared_comm, handler);
     MPI_Errhandler_free(&handler);
     MPI_Comm_call_errhandler(shared_comm, MPI_ERR_OTHER);
-    errand = free_communicator;
+    pending_task = free_communicator;
     EXPECT(MPI_Send(NULL, 0, MPI_INT, 99, 0, shared_comm) != MPI_SUCCESS);
 
     MPI_File_create_errhandler(on_file_error, &handler);
@@ -270,7 +270,7 @@ CASE(another_thread_may_end_a_generalized_request_while_it_is_being_cancelled)
 {
     MPI_Grequest_start(query_request, free_request, cancel_request, NULL, &shared_request);
     MPI_Request same = shared_request;
-    errand = complete_and_wait;
+    pending_task = complete_and_wait;
     MPI_Cancel(&same);
     EXPECT(shared_request == MPI_REQUEST_NULL && take_visits() == 3);
 }
@@ -361,7 +361,7 @@ CASE(a_tools_callbacks_let_threads_in_and_still_run_one_at_a_time_in_order)
     MPI_T_event_get_index("datatype_commit", &number);
     MPI_T_event_handle_alloc(number, NULL, MPI_INFO_NULL, &registration);
     MPI_T_event_register_callback(registration, MPI_T_CB_REQUIRE_NONE, MPI_INFO_NULL, NULL, on_commit);
-    errand = commit_and_free_registration;
+    pending_task = commit_and_free_registration;
     commit_bytes(5);
     MPI_T_finalize();
     EXPECT(history[0] == 5 && history[1] == 7 && history[2] == -1 && take_visits() == 3);

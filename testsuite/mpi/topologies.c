@@ -136,12 +136,12 @@ CASE(a_grid_numbers_its_ranks_by_rows_and_wraps_where_it_is_periodic)
     MPI_Cart_sub(copy, (int[]){1, 0, 1}, &grid);
     MPI_Cart_get(grid, 2, found[0], found[1], found[2]);
     EXPECT(found[0][0] == rows && found[1][1] == 1 && found[2][0] == row);
-    EXPECT_EQUAL(party_of(grid).remote[rows - 1], (rows - 1) * columns + column);
+    EXPECT_EQUAL(members_of(grid).remote[rows - 1], (rows - 1) * columns + column);
     MPI_Comm_free(&grid);
 
     MPI_Cart_sub(copy, (int[]){0, 0, 0}, &grid);
     MPI_Cartdim_get(grid, &number);
-    EXPECT(number == 0 && party_of(grid).size == 1);
+    EXPECT(number == 0 && members_of(grid).size == 1);
     MPI_Comm_free(&grid);
     MPI_Comm_free(&copy);
 }

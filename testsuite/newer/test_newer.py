@@ -4,13 +4,13 @@ import re
 
 import pytest
 
-from lab import greetings, the_message
+from lab import hello_lines, the_message
 
 SHOW_LIBRARIES = "run=cat /proc/$PPID/maps >loaded"
 
 
 def interfaces(job):
-    return [words[3] for words in greetings(job)]
+    return [words[3] for words in hello_lines(job)]
 
 
 def loaded_from(lab, folder):

@@ -59,7 +59,7 @@ public:
         inner_->report(status);
     }
 
-    // Nobody will ask for a report, so the data must be put in place as soon as it has come.
+    // No call will complete a freed request, so its data must be copied back as soon as it arrives.
     void on_handle_freed() override
     {
         if (engine::Transfer* transfer = receive(); is_running_ && transfer != nullptr && !transfer->done) {

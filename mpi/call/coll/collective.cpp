@@ -25,10 +25,10 @@ void reject_alias()
     reject(MPI_ERR_BUFFER, "sendbuf and recvbuf overlap\n  try: MPI_IN_PLACE");
 }
 
-engine::Context agree_on_context(comm::Comm& team)
+engine::Context agree_on_context(comm::Comm& core)
 {
     engine::Context context;
-    perform_now(team, coll::allocate_context, &context);
+    perform_now(core, coll::allocate_context, &context);
     return context;
 }
 

@@ -1,4 +1,4 @@
-// Running one of the runtime's collectives for an MPI call, in whichever form that was made.
+// Runs a collective algorithm for an MPI call, in the call's form: blocking, nonblocking or persistent.
 #pragma once
 
 #include "coll/pending.hpp"
@@ -15,13 +15,13 @@ inline void check_outcome(const std::optional<coll::Mismatch>& mismatch)
     }
 }
 
-// Its request holds the communicator.
+// A nonblocking or persistent collective. The request that owns it keeps the communicator alive.
 template <class Algorithm, class... Arguments>
 class CollectiveOperation : public Operation {
 public:
-    CollectiveOperation(comm::Comm& team, coll::Exchange::Mode mode, Algorithm algorithm,
+    CollectiveOperation(comm::Comm& core, coll::Exchange::Mode mode, Algorithm algorithm,
                         Arguments... arguments)
-        : pending_(team, mode, algorithm, std::move(arguments)...)
+        : pending_(core, mode, algorithm, std::move(arguments)...)
     {
     }
 
@@ -34,36 +34,36 @@ private:
 };
 
 template <class Algorithm, class... Arguments>
-[[gnu::noinline]] void submit_collective(const CallMode& launch, Communicator& comm, Algorithm algorithm,
+[[gnu::noinline]] void submit_collective(const CallMode& call_mode, Communicator& comm, Algorithm algorithm,
                                          Arguments... arguments)
 {
     using Mode = coll::Exchange::Mode;
-    const Mode mode = launch.is_persistent() ? Mode::persistent : Mode::nonblocking;
-    launch.submit(comm, std::make_unique<CollectiveOperation<Algorithm, Arguments...>>(
-                            comm.core, mode, algorithm, std::move(arguments)...));
+    const Mode mode = call_mode.is_persistent() ? Mode::persistent : Mode::nonblocking;
+    call_mode.submit(comm, std::make_unique<CollectiveOperation<Algorithm, Arguments...>>(
+                               comm.core, mode, algorithm, std::move(arguments)...));
 }
 
 // Check every argument first: a call that is refused takes no tag, so the program can make it again.
 template <class Algorithm, class... Arguments>
-[[gnu::always_inline]] inline void perform(const CallMode& launch, Communicator& comm, Algorithm algorithm,
+[[gnu::always_inline]] inline void perform(const CallMode& call_mode, Communicator& comm, Algorithm algorithm,
                                            Arguments&&... arguments)
 {
-    if (launch.is_blocking()) [[likely]] {
+    if (call_mode.is_blocking()) [[likely]] {
         check_outcome(coll::run(comm.core, algorithm, arguments...));
     } else {
-        submit_collective(launch, comm, algorithm, std::forward<Arguments>(arguments)...);
+        submit_collective(call_mode, comm, algorithm, std::forward<Arguments>(arguments)...);
     }
 }
 
-// For the steps inside other calls.
+// Runs a collective to its end, as a step of another call.
 template <class Algorithm, class... Arguments>
-void perform_now(comm::Comm& team, Algorithm algorithm, const Arguments&... arguments)
+void perform_now(comm::Comm& core, Algorithm algorithm, const Arguments&... arguments)
 {
-    check_outcome(coll::run(team, algorithm, arguments...));
+    check_outcome(coll::run(core, algorithm, arguments...));
 }
 
-// The context of a new communicator. Disjoint ones may share it. Collective over `team`.
-engine::Context agree_on_context(comm::Comm& team);
+// Allocates the context of a new communicator. Disjoint communicators may share it. Collective over `core`.
+engine::Context agree_on_context(comm::Comm& core);
 
 template <class T>
 datatype::Buffer bytes_of(const T& value)
@@ -86,7 +86,7 @@ coll::Blocks blocks_of(const std::vector<T>& values)
     return {bytes_of(values.front()), sizeof(T)};
 }
 
-// What a rank has to do in a collective with a root.
+// A rank's role in a rooted collective.
 struct Role {
     Role(const Communicator& comm, Rank given)
         : is_root(comm.is_inter() ? given == MPI_ROOT : given == comm.rank()),
@@ -97,10 +97,10 @@ struct Role {
 
     bool is_root;
     bool is_member; // has data to send to the root, or to get from it
-    Rank root;      // as the runtime wants it
+    Rank root;      // in the form that src/coll takes
 };
 
-// Whether the call is in place, which it can be only within one group.
+// Whether the argument is MPI_IN_PLACE, which only an intracommunicator allows.
 template <class Argument>
 bool is_in_place(const Argument& argument, const Communicator& comm)
 {
@@ -109,7 +109,7 @@ bool is_in_place(const Argument& argument, const Communicator& comm)
 
 [[noreturn, gnu::cold]] void reject_alias();
 
-// Refuses only what is certain to overlap.
+// Rejects aliased buffers, but only where they are certain to overlap.
 inline void require_apart(const datatype::Buffer& outgoing, const datatype::Buffer& incoming)
 {
     if (outgoing.address == incoming.address && outgoing.layout == incoming.layout && outgoing.size != 0 &&

@@ -26,7 +26,7 @@ Blocks checked_blocks(const DeferredBlocks& argument, Count length)
     return Blocks(argument.get(length));
 }
 
-// The data of a rank that also has the blocks of all.
+// A rank's own block, in a call in which it also has the buffer of all blocks.
 datatype::Buffer own_beside(const Blocks& blocks, const DeferredData& own, const Communicator& comm)
 {
     if (is_in_place(own, comm)) {
@@ -43,11 +43,11 @@ using RootedAlgorithm = coll::Task(coll::Exchange&, const datatype::Buffer&, con
 
 template <class All>
 void gather_or_scatter(RootedAlgorithm* algorithm, const DeferredData& own, const All& all, Rank root,
-                       Communicator& comm, const CallMode& launch)
+                       Communicator& comm, const CallMode& call_mode)
 {
     const Role role(comm, root);
     if (!role.is_root && !role.is_member) {
-        perform(launch, comm, coll::do_nothing);
+        perform(call_mode, comm, coll::do_nothing);
         return;
     }
     Blocks blocks = role.is_root ? checked_blocks(all, comm.remote_size()) : Blocks();
@@ -55,29 +55,29 @@ void gather_or_scatter(RootedAlgorithm* algorithm, const DeferredData& own, cons
     if (role.is_member) {
         buffer = role.is_root ? own_beside(blocks, own, comm) : own.get().buffer();
     }
-    perform(launch, comm, algorithm, buffer, std::move(blocks), role.root);
+    perform(call_mode, comm, algorithm, buffer, std::move(blocks), role.root);
 }
 
 template <class All>
-void gather_everywhere(const DeferredData& own, const All& all, Communicator& comm, const CallMode& launch)
+void gather_everywhere(const DeferredData& own, const All& all, Communicator& comm, const CallMode& call_mode)
 {
     Blocks blocks = checked_blocks(all, comm.remote_size());
     const datatype::Buffer buffer = own_beside(blocks, own, comm);
-    perform(launch, comm, coll::allgather, buffer, std::move(blocks));
+    perform(call_mode, comm, coll::allgather, buffer, std::move(blocks));
 }
 
 template <class All>
-void exchange_with_all(const All& sendbuf, const All& recvbuf, Communicator& comm, const CallMode& launch)
+void exchange_with_all(const All& sendbuf, const All& recvbuf, Communicator& comm, const CallMode& call_mode)
 {
     Blocks incoming = checked_blocks(recvbuf, comm.remote_size());
     if (is_in_place(sendbuf, comm)) {
-        perform(launch, comm, coll::alltoall_in_place, std::move(incoming));
+        perform(call_mode, comm, coll::alltoall_in_place, std::move(incoming));
         return;
     }
     Blocks outgoing = checked_blocks(sendbuf, comm.remote_size());
     const Rank sample = comm.is_inter() ? 0 : comm.rank();
     require_apart(outgoing[sample], incoming[sample]);
-    perform(launch, comm, coll::alltoall, std::move(outgoing), std::move(incoming));
+    perform(call_mode, comm, coll::alltoall, std::move(outgoing), std::move(incoming));
 }
 
 const coll::Neighbourhood& neighbourhood_of(const Communicator& comm)
@@ -89,10 +89,10 @@ const coll::Neighbourhood& neighbourhood_of(const Communicator& comm)
 }
 
 template <class All>
-void exchange_along_edges(Blocks outgoing, const All& recvbuf, Communicator& comm, const CallMode& launch)
+void exchange_along_edges(Blocks outgoing, const All& recvbuf, Communicator& comm, const CallMode& call_mode)
 {
     const coll::Neighbourhood& neighbourhood = neighbourhood_of(comm);
-    perform(launch, comm, coll::neighbour_alltoall, neighbourhood, std::move(outgoing),
+    perform(call_mode, comm, coll::neighbour_alltoall, neighbourhood, std::move(outgoing),
             checked_blocks(recvbuf, std::ssize(neighbourhood.sources)));
 }
 
@@ -109,91 +109,91 @@ Blocks same_for_each_neighbour(const DeferredData& sendbuf, const Communicator& 
 
 } // namespace
 
-void call::barrier(Communicator& comm, const CallMode& launch)
+void call::barrier(Communicator& comm, const CallMode& call_mode)
 {
-    perform(launch, comm, coll::barrier);
+    perform(call_mode, comm, coll::barrier);
 }
 
-void call::bcast(const DeferredData& buffer, Rank root, Communicator& comm, const CallMode& launch)
+void call::bcast(const DeferredData& buffer, Rank root, Communicator& comm, const CallMode& call_mode)
 {
     const Role role(comm, root);
     if (role.is_root || role.is_member) {
-        perform(launch, comm, coll::broadcast, buffer.get().buffer(), role.root);
+        perform(call_mode, comm, coll::broadcast, buffer.get().buffer(), role.root);
     } else {
-        perform(launch, comm, coll::do_nothing);
+        perform(call_mode, comm, coll::do_nothing);
     }
 }
 
 void call::gather(const DeferredData& sendbuf, const DeferredData& recvbuf, Rank root, Communicator& comm,
-                  const CallMode& launch)
+                  const CallMode& call_mode)
 {
-    gather_or_scatter(coll::gather, sendbuf, recvbuf, root, comm, launch);
+    gather_or_scatter(coll::gather, sendbuf, recvbuf, root, comm, call_mode);
 }
 
 void call::gatherv(const DeferredData& sendbuf, const DeferredBlocks& recvbuf, Rank root, Communicator& comm,
-                   const CallMode& launch)
+                   const CallMode& call_mode)
 {
-    gather_or_scatter(coll::gatherv, sendbuf, recvbuf, root, comm, launch);
+    gather_or_scatter(coll::gatherv, sendbuf, recvbuf, root, comm, call_mode);
 }
 
 void call::scatter(const DeferredData& sendbuf, const DeferredData& recvbuf, Rank root, Communicator& comm,
-                   const CallMode& launch)
+                   const CallMode& call_mode)
 {
-    gather_or_scatter(coll::scatter, recvbuf, sendbuf, root, comm, launch);
+    gather_or_scatter(coll::scatter, recvbuf, sendbuf, root, comm, call_mode);
 }
 
 void call::scatterv(const DeferredBlocks& sendbuf, const DeferredData& recvbuf, Rank root, Communicator& comm,
-                    const CallMode& launch)
+                    const CallMode& call_mode)
 {
-    gather_or_scatter(coll::scatterv, recvbuf, sendbuf, root, comm, launch);
+    gather_or_scatter(coll::scatterv, recvbuf, sendbuf, root, comm, call_mode);
 }
 
 void call::allgather(const DeferredData& sendbuf, const DeferredData& recvbuf, Communicator& comm,
-                     const CallMode& launch)
+                     const CallMode& call_mode)
 {
-    gather_everywhere(sendbuf, recvbuf, comm, launch);
+    gather_everywhere(sendbuf, recvbuf, comm, call_mode);
 }
 
 void call::allgatherv(const DeferredData& sendbuf, const DeferredBlocks& recvbuf, Communicator& comm,
-                      const CallMode& launch)
+                      const CallMode& call_mode)
 {
-    gather_everywhere(sendbuf, recvbuf, comm, launch);
+    gather_everywhere(sendbuf, recvbuf, comm, call_mode);
 }
 
 void call::alltoall(const DeferredData& sendbuf, const DeferredData& recvbuf, Communicator& comm,
-                    const CallMode& launch)
+                    const CallMode& call_mode)
 {
-    exchange_with_all(sendbuf, recvbuf, comm, launch);
+    exchange_with_all(sendbuf, recvbuf, comm, call_mode);
 }
 
 void call::alltoallv(const DeferredBlocks& sendbuf, const DeferredBlocks& recvbuf, Communicator& comm,
-                     const CallMode& launch)
+                     const CallMode& call_mode)
 {
-    exchange_with_all(sendbuf, recvbuf, comm, launch);
+    exchange_with_all(sendbuf, recvbuf, comm, call_mode);
 }
 
 void call::neighbor_allgather(const DeferredData& sendbuf, const DeferredData& recvbuf, Communicator& comm,
-                              const CallMode& launch)
+                              const CallMode& call_mode)
 {
-    exchange_along_edges(same_for_each_neighbour(sendbuf, comm), recvbuf, comm, launch);
+    exchange_along_edges(same_for_each_neighbour(sendbuf, comm), recvbuf, comm, call_mode);
 }
 
 void call::neighbor_allgatherv(const DeferredData& sendbuf, const DeferredBlocks& recvbuf, Communicator& comm,
-                               const CallMode& launch)
+                               const CallMode& call_mode)
 {
-    exchange_along_edges(same_for_each_neighbour(sendbuf, comm), recvbuf, comm, launch);
+    exchange_along_edges(same_for_each_neighbour(sendbuf, comm), recvbuf, comm, call_mode);
 }
 
 void call::neighbor_alltoall(const DeferredData& sendbuf, const DeferredData& recvbuf, Communicator& comm,
-                             const CallMode& launch)
+                             const CallMode& call_mode)
 {
-    exchange_along_edges(one_for_each_neighbour(sendbuf, comm), recvbuf, comm, launch);
+    exchange_along_edges(one_for_each_neighbour(sendbuf, comm), recvbuf, comm, call_mode);
 }
 
 void call::neighbor_alltoallv(const DeferredBlocks& sendbuf, const DeferredBlocks& recvbuf,
-                              Communicator& comm, const CallMode& launch)
+                              Communicator& comm, const CallMode& call_mode)
 {
-    exchange_along_edges(one_for_each_neighbour(sendbuf, comm), recvbuf, comm, launch);
+    exchange_along_edges(one_for_each_neighbour(sendbuf, comm), recvbuf, comm, call_mode);
 }
 
 } // namespace moor::mpi

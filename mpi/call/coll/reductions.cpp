@@ -20,7 +20,7 @@ namespace {
 }
 
 void scan_with(coll::Prefix prefix, const DeferredData& sendbuf, const DeferredData& recvbuf, Operator& op,
-               Communicator& comm, const CallMode& launch)
+               Communicator& comm, const CallMode& call_mode)
 {
     comm.require_intra();
     const bool has_no_output = prefix == coll::Prefix::exclusive && comm.rank() == 0 &&
@@ -28,13 +28,13 @@ void scan_with(coll::Prefix prefix, const DeferredData& sendbuf, const DeferredD
     const Data data = has_no_output ? sendbuf.get() : recvbuf.get();
     const coll::Operands operands =
         has_no_output ? coll::Operands{data.origin, nullptr, data.count} : both_operands(sendbuf, data, comm);
-    perform(launch, comm, coll::scan, operands, op.reduction(*data.type), prefix);
+    perform(call_mode, comm, coll::scan, operands, op.reduction(*data.type), prefix);
 }
 
 // `shares` is empty if each rank's is `own` items.
 void scatter_reduction(const Address& sendbuf, const Address& recvbuf, Named<Count> own,
                        std::vector<Count> shares, const Deferred<Datatype>& type, Operator& op,
-                       Communicator& comm, const CallMode& launch)
+                       Communicator& comm, const CallMode& call_mode)
 {
     Count total = 0;
     bool overflows = shares.empty() && __builtin_mul_overflow(own.value, comm.size(), &total);
@@ -52,18 +52,18 @@ void scatter_reduction(const Address& sendbuf, const Address& recvbuf, Named<Cou
     if (!in_place && input.origin == output.origin && output.buffer().size != 0) {
         reject_alias();
     }
-    perform(launch, comm, coll::reduce_scatter, coll::Operands{input.origin, output.origin, own.value},
+    perform(call_mode, comm, coll::reduce_scatter, coll::Operands{input.origin, output.origin, own.value},
             std::move(shares), op.reduction(*input.type));
 }
 
 } // namespace
 
 void call::reduce(const DeferredData& sendbuf, const DeferredData& recvbuf, Deferred<Operator> op, Rank root,
-                  Communicator& comm, const CallMode& launch)
+                  Communicator& comm, const CallMode& call_mode)
 {
     const Role role(comm, root);
     if (!role.is_root && !role.is_member) {
-        perform(launch, comm, coll::do_nothing);
+        perform(call_mode, comm, coll::do_nothing);
         return;
     }
     const Data data = role.is_root ? recvbuf.get() : sendbuf.get();
@@ -71,41 +71,42 @@ void call::reduce(const DeferredData& sendbuf, const DeferredData& recvbuf, Defe
     if (role.is_root && role.is_member) {
         operands = both_operands(sendbuf, data, comm);
     }
-    perform(launch, comm, coll::reduce, operands, op.get().reduction(*data.type), role.root);
+    perform(call_mode, comm, coll::reduce, operands, op.get().reduction(*data.type), role.root);
 }
 
 [[gnu::flatten]] void call::allreduce(const DeferredData& sendbuf, const DeferredData& recvbuf, Operator& op,
-                                      Communicator& comm, const CallMode& launch)
+                                      Communicator& comm, const CallMode& call_mode)
 {
     const Data output = recvbuf.get();
-    perform(launch, comm, coll::allreduce, both_operands(sendbuf, output, comm), op.reduction(*output.type));
+    perform(call_mode, comm, coll::allreduce, both_operands(sendbuf, output, comm),
+            op.reduction(*output.type));
 }
 
 void call::scan(const DeferredData& sendbuf, const DeferredData& recvbuf, Operator& op, Communicator& comm,
-                const CallMode& launch)
+                const CallMode& call_mode)
 {
-    scan_with(coll::Prefix::inclusive, sendbuf, recvbuf, op, comm, launch);
+    scan_with(coll::Prefix::inclusive, sendbuf, recvbuf, op, comm, call_mode);
 }
 
 void call::exscan(const DeferredData& sendbuf, const DeferredData& recvbuf, Operator& op, Communicator& comm,
-                  const CallMode& launch)
+                  const CallMode& call_mode)
 {
-    scan_with(coll::Prefix::exclusive, sendbuf, recvbuf, op, comm, launch);
+    scan_with(coll::Prefix::exclusive, sendbuf, recvbuf, op, comm, call_mode);
 }
 
 void call::reduce_scatter(Address sendbuf, Address recvbuf, WideArray recvcounts, Deferred<Datatype> datatype,
-                          Operator& op, Communicator& comm, const CallMode& launch)
+                          Operator& op, Communicator& comm, const CallMode& call_mode)
 {
     std::vector<Count> shares = recvcounts.counts(comm.size());
     const Named<Count> own = {recvcounts.name(), shares[comm.rank()]};
-    scatter_reduction(sendbuf, recvbuf, own, std::move(shares), datatype, op, comm, launch);
+    scatter_reduction(sendbuf, recvbuf, own, std::move(shares), datatype, op, comm, call_mode);
 }
 
 void call::reduce_scatter_block(Address sendbuf, Address recvbuf, Count recvcount,
                                 Deferred<Datatype> datatype, Operator& op, Communicator& comm,
-                                const CallMode& launch)
+                                const CallMode& call_mode)
 {
-    scatter_reduction(sendbuf, recvbuf, {"recvcount", recvcount}, {}, datatype, op, comm, launch);
+    scatter_reduction(sendbuf, recvbuf, {"recvcount", recvcount}, {}, datatype, op, comm, call_mode);
 }
 
 } // namespace moor::mpi

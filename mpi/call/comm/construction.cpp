@@ -42,8 +42,8 @@ void require_subset(const Group& group, const Communicator& comm)
     }
 }
 
-// For the steps that a group takes before it has a communicator.
-comm::Comm meeting_of(const Group& group, engine::Context parent, std::string_view purpose)
+// A temporary core for the collectives that a group runs before it has a communicator.
+comm::Comm temporary_core(const Group& group, engine::Context parent, std::string_view purpose)
 {
     return make_core(coll::derived_context(current_engine(), *group.members, parent, purpose), group.members);
 }
@@ -68,8 +68,8 @@ struct WireName {
     std::int64_t rank;
 };
 
-// What a group's leader learns from the other's, and passes on.
-struct RemoteRoll {
+// What a group's leader learns from the remote leader, and broadcasts to its group.
+struct RemoteGroup {
     struct Header {
         engine::Context context;
         Rank size = 0;
@@ -81,8 +81,8 @@ struct RemoteRoll {
     std::optional<comm::Comm> leaders; // only at the leader
 };
 
-RemoteRoll meet_leader(const comm::Group& local, PeerId other, engine::Context parent,
-                       std::string_view purpose)
+RemoteGroup exchange_with_leader(const comm::Group& local, PeerId other, engine::Context parent,
+                                 std::string_view purpose)
 {
     if (local.rank_of(other)) {
         reject(MPI_ERR_RANK, "remote_leader is a member of the local group, but the two must be disjoint");
@@ -99,8 +99,8 @@ RemoteRoll meet_leader(const comm::Group& local, PeerId other, engine::Context p
         const ProcessName name = engine.jobs().name_of(local.peer(rank));
         names.push_back({name.job, name.rank});
     }
-    const RemoteRoll::Header ours = {agree_on_context(leaders), local.size()};
-    RemoteRoll theirs;
+    const RemoteGroup::Header ours = {agree_on_context(leaders), local.size()};
+    RemoteGroup theirs;
     perform_now(leaders, coll::exchange_between_groups, bytes_of(ours), bytes_of(theirs.header));
     theirs.names.resize(theirs.header.size);
     perform_now(leaders, coll::exchange_between_groups, bytes_of(names), bytes_of(theirs.names));
@@ -110,11 +110,11 @@ RemoteRoll meet_leader(const comm::Group& local, PeerId other, engine::Context p
 
 bool spans_jobs(const std::vector<WireName>& remote, const comm::Group& local)
 {
-    const channel::JobTable& roster = current_engine().jobs();
+    const channel::JobTable& jobs = current_engine().jobs();
     bool spans =
-        std::ranges::any_of(remote, [&](const WireName& name) { return name.job != roster.own_job().id; });
+        std::ranges::any_of(remote, [&](const WireName& name) { return name.job != jobs.own_job().id; });
     for (Rank rank = 0; rank < local.size() && !spans; rank++) {
-        spans = roster.name_of(local.peer(rank)).job != roster.own_job().id;
+        spans = jobs.name_of(local.peer(rank)).job != jobs.own_job().id;
     }
     return spans;
 }
@@ -142,15 +142,15 @@ Ref<comm::Group> remote_group_from(const std::vector<WireName>& names, const com
     return remote;
 }
 
-// `meet` runs at the leader alone. If it refuses its arguments, the rest of the group fails too.
-template <class Meet>
-comm::Comm join_groups(comm::Comm& local, Rank leader, Meet meet)
+// `exchange` runs only at the leader. If it rejects its arguments, the rest of the group fails too.
+template <class Exchanger>
+comm::Comm join_groups(comm::Comm& local, Rank leader, Exchanger exchange)
 {
-    perform_now(local, coll::barrier); // so that both whole groups have come when the leaders meet
-    RemoteRoll remote;
+    perform_now(local, coll::barrier); // so that both groups are complete when the leaders exchange
+    RemoteGroup remote;
     if (local.rank() == leader) {
         try {
-            remote = meet();
+            remote = exchange();
         } catch (const Failure& failure) {
             remote.header.error = failure.code;
             perform_now(local, coll::broadcast, bytes_of(remote.header), leader);
@@ -163,7 +163,7 @@ comm::Comm join_groups(comm::Comm& local, Rank leader, Meet meet)
     }
     remote.names.resize(remote.header.size);
     perform_now(local, coll::broadcast, bytes_of(remote.names), leader);
-    if (spans_jobs(remote.names, *local.local_group())) { // then only the leaders need have met before
+    if (spans_jobs(remote.names, *local.local_group())) { // only the leaders need be connected already
         connect_groups(
             local, leader, [&](const Encoded& ours, bool) { return swap_bytes(*remote.leaders, ours); },
             MPI_ERR_OTHER);
@@ -215,9 +215,9 @@ void call::comm_create_group(Communicator& comm, Group& group, int tag, Ref<Comm
     comm.require_intra();
     require_subset(group, comm);
     if (includes_self(group)) {
-        comm::Comm meeting = meeting_of(group, comm.context(), fmt::format("group {}", tag));
-        const TracedComm traced(meeting);
-        newcomm = comm.derive(meeting.duplicate(agree_on_context(meeting)));
+        comm::Comm temporary = temporary_core(group, comm.context(), fmt::format("group {}", tag));
+        const TracedComm traced(temporary);
+        newcomm = comm.derive(temporary.duplicate(agree_on_context(temporary)));
     }
 }
 
@@ -227,9 +227,9 @@ void call::comm_create_from_group(Group& group, std::string_view stringtag, Info
     errhandler.require(Errhandler::Suits::communicator);
     check_stringtag(stringtag);
     if (includes_self(group)) {
-        comm::Comm meeting = meeting_of(group, {}, fmt::format("group {}", stringtag));
-        const TracedComm traced(meeting);
-        newcomm = make_ref<Communicator>(meeting.duplicate(agree_on_context(meeting)), errhandler,
+        comm::Comm temporary = temporary_core(group, {}, fmt::format("group {}", stringtag));
+        const TracedComm traced(temporary);
+        newcomm = make_ref<Communicator>(temporary.duplicate(agree_on_context(temporary)), errhandler,
                                          group.session.get());
         newcomm->set_hints(info);
     }
@@ -241,10 +241,11 @@ void call::intercomm_create(Communicator& local_comm, int local_leader, Deferred
     local_comm.require_intra("local_comm");
     check_leader("local_leader", local_leader, local_comm.size());
     newintercomm = local_comm.derive(join_groups(local_comm.core, local_leader, [&] {
-        const Communicator& bridge = peer_comm.get();
-        check_leader("remote_leader", remote_leader, bridge.remote_size());
-        return meet_leader(*local_comm.core.local_group(), bridge.peer(remote_leader), bridge.context(),
-                           fmt::format("leaders {}", tag_argument(named("tag", tag))));
+        const Communicator& peers = peer_comm.get();
+        check_leader("remote_leader", remote_leader, peers.remote_size());
+        return exchange_with_leader(*local_comm.core.local_group(), peers.peer(remote_leader),
+                                    peers.context(),
+                                    fmt::format("leaders {}", tag_argument(named("tag", tag))));
     }));
 }
 
@@ -259,13 +260,13 @@ void call::intercomm_create_from_groups(Group& local_group, int local_leader, De
     }
     check_leader("local_leader", local_leader, local_group.members->size());
 
-    comm::Comm meeting = meeting_of(local_group, {}, fmt::format("side {}", stringtag));
-    const TracedComm traced(meeting);
-    comm::Comm joined = join_groups(meeting, local_leader, [&] {
+    comm::Comm temporary = temporary_core(local_group, {}, fmt::format("side {}", stringtag));
+    const TracedComm traced(temporary);
+    comm::Comm joined = join_groups(temporary, local_leader, [&] {
         const comm::Group& remote = *remote_group.get().members;
         check_leader("remote_leader", remote_leader, remote.size());
-        return meet_leader(*local_group.members, remote.peer(remote_leader), {},
-                           fmt::format("leaders {}", stringtag));
+        return exchange_with_leader(*local_group.members, remote.peer(remote_leader), {},
+                                    fmt::format("leaders {}", stringtag));
     });
     newintercomm = make_ref<Communicator>(std::move(joined), errhandler, local_group.session.get());
     newintercomm->set_hints(info);
@@ -274,23 +275,23 @@ void call::intercomm_create_from_groups(Group& local_group, int local_leader, De
 void call::intercomm_merge(Communicator& intercomm, bool high, Ref<Communicator>& newintracomm)
 {
     intercomm.require_inter("intercomm");
-    comm::Comm& team = intercomm.core;
+    comm::Comm& core = intercomm.core;
 
-    // Rank 0 speaks for its group, so that all ranks get one order even if the group disagrees.
+    // Each group uses its rank 0's value, so that all ranks get one order even if the group disagrees.
     std::uint8_t ours = high ? 1 : 0;
     std::uint8_t theirs = 0;
-    perform_now(team, coll::broadcast_intra, bytes_of(ours), 0);
-    perform_now(team, coll::exchange_between_groups, bytes_of(ours), bytes_of(theirs));
-    const bool is_low = ours != theirs ? ours < theirs : team.is_low_group();
+    perform_now(core, coll::broadcast_intra, bytes_of(ours), 0);
+    perform_now(core, coll::exchange_between_groups, bytes_of(ours), bytes_of(theirs));
+    const bool is_low = ours != theirs ? ours < theirs : core.is_low_group();
 
     const auto merged = make_ref<comm::Group>();
     for (const bool is_local : {is_low, !is_low}) {
-        const comm::Group& part = is_local ? *team.local_group() : *team.remote_group();
+        const comm::Group& part = is_local ? *core.local_group() : *core.remote_group();
         for (Rank rank = 0; rank < part.size(); rank++) {
             merged->append(part.peer(rank));
         }
     }
-    newintracomm = intercomm.derive(make_core(agree_on_context(team), merged));
+    newintracomm = intercomm.derive(make_core(agree_on_context(core), merged));
 }
 
 } // namespace moor::mpi

@@ -11,11 +11,11 @@ namespace {
 
 constexpr std::string_view resource_key = "mpi_hw_resource_type";
 
-// Every rank's wish in a split. A wish has a `key`.
-template <class Wish>
-class Census {
+// Every rank's entry in a split, gathered at all ranks. An entry has a `key`.
+template <class Entry>
+class SplitTable {
 public:
-    Census(Communicator& comm, const Wish& own) : comm_(comm), local_(comm.size())
+    SplitTable(Communicator& comm, const Entry& own) : comm_(comm), local_(comm.size())
     {
         perform_now(comm.core, coll::allgather_intra, bytes_of(own), blocks_of(local_));
         if (comm.is_inter()) {
@@ -25,7 +25,8 @@ public:
         context_ = agree_on_context(comm.core);
     }
 
-    // The communicator of the ranks for which `joins(wish, peer)`, if there is one. This rank is among them.
+    // The communicator of the ranks for which `joins(entry, peer)` holds, which include this one. Null if the
+    // remote group would be empty.
     template <class Joins>
     Ref<Communicator> select(Joins joins) const
     {
@@ -41,12 +42,12 @@ public:
 
 private:
     template <class Joins>
-    static Ref<comm::Group> members(const std::vector<Wish>& wishes, const comm::Group& all, Joins joins)
+    static Ref<comm::Group> members(const std::vector<Entry>& entries, const comm::Group& all, Joins joins)
     {
         std::vector<std::pair<int, Rank>> order;
         for (Rank rank = 0; rank < all.size(); rank++) {
-            if (joins(wishes[rank], all.peer(rank))) {
-                order.emplace_back(wishes[rank].key, rank);
+            if (joins(entries[rank], all.peer(rank))) {
+                order.emplace_back(entries[rank].key, rank);
             }
         }
         std::sort(order.begin(), order.end());
@@ -59,58 +60,58 @@ private:
     }
 
     Communicator& comm_;
-    std::vector<Wish> local_;
-    std::vector<Wish> remote_;
+    std::vector<Entry> local_;
+    std::vector<Entry> remote_;
     engine::Context context_;
 };
 
-struct ColourWish {
+struct ColourEntry {
     int colour;
     int key;
 };
 
 // A rank that takes no part still has to match the others' messages, so all types of split send this.
-struct PlaceWish {
-    PlaceWish() { places.fill(hardware::absent); }
+struct PlaceEntry {
+    PlaceEntry() { places.fill(hardware::absent); }
 
     std::array<hardware::Place, hardware::levels.size()> places;
     int key = 0;
 };
 
 // How far apart two ranks with equal places may be, and still share a communicator.
-enum class Reach { process, node, job };
+enum class SplitScope { process, node, job };
 
-bool is_within(Reach reach, PeerId peer)
+bool is_within(SplitScope scope, PeerId peer)
 {
     const engine::Engine& engine = current_engine();
-    switch (reach) {
-    case Reach::process:
+    switch (scope) {
+    case SplitScope::process:
         return peer == engine.self();
-    case Reach::node:
+    case SplitScope::node:
         return engine.node_of(peer) == engine.node_of(engine.self());
     default:
         return engine.jobs().name_of(peer).job == engine.jobs().own_job().id;
     }
 }
 
-Ref<Communicator> select_by_place(const Census<PlaceWish>& census, const PlaceWish& own, int level,
-                                  Reach reach)
+Ref<Communicator> select_by_place(const SplitTable<PlaceEntry>& table, const PlaceEntry& own, int level,
+                                  SplitScope scope)
 {
     if (own.places[level] < 0) {
         return nullptr;
     }
-    return census.select([&](const PlaceWish& wish, PeerId peer) {
-        return wish.places[level] == own.places[level] && is_within(reach, peer);
+    return table.select([&](const PlaceEntry& entry, PeerId peer) {
+        return entry.places[level] == own.places[level] && is_within(scope, peer);
     });
 }
 
-// Takes no part if it has no place.
-Ref<Communicator> split_by_place(Communicator& comm, int key, hardware::Place place, Reach reach)
+// A rank with a negative place gets no communicator.
+Ref<Communicator> split_by_place(Communicator& comm, int key, hardware::Place place, SplitScope scope)
 {
-    PlaceWish own;
+    PlaceEntry own;
     own.places[0] = place;
     own.key = key;
-    return select_by_place(Census(comm, own), own, 0, reach);
+    return select_by_place(SplitTable(comm, own), own, 0, scope);
 }
 
 std::string hardware_uri(int level)
@@ -118,16 +119,17 @@ std::string hardware_uri(int level)
     return fmt::format("hwloc://{}", hardware::levels[level]);
 }
 
-// By the largest level at which this rank is apart from any other. All of its companions find the same one.
+// Splits by the largest hardware level that separates this rank from any other. All ranks of its new
+// communicator find the same level.
 Ref<Communicator> split_unguided(Communicator& comm, int key, Info* info)
 {
-    PlaceWish own;
+    PlaceEntry own;
     own.places = hardware::places();
     own.key = key;
-    const Census census(comm, own);
+    const SplitTable table(comm, own);
 
     for (int level = 0; level < std::ssize(hardware::levels); level++) {
-        Ref<Communicator> part = select_by_place(census, own, level, Reach::node);
+        Ref<Communicator> part = select_by_place(table, own, level, SplitScope::node);
         if (part && (part->size() < comm.size() || part->remote_size() < comm.remote_size())) {
             part->set_hint(resource_key, hardware_uri(level));
             if (info != nullptr) {
@@ -147,7 +149,7 @@ Ref<Communicator> split_by_resource(Communicator& comm, int key, std::string_vie
     } else if (const auto level = hardware::find_level(resource)) {
         place = hardware::places()[*level];
     }
-    Ref<Communicator> part = split_by_place(comm, key, place, Reach::node);
+    Ref<Communicator> part = split_by_place(comm, key, place, SplitScope::node);
     if (part) {
         part->set_hint(resource_key, resource);
     }
@@ -160,7 +162,7 @@ Ref<Communicator> split_by_process_set(Communicator& comm, int key, std::string_
     const std::string set = lowercase(trim(name));
     const bool is_known = comm.session && (set == "mpi://world" || set == "mpi://self");
     return split_by_place(comm, key, is_known ? 0 : hardware::absent,
-                          set == "mpi://self" ? Reach::process : Reach::job);
+                          set == "mpi://self" ? SplitScope::process : SplitScope::job);
 }
 
 Ref<Communicator> split_guided(Communicator& comm, int key, const Info* info, bool takes_process_sets)
@@ -183,9 +185,9 @@ void call::comm_split(Communicator& comm, int color, int key, Ref<Communicator>&
     if (color < 0 && color != MPI_UNDEFINED) {
         reject(MPI_ERR_ARG, "color is {}, which is negative and not MPI_UNDEFINED", color);
     }
-    const Census census(comm, ColourWish{color, key});
+    const SplitTable table(comm, ColourEntry{color, key});
     if (color != MPI_UNDEFINED) {
-        newcomm = census.select([color](const ColourWish& wish, PeerId) { return wish.colour == color; });
+        newcomm = table.select([color](const ColourEntry& entry, PeerId) { return entry.colour == color; });
     }
 }
 
@@ -195,7 +197,8 @@ void call::comm_split_type(Communicator& comm, int split_type, int key, Info* in
     switch (split_type) {
     case MPI_UNDEFINED:
     case MPI_COMM_TYPE_SHARED:
-        newcomm = split_by_place(comm, key, split_type == MPI_UNDEFINED ? hardware::absent : 0, Reach::node);
+        newcomm =
+            split_by_place(comm, key, split_type == MPI_UNDEFINED ? hardware::absent : 0, SplitScope::node);
         break;
     case MPI_COMM_TYPE_HW_UNGUIDED:
         newcomm = split_unguided(comm, key, info);

@@ -8,33 +8,33 @@ namespace {
 
 using Counts = std::span<const Count>;
 
-// Notes a constructor's arguments in the order in which they are declared, and makes the datatype.
+// Records a constructor's arguments in the order in which they are declared, and makes the datatype.
 class Construction {
 public:
-    Construction(int combiner, bool large) : large_(large) { recipe_.combiner = combiner; }
+    Construction(int combiner, bool large) : large_(large) { contents_.combiner = combiner; }
 
-    Construction& integers(std::span<const int> values) { return note(recipe_.integers, values); }
+    Construction& integers(std::span<const int> values) { return note(contents_.integers, values); }
     Construction& integer(int value) { return integers({&value, 1}); }
 
     // The _c form has an MPI_Count where the other has an int or an MPI_Aint.
     Construction& counts(Counts values)
     {
-        return large_ ? note(recipe_.large_counts, values) : note(recipe_.integers, values);
+        return large_ ? note(contents_.large_counts, values) : note(contents_.integers, values);
     }
     Construction& count(Count value) { return counts({&value, 1}); }
 
     Construction& addresses(Counts values)
     {
-        return note(large_ ? recipe_.large_counts : recipe_.addresses, values);
+        return note(large_ ? contents_.large_counts : contents_.addresses, values);
     }
     Construction& address(Count value) { return addresses({&value, 1}); }
 
     Ref<Datatype> finish(std::span<Datatype* const> parts)
     {
-        note(recipe_.datatypes, parts);
+        note(contents_.datatypes, parts);
         Ref<const datatype::Layout> layout =
-            follow(recipe_, [](Datatype& part) -> const datatype::Layout& { return part.layout(); });
-        return make_ref<Datatype>(std::move(layout), std::move(recipe_));
+            build_layout(contents_, [](Datatype& part) -> const datatype::Layout& { return part.layout(); });
+        return make_ref<Datatype>(std::move(layout), std::move(contents_));
     }
 
     Ref<Datatype> finish(Datatype& old)
@@ -52,7 +52,7 @@ private:
     }
 
     bool large_;
-    TypeContents recipe_;
+    TypeContents contents_;
 };
 
 void check_block_length(Count length)

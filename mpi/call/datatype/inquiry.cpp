@@ -63,11 +63,11 @@ Ref<Datatype> parameterized_type(int combiner, int precision, int range)
         }
         Ref<Datatype>& type = (*made)[{combiner, precision, range}];
         if (!type) {
-            TypeContents recipe;
-            recipe.combiner = combiner;
-            recipe.integers = is_integer ? std::vector{range} : std::vector{precision, range};
+            TypeContents contents;
+            contents.combiner = combiner;
+            contents.integers = is_integer ? std::vector{range} : std::vector{precision, range};
             const Element element = combiner == MPI_COMBINER_F90_COMPLEX ? kind.complex : kind.element;
-            type = make_ref<Datatype>(&datatype::layout_of(element), std::move(recipe));
+            type = make_ref<Datatype>(&datatype::layout_of(element), std::move(contents));
         }
         return type;
     }
@@ -178,12 +178,12 @@ void call::type_ub(Datatype& type, Count& bound)
 void call::type_get_envelope_c(Datatype& type, Count& integers, Count& addresses, Count& large_counts,
                                Count& datatypes, int& combiner)
 {
-    const TypeContents& recipe = type.contents();
-    integers = std::ssize(recipe.integers);
-    addresses = std::ssize(recipe.addresses);
-    large_counts = std::ssize(recipe.large_counts);
-    datatypes = std::ssize(recipe.datatypes);
-    combiner = recipe.combiner;
+    const TypeContents& contents = type.contents();
+    integers = std::ssize(contents.integers);
+    addresses = std::ssize(contents.addresses);
+    large_counts = std::ssize(contents.large_counts);
+    datatypes = std::ssize(contents.datatypes);
+    combiner = contents.combiner;
 }
 
 void call::type_get_envelope(Datatype& type, Count& integers, Count& addresses, Count& datatypes,
@@ -199,21 +199,21 @@ void call::type_get_contents_c(Datatype& type, Count max_integers, Count max_add
                                Array<MPI_Aint> address_array, Array<MPI_Count> large_count_array,
                                Array<MPI_Datatype> datatype_array)
 {
-    const TypeContents& recipe = type.contents();
-    if (recipe.combiner == MPI_COMBINER_NAMED) {
+    const TypeContents& contents = type.contents();
+    if (contents.combiner == MPI_COMBINER_NAMED) {
         reject(MPI_ERR_TYPE, "datatype is {}, which is predefined and has no contents", type.label());
     }
-    const auto integers = room_for(recipe.integers, "max_integers", max_integers, integer_array);
-    const auto addresses = room_for(recipe.addresses, "max_addresses", max_addresses, address_array);
+    const auto integers = room_for(contents.integers, "max_integers", max_integers, integer_array);
+    const auto addresses = room_for(contents.addresses, "max_addresses", max_addresses, address_array);
     const auto large_counts =
-        room_for(recipe.large_counts, "max_large_counts", max_large_counts, large_count_array);
-    const auto datatypes = room_for(recipe.datatypes, "max_datatypes", max_datatypes, datatype_array);
+        room_for(contents.large_counts, "max_large_counts", max_large_counts, large_count_array);
+    const auto datatypes = room_for(contents.datatypes, "max_datatypes", max_datatypes, datatype_array);
 
-    std::copy(recipe.integers.begin(), recipe.integers.end(), integers.begin());
-    std::copy(recipe.addresses.begin(), recipe.addresses.end(), addresses.begin());
-    std::copy(recipe.large_counts.begin(), recipe.large_counts.end(), large_counts.begin());
+    std::copy(contents.integers.begin(), contents.integers.end(), integers.begin());
+    std::copy(contents.addresses.begin(), contents.addresses.end(), addresses.begin());
+    std::copy(contents.large_counts.begin(), contents.large_counts.end(), large_counts.begin());
     for (std::size_t i = 0; i < datatypes.size(); i++) {
-        datatypes[i] = publish(recipe.datatypes[i].get());
+        datatypes[i] = publish(contents.datatypes[i].get());
     }
 }
 

@@ -10,9 +10,9 @@ namespace moor::mpi {
 namespace {
 
 struct World {
-    enum class Phase { unborn, open, closing, closed };
+    enum class Phase { uninitialized, open, closing, closed };
 
-    Phase phase = Phase::unborn;
+    Phase phase = Phase::uninitialized;
     int thread_level = MPI_THREAD_SINGLE;
     pthread_t main_thread = {};
 };
@@ -38,7 +38,7 @@ void call::init(int* argc, char*** argv)
 
 void call::init_thread(int*, char***, int required, int& provided)
 {
-    if (world.phase != World::Phase::unborn) {
+    if (world.phase != World::Phase::uninitialized) {
         reject(MPI_ERR_OTHER, "MPI has been initialized before, and that can happen only once\n"
                               "  try: ask MPI_Initialized first, or use MPI_Session_init");
     }
@@ -55,13 +55,13 @@ void call::finalize()
 {
     if (world.phase != World::Phase::open) {
         reject(MPI_ERR_OTHER, "{}",
-               world.phase == World::Phase::unborn ? "MPI_Init has not been called"
-                                                   : "it has been called before");
+               world.phase == World::Phase::uninitialized ? "MPI_Init has not been called"
+                                                          : "it has been called before");
     }
     world.phase = World::Phase::closing;
 
-    // Libraries clean up in these callbacks, so all of MPI must still work. If one fails, the other
-    // ranks still expect this one to leave with them.
+    // Libraries clean up in these callbacks, so all of MPI must still work. If a callback fails, this rank
+    // must still finalize, because the others wait for it.
     std::exception_ptr failure;
     for (const MPI_Comm handle : {MPI_COMM_SELF, MPI_COMM_WORLD}) {
         try {
@@ -82,7 +82,7 @@ void call::finalize()
 
 void call::initialized(int& flag)
 {
-    flag = world.phase != World::Phase::unborn;
+    flag = world.phase != World::Phase::uninitialized;
 }
 
 void call::finalized(int& flag)
@@ -99,14 +99,15 @@ void call::abort(Deferred<Communicator>, int errorcode)
 
 void call::query_thread(int& provided)
 {
-    const bool has_only_sessions = world.phase == World::Phase::unborn;
+    const bool has_only_sessions = world.phase == World::Phase::uninitialized;
     provided =
         has_only_sessions && engine::library_lock.is_enabled() ? MPI_THREAD_MULTIPLE : world.thread_level;
 }
 
 void call::is_thread_main(int& flag)
 {
-    flag = world.phase != World::Phase::unborn && pthread_equal(world.main_thread, pthread_self()) != 0;
+    flag =
+        world.phase != World::Phase::uninitialized && pthread_equal(world.main_thread, pthread_self()) != 0;
 }
 
 } // namespace moor::mpi

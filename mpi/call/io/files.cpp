@@ -73,12 +73,12 @@ void check_resizing(File& fh, MPI_Offset size)
 void call::file_open(Communicator& comm, std::string_view filename, int amode, Info* info, Ref<File>& fh)
 {
     comm.require_intra();
-    comm::Comm team = comm.core.duplicate(agree_on_context(comm.core));
-    io::require_same(team, "amode", amode);
-    fh = make_ref<File>(std::move(team), opening_for(filename, amode, info), amode, comm.session.get());
+    comm::Comm core = comm.core.duplicate(agree_on_context(comm.core));
+    io::require_same(core, "amode", amode);
+    fh = make_ref<File>(std::move(core), opening_for(filename, amode, info), amode, comm.session.get());
 }
 
-// The handle ends even if the last data turns out not to have fitted.
+// The handle is freed even if closing reports that buffered data could not be written.
 void call::file_close(MPI_File& fh)
 {
     const Ref<File> file = &object<File>(named("fh", fh));

@@ -60,7 +60,7 @@ void call::file_set_view(File& fh, MPI_Offset disp, Deferred<Datatype> etype, De
 {
     fh.core.set_hints(read_hints(info, fh.core.hints()));
     if ((fh.amode & MPI_MODE_SEQUENTIAL) != 0) {
-        coll::run(fh.core.comm(), coll::barrier); // for the shared pointer to come to rest
+        coll::run(fh.core.comm(), coll::barrier); // so that no rank is still moving the shared pointer
     }
 
     const Representation* representation = nullptr;

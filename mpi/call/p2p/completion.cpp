@@ -1,4 +1,4 @@
-// The wait, test and get-status families. The last are the test calls over handles that are const.
+// The MPI_Wait, MPI_Test and MPI_Request_get_status calls. The last are the test calls over const handles.
 #include "mpi/call/p2p/completion.hpp"
 
 #include <algorithm>
@@ -26,7 +26,7 @@ Stage stage_of(MPI_Request handle)
                   abi::key_of(MPI_REQUEST_NULL), Request::error_class, Request::noun);
 }
 
-// Before any request is touched or waited for.
+// Validates all handles, before any request is changed or waited for.
 void check_requests(std::span<const MPI_Request> handles)
 {
     for (const MPI_Request& handle : handles) {
@@ -51,17 +51,17 @@ void report_request(Request& request, MPI_Status* status)
     }
 }
 
-// Both are for a request that is not pending. Only the first changes it.
-[[gnu::always_inline]] inline void settle(MPI_Request& handle, MPI_Status* status)
+// Reports on a request that is not pending. The overload for a const handle leaves the request as it is.
+[[gnu::always_inline]] inline void finish_request(MPI_Request& handle, MPI_Status* status)
 {
     call::wait(handle, status);
 }
 
-void settle(const MPI_Request& handle, MPI_Status* status)
+void finish_request(const MPI_Request& handle, MPI_Status* status)
 {
     if (needs_no_object(handle)) {
         MPI_Request copy = handle;
-        settle(copy, status);
+        finish_request(copy, status);
         return;
     }
     Request& request = object<Request>(named("request", handle));
@@ -82,7 +82,7 @@ public:
     {
         MPI_Status* status = statuses_ != nullptr ? &statuses_[count_] : nullptr;
         try {
-            settle(handles[index], status);
+            finish_request(handles[index], status);
             if (status != nullptr && first_failure_ != nullptr) [[unlikely]] {
                 status->MPI_ERROR = MPI_SUCCESS;
             }
@@ -130,17 +130,17 @@ private:
 // The index of the first request that is done, MPI_UNDEFINED if all are idle, or nothing.
 std::optional<int> first_done(std::span<const MPI_Request> handles)
 {
-    std::optional<int> verdict = MPI_UNDEFINED;
+    std::optional<int> result = MPI_UNDEFINED;
     for (std::size_t index = 0; index < handles.size(); index++) {
         const Stage stage = stage_of(handles[index]);
         if (stage == Stage::done) {
             return static_cast<int>(index);
         }
         if (stage == Stage::pending) {
-            verdict.reset();
+            result.reset();
         }
     }
-    return verdict;
+    return result;
 }
 
 // Both make progress even if a request is done, or sends that finish at once could starve the receives.
@@ -161,17 +161,17 @@ int wait_first(std::span<const MPI_Request> handles)
 }
 
 template <class Handle>
-void settle_any(std::span<Handle> handles, int first, MPI_Status* status)
+void finish_any(std::span<Handle> handles, int first, MPI_Status* status)
 {
     if (first == MPI_UNDEFINED) {
         store_idle_status(status);
     } else {
-        settle(handles[first], status);
+        finish_request(handles[first], status);
     }
 }
 
 template <class Handle>
-void settle_some(std::span<Handle> handles, std::optional<int> first, int& outcount, std::span<int> indices,
+void finish_some(std::span<Handle> handles, std::optional<int> first, int& outcount, std::span<int> indices,
                  MPI_Status* statuses)
 {
     if (!first || *first == MPI_UNDEFINED) {
@@ -190,7 +190,7 @@ void settle_some(std::span<Handle> handles, std::optional<int> first, int& outco
 }
 
 template <class Handle>
-void settle_all(std::span<Handle> handles, MPI_Status* statuses)
+void finish_all(std::span<Handle> handles, MPI_Status* statuses)
 {
     StatusArray results(statuses);
     for (std::size_t index = 0; index < handles.size(); index++) {
@@ -207,7 +207,7 @@ void test_one(Handle& handle, int& flag, MPI_Status* status)
     }
     flag = stage_of(handle) != Stage::pending;
     if (flag) {
-        settle(handle, status);
+        finish_request(handle, status);
     }
 }
 
@@ -219,7 +219,7 @@ void test_all(std::span<Handle> handles, int& flag, MPI_Status* statuses)
     flag = std::none_of(handles.begin(), handles.end(),
                         [](MPI_Request handle) { return stage_of(handle) == Stage::pending; });
     if (flag) {
-        settle_all(handles, statuses);
+        finish_all(handles, statuses);
     }
 }
 
@@ -230,7 +230,7 @@ void test_any(std::span<Handle> handles, int& index, int& flag, MPI_Status* stat
     index = first.value_or(MPI_UNDEFINED);
     flag = first.has_value();
     if (first) {
-        settle_any(handles, *first, status);
+        finish_any(handles, *first, status);
     }
 }
 
@@ -275,7 +275,7 @@ void complete_unusual(Request& request, MPI_Request& handle, MPI_Status* status)
 void call::waitall(std::span<MPI_Request> array_of_requests, MPI_Status* array_of_statuses)
 {
     check_requests(array_of_requests);
-    settle_all(array_of_requests, array_of_statuses);
+    finish_all(array_of_requests, array_of_statuses);
 
     // The standard leaves the field alone, but every other MPI sets it in this call, and programs check it.
     for (std::size_t index = 0; array_of_statuses != nullptr && index < array_of_requests.size(); index++) {
@@ -286,13 +286,13 @@ void call::waitall(std::span<MPI_Request> array_of_requests, MPI_Status* array_o
 void call::waitany(std::span<MPI_Request> array_of_requests, int& index, MPI_Status* status)
 {
     index = wait_first(array_of_requests);
-    settle_any(array_of_requests, index, status);
+    finish_any(array_of_requests, index, status);
 }
 
 void call::waitsome(std::span<MPI_Request> array_of_requests, int& outcount, std::span<int> array_of_indices,
                     MPI_Status* array_of_statuses)
 {
-    settle_some(array_of_requests, wait_first(array_of_requests), outcount, array_of_indices,
+    finish_some(array_of_requests, wait_first(array_of_requests), outcount, array_of_indices,
                 array_of_statuses);
 }
 
@@ -314,7 +314,7 @@ void call::testany(std::span<MPI_Request> array_of_requests, int& index, int& fl
 void call::testsome(std::span<MPI_Request> array_of_requests, int& outcount, std::span<int> array_of_indices,
                     MPI_Status* array_of_statuses)
 {
-    settle_some(array_of_requests, test_first(array_of_requests), outcount, array_of_indices,
+    finish_some(array_of_requests, test_first(array_of_requests), outcount, array_of_indices,
                 array_of_statuses);
 }
 
@@ -338,7 +338,7 @@ void call::request_get_status_any(std::span<const MPI_Request> array_of_requests
 void call::request_get_status_some(std::span<const MPI_Request> array_of_requests, int& outcount,
                                    std::span<int> array_of_indices, MPI_Status* array_of_statuses)
 {
-    settle_some(array_of_requests, test_first(array_of_requests), outcount, array_of_indices,
+    finish_some(array_of_requests, test_first(array_of_requests), outcount, array_of_indices,
                 array_of_statuses);
 }
 

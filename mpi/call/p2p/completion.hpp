@@ -11,7 +11,7 @@ inline bool needs_no_object(MPI_Request handle)
     return handle == abi::finished_request || handle == MPI_REQUEST_NULL;
 }
 
-// Like a null request, an inactive one has the empty status, and that includes MPI_ERROR.
+// An inactive request, like a null one, has the empty status, including MPI_ERROR.
 inline void store_idle_status(MPI_Status* status)
 {
     if (status != nullptr) {

@@ -19,7 +19,7 @@ inline engine::Envelope pattern_for(const Communicator& comm, Rank source, int t
 // What a receive from MPI_PROC_NULL gives.
 constexpr engine::Status status_from_nobody = {MPI_PROC_NULL, MPI_ANY_TAG};
 
-// Neither touches MPI_ERROR, which belongs to the calls that complete several requests.
+// Neither sets MPI_ERROR: only the calls that complete several requests do.
 inline void store_status(MPI_Status* to, const engine::Status& from)
 {
     if (to != nullptr) {
@@ -36,7 +36,7 @@ inline void store_empty_status(MPI_Status* to)
 
 [[noreturn, gnu::cold]] void reject_truncation(const engine::Status& status);
 
-// Tells how a finished transfer went, and throws if it failed.
+// Stores the status of a finished transfer, and throws if it failed.
 inline void report_transfer(const engine::Request& transfer, MPI_Status* status)
 {
     store_status(status, transfer.status);
@@ -62,7 +62,7 @@ inline void start_receive(engine::Transfer& transfer, const engine::Envelope& pa
     }
 }
 
-// A standard-mode send that needs no transfer, if that is possible. `dest` may be MPI_PROC_NULL.
+// Tries a standard-mode send that completes at once, with no transfer. `dest` may be MPI_PROC_NULL.
 [[gnu::always_inline]] inline bool try_send(const datatype::Buffer& buffer, Rank dest, int tag,
                                             const Communicator& comm)
 {

@@ -81,7 +81,7 @@ void call::startall(std::span<MPI_Request> array_of_requests)
         } catch (const Failure& failure) {
             const std::string text =
                 fmt::format("array_of_requests[{}]: {}", &handle - array_of_requests.data(), failure.what());
-            throw TargetedFailure(Failure(failure.code, text), blame_request(handle));
+            throw TargetedFailure(Failure(failure.code, text), request_error_target(handle));
         }
     }
 }

@@ -1,4 +1,4 @@
-// Sends off the fast path, probes, and the receipt of claimed messages.
+// Sends that miss the fast path, probes, and matched receives.
 #include "mpi/call/p2p/send_receive.hpp"
 
 namespace moor::mpi {

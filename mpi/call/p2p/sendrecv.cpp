@@ -34,7 +34,7 @@ public:
             finish_at_once(send_);
         } else {
             if (replaces_ && source_ != MPI_PROC_NULL) {
-                set_outgoing_aside();
+                copy_outgoing();
             }
             current_engine().start_send(send_, comm_.peer(dest_), envelope_for(comm_, send_tag_), outgoing_);
         }
@@ -44,7 +44,7 @@ public:
     bool is_done() const override { return send_.done && receive_.done; }
     void report(MPI_Status& status) override { report_transfer(receive_, &status); }
 
-    // Half of an exchange cannot be called off alone, so it simply goes on, which the standard allows.
+    // One half cannot be cancelled alone, so the operation goes on, which the standard allows.
     void cancel() override {}
 
     engine::Transfer* receive() override { return &receive_; }
@@ -58,7 +58,7 @@ public:
     }
 
 private:
-    void set_outgoing_aside()
+    void copy_outgoing()
     {
         copy_ = std::make_unique_for_overwrite<std::byte[]>(outgoing_.size);
         datatype::pack(outgoing_, 0, copy_.get(), outgoing_.size);

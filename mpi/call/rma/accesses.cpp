@@ -1,4 +1,4 @@
-// Accumulates, and the accesses that give a request.
+// Accumulates, and the request-based RMA calls.
 #include "mpi/call/rma/accesses.hpp"
 
 namespace moor::mpi {
@@ -6,29 +6,29 @@ namespace {
 
 class RequestedAccess final : public Operation {
 public:
-    explicit RequestedAccess(Ref<rma::CompletionCounter> tally) : tally_(std::move(tally)) {}
+    explicit RequestedAccess(Ref<rma::CompletionCounter> counter) : counter_(std::move(counter)) {}
 
     void start() override {}
-    bool is_done() const override { return tally_->pending == 0; }
+    bool is_done() const override { return counter_->pending == 0; }
 
     void report(MPI_Status&) override
     {
-        if (tally_->has_failed) {
+        if (counter_->has_failed) {
             reject(MPI_ERR_RMA_RANGE, "the access lay outside the memory that its target has attached");
         }
     }
 
 private:
-    Ref<rma::CompletionCounter> tally_;
+    Ref<rma::CompletionCounter> counter_;
 };
 
-// The standard has these in passive epochs only, but other MPIs take them in any.
+// The standard allows request-based calls in passive epochs only, but other MPIs accept them in any.
 template <class Access>
 MPI_Request request_access(Window& win, Access access)
 {
-    Ref<rma::CompletionCounter> tally = make_ref<rma::CompletionCounter>();
-    access(tally.get());
-    return start_operation(&win, std::make_unique<RequestedAccess>(std::move(tally)));
+    Ref<rma::CompletionCounter> counter = make_ref<rma::CompletionCounter>();
+    access(counter.get());
+    return start_operation(&win, std::make_unique<RequestedAccess>(std::move(counter)));
 }
 
 void require_same_element(const char* name, const Data& data, const Datatype& target)
@@ -43,7 +43,7 @@ void require_same_element(const char* name, const Data& data, const Datatype& ta
 
 // `origin` is null for MPI_NO_OP, and `result` for a plain accumulate.
 void accumulate_data(const Data* origin, const Data* result, const rma::TargetBuffer& target,
-                     Datatype& target_type, const Operator& op, Window& win, rma::CompletionCounter* tally)
+                     Datatype& target_type, const Operator& op, Window& win, rma::CompletionCounter* counter)
 {
     rma::AccumulateOp update = op.accumulation(target_type, target.count);
     if (!win.is_target("target_rank", target.rank)) {
@@ -68,16 +68,16 @@ void accumulate_data(const Data* origin, const Data* result, const rma::TargetBu
     } else if (!update.has_operand()) {
         reject(MPI_ERR_OP, "op is MPI_NO_OP, which is only for the calls that fetch");
     }
-    win.core.accumulate(update, operand, result != nullptr ? &old_values : nullptr, target, tally);
+    win.core.accumulate(update, operand, result != nullptr ? &old_values : nullptr, target, counter);
 }
 
 // With MPI_NO_OP the origin's arguments mean nothing.
 void fetch_data(const DeferredData& origin, const Data& result, const rma::TargetBuffer& target,
-                Datatype& target_type, const Operator& op, Window& win, rma::CompletionCounter* tally)
+                Datatype& target_type, const Operator& op, Window& win, rma::CompletionCounter* counter)
 {
     const bool has_operand = op.accumulation(target_type, target.count).has_operand();
     const Data operand = has_operand ? origin.get() : result;
-    accumulate_data(has_operand ? &operand : nullptr, &result, target, target_type, op, win, tally);
+    accumulate_data(has_operand ? &operand : nullptr, &result, target, target_type, op, win, counter);
 }
 
 // Floating-point numbers can be equal in value and differ in their bits.
@@ -141,7 +141,7 @@ void call::rput(const Data& origin_addr, int target_rank, Count target_disp, Cou
 {
     const rma::TargetBuffer target = target_of(target_rank, target_disp, target_count, target_datatype);
     request = request_access(
-        win, [&](rma::CompletionCounter* tally) { put_data(origin_addr, target, win, tally); });
+        win, [&](rma::CompletionCounter* counter) { put_data(origin_addr, target, win, counter); });
 }
 
 void call::rget(const Data& origin_addr, int target_rank, Count target_disp, Count target_count,
@@ -149,15 +149,15 @@ void call::rget(const Data& origin_addr, int target_rank, Count target_disp, Cou
 {
     const rma::TargetBuffer target = target_of(target_rank, target_disp, target_count, target_datatype);
     request = request_access(
-        win, [&](rma::CompletionCounter* tally) { get_data(origin_addr, target, win, tally); });
+        win, [&](rma::CompletionCounter* counter) { get_data(origin_addr, target, win, counter); });
 }
 
 void call::raccumulate(const Data& origin_addr, int target_rank, Count target_disp, Count target_count,
                        Datatype& target_datatype, Operator& op, Window& win, MPI_Request& request)
 {
     const rma::TargetBuffer target = target_of(target_rank, target_disp, target_count, target_datatype);
-    request = request_access(win, [&](rma::CompletionCounter* tally) {
-        accumulate_data(&origin_addr, nullptr, target, target_datatype, op, win, tally);
+    request = request_access(win, [&](rma::CompletionCounter* counter) {
+        accumulate_data(&origin_addr, nullptr, target, target_datatype, op, win, counter);
     });
 }
 
@@ -166,8 +166,8 @@ void call::rget_accumulate(const DeferredData& origin_addr, const Data& result_a
                            Window& win, MPI_Request& request)
 {
     const rma::TargetBuffer target = target_of(target_rank, target_disp, target_count, target_datatype);
-    request = request_access(win, [&](rma::CompletionCounter* tally) {
-        fetch_data(origin_addr, result_addr, target, target_datatype, op, win, tally);
+    request = request_access(win, [&](rma::CompletionCounter* counter) {
+        fetch_data(origin_addr, result_addr, target, target_datatype, op, win, counter);
     });
 }
 

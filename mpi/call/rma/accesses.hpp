@@ -27,22 +27,22 @@ inline void require_room(const char* source, Bytes size, const char* destination
 }
 
 inline void put_data(const Data& origin, const rma::TargetBuffer& target, Window& win,
-                     rma::CompletionCounter* tally)
+                     rma::CompletionCounter* counter)
 {
     if (win.is_target("target_rank", target.rank)) [[likely]] {
         const datatype::Buffer buffer = origin.buffer();
         require_room("origin", buffer.size, "target", target.size());
-        win.core.put(buffer, target, tally);
+        win.core.put(buffer, target, counter);
     }
 }
 
 inline void get_data(const Data& origin, const rma::TargetBuffer& target, Window& win,
-                     rma::CompletionCounter* tally)
+                     rma::CompletionCounter* counter)
 {
     if (win.is_target("target_rank", target.rank)) [[likely]] {
         const datatype::Buffer buffer = origin.buffer();
         require_room("target", target.size(), "origin", buffer.size);
-        win.core.get(buffer, target, tally);
+        win.core.get(buffer, target, counter);
     }
 }
 

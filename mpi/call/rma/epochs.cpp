@@ -5,7 +5,7 @@
 namespace moor::mpi {
 namespace {
 
-// Tells whether the other side has to be checked.
+// Validates `assertion`, and returns whether it lacks MPI_MODE_NOCHECK.
 bool read_assertion(int assertion, int allowed)
 {
     if ((assertion & ~allowed) != 0) {

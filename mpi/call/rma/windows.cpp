@@ -19,17 +19,17 @@ void check_window_size(Count size)
     }
 }
 
-Ref<Window> make_window(rma::WindowArgs wish, const Info* info, Communicator& comm)
+Ref<Window> make_window(rma::WindowArgs args, const Info* info, Communicator& comm)
 {
     comm.require_intra();
-    check_window_size(wish.size);
-    if (wish.disp_unit <= 0) {
-        reject(MPI_ERR_DISP, "disp_unit is {}, which is not positive", wish.disp_unit);
+    check_window_size(args.size);
+    if (args.disp_unit <= 0) {
+        reject(MPI_ERR_DISP, "disp_unit is {}, which is not positive", args.disp_unit);
     }
-    wish.alignment = requested_alignment(info);
-    wish.allows_gaps = is_hinted(info, "alloc_shared_noncontig");
+    args.alignment = requested_alignment(info);
+    args.allows_gaps = is_hinted(info, "alloc_shared_noncontig");
     Ref<Window> window =
-        make_ref<Window>(comm.core.duplicate(agree_on_context(comm.core)), wish, comm.session.get());
+        make_ref<Window>(comm.core.duplicate(agree_on_context(comm.core)), args, comm.session.get());
     window->set_hints(info);
     return window;
 }

@@ -17,7 +17,7 @@ int tool_clients = 0;
 
 using Enumerations = tool::Registry<MPI_T_enum, const tool::Enumeration*>;
 
-// Each kind of thing has a category, and those are all in the first.
+// Control variables, performance variables and events have a category each, under one root category.
 enum class Members { categories, control_variables, performance_variables, events };
 
 struct Category {

@@ -20,10 +20,11 @@ struct Control {
     int count; // of elements in the tool's buffer
 };
 
-// A total runs only between start and stop, and each handle has its own. A level is always the engine's.
-class Meter {
+// A handle to a performance variable. A counter accumulates for each handle, between start and stop. A level
+// always shows the engine's current value.
+class PerformanceHandle {
 public:
-    explicit Meter(const Counter& counter) : counter_(&counter) {}
+    explicit PerformanceHandle(const Counter& counter) : counter_(&counter) {}
 
     bool is_level() const { return counter_->kind == Counter::Kind::level; }
 
@@ -81,23 +82,23 @@ private:
 };
 
 using Controls = tool::Registry<MPI_T_cvar_handle, Control>;
-using Meters = tool::Registry<MPI_T_pvar_handle, Meter>;
-using MeterSessions = tool::Registry<MPI_T_pvar_session, Meters, MPI_T_ERR_INVALID_SESSION>;
+using PerformanceHandles = tool::Registry<MPI_T_pvar_handle, PerformanceHandle>;
+using PerformanceSessions = tool::Registry<MPI_T_pvar_session, PerformanceHandles, MPI_T_ERR_INVALID_SESSION>;
 
-Meters& meters_of(MPI_T_pvar_session session)
+PerformanceHandles& meters_of(MPI_T_pvar_session session)
 {
-    return tool::lasting<MeterSessions>().at(session);
+    return tool::lasting<PerformanceSessions>().at(session);
 }
 
-void operate_meters(MPI_T_pvar_session session, MPI_T_pvar_handle handle, void (Meter::*action)())
+void operate_meters(MPI_T_pvar_session session, MPI_T_pvar_handle handle, void (PerformanceHandle::*action)())
 {
     if (handle != MPI_T_PVAR_ALL_HANDLES) {
         (meters_of(session).at(handle).*action)();
         return;
     }
-    for (auto& [each, meter] : meters_of(session).entries) {
-        if (!meter.is_level()) {
-            (meter.*action)();
+    for (auto& [each, variable_handle] : meters_of(session).entries) {
+        if (!variable_handle.is_level()) {
+            (variable_handle.*action)();
         }
     }
 }
@@ -115,7 +116,7 @@ int variable_class(const Counter& counter)
 void tool::free_variable_handles()
 {
     lasting<Controls>() = {};
-    lasting<MeterSessions>() = {};
+    lasting<PerformanceSessions>() = {};
 }
 
 void call::t_cvar_get_num(int& number)
@@ -232,19 +233,19 @@ void call::t_pvar_get_info(int index, char* name, int* name_length, int* verbosi
 
 void call::t_pvar_session_create(MPI_T_pvar_session& session)
 {
-    session = tool::lasting<MeterSessions>().add({});
+    session = tool::lasting<PerformanceSessions>().add({});
 }
 
 void call::t_pvar_session_free(MPI_T_pvar_session& session)
 {
-    tool::lasting<MeterSessions>().remove(session);
+    tool::lasting<PerformanceSessions>().remove(session);
     session = MPI_T_PVAR_SESSION_NULL;
 }
 
 void call::t_pvar_handle_alloc(MPI_T_pvar_session session, int index, void*, MPI_T_pvar_handle& handle,
                                int& count)
 {
-    handle = meters_of(session).add(Meter(tool::at_index(engine::counters(), index)));
+    handle = meters_of(session).add(PerformanceHandle(tool::at_index(engine::counters(), index)));
     count = 1;
 }
 
@@ -256,17 +257,17 @@ void call::t_pvar_handle_free(MPI_T_pvar_session session, MPI_T_pvar_handle& han
 
 void call::t_pvar_start(MPI_T_pvar_session session, MPI_T_pvar_handle handle)
 {
-    operate_meters(session, handle, &Meter::start);
+    operate_meters(session, handle, &PerformanceHandle::start);
 }
 
 void call::t_pvar_stop(MPI_T_pvar_session session, MPI_T_pvar_handle handle)
 {
-    operate_meters(session, handle, &Meter::stop);
+    operate_meters(session, handle, &PerformanceHandle::stop);
 }
 
 void call::t_pvar_reset(MPI_T_pvar_session session, MPI_T_pvar_handle handle)
 {
-    operate_meters(session, handle, &Meter::reset);
+    operate_meters(session, handle, &PerformanceHandle::reset);
 }
 
 void call::t_pvar_read(MPI_T_pvar_session session, MPI_T_pvar_handle handle, void* buffer)
@@ -276,9 +277,9 @@ void call::t_pvar_read(MPI_T_pvar_session session, MPI_T_pvar_handle handle, voi
 
 void call::t_pvar_readreset(MPI_T_pvar_session session, MPI_T_pvar_handle handle, void* buffer)
 {
-    Meter& meter = meters_of(session).at(handle);
-    meter.read(buffer);
-    meter.reset();
+    PerformanceHandle& variable_handle = meters_of(session).at(handle);
+    variable_handle.read(buffer);
+    variable_handle.reset();
 }
 
 void call::t_pvar_write(MPI_T_pvar_session session, MPI_T_pvar_handle handle, const void* buffer)

@@ -9,9 +9,9 @@ namespace moor::mpi {
 namespace {
 
 // Finds the factors of a number, largest first, whose largest and smallest are closest together.
-class Balancer {
+class FactorSearch {
 public:
-    Balancer(int product, int count)
+    FactorSearch(int product, int count)
     {
         for (int divisor = 1; divisor <= product / divisor; divisor++) {
             if (product % divisor == 0) {
@@ -182,7 +182,7 @@ void call::dims_create(int nnodes, int ndims, Array<int> dims)
                nnodes / rest, nnodes);
     }
 
-    const Balancer balancer(rest, unset);
+    const FactorSearch balancer(rest, unset);
     auto factor = balancer.factors().begin();
     for (int& extent : extents) {
         extent = extent != 0 ? extent : *factor++;

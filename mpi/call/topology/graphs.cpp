@@ -78,14 +78,14 @@ std::span<const int> neighbours_in(const Topology& graph, Rank rank)
     return std::span(graph.edges).subspan(first, graph.index[rank] - first);
 }
 
-// An edge, as one of its two ends is told of it.
+// An edge, as it is sent to the rank at one of its two ends.
 struct EdgeEnd {
     Rank other;
     int weight;
     int is_outgoing;
 };
 
-// Gives this rank the ends that any rank has for it, ordered by that rank.
+// Sends each edge end to its rank. Returns those that this rank received, ordered by sender.
 std::vector<EdgeEnd> deliver_ends(Communicator& comm, const std::vector<std::vector<EdgeEnd>>& ends_for)
 {
     std::vector<Bytes> sizes_out;

@@ -7,9 +7,9 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { turns = 5, block = 5000, parcel = 30000 };
+enum { turns = 5, block = 5000, chunk = 30000 };
 
-/* The places in a window. A parcel for each rank follows them. */
+/* The places in a window. A chunk for each rank follows them. */
 enum { counter, lock, guarded, sums, places = sums + block };
 
 static int rank;
@@ -35,18 +35,18 @@ static void swap_when(int owner, long expected, long value)
 /* A flush ends all use of the buffer, also for an access that a change of rail has broken off. */
 static void store_and_fetch(int owner, long serial)
 {
-    static long values[parcel];
-    const MPI_Aint place = places + (MPI_Aint)rank * parcel;
-    for (int index = 0; index < parcel; index++) {
+    static long values[chunk];
+    const MPI_Aint place = places + (MPI_Aint)rank * chunk;
+    for (int index = 0; index < chunk; index++) {
         values[index] = serial + index;
     }
-    MPI_Put(values, parcel, MPI_LONG, owner, place, parcel, MPI_LONG, win);
+    MPI_Put(values, chunk, MPI_LONG, owner, place, chunk, MPI_LONG, win);
     MPI_Win_flush(owner, win);
     memset(values, 0, sizeof values);
-    MPI_Get(values, parcel, MPI_LONG, owner, place, parcel, MPI_LONG, win);
+    MPI_Get(values, chunk, MPI_LONG, owner, place, chunk, MPI_LONG, win);
     MPI_Win_flush(owner, win);
-    for (int index = 0; index < parcel; index++) {
-        expect(values[index] == serial + index, "a parcel");
+    for (int index = 0; index < chunk; index++) {
+        expect(values[index] == serial + index, "a chunk");
     }
 }
 
@@ -80,7 +80,7 @@ int main(int count, char** words)
     MPI_Init(&count, &words);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
-    MPI_Win_allocate((places + (size_t)size * parcel) * sizeof(long), sizeof(long), MPI_INFO_NULL,
+    MPI_Win_allocate((places + (size_t)size * chunk) * sizeof(long), sizeof(long), MPI_INFO_NULL,
                      MPI_COMM_WORLD, &own, &win);
     MPI_Win_lock_all(0, win);
     snprintf(path, sizeof path, "%s.rounds", words[1]);

@@ -102,15 +102,15 @@ static MPI_Group group_of_first(int count)
 /* Rank 1 holds so many unexpected messages that rank 0's post must wait for its receive. */
 CASE(an_access_epoch_ends_while_a_flooded_origin_has_not_started_its_own)
 {
-    enum { letters = 600 };
-    static char letter[4000];
-    static MPI_Request requests[letters];
+    enum { messages = 600 };
+    static char message[4000];
+    static MPI_Request requests[messages];
     MPI_Group zero = group_of_first(1);
     MPI_Group both = group_of_first(2);
     MPI_Win_allocate(sizeof(int), sizeof(int), MPI_INFO_NULL, MPI_COMM_WORLD, &own, &win);
     if (rank == 0) {
-        for (int index = 0; index < letters; index++) {
-            MPI_Isend(letter, sizeof letter, MPI_CHAR, 1, 0, MPI_COMM_WORLD, &requests[index]);
+        for (int index = 0; index < messages; index++) {
+            MPI_Isend(message, sizeof message, MPI_CHAR, 1, 0, MPI_COMM_WORLD, &requests[index]);
         }
         MPI_Ssend(NULL, 0, MPI_CHAR, 1, 1, MPI_COMM_WORLD);
         MPI_Win_post(both, 0, win);
@@ -119,15 +119,15 @@ CASE(an_access_epoch_ends_while_a_flooded_origin_has_not_started_its_own)
         MPI_Send(NULL, 0, MPI_CHAR, 1, 2, MPI_COMM_WORLD);
         MPI_Win_wait(win);
         EXPECT_EQUAL(*own, 1);
-        MPI_Waitall(letters, requests, MPI_STATUSES_IGNORE);
+        MPI_Waitall(messages, requests, MPI_STATUSES_IGNORE);
     } else if (rank == 1) {
         MPI_Recv(NULL, 0, MPI_CHAR, 0, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
         MPI_Recv(NULL, 0, MPI_CHAR, 0, 2, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
         MPI_Win_start(zero, 0, win);
         MPI_Put(&rank, 1, MPI_INT, 0, 0, 1, MPI_INT, win);
         MPI_Win_complete(win);
-        for (int index = 0; index < letters; index++) {
-            MPI_Recv(letter, sizeof letter, MPI_CHAR, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        for (int index = 0; index < messages; index++) {
+            MPI_Recv(message, sizeof message, MPI_CHAR, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
         }
     }
     MPI_Win_free(&win);

@@ -1,4 +1,4 @@
-"""stranger.py ADDRESS...: calls at each as one who lacks the job's secrets, and prints what it is told.
+"""intruder.py ADDRESS...: calls at each as one who lacks the job's secrets, and prints what it is told.
 
 An address is HOST:PORT, udp:HOST:PORT, or @NAME for a local socket. Some callers then stay, silent, until
 "gone" exists.
@@ -34,7 +34,7 @@ for address in sys.argv[1:]:
         callers.append((address, connect(address)))
         try:
             callers[-1][1].sendall(opening)
-        except OSError:  # it has been shown the door
+        except OSError:  # the connection has been closed
             pass
     for _, caller in callers[-len(OPENINGS):]:
         caller.close()

@@ -9,5 +9,5 @@ import pytest
 def test_barriers_and_allreduces_go_through_the_first_rank(program, mpiexec, ranks, cpus):
     chosen = ",".join(map(str, sorted(os.sched_getaffinity(0))[:cpus]))
     parent = ["taskset", "--cpu-list", chosen, "sh", "-c", '"$0"; exit']
-    job = mpiexec(ranks, *parent, program("testsuite/mpi/programs/turns.c"))
+    job = mpiexec(ranks, *parent, program("testsuite/mpi/programs/oversubscribed.c"))
     assert (job.returncode, job.stderr, job.stdout.count("ok ")) == (0, "", 5)

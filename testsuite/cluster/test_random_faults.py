@@ -44,7 +44,7 @@ def campaign(new_lab, run):
         print(f"{kind}: {len(times)} runs, median {times[len(times) // 2]:.1f} s, longest {times[-1]:.1f} s")
 
 
-def test_every_random_fault_ends_the_job_and_is_laid_at_the_right_door(new_lab, binary):
+def test_every_random_fault_ends_the_job_and_is_traced_to_the_right_port(new_lab, binary):
     watched = binary(PROGRAM)
 
     def run(lab, chance):
