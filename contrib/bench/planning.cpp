@@ -1,6 +1,7 @@
 // planning [NODES [RANKS_PER_NODE [NICS]]]: times the hub's work for a large job, on made-up nodes.
 //
 // Build it with `make contrib/bench/planning`. Each node has InfiniBand NICs and a management port.
+#include "planner/make_record.hpp"
 #include "planner/network_choice.hpp"
 #include "util/text.hpp"
 

@@ -2,6 +2,8 @@
 
 #include "agent/nic_assigner.hpp"
 #include "agent/prober_manager.hpp"
+#include "planner/make_record.hpp"
+#include "planner/nic_assignment.hpp"
 #include "survey/survey.hpp"
 
 #include <csignal>
@@ -46,10 +48,9 @@ private:
 };
 
 // One task for each NIC, so that the table shows the CPUs near each.
-std::vector<planner::TaskBinding> tasks_near_nics(const plan::Inventory& inventory,
-                                                  const plan::Policy& policy)
+std::vector<plan::TaskBinding> tasks_near_nics(const plan::Inventory& inventory, const plan::Policy& policy)
 {
-    std::vector<planner::TaskBinding> tasks;
+    std::vector<plan::TaskBinding> tasks;
     for (const plan::Interface* nic : planner::preferred_interfaces(inventory.interfaces, policy, 2)) {
         tasks.push_back(
             {nic->nearby_cpus.empty() ? survey::own_cpus() : nic->nearby_cpus[0], nic->short_name(), {}});
@@ -78,8 +79,8 @@ planner::NetworkChoice dry_run_choice(plan::PolicySources sources, const std::st
     const Findings findings = tester.list_offers();
     const Instant listed = Clock::now();
 
-    const std::vector<planner::TaskBinding> tasks = tasks_near_nics(inventory, policy);
-    plan::NodeRecord record = plan::make_record(inventory, findings.offers, policy, tasks);
+    const std::vector<plan::TaskBinding> tasks = tasks_near_nics(inventory, policy);
+    plan::NodeRecord record = planner::make_record(inventory, findings.offers, policy, tasks);
     record.error = findings.error;
     record.lock_limit = tester.lock_limit();
     record.provider_hint = !findings.remark.empty() ? findings.remark : survey::check_provider_path(policy);

@@ -1,5 +1,6 @@
 #include "agent/nic_assigner.hpp"
 
+#include "planner/nic_assignment.hpp"
 #include "slurm/allocation.hpp"
 #include "survey/survey.hpp"
 #include "util/error.hpp"

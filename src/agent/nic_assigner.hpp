@@ -19,11 +19,11 @@ public:
     // MPI_Init will meet the same trouble and report it.
     rpc::TaskAssignment pin(std::size_t local, const CpuSet& allowed, bool may_narrow);
 
-    const std::vector<planner::TaskBinding>& tasks() const { return tasks_; }
+    const std::vector<plan::TaskBinding>& tasks() const { return tasks_; }
 
 private:
     const rpc::AgentConfig& brief_;
-    std::vector<planner::TaskBinding> tasks_;
+    std::vector<plan::TaskBinding> tasks_;
     std::optional<plan::Inventory> inventory_;
     std::vector<const plan::Interface*> choice_;
     bool binds_ = false;

@@ -5,6 +5,8 @@
 #include "os/mapping.hpp"
 #include "os/socket.hpp"
 #include "plan/providers.hpp"
+#include "planner/make_record.hpp"
+#include "planner/nic_assignment.hpp"
 #include "rpc/daemons.hpp"
 #include "rpc/exit_messages.hpp"
 #include "survey/survey.hpp"
@@ -97,7 +99,7 @@ void Run::prepare(const rpc::Join& first)
         end_phase("survey");
     }
     if (!welcome_.uses_network) {
-        record_ = {plan::make_record(inventory_, {}, policy_, {})};
+        record_ = {planner::make_record(inventory_, {}, policy_, {})};
     }
     is_prepared_ = true;
 }
@@ -169,7 +171,7 @@ void Run::report_late()
 void Run::complete_record(const Findings& findings)
 {
     end_phase("libfabric");
-    plan::NodeRecord node = plan::make_record(inventory_, findings.offers, policy_, {});
+    plan::NodeRecord node = planner::make_record(inventory_, findings.offers, policy_, {});
     node.provider_hint = !findings.remark.empty() ? findings.remark : survey::check_provider_path(policy_);
     node.lock_limit = scout_->lock_limit();
     if (!findings.error.empty()) {
@@ -203,9 +205,9 @@ void Run::send_record_if_ready()
     station_.hub.send(*std::exchange(record_, std::nullopt));
 }
 
-std::vector<planner::TaskBinding> Run::tasks() const
+std::vector<plan::TaskBinding> Run::tasks() const
 {
-    std::vector<planner::TaskBinding> tasks = station_.pinned;
+    std::vector<plan::TaskBinding> tasks = station_.pinned;
     for (std::size_t local = 0; local < tasks.size(); local++) {
         if (const CpuSet& cpus = station_.slots[local].cpus; !cpus.empty()) {
             tasks[local].cpus = cpus;
@@ -225,7 +227,7 @@ void Run::hear_hub(const rpc::Frame& frame)
         // A partner's first heartbeat may come before this prober has gone, and would crash ofi_rxd.
         const bool is_udp = plan::protocol_of(open.provider) == "UDP";
         scout_->open(open, is_udp ? station_.ports.second_probe_port() : station_.ports.probe_port(),
-                     plan::map_tasks_to_nics(inventory_.interfaces, open.nics, tasks()), answer);
+                     planner::map_tasks_to_nics(inventory_.interfaces, open.nics, tasks()), answer);
     } else if (frame.kind == Kind::probe_request && scout_) {
         scout_->probe(frame.as<rpc::ProbeRequest>(), inventory_);
     } else if (frame.kind == Kind::commit_plan && scout_) {

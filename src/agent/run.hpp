@@ -18,7 +18,7 @@ struct AgentContext {
     const rpc::AgentConfig& brief;
     rpc::HubConnection& hub;
     LocalRanks& slots;
-    const std::vector<planner::TaskBinding>& pinned;
+    const std::vector<plan::TaskBinding>& pinned;
     PortAllocator& ports;
 };
 
@@ -47,7 +47,7 @@ private:
     void report_late();
     void complete_record(const Findings& findings);
     void send_record_if_ready();
-    std::vector<planner::TaskBinding> tasks() const;
+    std::vector<plan::TaskBinding> tasks() const;
     void announce(rpc::PublishAddresses announcement);
     void go_idle(LocalRank& slot);
     void leave(LocalRank& slot);

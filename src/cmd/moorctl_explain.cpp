@@ -5,6 +5,7 @@
 #include "diagnose/explain.hpp"
 #include "diagnose/probe_failure.hpp"
 #include "os/descriptor.hpp"
+#include "planner/make_record.hpp"
 #include "survey/slurm_conf.hpp"
 #include "util/error.hpp"
 #include "util/log.hpp"
@@ -107,7 +108,7 @@ planner::NetworkChoice choose_from_report(const std::string& path, const plan::P
             job.policy = plan::read_policy(sources);
             job.policy.shared_memory = shared_memory;
             for (plan::NodeRecord& node : job.nodes) {
-                plan::apply_policy(node, job.policy);
+                planner::apply_policy(node, job.policy);
             }
         }
         return planner::NetworkChoice(std::move(job));

@@ -7,6 +7,7 @@
 #include "doctor/group.hpp"
 #include "doctor/node_checks.hpp"
 #include "doctor/rounds.hpp"
+#include "planner/nic_assignment.hpp"
 #include "planner/score.hpp"
 #include "rpc/step_config.hpp"
 #include "survey/survey.hpp"

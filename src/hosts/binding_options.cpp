@@ -9,13 +9,13 @@ namespace {
 
 using Mode = rpc::Binding::Mode;
 
-constexpr std::pair<std::string_view, planner::TopologyLevel> part_names[] = {
-    {"hwthread", planner::TopologyLevel::thread},  {"core", planner::TopologyLevel::core},
-    {"numa", planner::TopologyLevel::memory_node}, {"socket", planner::TopologyLevel::package},
-    {"package", planner::TopologyLevel::package},
+constexpr std::pair<std::string_view, plan::TopologyLevel> part_names[] = {
+    {"hwthread", plan::TopologyLevel::thread},  {"core", plan::TopologyLevel::core},
+    {"numa", plan::TopologyLevel::memory_node}, {"socket", plan::TopologyLevel::package},
+    {"package", plan::TopologyLevel::package},
 };
 
-std::optional<planner::TopologyLevel> part_named(std::string_view word)
+std::optional<plan::TopologyLevel> part_named(std::string_view word)
 {
     for (const auto& [name, part] : part_names) {
         if (word == name) {
@@ -51,7 +51,7 @@ void read_bind_to(std::string_view text, mpiexec::Options& options)
         fail("-bind-to takes none, hwthread, core, numa or socket, not '{}'", text);
     }
     options.binding.mode = unit ? Mode::fixed : Mode::none;
-    options.binding.unit = unit.value_or(planner::TopologyLevel::core);
+    options.binding.unit = unit.value_or(plan::TopologyLevel::core);
     read_qualifiers(std::span(words).subspan(1), options);
 }
 
@@ -70,7 +70,7 @@ void read_map_by(std::string_view text, mpiexec::Options& options, mpiexec::AppC
         used = 3;
     } else if (kind == "node") {
         options.maps_by_host = true;
-    } else if (const auto part = part_named(kind); part >= planner::TopologyLevel::memory_node) {
+    } else if (const auto part = part_named(kind); part >= plan::TopologyLevel::memory_node) {
         options.binding.spread = part;
     } else if (!part && kind != "slot" && (!kind.empty() || words.empty())) {
         fail("-map-by takes slot, hwthread, core, numa, socket, node or ppr:N:node, not '{}'", text);

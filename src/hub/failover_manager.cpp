@@ -1,6 +1,7 @@
 #include "hub/failover_manager.hpp"
 
 #include "os/system_log.hpp"
+#include "planner/failover_routes.hpp"
 #include "util/log.hpp"
 #include "util/strings.hpp"
 
@@ -221,9 +222,9 @@ FailoverManager::Ports FailoverManager::ports_that(bool History::*state) const
 // An endpoint with an opaque address cannot be opened again where its peers would look for it.
 std::optional<plan::Routing> FailoverManager::route(const Ports& out) const
 {
-    std::optional<plan::Routing> routing = plan::route_around(choice_, proved_, out);
+    std::optional<plan::Routing> routing = planner::route_around(choice_, proved_, out);
     if (choice_.opaque() && (epoch_.number != 0 || routing != epoch_.routing)) {
-        routing = plan::route_around(choice_, proved_ & ~plan::bit(0), out);
+        routing = planner::route_around(choice_, proved_ & ~plan::bit(0), out);
     }
     return is_pinned_ && routing != epoch_.routing ? std::nullopt : routing;
 }

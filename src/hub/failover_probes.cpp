@@ -1,5 +1,6 @@
 // The switchboard's probes: of spare rails, of paths that ranks doubt, and of ports that seem repaired.
 #include "hub/failover_manager.hpp"
+#include "planner/failover_routes.hpp"
 #include "util/log.hpp"
 
 #include <fmt/core.h>
@@ -121,7 +122,7 @@ void FailoverManager::start(std::function<void()> started)
 
 void FailoverManager::start_if_ready()
 {
-    const plan::Bits active = plan::route_around(choice_, ~plan::Bits{0}, {})->rails;
+    const plan::Bits active = planner::route_around(choice_, ~plan::Bits{0}, {})->rails;
     if (started_ && (being_proved_ & active) == 0) {
         epoch_.routing.rails = proved_ & active;
         begin_epoch();

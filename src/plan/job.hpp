@@ -3,6 +3,7 @@
 
 #include "plan/node_record.hpp"
 #include "plan/placement.hpp"
+#include "plan/policy.hpp"
 #include "plan/vote.hpp"
 
 namespace moor::plan {

@@ -26,4 +26,5 @@ src_libplan_la_SOURCES = \
 	src/plan/selector.hpp \
 	src/plan/shared_settings.cpp \
 	src/plan/shared_settings.hpp \
+	src/plan/task_binding.hpp \
 	src/plan/vote.hpp

@@ -1,7 +1,8 @@
 // What each agent tells the hub about its node.
 #pragma once
 
-#include "planner/nic_assignment.hpp"
+#include "plan/inventory.hpp"
+#include "plan/task_binding.hpp"
 
 namespace moor::plan {
 
@@ -41,10 +42,14 @@ struct ProviderStack {
 };
 
 struct NodeRecord {
+    // Indices of interfaces and of addresses must fit in one byte.
+    static constexpr std::size_t max_interfaces = 250;
+    static constexpr std::size_t max_addresses = 16; // of one interface
+
     std::string name;
     std::vector<Interface> interfaces;
     std::vector<ProviderStack> stacks;
-    std::vector<planner::TaskBinding> tasks; // only if the job is to be explained
+    std::vector<TaskBinding> tasks; // only if the job is to be explained
 
     // The agent fills in the rest.
     Ports ports;                  // one for each local rank, in order
@@ -72,12 +77,5 @@ struct NodeRecord {
         visit("lock_limit", lock_limit);
     }
 };
-
-// A job that needs no network has no offers. The policy's first error, if any, becomes the record's.
-NodeRecord make_record(const Inventory& inventory, std::span<const ProviderEntry> offers,
-                       const Policy& policy, std::span<const planner::TaskBinding> tasks);
-
-// Judges a record afresh, to see what another policy would have done.
-void apply_policy(NodeRecord& record, const Policy& policy);
 
 } // namespace moor::plan

@@ -17,23 +17,6 @@ Rail Nic::rail(const std::string& provider, std::uint16_t port) const
     return {provider, domain, interface, address.socket(port, index)};
 }
 
-std::vector<std::uint8_t> map_tasks_to_nics(const std::vector<Interface>& interfaces,
-                                            std::span<const Nic> lanes,
-                                            std::span<const planner::TaskBinding> tasks)
-{
-    std::vector<Interface> behind;
-    for (const Nic& lane : lanes) {
-        const auto found = std::ranges::find(interfaces, lane.interface, &Interface::short_name);
-        behind.push_back(found == interfaces.end() ? Interface{.name = lane.interface} : *found);
-    }
-    std::vector<const Interface*> choice;
-    choice.reserve(behind.size());
-    for (const Interface& interface : behind) {
-        choice.push_back(&interface);
-    }
-    return planner::map_tasks_to_nics(choice, tasks);
-}
-
 std::size_t NodePlan::nic_of(int local) const
 {
     if (nics.empty()) {

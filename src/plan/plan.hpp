@@ -2,8 +2,9 @@
 #pragma once
 
 #include "plan/placement.hpp"
-#include "planner/nic_assignment.hpp"
+#include "plan/rail.hpp"
 #include "util/codec.hpp"
+#include "util/ip_address.hpp"
 
 namespace moor::plan {
 
@@ -18,11 +19,6 @@ struct Nic {
 
     void fields(auto& visit) { visit.all(interface, domain, address, index); }
 };
-
-// What `seat` gives for the interfaces behind `lanes`. An agent puts it in its vote.
-std::vector<std::uint8_t> map_tasks_to_nics(const std::vector<Interface>& interfaces,
-                                            std::span<const Nic> lanes,
-                                            std::span<const planner::TaskBinding> tasks);
 
 // A job's rails. The first is the network that was proved before the ranks started.
 struct Rails {
@@ -39,6 +35,7 @@ struct Rails {
     std::vector<Secondary> secondary = {};
 
     std::size_t count() const { return 1 + secondary.size(); }
+    bool is_active(std::size_t rail) const { return rail == 0 || secondary[rail - 1].is_active; }
 
     void fields(auto& visit) { visit.all(can_fail_over, width, secondary); }
 };

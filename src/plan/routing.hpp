@@ -5,12 +5,6 @@
 #include "plan/plan.hpp"
 #include "plan/vote.hpp"
 
-#include <set>
-
-namespace moor::planner {
-class NetworkChoice;
-}
-
 namespace moor::plan {
 
 // One node's NIC on one rail. Only the first rail can have several lanes.
@@ -54,11 +48,6 @@ struct Routing {
 
     void fields(auto& visit) { visit.all(rails, disabled); }
 };
-
-// Uses the active rails among `proved`, and as few standby ones as give every pair of nodes a rail that
-// avoids the ports that are `out`. None if there are not enough.
-std::optional<Routing> route_around(const planner::NetworkChoice& choice, Bits proved,
-                                    const std::set<NicPort>& out);
 
 // The port of each endpoint that a rank may have, or none where it has none under this routing.
 // Ranks talk between endpoints of the same position. Those of the first rail come first.

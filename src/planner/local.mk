@@ -2,6 +2,10 @@ noinst_LTLIBRARIES += src/libplanner.la
 src_libplanner_la_SOURCES = \
 	src/planner/candidates.cpp \
 	src/planner/candidates.hpp \
+	src/planner/failover_routes.cpp \
+	src/planner/failover_routes.hpp \
+	src/planner/make_record.cpp \
+	src/planner/make_record.hpp \
 	src/planner/network_choice.cpp \
 	src/planner/network_choice.hpp \
 	src/planner/networks.cpp \

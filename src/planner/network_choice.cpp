@@ -1,6 +1,7 @@
 #include "planner/network_choice.hpp"
 
 #include "plan/providers.hpp"
+#include "planner/nic_assignment.hpp"
 #include "util/error.hpp"
 
 #include <utility>
@@ -269,7 +270,7 @@ plan::NodePlan NetworkChoice::node_plan(NodeId node) const
         }
     }
     if (result.nics.size() > 1 && result.nic_of_rank.empty() && !record.tasks.empty()) {
-        result.nic_of_rank = plan::map_tasks_to_nics(record.interfaces, result.nics, record.tasks);
+        result.nic_of_rank = map_tasks_to_nics(record.interfaces, result.nics, record.tasks);
     }
     for (const std::size_t spare : secondary_) {
         result.secondary_nics.push_back(std::move(nics(ranking_.candidates[spare], node).front()));

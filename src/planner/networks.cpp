@@ -1,5 +1,6 @@
 #include "planner/networks.hpp"
 
+#include "planner/nic_assignment.hpp"
 #include "planner/score.hpp"
 #include "util/strings.hpp"
 

@@ -58,14 +58,14 @@ std::size_t least_loaded_of_nearest(std::span<const plan::Interface* const> choi
 
 // For each task, the position of the interface that it is pinned to, or else choice.size().
 std::vector<std::size_t> pinned_positions(std::span<const plan::Interface* const> choice,
-                                          std::span<const TaskBinding> tasks)
+                                          std::span<const plan::TaskBinding> tasks)
 {
     std::vector<std::string> titles;
     for (const plan::Interface* interface : choice) {
         titles.push_back(interface->short_name());
     }
     std::vector<std::size_t> positions;
-    for (const TaskBinding& task : tasks) {
+    for (const plan::TaskBinding& task : tasks) {
         positions.push_back(std::ranges::find(titles, task.interface) - titles.begin());
     }
     return positions;
@@ -99,13 +99,6 @@ CpuSet narrowed(std::span<const plan::Interface* const> choice, const plan::Inte
 
 } // namespace
 
-void apply_policy(std::vector<plan::Interface>& interfaces, const plan::Policy& policy)
-{
-    for (plan::Interface& interface : interfaces) {
-        interface.match = plan::match_policy(interface, policy.interfaces, policy.deny);
-    }
-}
-
 std::vector<const plan::Interface*> preferred_interfaces(const std::vector<plan::Interface>& interfaces,
                                                          const plan::Policy& policy, std::size_t nodes)
 {
@@ -137,8 +130,9 @@ std::vector<const plan::Interface*> preferred_interfaces(const std::vector<plan:
     return choice;
 }
 
-TaskBinding assign_nic(std::span<const plan::Interface* const> choice, std::span<const TaskBinding> others,
-                       const CpuSet& allowed, int local_size, bool narrow, int cpus_per_task)
+plan::TaskBinding assign_nic(std::span<const plan::Interface* const> choice,
+                             std::span<const plan::TaskBinding> others, const CpuSet& allowed, int local_size,
+                             bool narrow, int cpus_per_task)
 {
     if (choice.empty()) {
         return {allowed, "", {}};
@@ -150,7 +144,7 @@ TaskBinding assign_nic(std::span<const plan::Interface* const> choice, std::span
 }
 
 std::vector<std::uint8_t> map_tasks_to_nics(std::span<const plan::Interface* const> choice,
-                                            std::span<const TaskBinding> tasks)
+                                            std::span<const plan::TaskBinding> tasks)
 {
     if (choice.size() <= 1) {
         return {};
@@ -164,6 +158,23 @@ std::vector<std::uint8_t> map_tasks_to_nics(std::span<const plan::Interface* con
         }
     }
     return {positions.begin(), positions.end()};
+}
+
+std::vector<std::uint8_t> map_tasks_to_nics(const std::vector<plan::Interface>& interfaces,
+                                            std::span<const plan::Nic> nics,
+                                            std::span<const plan::TaskBinding> tasks)
+{
+    std::vector<plan::Interface> behind;
+    for (const plan::Nic& nic : nics) {
+        const auto found = std::ranges::find(interfaces, nic.interface, &plan::Interface::short_name);
+        behind.push_back(found == interfaces.end() ? plan::Interface{.name = nic.interface} : *found);
+    }
+    std::vector<const plan::Interface*> choice;
+    choice.reserve(behind.size());
+    for (const plan::Interface& interface : behind) {
+        choice.push_back(&interface);
+    }
+    return map_tasks_to_nics(choice, tasks);
 }
 
 } // namespace moor::planner

@@ -138,7 +138,7 @@ struct RegisterTask {
 
 struct TaskAssignment {
     static constexpr Kind kind = Kind::task_assignment;
-    planner::TaskBinding task;
+    plan::TaskBinding task;
     bool cpus_narrowed = false;
     PmiAddress pmi = {};
 

@@ -48,7 +48,7 @@ int LaunchCommand::application_of(Rank rank) const
     return application;
 }
 
-void set_nic_variables(const planner::TaskBinding& task, const VariableSetter& set)
+void set_nic_variables(const plan::TaskBinding& task, const VariableSetter& set)
 {
     set("MOOR_RANK_IFACE", task.interface);
     set("MOOR_RANK_ADDR", task.address ? task.address.host() : "");

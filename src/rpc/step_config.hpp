@@ -6,7 +6,7 @@
 #include "os/process.hpp"
 #include "os/rlimits.hpp"
 #include "plan/policy.hpp"
-#include "planner/nic_assignment.hpp"
+#include "plan/task_binding.hpp"
 #include "rpc/handshake.hpp"
 #include "util/codec.hpp"
 #include "util/ids.hpp"
@@ -52,9 +52,9 @@ struct Binding {
     // By default the tasks share the units out evenly, which leaves room for their threads, and stay unbound
     // if there are too few. `fixed` gives each `width` units, wrapping round.
     enum class Mode : std::uint8_t { automatic, none, fixed } mode = Mode::automatic;
-    planner::TopologyLevel unit = planner::TopologyLevel::core;
+    plan::TopologyLevel unit = plan::TopologyLevel::core;
     std::uint32_t width = 1;
-    std::optional<planner::TopologyLevel> spread = {}; // consecutive tasks go to different ones of these
+    std::optional<plan::TopologyLevel> spread = {}; // consecutive tasks go to different ones of these
 
     void fields(auto& visit) { visit.all(mode, unit, width, spread); }
 };
@@ -177,7 +177,7 @@ struct HubConfig {
 using VariableSetter = std::function<void(const char* name, const std::string& value)>;
 
 // Sets MOOR_RANK_IFACE and MOOR_RANK_ADDR. They are empty if the node has nothing to offer.
-void set_nic_variables(const planner::TaskBinding& task, const VariableSetter& set);
+void set_nic_variables(const plan::TaskBinding& task, const VariableSetter& set);
 
 // What PMIx and PMI-1 launchers have left in an environment.
 struct LauncherFingerprint {

@@ -92,7 +92,7 @@ CpuSet own_cpus()
     return cpus;
 }
 
-std::vector<CpuSet> cpus_by_level(planner::TopologyLevel kind)
+std::vector<CpuSet> cpus_by_level(plan::TopologyLevel kind)
 {
     constexpr hwloc_obj_type_t types[] = {HWLOC_OBJ_PU, HWLOC_OBJ_CORE, HWLOC_OBJ_NUMANODE,
                                           HWLOC_OBJ_PACKAGE};

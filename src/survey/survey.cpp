@@ -1,6 +1,8 @@
 #include "survey/survey.hpp"
 
 #include "os/sysfs.hpp"
+#include "planner/make_record.hpp"
+#include "planner/nic_assignment.hpp"
 #include "survey/sources.hpp"
 #include "util/strings.hpp"
 

@@ -1,12 +1,13 @@
 // Reading what this node has, from netlink, sysfs and hwloc.
 #pragma once
 
+#include "plan/policy.hpp"
+#include "plan/task_binding.hpp"
 #include "plan/vote.hpp"
-#include "planner/nic_assignment.hpp"
 
 namespace moor::survey {
 
-// The interfaces, with the policy applied, ready for plan::preferred_interfaces and plan::make_record.
+// The interfaces, with the policy applied, ready for plan::preferred_interfaces and planner::make_record.
 // It takes about a millisecond and resolves no name. hwloc is asked only where locality matters: on a node
 // with several equal NICs, or with bind=yes. `launcher` holds the addresses at which the launcher is known,
 // such as SLURM_LAUNCH_NODE_IPADDR: the interfaces that lead there are the management network.
@@ -25,6 +26,6 @@ std::string check_provider_path(const plan::Policy& policy);
 CpuSet own_cpus();
 
 // The same, part by part, in the order of the machine. Empty if hwloc cannot tell.
-std::vector<CpuSet> cpus_by_level(planner::TopologyLevel kind);
+std::vector<CpuSet> cpus_by_level(plan::TopologyLevel kind);
 
 } // namespace moor::survey

@@ -19,7 +19,7 @@ std::string shares(std::size_t tasks, const rpc::Binding& binding)
     }
     std::vector<std::string> texts;
     for (const CpuSet& share :
-         agent::share_cpus(binding.unit == planner::TopologyLevel::core ? cores : packages,
+         agent::share_cpus(binding.unit == plan::TopologyLevel::core ? cores : packages,
                            binding.spread ? packages : std::vector<CpuSet>(), tasks, binding)) {
         texts.push_back(share.empty() ? "any" : share.text());
     }
@@ -45,13 +45,13 @@ TEST(binding_on_request_gives_each_task_its_width_and_wraps_round)
 {
     EXPECT(shares(2, {Mode::fixed}) == "0,4 1,5");
     EXPECT(shares(5, {Mode::fixed}) == "0,4 1,5 2,6 3,7 0,4");
-    EXPECT(shares(3, {Mode::fixed, planner::TopologyLevel::core, 2}) == "0-1,4-5 2-3,6-7 0-1,4-5");
-    EXPECT(shares(2, {Mode::fixed, planner::TopologyLevel::package}) == "0-1,4-5 2-3,6-7");
+    EXPECT(shares(3, {Mode::fixed, plan::TopologyLevel::core, 2}) == "0-1,4-5 2-3,6-7 0-1,4-5");
+    EXPECT(shares(2, {Mode::fixed, plan::TopologyLevel::package}) == "0-1,4-5 2-3,6-7");
 }
 
 TEST(mapping_by_package_gives_consecutive_tasks_different_packages)
 {
-    EXPECT(shares(4, {Mode::fixed, planner::TopologyLevel::core, 1, planner::TopologyLevel::package}) ==
+    EXPECT(shares(4, {Mode::fixed, plan::TopologyLevel::core, 1, plan::TopologyLevel::package}) ==
            "0,4 2,6 1,5 3,7");
-    EXPECT(shares(3, {.spread = planner::TopologyLevel::package}) == "0,4 2-3,6-7 1,5");
+    EXPECT(shares(3, {.spread = plan::TopologyLevel::package}) == "0,4 2-3,6-7 1,5");
 }

@@ -143,8 +143,8 @@ TEST(bindings_are_read_in_hydras_and_open_mpis_spelling)
     const rpc::Binding hydra = options_of("-bind-to core:2 x").binding;
     EXPECT(hydra.mode == rpc::Binding::Mode::fixed && hydra.width == 2 && !hydra.spread);
     const rpc::Binding open = options_of("--map-by socket:PE=4 --bind-to hwthread x").binding;
-    EXPECT(open.width == 4 && open.unit == planner::TopologyLevel::thread &&
-           open.spread == planner::TopologyLevel::package);
+    EXPECT(open.width == 4 && open.unit == plan::TopologyLevel::thread &&
+           open.spread == plan::TopologyLevel::package);
     EXPECT(options_of("--map-by :OVERSUBSCRIBE x").oversubscribes);
 }
 

@@ -1,4 +1,5 @@
 // Placements, pinning, and the plan that ranks read.
+#include "planner/nic_assignment.hpp"
 #include "testsuite/unit/planner/machines.hpp"
 
 #include <netinet/in.h>

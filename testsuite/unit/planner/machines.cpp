@@ -1,5 +1,6 @@
 #include "testsuite/unit/planner/machines.hpp"
 
+#include "planner/make_record.hpp"
 #include "util/strings.hpp"
 
 namespace moor::plan {
@@ -93,7 +94,7 @@ Job Cluster::job() const
         if (edit_offers) {
             edit_offers(result.nodes.size() + 1, offers);
         }
-        NodeRecord record = make_record(inventory, offers, result.policy, {});
+        NodeRecord record = planner::make_record(inventory, offers, result.policy, {});
         record.probe_port = 12000;
         record.ports = {{12001, static_cast<std::uint16_t>(12000 + ranks_per_node)}};
         result.nodes.push_back(decode<NodeRecord>(encode(record)));

@@ -1,5 +1,5 @@
 // A job's further rails, and the routes around ports that are out of use.
-#include "plan/routing.hpp"
+#include "planner/failover_routes.hpp"
 #include "testsuite/unit/planner/machines.hpp"
 
 #include <random>

@@ -1,4 +1,5 @@
 // Cards that this machine lacks, as a staged sysfs and as hwloc XML.
+#include "planner/nic_assignment.hpp"
 #include "survey/nic_health.hpp"
 #include "survey/sources.hpp"
 #include "survey/survey.hpp"
@@ -205,7 +206,7 @@ TEST(the_cores_cover_each_of_this_processs_cpus_once)
 {
     CpuSet covered;
     int count = 0;
-    for (const CpuSet& core : survey::cpus_by_level(planner::TopologyLevel::core)) {
+    for (const CpuSet& core : survey::cpus_by_level(plan::TopologyLevel::core)) {
         count += core.size();
         std::ranges::for_each(core.list(), [&](unsigned cpu) { covered.add(cpu); });
     }
