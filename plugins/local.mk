@@ -17,7 +17,13 @@ PLUGIN_LINK_FLAGS = $(AM_LDFLAGS) -module -avoid-version -rpath $(slurmplugindir
 SLURM_PLUGINS = plugins/spank_moor.la plugins/mpi_moor.la
 noinst_LTLIBRARIES += $(SLURM_PLUGINS)
 
-plugins_spank_moor_la_SOURCES = plugins/spank/spank_moor.cpp
+plugins_spank_moor_la_SOURCES = \
+	plugins/spank/as_root.cpp \
+	plugins/spank/as_root.hpp \
+	plugins/spank/options.cpp \
+	plugins/spank/options.hpp \
+	plugins/spank/spank_api.hpp \
+	plugins/spank/spank_moor.cpp
 plugins_spank_moor_la_LIBADD = $(PLUGIN_LIBS)
 plugins_spank_moor_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 

@@ -1,27 +1,27 @@
-// What both plugins do inside srun: open the step's hub, and tell the nodes how to reach it.
+// What both plugins do inside srun: start the step's hub, and tell the nodes how to reach it.
 #pragma once
 
 #include "rpc/step_config.hpp"
 
 namespace moor::plugin {
 
-// It travels in the step's environment, from which each task's hook removes it.
-struct Summons {
+// Passed from srun to the nodes in the step's environment. Each task's hook removes it.
+struct StepHub {
     static constexpr const char* variable = "SLURM_MOOR_HUB"; // --export=NONE lets only SLURM_ names pass
 
-    std::optional<rpc::HubContact> invitation;
-    std::string trouble; // why there is no hub
+    std::optional<rpc::HubContact> contact;
+    std::string error; // why there is no hub
 
-    // These mean something only inside that srun.
+    // Valid only inside the srun that started the hub.
     pid_t srun = 0;
-    int lifeline = -1;
+    int starter_socket = -1;
 
-    void fields(auto& visit) { visit.all(invitation, trouble, srun, lifeline); }
+    void fields(auto& visit) { visit.all(contact, error, srun, starter_socket); }
 };
 
-// Sets the summons in srun's own environment, and gives its value. One hub serves both plugins and all the
-// components of a heterogeneous job, so any further call finds the first one's.
-std::string open_hub(const rpc::NetworkOptions& wishes);
+// Starts the hub, sets StepHub::variable in srun's own environment, and returns its value. One hub serves
+// both plugins and all components of a heterogeneous job, so a later call returns the first one's value.
+std::string start_step_hub(const rpc::NetworkOptions& network_options);
 
 // The status with which the hub ended the job, or 0.
 int status_from_hub();

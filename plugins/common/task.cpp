@@ -1,9 +1,11 @@
 #include "plugins/common/task.hpp"
 
+#include "os/affinity.hpp"
 #include "plugins/common/srun.hpp"
 #include "rpc/blocking_connection.hpp"
 #include "rpc/daemons.hpp"
 #include "rpc/messages.hpp"
+#include "rpc/rank_env.hpp"
 #include "rpc/task_variables.hpp"
 #include "slurm/allocation.hpp"
 #include "util/error.hpp"
@@ -13,55 +15,56 @@
 namespace moor::plugin {
 namespace {
 
-// It takes a few milliseconds, or as long as hwloc needs on a node with several NICs.
-constexpr auto time_for_pinning = std::chrono::seconds(10);
+// The agent needs a few milliseconds, or as long as hwloc takes on a node with several NICs.
+constexpr auto assignment_timeout = std::chrono::seconds(10);
 
-rpc::HubContact read_invitation(const TaskHook& hook, const slurm::SlurmStep& step)
+rpc::HubContact read_hub_contact(const TaskHook& hook, const slurm::SlurmStep& step)
 {
-    const std::string text = os::get_variable(hook.environment, Summons::variable).value_or("");
+    const std::string text = os::get_variable(hook.environment, StepHub::variable).value_or("");
     if (text.empty()) {
         fail(
             "srun has not loaded Moor's plugin\n  try: the same plugstack.conf on every node that runs srun");
     }
-    Summons summons;
+    StepHub step_hub;
     try {
-        summons = decode<Summons>(rpc::from_versioned_hex(text));
+        step_hub = decode<StepHub>(rpc::from_versioned_hex(text));
     } catch (const Error& error) {
         fail("cannot read what srun's plugin sent: {}\n  try: the same release of Moor on every node",
              error.what());
     }
-    if (!summons.invitation) {
-        fail("{}", summons.trouble);
+    if (!step_hub.contact) {
+        fail("{}", step_hub.error);
     }
-    summons.invitation->addresses = step.srun_addresses;
-    return *summons.invitation;
+    step_hub.contact->addresses = step.srun_addresses;
+    return *step_hub.contact;
 }
 
-rpc::AgentConfig brief_for(const TaskHook& hook, const slurm::Allocation& slurm, const rpc::RankEnv& ticket)
+rpc::AgentConfig agent_config_for(const TaskHook& hook, const slurm::Allocation& slurm,
+                                  const rpc::RankEnv& rank_env)
 {
     const slurm::SlurmStep& step = *slurm.step;
     if (step.local_ranks.empty()) {
         fail("Slurm's list of this node's tasks, in SLURM_GTIDS, cannot be read");
     }
-    rpc::AgentConfig brief = {read_invitation(hook, step), "", slurm.node_name, step.local_ranks,
-                              ticket.size};
-    brief.socket = brief.hub_contact.agent_socket(brief.ranks.front());
-    brief.nodes = step.nodes;
-    brief.network_options = hook.wishes;
-    brief.environment = hook.environment;
-    os::unset_variable(brief.environment, Summons::variable);
-    brief.task_parent =
+    rpc::AgentConfig config = {read_hub_contact(hook, step), "", slurm.node_name, step.local_ranks,
+                               rank_env.size};
+    config.socket = config.hub_contact.agent_socket(config.ranks.front());
+    config.nodes = step.nodes;
+    config.network_options = hook.network_options;
+    config.environment = hook.environment;
+    os::unset_variable(config.environment, StepHub::variable);
+    config.task_parent =
         hook.exit_reports >= 0 ? rpc::TaskParent::slurm_with_reports : rpc::TaskParent::slurm_without_reports;
-    brief.parent_pid = getppid();
-    brief.can_use_pmix = ticket.has_pmix;
-    return brief;
+    config.parent_pid = getppid();
+    config.can_use_pmix = rank_env.has_pmix;
+    return config;
 }
 
-rpc::TaskAssignment enrol(os::Descriptor socket, const rpc::RegisterTask& request)
+rpc::TaskAssignment register_with_agent(os::Descriptor socket, const rpc::RegisterTask& request)
 {
     rpc::BlockingConnection agent(std::move(socket));
     agent.send(request);
-    const Instant deadline = Clock::now() + time_for_pinning;
+    const Instant deadline = Clock::now() + assignment_timeout;
     while (!agent.is_closed() && Clock::now() < deadline) {
         if (const auto answer = agent.receive(deadline - Clock::now())) {
             return answer->as<rpc::TaskAssignment>();
@@ -81,7 +84,7 @@ os::Environment without_inherited_rank(os::Environment environment)
     return environment;
 }
 
-// Gives the task that environment, by changing only what differs.
+// Makes this the task's environment, by changing only the variables that differ.
 void replace_environment(const TaskHook& hook, const os::Environment& environment)
 {
     const std::set<std::string> before(hook.environment.begin(), hook.environment.end());
@@ -111,35 +114,36 @@ void prepare_task(const TaskHook& hook)
     // Unlike the items of spank_get_item, the variables count across the components of a heterogeneous job.
     slurm::Allocation slurm = slurm::Allocation::from(environment);
     const slurm::SlurmStep& step = slurm.step.emplace(slurm::SlurmStep::from(environment));
-    rpc::RankEnv ticket = {step.rank, step.tasks, "", hook.wishes};
-    ticket.slurm_step = slurm.job + "." + step.id;
-    ticket.has_pmix = rpc::is_pmix_of_step(rpc::LauncherFingerprint::from(environment).pmix, slurm);
+    rpc::RankEnv rank_env = {step.rank, step.tasks, "", hook.network_options};
+    rank_env.slurm_step = slurm.job + "." + step.id;
+    rank_env.has_pmix = rpc::is_pmix_of_step(rpc::LauncherFingerprint::from(environment).pmix, slurm);
     const bool wants_pmi = step.tasks > 1 && os::get_variable(hook.environment, mpi_marker);
 
-    rpc::TaskAssignment pinned;
+    rpc::TaskAssignment assignment;
     try {
-        const rpc::AgentConfig brief = brief_for(hook, slurm, ticket);
-        ticket.socket = brief.socket;
-        pinned = enrol(rpc::connect_or_start_agent(rpc::CallerLocation::plugin, brief, hook.exit_reports),
-                       {ticket.rank, hook.may_narrow, wants_pmi});
-        rpc::set_nic_variables(pinned.task, set);
-        if (pinned.cpus_narrowed) {
-            os::bind_to_cpus(pinned.task.cpus);
+        const rpc::AgentConfig config = agent_config_for(hook, slurm, rank_env);
+        rank_env.socket = config.socket;
+        assignment = register_with_agent(
+            rpc::connect_or_start_agent(rpc::CallerLocation::plugin, config, hook.exit_reports),
+            {rank_env.rank, hook.may_narrow_cpus, wants_pmi});
+        rpc::set_nic_variables(assignment.task, set);
+        if (assignment.cpus_narrowed) {
+            os::bind_to_cpus(assignment.task.cpus);
         }
     } catch (const Error& error) {
-        ticket.socket = "moor/step/" + ticket.slurm_step;
-        ticket.agent_error = error.what();
+        rank_env.socket = "moor/step/" + rank_env.slurm_step;
+        rank_env.agent_error = error.what();
     }
     if (wants_pmi) {
-        rpc::redirect_pmi(environment, pinned.pmi, step.rank);
+        rpc::redirect_pmi(environment, assignment.pmi, step.rank);
     }
     rpc::set_position_variables({step.rank, step.tasks, step.local_ranks}, environment, set);
-    ticket.fingerprint = rpc::LauncherFingerprint::from(environment);
-    ticket.export_variables(set);
+    rank_env.fingerprint = rpc::LauncherFingerprint::from(environment);
+    rank_env.export_variables(set);
     replace_environment(hook, environment);
 }
 
-void forget_inherited_rank(const TaskHook& hook)
+void drop_inherited_rank(const TaskHook& hook)
 {
     replace_environment(hook, without_inherited_rank(hook.environment));
 }

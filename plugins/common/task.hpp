@@ -1,12 +1,13 @@
 // What both plugins do in each task, as the job's user, just before exec.
 #pragma once
 
+#include "rpc/rank_env.hpp"
 #include "rpc/step_config.hpp"
 
 namespace moor::plugin {
 
-// Set in the step's environment by the SPANK plugin, which knows the site's arguments and the user's
-// options. The mpi plugin's hook runs first, and then leaves the task to it.
+// Set in the step's environment by the SPANK plugin. The mpi plugin's hook runs first, and if it sees this it
+// leaves the task to the SPANK plugin, which knows the site's arguments and the user's options.
 constexpr const char* spank_marker = "SLURM_MOOR_SPANK";
 
 // Set by the mpi plugin, for whichever of the two prepares the task.
@@ -16,26 +17,26 @@ struct TaskHook {
     os::Environment environment;
     rpc::VariableSetter set;
     std::function<void(const char* name)> unset;
-    rpc::NetworkOptions wishes = {};
+    rpc::NetworkOptions network_options = {};
     int exit_reports = -1;
-    bool may_narrow = false; // the user has left the binding to Slurm
+    bool may_narrow_cpus = false; // the user has left the binding to Slurm
 };
 
-// Starts the node's agent if no other task has, pins the task, and issues its ticket.
-// Trouble goes into the ticket and fails nothing: it matters only if the task turns out to use Moor.
+// Starts the node's agent if no other task has, gets the task's NIC from it, and sets the rank environment.
+// An error is only recorded in the rank environment, because it matters only if the task goes on to use Moor.
 void prepare_task(const TaskHook& hook);
 
 // For a batch script or an interactive shell, which is no rank even if a rank submitted it.
-void forget_inherited_rank(const TaskHook& hook);
+void drop_inherited_rank(const TaskHook& hook);
 
-// For the functions that Slurm calls, which must let no exception out and must never fail: a failure in
-// slurmstepd can drain the node.
+// For the functions that Slurm calls. They must never throw or fail, because a failure in slurmstepd can
+// drain the node.
 template <class Action>
-void harmlessly(Action action) noexcept
+void ignore_exceptions(Action action) noexcept
 {
     try {
         action();
-    } catch (...) { // a task with no ticket finds its job as it would with no plugin
+    } catch (...) { // without a rank environment, a task joins its job as if there were no plugin
     }
 }
 

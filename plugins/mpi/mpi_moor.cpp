@@ -23,13 +23,13 @@ extern const char plugin_type[] = "mpi/moor";
 extern const std::uint32_t plugin_version = SLURM_VERSION_NUMBER;
 extern const std::uint32_t plugin_id = 0x6d6f6f72; // "moor"; Slurm's own are 101 to 108
 
-// It gives the state for mpi_p_client_fini, where null would mean failure.
+// The result is the state that mpi_p_client_fini receives. Null would mean failure.
 void* mpi_p_client_prelaunch(const void* /*step*/, char*** environment)
 {
     static std::mutex one_hub; // srun launches the components of a heterogeneous job in threads
-    plugin::harmlessly([&] {
+    plugin::ignore_exceptions([&] {
         const std::lock_guard lock(one_hub);
-        slurm_env_array_overwrite(environment, plugin::Summons::variable, plugin::open_hub({}).c_str());
+        slurm_env_array_overwrite(environment, plugin::StepHub::variable, plugin::start_step_hub({}).c_str());
     });
     return &one_hub;
 }
@@ -38,7 +38,7 @@ void* mpi_p_client_prelaunch(const void* /*step*/, char*** environment)
 int mpi_p_client_fini(void* /*state*/)
 {
     int status = 0;
-    plugin::harmlessly([&] { status = plugin::status_from_hub(); });
+    plugin::ignore_exceptions([&] { status = plugin::status_from_hub(); });
     return status;
 }
 
@@ -49,7 +49,7 @@ int mpi_p_slurmstepd_prefork(const void* /*step*/, char*** /*environment*/)
 
 int mpi_p_slurmstepd_task(const void* /*task*/, char*** environment)
 {
-    plugin::harmlessly([&] {
+    plugin::ignore_exceptions([&] {
         slurm_env_array_overwrite(environment, plugin::mpi_marker, "1");
         const plugin::TaskHook hook = {os::copy_environment(*environment),
                                        [=](const char* name, const std::string& value) {

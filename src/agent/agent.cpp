@@ -1,6 +1,7 @@
 #include "agent/agent.hpp"
 
-#include "os/socket.hpp"
+#include "os/affinity.hpp"
+#include "os/unix_socket.hpp"
 #include "rpc/daemons.hpp"
 #include "util/error.hpp"
 

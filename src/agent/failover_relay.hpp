@@ -3,7 +3,7 @@
 
 #include "agent/local_ranks.hpp"
 #include "os/mapping.hpp"
-#include "rpc/dialer.hpp"
+#include "rpc/hub_connection.hpp"
 
 namespace moor::agent {
 

@@ -1,6 +1,6 @@
 #include "agent/foreign_mpi.hpp"
 
-#include "os/socket.hpp"
+#include "os/tcp_socket.hpp"
 
 #include <fmt/core.h>
 #include <sys/socket.h>

@@ -1,7 +1,7 @@
 #include "agent/link_monitor.hpp"
 
+#include "os/host.hpp"
 #include "os/kernel_file.hpp"
-#include "os/socket.hpp"
 #include "util/error.hpp"
 #include "util/text.hpp"
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "agent/heartbeat.hpp"
-#include "rpc/dialer.hpp"
+#include "rpc/hub_connection.hpp"
 #include "survey/nic_health.hpp"
 
 namespace moor::agent {

@@ -1,6 +1,6 @@
 #include "agent/prober_process.hpp"
 
-#include "os/socket.hpp"
+#include "os/unix_socket.hpp"
 #include "rpc/daemons.hpp"
 #include "util/error.hpp"
 

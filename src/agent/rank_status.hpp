@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/local_ranks.hpp"
-#include "rpc/dialer.hpp"
+#include "rpc/hub_connection.hpp"
 #include "rpc/status_server.hpp"
 #include "rpc/wait_messages.hpp"
 

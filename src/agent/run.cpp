@@ -2,8 +2,8 @@
 
 #include "agent/nic_assigner.hpp"
 #include "link/shm/segment.hpp"
+#include "os/host.hpp"
 #include "os/mapping.hpp"
-#include "os/socket.hpp"
 #include "plan/providers.hpp"
 #include "planner/make_record.hpp"
 #include "planner/nic_assignment.hpp"

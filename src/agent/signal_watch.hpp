@@ -4,7 +4,7 @@
 
 #include "os/descriptor.hpp"
 #include "os/event_loop.hpp"
-#include "rpc/dialer.hpp"
+#include "rpc/hub_connection.hpp"
 
 namespace moor::agent {
 

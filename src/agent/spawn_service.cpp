@@ -1,8 +1,9 @@
 #include "agent/spawn_service.hpp"
 
 #include "agent/task_launcher.hpp"
+#include "os/affinity.hpp"
+#include "os/host.hpp"
 #include "os/mapping.hpp"
-#include "os/socket.hpp"
 #include "rpc/daemons.hpp"
 #include "slurm/allocation.hpp"
 #include "util/error.hpp"

@@ -5,7 +5,7 @@
 
 #include "agent/children.hpp"
 #include "agent/local_ranks.hpp"
-#include "rpc/dialer.hpp"
+#include "rpc/hub_connection.hpp"
 #include "rpc/spawn_messages.hpp"
 
 #include <set>

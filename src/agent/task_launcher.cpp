@@ -1,9 +1,11 @@
 #include "agent/task_launcher.hpp"
 
 #include "agent/library_redirect.hpp"
-#include "os/socket.hpp"
+#include "os/affinity.hpp"
+#include "os/unix_socket.hpp"
 #include "rpc/blocking_connection.hpp"
 #include "rpc/daemons.hpp"
+#include "rpc/rank_env.hpp"
 #include "rpc/task_variables.hpp"
 #include "survey/survey.hpp"
 #include "util/error.hpp"

@@ -1,6 +1,6 @@
 #include "client/pmi.hpp"
 
-#include "os/socket.hpp"
+#include "os/host.hpp"
 #include "rpc/step_config.hpp"
 #include "slurm/allocation.hpp"
 #include "util/error.hpp"
@@ -16,12 +16,12 @@
 namespace moor::client {
 namespace {
 
-// Counted in waits, so that time spent suspended is not.
+// Counted in polls of one second, so that time spent suspended does not count.
 constexpr int seconds_for_pmi_reply = 60;
 
-// Every launcher takes values of this length.
+// Every launcher accepts values of this length.
 constexpr std::size_t pmi_value_length = 240;
-constexpr std::size_t longest_pmi_reply = 64 * KiB;
+constexpr std::size_t max_pmi_reply_size = 64 * KiB;
 
 int pmi_number(const std::optional<std::string>& text, const char* name)
 {
@@ -37,7 +37,7 @@ int pmi_number(const std::optional<std::string>& text, const char* name)
 std::vector<Rank> ranks_on_same_node(Rank rank, Rank size, std::string_view mapping)
 {
     const std::vector<std::string> words = split(mapping, "(,)");
-    std::vector<std::int64_t> nodes; // by rank, for one turn of the pattern
+    std::vector<std::int64_t> nodes; // by rank, for one repetition of the pattern
     for (std::size_t block = 1; words.size() % 3 == 1 && block < words.size(); block += 3) {
         const auto number = [&](int offset) -> std::int64_t {
             return pmi_number(words[block + offset], "a part of PMI_process_mapping");
@@ -67,16 +67,16 @@ Pmi::Pmi(const os::Environment& environment)
       rank_(pmi_number(os::get_variable(environment, "PMI_RANK"), "PMI_RANK")),
       size_(pmi_number(os::get_variable(environment, "PMI_SIZE"), "PMI_SIZE"))
 {
-    ask("init pmi_version=1 pmi_subversion=1");
-    store_ = ask("get_my_kvsname")["kvsname"];
-    is_slurms_ = store_.starts_with(slurm::Allocation::from(environment).job + ".");
+    request("init pmi_version=1 pmi_subversion=1");
+    kvs_name_ = request("get_my_kvsname")["kvsname"];
+    is_slurm_ = kvs_name_.starts_with(slurm::Allocation::from(environment).job + ".");
 }
 
 Pmi::~Pmi()
 {
     try {
-        ask("finalize");
-    } catch (const std::exception&) { // a launcher that has gone needs no farewell
+        request("finalize");
+    } catch (const std::exception&) { // the launcher has gone
     }
 }
 
@@ -87,12 +87,12 @@ std::vector<Rank> Pmi::local_ranks()
 
 int Pmi::application()
 {
-    return std::max<std::int64_t>(0, parse_integer(ask("get_appnum")["appnum"]).value_or(0));
+    return std::max<std::int64_t>(0, parse_integer(request("get_appnum")["appnum"]).value_or(0));
 }
 
 Rank Pmi::universe()
 {
-    return parse_integer(ask("get_universe_size")["size"]).value_or(0);
+    return parse_integer(request("get_universe_size")["size"]).value_or(0);
 }
 
 Encoded Pmi::broadcast(const Encoded& bytes)
@@ -104,7 +104,7 @@ Encoded Pmi::broadcast(const Encoded& bytes)
             put(key({text.data(), done}), std::string_view(text).substr(done, pmi_value_length));
         }
     }
-    ask("barrier_in", true);
+    request("barrier_in", true);
     std::string text;
     while (!text.ends_with('.')) {
         text += get(key(text));
@@ -113,25 +113,26 @@ Encoded Pmi::broadcast(const Encoded& bytes)
     return rpc::from_versioned_hex(text);
 }
 
-// Slurm answers it by killing the step, and srun then exits with 137 in place of the status.
+// Slurm reacts to an abort by killing the step, and srun then exits with 137 in place of the status.
 void Pmi::abort(int status, bool last_resort)
 {
-    if (last_resort || !is_slurms_) {
-        tell(fmt::format("abort exitcode={}", status));
+    if (last_resort || !is_slurm_) {
+        send_command(fmt::format("abort exitcode={}", status));
     }
 }
 
-bool Pmi::tell(const std::string& command) const
+bool Pmi::send_command(const std::string& command) const
 {
     const std::string line = fmt::format("cmd={}\n", command);
     return TEMP_FAILURE_RETRY(send(socket_, line.data(), line.size(), MSG_NOSIGNAL)) == std::ssize(line);
 }
 
-// Empty if the launcher has closed the socket. It says nothing unasked, so the line ends what has come.
+// Returns nothing if the launcher has closed the socket. The launcher sends only replies, so no data follows
+// the newline.
 std::string Pmi::read_line(bool waits_for_ranks) const
 {
     std::string line;
-    for (int waits = 0; !line.ends_with('\n') && line.size() < longest_pmi_reply;) {
+    for (int waits = 0; !line.ends_with('\n') && line.size() < max_pmi_reply_size;) {
         pollfd readable = {socket_, POLLIN, 0};
         if (const int ready = poll(&readable, 1, 1000); ready > 0) {
             char part[1024];
@@ -155,9 +156,9 @@ std::string Pmi::read_line(bool waits_for_ranks) const
     return line;
 }
 
-Pmi::Reply Pmi::ask(const std::string& command, bool waits_for_ranks) const
+Pmi::Reply Pmi::request(const std::string& command, bool waits_for_ranks) const
 {
-    const std::string line = tell(command) ? read_line(waits_for_ranks) : "";
+    const std::string line = send_command(command) ? read_line(waits_for_ranks) : "";
     if (line.empty()) {
         fail(
             "the launcher has hung up on rank {} on {}\n"
@@ -180,12 +181,12 @@ Pmi::Reply Pmi::ask(const std::string& command, bool waits_for_ranks) const
 
 void Pmi::put(const std::string& key, std::string_view value) const
 {
-    ask(fmt::format("put kvsname={} key={} value={}", store_, key, value));
+    request(fmt::format("put kvsname={} key={} value={}", kvs_name_, key, value));
 }
 
 std::string Pmi::get(const std::string& key) const
 {
-    std::string value = ask(fmt::format("get kvsname={} key={}", store_, key))["value"];
+    std::string value = request(fmt::format("get kvsname={} key={}", kvs_name_, key))["value"];
     if (value.empty()) {
         fail("the launcher's PMI has nothing under {}\n  try: Moor's own mpiexec, or srun --mpi=pmix", key);
     }

@@ -1,4 +1,5 @@
-// The PMI-1 wire protocol, which Hydra's mpiexec and `srun --mpi=pmi2` serve on an inherited socket.
+// A client for the PMI-1 wire protocol, which Hydra's mpiexec and `srun --mpi=pmi2` serve on an inherited
+// socket.
 #pragma once
 
 #include "client/process_manager.hpp"
@@ -25,17 +26,17 @@ public:
 private:
     using Reply = std::map<std::string, std::string>;
 
-    bool tell(const std::string& command) const;
+    bool send_command(const std::string& command) const;
     std::string read_line(bool waits_for_ranks) const;
-    Reply ask(const std::string& command, bool waits_for_ranks = false) const;
+    Reply request(const std::string& command, bool waits_for_ranks = false) const;
     void put(const std::string& key, std::string_view value) const;
     std::string get(const std::string& key) const;
 
-    int socket_; // stays open, since the launcher takes its closing for the end of the task
+    int socket_; // never closed: the launcher would take that for the task's exit
     Rank rank_;
     Rank size_;
-    std::string store_;
-    bool is_slurms_ = false;
+    std::string kvs_name_;
+    bool is_slurm_ = false;
 };
 
 // The ranks on the node of `rank`, from PMI_process_mapping. "(vector,(0,2,4))" says that two nodes from

@@ -1,7 +1,7 @@
 #include "client/pmix.hpp"
 
+#include "os/host.hpp"
 #include "os/shared_library.hpp"
-#include "os/socket.hpp"
 #include "util/error.hpp"
 #include "util/strings.hpp"
 #include "util/text.hpp"
@@ -13,7 +13,7 @@
 namespace moor::client {
 namespace {
 
-constexpr const char* invitation_key = "moor.invitation";
+constexpr const char* hub_contact_key = "moor.hub_contact";
 
 std::string from_environment(const char* name)
 {
@@ -76,7 +76,7 @@ struct Pmix::Client {
     {
         try {
             return fetch(rank, key, PMIX_UINT32)->data.uint32;
-        } catch (const Error&) { // not every launcher says
+        } catch (const Error&) { // not every launcher provides the key
             return 0;
         }
     }
@@ -159,7 +159,7 @@ Encoded Pmix::broadcast(const Encoded& bytes)
         value.type = PMIX_BYTE_OBJECT;
         value.data.bo = {const_cast<char*>(reinterpret_cast<const char*>(bytes.data())), bytes.size()};
         pmix_key_t key = {};
-        std::string_view(invitation_key).copy(key, PMIX_MAX_KEYLEN);
+        std::string_view(hub_contact_key).copy(key, PMIX_MAX_KEYLEN);
         client_->check(client_->put(PMIX_GLOBAL, key, &value), "PMIx_Put");
     }
     client_->check(client_->commit(), "PMIx_Commit");
@@ -170,7 +170,7 @@ Encoded Pmix::broadcast(const Encoded& bytes)
     collect.value.data.flag = true;
     client_->check(client_->fence(nullptr, 0, &collect, 1), "PMIx_Fence");
 
-    const Value value = client_->fetch(0, invitation_key, PMIX_BYTE_OBJECT);
+    const Value value = client_->fetch(0, hub_contact_key, PMIX_BYTE_OBJECT);
     const auto* first = reinterpret_cast<const std::byte*>(value->data.bo.bytes);
     return {first, first + value->data.bo.size};
 }

@@ -1,4 +1,4 @@
-// The launcher's PMIx server, which Slurm and Open MPI's mpiexec have.
+// A client for the launcher's PMIx server, which Slurm and Open MPI's mpiexec provide.
 #pragma once
 
 #include "client/process_manager.hpp"
@@ -7,8 +7,8 @@
 
 namespace moor::client {
 
-// The first of these loads libpmix, which costs more time and memory than all the rest of start-up.
-// So a rank that has its place from the plugin makes one only to abort.
+// The first instance loads libpmix, which costs more time and memory than all the rest of start-up. So a rank
+// that got its position from the plugin creates one only to abort.
 class Pmix final : public ProcessManager {
 public:
     // Whether this process was started by a PMIx launcher, and as which rank of which job.

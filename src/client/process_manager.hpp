@@ -1,5 +1,5 @@
-// Another launcher's service for the processes that it starts: a rank's way to learn its place, to meet the
-// others, and to abort.
+// The interface to another launcher's PMI-1 or PMIx server, through which a rank learns its position,
+// exchanges data with the other ranks, and aborts.
 #pragma once
 
 #include "util/codec.hpp"
@@ -16,12 +16,12 @@ public:
     virtual Rank size() const = 0;
     virtual std::vector<Rank> local_ranks() = 0; // ascending
     virtual int application() = 0;
-    virtual Rank universe() = 0; // not above the size if the launcher does not know
+    virtual Rank universe() = 0; // at most `size` if the launcher does not know it
 
-    // Waits for all ranks, and gives each the bytes that rank 0 passed.
+    // Waits for all ranks, and returns the bytes that rank 0 passed.
     virtual Encoded broadcast(const Encoded& bytes) = 0;
 
-    // Unless it is the `last_resort`, the hub is ending the ranks already.
+    // If `last_resort` is false, the hub is already ending the ranks.
     virtual void abort(int status, bool last_resort) = 0;
 };
 

@@ -8,7 +8,7 @@
 #include "prober/prober.hpp"
 #include "util/error.hpp"
 #include "util/log.hpp"
-#include "util/strings.hpp"
+#include "util/spelling.hpp"
 
 #include <cstdio>
 

@@ -1,7 +1,7 @@
 #include "cmd/moorctl_options.hpp"
 
 #include "util/error.hpp"
-#include "util/strings.hpp"
+#include "util/spelling.hpp"
 
 namespace moor::cmd {
 namespace {

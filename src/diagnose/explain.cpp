@@ -3,6 +3,7 @@
 #include "diagnose/explain_rows.hpp"
 #include "diagnose/no_network.hpp"
 #include "diagnose/probe_failure.hpp"
+#include "util/hostlist.hpp"
 #include "util/strings.hpp"
 
 #include <fmt/core.h>

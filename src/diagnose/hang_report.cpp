@@ -1,5 +1,6 @@
 #include "diagnose/hang_report.hpp"
 
+#include "util/hostlist.hpp"
 #include "util/strings.hpp"
 #include "util/unicode.hpp"
 

@@ -4,7 +4,7 @@
 #include "diagnose/json.hpp"
 #include "diagnose/probe_failure.hpp"
 #include "util/error.hpp"
-#include "util/strings.hpp"
+#include "util/hostlist.hpp"
 
 #include <utility>
 

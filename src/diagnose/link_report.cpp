@@ -1,6 +1,7 @@
 #include "diagnose/link_report.hpp"
 
 #include "util/error.hpp"
+#include "util/hostlist.hpp"
 #include "util/strings.hpp"
 
 #include <algorithm>

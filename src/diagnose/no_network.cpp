@@ -3,6 +3,8 @@
 #include "plan/rxm_pools.hpp"
 #include "planner/score.hpp"
 #include "util/codec.hpp"
+#include "util/hostlist.hpp"
+#include "util/spelling.hpp"
 #include "util/strings.hpp"
 
 #include <fmt/core.h>

@@ -2,6 +2,7 @@
 
 #include "diagnose/no_network.hpp"
 #include "planner/score.hpp"
+#include "util/hostlist.hpp"
 #include "util/strings.hpp"
 
 #include <fmt/core.h>

@@ -3,6 +3,7 @@
 #include "diagnose/json.hpp"
 #include "doctor/fault_attribution.hpp"
 #include "doctor/speeds.hpp"
+#include "util/hostlist.hpp"
 #include "util/strings.hpp"
 
 #include <fmt/core.h>

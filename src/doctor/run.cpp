@@ -9,6 +9,7 @@
 #include "doctor/rounds.hpp"
 #include "planner/nic_assignment.hpp"
 #include "planner/score.hpp"
+#include "rpc/rank_env.hpp"
 #include "rpc/step_config.hpp"
 #include "survey/survey.hpp"
 #include "util/error.hpp"

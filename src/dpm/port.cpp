@@ -1,6 +1,8 @@
 #include "dpm/port.hpp"
 
-#include "os/socket.hpp"
+#include "os/host.hpp"
+#include "os/tcp_socket.hpp"
+#include "os/unix_socket.hpp"
 #include "rpc/daemons.hpp"
 #include "rpc/messages.hpp"
 #include "util/error.hpp"

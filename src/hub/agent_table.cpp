@@ -1,8 +1,8 @@
 #include "hub/agent_table.hpp"
 
-#include "os/socket.hpp"
+#include "os/tcp_socket.hpp"
 #include "util/error.hpp"
-#include "util/strings.hpp"
+#include "util/hostlist.hpp"
 
 #include <set>
 

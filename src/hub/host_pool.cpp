@@ -1,7 +1,7 @@
 #include "hub/host_pool.hpp"
 
 #include "util/error.hpp"
-#include "util/strings.hpp"
+#include "util/hostlist.hpp"
 #include "util/text.hpp"
 
 #include <algorithm>

@@ -1,8 +1,8 @@
 #include "hub/probe_round.hpp"
 
 #include "util/error.hpp"
+#include "util/hostlist.hpp"
 #include "util/log.hpp"
-#include "util/strings.hpp"
 
 #include <set>
 

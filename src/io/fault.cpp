@@ -1,6 +1,6 @@
 #include "io/fault.hpp"
 
-#include "os/socket.hpp"
+#include "os/host.hpp"
 #include "util/unicode.hpp"
 
 #include <system_error>

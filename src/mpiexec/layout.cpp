@@ -1,5 +1,6 @@
 #include "mpiexec/layout.hpp"
 
+#include "os/host.hpp"
 #include "util/error.hpp"
 #include "util/text.hpp"
 

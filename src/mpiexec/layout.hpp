@@ -2,6 +2,7 @@
 #pragma once
 
 #include "mpiexec/options.hpp"
+#include "os/host.hpp"
 #include "util/ip_address.hpp"
 
 namespace moor::mpiexec {

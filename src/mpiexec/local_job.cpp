@@ -1,6 +1,6 @@
 #include "mpiexec/local_job.hpp"
 
-#include "os/socket.hpp"
+#include "os/unix_socket.hpp"
 #include "rpc/daemons.hpp"
 #include "util/error.hpp"
 

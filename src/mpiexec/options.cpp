@@ -4,6 +4,7 @@
 #include "hosts/text_file.hpp"
 #include "util/error.hpp"
 #include "util/settings.hpp"
+#include "util/spelling.hpp"
 #include "util/strings.hpp"
 #include "util/text.hpp"
 

@@ -2,8 +2,9 @@
 
 #include "mpiexec/exports.hpp"
 #include "mpiexec/local_job.hpp"
-#include "os/socket.hpp"
-#include "rpc/dialer.hpp"
+#include "os/host.hpp"
+#include "rpc/hub_connection.hpp"
+#include "rpc/rank_env.hpp"
 #include "slurm/allocation.hpp"
 #include "util/error.hpp"
 #include "util/text.hpp"

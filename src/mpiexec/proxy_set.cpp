@@ -1,9 +1,12 @@
 #include "mpiexec/proxy_set.hpp"
 
 #include "mpiexec/exports.hpp"
-#include "os/socket.hpp"
+#include "os/host.hpp"
+#include "os/tcp_socket.hpp"
+#include "os/unix_socket.hpp"
 #include "rpc/daemons.hpp"
 #include "util/error.hpp"
+#include "util/hostlist.hpp"
 #include "util/log.hpp"
 #include "util/settings.hpp"
 #include "util/strings.hpp"

@@ -2,6 +2,7 @@
 
 #include "rpc/daemons.hpp"
 #include "util/error.hpp"
+#include "util/hostlist.hpp"
 #include "util/strings.hpp"
 
 #include <fcntl.h>

@@ -1,20 +1,28 @@
-// The CPUs on which a process may run, on a machine of any size.
+// Reads and sets CPU affinity, on machines with up to `max_cpus` CPUs.
 #pragma once
 
-#include <sched.h>
+#include "util/cpu_set.hpp"
+
 #include <sys/types.h>
 
-#include <array>
 #include <vector>
 
 namespace moor::os {
 
-constexpr unsigned max_cpus = 65536;
-
-// One cpu_set_t holds 1,024 CPUs, and the kernel refuses to fill it on a machine that could have more.
-using CpuMask = std::array<cpu_set_t, max_cpus / CPU_SETSIZE>;
-
-// Ascending. None if the kernel does not tell, and then errno says why. 0 stands for the calling thread.
+// The CPUs on which a process may run, in ascending order. Process 0 is the calling thread.
+// On failure the list is empty and errno is set.
 std::vector<unsigned> allowed_cpus(pid_t process = 0);
+
+// The same as a set. It is empty if the process has exited, or if `process` is not a valid id.
+CpuSet cpus_of(pid_t process);
+
+// The calling thread's CPUs. Throws an Error if they cannot be read.
+CpuSet own_cpus();
+
+// Binds the calling thread. A failure is ignored, because an unbound rank still runs.
+void bind_to_cpus(const CpuSet& cpus);
+
+// Lets the calling thread run on every CPU that its cgroup allows. Safe between fork and exec.
+void unbind_from_cpus();
 
 } // namespace moor::os

@@ -1,11 +1,11 @@
-// How much CPU time this process's control groups allow.
+// Reads the CPU time limit of this process's cgroups.
 #pragma once
 
 #include <string>
 
 namespace moor::os {
 
-// In CPUs: the tightest cgroup v2 limit from this process's group up to the root, or infinity.
+// The tightest cgroup v2 limit between this process's group and the root, in CPUs. Infinity if there is none.
 double cpu_quota(const std::string& root = "");
 
 } // namespace moor::os

@@ -28,4 +28,13 @@ void reserve_standard_streams()
     }
 }
 
+Pipe open_pipe()
+{
+    int ends[2] = {};
+    if (pipe2(ends, O_CLOEXEC) != 0) {
+        return {};
+    }
+    return {Descriptor(ends[0]), Descriptor(ends[1])};
+}
+
 } // namespace moor::os

@@ -1,4 +1,4 @@
-// The owner of a file descriptor.
+// Owns a file descriptor, and closes it.
 #pragma once
 
 #include <unistd.h>
@@ -11,7 +11,8 @@ class Descriptor {
 public:
     Descriptor() = default;
 
-    // A program that has closed a standard stream may still write to its number, so the file gets another.
+    // Descriptors 0 to 2 are moved to a higher number, because a program that has closed a standard stream
+    // may still write to it.
     explicit Descriptor(int number)
         : number_(number >= 0 && number <= STDERR_FILENO ? move_past_standard_streams(number) : number)
     {
@@ -42,8 +43,16 @@ private:
     int number_ = -1;
 };
 
-// Fills the places of closed standard streams, before another library opens descriptors of its own.
-// Writing to such a stream still fails, and a program that is started still finds it closed.
+// Opens placeholders for any closed standard streams. Call it before another library opens descriptors of its
+// own. A write to such a stream still fails, and after exec the stream is closed again.
 void reserve_standard_streams();
+
+struct Pipe {
+    Descriptor reader;
+    Descriptor writer;
+};
+
+// Both ends are close-on-exec. On failure both are empty, and errno is set.
+Pipe open_pipe();
 
 } // namespace moor::os

@@ -1,4 +1,4 @@
-// A process's environment as a value, which can be changed and sent elsewhere.
+// A copy of an environment, which can be edited and sent to another process.
 #pragma once
 
 #include <initializer_list>
@@ -13,16 +13,16 @@ namespace moor::os {
 using Environment = std::vector<std::string>;
 
 Environment copy_environment(const char* const* entries);
-Environment own_environment(); // without what Moor has proposed for this process alone
+Environment own_environment(); // without the private defaults; see util/safe_setenv.hpp
 std::optional<std::string> get_variable(const Environment& environment, std::string_view name);
 void set_variable(Environment& environment, std::string_view name, std::string_view value);
 void set_variables(Environment& environment, const Environment& entries);
 void unset_variable(Environment& environment, std::string_view name);
 
-// Whether the entry is about the host or the login on it, and so means nothing on another.
+// Whether the entry describes the host or the login session, and so is meaningless on another host.
 bool is_login_variable(const std::string& entry);
 
-// These take a shell's patterns for names, such as "PMI_*".
+// These match the variable's name against glob patterns, such as "PMI_*".
 bool name_matches(const std::string& entry, std::initializer_list<const char*> patterns);
 void unset_variables(Environment& environment, std::initializer_list<const char*> patterns);
 

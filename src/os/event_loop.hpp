@@ -1,4 +1,4 @@
-// The event loop of the hub and the agent: descriptors to watch, and timers that count waking time only.
+// The event loop of the hub, the agent and mpiexec: it watches descriptors and runs timers.
 #pragma once
 
 #include "os/descriptor.hpp"
@@ -15,7 +15,7 @@ class EventLoop {
 public:
     using Action = std::function<void()>;
 
-    // Ends a watch or a timer when it is destroyed, which its own action may do.
+    // Cancels a watch or a timer when it is destroyed. The watch's or timer's own action may destroy it.
     class Registration {
     public:
         Registration() = default;
@@ -32,27 +32,27 @@ public:
 
     EventLoop();
 
-    // A descriptor has one watch at a time, and must stay open while it lasts.
+    // A descriptor may have only one watch at a time, and must stay open until that is cancelled.
     [[nodiscard]] Registration watch(int descriptor, Action action, Ready ready = Ready::to_read);
 
     // Time in which this process was stopped, as by `scontrol suspend`, does not count towards the delay.
     [[nodiscard]] Registration after(Duration delay, Action action);
 
-    // Waits for something to happen and acts on it.
+    // Waits for events or the next timer, and runs their actions.
     void run_once();
 
 private:
     using TimerKey = std::pair<Duration, std::uint64_t>;
 
-    void wind_clock();
+    void advance_clock();
     int milliseconds_to_sleep() const;
 
-    Descriptor events_;
+    Descriptor epoll_;
     std::map<std::uint64_t, std::shared_ptr<Action>> watches_;
     std::map<TimerKey, Action> timers_;
     std::uint64_t next_id_ = 0;
-    Duration awake_ = {};
-    Instant wound_ = Clock::now();
+    Duration running_time_ = {}; // the timers' clock, which omits time spent stopped
+    Instant last_advanced_ = Clock::now();
 };
 
 } // namespace moor::os

@@ -1,4 +1,5 @@
-// libibverbs, which is loaded only when an RDMA device is opened: it brings a library for every make of card.
+// Access to libibverbs. It is loaded only to open an RDMA device, because it loads a driver for every make of
+// NIC.
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -28,11 +29,11 @@ struct CloseDevice {
 
 using VerbsContext = std::unique_ptr<ibv_context, CloseDevice>;
 
-// Throws an Error that says why it cannot.
+// Throws an Error that says why the device cannot be opened.
 VerbsContext open_device(const std::string& name);
 
-// The most entries that a completion queue can have on all of the devices that this user can open.
-// None if there is no such device.
+// The largest completion queue that every device which this user can open supports. None if there is no such
+// device.
 std::optional<int> longest_completion_queue();
 
 } // namespace moor::os

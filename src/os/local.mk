@@ -10,6 +10,10 @@ src_libos_la_SOURCES = \
 	src/os/environment.hpp \
 	src/os/event_loop.cpp \
 	src/os/event_loop.hpp \
+	src/os/fd_exchange.cpp \
+	src/os/fd_exchange.hpp \
+	src/os/host.cpp \
+	src/os/host.hpp \
 	src/os/kernel_file.cpp \
 	src/os/kernel_file.hpp \
 	src/os/libibverbs.cpp \
@@ -22,6 +26,8 @@ src_libos_la_SOURCES = \
 	src/os/port_lock.hpp \
 	src/os/process.cpp \
 	src/os/process.hpp \
+	src/os/random.cpp \
+	src/os/random.hpp \
 	src/os/rlimits.cpp \
 	src/os/rlimits.hpp \
 	src/os/shared_library.cpp \
@@ -31,10 +37,21 @@ src_libos_la_SOURCES = \
 	src/os/sysfs.cpp \
 	src/os/sysfs.hpp \
 	src/os/system_log.cpp \
-	src/os/system_log.hpp
+	src/os/system_log.hpp \
+	src/os/tcp_probe.cpp \
+	src/os/tcp_probe.hpp \
+	src/os/tcp_socket.cpp \
+	src/os/tcp_socket.hpp \
+	src/os/thread.cpp \
+	src/os/thread.hpp \
+	src/os/unix_socket.cpp \
+	src/os/unix_socket.hpp
 
 check_PROGRAMS += testsuite/unit/os_test
 TESTS += testsuite/unit/os_test
 testsuite_unit_os_test_SOURCES = \
-	testsuite/unit/os/cpu_quota.cpp
+	testsuite/unit/os/cpu_quota.cpp \
+	testsuite/unit/os/fd_exchange.cpp \
+	testsuite/unit/os/mapping.cpp \
+	testsuite/unit/os/process.cpp
 testsuite_unit_os_test_LDADD = $(BASE_LIBS) $(UNIT_LIBS)

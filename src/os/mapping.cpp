@@ -2,6 +2,7 @@
 
 #include "util/error.hpp"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
@@ -74,6 +75,16 @@ Descriptor create_memfd(Bytes size)
     Descriptor file(memfd_create("moor", MFD_CLOEXEC));
     if (!file || ftruncate(file.get(), size) != 0) {
         fail_system("cannot create {} KiB of shared memory (see ulimit -n and -f)", size / KiB);
+    }
+    return file;
+}
+
+Descriptor create_sealed_memfd(std::span<const std::byte> contents)
+{
+    Descriptor file(memfd_create("moor", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+    if (!file || write(file.get(), contents.data(), contents.size()) != std::ssize(contents) ||
+        fcntl(file.get(), F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_SHRINK | F_SEAL_GROW) != 0) {
+        fail_system("cannot keep {} bytes in shared memory (see ulimit -n and -f)", contents.size());
     }
     return file;
 }

@@ -1,10 +1,11 @@
-// The owner of mapped memory. Pages cost nothing until they are touched.
+// Owns a memory mapping, and creates memfds. Pages cost nothing until they are touched.
 #pragma once
 
 #include "os/descriptor.hpp"
 #include "util/ids.hpp"
 
 #include <cstddef>
+#include <span>
 
 namespace moor::os {
 
@@ -38,7 +39,10 @@ private:
     Bytes size_ = 0;
 };
 
-// A file of zeros that has no name, so that nothing outlives the processes that hold it.
+// A zero-filled memfd. It has no name, so nothing outlives the processes that hold it.
 Descriptor create_memfd(Bytes size);
+
+// A memfd with these contents, sealed so that nobody can change it.
+Descriptor create_sealed_memfd(std::span<const std::byte> contents);
 
 } // namespace moor::os

@@ -2,7 +2,6 @@
 
 #include "os/descriptor.hpp"
 
-#include <fcntl.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -13,16 +12,14 @@
 namespace moor::os {
 namespace {
 
-// The kernel answers with an error where a load would raise a signal.
+// Tests the address with write(), which fails with EFAULT where a load would raise a signal.
 bool kernel_can_read(std::uintptr_t address)
 {
-    int ends[2] = {};
-    if (pipe2(ends, O_CLOEXEC) != 0) {
+    const Pipe pipe = open_pipe();
+    if (!pipe.writer) {
         return true;
     }
-    const Descriptor reader(ends[0]);
-    const Descriptor writer(ends[1]);
-    return write(writer.get(), reinterpret_cast<const void*>(address), 1) == 1 || errno != EFAULT;
+    return write(pipe.writer.get(), reinterpret_cast<const void*>(address), 1) == 1 || errno != EFAULT;
 }
 
 std::string describe_bad_buffer(std::span<const std::byte> buffer, MemoryMap::Use use, std::uintptr_t bad,

@@ -1,4 +1,4 @@
-// What this process may do with its memory, for explaining a system call or a transfer that has failed.
+// Checks a buffer against /proc/self/maps, to explain why a system call or a transfer has failed.
 #pragma once
 
 #include <cstddef>
@@ -10,14 +10,15 @@
 
 namespace moor::os {
 
-// A snapshot, which takes up to milliseconds. Without /proc it finds fault with nothing.
+// A snapshot, which can take milliseconds to make. Without /proc it reports no faults.
 class MemoryMap {
 public:
     enum class Use : bool { read, write };
 
     MemoryMap();
 
-    // The rest of an error message that begins "the buffer of ...", if there is a part that cannot be used.
+    // If part of the buffer cannot be used, returns the rest of an error message that begins "the buffer of
+    // ...".
     std::optional<std::string> find_fault(std::span<const std::byte> buffer, Use use) const;
 
 private:

@@ -1,7 +1,9 @@
 #include "os/port_lock.hpp"
 
-#include "os/socket.hpp"
-#include "rpc/step_config.hpp"
+#include "os/host.hpp"
+#include "os/random.hpp"
+#include "os/tcp_socket.hpp"
+#include "os/unix_socket.hpp"
 #include "util/error.hpp"
 #include "util/strings.hpp"
 
@@ -10,11 +12,11 @@
 namespace moor::os {
 namespace {
 
-bool is_taken(const plan::FabricAddress& bytes, int type)
+bool is_taken(const SocketAddress& bytes, int type)
 {
     const auto* address = reinterpret_cast<const sockaddr*>(bytes.data());
     const Descriptor trial(socket(address->sa_family, type | SOCK_CLOEXEC, 0));
-    const int reuse = type == SOCK_STREAM; // as the providers do, to pass over connections that linger
+    const int reuse = type == SOCK_STREAM; // like the providers, to ignore sockets in TIME_WAIT
     setsockopt(trial.get(), SOL_SOCKET, SO_REUSEADDR, &reuse, sizeof reuse);
     return bind(trial.get(), address, bytes.size()) != 0 && (errno == EADDRINUSE || errno == EACCES);
 }
@@ -23,11 +25,11 @@ bool is_taken(const plan::FabricAddress& bytes, int type)
 
 PortLocks::PortLocks(const Ports& ranges)
 {
-    // Jobs that start together begin far apart, so that each gets consecutive ports. A small range is
-    // filled from its start, which leaves no gaps.
+    // A large range is searched from a random offset, so that jobs which start together each get consecutive
+    // ports. A small range is filled from its start, which leaves no gaps.
     constexpr int small = 256;
     for (const PortRange& range : ranges) {
-        const int start = range.size() > small ? rpc::random_number() % range.size() : 0;
+        const int start = range.size() > small ? random_number() % range.size() : 0;
         searches_.push_back({range, start});
     }
 }
@@ -37,9 +39,9 @@ std::uint16_t PortLocks::lock_next(const Test& usable)
     for (Search& search : searches_) {
         while (search.tried < search.range.size()) {
             const int port = search.range.first + (search.start + search.tried++) % search.range.size();
-            Descriptor claim = try_lock_name(fmt::format("moor/port/{}", port));
-            if (claim && usable(port)) {
-                claims_.push_back(std::move(claim));
+            Descriptor port_lock = try_lock_name(fmt::format("moor/port/{}", port));
+            if (port_lock && usable(port)) {
+                locks_.push_back(std::move(port_lock));
                 return port;
             }
         }
@@ -49,7 +51,7 @@ std::uint16_t PortLocks::lock_next(const Test& usable)
 
 std::vector<std::uint16_t> PortLocks::lock_all(std::size_t count, const Test& usable)
 {
-    constexpr int tries = 200; // the holder may be stopped, and the claims are safe without the lock
+    constexpr int tries = 200; // its holder may be stopped, and the ports' own locks suffice for safety
     Descriptor lock = try_lock_name("moor/ports");
     for (int tried = 0; tried < tries && !lock; tried++) {
         usleep(1000);
@@ -59,7 +61,7 @@ std::vector<std::uint16_t> PortLocks::lock_all(std::size_t count, const Test& us
     while (ports.size() < count) {
         const std::uint16_t port = lock_next(usable);
         if (port == 0) {
-            claims_.clear();
+            locks_.clear();
             break;
         }
         ports.push_back(port);
@@ -72,6 +74,24 @@ bool is_port_free(std::uint16_t port, std::span<const IpAddress> addresses)
     return std::none_of(addresses.begin(), addresses.end(), [&](const IpAddress& address) {
         return is_taken(address.socket(port), SOCK_STREAM) || is_taken(address.socket(port), SOCK_DGRAM);
     });
+}
+
+Descriptor listen_in_port_range(const PortRange& range, std::string_view owner)
+{
+    Descriptor listener;
+    if (range.first == 0) {
+        listener = listen_on_port(0);
+    } else {
+        PortLocks({range}).lock_next([&](std::uint16_t port) {
+            listener = listen_on_port(port);
+            return static_cast<bool>(listener);
+        });
+    }
+    if (!listener) {
+        fail("{} on {} needs one port, and none of {} is free\n  try: a wider range", owner, own_host_name(),
+             range.text());
+    }
+    return listener;
 }
 
 Ports parse_port_list(std::string_view text)

@@ -1,8 +1,8 @@
-// Ports for one job's listeners, claimed so that no other job on the node takes the same.
+// Reserves TCP and UDP ports for a job, so that no other job on the node takes the same ones.
 //
-// A node needs one port for each rank and one for its agent's probes. The hub takes one more where it runs.
-// A claim is a lock that all of Moor's jobs respect, whoever runs them, and it ends with its holder. Other
-// programs know nothing of it, so a rank whose port is taken after all asks for another.
+// A node needs one port for each rank and one for its agent's probes. The hub's node needs one more. A lock
+// is an abstract socket named after the port. All Moor jobs respect it, whoever runs them, and it ends with
+// its holder. Other programs ignore it, so a rank that finds its port taken asks for another.
 #pragma once
 
 #include "os/descriptor.hpp"
@@ -12,7 +12,7 @@
 
 namespace moor::os {
 
-// Where a job with no range of its own listens: below the ports that Linux gives to outgoing connections.
+// The ports of a job that has no range of its own. They lie below Linux's ephemeral ports.
 constexpr PortRange default_ports = {20000, 32767};
 
 class PortLocks {
@@ -22,11 +22,12 @@ public:
 
     using Test = std::function<bool(std::uint16_t)>;
 
-    // Claims the next port that is `usable`. Gives 0 if there is none.
+    // Locks the next port that is `usable`. Returns 0 if there is none.
     std::uint16_t lock_next(const Test& usable);
 
-    // Claims that many, or else keeps no port at all and gives the ones that it could have had. Jobs take
-    // turns at this, so that two cannot each get half of what one needs.
+    // Locks `count` ports. If there are too few, it releases all of its locks and returns the ports that it
+    // could have had. A node-wide lock serializes these calls, so that two jobs cannot each get half of what
+    // they need.
     std::vector<std::uint16_t> lock_all(std::size_t count, const Test& usable);
 
 private:
@@ -37,13 +38,17 @@ private:
     };
 
     std::vector<Search> searches_;
-    std::vector<Descriptor> claims_;
+    std::vector<Descriptor> locks_;
 };
 
-// Whether both a TCP listener and a UDP socket could have that port on each of the addresses.
+// Whether both a TCP and a UDP socket could bind that port on each of the addresses.
 bool is_port_free(std::uint16_t port, std::span<const IpAddress> addresses);
 
-// Reads a list such as Slurm's "12000-12002,12007". Anything else gives no ports.
+// Listens on a free port of the range. A range that starts at port 0 lets the kernel choose. If no port is
+// free, it throws an Error that names the `owner`.
+Descriptor listen_in_port_range(const PortRange& range, std::string_view owner = "the job's hub");
+
+// Parses a list such as Slurm's "12000-12002,12007". Returns no ports for any other text.
 Ports parse_port_list(std::string_view text);
 
 } // namespace moor::os

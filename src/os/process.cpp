@@ -1,51 +1,85 @@
 #include "os/process.hpp"
 
 #include "os/affinity.hpp"
+#include "os/kernel_file.hpp"
+#include "os/thread.hpp"
 #include "util/error.hpp"
 #include "util/text.hpp"
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <sched.h>
 #include <sys/ioctl.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include <algorithm>
-#include <array>
 #include <csignal>
-#include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <memory>
 
 namespace moor::os {
 namespace {
 
-// Everything that the child needs, made ahead: between fork and exec it may not allocate.
-struct Launch {
+constexpr int status_exec_failed = 127;
+
+// It is noexcept so that the child can never unwind into its parent's code.
+[[noreturn]] void run_child(const ChildSetup& setup, pid_t parent, const std::function<void()>& exec) noexcept
+{
+    if (setup.starts_session) {
+        setsid();
+    }
+    if (setup.parent_death_signal != 0) {
+        std::signal(setup.parent_death_signal, SIG_DFL);
+        prctl(PR_SET_PDEATHSIG, setup.parent_death_signal);
+        if (getppid() != parent) {
+            _exit(status_exec_failed);
+        }
+    }
+    if (!setup.cpus.empty()) {
+        bind_to_cpus(setup.cpus);
+    }
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++) {
+        const int source = setup.streams[stream];
+        if (source != ChildSetup::inherit) {
+            dup2(source == ChildSetup::null_input ? open("/dev/null", O_RDONLY | O_CLOEXEC) : source, stream);
+        }
+    }
+    apply_limits(setup.limits);
+    if (!setup.blocks_signals) {
+        sigset_t none;
+        sigemptyset(&none);
+        sigprocmask(SIG_SETMASK, &none, nullptr);
+    }
+    exec();
+    _exit(status_exec_failed);
+}
+
+// Everything that a helper's exec needs. It is built before the fork, because the child must not allocate.
+struct PreparedExec {
     std::vector<char*> arguments;
     std::vector<char*> environment;
-    std::vector<Descriptor> inherited; // copies, numbered above their final places
+    std::vector<Descriptor> inherited; // duplicates, numbered above their final numbers
     long descriptor_limit = sysconf(_SC_OPEN_MAX);
 
-    explicit Launch(const HelperProgram& helper)
+    explicit PreparedExec(const HelperProgram& helper)
         : arguments(to_c_strings(helper.command)), environment(to_c_strings(helper.environment))
     {
         if (access(arguments[0], X_OK) != 0) {
             fail_system("cannot run {}, which is part of Moor's installation", arguments[0]);
         }
-        const Descriptor nothing(open("/dev/null", O_RDWR | O_CLOEXEC));
+        const Descriptor null_device(open("/dev/null", O_RDWR | O_CLOEXEC));
         const int count = helper.descriptors.size();
         for (const int descriptor : helper.descriptors) {
-            const int source = fcntl(descriptor, F_GETFD) < 0 ? nothing.get() : descriptor;
+            const int source = fcntl(descriptor, F_GETFD) < 0 ? null_device.get() : descriptor;
             if (!inherited.emplace_back(fcntl(source, F_DUPFD_CLOEXEC, count))) {
                 fail_system("cannot start {}", arguments[0]);
             }
         }
     }
 
-    [[noreturn]] void execute() const
+    void exec() const
     {
         int next = 0;
         for (const Descriptor& descriptor : inherited) {
@@ -57,27 +91,35 @@ struct Launch {
             }
         }
         execve(arguments[0], arguments.data(), environment.data());
-        _exit(127);
     }
 };
 
-// Blocks every signal across the fork, so that none of the parent's handlers runs in the child.
-pid_t fork_with_signals_blocked(const char* program)
+pid_t fork_helper(const HelperProgram& helper, bool starts_session, const std::function<void()>& exec)
 {
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    const pid_t child = fork();
-    if (child != 0) {
-        pthread_sigmask(SIG_SETMASK, &before, nullptr);
-    }
+    const pid_t child = fork_and_exec({.starts_session = starts_session, .blocks_signals = true}, exec);
     if (child < 0) {
-        fail_system("cannot start {} (see ulimit -u)", program);
+        fail_system("cannot start {} (see ulimit -u)", helper.command[0]);
     }
     return child;
 }
 
+// /proc/PID/stat reads "ID (NAME) STATE PARENT ...", where NAME may hold any character.
+struct ProcessStat {
+    char state = '\0';
+    pid_t parent = 0;
+};
+
+ProcessStat read_process_stat(pid_t process)
+{
+    const std::string text = read_kernel_file(fmt::format("/proc/{}/stat", process));
+    const std::size_t name_end = text.rfind(')');
+    if (name_end == std::string::npos || name_end + 3 >= text.size()) {
+        return {};
+    }
+    return {text[name_end + 2], static_cast<pid_t>(std::strtol(&text[name_end + 3], nullptr, 10))};
+}
+
+// Returns how many it has signalled.
 int kill_children()
 {
     int killed = 0;
@@ -104,57 +146,58 @@ std::vector<char*> to_c_strings(const std::vector<std::string>& strings)
     return pointers;
 }
 
-pid_t start_child(const HelperProgram& helper)
+pid_t fork_and_exec(const ChildSetup& setup, const std::function<void()>& exec)
 {
-    const Launch launch(helper);
-    const pid_t child = fork_with_signals_blocked(launch.arguments[0]);
+    const pid_t parent = getpid();
+    const BlockedSignals blocked;
+    const pid_t child = fork();
     if (child == 0) {
-        launch.execute();
+        run_child(setup, parent, exec);
     }
     return child;
 }
 
+pid_t start_child(const HelperProgram& helper)
+{
+    const PreparedExec prepared(helper);
+    return fork_helper(helper, false, [&] { prepared.exec(); });
+}
+
 void start_detached(const HelperProgram& helper)
 {
-    const Launch launch(helper);
-    const pid_t child = fork_with_signals_blocked(launch.arguments[0]);
-    if (child == 0) {
-        // The starter may be bound to one core, which its rank needs. The job's cgroup still applies.
-        CpuMask everywhere;
-        std::memset(everywhere.data(), 0xff, sizeof everywhere);
-        sched_setaffinity(0, sizeof everywhere, everywhere.data());
-        setsid();
-        if (fork() == 0) {
-            launch.execute();
+    const PreparedExec prepared(helper);
+    const pid_t child = fork_helper(helper, true, [&] {
+        unbind_from_cpus(); // the caller may be bound to one core, which its rank needs
+        if (fork() != 0) {
+            _exit(0);
         }
-        _exit(0);
-    }
+        prepared.exec();
+    });
     while (waitpid(child, nullptr, 0) < 0 && errno == EINTR) {
     }
 }
 
-Process::Process(pid_t id) : handle_(syscall(SYS_pidfd_open, id, 0))
+Process::Process(pid_t id) : pidfd_(syscall(SYS_pidfd_open, id, 0))
 {
-    if (!handle_ && errno != ESRCH && errno != EINVAL) { // EINVAL: it is in another PID namespace
+    if (!pidfd_ && errno != ESRCH && errno != EINVAL) { // EINVAL: the process is in another PID namespace
         fail_system("cannot watch process {} (Moor needs Linux 5.3 or later)", id);
     }
 }
 
 void Process::signal(int number) const
 {
-    syscall(SYS_pidfd_send_signal, handle_.get(), number, nullptr, 0);
+    syscall(SYS_pidfd_send_signal, pidfd_.get(), number, nullptr, 0);
 }
 
 pid_t parent_of(pid_t process)
 {
-    const Descriptor file(open(fmt::format("/proc/{}/stat", process).c_str(), O_RDONLY | O_CLOEXEC));
-    char text[256] = {};
-    if (read(file.get(), text, sizeof text - 1) <= 0) {
-        return 0;
-    }
-    // "ID (NAME) STATE PARENT ...", where NAME may hold anything.
-    const char* name_end = std::strrchr(text, ')');
-    return name_end != nullptr ? std::strtol(name_end + 3, nullptr, 10) : 0;
+    return read_process_stat(process).parent;
+}
+
+bool is_stopped(pid_t process)
+{
+    const char state = read_process_stat(process).state;
+    return state == 'T' || state == 't';
 }
 
 bool has_children()
@@ -172,7 +215,7 @@ void kill_and_reap_children()
         }
         const int killed = kill_children();
         if (killed == 0) {
-            return; // what is left belongs to another user
+            return; // the remaining children belong to another user
         }
         for (int count = 0; count < killed; count++) {
             wait(nullptr);
@@ -182,12 +225,13 @@ void kill_and_reap_children()
 
 void await_output_drained()
 {
-    int naps_left = 3000;
+    int sleeps_left = 3000;
     for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
         struct stat status = {};
         const bool is_pipe = fstat(stream, &status) == 0 && S_ISFIFO(status.st_mode);
-        for (int unread = 0; is_pipe && ioctl(stream, FIONREAD, &unread) == 0 && unread > 0 && naps_left > 0;
-             naps_left--) {
+        for (int unread = 0;
+             is_pipe && ioctl(stream, FIONREAD, &unread) == 0 && unread > 0 && sleeps_left > 0;
+             sleeps_left--) {
             usleep(1000);
         }
     }
@@ -205,20 +249,6 @@ std::string describe_wait_status(int wait_status)
 int exit_status_of(int wait_status)
 {
     return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
-}
-
-CpuSet cpus_of(pid_t process)
-{
-    return process > 0 ? CpuSet::of(allowed_cpus(process)) : CpuSet();
-}
-
-void bind_to_cpus(const CpuSet& cpus)
-{
-    CpuMask mask = {};
-    for (const unsigned cpu : cpus.list()) {
-        CPU_SET_S(cpu, sizeof mask, mask.data());
-    }
-    sched_setaffinity(0, sizeof mask, mask.data()); // a rank that stays unbound still runs
 }
 
 } // namespace moor::os

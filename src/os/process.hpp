@@ -1,59 +1,83 @@
-// Starting, watching and ending other processes.
+// Starts, watches and kills other processes.
 #pragma once
 
 #include "os/descriptor.hpp"
 #include "os/environment.hpp"
+#include "os/rlimits.hpp"
 #include "util/cpu_set.hpp"
 
 #include <sys/types.h>
 
+#include <array>
+#include <functional>
 #include <string>
 #include <vector>
 
 namespace moor::os {
 
-// What execve takes. The strings must outlive it.
+// A null-terminated array of pointers into `strings`, as execve takes it.
 std::vector<char*> to_c_strings(const std::vector<std::string>& strings);
 
-// A helper program. It starts with every signal blocked, because the signals of a job are for its ranks.
+// What a child does between fork and exec, in this order.
+struct ChildSetup {
+    static constexpr int inherit = -1;
+    static constexpr int null_input = -2; // /dev/null, for reading
+
+    bool starts_session = false;
+    int parent_death_signal = 0; // gets its default action; the child exits if the parent has died already
+    CpuSet cpus = {};            // empty keeps the parent's
+    std::array<int, 3> streams = {inherit, inherit, inherit}; // the descriptors that become 0, 1 and 2
+    std::vector<ResourceLimit> limits = {};
+    bool blocks_signals = false; // all of them; otherwise none is blocked
+};
+
+// Forks. The child applies `setup` and calls `exec`, and exits with 127 if that returns. No signal handler of
+// the parent's runs before the setup is done. Returns the child's id, or -1 with errno set.
+// In a process that has threads, `exec` must not allocate, and `setup.cpus` must be empty.
+pid_t fork_and_exec(const ChildSetup& setup, const std::function<void()>& exec);
+
+// One of Moor's own programs. It starts with all signals blocked, because a job's signals are for its ranks.
 struct HelperProgram {
     std::vector<std::string> command; // a path and its arguments
     Environment environment;
     std::vector<int> descriptors; // become 0, 1, 2 and so on; -1 gives /dev/null. No others are inherited.
 };
 
-// Both are safe in a process that has threads.
+// Both are safe in a process that has threads, and throw an Error on failure.
 pid_t start_child(const HelperProgram& helper);
 
-// The helper is in a session of its own, and is not this process's child: wait() never sees it.
+// Starts the helper as a daemon: it is unbound and in a new session, and this process's wait() never sees it.
 void start_detached(const HelperProgram& helper);
 
-// Names one process for good, even if its id is used again. The descriptor is readable once it has ended.
+// A pidfd: it refers to one process even if the id is reused, and becomes readable when the process exits.
 class Process {
 public:
     Process() = default;
     explicit Process(pid_t id);
 
-    // False if the process had gone before it could be named.
-    explicit operator bool() const { return static_cast<bool>(handle_); }
-    int descriptor() const { return handle_.get(); }
+    // False if the process had exited before the pidfd was opened.
+    explicit operator bool() const { return static_cast<bool>(pidfd_); }
+    int descriptor() const { return pidfd_.get(); }
     void signal(int number) const;
 
 private:
-    Descriptor handle_;
+    Descriptor pidfd_;
 };
 
-// 0 if the process has gone.
+// 0 if the process has exited.
 pid_t parent_of(pid_t process);
 
-// Those that have ended and are not yet reaped count too.
+// Whether a signal or a debugger has stopped the process.
+bool is_stopped(pid_t process);
+
+// Zombies count too.
 bool has_children();
 
-// Kills and reaps this process's children, until none is left. A subreaper thus ends all its descendants.
+// Kills and reaps this process's children until none is left. In a subreaper that ends all descendants.
 void kill_and_reap_children();
 
-// Waits, for a few seconds at most, until any pipes that are this process's output and errors have been read.
-// A launcher that is told to abort drops what is still in them.
+// If standard output or error is a pipe, waits a few seconds at most for its reader to empty it.
+// A launcher that is told to abort drops whatever is still in the pipes.
 void await_output_drained();
 
 // For a status from wait(): "exited with status 3" or "was killed by signal 9 (Killed)".
@@ -61,9 +85,5 @@ std::string describe_wait_status(int wait_status);
 
 // The exit status that a shell would give.
 int exit_status_of(int wait_status);
-
-// The CPUs that a process may use; none if it has gone.
-CpuSet cpus_of(pid_t process);
-void bind_to_cpus(const CpuSet& cpus);
 
 } // namespace moor::os

@@ -22,12 +22,15 @@ void apply_limits(std::span<const ResourceLimit> limits)
     }
 }
 
-void raise_descriptor_limit()
+std::uint64_t raise_descriptor_limit(std::uint64_t need)
 {
     rlimit limit = {};
     getrlimit(RLIMIT_NOFILE, &limit);
-    limit.rlim_cur = limit.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &limit);
+    if (limit.rlim_cur < need) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+    return limit.rlim_cur;
 }
 
 } // namespace moor::os

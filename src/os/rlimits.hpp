@@ -1,4 +1,4 @@
-// Resource limits, which a rank hands on to its probers and to the jobs that it spawns.
+// Resource limits. A rank passes its own on to its probers and to the jobs that it spawns.
 #pragma once
 
 #include <cstdint>
@@ -16,10 +16,10 @@ struct ResourceLimit {
 
 ResourceLimit own_limit(int resource);
 
-// As far as this process's hard limits allow.
+// Sets the limits, capped by this process's hard limits.
 void apply_limits(std::span<const ResourceLimit> limits);
 
-// The hub and the agent hold a few descriptors for each node or rank.
-void raise_descriptor_limit();
+// Raises the soft limit on descriptors to the hard limit, if it is below `need`. Returns the soft limit.
+std::uint64_t raise_descriptor_limit(std::uint64_t need = UINT64_MAX);
 
 } // namespace moor::os

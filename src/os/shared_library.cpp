@@ -14,7 +14,7 @@
 namespace moor::os {
 namespace {
 
-// In glibc, this is also the object's handle.
+// In glibc, an object's link_map is also its dlopen handle.
 link_map* object_holding(const void* address)
 {
     Dl_info info = {};
@@ -28,17 +28,17 @@ std::filesystem::path folder_of(const link_map* object)
     return std::filesystem::path(object->l_name).parent_path();
 }
 
-// In the loader's order, for a dlopen from this file.
+// The folders that a dlopen from this file searches, in order.
 std::vector<std::filesystem::path> searched_folders()
 {
     link_map* const self = object_holding(reinterpret_cast<const void*>(&searched_folders));
     Dl_serinfo size = {};
     dlinfo(self, RTLD_DI_SERINFOSIZE, &size);
-    std::vector<Dl_serinfo> room(size.dls_size / sizeof size + 1, size);
-    dlinfo(self, RTLD_DI_SERINFO, room.data());
+    std::vector<Dl_serinfo> buffer(size.dls_size / sizeof size + 1, size);
+    dlinfo(self, RTLD_DI_SERINFO, buffer.data());
 
     std::vector<std::filesystem::path> folders;
-    for (const Dl_serpath& entry : std::span(&room[0].dls_serpath[0], size.dls_cnt)) {
+    for (const Dl_serpath& entry : std::span(&buffer[0].dls_serpath[0], size.dls_cnt)) {
         folders.emplace_back(entry.dls_name);
     }
     return folders;
@@ -59,11 +59,11 @@ std::string private_folder_of(const char* library)
         folders = {folder_of(static_cast<link_map*>(loaded))};
         dlclose(loaded);
     }
-    const auto systems = folder_of(object_holding(gnu_get_libc_version()));
+    const auto system_folder = folder_of(object_holding(gnu_get_libc_version()));
     std::error_code ignored;
     for (const std::filesystem::path& folder : folders) {
         if (exists(folder / library, ignored)) {
-            return equivalent(folder, systems, ignored) ? "" : absolute(folder, ignored).string();
+            return equivalent(folder, system_folder, ignored) ? "" : absolute(folder, ignored).string();
         }
     }
     return {};

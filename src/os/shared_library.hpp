@@ -1,11 +1,11 @@
-// A library that is loaded on first need, so that jobs which do not use it do not pay for it.
+// Loads a library with dlopen on first need, so that jobs which do not use it do not pay for it.
 #pragma once
 
 #include <string>
 
 namespace moor::os {
 
-// Never unloaded: libfabric and PMIx leave threads and exit handlers behind.
+// The library is never unloaded, because libfabric and PMIx leave threads and exit handlers behind.
 class SharedLibrary {
 public:
     // `advice` ends the error message if the library or one of its functions is missing.
@@ -25,8 +25,8 @@ private:
     void* handle_;
 };
 
-// The folder from which this process has that library, or would load it, if its run path or LD_LIBRARY_PATH
-// leads there. Empty if it would take the system's.
+// The folder from which this process has loaded `library`, or would load it, by its run path or
+// LD_LIBRARY_PATH. Empty if that is the system's library folder.
 std::string private_folder_of(const char* library);
 
 } // namespace moor::os

@@ -1,4 +1,4 @@
-// Reading sysfs, where whatever is missing or unreadable is simply not known.
+// Lists folders in sysfs. A missing or unreadable folder is no error.
 #pragma once
 
 #include <string>
@@ -6,7 +6,7 @@
 
 namespace moor::os {
 
-// The names in a folder, with numbers in them in numerical order.
+// The names in a folder, in version order: mlx5_2 comes before mlx5_10.
 std::vector<std::string> list_folder(const std::string& path);
 
 } // namespace moor::os

@@ -2,6 +2,7 @@
 
 #include "util/error.hpp"
 #include "util/settings.hpp"
+#include "util/spelling.hpp"
 #include "util/strings.hpp"
 #include "util/text.hpp"
 #include "util/unicode.hpp"

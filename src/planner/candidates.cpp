@@ -1,6 +1,7 @@
 #include "planner/candidates.hpp"
 
 #include "planner/score.hpp"
+#include "util/hostlist.hpp"
 #include "util/strings.hpp"
 
 #include <fmt/core.h>

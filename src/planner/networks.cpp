@@ -2,6 +2,7 @@
 
 #include "planner/nic_assignment.hpp"
 #include "planner/score.hpp"
+#include "util/hostlist.hpp"
 #include "util/strings.hpp"
 
 #include <fmt/core.h>

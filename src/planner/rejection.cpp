@@ -1,7 +1,7 @@
 #include "planner/candidates.hpp"
 
 #include "planner/score.hpp"
-#include "util/strings.hpp"
+#include "util/hostlist.hpp"
 
 #include <fmt/core.h>
 

@@ -2,7 +2,9 @@
 
 #include "link/ofi/library.hpp"
 #include "link/ofi/provider_list.hpp"
-#include "os/socket.hpp"
+#include "os/host.hpp"
+#include "os/tcp_probe.hpp"
+#include "os/tcp_socket.hpp"
 #include "prober/echo.hpp"
 #include "rpc/blocking_connection.hpp"
 #include "survey/survey.hpp"

@@ -3,7 +3,7 @@
 #include "coll/pending.hpp"
 #include "datatype/construct.hpp"
 #include "engine/engine.hpp"
-#include "os/socket.hpp"
+#include "os/unix_socket.hpp"
 #include "rma/fault.hpp"
 #include "rpc/connection.hpp"
 #include "rpc/step_config.hpp"

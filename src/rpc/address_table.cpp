@@ -34,15 +34,15 @@ Value read_at(std::span<const std::byte> image, std::size_t offset)
 
 } // namespace
 
-Encoded encode_address_table(std::vector<RankAddress> listings)
+Encoded encode_address_table(std::vector<RankAddress> addresses)
 {
-    std::sort(listings.begin(), listings.end(),
+    std::sort(addresses.begin(), addresses.end(),
               [](const RankAddress& one, const RankAddress& other) { return one.rank < other.rank; });
-    const EntryCount count = listings.size();
+    const EntryCount count = addresses.size();
     Encoded image(sizeof count + count * sizeof(Entry));
     std::memcpy(image.data(), &count, sizeof count);
     for (std::size_t index = 0; index < count; index++) {
-        const auto& [rank, address] = listings[index];
+        const auto& [rank, address] = addresses[index];
         const Entry entry = {rank, static_cast<std::uint32_t>(image.size()),
                              static_cast<std::uint32_t>(address.size())};
         std::memcpy(&image[sizeof count + index * sizeof entry], &entry, sizeof entry);
@@ -51,15 +51,15 @@ Encoded encode_address_table(std::vector<RankAddress> listings)
     return image;
 }
 
-std::optional<plan::FabricAddress> find_rank_address(std::span<const std::byte> directory, Rank rank)
+std::optional<plan::FabricAddress> find_rank_address(std::span<const std::byte> table, Rank rank)
 {
     std::size_t low = 0;
-    std::size_t high = read_at<EntryCount>(directory, 0);
+    std::size_t high = read_at<EntryCount>(table, 0);
     while (low < high) {
         const std::size_t middle = (low + high) / 2;
-        const auto entry = read_at<Entry>(directory, sizeof(EntryCount) + middle * sizeof(Entry));
+        const auto entry = read_at<Entry>(table, sizeof(EntryCount) + middle * sizeof(Entry));
         if (entry.rank == rank) {
-            const auto address = slice(directory, entry.offset, entry.size);
+            const auto address = slice(table, entry.offset, entry.size);
             return plan::FabricAddress(address.begin(), address.end());
         }
         if (entry.rank < rank) {

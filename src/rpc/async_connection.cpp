@@ -1,9 +1,10 @@
 #include "rpc/async_connection.hpp"
 
 #include "os/socket.hpp"
-#include "util/error.hpp"
+#include "os/tcp_socket.hpp"
+#include "os/unix_socket.hpp"
 
-#include <sys/socket.h>
+#include <cerrno>
 
 namespace moor::rpc {
 
@@ -33,23 +34,17 @@ void AsyncConnection::serve()
 {
     connection_.flush();
 
-    const std::shared_ptr<Handlers> handlers = handlers_; // a handler may destroy this line
+    const std::shared_ptr<Handlers> handlers = handlers_; // a handler may destroy this object
     while (handlers->received) {
-        std::optional<Frame> frame;
-        std::string fault;
-        try {
-            frame = connection_.receive();
-        } catch (const Error& error) {
-            fault = error.what();
-        }
-        if (frame) {
+        if (const std::optional<Frame> frame = connection_.receive_or_close()) {
             const auto received = handlers->received;
             received(*frame);
-        } else if (connection_.is_closed() || !fault.empty()) {
+        } else if (connection_.is_closed()) {
+            const std::string reason = connection_.error();
             watch_ = {};
-            std::exchange(*handlers, {}).closed(fault);
+            std::exchange(*handlers, {}).closed(reason);
         } else {
-            update_watch(); // after the reading, since the end of a handshake lets go of what has waited
+            update_watch(); // after reading, since the end of the handshake releases queued messages
             return;
         }
     }
@@ -79,7 +74,7 @@ void Acceptor::listen()
 
 void Acceptor::accept_all()
 {
-    while (os::Descriptor peer{accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC)}) {
+    while (os::Descriptor peer = os::accept_connection(socket_)) {
         if (!os::is_unix_socket(peer)) {
             os::set_control_options(peer);
             accepted_(std::move(peer));
@@ -87,7 +82,7 @@ void Acceptor::accept_all()
             accepted_(std::move(peer));
         }
     }
-    if (errno == EMFILE || errno == ENFILE) { // the listener stays ready, and would keep the loop spinning
+    if (errno == EMFILE || errno == ENFILE) { // the socket stays readable, so the loop would spin
         watch_ = {};
         pause_ = loop_.after(std::chrono::milliseconds(100), [this] { listen(); });
     }

@@ -1,4 +1,4 @@
-// Connections and listeners that an event loop serves.
+// Connections and listening sockets that are driven by an event loop.
 #pragma once
 
 #include "os/event_loop.hpp"
@@ -8,7 +8,8 @@ namespace moor::rpc {
 
 class AsyncConnection {
 public:
-    // Either may destroy the line. Nothing follows `closed`, whose reason is empty for a plain end of stream.
+    // Either handler may destroy the connection. `closed` is the last call. Its reason is empty for a normal
+    // end of stream.
     struct Handlers {
         std::function<void(const Frame&)> received;
         std::function<void(const std::string& reason)> closed;
@@ -18,7 +19,7 @@ public:
     AsyncConnection(const AsyncConnection&) = delete;
     ~AsyncConnection() { handlers_->received = {}; }
 
-    // From now on the peer is known, and its messages go to these.
+    // Replaces the handlers, and trusts the peer with large messages from now on.
     void set_handlers(Handlers handlers);
 
     void send(const Packet& packet, const os::Descriptor& file = {});
@@ -26,18 +27,21 @@ public:
     int descriptor() const { return connection_.descriptor(); }
     bool has_backlog() const { return connection_.has_backlog(); }
 
-private:
+    // Flushes, and passes all complete messages to the handlers. The loop calls it when the socket is ready.
+    // Call it once after the constructor if the connection may have read ahead.
     void serve();
+
+private:
     void update_watch();
 
     os::EventLoop& loop_;
     Connection connection_;
-    std::shared_ptr<Handlers> handlers_; // emptied once the line is closed or destroyed
+    std::shared_ptr<Handlers> handlers_; // emptied when the connection closes or is destroyed
     os::EventLoop::Ready ready_ = os::EventLoop::Ready::to_read;
     os::EventLoop::Registration watch_;
 };
 
-// Accepts connections. On a Unix socket it turns away every other user.
+// Accepts connections. On a Unix socket it closes those from other users.
 class Acceptor {
 public:
     Acceptor(os::EventLoop& loop, os::Descriptor socket, std::function<void(os::Descriptor)> accepted);

@@ -1,6 +1,7 @@
 #include "rpc/auth_listener.hpp"
 
 #include "os/rlimits.hpp"
+#include "os/tcp_socket.hpp"
 #include "util/error.hpp"
 
 #include <sys/resource.h>
@@ -8,8 +9,8 @@
 namespace moor::rpc {
 namespace {
 
-constexpr auto time_to_say_hello = std::chrono::seconds(30);
-constexpr auto time_in_a_crowd = std::chrono::seconds(2);
+constexpr auto normal_hello_timeout = std::chrono::seconds(30);
+constexpr auto short_hello_timeout = std::chrono::seconds(2);
 
 std::optional<Hello> read_hello(const Frame& frame)
 {
@@ -29,40 +30,51 @@ AuthListener::AuthListener(os::EventLoop& loop, const Secret& secret, Handler ad
 
 void AuthListener::listen(os::Descriptor socket)
 {
-    listeners_.emplace_back(loop_, std::move(socket),
-                            [this](os::Descriptor peer) { receive_stranger(std::move(peer)); });
+    acceptors_.emplace_back(loop_, std::move(socket),
+                            [this](os::Descriptor peer) { on_accept(std::move(peer)); });
 }
 
 void AuthListener::close()
 {
-    listeners_.clear();
-    strangers_.clear();
+    acceptors_.clear();
+    pending_.clear();
 }
 
-void AuthListener::receive_stranger(os::Descriptor socket)
+void AuthListener::on_accept(os::Descriptor socket)
 {
-    const auto stranger = strangers_.emplace(strangers_.end());
-    stranger->line = std::make_unique<AsyncConnection>(
+    const auto pending = pending_.emplace(pending_.end());
+    pending->connection = std::make_unique<AsyncConnection>(
         loop_, Connection(std::move(socket), secret_, Role::server),
-        AsyncConnection::Handlers{[this, stranger](const Frame& frame) { examine(stranger, frame); },
-                                  [this, stranger](const std::string&) { strangers_.erase(stranger); }});
-    stranger->deadline =
-        loop_.after(time_for_next_stranger(), [this, stranger] { strangers_.erase(stranger); });
+        AsyncConnection::Handlers{[this, pending](const Frame& frame) { on_first_frame(pending, frame); },
+                                  [this, pending](const std::string&) { pending_.erase(pending); }});
+    pending->deadline = loop_.after(hello_timeout(), [this, pending] { pending_.erase(pending); });
 }
 
-// Silent callers cannot keep more than half of the descriptors for as long as an agent tries to get in.
-Duration AuthListener::time_for_next_stranger() const
+// Once pending connections hold half of the descriptors, new ones get a timeout that is shorter than an
+// agent's dialling time. So silent peers cannot lock an agent out.
+Duration AuthListener::hello_timeout() const
 {
-    return strangers_.size() > os::own_limit(RLIMIT_NOFILE).soft / 2 ? time_in_a_crowd : time_to_say_hello;
+    return pending_.size() > os::own_limit(RLIMIT_NOFILE).soft / 2 ? short_hello_timeout
+                                                                   : normal_hello_timeout;
 }
 
-void AuthListener::examine(Strangers::iterator stranger, const Frame& frame)
+void AuthListener::on_first_frame(PendingConnections::iterator pending, const Frame& frame)
 {
-    std::unique_ptr<AsyncConnection> line = std::move(stranger->line);
-    strangers_.erase(stranger);
+    std::unique_ptr<AsyncConnection> connection = std::move(pending->connection);
+    pending_.erase(pending);
     if (std::optional<Hello> hello = read_hello(frame)) {
-        admitted_(std::move(*hello), std::move(line));
+        admitted_(std::move(*hello), std::move(connection));
     }
+}
+
+std::optional<Connection> accept_with_handshake(const os::Descriptor& listener, const Secret& secret)
+{
+    os::Descriptor socket = os::accept_connection(listener);
+    if (!socket) {
+        return std::nullopt;
+    }
+    os::set_control_options(socket);
+    return Connection(std::move(socket), secret, Role::server);
 }
 
 } // namespace moor::rpc

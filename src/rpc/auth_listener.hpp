@@ -1,4 +1,4 @@
-// Where agents come to their hub, and wardens to mpiexec, prove that they know its secret, and say hello.
+// Accepts connections and authenticates them. The hub uses it for agents, and mpiexec for proxies.
 #pragma once
 
 #include "rpc/async_connection.hpp"
@@ -8,10 +8,11 @@
 
 namespace moor::rpc {
 
-// Whoever fails the handshake learns nothing, and changes nothing.
+// A peer must complete the handshake and then send a Hello. One that fails learns nothing and changes
+// nothing.
 class AuthListener {
 public:
-    // It hands the line over to its own handlers, or drops it. It may close the gate.
+    // The handler must call `set_handlers` on the connection, or drop it. It may close the listener.
     using Handler = std::function<void(Hello, std::unique_ptr<AsyncConnection>)>;
 
     AuthListener(os::EventLoop& loop, const Secret& secret, Handler admitted);
@@ -19,25 +20,29 @@ public:
 
     void listen(os::Descriptor socket);
 
-    // Stops listening, and hangs up on those who have not said hello yet.
+    // Stops listening, and closes the connections that have not sent a Hello yet.
     void close();
 
 private:
-    struct Stranger {
-        std::unique_ptr<AsyncConnection> line;
+    struct PendingConnection {
+        std::unique_ptr<AsyncConnection> connection;
         os::EventLoop::Registration deadline;
     };
-    using Strangers = std::list<Stranger>;
+    using PendingConnections = std::list<PendingConnection>;
 
-    void receive_stranger(os::Descriptor socket);
-    Duration time_for_next_stranger() const;
-    void examine(Strangers::iterator stranger, const Frame& frame);
+    void on_accept(os::Descriptor socket);
+    Duration hello_timeout() const;
+    void on_first_frame(PendingConnections::iterator pending, const Frame& frame);
 
     os::EventLoop& loop_;
     Secret secret_;
     Handler admitted_;
-    std::list<Acceptor> listeners_;
-    Strangers strangers_;
+    std::list<Acceptor> acceptors_;
+    PendingConnections pending_;
 };
+
+// For a server with no event loop. Accepts one connection, if one is waiting. The caller drives the handshake
+// with `receive_or_close`, whose first message comes from an authenticated peer, and sets its own timeout.
+std::optional<Connection> accept_with_handshake(const os::Descriptor& listener, const Secret& secret);
 
 } // namespace moor::rpc

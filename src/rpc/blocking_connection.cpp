@@ -14,16 +14,16 @@ void BlockingConnection::send(const Packet& packet, const os::Descriptor& file)
     }
 }
 
-std::optional<Frame> BlockingConnection::receive(Duration patience)
+std::optional<Frame> BlockingConnection::receive(Duration timeout)
 {
     std::optional<Frame> frame = connection_.receive();
-    if (frame || is_closed() || patience <= Duration::zero()) {
+    if (frame || is_closed() || timeout <= Duration::zero()) {
         return frame;
     }
-    const auto whole = std::chrono::floor<std::chrono::seconds>(patience);
-    const timespec timeout = {whole.count(), std::chrono::nanoseconds(patience - whole).count()};
+    const auto whole = std::chrono::floor<std::chrono::seconds>(timeout);
+    const timespec limit = {whole.count(), std::chrono::nanoseconds(timeout - whole).count()};
     pollfd readable = {connection_.descriptor(), POLLIN, 0};
-    return ppoll(&readable, 1, &timeout, nullptr) > 0 ? connection_.receive() : std::nullopt;
+    return ppoll(&readable, 1, &limit, nullptr) > 0 ? connection_.receive() : std::nullopt;
 }
 
 std::optional<Frame> BlockingConnection::receive()

@@ -1,4 +1,4 @@
-// The waiting end of a connection, for a process that has no event loop: a task, a rank or a prober.
+// A connection whose calls block, for a process that has no event loop: a task, a rank or a prober.
 #pragma once
 
 #include "rpc/connection.hpp"
@@ -10,13 +10,13 @@ class BlockingConnection {
 public:
     explicit BlockingConnection(os::Descriptor socket) : connection_(std::move(socket)) {}
 
-    // Returns once the socket has taken it all, or the peer is gone.
+    // Returns when the socket has accepted the whole message, or the peer has closed.
     void send(const Packet& packet, const os::Descriptor& file = {});
 
-    // Nothing if the patience runs out, a signal arrives, or the peer is gone.
-    std::optional<Frame> receive(Duration patience);
+    // Returns nothing if the timeout expires, a signal arrives, or the peer has closed.
+    std::optional<Frame> receive(Duration timeout);
 
-    // Nothing only if the peer is gone.
+    // Returns nothing only if the peer has closed.
     std::optional<Frame> receive();
 
     os::Descriptor take_file() { return connection_.take_file(); }

@@ -1,6 +1,6 @@
 #include "rpc/connection.hpp"
 
-#include "rpc/messages.hpp"
+#include "os/fd_exchange.hpp"
 #include "util/error.hpp"
 
 #include <fcntl.h>
@@ -13,41 +13,18 @@
 namespace moor::rpc {
 namespace {
 
-// Also the most that can be made to wait here before it is authenticated.
-constexpr std::size_t longest_record = std::size_t{16} << 10;
+// This also limits how much unauthenticated input is buffered.
+constexpr std::size_t max_record_size = std::size_t{16} << 10;
 
-// Every release keeps this layout, so that any two can tell that they differ.
+// Every release keeps this layout, so that any two can detect a version mismatch.
 struct FrameHeader {
     std::uint16_t version;
     Kind kind;
     std::uint32_t size;
 };
 
-// One buffer and room for one descriptor, as sendmsg and recvmsg take them.
-struct Parcel {
-    iovec data;
-    alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {};
-    msghdr header = {nullptr, 0, &data, 1, control, sizeof control, 0};
-};
-
-ssize_t send_part(int socket, std::span<const std::byte> bytes, const os::Descriptor& file)
-{
-    Parcel parcel = {{const_cast<std::byte*>(bytes.data()), bytes.size()}};
-    if (file) {
-        const int number = file.get();
-        cmsghdr* rights = CMSG_FIRSTHDR(&parcel.header);
-        rights->cmsg_level = SOL_SOCKET;
-        rights->cmsg_type = SCM_RIGHTS;
-        rights->cmsg_len = CMSG_LEN(sizeof number);
-        std::memcpy(CMSG_DATA(rights), &number, sizeof number);
-    } else {
-        parcel.header.msg_controllen = 0;
-    }
-    return sendmsg(socket, &parcel.header, MSG_DONTWAIT | MSG_NOSIGNAL);
-}
-
-// Takes the first message out of the input, if all of it is there.
-std::optional<Frame> cut_frame(Encoded& input, std::size_t limit)
+// Removes the first message from the input, if it is complete.
+std::optional<Frame> take_frame(Encoded& input, std::size_t limit)
 {
     FrameHeader header = {};
     if (input.size() < sizeof header) {
@@ -106,7 +83,7 @@ void Connection::flush()
     while (!backlog_.empty() || encrypt_next_record()) {
         Outgoing& next = backlog_.front();
         const auto rest = std::span(next.packet.bytes()).subspan(next.sent);
-        const ssize_t sent = send_part(socket_.get(), rest, next.file);
+        const ssize_t sent = os::send_with_fd(socket_.get(), rest, next.file);
         if (sent < 0) {
             if (errno != EAGAIN) {
                 backlog_.clear();
@@ -131,10 +108,21 @@ std::optional<Frame> Connection::receive()
     return frame;
 }
 
+std::optional<Frame> Connection::receive_or_close()
+{
+    try {
+        return receive();
+    } catch (const Error& failure) {
+        error_ = failure.what();
+        closed_ = true;
+        return std::nullopt;
+    }
+}
+
 os::Descriptor Connection::take_file()
 {
     if (files_.empty()) {
-        fail("cannot receive the node's shared memory: too many files are open\n  try: raise ulimit -n");
+        os::fail_for_dropped_fd();
     }
     os::Descriptor file = std::move(files_.front());
     files_.pop_front();
@@ -160,7 +148,7 @@ bool Connection::encrypt_next_record()
     }
     Outgoing& next = encryption_->waiting.front();
     const auto rest = std::span(next.packet.bytes()).subspan(next.sent);
-    const auto part = rest.first(std::min(rest.size(), longest_record - Cipher::tag_size));
+    const auto part = rest.first(std::min(rest.size(), max_record_size - Cipher::tag_size));
     backlog_.push_back(
         {Packet(Kind::encrypted, encryption_->ciphers->sending.encrypt(part)), std::exchange(next.file, {})});
     next.sent += part.size();
@@ -173,16 +161,16 @@ bool Connection::encrypt_next_record()
 std::optional<Frame> Connection::next_frame()
 {
     if (!encryption_) {
-        return cut_frame(input_, limit_);
+        return take_frame(input_, limit_);
     }
     std::optional<Handshake::Ciphers>& ciphers = encryption_->ciphers;
     Encoded& decrypted = encryption_->decrypted;
     while (true) {
-        if (std::optional<Frame> frame = cut_frame(decrypted, limit_)) {
+        if (std::optional<Frame> frame = take_frame(decrypted, limit_)) {
             return frame;
         }
         const std::optional<Frame> outer =
-            cut_frame(input_, ciphers ? longest_record : Handshake::message_size);
+            take_frame(input_, ciphers ? max_record_size : Handshake::message_size);
         if (!outer) {
             return std::nullopt;
         }
@@ -202,17 +190,14 @@ std::optional<Frame> Connection::next_frame()
 bool Connection::read_more()
 {
     std::byte bytes[8192];
-    Parcel parcel = {{bytes, sizeof bytes}};
-    const ssize_t size = recvmsg(socket_.get(), &parcel.header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    os::Descriptor file;
+    const ssize_t size = os::receive_with_fd(socket_.get(), bytes, file);
     if (size <= 0) {
         closed_ = size == 0 || errno != EAGAIN;
         return false;
     }
-    const cmsghdr* rights = CMSG_FIRSTHDR(&parcel.header);
-    if (rights != nullptr && rights->cmsg_type == SCM_RIGHTS) {
-        int number = -1;
-        std::memcpy(&number, CMSG_DATA(rights), sizeof number);
-        files_.emplace_back(number);
+    if (file) {
+        files_.push_back(std::move(file));
     }
     input_.insert(input_.end(), bytes, bytes + size);
     return true;

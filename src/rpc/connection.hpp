@@ -1,23 +1,20 @@
-// Messages over a stream socket. Each is a kind, an encoded body, and perhaps an open file.
+// Framed messages over a stream socket. Each has a kind and an encoded body, and may carry a descriptor.
 //
-// A connection that has a secret begins with the handshake. Its stream of messages is then cut into records,
-// each of which is encrypted and framed as a message of Kind::encrypted.
+// A connection that has a secret begins with the handshake. After that its stream of messages is cut into
+// records, and each record is encrypted and framed as a message of Kind::encrypted.
 #pragma once
 
 #include "os/descriptor.hpp"
 #include "rpc/handshake.hpp"
+#include "rpc/message_kinds.hpp"
 #include "util/codec.hpp"
 
 #include <deque>
 #include <memory>
 #include <optional>
+#include <string>
 
 namespace moor::rpc {
-
-// Raise it with any change to a message, to a brief or to the ticket.
-constexpr std::uint16_t protocol_version = 2;
-
-enum class Kind : std::uint16_t; // see messages.hpp
 
 // A message that is ready to send. Copies share the bytes, so a broadcast is encoded and held once.
 class Packet {
@@ -39,6 +36,7 @@ private:
     std::shared_ptr<const Encoded> bytes_;
 };
 
+// A received message.
 struct Frame {
     Kind kind;
     Encoded body;
@@ -50,36 +48,40 @@ struct Frame {
     }
 };
 
-// No call blocks.
+// No call blocks. AsyncConnection and BlockingConnection add the waiting.
 class Connection {
 public:
-    // Until the peer has proved itself, it cannot make this end hold more than this.
+    // The largest message that is accepted from a peer that is not trusted yet, and from one that is.
     static constexpr std::size_t untrusted_limit = std::size_t{64} << 10;
     static constexpr std::size_t trusted_limit = std::size_t{1} << 30;
 
-    // In clear, for a Unix socket between one user's processes.
+    // An unencrypted connection, for a Unix socket between one user's processes.
     explicit Connection(os::Descriptor socket, std::size_t limit = trusted_limit);
 
-    // No message is sent or received until the other end has proved that it knows the secret. `receive`
-    // drives the handshake, and what is sent meanwhile waits.
+    // An authenticated connection. No message is sent or received until the peer has proved that it knows the
+    // secret. `receive` drives the handshake, and messages that are sent meanwhile are queued.
     Connection(os::Descriptor socket, const Secret& secret, Role role);
 
     int descriptor() const { return socket_.get(); }
     void trust() { limit_ = trusted_limit; }
 
-    // Sends what the socket takes, and keeps the rest for `flush`. A peer that is gone is no error here.
+    // Sends as much as the socket accepts, and keeps the rest for `flush`. A closed peer is no error here.
     void send(const Packet& packet, const os::Descriptor& file = {});
     void flush();
     bool has_backlog() const { return !backlog_.empty(); }
 
-    // The next whole message, if one has come. Throws an Error for bytes that are not one of this release,
-    // or that fail the authentication. The connection is then of no further use.
+    // Returns the next complete message, if there is one. Throws an Error if the bytes are malformed, are
+    // from another release, or fail authentication. The connection is then unusable.
     std::optional<Frame> receive();
 
-    // The oldest file that came with a message and has not been taken.
+    // Like `receive`, but in place of throwing it marks the connection as closed, with the reason in `error`.
+    std::optional<Frame> receive_or_close();
+    const std::string& error() const { return error_; }
+
+    // Returns the oldest received descriptor that has not been taken yet.
     os::Descriptor take_file();
 
-    // Whether the peer is gone, and `receive` has given all that it sent.
+    // Whether the peer has closed, and `receive` has returned all that it sent.
     bool is_closed() const { return closed_; }
 
 private:
@@ -92,8 +94,9 @@ private:
     struct Encryption {
         Handshake handshake;
         std::optional<Handshake::Ciphers> ciphers = {};
-        std::deque<Outgoing> waiting =
-            {}; // encrypted only as the socket takes it, so a broadcast is held once
+
+        // Encrypted only when the socket has room, so that a broadcast is stored once for all connections.
+        std::deque<Outgoing> waiting = {};
         Encoded decrypted = {};
     };
 
@@ -109,6 +112,7 @@ private:
     Encoded input_;
     std::deque<os::Descriptor> files_;
     bool closed_ = false;
+    std::string error_;
 };
 
 } // namespace moor::rpc

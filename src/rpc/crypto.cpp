@@ -21,7 +21,7 @@ const std::uint8_t* as_octets(std::span<const std::byte> bytes)
     return reinterpret_cast<const std::uint8_t*>(bytes.data());
 }
 
-// Nettle 4 has dropped the size from these functions.
+// In Nettle 4 the digest functions take no size.
 template <class Function, class Context>
 void write_digest(Function digest, Context& context, std::span<std::uint8_t> result)
 {

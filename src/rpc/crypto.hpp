@@ -1,4 +1,4 @@
-// The cryptography of Moor's own connections, all of it Nettle's: HMAC-SHA-256 and AES-256-GCM.
+// HMAC-SHA-256 and AES-256-GCM for the control connections, as thin wrappers around Nettle.
 #pragma once
 
 #include "util/codec.hpp"
@@ -14,11 +14,12 @@ using Digest = std::array<std::uint8_t, 32>;
 
 Digest hmac(std::span<const std::byte> key, std::span<const std::byte> text);
 
-// The time that it takes does not tell where they differ.
+// Its running time does not reveal where the arguments differ.
 bool equal_in_constant_time(std::span<const std::byte> one, std::span<const std::byte> other);
 
-// One direction of one connection, which must have the key to itself. A record's position is its nonce, so a
-// record that is repeated, moved or left out is noticed like one that is changed.
+// Encrypts or decrypts one direction of one connection. The key must be used for nothing else. A record's
+// sequence number is its nonce, so a repeated, reordered or missing record is detected just as a modified one
+// is.
 class Cipher {
 public:
     static constexpr std::size_t tag_size = 16;
@@ -31,7 +32,7 @@ public:
     Encoded decrypt(std::span<const std::byte> record);
 
 private:
-    Digest key_; // expanded anew for each record, which is quick, and spares the hub 8 KiB for each node
+    Digest key_; // expanded for each record: that is fast, and saves the hub 8 KiB for each node
     std::uint64_t position_ = 0;
 };
 

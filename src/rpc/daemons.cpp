@@ -3,12 +3,13 @@
 #include "os/mapping.hpp"
 #include "os/port_lock.hpp"
 #include "os/socket.hpp"
+#include "os/tcp_socket.hpp"
+#include "os/unix_socket.hpp"
 #include "src/rpc/installation.hpp"
 #include "util/error.hpp"
 
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <sys/mman.h>
 
 #include <climits>
 #include <cstdlib>
@@ -16,55 +17,57 @@
 namespace moor::rpc {
 namespace {
 
-// Profilers and the like are meant for the ranks.
+// Preloaded libraries, such as profilers, are meant for the ranks.
 os::Environment without_preloads(os::Environment environment)
 {
     os::unset_variable(environment, "LD_PRELOAD");
     return environment;
 }
 
-// As text, which names the protocol: the agent may be newer than a plugin that Slurm has long had loaded.
-os::Descriptor brief_file(const Encoded& brief)
+// The text form carries the protocol version. The agent may be newer than a plugin that Slurm loaded long
+// ago.
+os::Descriptor config_file(const Encoded& config)
 {
-    const std::string text = to_versioned_hex(brief);
-    return create_sealed_memfd(std::as_bytes(std::span(text)));
+    const std::string text = to_versioned_hex(config);
+    return os::create_sealed_memfd(std::as_bytes(std::span(text)));
 }
 
-HubProcess open_hub(CallerLocation origin, const char* role, int errors,
-                    const std::optional<PortRange>& ports, pid_t srun)
+HubProcess start_hub_process(CallerLocation location, const char* role, int errors,
+                             const std::optional<PortRange>& ports, pid_t srun)
 {
-    HubContact invitation = HubContact::create();
-    const os::Descriptor local = os::listen_abstract(invitation.hub_socket());
+    HubContact contact = HubContact::create();
+    const os::Descriptor local = os::listen_abstract(contact.hub_socket());
     os::Descriptor remote;
     if (ports) {
-        remote = listen_in_port_range(*ports);
-        invitation.port = os::port_of(remote);
+        remote = os::listen_in_port_range(*ports);
+        contact.port = os::port_of(remote);
     }
     auto [ours, theirs] = os::socket_pair();
-    const os::Descriptor brief = brief_file(encode(HubConfig{invitation, srun}));
-    os::start_detached({{agent_program(origin), role},
+    const os::Descriptor config = config_file(encode(HubConfig{contact, srun}));
+    os::start_detached({{agent_program(location), role},
                         without_preloads(os::own_environment()),
-                        {-1, -1, errors, brief.get(), local.get(), theirs.get(), remote.get()}});
-    return {invitation, std::move(ours)};
+                        {-1, -1, errors, config.get(), local.get(), theirs.get(), remote.get()}});
+    return {contact, std::move(ours)};
 }
 
 // `streams` are the three standard ones, and inherited::streams.
-pid_t open_agent(CallerLocation origin, const AgentConfig& brief, const std::array<int, 4>& streams)
+pid_t start_agent_process(CallerLocation location, const AgentConfig& config,
+                          const std::array<int, 4>& streams)
 {
-    const os::Descriptor listener = os::listen_abstract(brief.socket);
-    const os::Descriptor file = brief_file(encode(brief));
-    return os::start_child({{agent_program(origin), "agent"},
-                            without_preloads(brief.environment),
+    const os::Descriptor listener = os::listen_abstract(config.socket);
+    const os::Descriptor file = config_file(encode(config));
+    return os::start_child({{agent_program(location), "agent"},
+                            without_preloads(config.environment),
                             {streams[0], streams[1], streams[2], file.get(), listener.get(), streams[3]}});
 }
 
 } // namespace
 
-std::string agent_program(CallerLocation origin)
+std::string agent_program(CallerLocation location)
 {
     const char* own_file = "/proc/self/exe";
     Dl_info loaded = {};
-    const bool is_program = origin == CallerLocation::command || origin == CallerLocation::agent;
+    const bool is_program = location == CallerLocation::command || location == CallerLocation::agent;
     if (!is_program && dladdr(reinterpret_cast<void*>(&agent_program), &loaded) != 0) {
         own_file = loaded.dli_fname;
     }
@@ -72,72 +75,44 @@ std::string agent_program(CallerLocation origin)
     if (realpath(own_file, resolved) == nullptr) {
         fail_system("cannot tell where Moor is installed: {}", own_file);
     }
-    if (origin == CallerLocation::agent) {
+    if (location == CallerLocation::agent) {
         return resolved;
     }
     const std::string_view path = resolved;
-    const char* way = origin == CallerLocation::command   ? from_commands_to_agent
-                      : origin == CallerLocation::library ? from_libraries_to_agent
-                                                          : from_plugins_to_agent;
-    return fmt::format("{}/{}", path.substr(0, path.rfind('/')), way);
+    const char* relative_path = location == CallerLocation::command   ? from_commands_to_agent
+                                : location == CallerLocation::library ? from_libraries_to_agent
+                                                                      : from_plugins_to_agent;
+    return fmt::format("{}/{}", path.substr(0, path.rfind('/')), relative_path);
 }
 
-os::Descriptor create_sealed_memfd(std::span<const std::byte> contents)
+HubProcess start_hub(CallerLocation location, const std::optional<PortRange>& ports, pid_t srun)
 {
-    os::Descriptor file(memfd_create("moor", MFD_CLOEXEC | MFD_ALLOW_SEALING));
-    if (!file || write(file.get(), contents.data(), contents.size()) != std::ssize(contents) ||
-        fcntl(file.get(), F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_SHRINK | F_SEAL_GROW) != 0) {
-        fail_system("cannot keep {} bytes in shared memory (see ulimit -n and -f)", contents.size());
-    }
-    return file;
-}
-
-os::Descriptor listen_in_port_range(const PortRange& range, std::string_view owner)
-{
-    os::Descriptor listener;
-    if (range.first == 0) {
-        listener = os::listen_on_port(0);
-    } else {
-        os::PortLocks({range}).lock_next([&](std::uint16_t port) {
-            listener = os::listen_on_port(port);
-            return static_cast<bool>(listener);
-        });
-    }
-    if (!listener) {
-        fail("{} on {} needs one port, and none of {} is free\n  try: a wider range", owner,
-             os::own_host_name(), range.text());
-    }
-    return listener;
-}
-
-HubProcess start_hub(CallerLocation origin, const std::optional<PortRange>& ports, pid_t srun)
-{
-    return open_hub(origin, "hub", STDERR_FILENO, ports, srun);
+    return start_hub_process(location, "hub", STDERR_FILENO, ports, srun);
 }
 
 HubProcess start_child_job_hub(const std::optional<PortRange>& ports, int errors)
 {
-    return open_hub(CallerLocation::agent, "brood", errors, ports, 0);
+    return start_hub_process(CallerLocation::agent, "brood", errors, ports, 0);
 }
 
-pid_t start_agent_as_child(const AgentConfig& brief, int input, int errors, int streams)
+pid_t start_agent_as_child(const AgentConfig& config, int input, int errors, int streams)
 {
-    return open_agent(CallerLocation::command, brief, {input, errors, errors, streams});
+    return start_agent_process(CallerLocation::command, config, {input, errors, errors, streams});
 }
 
-pid_t start_child_job_agent(const AgentConfig& brief, int output, int errors, int streams)
+pid_t start_child_job_agent(const AgentConfig& config, int output, int errors, int streams)
 {
-    return open_agent(CallerLocation::agent, brief, {-1, output, errors, streams});
+    return start_agent_process(CallerLocation::agent, config, {-1, output, errors, streams});
 }
 
-pid_t start_remote_spawn(const RemoteSpawnConfig& envoy, int output, int errors, int trouble)
+pid_t start_remote_spawn(const RemoteSpawnConfig& spawn, int output, int errors, int error_file)
 {
     const std::string agent = agent_program(CallerLocation::agent);
-    const os::Descriptor file = brief_file(encode(envoy));
+    const os::Descriptor file = config_file(encode(spawn));
     return os::start_child(
         {{fmt::format("{}/{}", agent.substr(0, agent.rfind('/')), from_agent_to_mpiexec), "--envoy"},
-         without_preloads(envoy.agent_config.environment),
-         {-1, output, errors, file.get(), trouble}});
+         without_preloads(spawn.agent_config.environment),
+         {-1, output, errors, file.get(), error_file}});
 }
 
 Encoded read_inherited_config()
@@ -145,23 +120,23 @@ Encoded read_inherited_config()
     for (int descriptor = inherited::config; descriptor <= inherited::port_socket; descriptor++) {
         fcntl(descriptor, F_SETFD, FD_CLOEXEC);
     }
-    const os::Mapping brief = os::Mapping::read_only(os::Descriptor(inherited::config));
+    const os::Mapping config = os::Mapping::read_only(os::Descriptor(inherited::config));
     return from_versioned_hex(
-        {reinterpret_cast<const char*>(brief.data()), static_cast<std::size_t>(brief.size())});
+        {reinterpret_cast<const char*>(config.data()), static_cast<std::size_t>(config.size())});
 }
 
-os::Descriptor connect_or_start_agent(CallerLocation origin, const AgentConfig& brief, int exit_reports)
+os::Descriptor connect_or_start_agent(CallerLocation location, const AgentConfig& config, int exit_reports)
 {
-    const std::string& socket = brief.socket;
+    const std::string& socket = config.socket;
     // Another process may hold the name without listening yet.
     constexpr int tries = 10'000;
     for (int count = 0; count < tries; count++) {
         if (const os::Descriptor listener = os::try_lock_name(socket)) {
             os::start_listening(listener);
-            const os::Descriptor file = brief_file(encode(brief));
+            const os::Descriptor file = config_file(encode(config));
             os::Descriptor connection = os::connect_abstract(socket);
-            os::start_detached({{agent_program(origin), "agent"},
-                                without_preloads(brief.environment),
+            os::start_detached({{agent_program(location), "agent"},
+                                without_preloads(config.environment),
                                 {-1, -1, -1, file.get(), listener.get(), exit_reports}});
             return connection;
         }

@@ -1,65 +1,71 @@
-// The agent's line to the hub. It tries all of the hub's addresses at once, and resolves no name.
-// Whoever answers at one of them hears nothing of the job until it has proved itself in the handshake.
+// Connects to a server that has several addresses, and authenticates. It needs no event loop.
+//
+// The dialer tries the server's Unix socket first, and otherwise all of its TCP addresses at once, so that a
+// silent route delays no other. On each route it runs the handshake, sends `hello`, and waits for
+// Kind::admitted. The first route to be admitted wins. No name is resolved, and no call blocks.
 #pragma once
 
-#include "rpc/async_connection.hpp"
-#include "rpc/messages.hpp"
+#include "rpc/connection.hpp"
+#include "util/ip_address.hpp"
 
 #include <list>
+#include <optional>
+#include <string>
+#include <vector>
 
 namespace moor::rpc {
 
-class HubConnection {
+class Dialer {
 public:
-    struct Handlers {
-        std::function<void(const Frame&)> received;
-        std::function<void(const std::string& what_happened)> failed; // once: unreachable, or lost
+    struct Server {
+        std::string unix_socket; // an abstract name
+        std::vector<IpAddress> addresses;
+        std::uint16_t port = 0;
+        Secret secret;
     };
 
-    HubConnection(os::EventLoop& loop, const AgentConfig& brief, Handlers handlers);
-    HubConnection(const HubConnection&) = delete;
+    // `closed_outcome` describes a route on which the server closes the connection without an answer.
+    Dialer(const Server& server, Packet hello, std::string closed_outcome = "closed unanswered");
 
-    // What is sent before the hub has answered waits until it has.
-    void send(const Packet& packet);
+    // Advances every route. Once one is admitted, it closes the others and returns that connection, which may
+    // have further messages buffered.
+    std::optional<Connection> poll();
 
-    // The hub is lost if its node acknowledges nothing for that long. Zero restores TCP's own patience.
-    void set_ack_timeout(Duration limit);
+    // Gives up the routes whose TCP connection is not established yet.
+    void abandon_connecting();
 
-    // That lasts for a few seconds at most.
-    bool is_dialling() const { return state_ == State::dialling; }
+    // False once every route has failed.
+    bool has_open_routes() const;
 
-    // Runs the action once the dialling is over, however it has ended. There is room for one.
-    void after_dialling(std::function<void()> action);
+    // For an event loop: the sockets on which `poll` is waiting. The next `poll` may close any of them.
+    struct OpenSocket {
+        int descriptor;
+        bool awaits_writing; // as well as reading
+    };
+    std::vector<OpenSocket> open_sockets() const;
 
-    // Whether everything has been sent, or never will be.
-    bool is_drained() const;
+    // For the error message: a line for each route, with its outcome. Empty if there was no route to try.
+    std::string describe_routes() const;
+    bool has_unanswered_route() const;
 
 private:
+    static constexpr const char* no_answer = "no answer";
+
     struct Route {
         std::string name;
-        std::string outcome = "no answer";
-        os::Descriptor socket = {}; // while it connects
-        os::EventLoop::Registration watch = {};
-        std::unique_ptr<AsyncConnection> line = {}; // from then on
+        std::string outcome = no_answer;
+        os::Descriptor connecting = {};
+        std::optional<Connection> connection = {}; // once it is connected
     };
 
-    void dial(const IpAddress& address);
-    void say_hello(Route& route, os::Descriptor socket);
-    void hear_answer(Route& route, const Frame& frame);
-    void reject(Route& route, std::string outcome);
-    void give_up_if_hopeless();
-    void give_up();
-    void fail(const std::string& what_happened);
+    void send_hello(Route& route, os::Descriptor socket) const;
+    void poll_connecting(Route& route) const;
+    bool poll_admission(Route& route) const;
 
-    os::EventLoop& loop_;
-    const AgentConfig& brief_;
-    Handlers handlers_;
+    Secret secret_;
+    Packet hello_;
+    std::string closed_outcome_;
     std::list<Route> routes_;
-    std::unique_ptr<AsyncConnection> line_;
-    std::vector<Packet> held_;
-    std::function<void()> after_dialling_ = [] {};
-    enum class State { dialling, admitted, failed } state_ = State::dialling;
-    os::EventLoop::Registration deadline_;
 };
 
 } // namespace moor::rpc

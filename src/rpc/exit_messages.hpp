@@ -1,4 +1,4 @@
-// What is said about processes that end at different times: ranks that use sessions, and spawned jobs.
+// The messages about processes that exit at different times: ranks that use sessions, and spawned jobs.
 //
 // A rank is *idle* once it has finalized its last session. It may open another, or exit in any way.
 #pragma once
@@ -9,7 +9,7 @@
 
 namespace moor::rpc {
 
-// These ranks have exited while they were idle, without the closing fence.
+// These ranks have exited while idle, without entering the final fence.
 struct RanksExited {
     static constexpr Kind kind = Kind::ranks_exited;
     std::vector<Rank> ranks;
@@ -17,7 +17,7 @@ struct RanksExited {
     void fields(auto& visit) { visit.all(ranks); }
 };
 
-// The sender cannot go on without this rank, which has exited.
+// The sender is waiting for this rank, which has exited.
 struct ExitedRankNeeded {
     static constexpr Kind kind = Kind::exited_rank_needed;
     Rank rank = 0;

@@ -1,4 +1,6 @@
-// What the hub, the agents and the ranks of a job with several rails say to one another about them.
+// The messages that move a job with several rails from one routing to the next.
+//
+// Each routing has a *generation* number. A rank's links last for one generation.
 #pragma once
 
 #include "os/mapping.hpp"
@@ -10,7 +12,8 @@
 
 namespace moor::rpc {
 
-// Announces an epoch. An agent writes it where its ranks look before they touch a link, and echoes it.
+// Announces the next generation. The agent stores the number in shared memory, where its ranks check it
+// before they use a link, and then echoes the message.
 struct HaltRails {
     static constexpr Kind kind = Kind::halt_rails;
     std::uint32_t generation = 0;
@@ -18,7 +21,8 @@ struct HaltRails {
     void fields(auto& visit) { visit.all(generation); }
 };
 
-// Begins an epoch. The first, number 0, comes to a rank with the memory in which later ones are announced.
+// Gives the routing of a generation. With generation 0, a rank also receives the memory that holds the
+// AnnouncedGeneration.
 struct BeginGeneration {
     static constexpr Kind kind = Kind::begin_generation;
     std::uint32_t number = 0;
@@ -29,7 +33,7 @@ struct BeginGeneration {
 
 using AnnouncedGeneration = std::atomic<std::uint32_t>;
 
-// A rank cannot go on in this epoch.
+// A rank's link has failed in this generation.
 struct RailError {
     static constexpr Kind kind = Kind::rail_error;
     std::uint32_t generation = 0;
@@ -42,12 +46,12 @@ struct RailError {
     void fields(auto& visit) { visit.all(generation, rank, peer, nic_port, text, blames_nic_port); }
 };
 
-// A rank's end of all this.
+// What a rank's routing code needs from its connection to the agent.
 struct FailoverClient {
     const plan::Plan& plan;
     os::Mapping announced_generation;
     BeginGeneration latest;
-    std::function<void()> poll_agent; // takes one message from the agent, if there is one
+    std::function<void()> poll_agent; // handles one message from the agent, if one is waiting
     std::function<void(const Packet&)> send;
 };
 

@@ -1,6 +1,6 @@
 #include "rpc/handshake.hpp"
 
-#include "rpc/step_config.hpp"
+#include "os/random.hpp"
 #include "util/error.hpp"
 
 #include <cstring>
@@ -9,13 +9,13 @@ namespace moor::rpc {
 
 Password random_password()
 {
-    return {random_number(), random_number(), random_number(), random_number()};
+    return {os::random_number(), os::random_number(), os::random_number(), os::random_number()};
 }
 
 Encoded Handshake::write()
 {
     if (step_ < nonces_.size()) {
-        nonces_[step_] = {random_number(), random_number()};
+        nonces_[step_] = {os::random_number(), os::random_number()};
     }
     Encoded message = current_message();
     step_++;

@@ -1,12 +1,13 @@
 // The mutual challenge and response by which both ends of a connection prove that they know one secret.
 //
-//     step 0  client: its nonce, and a proof    so that the server answers no stranger
+//     step 0  client: its nonce, and a proof    the server answers nobody who lacks one
 //     step 1  server: its nonce, and a proof    the client now trusts the server
 //     step 2  client: its nonce, and a proof    the server now trusts the client
 //
-// A proof is the HMAC, under the password, of the purpose, the step and the nonces so far. The step tells who
-// speaks, so no proof can be reflected, and the last two cover the listener's fresh nonce, so they cannot be
-// replayed. The keys of the two directions are derived likewise, as if they were steps 3 and 4.
+// A proof is the HMAC, keyed with the password, of the purpose, the step and the nonces so far. The step
+// identifies the sender, so a proof cannot be reflected. Each of the last two proofs covers its receiver's
+// fresh nonce, so it cannot be replayed. The keys of the two directions are derived in the same way, as steps
+// 3 and 4.
 #pragma once
 
 #include "rpc/crypto.hpp"
@@ -22,7 +23,7 @@ using Password = std::array<std::uint64_t, 4>;
 
 Password random_password();
 
-// Who is called. A proof that was made for one is worthless to another.
+// The kind of server. A proof that was made for one kind is invalid for the others.
 enum class Purpose : std::uint8_t { hub, mpiexec, mpi_port };
 
 struct Secret {
@@ -55,7 +56,7 @@ public:
     // Throws an Error if the message is not the other end's proof for this step.
     void read(std::span<const std::byte> message);
 
-    // Once it is done.
+    // Valid once the handshake is done.
     Ciphers ciphers() const;
 
 private:

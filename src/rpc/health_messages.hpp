@@ -1,4 +1,4 @@
-// What agents and the hub say to one another about the networks of a running job.
+// The messages by which agents and the hub monitor the networks of a running job.
 #pragma once
 
 #include "plan/error_counters.hpp"
@@ -10,7 +10,7 @@ namespace moor::rpc {
 constexpr Duration heartbeat_interval = std::chrono::milliseconds(500);
 constexpr int missed_heartbeat_limit = 5;
 
-// Someone to send heartbeats to.
+// Another node's agent, to which heartbeats are sent.
 struct HeartbeatPeer {
     plan::Path path;
     IpAddress address;
@@ -19,7 +19,7 @@ struct HeartbeatPeer {
     void fields(auto& visit) { visit.all(path, address, port); }
 };
 
-// Adds a rail to those that an agent watches, or gives it other partners.
+// Adds a rail to those that an agent monitors, or replaces that rail's heartbeat peers.
 struct MonitorRail {
     static constexpr Kind kind = Kind::monitor_rail;
     std::uint8_t rail = 0;
@@ -29,11 +29,12 @@ struct MonitorRail {
     void fields(auto& visit) { visit.all(rail, nics, peers); }
 };
 
+// What the heartbeats on a path show.
 enum class PathState : std::uint8_t {
-    never_answered, // never answered, which tells nothing: a firewall may pass only what the provider needs
+    never_answered, // proves nothing: a firewall may pass only what the provider needs
     alive,
     silent,
-    silent_but_probed, // only in the hub: silent, though a probe has passed since, and so as good as blind
+    silent_but_probed, // only in the hub: a probe has passed since, so it counts as never_answered
 };
 
 struct PathStatus {
@@ -47,12 +48,13 @@ struct PathStatus {
 struct NicFault {
     std::uint8_t rail = 0;
     std::uint8_t nic = 0;
-    plan::Finding finding; // what is seen follows the port's name: "has no carrier"
+    plan::Finding finding; // its text follows the NIC's name: "has no carrier"
 
     void fields(auto& visit) { visit.all(rail, nic, finding); }
 };
 
-// How an interface has fared since the run began. The figures are the whole node's, not the job's alone.
+// A NIC's state, traffic and errors since the run began. The figures are for the whole node, not only this
+// job.
 struct NicReport {
     static constexpr const char* up = "is up";
 
@@ -70,18 +72,18 @@ struct NicReport {
     }
 };
 
-// All that an agent knows of its networks. It is sent when that changes, and in answer to a roll call.
+// All that an agent knows about its networks. It is sent on any change, and in reply to Kind::query_health.
 struct HealthReport {
     static constexpr Kind kind = Kind::health_report;
     std::vector<PathStatus> paths = {};
     std::vector<NicFault> faults = {};
-    std::vector<NicReport> nic_reports = {}; // only in an answer
+    std::vector<NicReport> nic_reports = {}; // only in a reply
     bool is_reply = false;
 
     void fields(auto& visit) { visit.all(paths, faults, nic_reports, is_reply); }
 };
 
-// A rank's link has failed for good.
+// A rank's link has failed permanently.
 struct LinkFault {
     static constexpr Kind kind = Kind::link_fault;
     Rank rank = 0;

@@ -21,7 +21,12 @@ src_librpc_la_SOURCES = \
 	src/rpc/handshake.cpp \
 	src/rpc/handshake.hpp \
 	src/rpc/health_messages.hpp \
+	src/rpc/hub_connection.cpp \
+	src/rpc/hub_connection.hpp \
+	src/rpc/message_kinds.hpp \
 	src/rpc/messages.hpp \
+	src/rpc/rank_env.cpp \
+	src/rpc/rank_env.hpp \
 	src/rpc/spawn_messages.hpp \
 	src/rpc/status_server.cpp \
 	src/rpc/status_server.hpp \
@@ -52,5 +57,6 @@ testsuite_unit_rpc_test_SOURCES = \
 	testsuite/unit/rpc/addresses.cpp \
 	testsuite/unit/rpc/connection.cpp \
 	testsuite/unit/rpc/dialer.cpp \
-	testsuite/unit/rpc/handshake.cpp
+	testsuite/unit/rpc/handshake.cpp \
+	testsuite/unit/rpc/hub_connection.cpp
 testsuite_unit_rpc_test_LDADD = $(RPC_LIBS) $(BASE_LIBS) $(UNIT_LIBS)

@@ -1,10 +1,11 @@
-// What ranks, agents and the hub say to one another.
+// The messages that start a job, wire it up and end it. message_kinds.hpp shows who sends each, and to whom.
 //
 // A step's tasks may run several MPI programs in turn. Each is a *run*, numbered from 1, with its own plan.
 #pragma once
 
 #include "plan/job.hpp"
 #include "plan/plan.hpp"
+#include "plan/rail.hpp"
 #include "plan/shared_settings.hpp"
 #include "rpc/connection.hpp"
 #include "rpc/step_config.hpp"
@@ -12,103 +13,7 @@
 
 namespace moor::rpc {
 
-// In the order of a job's life. A kind with no struct of its name below has no body.
-enum class Kind : std::uint16_t {
-    // All that shows on a connection that has a secret; see connection.hpp.
-    handshake,
-    encrypted,
-
-    // Before exec.
-    hello,           // agent to hub
-    admitted,        // hub to agent
-    register_task,   // task to agent
-    task_assignment, // agent to task
-
-    // MPI_Init.
-    join,               // rank to agent
-    request_run,        // agent to hub
-    begin_run,          // hub to agents
-    use_pmix,           // hub to agents to ranks: not every agent can reach the hub, so meet by PMIx instead
-    join_reply,         // agent to rank, with the shared memory
-    late_ranks,         // agent to hub
-    warning,            // agent to hub
-    node_description,   // agent to hub
-    open_endpoints,     // hub to agent
-    endpoints_opened,   // agent to hub
-    probe_request,      // hub to agent to prober
-    probe_result,       // prober to agent to hub
-    commit_plan,        // hub to agents
-    plan_file,          // agent to ranks, with the plan as a file
-    new_port,           // rank to agent, with no body, and back
-    publish_addresses,  // rank to agent to hub
-    address_table,      // hub to agents
-    address_table_file, // agent to ranks, with the directory as a file
-
-    // While it runs.
-    path_suspect, // rank to agent to hub
-    signal,       // hub to agents; and agent to hub, if the launcher has signalled the step
-    abort,        // rank to agent to hub
-    rank_died,    // agent to hub
-    task_ended,   // agent to hub
-    end_job,      // hub to agents to ranks
-
-    // The watch over the networks; see watch_messages.hpp.
-    monitor_rail,   // hub to agent
-    health_report,  // agent to hub
-    query_health,   // hub to agent, which answers with a pulse
-    keepalive,      // hub to agent, which does nothing
-    errors_return,  // rank to agent to hub: the program wants errors to be returned
-    link_fault,     // rank to agent to hub
-    network_failed, // hub to agents to ranks
-
-    // Who waits for whom; see census_messages.hpp.
-    stalled,           // rank to agent to hub
-    query_rank_states, // hub to agents to ranks
-    rank_state,        // rank to agent
-    node_state,        // agent to hub
-    job_status,        // moorctl to agent to hub, with no body, and back
-
-    // With several rails; see rail_messages.hpp.
-    standby_rails_probed, // hub to agents: the spare rails have been probed
-    halt_rails,           // hub to agents, and back
-    begin_generation,     // hub to agents to ranks
-    rail_error,           // rank to agent to hub
-    freeze_rails,         // rank to agent to hub
-
-    // MPI_Finalize. An agent speaks for its node: it leaves once all its ranks have.
-    enter_fence,    // rank to agent to hub
-    rejoin,         // rank to agent to hub, and back
-    fence_complete, // hub to agents to ranks
-    goodbye,        // agent to hub
-
-    // Ranks and spawned jobs that end at different times; see exit_messages.hpp.
-    idle,               // rank to agent, on to the hub if it is the node's last, and back
-    ranks_exited,       // agent to hub to agents to ranks
-    exited_rank_needed, // rank to agent to hub
-    spawned_jobs,       // hub to agents to ranks
-
-    // Spawning and published names.
-    spawn_message, // see family_messages.hpp
-    pass_stream,   // rank to agent, twice: its output and its errors, for the children on its node
-
-    // Under mpiexec; see also mpiexec/messages.hpp.
-    output_stream, // agent to its parent, with the end to read from
-    job_spec,
-    output,
-    input,
-    credit,
-    terminal_signal,
-    proxy_exit,
-
-    // Between an agent and its prober; see prober/messages.hpp.
-    load,
-    loaded,
-    provider_entries,
-    open_nics,
-    opening,
-    still_probing, // every second once the patience is spent, while some path shows signs of life
-};
-
+// The first message on a connection to the hub. It introduces the agent's node.
 struct Hello {
     static constexpr Kind kind = Kind::hello;
     std::string node_name;
@@ -119,7 +24,7 @@ struct Hello {
     void fields(auto& visit) { visit.all(node_name, ranks, size, can_use_pmix); }
 };
 
-// Where a task that has loaded another MPI library is to call. See agent/foreign_mpi.hpp.
+// The PMI server given to a task that might load another MPI library. See agent/foreign_mpi.hpp.
 struct PmiAddress {
     std::uint16_t port = 0; // on loopback; with 0 the library fails by itself
     std::uint32_t id = 0;
@@ -127,25 +32,28 @@ struct PmiAddress {
     void fields(auto& visit) { visit.all(port, id); }
 };
 
+// Sent by a Slurm plugin just before the task's exec.
 struct RegisterTask {
     static constexpr Kind kind = Kind::register_task;
     Rank rank = 0;
-    bool may_narrow_cpus = false; // the user has not said how to bind
+    bool may_narrow_cpus = false; // the user gave no binding option
     bool wants_pmi = false;       // no other launcher serves the step
 
     void fields(auto& visit) { visit.all(rank, may_narrow_cpus, wants_pmi); }
 };
 
+// The NIC that the agent has assigned to a task.
 struct TaskAssignment {
     static constexpr Kind kind = Kind::task_assignment;
     plan::TaskBinding task;
-    bool cpus_narrowed = false;
+    bool cpus_narrowed = false; // the task must bind itself to `task.cpus`
     PmiAddress pmi = {};
 
     void fields(auto& visit) { visit.all(task, cpus_narrowed, pmi); }
 };
 
-// A wrapper may have changed both since the agent started, and the trials must run as the ranks will.
+// A rank has called MPI_Init. The probes must run with the rank's environment and limits, which a wrapper
+// script may have changed since the agent started.
 struct Join {
     static constexpr Kind kind = Kind::join;
     Rank rank = 0;
@@ -157,14 +65,16 @@ struct Join {
     void fields(auto& visit) { visit.all(rank, environment, limits, late_after, link_timeout); }
 };
 
+// The node's first rank has joined this run.
 struct RequestRun {
     static constexpr Kind kind = Kind::request_run;
     int run = 0;
-    Duration late_after = {}; // when to report the ranks that have not come; zero for never
+    Duration late_after = {}; // when to report the ranks that have not joined; zero for never
 
     void fields(auto& visit) { visit.all(run, late_after); }
 };
 
+// All agents have reached the hub, so the job's layout is known.
 struct BeginRun {
     static constexpr Kind kind = Kind::begin_run;
     RequestRun request;
@@ -183,10 +93,10 @@ struct JoinReply {
     plan::Placement placement;
     bool uses_network = false;
     bool shares_memory = false;
-    std::string agent_socket = {}; // the agent's
-    std::uint64_t spawn_id = 0;
-    bool wants_streams = false;
-    std::uint64_t host_id = 0; // the node's; see host_id_of
+    std::string agent_socket = {};
+    std::uint64_t spawn_id = 0; // 0 unless the job was spawned
+    bool wants_streams = false; // the rank must send Kind::pass_stream
+    std::uint64_t host_id = 0;  // see os::host_id_of
 
     void fields(auto& visit)
     {
@@ -195,6 +105,7 @@ struct JoinReply {
     }
 };
 
+// The node's ranks that have not called MPI_Init in time.
 struct LateRanks {
     static constexpr Kind kind = Kind::late_ranks;
     std::vector<Rank> ranks;
@@ -202,7 +113,7 @@ struct LateRanks {
     void fields(auto& visit) { visit.all(ranks); }
 };
 
-// A warning. The hub prints only a run's first, since nodes tend to have the same to say.
+// The hub prints only a run's first warning, because the nodes tend to send the same one.
 struct Warning {
     static constexpr Kind kind = Kind::warning;
     std::string text;
@@ -210,11 +121,12 @@ struct Warning {
     void fields(auto& visit) { visit.all(text); }
 };
 
+// The result of the node's survey, from which the hub chooses the network.
 struct NodeDescription {
     static constexpr Kind kind = Kind::node_description;
     plan::NodeRecord node;
-    plan::SharedSettings settings = {}; // of the node's first rank: those in which all nodes must agree
-    bool has_remote_peers = false;      // to other nodes, even if the job has only one
+    plan::SharedSettings settings = {}; // the first local rank's values of the job-wide settings
+    bool has_remote_peers = false;      // in other jobs, so even a job on one node needs a network
 
     // From the first node only.
     std::optional<plan::Policy> policy = {};
@@ -227,10 +139,10 @@ struct NodeDescription {
     }
 };
 
-// Opens fresh trial endpoints in place of any earlier ones.
+// Has the prober open an endpoint on each of these NICs, in place of any earlier ones.
 struct OpenEndpoints {
     static constexpr Kind kind = Kind::open_endpoints;
-    int round_id = 0; // comes back in the answers, and marks the probes
+    int round_id = 0; // echoed in the replies, and carried by the probes
     std::string provider;
     std::vector<plan::Nic> nics;
 
@@ -241,10 +153,10 @@ struct EndpointsOpened {
     static constexpr Kind kind = Kind::endpoints_opened;
     int round_id = 0;
     std::optional<plan::FailedTrial> failure = {};
-    std::vector<plan::FabricAddress> addresses = {}; // by lane
+    std::vector<plan::FabricAddress> addresses = {}; // one for each NIC
     std::vector<std::uint8_t> nic_of_rank = {};
-    bool link_is_down = false; // which explains the failure
-    Duration cpu_wait = {};    // for how long the prober queued for a CPU as it loaded
+    bool link_is_down = false; // if so, that explains the failure
+    Duration cpu_wait = {};    // how long the prober waited for a CPU while it loaded
 
     void fields(auto& visit) { visit.all(round_id, failure, addresses, nic_of_rank, link_is_down, cpu_wait); }
 };
@@ -256,12 +168,13 @@ struct ProbeTarget {
     void fields(auto& visit) { visit.all(path, address); }
 };
 
+// Has the prober test these paths.
 struct ProbeRequest {
     static constexpr Kind kind = Kind::probe_request;
     std::vector<ProbeTarget> targets;
     Duration timeout = {};
-    bool keeps_retrying = false; // use all of the patience, even after a refusal: the path has worked before
-    Duration extra_timeout = {}; // more patience, for a path that shows signs of life
+    bool keeps_retrying = false; // until the timeout, even after a refusal: the path has worked before
+    Duration extra_timeout = {}; // for a path that shows signs of life
 
     void fields(auto& visit) { visit.all(targets, timeout, keeps_retrying, extra_timeout); }
 };
@@ -275,6 +188,7 @@ struct ProbeResult {
     void fields(auto& visit) { visit.all(round_id, failure, failed_probes); }
 };
 
+// The encoded plan::Plan.
 struct CommitPlan {
     static constexpr Kind kind = Kind::commit_plan;
     Encoded image;
@@ -282,6 +196,7 @@ struct CommitPlan {
     void fields(auto& visit) { visit.all(image); }
 };
 
+// A replacement for a rank's planned port, which another program has taken.
 struct NewPort {
     static constexpr Kind kind = Kind::new_port;
     std::uint16_t port = 0; // 0 if there is none left
@@ -289,7 +204,8 @@ struct NewPort {
     void fields(auto& visit) { visit.all(port); }
 };
 
-// A rank's address where the plan does not give it: it is opaque, or the planned port was taken.
+// A rank's address, if the plan cannot give it: the provider's addresses are opaque, or the planned port was
+// taken.
 struct RankAddress {
     Rank rank = 0;
     plan::FabricAddress address;
@@ -297,6 +213,7 @@ struct RankAddress {
     void fields(auto& visit) { visit.all(rank, address); }
 };
 
+// The endpoints of the sender's ranks are open. It lists only the addresses that differ from the plan.
 struct PublishAddresses {
     static constexpr Kind kind = Kind::publish_addresses;
     std::vector<RankAddress> addresses;
@@ -306,11 +223,12 @@ struct PublishAddresses {
 
 struct AddressTable {
     static constexpr Kind kind = Kind::address_table;
-    Encoded image; // see directory.hpp
+    Encoded image; // see address_table.hpp
 
     void fields(auto& visit) { visit.all(image); }
 };
 
+// Traffic from one rank to another is stuck, so the hub should have the path probed.
 struct PathSuspect {
     static constexpr Kind kind = Kind::path_suspect;
     Rank from = 0;
@@ -320,7 +238,7 @@ struct PathSuspect {
     void fields(auto& visit) { visit.all(from, to, has_worked); }
 };
 
-// A task's output or its errors.
+// Identifies a task's standard output or standard error.
 struct OutputStream {
     static constexpr Kind kind = Kind::output_stream;
     Rank rank = 0;
@@ -336,6 +254,7 @@ struct Signal {
     void fields(auto& visit) { visit.all(number); }
 };
 
+// Asks the hub to print the text and end the job.
 struct Abort {
     static constexpr Kind kind = Kind::abort;
     int status = 1;
@@ -344,7 +263,7 @@ struct Abort {
     void fields(auto& visit) { visit.all(status, text); }
 };
 
-// A rank's process has gone while it was in MPI.
+// A rank's process has exited between MPI_Init and MPI_Finalize.
 struct RankDied {
     static constexpr Kind kind = Kind::rank_died;
     Rank rank = 0;
@@ -352,21 +271,23 @@ struct RankDied {
     void fields(auto& visit) { visit.all(rank); }
 };
 
+// A task, which may be a rank or a wrapper around one, has exited.
 struct TaskEnded {
     static constexpr Kind kind = Kind::task_ended;
     Rank rank = 0;
     std::optional<int> wait_status;
-    int last_run = 0; // that it joined
+    int last_run = 0; // the last run that the task joined
 
     void fields(auto& visit) { visit.all(rank, wait_status, last_run); }
 };
 
+// The job is over, and every rank must exit with this status.
 struct EndJob {
     static constexpr Kind kind = Kind::end_job;
     int status = 1;
 
-    // Set only by an agent that has no hub. The rank that gets it prints it, and has the launcher end the
-    // job.
+    // Set only by an agent that has lost its hub. The rank that receives the text prints it, and has the
+    // launcher end the job.
     std::string text = {};
 
     void fields(auto& visit) { visit.all(status, text); }

@@ -1,15 +1,17 @@
-// What is said about spawning and published names.
+// The messages for MPI_Comm_spawn and for the name service.
 //
-// A *family* is a launched job and its *broods*, the jobs that it and they have spawned. The first job's hub
-// decides for them all. A rank posts to its own agent, and a brood's hub passes posts on to the agent that
-// started it. Each hop remembers where a thread came from, so that answers find their way back.
+// A *job tree* is a launched job and all the *child jobs* that it and they have spawned. The launched job's
+// hub is the *root hub*, which makes every decision. A rank sends a SpawnMessage to its own agent, and a
+// child job's hub forwards it to the agent that started that hub. Each hop remembers where an RPC id came
+// from, and routes the replies back the same way.
 #pragma once
 
 #include "rpc/wait_messages.hpp"
 
 namespace moor::rpc {
 
-// Random. A brood goes by the thread of the rank that asked for it.
+// A random id for one exchange of messages. A child job's *spawn id* is the RPC id of the request that
+// spawned it.
 using RpcId = std::uint64_t;
 
 namespace spawn {
@@ -17,24 +19,24 @@ namespace spawn {
 struct NamedHost {
     std::string name;
     Rank count = 1;
-    Rank max_slots = 0; // max_slots, if it was given
+    Rank max_slots = 0; // 0 if it was not given
 
     void fields(auto& visit) { visit.all(name, count, max_slots); }
 };
 
-// What the info keys of one program ask for.
+// Where one program's ranks are to run, from its info keys.
 struct PlacementKeys {
     enum class Numbering : std::uint8_t { as_placed, by_host, round_robin };
 
-    std::vector<NamedHost> hosts = {}; // none for all of the job's
-    bool follows_list = false;         // if not, their order and their counts mean nothing
+    std::vector<NamedHost> hosts = {}; // empty for all of the job's hosts
+    bool follows_list = false;         // if not, the order and the counts of `hosts` are ignored
     bool may_name_new_hosts = false;
-    std::vector<NamedHost> added = {}; // to the job's hosts, for later spawns too
+    std::vector<NamedHost> added = {}; // hosts that the job keeps for later spawns too
     Rank per_host = 0;
     bool maps_by_host = false;
     bool oversubscribes = false;
     Numbering numbering = Numbering::as_placed;
-    std::vector<Rank> soft_counts = {}; // ascending; none if it must have all its ranks
+    std::vector<Rank> soft_counts = {}; // the "soft" key, ascending; empty if all ranks are required
 
     void fields(auto& visit)
     {
@@ -43,8 +45,8 @@ struct PlacementKeys {
     }
 };
 
-// From the root of MPI_Comm_spawn. Once the brood has come, it is answered with a Letter that holds each
-// program's number of ranks.
+// From the root of MPI_Comm_spawn. When the child job is ready, the reply is a Payload with each program's
+// number of ranks.
 struct SpawnJob {
     std::vector<Program> programs;
     std::vector<PlacementKeys> placements; // for each program
@@ -53,9 +55,8 @@ struct SpawnJob {
     os::Environment environment;
     std::vector<os::ResourceLimit> limits;
     Duration late_after = {};
-    std::vector<JobId> disconnected_jobs =
-        {}; // from which the root has just parted, so that they may be about to end
-    std::vector<HostSlots> launcher_hosts = {}; // by the first job's launcher; its agent fills them in
+    std::vector<JobId> disconnected_jobs = {};  // recently, so their slots may soon be free
+    std::vector<HostSlots> launcher_hosts = {}; // filled in by the launched job's agent
 
     void fields(auto& visit)
     {
@@ -64,10 +65,10 @@ struct SpawnJob {
     }
 };
 
-// For how long a job counts as just released, and for how long a spawn waits for its slots.
+// How long a job counts as recently disconnected, and how long a spawn waits for that job's slots.
 constexpr Duration slot_release_timeout = std::chrono::seconds(3);
 
-// From a brood's rank 0.
+// From a child job's rank 0, in MPI_Init.
 struct ChildReady {
     RpcId spawn_id = 0;
     JobId job = {};
@@ -75,7 +76,8 @@ struct ChildReady {
     void fields(auto& visit) { visit.all(spawn_id, job); }
 };
 
-// Between those two. From the last on, a failure of the brood is a failure of the family.
+// Wire-up data between the root of the spawn and the child job's rank 0. Once both have sent their last
+// payload, the spawn has succeeded, and a failure of the child job ends the whole job tree.
 struct Payload {
     Encoded bytes;
     bool is_last = false;
@@ -83,10 +85,11 @@ struct Payload {
     void fields(auto& visit) { visit.all(bytes, is_last); }
 };
 
+// MPI_Publish_name, MPI_Lookup_name or MPI_Unpublish_name. The reply is the same struct, or a Refusal.
 struct NameRequest {
     enum class Action : std::uint8_t { publish, look_up, unpublish } action = Action::look_up;
     std::string service;
-    std::string port; // also the answer
+    std::string port; // the MPI port's name; a look-up's reply fills it in
 
     void fields(auto& visit) { visit.all(action, service, port); }
 };
@@ -97,12 +100,12 @@ struct Refusal {
     void fields(auto& visit) { visit.all(cause); }
 };
 
-// The rank has closed the thread, or has died.
+// The rank has finished with this RPC id, or has died.
 struct CloseRpc {
     void fields(auto& /*visit*/) {}
 };
 
-// To one agent: start the brood's hub.
+// From the root hub to one agent: start the child job's hub.
 struct StartHub {
     bool spans_nodes = false;
     os::Environment environment;
@@ -116,7 +119,8 @@ struct HubStarted {
     void fields(auto& visit) { visit.all(hub_contact); }
 };
 
-// To an agent: start the brood's agent for its own node, or those for all hosts where the family has none.
+// From the root hub to an agent: start the child job's agent on your node. With `is_on_new_hosts`, start its
+// agents on all the hosts where the job tree has none.
 struct StartAgents {
     SpawnJob spawn;
     HubContact hub_contact;
@@ -131,14 +135,15 @@ struct StartAgents {
     }
 };
 
+// One of the child job's agents has exited.
 struct AgentEnded {
     std::string node_name;
-    std::string ending;
+    std::string ending; // see os::describe_wait_status
 
     void fields(auto& visit) { visit.all(node_name, ending); }
 };
 
-// From the brood's hub, at once if it ends the brood, and otherwise when its agents have gone.
+// From the child job's hub: at once if it ends that job, and otherwise when all of its agents have exited.
 struct ChildOutcome {
     bool was_ended = false;
     int status = 0;
@@ -148,7 +153,7 @@ struct ChildOutcome {
     void fields(auto& visit) { visit.all(was_ended, status, text, first_failure); }
 };
 
-// To every agent: end whatever is left of the brood.
+// From the root hub to the agents: kill whatever is left of the child job.
 struct EndChild {
     void fields(auto& /*visit*/) {}
 };

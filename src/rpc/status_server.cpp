@@ -1,6 +1,7 @@
 #include "rpc/status_server.hpp"
 
-#include "os/socket.hpp"
+#include "os/random.hpp"
+#include "os/unix_socket.hpp"
 #include "rpc/messages.hpp"
 #include "util/error.hpp"
 
@@ -10,39 +11,41 @@
 namespace moor::rpc {
 namespace {
 
-std::string desk_prefix()
+std::string status_socket_prefix()
 {
     return fmt::format("moor/status/{}/", geteuid());
 }
 
 } // namespace
 
-StatusServer::StatusServer(os::EventLoop& loop, const std::string& label, std::function<void()> asked)
+StatusServer::StatusServer(os::EventLoop& loop, const std::string& label, std::function<void()> on_query)
     : loop_(loop),
-      asked_(std::move(asked)),
-      listener_(loop, os::listen_abstract(fmt::format("{}{}/{:x}", desk_prefix(), label, random_number())),
-                [this](os::Descriptor socket) { receive(std::move(socket)); })
+      on_query_(std::move(on_query)),
+      acceptor_(
+          loop,
+          os::listen_abstract(fmt::format("{}{}/{:x}", status_socket_prefix(), label, os::random_number())),
+          [this](os::Descriptor socket) { on_accept(std::move(socket)); })
 {
 }
 
-void StatusServer::receive(os::Descriptor socket)
+void StatusServer::on_accept(os::Descriptor socket)
 {
-    const auto visitor = visitors_.emplace(visitors_.end());
-    const auto hear = [this, visitor](const Frame& frame) {
-        if (frame.kind == Kind::job_status && !std::exchange(visitor->is_waiting, true)) {
-            asked_();
+    const auto client = clients_.emplace(clients_.end());
+    const auto on_frame = [this, client](const Frame& frame) {
+        if (frame.kind == Kind::job_status && !std::exchange(client->is_waiting, true)) {
+            on_query_();
         }
     };
-    visitor->line = std::make_unique<AsyncConnection>(
+    client->connection = std::make_unique<AsyncConnection>(
         loop_, Connection(std::move(socket), Connection::untrusted_limit),
-        AsyncConnection::Handlers{hear, [this, visitor](const std::string&) { visitors_.erase(visitor); }});
+        AsyncConnection::Handlers{on_frame, [this, client](const std::string&) { clients_.erase(client); }});
 }
 
 void StatusServer::reply(const Packet& status)
 {
-    for (Visitor& visitor : visitors_) {
-        if (std::exchange(visitor.is_waiting, false)) {
-            visitor.line->send(status);
+    for (Client& client : clients_) {
+        if (std::exchange(client.is_waiting, false)) {
+            client.connection->send(status);
         }
     }
 }
@@ -63,15 +66,15 @@ std::vector<StatusServer::Address> StatusServer::list()
     if (!table) {
         fail_system("cannot read /proc/net/unix");
     }
-    std::set<std::string> sockets; // a visitor's connection is listed under the same name
+    std::set<std::string> sockets; // a client's connection is listed under the same name
     for (std::string row; std::getline(table, row);) {
-        if (const std::size_t start = row.find(" @" + desk_prefix()); start != std::string::npos) {
+        if (const std::size_t start = row.find(" @" + status_socket_prefix()); start != std::string::npos) {
             sockets.insert(row.substr(start + 2));
         }
     }
     std::vector<Address> addresses;
     for (const std::string& socket : sockets) {
-        const std::string rest = socket.substr(desk_prefix().size());
+        const std::string rest = socket.substr(status_socket_prefix().size());
         addresses.push_back({rest.substr(0, rest.rfind('/')), socket});
     }
     return addresses;

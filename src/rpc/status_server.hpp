@@ -1,4 +1,4 @@
-// The socket at which `moorctl status` asks about a job. Only the job's user is let in.
+// The Unix socket on which `moorctl status` queries a job. Only the job's user may connect.
 #pragma once
 
 #include "rpc/async_connection.hpp"
@@ -9,11 +9,12 @@ namespace moor::rpc {
 
 class StatusServer {
 public:
-    // The label is a Slurm job and step, or a hub's process; see the two functions below.
-    StatusServer(os::EventLoop& loop, const std::string& label, std::function<void()> asked);
+    // `label` comes from `step_label` or `hub_label`. `on_query` must lead to a call of `reply`, now or
+    // later.
+    StatusServer(os::EventLoop& loop, const std::string& label, std::function<void()> on_query);
     StatusServer(const StatusServer&) = delete;
 
-    // Goes to all who are waiting.
+    // Sends the status to every client that is waiting for it.
     void reply(const Packet& status);
 
     static std::string step_label(const std::string& job, const std::string& step);
@@ -24,21 +25,21 @@ public:
         std::string socket;
     };
 
-    // This user's, on this node.
+    // The status servers that this user has on this node.
     static std::vector<Address> list();
 
 private:
-    struct Visitor {
-        std::unique_ptr<AsyncConnection> line;
+    struct Client {
+        std::unique_ptr<AsyncConnection> connection;
         bool is_waiting = false;
     };
 
-    void receive(os::Descriptor socket);
+    void on_accept(os::Descriptor socket);
 
     os::EventLoop& loop_;
-    std::function<void()> asked_;
-    std::list<Visitor> visitors_;
-    Acceptor listener_;
+    std::function<void()> on_query_;
+    std::list<Client> clients_;
+    Acceptor acceptor_;
 };
 
 } // namespace moor::rpc

@@ -1,26 +1,31 @@
-// What a launcher tells the processes of a step before they can talk: the invitation to the hub, the
-// briefs of the hub and the agents, and each task's ticket.
+// What a launcher passes to a step's daemons before any connection exists: how to reach the hub, and the
+// configs of the hub and the agents.
 #pragma once
 
 #include "os/descriptor.hpp"
 #include "os/process.hpp"
+#include "os/random.hpp"
 #include "os/rlimits.hpp"
 #include "plan/policy.hpp"
 #include "plan/task_binding.hpp"
 #include "rpc/handshake.hpp"
 #include "util/codec.hpp"
+#include "util/cpu_set.hpp"
 #include "util/ids.hpp"
+#include "util/ip_address.hpp"
 
-#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
 
 namespace moor::rpc {
 
-std::uint64_t random_number();
+using os::random_number;
 
-// How to reach a step's hub and be let in. It is secret, apart from `id`.
+// How to reach a step's hub and authenticate. All of it but `id` is secret.
 struct HubContact {
     std::uint64_t id = 0;    // names the step's sockets
-    std::uint64_t token = 0; // for the ranks' packets, which carry it in clear
+    std::uint64_t token = 0; // the job token, which the ranks' packets carry unencrypted
     Secret secret = {};
     std::uint16_t port = 0; // 0 if the hub serves only its own node
     std::vector<IpAddress> addresses = {};
@@ -29,13 +34,14 @@ struct HubContact {
 
     std::string hub_socket() const;
 
-    // `part` tells the components of a heterogeneous job apart, since they may share a node.
+    // `part` distinguishes the components of a heterogeneous job, which may share a node.
     std::string agent_socket(int part = 0) const;
 
     void fields(auto& visit) { visit.all(id, token, secret, port, addresses); }
 };
 
-// The policy's sources that are not in a rank's environment.
+// The inputs to the policy that are not in a rank's environment: the launcher's options and the site's
+// arguments.
 struct NetworkOptions {
     std::optional<std::string> iface;
     std::optional<std::string> provider;
@@ -49,8 +55,8 @@ struct NetworkOptions {
 
 // Which of a node's CPUs each task gets.
 struct Binding {
-    // By default the tasks share the units out evenly, which leaves room for their threads, and stay unbound
-    // if there are too few. `fixed` gives each `width` units, wrapping round.
+    // `automatic` divides the units evenly among the tasks, which leaves room for their threads. With too few
+    // units the tasks stay unbound. `fixed` gives each task `width` units, wrapping round.
     enum class Mode : std::uint8_t { automatic, none, fixed } mode = Mode::automatic;
     plan::TopologyLevel unit = plan::TopologyLevel::core;
     std::uint32_t width = 1;
@@ -62,8 +68,8 @@ struct Binding {
 struct Program {
     std::vector<std::string> arguments;
     Rank ranks = 0;
-    os::Environment variables = {}; // set on top of the brief's
-    std::string folder = {};        // empty for the agent's
+    os::Environment variables = {}; // added to AgentConfig::environment
+    std::string folder = {};        // the working folder; empty keeps the agent's
 
     void fields(auto& visit) { visit.all(arguments, ranks, variables, folder); }
 };
@@ -71,8 +77,8 @@ struct Program {
 // Where the tasks' output goes.
 struct OutputOptions {
     bool are_relayed = false; // by the agent's parent; otherwise the tasks inherit the agent's
-    bool are_merged = false;  // errors end up in the same file as output, so one pipe keeps their order
-    bool is_terminal = false; // so the C library must not hold output back
+    bool are_merged = false;  // stdout and stderr go to the same file, so one pipe keeps their order
+    bool is_terminal = false; // so the tasks' C library must not buffer the output
 
     void fields(auto& visit) { visit.all(are_relayed, are_merged, is_terminal); }
 };
@@ -85,15 +91,15 @@ struct HostSlots {
     void fields(auto& visit) { visit.all(name, slots); }
 };
 
-// What an agent starts as its node's ranks, where no other launcher does.
+// What an agent runs as its node's ranks, when Moor is the launcher.
 struct LaunchCommand {
     std::vector<Program> programs; // in the order of their ranks
     Binding binding = {};
     Rank universe = 0;
     OutputOptions streams = {};
     std::vector<HostSlots> hosts = {}; // in the order in which they were listed
-    bool uses_ssh = false;             // to them, even within an allocation
-    std::string launch_program = {};
+    bool uses_ssh = false;             // to reach the hosts, even within a Slurm allocation
+    std::string launch_program = {};   // replaces ssh or srun, if it is set
 
     int application_of(Rank rank) const;
 
@@ -103,28 +109,28 @@ struct LaunchCommand {
     }
 };
 
-// Who starts an agent's tasks, which decides how it learns of their end.
+// Who starts an agent's tasks. That decides how the agent learns of their exit.
 enum class TaskParent : std::uint8_t {
-    agent,                 // the agent does
-    slurm_with_reports,    // slurmstepd does, and writes an ExitReport for each
-    slurm_without_reports, // slurmstepd does, and tells nothing
-    other_launcher,        // some launcher does; the agent sees only the ranks that join
+    agent,                 // it reaps them
+    slurm_with_reports,    // slurmstepd writes an ExitReport for each
+    slurm_without_reports, // the agent watches each through a pidfd
+    other_launcher,        // the agent sees only the ranks that join
 };
 
 struct ExitReport {
-    int local = 0; // the task's position on the node
+    int local = 0; // the task's local rank
     int wait_status = 0;
 };
 
-// What a job owes to the one that has started it. See family_messages.hpp.
+// What a job inherits from the job that started it. See spawn_messages.hpp.
 struct SpawnInfo {
-    // A job on one node needs a network only to reach others.
+    // Whom the job must reach. A job on one node needs a network only to reach other jobs.
     enum class NetworkScope : std::uint8_t { own_job, own_node, other_nodes };
 
     std::uint64_t spawn_id = 0; // 0 unless it was spawned
     NetworkScope network_scope = NetworkScope::own_job;
     std::vector<os::ResourceLimit> limits = {};
-    CpuSet cpus = {}; // empty for the agent's
+    CpuSet cpus = {}; // empty keeps the agent's
 
     void fields(auto& visit) { visit.all(spawn_id, network_scope, limits, cpus); }
 };
@@ -139,7 +145,7 @@ struct AgentConfig {
     NetworkOptions network_options = {};
     os::Environment environment = {};
     TaskParent task_parent = TaskParent::other_launcher;
-    pid_t parent_pid = 0;      // of the tasks, if the agent is to end with it
+    pid_t parent_pid = 0;      // the tasks' parent, if the agent must exit with it
     bool can_use_pmix = false; // the ranks have PMIx to fall back on
     LaunchCommand command = {};
     SpawnInfo spawn_info = {};
@@ -159,6 +165,7 @@ struct NodeRanks {
     void fields(auto& visit) { visit.all(node_name, ranks); }
 };
 
+// For the mpiexec that starts a child job's agents on hosts where the job tree has none.
 struct RemoteSpawnConfig {
     AgentConfig agent_config;
     std::vector<NodeRanks> node_ranks;
@@ -168,60 +175,13 @@ struct RemoteSpawnConfig {
 
 struct HubConfig {
     HubContact hub_contact;
-    pid_t srun = 0; // if that is who started it
+    pid_t srun = 0; // if srun started the hub
 
     void fields(auto& visit) { visit.all(hub_contact, srun); }
 };
 
-// Sets a variable in a task's environment.
-using VariableSetter = std::function<void(const char* name, const std::string& value)>;
-
-// Sets MOOR_RANK_IFACE and MOOR_RANK_ADDR. They are empty if the node has nothing to offer.
-void set_nic_variables(const plan::TaskBinding& task, const VariableSetter& set);
-
-// What PMIx and PMI-1 launchers have left in an environment.
-struct LauncherFingerprint {
-    std::string pmix;
-    std::string pmi;
-
-    static LauncherFingerprint from(const os::Environment& environment);
-
-    void fields(auto& visit) { visit.all(pmix, pmi); }
-};
-
-// In a task's environment, where it survives wrappers that close descriptors. It holds no secret.
-struct RankEnv {
-    static constexpr const char* variable = "MOOR_RANK_TICKET";
-
-    Rank rank = 0;
-    Rank size = 1;
-    std::string socket;
-    NetworkOptions network_options = {};
-    LauncherFingerprint fingerprint = {}; // the task's; a process with others has a launcher nearer to it
-    std::string slurm_step = {};          // "JOB.STEP"
-    bool has_pmix = false;                // the step was started with --mpi=pmix
-    std::string agent_error = {};         // why the node has no agent
-    int application = 0;
-    Rank universe = 0; // 0 if the launcher does not say
-
-    // None if it is unset. Throws an Error for another release's.
-    static std::optional<RankEnv> from(const os::Environment& environment);
-
-    // Sets the ticket, and the variables that tell scripts their rank.
-    void export_variables(const VariableSetter& set) const;
-
-    void fields(auto& visit)
-    {
-        visit.all(rank, size, socket, network_options, fingerprint, slurm_step, has_pmix, agent_error,
-                  application, universe);
-    }
-};
-
-// What the launcher of this process was asked for, if anything.
-NetworkOptions own_network_options();
-
-// Bytes as the value of an environment variable, and back. `from_versioned_hex` throws an Error for any text
-// that this release did not write.
+// Encodes bytes as "VERSION:HEX", for an environment variable. Decoding throws an Error for any text that
+// this protocol version did not write.
 std::string to_versioned_hex(const Encoded& bytes);
 Encoded from_versioned_hex(std::string_view text);
 

@@ -1,5 +1,6 @@
 #include "rpc/task_variables.hpp"
 
+#include "rpc/rank_env.hpp"
 #include "util/text.hpp"
 
 #include <sys/stat.h>
@@ -11,11 +12,12 @@
 namespace moor::rpc {
 namespace {
 
-// Slurm's ids as the task saw them. It had no job if mpiexec ran outside Slurm.
-constexpr const char* job_of_ticket = "MOOR_RANK_JOB";
-constexpr const char* step_of_ticket = "MOOR_RANK_STEP";
+// The Slurm job and step for which the task's variables were set. They are "none" if mpiexec ran outside
+// Slurm.
+constexpr const char* recorded_job = "MOOR_RANK_JOB";
+constexpr const char* recorded_step = "MOOR_RANK_STEP";
 
-constexpr const char* offered_id = "MOOR_RANK_PMI_ID";
+constexpr const char* redirected_pmi_id = "MOOR_RANK_PMI_ID";
 
 constexpr std::string_view slurm_namespace = "slurm.pmix.";
 
@@ -35,33 +37,34 @@ void drop_pmix(os::Environment& environment)
     os::unset_variables(environment, {"PMIX_NAMESPACE", "PMIX_RANK", "PMIX_ID", "PMIX_SERVER_URI*"});
 }
 
-// A wrapper may have removed Slurm's variables, so only one that is there can differ.
+// A wrapper may have removed Slurm's variables, so a missing one does not count as changed.
 bool is_in_later_step(const os::Environment& environment)
 {
-    const auto has_changed = [&](const char* noted, const char* name) {
-        const auto before = os::get_variable(environment, noted);
+    const auto has_changed = [&](const char* recorded, const char* name) {
+        const auto before = os::get_variable(environment, recorded);
         const auto now = os::get_variable(environment, name);
         return before && now && before != now;
     };
-    return has_changed(job_of_ticket, "SLURM_JOB_ID") || has_changed(step_of_ticket, "SLURM_STEP_ID");
+    return has_changed(recorded_job, "SLURM_JOB_ID") || has_changed(recorded_step, "SLURM_STEP_ID");
 }
 
-// Otherwise they describe the batch script, or the step that brought one warden to each node.
-void replace_slurms(os::Environment& environment, const TaskPosition& place)
+// Left alone, they would describe the batch script, or the step that started one proxy on each node.
+void replace_slurm_variables(os::Environment& environment, const TaskPosition& position)
 {
     const slurm::Allocation slurm = slurm::Allocation::from(environment);
     if (slurm.job.empty()) {
         return;
     }
     os::unset_variables(environment, {"SLURM_GTIDS", "SLURM_STEP_TASKS_PER_NODE"});
-    os::set_variables(environment, {fmt::format("SLURM_PROCID={}", place.rank),
-                                    fmt::format("SLURM_LOCALID={}", place.local_rank()),
-                                    fmt::format("SLURM_NTASKS={}", place.size),
-                                    fmt::format("SLURM_NPROCS={}", place.size)});
+    os::set_variables(environment, {fmt::format("SLURM_PROCID={}", position.rank),
+                                    fmt::format("SLURM_LOCALID={}", position.local_rank()),
+                                    fmt::format("SLURM_NTASKS={}", position.size),
+                                    fmt::format("SLURM_NPROCS={}", position.size)});
     if (!slurm.step) {
         os::unset_variables(environment, {"SLURM_STEP_*", "SLURM_STEPID"});
-    } else if (place.size > slurm.step->tasks) { // never fewer, or a nested mpiexec would think itself alone
-        os::set_variable(environment, "SLURM_STEP_NUM_TASKS", std::to_string(place.size));
+    } else if (position.size >
+               slurm.step->tasks) { // never fewer, or a nested mpiexec would think itself alone
+        os::set_variable(environment, "SLURM_STEP_NUM_TASKS", std::to_string(position.size));
     }
 }
 
@@ -72,32 +75,32 @@ std::size_t TaskPosition::local_rank() const
     return std::ranges::lower_bound(local_ranks, rank) - local_ranks.begin();
 }
 
-void set_position_variables(const TaskPosition& place, const os::Environment& environment,
+void set_position_variables(const TaskPosition& position, const os::Environment& environment,
                             const VariableSetter& set)
 {
     const std::string job = os::get_variable(environment, "SLURM_JOB_ID").value_or("none");
     const std::string step = os::get_variable(environment, "SLURM_STEP_ID").value_or("none");
-    set(job_of_ticket, job);
-    set(step_of_ticket, step);
-    set("MOOR_LOCAL_RANK", std::to_string(place.local_rank()));
-    set("MOOR_LOCAL_COUNT", std::to_string(place.local_ranks.size()));
+    set(recorded_job, job);
+    set(recorded_step, step);
+    set("MOOR_LOCAL_RANK", std::to_string(position.local_rank()));
+    set("MOOR_LOCAL_COUNT", std::to_string(position.local_ranks.size()));
 }
 
-void replace_task_variables(os::Environment& environment, const TaskPosition& place)
+void replace_task_variables(os::Environment& environment, const TaskPosition& position)
 {
     drop_moor_task_variables(environment);
     drop_pmi(environment);
     drop_pmix(environment);
-    replace_slurms(environment, place);
+    replace_slurm_variables(environment, position);
 
     const VariableSetter set = [&](const char* name, const std::string& value) {
         os::set_variable(environment, name, value);
     };
-    set_position_variables(place, environment, set);
-    set("PMI_RANK", std::to_string(place.rank));
-    set("PMI_SIZE", std::to_string(place.size));
-    set("MPI_LOCALRANKID", std::to_string(place.local_rank()));
-    set("MPI_LOCALNRANKS", std::to_string(place.local_ranks.size()));
+    set_position_variables(position, environment, set);
+    set("PMI_RANK", std::to_string(position.rank));
+    set("PMI_SIZE", std::to_string(position.size));
+    set("MPI_LOCALRANKID", std::to_string(position.local_rank()));
+    set("MPI_LOCALNRANKS", std::to_string(position.local_ranks.size()));
 }
 
 void redirect_pmi(os::Environment& environment, const PmiAddress& address, Rank rank)
@@ -105,22 +108,24 @@ void redirect_pmi(os::Environment& environment, const PmiAddress& address, Rank 
     drop_pmi_server(environment);
     drop_pmix(environment);
     os::set_variables(environment,
-                      {fmt::format("{}={}", offered_id, address.id), fmt::format("PMI_ID={}", address.id),
+                      {fmt::format("{}={}", redirected_pmi_id, address.id),
+                       fmt::format("PMI_ID={}", address.id),
                        fmt::format("PMI_PORT=127.0.0.1:{}", address.port),
                        fmt::format("PMIX_NAMESPACE=moor.{}", address.id), fmt::format("PMIX_RANK={}", rank),
                        fmt::format("PMIX_SERVER_URI21=moor.0;tcp4://127.0.0.1:{}", address.port)});
 
-    // MPICH 5 refuses to choose between the two. Open MPI 4 has components that would declare it a singleton.
+    // MPICH 5 refuses to choose between PMI and PMIx. These components of Open MPI 4 would make the task a
+    // singleton.
     os::set_variables(environment, {"MPIR_CVAR_PMI_VERSION=1", "OMPI_MCA_schizo=^orte,slurm"});
 }
 
 std::vector<const char*> redirected_pmi_variables(const os::Environment& environment)
 {
-    const auto id = os::get_variable(environment, offered_id);
+    const auto id = os::get_variable(environment, redirected_pmi_id);
     if (!id) {
         return {};
     }
-    std::vector<const char*> names = {offered_id, "MPIR_CVAR_PMI_VERSION", "OMPI_MCA_schizo"};
+    std::vector<const char*> names = {redirected_pmi_id, "MPIR_CVAR_PMI_VERSION", "OMPI_MCA_schizo"};
     if (os::get_variable(environment, "PMI_ID") == id) {
         names.insert(names.end(), {"PMI_ID", "PMI_PORT"});
     }
@@ -135,9 +140,9 @@ void drop_moor_task_variables(os::Environment& environment)
     for (const char* name : redirected_pmi_variables(environment)) {
         os::unset_variable(environment, name);
     }
-    const auto repeats = [&](const char* name, const char* moors) {
+    const auto repeats = [&](const char* name, const char* moor_name) {
         return os::get_variable(environment, name) &&
-               os::get_variable(environment, name) == os::get_variable(environment, moors);
+               os::get_variable(environment, name) == os::get_variable(environment, moor_name);
     };
     if (repeats("PMI_RANK", "MOOR_RANK") && repeats("PMI_SIZE", "MOOR_RANK_COUNT") &&
         repeats("MPI_LOCALRANKID", "MOOR_LOCAL_RANK") && !os::get_variable(environment, "PMI_FD") &&
@@ -160,7 +165,8 @@ os::Environment without_inherited_task_variables(os::Environment environment)
     if (pmix.starts_with(slurm_namespace) && !is_pmix_of_step(pmix, slurm)) {
         drop_pmix(environment);
     }
-    // srun --mpi=pmi2 names its step. An open socket is of a launcher that has come since, and left the name.
+    // srun --mpi=pmi2 puts its step in PMI_JOBID. If that is stale but the PMI socket is open, a later
+    // launcher has opened the socket and left the variable alone.
     const auto pmi = os::get_variable(environment, "PMI_JOBID");
     if (pmi && !slurm.is_own_step(*pmi) && !pmi_socket_id(environment) &&
         !os::get_variable(environment, "PMI_PORT")) {

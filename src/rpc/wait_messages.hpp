@@ -1,4 +1,4 @@
-// What ranks tell of their waits, for the report of a hang and for `moorctl status`.
+// The messages in which ranks say what they are waiting for, for the hang report and for `moorctl status`.
 #pragma once
 
 #include "rpc/health_messages.hpp"
@@ -7,13 +7,13 @@
 
 namespace moor::rpc {
 
-// A message that a rank is waiting to receive or to have taken, or that it holds and has not asked for.
+// A receive or a send that a rank is waiting for, or an unexpected message that it holds.
 struct PendingMessage {
     static constexpr Rank any_source = -1;
 
     bool is_send = false;
-    Rank peer = any_source;       // in MPI_COMM_WORLD; in the communicator if it is foreign
-    bool is_in_other_job = false; // the peer belongs to another job, or may
+    Rank peer = any_source;       // in MPI_COMM_WORLD, or in the communicator if it is in another job
+    bool is_in_other_job = false; // or, for a wildcard, may be
     std::optional<int> tag = {};  // none for MPI_ANY_TAG, and in a collective
     bool is_collective = false;
     std::string communicator = {};
@@ -24,7 +24,7 @@ struct PendingMessage {
 enum class Activity : std::uint8_t {
     blocked,
     polling,
-    running, // it has not waited in MPI since it was asked
+    running, // it has not waited in MPI since the query
     stopped,
     absent, // it has not called MPI_Init
     finalizing,
@@ -47,9 +47,9 @@ struct RankState {
     std::string call = {};
     std::vector<PendingMessage> pending = {}; // the first few
     std::uint64_t pending_count = 0;
-    std::optional<PendingMessage> unexpected = {}; // from the peer that it waits for first
+    std::optional<PendingMessage> unexpected = {}; // from the peer of the first pending operation
     Duration blocked_for = {};
-    bool is_stalled = false; // for MOOR_STALL_REPORT
+    bool is_stalled = false; // blocked for at least MOOR_STALL_REPORT
 
     void fields(auto& visit)
     {
@@ -57,24 +57,24 @@ struct RankState {
     }
 };
 
-// A rank repeats it while it is stalled. An agent passes it on when all its ranks have said it.
+// A rank sends this repeatedly while it is stalled. An agent forwards it once all of its ranks have sent it.
 struct Stalled {
     static constexpr Kind kind = Kind::stalled;
-    std::uint64_t packets = 0; // sent so far, which tells one stall from the next
+    std::uint64_t packets = 0; // sent so far; a different count means a different stall
 
     void fields(auto& visit) { visit.all(packets); }
 };
 
-// Tells when each of a number of parties has said that it is stalled.
+// Detects when all of a fixed number of senders have reported a stall.
 class StallCounter {
 public:
-    explicit StallCounter(std::size_t parties) : parties_(parties) {}
+    explicit StallCounter(std::size_t senders) : senders_(senders) {}
 
-    // If that was the last, it gives their sum and starts afresh.
-    std::optional<Stalled> add(std::size_t party, const Stalled& word)
+    // When the last sender has reported, returns the sum of their packet counts and starts again.
+    std::optional<Stalled> add(std::size_t sender, const Stalled& stalled)
     {
-        packets_[party] = word.packets;
-        if (packets_.size() < parties_) {
+        packets_[sender] = stalled.packets;
+        if (packets_.size() < senders_) {
             return std::nullopt;
         }
         Stalled sum;
@@ -85,16 +85,16 @@ public:
     }
 
 private:
-    std::size_t parties_;
+    std::size_t senders_;
     std::map<std::size_t, std::uint64_t> packets_;
 };
 
-// A census has found all ranks of a job stalled.
+// All ranks of one job are stalled.
 struct Hang {
     std::uint64_t packets = 0;
     Duration blocked_for = {};
-    bool needs_other_jobs = false; // which may be at work, so that it is no hang by itself
-    std::string details = {};      // further lines of a message
+    bool needs_other_jobs = false; // those may still be working, so this alone is no hang
+    std::string details = {};      // the report's lines on who waits for whom
 
     void fields(auto& visit) { visit.all(packets, blocked_for, needs_other_jobs, details); }
 };
@@ -110,8 +110,8 @@ struct NodeState {
 
 struct JobStatus {
     static constexpr Kind kind = Kind::job_status;
-    std::uint64_t serial = 0;  // random, and the same for as long as the run lasts
-    std::string provider = {}; // empty, like the next, if the job uses no network
+    std::uint64_t serial = 0;  // a random id for the run
+    std::string provider = {}; // empty, as is `network`, if the job uses no network
     std::string network = {};
     std::vector<NodeState> nodes = {};
     std::vector<std::string> health_events = {};

@@ -1,5 +1,7 @@
 #include "runtime/inter_job_monitor.hpp"
 
+#include "os/tcp_probe.hpp"
+
 #include <algorithm>
 
 namespace moor::runtime {

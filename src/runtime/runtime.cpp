@@ -6,6 +6,7 @@
 #include "link/ofi/fabric_link.hpp"
 #include "link/ofi/library.hpp"
 #include "plan/shared_settings.hpp"
+#include "rpc/rank_env.hpp"
 #include "runtime/remote_jobs.hpp"
 #include "runtime/routes.hpp"
 #include "util/cpu_vendor.hpp"

@@ -1,5 +1,6 @@
 #include "slurm/allocation.hpp"
 
+#include "os/affinity.hpp"
 #include "os/kernel_file.hpp"
 #include "os/port_lock.hpp"
 #include "util/strings.hpp"
@@ -58,7 +59,8 @@ Allocation::Component read_component(const SlurmVariables& slurm)
             !(slurm.text("GPUS_PER_TASK") + slurm.text("NTASKS_PER_GPU") + slurm.text("GPUS")).empty()};
 }
 
-// A heterogeneous job's plain variables describe its first component, or nothing, or the submitter's job.
+// In a heterogeneous job, the variables without a _HET_GROUP_ suffix may describe the first component,
+// nothing, or the submitter's job.
 std::vector<Allocation::Component> read_components(const os::Environment& environment)
 {
     const SlurmVariables slurm(environment);
@@ -78,7 +80,7 @@ std::vector<Allocation::Component> read_components(const os::Environment& enviro
     return {read_component(slurm)};
 }
 
-// slurmstepd calls itself "slurmstepd: [JOB.STEP]". This gives "JOB.STEP]", or nothing if /proc hides it.
+// slurmstepd's process title is "slurmstepd: [JOB.STEP]". Returns "JOB.STEP]", or nothing if /proc hides it.
 std::string step_of_task(pid_t task)
 {
     constexpr std::string_view start = "slurmstepd: [";
@@ -86,8 +88,8 @@ std::string step_of_task(pid_t task)
     return title.starts_with(start) ? title.substr(start.size()) : "";
 }
 
-// No variable names the job that a step belongs to. When in doubt the step is believed, since tasks that are
-// taken for batch scripts would each run alone.
+// Whether the step's variables were inherited from the submitter. No variable says which job a step belongs
+// to. In doubt the answer is no, because tasks that were mistaken for batch scripts would each run alone.
 bool is_submitters_step(const SlurmVariables& slurm)
 {
     // A batch script has SLURM_GTIDS=0, which a task has only if it is alone on its node.
@@ -115,7 +117,7 @@ bool asks_for_gpus(const std::string& entry)
 
 std::vector<Rank> parse_node_counts(std::string_view text)
 {
-    constexpr std::int64_t most = 1 << 20;
+    constexpr std::int64_t max_count = 1 << 20;
     std::vector<Rank> counts;
     for (const std::string& run : split(text, ",")) {
         const std::vector<std::string> numbers = split(run, "(x)");
@@ -123,7 +125,7 @@ std::vector<Rank> parse_node_counts(std::string_view text)
         const std::int64_t nodes = numbers.size() == 1   ? 1
                                    : numbers.size() == 2 ? parse_integer(numbers[1]).value_or(0)
                                                          : 0;
-        if (count < 1 || count > most || nodes < 1 || nodes > most - std::ssize(counts)) {
+        if (count < 1 || count > max_count || nodes < 1 || nodes > max_count - std::ssize(counts)) {
             return {};
         }
         counts.insert(counts.end(), nodes, count);

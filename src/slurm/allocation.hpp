@@ -1,7 +1,7 @@
-// What Slurm's variables say of this process's job and step. No other code interprets them.
+// Reads this process's job and step from Slurm's environment variables. No other code interprets them.
 //
-// sbatch and salloc pass on the whole environment of whoever called them, so a job may hold the variables of
-// its submitter's step, or of its submitter's components. Those are told apart here, and left out.
+// sbatch and salloc pass on their caller's whole environment, so a job may have inherited the variables of
+// its submitter's step or components. This code recognizes those, and ignores them.
 #pragma once
 
 #include "os/process.hpp"
@@ -12,7 +12,7 @@
 
 namespace moor::slurm {
 
-// Reads one of Slurm's counts for each node, in which "4(x2),1" is 4, 4 and 1. Anything else gives none.
+// Parses Slurm's per-node counts, in which "4(x2),1" means 4, 4 and 1. Returns none for any other text.
 std::vector<Rank> parse_node_counts(std::string_view text);
 
 // A step, as one of its tasks sees it. The numbers count across all the components of a heterogeneous job.
@@ -22,12 +22,13 @@ struct SlurmStep {
     std::uint32_t nodes = 0;
     Rank rank = 0;
     std::vector<Rank> local_ranks; // of the tasks on this node; none if Slurm's list cannot be read
-    bool has_terminal = false;     // srun --pty, in which only task 0 is heard
+    bool has_terminal = false;     // srun --pty, which connects only task 0 to the terminal
     Ports reserved_ports;
-    std::vector<IpAddress> srun_addresses; // where this node sees srun
+    std::vector<IpAddress> srun_addresses; // at which this node can reach srun
     std::optional<IpAddress> launch_address;
 
-    // Believes the variables, which only code that slurmstepd runs for a task may do.
+    // Trusts the variables without checking whether they are inherited. Only a task's hook in slurmstepd may
+    // do so.
     static SlurmStep from(const os::Environment& environment);
 };
 
@@ -36,10 +37,10 @@ struct Allocation {
     struct Component {
         std::string job;
         std::string nodes;                // such as "n[1-3]"
-        std::vector<Rank> tasks_per_node; // in a step they are the step's, which may have fewer nodes
+        std::vector<Rank> tasks_per_node; // within a step, for the step, which may have fewer nodes
         std::vector<Rank> cpus_per_node;
         int cpus_per_task = 1;
-        bool divides_gpus = false; // it asked for them by the task or in all, and not by the node
+        bool divides_gpus = false; // GPUs were requested per task or per job, not per node
     };
 
     std::string job;       // empty outside Slurm
@@ -60,8 +61,8 @@ struct Allocation {
     bool has_other_tasks() const { return step && step->tasks > 1 && !step->has_terminal; }
 };
 
-// MPI_UNIVERSE_SIZE where the launcher does not say: the tasks that fit into the Slurm allocation.
-// Outside one, it is the CPUs that this process may use. It is never less than `size`.
+// MPI_UNIVERSE_SIZE if the launcher gives none: the number of tasks that fit into the Slurm allocation, or
+// outside one the number of CPUs that this process may use. It is never less than `size`.
 Rank default_universe(const os::Environment& environment, Rank size);
 
 } // namespace moor::slurm

@@ -1,4 +1,5 @@
-// Asking Slurm's scontrol what no variable says. Each answer is empty if it is not in the PATH, or fails.
+// Runs scontrol for facts that no variable gives. Each result is empty if scontrol is not in the PATH, or
+// fails.
 #pragma once
 
 #include <cstdint>

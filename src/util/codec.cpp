@@ -7,15 +7,16 @@
 namespace moor {
 namespace {
 
-// A reference takes one byte, so this bounds how much larger than its input a decoded value can be.
-constexpr std::size_t longest_remembered = 32;
+// A dictionary index takes one byte, so this limits how much larger than its input a decoded value can be.
+constexpr std::size_t max_remembered_length = 32;
 
 constexpr std::uint64_t digit_mask = 0x7f;
 constexpr std::uint64_t more_digits = 0x80;
 
 } // namespace
 
-// The providers that nearly every node offers would otherwise be a quarter of its record.
+// The dictionary starts with the common providers' names, which would otherwise fill a quarter of a node's
+// record.
 RecentStrings::RecentStrings()
 {
     for (const std::string_view common : {"net", "tcp", "net;ofi_rxm", "tcp;ofi_rxm", "udp;ofi_rxd",
@@ -26,7 +27,7 @@ RecentStrings::RecentStrings()
 
 void RecentStrings::remember(std::string_view text)
 {
-    if (size_ < capacity && !text.empty() && text.size() <= longest_remembered) {
+    if (size_ < capacity && !text.empty() && text.size() <= max_remembered_length) {
         strings_[size_++] = text;
     }
 }
@@ -41,7 +42,7 @@ void Writer::raw(std::span<const std::byte> bytes)
     output_.insert(output_.end(), bytes.begin(), bytes.end());
 }
 
-// Seven bits a byte, lowest first.
+// LEB128: seven bits in each byte, lowest first.
 void Writer::number(std::uint64_t value)
 {
     for (; value > digit_mask; value >>= 7) {
@@ -50,7 +51,8 @@ void Writer::number(std::uint64_t value)
     output_.push_back(static_cast<std::byte>(value));
 }
 
-// The position of a recent string, or else the capacity plus the length, and the characters.
+// A string is either its dictionary index, or the dictionary's capacity plus its length, followed by its
+// characters.
 void Writer::put(const std::string& text)
 {
     const auto recent = recent_.all();
@@ -90,14 +92,14 @@ void Reader::finish() const
     }
 }
 
-std::uint64_t Reader::number(std::uint64_t most)
+std::uint64_t Reader::number(std::uint64_t max_value)
 {
     std::uint64_t value = 0;
     for (int shift = 0; shift < 64; shift += 7) {
         const auto byte = static_cast<std::uint64_t>(take(1)[0]);
         const std::uint64_t digit = byte & digit_mask;
         value |= digit << shift;
-        if (value > most || value >> shift != digit) {
+        if (value > max_value || value >> shift != digit) {
             break;
         }
         if ((byte & more_digits) == 0) {

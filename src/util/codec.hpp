@@ -1,6 +1,6 @@
-// The compact binary form of everything that travels between hub, agents and ranks.
+// The compact binary encoding of everything that the hub, agents and ranks exchange.
 //
-// A struct takes part by listing its fields. The names are for JSON; the binary form has only the values.
+// A struct is made encodable by listing its fields. The names are for JSON; the binary form has only values.
 //
 //     void fields(auto& visit)
 //     {
@@ -8,9 +8,9 @@
 //         visit("ports", ports);
 //     }
 //
-// A message that is never shown as JSON may write `visit.all(name, ports)`. A field is a bool, an integer,
-// an enum, a duration, a string, another such struct, or a vector, array, optional or variant of those.
-// After reading, a struct's `check()` is called if it has one, and an enum is held to its `names_of`.
+// A message that is never shown as JSON may write `visit.all(name, ports)`. A field is a bool, an integer, an
+// enum, a duration, a string, another such struct, or a vector, array, optional or variant of those. After
+// decoding, a struct's `check()` is called if it has one. An enum with a `names_of` is range-checked.
 #pragma once
 
 #include <algorithm>
@@ -45,7 +45,7 @@ const char* name_of(Enum value)
     return names_of(value)[static_cast<std::size_t>(value)];
 }
 
-// The first few short strings of an encoding, which later ones refer to by position.
+// A dictionary of an encoding's first few short strings. A repeated string is encoded as its index.
 class RecentStrings {
 public:
     static constexpr std::size_t capacity = 56;
@@ -85,7 +85,7 @@ private:
             const auto doubled = static_cast<std::uint64_t>(value) << 1;
             number(value < 0 ? ~doubled : doubled);
         } else {
-            const_cast<Value&>(value).fields(*this); // one list serves reading and writing
+            const_cast<Value&>(value).fields(*this); // `fields` serves both decoding and encoding
         }
     }
 
@@ -145,7 +145,7 @@ public:
     void finish() const;
 
 private:
-    std::uint64_t number(std::uint64_t most);
+    std::uint64_t number(std::uint64_t max_value);
     std::span<const std::byte> take(std::size_t size);
     void get(std::string& text);
     void get(Encoded& bytes);
@@ -184,10 +184,10 @@ private:
     template <class Value>
     void get(std::vector<Value>& values)
     {
-        constexpr std::uint64_t most_reserved = 64; // since the count is only a claim so far
+        constexpr std::uint64_t max_reserved = 64; // the count is untrusted
         std::uint64_t left = number(input_.size());
         values.clear();
-        values.reserve(std::min(left, most_reserved));
+        values.reserve(std::min(left, max_reserved));
         for (; left > 0; --left) {
             get(values.emplace_back());
         }

@@ -14,7 +14,7 @@ namespace moor {
 #ifdef __x86_64__
 namespace {
 
-// Past this, memcpy knows better whether to go round the caches.
+// Above this size memcpy is better, because it knows when to bypass the caches.
 constexpr Bytes longest_vector_copy = 512 * KiB;
 
 constexpr Bytes line_size = 64;
@@ -28,7 +28,8 @@ constexpr Bytes prefetch_distance = 16 * line_size;
     _mm256_storeu_si256(reinterpret_cast<__m256i*>(to) + 1, back);
 }
 
-// The first and the last line overlap those between, which are aligned where they are written.
+// The loop's stores are aligned to cache lines. The first and the last line are copied unaligned, and overlap
+// them.
 [[gnu::target("avx2,prfchw")]] void copy_by_vectors(std::byte* to, const std::byte* from, Bytes size)
 {
     const auto past_line = static_cast<Bytes>(reinterpret_cast<std::uintptr_t>(to) % line_size);
@@ -44,7 +45,7 @@ constexpr Bytes prefetch_distance = 16 * line_size;
 } // namespace
 #endif
 
-// At these sizes glibc 2.36 uses `rep movsb`.
+// At these sizes glibc 2.36 uses `rep movsb`, which on AMD is slower than vector stores.
 void copy_long(std::byte* to, const std::byte* from, Bytes size)
 {
 #ifdef __x86_64__

@@ -1,4 +1,4 @@
-// Copying the bytes of messages, most of which are too short to be worth a call.
+// Copies message data. Most messages are short, so those sizes are handled inline, without a call.
 #pragma once
 
 #include "util/ids.hpp"
@@ -8,7 +8,7 @@
 
 namespace moor {
 
-// For at least this many bytes, in the way that suits the CPU.
+// Copies at least `long_copy_threshold` bytes, with the method that is fastest on this CPU.
 constexpr Bytes long_copy_threshold = 2 * KiB;
 void copy_long(std::byte* to, const std::byte* from, Bytes size);
 

@@ -1,5 +1,6 @@
 #include "util/cpu_set.hpp"
 
+#include "util/hostlist.hpp"
 #include "util/strings.hpp"
 #include "util/text.hpp"
 

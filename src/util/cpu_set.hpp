@@ -1,8 +1,6 @@
 // Sets of CPUs, numbered as the kernel numbers them.
 #pragma once
 
-#include "os/affinity.hpp"
-
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -11,13 +9,16 @@
 
 namespace moor {
 
+// The most CPUs that a node can have.
+constexpr unsigned max_cpus = 65536;
+
 class CpuSet {
 public:
-    static constexpr unsigned limit = os::max_cpus;
+    static constexpr unsigned limit = max_cpus;
 
     static CpuSet of(const std::vector<unsigned>& list);
 
-    // Reads "0-3,8".
+    // Parses "0-3,8".
     static std::optional<CpuSet> parse(std::string_view text);
 
     void add(unsigned cpu);
@@ -32,7 +33,7 @@ public:
     void fields(auto& visit) { visit.all(words_); }
 
 private:
-    std::vector<std::uint64_t> words_; // the last is not zero
+    std::vector<std::uint64_t> words_; // a bitmap whose last word is never zero
 };
 
 } // namespace moor

@@ -1,10 +1,11 @@
-// The one difference between CPUs that changes how neighbours should copy.
+// Tells AMD CPUs from others, because the fastest way to copy between local ranks differs.
 #pragma once
 
 namespace moor {
 
-// On an EPYC, a core writes lines that it has just read up to three times as fast as lines that another core
-// has, and vector stores beat `rep movsb`. On a Xeon, writing where it has read gains a core nothing.
+// On an EPYC, a core writes cache lines that it has just read up to three times as fast as lines that another
+// core holds, and vector stores beat `rep movsb`. On a Xeon, writing lines that it has read gains a core
+// nothing.
 inline bool is_amd_cpu()
 {
 #ifdef __x86_64__

@@ -1,4 +1,4 @@
-// Failures, as exceptions whose text says what happened, where, and what to try.
+// The exception for every failure. Its text says what happened, where, and what to try.
 #pragma once
 
 #include <fmt/core.h>
@@ -24,7 +24,7 @@ template <class... Arguments>
     detail::throw_error(0, format, fmt::make_format_args(arguments...));
 }
 
-// Like fail, followed by errno in words.
+// Like `fail`, and appends the text for errno.
 template <class... Arguments>
 [[noreturn, gnu::cold]] void fail_system(fmt::format_string<Arguments...> format, Arguments&&... arguments)
 {

@@ -1,4 +1,4 @@
-// The names of processes, nodes and sizes that every folder shares.
+// The basic types for ranks, jobs, nodes and sizes, which every folder shares.
 #pragma once
 
 #include <cstddef>
@@ -6,7 +6,7 @@
 
 namespace moor {
 
-// A position in a job or a group.
+// A process's index in a job or a group.
 using Rank = std::int32_t;
 
 // A size or a displacement. Signed, because displacements can be negative.
@@ -18,14 +18,14 @@ using Count = std::int64_t;
 // Random, and the same in all ranks that were started together.
 enum class JobId : std::uint64_t {};
 
-// A node's position in its job.
+// A node's index in its job.
 enum class NodeId : std::uint32_t {};
 
-// This process's own dense index for a process that it knows. It never goes on the wire.
-// The ranks of its own job come first, so there it equals the rank.
+// A dense index for a known process. It is local to this process, and never goes on the wire. The ranks of
+// this process's own job come first, so for them it equals the rank.
 enum class PeerId : std::uint32_t {};
 
-// A process's name in every job.
+// Identifies a process across jobs.
 struct ProcessName {
     JobId job;
     Rank rank;
@@ -33,7 +33,7 @@ struct ProcessName {
     friend bool operator==(const ProcessName&, const ProcessName&) = default;
 };
 
-// The networks that one job can use.
+// The most networks that one job can use.
 constexpr std::size_t max_rails = 8;
 
 constexpr Bytes KiB = 1024;

@@ -15,7 +15,7 @@ constexpr std::uint8_t size_v4 = sizeof(in_addr);
 constexpr std::uint8_t size_v6 = sizeof(in6_addr);
 
 template <class Socket>
-plan::FabricAddress bytes_of(const Socket& socket)
+SocketAddress bytes_of(const Socket& socket)
 {
     const auto bytes = std::as_bytes(std::span(&socket, 1));
     return {bytes.begin(), bytes.end()};
@@ -58,7 +58,7 @@ IpAddress IpAddress::from_socket(std::span<const std::byte> socket_address)
     return address;
 }
 
-plan::FabricAddress IpAddress::socket(std::uint16_t port, std::uint32_t scope) const
+SocketAddress IpAddress::socket(std::uint16_t port, std::uint32_t scope) const
 {
     if (size == size_v4) {
         sockaddr_in v4 = {};

@@ -1,16 +1,20 @@
 // IP addresses and port ranges.
 #pragma once
 
-#include "plan/rail.hpp"
-
 #include <algorithm>
 #include <array>
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
+#include <vector>
 
 namespace moor {
+
+// The bytes of a sockaddr_in or a sockaddr_in6.
+using SocketAddress = std::vector<std::byte>;
 
 // An IPv4 or IPv6 address with the length of its subnet's prefix, or no address at all.
 struct IpAddress {
@@ -18,14 +22,14 @@ struct IpAddress {
     std::array<std::byte, 16> bytes = {};
     std::uint8_t prefix = 0;
 
-    // Reads "10.2.0.1", "10.2.0.0/24" or "fd00::1/64".
+    // Parses "10.2.0.1", "10.2.0.0/24" or "fd00::1/64".
     static std::optional<IpAddress> parse(std::string_view text);
 
-    // Gives no address unless the bytes are a sockaddr_in or a sockaddr_in6.
+    // Returns the empty address unless the bytes are a sockaddr_in or a sockaddr_in6.
     static IpAddress from_socket(std::span<const std::byte> socket_address);
 
-    // A sockaddr. `scope` is the index of the local interface, which a link-local IPv6 address needs.
-    plan::FabricAddress socket(std::uint16_t port, std::uint32_t scope = 0) const;
+    // `scope` is the index of the local interface, which a link-local IPv6 address needs.
+    SocketAddress socket(std::uint16_t port, std::uint32_t scope = 0) const;
 
     std::string host() const;                        // 10.2.0.1
     std::string text() const;                        // 10.2.0.1/24
@@ -53,7 +57,7 @@ struct PortRange {
     std::uint16_t first = 0;
     std::uint16_t last = 0;
 
-    // Reads "12000-12999" or "12000:12999".
+    // Parses "12000-12999" or "12000:12999".
     static std::optional<PortRange> parse(std::string_view text);
 
     std::string text() const;
@@ -65,7 +69,7 @@ struct PortRange {
     void fields(auto& visit) { visit.all(first, last); }
 };
 
-// A list of ports, in which consecutive ones cost nothing.
+// A list of ports, with consecutive ones stored as a range.
 using Ports = std::vector<PortRange>;
 
 void append(Ports& ports, std::uint16_t port);

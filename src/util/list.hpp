@@ -1,4 +1,4 @@
-// A doubly linked list whose links live in its elements, so that queueing never allocates.
+// An intrusive doubly linked list, so that queueing never allocates.
 #pragma once
 
 namespace moor {
@@ -19,7 +19,7 @@ struct Hook {
     }
 };
 
-// Does not own its elements, and cannot move, because they point at it.
+// The list does not own its elements. It cannot be moved, because they point at it.
 template <class T, class Tag = void>
 class List {
 public:
@@ -29,7 +29,7 @@ public:
 
     bool empty() const { return ends_.next == &ends_; }
 
-    // Both give null past the end.
+    // Both return null past the end.
     T* first() const { return element(ends_.next); }
     T* after(const T& item) const { return element(static_cast<const Hook<Tag>&>(item).next); }
 

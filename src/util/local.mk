@@ -10,6 +10,9 @@ src_libutil_la_SOURCES = \
 	src/util/cpu_vendor.hpp \
 	src/util/error.cpp \
 	src/util/error.hpp \
+	src/util/free_list.hpp \
+	src/util/hostlist.cpp \
+	src/util/hostlist.hpp \
 	src/util/ids.hpp \
 	src/util/ip_address.cpp \
 	src/util/ip_address.hpp \
@@ -23,6 +26,8 @@ src_libutil_la_SOURCES = \
 	src/util/safe_setenv.hpp \
 	src/util/settings.cpp \
 	src/util/settings.hpp \
+	src/util/spelling.cpp \
+	src/util/spelling.hpp \
 	src/util/strings.cpp \
 	src/util/strings.hpp \
 	src/util/text.cpp \

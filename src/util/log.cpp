@@ -13,18 +13,18 @@
 namespace moor {
 namespace {
 
-constinit ReportQueue* overflow = nullptr;
+constinit ReportQueue* report_queue = nullptr;
 
 } // namespace
 
 ReportQueue::ReportQueue()
 {
-    overflow = this;
+    report_queue = this;
 }
 
 ReportQueue::~ReportQueue()
 {
-    overflow = nullptr;
+    report_queue = nullptr;
 }
 
 void report(std::string_view text) noexcept
@@ -33,14 +33,14 @@ void report(std::string_view text) noexcept
     try {
         shown = printable_message(text);
         text = shown;
-    } catch (const std::bad_alloc&) { // the report may be about just that
+    } catch (const std::bad_alloc&) { // the report may be about the lack of memory
     }
-    if (pollfd errors = {STDERR_FILENO, POLLOUT, 0}; overflow != nullptr && poll(&errors, 1, 0) == 0) {
-        overflow->enqueue_report(text);
+    if (pollfd errors = {STDERR_FILENO, POLLOUT, 0}; report_queue != nullptr && poll(&errors, 1, 0) == 0) {
+        report_queue->enqueue_report(text);
         return;
     }
-    const auto part = [](std::string_view words) {
-        return iovec{const_cast<char*>(words.data()), words.size()};
+    const auto part = [](std::string_view piece) {
+        return iovec{const_cast<char*>(piece.data()), piece.size()};
     };
     const iovec parts[] = {part("moor: "), part(text), part("\n")};
     while (writev(STDERR_FILENO, parts, 3) < 0 && errno == EINTR) {

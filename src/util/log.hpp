@@ -1,4 +1,4 @@
-// Messages to the user.
+// Prints messages to the user.
 #pragma once
 
 #include <string_view>

@@ -1,6 +1,8 @@
 // Recycles objects of one type, so that the hot path does not call the allocator.
 #pragma once
 
+#include "util/free_list.hpp"
+
 #include <cstddef>
 #include <memory>
 #include <new>
@@ -9,25 +11,23 @@
 
 namespace moor {
 
-// Objects that are still alive when the pool ends lose their memory without being destroyed.
+// When the pool is destroyed, it frees the memory of live objects without running their destructors.
 template <class T>
 class Pool {
 public:
     template <class... Arguments>
     T* create(Arguments&&... arguments)
     {
-        if (free_ == nullptr) [[unlikely]] {
+        if (free_.empty()) [[unlikely]] {
             grow();
         }
-        Cell* cell = std::exchange(free_, free_->next);
-        return new (cell->storage) T(std::forward<Arguments>(arguments)...);
+        return new (free_.pop().storage) T(std::forward<Arguments>(arguments)...);
     }
 
     void destroy(T* object)
     {
         object->~T();
-        Cell* cell = reinterpret_cast<Cell*>(object);
-        cell->next = std::exchange(free_, cell);
+        free_.push(*reinterpret_cast<Cell*>(object));
     }
 
 private:
@@ -41,11 +41,11 @@ private:
     {
         Cell* block = blocks_.emplace_back(std::make_unique<Cell[]>(cells_per_block)).get();
         for (int index = cells_per_block - 1; index >= 0; index--) {
-            block[index].next = std::exchange(free_, &block[index]);
+            free_.push(block[index]);
         }
     }
 
-    Cell* free_ = nullptr;
+    FreeList<Cell> free_;
     std::vector<std::unique_ptr<Cell[]>> blocks_;
 };
 

@@ -1,4 +1,4 @@
-// Shared ownership with the count inside the object. It is not atomic: the library's lock guards it.
+// Intrusive reference counting. The count is not atomic, because the library's lock guards it.
 #pragma once
 
 #include <utility>

@@ -1,11 +1,11 @@
-// For a process that must not wait for the reader of its standard error.
+// A hook for a process that must not block on its standard error.
 #pragma once
 
 #include <string_view>
 
 namespace moor {
 
-// While one exists, `report` gives it the messages that would have to wait.
+// While a ReportQueue exists, `report` passes it any message whose write would block.
 class ReportQueue {
 public:
     virtual void enqueue_report(std::string_view text) = 0;

@@ -13,16 +13,16 @@
 namespace moor {
 namespace {
 
-constexpr std::string_view proposal_mark = "MOOR_RANK_PROPOSED_";
+constexpr std::string_view private_default_mark = "MOOR_RANK_PROPOSED_";
 
-// Nothing tells when the last reader of a list has finished, so none is ever freed.
+// No array is ever freed, because there is no way to know when its last reader has finished.
 struct PublishedLists {
     std::mutex mutex;
     std::list<std::string> entries;
     std::list<std::vector<char*>> lists;
 };
 
-// `added` is an entry, or empty.
+// Installs a copy of `environ` without the removed entries. `added` is a NAME=VALUE entry, or empty.
 void publish_environment(const std::function<bool(std::string_view)>& is_removed, std::string added = {})
 {
     static auto* const published = new PublishedLists;
@@ -66,7 +66,7 @@ void unset_own_variable(std::string_view name)
 void set_private_default(std::string_view name, std::string_view value)
 {
     if (std::getenv(std::string(name).c_str()) == nullptr) {
-        set_own_variable(fmt::format("{}{}", proposal_mark, name), value);
+        set_own_variable(fmt::format("{}{}", private_default_mark, name), value);
         set_own_variable(name, value);
     }
 }
@@ -76,13 +76,13 @@ void unset_private_defaults()
     publish_environment(is_private_default);
 }
 
-// A value that differs from its mark has been set since, by the program or a script.
+// If the value differs from its mark, the program or a script has set it since.
 bool is_private_default(std::string_view entry)
 {
     const std::string_view name = name_in(entry);
-    const char* proposed = std::getenv(fmt::format("{}{}", proposal_mark, name).c_str());
-    return name.starts_with(proposal_mark) ||
-           (proposed != nullptr && entry == fmt::format("{}={}", name, proposed));
+    const char* marked_value = std::getenv(fmt::format("{}{}", private_default_mark, name).c_str());
+    return name.starts_with(private_default_mark) ||
+           (marked_value != nullptr && entry == fmt::format("{}={}", name, marked_value));
 }
 
 } // namespace moor

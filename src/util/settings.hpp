@@ -10,7 +10,7 @@ namespace moor::settings {
 
 enum class Type { text, flag, integer };
 
-// The ranks that must have one value. MPI_Init ends a job in which they differ.
+// The ranks that must agree on a setting's value. MPI_Init ends a job in which they differ.
 enum class Scope { rank, node, job };
 
 struct Setting {
@@ -80,13 +80,13 @@ inline constexpr Setting name_folder = {
 
 std::span<const Setting* const> all();
 
-// The environment's value, or else the fallback. An empty variable counts as
-// unset. `flag` and `integer` throw an Error that names the setting if they cannot read its value.
+// These return the environment's value, or else the default. An empty variable counts as unset. `flag` and
+// `integer` throw an Error that names the setting if they cannot parse its value.
 std::string text(const Setting& setting);
 bool flag(const Setting& setting);
 std::int64_t integer(const Setting& setting); // never negative
 
-// Changes the environment, because that is what a rank passes to its agent.
+// Sets the environment variable, because a rank passes its settings to its agent as its environment.
 void set(const Setting& setting, std::string_view value);
 
 } // namespace moor::settings

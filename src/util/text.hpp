@@ -1,4 +1,4 @@
-// Reading words and numbers as people type them.
+// Parses numbers and flags as people type them.
 #pragma once
 
 #include <cstdint>
@@ -11,7 +11,7 @@ namespace moor {
 std::string_view trim(std::string_view text);
 std::string lowercase(std::string_view text);
 
-// Both ignore surrounding space, and give nothing unless the whole text is the value.
+// Both ignore surrounding space, and return nothing unless the whole text is the value.
 std::optional<std::int64_t> parse_integer(std::string_view text);
 std::optional<bool> parse_flag(std::string_view text); // yes, on, true, 1 and their opposites, in any case
 

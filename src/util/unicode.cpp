@@ -30,7 +30,7 @@ constexpr Substitute substitutes[] = {
     {0x3001, 0x3001, ","},  {0x300c, 0x300f, "\""}, {0xfeff, 0xfeff, ""},
 };
 
-// mbrtoc32 would follow the program's locale.
+// Decodes UTF-8 by hand, because mbrtoc32 depends on the program's locale.
 Character first_character(std::string_view text)
 {
     constexpr unsigned least_for_length[] = {0, 0, 0x80, 0x800, 0x10000};

@@ -1,4 +1,4 @@
-// Each parser, on a good input and on damaged copies of it.
+// Runs each fuzz target on a valid input and on damaged copies of it.
 #include "testsuite/fuzz/samples.hpp"
 #include "testsuite/fuzz/targets.hpp"
 #include "testsuite/unit/unit.hpp"
@@ -14,16 +14,16 @@ TEST(every_target_accepts_its_sample)
     }
 }
 
-// Anything but an Error fails the test.
+// Any exception other than an Error fails the test.
 TEST(a_damaged_sample_is_read_or_refused)
 {
     std::minstd_rand random(1); // NOLINT(cert-msc32-c, cert-msc51-cpp): the same damage in every run
     int refusals = 0;
     for (const Target& target : targets()) {
         const std::string sample = sample_for(target.name);
-        for (int turn = 0; turn < 100; turn++) {
+        for (int trial = 0; trial < 100; trial++) {
             std::string input =
-                sample.substr(0, turn % 4 == 0 ? 1 + random() % sample.size() : sample.size());
+                sample.substr(0, trial % 4 == 0 ? 1 + random() % sample.size() : sample.size());
             input[random() % input.size()] = static_cast<char>(random());
             refusals += feed(target, input) ? 0 : 1;
         }

@@ -1,4 +1,4 @@
-// An input that each target accepts.
+// A valid input for each fuzz target.
 #pragma once
 
 #include <string>

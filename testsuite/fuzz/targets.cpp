@@ -6,11 +6,12 @@
 #include "hosts/host_list.hpp"
 #include "mpiexec/messages.hpp"
 #include "os/port_lock.hpp"
-#include "os/socket.hpp"
+#include "os/unix_socket.hpp"
 #include "rpc/exit_messages.hpp"
 #include "rpc/failover_messages.hpp"
 #include "rpc/health_messages.hpp"
 #include "rpc/messages.hpp"
+#include "rpc/rank_env.hpp"
 #include "rpc/spawn_messages.hpp"
 #include "rpc/wait_messages.hpp"
 #include "slurm/allocation.hpp"
@@ -30,19 +31,19 @@ std::span<const std::byte> bytes_of(std::string_view text)
     return std::as_bytes(std::span(text));
 }
 
-void insist(bool holds)
+void require(bool holds)
 {
     if (!holds) {
-        throw std::logic_error("a parser has broken its promise");
+        throw std::logic_error("a parser has violated its contract");
     }
 }
 
-// What is accepted can be written, and reads back as the same.
+// Whatever decodes must encode, and must then decode to the same value.
 template <class Value>
 void decode_and_encode(std::string_view input)
 {
     const Encoded written = encode(decode<Value>(bytes_of(input)));
-    insist(encode(decode<Value>(written)) == written);
+    require(encode(decode<Value>(written)) == written);
 }
 
 template <class... Values>
@@ -70,7 +71,7 @@ void read_message(std::string_view input)
         input);
 }
 
-// The input is a stream of messages in clear, and so gets nothing past the handshake, at either end.
+// The input is a stream of unencrypted messages, so nothing in it may get past the handshake, in either role.
 void read_connection(std::string_view input)
 {
     const auto carrying_input = [&] {
@@ -80,13 +81,13 @@ void read_connection(std::string_view input)
     };
     for (const rpc::Role role : {rpc::Role::client, rpc::Role::server}) {
         try {
-            insist(!rpc::Connection(carrying_input(), {rpc::random_password()}, role).receive());
+            require(!rpc::Connection(carrying_input(), {rpc::random_password()}, role).receive());
         } catch (const Error&) { // it is refused
         }
     }
     rpc::Connection in_clear(carrying_input(), rpc::Connection::untrusted_limit);
     while (const auto frame = in_clear.receive()) {
-        insist(frame->body.size() < input.size());
+        require(frame->body.size() < input.size());
     }
 }
 
@@ -100,7 +101,7 @@ void read_plan(std::string_view input)
     }
 }
 
-// Two nodes that have the same record go as far as the choice.
+// Runs the network choice for two nodes that both have this record.
 void read_record(std::string_view input)
 {
     const auto record = decode<plan::NodeRecord>(bytes_of(input));
@@ -113,13 +114,13 @@ void read_stored_report(std::string_view input)
     diagnose::explain_text(planner::NetworkChoice(diagnose::read_report(input)));
 }
 
-// Each packet has a byte for its length, and is given the job's token, without which it would be dropped.
+// Each packet starts with a length byte. The job token is put in front, or the packet would be dropped.
 void read_packets(std::string_view input)
 {
     unit::Cluster cluster({0, 1});
-    std::array<std::byte, 64> room = {};
+    std::array<std::byte, 64> buffer = {};
     engine::Transfer receive;
-    cluster[0].start_receive(receive, {{}, 1, 0}, datatype::plain_bytes(room.data(), room.size()));
+    cluster[0].start_receive(receive, {{}, 1, 0}, datatype::plain_bytes(buffer.data(), buffer.size()));
     const auto token = std::as_bytes(std::span(&unit::Cluster::token, 1));
     while (!input.empty()) {
         const std::string_view packet = input.substr(1, static_cast<std::uint8_t>(input[0]));
@@ -146,7 +147,7 @@ void read_pmi(std::string_view input)
     });
     const os::Descriptor own = std::move(near); // closed before the launcher is joined
     client::Pmi pmi({fmt::format("PMI_FD={}", own.get()), "PMI_RANK=1", "PMI_SIZE=5"});
-    insist(std::ranges::count(pmi.local_ranks(), 1) == 1);
+    require(std::ranges::count(pmi.local_ranks(), 1) == 1);
     pmi.application();
     pmi.universe();
     pmi.broadcast({});
@@ -166,8 +167,8 @@ void read_selectors(std::string_view input)
 
 void read_hosts(std::string_view input)
 {
-    insist(!hosts::parse_host_file(input, "hosts").empty());
-    insist(!hosts::parse_host_list(input).empty());
+    require(!hosts::parse_host_file(input, "hosts").empty());
+    require(!hosts::parse_host_list(input).empty());
 }
 
 void read_node_counts(std::string_view input)
@@ -179,7 +180,7 @@ void read_port_name(std::string_view input)
 {
     if (const auto name = dpm::PortName::parse(input)) {
         const auto again = dpm::PortName::parse(name->text());
-        insist(again && again->text() == name->text());
+        require(again && again->text() == name->text());
     }
 }
 

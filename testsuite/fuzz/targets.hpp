@@ -1,4 +1,4 @@
-// The parsers that are written here, each as a function of any bytes.
+// The fuzz targets: each of Moor's own parsers, as a function that takes arbitrary bytes.
 #pragma once
 
 #include <span>
@@ -13,7 +13,7 @@ struct Target {
 
 std::span<const Target> targets();
 
-// Tells whether the input was accepted.
+// Returns whether the input was accepted.
 bool feed(const Target& target, std::string_view input);
 
 } // namespace moor::fuzz

@@ -2,7 +2,7 @@
 // So all take the same decisions, and the trouble of one fails the call for all.
 #include "mpi/call/dpm/connect.hpp"
 
-#include "os/socket.hpp"
+#include "os/unix_socket.hpp"
 #include "plan/shared_settings.hpp"
 #include "rpc/messages.hpp"
 #include "runtime/remote_jobs.hpp"

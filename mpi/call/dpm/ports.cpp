@@ -4,6 +4,7 @@
 #include "mpi/call/dpm/spawn_client.hpp"
 #include "mpi/generated/communicator.hpp"
 #include "mpi/generated/dynamic.hpp"
+#include "rpc/rank_env.hpp"
 #include "runtime/remote_jobs.hpp"
 #include "util/settings.hpp"
 

@@ -3,6 +3,7 @@
 
 #include "mpi/call/dpm/connect.hpp"
 #include "os/socket.hpp"
+#include "os/unix_socket.hpp"
 #include "rpc/spawn_messages.hpp"
 #include "util/text.hpp"
 

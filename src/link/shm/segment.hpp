@@ -3,7 +3,7 @@
 #pragma once
 
 #include "link/shm/doorbell.hpp"
-#include "os/affinity.hpp"
+#include "util/cpu_set.hpp"
 #include "util/ids.hpp"
 
 #include <atomic>
@@ -22,7 +22,7 @@ constexpr Bytes apart = 2 * cache_line;
 
 struct alignas(apart) NodeHeader {
     std::atomic<int> cpu_count;
-    std::atomic<std::uint64_t> cpus[os::max_cpus / 64]; // those on which any rank may run
+    std::atomic<std::uint64_t> cpus[max_cpus / 64]; // those on which any rank may run
 };
 
 // The first CPUs on which one rank may run.

@@ -1,6 +1,6 @@
 // An MPI port and its callers, on this node.
 #include "dpm/port.hpp"
-#include "os/socket.hpp"
+#include "os/unix_socket.hpp"
 #include "rpc/messages.hpp"
 #include "testsuite/unit/unit.hpp"
 

@@ -1,6 +1,6 @@
 // The hub, with this test in the role of its agents.
 #include "hub/hub.hpp"
-#include "os/socket.hpp"
+#include "os/unix_socket.hpp"
 #include "testsuite/unit/unit.hpp"
 
 #include <sys/wait.h>

@@ -4,7 +4,7 @@
 #include "hosts/text_file.hpp"
 #include "testsuite/unit/unit.hpp"
 #include "util/error.hpp"
-#include "util/strings.hpp"
+#include "util/hostlist.hpp"
 
 #include <random>
 #include <set>

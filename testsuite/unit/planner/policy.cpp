@@ -1,5 +1,6 @@
 // Selectors, and where they may come from.
 #include "testsuite/unit/planner/machines.hpp"
+#include "util/hostlist.hpp"
 #include "util/strings.hpp"
 
 #include <random>

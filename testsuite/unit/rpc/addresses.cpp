@@ -16,7 +16,8 @@ bool any_port(std::uint16_t)
     return true;
 }
 
-// Claims are for the whole machine, where other tests may run. No job is given these, and none is bound.
+// Port locks are machine-wide, and other tests may be running. No job is given these ports, and none is
+// bound.
 PortRange range_of_own(int size)
 {
     const int first = 61000 + getpid() % 400 * 10;
@@ -25,21 +26,20 @@ PortRange range_of_own(int size)
 
 } // namespace
 
-TEST(a_directory_gives_what_was_listed_and_nothing_else)
+TEST(an_address_table_gives_what_was_listed_and_nothing_else)
 {
     std::mt19937 random(2);
     for (int trial = 0; trial < 100; trial++) {
         std::map<Rank, plan::FabricAddress> model;
-        std::vector<RankAddress> listings;
+        std::vector<RankAddress> addresses;
         for (int count = 0; count < trial; count++) {
-            const RankAddress listing = {
-                static_cast<Rank>(random() % 200),
-                plan::FabricAddress(random() % 60, static_cast<std::byte>(random()))};
-            if (model.emplace(listing.rank, listing.address).second) {
-                listings.push_back(listing);
+            const RankAddress entry = {static_cast<Rank>(random() % 200),
+                                       plan::FabricAddress(random() % 60, static_cast<std::byte>(random()))};
+            if (model.emplace(entry.rank, entry.address).second) {
+                addresses.push_back(entry);
             }
         }
-        const Encoded image = encode_address_table(listings);
+        const Encoded image = encode_address_table(addresses);
         for (Rank rank = 0; rank < 200; rank++) {
             EXPECT(find_rank_address(image, rank) ==
                    (model.contains(rank) ? std::optional(model[rank]) : std::nullopt));
@@ -47,7 +47,7 @@ TEST(a_directory_gives_what_was_listed_and_nothing_else)
     }
 }
 
-TEST(a_directory_that_is_cut_short_is_refused)
+TEST(an_address_table_that_is_cut_short_is_refused)
 {
     const Encoded image = encode_address_table({{3, plan::FabricAddress(16)}});
     for (std::size_t size = 0; size < image.size(); size++) {
@@ -56,7 +56,7 @@ TEST(a_directory_that_is_cut_short_is_refused)
     }
 }
 
-TEST(a_port_has_one_claimant_for_as_long_as_that_one_lives)
+TEST(a_port_stays_locked_for_as_long_as_its_holder_lives)
 {
     const PortRange range = range_of_own(2);
     PortLocks first({range});
@@ -80,8 +80,8 @@ TEST(a_job_that_cannot_have_all_its_ports_keeps_none)
 TEST(a_port_that_is_in_use_is_passed_over_for_the_next_range)
 {
     const PortRange range = range_of_own(10);
-    PortLocks claims({{range.first, range.first}, {range.last, range.last}});
-    EXPECT(claims.lock_next([&](std::uint16_t port) { return port != range.first; }) == range.last);
+    PortLocks locks({{range.first, range.first}, {range.last, range.last}});
+    EXPECT(locks.lock_next([&](std::uint16_t port) { return port != range.first; }) == range.last);
 }
 
 TEST(slurms_list_of_reserved_ports_is_read)

@@ -1,8 +1,7 @@
-#include "os/socket.hpp"
 #include "rpc/messages.hpp"
 
 #include "os/mapping.hpp"
-#include "rpc/daemons.hpp"
+#include "os/unix_socket.hpp"
 #include "testsuite/unit/unit.hpp"
 
 #include <random>
@@ -46,14 +45,14 @@ TEST(messages_survive_being_cut_at_any_places)
     EXPECT(!reader.is_closed());
 }
 
-TEST(a_message_larger_than_the_socket_holds_waits_its_turn_and_so_does_a_file)
+TEST(a_message_larger_than_the_socket_holds_is_queued_and_so_is_a_file)
 {
     auto [near, far] = socket_pair();
     Connection writer(std::move(near));
     Connection reader(std::move(far));
     const Encoded image(4 * MiB, std::byte{7});
     writer.send(CommitPlan{image});
-    writer.send(Kind::plan_file, create_sealed_memfd(std::span(image).first(5)));
+    writer.send(Kind::plan_file, os::create_sealed_memfd(std::span(image).first(5)));
     EXPECT(writer.has_backlog());
 
     std::vector<Frame> frames;
@@ -75,13 +74,13 @@ TEST(the_last_message_is_read_before_the_end_of_the_stream)
     auto [near, far] = socket_pair();
     Connection reader(std::move(far));
     Connection(std::move(near)).send(Kind::goodbye);
-    reader.send(Kind::fence_complete); // to nobody, which must not raise SIGPIPE
+    reader.send(Kind::fence_complete); // the peer has closed, which must not raise SIGPIPE
     const auto last = reader.receive();
     EXPECT(last && last->kind == Kind::goodbye);
     EXPECT(!reader.receive() && reader.is_closed());
 }
 
-TEST(a_message_of_another_release_is_refused_in_words)
+TEST(a_message_of_another_release_is_refused_with_an_explanation)
 {
     auto [near, far] = socket_pair();
     Encoded bytes = Packet(Kind::hello).bytes();
@@ -91,7 +90,7 @@ TEST(a_message_of_another_release_is_refused_in_words)
     EXPECT_CONTAINS(unit::error_of([&] { reader.receive(); }), "protocol 99");
 }
 
-TEST(a_long_message_from_a_stranger_is_refused_by_its_header)
+TEST(a_long_message_from_an_untrusted_peer_is_refused_by_its_header)
 {
     auto [near, far] = socket_pair();
     write_bytes(near, std::span(Packet(CommitPlan{Encoded(MiB)}).bytes()).first(16));

@@ -1,139 +1,88 @@
-// An agent that dials two addresses of the loopback, of which the second is its hub's.
+// Dialling and accepting with no event loop, on the loopback interface.
 #include "rpc/dialer.hpp"
-#include "os/rlimits.hpp"
-#include "os/socket.hpp"
+
+#include "os/random.hpp"
+#include "os/tcp_socket.hpp"
+#include "os/unix_socket.hpp"
 #include "rpc/auth_listener.hpp"
 #include "testsuite/unit/unit.hpp"
 
-#include <fcntl.h>
-#include <sys/resource.h>
-#include <sys/socket.h>
-
 using namespace moor;
-using namespace moor::os;
 using namespace moor::rpc;
 
 namespace {
 
-os::Descriptor listen_on_loopback(const IpAddress& host, std::uint16_t port)
-{
-    os::Descriptor listener(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-    const plan::FabricAddress address = host.socket(port);
-    EXPECT(bind(listener.get(), reinterpret_cast<const sockaddr*>(address.data()), address.size()) == 0);
-    start_listening(listener);
-    return listener;
-}
-
-struct Dialling {
-    Dialling()
+struct PolledServer {
+    // Answers a hello with these kinds, until the dialer has succeeded or failed.
+    std::optional<Connection> serve(Dialer& dialer, std::initializer_list<Kind> answers)
     {
-        HubContact& invitation = brief.hub_contact;
-        invitation.addresses = {IpAddress::parse("127.0.0.3").value_or(IpAddress{}),
-                                IpAddress::parse("127.0.0.2").value_or(IpAddress{})};
-        hub_socket = listen_on_loopback(invitation.addresses[1], 0);
-        invitation.port = port_of(hub_socket);
-        other_socket = listen_on_loopback(invitation.addresses[0], invitation.port);
-    }
-
-    void start()
-    {
-        uplink.emplace(loop, brief,
-                       rpc::HubConnection::Handlers{[](const Frame&) {},
-                                                    [this](const std::string& text) { failure = text; }});
-    }
-
-    void run_until(const std::function<bool()>& is_done)
-    {
-        while (!is_done() && failure.empty()) {
-            loop.run_once();
+        while (dialer.has_open_routes()) {
+            if (!accepted) {
+                accepted = accept_with_handshake(listener, secret);
+            } else if (accepted->receive_or_close()) {
+                for (const Kind answer : answers) {
+                    accepted->send(answer);
+                }
+            } else if (accepted->is_closed()) {
+                accepted.reset();
+            }
+            if (std::optional<Connection> connection = dialer.poll()) {
+                return connection;
+            }
         }
+        return std::nullopt;
     }
 
-    // The hub answers only now, so whatever is at the other address has come first.
-    bool reaches_hub()
-    {
-        hub.listen(std::move(hub_socket));
-        run_until([this] { return !uplink->is_dialling(); });
-        return failure.empty() && admitted;
-    }
-
-    EventLoop loop;
-    AgentConfig brief = {HubContact::create(), "", "n1", {0}, 1};
-    os::Descriptor hub_socket;
-    os::Descriptor other_socket;
-    std::unique_ptr<AsyncConnection> admitted;
-    AuthListener hub{loop, brief.hub_contact.secret,
-                     [this](const Hello&, std::unique_ptr<AsyncConnection> line) {
-                         admitted = std::move(line);
-                         admitted->set_handlers({[](const Frame&) {}, [](const std::string&) {}});
-                         admitted->send(Kind::admitted);
-                     }};
-    std::string failure;
-    std::optional<rpc::HubConnection> uplink;
+    os::Descriptor listener = os::listen_on_loopback();
+    Secret secret = {random_password()};
+    Dialer::Server contact = {"moor/test/" + std::to_string(os::random_number()),
+                              {IpAddress::parse("127.0.0.1").value_or(IpAddress{})},
+                              os::port_of(listener),
+                              secret};
+    std::optional<Connection> accepted = {};
 };
 
 } // namespace
 
-TEST(a_silent_listener_on_one_of_the_hubs_addresses_does_not_keep_the_agent_from_the_hub)
+TEST(a_dialer_is_admitted_and_loses_no_message_that_follows)
 {
-    Dialling step;
-    step.start();
-    step.loop.run_once();
-    EXPECT(step.reaches_hub());
-}
-
-TEST(another_jobs_hub_hears_no_hello_and_is_named_if_the_right_one_is_gone)
-{
-    for (const bool is_hub_gone : {false, true}) {
-        Dialling step;
-        bool has_heard = false;
-        AuthListener other(step.loop, HubContact::create().secret,
-                           [&](const Hello&, auto) { has_heard = true; });
-        other.listen(std::move(step.other_socket));
-        if (is_hub_gone) {
-            step.hub_socket = {};
-            step.start();
-            step.run_until([] { return false; });
-            EXPECT_CONTAINS(step.failure, "the hub of another job");
-        } else {
-            step.start();
-            EXPECT(step.reaches_hub());
-        }
-        EXPECT(!has_heard);
+    PolledServer server;
+    Dialer dialer(server.contact, Kind::hello);
+    std::optional<Connection> connection = server.serve(dialer, {Kind::admitted, Kind::goodbye});
+    EXPECT(connection.has_value());
+    std::optional<Frame> next;
+    while (!next) {
+        next = connection->receive();
     }
+    EXPECT(next->kind == Kind::goodbye);
 }
 
-TEST(a_route_that_falls_silent_after_the_handshake_does_not_keep_the_agent_from_the_hub)
+TEST(a_dialer_tries_no_tcp_address_if_the_server_is_on_its_node)
 {
-    Dialling step;
-    std::unique_ptr<AsyncConnection> held;
-    AuthListener relay(step.loop, step.brief.hub_contact.secret,
-                       [&](const Hello&, std::unique_ptr<AsyncConnection> line) {
-                           held = std::move(line);
-                           held->set_handlers({[](const Frame&) {}, [](const std::string&) {}});
-                       });
-    relay.listen(std::move(step.other_socket));
-    step.start();
-    step.run_until([&] { return held != nullptr; });
-    EXPECT(step.reaches_hub());
+    PolledServer server;
+    server.listener = os::listen_abstract(server.contact.unix_socket);
+    Dialer dialer(server.contact, Kind::hello);
+    EXPECT(dialer.describe_routes() == "\n  this node  no answer");
+    EXPECT(server.serve(dialer, {Kind::admitted}).has_value());
 }
 
-#ifndef __SANITIZE_ADDRESS__ // the sanitizers need a free descriptor to check a virtual call
-TEST(more_silent_callers_than_the_hub_has_descriptors_do_not_keep_an_agent_out)
+TEST(a_dialer_says_why_its_route_has_failed)
 {
-    constexpr int limit = 80;
-    Dialling step;
-    const HubContact& invitation = step.brief.hub_contact;
-    std::vector<os::Descriptor> strangers;
-    for (int count = 0; count < limit; count++) {
-        const ConnectAttempt attempt = begin_connecting(invitation.addresses[1].socket(invitation.port));
-        strangers.emplace_back(fcntl(attempt.socket.get(), F_DUPFD_CLOEXEC, limit)); // out of the hub's way
-    }
-    step.start();
-    const ResourceLimit before = own_limit(RLIMIT_NOFILE);
-    apply_limits(std::array{ResourceLimit{RLIMIT_NOFILE, limit, before.hard}});
-    const bool has_reached = step.reaches_hub();
-    apply_limits(std::array{before});
-    EXPECT(has_reached);
+    PolledServer server;
+    Dialer misunderstood(server.contact, Kind::hello);
+    EXPECT(!server.serve(misunderstood, {Kind::goodbye}));
+    EXPECT_CONTAINS(misunderstood.describe_routes(), "something else answers there");
+
+    server.contact.secret = {random_password()};
+    Dialer refused(server.contact, Kind::hello, "hung up");
+    EXPECT(!server.serve(refused, {Kind::admitted}) && !refused.has_unanswered_route());
+    EXPECT_CONTAINS(refused.describe_routes(), "hung up");
 }
-#endif
+
+TEST(an_abandoned_route_counts_as_unanswered)
+{
+    const PolledServer server;
+    Dialer dialer(server.contact, Kind::hello);
+    dialer.abandon_connecting();
+    EXPECT(!dialer.has_open_routes() && dialer.open_sockets().empty() && dialer.has_unanswered_route());
+}

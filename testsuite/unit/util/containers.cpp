@@ -1,5 +1,5 @@
-#include "os/mapping.hpp"
 #include "testsuite/unit/unit.hpp"
+#include "util/free_list.hpp"
 #include "util/list.hpp"
 #include "util/pool.hpp"
 #include "util/ref.hpp"
@@ -21,6 +21,21 @@ TEST(a_list_keeps_its_order_when_an_element_leaves_the_middle)
     EXPECT(list.pop_front() == nullptr);
 }
 
+TEST(a_free_list_returns_the_last_object_first)
+{
+    struct Item {
+        Item* next = nullptr;
+    };
+    Item items[3];
+    FreeList<Item> list;
+    for (Item& item : items) {
+        list.push(item);
+    }
+    EXPECT(&list.pop() == &items[2] && &list.front() == &items[1]);
+    list.remove_front(items[1]);
+    EXPECT(&list.pop() == &items[0] && list.empty());
+}
+
 TEST(a_pool_reuses_what_was_given_back_and_nothing_else)
 {
     Pool<long> pool;
@@ -37,34 +52,16 @@ TEST(a_pool_reuses_what_was_given_back_and_nothing_else)
 
 TEST(a_counted_object_ends_with_its_last_reference)
 {
-    struct Witness : RefCounted {
-        explicit Witness(bool& flag) : ended(flag) {}
-        ~Witness() override { ended = true; }
+    struct Tracked : RefCounted {
+        explicit Tracked(bool& flag) : ended(flag) {}
+        ~Tracked() override { ended = true; }
         bool& ended;
     };
     bool ended = false;
-    Ref<Witness> first = make_ref<Witness>(ended);
-    Ref<Witness> second = first;
+    Ref<Tracked> first = make_ref<Tracked>(ended);
+    Ref<Tracked> second = first;
     first = nullptr;
     EXPECT(!ended);
     second = nullptr;
     EXPECT(ended);
-}
-
-TEST(two_mappings_of_a_memory_file_share_their_bytes)
-{
-    const os::Descriptor file = os::create_memfd(MiB);
-    const os::Mapping first = os::Mapping::shared(file);
-    const os::Mapping second = os::Mapping::shared(file);
-    first.data()[MiB - 1] = std::byte{42};
-    EXPECT(second.data()[MiB - 1] == std::byte{42});
-}
-
-TEST(a_grown_mapping_keeps_its_bytes_and_adds_zeros)
-{
-    os::Mapping mapping = os::Mapping::anonymous(4 * KiB);
-    mapping.data()[5] = std::byte{9};
-    mapping.grow(MiB);
-    EXPECT(mapping.data()[5] == std::byte{9});
-    EXPECT(mapping.data()[MiB - 1] == std::byte{0});
 }

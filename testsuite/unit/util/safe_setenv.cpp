@@ -42,7 +42,7 @@ TEST(a_list_of_variables_that_another_thread_may_be_reading_is_left_as_it_is)
     EXPECT(value_of("TEST_OLD") == "unset" && value_of("TEST_OLDER") == "2" && value_of("TEST_NEW") == "c=d");
 }
 
-TEST(a_proposal_is_withdrawn_and_what_the_user_has_set_before_or_since_is_not)
+TEST(a_private_default_is_unset_and_what_the_user_has_set_before_or_since_is_not)
 {
     setenv("TEST_BEFORE", "8", 1);
     for (const char* name : {"TEST_BEFORE", "TEST_PROPOSED", "TEST_SINCE"}) {

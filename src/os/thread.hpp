@@ -1,0 +1,28 @@
+// Starts the library's background threads, which must never receive the program's signals.
+#pragma once
+
+#include <csignal>
+#include <functional>
+#include <stop_token>
+#include <string_view>
+#include <thread>
+
+namespace moor::os {
+
+// Blocks all signals in the calling thread until it is destroyed. A new thread or child inherits the mask.
+class BlockedSignals {
+public:
+    BlockedSignals();
+    BlockedSignals(const BlockedSignals&) = delete;
+    ~BlockedSignals();
+
+private:
+    sigset_t previous_ = {};
+};
+
+// Runs `body` in a new thread with all signals blocked. `name`, of at most 15 characters, shows in ps and in
+// debuggers. On failure it throws the Error "cannot start the thread that PURPOSE".
+std::jthread start_thread(const char* name, std::string_view purpose,
+                          std::function<void(const std::stop_token&)> body);
+
+} // namespace moor::os

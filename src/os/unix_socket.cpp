@@ -1,0 +1,91 @@
+#include "os/unix_socket.hpp"
+
+#include "util/error.hpp"
+
+#include <sys/un.h>
+
+#include <cstddef>
+
+namespace moor::os {
+namespace {
+
+struct AbstractAddress {
+    sockaddr_un address = {AF_UNIX, {}};
+    socklen_t size;
+
+    explicit AbstractAddress(std::string_view name)
+        : size(offsetof(sockaddr_un, sun_path) + 1 +
+               name.copy(address.sun_path + 1, sizeof address.sun_path - 1))
+    {
+    }
+
+    const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&address); }
+};
+
+ucred peer_credentials(int socket)
+{
+    return get_socket_option(socket, SO_PEERCRED, ucred{0, static_cast<uid_t>(-1), static_cast<gid_t>(-1)});
+}
+
+} // namespace
+
+Descriptor try_lock_name(std::string_view name)
+{
+    Descriptor lock = open_stream_socket(AF_UNIX);
+    const AbstractAddress address(name);
+    if (bind(lock.get(), address.get(), address.size) == 0) {
+        return lock;
+    }
+    if (errno != EADDRINUSE) {
+        fail_system("cannot create the socket @{}", name);
+    }
+    return {};
+}
+
+Descriptor listen_abstract(std::string_view name)
+{
+    Descriptor listener = try_lock_name(name);
+    if (!listener) {
+        fail("the socket @{} is taken", name);
+    }
+    start_listening(listener);
+    return listener;
+}
+
+Descriptor connect_abstract(std::string_view name)
+{
+    Descriptor connection = open_stream_socket(AF_UNIX);
+    const AbstractAddress address(name);
+    while (connect(connection.get(), address.get(), address.size) != 0) {
+        if (errno != EINTR) {
+            return {};
+        }
+    }
+    if (!peer_is_own_user(connection)) {
+        fail("the socket @{} belongs to user {}, and this process to user {}\n"
+             "  try: run the program as the user who started the job",
+             name, peer_credentials(connection.get()).uid, geteuid());
+    }
+    return connection;
+}
+
+std::pair<Descriptor, Descriptor> socket_pair()
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
+        fail_system("cannot open a pair of sockets (see ulimit -n)");
+    }
+    return {Descriptor(ends[0]), Descriptor(ends[1])};
+}
+
+bool peer_is_own_user(const Descriptor& socket)
+{
+    return peer_credentials(socket.get()).uid == geteuid();
+}
+
+pid_t peer_pid(int socket)
+{
+    return peer_credentials(socket).pid;
+}
+
+} // namespace moor::os

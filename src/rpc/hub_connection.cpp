@@ -1,0 +1,132 @@
+#include "rpc/hub_connection.hpp"
+
+#include "os/tcp_socket.hpp"
+
+#include <fmt/core.h>
+
+namespace moor::rpc {
+namespace {
+
+// Shorter if the ranks can fall back on PMIx. It grows with the job, because a large job's agents overflow
+// the hub's accept queue and TCP has to retry.
+Duration dialling_timeout(const AgentConfig& config)
+{
+    using namespace std::chrono_literals;
+    return (config.can_use_pmix ? 3s : 6s) + config.nodes * 2ms;
+}
+
+} // namespace
+
+// The hello goes out on every route that connects. The hub admits a node only once.
+HubConnection::HubConnection(os::EventLoop& loop, const AgentConfig& config, Handlers handlers)
+    : loop_(loop), config_(config), handlers_(std::move(handlers))
+{
+    deadline_ = loop_.after(dialling_timeout(config), [this] { on_unreachable(); });
+    const HubContact& hub = config.hub_contact;
+    dialer_.emplace(Dialer::Server{hub.hub_socket(), hub.addresses, hub.port, hub.secret},
+                    Hello{config.node_name, config.ranks, config.size, config.can_use_pmix},
+                    "closed unanswered, as by the hub of another job or another release");
+    watch_dialer();
+}
+
+void HubConnection::send(const Packet& packet)
+{
+    if (connection_) {
+        connection_->send(packet);
+    } else if (is_dialling()) {
+        queued_.push_back(packet);
+    }
+}
+
+void HubConnection::set_ack_timeout(Duration timeout)
+{
+    if (connection_) {
+        os::set_ack_timeout(connection_->descriptor(), timeout);
+    }
+}
+
+void HubConnection::after_dialling(std::function<void()> action)
+{
+    if (is_dialling()) {
+        after_dialling_ = std::move(action);
+    } else {
+        action();
+    }
+}
+
+bool HubConnection::is_drained() const
+{
+    return !is_dialling() && !(connection_ && connection_->has_backlog());
+}
+
+void HubConnection::watch_dialer()
+{
+    using Ready = os::EventLoop::Ready;
+    for (const Dialer::OpenSocket& socket : dialer_->open_sockets()) {
+        const Ready ready = socket.awaits_writing ? Ready::to_read_or_write : Ready::to_read;
+        watches_.push_back(loop_.watch(
+            socket.descriptor, [this] { poll_dialer(); }, ready));
+    }
+    if (!dialer_->has_open_routes()) {
+        deadline_ = loop_.after({}, [this] { on_unreachable(); }); // not from within the constructor
+    }
+}
+
+void HubConnection::poll_dialer()
+{
+    watches_.clear(); // polling may close their sockets
+    if (std::optional<Connection> admitted = dialer_->poll()) {
+        on_admitted(std::move(*admitted));
+    } else {
+        watch_dialer();
+    }
+}
+
+void HubConnection::on_admitted(Connection connection)
+{
+    const auto lost = [this](const std::string& reason) {
+        on_failure(fmt::format("{} has lost the job's hub\n  likely cause: {}", config_.node_name,
+                               reason.empty() ? "the launcher was killed, or its node has failed" : reason));
+    };
+    connection_ = std::make_unique<AsyncConnection>(loop_, std::move(connection),
+                                                    AsyncConnection::Handlers{handlers_.received, lost});
+    stop_dialling();
+    for (const Packet& packet : std::exchange(queued_, {})) {
+        connection_->send(packet);
+    }
+    after_dialling_();
+    connection_->serve(); // messages that were read together with the admission raise no further event
+}
+
+void HubConnection::on_unreachable()
+{
+    const std::string routes = dialer_->describe_routes();
+    std::string text = fmt::format("{} cannot reach the job's hub{}", config_.node_name, routes);
+    if (routes.empty()) {
+        text += "\n  likely cause: it has been killed";
+    } else {
+        text += fmt::format("\n  likely cause: a firewall on the hub's node\n"
+                            "  try: open a range of TCP ports there, and name it in {}",
+                            config_.task_parent == TaskParent::other_launcher
+                                ? "MOOR_PORTS, or in ports= in plugstack.conf"
+                                : "SrunPortRange in slurm.conf");
+    }
+    on_failure(text);
+}
+
+void HubConnection::on_failure(const std::string& message)
+{
+    connection_.reset();
+    stop_dialling();
+    after_dialling_();
+    handlers_.failed(message);
+}
+
+void HubConnection::stop_dialling()
+{
+    deadline_ = {};
+    watches_.clear();
+    dialer_.reset();
+}
+
+} // namespace moor::rpc
