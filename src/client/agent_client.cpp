@@ -178,7 +178,7 @@ void AgentClient::go_idle()
     launcher_.manager.reset(); // as after the fence
 }
 
-// If the agent has gone, so have the spawned jobs.
+// If the agent has gone, there is nothing left to wait for.
 bool AgentClient::must_await_spawned_jobs()
 {
     try {
@@ -315,9 +315,9 @@ std::uint16_t AgentClient::probe_port() const
 
 plan::Nic AgentClient::own_nic() const
 {
-    const plan::Location place = join_reply_.placement.location_of(identity_.rank);
-    const plan::NodePlan node = plan_->node(place.node);
-    return node.nics.at(node.nic_of(place.local_rank));
+    const plan::Location location = join_reply_.placement.location_of(identity_.rank);
+    const plan::NodePlan node = plan_->node(location.node);
+    return node.nics.at(node.nic_of(location.local_rank));
 }
 
 } // namespace moor::client

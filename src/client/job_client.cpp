@@ -19,8 +19,8 @@
 namespace moor::client {
 namespace {
 
-// Set by a rank that uses PMI-1. A program that the rank runs, with the launcher's socket closed, sees by it
-// that it is not a rank itself.
+// Set by a rank that uses PMI-1. It tells a program that the rank runs, with the launcher's socket closed,
+// that it is a singleton.
 constexpr const char* pmi_owner_variable = "MOOR_RANK_PMI";
 
 std::string fingerprint_text(const os::Environment& environment)
@@ -48,8 +48,9 @@ std::unique_ptr<JobClient> join_by_process_manager(const rpc::NetworkOptions& op
     launcher.universe = universe > config.size ? universe : slurm::default_universe(environment, config.size);
     launcher.application = manager.application();
     const bool spans_nodes = std::ssize(config.ranks) < config.size;
-    config.nodes =
-        (config.size + config.ranks.size() - 1) / config.ranks.size(); // an estimate, used for a timeout
+
+    // An estimate, which only scales the timeout for dialling the hub.
+    config.nodes = (config.size + config.ranks.size() - 1) / config.ranks.size();
 
     if (manager.rank() == 0) {
         const PortRange ports = options.policy(environment).ports.value_or(PortRange{});
@@ -157,9 +158,10 @@ std::unique_ptr<JobClient> join_job()
         refuse_unconnected_tasks(environment);
         return join_as_singleton(options, environment);
     }
+
+    // The only task of a Slurm step may be a shell, which a failure of this program must not end.
     if (rank_env && rank_env->size == 1 && !rank_env->slurm_step.empty()) {
-        return join_as_singleton(options,
-                                 environment); // the task may be a shell, which a failure must not end
+        return join_as_singleton(options, environment);
     }
 
     // A program that a rank runs inherits the rank's environment, but is a job of its own.
