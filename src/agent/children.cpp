@@ -12,7 +12,7 @@ Children::Children(os::EventLoop& loop)
     sigset_t wanted;
     sigemptyset(&wanted);
     sigaddset(&wanted, SIGCHLD);
-    signal(SIGCHLD, SIG_DFL); // if it came ignored, statuses would be thrown away
+    signal(SIGCHLD, SIG_DFL); // if SIGCHLD were ignored, the kernel would discard exit statuses
     signals_ = os::Descriptor(signalfd(-1, &wanted, SFD_CLOEXEC | SFD_NONBLOCK));
     if (!signals_) {
         fail_system("cannot watch for child processes");
@@ -20,13 +20,14 @@ Children::Children(os::EventLoop& loop)
     watch_ = loop.watch(signals_.get(), [this] { reap(); });
 }
 
-os::EventLoop::Registration Children::await(pid_t child, std::function<void(int)> ended)
+os::EventLoop::Registration Children::await(pid_t child, std::function<void(int)> on_exited)
 {
-    awaited_[child] = std::move(ended);
-    return os::EventLoop::Registration([this, child] { awaited_.erase(child); });
+    callbacks_[child] = std::move(on_exited);
+    return os::EventLoop::Registration([this, child] { callbacks_.erase(child); });
 }
 
-// waitpid gives the oldest child first, and the signal names the first to end, which is the one to blame.
+// The child that SIGCHLD names is reaped first. It was the first to exit, so it is the one to blame for a
+// failure, whereas waitpid(-1) returns the oldest child first.
 void Children::reap()
 {
     signalfd_siginfo signal = {};
@@ -38,7 +39,7 @@ void Children::reap()
             return;
         }
         wanted = -1;
-        if (const auto entry = awaited_.extract(child)) {
+        if (const auto entry = callbacks_.extract(child)) {
             entry.mapped()(status);
         }
     }

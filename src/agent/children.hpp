@@ -1,4 +1,4 @@
-// The agent's child processes: one place reaps them all, and tells whoever asked how each ended.
+// Reaps the agent's child processes, and passes each exit status to the callback that waits for it.
 #pragma once
 
 #include "os/event_loop.hpp"
@@ -13,14 +13,15 @@ public:
     explicit Children(os::EventLoop& loop);
     Children(const Children&) = delete;
 
-    [[nodiscard]] os::EventLoop::Registration await(pid_t child, std::function<void(int wait_status)> ended);
+    [[nodiscard]] os::EventLoop::Registration await(pid_t child,
+                                                    std::function<void(int wait_status)> on_exited);
 
 private:
     void reap();
 
     os::Descriptor signals_;
     os::EventLoop::Registration watch_;
-    std::map<pid_t, std::function<void(int)>> awaited_;
+    std::map<pid_t, std::function<void(int)>> callbacks_;
 };
 
 } // namespace moor::agent

@@ -2,6 +2,7 @@
 
 #include "agent/nic_assigner.hpp"
 #include "agent/prober_manager.hpp"
+#include "os/affinity.hpp"
 #include "planner/make_record.hpp"
 #include "planner/nic_assignment.hpp"
 #include "survey/survey.hpp"
@@ -11,26 +12,27 @@
 namespace moor::agent {
 namespace {
 
-// Asks libfabric as an agent does, so that a provider that crashes or hangs is reported like any other fault.
+// Calls libfabric through probers, as an agent does, so that a provider's crash or hang is reported like any
+// other fault.
 class FabricTester {
 public:
-    Findings list_offers()
+    ProviderListing list_providers()
     {
-        std::optional<Findings> findings;
-        scout_.list_offers([&](const Findings& found) { findings = found; });
-        while (!findings) {
+        std::optional<ProviderListing> listing;
+        probers_.list_providers([&](const ProviderListing& found) { listing = found; });
+        while (!listing) {
             loop_.run_once();
         }
-        return *findings;
+        return *listing;
     }
 
-    plan::LockLimit lock_limit() const { return scout_.lock_limit(); }
+    plan::LockLimit lock_limit() const { return probers_.lock_limit(); }
 
     std::optional<plan::FailedTrial> try_proposal(const planner::NetworkChoice& choice)
     {
         opened_.reset();
-        scout_.open({0, choice.provider(), choice.nics(NodeId{0})}, 0, {}, [this](const auto& answer) {
-            if (const auto* opened = std::get_if<rpc::EndpointsOpened>(&answer)) {
+        probers_.open({0, choice.provider(), choice.nics(NodeId{0})}, 0, {}, [this](const auto& result) {
+            if (const auto* opened = std::get_if<rpc::EndpointsOpened>(&result)) {
                 opened_ = *opened;
             }
         });
@@ -43,7 +45,7 @@ public:
 private:
     os::EventLoop loop_;
     Children children_{loop_};
-    ProberManager scout_{loop_, children_, {0, os::own_environment(), {}}, {}, 1};
+    ProberManager probers_{loop_, children_, {0, os::own_environment(), {}}, {}, 1};
     std::optional<rpc::EndpointsOpened> opened_;
 };
 
@@ -53,7 +55,7 @@ std::vector<plan::TaskBinding> tasks_near_nics(const plan::Inventory& inventory,
     std::vector<plan::TaskBinding> tasks;
     for (const plan::Interface* nic : planner::preferred_interfaces(inventory.interfaces, policy, 2)) {
         tasks.push_back(
-            {nic->nearby_cpus.empty() ? survey::own_cpus() : nic->nearby_cpus[0], nic->short_name(), {}});
+            {nic->nearby_cpus.empty() ? os::own_cpus() : nic->nearby_cpus[0], nic->short_name(), {}});
     }
     return tasks;
 }
@@ -76,14 +78,14 @@ planner::NetworkChoice dry_run_choice(plan::PolicySources sources, const std::st
     plan::Inventory inventory = survey::read_node(policy, launcher_addresses(sources.environment));
     inventory.name = node_name.empty() ? inventory.name : node_name;
     const Instant surveyed = Clock::now();
-    const Findings findings = tester.list_offers();
+    const ProviderListing listing = tester.list_providers();
     const Instant listed = Clock::now();
 
     const std::vector<plan::TaskBinding> tasks = tasks_near_nics(inventory, policy);
-    plan::NodeRecord record = planner::make_record(inventory, findings.offers, policy, tasks);
-    record.error = findings.error;
+    plan::NodeRecord record = planner::make_record(inventory, listing.entries, policy, tasks);
+    record.error = listing.error;
     record.lock_limit = tester.lock_limit();
-    record.provider_hint = !findings.remark.empty() ? findings.remark : survey::check_provider_path(policy);
+    record.provider_hint = !listing.hint.empty() ? listing.hint : survey::check_provider_path(policy);
     planner::NetworkChoice choice({.policy = policy,
                                    .placement = plan::Placement::blocks(std::vector<int>(1, tasks.size())),
                                    .nodes = {record},

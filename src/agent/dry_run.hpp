@@ -1,12 +1,12 @@
-// The choice of network as this node would make it among others like it, for moorctl.
+// A dry run for moorctl: chooses the network for a job on nodes that are all like this one.
 #pragma once
 
 #include "planner/network_choice.hpp"
 
 namespace moor::agent {
 
-// Opens trial endpoints, but sends nothing. The program must run `run_prober` when it is given the word
-// "prober". The sources' environment is taken to be this process's. It leaves SIGCHLD blocked.
+// Opens trial endpoints, but sends nothing. The calling program must call `run_prober` when it is run with
+// the argument "prober". This process's environment replaces the one in `sources`. SIGCHLD is left blocked.
 planner::NetworkChoice dry_run_choice(plan::PolicySources sources, const std::string& node_name = "");
 
 } // namespace moor::agent

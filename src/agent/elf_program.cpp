@@ -11,14 +11,14 @@
 namespace moor::agent {
 namespace {
 
-constexpr std::size_t most_dynamic_entries = 4096;
-constexpr std::size_t longest_run_path = 64 * 1024;
+constexpr std::size_t max_dynamic_entries = 4096;
+constexpr std::size_t max_string_length = 64 * 1024;
 
 class ElfReader {
 public:
     explicit ElfReader(const std::filesystem::path& path) : file_(path, std::ios::binary) {}
 
-    // None unless the file holds them all.
+    // Returns nothing unless the file holds all `count` records.
     template <class Record>
     std::vector<Record> records(std::uint64_t offset, std::size_t count)
     {
@@ -33,8 +33,9 @@ public:
     {
         std::string found;
         seek(offset);
-        for (char letter = 0; found.size() < longest_run_path && file_.get(letter) && letter != '\0';) {
-            found += letter;
+        for (char character = 0;
+             found.size() < max_string_length && file_.get(character) && character != '\0';) {
+            found += character;
         }
         return found;
     }
@@ -85,31 +86,29 @@ ElfProgram ElfProgram::read(const std::filesystem::path& path)
         return {};
     }
     const auto entries = file.records<Elf64_Dyn>(
-        dynamic->p_offset,
-        std::min<std::size_t>(dynamic->p_filesz / sizeof(Elf64_Dyn), most_dynamic_entries));
+        dynamic->p_offset, std::min<std::size_t>(dynamic->p_filesz / sizeof(Elf64_Dyn), max_dynamic_entries));
     const auto find = [&](Elf64_Sxword tag) { return std::ranges::find(entries, tag, &Elf64_Dyn::d_tag); };
 
-    // The table of names is given by its address in memory.
+    // DT_STRTAB is a virtual address. The segment that contains it gives its offset in the file.
     const auto table = find(DT_STRTAB);
-    const auto holder = std::ranges::find_if(segments, [&](const Elf64_Phdr& segment) {
+    const auto table_segment = std::ranges::find_if(segments, [&](const Elf64_Phdr& segment) {
         return table != entries.end() && segment.p_type == PT_LOAD &&
                table->d_un.d_ptr - segment.p_vaddr < segment.p_filesz;
     });
-    if (holder == segments.end()) {
+    if (table_segment == segments.end()) {
         return {};
     }
-    const std::uint64_t names = holder->p_offset + (table->d_un.d_ptr - holder->p_vaddr);
+    const std::uint64_t table_offset = table_segment->p_offset + (table->d_un.d_ptr - table_segment->p_vaddr);
 
     ElfProgram program;
     for (const Elf64_Dyn& entry : entries) {
         if (entry.d_tag == DT_NEEDED) {
-            program.libraries.push_back(file.text(names + entry.d_un.d_val));
+            program.libraries.push_back(file.text(table_offset + entry.d_un.d_val));
         }
     }
-    program.outranks_library_path = find(DT_RUNPATH) == entries.end();
-    if (const auto list = find(program.outranks_library_path ? DT_RPATH : DT_RUNPATH);
-        list != entries.end()) {
-        program.run_path = expand_run_path(file.text(names + list->d_un.d_val), path);
+    program.has_rpath = find(DT_RUNPATH) == entries.end();
+    if (const auto list = find(program.has_rpath ? DT_RPATH : DT_RUNPATH); list != entries.end()) {
+        program.run_path = expand_run_path(file.text(table_offset + list->d_un.d_val), path);
     }
     return program;
 }

@@ -1,4 +1,5 @@
-// What a program's file asks of the loader. Nothing is run to find out, so it takes microseconds.
+// Reads the needed libraries and the run path from a program's ELF file. It runs nothing, so it takes
+// microseconds.
 #pragma once
 
 #include <filesystem>
@@ -8,9 +9,9 @@
 namespace moor::agent {
 
 struct ElfProgram {
-    std::vector<std::string> libraries; // that it names itself
-    std::vector<std::string> run_path;  // with $ORIGIN filled in
-    bool outranks_library_path = false; // the run path is a DT_RPATH, which comes before LD_LIBRARY_PATH
+    std::vector<std::string> libraries; // DT_NEEDED: direct dependencies only
+    std::vector<std::string> run_path;  // with $ORIGIN expanded
+    bool has_rpath = false; // the run path is a DT_RPATH, which is searched before LD_LIBRARY_PATH
 
     // Empty for a file that is unreadable, damaged, linked statically or not a 64-bit program.
     static ElfProgram read(const std::filesystem::path& path);

@@ -4,29 +4,29 @@
 
 namespace moor::agent {
 
-void FailoverRelay::hear_hub(const rpc::Frame& frame)
+void FailoverRelay::on_hub_message(const rpc::Frame& frame)
 {
-    if (frame.kind == rpc::Kind::halt_rails && announcement_.data() != nullptr) {
+    if (frame.kind == rpc::Kind::halt_rails && announced_generation_.data() != nullptr) {
         const auto halt = frame.as<rpc::HaltRails>();
-        reinterpret_cast<rpc::AnnouncedGeneration*>(announcement_.data())->store(halt.generation);
+        reinterpret_cast<rpc::AnnouncedGeneration*>(announced_generation_.data())->store(halt.generation);
         hub_.send(halt);
     } else if (frame.kind == rpc::Kind::begin_generation) {
-        const auto epoch = frame.as<rpc::BeginGeneration>();
+        const auto generation = frame.as<rpc::BeginGeneration>();
         os::Descriptor file;
-        if (epoch.number == 0) {
+        if (generation.number == 0) {
             file = os::create_memfd(sizeof(rpc::AnnouncedGeneration));
-            announcement_ = os::Mapping::shared(file);
+            announced_generation_ = os::Mapping::shared(file);
         }
-        const rpc::Packet packet = epoch;
-        for (LocalRank& slot : slots_) {
-            if (slot.state != LocalRank::State::waiting) { // that one is the next program's
-                slot.send(packet, file);
+        const rpc::Packet packet = generation;
+        for (LocalRank& local : ranks_) {
+            if (local.state != LocalRank::State::waiting) { // a waiting rank belongs to the next run
+                local.send(packet, file);
             }
         }
     }
 }
 
-void FailoverRelay::hear_rank(const rpc::Frame& frame)
+void FailoverRelay::on_rank_message(const rpc::Frame& frame)
 {
     if (frame.kind == rpc::Kind::rail_error) {
         hub_.send(frame.as<rpc::RailError>());

@@ -1,4 +1,5 @@
-// An agent's part in moving a job between rails: it passes the hub's epochs on to the ranks.
+// Relays the failover protocol between the hub and the node's ranks. A halt is published in shared memory,
+// where ranks see it without reading a socket. See rpc/failover_messages.hpp.
 #pragma once
 
 #include "agent/local_ranks.hpp"
@@ -9,16 +10,16 @@ namespace moor::agent {
 
 class FailoverRelay {
 public:
-    FailoverRelay(rpc::HubConnection& hub, LocalRanks& slots) : hub_(hub), slots_(slots) {}
+    FailoverRelay(rpc::HubConnection& hub, LocalRanks& ranks) : hub_(hub), ranks_(ranks) {}
 
-    // Both ignore the messages that are not about rails.
-    void hear_hub(const rpc::Frame& frame);
-    void hear_rank(const rpc::Frame& frame);
+    // Both ignore messages of other kinds.
+    void on_hub_message(const rpc::Frame& frame);
+    void on_rank_message(const rpc::Frame& frame);
 
 private:
     rpc::HubConnection& hub_;
-    LocalRanks& slots_;
-    os::Mapping announcement_;
+    LocalRanks& ranks_;
+    os::Mapping announced_generation_;
 };
 
 } // namespace moor::agent

@@ -1,4 +1,5 @@
-// Datagrams that agents send to a few partners, and echo for any agent of their job.
+// UDP heartbeats between agents. Each agent sends them to a few peers, and echoes those of any agent of its
+// job.
 #pragma once
 
 #include "os/event_loop.hpp"
@@ -8,41 +9,43 @@
 
 namespace moor::agent {
 
-// Beats are counted, not timed, so none is missed while this process is stopped.
+// A path's silence is measured in heartbeats sent, not in time, so no path fails while this process is
+// stopped.
 class Heartbeat {
 public:
-    // All its sockets are UDP, at that port.
-    Heartbeat(os::EventLoop& loop, std::uint64_t token, std::uint16_t port, std::function<void()> changed);
+    // Binds a UDP socket to `port` on each NIC. `on_change` is called when a path's state changes.
+    Heartbeat(os::EventLoop& loop, std::uint64_t token, std::uint16_t port, std::function<void()> on_change);
     Heartbeat(const Heartbeat&) = delete;
 
-    void add(const rpc::MonitorRail& watch);
-    std::vector<rpc::PathStatus> beats() const;
+    // Replaces the rail's paths. A path that was monitored before keeps its state.
+    void add(const rpc::MonitorRail& request);
+    std::vector<rpc::PathStatus> statuses() const;
 
 private:
-    struct Post {
-        plan::Nic lane;
+    struct NicSocket {
+        plan::Nic nic;
         os::Descriptor socket = {};
         os::EventLoop::Registration watch = {};
     };
 
-    struct Thread {
-        rpc::PathStatus beat;
-        Post* post;
+    struct MonitoredPath {
+        rpc::PathStatus status;
+        NicSocket* source;
         plan::FabricAddress target;
         int unanswered = 0;
     };
 
     void tick();
-    void open(Post& post);
-    void read(const Post& post);
+    void open(NicSocket& source);
+    void read(const NicSocket& source);
 
     os::EventLoop& loop_;
     std::uint64_t token_;
     std::uint16_t port_;
-    std::function<void()> changed_;
-    std::list<Post> posts_;
-    std::map<std::uint32_t, Thread> threads_;
-    std::uint32_t next_number_ = 0;
+    std::function<void()> on_change_;
+    std::list<NicSocket> sockets_;
+    std::map<std::uint32_t, MonitoredPath> paths_;
+    std::uint32_t next_path_id_ = 0;
     int quick_ticks_left_ = 0;
     os::EventLoop::Registration timer_;
 };

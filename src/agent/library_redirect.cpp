@@ -27,7 +27,7 @@ bool is_file(const Path& path)
     return std::filesystem::is_regular_file(path, ignored);
 }
 
-// In the order in which the task itself will look. Empty if there is no such program.
+// Searches in the same order as the task launcher. Returns an empty path if there is no such program.
 Path find_program(const std::string& name, const Path& working_folder, const os::Environment& environment)
 {
     Names folders = name.find('/') == std::string::npos ? list_in(environment, "PATH") : Names();
@@ -40,7 +40,8 @@ Path find_program(const std::string& name, const Path& working_folder, const os:
     return is_file(name) ? name : "";
 }
 
-// From "#!/opt/conda/bin/python -u" or "#!/usr/bin/env -S python -u". Empty for anything but a script.
+// The interpreter in a line such as "#!/opt/conda/bin/python -u" or "#!/usr/bin/env -S python -u". Empty if
+// the program is not a script.
 std::string interpreter_of(const Path& program)
 {
     char line[256] = {};
@@ -48,9 +49,9 @@ std::string interpreter_of(const Path& program)
     if (!std::string_view(line).starts_with("#!")) {
         return "";
     }
-    for (const std::string& word : split(line + 2, " \t")) {
-        if (!word.ends_with("/env") && !word.starts_with('-') && word.find('=') == std::string::npos) {
-            return word;
+    for (const std::string& field : split(line + 2, " \t")) {
+        if (!field.ends_with("/env") && !field.starts_with('-') && field.find('=') == std::string::npos) {
+            return field;
         }
     }
     return "";
@@ -58,7 +59,7 @@ std::string interpreter_of(const Path& program)
 
 enum class Owner { nobody, moor, other };
 
-// Whose is the first library of one of these names?
+// Which MPI owns the first of the `folders` that holds one of the `libraries`.
 Owner owner_in(const Names& folders, const Names& libraries)
 {
     for (const Path folder : folders) {
@@ -77,8 +78,8 @@ std::string MpiLibraries::library_path(const os::Environment& environment) const
     return "LD_LIBRARY_PATH=" + folder.string() + (others.empty() ? "" : ":") + others;
 }
 
-// The loader takes a preloaded library for any later request for its name, and its symbols come first.
-// A profiler that the user has preloaded must stay ahead of it.
+// The loader satisfies any later request for a preloaded library's soname with that library, and resolves
+// symbols there first. A profiler that the user has preloaded must stay ahead of Moor.
 std::string MpiLibraries::preload(const os::Environment& environment) const
 {
     Names libraries = list_in(environment, "LD_PRELOAD");
@@ -87,8 +88,9 @@ std::string MpiLibraries::preload(const os::Environment& environment) const
     return "LD_PRELOAD=" + join(libraries, ":");
 }
 
-// A run path that leads to an MPI library counts even if the program names none: it may be an interpreter, or
-// need MPI through another library. Preloading is the last resort, since the program's children inherit it.
+// A run path that leads to an MPI library counts even if the program does not link MPI itself: it may be an
+// interpreter, or need MPI through another library. Preloading is the last resort, because the program's
+// children inherit it.
 os::Environment redirect_to_moor(const rpc::Program& program, const os::Environment& environment,
                                  const std::filesystem::path& folder)
 {
@@ -104,12 +106,12 @@ os::Environment redirect_to_moor(const rpc::Program& program, const os::Environm
                          : Names{"libmpi.so.12", "libmpich.so.12", "libmpifort.so.12", "libmpichfort.so.12"};
 
     const Owner in_run_path = owner_in(elf.run_path, names);
-    const bool is_open_mpi = needs("libmpi.so.40"); // perhaps from a folder that holds MPICH too
+    const bool is_open_mpi = needs("libmpi.so.40"); // its folder may hold MPICH too
     if ((in_run_path != Owner::other && std::ranges::none_of(names, needs)) || is_open_mpi ||
         !is_file(moor.main()) || !moor.can_be_preloaded()) {
         return {};
     }
-    if (elf.outranks_library_path && in_run_path != Owner::nobody) {
+    if (elf.has_rpath && in_run_path != Owner::nobody) {
         return in_run_path == Owner::moor
                    ? os::Environment()
                    : os::Environment{moor.preload(environment), moor.library_path(environment)};

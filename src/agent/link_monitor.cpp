@@ -13,12 +13,13 @@ namespace {
 
 using rpc::Kind;
 
-constexpr plan::FaultCode device_is_dead = {plan::FaultSource::event, 8}; // IBV_EVENT_DEVICE_FATAL
+constexpr plan::FaultCode device_fatal = {plan::FaultSource::event, 8}; // IBV_EVENT_DEVICE_FATAL
 
-// The hub gives its verdict within MOOR_LINK_TIMEOUT and this, if it can be reached.
-constexpr auto time_for_verdict = std::chrono::seconds(5);
+// A reachable hub decides on a fault within MOOR_LINK_TIMEOUT plus this.
+constexpr auto hub_decision_timeout = std::chrono::seconds(5);
 
-// Only the arrival of its messages matters. Without it, heartbeats find the same faults more slowly.
+// A netlink socket whose messages only trigger a new survey, and are not parsed. If it cannot be opened,
+// heartbeats find the same faults more slowly.
 os::Descriptor subscribe_to_link_events()
 {
     os::Descriptor events(socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_ROUTE));
@@ -27,17 +28,17 @@ os::Descriptor subscribe_to_link_events()
     return is_bound ? std::move(events) : os::Descriptor();
 }
 
-std::optional<plan::Finding> fault_of(const plan::Inventory& node, const std::string& title,
+std::optional<plan::Finding> fault_of(const plan::Inventory& node, const std::string& name,
                                       const IpAddress& address)
 {
-    const auto interface = std::ranges::find(node.interfaces, title, &plan::Interface::short_name);
+    const auto interface = std::ranges::find(node.interfaces, name, &plan::Interface::short_name);
     if (interface == node.interfaces.end()) {
         return plan::Finding{"has gone", "its driver was unloaded, or the card has failed", "`dmesg` there"};
     }
-    const std::string look = fmt::format("`ip address show {}` there", title);
+    const std::string advice = fmt::format("`ip address show {}` there", name);
     switch (interface->state) {
     case plan::LinkState::down:
-        return plan::Finding{"has been switched off", "an administrator, or a network manager", look};
+        return plan::Finding{"has been switched off", "an administrator, or a network manager", advice};
     case plan::LinkState::unplugged:
         return plan::Finding{"has no carrier", "a loose or bad cable, or its switch port is down",
                              "reseat or replace the cable; `moorctl doctor` there"};
@@ -49,7 +50,7 @@ std::optional<plan::Finding> fault_of(const plan::Inventory& node, const std::st
     }
     if (address && !os::is_address_up(address)) {
         return plan::Finding{"has lost its address " + address.host(),
-                             "a lease has run out, or the network was configured anew", look};
+                             "a lease has run out, or the network was configured anew", advice};
     }
     return std::nullopt;
 }
@@ -63,7 +64,7 @@ LinkMonitor::LinkMonitor(os::EventLoop& loop, rpc::HubConnection& hub, const pla
       inventory_(inventory),
       survey_(std::move(survey)),
       link_timeout_(link_timeout),
-      heartbeat_(loop, token, port, [this] { send_pulse(false); }),
+      heartbeat_(loop, token, port, [this] { send_report(false); }),
       kernel_events_(subscribe_to_link_events())
 {
     if (kernel_events_) {
@@ -71,51 +72,53 @@ LinkMonitor::LinkMonitor(os::EventLoop& loop, rpc::HubConnection& hub, const pla
     }
 }
 
-void LinkMonitor::hear_hub(const rpc::Frame& frame)
+void LinkMonitor::on_hub_message(const rpc::Frame& frame)
 {
     if (frame.kind == Kind::monitor_rail) {
         add(frame.as<rpc::MonitorRail>());
     } else if (frame.kind == Kind::query_health) {
-        if (std::ranges::any_of(nics_, [](const Nic& nic) { return nic.fault.has_value(); })) {
-            look_at_links(); // not every repair comes with an event
+        if (std::ranges::any_of(nics_, [](const MonitoredNic& nic) { return nic.fault.has_value(); })) {
+            check_links(); // not every repair comes with an event
         }
-        send_pulse(true);
+        send_report(true);
     }
 }
 
-void LinkMonitor::add(const rpc::MonitorRail& watch)
+void LinkMonitor::add(const rpc::MonitorRail& request)
 {
-    for (Nic& nic : nics_) {
-        std::erase_if(nic.uses, [&](const rpc::NicFault& use) { return use.rail == watch.rail; });
+    for (MonitoredNic& nic : nics_) {
+        std::erase_if(nic.uses, [&](const rpc::NicFault& use) { return use.rail == request.rail; });
     }
-    bool is_amiss = false; // it may have failed since it was probed
-    for (std::size_t lane = 0; lane < watch.nics.size(); lane++) {
-        if (Nic* nic = nic_of(watch.nics[lane])) {
-            nic->uses.push_back({watch.rail, static_cast<std::uint8_t>(lane), {}});
-            is_amiss = is_amiss || (nic->address && !os::is_address_up(nic->address));
+    bool has_lost_address = false; // a NIC may have failed since it was probed
+    for (std::size_t index = 0; index < request.nics.size(); index++) {
+        if (MonitoredNic* nic = monitor_nic(request.nics[index])) {
+            nic->uses.push_back({request.rail, static_cast<std::uint8_t>(index), {}});
+            has_lost_address = has_lost_address || (nic->address && !os::is_address_up(nic->address));
         }
     }
-    heartbeat_.add(watch);
-    if (is_amiss) {
-        look_at_links();
-        send_pulse(false);
+    heartbeat_.add(request);
+    if (has_lost_address) {
+        check_links();
+        send_report(false);
     }
 }
 
-// Null for a card that only libfabric knows, which has no events or counters to watch.
-LinkMonitor::Nic* LinkMonitor::nic_of(const plan::Nic& lane)
+// Starts monitoring the NIC if it is new. Returns null for a NIC that only libfabric knows, which has no
+// events or counters.
+LinkMonitor::MonitoredNic* LinkMonitor::monitor_nic(const plan::Nic& planned)
 {
-    for (Nic& nic : nics_) {
-        if (nic.interface.short_name() == lane.interface) {
+    for (MonitoredNic& nic : nics_) {
+        if (nic.interface.short_name() == planned.interface) {
             return &nic;
         }
     }
-    const auto found = std::ranges::find(inventory_.interfaces, lane.interface, &plan::Interface::short_name);
+    const auto found =
+        std::ranges::find(inventory_.interfaces, planned.interface, &plan::Interface::short_name);
     if (found == inventory_.interfaces.end()) {
         return nullptr;
     }
-    Nic& nic =
-        nics_.emplace_back(Nic{*found, lane.address, survey::read_counters(*found), traffic_of(*found)});
+    MonitoredNic& nic = nics_.emplace_back(
+        MonitoredNic{*found, planned.address, survey::read_counters(*found), traffic_of(*found)});
     if (found->device) {
         try {
             const int events = nic.device.emplace(*found->device).descriptor();
@@ -126,7 +129,8 @@ LinkMonitor::Nic* LinkMonitor::nic_of(const plan::Nic& lane)
     return &nic;
 }
 
-// An RDMA port's counters include its netdev's traffic on some cards, and count in units of four bytes.
+// Prefers the RDMA port's counters, which on some NICs include the netdev's traffic. port_xmit_data and
+// port_rcv_data count in units of four bytes.
 LinkMonitor::Traffic LinkMonitor::traffic_of(const plan::Interface& interface)
 {
     const auto number_in = [](const std::string& path) {
@@ -152,35 +156,35 @@ void LinkMonitor::read_kernel_events()
     char unread = 0;
     while (recv(kernel_events_.get(), &unread, 1, 0) >= 0 || errno == ENOBUFS) {
     }
-    look_at_links();
+    check_links();
 }
 
-void LinkMonitor::read_device_events(Nic& nic)
+void LinkMonitor::read_device_events(MonitoredNic& nic)
 {
     for (const survey::NicEvent& event : nic.device->take()) {
         if (plan::is_harmful(event.code) && std::ranges::find(nic.events, event.code) == nic.events.end()) {
             nic.events.push_back(event.code);
         }
-        if (event.code == device_is_dead) {
+        if (event.code == device_fatal) {
             nic.device_watch = {};
         }
     }
-    look_at_links();
+    check_links();
 }
 
-void LinkMonitor::look_at_links()
+void LinkMonitor::check_links()
 {
     plan::Inventory node;
     try {
         node = survey_();
-    } catch (const Error&) { // the kernel's tables may be changing still, which is no reason to end a job
+    } catch (const Error&) { // the kernel's tables may still be changing, which must not end the job
         return;
     }
     bool has_changed = false;
-    for (Nic& nic : nics_) {
+    for (MonitoredNic& nic : nics_) {
         std::optional<plan::Finding> fault = fault_of(node, nic.interface.short_name(), nic.address);
-        if (std::ranges::find(nic.events, device_is_dead) != nic.events.end()) {
-            fault = plan::describe_fault(device_is_dead);
+        if (std::ranges::find(nic.events, device_fatal) != nic.events.end()) {
+            fault = plan::describe_fault(device_fatal);
             fault->seen = "has failed with " + fault->seen;
         }
         has_changed =
@@ -188,45 +192,50 @@ void LinkMonitor::look_at_links()
         nic.fault = std::move(fault);
     }
     if (has_changed) {
-        send_pulse(false);
+        send_report(false);
     }
 }
 
-std::vector<rpc::NicReport> LinkMonitor::inspect() const
+std::vector<rpc::NicReport> LinkMonitor::nic_reports() const
 {
-    const auto rise = [](std::uint64_t first, std::uint64_t now) { return now - (now >= first ? first : 0); };
+    const auto increase = [](std::uint64_t first, std::uint64_t now) {
+        return now - (now >= first ? first : 0);
+    };
     std::vector<rpc::NicReport> reports;
-    for (const Nic& nic : nics_) {
+    for (const MonitoredNic& nic : nics_) {
         const auto& device = nic.interface.device;
         const Traffic traffic = traffic_of(nic.interface);
         reports.push_back(
             {nic.interface.short_name(), device ? device->with_port() : "",
-             nic.fault ? nic.fault->seen : rpc::NicReport::up, rise(nic.first_traffic.sent, traffic.sent),
-             rise(nic.first_traffic.received, traffic.received),
-             plan::counters_that_rose(nic.first_counters, survey::read_counters(nic.interface)), nic.events});
+             nic.fault ? nic.fault->seen : rpc::NicReport::up,
+             increase(nic.initial_traffic.sent, traffic.sent),
+             increase(nic.initial_traffic.received, traffic.received),
+             plan::counters_that_rose(nic.initial_counters, survey::read_counters(nic.interface)),
+             nic.events});
     }
     return reports;
 }
 
-void LinkMonitor::send_pulse(bool is_answer)
+void LinkMonitor::send_report(bool is_reply)
 {
-    rpc::HealthReport pulse = {
-        heartbeat_.beats(), {}, is_answer ? inspect() : std::vector<rpc::NicReport>(), is_answer};
-    for (const Nic& nic : nics_) {
+    rpc::HealthReport report = {
+        heartbeat_.statuses(), {}, is_reply ? nic_reports() : std::vector<rpc::NicReport>(), is_reply};
+    for (const MonitoredNic& nic : nics_) {
         for (const rpc::NicFault& use : nic.uses) {
             if (nic.fault) {
-                pulse.faults.push_back({use.rail, use.nic, *nic.fault});
+                report.faults.push_back({use.rail, use.nic, *nic.fault});
             }
         }
     }
 
-    // A node that hears from neither its partners nor the hub has to end its ranks by itself.
-    const auto any_is = [&](rpc::PathState rhythm) {
-        return std::ranges::find(pulse.paths, rhythm, &rpc::PathStatus::state) != pulse.paths.end();
+    // A node that has lost all of its heartbeat peers may have lost the hub too. It then has to end its ranks
+    // by itself, so the hub's connection gets a timeout.
+    const auto any_is = [&](rpc::PathState state) {
+        return std::ranges::find(report.paths, state, &rpc::PathStatus::state) != report.paths.end();
     };
     const bool is_cut_off = any_is(rpc::PathState::silent) && !any_is(rpc::PathState::alive);
-    hub_.set_ack_timeout(is_cut_off ? link_timeout_ + time_for_verdict : Duration::zero());
-    hub_.send(pulse);
+    hub_.set_ack_timeout(is_cut_off ? link_timeout_ + hub_decision_timeout : Duration::zero());
+    hub_.send(report);
 }
 
 } // namespace moor::agent

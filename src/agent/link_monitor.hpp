@@ -1,5 +1,5 @@
-// The agent's watch over its node's networks: the kernel's and the RDMA devices' events, and heartbeats.
-// It only tells the hub what it sees.
+// Monitors the node's NICs through netlink events, RDMA device events and heartbeats. It only reports what it
+// sees, and the hub's HealthMonitor decides.
 #pragma once
 
 #include "agent/heartbeat.hpp"
@@ -12,13 +12,13 @@ class LinkMonitor {
 public:
     using Survey = std::function<plan::Inventory()>;
 
-    // `inventory` must outlive it. `survey` reads the node afresh.
+    // `inventory` must outlive the monitor. `survey` reads the node's current state.
     LinkMonitor(os::EventLoop& loop, rpc::HubConnection& hub, const plan::Inventory& inventory, Survey survey,
                 std::uint64_t token, std::uint16_t port, Duration link_timeout);
     LinkMonitor(const LinkMonitor&) = delete;
 
-    void hear_hub(const rpc::Frame& frame);
-    std::vector<rpc::NicReport> inspect() const;
+    void on_hub_message(const rpc::Frame& frame);
+    std::vector<rpc::NicReport> nic_reports() const;
 
 private:
     struct Traffic {
@@ -26,12 +26,12 @@ private:
         std::uint64_t received = 0;
     };
 
-    struct Nic {
+    struct MonitoredNic {
         const plan::Interface& interface;
         IpAddress address;
-        std::vector<plan::ErrorCounter> first_counters;
-        Traffic first_traffic;
-        std::vector<rpc::NicFault> uses = {}; // the lanes that it is, with no finding
+        std::vector<plan::ErrorCounter> initial_counters;
+        Traffic initial_traffic;
+        std::vector<rpc::NicFault> uses = {}; // its (rail, NIC index) pairs; their findings are unset
         std::optional<plan::Finding> fault = {};
         std::vector<plan::FaultCode> events = {};
         std::optional<survey::NicEventQueue> device = {};
@@ -39,19 +39,19 @@ private:
     };
 
     static Traffic traffic_of(const plan::Interface& interface);
-    void add(const rpc::MonitorRail& watch);
-    Nic* nic_of(const plan::Nic& lane);
+    void add(const rpc::MonitorRail& request);
+    MonitoredNic* monitor_nic(const plan::Nic& planned);
     void read_kernel_events();
-    void read_device_events(Nic& nic);
-    void look_at_links();
-    void send_pulse(bool is_answer);
+    void read_device_events(MonitoredNic& nic);
+    void check_links();
+    void send_report(bool is_reply);
 
     os::EventLoop& loop_;
     rpc::HubConnection& hub_;
     const plan::Inventory& inventory_;
     Survey survey_;
     Duration link_timeout_;
-    std::list<Nic> nics_;
+    std::list<MonitoredNic> nics_;
     Heartbeat heartbeat_;
     os::Descriptor kernel_events_;
     os::EventLoop::Registration kernel_watch_;

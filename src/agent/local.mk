@@ -4,12 +4,16 @@ src_libagent_la_SOURCES = \
 	src/agent/agent.hpp \
 	src/agent/children.cpp \
 	src/agent/children.hpp \
+	src/agent/cpu_shares.cpp \
+	src/agent/cpu_shares.hpp \
 	src/agent/dry_run.cpp \
 	src/agent/dry_run.hpp \
 	src/agent/elf_program.cpp \
 	src/agent/elf_program.hpp \
 	src/agent/failover_relay.cpp \
 	src/agent/failover_relay.hpp \
+	src/agent/finalize_fence.cpp \
+	src/agent/finalize_fence.hpp \
 	src/agent/foreign_mpi.cpp \
 	src/agent/foreign_mpi.hpp \
 	src/agent/heartbeat.cpp \
@@ -18,9 +22,13 @@ src_libagent_la_SOURCES = \
 	src/agent/library_redirect.hpp \
 	src/agent/link_monitor.cpp \
 	src/agent/link_monitor.hpp \
+	src/agent/local_listener.cpp \
+	src/agent/local_listener.hpp \
 	src/agent/local_ranks.hpp \
 	src/agent/nic_assigner.cpp \
 	src/agent/nic_assigner.hpp \
+	src/agent/output_stream.cpp \
+	src/agent/output_stream.hpp \
 	src/agent/port_allocator.cpp \
 	src/agent/port_allocator.hpp \
 	src/agent/prober_manager.cpp \
@@ -36,7 +44,9 @@ src_libagent_la_SOURCES = \
 	src/agent/spawn_service.cpp \
 	src/agent/spawn_service.hpp \
 	src/agent/task_launcher.cpp \
-	src/agent/task_launcher.hpp
+	src/agent/task_launcher.hpp \
+	src/agent/task_tracker.cpp \
+	src/agent/task_tracker.hpp
 src/agent/library_redirect.lo: src/rpc/installation.hpp
 
 check_PROGRAMS += testsuite/unit/agent_test

@@ -1,4 +1,4 @@
-// The ranks of a node, as their agent sees them.
+// The agent's record of each rank of its node.
 #pragma once
 
 #include "rpc/async_connection.hpp"
@@ -6,16 +6,16 @@
 
 namespace moor::agent {
 
-// A rank's *task* is the process that the launcher started. Its *member* is the process that calls MPI_Init:
-// the task itself or one of its descendants, and another one for each run.
+// A rank's *task* is the process that the launcher started. Its *MPI process* is the one that calls MPI_Init:
+// the task itself or one of its descendants, and a different one for each run.
 struct LocalRank {
     enum class State {
-        absent,  // it has had no member yet, or its member is done with this agent
-        waiting, // for the run to begin
+        absent,  // no MPI process has joined yet, or it was told to use PMIx instead
+        waiting, // it has joined, and the run has not begun
         active,
         idle,    // it has finalized its last session
-        leaving, // it is in the closing fence
-        left,
+        leaving, // it is in the finalize fence
+        left,    // the fence is complete, or it exited while idle
     };
 
     Rank rank = 0;
@@ -24,18 +24,21 @@ struct LocalRank {
     bool task_has_ended = false;
 
     State state = State::absent;
-    int run = 0; // the last that it joined
-    std::unique_ptr<rpc::AsyncConnection> line = {};
-    os::Process member = {};
-    os::EventLoop::Registration member_watch = {};
-    rpc::Join request = {}; // while it waits
+    int run = 0;                                           // the last run that it joined
+    std::unique_ptr<rpc::AsyncConnection> connection = {}; // to the MPI process
+    os::Process mpi_process = {};
+    os::EventLoop::Registration mpi_process_watch = {};
+    rpc::Join request = {}; // kept while it is waiting
     CpuSet cpus = {};
-    std::vector<os::Descriptor> streams = {}; // the member's output and errors, if it has lent them
+    std::vector<os::Descriptor> streams = {}; // its stdout and stderr, if it has passed them for child jobs
+
+    // Whether the exit of its MPI process would be a failure.
+    bool is_in_mpi() const { return state != State::absent && state != State::idle && state != State::left; }
 
     void send(const rpc::Packet& packet, const os::Descriptor& file = {})
     {
-        if (line) {
-            line->send(packet, file);
+        if (connection) {
+            connection->send(packet, file);
         }
     }
 };

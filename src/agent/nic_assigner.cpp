@@ -13,28 +13,29 @@ std::vector<IpAddress> launcher_addresses(const os::Environment& environment)
     return step && step->launch_address ? std::vector{*step->launch_address} : std::vector<IpAddress>{};
 }
 
-plan::Inventory survey_node(const rpc::AgentConfig& brief, const plan::Policy& policy)
+plan::Inventory survey_node(const rpc::AgentConfig& config, const plan::Policy& policy)
 {
-    plan::Inventory inventory = survey::read_node(policy, launcher_addresses(brief.environment));
-    inventory.name = brief.node_name;
+    plan::Inventory inventory = survey::read_node(policy, launcher_addresses(config.environment));
+    inventory.name = config.node_name;
     return inventory;
 }
 
-rpc::TaskAssignment NicAssigner::pin(std::size_t local, const CpuSet& allowed, bool may_narrow)
+rpc::TaskAssignment NicAssigner::assign(std::size_t local_rank, const CpuSet& allowed, bool may_narrow_cpus)
 {
     try {
         if (!inventory_) {
-            const plan::Policy policy = brief_.network_options.policy(brief_.environment);
-            inventory_ = survey_node(brief_, policy);
-            choice_ = planner::preferred_interfaces(inventory_->interfaces, policy, brief_.nodes);
+            const plan::Policy policy = config_.network_options.policy(config_.environment);
+            inventory_ = survey_node(config_, policy);
+            interfaces_ = planner::preferred_interfaces(inventory_->interfaces, policy, config_.nodes);
             binds_ = policy.bind;
         }
-        tasks_[local] = planner::assign_nic(choice_, tasks_, allowed, tasks_.size(), binds_ && may_narrow,
-                                            slurm::Allocation::from(brief_.environment).cpus_per_task);
+        tasks_[local_rank] =
+            planner::assign_nic(interfaces_, tasks_, allowed, tasks_.size(), binds_ && may_narrow_cpus,
+                                slurm::Allocation::from(config_.environment).cpus_per_task);
     } catch (const Error&) {
         return {};
     }
-    return {tasks_[local], tasks_[local].cpus != allowed};
+    return {tasks_[local_rank], tasks_[local_rank].cpus != allowed};
 }
 
 } // namespace moor::agent

@@ -1,31 +1,31 @@
-// The NIC and the CPUs that each of a node's tasks is given before it runs.
+// Assigns each of a node's tasks a NIC, and optionally the CPUs near it, before the task runs.
 #pragma once
 
 #include "rpc/messages.hpp"
 
 namespace moor::agent {
 
-// Where the launcher is, if it says so.
+// The address of srun's node, if Slurm's variables give it.
 std::vector<IpAddress> launcher_addresses(const os::Environment& environment);
 
 // The node's inventory for a job with that environment.
-plan::Inventory survey_node(const rpc::AgentConfig& brief, const plan::Policy& policy);
+plan::Inventory survey_node(const rpc::AgentConfig& config, const plan::Policy& policy);
 
 class NicAssigner {
 public:
-    explicit NicAssigner(const rpc::AgentConfig& brief) : brief_(brief), tasks_(brief.ranks.size()) {}
+    explicit NicAssigner(const rpc::AgentConfig& config) : config_(config), tasks_(config.ranks.size()) {}
 
-    // The first call surveys the node. On any trouble the task stays unpinned: the step may not be MPI, and
-    // MPI_Init will meet the same trouble and report it.
-    rpc::TaskAssignment pin(std::size_t local, const CpuSet& allowed, bool may_narrow);
+    // The first call surveys the node. On any error the task gets no assignment and nothing is reported: the
+    // step may not be MPI, and otherwise MPI_Init will meet the same error and report it.
+    rpc::TaskAssignment assign(std::size_t local_rank, const CpuSet& allowed, bool may_narrow_cpus);
 
     const std::vector<plan::TaskBinding>& tasks() const { return tasks_; }
 
 private:
-    const rpc::AgentConfig& brief_;
+    const rpc::AgentConfig& config_;
     std::vector<plan::TaskBinding> tasks_;
     std::optional<plan::Inventory> inventory_;
-    std::vector<const plan::Interface*> choice_;
+    std::vector<const plan::Interface*> interfaces_;
     bool binds_ = false;
 };
 

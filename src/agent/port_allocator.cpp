@@ -20,8 +20,8 @@ Ports ranges_for(const plan::Policy& policy, const os::Environment& environment)
 
 } // namespace
 
-void PortAllocator::provide(plan::NodeRecord& record, const plan::Policy& policy,
-                            const plan::Inventory& inventory)
+void PortAllocator::allocate(plan::NodeRecord& record, const plan::Policy& policy,
+                             const plan::Inventory& inventory)
 {
     addresses_.clear();
     for (const plan::Interface& interface : inventory.interfaces) {
@@ -30,12 +30,12 @@ void PortAllocator::provide(plan::NodeRecord& record, const plan::Policy& policy
         }
     }
 
-    const std::size_t ranks = brief_.ranks.size();
-    const Ports ranges = ranges_for(policy, brief_.environment);
+    const std::size_t ranks = config_.ranks.size();
+    const Ports ranges = ranges_for(policy, config_.environment);
     if (ranges != ranges_ || ports_.size() <= ranks) {
         ranges_ = ranges;
         second_probe_port_ = 0;
-        ports_ = claims_.emplace(ranges).lock_all(ranks + 1, test());
+        ports_ = locks_.emplace(ranges).lock_all(ranks + 1, free_port_test());
     }
     if (ports_.size() <= ranks) {
         record.error = fmt::format(
@@ -45,27 +45,28 @@ void PortAllocator::provide(plan::NodeRecord& record, const plan::Policy& policy
             policy.ports ? policy.ports_origin : "the range " + os::default_ports.text(), ports_.size());
         return;
     }
-    for (std::size_t local = 0; local < ranks; local++) {
-        append(record.ports, ports_[local]);
+    for (std::size_t local_rank = 0; local_rank < ranks; local_rank++) {
+        append(record.ports, ports_[local_rank]);
     }
     record.probe_port = probe_port();
 }
 
-// With none left it gives the heartbeats' own: an endpoint that fails to open accuses nobody.
+// If no port is left, this falls back on the heartbeats' port. Opening the endpoint may then fail, but that
+// puts no blame on any path.
 std::uint16_t PortAllocator::second_probe_port()
 {
     if (second_probe_port_ == 0) {
-        second_probe_port_ = another();
+        second_probe_port_ = allocate_extra();
     }
     return second_probe_port_ != 0 ? second_probe_port_ : probe_port();
 }
 
-std::uint16_t PortAllocator::another()
+std::uint16_t PortAllocator::allocate_extra()
 {
-    return claims_ ? claims_->lock_next(test()) : 0;
+    return locks_ ? locks_->lock_next(free_port_test()) : 0;
 }
 
-os::PortLocks::Test PortAllocator::test() const
+os::PortLocks::Test PortAllocator::free_port_test() const
 {
     return [this](std::uint16_t port) { return os::is_port_free(port, addresses_); };
 }

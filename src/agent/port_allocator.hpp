@@ -1,4 +1,4 @@
-// This node's ports: one for each rank, and one for the probes.
+// Allocates this node's TCP/UDP ports: one for each rank, and one for probes and heartbeats.
 #pragma once
 
 #include "os/port_lock.hpp"
@@ -9,27 +9,28 @@ namespace moor::agent {
 
 class PortAllocator {
 public:
-    explicit PortAllocator(const rpc::AgentConfig& brief) : brief_(brief) {}
+    explicit PortAllocator(const rpc::AgentConfig& config) : config_(config) {}
 
-    // Fills in the record's ports, or its error. They come from the policy's range if it has one; otherwise
-    // from Slurm's reserved ports, and beyond those from the default range. A later run keeps the same.
-    void provide(plan::NodeRecord& record, const plan::Policy& policy, const plan::Inventory& inventory);
+    // Fills in the record's ports, or its error. They come from the policy's range if it has one. Otherwise
+    // they come from Slurm's reserved ports, and then from the default range. A later run reuses the same
+    // ports.
+    void allocate(plan::NodeRecord& record, const plan::Policy& policy, const plan::Inventory& inventory);
 
     std::uint16_t probe_port() const { return ports_.empty() ? 0 : ports_.back(); }
 
-    // For probes over UDP once the heartbeats have the other. It is claimed on first need.
+    // For probes over UDP, since the heartbeats use `probe_port`. It is allocated on first use.
     std::uint16_t second_probe_port();
 
-    // 0 if there is none.
-    std::uint16_t another();
+    // For a rank that cannot use its planned port. Returns 0 if no port is left.
+    std::uint16_t allocate_extra();
 
 private:
-    os::PortLocks::Test test() const;
+    os::PortLocks::Test free_port_test() const;
 
-    const rpc::AgentConfig& brief_;
+    const rpc::AgentConfig& config_;
     Ports ranges_;
     std::vector<IpAddress> addresses_;
-    std::optional<os::PortLocks> claims_;
+    std::optional<os::PortLocks> locks_;
     std::vector<std::uint16_t> ports_;
     std::uint16_t second_probe_port_ = 0;
 };

@@ -11,39 +11,40 @@ namespace {
 
 using rpc::Kind;
 
-// For one query, or for opening one endpoint. The slowest healthy provider takes about a tenth of this.
-constexpr auto time_for_provider = std::chrono::seconds(3);
+// For one fi_getinfo, or for opening one endpoint. The slowest healthy provider takes about a tenth of this.
+constexpr auto provider_timeout = std::chrono::seconds(3);
 
-// TCP and UDP are bound to a lane's address, not to its interface, and a probe would pass either way.
-// A tunnel or a bond counts as the interface, whatever lies under it.
-std::vector<plan::FailedProbe> find_strays(const rpc::OpenEndpoints& open, const rpc::ProbeRequest& probe,
-                                           const plan::Inventory& inventory)
+// Finds the targets that the kernel would route through an interface that the policy excludes. TCP and UDP
+// sockets are bound to a NIC's address, not to its interface, so the probe itself would pass. A tunnel or a
+// bond counts as the interface, whatever lies under it.
+std::vector<plan::FailedProbe> find_misrouted(const rpc::OpenEndpoints& open, const rpc::ProbeRequest& probe,
+                                              const plan::Inventory& inventory)
 {
-    std::vector<plan::FailedProbe> strays;
+    std::vector<plan::FailedProbe> misrouted;
     for (const rpc::ProbeTarget& target : probe.targets) {
         const IpAddress& source = open.nics.at(target.path.from_nic).address;
         if (plan::protocol_of(open.provider).empty() || source.is_link_local()) {
             continue;
         }
         const std::uint32_t index = survey::query_route(source, IpAddress::from_socket(target.address));
-        const auto exit = std::ranges::find(inventory.interfaces, index, &plan::Interface::index);
-        if (index != 0 && exit != inventory.interfaces.end() && exit->medium != plan::Medium::loopback &&
-            exit->match.verdict != plan::Verdict::allowed) {
-            strays.push_back(
-                {target.path, plan::Symptom::misrouted, plan::NeighbourState::unknown, {}, exit->name});
+        const auto egress = std::ranges::find(inventory.interfaces, index, &plan::Interface::index);
+        if (index != 0 && egress != inventory.interfaces.end() && egress->medium != plan::Medium::loopback &&
+            egress->match.verdict != plan::Verdict::allowed) {
+            misrouted.push_back(
+                {target.path, plan::Symptom::misrouted, plan::NeighbourState::unknown, {}, egress->name});
         }
     }
-    return strays;
+    return misrouted;
 }
 
 } // namespace
 
 ProberManager::ProberManager(os::EventLoop& loop, Children& children, const rpc::Join& request,
-                             prober::ProbeId badge, Rank job_size)
+                             prober::ProbeId probe_id, Rank job_size)
     : loop_(loop),
       children_(children),
       environment_(request.environment),
-      load_{request.limits, badge, job_size}
+      load_{request.limits, probe_id, job_size}
 {
     for (const char* filter : plan::libfabric_filters) {
         os::unset_variable(environment_, filter);
@@ -56,33 +57,31 @@ ProberManager::ProberManager(os::EventLoop& loop, Children& children, const rpc:
 
 plan::LockLimit ProberManager::lock_limit() const
 {
-    rlimit own = {};
-    getrlimit(RLIMIT_MEMLOCK, &own);
+    const std::uint64_t own = os::own_limit(RLIMIT_MEMLOCK).hard;
     const auto ranks = std::ranges::find(load_.limits, RLIMIT_MEMLOCK, &os::ResourceLimit::resource);
-    const rlim_t limit =
-        ranks != load_.limits.end() ? std::min<rlim_t>(ranks->hard, own.rlim_max) : own.rlim_max;
+    const std::uint64_t limit = ranks != load_.limits.end() ? std::min(ranks->hard, own) : own;
     return limit == RLIM_INFINITY ? plan::LockLimit() : limit;
 }
 
-void ProberManager::list_offers(std::function<void(const Findings&)> found)
+void ProberManager::list_providers(std::function<void(const ProviderListing&)> on_listed)
 {
-    found_ = std::move(found);
+    on_listed_ = std::move(on_listed);
     start_prober();
     prober_->send(Kind::provider_entries);
 }
 
-void ProberManager::open(const rpc::OpenEndpoints& open, std::uint16_t port, std::vector<std::uint8_t> seats,
-                         Answer answer)
+void ProberManager::open(const rpc::OpenEndpoints& open, std::uint16_t port,
+                         std::vector<std::uint8_t> nic_of_rank, ResultHandler on_result)
 {
-    answer_ = std::move(answer);
-    open_ = open;
-    seats_ = std::move(seats);
-    lane_ = 0;
+    on_result_ = std::move(on_result);
+    open_request_ = open;
+    nic_of_rank_ = std::move(nic_of_rank);
+    opening_nic_ = 0;
     is_opening_ = true;
     port_ = port;
     is_closing_ = prober_ != nullptr;
     if (prober_) {
-        prober_->expect_answer(time_for_provider);
+        prober_->expect_reply(provider_timeout);
     } else {
         start_prober();
     }
@@ -91,15 +90,15 @@ void ProberManager::open(const rpc::OpenEndpoints& open, std::uint16_t port, std
 
 void ProberManager::probe(const rpc::ProbeRequest& probe, const plan::Inventory& inventory)
 {
-    if (auto strays = find_strays(open_, probe, inventory); !strays.empty()) {
-        answer_(rpc::ProbeResult{open_.round_id, std::nullopt, std::move(strays)});
+    if (auto misrouted = find_misrouted(open_request_, probe, inventory); !misrouted.empty()) {
+        on_result_(rpc::ProbeResult{open_request_.round_id, std::nullopt, std::move(misrouted)});
     } else if (prober_) {
-        rpc::ProbeRequest lenient = probe;
-        lenient.timeout += prober_->allowance();
-        prober_->send(lenient);
-        prober_->expect_answer(lenient.timeout + time_for_provider);
+        rpc::ProbeRequest extended = probe;
+        extended.timeout += prober_->extra_timeout();
+        prober_->send(extended);
+        prober_->expect_reply(extended.timeout + provider_timeout);
     } else {
-        answer_(rpc::ProbeResult{open_.round_id}); // its death has been reported
+        on_result_(rpc::ProbeResult{open_request_.round_id}); // the prober's death has been reported
     }
 }
 
@@ -108,83 +107,84 @@ void ProberManager::start_prober()
     prober_ = std::make_unique<ProberProcess>(
         loop_, children_, environment_, load_,
         ProberProcess::Handlers{
-            [this](const rpc::Frame& frame) { hear(frame); },
-            [this](plan::FailureMode ending, const std::string& detail) { mourn(ending, detail); }});
+            [this](const rpc::Frame& frame) { on_prober_message(frame); },
+            [this](plan::FailureMode mode, const std::string& detail) { on_prober_died(mode, detail); }});
 }
 
-void ProberManager::hear(const rpc::Frame& frame)
+void ProberManager::on_prober_message(const rpc::Frame& frame)
 {
     if (frame.kind == Kind::loaded) {
-        hear_loaded(frame.as<prober::Loaded>());
+        on_loaded(frame.as<prober::Loaded>());
     } else if (frame.kind == Kind::provider_entries) {
-        findings_.offers = frame.as<prober::ProviderEntries>().entries;
+        listing_.entries = frame.as<prober::ProviderEntries>().entries;
         finish_listing();
     } else if (frame.kind == Kind::opening) {
-        lane_ = frame.as<prober::Opening>().lane;
+        opening_nic_ = frame.as<prober::Opening>().nic;
         is_closing_ = false;
-        prober_->expect_answer(time_for_provider);
+        prober_->expect_reply(provider_timeout);
     } else if (frame.kind == Kind::endpoints_opened) {
         auto opened = frame.as<rpc::EndpointsOpened>();
-        opened.nic_of_rank = seats_;
-        opened.cpu_wait = prober_->crowding();
+        opened.nic_of_rank = nic_of_rank_;
+        opened.cpu_wait = prober_->cpu_wait();
         is_opening_ = false;
-        answer_(opened);
+        on_result_(opened);
     } else if (frame.kind == Kind::still_probing) {
-        prober_->expect_answer(2 * time_for_provider);
+        prober_->expect_reply(2 * provider_timeout);
     } else if (frame.kind == Kind::probe_result) {
-        auto probed = frame.as<rpc::ProbeResult>();
-        if (is_opening_) { // about the last wave
-            prober_->expect_answer(time_for_provider);
+        auto result = frame.as<rpc::ProbeResult>();
+        if (is_opening_) { // the result is from the previous round
+            prober_->expect_reply(provider_timeout);
         }
-        answer_(probed);
+        on_result_(result);
     }
 }
 
-void ProberManager::hear_loaded(prober::Loaded loaded)
+void ProberManager::on_loaded(prober::Loaded loaded)
 {
     if (loaded.error.empty()) {
         providers_ = std::move(loaded.providers);
-        prober_->expect_answer(time_for_provider);
-    } else if (found_) {
+        prober_->expect_reply(provider_timeout);
+    } else if (on_listed_) {
         prober_.reset();
-        findings_.error = std::move(loaded.error);
+        listing_.error = std::move(loaded.error);
         finish_listing();
     } else {
-        mourn(plan::FailureMode::failed, loaded.error.substr(0, loaded.error.find('\n')));
+        on_prober_died(plan::FailureMode::failed, loaded.error.substr(0, loaded.error.find('\n')));
     }
 }
 
-void ProberManager::mourn(plan::FailureMode ending, const std::string& detail)
+void ProberManager::on_prober_died(plan::FailureMode mode, const std::string& detail)
 {
     prober_.reset();
-    const plan::FailedTrial failure = {ending, lane_, detail};
-    if (found_ && providers_.empty()) {
-        findings_.error = fmt::format("libfabric {} as it loaded its providers: {}\n"
-                                      "  try: run fi_info there, and take the provider at fault out of "
-                                      "FI_PROVIDER_PATH or out of the installation",
-                                      name_of(ending), detail);
+    const plan::FailedTrial failure = {mode, opening_nic_, detail};
+    if (on_listed_ && providers_.empty()) {
+        listing_.error = fmt::format("libfabric {} as it loaded its providers: {}\n"
+                                     "  try: run fi_info there, and take the provider at fault out of "
+                                     "FI_PROVIDER_PATH or out of the installation",
+                                     name_of(mode), detail);
         finish_listing();
-    } else if (found_) {
-        list_one_by_one();
-    } else if (std::exchange(is_closing_, false)) { // the last provider's doing, so this one starts afresh
+    } else if (on_listed_) {
+        list_separately();
+    } else if (std::exchange(is_closing_, false)) {
+        // The previous provider failed as it was closed. The new one gets a fresh prober.
         start_prober();
-        prober_->send(prober::OpenNics{open_, port_});
+        prober_->send(prober::OpenNics{open_request_, port_});
     } else if (std::exchange(is_opening_, false)) {
-        answer_(rpc::EndpointsOpened{open_.round_id, failure});
-    } else if (answer_) {
-        answer_(rpc::ProbeResult{open_.round_id, failure});
+        on_result_(rpc::EndpointsOpened{open_request_.round_id, failure});
+    } else if (on_result_) {
+        on_result_(rpc::ProbeResult{open_request_.round_id, failure});
     }
 }
 
-// One of the providers spoils the query for all, so each is now asked in a process of its own.
-void ProberManager::list_one_by_one()
+// Some provider crashes or hangs the common fi_getinfo, so each one is now queried in a prober of its own.
+void ProberManager::list_separately()
 {
     for (const std::string& provider : providers_) {
-        list_alone(provider);
+        list_provider(provider);
     }
 }
 
-void ProberManager::list_alone(const std::string& provider)
+void ProberManager::list_provider(const std::string& provider)
 {
     const auto done = [this, provider] {
         listers_.erase(provider);
@@ -194,17 +194,16 @@ void ProberManager::list_alone(const std::string& provider)
     };
     const auto received = [this, provider, done](const rpc::Frame& frame) {
         if (frame.kind == Kind::provider_entries) {
-            const std::vector<plan::ProviderEntry> offers = frame.as<prober::ProviderEntries>().entries;
-            findings_.offers.insert(findings_.offers.end(), offers.begin(), offers.end());
+            const std::vector<plan::ProviderEntry> entries = frame.as<prober::ProviderEntries>().entries;
+            listing_.entries.insert(listing_.entries.end(), entries.begin(), entries.end());
             done();
         } else {
-            listers_.at(provider)->expect_answer(time_for_provider);
+            listers_.at(provider)->expect_reply(provider_timeout);
         }
     };
-    const auto died = [this, provider, done](plan::FailureMode ending, const std::string& detail) {
-        findings_.remark +=
-            fmt::format("{}provider {} {} in fi_getinfo ({})", findings_.remark.empty() ? "" : "; ", provider,
-                        name_of(ending), detail);
+    const auto died = [this, provider, done](plan::FailureMode mode, const std::string& detail) {
+        listing_.hint += fmt::format("{}provider {} {} in fi_getinfo ({})", listing_.hint.empty() ? "" : "; ",
+                                     provider, name_of(mode), detail);
         done();
     };
 
@@ -217,7 +216,7 @@ void ProberManager::list_alone(const std::string& provider)
 
 void ProberManager::finish_listing()
 {
-    std::exchange(found_, nullptr)(std::exchange(findings_, {}));
+    std::exchange(on_listed_, nullptr)(std::exchange(listing_, {}));
 }
 
 } // namespace moor::agent

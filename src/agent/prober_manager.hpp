@@ -1,5 +1,5 @@
-// The agent's dealings with libfabric, all of them through probers. A provider that crashes or hangs takes
-// one prober with it, and costs the job only that candidate. A healthy node starts just one.
+// Runs all of the agent's libfabric calls in prober processes. A provider that crashes or hangs takes down
+// one prober, and costs the job only that candidate. A healthy node starts just one prober.
 #pragma once
 
 #include "agent/prober_process.hpp"
@@ -7,41 +7,41 @@
 
 namespace moor::agent {
 
-struct Findings {
-    std::vector<plan::ProviderEntry> offers;
-    std::string error;  // libfabric cannot be used at all
-    std::string remark; // which providers had to be left out
+struct ProviderListing {
+    std::vector<plan::ProviderEntry> entries;
+    std::string error; // set if libfabric cannot be used at all
+    std::string hint;  // names the providers that crashed or hung, and were left out
 };
 
 class ProberManager {
 public:
-    using Answer = std::function<void(const std::variant<rpc::EndpointsOpened, rpc::ProbeResult>&)>;
+    using ResultHandler = std::function<void(const std::variant<rpc::EndpointsOpened, rpc::ProbeResult>&)>;
 
-    // The probers get the environment and the limits of the rank that made that request.
-    ProberManager(os::EventLoop& loop, Children& children, const rpc::Join& request, prober::ProbeId badge,
+    // The probers run with the environment and the resource limits of the rank that sent `request`.
+    ProberManager(os::EventLoop& loop, Children& children, const rpc::Join& request, prober::ProbeId probe_id,
                   Rank job_size);
     ProberManager(const ProberManager&) = delete;
 
-    void list_offers(std::function<void(const Findings&)> found);
+    void list_providers(std::function<void(const ProviderListing&)> on_listed);
 
-    // `answer` gets an Opened with these seats, and after `probe` a Probed.
-    void open(const rpc::OpenEndpoints& open, std::uint16_t port, std::vector<std::uint8_t> seats,
-              Answer answer);
+    // `on_result` gets an EndpointsOpened that carries `nic_of_rank`, and a ProbeResult after each `probe`.
+    void open(const rpc::OpenEndpoints& open, std::uint16_t port, std::vector<std::uint8_t> nic_of_rank,
+              ResultHandler on_result);
     void probe(const rpc::ProbeRequest& probe, const plan::Inventory& inventory);
 
-    // Ends the prober, and so frees its memory. The next `open` starts another.
-    void rest() { prober_.reset(); }
+    // Kills the prober to free its memory. The next `open` starts another.
+    void stop_prober() { prober_.reset(); }
 
-    // The one that its probers have.
+    // The probers' limit on locked memory.
     plan::LockLimit lock_limit() const;
 
 private:
     void start_prober();
-    void hear(const rpc::Frame& frame);
-    void hear_loaded(prober::Loaded loaded);
-    void mourn(plan::FailureMode ending, const std::string& detail);
-    void list_one_by_one();
-    void list_alone(const std::string& provider);
+    void on_prober_message(const rpc::Frame& frame);
+    void on_loaded(prober::Loaded loaded);
+    void on_prober_died(plan::FailureMode mode, const std::string& detail);
+    void list_separately();
+    void list_provider(const std::string& provider);
     void finish_listing();
 
     os::EventLoop& loop_;
@@ -50,18 +50,18 @@ private:
     prober::Load load_;
     std::unique_ptr<ProberProcess> prober_;
 
-    std::function<void(const Findings&)> found_; // while it lists
-    Findings findings_;
+    std::function<void(const ProviderListing&)> on_listed_; // set while providers are being listed
+    ProviderListing listing_;
     std::vector<std::string> providers_;
     std::map<std::string, std::unique_ptr<ProberProcess>> listers_;
 
-    Answer answer_;
-    rpc::OpenEndpoints open_;
-    std::vector<std::uint8_t> seats_;
-    std::uint8_t lane_ = 0;
+    ResultHandler on_result_;
+    rpc::OpenEndpoints open_request_;
+    std::vector<std::uint8_t> nic_of_rank_;
+    std::uint8_t opening_nic_ = 0;
     std::uint16_t port_ = 0;
     bool is_opening_ = false;
-    bool is_closing_ = false; // the prober may still hold the last wave's endpoints
+    bool is_closing_ = false; // the prober may still be closing the previous round's endpoints
 };
 
 } // namespace moor::agent

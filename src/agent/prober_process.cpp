@@ -13,12 +13,13 @@
 namespace moor::agent {
 namespace {
 
-// The library and its providers may come from a file server that a whole cluster is asking at once.
-constexpr auto time_to_load = std::chrono::seconds(100);
+// libfabric and its providers may be on a file server that the whole cluster is reading at once.
+constexpr auto load_timeout = std::chrono::seconds(100);
 
-// Loading takes under half a second. A node that needs much longer is as slow to lock a provider's pools.
+// Loading normally takes under half a second. A node that needs much longer will also be slow to pin a
+// provider's buffer pools.
 constexpr Duration slow_load = std::chrono::seconds(1);
-constexpr Duration most_allowance = std::chrono::seconds(30);
+constexpr Duration max_extra_timeout = std::chrono::seconds(30);
 
 } // namespace
 
@@ -27,31 +28,31 @@ ProberProcess::ProberProcess(os::EventLoop& loop, Children& children, const os::
     : loop_(loop), handlers_(std::move(handlers))
 {
     auto [ours, theirs] = os::socket_pair();
-    id_ = os::start_child({{rpc::agent_program(rpc::CallerLocation::agent), "prober"},
-                           environment,
-                           {-1, -1, -1, theirs.get()}});
-    process_ = os::Process(id_);
-    exit_watch_ = children.await(id_, [this](int status) {
+    pid_ = os::start_child({{rpc::agent_program(rpc::CallerLocation::agent), "prober"},
+                            environment,
+                            {-1, -1, -1, theirs.get()}});
+    process_ = os::Process(pid_);
+    exit_watch_ = children.await(pid_, [this](int status) {
         const std::string detail = WIFSIGNALED(status) ? strsignal(WTERMSIG(status))
                                                        : "the process " + os::describe_wait_status(status);
-        // The loop first reads what it said last, which tells where it was.
+        // Let the event loop read the prober's last messages first. They show which NIC it was opening.
         exit_watch_ = loop_.after(std::chrono::milliseconds(1),
-                                  [this, detail] { die(plan::FailureMode::crashed, detail); });
+                                  [this, detail] { report_death(plan::FailureMode::crashed, detail); });
     });
     const auto received = [this](const rpc::Frame& frame) {
         deadline_ = {};
-        if (!allowance_) {
-            crowding_ = time_queued();
-            const Duration loading = Clock::now() - started_ - crowding_;
-            allowance_ = std::clamp(4 * (loading - slow_load), Duration::zero(), most_allowance);
+        if (!extra_timeout_) {
+            cpu_wait_ = run_queue_time();
+            const Duration loading = Clock::now() - started_ - cpu_wait_;
+            extra_timeout_ = std::clamp(4 * (loading - slow_load), Duration::zero(), max_extra_timeout);
         }
         const auto handler = handlers_.received;
         handler(frame);
     };
-    line_.emplace(loop, rpc::Connection(std::move(ours)),
-                  rpc::AsyncConnection::Handlers{received, [](const std::string&) {}});
+    connection_.emplace(loop, rpc::Connection(std::move(ours)),
+                        rpc::AsyncConnection::Handlers{received, [](const std::string&) {}});
     send(load);
-    expect_answer(time_to_load);
+    expect_reply(load_timeout);
 }
 
 ProberProcess::~ProberProcess()
@@ -59,38 +60,38 @@ ProberProcess::~ProberProcess()
     process_.signal(SIGKILL);
 }
 
-void ProberProcess::expect_answer(Duration patience)
+void ProberProcess::expect_reply(Duration timeout)
 {
-    wait_out(patience + allowance(), patience + allowance());
+    start_deadline(timeout + extra_timeout(), timeout + extra_timeout());
 }
 
-Duration ProberProcess::time_queued() const
+Duration ProberProcess::run_queue_time() const
 {
     std::int64_t running = 0;
     std::int64_t queueing = 0;
-    std::ifstream(fmt::format("/proc/{}/schedstat", id_)) >> running >> queueing;
+    std::ifstream(fmt::format("/proc/{}/schedstat", pid_)) >> running >> queueing;
     return std::chrono::nanoseconds(queueing);
 }
 
-void ProberProcess::wait_out(Duration left, Duration patience)
+void ProberProcess::start_deadline(Duration delay, Duration timeout)
 {
-    deadline_ = loop_.after(left, [this, patience, before = time_queued()] {
-        const Duration owed = time_queued() - before;
-        if (owed > patience / 10) {
-            wait_out(owed, patience);
+    deadline_ = loop_.after(delay, [this, timeout, before = run_queue_time()] {
+        const Duration queued = run_queue_time() - before;
+        if (queued > timeout / 10) {
+            start_deadline(queued, timeout);
         } else {
-            die(plan::FailureMode::hung, fmt::format("no answer in {:.0f} s", seconds(patience)));
+            report_death(plan::FailureMode::hung, fmt::format("no answer in {:.0f} s", seconds(timeout)));
         }
     });
 }
 
-void ProberProcess::die(plan::FailureMode ending, const std::string& detail)
+void ProberProcess::report_death(plan::FailureMode mode, const std::string& detail)
 {
-    line_.reset();
+    connection_.reset();
     exit_watch_ = {};
     deadline_ = {};
     const auto died = handlers_.died;
-    died(ending, detail);
+    died(mode, detail);
 }
 
 } // namespace moor::agent

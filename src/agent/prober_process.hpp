@@ -1,4 +1,5 @@
-// The agent's hold on a prober: an expendable process that runs libfabric as a rank would.
+// One prober child process, with its connection and its deadline. A prober is expendable, and runs libfabric
+// as a rank would.
 #pragma once
 
 #include "agent/children.hpp"
@@ -9,7 +10,7 @@ namespace moor::agent {
 
 class ProberProcess {
 public:
-    // Either may destroy this object. Nothing follows `died`.
+    // Either handler may destroy this object. No handler is called after `died`.
     struct Handlers {
         std::function<void(const rpc::Frame&)> received;
         std::function<void(plan::FailureMode, const std::string& detail)> died;
@@ -20,31 +21,31 @@ public:
     ProberProcess(const ProberProcess&) = delete;
     ~ProberProcess();
 
-    void send(const rpc::Packet& packet) { line_->send(packet); }
+    void send(const rpc::Packet& packet) { connection_->send(packet); }
 
-    // It counts as hung unless its next message comes in time. Time that it spends queueing for a CPU does
-    // not count, so a crowded node is not taken for a broken provider.
-    void expect_answer(Duration patience);
+    // The prober counts as hung unless its next message arrives in time. Time that it spends in the run queue
+    // does not count, so that an oversubscribed node is not mistaken for a broken provider.
+    void expect_reply(Duration timeout);
 
-    // What a node this slow should add to a deadline, judged by how long the library took to load.
-    Duration allowance() const { return allowance_.value_or(Duration::zero()); }
+    // How much to add to timeouts on this node, judging by how long libfabric took to load.
+    Duration extra_timeout() const { return extra_timeout_.value_or(Duration::zero()); }
 
-    // How long it queued for a CPU meanwhile.
-    Duration crowding() const { return crowding_; }
+    // How long the prober waited for a CPU while it loaded libfabric.
+    Duration cpu_wait() const { return cpu_wait_; }
 
 private:
-    Duration time_queued() const;
-    void wait_out(Duration left, Duration patience);
-    void die(plan::FailureMode ending, const std::string& detail);
+    Duration run_queue_time() const;
+    void start_deadline(Duration delay, Duration timeout);
+    void report_death(plan::FailureMode mode, const std::string& detail);
 
     os::EventLoop& loop_;
     Handlers handlers_;
     Instant started_ = Clock::now();
-    std::optional<Duration> allowance_;
-    Duration crowding_ = {};
-    pid_t id_ = 0;
+    std::optional<Duration> extra_timeout_;
+    Duration cpu_wait_ = {};
+    pid_t pid_ = 0;
     os::Process process_;
-    std::optional<rpc::AsyncConnection> line_;
+    std::optional<rpc::AsyncConnection> connection_;
     os::EventLoop::Registration exit_watch_;
     os::EventLoop::Registration deadline_;
 };

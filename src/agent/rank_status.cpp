@@ -1,10 +1,8 @@
 #include "agent/rank_status.hpp"
 
-#include "os/kernel_file.hpp"
+#include "os/process.hpp"
+#include "os/unix_socket.hpp"
 #include "slurm/allocation.hpp"
-
-#include <fmt/core.h>
-#include <sys/socket.h>
 
 namespace moor::agent {
 namespace {
@@ -12,110 +10,102 @@ namespace {
 using rpc::Activity;
 using rpc::Kind;
 
-// A rank that waits looks for questions about three times a second.
-constexpr auto time_for_ranks = std::chrono::milliseconds(1500);
-
-bool is_stopped(const rpc::AsyncConnection& line)
-{
-    ucred peer = {};
-    socklen_t size = sizeof peer;
-    getsockopt(line.descriptor(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
-    const std::string status = os::read_kernel_file(fmt::format("/proc/{}/stat", peer.pid));
-    const std::string after_name = status.substr(status.rfind(')') + 1);
-    return after_name.starts_with(" T") || after_name.starts_with(" t");
-}
+// A rank that is blocked in MPI polls for queries about three times a second.
+constexpr auto rank_reply_timeout = std::chrono::milliseconds(1500);
 
 } // namespace
 
-RankStatusCollector::RankStatusCollector(os::EventLoop& loop, rpc::HubConnection& hub, LocalRanks& slots,
-                                         const rpc::AgentConfig& brief, int run, Inspection inspect)
+RankStatusCollector::RankStatusCollector(os::EventLoop& loop, rpc::HubConnection& hub, LocalRanks& ranks,
+                                         const rpc::AgentConfig& config, int run, NicReporter report_nics)
     : loop_(loop),
       hub_(hub),
-      slots_(slots),
-      node_name_(brief.node_name),
+      ranks_(ranks),
+      node_name_(config.node_name),
       run_(run),
-      inspect_(std::move(inspect)),
-      stalls_(slots.size())
+      report_nics_(std::move(report_nics)),
+      stalls_(ranks.size())
 {
-    const auto slurm = slurm::Allocation::from(brief.environment);
-    if (!slurm.job.empty() && brief.ranks.front() == 0) {
+    const auto slurm = slurm::Allocation::from(config.environment);
+    if (!slurm.job.empty() && config.ranks.front() == 0) {
         const std::string step = slurm.step ? slurm.step->id : "";
-        desk_.emplace(loop, rpc::StatusServer::step_label(slurm.job, step),
-                      [this] { hub_.send(Kind::job_status); });
+        status_server_.emplace(loop, rpc::StatusServer::step_label(slurm.job, step),
+                               [this] { hub_.send(Kind::job_status); });
     }
 }
 
-void RankStatusCollector::hear_hub(const rpc::Frame& frame)
+void RankStatusCollector::on_hub_message(const rpc::Frame& frame)
 {
     if (frame.kind == Kind::query_rank_states) {
-        begin_census();
-    } else if (frame.kind == Kind::job_status && desk_) {
-        desk_->reply(frame.as<rpc::JobStatus>());
+        begin_query();
+    } else if (frame.kind == Kind::job_status && status_server_) {
+        status_server_->reply(frame.as<rpc::JobStatus>());
     } else if (frame.kind == Kind::network_failed) {
-        const rpc::Packet news = frame.as<rpc::NetworkFailed>();
-        for (LocalRank& slot : slots_) {
-            if (is_member(slot)) {
-                slot.send(news);
+        const rpc::Packet packet = frame.as<rpc::NetworkFailed>();
+        for (LocalRank& local : ranks_) {
+            if (is_in_run(local)) {
+                local.send(packet);
             }
         }
     }
 }
 
-void RankStatusCollector::hear_rank(const LocalRank& slot, const rpc::Frame& frame)
+void RankStatusCollector::on_rank_message(const LocalRank& local, const rpc::Frame& frame)
 {
     if (frame.kind == Kind::link_fault) {
         hub_.send(frame.as<rpc::LinkFault>());
     } else if (frame.kind == Kind::errors_return) {
-        if (lenient_.insert(slot.rank).second && lenient_.size() == slots_.size()) {
+        if (ranks_with_errors_return_.insert(local.rank).second &&
+            ranks_with_errors_return_.size() == ranks_.size()) {
             hub_.send(Kind::errors_return);
         }
     } else if (frame.kind == Kind::stalled) {
-        if (const auto all = stalls_.add(slot.rank, frame.as<rpc::Stalled>())) {
+        if (const auto all = stalls_.add(local.rank, frame.as<rpc::Stalled>())) {
             hub_.send(*all);
         }
     } else if (frame.kind == Kind::rank_state) {
-        asked_.erase(slot.rank);
-        answers_[slot.rank] = frame.as<rpc::RankState>();
-        if (asked_.empty() && deadline_) {
-            finish_census();
+        queried_.erase(local.rank);
+        replies_[local.rank] = frame.as<rpc::RankState>();
+        if (queried_.empty() && deadline_) {
+            finish_query();
         }
     }
 }
 
-bool RankStatusCollector::is_member(const LocalRank& slot) const
+bool RankStatusCollector::is_in_run(const LocalRank& local) const
 {
-    return slot.line && slot.run == run_ &&
-           (slot.state == LocalRank::State::active || slot.state == LocalRank::State::leaving);
+    return local.connection && local.run == run_ &&
+           (local.state == LocalRank::State::active || local.state == LocalRank::State::leaving);
 }
 
-Activity RankStatusCollector::guess_activity(const LocalRank& slot) const
+Activity RankStatusCollector::guess_activity(const LocalRank& local) const
 {
-    if (!is_member(slot)) {
-        return slot.run < run_ ? Activity::absent : Activity::finished;
+    if (!is_in_run(local)) {
+        return local.run < run_ ? Activity::absent : Activity::finished;
     }
-    return is_stopped(*slot.line) ? Activity::stopped : Activity::running;
+    return os::is_stopped(os::peer_pid(local.connection->descriptor())) ? Activity::stopped
+                                                                        : Activity::running;
 }
 
-void RankStatusCollector::begin_census()
+void RankStatusCollector::begin_query()
 {
-    answers_.clear();
-    for (LocalRank& slot : slots_) {
-        if (is_member(slot) && asked_.insert(slot.rank).second) {
-            slot.send(Kind::query_rank_states);
+    replies_.clear();
+    for (LocalRank& local : ranks_) {
+        if (is_in_run(local) && queried_.insert(local.rank).second) {
+            local.send(Kind::query_rank_states);
         }
     }
-    deadline_ = loop_.after(time_for_ranks, [this] { finish_census(); });
+    deadline_ = loop_.after(rank_reply_timeout, [this] { finish_query(); });
 }
 
-void RankStatusCollector::finish_census()
+void RankStatusCollector::finish_query()
 {
     deadline_.reset();
-    rpc::NodeState node = {node_name_, {}, inspect_()};
-    for (const LocalRank& slot : slots_) {
-        const auto answer = answers_.find(slot.rank);
-        node.ranks.push_back(answer != answers_.end() ? answer->second
-                                                      : rpc::RankState{slot.rank, guess_activity(slot)});
-        node.ranks.back().rank = slot.rank;
+    rpc::NodeState node = {node_name_, {}, report_nics_()};
+    for (const LocalRank& local : ranks_) {
+        const auto reply = replies_.find(local.rank);
+        node.ranks.push_back(reply != replies_.end() ? reply->second
+                                                     : rpc::RankState{local.rank, guess_activity(local)});
+        node.ranks.back().rank = local.rank;
     }
     hub_.send(node);
 }

@@ -1,4 +1,5 @@
-// The agent's part in a census, and in turning a failed network into MPI errors: it speaks for its ranks.
+// Collects the states of a node's ranks for hang reports and `moorctl status`. It also relays the messages
+// that turn a network failure into MPI errors. See rpc/wait_messages.hpp.
 #pragma once
 
 #include "agent/local_ranks.hpp"
@@ -12,35 +13,36 @@ namespace moor::agent {
 
 class RankStatusCollector {
 public:
-    using Inspection = std::function<std::vector<rpc::NicReport>()>;
+    using NicReporter = std::function<std::vector<rpc::NicReport>()>;
 
-    RankStatusCollector(os::EventLoop& loop, rpc::HubConnection& hub, LocalRanks& slots,
-                        const rpc::AgentConfig& brief, int run, Inspection inspect);
+    RankStatusCollector(os::EventLoop& loop, rpc::HubConnection& hub, LocalRanks& ranks,
+                        const rpc::AgentConfig& config, int run, NicReporter report_nics);
     RankStatusCollector(const RankStatusCollector&) = delete;
 
-    // Both pass over the messages that are not theirs.
-    void hear_hub(const rpc::Frame& frame);
-    void hear_rank(const LocalRank& slot, const rpc::Frame& frame);
+    // Both ignore messages of other kinds.
+    void on_hub_message(const rpc::Frame& frame);
+    void on_rank_message(const LocalRank& local, const rpc::Frame& frame);
 
 private:
-    bool is_member(const LocalRank& slot) const;
-    rpc::Activity guess_activity(const LocalRank& slot) const;
-    void begin_census();
-    void finish_census();
+    bool is_in_run(const LocalRank& local) const;
+    rpc::Activity guess_activity(const LocalRank& local) const; // for a rank that has not replied
+    void begin_query();
+    void finish_query();
 
     os::EventLoop& loop_;
     rpc::HubConnection& hub_;
-    LocalRanks& slots_;
+    LocalRanks& ranks_;
     std::string node_name_;
     int run_;
-    Inspection inspect_;
-    std::optional<rpc::StatusServer> desk_; // on the first node of a job in Slurm
+    NicReporter report_nics_;
+    std::optional<rpc::StatusServer> status_server_; // only on the first node of a Slurm job
     rpc::StallCounter stalls_;
-    std::set<Rank> lenient_;
+    std::set<Rank> ranks_with_errors_return_;
 
-    std::set<Rank> asked_; // a rank that computes for days is asked only once
-    std::map<Rank, rpc::RankState> answers_;
-    std::optional<os::EventLoop::Registration> deadline_; // while a census is under way
+    // Ranks that have not replied yet. They are not queried again, since a rank may compute for days.
+    std::set<Rank> queried_;
+    std::map<Rank, rpc::RankState> replies_;
+    std::optional<os::EventLoop::Registration> deadline_; // set while a query is in progress
 };
 
 } // namespace moor::agent

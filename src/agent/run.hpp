@@ -1,42 +1,43 @@
-// One MPI program's life on this node: its shared memory, its plan, and its closing fence.
+// One run (one MPI program) on this node, from MPI_Init to MPI_Finalize. It creates the shared memory,
+// describes the node to the hub, drives the probers, and passes the plan to the ranks.
 #pragma once
 
 #include "agent/failover_relay.hpp"
+#include "agent/finalize_fence.hpp"
 #include "agent/link_monitor.hpp"
 #include "agent/local_ranks.hpp"
 #include "agent/port_allocator.hpp"
 #include "agent/prober_manager.hpp"
 #include "agent/rank_status.hpp"
-#include "rpc/exit_messages.hpp"
 
 namespace moor::agent {
 
-// What outlasts a run.
+// The parts of the agent that outlive a run.
 struct AgentContext {
     os::EventLoop& loop;
     Children& children;
-    const rpc::AgentConfig& brief;
+    const rpc::AgentConfig& config;
     rpc::HubConnection& hub;
-    LocalRanks& slots;
-    const std::vector<plan::TaskBinding>& pinned;
+    LocalRanks& ranks;
+    const std::vector<plan::TaskBinding>& assignments;
     PortAllocator& ports;
 };
 
 class Run {
 public:
-    Run(AgentContext station, rpc::BeginRun begin);
+    Run(AgentContext context, rpc::BeginRun begin);
     Run(const Run&) = delete;
 
     int number() const { return begin_.request.run; }
 
-    // The first rank's environment and limits stand for the node's.
-    void welcome(LocalRank& slot);
+    // Replies to a waiting rank's Join. The first rank's environment and limits are taken for the whole node.
+    void admit(LocalRank& local);
 
-    void hear_rank(LocalRank& slot, const rpc::Frame& frame);
-    void hear_hub(const rpc::Frame& frame);
+    void on_rank_message(LocalRank& local, const rpc::Frame& frame);
+    void on_hub_message(const rpc::Frame& frame);
 
-    // The member has gone. One that was idle counts as having left.
-    void note_exit(LocalRank& slot);
+    // The rank's task or MPI process has exited, or has closed its connection.
+    void on_process_exit(LocalRank& local) { fence_.on_process_exit(local); }
 
 private:
     void prepare(const rpc::Join& first);
@@ -45,49 +46,39 @@ private:
     bool accepts_settings(const rpc::Join& later);
     void compare_selection(Rank rank, const plan::Policy& own);
     void report_late();
-    void complete_record(const Findings& findings);
-    void send_record_if_ready();
+    void complete_description(const ProviderListing& listing);
+    void send_description_if_ready();
     std::vector<plan::TaskBinding> tasks() const;
-    void announce(rpc::PublishAddresses announcement);
-    void go_idle(LocalRank& slot);
-    void leave(LocalRank& slot);
-    void release();
-    void rejoin(LocalRank& slot);
-    void confirm(LocalRank& slot, rpc::Kind kind, bool needs_hub);
+    void publish_addresses(rpc::PublishAddresses request);
+    void open_endpoints(const rpc::OpenEndpoints& request);
+    void commit_plan(const Encoded& image);
     void end_phase(std::string name);
 
-    AgentContext station_;
+    AgentContext context_;
     rpc::BeginRun begin_;
-    rpc::JoinReply welcome_;
+    rpc::JoinReply join_reply_;
     std::size_t joined_ = 0;
     os::EventLoop::Registration late_deadline_;
 
     bool is_prepared_ = false;
     plan::Policy policy_;
     Duration link_timeout_ = {};
-    plan::SharedSettings node_settings_; // the first rank's, which the node's others must have too
-    plan::SharedSettings job_settings_;  // those of them that other nodes must have too
+    plan::SharedSettings node_settings_; // the first rank's; the node's other ranks must match
+    plan::SharedSettings job_settings_;  // the subset that other nodes must match too
     os::Descriptor shared_memory_;
     plan::Inventory inventory_;
-    std::optional<rpc::NodeDescription> record_; // until it is sent
+    std::optional<rpc::NodeDescription> description_; // until it is sent
     std::vector<plan::Phase> phases_;
     Instant phase_began_;
-    std::optional<ProberManager> scout_;
+    std::optional<ProberManager> probers_;
     os::Descriptor plan_;
-    FailoverRelay signal_box_{station_.hub, station_.slots};
-    std::optional<LinkMonitor> watchdog_;
-    RankStatusCollector clerk_{
-        station_.loop,  station_.hub,
-        station_.slots, station_.brief,
-        number(),       [this] { return watchdog_ ? watchdog_->inspect() : std::vector<rpc::NicReport>(); }};
+    FinalizeFence fence_{context_.hub, context_.ranks, number()};
+    FailoverRelay failover_relay_{context_.hub, context_.ranks};
+    std::optional<LinkMonitor> link_monitor_;
+    RankStatusCollector rank_status_;
 
-    rpc::PublishAddresses announcements_;
-    std::size_t announcers_ = 0;
-    std::size_t leavers_ = 0;
-    std::size_t idlers_ = 0;
-    rpc::RanksExited exited_; // for ranks that join later
-    bool is_idle_at_hub_ = false;
-    std::deque<LocalRank*> askers_; // that the hub has yet to answer
+    rpc::PublishAddresses published_;
+    std::size_t publishers_ = 0;
 };
 
 } // namespace moor::agent

@@ -1,5 +1,5 @@
-// Tells the hub when the agent is asked to terminate, which it ignores. Slurm asks every process of a step
-// that it cancels, and so does a terminal on Ctrl-C.
+// Reports SIGTERM and SIGINT to the hub. The agent itself ignores them. Slurm sends SIGTERM to every process
+// of a step that it cancels, and a terminal sends SIGINT on Ctrl-C.
 #pragma once
 
 #include "os/descriptor.hpp"
@@ -12,7 +12,7 @@ class SignalWatch {
 public:
     SignalWatch(os::EventLoop& loop, rpc::HubConnection& hub);
 
-    // Call it before telling of a death that such a signal may have caused.
+    // Call it before reporting a rank's death, so that the hub first learns of any signal that caused it.
     void report_pending();
 
 private:

@@ -1,6 +1,6 @@
 #include "agent/spawn_service.hpp"
 
-#include "agent/task_launcher.hpp"
+#include "agent/output_stream.hpp"
 #include "os/affinity.hpp"
 #include "os/host.hpp"
 #include "os/mapping.hpp"
@@ -18,246 +18,254 @@ namespace {
 namespace spawn = rpc::spawn;
 
 // Slurm sets these on each node, for the GPUs and the network services that a step has there.
-bool names_devices(const std::string& entry)
+bool is_device_variable(const std::string& entry)
 {
     return os::name_matches(
         entry, {"*_VISIBLE_DEVICES", "CUDA_MPS_*", "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK", "SLINGSHOT_*"});
 }
 
-// Such a variable is not carried to another node.
-bool describes_node(const std::string& entry)
+// These variables are valid only on the node that set them.
+bool is_node_variable(const std::string& entry)
 {
-    return names_devices(entry) || os::is_login_variable(entry) || os::name_matches(entry, {"SLURM*"});
+    return is_device_variable(entry) || os::is_login_variable(entry) || os::name_matches(entry, {"SLURM*"});
 }
 
 } // namespace
 
-SpawnService::SpawnService(os::EventLoop& loop, Children& children, const rpc::AgentConfig& brief,
-                           rpc::HubConnection& hub, const LocalRanks& slots)
-    : loop_(loop), children_(children), brief_(brief), hub_(hub), slots_(slots)
+SpawnService::SpawnService(os::EventLoop& loop, Children& children, const rpc::AgentConfig& config,
+                           rpc::HubConnection& hub, const LocalRanks& ranks)
+    : loop_(loop), children_(children), config_(config), hub_(hub), ranks_(ranks)
 {
 }
 
-void SpawnService::take_caller(std::unique_ptr<rpc::AsyncConnection> line, const rpc::SpawnMessage& post)
+void SpawnService::add_client(std::unique_ptr<rpc::AsyncConnection> connection,
+                              const rpc::SpawnMessage& message)
 {
-    const auto caller = callers_.insert(callers_.end(), {std::move(line)});
-    caller->line->set_handlers(handlers_for(caller));
-    pass_up(*caller, post);
+    const auto client = clients_.insert(clients_.end(), {std::move(connection)});
+    client->connection->set_handlers(handlers_for(client));
+    forward_to_hub(*client, message);
 }
 
-rpc::AsyncConnection::Handlers SpawnService::handlers_for(Callers::iterator caller)
+rpc::AsyncConnection::Handlers SpawnService::handlers_for(Clients::iterator client)
 {
-    return {[this, caller](const rpc::Frame& frame) { pass_up(*caller, frame.as<rpc::SpawnMessage>()); },
-            [this, caller](const std::string&) { part_with(caller); }};
+    return {
+        [this, client](const rpc::Frame& frame) { forward_to_hub(*client, frame.as<rpc::SpawnMessage>()); },
+        [this, client](const std::string&) { remove_client(client); }};
 }
 
-void SpawnService::pass_up(Caller& caller, rpc::SpawnMessage post)
+void SpawnService::forward_to_hub(Client& client, rpc::SpawnMessage message)
 {
-    if (auto* spawn = std::get_if<spawn::SpawnJob>(&post.body)) {
-        spawn->launcher_hosts = brief_.command.hosts;
+    if (auto* spawn = std::get_if<spawn::SpawnJob>(&message.body)) {
+        spawn->launcher_hosts = config_.command.hosts;
     }
-    if (std::holds_alternative<spawn::ChildOutcome>(post.body)) {
-        post.rpc_id = caller.brood;
-        caller.has_reported = true;
-    } else if (std::holds_alternative<rpc::Hang>(post.body)) {
-        post.rpc_id = caller.brood;
-    } else if (std::holds_alternative<spawn::CloseRpc>(post.body)) {
-        caller.threads.erase(post.rpc_id);
-        routes_.erase(post.rpc_id);
+    if (std::holds_alternative<spawn::ChildOutcome>(message.body)) {
+        message.rpc_id = client.spawn_id;
+        client.has_reported = true;
+    } else if (std::holds_alternative<rpc::Hang>(message.body)) {
+        message.rpc_id = client.spawn_id;
+    } else if (std::holds_alternative<spawn::CloseRpc>(message.body)) {
+        client.rpc_ids.erase(message.rpc_id);
+        routes_.erase(message.rpc_id);
     } else {
-        caller.threads.insert(post.rpc_id);
-        routes_[post.rpc_id] = &caller;
+        client.rpc_ids.insert(message.rpc_id);
+        routes_[message.rpc_id] = &client;
     }
-    hub_.send(post);
+    hub_.send(message);
 }
 
-void SpawnService::part_with(Callers::iterator caller)
+void SpawnService::remove_client(Clients::iterator client)
 {
-    if (caller->brood != 0 && !caller->has_reported) {
-        pass_up(*caller, {0, spawn::ChildOutcome{
-                                 true, 1, fmt::format("its hub on {} has been killed", brief_.node_name)}});
+    if (client->spawn_id != 0 && !client->has_reported) {
+        forward_to_hub(*client,
+                       {0, spawn::ChildOutcome{
+                               true, 1, fmt::format("its hub on {} has been killed", config_.node_name)}});
     }
-    while (!caller->threads.empty()) {
-        pass_up(*caller, {*caller->threads.begin(), spawn::CloseRpc{}});
+    while (!client->rpc_ids.empty()) {
+        forward_to_hub(*client, {*client->rpc_ids.begin(), spawn::CloseRpc{}});
     }
-    callers_.erase(caller);
+    clients_.erase(client);
 }
 
-void SpawnService::hear_hub(const rpc::Frame& frame)
+void SpawnService::on_hub_message(const rpc::Frame& frame)
 {
     if (frame.kind == rpc::Kind::begin_run) {
         node_ = frame.as<rpc::BeginRun>().node;
-        commit_.clear();
+        committed_plan_.clear();
     } else if (frame.kind == rpc::Kind::commit_plan) {
-        commit_ = frame.body;
+        committed_plan_ = frame.body;
     } else if (frame.kind == rpc::Kind::signal) {
-        for (const Caller& caller : callers_) {
-            if (caller.brood != 0) {
-                caller.line->send(frame.as<rpc::Signal>());
+        for (const Client& client : clients_) {
+            if (client.spawn_id != 0) {
+                client.connection->send(frame.as<rpc::Signal>());
             }
         }
     } else if (frame.kind == rpc::Kind::spawn_message) {
-        const auto post = frame.as<rpc::SpawnMessage>();
+        const auto message = frame.as<rpc::SpawnMessage>();
         try {
-            obey(post);
+            on_spawn_message(message);
         } catch (const Error& error) {
             hub_.send(rpc::SpawnMessage{
-                post.rpc_id,
-                spawn::ChildOutcome{true, 1, fmt::format("on {}: {}", brief_.node_name, error.what())}});
+                message.rpc_id,
+                spawn::ChildOutcome{true, 1, fmt::format("on {}: {}", config_.node_name, error.what())}});
         }
     }
 }
 
-void SpawnService::obey(const rpc::SpawnMessage& post)
+void SpawnService::on_spawn_message(const rpc::SpawnMessage& message)
 {
-    if (const auto* hub = std::get_if<spawn::StartHub>(&post.body)) {
-        open_hub(post.rpc_id, *hub);
-    } else if (const auto* agent = std::get_if<spawn::StartAgents>(&post.body)) {
-        start_agent(post.rpc_id, *agent);
-    } else if (std::holds_alternative<spawn::EndChild>(post.body)) {
-        dismiss(post.rpc_id);
-    } else if (const auto route = routes_.find(post.rpc_id); route != routes_.end()) {
-        route->second->line->send(post);
+    if (const auto* hub = std::get_if<spawn::StartHub>(&message.body)) {
+        start_child_hub(message.rpc_id, *hub);
+    } else if (const auto* agent = std::get_if<spawn::StartAgents>(&message.body)) {
+        start_child_agent(message.rpc_id, *agent);
+    } else if (std::holds_alternative<spawn::EndChild>(message.body)) {
+        end_child_job(message.rpc_id);
+    } else if (const auto route = routes_.find(message.rpc_id); route != routes_.end()) {
+        route->second->connection->send(message);
     }
 }
 
-void SpawnService::open_hub(rpc::RpcId brood, const spawn::StartHub& order)
+void SpawnService::start_child_hub(rpc::RpcId spawn_id, const spawn::StartHub& request)
 {
-    const PortRange ports = brief_.network_options.policy(order.environment).ports.value_or(PortRange{});
-    rpc::HubProcess hub = rpc::start_child_job_hub(order.spans_nodes ? std::optional(ports) : std::nullopt,
-                                                   stream(STDERR_FILENO));
-    if (order.spans_nodes) {
+    const PortRange ports = config_.network_options.policy(request.environment).ports.value_or(PortRange{});
+    rpc::HubProcess hub = rpc::start_child_job_hub(request.spans_nodes ? std::optional(ports) : std::nullopt,
+                                                   job_stream(STDERR_FILENO));
+    if (request.spans_nodes) {
         hub.contact.addresses = os::own_addresses();
     }
-    const auto caller = callers_.insert(callers_.end(), {nullptr, {}, brood});
-    caller->line = std::make_unique<rpc::AsyncConnection>(
-        loop_, rpc::Connection(std::move(hub.starter_socket)), handlers_for(caller));
-    hub_.send(rpc::SpawnMessage{brood, spawn::HubStarted{hub.contact}});
+    const auto client = clients_.insert(clients_.end(), {nullptr, {}, spawn_id});
+    client->connection = std::make_unique<rpc::AsyncConnection>(
+        loop_, rpc::Connection(std::move(hub.starter_socket)), handlers_for(client));
+    hub_.send(rpc::SpawnMessage{spawn_id, spawn::HubStarted{hub.contact}});
 }
 
-void SpawnService::start_agent(rpc::RpcId brood, const spawn::StartAgents& order)
+void SpawnService::start_child_agent(rpc::RpcId spawn_id, const spawn::StartAgents& request)
 {
-    prctl(PR_SET_CHILD_SUBREAPER, 1); // for what a dismissed brood leaves behind
-    const rpc::AgentConfig brief = brief_for(brood, order);
-    const auto agent = agents_.emplace(brood, BroodAgent{});
-    const int streams = brief.command.streams.are_relayed ? rpc::inherited::streams : -1;
-    const pid_t child = order.is_on_new_hosts ? send_envoy({brief, order.node_ranks}, agent->second.trouble)
-                                              : rpc::start_child_job_agent(brief, stream(STDOUT_FILENO),
-                                                                           stream(STDERR_FILENO), streams);
+    prctl(PR_SET_CHILD_SUBREAPER, 1); // to adopt what an ended child job leaves behind
+    const rpc::AgentConfig config = child_config(spawn_id, request);
+    const auto agent = agents_.emplace(spawn_id, ChildAgent{});
+    const int streams = config.command.streams.are_relayed ? rpc::inherited::streams : -1;
+    const pid_t child = request.is_on_new_hosts
+                            ? start_remote_spawn({config, request.node_ranks}, agent->second.error_file)
+                            : rpc::start_child_job_agent(config, job_stream(STDOUT_FILENO),
+                                                         job_stream(STDERR_FILENO), streams);
     agent->second.process = os::Process(child);
-    agent->second.watch = children_.await(child, [this, agent, node_name = brief.node_name](int wait_status) {
-        char trouble[2048] = {};
-        if (agent->second.trouble && pread(agent->second.trouble.get(), trouble, sizeof trouble - 1, 0) > 0) {
-            hub_.send(rpc::SpawnMessage{agent->first, spawn::ChildOutcome{true, 1, trouble}});
-        }
-        hub_.send(rpc::SpawnMessage{agent->first,
-                                    spawn::AgentEnded{node_name, os::describe_wait_status(wait_status)}});
-        agents_.erase(agent);
-    });
+    agent->second.watch =
+        children_.await(child, [this, agent, node_name = config.node_name](int wait_status) {
+            char error[2048] = {};
+            if (agent->second.error_file &&
+                pread(agent->second.error_file.get(), error, sizeof error - 1, 0) > 0) {
+                hub_.send(rpc::SpawnMessage{agent->first, spawn::ChildOutcome{true, 1, error}});
+            }
+            hub_.send(rpc::SpawnMessage{agent->first,
+                                        spawn::AgentEnded{node_name, os::describe_wait_status(wait_status)}});
+            agents_.erase(agent);
+        });
 }
 
-pid_t SpawnService::send_envoy(const rpc::RemoteSpawnConfig& envoy, os::Descriptor& trouble) const
+pid_t SpawnService::start_remote_spawn(const rpc::RemoteSpawnConfig& remote, os::Descriptor& error_file) const
 {
-    trouble = os::create_memfd(0);
-    const os::Descriptor output = brief_.command.streams.are_relayed
-                                      ? open_stream({envoy.agent_config.ranks.front(), false}, false)
+    error_file = os::create_memfd(0);
+    const os::Descriptor output = config_.command.streams.are_relayed
+                                      ? open_output_stream({remote.agent_config.ranks.front(), false}, false)
                                       : os::Descriptor();
-    return rpc::start_remote_spawn(envoy, output ? output.get() : stream(STDOUT_FILENO),
-                                   stream(STDERR_FILENO), trouble.get());
+    return rpc::start_remote_spawn(remote, output ? output.get() : job_stream(STDOUT_FILENO),
+                                   job_stream(STDERR_FILENO), error_file.get());
 }
 
-// A brood's ranks die with their agent, and its hub with its lifeline.
-void SpawnService::dismiss(rpc::RpcId brood)
+// A child job's ranks die with their agent, and its hub exits when its connection to this agent closes.
+void SpawnService::end_child_job(rpc::RpcId spawn_id)
 {
-    const auto [first, end] = agents_.equal_range(brood);
+    const auto [first, end] = agents_.equal_range(spawn_id);
     std::for_each(first, end, [](const auto& entry) { entry.second.process.signal(SIGKILL); });
     agents_.erase(first, end);
-    if (const auto hub = std::ranges::find(callers_, brood, &Caller::brood); hub != callers_.end()) {
-        hub->brood = 0;
-        part_with(hub);
+    if (const auto hub = std::ranges::find(clients_, spawn_id, &Client::spawn_id); hub != clients_.end()) {
+        hub->spawn_id = 0;
+        remove_client(hub);
     }
 }
 
-rpc::AgentConfig SpawnService::brief_for(rpc::RpcId brood, const spawn::StartAgents& order) const
+rpc::AgentConfig SpawnService::child_config(rpc::RpcId spawn_id, const spawn::StartAgents& request) const
 {
-    rpc::AgentConfig brief = {order.hub_contact,
-                              order.hub_contact.agent_socket(order.node_ranks.at(0).ranks.front()),
-                              order.node_ranks.at(0).node_name, order.node_ranks.at(0).ranks};
-    for (const rpc::Program& program : order.spawn.programs) {
-        brief.size += program.ranks;
+    rpc::AgentConfig config = {request.hub_contact,
+                               request.hub_contact.agent_socket(request.node_ranks.at(0).ranks.front()),
+                               request.node_ranks.at(0).node_name, request.node_ranks.at(0).ranks};
+    for (const rpc::Program& program : request.spawn.programs) {
+        config.size += program.ranks;
     }
-    brief.nodes = order.nodes;
-    brief.network_options = brief_.network_options;
-    follow_plan(brief.network_options, order.is_on_new_hosts);
-    brief.environment = environment_for(order);
-    brief.task_parent = rpc::TaskParent::agent;
-    brief.parent_pid = order.is_on_new_hosts ? 0 : getpid();
-    brief.command = brief_.command;
-    brief.command.hosts.clear();
-    brief.command.programs = order.spawn.programs;
-    brief.command.binding = order.spawn.binding;
+    config.nodes = request.nodes;
+    config.network_options = config_.network_options;
+    restrict_to_own_network(config.network_options, request.is_on_new_hosts);
+    config.environment = child_environment(request);
+    config.task_parent = rpc::TaskParent::agent;
+    config.parent_pid = request.is_on_new_hosts ? 0 : getpid();
+    config.command = config_.command;
+    config.command.hosts.clear();
+    config.command.programs = request.spawn.programs;
+    config.command.binding = request.spawn.binding;
 
-    using Reach = rpc::SpawnInfo::NetworkScope;
-    brief.spawn_info = {brood, order.has_remote_peers ? Reach::other_nodes : Reach::own_job,
-                        order.spawn.limits};
+    using NetworkScope = rpc::SpawnInfo::NetworkScope;
+    config.spawn_info = {spawn_id,
+                         request.has_remote_peers ? NetworkScope::other_nodes : NetworkScope::own_job,
+                         request.spawn.limits};
     // Under another launcher, the job has only the CPUs that its tasks were given.
-    if (brief_.task_parent != rpc::TaskParent::agent && !order.is_on_new_hosts) {
-        for (const LocalRank& slot : slots_) {
-            for (const unsigned cpu : slot.cpus.list()) {
-                brief.spawn_info.cpus.add(cpu);
+    if (config_.task_parent != rpc::TaskParent::agent && !request.is_on_new_hosts) {
+        for (const LocalRank& local : ranks_) {
+            for (const unsigned cpu : local.cpus.list()) {
+                config.spawn_info.cpus.add(cpu);
             }
         }
     }
-    return brief;
+    return config;
 }
 
-os::Environment SpawnService::environment_for(const spawn::StartAgents& order) const
+os::Environment SpawnService::child_environment(const spawn::StartAgents& request) const
 {
-    os::Environment environment = order.spawn.environment;
-    if (order.node_ranks.at(0).node_name != order.spawn.root_node) {
-        std::erase_if(environment, describes_node);
-        std::ranges::copy_if(brief_.environment, std::back_inserter(environment), describes_node);
+    os::Environment environment = request.spawn.environment;
+    if (request.node_ranks.at(0).node_name != request.spawn.root_node) {
+        std::erase_if(environment, is_node_variable);
+        std::ranges::copy_if(config_.environment, std::back_inserter(environment), is_node_variable);
     }
-    if (order.is_on_new_hosts &&
-        !slurm::Allocation::from(environment).job.empty()) { // its step there has its own
-        std::erase_if(environment, names_devices);
+    // On new hosts the child job gets a Slurm step of its own, which sets the device variables itself.
+    if (request.is_on_new_hosts && !slurm::Allocation::from(environment).job.empty()) {
+        std::erase_if(environment, is_device_variable);
     }
-    // They tell a process which task of the first job it is.
+    // These variables would identify a child process as a task of the launched job.
     os::unset_variables(environment, {"MOOR_RANK*", "PMI_*", "PMIX_*", "SLURM_PROCID", "SLURM_LOCALID",
                                       "SLURM_TASK_PID", "SLURM_CPU_BIND*"});
     return environment;
 }
 
-// A brood proves its network anew, but has only the one to choose from.
-void SpawnService::follow_plan(rpc::NetworkOptions& wishes, bool is_elsewhere) const
+// A child job probes its network again, but may choose only the parent's provider and interfaces.
+void SpawnService::restrict_to_own_network(rpc::NetworkOptions& options, bool is_on_new_hosts) const
 {
-    if (commit_.empty()) {
+    if (committed_plan_.empty()) {
         return;
     }
-    const Encoded image = decode<rpc::CommitPlan>(commit_).image;
+    const Encoded image = decode<rpc::CommitPlan>(committed_plan_).image;
     const plan::Plan plan(image);
-    wishes.provider = plan.provider();
+    options.provider = plan.provider();
     std::string interfaces;
-    for (const plan::Nic& lane : plan.node(node_).nics) {
+    for (const plan::Nic& nic : plan.node(node_).nics) {
         interfaces += interfaces.empty() ? "" : ",";
-        interfaces += lane.address && !is_elsewhere ? lane.address.host() : lane.interface;
+        interfaces += nic.address && !is_on_new_hosts ? nic.address.host() : nic.interface;
     }
-    wishes.iface = interfaces;
+    options.iface = interfaces;
 }
 
-// Under another launcher, the job's output is what a rank has lent.
-int SpawnService::stream(int number) const
+// The descriptor for the job's stdout or stderr. Under another launcher than mpiexec, the agent has no such
+// streams of its own, and uses those that a rank has passed to it.
+int SpawnService::job_stream(int number) const
 {
-    const auto lender =
-        std::ranges::find_if(slots_, [](const LocalRank& slot) { return slot.streams.size() == 2; });
-    return lender != slots_.end() ? lender->streams[number - STDOUT_FILENO].get() : number;
+    const auto owner =
+        std::ranges::find_if(ranks_, [](const LocalRank& local) { return local.streams.size() == 2; });
+    return owner != ranks_.end() ? owner->streams[number - STDOUT_FILENO].get() : number;
 }
 
-void enter_family(const rpc::SpawnInfo& lineage)
+void apply_spawn_info(const rpc::SpawnInfo& info)
 {
-    os::apply_limits(lineage.limits);
-    if (!lineage.cpus.empty()) {
-        os::bind_to_cpus(lineage.cpus);
+    os::apply_limits(info.limits);
+    if (!info.cpus.empty()) {
+        os::bind_to_cpus(info.cpus);
     }
 }
 

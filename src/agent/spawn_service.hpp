@@ -1,6 +1,6 @@
-// The agent's part in a family: it passes ranks' posts to the hub and back, and starts the hubs and the
-// agents of broods. Those are its own children, so they stay in the job's cgroup. See
-// rpc/spawn_messages.hpp.
+// The agent's side of spawning and of published names. It relays spawn messages between local clients and the
+// hub, and starts the hubs and agents of child jobs. The agent starts those itself, so they stay in the job's
+// cgroup. See rpc/spawn_messages.hpp.
 #pragma once
 
 #include "agent/children.hpp"
@@ -14,60 +14,60 @@ namespace moor::agent {
 
 class SpawnService {
 public:
-    SpawnService(os::EventLoop& loop, Children& children, const rpc::AgentConfig& brief,
-                 rpc::HubConnection& hub, const LocalRanks& slots);
+    SpawnService(os::EventLoop& loop, Children& children, const rpc::AgentConfig& config,
+                 rpc::HubConnection& hub, const LocalRanks& ranks);
     SpawnService(const SpawnService&) = delete;
 
-    // Takes over a visitor whose first words were this post.
-    void take_caller(std::unique_ptr<rpc::AsyncConnection> line, const rpc::SpawnMessage& post);
+    // Takes over a new connection, whose first message was `message`.
+    void add_client(std::unique_ptr<rpc::AsyncConnection> connection, const rpc::SpawnMessage& message);
 
-    // It is given all that the hub says.
-    void hear_hub(const rpc::Frame& frame);
+    // Call it for every message from the hub. It ignores those that it does not need.
+    void on_hub_message(const rpc::Frame& frame);
 
 private:
-    // A rank, or the hub of a brood, which speaks for many.
-    struct Caller {
-        std::unique_ptr<rpc::AsyncConnection> line;
-        std::set<rpc::RpcId> threads = {};
-        rpc::RpcId brood = 0;
-        bool has_reported = false; // the brood's outcome
+    // A rank, or a child job's hub, which multiplexes the RPCs of its own ranks.
+    struct Client {
+        std::unique_ptr<rpc::AsyncConnection> connection;
+        std::set<rpc::RpcId> rpc_ids = {};
+        rpc::RpcId spawn_id = 0;   // of the child job; 0 for a rank
+        bool has_reported = false; // the hub has sent the child job's outcome
     };
-    using Callers = std::list<Caller>;
+    using Clients = std::list<Client>;
 
-    struct BroodAgent {
+    struct ChildAgent {
         os::Process process;
         os::EventLoop::Registration watch;
-        os::Descriptor trouble; // for an envoy, which stands for the agents on other hosts
+        os::Descriptor error_file; // only for mpiexec, when it starts the agents on new hosts
     };
 
-    rpc::AsyncConnection::Handlers handlers_for(Callers::iterator caller);
-    void pass_up(Caller& caller, rpc::SpawnMessage post);
-    void part_with(Callers::iterator caller);
+    rpc::AsyncConnection::Handlers handlers_for(Clients::iterator client);
+    void forward_to_hub(Client& client, rpc::SpawnMessage message);
+    void remove_client(Clients::iterator client);
 
-    void obey(const rpc::SpawnMessage& post);
-    void open_hub(rpc::RpcId brood, const rpc::spawn::StartHub& order);
-    void start_agent(rpc::RpcId brood, const rpc::spawn::StartAgents& order);
-    pid_t send_envoy(const rpc::RemoteSpawnConfig& envoy, os::Descriptor& trouble) const;
-    void dismiss(rpc::RpcId brood);
+    void on_spawn_message(const rpc::SpawnMessage& message);
+    void start_child_hub(rpc::RpcId spawn_id, const rpc::spawn::StartHub& request);
+    void start_child_agent(rpc::RpcId spawn_id, const rpc::spawn::StartAgents& request);
+    pid_t start_remote_spawn(const rpc::RemoteSpawnConfig& remote, os::Descriptor& error_file) const;
+    void end_child_job(rpc::RpcId spawn_id);
 
-    rpc::AgentConfig brief_for(rpc::RpcId brood, const rpc::spawn::StartAgents& order) const;
-    os::Environment environment_for(const rpc::spawn::StartAgents& order) const;
-    void follow_plan(rpc::NetworkOptions& wishes, bool is_elsewhere) const;
-    int stream(int number) const;
+    rpc::AgentConfig child_config(rpc::RpcId spawn_id, const rpc::spawn::StartAgents& request) const;
+    os::Environment child_environment(const rpc::spawn::StartAgents& request) const;
+    void restrict_to_own_network(rpc::NetworkOptions& options, bool is_on_new_hosts) const;
+    int job_stream(int number) const;
 
     os::EventLoop& loop_;
     Children& children_;
-    const rpc::AgentConfig& brief_;
+    const rpc::AgentConfig& config_;
     rpc::HubConnection& hub_;
-    const LocalRanks& slots_;
+    const LocalRanks& ranks_;
     NodeId node_ = {};
-    Encoded commit_; // the hub's message with the plan, if there is one
-    Callers callers_;
-    std::map<rpc::RpcId, Caller*> routes_;
-    std::multimap<rpc::RpcId, BroodAgent> agents_;
+    Encoded committed_plan_; // the body of CommitPlan; empty if the run has no plan
+    Clients clients_;
+    std::map<rpc::RpcId, Client*> routes_; // where the replies of each open RPC go
+    std::multimap<rpc::RpcId, ChildAgent> agents_;
 };
 
-// For a brood's agent, before it starts: takes on the limits and the CPUs of the family.
-void enter_family(const rpc::SpawnInfo& lineage);
+// Applies the resource limits and the CPUs that a child job inherits. Call it before constructing the Agent.
+void apply_spawn_info(const rpc::SpawnInfo& info);
 
 } // namespace moor::agent

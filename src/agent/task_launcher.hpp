@@ -1,8 +1,9 @@
-// Starting a node's tasks, where the agent is their launcher.
+// Forks and executes a node's tasks, when the agent is their launcher: under mpiexec, and in a child job.
 #pragma once
 
 #include "agent/foreign_mpi.hpp"
 #include "agent/nic_assigner.hpp"
+#include "os/rlimits.hpp"
 
 #include <sys/resource.h>
 
@@ -10,23 +11,17 @@
 
 namespace moor::agent {
 
-// The CPUs for each of that many tasks. An empty set leaves a task unbound. `units` are the parts that the
-// binding names, and the tasks take turns at the `groups`, of which there may be none.
-std::vector<CpuSet> share_cpus(const std::vector<CpuSet>& units, const std::vector<CpuSet>& groups,
-                               std::size_t tasks, const rpc::Binding& binding);
-
-// Gives the end for the task to write to. The agent's parent gets the other.
-os::Descriptor open_stream(const rpc::OutputStream& stream, bool as_terminal);
-
 class TaskLauncher {
 public:
-    // Call it before the agent raises its own limits. The agent adopts whatever the tasks leave behind.
-    TaskLauncher(const rpc::AgentConfig& brief, NicAssigner& pinboard, ForeignMpiListener& foreign_mpi);
+    // Construct it before the agent raises its own descriptor limit. It makes the agent a subreaper, which
+    // adopts the processes that the tasks leave behind.
+    TaskLauncher(const rpc::AgentConfig& config, NicAssigner& nic_assigner, ForeignMpiListener& foreign_mpi);
 
-    // The task dies with the agent.
-    pid_t start(std::size_t local);
+    // The task is killed if the agent dies.
+    pid_t start(std::size_t local_rank);
 
-    // If a task that has ended never got to run the program: why, and the status that a shell would give.
+    // Call it after a task has exited. If some task could not execute its program, this returns the reason,
+    // and the status that a shell would give.
     std::optional<rpc::Abort> failure_to_start();
 
 private:
@@ -35,23 +30,22 @@ private:
         int application = 0;
         CpuSet cpus;
         os::Environment environment;
-        os::Descriptor output = {}; // none to keep the agent's
+        os::Descriptor output = {}; // unset to inherit the agent's
         os::Descriptor errors = {};
     };
 
     const os::Environment& environment_of(int application);
-    [[noreturn]] void become_task(const Task& task);
-    [[noreturn]] void give_up(int application, bool has_folder);
+    [[noreturn]] void exec_program(const Task& task);
+    [[noreturn]] void exit_with_error(int application, bool has_entered_folder);
 
-    const rpc::AgentConfig& brief_;
-    NicAssigner& pinboard_;
+    const rpc::AgentConfig& config_;
+    NicAssigner& nic_assigner_;
     ForeignMpiListener& foreign_mpi_;
     std::map<int, os::Environment> environments_; // by application
     bool uses_network_;
     std::vector<CpuSet> shares_;
-    rlimit descriptor_limit_ = {};
-    pid_t agent_ = getpid();
-    std::pair<os::Descriptor, os::Descriptor> errors_; // from exec
+    os::ResourceLimit descriptor_limit_ = os::own_limit(RLIMIT_NOFILE); // the tasks get the original one
+    std::pair<os::Descriptor, os::Descriptor> exec_errors_; // the children send a FailedStart here
 };
 
 } // namespace moor::agent

@@ -1,4 +1,5 @@
-// moor-agent, the helper that the plugins, mpiexec and libmpi start. It has four roles.
+// moor-agent, the daemon that the plugins, mpiexec and libmpi start. Its one argument selects its role: an
+// agent, a step's hub, a child job's hub, or a prober.
 #include "agent/agent.hpp"
 #include "hosts/host_list.hpp"
 #include "hub/child_hub.hpp"
@@ -14,44 +15,44 @@ using namespace moor;
 
 namespace {
 
-template <class Brief>
-Brief read_brief()
+template <class Config>
+Config read_config()
 {
-    return decode<Brief>(rpc::read_inherited_config());
+    return decode<Config>(rpc::read_inherited_config());
 }
 
-// A process that runs alone in a Slurm allocation may spawn on all of its nodes.
-void offer_allocation(rpc::AgentConfig& brief)
+// A singleton in a Slurm allocation may spawn on all of the allocation's nodes.
+void add_allocation_hosts(rpc::AgentConfig& config)
 {
-    if (brief.task_parent != rpc::TaskParent::other_launcher || brief.size != 1) {
+    if (config.task_parent != rpc::TaskParent::other_launcher || config.size != 1) {
         return;
     }
     try {
-        const std::string own_name = slurm::Allocation::from(brief.environment).node_name;
-        for (const hosts::Slots& slots : hosts::slurm_hosts(brief.environment)) {
-            brief.command.hosts.push_back(
-                {slots.host == own_name ? brief.node_name : slots.host, slots.count});
+        const std::string own_name = slurm::Allocation::from(config.environment).node_name;
+        for (const hosts::Slots& slots : hosts::slurm_hosts(config.environment)) {
+            config.command.hosts.push_back(
+                {slots.host == own_name ? config.node_name : slots.host, slots.count});
         }
-    } catch (const Error&) { // a list that cannot be read must not stop a job that may never spawn
+    } catch (const Error&) { // a bad node list must not stop a job that may never spawn
     }
 }
 
 } // namespace
 
-int main(int count, char** words)
+int main(int argc, char** argv)
 {
     os::reserve_standard_streams();
-    const std::string_view role = count == 2 ? words[1] : "";
+    const std::string_view role = argc == 2 ? argv[1] : "";
     try {
         if (role == "agent") {
-            auto brief = read_brief<rpc::AgentConfig>();
-            offer_allocation(brief);
-            agent::enter_family(brief.spawn_info);
-            agent::Agent(std::move(brief)).serve();
+            auto config = read_config<rpc::AgentConfig>();
+            add_allocation_hosts(config);
+            agent::apply_spawn_info(config.spawn_info);
+            agent::Agent(std::move(config)).serve();
         } else if (role == "hub") {
-            hub::run_hub(read_brief<rpc::HubConfig>());
+            hub::run_hub(read_config<rpc::HubConfig>());
         } else if (role == "brood") {
-            hub::run_child_hub(read_brief<rpc::HubConfig>());
+            hub::run_child_hub(read_config<rpc::HubConfig>());
         } else if (role == "prober") {
             prober::run_prober();
         } else if (role == "--version") {

@@ -13,7 +13,9 @@ src_cmd_moorctl_SOURCES = \
 	src/cmd/moorctl_settings.cpp \
 	src/cmd/moorctl_settings.hpp \
 	src/cmd/moorctl_status.cpp \
-	src/cmd/moorctl_status.hpp
+	src/cmd/moorctl_status.hpp \
+	src/cmd/status_format.cpp \
+	src/cmd/status_format.hpp
 src_cmd_moorctl_LDADD = src/libdoctor.la src/libruntime.la $(DAEMON_LIBS) $(ENGINE_LIBS) \
 	$(RPC_LIBS) $(BASE_LIBS)
 $(src_cmd_moorctl_OBJECTS): | src/rpc/installation.hpp

@@ -1,4 +1,4 @@
-// moorctl: looks at nodes and jobs. Each command has a file of its own.
+// moorctl: inspects nodes and jobs. Each command has a file of its own.
 #include "cmd/moorctl_doctor.hpp"
 #include "cmd/moorctl_explain.hpp"
 #include "cmd/moorctl_run.hpp"
@@ -16,12 +16,12 @@ using namespace moor;
 
 namespace {
 
-constexpr int trouble_status = 2;
+constexpr int error_status = 2;
 
 struct Command {
     const char* name;
     const char* summary;
-    int (*run)(int count, char** words); // the first word is the command's name
+    int (*run)(int argc, char** argv); // argv[0] is the command's name
 };
 
 constexpr Command commands[] = {
@@ -43,12 +43,12 @@ void show_help()
                "  --version   show the version and exit\n");
 }
 
-int dispatch(int count, char** words)
+int dispatch(int argc, char** argv)
 {
-    if (count < 2) {
+    if (argc < 2) {
         fail("moorctl needs a command\n  try: moorctl --help");
     }
-    const std::string_view typed = words[1];
+    const std::string_view typed = argv[1];
     if (typed == "--help" || typed == "-h") {
         show_help();
         return 0;
@@ -57,34 +57,34 @@ int dispatch(int count, char** words)
         fmt::print("moorctl (Moor MPI) {}\n", PACKAGE_VERSION);
         return 0;
     }
-    if (typed == "prober") { // not for people: a Scout runs its own program again under this word
+    if (typed == "prober") { // internal: ProberManager runs its own program with this argument
         prober::run_prober();
         return 0;
     }
     std::vector<std::string> names;
     for (const Command& command : commands) {
         if (typed == command.name) {
-            return command.run(count - 1, words + 1);
+            return command.run(argc - 1, argv + 1);
         }
         names.emplace_back(command.name);
     }
-    const std::string meant = closest_match(typed, names);
-    fail("moorctl has no command {}\n  try: moorctl {}", typed, meant.empty() ? "--help" : meant);
+    const std::string suggestion = closest_match(typed, names);
+    fail("moorctl has no command {}\n  try: moorctl {}", typed, suggestion.empty() ? "--help" : suggestion);
 }
 
 } // namespace
 
-int main(int count, char** words)
+int main(int argc, char** argv)
 {
     os::reserve_standard_streams();
     try {
-        const int status = dispatch(count, words);
+        const int status = dispatch(argc, argv);
         if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
             fail_system("cannot write the output");
         }
         return status;
     } catch (const std::exception& error) {
         report(error.what());
-        return trouble_status;
+        return error_status;
     }
 }

@@ -36,37 +36,37 @@ constexpr option doctor_options[] = {
 
 std::uint32_t positive_number(const char* name, std::string_view typed)
 {
-    constexpr std::int64_t most = 1'000'000;
+    constexpr std::int64_t maximum = 1'000'000;
     const std::int64_t number = parse_integer(typed).value_or(0);
-    if (number < 1 || number > most) {
-        fail("--{}={} is not a whole number from 1 to {}", name, typed, most);
+    if (number < 1 || number > maximum) {
+        fail("--{}={} is not a whole number from 1 to {}", name, typed, maximum);
     }
     return number;
 }
 
 } // namespace
 
-int run_doctor(int count, char** words)
+int run_doctor(int argc, char** argv)
 {
-    doctor::Options orders;
+    doctor::Options options;
     auto* format = doctor::as_text;
     bool wants_help = false;
-    const auto take = [&](int code) {
+    const auto on_option = [&](int code) {
         switch (code) {
         case 'i':
-            orders.sources.iface = optarg;
+            options.sources.iface = optarg;
             break;
         case 'p':
-            orders.sources.provider = optarg;
+            options.sources.provider = optarg;
             break;
         case 's':
-            orders.sources.site.emplace_back(optarg);
+            options.sources.site.emplace_back(optarg);
             break;
         case 'r':
-            orders.rounds = lowercase(optarg) == "all" ? UINT32_MAX : positive_number("rounds", optarg);
+            options.rounds = lowercase(optarg) == "all" ? UINT32_MAX : positive_number("rounds", optarg);
             break;
         case 't':
-            orders.timeout = std::chrono::seconds(positive_number("timeout", optarg));
+            options.timeout = std::chrono::seconds(positive_number("timeout", optarg));
             break;
         case 'j':
             format = doctor::as_json;
@@ -75,18 +75,18 @@ int run_doctor(int count, char** words)
             format = doctor::as_line;
             [[fallthrough]];
         case 'q':
-            orders.shows_progress = false;
+            options.shows_progress = false;
             break;
         default:
             wants_help = true;
         }
     };
-    read_options(count, words, doctor_options, take, "q");
+    read_options(argc, argv, doctor_options, on_option, "q");
     if (wants_help) {
         fmt::print("{}", doctor_help);
         return 0;
     }
-    const std::optional<doctor::Report> report = doctor::run(orders);
+    const std::optional<doctor::Report> report = doctor::run(options);
     if (report) {
         fmt::print("{}\n", format(*report));
     }

@@ -3,7 +3,7 @@
 
 namespace moor::cmd {
 
-// Gives the exit status. Throws an Error for a wrong option.
-int run_doctor(int count, char** words);
+// Returns the exit status. Throws an Error for a wrong option.
+int run_doctor(int argc, char** argv);
 
 } // namespace moor::cmd

@@ -32,7 +32,7 @@ The exit status is 0 if there is a network, 1 if there is none, and 2 for any ot
 )";
 
 // A report takes about 3 KiB for each node, and 70 bytes for each rank.
-constexpr Bytes largest_report = 256 * MiB;
+constexpr Bytes max_report_size = 256 * MiB;
 
 struct ExplainOptions {
     plan::PolicySources sources;
@@ -51,10 +51,10 @@ constexpr option explain_options[] = {
     {},
 };
 
-ExplainOptions read_explain_options(int count, char** words)
+ExplainOptions read_explain_options(int argc, char** argv)
 {
     ExplainOptions options;
-    read_options(count, words, explain_options, [&](int code) {
+    read_options(argc, argv, explain_options, [&](int code) {
         switch (code) {
         case 'i':
             options.sources.iface = optarg;
@@ -81,7 +81,7 @@ ExplainOptions read_explain_options(int count, char** words)
     return options;
 }
 
-std::string read_whole(const std::string& path)
+std::string read_report_file(const std::string& path)
 {
     const os::Descriptor file(path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC));
     std::string text;
@@ -89,8 +89,8 @@ std::string read_whole(const std::string& path)
     ssize_t length = -1;
     while (file && (length = read(file.get(), block, sizeof block)) > 0) {
         text.append(block, length);
-        if (std::ssize(text) > largest_report) {
-            fail("it is larger than {} MiB", largest_report / MiB);
+        if (std::ssize(text) > max_report_size) {
+            fail("it is larger than {} MiB", max_report_size / MiB);
         }
     }
     if (length < 0) {
@@ -102,7 +102,7 @@ std::string read_whole(const std::string& path)
 planner::NetworkChoice choose_from_report(const std::string& path, const plan::PolicySources& sources)
 {
     try {
-        plan::Job job = diagnose::read_report(read_whole(path));
+        plan::Job job = diagnose::read_report(read_report_file(path));
         if (sources.iface || sources.provider || !sources.site.empty()) {
             const bool shared_memory = job.policy.shared_memory;
             job.policy = plan::read_policy(sources);
@@ -119,9 +119,9 @@ planner::NetworkChoice choose_from_report(const std::string& path, const plan::P
 
 } // namespace
 
-int run_explain(int count, char** words)
+int run_explain(int argc, char** argv)
 {
-    const ExplainOptions options = read_explain_options(count, words);
+    const ExplainOptions options = read_explain_options(argc, argv);
     if (options.help) {
         fmt::print("{}", explain_help);
         return 0;

@@ -3,7 +3,7 @@
 
 namespace moor::cmd {
 
-// Gives the exit status. Throws an Error for a wrong option or a report that cannot be read.
-int run_explain(int count, char** words);
+// Returns the exit status. Throws an Error for a wrong option or a report that cannot be read.
+int run_explain(int argc, char** argv);
 
 } // namespace moor::cmd

@@ -7,7 +7,6 @@
 #include "util/error.hpp"
 #include "util/text.hpp"
 
-#include <fcntl.h>
 #include <sys/wait.h>
 
 #include <algorithm>
@@ -38,29 +37,28 @@ class Dependencies {
 public:
     explicit Dependencies(const char* program)
     {
-        int ends[2];
-        if (pipe2(ends, O_CLOEXEC) != 0) {
+        os::Pipe output = os::open_pipe();
+        if (!output.reader) {
             fail_system("cannot examine {}", program);
         }
-        const os::Descriptor output(ends[0]);
         os::HelperProgram ldd = {{"/bin/sh", "-c", R"sh(exec ldd -- "$(command -v -- "$0")")sh", program},
                                  os::own_environment(),
-                                 {-1, ends[1], -1}};
+                                 {-1, output.writer.get(), -1}};
         os::unset_variable(ldd.environment, "LD_PRELOAD");
         const pid_t child = os::start_child(ldd);
-        close(ends[1]);
+        output.writer = {};
         char part[4096];
-        for (ssize_t size = 0; (size = read(output.get(), part, sizeof part)) > 0;) {
+        for (ssize_t size = 0; (size = read(output.reader.get(), part, sizeof part)) > 0;) {
             listing_.append(part, size);
         }
         waitpid(child, nullptr, 0);
     }
 
     // Whether a library's name starts with one of these. ldd puts a tab before each name.
-    bool has(std::initializer_list<std::string_view> beginnings) const
+    bool has(std::initializer_list<std::string_view> prefixes) const
     {
-        return std::any_of(beginnings.begin(), beginnings.end(), [&](std::string_view beginning) {
-            return listing_.find(fmt::format("\t{}", beginning)) != std::string::npos;
+        return std::any_of(prefixes.begin(), prefixes.end(), [&](std::string_view prefix) {
+            return listing_.find(fmt::format("\t{}", prefix)) != std::string::npos;
         });
     }
 
@@ -101,11 +99,11 @@ void check_libraries(const char* program, const Dependencies& needs, const agent
 
 } // namespace
 
-int run_program(int count, char** words)
+int run_program(int argc, char** argv)
 {
     std::string abi = "mpich";
     bool wants_help = false;
-    const int first = read_leading_options(count, words, run_options, [&](int code) {
+    const int first = read_leading_options(argc, argv, run_options, [&](int code) {
         if (code == 'a') {
             abi = lowercase(trim(optarg));
         } else {
@@ -119,7 +117,7 @@ int run_program(int count, char** words)
     if (abi != "mpich" && abi != "standard") {
         fail("--abi={} names no binary interface\n  try: --abi=mpich or --abi=standard", abi);
     }
-    const char* program = words[first];
+    const char* program = argv[first];
     if (program == nullptr) {
         fail("moorctl run needs a program\n  try: moorctl run --help");
     }
@@ -134,7 +132,7 @@ int run_program(int count, char** words)
     check_libraries(program, needs, moor);
     os::Environment environment = os::own_environment();
     os::set_variables(environment, {moor.preload(environment), moor.library_path(environment)});
-    execvpe(program, words + first, os::to_c_strings(environment).data());
+    execvpe(program, argv + first, os::to_c_strings(environment).data());
     fail_system("cannot run {}", program);
 }
 

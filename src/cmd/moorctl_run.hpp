@@ -4,6 +4,6 @@
 namespace moor::cmd {
 
 // Returns only after --help. Throws an Error if the program cannot run on Moor.
-int run_program(int count, char** words);
+int run_program(int argc, char** argv);
 
 } // namespace moor::cmd

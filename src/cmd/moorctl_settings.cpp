@@ -53,11 +53,11 @@ void print_settings_as_json(const Settings& all)
 
 } // namespace
 
-int run_settings(int count, char** words)
+int run_settings(int argc, char** argv)
 {
     bool wants_json = false;
     bool wants_help = false;
-    read_options(count, words, settings_options,
+    read_options(argc, argv, settings_options,
                  [&](int code) { (code == 'j' ? wants_json : wants_help) = true; });
 
     Settings all(settings::all().begin(), settings::all().end());

@@ -3,6 +3,6 @@
 
 namespace moor::cmd {
 
-int run_settings(int count, char** words);
+int run_settings(int argc, char** argv);
 
 } // namespace moor::cmd

@@ -3,6 +3,6 @@
 
 namespace moor::cmd {
 
-int run_status(int count, char** words);
+int run_status(int argc, char** argv);
 
 } // namespace moor::cmd

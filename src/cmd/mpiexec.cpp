@@ -1,5 +1,6 @@
-// mpiexec, also called mpirun. src/mpiexec/job.cpp is where to start reading.
+// mpiexec, also called mpirun. Start reading at src/mpiexec/job.cpp.
 #include "mpiexec/job.hpp"
+#include "mpiexec/option_table.hpp"
 #include "mpiexec/proxy.hpp"
 #include "mpiexec/remote_spawn.hpp"
 #include "os/descriptor.hpp"
@@ -14,27 +15,28 @@ constexpr int usage_status = 2;
 
 } // namespace
 
-int main(int count, char** words)
+int main(int argc, char** argv)
 {
     int failure_status = usage_status;
     try {
         os::reserve_standard_streams();
-        if (count == 2 && words[1] == std::string_view("--warden")) {
-            mpiexec::run_warden();
+        if (argc == 2 && argv[1] == std::string_view("--warden")) {
+            mpiexec::run_proxy();
             return 0;
         }
-        if (count == 2 && words[1] == std::string_view("--envoy")) {
-            mpiexec::run_envoy();
+        if (argc == 2 && argv[1] == std::string_view("--envoy")) {
+            mpiexec::run_remote_spawn();
             return 0;
         }
         const os::Environment environment = os::own_environment();
-        const mpiexec::Options options = mpiexec::read_options({words + 1, words + count}, environment);
+        const mpiexec::Options options = mpiexec::read_options({argv + 1, argv + argc}, environment);
         if (options.action == mpiexec::Options::Action::show_help) {
             fmt::print("{}", mpiexec::help_text());
         } else if (options.action == mpiexec::Options::Action::show_version) {
             fmt::print("mpiexec (Moor MPI) {}\n", PACKAGE_VERSION);
         } else {
-            mpiexec::Layout layout = mpiexec::lay_out(options, mpiexec::look_around(options, environment));
+            mpiexec::Layout layout =
+                mpiexec::lay_out(options, mpiexec::read_launch_context(options, environment));
             failure_status = 1;
             return mpiexec::run_job(options, std::move(layout));
         }

@@ -9,24 +9,25 @@ namespace {
 
 using Mode = rpc::Binding::Mode;
 
-constexpr std::pair<std::string_view, plan::TopologyLevel> part_names[] = {
+constexpr std::pair<std::string_view, plan::TopologyLevel> level_names[] = {
     {"hwthread", plan::TopologyLevel::thread},  {"core", plan::TopologyLevel::core},
     {"numa", plan::TopologyLevel::memory_node}, {"socket", plan::TopologyLevel::package},
     {"package", plan::TopologyLevel::package},
 };
 
-std::optional<plan::TopologyLevel> part_named(std::string_view word)
+std::optional<plan::TopologyLevel> level_named(std::string_view word)
 {
-    for (const auto& [name, part] : part_names) {
+    for (const auto& [name, level] : level_names) {
         if (word == name) {
-            return part;
+            return level;
         }
     }
     return std::nullopt;
 }
 
-// What follows the colons: a width, and permissions for what Moor allows anyway.
-void read_qualifiers(std::span<const std::string> words, mpiexec::Options& options)
+// Reads the qualifiers after the colons. Some of Open MPI's only permit what Moor allows anyway, and are
+// ignored.
+void read_qualifiers(std::span<const std::string> words, MappingOptions& options)
 {
     for (const std::string& word : words) {
         if (word.starts_with("pe=") || parse_integer(word)) {
@@ -43,10 +44,10 @@ void read_qualifiers(std::span<const std::string> words, mpiexec::Options& optio
 
 } // namespace
 
-void read_bind_to(std::string_view text, mpiexec::Options& options)
+void read_bind_to(std::string_view text, MappingOptions& options)
 {
     const std::vector<std::string> words = split(lowercase(text), ":,");
-    const auto unit = words.empty() ? std::nullopt : part_named(words[0]);
+    const auto unit = words.empty() ? std::nullopt : level_named(words[0]);
     if (!unit && (words.empty() || words[0] != "none")) {
         fail("-bind-to takes none, hwthread, core, numa or socket, not '{}'", text);
     }
@@ -55,7 +56,7 @@ void read_bind_to(std::string_view text, mpiexec::Options& options)
     read_qualifiers(std::span(words).subspan(1), options);
 }
 
-void read_map_by(std::string_view text, mpiexec::Options& options, mpiexec::AppContext& segment)
+void read_map_by(std::string_view text, MappingOptions& options, HostRequest& request)
 {
     const std::vector<std::string> words = split(lowercase(text), ":,");
     const std::string kind = words.empty() || text.starts_with(':') ? "" : words[0];
@@ -66,13 +67,13 @@ void read_map_by(std::string_view text, mpiexec::Options& options, mpiexec::AppC
                  "  try: -ppn N -map-by socket, which shares a host's N ranks among its sockets",
                  text);
         }
-        segment.per_host = parse_count(words[1], "the number of ranks on a host", max_ranks_per_host);
+        request.per_host = parse_count(words[1], "the number of ranks on a host", max_ranks_per_host);
         used = 3;
     } else if (kind == "node") {
         options.maps_by_host = true;
-    } else if (const auto part = part_named(kind); part >= plan::TopologyLevel::memory_node) {
-        options.binding.spread = part;
-    } else if (!part && kind != "slot" && (!kind.empty() || words.empty())) {
+    } else if (const auto level = level_named(kind); level >= plan::TopologyLevel::memory_node) {
+        options.binding.spread = level;
+    } else if (!level && kind != "slot" && (!kind.empty() || words.empty())) {
         fail("-map-by takes slot, hwthread, core, numa, socket, node or ppr:N:node, not '{}'", text);
     }
     read_qualifiers(std::span(words).subspan(used), options);

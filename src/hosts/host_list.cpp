@@ -12,10 +12,10 @@
 namespace moor::hosts {
 namespace {
 
-constexpr std::size_t longest_name = 255;
+constexpr std::size_t max_name_length = 255;
 constexpr std::string_view host_line_forms = "try: HOST, HOST:4, or HOST slots=4 max_slots=8";
 
-void check_room(std::int64_t slots)
+void check_slot_limit(std::int64_t slots)
 {
     if (slots > max_ranks) {
         fail("the hosts have more than {} slots, which is mpiexec's limit", max_ranks);
@@ -25,14 +25,16 @@ void check_room(std::int64_t slots)
 // A name becomes an argument of ssh, so it must not look like an option.
 void check_name(std::string_view name)
 {
-    const auto is_usual = [](unsigned char letter) {
-        return std::isalnum(letter) != 0 || std::string_view("._-@:%").find(letter) != std::string_view::npos;
+    const auto is_valid = [](unsigned char character) {
+        return std::isalnum(character) != 0 ||
+               std::string_view("._-@:%").find(character) != std::string_view::npos;
     };
-    if (std::ranges::any_of(name, [](unsigned char letter) { return letter > '~' || letter < ' '; })) {
+    if (std::ranges::any_of(name,
+                            [](unsigned char character) { return character > '~' || character < ' '; })) {
         fail("'{}' has a character that is not ASCII, perhaps an invisible one\n  try: type it again", name);
     }
-    if (name.empty() || name.size() > longest_name || name[0] == '-' ||
-        !std::ranges::all_of(name, is_usual)) {
+    if (name.empty() || name.size() > max_name_length || name[0] == '-' ||
+        !std::ranges::all_of(name, is_valid)) {
         fail("'{}' is not a host name\n  {}", name, host_line_forms);
     }
 }
@@ -46,10 +48,10 @@ std::vector<std::string> expand_numbers(std::string_view ranges)
         const std::string_view from = trim(std::string_view(range).substr(0, dash));
         const auto first = parse_integer(from);
         const auto last = parse_integer(range.substr(dash + 1));
-        if (!first || !last || *last < *first || *last > INT32_MAX || from.size() > longest_name) {
+        if (!first || !last || *last < *first || *last > INT32_MAX || from.size() > max_name_length) {
             fail("'{}' is not a number or a rising range such as 01-05", range);
         }
-        check_room(std::ssize(numbers) + *last - *first + 1);
+        check_slot_limit(std::ssize(numbers) + *last - *first + 1);
         for (std::int64_t number = *first; number <= *last; number++) {
             numbers.push_back(fmt::format("{:0{}}", number, from.size()));
         }
@@ -73,7 +75,7 @@ std::vector<std::string> expand_name(std::string_view pattern)
             }
             rest.remove_prefix(end + 1);
         }
-        check_room(std::ssize(names) * std::ssize(numbers));
+        check_slot_limit(std::ssize(names) * std::ssize(numbers));
         for (const std::string& name : std::exchange(names, {})) {
             for (const std::string& number : numbers) {
                 check_name(names.emplace_back(name).append(stem).append(number));
@@ -84,26 +86,26 @@ std::vector<std::string> expand_name(std::string_view pattern)
     return names;
 }
 
-// Cuts at the separators that are outside brackets. Space beside ':' and '=' separates nothing.
+// Splits at the separators that are outside brackets. A space next to ':', '=' or ',' does not split.
 std::vector<std::string> split_outside_brackets(std::string_view text, std::string_view separators)
 {
     std::vector<std::string> parts;
     bool is_inside = false;
     bool is_between = true;
-    for (const char letter : text) {
-        if (!is_inside && separators.find(letter) != std::string_view::npos) {
+    for (const char character : text) {
+        if (!is_inside && separators.find(character) != std::string_view::npos) {
             is_between = true;
             continue;
         }
-        const auto is_joint = [](char one) { return one == ':' || one == '='; };
+        const auto is_connector = [](char one) { return one == ':' || one == '='; };
         const bool is_joined = !parts.empty() && separators != "," &&
-                               (is_joint(letter) || is_joint(parts.back().back()) || letter == ',' ||
-                                parts.back().back() == ',');
+                               (is_connector(character) || is_connector(parts.back().back()) ||
+                                character == ',' || parts.back().back() == ',');
         if (std::exchange(is_between, false) && !is_joined) {
             parts.emplace_back();
         }
-        parts.back() += letter;
-        is_inside = letter == '[' || (is_inside && letter != ']');
+        parts.back() += character;
+        is_inside = character == '[' || (is_inside && character != ']');
     }
     return parts;
 }
@@ -136,11 +138,11 @@ private:
     {
         const std::size_t equals = word.find('=');
         const std::string key = parse_integer(word) ? "slots" : lowercase(word.substr(0, equals));
-        const bool is_ceiling = key == "max_slots" || key == "max-slots";
-        if (!is_ceiling && key != "slots") {
+        const bool is_max_slots = key == "max_slots" || key == "max-slots";
+        if (!is_max_slots && key != "slots") {
             fail("'{}' has no meaning after a host\n  {}", word, host_line_forms);
         }
-        set_once(is_ceiling ? given.max_slots : given.count, word.substr(equals + 1), key);
+        set_once(is_max_slots ? given.max_slots : given.count, word.substr(equals + 1), key);
     }
 
     static void set_once(Rank& number, std::string_view text, std::string_view key)
@@ -150,7 +152,7 @@ private:
         }
     }
 
-    // An IPv6 address has colons of its own, and takes brackets to be followed by a count.
+    // An IPv6 address contains colons, so it needs brackets if a count follows.
     void read_item(std::string_view item, Slots slots)
     {
         const std::size_t colon = item.rfind(':');
@@ -169,7 +171,7 @@ private:
         }
         slots.count = slots.count != 0 ? slots.count : std::max(1, slots.max_slots);
         for (std::string& name : expand_name(item)) {
-            check_room(total_ += slots.count);
+            check_slot_limit(total_ += slots.count);
             hosts_.push_back({std::move(name), slots.count, slots.max_slots});
         }
     }
@@ -180,11 +182,11 @@ private:
 
 } // namespace
 
-Rank parse_count(std::string_view text, std::string_view what, Rank most)
+Rank parse_count(std::string_view text, std::string_view what, Rank maximum)
 {
     const auto count = parse_integer(text);
-    if (!count || *count < 1 || *count > most) {
-        fail("{} must be from 1 to {}, not '{}'", what, most, text);
+    if (!count || *count < 1 || *count > maximum) {
+        fail("{} must be from 1 to {}, not '{}'", what, maximum, text);
     }
     return static_cast<Rank>(*count);
 }

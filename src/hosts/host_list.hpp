@@ -1,4 +1,4 @@
-// Lists of hosts, as options, host files and batch systems give them.
+// Parses host lists from options, host files and batch systems.
 #pragma once
 
 #include "os/process.hpp"
@@ -7,39 +7,40 @@
 
 namespace moor::hosts {
 
-// For a job, and for the slots of a list.
+// The limit on a job's ranks, and on a host list's slots.
 constexpr Rank max_ranks = 1 << 20;
 
-// Far beyond what one machine can run, and short of what would bring it down before saying so.
+// Far more than one machine can run, but low enough to refuse a mistyped count before it overloads the
+// machine.
 constexpr Rank max_ranks_per_host = 16384;
 
-// Room for consecutive ranks. A host may be listed many times.
+// Slots for consecutive ranks on one host. A host may be listed many times.
 struct Slots {
     std::string host;
     Rank count = 1;
-    Rank max_slots = 0; // max_slots, if it was given
+    Rank max_slots = 0; // 0 if it was not given
 
     friend bool operator==(const Slots&, const Slots&) = default;
 };
 
 using HostList = std::vector<Slots>;
 
-// These throw an Error that says what is wrong, and never give an empty list.
+// Both throw an Error that says what is wrong, and never return an empty list.
 HostList parse_host_list(std::string_view text); // "a,b:4,n[01-05,07]"
 HostList parse_host_file(std::string_view text, std::string_view name);
 
 // Empty outside an allocation, and in a step whose tasks each run an mpiexec of their own.
 HostList slurm_hosts(const os::Environment& environment);
 
-// All of their nodes, whatever step asks.
+// All of their nodes, even from within a step that has other tasks.
 HostList slurm_hosts(const slurm::Allocation& allocation);
 HostList slurm_hosts(const slurm::Allocation::Component& component);
 
-// Empty unless PBS_NODEFILE, or one of Hydra's variables for a host file, is set. Under Slurm, the first
-// only imitates the allocation, and is ignored.
+// Empty unless PBS_NODEFILE or one of Hydra's host file variables is set. Under Slurm, PBS_NODEFILE only
+// mirrors the allocation, and is ignored.
 HostList hosts_from_file_variable(const os::Environment& environment);
 
-// A whole number from 1 to `most`. Otherwise it throws an Error that starts with `what`.
-Rank parse_count(std::string_view text, std::string_view what, Rank most);
+// Parses a whole number from 1 to `maximum`. Otherwise it throws an Error that starts with `what`.
+Rank parse_count(std::string_view text, std::string_view what, Rank maximum);
 
 } // namespace moor::hosts

@@ -37,7 +37,7 @@ void for_each_line(std::string_view text, std::string_view name,
         std::string_view line = text.substr(0, text.find_first_of("\r\n"));
         text.remove_prefix(line.size());
         text.remove_prefix(text.starts_with("\r\n") ? 2 : text.empty() ? 0 : 1);
-        while (line.starts_with(byte_order_mark)) { // on any line, where files were joined
+        while (line.starts_with(byte_order_mark)) { // on any line, since files may be concatenated
             line.remove_prefix(byte_order_mark.size());
         }
         try {
@@ -54,8 +54,8 @@ std::vector<std::string> split_words(std::string_view line)
     bool is_between = true;
     char quote = '\0';
     for (std::size_t index = 0; index < line.size() && !(is_between && line[index] == '#'); index++) {
-        const char letter = line[index];
-        if (quote == '\0' && (letter == ' ' || letter == '\t')) {
+        const char character = line[index];
+        if (quote == '\0' && (character == ' ' || character == '\t')) {
             is_between = true;
             continue;
         }
@@ -64,12 +64,12 @@ std::vector<std::string> split_words(std::string_view line)
         }
         const char next = index + 1 < line.size() ? line[index + 1] : '\0';
         const bool next_is_special = std::string_view("\"\\$`").find(next) != std::string_view::npos;
-        if (letter == '\\' && next != '\0' && (quote == '\0' || (quote == '"' && next_is_special))) {
+        if (character == '\\' && next != '\0' && (quote == '\0' || (quote == '"' && next_is_special))) {
             words.back() += line[++index];
-        } else if (quote == '\0' ? letter == '"' || letter == '\'' : letter == quote) {
-            quote = quote == '\0' ? letter : '\0';
+        } else if (quote == '\0' ? character == '"' || character == '\'' : character == quote) {
+            quote = quote == '\0' ? character : '\0';
         } else {
-            words.back() += letter;
+            words.back() += character;
         }
     }
     if (quote != '\0') {

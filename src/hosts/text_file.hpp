@@ -1,4 +1,4 @@
-// The files that people write for mpiexec, however their editors have saved them.
+// Reads host files and config files, with any line endings and with or without a byte-order mark.
 #pragma once
 
 #include <functional>

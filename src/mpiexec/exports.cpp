@@ -13,7 +13,7 @@ os::Environment basic_variables(os::Environment environment)
     return environment;
 }
 
-os::Environment for_srun(os::Environment environment)
+os::Environment srun_environment(os::Environment environment)
 {
     const auto allocation = slurm::Allocation::from(environment);
 
@@ -23,7 +23,7 @@ os::Environment for_srun(os::Environment environment)
                          "SLURM_GPUS_HET_*", "SLURM_HOSTFILE", "SLURM_DISTRIBUTION*", "SLURM_CPU_BIND*",
                          "SLURM_GPU_BIND*", "SLURM_TRES_BIND*", "SLURM_STD*MODE", "SLURM_EXACT",
                          "SLURM_EXCLUSIVE", "SLURM_HINT"});
-    if (!allocation.is_heterogeneous()) { // they are a submitter's, and srun would believe them
+    if (!allocation.is_heterogeneous()) { // inherited from the submitter; srun would obey them
         os::unset_variables(environment, {"SLURM_HET_SIZE", "SLURM_PACK_SIZE", "SLURM_*_GROUP_[0-9]*"});
     }
     // From Slurm 23.11 this gives a step all of the job's GPUs on its nodes, and older releases ignore it.
@@ -34,20 +34,20 @@ os::Environment for_srun(os::Environment environment)
     return environment;
 }
 
-os::Environment merge_exports(os::Environment of_host, const os::Environment& exported, bool by_srun)
+os::Environment merge_exports(os::Environment host_environment, const os::Environment& exported, bool by_srun)
 {
-    if (by_srun) { // they are about the wardens
-        os::unset_variables(of_host,
+    if (by_srun) { // these describe the proxies' step, not the job
+        os::unset_variables(host_environment,
                             {"SLURM_EXTERNAL_LAUNCHER", "SLURM_TASKS_PER_NODE", "SLURM_NTASKS_PER_NODE"});
     }
     for (const std::string& entry : exported) {
         const bool is_local =
             os::is_login_variable(entry) || os::name_matches(entry, {"SLURMD_NODENAME", "SLURM_CPU_BIND*"});
-        if (!is_local && !(by_srun && os::get_variable(of_host, entry.substr(0, entry.find('='))))) {
-            os::set_variables(of_host, {entry});
+        if (!is_local && !(by_srun && os::get_variable(host_environment, entry.substr(0, entry.find('='))))) {
+            os::set_variables(host_environment, {entry});
         }
     }
-    return of_host;
+    return host_environment;
 }
 
 } // namespace moor::mpiexec

@@ -9,6 +9,8 @@ src_libmpiexec_la_SOURCES = \
 	src/mpiexec/local_job.cpp \
 	src/mpiexec/local_job.hpp \
 	src/mpiexec/messages.hpp \
+	src/mpiexec/option_table.cpp \
+	src/mpiexec/option_table.hpp \
 	src/mpiexec/options.cpp \
 	src/mpiexec/options.hpp \
 	src/mpiexec/output.cpp \

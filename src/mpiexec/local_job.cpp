@@ -13,13 +13,13 @@
 
 namespace moor::mpiexec {
 
-std::pair<os::Descriptor, os::Descriptor> open_pipe()
+os::Pipe open_pipe()
 {
-    int ends[2] = {};
-    if (pipe2(ends, O_CLOEXEC) != 0) {
+    os::Pipe ends = os::open_pipe();
+    if (!ends.reader) {
         fail_system("cannot make a pipe (see ulimit -n)");
     }
-    return {os::Descriptor(ends[0]), os::Descriptor(ends[1])};
+    return ends;
 }
 
 std::string working_folder()
@@ -28,35 +28,36 @@ std::string working_folder()
     return getcwd(path, sizeof path) != nullptr ? path : "";
 }
 
-LocalJob::LocalJob(os::EventLoop& loop, const rpc::AgentConfig& brief, int input, Handlers handlers)
+LocalJob::LocalJob(os::EventLoop& loop, const rpc::AgentConfig& config, int input, Handlers handlers)
     : loop_(loop),
       handlers_(std::move(handlers)),
-      host_(brief.node_name),
+      host_(config.node_name),
       has_other_children_(os::has_children())
 {
     auto [ours, theirs] = os::socket_pair();
-    auto [complaints, agents_errors] = open_pipe();
+    auto [errors_read_end, errors_write_end] = open_pipe();
     signal(SIGCHLD, SIG_DFL);
-    prctl(PR_SET_CHILD_SUBREAPER, 1); // in case the agent is killed
-    agent_ = rpc::start_agent_as_child(brief, input, agents_errors.get(), theirs.get());
-    os::raise_descriptor_limit(); // not before, since the tasks inherit it
+    prctl(PR_SET_CHILD_SUBREAPER, 1); // to adopt the job's processes if the agent is killed
+    agent_ = rpc::start_agent_as_child(config, input, errors_write_end.get(), theirs.get());
+    os::raise_descriptor_limit(); // only now, or the tasks would inherit the raised limit
 
     agent_process_ = os::Process(agent_);
     agent_watch_ = loop_.watch(agent_process_.descriptor(), [this] { finish(); });
     streams_.emplace(std::move(ours));
-    streams_watch_ = loop_.watch(streams_->descriptor(), [this] { take_streams(); });
-    add_tap(std::move(complaints), {no_rank, true});
+    streams_watch_ = loop_.watch(streams_->descriptor(), [this] { receive_pipes(); });
+    add_pipe(std::move(errors_read_end), {no_rank, true});
 }
 
 LocalJob::~LocalJob()
 {
     agent_process_.signal(SIGKILL);
-    sweep();
+    kill_leftovers();
 }
 
-// A shell may have left children to this process, such as the tee of `> >(tee log)`, which must be spared.
-// The agent sweeps up itself unless it is killed, and the tasks die with it.
-void LocalJob::sweep() const
+// A shell may have left children to this process, such as the tee in `> >(tee log)`, and those must survive.
+// Little is lost by skipping the kill: the agent cleans up unless it is killed itself, and the tasks die with
+// it.
+void LocalJob::kill_leftovers() const
 {
     if (!has_other_children_) {
         os::kill_and_reap_children();
@@ -66,52 +67,52 @@ void LocalJob::sweep() const
 void LocalJob::resume()
 {
     for (const std::uint32_t id : std::exchange(paused_, {})) {
-        watch_tap(id);
+        watch_pipe(id);
     }
 }
 
-void LocalJob::add_tap(os::Descriptor pipe, const rpc::OutputStream& stream)
+void LocalJob::add_pipe(os::Descriptor pipe, const rpc::OutputStream& stream)
 {
     fcntl(pipe.get(), F_SETFL, O_NONBLOCK);
-    taps_[next_tap_] = {std::move(pipe), stream};
-    watch_tap(next_tap_++);
+    pipes_[next_pipe_id_] = {std::move(pipe), stream};
+    watch_pipe(next_pipe_id_++);
 }
 
-void LocalJob::watch_tap(std::uint32_t id)
+void LocalJob::watch_pipe(std::uint32_t id)
 {
-    Tap& tap = taps_.at(id);
-    tap.watch = loop_.watch(tap.pipe.get(), [this, id, &tap] {
+    OutputPipe& source = pipes_.at(id);
+    source.watch = loop_.watch(source.pipe.get(), [this, id, &source] {
         if (handlers_.has_room()) {
-            read_tap(id);
+            read_pipe(id);
         } else {
-            tap.watch = {};
+            source.watch = {};
             paused_.push_back(id);
         }
     });
 }
 
-// A terminal ends with EIO.
-std::size_t LocalJob::read_tap(std::uint32_t id)
+// Returns the number of bytes read. Any error counts as the end of the stream, because a pty ends with EIO.
+std::size_t LocalJob::read_pipe(std::uint32_t id)
 {
-    const Tap& tap = taps_.at(id);
+    const OutputPipe& source = pipes_.at(id);
     char text[64 * KiB];
-    const ssize_t size = read(tap.pipe.get(), text, sizeof text);
+    const ssize_t size = read(source.pipe.get(), text, sizeof text);
     if (size < 0 && errno == EAGAIN) {
         return 0;
     }
-    const Output output = {id, tap.stream, {text, size > 0 ? static_cast<std::size_t>(size) : 0}};
+    const Output output = {id, source.stream, {text, size > 0 ? static_cast<std::size_t>(size) : 0}};
     if (size <= 0) {
-        taps_.erase(id);
+        pipes_.erase(id);
     }
-    handlers_.heard(output);
+    handlers_.output_read(output);
     return output.text.size();
 }
 
-void LocalJob::take_streams()
+void LocalJob::receive_pipes()
 {
     while (const std::optional<rpc::Frame> frame = streams_->receive()) {
         try {
-            add_tap(streams_->take_file(), frame->as<rpc::OutputStream>());
+            add_pipe(streams_->take_file(), frame->as<rpc::OutputStream>());
         } catch (const Error&) {
             fail("cannot read the output of all the ranks on {}: too many files are open\n"
                  "  try: raise ulimit -Hn to six times the number of ranks there",
@@ -128,21 +129,21 @@ void LocalJob::finish()
     agent_watch_ = {};
     int status = 0;
     waitpid(agent_, &status, 0);
-    sweep();
+    kill_leftovers();
     try {
-        take_streams();
-    } catch (const Error&) { // their output is lost, and the job must still end
+        receive_pipes();
+    } catch (const Error&) { // that output is lost, but the job must still end
     }
     streams_watch_ = {};
     paused_.clear();
 
-    // What a pipe holds is bounded. A writer that could not be killed is not waited for.
-    while (!taps_.empty()) {
-        const std::uint32_t id = taps_.begin()->first;
+    // Drain what the pipes hold, which is bounded. Do not wait for a writer that could not be killed.
+    while (!pipes_.empty()) {
+        const std::uint32_t id = pipes_.begin()->first;
         for (std::size_t taken = 0, size = 1; size > 0 && taken <= MiB; taken += size) {
-            size = read_tap(id);
+            size = read_pipe(id);
         }
-        taps_.erase(id);
+        pipes_.erase(id);
     }
     handlers_.ended(
         status == 0 ? "" : fmt::format("the job's agent on {} {}", host_, os::describe_wait_status(status)));

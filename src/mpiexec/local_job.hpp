@@ -1,4 +1,5 @@
-// The job on this host, as the agent's parent sees it: a process to wait for, and the tasks' output to read.
+// The job on this host, as the agent's parent (mpiexec or a proxy) sees it. It starts the agent, reads the
+// tasks' output from the pipes that the agent passes up, and waits for the agent to exit.
 #pragma once
 
 #include "mpiexec/messages.hpp"
@@ -9,52 +10,52 @@ namespace moor::mpiexec {
 class LocalJob {
 public:
     struct Handlers {
-        std::function<void(const Output&)> heard;
-        std::function<bool()> has_room;                        // once it has not, call `resume`
-        std::function<void(const std::string& trouble)> ended; // after the last output; empty if all is well
+        std::function<void(const Output&)> output_read;
+        std::function<bool()> has_room;                      // after it has returned false, call `resume`
+        std::function<void(const std::string& error)> ended; // after the last output; empty on success
     };
 
-    // Starts the agent, whose first task reads `input` if it is rank 0.
-    LocalJob(os::EventLoop& loop, const rpc::AgentConfig& brief, int input, Handlers handlers);
+    // Starts the agent. If rank 0 is on this host, `input` becomes its standard input.
+    LocalJob(os::EventLoop& loop, const rpc::AgentConfig& config, int input, Handlers handlers);
     LocalJob(const LocalJob&) = delete;
 
-    // Kills whatever is left.
+    // Kills the job's remaining processes.
     ~LocalJob();
 
     void resume();
 
 private:
-    struct Tap {
+    struct OutputPipe {
         os::Descriptor pipe;
         rpc::OutputStream stream;
         os::EventLoop::Registration watch = {};
     };
 
-    void add_tap(os::Descriptor pipe, const rpc::OutputStream& stream);
-    void watch_tap(std::uint32_t id);
-    std::size_t read_tap(std::uint32_t id);
-    void take_streams();
+    void add_pipe(os::Descriptor pipe, const rpc::OutputStream& stream);
+    void watch_pipe(std::uint32_t id);
+    std::size_t read_pipe(std::uint32_t id);
+    void receive_pipes();
     void finish();
-    void sweep() const;
+    void kill_leftovers() const;
 
     os::EventLoop& loop_;
     Handlers handlers_;
     std::string host_;
     std::optional<rpc::Connection> streams_;
     os::EventLoop::Registration streams_watch_;
-    std::map<std::uint32_t, Tap> taps_;
+    std::map<std::uint32_t, OutputPipe> pipes_;
     std::vector<std::uint32_t> paused_;
-    std::uint32_t next_tap_ = 0;
+    std::uint32_t next_pipe_id_ = 0;
     bool has_other_children_;
     pid_t agent_ = 0;
     os::Process agent_process_;
     os::EventLoop::Registration agent_watch_;
 };
 
-// The ends to read and to write.
-std::pair<os::Descriptor, os::Descriptor> open_pipe();
+// Throws an Error on failure.
+os::Pipe open_pipe();
 
-// Empty if it has been deleted.
+// The current working folder. Empty if it has been deleted.
 std::string working_folder();
 
 } // namespace moor::mpiexec

@@ -1,43 +1,45 @@
-// What mpiexec and its wardens say to one another. A warden stands in for mpiexec on one host.
+// The messages between mpiexec and its proxies. A proxy stands in for mpiexec on one host.
 //
-// Besides these, Kind::more answers each Output and each Input once there is room for another.
+// Output and Input are flow-controlled: the receiver returns a Kind::credit for each one when it has room for
+// another.
 #pragma once
 
 #include "rpc/messages.hpp"
 
 namespace moor::mpiexec {
 
-// A warden's standard input, which keeps the secret off every command line.
+// Sent on a proxy's standard input, which keeps the secret off every command line.
 struct ProxyConfig {
-    rpc::HubContact door;
-    std::string host;        // empty under srun, which tells each task its node
-    std::uint32_t hosts = 1; // the more there are, the longer each may have to wait at the door
+    rpc::HubContact contact; // mpiexec's listener for proxies
+    std::string host;        // empty under srun, where each proxy reads its node's name from Slurm
+    std::uint32_t hosts = 1; // a proxy's connection timeout grows with this number
 
-    void fields(auto& visit) { visit.all(door, host, hosts); }
+    void fields(auto& visit) { visit.all(contact, host, hosts); }
 };
 
+// What a proxy is to start. mpiexec sends it once all proxies have connected.
 struct JobSpec {
     static constexpr rpc::Kind kind = rpc::Kind::job_spec;
-    rpc::AgentConfig brief;   // with the environment that mpiexec passes on
-    os::Environment settings; // that the user gave by name
+    rpc::AgentConfig agent_config; // with the environment that mpiexec exports
+    os::Environment settings;      // the variables that the user set by name, as with -genv
     std::string folder;
 
-    void fields(auto& visit) { visit.all(brief, settings, folder); }
+    void fields(auto& visit) { visit.all(agent_config, settings, folder); }
 };
 
-// The rank of what Moor's own processes print.
+// Labels the output of Moor's own processes.
 constexpr Rank no_rank = -1;
 
 struct Output {
     static constexpr rpc::Kind kind = rpc::Kind::output;
-    std::uint32_t tap = 0; // numbers the streams of one host
+    std::uint32_t pipe_id = 0; // unique within one host
     rpc::OutputStream stream;
     std::string text; // empty at the end
 
-    void fields(auto& visit) { visit.all(tap, stream, text); }
+    void fields(auto& visit) { visit.all(pipe_id, stream, text); }
 };
 
-// For rank 0.
+// Standard input for rank 0.
 struct Input {
     static constexpr rpc::Kind kind = rpc::Kind::input;
     std::string text; // empty at the end
@@ -45,7 +47,7 @@ struct Input {
     void fields(auto& visit) { visit.all(text); }
 };
 
-// A signal from the terminal, which is for the tasks' children too.
+// A signal from mpiexec's terminal. It goes to the whole process group, so the tasks' children get it too.
 struct TerminalSignal {
     static constexpr rpc::Kind kind = rpc::Kind::terminal_signal;
     int signal = 0;
@@ -53,12 +55,12 @@ struct TerminalSignal {
     void fields(auto& visit) { visit.all(signal); }
 };
 
-// Nothing of the job is left on the host. mpiexec hangs up in answer.
+// No process of the job is left on the host. mpiexec then closes the connection.
 struct ProxyExit {
     static constexpr rpc::Kind kind = rpc::Kind::proxy_exit;
-    std::string trouble;
+    std::string error; // empty on success
 
-    void fields(auto& visit) { visit.all(trouble); }
+    void fields(auto& visit) { visit.all(error); }
 };
 
 } // namespace moor::mpiexec

@@ -2,6 +2,7 @@
 
 #include "hosts/binding_options.hpp"
 #include "hosts/text_file.hpp"
+#include "mpiexec/option_table.hpp"
 #include "util/error.hpp"
 #include "util/settings.hpp"
 #include "util/spelling.hpp"
@@ -13,91 +14,19 @@
 namespace moor::mpiexec {
 namespace {
 
-using Words = std::span<const std::string>;
+using Arguments = std::span<const std::string>;
 
-enum class Code {
-    ranks,
-    own_hosts,
-    hosts,
-    host_file,
-    per_host,
-    map_by,
-    bind_to,
-    oversubscribe,
-    universe,
-    own_variable,
-    variable,
-    export_one,
-    export_list,
-    export_all,
-    export_none,
-    own_export_list,
-    own_export_none,
-    component,
-    iface,
-    error_handler,
-    own_folder,
-    folder,
-    config_file,
-    carrier,
-    carrier_program,
-    labels,
-    timeout,
-    verbose,
-    ignored,
-    help,
-    version,
+// Environment variables that stand for options. The command line overrides them, and a later row overrides an
+// earlier one.
+constexpr std::pair<const char*, OptionCode> option_variables[] = {
+    {"I_MPI_JOB_TIMEOUT", OptionCode::timeout},
+    {"MPIEXEC_TIMEOUT", OptionCode::timeout},
+    {"MPIEXEC_UNIVERSE_SIZE", OptionCode::universe},
+    {"I_MPI_HYDRA_BOOTSTRAP_EXEC", OptionCode::launch_program},
+    {"HYDRA_LAUNCHER_EXEC", OptionCode::launch_program},
 };
 
-struct Flag {
-    Code code;
-    const char* names; // separated by spaces
-    const char* value; // empty if it takes none
-    const char* help;
-};
-
-constexpr Flag flags[] = {
-    {Code::ranks, "n np", "N", "start N ranks (default: one for each slot)"},
-    {Code::own_hosts, "host H", "LIST", "this program's hosts: a,b:4,n[01-05]"},
-    {Code::hosts, "hosts", "LIST", "the job's hosts"},
-    {Code::host_file, "f hostfile machinefile", "FILE", "the same, from a file"},
-    {Code::per_host, "ppn perhost npernode N", "N", "give every host N slots"},
-    {Code::map_by, "map-by", "HOW", "slot, node, socket, numa, ppr:N:node; add :PE=N"},
-    {Code::bind_to, "bind-to", "WHAT", "none, hwthread, core, numa or socket"},
-    {Code::oversubscribe, "oversubscribe", "", "go beyond a host file's max_slots"},
-    {Code::universe, "usize", "N", "set MPI_UNIVERSE_SIZE"},
-    {Code::own_variable, "env", "NAME VALUE", "set a variable for this program"},
-    {Code::variable, "genv", "NAME VALUE", "set a variable for all programs"},
-    {Code::export_one, "x", "NAME[=VALUE]", "pass on a variable, or set it"},
-    {Code::export_list, "genvlist", "A,B", "pass on only these variables"},
-    {Code::own_export_list, "envlist", "A,B", "the same, in a job of one program"},
-    {Code::export_all, "genvall envall", "", "pass on all variables (the default)"},
-    {Code::export_none, "genvnone", "", "pass on only the basic variables"},
-    {Code::own_export_none, "envnone", "", "the same, in a job of one program"},
-    {Code::component, "mca", "NAME VALUE", "set OMPI_MCA_NAME"},
-    {Code::iface, "iface", "LIST", "set MOOR_IFACE"},
-    {Code::error_handler, "initial-errhandler", "NAME", "set MOOR_INITIAL_ERRHANDLER"},
-    {Code::own_folder, "wdir wd", "FOLDER", "this program's working folder"},
-    {Code::folder, "gwdir", "FOLDER", "the working folder of all programs"},
-    {Code::config_file, "configfile app", "FILE", "read options and programs, one on each line"},
-    {Code::carrier, "launcher bootstrap", "NAME", "reach other hosts by ssh or by slurm"},
-    {Code::carrier_program, "launcher-exec bootstrap-exec", "PATH", "run this in place of ssh or srun"},
-    {Code::labels, "l prepend-rank tag-output", "", "start each line of output with [RANK]"},
-    {Code::timeout, "timeout", "SECONDS", "end the job after that long"},
-    {Code::verbose, "v verbose", "", "show the ranks' places and the choice of network"},
-    {Code::ignored, "allow-run-as-root", "", "accepted; Moor has no such check"},
-    {Code::help, "h help", "", "show this and exit"},
-    {Code::version, "V version", "", "show the version and exit"},
-};
-
-// The variables that stand for options. The command line wins, and then the last of these.
-constexpr std::pair<const char*, Code> option_variables[] = {
-    {"I_MPI_JOB_TIMEOUT", Code::timeout},           {"MPIEXEC_TIMEOUT", Code::timeout},
-    {"MPIEXEC_UNIVERSE_SIZE", Code::universe},      {"I_MPI_HYDRA_BOOTSTRAP_EXEC", Code::carrier_program},
-    {"HYDRA_LAUNCHER_EXEC", Code::carrier_program},
-};
-
-LaunchMethod read_carrier(std::string_view text)
+LaunchMethod read_launch_method(std::string_view text)
 {
     const std::string word = lowercase(trim(text));
     if (word != "ssh" && word != "slurm") {
@@ -135,39 +64,39 @@ class OptionReader {
 public:
     explicit OptionReader(const os::Environment& environment) : environment_(environment)
     {
-        for (const Flag& flag : flags) {
-            for (const std::string& name : split(flag.names, " ")) {
+        for (const OptionSpec& spec : option_table()) {
+            for (const std::string& name : split(spec.names, " ")) {
                 names_.push_back(name);
-                flags_.push_back(&flag);
+                specs_.push_back(&spec);
             }
         }
         for (std::size_t index = 0; index < names_.size(); index++) {
-            const int argument = *flags_[index]->value != '\0' ? required_argument : no_argument;
+            const int argument = *specs_[index]->value != '\0' ? required_argument : no_argument;
             table_.push_back({names_[index].c_str(), argument, nullptr, 0});
         }
         table_.push_back({});
         read_variables();
     }
 
-    void read(Words words);
+    void read(Arguments words);
     Options finish();
 
 private:
     void read_variables();
     void check_finished() const;
-    void read_option(Words& words);
+    void read_option(Arguments& words);
     void read_config_file(const std::string& path);
-    void apply(Code code, const std::string& value);
+    void apply(OptionCode code, const std::string& value);
     void export_variable(const std::string& name, os::Environment& variables) const;
 
     const os::Environment& environment_;
     std::vector<std::string> names_;
-    std::vector<const Flag*> flags_; // of the names
+    std::vector<const OptionSpec*> specs_; // parallel to names_
     std::vector<option> table_;
 
     Options options_;
-    AppContext segment_;
-    bool limits_one_program_ = false;
+    AppContext app_;
+    bool has_per_app_export_ = false;
     bool is_in_file_ = false;
 };
 
@@ -185,7 +114,7 @@ void OptionReader::read_variables()
     }
 }
 
-void OptionReader::read(Words words)
+void OptionReader::read(Arguments words)
 {
     while (!words.empty() && options_.action == Options::Action::run) {
         if (words[0] == ":") {
@@ -195,17 +124,17 @@ void OptionReader::read(Words words)
             read_option(words);
         } else {
             const auto end = std::ranges::find(words, ":");
-            segment_.program.arguments.assign(words.begin() + (words[0] == "--" ? 1 : 0), end);
-            if (!segment_.program.arguments.empty()) {
-                options_.segments.push_back(std::exchange(segment_, {}));
+            app_.program.arguments.assign(words.begin() + (words[0] == "--" ? 1 : 0), end);
+            if (!app_.program.arguments.empty()) {
+                options_.apps.push_back(std::exchange(app_, {}));
             }
             words = {end, words.end()};
         }
     }
 }
 
-// No abbreviation is taken, since a later option could make it ambiguous.
-void OptionReader::read_option(Words& words)
+// Abbreviations are refused, because a future option could make them ambiguous.
+void OptionReader::read_option(Arguments& words)
 {
     const std::string typed = words[0].substr(0, words[0].find('='));
     const std::string name = typed.substr(typed.starts_with("--") ? 2 : 1);
@@ -225,14 +154,14 @@ void OptionReader::read_option(Words& words)
     words = words.subspan(optind - 1);
 
     std::string value = optarg != nullptr ? optarg : "";
-    if (flags_[index]->value == std::string_view("NAME VALUE") && value.find('=') == std::string::npos) {
+    if (specs_[index]->value == std::string_view("NAME VALUE") && value.find('=') == std::string::npos) {
         if (words.empty()) {
             fail("{} needs a name and a value\n  try: {} {} VALUE", typed, typed, value);
         }
         value += "=" + words[0];
         words = words.subspan(1);
     }
-    apply(flags_[index]->code, value);
+    apply(specs_[index]->code, value);
 }
 
 void OptionReader::read_config_file(const std::string& path)
@@ -257,18 +186,19 @@ void OptionReader::read_config_file(const std::string& path)
     if (!whole.empty()) {
         fail("{} ends with a backslash, and no line continues it", path);
     }
-    if (options_.segments.empty()) {
+    if (options_.apps.empty()) {
         fail("{} names no program", path);
     }
     is_in_file_ = false;
 }
 
-// The job's options may stand apart, but a program's own would pass to the next one unnoticed.
+// Global options may appear without a program. A program's own options may not, since they would silently
+// apply to the next program.
 void OptionReader::check_finished() const
 {
-    const rpc::Program& program = segment_.program;
+    const rpc::Program& program = app_.program;
     if (program.ranks != 0 || !program.variables.empty() || !program.folder.empty() ||
-        !segment_.own_hosts.empty()) {
+        !app_.own_hosts.empty()) {
         fail("mpiexec needs a program after -n, -host, -env or -wdir\n  try: mpiexec -n 2 ./a.out");
     }
 }
@@ -282,85 +212,86 @@ void OptionReader::export_variable(const std::string& name, os::Environment& var
     }
 }
 
-void OptionReader::apply(Code code, const std::string& value)
+void OptionReader::apply(OptionCode code, const std::string& value)
 {
-    rpc::Program& program = segment_.program;
+    rpc::Program& program = app_.program;
     switch (code) {
-    case Code::ranks:
+    case OptionCode::ranks:
         program.ranks = hosts::parse_count(value, "the number of ranks", hosts::max_ranks);
         break;
-    case Code::own_hosts:
-        std::ranges::move(hosts::parse_host_list(value), std::back_inserter(segment_.own_hosts));
+    case OptionCode::own_hosts:
+        std::ranges::move(hosts::parse_host_list(value), std::back_inserter(app_.own_hosts));
         break;
-    case Code::hosts:
-        segment_.hosts = hosts::parse_host_list(value);
+    case OptionCode::hosts:
+        app_.hosts = hosts::parse_host_list(value);
         break;
-    case Code::host_file:
-        segment_.hosts = hosts::parse_host_file(hosts::read_text_file(value), value);
+    case OptionCode::host_file:
+        app_.hosts = hosts::parse_host_file(hosts::read_text_file(value), value);
         break;
-    case Code::per_host:
-        segment_.per_host =
-            hosts::parse_count(value, "the number of ranks on a host", hosts::max_ranks_per_host);
+    case OptionCode::per_host:
+        app_.per_host = hosts::parse_count(value, "the number of ranks on a host", hosts::max_ranks_per_host);
         break;
-    case Code::map_by:
-        return hosts::read_map_by(value, options_, segment_);
-    case Code::bind_to:
+    case OptionCode::map_by:
+        return hosts::read_map_by(value, options_, app_);
+    case OptionCode::bind_to:
         return hosts::read_bind_to(value, options_);
-    case Code::oversubscribe:
+    case OptionCode::oversubscribe:
         options_.oversubscribes = true;
         break;
-    case Code::universe:
+    case OptionCode::universe:
         options_.universe = read_universe(value);
         break;
-    case Code::own_variable:
+    case OptionCode::own_variable:
         return export_variable(value, program.variables);
-    case Code::variable:
+    case OptionCode::variable:
         return export_variable(value, options_.variables);
-    case Code::export_one:
-        return export_variable(value, options_.segments.empty() ? options_.variables : program.variables);
-    case Code::own_export_list:
-    case Code::own_export_none:
-        limits_one_program_ = true;
-        return apply(code == Code::own_export_list ? Code::export_list : Code::export_none, value);
-    case Code::export_list:
+    case OptionCode::export_one:
+        return export_variable(value, options_.apps.empty() ? options_.variables : program.variables);
+    case OptionCode::own_export_list:
+    case OptionCode::own_export_none:
+        has_per_app_export_ = true;
+        return apply(code == OptionCode::own_export_list ? OptionCode::export_list : OptionCode::export_none,
+                     value);
+    case OptionCode::export_list:
         for (const std::string& name : split(value, ",")) {
             export_variable(name, options_.variables);
         }
         [[fallthrough]];
-    case Code::export_all:
-    case Code::export_none:
-        options_.exports_all = code == Code::export_all;
+    case OptionCode::export_all:
+    case OptionCode::export_none:
+        options_.exports_all = code == OptionCode::export_all;
         break;
-    case Code::component:
+    case OptionCode::component:
         return options_.variables.push_back("OMPI_MCA_" + value);
-    case Code::iface:
+    case OptionCode::iface:
         return os::set_variable(options_.variables, settings::iface.name, value);
-    case Code::error_handler:
+    case OptionCode::error_handler:
         return os::set_variable(options_.variables, settings::initial_errhandler.name, value);
-    case Code::own_folder:
-    case Code::folder:
-        (code == Code::folder ? options_.folder : program.folder) = value;
+    case OptionCode::own_folder:
+    case OptionCode::folder:
+        (code == OptionCode::folder ? options_.folder : program.folder) = value;
         break;
-    case Code::config_file:
+    case OptionCode::config_file:
         return read_config_file(value);
-    case Code::carrier:
-        options_.carrier = read_carrier(value);
+    case OptionCode::launch_method:
+        options_.launch_method = read_launch_method(value);
         break;
-    case Code::carrier_program:
-        options_.carrier_program = value;
+    case OptionCode::launch_program:
+        options_.launch_program = value;
         break;
-    case Code::labels:
-    case Code::verbose:
-        (code == Code::labels ? options_.labels : options_.is_verbose) = true;
+    case OptionCode::labels:
+    case OptionCode::verbose:
+        (code == OptionCode::labels ? options_.labels : options_.is_verbose) = true;
         break;
-    case Code::timeout:
+    case OptionCode::timeout:
         options_.timeout = read_timeout(value);
         break;
-    case Code::help:
-    case Code::version:
-        options_.action = code == Code::help ? Options::Action::show_help : Options::Action::show_version;
+    case OptionCode::help:
+    case OptionCode::version:
+        options_.action =
+            code == OptionCode::help ? Options::Action::show_help : Options::Action::show_version;
         break;
-    case Code::ignored:
+    case OptionCode::ignored:
         break;
     }
 }
@@ -371,16 +302,16 @@ Options OptionReader::finish()
         return std::move(options_);
     }
     check_finished();
-    if (options_.segments.empty()) {
+    if (options_.apps.empty()) {
         fail("mpiexec needs a program to run\n  try: mpiexec -n 2 ./a.out");
     }
-    if (limits_one_program_ && options_.segments.size() > 1) {
+    if (has_per_app_export_ && options_.apps.size() > 1) {
         fail("-envlist and -envnone cannot hold for just one of several programs\n"
              "  try: -genvlist or -genvnone for all, and -env for what each needs");
     }
-    AppContext& first = options_.segments.front(); // the job's options may follow -configfile
-    first.hosts = segment_.hosts.empty() ? first.hosts : segment_.hosts;
-    first.per_host = segment_.per_host == 0 ? first.per_host : segment_.per_host;
+    AppContext& first = options_.apps.front(); // global options may follow -configfile
+    first.hosts = app_.hosts.empty() ? first.hosts : app_.hosts;
+    first.per_host = app_.per_host == 0 ? first.per_host : app_.per_host;
     if (options_.is_verbose && !os::get_variable(environment_, settings::explain.name)) {
         options_.variables.insert(options_.variables.begin(), fmt::format("{}=on", settings::explain.name));
     }
@@ -394,27 +325,6 @@ Options read_options(const std::vector<std::string>& words, const os::Environmen
     OptionReader reader(environment);
     reader.read(words);
     return reader.finish();
-}
-
-std::string help_text()
-{
-    std::vector<std::vector<std::string>> rows;
-    for (const Flag& flag : flags) {
-        rows.push_back({fmt::format("-{} {}", join(split(flag.names, " "), ", -"), flag.value), flag.help});
-    }
-    return fmt::format(R"(Usage: mpiexec [OPTION]... PROGRAM [ARGUMENT]... [: [OPTION]... PROGRAM ...]...
-Runs the programs as one MPI job: on the hosts that are named, or else on those of the
-Slurm allocation or of PBS_NODEFILE, or else here. An option takes one dash or two.
-{}
-
-By default the ranks share the cores out evenly, and are unbound if there are too few.
-Standard input goes to rank 0, and signals to every rank. Ranks that catch Ctrl-C are
-killed 5 s later, or by a second one.
-The exit status is that of the first rank to fail. Each rank finds its number in
-MOOR_RANK and the number of ranks in MOOR_RANK_COUNT, and likewise for its host in
-MOOR_LOCAL_RANK and MOOR_LOCAL_COUNT. A program that was built for MPICH runs on Moor.
-)",
-                       tabulate(rows));
 }
 
 } // namespace moor::mpiexec

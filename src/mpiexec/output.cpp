@@ -11,14 +11,15 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::size_t longest_line = MiB;
+constexpr std::size_t max_line_size = MiB;
 
-// A prompt has no newline, so it is shown after a pause. Others then hold back for a while.
-constexpr Duration pause_of_prompt = 50ms;
-constexpr Duration time_to_finish_line = 2s;
+// A prompt has no newline, so a partial line is shown after a short delay. Other sources then wait for
+// `reservation_time` at most.
+constexpr Duration prompt_delay = 50ms;
+constexpr Duration reservation_time = 2s;
 
-// What a language's library writes because its buffer is full is at least this long, and is no prompt.
-constexpr std::size_t smallest_buffer = 4096;
+// A write of this size or more comes from a full stdio buffer, and is not a prompt.
+constexpr std::size_t min_stdio_buffer = 4096;
 
 } // namespace
 
@@ -40,26 +41,26 @@ OutputMerger::OutputMerger(os::EventLoop& loop, const rpc::OutputOptions& stream
 
 void OutputMerger::print(std::size_t host, const Output& output)
 {
-    const VoiceId id = {host, output.tap};
-    Voice& voice = voices_[id];
-    voice.stream = output.stream;
+    const SourceId id = {host, output.pipe_id};
+    Source& source = sources_[id];
+    source.stream = output.stream;
     if (const std::size_t last = output.text.rfind('\n'); last != std::string::npos) {
-        voice.whole = voice.held.size() + last + 1;
+        source.complete_size = source.buffered.size() + last + 1;
     }
-    voice.held += output.text;
-    voice.has_ended = output.text.empty();
-    voice.is_due = voice.has_ended;
-    voice.patience = {};
+    source.buffered += output.text;
+    source.has_ended = output.text.empty();
+    source.flushes_partial_line = source.has_ended;
+    source.prompt_timer = {};
 
     const bool may_prompt =
-        streams_.is_terminal || (voice.stream.rank == 0 && output.text.size() < smallest_buffer);
-    if (may_prompt && !voice.has_ended && !voice.held.ends_with('\n')) {
-        voice.patience = loop_.after(pause_of_prompt, [this, id, &voice] {
-            voice.is_due = true;
-            speak(id);
+        streams_.is_terminal || (source.stream.rank == 0 && output.text.size() < min_stdio_buffer);
+    if (may_prompt && !source.has_ended && !source.buffered.ends_with('\n')) {
+        source.prompt_timer = loop_.after(prompt_delay, [this, id, &source] {
+            source.flushes_partial_line = true;
+            flush(id);
         });
     }
-    speak(id);
+    flush(id);
 }
 
 void OutputMerger::enqueue_report(std::string_view text)
@@ -69,50 +70,50 @@ void OutputMerger::enqueue_report(std::string_view text)
 
 void OutputMerger::finish()
 {
-    while (!voices_.empty()) {
-        const auto first = voices_.begin();
+    while (!sources_.empty()) {
+        const auto first = sources_.begin();
         print(first->first.first, {first->first.second, first->second.stream, ""});
-        for (Page& page : pages_) {
-            release(page);
+        for (Sink& sink : sinks_) {
+            release(sink);
         }
     }
 }
 
-void OutputMerger::speak(VoiceId id)
+void OutputMerger::flush(SourceId id)
 {
-    const auto found = voices_.find(id);
-    if (found == voices_.end()) {
+    const auto found = sources_.find(id);
+    if (found == sources_.end()) {
         return;
     }
-    Voice& voice = found->second;
-    Page& page = pages_[voice.stream.is_stderr && !streams_.are_merged ? 1 : 0];
-    const bool is_writer = page.writer == id;
-    const bool is_overfull = voice.held.size() >= longest_line;
-    if (page.is_reserved && !is_writer && !is_overfull) {
-        page.waiting.insert(id);
+    Source& source = found->second;
+    Sink& sink = sinks_[source.stream.is_stderr && !streams_.are_merged ? 1 : 0];
+    const bool is_writer = sink.writer == id;
+    const bool is_overfull = source.buffered.size() >= max_line_size;
+    if (sink.is_reserved && !is_writer && !is_overfull) {
+        sink.waiting.insert(id);
         return;
     }
-    std::size_t size = std::exchange(voice.whole, 0);
-    if (voice.is_due || (size == 0 && (is_writer || is_overfull))) {
-        size = voice.held.size();
+    std::size_t size = std::exchange(source.complete_size, 0);
+    if (source.flushes_partial_line || (size == 0 && (is_writer || is_overfull))) {
+        size = source.buffered.size();
     }
     if (size > 0) {
-        put(page, id, voice.stream.rank, std::string_view(voice.held).substr(0, size));
-        voice.held.erase(0, size);
+        enqueue(sink, id, source.stream.rank, std::string_view(source.buffered).substr(0, size));
+        source.buffered.erase(0, size);
     }
-    const bool has_ended = voice.has_ended;
+    const bool has_ended = source.has_ended;
     if (has_ended) {
-        voices_.erase(found);
+        sources_.erase(found);
     }
-    if (page.is_reserved && (!page.writer || (has_ended && page.writer == id))) {
-        release(page);
+    if (sink.is_reserved && (!sink.writer || (has_ended && sink.writer == id))) {
+        release(sink);
     }
 }
 
-void OutputMerger::put(Page& page, VoiceId id, Rank rank, std::string_view text)
+void OutputMerger::enqueue(Sink& sink, SourceId id, Rank rank, std::string_view text)
 {
-    std::string shown = page.writer && page.writer != id ? "\n" : "";
-    const bool continues = page.writer == id;
+    std::string shown = sink.writer && sink.writer != id ? "\n" : "";
+    const bool continues = sink.writer == id;
     if (labels_ && rank != no_rank) {
         const std::string label = fmt::format("[{}] ", rank);
         for (std::size_t start = 0; start < text.size();) {
@@ -123,39 +124,39 @@ void OutputMerger::put(Page& page, VoiceId id, Rank rank, std::string_view text)
     } else {
         shown += text;
     }
-    page.writer = text.ends_with('\n') ? std::nullopt : std::optional(id);
-    if (page.writer && !continues) {
-        page.is_reserved = true;
-        page.reservation = loop_.after(time_to_finish_line, [this, &page] { release(page); });
+    sink.writer = text.ends_with('\n') ? std::nullopt : std::optional(id);
+    if (sink.writer && !continues) {
+        sink.is_reserved = true;
+        sink.reservation = loop_.after(reservation_time, [this, &sink] { release(sink); });
     }
     queued_ += std::ssize(shown);
-    queue_.emplace_back(&page, std::move(shown));
+    queue_.emplace_back(&sink, std::move(shown));
     if (queue_.size() == 1) {
         write_queue();
     }
 }
 
-void OutputMerger::release(Page& page)
+void OutputMerger::release(Sink& sink)
 {
-    page.is_reserved = false;
-    page.reservation = {};
-    for (const VoiceId& id : std::exchange(page.waiting, {})) {
-        speak(id);
+    sink.is_reserved = false;
+    sink.reservation = {};
+    for (const SourceId& id : std::exchange(sink.waiting, {})) {
+        flush(id);
     }
 }
 
-// The streams are shared with other processes, so they cannot be made nonblocking. One that is writable
-// takes PIPE_BUF bytes without waiting. Each write ends a line if it can, since the hub prints too.
+// stdout and stderr are shared with other processes, so they cannot be made nonblocking. A writable pipe
+// takes PIPE_BUF bytes without blocking. Each write ends at a newline if it can, because the hub prints too.
 void OutputMerger::write_queue()
 {
     const bool was_full = !has_room();
     writable_ = {};
     while (!queue_.empty()) {
-        auto& [page, text] = queue_.front();
-        pollfd ready = {page->descriptor, POLLOUT, 0};
-        if (!page->is_broken && poll(&ready, 1, 0) == 0) {
+        auto& [sink, text] = queue_.front();
+        pollfd ready = {sink->descriptor, POLLOUT, 0};
+        if (!sink->is_broken && poll(&ready, 1, 0) == 0) {
             writable_ = loop_.watch(
-                page->descriptor, [this] { write_queue(); }, os::EventLoop::Ready::to_write);
+                sink->descriptor, [this] { write_queue(); }, os::EventLoop::Ready::to_write);
             break;
         }
         std::string_view part = std::string_view(text).substr(written_, PIPE_BUF);
@@ -164,9 +165,9 @@ void OutputMerger::write_queue()
             part = part.substr(0, last + 1);
         }
         const ssize_t size =
-            page->is_broken ? std::ssize(part) : write(page->descriptor, part.data(), part.size());
+            sink->is_broken ? std::ssize(part) : write(sink->descriptor, part.data(), part.size());
         if (size < 0 && errno != EAGAIN && errno != EINTR) {
-            page->is_broken = true;
+            sink->is_broken = true;
             handlers_.cannot_write(errno);
         } else if (size > 0) {
             queued_ -= size;

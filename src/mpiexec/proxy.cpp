@@ -20,13 +20,13 @@ namespace {
 
 using rpc::Kind;
 
-constexpr int most_unanswered_outputs = 4;
+constexpr int max_unacknowledged_outputs = 4;
 
-ProxyConfig read_summons()
+ProxyConfig read_proxy_config()
 {
     std::string line;
-    for (int letter = 0; (letter = std::getchar()) != EOF && letter != '\n';) {
-        line += static_cast<char>(letter);
+    for (int character = 0; (character = std::getchar()) != EOF && character != '\n';) {
+        line += static_cast<char>(character);
     }
     try {
         return decode<ProxyConfig>(rpc::from_versioned_hex(trim(line)));
@@ -38,66 +38,67 @@ ProxyConfig read_summons()
     }
 }
 
-class Warden {
+class Proxy {
 public:
-    explicit Warden(ProxyConfig summons)
-        : by_srun_(summons.host.empty()), caller_(introduce(std::move(summons)))
+    explicit Proxy(ProxyConfig proxy_config)
+        : by_srun_(proxy_config.host.empty()), dial_config_(as_agent_config(std::move(proxy_config)))
     {
     }
 
     void serve()
     {
-        while (!loss_) {
+        while (!connection_error_) {
             try {
                 loop_.run_once();
             } catch (const std::exception& error) {
-                outpost_.reset();
-                line_.send(ProxyExit{error.what()});
+                local_job_.reset();
+                connection_.send(ProxyExit{error.what()});
             }
         }
-        if (!has_orders_) {
-            fail("{}", *loss_);
+        if (!has_spec_) {
+            fail("{}", *connection_error_);
         }
     }
 
 private:
-    // A warden dials mpiexec as an agent dials its hub.
-    static rpc::AgentConfig introduce(ProxyConfig summons)
+    // A proxy connects to mpiexec in the same way as an agent connects to its hub.
+    static rpc::AgentConfig as_agent_config(ProxyConfig proxy_config)
     {
-        os::drop_own_addresses(summons.door.addresses);
+        os::drop_own_addresses(proxy_config.contact.addresses);
         const std::string node = slurm::Allocation::from(os::own_environment()).node_name;
-        return {summons.door, "", summons.host.empty() ? node : summons.host, {}, 0, summons.hosts};
+        return {proxy_config.contact, "", proxy_config.host.empty() ? node : proxy_config.host, {}, 0,
+                proxy_config.hosts};
     }
 
-    void hear(const rpc::Frame& frame);
-    void obey(JobSpec orders);
+    void on_message(const rpc::Frame& frame);
+    void start_job(JobSpec spec);
     void write_input();
 
     bool by_srun_;
-    rpc::AgentConfig caller_;
+    rpc::AgentConfig dial_config_;
     os::EventLoop loop_;
-    rpc::HubConnection line_{loop_,
-                             caller_,
-                             {[this](const rpc::Frame& frame) { hear(frame); },
-                              [this](const std::string& what_happened) { loss_ = what_happened; }}};
-    std::optional<std::string> loss_;
-    bool has_orders_ = false;
-    std::optional<LocalJob> outpost_;
-    int unanswered_ = 0;
+    rpc::HubConnection connection_{loop_,
+                                   dial_config_,
+                                   {[this](const rpc::Frame& frame) { on_message(frame); },
+                                    [this](const std::string& message) { connection_error_ = message; }}};
+    std::optional<std::string> connection_error_;
+    bool has_spec_ = false;
+    std::optional<LocalJob> local_job_;
+    int unacknowledged_ = 0;
 
     os::Descriptor input_;
     std::string unwritten_;
     os::EventLoop::Registration input_watch_;
 };
 
-void Warden::hear(const rpc::Frame& frame)
+void Proxy::on_message(const rpc::Frame& frame)
 {
     if (frame.kind == Kind::job_spec) {
-        has_orders_ = true;
-        obey(frame.as<JobSpec>());
-    } else if (frame.kind == Kind::credit && outpost_) {
-        unanswered_--;
-        outpost_->resume();
+        has_spec_ = true;
+        start_job(frame.as<JobSpec>());
+    } else if (frame.kind == Kind::credit && local_job_) {
+        unacknowledged_--;
+        local_job_->resume();
     } else if (frame.kind == Kind::terminal_signal) {
         kill(0, frame.as<TerminalSignal>().signal);
     } else if (frame.kind == Kind::input) {
@@ -110,50 +111,51 @@ void Warden::hear(const rpc::Frame& frame)
     }
 }
 
-void Warden::obey(JobSpec orders)
+void Proxy::start_job(JobSpec spec)
 {
-    rpc::AgentConfig& brief = orders.brief;
+    rpc::AgentConfig& config = spec.agent_config;
     const os::Environment own = os::own_environment();
-    brief.environment = merge_exports(own, brief.environment, by_srun_);
-    os::set_variables(brief.environment, orders.settings);
-    if (by_srun_ && brief.spawn_info.spawn_id != 0) { // a spawned job keeps to its parent's network
-        brief.network_options.plugstack_arguments = rpc::own_network_options().plugstack_arguments;
-    } else if (by_srun_) { // with the plugin, the site's defaults and the --moor- options come in a ticket
-        brief.network_options = rpc::own_network_options();
+    config.environment = merge_exports(own, config.environment, by_srun_);
+    os::set_variables(config.environment, spec.settings);
+    if (by_srun_ && config.spawn_info.spawn_id != 0) { // a child job stays on its parent's network
+        config.network_options.plugstack_arguments = rpc::own_network_options().plugstack_arguments;
+    } else if (by_srun_) {
+        // The plugin passes the site's defaults and the --moor- options in the rank environment.
+        config.network_options = rpc::own_network_options();
     }
-    os::drop_own_addresses(brief.hub_contact.addresses);
+    os::drop_own_addresses(config.hub_contact.addresses);
 
     const auto starts_here = [](const rpc::Program& program) { return !program.folder.starts_with('/'); };
-    if (chdir(orders.folder.c_str()) != 0 && std::ranges::any_of(brief.command.programs, starts_here)) {
+    if (chdir(spec.folder.c_str()) != 0 && std::ranges::any_of(config.command.programs, starts_here)) {
         const std::string reason = std::strerror(errno);
         const std::string instead = working_folder();
-        os::set_variable(brief.environment, "PWD", instead);
-        line_.send(rpc::Warning{fmt::format("{} cannot enter {} ({}), so its ranks start in {}",
-                                            brief.node_name, orders.folder, reason, instead)});
+        os::set_variable(config.environment, "PWD", instead);
+        connection_.send(rpc::Warning{fmt::format("{} cannot enter {} ({}), so its ranks start in {}",
+                                                  config.node_name, spec.folder, reason, instead)});
     }
 
-    auto [tasks_end, own_end] = open_pipe();
-    input_ = std::move(own_end);
+    auto [read_end, write_end] = open_pipe();
+    input_ = std::move(write_end);
     fcntl(input_.get(), F_SETFL, O_NONBLOCK);
-    outpost_.emplace(
-        loop_, brief, tasks_end.get(),
+    local_job_.emplace(
+        loop_, config, read_end.get(),
         LocalJob::Handlers{[this](const Output& output) {
-                               unanswered_++;
-                               line_.send(output);
+                               unacknowledged_++;
+                               connection_.send(output);
                            },
-                           [this] { return unanswered_ < most_unanswered_outputs; },
-                           [this](const std::string& trouble) { line_.send(ProxyExit{trouble}); }});
+                           [this] { return unacknowledged_ < max_unacknowledged_outputs; },
+                           [this](const std::string& error) { connection_.send(ProxyExit{error}); }});
 }
 
-void Warden::write_input()
+void Proxy::write_input()
 {
     input_watch_ = {};
     const ssize_t size = write(input_.get(), unwritten_.data(), unwritten_.size());
     if (size < 0 && errno != EAGAIN) {
-        return; // nobody reads it any more
+        return; // rank 0 has closed its standard input
     }
     if (unwritten_.erase(0, std::max<ssize_t>(0, size)).empty()) {
-        line_.send(Kind::credit);
+        connection_.send(Kind::credit);
     } else {
         input_watch_ = loop_.watch(
             input_.get(), [this] { write_input(); }, os::EventLoop::Ready::to_write);
@@ -162,15 +164,16 @@ void Warden::write_input()
 
 } // namespace
 
-// The job's signals are for its ranks, which share this process's group.
-void run_warden()
+// The proxy blocks all signals. It shares its process group with the ranks, and the job's signals are for
+// them.
+void run_proxy()
 {
-    const ProxyConfig summons = read_summons();
+    const ProxyConfig proxy_config = read_proxy_config();
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, nullptr);
     setpgid(0, 0);
-    Warden(summons).serve();
+    Proxy(proxy_config).serve();
 }
 
 } // namespace moor::mpiexec

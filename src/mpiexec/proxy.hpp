@@ -1,10 +1,10 @@
-// `mpiexec --warden`, which stands in for mpiexec on one host. It starts the agent, carries the tasks'
-// streams, and leaves nothing of the job behind when the agent or mpiexec has gone.
+// The proxy, which is mpiexec's daemon on one host. It starts the agent and forwards the tasks' standard
+// streams. It kills all of the job's processes on the host when the agent or mpiexec has gone.
 #pragma once
 
 namespace moor::mpiexec {
 
-// Reads its summons from standard input. Throws an Error if it cannot reach mpiexec.
-void run_warden();
+// Reads a ProxyConfig from standard input. Throws an Error if it cannot reach mpiexec.
+void run_proxy();
 
 } // namespace moor::mpiexec

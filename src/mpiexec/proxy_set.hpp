@@ -1,5 +1,6 @@
-// mpiexec's side of a job on other hosts: it sends a warden to each, and keeps a line to every one.
-// No rank starts until all have answered. A warden whose line closes kills the job on its host.
+// mpiexec's side of a job on other hosts. It starts a proxy on each host, and keeps a connection to each
+// proxy. No rank starts until all proxies have connected. A proxy whose connection closes kills the job on
+// its host.
 #pragma once
 
 #include "mpiexec/layout.hpp"
@@ -13,65 +14,65 @@ namespace moor::mpiexec {
 
 class ProxySet {
 public:
-    struct Voyage {
+    struct Launch {
         std::vector<Host> hosts;
-        JobSpec orders; // each host's brief gets its own name, ranks and socket
+        JobSpec spec; // the node name, ranks and socket are filled in for each host
         bool by_srun = false;
         std::string program = {}; // in place of ssh or srun
         PortRange ports = {};
         bool is_verbose = false;
     };
 
-    // This process's standard input goes to rank 0. `failed` is to end the job.
-    ProxySet(os::EventLoop& loop, OutputMerger& printer, Voyage voyage,
-             std::function<void(const std::string&)> failed);
+    // This process's standard input goes to rank 0. `on_failure` must end the job.
+    ProxySet(os::EventLoop& loop, OutputMerger& merger, Launch launch,
+             std::function<void(const std::string&)> on_failure);
     ProxySet(const ProxySet&) = delete;
 
-    bool has_gathered() const { return arrivals_ == wardens_.size(); }
-    bool has_wardens() const { return connected_ > 0; }
-    bool has_couriers() const { return travelling_ > 0; }
-    std::vector<std::string> busy_hosts() const; // those that have not said farewell
+    bool have_all_connected() const { return ever_connected_ == proxies_.size(); }
+    bool has_proxies() const { return connected_ > 0; }
+    bool has_remote_shells() const { return running_shells_ > 0; }
+    std::vector<std::string> busy_hosts() const; // those whose proxy is still expected or connected
 
-    void pass_on(const TerminalSignal& keystroke);
-    void resume(); // the printer has room again
+    void forward_signal(const TerminalSignal& signal);
+    void resume(); // call it when the merger has room again
 
-    // Gives up a job that has not started.
-    void recall();
+    // Abandons a job that has not started.
+    void cancel();
 
 private:
     struct Proxy {
         const Host& host;
-        const RemoteShell* courier = nullptr;
-        std::unique_ptr<rpc::AsyncConnection> line = {};
-        bool has_arrived = false;
-        int unanswered = 0; // Outputs
+        const RemoteShell* shell = nullptr;
+        std::unique_ptr<rpc::AsyncConnection> connection = {};
+        bool has_connected = false;
+        int unacknowledged = 0; // Output messages for which no credit has been returned
     };
 
-    void send_couriers();
-    const RemoteShell& send_courier(const std::vector<std::string>& command,
-                                    const os::Environment& environment, const std::string& host);
-    void await_next();
-    void report_absent(const RemoteShell* ended);
-    void admit(const rpc::Hello& hello, std::unique_ptr<rpc::AsyncConnection> line);
-    void give_orders();
-    void hear(Proxy& warden, const rpc::Frame& frame);
-    void hang_up(Proxy& warden);
-    void feed_input();
+    void start_shells();
+    const RemoteShell& start_shell(const std::vector<std::string>& command,
+                                   const os::Environment& environment, const std::string& host);
+    void restart_deadline();
+    void report_missing(const RemoteShell* ended);
+    void on_connected(const rpc::Hello& hello, std::unique_ptr<rpc::AsyncConnection> connection);
+    void send_job_spec();
+    void on_proxy_message(Proxy& proxy, const rpc::Frame& frame);
+    void disconnect(Proxy& proxy);
+    void forward_input();
 
     os::EventLoop& loop_;
-    OutputMerger& printer_;
-    Voyage voyage_;
-    std::function<void(const std::string&)> failed_;
-    rpc::HubContact door_ = rpc::HubContact::create(rpc::Purpose::mpiexec);
-    std::chrono::seconds patience_;
-    rpc::AuthListener gate_;
-    std::list<RemoteShell> couriers_;
-    std::deque<Proxy> wardens_;
+    OutputMerger& merger_;
+    Launch launch_;
+    std::function<void(const std::string&)> on_failure_;
+    rpc::HubContact contact_ = rpc::HubContact::create(rpc::Purpose::mpiexec);
+    std::chrono::seconds timeout_;
+    rpc::AuthListener listener_;
+    std::list<RemoteShell> shells_;
+    std::deque<Proxy> proxies_;
     std::map<std::string, Proxy*> by_name_;
-    std::size_t arrivals_ = 0;
+    std::size_t ever_connected_ = 0;
     std::size_t connected_ = 0;
-    std::size_t travelling_ = 0;
-    bool has_given_notice_ = false;
+    std::size_t running_shells_ = 0;
+    bool has_warned_ = false;
     os::EventLoop::Registration deadline_;
     os::EventLoop::Registration input_watch_;
 };

@@ -27,7 +27,8 @@ std::int64_t count_gpus(std::string_view resources)
     return total;
 }
 
-// A step of several nodes can name only a number of GPUs that every node of the job has.
+// A step with several nodes can only request a number of GPUs that every node of the job has. So if the
+// counts differ, each node gets a step of its own.
 std::vector<ProxyStep> steps_within(const slurm::Allocation::Component& component, const GpuCounts& gpus,
                                     std::set<std::string>& wanted)
 {
@@ -72,7 +73,7 @@ GpuCounts parse_gpu_counts(std::string_view details)
     return counts;
 }
 
-GpuCounts gpus_to_ask_for(const slurm::Allocation& allocation)
+GpuCounts gpus_to_request(const slurm::Allocation& allocation)
 {
     GpuCounts counts;
     for (const slurm::Allocation::Component& component : allocation.components) {
@@ -84,9 +85,10 @@ GpuCounts gpus_to_ask_for(const slurm::Allocation& allocation)
     return counts;
 }
 
-// One srun for all the components would give its standard input to only one of them.
-std::vector<ProxyStep> plan_warden_steps(const slurm::Allocation& allocation,
-                                         const std::vector<std::string>& hosts, const GpuCounts& gpus)
+// Each component of a heterogeneous job gets its own srun, because a single srun would pass its standard
+// input to only one of them.
+std::vector<ProxyStep> plan_proxy_steps(const slurm::Allocation& allocation,
+                                        const std::vector<std::string>& hosts, const GpuCounts& gpus)
 {
     std::set<std::string> wanted(hosts.begin(), hosts.end());
     std::vector<ProxyStep> steps;
@@ -98,7 +100,7 @@ std::vector<ProxyStep> plan_warden_steps(const slurm::Allocation& allocation,
             steps.push_back(std::move(step));
         }
     }
-    if (!wanted.empty()) { // srun says what is wrong with them
+    if (!wanted.empty()) { // not in the allocation: let srun report the error
         steps.push_back({{wanted.begin(), wanted.end()}});
     }
     return steps;

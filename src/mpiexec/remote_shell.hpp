@@ -1,4 +1,4 @@
-// A process that takes wardens to their hosts: an ssh for one, an srun for many, or the warden itself here.
+// The child process that starts proxies: ssh for one host, srun for many, or the proxy itself for this host.
 #pragma once
 
 #include "mpiexec/messages.hpp"
@@ -7,33 +7,34 @@
 
 namespace moor::mpiexec {
 
-// Each gives a command that runs this installation's warden. `program` replaces the usual one.
-std::vector<std::string> warden_here();
-std::vector<std::string> warden_by_ssh(const std::string& program, const std::string& host);
-std::vector<std::string> wardens_by_srun(const std::string& program, const ProxyStep& step);
+// Each returns a command that runs this installation's proxy. A `program` that is not empty replaces ssh or
+// srun.
+std::vector<std::string> local_proxy_command();
+std::vector<std::string> ssh_proxy_command(const std::string& program, const std::string& host);
+std::vector<std::string> srun_proxy_command(const std::string& program, const ProxyStep& step);
 
-// It is in a session of its own, so Ctrl-C does not end it before the ranks, and it cannot ask for a
-// password. It ends with this process.
+// The child runs in its own session, so Ctrl-C does not kill it before the ranks, and it cannot prompt for a
+// password. It gets SIGTERM if this process dies.
 class RemoteShell {
 public:
     RemoteShell(os::EventLoop& loop, const std::vector<std::string>& command,
-                const os::Environment& environment, const ProxyConfig& summons,
-                std::function<void(const RemoteShell&)> ended);
+                const os::Environment& environment, const ProxyConfig& proxy_config,
+                std::function<void(const RemoteShell&)> on_exited);
     RemoteShell(const RemoteShell&) = delete;
     ~RemoteShell();
 
-    // Asks it to end.
-    void recall() const;
+    // Sends SIGTERM to the child's process group.
+    void cancel() const;
 
     bool has_ended() const { return wait_status_.has_value(); }
 
-    // "ssh exited with status 255", and the last that it printed as further lines.
-    std::string account() const;
+    // For error messages: "ssh exited with status 255", followed by the last lines of its output.
+    std::string describe() const;
 
 private:
     std::string name_;
-    os::Descriptor words_; // its output, which a healthy job does not show
-    pid_t id_ = 0;
+    os::Descriptor output_; // a memfd with its stdout and stderr, shown only after a failure
+    pid_t pid_ = 0;
     os::Process process_;
     os::EventLoop::Registration watch_;
     std::optional<int> wait_status_;

@@ -15,58 +15,59 @@
 namespace moor::mpiexec {
 namespace {
 
-// For ssh or srun to notice that the wardens have gone.
-constexpr auto time_for_couriers = std::chrono::seconds(5);
+// How long to wait for ssh or srun to exit after the proxies have.
+constexpr auto shell_exit_timeout = std::chrono::seconds(5);
 
-ProxySet::Voyage plan_voyage(rpc::RemoteSpawnConfig envoy)
+ProxySet::Launch plan_launch(rpc::RemoteSpawnConfig remote)
 {
-    rpc::AgentConfig& brief = envoy.agent_config;
-    // Unlike mpiexec, a spawn speaks for its whole step, so the step's other tasks make no difference.
-    const hosts::HostList allocation = hosts::slurm_hosts(slurm::Allocation::from(brief.environment));
-    ProxySet::Voyage voyage = {.hosts = {}, .orders = {}, .by_srun = !brief.command.uses_ssh};
-    for (rpc::NodeRanks& berth : envoy.node_ranks) {
+    rpc::AgentConfig& config = remote.agent_config;
+    // A spawn acts for its whole step. So, unlike mpiexec, it may use the allocation even if the step has
+    // other tasks.
+    const hosts::HostList allocation = hosts::slurm_hosts(slurm::Allocation::from(config.environment));
+    ProxySet::Launch launch = {.hosts = {}, .spec = {}, .by_srun = !config.command.uses_ssh};
+    for (rpc::NodeRanks& node : remote.node_ranks) {
         const bool is_allocated =
-            std::ranges::find(allocation, berth.node_name, &hosts::Slots::host) != allocation.end();
-        voyage.by_srun = voyage.by_srun && is_allocated;
-        voyage.hosts.push_back({berth.node_name, false, is_allocated, std::move(berth.ranks)});
+            std::ranges::find(allocation, node.node_name, &hosts::Slots::host) != allocation.end();
+        launch.by_srun = launch.by_srun && is_allocated;
+        launch.hosts.push_back({node.node_name, false, is_allocated, std::move(node.ranks)});
     }
-    voyage.program = brief.command.launch_program;
-    voyage.ports = brief.network_options.policy(brief.environment).ports.value_or(PortRange{});
-    brief.command.streams = {.are_relayed = true, .is_terminal = brief.command.streams.is_terminal};
-    voyage.orders = {std::move(brief), {}, "/"};
-    return voyage;
+    launch.program = config.command.launch_program;
+    launch.ports = config.network_options.policy(config.environment).ports.value_or(PortRange{});
+    config.command.streams = {.are_relayed = true, .is_terminal = config.command.streams.is_terminal};
+    launch.spec = {std::move(config), {}, "/"};
+    return launch;
 }
 
 } // namespace
 
-void run_envoy()
+void run_remote_spawn()
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    ProxySet::Voyage voyage = plan_voyage(decode<rpc::RemoteSpawnConfig>(rpc::read_inherited_config()));
+    ProxySet::Launch launch = plan_launch(decode<rpc::RemoteSpawnConfig>(rpc::read_inherited_config()));
 
     os::EventLoop loop;
-    std::optional<ProxySet> fleet;
-    std::string trouble;
-    OutputMerger printer(loop, voyage.orders.brief.command.streams, false,
-                         {[&] { fleet->resume(); }, [](int) {}});
+    std::optional<ProxySet> proxies;
+    std::string failure;
+    OutputMerger merger(loop, launch.spec.agent_config.command.streams, false,
+                        {[&] { proxies->resume(); }, [](int) {}});
     try {
-        fleet.emplace(loop, printer, std::move(voyage), [&](const std::string& text) { trouble = text; });
-        while (trouble.empty() && (!fleet->has_gathered() || fleet->has_wardens())) {
+        proxies.emplace(loop, merger, std::move(launch), [&](const std::string& text) { failure = text; });
+        while (failure.empty() && (!proxies->have_all_connected() || proxies->has_proxies())) {
             loop.run_once();
         }
     } catch (const Error& error) {
-        trouble = error.what();
+        failure = error.what();
     }
-    bool is_overdue = !trouble.empty();
-    const auto deadline = loop.after(time_for_couriers, [&] { is_overdue = true; });
-    while (!is_overdue && fleet->has_couriers()) {
+    bool is_overdue = !failure.empty();
+    const auto deadline = loop.after(shell_exit_timeout, [&] { is_overdue = true; });
+    while (!is_overdue && proxies->has_remote_shells()) {
         loop.run_once();
     }
-    printer.finish();
-    while (!printer.is_idle()) {
+    merger.finish();
+    while (!merger.is_idle()) {
         loop.run_once();
     }
-    dprintf(rpc::inherited::error_file, "%s", trouble.c_str());
+    dprintf(rpc::inherited::error_file, "%s", failure.c_str());
 }
 
 } // namespace moor::mpiexec

@@ -1,9 +1,10 @@
-// mpiexec on behalf of MPI_Comm_spawn: it takes a spawned job to hosts on which its family has no agent.
+// mpiexec as a helper of MPI_Comm_spawn: it starts a child job on the hosts where the job tree has no agent.
 #pragma once
 
 namespace moor::mpiexec {
 
-// Returns when the job has left those hosts.
-void run_envoy();
+// Reads its RemoteSpawnConfig from an inherited descriptor. Returns when the child job has ended on those
+// hosts.
+void run_remote_spawn();
 
 } // namespace moor::mpiexec

@@ -7,49 +7,50 @@
 namespace moor::prober {
 namespace {
 
-// Beyond the largest MTU there is, IPoIB's 65520, and beyond the providers' eager limits.
-constexpr std::size_t full_size = 65 * KiB;
+// Larger than the largest MTU (IPoIB's 65520), and than the providers' eager limits.
+constexpr std::size_t max_ping_size = 65 * KiB;
 
 constexpr int receive_buffers = 4;
 constexpr auto retry_interval = std::chrono::milliseconds(200);
 
-std::byte filling_at(std::size_t position)
+std::byte pattern_at(std::size_t position)
 {
     return static_cast<std::byte>(position % 251);
 }
 
 } // namespace
 
-struct Echo::Header {
+struct EchoEndpoint::Header {
     std::uint64_t token;
-    std::int32_t wave;
+    std::int32_t round_id;
     NodeId sender;
-    std::uint32_t question;
-    std::uint16_t is_echo;
+    std::uint32_t ping;
+    std::uint16_t is_reply;
     std::uint16_t address_size;
-    std::byte address[4 * FI_NAME_MAX]; // the sender's: not every provider tells who sent a message
+    std::byte address[4 * FI_NAME_MAX]; // the sender's, since not every provider reports the source
 };
 
-Echo::Echo(const plan::Rail& rail, std::uint32_t scope, std::size_t peers, ProbeId badge, int wave)
+EchoEndpoint::EchoEndpoint(const plan::Rail& rail, std::uint32_t scope, std::size_t peers, ProbeId probe_id,
+                           int round_id)
     : endpoint_(rail, peers),
       address_(endpoint_.address()),
       scope_(scope),
-      badge_(badge),
-      wave_(wave),
-      large_size_(std::min(full_size, link::ofi::max_safe_message(endpoint_.info())))
+      probe_id_(probe_id),
+      round_id_(round_id),
+      large_size_(std::min(max_ping_size, link::ofi::max_safe_message(endpoint_.info())))
 {
     for (int count = 0; count < receive_buffers; count++) {
         take_operation().role = Operation::Role::receive;
     }
 }
 
-void Echo::ask(const rpc::ProbeTarget& target)
+void EchoEndpoint::add_ping(const rpc::ProbeTarget& target)
 {
-    questions_.push_back({target});
-    put(questions_.size() - 1);
+    pings_.push_back({target});
+    send_ping(pings_.size() - 1);
 }
 
-Echo::Operation& Echo::take_operation()
+EchoEndpoint::Operation& EchoEndpoint::take_operation()
 {
     for (Operation& operation : operations_) {
         if (operation.role == Operation::Role::idle) {
@@ -59,23 +60,27 @@ Echo::Operation& Echo::take_operation()
     Operation& operation = operations_.emplace_back();
     operation.buffer.resize(large_size_);
     for (std::size_t position = 0; position < large_size_; position++) {
-        operation.buffer[position] = filling_at(position);
+        operation.buffer[position] = pattern_at(position);
     }
     operation.registration = endpoint_.register_memory(operation.buffer);
     return operation;
 }
 
-void Echo::put(std::uint32_t number)
+void EchoEndpoint::send_ping(std::uint32_t number)
 {
-    Question& question = questions_[number];
-    Header header = {
-        badge_.token, wave_, badge_.node, number, 0, static_cast<std::uint16_t>(address_.size()), {}};
+    Ping& ping = pings_[number];
+    Header header = {probe_id_.token,
+                     round_id_,
+                     probe_id_.node,
+                     number,
+                     0,
+                     static_cast<std::uint16_t>(address_.size()),
+                     {}};
     std::copy(address_.begin(), address_.end(), header.address);
-    send(header, question.stage == Question::Stage::small ? sizeof header : large_size_,
-         question.target.address, &question);
+    send(header, ping.stage == Ping::Stage::small ? sizeof header : large_size_, ping.target.address, &ping);
 }
 
-void Echo::send(const Header& header, std::size_t size, const plan::FabricAddress& to, Question* question)
+void EchoEndpoint::send(const Header& header, std::size_t size, const plan::FabricAddress& to, Ping* ping)
 {
     auto peer = peers_.find(to);
     if (peer == peers_.end()) {
@@ -88,10 +93,10 @@ void Echo::send(const Header& header, std::size_t size, const plan::FabricAddres
     operation.not_before = {};
     operation.peer = peer->second;
     operation.size = size;
-    operation.question = question;
+    operation.ping = ping;
 }
 
-bool Echo::poll()
+bool EchoEndpoint::poll()
 {
     for (Operation& operation : operations_) {
         if (operation.role != Operation::Role::idle && !operation.is_posted &&
@@ -125,7 +130,7 @@ bool Echo::poll()
     return result > 0;
 }
 
-void Echo::post(Operation& operation)
+void EchoEndpoint::post(Operation& operation)
 {
     const bool sends = operation.role == Operation::Role::send;
     std::byte* buffer = operation.buffer.data();
@@ -143,57 +148,58 @@ void Echo::post(Operation& operation)
     retry(operation, static_cast<int>(-result));
 }
 
-void Echo::retry(Operation& operation, int error)
+void EchoEndpoint::retry(Operation& operation, int error)
 {
     operation.is_posted = false;
     if (operation.role == Operation::Role::send) {
         operation.not_before = Clock::now() + retry_interval;
-        if (operation.question != nullptr) {
-            operation.question->error = error;
+        if (operation.ping != nullptr) {
+            operation.ping->error = error;
         }
     }
 }
 
-// Whoever lacks the job's token gets no answer.
-void Echo::receive(std::span<const std::byte> message)
+// A message without the job's token, or from another round, gets no reply.
+void EchoEndpoint::receive(std::span<const std::byte> message)
 {
     Header header = {};
     if (message.size() < sizeof header) {
         return;
     }
     std::memcpy(&header, message.data(), sizeof header);
-    if (header.token != badge_.token || header.wave != wave_ || header.address_size > sizeof header.address) {
+    if (header.token != probe_id_.token || header.round_id != round_id_ ||
+        header.address_size > sizeof header.address) {
         return;
     }
     for (std::size_t position = sizeof header; position < message.size(); position++) {
-        if (message[position] != filling_at(position)) {
-            return; // damaged is as bad as lost
+        if (message[position] != pattern_at(position)) {
+            return; // a corrupted message counts as lost
         }
     }
-    if (header.is_echo != 0) {
-        hear_echo(header, message.size());
+    if (header.is_reply != 0) {
+        on_reply(header, message.size());
         return;
     }
-    const plan::FabricAddress asker(header.address, header.address + header.address_size);
-    header.sender = badge_.node;
-    header.is_echo = 1;
-    send(header, message.size(), asker, nullptr);
+    const plan::FabricAddress requester(header.address, header.address + header.address_size);
+    header.sender = probe_id_.node;
+    header.is_reply = 1;
+    send(header, message.size(), requester, nullptr);
 }
 
-void Echo::hear_echo(const Header& header, std::size_t size)
+void EchoEndpoint::on_reply(const Header& header, std::size_t size)
 {
-    if (header.question >= questions_.size()) {
+    if (header.ping >= pings_.size()) {
         return;
     }
-    Question& question = questions_[header.question];
-    if (header.sender != question.target.path.to) {
-        question.met_stranger = true;
-    } else if (question.stage == Question::Stage::small) {
-        question.stage = Question::Stage::large;
-        question.error = 0;
-        put(header.question);
+    Ping& ping = pings_[header.ping];
+    if (header.sender != ping.target.path.to) {
+        ping.reached_wrong_peer = true;
+    } else if (ping.stage == Ping::Stage::small) {
+        ping.stage = Ping::Stage::large;
+        ping.error = 0;
+        send_ping(header.ping);
     } else if (size == large_size_) {
-        question.stage = Question::Stage::answered;
+        ping.stage = Ping::Stage::answered;
     }
 }
 

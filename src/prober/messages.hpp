@@ -1,14 +1,15 @@
-// What an agent and its prober say to one another, beyond the hub's messages that the agent passes on.
+// The messages between an agent and its prober. The agent also forwards the hub's ProbeRequest, and gets
+// EndpointsOpened and ProbeResult back.
 #pragma once
 
 #include "rpc/messages.hpp"
 
 namespace moor::prober {
 
-// The socket that a prober starts with.
+// The descriptor on which a prober inherits the connection to its agent.
 constexpr int prober_socket = 3;
 
-// Who sends a probe, or answers one.
+// Identifies the sender of a ping or a reply.
 struct ProbeId {
     std::uint64_t token = 0;
     NodeId node = {};
@@ -16,25 +17,25 @@ struct ProbeId {
     void fields(auto& visit) { visit.all(token, node); }
 };
 
-// The first message. It is answered with Loaded.
+// The agent's first message. The reply is Loaded.
 struct Load {
     static constexpr rpc::Kind kind = rpc::Kind::load;
     std::vector<os::ResourceLimit> limits;
-    ProbeId badge;
+    ProbeId probe_id;
     Rank job_size = 0;
 
-    void fields(auto& visit) { visit.all(limits, badge, job_size); }
+    void fields(auto& visit) { visit.all(limits, probe_id, job_size); }
 };
 
 struct Loaded {
     static constexpr rpc::Kind kind = rpc::Kind::loaded;
-    std::vector<std::string> providers; // the core ones
+    std::vector<std::string> providers; // core providers only
     std::string error;
 
     void fields(auto& visit) { visit.all(providers, error); }
 };
 
-// The answer to a message of the same kind with no body.
+// The reply to a message of the same kind with no body.
 struct ProviderEntries {
     static constexpr rpc::Kind kind = rpc::Kind::provider_entries;
     std::vector<plan::ProviderEntry> entries;
@@ -42,7 +43,8 @@ struct ProviderEntries {
     void fields(auto& visit) { visit.all(entries); }
 };
 
-// It is answered with an Opening for each lane, so that a crash can be laid at its door, and then Opened.
+// The prober sends an Opening before it opens each NIC, so that a crash can be attributed to that NIC. Then
+// it sends EndpointsOpened.
 struct OpenNics {
     static constexpr rpc::Kind kind = rpc::Kind::open_nics;
     rpc::OpenEndpoints open;
@@ -53,9 +55,9 @@ struct OpenNics {
 
 struct Opening {
     static constexpr rpc::Kind kind = rpc::Kind::opening;
-    std::uint8_t lane = 0;
+    std::uint8_t nic = 0;
 
-    void fields(auto& visit) { visit.all(lane); }
+    void fields(auto& visit) { visit.all(nic); }
 };
 
 } // namespace moor::prober

@@ -21,23 +21,27 @@ namespace {
 using namespace std::chrono_literals;
 namespace ofi = link::ofi;
 
-// Providers make progress only while they are polled, and the ranks need the CPUs to start.
-constexpr Duration brisk_nap = 50us;
-constexpr Duration idle_nap = 1ms;
-constexpr Duration brisk_period = 20ms;
+// Providers make progress only while they are polled, but the starting ranks need the CPUs. So the prober
+// polls quickly only for `busy_period` after any activity.
+constexpr Duration busy_poll_interval = 50us;
+constexpr Duration idle_poll_interval = 1ms;
+constexpr Duration busy_period = 20ms;
 
-// Any longer gap between two polls is time that this process was stopped or starved.
-constexpr Duration longest_gap = 50ms;
+// A longer gap between two polls means that this process was stopped or starved. The excess does not count
+// towards timeouts.
+constexpr Duration max_poll_gap = 50ms;
 
-// The TCP providers say nothing of a refusal or a missing route. After this long, a plain socket asks.
-constexpr Duration time_before_knocking = 200ms;
+// The TCP providers do not report a refused connection or a missing route. After this long without a reply, a
+// plain TCP connect tests the path.
+constexpr Duration tcp_probe_delay = 200ms;
 
-// A path that has answered no knock for this long shows no sign of life.
-constexpr Duration knock_lasts = 2s;
+// A path counts as alive for this long after a TCP probe was accepted or refused.
+constexpr Duration tcp_answer_lifetime = 2s;
 
-// If a port takes connections, the provider's own may have lost its first packets, which TCP repeats after 1
-// and 3 s. A hopeless job can afford to wait for that only until a round has timed out, and cut the patience.
-Duration time_for_listener(const rpc::ProbeRequest& probe)
+// Extra time for a port that accepts connections. The provider's own connection may have lost its first
+// packets, which TCP retransmits after 1 and 3 s. Once a round has timed out the hub shortens the timeout,
+// and then no extra time is given, so that a job with no working network fails quickly.
+Duration retransmission_allowance(const rpc::ProbeRequest& probe)
 {
     return probe.timeout >= 3s ? 1500ms : 0ms;
 }
@@ -67,9 +71,9 @@ Loaded load_library(Rank job_size)
     return {{names.begin(), names.end()}, ""};
 }
 
-plan::FailedTrial as_trial(const ofi::FabricError& error, std::size_t lane)
+plan::FailedTrial as_failed_trial(const ofi::FabricError& error, std::size_t index)
 {
-    return {plan::FailureMode::failed, static_cast<std::uint8_t>(lane),
+    return {plan::FailureMode::failed, static_cast<std::uint8_t>(index),
             fmt::format("{}: {}", error.call, ofi::library().strerror(error.code)),
             static_cast<std::uint32_t>(error.code)};
 }
@@ -90,9 +94,10 @@ public:
     void serve()
     {
         while (!agent_.is_closed()) {
-            const Duration nap = Clock::now() - last_activity_ < brisk_period ? brisk_nap : idle_nap;
-            if (const auto frame = echoes_.empty() ? agent_.receive() : agent_.receive(nap)) {
-                obey(*frame);
+            const Duration interval =
+                Clock::now() - last_activity_ < busy_period ? busy_poll_interval : idle_poll_interval;
+            if (const auto frame = endpoints_.empty() ? agent_.receive() : agent_.receive(interval)) {
+                on_agent_message(*frame);
                 last_activity_ = last_poll_ = Clock::now();
             }
             poll();
@@ -100,17 +105,16 @@ public:
     }
 
 private:
-    // What is known of a question's path, apart from its echoes. Times are on the clock of `waited_`.
-    struct Signs {
-        std::optional<os::ConnectAttempt>
-            first_knock; // kept, since a missing neighbour shows only after seconds
-        std::optional<os::TcpProbe> knocker;
+    // What is known about a ping's path apart from the replies. Times are values of `elapsed_`.
+    struct PathEvidence {
+        std::optional<os::ConnectAttempt> first_connect; // kept open: an ARP failure takes seconds to show
+        std::optional<os::TcpProbe> tcp_probe;
         std::optional<Duration> answered_at;
         bool has_listener = false;
         std::optional<Duration> large_since;
     };
 
-    void obey(const rpc::Frame& frame)
+    void on_agent_message(const rpc::Frame& frame)
     {
         if (frame.kind == rpc::Kind::load) {
             load_ = frame.as<Load>();
@@ -122,64 +126,67 @@ private:
         } else if (frame.kind == rpc::Kind::open_nics) {
             agent_.send(open(frame.as<OpenNics>()));
         } else if (frame.kind == rpc::Kind::probe_request) {
-            begin(frame.as<rpc::ProbeRequest>());
+            start_probe(frame.as<rpc::ProbeRequest>());
         }
     }
 
     void close()
     {
         probe_.reset();
-        signs_.clear();
-        echoes_.clear();
+        evidence_.clear();
+        endpoints_.clear();
     }
 
-    rpc::EndpointsOpened open(const OpenNics& order)
+    rpc::EndpointsOpened open(const OpenNics& request)
     {
         close();
-        open_ = order.open;
-        rpc::EndpointsOpened opened = {open_.round_id};
+        open_request_ = request.open;
+        rpc::EndpointsOpened opened = {open_request_.round_id};
         const std::size_t peers = std::max<std::size_t>(load_.job_size, 64);
-        for (const plan::Nic& lane : open_.nics) {
+        for (const plan::Nic& nic : open_request_.nics) {
             const std::size_t index = opened.addresses.size();
             agent_.send(Opening{static_cast<std::uint8_t>(index)});
             try {
-                const plan::Rail rail = lane.rail(open_.provider, order.port);
-                echoes_.emplace_back(rail, lane.index, peers, load_.badge, open_.round_id).poll();
+                const plan::Rail rail = nic.rail(open_request_.provider, request.port);
+                endpoints_.emplace_back(rail, nic.index, peers, load_.probe_id, open_request_.round_id)
+                    .poll();
             } catch (const ofi::FabricError& error) {
                 close();
-                return {open_.round_id,
-                        as_trial(error, index),
+                return {open_request_.round_id,
+                        as_failed_trial(error, index),
                         {},
                         {},
-                        lane.address && !os::is_address_up(lane.address)};
+                        nic.address && !os::is_address_up(nic.address)};
             }
-            opened.addresses.push_back(echoes_.back().address());
+            opened.addresses.push_back(endpoints_.back().address());
         }
         return opened;
     }
 
-    void begin(const rpc::ProbeRequest& probe)
+    void start_probe(const rpc::ProbeRequest& probe)
     {
         probe_ = probe;
-        waited_ = {};
-        next_word_ = probe.timeout;
+        elapsed_ = {};
+        next_progress_report_ = probe.timeout;
         for (const rpc::ProbeTarget& target : probe.targets) {
-            if (!on_lane(target.path.from_nic, [&](Echo& echo) { echo.ask(target); })) {
+            if (!with_endpoint(target.path.from_nic,
+                               [&](EchoEndpoint& endpoint) { endpoint.add_ping(target); })) {
                 return;
             }
         }
     }
 
-    // False if the endpoint has failed, which ends the wave here.
-    bool on_lane(std::size_t lane, const std::function<void(Echo&)>& action)
+    // Runs `action` on one NIC's endpoint. If the endpoint fails, this reports it, closes all endpoints and
+    // returns false.
+    bool with_endpoint(std::size_t index, const std::function<void(EchoEndpoint&)>& action)
     {
         try {
-            if (lane < echoes_.size()) {
-                action(echoes_[lane]);
+            if (index < endpoints_.size()) {
+                action(endpoints_[index]);
             }
             return true;
         } catch (const ofi::FabricError& error) {
-            agent_.send(rpc::ProbeResult{open_.round_id, as_trial(error, lane)});
+            agent_.send(rpc::ProbeResult{open_request_.round_id, as_failed_trial(error, index)});
             close();
             return false;
         }
@@ -187,122 +194,121 @@ private:
 
     void poll()
     {
-        for (std::size_t lane = 0; lane < echoes_.size(); lane++) {
-            on_lane(lane, [this](Echo& echo) {
-                for (int count = 0; count < 64 && echo.poll(); count++) {
+        for (std::size_t index = 0; index < endpoints_.size(); index++) {
+            with_endpoint(index, [this](EchoEndpoint& endpoint) {
+                for (int count = 0; count < 64 && endpoint.poll(); count++) {
                     last_activity_ = Clock::now();
                 }
             });
         }
         const Instant now = Clock::now();
-        waited_ += std::min(now - std::exchange(last_poll_, now), longest_gap);
+        elapsed_ += std::min(now - std::exchange(last_poll_, now), max_poll_gap);
         if (probe_) {
-            judge(*probe_);
+            report_if_settled(*probe_);
         }
     }
 
-    // Answers the agent once every question has been answered or has failed.
-    void judge(const rpc::ProbeRequest& probe)
+    // Sends the ProbeResult once every ping has been answered or has failed.
+    void report_if_settled(const rpc::ProbeRequest& probe)
     {
-        std::vector<std::pair<const Echo::Question*, plan::Symptom>> failures;
+        std::vector<std::pair<const EchoEndpoint::Ping*, plan::Symptom>> failures;
         bool is_settled = true;
-        for (const Echo& echo : echoes_) {
-            for (const Echo::Question& question : echo.questions()) {
-                if (question.stage == Echo::Question::Stage::answered) {
+        for (const EchoEndpoint& endpoint : endpoints_) {
+            for (const EchoEndpoint::Ping& ping : endpoint.pings()) {
+                if (ping.stage == EchoEndpoint::Ping::Stage::answered) {
                     continue;
                 }
-                const auto symptom = symptom_of(question, probe);
-                failures.emplace_back(&question, symptom.value_or(plan::Symptom::timed_out));
+                const auto symptom = symptom_of(ping, probe);
+                failures.emplace_back(&ping, symptom.value_or(plan::Symptom::timed_out));
                 is_settled = is_settled && symptom;
             }
         }
         if (!is_settled) {
-            if (waited_ >= next_word_) {
-                next_word_ = waited_ + 1s;
+            if (elapsed_ >= next_progress_report_) {
+                next_progress_report_ = elapsed_ + 1s;
                 agent_.send(rpc::Kind::still_probing);
             }
             return;
         }
-        rpc::ProbeResult probed = {open_.round_id};
-        for (const auto& [question, symptom] : failures) {
-            probed.failed_probes.push_back(describe(*question, symptom));
+        rpc::ProbeResult result = {open_request_.round_id};
+        for (const auto& [ping, symptom] : failures) {
+            result.failed_probes.push_back(describe(*ping, symptom));
         }
         probe_.reset();
-        agent_.send(probed);
+        agent_.send(result);
     }
 
-    // None while there is hope.
-    std::optional<plan::Symptom> symptom_of(const Echo::Question& question, const rpc::ProbeRequest& probe)
+    // Why the ping has failed, or nothing if it may still succeed.
+    std::optional<plan::Symptom> symptom_of(const EchoEndpoint::Ping& ping, const rpc::ProbeRequest& probe)
     {
-        if (question.met_stranger) {
+        if (ping.reached_wrong_peer) {
             return plan::Symptom::wrong_peer;
         }
-        Signs& signs = signs_[&question];
-        if (question.stage == Echo::Question::Stage::large) {
-            signs.large_since = signs.large_since.value_or(waited_);
-            const bool is_lost = waited_ >= *signs.large_since + probe.timeout + probe.extra_timeout;
+        PathEvidence& evidence = evidence_[&ping];
+        if (ping.stage == EchoEndpoint::Ping::Stage::large) {
+            evidence.large_since = evidence.large_since.value_or(elapsed_);
+            const bool is_lost = elapsed_ >= *evidence.large_since + probe.timeout + probe.extra_timeout;
             return is_lost ? std::optional(plan::Symptom::large_lost) : std::nullopt;
         }
-        auto symptom = conclusive_symptom(question.error);
-        if (!symptom && waited_ >= time_before_knocking) {
-            symptom = conclusive_symptom(knock(question, signs));
+        auto symptom = conclusive_symptom(ping.error);
+        if (!symptom && elapsed_ >= tcp_probe_delay) {
+            symptom = conclusive_symptom(run_tcp_probe(ping, evidence));
         }
-        Duration patience = probe.timeout;
-        if (signs.answered_at && waited_ - *signs.answered_at < knock_lasts) {
-            patience +=
-                probe.extra_timeout + (signs.has_listener ? time_for_listener(probe) : Duration::zero());
+        Duration timeout = probe.timeout;
+        if (evidence.answered_at && elapsed_ - *evidence.answered_at < tcp_answer_lifetime) {
+            timeout += probe.extra_timeout +
+                       (evidence.has_listener ? retransmission_allowance(probe) : Duration::zero());
         }
-        if (waited_ >= patience) {
-            return symptom.value_or(question.error != 0 ? plan::Symptom::error : plan::Symptom::timed_out);
+        if (elapsed_ >= timeout) {
+            return symptom.value_or(ping.error != 0 ? plan::Symptom::error : plan::Symptom::timed_out);
         }
         return probe.keeps_retrying ? std::nullopt : symptom;
     }
 
-    // Makes plain TCP connections to the same place. Gives the first one's error, if the provider uses TCP
-    // too.
-    int knock(const Echo::Question& question, Signs& signs)
+    // Makes plain TCP connections to the ping's target. If the provider uses TCP too, returns the error of
+    // the first connection.
+    int run_tcp_probe(const EchoEndpoint::Ping& ping, PathEvidence& evidence)
     {
-        const plan::Nic& lane = open_.nics.at(question.target.path.from_nic);
-        if (!lane.address) {
+        const plan::Nic& nic = open_request_.nics.at(ping.target.path.from_nic);
+        if (!nic.address) {
             return 0;
         }
-        if (!signs.knocker) {
-            const plan::FabricAddress target = plan::with_ipv6_scope(question.target.address, lane.index);
-            const plan::FabricAddress source = lane.address.socket(0, lane.index);
-            signs.knocker.emplace(target, source);
-            if (open_.provider.starts_with("tcp") || open_.provider.starts_with("net")) {
-                signs.first_knock = os::begin_connecting(target, source);
+        if (!evidence.tcp_probe) {
+            const plan::FabricAddress target = plan::with_ipv6_scope(ping.target.address, nic.index);
+            const plan::FabricAddress source = nic.address.socket(0, nic.index);
+            evidence.tcp_probe.emplace(target, source);
+            if (open_request_.provider.starts_with("tcp") || open_request_.provider.starts_with("net")) {
+                evidence.first_connect = os::begin_connecting(target, source);
             }
         }
-        if (const auto answer = signs.knocker->poll_answer(); answer != os::TcpProbe::Answer::none) {
-            signs.answered_at = waited_;
-            signs.has_listener = signs.first_knock && answer == os::TcpProbe::Answer::accepted;
+        if (const auto answer = evidence.tcp_probe->poll_answer(); answer != os::TcpProbe::Answer::none) {
+            evidence.answered_at = elapsed_;
+            evidence.has_listener = evidence.first_connect && answer == os::TcpProbe::Answer::accepted;
         }
-        if (signs.first_knock && signs.first_knock->error == 0) {
-            signs.first_knock->error = os::connection_error(signs.first_knock->socket);
+        if (evidence.first_connect && evidence.first_connect->error == 0) {
+            evidence.first_connect->error = os::connection_error(evidence.first_connect->socket);
         }
-        return signs.first_knock ? signs.first_knock->error : 0;
+        return evidence.first_connect ? evidence.first_connect->error : 0;
     }
 
-    plan::FailedProbe describe(const Echo::Question& question, plan::Symptom symptom) const
+    plan::FailedProbe describe(const EchoEndpoint::Ping& ping, plan::Symptom symptom) const
     {
-        const plan::Nic& lane = open_.nics.at(question.target.path.from_nic);
-        const auto peer = IpAddress::from_socket(question.target.address);
-        return {question.target.path, symptom,
-                lane.address ? survey::query_neighbour_table(lane.index, peer)
-                             : plan::NeighbourState::unknown,
-                std::chrono::duration_cast<std::chrono::milliseconds>(waited_),
-                question.error != 0 ? ofi::library().strerror(question.error) : ""};
+        const plan::Nic& nic = open_request_.nics.at(ping.target.path.from_nic);
+        const auto peer = IpAddress::from_socket(ping.target.address);
+        return {ping.target.path, symptom,
+                nic.address ? survey::query_neighbour_table(nic.index, peer) : plan::NeighbourState::unknown,
+                std::chrono::duration_cast<std::chrono::milliseconds>(elapsed_),
+                ping.error != 0 ? ofi::library().strerror(ping.error) : ""};
     }
 
     rpc::BlockingConnection agent_{os::Descriptor(prober_socket)};
     Load load_;
-    rpc::OpenEndpoints open_;
-    std::deque<Echo> echoes_;
+    rpc::OpenEndpoints open_request_;
+    std::deque<EchoEndpoint> endpoints_;
     std::optional<rpc::ProbeRequest> probe_;
-    std::map<const Echo::Question*, Signs> signs_;
-    Duration waited_ = {};
-    Duration next_word_ = {}; // to the agent, on that clock
+    std::map<const EchoEndpoint::Ping*, PathEvidence> evidence_;
+    Duration elapsed_ = {}; // since the ProbeRequest, less the time that this process could not run
+    Duration next_progress_report_ = {}; // when to send still_probing
     Instant last_poll_;
     Instant last_activity_;
 };
@@ -311,7 +317,7 @@ private:
 
 void run_prober()
 {
-    prctl(PR_SET_PDEATHSIG, SIGKILL); // it may be stuck in a provider when the agent goes
+    prctl(PR_SET_PDEATHSIG, SIGKILL); // it may be stuck in a provider when the agent exits
     Prober().serve();
 }
 

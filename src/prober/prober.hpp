@@ -1,4 +1,5 @@
-// The prober: the only process of the control plane that loads libfabric. It does what its agent asks.
+// The prober: the only process of the control plane that loads libfabric. On its agent's requests it lists
+// providers, opens trial endpoints and probes paths.
 #pragma once
 
 namespace moor::prober {

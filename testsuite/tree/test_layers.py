@@ -20,7 +20,7 @@ ALLOWED = {
     "client": f"{BASE} slurm plan rpc",
     "prober": f"{BASE} plan survey rpc link",
     "hub": f"{BASE} slurm plan planner rpc diagnose",
-    "agent": f"{BASE} slurm plan planner survey rpc prober",
+    "agent": f"{BASE} slurm plan planner survey rpc link prober",
     "hosts": f"{BASE} slurm plan rpc",
     "mpiexec": f"{BASE} slurm plan rpc hub hosts",
     # The data path.
@@ -38,7 +38,7 @@ ALLOWED = {
     "dpm": f"{BASE} slurm plan rpc client hosts link channel datatype engine comm coll runtime",
     "doctor": f"{BASE} slurm plan planner survey rpc diagnose client agent link engine comm runtime",
     # What is installed.
-    "cmd": f"{BASE} slurm plan planner survey rpc diagnose prober hub agent mpiexec doctor",
+    "cmd": f"{BASE} slurm plan planner survey rpc diagnose prober hub agent hosts mpiexec doctor",
     "plugins": f"{BASE} slurm plan rpc",
     "mpi/generated": "",
     "mpi/abi": f"{BASE} engine mpi/generated mpi/object mpi/call",

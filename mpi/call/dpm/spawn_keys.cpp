@@ -4,6 +4,7 @@
 #include "hosts/host_list.hpp"
 #include "hosts/text_file.hpp"
 #include "mpi/call/dpm/spawn_client.hpp"
+#include "mpiexec/options.hpp"
 #include "util/error.hpp"
 #include "util/strings.hpp"
 #include "util/text.hpp"

@@ -1,4 +1,4 @@
-#include "agent/task_launcher.hpp"
+#include "agent/cpu_shares.hpp"
 #include "testsuite/unit/unit.hpp"
 #include "util/strings.hpp"
 

@@ -1,4 +1,5 @@
-// Slurm's variables: whose they are, which hosts they give, and which steps reach those.
+// Slurm's variables: which job they belong to, which hosts they give, and which steps start the proxies
+// there.
 #include "slurm/allocation.hpp"
 #include "hosts/host_list.hpp"
 #include "mpiexec/exports.hpp"
@@ -11,7 +12,7 @@ using hosts::HostList;
 
 namespace {
 
-using WardenSteps = std::vector<mpiexec::ProxyStep>;
+using ProxySteps = std::vector<mpiexec::ProxyStep>;
 
 os::Environment with(os::Environment environment, const os::Environment& entries)
 {
@@ -40,11 +41,11 @@ os::Environment heterogeneous_job()
             "SLURM_CPUS_PER_TASK_HET_GROUP_1=4"};
 }
 
-WardenSteps steps_for(const os::Environment& environment, const std::vector<std::string>& hosts,
-                      std::string_view details = "")
+ProxySteps steps_for(const os::Environment& environment, const std::vector<std::string>& hosts,
+                     std::string_view details = "")
 {
-    return mpiexec::plan_warden_steps(slurm::Allocation::from(environment), hosts,
-                                      mpiexec::parse_gpu_counts(details));
+    return mpiexec::plan_proxy_steps(slurm::Allocation::from(environment), hosts,
+                                     mpiexec::parse_gpu_counts(details));
 }
 
 } // namespace
@@ -82,30 +83,30 @@ TEST(a_heterogeneous_job_has_the_nodes_of_all_its_components_and_a_step_for_each
     EXPECT(hosts::slurm_hosts(job) == HostList{{"a1", 1}, {"b1", 2}, {"b2", 2}});
     EXPECT(slurm::default_universe(job, 1) == 5);
     EXPECT(steps_for(job, {"b2", "a1"}) ==
-           WardenSteps{{{"a1"}, {"--het-group=0"}}, {{"b2"}, {"--het-group=1"}}});
+           ProxySteps{{{"a1"}, {"--het-group=0"}}, {{"b2"}, {"--het-group=1"}}});
 }
 
 TEST(a_job_that_a_heterogeneous_one_has_submitted_has_only_its_own_nodes)
 {
     const auto job = with(heterogeneous_job(), ordinary_job());
     EXPECT(hosts::slurm_hosts(job) == hosts::slurm_hosts(ordinary_job()));
-    EXPECT(mpiexec::for_srun(job) == ordinary_job());
+    EXPECT(mpiexec::srun_environment(job) == ordinary_job());
 }
 
-TEST(the_wardens_ask_for_the_gpus_of_all_the_tasks_on_their_nodes)
+TEST(the_proxies_request_the_gpus_of_all_the_tasks_on_their_nodes)
 {
     constexpr std::string_view uneven =
         "   JOB_GRES=gpu:8\n"
         "     Nodes=n[1-2] CPU_IDs=0,2 Mem=0 GRES=gpu:a100:2(IDX:0,3),gpu:t4:1(IDX:1)\n"
         "     Nodes=n3 CPU_IDs=0 Mem=0 GRES=nic:1(IDX:0),gpu:2(IDX:0-1)\n";
     EXPECT(steps_for(ordinary_job(), {"n1", "n3"}, uneven) ==
-           WardenSteps{{{"n1"}, {"--gpus=3"}}, {{"n3"}, {"--gpus=2"}}});
+           ProxySteps{{{"n1"}, {"--gpus=3"}}, {{"n3"}, {"--gpus=2"}}});
     EXPECT(steps_for(ordinary_job(), {"n1", "n3"}, "Nodes=n[1-3] CPU_IDs=0-3 Mem=0 GRES=gpu:4(IDX:0-3)") ==
-           WardenSteps{{{"n1", "n3"}, {"--gres=gpu:4"}}});
+           ProxySteps{{{"n1", "n3"}, {"--gres=gpu:4"}}});
 
     const auto newer = with(ordinary_job(), {"SLURM_TRES_PER_TASK=cpu=2,gres/gpu=1"});
-    EXPECT(steps_for(newer, {"n1", "n3"}) == WardenSteps{{{"n1", "n3"}}});
-    EXPECT(os::get_variable(mpiexec::for_srun(newer), "SLURM_EXTERNAL_LAUNCHER") == "1");
-    EXPECT(!os::get_variable(mpiexec::merge_exports(mpiexec::for_srun(newer), newer, true),
+    EXPECT(steps_for(newer, {"n1", "n3"}) == ProxySteps{{{"n1", "n3"}}});
+    EXPECT(os::get_variable(mpiexec::srun_environment(newer), "SLURM_EXTERNAL_LAUNCHER") == "1");
+    EXPECT(!os::get_variable(mpiexec::merge_exports(mpiexec::srun_environment(newer), newer, true),
                              "SLURM_EXTERNAL_LAUNCHER"));
 }

@@ -142,9 +142,11 @@ TEST(quoted_words_of_a_config_file_come_back_as_they_were)
         for (std::string& word : words) {
             line += any_of_these(random, {" ''", "\t\"\""});
             for (int count = random() % 5; count > 0; count--) {
-                const std::string letter = any_of_these(random, {"a", " ", "#", "$", "\\", "'", "\""});
-                word += letter;
-                line += random() % 2 == 0 ? "\\" + letter : letter == "'" ? "\"'\"" : "'" + letter + "'";
+                const std::string character = any_of_these(random, {"a", " ", "#", "$", "\\", "'", "\""});
+                word += character;
+                line += random() % 2 == 0  ? "\\" + character
+                        : character == "'" ? "\"'\""
+                                           : "'" + character + "'";
             }
         }
         EXPECT(hosts::split_words(line) == words);

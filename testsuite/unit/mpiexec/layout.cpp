@@ -17,15 +17,15 @@ mpiexec::Options options_of(std::string_view line, const os::Environment& enviro
     return mpiexec::read_options(hosts::split_words(line), environment);
 }
 
-mpiexec::Layout layout_of(std::string_view line, const mpiexec::LaunchContext& surroundings = {"h"})
+mpiexec::Layout layout_of(std::string_view line, const mpiexec::LaunchContext& context = {"h"})
 {
-    return mpiexec::lay_out(options_of(line), surroundings);
+    return mpiexec::lay_out(options_of(line), context);
 }
 
-// The names of the ranks' hosts, one after the other.
-std::string homes(std::string_view line, const mpiexec::LaunchContext& surroundings = {"h"})
+// The name of each rank's host, concatenated in rank order.
+std::string hosts_of(std::string_view line, const mpiexec::LaunchContext& context = {"h"})
 {
-    const mpiexec::Layout layout = layout_of(line, surroundings);
+    const mpiexec::Layout layout = layout_of(line, context);
     std::vector<std::string> names(layout.size);
     for (const mpiexec::Host& host : layout.hosts) {
         for (const Rank rank : host.ranks) {
@@ -44,41 +44,41 @@ mpiexec::LaunchContext with_file(std::string_view text)
 
 TEST(ranks_fill_the_slots_in_order_and_wrap_round)
 {
-    EXPECT(homes("x") == "h");
-    EXPECT(homes("-host a,b -n 5 x") == "ababa");
-    EXPECT(homes("-H a:2 -H b x") == "aab");
-    EXPECT(homes("-hosts a:2,b:3 -np 7 x") == "aabbbaa");
-    EXPECT(homes("x", with_file("a\nb\nb\na")) == "abba");
+    EXPECT(hosts_of("x") == "h");
+    EXPECT(hosts_of("-host a,b -n 5 x") == "ababa");
+    EXPECT(hosts_of("-H a:2 -H b x") == "aab");
+    EXPECT(hosts_of("-hosts a:2,b:3 -np 7 x") == "aabbbaa");
+    EXPECT(hosts_of("x", with_file("a\nb\nb\na")) == "abba");
 }
 
 TEST(ranks_per_host_replace_the_slots_and_count_a_repeated_host_once)
 {
-    EXPECT(homes("-ppn 2 x", with_file("a\na\na\nb")) == "aabb");
-    EXPECT(homes("-hosts a:4,b:4 -perhost 1 -n 3 x") == "aba");
-    EXPECT(homes("-hosts a,b --map-by ppr:3:node x") == "aaabbb");
-    EXPECT(homes("-ppn 3 x") == "hhh");
+    EXPECT(hosts_of("-ppn 2 x", with_file("a\na\na\nb")) == "aabb");
+    EXPECT(hosts_of("-hosts a:4,b:4 -perhost 1 -n 3 x") == "aba");
+    EXPECT(hosts_of("-hosts a,b --map-by ppr:3:node x") == "aaabbb");
+    EXPECT(hosts_of("-ppn 3 x") == "hhh");
 }
 
 TEST(mapping_by_node_deals_the_ranks_out_within_the_slots)
 {
-    EXPECT(homes("-hosts a:3,b,c:2 -map-by node -n 7 x") == "abcacaa");
-    EXPECT(homes("-hosts a,a,b,b --map-by=Node x") == "abab");
+    EXPECT(hosts_of("-hosts a:3,b,c:2 -map-by node -n 7 x") == "abcacaa");
+    EXPECT(hosts_of("-hosts a,a,b,b --map-by=Node x") == "abab");
 }
 
 TEST(max_slots_holds_unless_the_user_oversubscribes)
 {
     const mpiexec::LaunchContext limited = with_file("a slots=1 max_slots=2\nb slots=2 max_slots=5");
-    EXPECT(homes("-n 7 x", limited) == "abbabbb");
-    EXPECT_CONTAINS(unit::error_of([&] { homes("-n 8 x", limited); }), "no room for rank 7");
-    EXPECT(homes("--oversubscribe -n 8 x", limited) == "abbabbab");
+    EXPECT(hosts_of("-n 7 x", limited) == "abbabbb");
+    EXPECT_CONTAINS(unit::error_of([&] { hosts_of("-n 8 x", limited); }), "no room for rank 7");
+    EXPECT(hosts_of("--oversubscribe -n 8 x", limited) == "abbabbab");
 }
 
 TEST(a_later_program_goes_on_in_the_same_list_or_has_its_own)
 {
-    EXPECT(homes("-hosts a,b,c -perhost 2 -n 3 x : -n 2 y : z") == "aabbcc");
-    EXPECT(homes("-hosts a,b -ppn 1 -n 1 x : -hosts a,b -ppn 1 -n 1 y") == "ab");
-    EXPECT(homes("-host b x : -host a:2,b y") == "baab");
-    EXPECT(homes("-host c x : -n 2 y", with_file("a\nb")) == "cab");
+    EXPECT(hosts_of("-hosts a,b,c -perhost 2 -n 3 x : -n 2 y : z") == "aabbcc");
+    EXPECT(hosts_of("-hosts a,b -ppn 1 -n 1 x : -hosts a,b -ppn 1 -n 1 y") == "ab");
+    EXPECT(hosts_of("-host b x : -host a:2,b y") == "baab");
+    EXPECT(hosts_of("-host c x : -n 2 y", with_file("a\nb")) == "cab");
 
     const rpc::LaunchCommand command =
         layout_of("-gwdir /g -n 2 -env A 1 x -n 5 : -wdir /w -env=B=2 y").command;
@@ -100,7 +100,7 @@ TEST(this_host_is_known_by_its_names_and_addresses_and_no_others)
 TEST(a_host_of_the_allocation_takes_slurms_name)
 {
     const mpiexec::LaunchContext batch = {"box", {}, "n1", 1, {{"n1", 2}, {"n2", 2}}};
-    EXPECT(homes("x", batch) == "n1n1n2n2");
+    EXPECT(hosts_of("x", batch) == "n1n1n2n2");
     const mpiexec::Layout layout = layout_of("-host N2,box,other x", batch);
     EXPECT(layout.hosts[0].name == "n2" && layout.hosts[1].name == "n1" && layout.hosts[1].is_here);
     EXPECT(layout.hosts[0].is_in_allocation && layout.hosts[1].is_in_allocation);
@@ -117,7 +117,7 @@ TEST(the_universe_is_the_slots_unless_the_user_says)
     EXPECT(options_of("-usize 5 x", {"MPIEXEC_UNIVERSE_SIZE=9"}).universe == 5);
 }
 
-TEST(any_layout_gives_each_rank_one_host_and_each_whole_turn_fills_the_slots)
+TEST(any_layout_gives_each_rank_one_host_and_each_full_pass_fills_the_slots)
 {
     std::mt19937 random(5);
     for (int trial = 0; trial < 300; trial++) {
@@ -131,8 +131,8 @@ TEST(any_layout_gives_each_rank_one_host_and_each_whole_turn_fills_the_slots)
         }
         const std::size_t first = 1 + random() % slots.size();
         const char* mapping = random() % 2 == 0 ? "node" : "slot";
-        const std::string placed = homes(fmt::format("-hosts {} -map-by {} -n {} x : -n {} y", list, mapping,
-                                                     first, 2 * slots.size() - first));
+        const std::string placed = hosts_of(fmt::format("-hosts {} -map-by {} -n {} x : -n {} y", list,
+                                                        mapping, first, 2 * slots.size() - first));
         EXPECT(placed.size() == 2 * slots.size() && placed.ends_with(placed.substr(0, slots.size())));
         EXPECT(std::is_permutation(slots.begin(), slots.end(), placed.begin()));
     }
