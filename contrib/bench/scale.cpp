@@ -1,7 +1,7 @@
 // scale [RANKS]...: what each collective costs on the simulated network, with one rank on each node.
 //
-// Beside each count stands the least that any algorithm needs, where a rank sends one message at a time.
-#include "testsuite/unit/coll/operands.hpp"
+// Each count is shown beside its lower bound for any algorithm in which a rank sends one message at a time.
+#include "testsuite/unit/coll/cost_meter.hpp"
 #include "util/text.hpp"
 
 #include <fmt/core.h>
@@ -17,9 +17,10 @@ namespace {
 constexpr Bytes word = 8;
 constexpr Bytes long_vector = 128 * KiB;
 
-void show(const char* name, const Subject& subject, Rank ranks, Bytes size, Count blocks, Bytes least_bytes)
+void show(const char* name, const Collective& collective, Rank ranks, Bytes size, Count blocks,
+          Bytes least_bytes)
 {
-    const Cost cost = cost_of(in_blocks(ranks, 1), size / word, blocks, subject);
+    const Cost cost = cost_of(in_blocks(ranks, 1), size / word, blocks, collective);
     fmt::print("{:16}{:7}{:9}{:8}{:7}{:9}{:11}{:11}\n", name, ranks, size, cost.rounds,
                std::bit_width(static_cast<unsigned>(ranks - 1)), cost.packets, cost.bytes, least_bytes);
 }
@@ -27,30 +28,30 @@ void show(const char* name, const Subject& subject, Rank ranks, Bytes size, Coun
 void show_all(Rank ranks)
 {
     const Bytes others = (ranks - 1) * word;
-    show("barrier", subject::barrier, ranks, 0, 1, 0);
-    show("broadcast", subject::broadcast, ranks, word, 1, word);
-    show("reduce", subject::reduce, ranks, word, 1, word);
-    show("allreduce", subject::allreduce, ranks, word, 1, word);
-    show("scan", subject::scan, ranks, word, 1, word);
-    show("gather", subject::gather, ranks, word, ranks, word);
-    show("scatter", subject::scatter, ranks, word, ranks, others);
-    show("allgather", subject::allgather, ranks, word, ranks, others);
-    show("alltoall", subject::alltoall, ranks, word, ranks, others);
-    show("reduce_scatter", subject::reduce_scatter, ranks, word, ranks, others);
-    show("broadcast", subject::broadcast, ranks, long_vector, 1, long_vector);
-    show("reduce", subject::reduce, ranks, long_vector, 1, long_vector);
-    show("allreduce", subject::allreduce, ranks, long_vector, 1, 2 * long_vector * (ranks - 1) / ranks);
+    show("barrier", collective::barrier, ranks, 0, 1, 0);
+    show("broadcast", collective::broadcast, ranks, word, 1, word);
+    show("reduce", collective::reduce, ranks, word, 1, word);
+    show("allreduce", collective::allreduce, ranks, word, 1, word);
+    show("scan", collective::scan, ranks, word, 1, word);
+    show("gather", collective::gather, ranks, word, ranks, word);
+    show("scatter", collective::scatter, ranks, word, ranks, others);
+    show("allgather", collective::allgather, ranks, word, ranks, others);
+    show("alltoall", collective::alltoall, ranks, word, ranks, others);
+    show("reduce_scatter", collective::reduce_scatter, ranks, word, ranks, others);
+    show("broadcast", collective::broadcast, ranks, long_vector, 1, long_vector);
+    show("reduce", collective::reduce, ranks, long_vector, 1, long_vector);
+    show("allreduce", collective::allreduce, ranks, long_vector, 1, 2 * long_vector * (ranks - 1) / ranks);
 }
 
 } // namespace
 
-int main(int count, char** words)
+int main(int count, char** arguments)
 try {
     std::vector<Rank> sizes = {16, 250, 4096};
     if (count > 1) {
         sizes.clear();
     }
-    for (const char* text : std::span(words, count).subspan(1)) {
+    for (const char* text : std::span(arguments, count).subspan(1)) {
         const std::int64_t ranks = parse_integer(text).value_or(0);
         if (ranks < 4 || ranks > 8192) {
             fmt::print(stderr, "usage: scale [RANKS]..., each from 4 to 8192\n");

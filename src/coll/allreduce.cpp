@@ -1,25 +1,26 @@
-// Allreduce.
-#include "coll/steps.hpp"
+// Allreduce: recursive doubling for short vectors, and Rabenseifner's algorithm for long ones.
+#include "coll/algorithms.hpp"
 
 namespace moor::coll {
 namespace {
 
-constexpr Bytes largest_doubled = 32 * KiB;
+constexpr Bytes max_short_vector = 32 * KiB;
 
-// Recursive doubling. Both ranks of a pair compute the same expression, in the order of the ranks, so they
-// get the same bits. The ranks beyond a power of two are paired off first, and told the result last.
-Task allreduce_by_doubling(Exchange& exchange, comm::Subgroup circle, Operands operands,
-                           const Reduction& reduction)
+// Both partners of a round evaluate the same expression, in rank order, so they get the same bits. If the
+// size is not a power of two, the first rank of each folded pair only sends its operand and receives the
+// result.
+Task allreduce_recursive_doubling(Exchange& exchange, comm::Subgroup subgroup, Operands operands,
+                                  const Reduction& reduction)
 {
     const datatype::Layout& layout = reduction.layout();
-    const Seating seating(circle.size);
-    const bool is_paired = circle.self < 2 * seating.pairs;
+    const Pow2Fold fold(subgroup.size);
+    const bool is_paired = subgroup.self < 2 * fold.pairs;
     const Buffer result = layout.buffer(operands.output, operands.count);
 
-    if (is_paired && circle.self % 2 == 0) {
-        exchange.forward(circle.rank_at(1), layout.buffer(operands.input, operands.count));
+    if (is_paired && subgroup.self % 2 == 0) {
+        exchange.forward(subgroup.rank_at(1), layout.buffer(operands.input, operands.count));
         co_await exchange;
-        exchange.receive(circle.rank_at(1), result);
+        exchange.receive(subgroup.rank_at(1), result);
         co_await exchange;
         co_return;
     }
@@ -28,145 +29,160 @@ Task allreduce_by_doubling(Exchange& exchange, comm::Subgroup circle, Operands o
     const void* const theirs = scratch.origin();
     const void* ours = operands.input;
     if (is_paired) {
-        exchange.receive(circle.rank_at(-1), layout.buffer(theirs, operands.count));
+        exchange.receive(subgroup.rank_at(-1), layout.buffer(theirs, operands.count));
         co_await exchange;
         combine(exchange, reduction, theirs, ours, operands.output, operands.count);
         ours = operands.output;
     }
 
-    const Rank seat = seating.seat_of(circle.self);
-    for (Rank bit = 1; bit < seating.seats; bit *= 2) {
-        const Rank other = seat ^ bit;
-        const Rank partner = circle[seating.last_at(other)];
-        exchange.swap(partner, layout.buffer(ours, operands.count), layout.buffer(theirs, operands.count));
+    const Rank folded = fold.folded_rank(subgroup.self);
+    for (Rank bit = 1; bit < fold.size; bit *= 2) {
+        const Rank other = folded ^ bit;
+        const Rank partner = subgroup[fold.last_rank(other)];
+        exchange.sendrecv(partner, layout.buffer(ours, operands.count),
+                          layout.buffer(theirs, operands.count));
         co_await exchange;
-        combine(exchange, reduction, other < seat ? theirs : ours, other < seat ? ours : theirs,
+        combine(exchange, reduction, other < folded ? theirs : ours, other < folded ? ours : theirs,
                 operands.output, operands.count);
         ours = operands.output;
     }
 
     if (is_paired) {
-        exchange.forward(circle.rank_at(-1), result);
+        exchange.forward(subgroup.rank_at(-1), result);
         co_await exchange;
-    } else if (circle.size == 1) {
+    } else if (subgroup.size == 1) {
         exchange.copy(result, layout.buffer(ours, operands.count));
     }
 }
 
-[[gnu::always_inline]] inline Task allreduce_short(Exchange& exchange, const comm::Subgroup& circle,
+[[gnu::always_inline]] inline Task allreduce_short(Exchange& exchange, const comm::Subgroup& subgroup,
                                                    const Operands& operands, const Reduction& reduction)
 {
-    if (circle.members == nullptr && exchange.takes_turns()) [[unlikely]] {
-        return allreduce_at_first(exchange, operands, reduction);
+    if (subgroup.members == nullptr && exchange.is_oversubscribed()) [[unlikely]] {
+        return allreduce_linear(exchange, operands, reduction);
     }
-    return allreduce_by_doubling(exchange, circle, operands, reduction);
+    return allreduce_recursive_doubling(exchange, subgroup, operands, reduction);
 }
 
-// Starts the algorithm for long vectors with the messages of the one for short vectors, so that ranks which
-// disagree on the length find out, rather than wait for one another. Each byte of a size and of its
-// complement is the largest only if all sizes are equal. The odd byte tells it from a short vector of
-// numbers.
-Task compare_sizes(Exchange& exchange, comm::Subgroup circle, Bytes size)
+// Checks that all ranks have a long vector of the same size. The check is itself a short allreduce, so ranks
+// that disagree on the algorithm find a mismatch instead of deadlocking.
+//
+// It takes the bytewise maximum of the size and its complement, which leaves both unchanged only if all sizes
+// are equal. One extra byte makes the length odd, unlike that of a short vector of numbers.
+Task compare_sizes(Exchange& exchange, comm::Subgroup subgroup, Bytes size)
 {
     const Reduction largest(datatype::Operation::max, byte_layout());
     const std::array<Bytes, 3> own = {size, ~size, 0};
     std::array<Bytes, 3> found = {};
     const Operands operands = {own.data(), found.data(), 2 * sizeof size + 1};
-    const Task comparing = allreduce_short(exchange, circle, operands, largest);
+    const Task comparing = allreduce_short(exchange, subgroup, operands, largest);
     co_await comparing;
 
     if (exchange.has_failed() || found != own) {
-        exchange.forget_mismatch();
+        exchange.clear_mismatch();
         exchange.record_mismatch({Mismatch::unknown, 0, size});
     }
 }
 
-Task allreduce_long(Exchange& exchange, comm::Subgroup circle, Operands operands, const Reduction& reduction)
+// A reduce-scatter followed by an allgather, one segment at a time. The operator must be commutative.
+Task allreduce_rabenseifner(Exchange& exchange, comm::Subgroup subgroup, Operands operands,
+                            const Reduction& reduction)
 {
     const datatype::Layout& layout = reduction.layout();
-    const Task comparing = compare_sizes(exchange, circle, operands.count * layout.size());
+    const Count full = items_in(layout, segment_size(subgroup.size));
+    for (Count done = 0; done < operands.count; done += full) {
+        const Operands segment = part_of(operands, layout, done, full);
+        const Partition partition = {nullptr, segment.count, subgroup.size};
+        const Task reducing = reduce_scatter_circulant(exchange, subgroup, partition, segment, reduction);
+        co_await reducing;
+        const Task allgathering = allgather_circulant(exchange, subgroup, partition, segment.output, layout);
+        co_await allgathering;
+    }
+}
+
+// The tree keeps the operands in rank order, as a noncommutative operator needs.
+Task allreduce_reduce_broadcast(Exchange& exchange, comm::Subgroup subgroup, Operands operands,
+                                const Reduction& reduction)
+{
+    const Tree tree = subgroup_tree(subgroup);
+    const Task reducing = tree_reduce(exchange, tree, operands, reduction);
+    co_await reducing;
+    const Task broadcasting =
+        tree_broadcast(exchange, tree, reduction.layout().buffer(operands.output, operands.count));
+    co_await broadcasting;
+}
+
+Task allreduce_long(Exchange& exchange, comm::Subgroup subgroup, Operands operands,
+                    const Reduction& reduction)
+{
+    const Task comparing = compare_sizes(exchange, subgroup, operands.count * reduction.layout().size());
     co_await comparing;
     if (exchange.has_failed()) {
         co_return;
     }
-
-    if (!reduction.is_commutative()) {
-        const Tree tree = circle_tree(circle);
-        const Task reducing = reduce_up(exchange, tree, operands, reduction);
-        co_await reducing;
-        const Task telling = broadcast_down(exchange, tree, layout.buffer(operands.output, operands.count));
-        co_await telling;
-        co_return;
-    }
-
-    const Count full = items_in(layout, segment_for(circle.size));
-    for (Count done = 0; done < operands.count; done += full) {
-        const Operands segment = part_of(operands, layout, done, full);
-        const Cuts cuts = {nullptr, segment.count, circle.size};
-        const Task reducing = reduce_parts(exchange, circle, cuts, segment, reduction);
-        co_await reducing;
-        const Task spreading = spread_parts(exchange, circle, cuts, segment.output, layout);
-        co_await spreading;
-    }
+    const auto algorithm = reduction.is_commutative() ? allreduce_rabenseifner : allreduce_reduce_broadcast;
+    const Task reducing = algorithm(exchange, subgroup, operands, reduction);
+    co_await reducing;
 }
 
-[[gnu::always_inline]] inline Task allreduce_in(Exchange& exchange, const comm::Subgroup& circle,
-                                                const Operands& operands, const Reduction& reduction)
+[[gnu::always_inline]] inline Task allreduce_flat(Exchange& exchange, const comm::Subgroup& subgroup,
+                                                  const Operands& operands, const Reduction& reduction)
 {
     const Bytes size = operands.count * reduction.layout().size();
-    if (size <= largest_doubled) [[likely]] {
-        return allreduce_short(exchange, circle, operands, reduction);
+    if (size <= max_short_vector) [[likely]] {
+        return allreduce_short(exchange, subgroup, operands, reduction);
     }
-    if (circle.size == 1) {
-        return reduce_up(exchange, circle_tree(circle), operands, reduction);
+    if (subgroup.size == 1) {
+        return tree_reduce(exchange, subgroup_tree(subgroup), operands, reduction);
     }
-    return allreduce_long(exchange, circle, operands, reduction);
+    return allreduce_long(exchange, subgroup, operands, reduction);
 }
 
-Task allreduce_through_leaders(Exchange& exchange, const comm::NodeMap& nodes, Operands operands,
-                               const Reduction& reduction)
+// Reduces to each node's leader, allreduces among the leaders, and broadcasts within each node.
+Task allreduce_hierarchical(Exchange& exchange, const comm::NodeMap& nodes, Operands operands,
+                            const Reduction& reduction)
 {
     const Tree tree = node_tree(exchange.comm(), nodes);
-    const Task reducing = reduce_up(exchange, tree, operands, reduction);
+    const Task reducing = tree_reduce(exchange, tree, operands, reduction);
     co_await reducing;
     if (!tree.has_parent) {
         const Operands in_place = {operands.output, operands.output, operands.count};
-        const Task meeting = allreduce_in(exchange, nodes.circle_of_leaders(), in_place, reduction);
-        co_await meeting;
+        const Task among_leaders = allreduce_flat(exchange, nodes.leader_group(), in_place, reduction);
+        co_await among_leaders;
     }
-    const Task telling =
-        broadcast_down(exchange, tree, reduction.layout().buffer(operands.output, operands.count));
-    co_await telling;
+    const Task broadcasting =
+        tree_broadcast(exchange, tree, reduction.layout().buffer(operands.output, operands.count));
+    co_await broadcasting;
 }
 
-// Each group in turn reduces to the other's rank 0.
-Task allreduce_across(Exchange& exchange, Operands operands, const Reduction& reduction)
+// Each group in turn reduces to the remote group's rank 0, which then broadcasts the result.
+Task allreduce_inter(Exchange& exchange, Operands operands, const Reduction& reduction)
 {
-    const comm::Comm& team = exchange.comm();
-    for (int turn = 0; turn < 2; turn++) {
-        const bool is_sending = team.is_low_group() == (turn == 0);
-        if (is_sending || team.rank() == 0) {
+    const comm::Comm& comm = exchange.comm();
+    for (int phase = 0; phase < 2; phase++) {
+        const bool is_sending = comm.is_low_group() == (phase == 0);
+        if (is_sending || comm.rank() == 0) {
             const Task reducing = reduce(exchange, operands, reduction, is_sending ? 0 : this_root);
             co_await reducing;
         }
     }
-    const Task telling =
+    const Task broadcasting =
         broadcast_intra(exchange, reduction.layout().buffer(operands.output, operands.count), 0);
-    co_await telling;
+    co_await broadcasting;
 }
 
 } // namespace
 
 Task allreduce(Exchange& exchange, const Operands& operands, const Reduction& reduction)
 {
-    const comm::Comm& team = exchange.comm();
-    if (team.is_inter()) [[unlikely]] {
-        return allreduce_across(exchange, operands, reduction);
+    const comm::Comm& comm = exchange.comm();
+    if (comm.is_inter()) [[unlikely]] {
+        return allreduce_inter(exchange, operands, reduction);
     }
-    if (const comm::NodeMap* nodes = nodes_for(team, reduction)) {
-        return allreduce_through_leaders(exchange, *nodes, operands, reduction);
+    if (const comm::NodeMap* nodes = node_map_for(comm, reduction)) {
+        return allreduce_hierarchical(exchange, *nodes, operands, reduction);
     }
-    return allreduce_in(exchange, team.all_ranks(), operands, reduction);
+    return allreduce_flat(exchange, comm.all_ranks(), operands, reduction);
 }
 
 } // namespace moor::coll

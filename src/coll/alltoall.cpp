@@ -1,5 +1,5 @@
-// All-to-all, among all ranks or among neighbours.
-#include "coll/steps.hpp"
+// All-to-all: Bruck's algorithm for small blocks among many ranks, and pairwise exchange otherwise.
+#include "coll/algorithms.hpp"
 #include "util/copy.hpp"
 
 namespace moor::coll {
@@ -7,89 +7,89 @@ namespace {
 
 using datatype::plain_bytes;
 
-constexpr Bytes largest_relayed_block = 256;
+constexpr Bytes max_bruck_block = 256;
 
-// A leader copies all that its node sends and receives, which pays only while that is little.
-constexpr Bytes most_through_a_leader = 512 * KiB;
+// A leader copies everything that its node sends and receives, which is worthwhile only for small totals.
+constexpr Bytes max_bytes_per_leader = 512 * KiB;
 
 Exchange::Fit fit_for(const Blocks& blocks)
 {
     return blocks.is_regular() ? Exchange::Fit::exact : Exchange::Fit::up_to;
 }
 
-// Among many ranks, irregular blocks are often nearly all empty. Among few, an empty message costs little
-// and shows up a mismatch.
-bool is_worth_a_message(const Blocks& blocks, Rank rank, Rank ranks)
+// Among many ranks, most irregular blocks are often empty, so they are skipped. Among few ranks, an empty
+// message is cheap and detects a mismatch.
+bool needs_message(const Blocks& blocks, Rank rank, Rank ranks)
 {
     return ranks <= few_ranks || blocks.is_regular() || blocks[rank].size != 0;
 }
 
-// Each message is started in the same step at both its ends, so the earliest unfinished step can always
-// finish, however small the window.
-Task alltoall_directly(Exchange& exchange, const Blocks& outgoing, const Blocks& incoming)
+// Both ends start a message in the same round. The earliest unfinished round can therefore always finish,
+// however few messages the throttle allows.
+Task alltoall_pairwise(Exchange& exchange, const Blocks& outgoing, const Blocks& incoming)
 {
-    const comm::Comm& team = exchange.comm();
-    const comm::Subgroup circle = {nullptr, std::max(team.size(), team.remote_size()), team.rank()};
-    const Exchange::Window window = {exchange, message_window};
+    const comm::Comm& comm = exchange.comm();
+    const comm::Subgroup subgroup = {nullptr, std::max(comm.size(), comm.remote_size()), comm.rank()};
+    const Exchange::Throttle throttle = {exchange, max_outstanding};
 
-    for (Rank distance = team.is_inter() ? 0 : 1; distance < circle.size; distance++) {
-        const Rank to = circle.index_at(distance);
-        const Rank from = circle.index_at(-distance);
-        if (to < team.remote_size() && is_worth_a_message(outgoing, to, circle.size)) {
+    for (Rank distance = comm.is_inter() ? 0 : 1; distance < subgroup.size; distance++) {
+        const Rank to = subgroup.index_at(distance);
+        const Rank from = subgroup.index_at(-distance);
+        if (to < comm.remote_size() && needs_message(outgoing, to, subgroup.size)) {
             exchange.send(exchange.remote(to), outgoing[to]);
         }
-        if (from < team.remote_size() && is_worth_a_message(incoming, from, circle.size)) {
+        if (from < comm.remote_size() && needs_message(incoming, from, subgroup.size)) {
             exchange.receive(exchange.remote(from), incoming[from], fit_for(incoming));
         }
-        co_await window;
+        co_await throttle;
     }
-    if (!team.is_inter()) {
-        exchange.copy(incoming[circle.self], outgoing[circle.self], fit_for(incoming));
+    if (!comm.is_inter()) {
+        exchange.copy(incoming[subgroup.self], outgoing[subgroup.self], fit_for(incoming));
     }
     co_await exchange;
 }
 
-// Bruck's algorithm: a block that has to go some distance makes one hop for each bit of that distance.
-Task alltoall_by_relays(Exchange& exchange, comm::Subgroup circle, const Blocks& outgoing,
-                        const Blocks& incoming)
+// A block makes one hop for each set bit of the distance to its destination.
+Task alltoall_bruck(Exchange& exchange, comm::Subgroup subgroup, const Blocks& outgoing,
+                    const Blocks& incoming)
 {
     const Bytes size = incoming[0].size;
-    const Scratch by_distance(circle.size * size);
-    const Scratch leaving(circle.size / 2 * size);
-    const Scratch arriving(circle.size / 2 * size);
+    const Scratch by_distance(subgroup.size * size);
+    const Scratch send_buffer(subgroup.size / 2 * size);
+    const Scratch receive_buffer(subgroup.size / 2 * size);
     const auto slot = [size](const Scratch& memory, Rank index) {
         return plain_bytes(datatype::displace(memory.data(), index * size), size);
     };
 
-    for (Rank distance = 0; distance < circle.size; distance++) {
-        exchange.copy(slot(by_distance, distance), outgoing[circle.index_at(distance)]);
+    for (Rank distance = 0; distance < subgroup.size; distance++) {
+        exchange.copy(slot(by_distance, distance), outgoing[subgroup.index_at(distance)]);
     }
-    for (Rank hop = 1; hop < circle.size; hop *= 2) {
+    for (Rank hop = 1; hop < subgroup.size; hop *= 2) {
         Rank count = 0;
-        for (Rank distance = hop; distance < circle.size; distance = (distance + 1) | hop) {
-            exchange.copy(slot(leaving, count++), slot(by_distance, distance));
+        for (Rank distance = hop; distance < subgroup.size; distance = (distance + 1) | hop) {
+            exchange.copy(slot(send_buffer, count++), slot(by_distance, distance));
         }
-        exchange.forward(circle.rank_at(hop), plain_bytes(leaving.data(), count * size));
-        exchange.receive(circle.rank_at(-hop), plain_bytes(arriving.data(), count * size));
+        exchange.forward(subgroup.rank_at(hop), plain_bytes(send_buffer.data(), count * size));
+        exchange.receive(subgroup.rank_at(-hop), plain_bytes(receive_buffer.data(), count * size));
         co_await exchange;
 
         count = 0;
-        for (Rank distance = hop; distance < circle.size; distance = (distance + 1) | hop) {
-            exchange.copy(slot(by_distance, distance), slot(arriving, count++));
+        for (Rank distance = hop; distance < subgroup.size; distance = (distance + 1) | hop) {
+            exchange.copy(slot(by_distance, distance), slot(receive_buffer, count++));
         }
     }
-    for (Rank distance = 0; distance < circle.size && !exchange.has_failed(); distance++) {
-        exchange.copy(incoming[circle.index_at(-distance)], slot(by_distance, distance));
+    for (Rank distance = 0; distance < subgroup.size && !exchange.has_failed(); distance++) {
+        exchange.copy(incoming[subgroup.index_at(-distance)], slot(by_distance, distance));
     }
 }
 
-// On a leader, `rows` hold each local rank's blocks, `width` for each node. This swaps every node's square
-// of them with that node's leader, and transposes what comes.
-Task swap_squares(Exchange& exchange, const comm::NodeMap& nodes, std::byte* rows, Bytes size)
+// Runs on a leader. `rows` has one row for each rank of the node, with `width` blocks for each node. The
+// blocks for one node form a square. The leaders exchange these squares, and transpose the ones they receive.
+Task exchange_squares(Exchange& exchange, const comm::NodeMap& nodes, std::byte* rows, Bytes size)
 {
-    const Rank width = nodes.widest;
-    const comm::Subgroup leaders = nodes.circle_of_leaders();
-    const Rank row_count = nodes.starts[nodes.own + 1] - nodes.starts[nodes.own];
+    const Rank width = nodes.max_node_size;
+    const comm::Subgroup leaders = nodes.leader_group();
+    const Rank row_count = nodes.starts[nodes.own_node + 1] - nodes.starts[nodes.own_node];
     const Bytes side = width * size;
     const Scratch squares(leaders.size * width * side);
     std::fill_n(squares.data(), leaders.size * width * side, std::byte{});
@@ -101,8 +101,8 @@ Task swap_squares(Exchange& exchange, const comm::NodeMap& nodes, std::byte* row
     }
 
     const Blocks blocks(plain_bytes(squares.data(), width * side), width * side);
-    const Task relaying = alltoall_by_relays(exchange, leaders, blocks, blocks);
-    co_await relaying;
+    const Task exchanging = alltoall_bruck(exchange, leaders, blocks, blocks);
+    co_await exchanging;
 
     for (Rank row = 0; row < row_count; row++) {
         for (Rank sender = 0; sender < leaders.size * width; sender++) {
@@ -112,19 +112,20 @@ Task swap_squares(Exchange& exchange, const comm::NodeMap& nodes, std::byte* row
     }
 }
 
-// Every node is padded to the widest, so that the leaders' blocks have one size.
-Task alltoall_through_leaders(Exchange& exchange, const comm::NodeMap& nodes, const Blocks& outgoing,
-                              const Blocks& incoming)
+// Gathers at each node's leader, runs Bruck's algorithm among the leaders, and scatters within each node.
+// Every node is padded to the largest node's size, so that the leaders' blocks are regular.
+Task alltoall_hierarchical(Exchange& exchange, const comm::NodeMap& nodes, const Blocks& outgoing,
+                           const Blocks& incoming)
 {
-    const comm::Comm& team = exchange.comm();
-    const Tree tree = node_tree(team, nodes);
-    const Rank width = nodes.widest;
+    const comm::Comm& comm = exchange.comm();
+    const Tree tree = node_tree(comm, nodes);
+    const Rank width = nodes.max_node_size;
     const Bytes size = incoming[0].size;
-    const Cuts cuts = {nullptr, std::ssize(nodes.leaders) * width * size, 1};
-    const Scratch rows((tree.last - tree.first) * cuts.total);
-    std::fill_n(rows.data(), cuts.total, std::byte{});
+    const Partition partition = {nullptr, std::ssize(nodes.leaders) * width * size, 1};
+    const Scratch rows((tree.last - tree.first) * partition.total);
+    std::fill_n(rows.data(), partition.total, std::byte{});
 
-    // A subtree on a node starts with its root, so this rank's row is the first.
+    // Within a node, a subtree starts with its root, so this rank's row comes first.
     const auto for_each_slot = [&](auto action) {
         for (Rank node = 0; node < std::ssize(nodes.leaders); node++) {
             for (Rank position = nodes.starts[node]; position < nodes.starts[node + 1]; position++) {
@@ -135,13 +136,13 @@ Task alltoall_through_leaders(Exchange& exchange, const comm::NodeMap& nodes, co
     };
     for_each_slot([&](Rank rank, const Buffer& slot) { exchange.copy(slot, outgoing[rank]); });
 
-    const Task gathering = gather_up(exchange, tree, cuts, rows.data());
+    const Task gathering = tree_gather(exchange, tree, partition, rows.data());
     co_await gathering;
     if (!tree.has_parent) {
-        const Task swapping = swap_squares(exchange, nodes, rows.data(), size);
-        co_await swapping;
+        const Task exchanging = exchange_squares(exchange, nodes, rows.data(), size);
+        co_await exchanging;
     }
-    const Task scattering = scatter_down(exchange, tree, cuts, rows.data(), byte_layout());
+    const Task scattering = tree_scatter(exchange, tree, partition, rows.data(), byte_layout());
     co_await scattering;
 
     if (!exchange.has_failed()) {
@@ -149,64 +150,64 @@ Task alltoall_through_leaders(Exchange& exchange, const comm::NodeMap& nodes, co
     }
 }
 
-Task relay(Exchange& exchange, const Blocks& outgoing, const Blocks& incoming)
+Task alltoall_small(Exchange& exchange, const Blocks& outgoing, const Blocks& incoming)
 {
     const comm::NodeMap* nodes = exchange.comm().node_map();
     const Bytes size = incoming[0].size;
-    if (nodes != nullptr &&
-        std::ssize(nodes->leaders) * nodes->widest * nodes->widest * size <= most_through_a_leader) {
-        return alltoall_through_leaders(exchange, *nodes, outgoing, incoming);
+    if (nodes != nullptr && std::ssize(nodes->leaders) * nodes->max_node_size * nodes->max_node_size * size <=
+                                max_bytes_per_leader) {
+        return alltoall_hierarchical(exchange, *nodes, outgoing, incoming);
     }
-    return alltoall_by_relays(exchange, exchange.comm().all_ranks(), outgoing, incoming);
+    return alltoall_bruck(exchange, exchange.comm().all_ranks(), outgoing, incoming);
 }
 
-// In a stream of pieces, of which the first short one is the last.
-Task swap_block(Exchange& exchange, Rank partner, Buffer block)
+// Exchanges a block in place, piece by piece. The first short piece is the last.
+Task sendrecv_replace(Exchange& exchange, Rank partner, Buffer block)
 {
-    const Scratch leaving(std::min(block.size, largest_piece));
-    const Scratch arriving(std::min(block.size, largest_piece));
-    Bytes sent = largest_piece;
+    const Scratch send_buffer(std::min(block.size, max_piece));
+    const Scratch receive_buffer(std::min(block.size, max_piece));
+    Bytes sent = max_piece;
 
-    for (Bytes done = 0; done <= block.size || sent == largest_piece; done += largest_piece) {
-        const Bytes size = std::clamp<Bytes>(block.size - done, 0, largest_piece);
+    for (Bytes done = 0; done <= block.size || sent == max_piece; done += max_piece) {
+        const Bytes size = std::clamp<Bytes>(block.size - done, 0, max_piece);
         if (size != 0) {
-            datatype::pack(block, done, leaving.data(), size);
+            datatype::pack(block, done, send_buffer.data(), size);
         }
         if (done <= block.size) {
-            exchange.send(partner, plain_bytes(leaving.data(), size));
+            exchange.send(partner, plain_bytes(send_buffer.data(), size));
         }
-        if (sent == largest_piece) {
-            exchange.receive(partner, plain_bytes(arriving.data(), size), Exchange::Fit::exact, &sent);
+        if (sent == max_piece) {
+            exchange.receive(partner, plain_bytes(receive_buffer.data(), size), Exchange::Fit::exact, &sent);
         }
         co_await exchange;
         if (size != 0 && !exchange.has_failed()) {
-            datatype::unpack(block, done, arriving.data(), size);
+            datatype::unpack(block, done, receive_buffer.data(), size);
         }
     }
 }
 
-// In each step, the ranks that add up to it swap their blocks. Blocks of less than a piece leave from a copy,
-// so that several steps can be under way; their messages are those that swap_block would send.
-Task alltoall_by_swaps(Exchange& exchange, const Blocks& blocks)
+// In round r, two ranks exchange blocks if their sum is r, modulo the size. A block smaller than a piece is
+// sent from a copy, so that several rounds can overlap. It makes the same messages as sendrecv_replace.
+Task alltoall_pairwise_in_place(Exchange& exchange, const Blocks& blocks)
 {
-    const comm::Comm& team = exchange.comm();
-    const Exchange::Window window = {exchange, message_window};
-    const Scratch copies(largest_piece);
+    const comm::Comm& comm = exchange.comm();
+    const Exchange::Throttle throttle = {exchange, max_outstanding};
+    const Scratch copies(max_piece);
     Bytes used = 0;
 
-    for (Rank step = 0; step < team.size(); step++) {
-        const Rank partner = (step + team.size() - team.rank()) % team.size();
-        if (partner == team.rank() || !is_worth_a_message(blocks, partner, team.size())) {
+    for (Rank round = 0; round < comm.size(); round++) {
+        const Rank partner = (round + comm.size() - comm.rank()) % comm.size();
+        if (partner == comm.rank() || !needs_message(blocks, partner, comm.size())) {
             continue;
         }
         const Buffer block = blocks[partner];
-        if (used + block.size >= largest_piece) {
+        if (used + block.size >= max_piece) {
             co_await exchange;
             used = 0;
         }
-        if (block.size >= largest_piece) {
-            const Task swapping = swap_block(exchange, partner, block);
-            co_await swapping;
+        if (block.size >= max_piece) {
+            const Task exchanging = sendrecv_replace(exchange, partner, block);
+            co_await exchanging;
             continue;
         }
         const Buffer copy = plain_bytes(copies.data() + used, block.size);
@@ -214,51 +215,33 @@ Task alltoall_by_swaps(Exchange& exchange, const Blocks& blocks)
         exchange.copy(copy, block);
         exchange.send(partner, copy);
         exchange.receive(partner, block);
-        co_await window;
+        co_await throttle;
     }
     co_await exchange;
 }
 
-bool is_relayed(const comm::Comm& team, const Blocks& blocks)
+bool uses_bruck(const comm::Comm& comm, const Blocks& blocks)
 {
-    return team.size() > few_ranks && !team.is_inter() && blocks.is_regular() &&
-           blocks[0].size <= largest_relayed_block;
+    return comm.size() > few_ranks && !comm.is_inter() && blocks.is_regular() &&
+           blocks[0].size <= max_bruck_block;
 }
 
 } // namespace
 
 Task alltoall(Exchange& exchange, const Blocks& outgoing, const Blocks& incoming)
 {
-    if (is_relayed(exchange.comm(), incoming)) {
-        return relay(exchange, outgoing, incoming);
+    if (uses_bruck(exchange.comm(), incoming)) {
+        return alltoall_small(exchange, outgoing, incoming);
     }
-    return alltoall_directly(exchange, outgoing, incoming);
+    return alltoall_pairwise(exchange, outgoing, incoming);
 }
 
 Task alltoall_in_place(Exchange& exchange, const Blocks& blocks)
 {
-    if (is_relayed(exchange.comm(), blocks)) {
-        return relay(exchange, blocks, blocks);
+    if (uses_bruck(exchange.comm(), blocks)) {
+        return alltoall_small(exchange, blocks, blocks);
     }
-    return alltoall_by_swaps(exchange, blocks);
-}
-
-// All at once: in an arbitrary graph, a window could close on messages that wait for one another.
-Task neighbour_alltoall(Exchange& exchange, const Neighbourhood& neighbourhood, const Blocks& outgoing,
-                        const Blocks& incoming)
-{
-    for (Rank edge = 0; edge < std::ssize(neighbourhood.destinations); edge++) {
-        if (neighbourhood.destinations[edge] != Neighbourhood::proc_null) {
-            exchange.send(neighbourhood.destinations[edge], outgoing[edge]);
-        }
-    }
-    for (Rank turn = 0; turn < std::ssize(neighbourhood.sources); turn++) {
-        const Rank edge = neighbourhood.is_cartesian ? turn ^ 1 : turn;
-        if (neighbourhood.sources[edge] != Neighbourhood::proc_null) {
-            exchange.receive(neighbourhood.sources[edge], incoming[edge], Exchange::Fit::up_to);
-        }
-    }
-    co_await exchange;
+    return alltoall_pairwise_in_place(exchange, blocks);
 }
 
 } // namespace moor::coll

@@ -1,40 +1,42 @@
-// Reduce-scatter and allgather in the fewest rounds and with the least data, for any number of ranks.
+// Reduce-scatter and allgather on a circulant graph. They generalize recursive halving and Bruck's allgather:
+// for any number of ranks p, they take ceil(log2(p)) rounds, and each rank sends p - 1 parts in all.
 //
-// Each rank works on a window of parts that starts with its own and wraps round. Reducing halves the window
-// in each round, rounding up; spreading goes through the same windows backwards.
-#include "coll/steps.hpp"
+// Each rank works on a range of parts that starts with its own and wraps around. The reduce-scatter halves
+// this range in each round, rounding up. The allgather goes through the same ranges in reverse.
+#include "coll/algorithms.hpp"
 
 namespace moor::coll {
 namespace {
 
-int rounds_for(const comm::Subgroup& circle)
+int rounds_for(const comm::Subgroup& subgroup)
 {
-    return static_cast<int>(std::bit_width(static_cast<unsigned>(circle.size - 1)));
+    return static_cast<int>(std::bit_width(static_cast<unsigned>(subgroup.size - 1)));
 }
 
-// How many parts the window has before this round of reducing.
-Rank window_before(const comm::Subgroup& circle, int round)
+// The number of parts in the range before this round of the reduce-scatter.
+Rank range_before(const comm::Subgroup& subgroup, int round)
 {
-    return ((circle.size - 1) >> round) + 1;
+    return ((subgroup.size - 1) >> round) + 1;
 }
 
-// Calls `action(first item, count)` for some parts that start `distance` after this rank's: twice if they
-// wrap round.
+// Calls `action(first item, count)` for `parts` parts that start `distance` after this rank's. It makes two
+// calls if they wrap around.
 template <class Action>
-void for_parts(const comm::Subgroup& circle, const Cuts& cuts, Rank distance, Rank parts, Action action)
+void for_parts(const comm::Subgroup& subgroup, const Partition& partition, Rank distance, Rank parts,
+               Action action)
 {
-    const Rank first = circle.index_at(distance);
-    const Rank last = std::min(first + parts, circle.size);
-    action(cuts[first], cuts[last] - cuts[first]);
+    const Rank first = subgroup.index_at(distance);
+    const Rank last = std::min(first + parts, subgroup.size);
+    action(partition[first], partition[last] - partition[first]);
     if (first + parts > last) {
-        action(0, cuts[first + parts - last]);
+        action(0, partition[first + parts - last]);
     }
 }
 
 } // namespace
 
-Task reduce_parts(Exchange& exchange, comm::Subgroup circle, Cuts cuts, Operands operands,
-                  const Reduction& reduction)
+Task reduce_scatter_circulant(Exchange& exchange, comm::Subgroup subgroup, Partition partition,
+                              Operands operands, const Reduction& reduction)
 {
     const datatype::Layout& layout = reduction.layout();
     const auto items = [&layout](const void* origin, Count first, Count count) {
@@ -44,24 +46,25 @@ Task reduce_parts(Exchange& exchange, comm::Subgroup circle, Cuts cuts, Operands
     const void* ours = operands.input;
     void* const output = operands.output;
 
-    for (int round = 0; round < rounds_for(circle); round++) {
-        const Rank kept = window_before(circle, round + 1);
-        const Rank moved = window_before(circle, round) - kept;
+    for (int round = 0; round < rounds_for(subgroup); round++) {
+        const Rank kept = range_before(subgroup, round + 1);
+        const Rank moved = range_before(subgroup, round) - kept;
         void* const theirs = ours == output ? scratch.origin() : output;
 
-        for_parts(circle, cuts, kept, moved, [&](Count first, Count count) {
-            exchange.forward(circle.rank_at(kept), items(ours, first, count));
+        for_parts(subgroup, partition, kept, moved, [&](Count first, Count count) {
+            exchange.forward(subgroup.rank_at(kept), items(ours, first, count));
         });
-        for_parts(circle, cuts, 0, moved, [&](Count first, Count count) {
-            exchange.receive(circle.rank_at(-kept), items(theirs, first, count));
+        for_parts(subgroup, partition, 0, moved, [&](Count first, Count count) {
+            exchange.receive(subgroup.rank_at(-kept), items(theirs, first, count));
         });
-        for_parts(circle, cuts, moved, kept - moved, [&](Count first, Count count) {
+        for_parts(subgroup, partition, moved, kept - moved, [&](Count first, Count count) {
             exchange.copy(items(output, first, count), items(ours, first, count));
         });
         co_await exchange;
 
-        // The same order in place or not, since even a commutative operator can tell zeros' signs apart.
-        for_parts(circle, cuts, 0, moved, [&](Count first, Count count) {
+        // Use the same operand order whether in place or not. Even for a commutative operator, the order can
+        // decide the sign of a zero.
+        for_parts(subgroup, partition, 0, moved, [&](Count first, Count count) {
             combine(exchange, reduction, layout.item(theirs, first), layout.item(ours, first),
                     layout.item(output, first), count);
         });
@@ -69,18 +72,18 @@ Task reduce_parts(Exchange& exchange, comm::Subgroup circle, Cuts cuts, Operands
     }
 }
 
-Task spread_parts(Exchange& exchange, comm::Subgroup circle, Cuts cuts, void* origin,
-                  const datatype::Layout& layout)
+Task allgather_circulant(Exchange& exchange, comm::Subgroup subgroup, Partition partition, void* origin,
+                         const datatype::Layout& layout)
 {
-    for (int round = rounds_for(circle) - 1; round >= 0; round--) {
-        const Rank known = window_before(circle, round + 1);
-        const Rank moved = window_before(circle, round) - known;
+    for (int round = rounds_for(subgroup) - 1; round >= 0; round--) {
+        const Rank known = range_before(subgroup, round + 1);
+        const Rank moved = range_before(subgroup, round) - known;
 
-        for_parts(circle, cuts, 0, moved, [&](Count first, Count count) {
-            exchange.forward(circle.rank_at(-known), layout.buffer(layout.item(origin, first), count));
+        for_parts(subgroup, partition, 0, moved, [&](Count first, Count count) {
+            exchange.forward(subgroup.rank_at(-known), layout.buffer(layout.item(origin, first), count));
         });
-        for_parts(circle, cuts, known, moved, [&](Count first, Count count) {
-            exchange.receive(circle.rank_at(known), layout.buffer(layout.item(origin, first), count));
+        for_parts(subgroup, partition, known, moved, [&](Count first, Count count) {
+            exchange.receive(subgroup.rank_at(known), layout.buffer(layout.item(origin, first), count));
         });
         co_await exchange;
     }

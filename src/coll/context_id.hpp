@@ -1,4 +1,4 @@
-// How the members of a new communicator come to share a context.
+// Choosing the context of a new communicator.
 #pragma once
 
 #include "coll/exchange.hpp"
@@ -7,13 +7,14 @@
 
 namespace moor::coll {
 
-// One rank makes a context and tells all the others, in both groups. No rank finishes before all have begun:
-// that is so in every other MPI, and programs use a constructor to keep one phase's messages from the next.
+// One rank creates a context and distributes it to all ranks, in both groups of an intercommunicator. No rank
+// finishes before all have entered. Other MPIs synchronize here too, and programs rely on that to keep the
+// messages of two phases apart.
 Task allocate_context(Exchange& exchange, engine::Context* context);
 
-// A context in which a group with no communicator of its own can meet. Its members each work it out alone,
-// as a 125-bit hash of the arguments, and it equals none that an engine makes. Meetings that share one
-// must follow one another.
+// A temporary context for a group that has no communicator yet. Each member computes it locally, as a 125-bit
+// hash of the arguments, and it never equals a context that an engine creates. Two operations that derive the
+// same context must not overlap in time.
 engine::Context derived_context(const engine::Engine& engine, const comm::Group& group,
                                 engine::Context parent, std::string_view purpose);
 

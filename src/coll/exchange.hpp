@@ -1,4 +1,5 @@
-// The messages of one collective at one rank. Algorithms start some, and then await the exchange.
+// The point-to-point messages of one collective at one rank. An algorithm starts sends and receives on the
+// exchange, and then awaits it.
 #pragma once
 
 #include "coll/task.hpp"
@@ -15,36 +16,38 @@ namespace moor::coll {
 
 using datatype::Buffer;
 
-// In an exchange a plain rank is one of the local group. This names one of the other group.
+// An exchange takes a plain rank to be in the local group. This encodes a rank of an intercommunicator's
+// remote group, and decodes it again.
 constexpr Rank in_remote_group(Rank rank)
 {
     return ~rank;
 }
 
-// The ranks disagree on how much data there is.
+// An error: the ranks disagree on the size of the data.
 struct Mismatch {
     static constexpr Rank unknown = INT32_MAX;
 
-    Rank sender; // as an exchange names it, or unknown
+    Rank sender; // in the encoding of `in_remote_group`, or `unknown`
     Bytes sent;
     Bytes expected;
 };
 
-// All its messages have one tag, so two ranks must start those between them in the same order.
+// All messages of an exchange have the same tag, so two ranks must start the messages between them in the
+// same order.
 //
-// A mismatch does not stop an algorithm, since other ranks depend on it. But from then on `forward` sends
-// empty messages, so that the ranks which would get wrong data see a mismatch too.
+// A mismatch does not stop an algorithm, because other ranks depend on this one. From then on `forward` sends
+// empty messages, so the ranks that would get wrong data see a mismatch too.
 class Exchange {
 public:
     enum class Mode {
-        blocking,    // waits where it is, so a task never suspends
+        blocking,    // awaiting blocks the thread, so a task never suspends
         nonblocking, // tasks suspend, and the engine's progress resumes them
-        persistent,  // the same, any number of times
+        persistent,  // like nonblocking, but restartable
     };
 
-    Exchange(comm::Comm& team, Mode mode)
-        : team_(team),
-          tag_(mode == Mode::persistent ? team.next_persistent_tag() : team.next_tag()),
+    Exchange(comm::Comm& comm, Mode mode)
+        : comm_(comm),
+          tag_(mode == Mode::persistent ? comm.next_persistent_tag() : comm.next_tag()),
           is_blocking_(mode == Mode::blocking)
     {
     }
@@ -52,46 +55,49 @@ public:
     Exchange(const Exchange&) = delete;
     Exchange& operator=(const Exchange&) = delete;
 
-    const comm::Comm& comm() const { return team_; }
+    const comm::Comm& comm() const { return comm_; }
     bool is_blocking() const { return is_blocking_; }
 
-    // See Team::takes_turns. Only blocking collectives end in the same order at all ranks.
-    bool takes_turns() { return team_.size() > 2 && is_blocking_ && team_.is_oversubscribed(); }
+    // See Comm::is_oversubscribed. Only blocking collectives finish in the same order at all ranks, so only
+    // they can agree on the answer.
+    bool is_oversubscribed() { return comm_.size() > 2 && is_blocking_ && comm_.is_oversubscribed(); }
 
-    // How to name a rank of the remote group, whether or not that is the local one.
-    Rank remote(Rank rank) const { return team_.is_inter() ? in_remote_group(rank) : rank; }
+    // Encodes a rank of the remote group, which in an intracommunicator is the local group.
+    Rank remote(Rank rank) const { return comm_.is_inter() ? in_remote_group(rank) : rank; }
 
-    // The first is for this rank's own data, and the second for data that others have a part in.
+    // Use `send` for this rank's own data, and `forward` for data that depends on other ranks' messages.
     void send(Rank to, const Buffer& data);
     void forward(Rank to, const Buffer& data) { send(to, has_failed() ? Buffer() : data); }
 
+    // Whether a message may be shorter than its buffer.
     enum class Fit : bool { exact, up_to };
 
     // `sent`, if given, gets the size of the message as it was sent.
     void receive(Rank from, const Buffer& data, Fit fit = Fit::exact, Bytes* sent = nullptr);
 
-    // Forwards and receives with a local rank that does the same. Await it next: it may already have waited.
-    void swap(Rank with, const Buffer& ours, const Buffer& theirs);
+    // Forwards to and receives from a rank of the local group, which must make the same call. This may block,
+    // so start nothing else before awaiting the exchange.
+    void sendrecv(Rank with, const Buffer& ours, const Buffer& theirs);
 
-    // This rank's message to itself. It costs nothing if the two are the same.
+    // A local copy, with the same size check as a receive. It does nothing if the buffers are the same.
     void copy(const Buffer& to, const Buffer& from, Fit fit = Fit::exact);
 
-    // Awaiting it waits for the oldest messages, until no more than `limit` are under way.
-    struct Window {
+    // Awaiting a throttle waits for the oldest messages, until at most `limit` are outstanding.
+    struct Throttle {
         Exchange& exchange;
         int limit;
 
-        bool await_ready() const { return exchange.pending_ <= limit || exchange.settle(limit); }
+        bool await_ready() const { return exchange.pending_ <= limit || exchange.complete_oldest(limit); }
         void await_suspend(Task::Frame frame) const { exchange.suspend(frame, limit); }
         void await_resume() const {}
     };
 
-    // Waits for all of them.
-    Window operator co_await() { return {*this, 0}; }
+    // Awaiting the exchange waits for all its outstanding messages.
+    Throttle operator co_await() { return {*this, 0}; }
 
     bool has_failed() const { return mismatch_.has_value(); }
 
-    // The first.
+    // The first mismatch that was recorded. Throws if the network has failed.
     const std::optional<Mismatch>& mismatch() const
     {
         Task::throw_if_network_failed();
@@ -99,19 +105,19 @@ public:
     }
 
     void record_mismatch(const Mismatch& mismatch);
-    void forget_mismatch() { mismatch_.reset(); }
+    void clear_mismatch() { mismatch_.reset(); }
 
 private:
     struct Message;
 
     Message& add_message();
-    bool settle(int limit);
+    bool complete_oldest(int limit);
     void suspend(Task::Frame frame, int limit);
     static void on_oldest_done(engine::Request& request);
 
-    static Message* spare_messages_;
+    static Message* free_messages_;
 
-    comm::Comm& team_;
+    comm::Comm& comm_;
     int tag_;
     int pending_ = 0;
     Message* oldest_ = nullptr;

@@ -1,25 +1,28 @@
-// Gather and scatter along a tree whose inner ranks do not know the blocks' sizes.
+// Gatherv and scatterv along a binary tree, whose inner ranks do not know the blocks' sizes.
 //
-// Each block travels as a parcel: a label, and then its bytes if they are few. A larger block follows its
-// label straight to or from the root.
-#include "coll/steps.hpp"
+// The tree carries a header for each block, followed by the data if the block is small. A larger block is
+// sent separately, directly to or from the root.
+#include "coll/algorithms.hpp"
 
 #include <cstring>
 
 namespace moor::coll {
 namespace {
 
-struct Label {
+struct BlockHeader {
     Rank rank;
-    std::int32_t size; // or `follows`
+    std::int32_t size; // or `sent_separately`
 
-    static constexpr std::int32_t follows = -1;
+    static constexpr std::int32_t sent_separately = -1;
 };
 
-// The parcels of one subtree.
-class Sack {
+// The headers and small blocks of one subtree.
+class PackedBlocks {
 public:
-    explicit Sack(const Tree& tree) : room_((tree.last - tree.first) * largest_parcel), memory_(room_) {}
+    explicit PackedBlocks(const Tree& tree)
+        : capacity_((tree.last - tree.first) * max_entry), memory_(capacity_)
+    {
+    }
 
     Bytes size() const { return size_; }
     Buffer between(Bytes first, Bytes last) const
@@ -27,135 +30,132 @@ public:
         return datatype::plain_bytes(memory_.data() + first, last - first);
     }
 
-    // To fill it from a message.
-    Buffer room() const { return between(size_, room_); }
-    void grow(Bytes by) { size_ = std::min(size_ + by, room_); }
+    // To append a message, receive it into `free_space`, and then call `grow`.
+    Buffer free_space() const { return between(size_, capacity_); }
+    void grow(Bytes by) { size_ = std::min(size_ + by, capacity_); }
 
     void add(Rank rank, const Buffer& block)
     {
-        const bool is_enclosed = block.size <= largest_staged_block;
-        const Label label = {rank, is_enclosed ? static_cast<std::int32_t>(block.size) : Label::follows};
-        std::memcpy(memory_.data() + size_, &label, sizeof label);
-        size_ += sizeof label;
-        if (is_enclosed && block.size != 0) {
+        const bool is_inline = block.size <= max_staged_block;
+        const BlockHeader header = {rank, is_inline ? static_cast<std::int32_t>(block.size)
+                                                    : BlockHeader::sent_separately};
+        std::memcpy(memory_.data() + size_, &header, sizeof header);
+        size_ += sizeof header;
+        if (is_inline && block.size != 0) {
             datatype::pack(block, 0, memory_.data() + size_, block.size);
             size_ += block.size;
         }
     }
 
-    Label label_at(Bytes place) const
+    BlockHeader header_at(Bytes offset) const
     {
-        Label label = {};
-        std::memcpy(&label, memory_.data() + place, sizeof label);
-        return label;
+        BlockHeader header = {};
+        std::memcpy(&header, memory_.data() + offset, sizeof header);
+        return header;
     }
 
-    Bytes after(Bytes place) const
+    Bytes next_entry(Bytes offset) const
     {
-        return place + Bytes{sizeof(Label)} + std::max(label_at(place).size, 0);
+        return offset + Bytes{sizeof(BlockHeader)} + std::max(header_at(offset).size, 0);
     }
 
-    // Fills `block` from the parcel at `place`, or starts to receive it from `sender`.
-    void open(Exchange& exchange, Bytes place, Rank sender, const Buffer& block) const
+    // Fills `block` from the entry at `offset`, or starts to receive it from `sender` if it is sent
+    // separately.
+    void extract(Exchange& exchange, Bytes offset, Rank sender, const Buffer& block) const
     {
-        const Label label = label_at(place);
-        if (label.size == Label::follows) {
+        const BlockHeader header = header_at(offset);
+        if (header.size == BlockHeader::sent_separately) {
             exchange.receive(exchange.remote(sender), block, Exchange::Fit::up_to);
             return;
         }
-        if (label.size > block.size) {
-            exchange.record_mismatch({exchange.remote(sender), label.size, block.size});
+        if (header.size > block.size) {
+            exchange.record_mismatch({exchange.remote(sender), header.size, block.size});
         }
-        exchange.copy(block, between(after(place) - label.size, after(place)), Exchange::Fit::up_to);
+        exchange.copy(block, between(next_entry(offset) - header.size, next_entry(offset)),
+                      Exchange::Fit::up_to);
     }
 
 private:
-    static constexpr Bytes largest_parcel = sizeof(Label) + largest_staged_block;
+    static constexpr Bytes max_entry = sizeof(BlockHeader) + max_staged_block;
 
-    Bytes room_;
+    Bytes capacity_;
     Scratch memory_;
     Bytes size_ = 0;
 };
 
-// A root in the other group does not know this group's nodes.
-const comm::NodeMap* nodes_for_parcels(const comm::Comm& team)
-{
-    return team.is_inter() ? nullptr : team.node_map();
-}
-
 } // namespace
 
-Task gather_parcels(Exchange& exchange, const Buffer& own, const Blocks& blocks, Rank root)
+Task gatherv_binary_tree(Exchange& exchange, const Buffer& own, const Blocks& blocks, Rank root)
 {
-    const comm::Comm& team = exchange.comm();
-    const Tree tree = team_tree(team, root, nodes_for_parcels(team));
-    Sack sack(tree);
+    const comm::Comm& comm = exchange.comm();
+    const Tree tree = comm_tree(comm, root, node_map_for_tree(comm));
+    PackedBlocks packed(tree);
     for (int child = 0; child < tree.child_count; child++) {
         Bytes sent = 0;
-        exchange.receive(tree.branches[child].rank, sack.room(), Exchange::Fit::up_to, &sent);
+        exchange.receive(tree.children[child].rank, packed.free_space(), Exchange::Fit::up_to, &sent);
         co_await exchange;
-        sack.grow(sent);
+        packed.grow(sent);
     }
 
     if (tree.has_parent) {
-        sack.add(team.rank(), own);
-        exchange.send(tree.parent, sack.between(0, sack.size()));
-        if (own.size > largest_staged_block) {
+        packed.add(comm.rank(), own);
+        exchange.send(tree.parent, packed.between(0, packed.size()));
+        if (own.size > max_staged_block) {
             exchange.send(exchange.remote(root), own);
         }
         co_await exchange;
         co_return;
     }
 
-    const Exchange::Window window = {exchange, message_window};
-    for (Bytes place = 0; place < sack.size(); place = sack.after(place)) {
-        const Rank sender = sack.label_at(place).rank;
-        sack.open(exchange, place, sender, blocks[sender]);
-        co_await window;
+    const Exchange::Throttle throttle = {exchange, max_outstanding};
+    for (Bytes offset = 0; offset < packed.size(); offset = packed.next_entry(offset)) {
+        const Rank sender = packed.header_at(offset).rank;
+        packed.extract(exchange, offset, sender, blocks[sender]);
+        co_await throttle;
     }
-    if (!tree.is_outside) {
+    if (!tree.is_remote_root) {
         exchange.copy(blocks[root], own, Exchange::Fit::up_to);
     }
     co_await exchange;
 }
 
-Task scatter_parcels(Exchange& exchange, const Buffer& own, const Blocks& blocks, Rank root)
+Task scatterv_binary_tree(Exchange& exchange, const Buffer& own, const Blocks& blocks, Rank root)
 {
-    const comm::Comm& team = exchange.comm();
-    const comm::NodeMap* nodes = nodes_for_parcels(team);
-    const Tree tree = team_tree(team, root, nodes);
-    Sack sack(tree);
+    const comm::Comm& comm = exchange.comm();
+    const comm::NodeMap* nodes = node_map_for_tree(comm);
+    const Tree tree = comm_tree(comm, root, nodes);
+    PackedBlocks packed(tree);
     if (tree.has_parent) {
         Bytes sent = 0;
-        exchange.receive(tree.parent, sack.room(), Exchange::Fit::up_to, &sent);
+        exchange.receive(tree.parent, packed.free_space(), Exchange::Fit::up_to, &sent);
         co_await exchange;
-        sack.grow(sent);
+        packed.grow(sent);
     }
     for (Rank position = 0; position < tree.last && !tree.has_parent; position++) {
         const Rank rank = nodes != nullptr ? nodes->ranks[position] : position;
-        sack.add(rank, blocks[rank]);
+        packed.add(rank, blocks[rank]);
     }
 
-    std::vector<Bytes> places(tree.last - tree.first + 1); // by position in this subtree
-    for (std::size_t index = 1; index < places.size(); index++) {
-        places[index] = sack.after(places[index - 1]);
+    std::vector<Bytes> offsets(tree.last - tree.first + 1); // by position in this subtree
+    for (std::size_t index = 1; index < offsets.size(); index++) {
+        offsets[index] = packed.next_entry(offsets[index - 1]);
     }
     for (int child = tree.child_count - 1; child >= 0; child--) {
-        const Tree::Branch& branch = tree.branches[child];
-        exchange.send(branch.rank,
-                      sack.between(places[branch.first - tree.first], places[branch.last - tree.first]));
+        const Tree::Child& subtree = tree.children[child];
+        exchange.send(subtree.rank, packed.between(offsets[subtree.first - tree.first],
+                                                   offsets[subtree.last - tree.first]));
     }
 
     if (tree.has_parent) {
-        sack.open(exchange, places[tree.position - tree.first], root, own);
-    } else if (!tree.is_outside) {
+        packed.extract(exchange, offsets[tree.position - tree.first], root, own);
+    } else if (!tree.is_remote_root) {
         exchange.copy(own, blocks[root], Exchange::Fit::up_to);
     }
-    const Exchange::Window window = {exchange, message_window};
-    for (Rank rank = 0; rank < team.remote_size() && !tree.has_parent; rank++) {
-        if (rank != root && blocks[rank].size > largest_staged_block) {
+    const Exchange::Throttle throttle = {exchange, max_outstanding};
+    for (Rank rank = 0; rank < comm.remote_size() && !tree.has_parent; rank++) {
+        if (rank != root && blocks[rank].size > max_staged_block) {
             exchange.send(exchange.remote(rank), blocks[rank]);
-            co_await window;
+            co_await throttle;
         }
     }
     co_await exchange;

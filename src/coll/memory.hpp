@@ -10,33 +10,33 @@
 
 namespace moor::coll {
 
-// Keeps a few spare blocks of each power-of-two size. The library's lock guards it.
-class Spares {
+// Caches a few free blocks of each power-of-two size. The library's lock protects it.
+class BlockCache {
 public:
-    static void* take(std::size_t size)
+    static void* allocate(std::size_t size)
     {
-        if (size > largest) [[unlikely]] {
+        if (size > max_size) [[unlikely]] {
             return ::operator new(size);
         }
         const int order = order_of(size);
-        Shelf& shelf = shelves_[order];
-        if (shelf.first == nullptr) [[unlikely]] {
+        SizeClass& size_class = classes_[order];
+        if (size_class.first == nullptr) [[unlikely]] {
             return ::operator new (std::size_t{1} << order);
         }
-        shelf.count--;
-        return std::exchange(shelf.first, shelf.first->next);
+        size_class.count--;
+        return std::exchange(size_class.first, size_class.first->next);
     }
 
-    static void give(void* memory, std::size_t size)
+    static void deallocate(void* memory, std::size_t size)
     {
         const int order = order_of(size);
-        if (size > largest || shelves_[order].count >= capacity(order)) [[unlikely]] {
+        if (size > max_size || classes_[order].count >= capacity(order)) [[unlikely]] {
             ::operator delete(memory);
             return;
         }
-        Shelf& shelf = shelves_[order];
-        shelf.first = new (memory) Block{shelf.first};
-        shelf.count++;
+        SizeClass& size_class = classes_[order];
+        size_class.first = new (memory) Block{size_class.first};
+        size_class.count++;
     }
 
 private:
@@ -44,13 +44,13 @@ private:
         Block* next;
     };
 
-    struct Shelf {
+    struct SizeClass {
         Block* first;
         int count;
     };
 
-    static constexpr int largest_order = 22;
-    static constexpr std::size_t largest = std::size_t{1} << largest_order;
+    static constexpr int max_order = 22;
+    static constexpr std::size_t max_size = std::size_t{1} << max_order;
 
     static int order_of(std::size_t size) { return static_cast<int>(std::bit_width((size - 1) | 63)); }
 
@@ -63,14 +63,14 @@ private:
 #endif
     }
 
-    static inline constinit Shelf shelves_[largest_order + 1] = {};
+    static inline constinit SizeClass classes_[max_order + 1] = {};
 };
 
-// Uninitialized, and aligned as memory from `new` is.
+// A temporary buffer. It is uninitialized, and has the alignment of memory from `new`.
 class Scratch {
 public:
     explicit Scratch(Bytes size)
-        : size_(size), memory_(size != 0 ? static_cast<std::byte*>(Spares::take(size)) : nullptr)
+        : size_(size), memory_(size != 0 ? static_cast<std::byte*>(BlockCache::allocate(size)) : nullptr)
     {
     }
 
@@ -80,7 +80,7 @@ public:
     ~Scratch()
     {
         if (memory_ != nullptr) {
-            Spares::give(memory_, size_);
+            BlockCache::deallocate(memory_, size_);
         }
     }
 

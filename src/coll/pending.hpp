@@ -1,4 +1,4 @@
-// The three ways to run a collective: to its end, in the background, or again and again.
+// Running a collective's task as a blocking, nonblocking or persistent operation.
 #pragma once
 
 #include "coll/collectives.hpp"
@@ -7,32 +7,35 @@
 
 namespace moor::coll {
 
-// Runs `algorithm(exchange, arguments...)` to its end.
+// Runs `algorithm(exchange, arguments...)` as a blocking collective.
 template <class Algorithm, class... Arguments>
-[[gnu::always_inline]] inline std::optional<Mismatch> run(comm::Comm& team, Algorithm algorithm,
+[[gnu::always_inline]] inline std::optional<Mismatch> run(comm::Comm& comm, Algorithm algorithm,
                                                           const Arguments&... arguments)
 {
-    Exchange exchange(team, Exchange::Mode::blocking);
+    Exchange exchange(comm, Exchange::Mode::blocking);
     const Task finished = algorithm(exchange, arguments...);
     return exchange.mismatch();
 }
 
-// A collective that the engine's progress moves along. It holds copies of its arguments, and their layouts;
-// the team is the owner's to keep alive. Creating one is itself a collective step, which takes a tag, so
-// persistent ones may be started in any order. Do not destroy it while it is under way.
+// A nonblocking or persistent collective, which the engine's progress advances. It copies its arguments and
+// retains their layouts. The owner must keep the communicator alive, and must not destroy an active
+// collective.
+//
+// Construction is collective, because it takes the tag. Persistent collectives may therefore be started in
+// any order.
 template <class Algorithm, class... Arguments>
 class Pending {
 public:
-    Pending(comm::Comm& team, Exchange::Mode mode, Algorithm algorithm, Arguments... arguments)
-        : exchange_(team, mode), algorithm_(algorithm), arguments_(std::move(arguments)...)
+    Pending(comm::Comm& comm, Exchange::Mode mode, Algorithm algorithm, Arguments... arguments)
+        : exchange_(comm, mode), algorithm_(algorithm), arguments_(std::move(arguments)...)
     {
-        std::apply([&](const Arguments&... each) { (hold(each), ...); }, arguments_);
+        std::apply([&](const Arguments&... each) { (retain_layouts(each), ...); }, arguments_);
     }
 
-    // A persistent one may start again whenever it is done.
+    // A persistent collective may be started again once it is done.
     void start()
     {
-        exchange_.forget_mismatch();
+        exchange_.clear_mismatch();
         task_ = std::apply([this](const Arguments&... each) { return algorithm_(exchange_, each...); },
                            arguments_);
     }
@@ -41,19 +44,19 @@ public:
     const std::optional<Mismatch>& mismatch() const { return exchange_.mismatch(); }
 
 private:
-    void hold(const auto&) {}
+    void retain_layouts(const auto&) {}
 
-    void hold(const Buffer& buffer)
+    void retain_layouts(const Buffer& buffer)
     {
         if (buffer.layout != nullptr && (layouts_.empty() || layouts_.back().get() != buffer.layout)) {
             layouts_.emplace_back(buffer.layout);
         }
     }
 
-    void hold(const Blocks& blocks)
+    void retain_layouts(const Blocks& blocks)
     {
         for (const Buffer& buffer : blocks.samples()) {
-            hold(buffer);
+            retain_layouts(buffer);
         }
     }
 

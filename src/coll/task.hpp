@@ -1,4 +1,5 @@
-// The coroutine in which every collective algorithm is written.
+// The coroutine type of the collective algorithms. One coroutine serves the blocking, nonblocking and
+// persistent forms.
 #pragma once
 
 #include "coll/memory.hpp"
@@ -11,8 +12,8 @@ class NetworkFailure;
 
 namespace moor::coll {
 
-// A task runs as soon as it is called, until it has to wait. It may await an Exchange or another task, and
-// must await each task that it calls before it does anything else.
+// A task starts when it is called, and runs until it has to wait. It may await an Exchange or another task.
+// After calling another task, it must await that task before it does anything else.
 //
 // Await named objects only: g++ 12 destroys some temporaries inside a co_await expression twice.
 class [[nodiscard]] Task {
@@ -21,21 +22,22 @@ public:
     using Frame = std::coroutine_handle<promise_type>;
 
     struct promise_type {
-        static void* operator new(std::size_t size) { return Spares::take(size); }
-        static void operator delete(void* frame, std::size_t size) { Spares::give(frame, size); }
+        static void* operator new(std::size_t size) { return BlockCache::allocate(size); }
+        static void operator delete(void* frame, std::size_t size) { BlockCache::deallocate(frame, size); }
 
         Task get_return_object() { return Task(Frame::from_promise(*this)); }
         std::suspend_never initial_suspend() noexcept { return {}; }
         std::suspend_always final_suspend() noexcept { return {}; }
         void return_void() {}
 
-        // Ends the process, because the other ranks could never finish; but see `require_unsevered`.
+        // Aborts the process, because the other ranks could never finish the collective. A network failure is
+        // stored instead; see `throw_if_network_failed`.
         static void unhandled_exception();
 
         Frame caller;
     };
 
-    // One that has nothing to do.
+    // An empty task, which is already done.
     Task() = default;
     Task(Task&& other) noexcept : frame_(std::exchange(other.frame_, nullptr)) {}
 
@@ -66,7 +68,7 @@ public:
         return Awaiter{frame_};
     }
 
-    // Goes on with a task that was waiting, and with its callers as each one ends.
+    // Resumes a suspended task. When a task finishes, its caller is resumed in turn.
     static void resume(Frame frame)
     {
         do {
@@ -74,20 +76,21 @@ public:
         } while (frame.done() && (frame = frame.promise().caller));
     }
 
-    // A task that meets a Severance simply ends, and this throws it again for whoever wants the result.
+    // A task that catches a NetworkFailure just ends. This rethrows the failure to the code that wants the
+    // task's result.
     static void throw_if_network_failed()
     {
-        if (severance_ != nullptr) [[unlikely]] {
-            throw_severance();
+        if (network_failure_ != nullptr) [[unlikely]] {
+            throw_network_failure();
         }
     }
 
 private:
     explicit Task(Frame frame) : frame_(frame) {}
 
-    [[noreturn, gnu::cold]] static void throw_severance();
+    [[noreturn, gnu::cold]] static void throw_network_failure();
 
-    static inline constinit const engine::NetworkFailure* severance_ = nullptr;
+    static inline constinit const engine::NetworkFailure* network_failure_ = nullptr;
 
     Frame frame_;
 };

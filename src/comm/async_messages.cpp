@@ -2,49 +2,49 @@
 
 namespace moor::comm {
 
-struct AsyncMessages::Letter : engine::Transfer {
-    AsyncMessages* mail = nullptr;
+struct AsyncMessages::Message : engine::Transfer {
+    AsyncMessages* owner = nullptr;
     Ref<const datatype::Layout> layout;
     std::vector<std::byte> copy;
-    Then then;
+    Callback callback;
 };
 
-AsyncMessages::Letter& AsyncMessages::new_letter(const datatype::Buffer& buffer, Then then)
+AsyncMessages::Message& AsyncMessages::new_message(const datatype::Buffer& buffer, Callback callback)
 {
-    auto* letter = new Letter;
-    letter->is_internal = true;
-    letter->mail = this;
-    letter->layout = buffer.layout;
-    letter->then = std::move(then);
-    letter->on_done = [](engine::Request& request) {
-        const std::unique_ptr<Letter> done(static_cast<Letter*>(&request));
-        done->mail->under_way_--;
-        if (done->then) {
-            done->then(done->status.size);
+    auto* message = new Message;
+    message->is_internal = true;
+    message->owner = this;
+    message->layout = buffer.layout;
+    message->callback = std::move(callback);
+    message->on_done = [](engine::Request& request) {
+        const std::unique_ptr<Message> done(static_cast<Message*>(&request));
+        done->owner->pending_--;
+        if (done->callback) {
+            done->callback(done->status.size);
         }
     };
-    under_way_++;
-    return *letter;
+    pending_++;
+    return *message;
 }
 
 void AsyncMessages::send_copy(Rank to, int tag, std::span<const std::byte> bytes)
 {
-    const engine::Envelope label = envelope(team_.rank(), tag);
-    if (engine().try_send(team_.peer(to), label, datatype::plain_bytes(bytes.data(), std::ssize(bytes)))) {
+    const engine::Envelope header = envelope(comm_.rank(), tag);
+    if (engine().try_send(comm_.peer(to), header, datatype::plain_bytes(bytes.data(), std::ssize(bytes)))) {
         return;
     }
-    copies_++;
-    Letter& letter = new_letter({}, [this](Bytes) { copies_--; });
-    letter.copy.assign(bytes.begin(), bytes.end());
-    engine().start_send(letter, team_.peer(to), label,
-                        datatype::plain_bytes(letter.copy.data(), std::ssize(bytes)));
+    pending_copies_++;
+    Message& message = new_message({}, [this](Bytes) { pending_copies_--; });
+    message.copy.assign(bytes.begin(), bytes.end());
+    engine().start_send(message, comm_.peer(to), header,
+                        datatype::plain_bytes(message.copy.data(), std::ssize(bytes)));
 }
 
-void AsyncMessages::tell(const std::vector<Rank>& ranks, int tag)
+void AsyncMessages::notify(const std::vector<Rank>& ranks, int tag)
 {
     long waiting = 0;
     for (const Rank to : ranks) {
-        if (!engine().try_send(team_.peer(to), envelope(team_.rank(), tag), {})) {
+        if (!engine().try_send(comm_.peer(to), envelope(comm_.rank(), tag), {})) {
             waiting++;
             send(to, tag, {}, [&waiting](Bytes) { waiting--; });
         }
@@ -52,25 +52,25 @@ void AsyncMessages::tell(const std::vector<Rank>& ranks, int tag)
     engine().wait_until([&] { return waiting == 0; });
 }
 
-void AsyncMessages::send(Rank to, int tag, const datatype::Buffer& buffer, Then then)
+void AsyncMessages::send(Rank to, int tag, const datatype::Buffer& buffer, Callback callback)
 {
-    engine().start_send(new_letter(buffer, std::move(then)), team_.peer(to), envelope(team_.rank(), tag),
+    engine().start_send(new_message(buffer, std::move(callback)), comm_.peer(to), envelope(comm_.rank(), tag),
                         buffer);
 }
 
-void AsyncMessages::receive(Rank from, int tag, const datatype::Buffer& buffer, Then then)
+void AsyncMessages::receive(Rank from, int tag, const datatype::Buffer& buffer, Callback callback)
 {
-    engine().start_receive(new_letter(buffer, std::move(then)), envelope(from, tag), buffer);
+    engine().start_receive(new_message(buffer, std::move(callback)), envelope(from, tag), buffer);
 }
 
-bool AsyncMessages::try_access(Rank target, const link::RmaOp& access, Then then)
+bool AsyncMessages::try_rma(Rank target, const engine::RmaOp& op, Callback callback)
 {
-    Letter& letter = new_letter({}, std::move(then));
-    if (engine().try_rma(letter, team_.peer(target), access)) {
+    Message& message = new_message({}, std::move(callback));
+    if (engine().try_rma(message, comm_.peer(target), op)) {
         return true;
     }
-    under_way_--;
-    delete &letter;
+    pending_--;
+    delete &message;
     return false;
 }
 

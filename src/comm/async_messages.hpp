@@ -1,4 +1,4 @@
-// A window's messages that nobody waits for. It keeps each until it is done.
+// Fire-and-forget messages on a communicator's context, for windows and shared file pointers.
 #pragma once
 
 #include "comm/comm.hpp"
@@ -10,42 +10,42 @@
 
 namespace moor::comm {
 
+// Owns each transfer until it completes. It must not be destroyed while any is pending.
 class AsyncMessages {
 public:
-    // Gets the size of what was received. It runs from the engine's progress.
-    using Then = std::function<void(Bytes size)>;
+    // Called from the engine's progress when a transfer completes, with the number of bytes received.
+    using Callback = std::function<void(Bytes size)>;
 
-    explicit AsyncMessages(const Comm& team) : team_(team) {}
+    explicit AsyncMessages(const Comm& comm) : comm_(comm) {}
 
-    engine::Engine& engine() const { return team_.engine(); }
-    engine::Envelope envelope(Rank source, int tag) const { return {team_.context(), source, tag}; }
+    engine::Engine& engine() const { return comm_.engine(); }
+    PeerId peer(Rank rank) const { return comm_.peer(rank); }
+    engine::Envelope envelope(Rank source, int tag) const { return {comm_.context(), source, tag}; }
 
+    // Sends a copy of the bytes, so the caller may reuse them at once.
     void send_copy(Rank to, int tag, std::span<const std::byte> bytes);
 
-    // Returns when an empty message has left for each rank, whatever else is still under way.
-    void tell(const std::vector<Rank>& ranks, int tag);
+    // Sends an empty message to each rank, and waits until those sends have completed.
+    void notify(const std::vector<Rank>& ranks, int tag);
 
-    // The buffer's layout is kept alive, but not its memory.
-    void send(Rank to, int tag, const datatype::Buffer& buffer, Then then = {});
-    void receive(Rank from, int tag, const datatype::Buffer& buffer, Then then);
+    // These keep the buffer's layout alive until completion. The caller keeps its memory alive.
+    void send(Rank to, int tag, const datatype::Buffer& buffer, Callback callback = {});
+    void receive(Rank from, int tag, const datatype::Buffer& buffer, Callback callback);
 
-    // See Engine::try_access.
-    bool try_access(Rank target, const link::RmaOp& access, Then then);
+    // Starts a read or write with the provider's RMA. See Engine::try_rma.
+    bool try_rma(Rank target, const engine::RmaOp& op, Callback callback);
 
-    channel::Channel& channel() const { return engine().channel(); }
-    channel::Peer& peer(Rank rank) const { return channel().peer(team_.peer(rank)); }
-
-    long under_way() const { return under_way_; }
-    long copies() const { return copies_; } // of those
+    long pending() const { return pending_; }
+    long pending_copies() const { return pending_copies_; } // the pending transfers that came from send_copy
 
 private:
-    struct Letter;
+    struct Message;
 
-    Letter& new_letter(const datatype::Buffer& buffer, Then then);
+    Message& new_message(const datatype::Buffer& buffer, Callback callback);
 
-    const Comm& team_;
-    long under_way_ = 0;
-    long copies_ = 0;
+    const Comm& comm_;
+    long pending_ = 0;
+    long pending_copies_ = 0;
 };
 
 } // namespace moor::comm

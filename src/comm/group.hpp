@@ -1,4 +1,5 @@
-// An ordered set of processes, stored as strided ranges, so that regular ones take constant memory.
+// A group: an ordered set of processes. It is stored as strided ranges of peer ids, so a regular group takes
+// constant memory.
 #pragma once
 
 #include "util/ids.hpp"
@@ -10,12 +11,12 @@
 
 namespace moor::comm {
 
-// Fill it with `append`, and do not change it once it is shared.
+// Build a group with `append`. It must not change once it is shared.
 class Group : public RefCounted {
 public:
     Group() = default;
 
-    // `size` processes with consecutive indices.
+    // A group of `size` processes with consecutive peer ids.
     Group(PeerId first, Rank size);
 
     void append(PeerId peer);
@@ -42,7 +43,7 @@ private:
     Range head_;
     std::vector<Range> rest_;
     Rank size_ = 0;
-    mutable std::unordered_map<PeerId, Rank> ranks_; // made on first need, for irregular groups only
+    mutable std::unordered_map<PeerId, Rank> ranks_; // reverse index, built on demand for irregular groups
 };
 
 } // namespace moor::comm

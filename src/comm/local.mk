@@ -6,4 +6,7 @@ src_libcomm_la_SOURCES = \
 	src/comm/comm.hpp \
 	src/comm/group.cpp \
 	src/comm/group.hpp \
-	src/comm/subcontext.hpp
+	src/comm/node_map.cpp \
+	src/comm/node_map.hpp \
+	src/comm/subcontext.hpp \
+	src/comm/subgroup.hpp

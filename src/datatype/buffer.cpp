@@ -5,7 +5,7 @@
 namespace moor::datatype {
 namespace {
 
-// Ways to move one block. The compiler turns a memcpy of constant size into plain loads and stores.
+// Functors that copy one block. The compiler turns a memcpy of constant size into plain loads and stores.
 template <std::size_t Size>
 struct MoveExactly {
     void operator()(std::byte* to, const std::byte* from) const { std::memcpy(to, from, Size); }
@@ -54,6 +54,7 @@ template <class Action>
     }
 }
 
+// Equally spaced blocks, such as one field of an array of structs.
 struct Column {
     std::byte* first;
     Bytes stride;
@@ -71,10 +72,10 @@ void move_column(Column to, Column from, Count count, Bytes size)
 
 enum class Direction { pack, unpack };
 
-template <Direction Way>
-class Mover : public Walker<Mover<Way>> {
+template <Direction Dir>
+class Packer : public Walker<Packer<Dir>> {
 public:
-    Mover(const Buffer& buffer, const std::byte* stream)
+    Packer(const Buffer& buffer, const std::byte* stream)
         : buffer_(buffer), stream_(const_cast<std::byte*>(stream))
     {
     }
@@ -98,14 +99,14 @@ public:
         } else if (count > 2 && is_record(*shape.child)) {
             records(shape, position, count);
         } else {
-            Walker<Mover>::strided_blocks(shape, position, count);
+            Walker<Packer>::strided_blocks(shape, position, count);
         }
     }
 
     void indexed_blocks(const Shape& shape, Bytes origin, const Bytes* offsets, Count count)
     {
         if (shape.child != nullptr) {
-            Walker<Mover>::indexed_blocks(shape, origin, offsets, count);
+            Walker<Packer>::indexed_blocks(shape, origin, offsets, count);
             return;
         }
         with_move_for(shape.block_size, [=, stream = stream_, size = shape.block_size](auto move) {
@@ -122,7 +123,7 @@ private:
     template <class Move>
     static void transfer(Move move, Bytes position, std::byte* stream)
     {
-        if constexpr (Way == Direction::pack) {
+        if constexpr (Dir == Direction::pack) {
             move(stream, memory_at(position));
         } else {
             move(memory_at(position), stream);
@@ -131,22 +132,22 @@ private:
 
     static void column(Column memory, Column stream, Count count, Bytes size)
     {
-        if constexpr (Way == Direction::pack) {
+        if constexpr (Dir == Direction::pack) {
             move_column(stream, memory, count, size);
         } else {
             move_column(memory, stream, count, size);
         }
     }
 
-    // A few short runs, as in a C struct with padding.
+    // Whether the shape is a few short runs, like a C struct with padding.
     static bool is_record(const Shape& shape)
     {
         return shape.child == nullptr && shape.children == nullptr && shape.count <= 16 &&
                shape.size() <= 256;
     }
 
-    // Moves an array of records field by field, a cache-sized batch at a time, so that a kernel is chosen
-    // once for a column rather than once for every field.
+    // Copies an array of records field by field, in cache-sized batches. The copy functor is then chosen once
+    // per column, not once per field of every record.
     void records(const Shape& array, Bytes position, Count count)
     {
         constexpr Count batch = 64;
@@ -176,12 +177,12 @@ private:
 
 void pack_scattered(const Buffer& from, Bytes offset, std::byte* to, Bytes size)
 {
-    Mover<Direction::pack>(from, to).move(offset, size);
+    Packer<Direction::pack>(from, to).move(offset, size);
 }
 
 void unpack_scattered(const Buffer& to, Bytes offset, const std::byte* from, Bytes size)
 {
-    Mover<Direction::unpack>(to, from).move(offset, size);
+    Packer<Direction::unpack>(to, from).move(offset, size);
 }
 
 void copy(const Buffer& to, const Buffer& from, Bytes size)

@@ -1,4 +1,4 @@
-// User memory seen as a stream of packed bytes, which is all that messaging knows of datatypes.
+// User memory seen as a stream of packed bytes. This is all that the messaging layers know of datatypes.
 #pragma once
 
 #include "util/copy.hpp"
@@ -11,13 +11,13 @@ namespace moor::datatype {
 
 class Layout;
 
-// Owns nothing: the memory and the layout must outlive whatever uses it. Sends only read it.
+// A buffer owns nothing: its memory and layout must outlive every use. A send only reads the memory.
 struct Buffer {
     std::byte* address = nullptr;
     Bytes size = 0; // when packed
 
-    // Null if the data is the `size` bytes at `address`. Otherwise it is as many elements of this layout
-    // as `size` holds, with the first one's origin at `address`.
+    // Null if the data is the `size` bytes at `address`. Otherwise the data is as many items of this layout
+    // as fit in `size`, and `address` is the origin of the first.
     const Layout* layout = nullptr;
 
     bool is_contiguous() const { return layout == nullptr; }
@@ -31,7 +31,7 @@ inline Buffer plain_bytes(const void* address, Bytes size)
 void pack_scattered(const Buffer& from, Bytes offset, std::byte* to, Bytes size);
 void unpack_scattered(const Buffer& to, Bytes offset, const std::byte* from, Bytes size);
 
-// Both move bytes [offset, offset + size) of the stream, which may start or end inside an element.
+// Both copy bytes [offset, offset + size) of the stream. The range may start or end inside an element.
 inline void pack(const Buffer& from, Bytes offset, std::byte* to, Bytes size)
 {
     if (!from.is_contiguous()) {

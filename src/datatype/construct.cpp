@@ -16,7 +16,7 @@ Bytes checked_difference(Bytes left, Bytes right)
     return difference;
 }
 
-// Otherwise its type map is empty, and it has no effect on a type that includes it.
+// False for an empty type map, which has no effect on a type that includes it.
 bool has_entries(const Description& description)
 {
     return description.size != 0 || description.explicit_lower_bound || description.explicit_upper_bound;
@@ -82,34 +82,34 @@ Piece piece_of(const Layout& layout)
     return {layout.description().first_byte, layout.size(), layout.description().shape};
 }
 
-Ref<const Layout> make_layout(Description description, const Piece& piece, const Stretch& stretch)
+Ref<const Layout> make_layout(Description description, const Piece& piece, const SignatureRun& run)
 {
     description.first_byte = piece.offset;
     description.shape = piece.shape.get();
-    description.element = stretch.element;
-    description.signature = stretch.signature.get();
+    description.element = run.element;
+    description.signature = run.signature.get();
     return Layout::create(description);
 }
 
-Ref<const Layout> select_rows(const Layout& row, const DimensionSlice& selection)
+Ref<const Layout> select_rows(const Layout& row, const DimensionSlice& slice)
 {
-    const Count available = std::max<Count>(selection.size - selection.start, 0);
-    const Count period = selection.period != 0 ? selection.period : INT64_MAX;
+    const Count available = std::max<Count>(slice.size - slice.start, 0);
+    const Count period = slice.period != 0 ? slice.period : INT64_MAX;
     const Count cycles = available / period;
-    const Count rest = std::min(available % period, selection.block);
-    const bool rest_is_whole = rest != 0 && rest == selection.block;
+    const Count rest = std::min(available % period, slice.block);
+    const bool rest_is_whole = rest != 0 && rest == slice.block;
     const Count blocks = cycles + (rest_is_whole ? 1 : 0);
 
-    LayoutBuilder composer;
+    LayoutBuilder builder;
     const auto whole_blocks =
-        strided(row, blocks, selection.block, blocks > 1 ? checked_product(period, row.extent()) : 0);
+        strided(row, blocks, slice.block, blocks > 1 ? checked_product(period, row.extent()) : 0);
     if (blocks != 0) {
-        composer.add(*whole_blocks, 1, checked_product(selection.start, row.extent()));
+        builder.add(*whole_blocks, 1, checked_product(slice.start, row.extent()));
     }
     if (rest != 0 && !rest_is_whole) {
-        composer.add(row, rest, checked_product(selection.start + cycles * period, row.extent()));
+        builder.add(row, rest, checked_product(slice.start + cycles * period, row.extent()));
     }
-    return resized(*composer.finish(), 0, checked_product(selection.size, row.extent()));
+    return resized(*builder.finish(), 0, checked_product(slice.size, row.extent()));
 }
 
 } // namespace
@@ -145,7 +145,7 @@ Ref<const Layout> strided(const Layout& old, Count count, Count block_length, By
     const Description block = measure_copies(old.description(), block_length, old.extent(), 0);
     const Description whole = measure_copies(block, count, stride, 0);
     const Piece piece = repeat(repeat(piece_of(old), block_length, old.extent()), count, stride);
-    return make_layout(whole, piece, stretch_of(old, whole.size));
+    return make_layout(whole, piece, signature_run_of(old, whole.size));
 }
 
 Ref<const Layout> resized(const Layout& old, Bytes lower_bound, Bytes extent)
@@ -186,11 +186,11 @@ void LayoutBuilder::add(const Layout& layout, Count block_length, Bytes displace
     }
     pieces_.back().offset += displacement;
 
-    if (!stretches_.empty() && stretches_.back().element == block.element &&
-        stretches_.back().signature.get() == block.signature) {
-        stretches_.back().size += block.size;
+    if (!signature_runs_.empty() && signature_runs_.back().element == block.element &&
+        signature_runs_.back().signature.get() == block.signature) {
+        signature_runs_.back().size += block.size;
     } else {
-        stretches_.push_back(stretch_of(layout, block.size));
+        signature_runs_.push_back(signature_run_of(layout, block.size));
     }
 }
 
@@ -199,13 +199,13 @@ Ref<const Layout> LayoutBuilder::finish()
     const Description whole = whole_.value_or(Description{});
     check_extents(whole);
 
-    Stretch stretch;
-    if (stretches_.size() == 1) {
-        stretch = stretches_.front();
-    } else if (!stretches_.empty()) {
-        stretch.signature = make_ref<Signature>(std::move(stretches_));
+    SignatureRun run;
+    if (signature_runs_.size() == 1) {
+        run = signature_runs_.front();
+    } else if (!signature_runs_.empty()) {
+        run.signature = make_ref<Signature>(std::move(signature_runs_));
     }
-    return make_layout(whole, concatenate(std::move(pieces_)), stretch);
+    return make_layout(whole, concatenate(std::move(pieces_)), run);
 }
 
 Ref<const Layout> LayoutBuilder::finish_struct()

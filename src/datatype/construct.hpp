@@ -1,4 +1,5 @@
-// Making layouts from other layouts. Counts are never negative; strides and displacements are in bytes.
+// The datatype constructors, which make layouts from other layouts. Counts must not be negative. Strides and
+// displacements are in bytes.
 #pragma once
 
 #include "datatype/layout.hpp"
@@ -12,7 +13,7 @@
 
 namespace moor::datatype {
 
-// Thrown by everything here for a size, bound or extent that does not fit in 64 bits.
+// Every function here throws this if a size, bound or extent does not fit in 64 bits.
 class Overflow : public Error {
 public:
     Overflow() : Error("the datatype's size, bounds or extent would not fit in 64 bits") {}
@@ -25,25 +26,26 @@ Ref<const Layout> contiguous(const Layout& old, Count count);
 Ref<const Layout> strided(const Layout& old, Count count, Count block_length, Bytes stride);
 Ref<const Layout> resized(const Layout& old, Bytes lower_bound, Bytes extent);
 
-// Makes indexed layouts and structs, a block at a time. The blocks' layouts must outlive it.
+// Builds an indexed or struct layout, one block at a time. The blocks' layouts must outlive the builder.
 class LayoutBuilder {
 public:
     void add(const Layout& layout, Count block_length, Bytes displacement);
 
     Ref<const Layout> finish();
 
-    // Also rounds the extent up to the strictest alignment, as C does, unless the upper bound is explicit.
+    // Like `finish`, but pads the extent to the strictest alignment as C does, unless the upper bound is
+    // explicit.
     Ref<const Layout> finish_struct();
 
 private:
     std::optional<Layout::Description> whole_; // empty until a block has data or an explicit bound
     std::vector<Piece> pieces_;
-    std::vector<Stretch> stretches_;
+    std::vector<SignatureRun> signature_runs_;
     std::map<std::pair<const Layout*, Count>, Piece> blocks_; // so that equal blocks share a shape
 };
 
-// The indices of one dimension of an array that belong to a part of it: `block` in a row from `start`, and
-// again every `period` if that is not 0, up to the dimension's `size`.
+// The selected indices in one dimension of an array: `block` consecutive indices from `start`. If `period` is
+// not 0, the block repeats with that period up to the dimension's `size`.
 struct DimensionSlice {
     Count size = 0;
     Count start = 0;

@@ -1,4 +1,4 @@
-// The kinds of value that datatypes are made of.
+// The basic elements that datatypes are made of.
 #pragma once
 
 #include <cstddef>
@@ -6,7 +6,8 @@
 
 namespace moor::datatype {
 
-// Predefined datatypes share a kind if they are alike in memory, in arithmetic and in external32.
+// Predefined datatypes share an element kind if they have the same memory format, arithmetic and external32
+// format.
 enum class Element : std::uint8_t {
     byte,
     character,
@@ -53,7 +54,7 @@ enum class Element : std::uint8_t {
     float_float,
     double_double,
 
-    // Not a kind: what a layout has if it holds several kinds, or none.
+    // Not a kind. It marks a layout that has several kinds of element, or none.
     mixed,
 };
 

@@ -19,11 +19,12 @@ void swap_to_big_endian(std::byte* to, const void* from, Bytes size)
     }
 }
 
-// Converts a value through another type. The swap is its own inverse, so it serves both ways.
+// Converts a value that has another type in external32. A byte swap is its own inverse, so it serves both
+// directions.
 template <class Native, class External>
-void convert_as(bool outwards, std::byte* native, std::byte* external)
+void convert_as(bool is_packing, std::byte* native, std::byte* external)
 {
-    if (outwards) {
+    if (is_packing) {
         Native value;
         std::memcpy(&value, native, sizeof value);
         const auto converted = static_cast<External>(value);
@@ -36,22 +37,22 @@ void convert_as(bool outwards, std::byte* native, std::byte* external)
     }
 }
 
-// Goes through the user's packed stream and the external one side by side.
+// Advances through the user's packed stream and the external32 stream together.
 class Converter {
 public:
-    Converter(bool outwards, const Buffer& buffer, Bytes offset, std::byte* external)
-        : outwards_(outwards), buffer_(buffer), offset_(offset), external_(external)
+    Converter(bool is_packing, const Buffer& buffer, Bytes offset, std::byte* external)
+        : is_packing_(is_packing), buffer_(buffer), offset_(offset), external_(external)
     {
     }
 
-    void convert(const Stretch& stretch)
+    void convert(const SignatureRun& run)
     {
-        if (!stretch.signature) {
-            convert_elements(stretch.element, stretch.size);
+        if (!run.signature) {
+            convert_elements(run.element, run.size);
             return;
         }
-        for (Bytes done = 0; done < stretch.size; done += stretch.signature->size) {
-            for (const Stretch& part : stretch.signature->stretches) {
+        for (Bytes done = 0; done < run.size; done += run.signature->size) {
+            for (const SignatureRun& part : run.signature->runs) {
                 convert(part);
             }
         }
@@ -67,7 +68,7 @@ private:
         while (size != 0) {
             const Bytes part =
                 std::min(size, static_cast<Bytes>(sizeof staging_) / traits.size * traits.size);
-            if (outwards_) {
+            if (is_packing_) {
                 pack(buffer_, offset_, staging_, part);
             }
             for (std::byte* value = staging_; value != staging_ + part; value += traits.size) {
@@ -78,7 +79,7 @@ private:
                     convert_value(element, traits, value);
                 }
             }
-            if (!outwards_) {
+            if (!is_packing_) {
                 unpack(buffer_, offset_, staging_, part);
             }
             offset_ += part;
@@ -89,14 +90,14 @@ private:
     void convert_value(Element element, const Traits& traits, std::byte* native)
     {
         if (element == Element::c_long) {
-            convert_as<long, std::int32_t>(outwards_, native, external_);
+            convert_as<long, std::int32_t>(is_packing_, native, external_);
         } else if (element == Element::c_unsigned_long) {
-            convert_as<unsigned long, std::uint32_t>(outwards_, native, external_);
+            convert_as<unsigned long, std::uint32_t>(is_packing_, native, external_);
         } else if (element == Element::wide_character) {
-            convert_as<std::make_unsigned_t<wchar_t>, std::uint16_t>(outwards_, native, external_);
+            convert_as<std::make_unsigned_t<wchar_t>, std::uint16_t>(is_packing_, native, external_);
         } else if (element == Element::long_double) {
-            convert_as<long double, Float128>(outwards_, native, external_);
-        } else if (outwards_) {
+            convert_as<long double, Float128>(is_packing_, native, external_);
+        } else if (is_packing_) {
             swap_to_big_endian(external_, native, traits.size);
         } else {
             swap_to_big_endian(native, external_, traits.size);
@@ -104,7 +105,7 @@ private:
         external_ += traits.external_size;
     }
 
-    bool outwards_;
+    bool is_packing_;
     Buffer buffer_;
     Bytes offset_;
     std::byte* external_;
@@ -133,10 +134,10 @@ Period external_period(const Layout& layout)
     return {traits.size, traits.external_size};
 }
 
-void convert_external(bool outwards, const Buffer& items, const Layout& layout, Bytes offset, Bytes size,
+void convert_external(bool is_packing, const Buffer& items, const Layout& layout, Bytes offset, Bytes size,
                       std::byte* external)
 {
-    Converter(outwards, items, offset, external).convert(stretch_of(layout, size));
+    Converter(is_packing, items, offset, external).convert(signature_run_of(layout, size));
 }
 
 } // namespace moor::datatype

@@ -1,4 +1,5 @@
-// The standard's portable representation: big-endian, IEEE, and of fixed sizes.
+// Conversion to and from external32, the standard's portable representation: big-endian, IEEE, and with fixed
+// sizes.
 #pragma once
 
 #include "datatype/layout.hpp"
@@ -10,16 +11,18 @@ namespace moor::datatype {
 void pack_external(const void* origin, Count count, const Layout& layout, std::byte* to);
 void unpack_external(void* origin, Count count, const Layout& layout, const std::byte* from);
 
-// The shortest piece of a stream after which its kinds of element repeat. The layout is not empty.
+// The length after which a stream's type signature repeats, in memory and in external32.
 struct Period {
     Bytes size;
     Bytes external_size;
 };
 
+// The layout must not be empty.
 Period external_period(const Layout& layout);
 
-// Converts bytes [offset, offset + size) of the packed stream of such items. Both are whole periods.
-void convert_external(bool outwards, const Buffer& items, const Layout& layout, Bytes offset, Bytes size,
+// Converts bytes [offset, offset + size) of the items' packed stream, to external32 if `is_packing` and
+// otherwise from it. The offset and the size must be whole periods.
+void convert_external(bool is_packing, const Buffer& items, const Layout& layout, Bytes offset, Bytes size,
                       std::byte* external);
 
 } // namespace moor::datatype

@@ -1,5 +1,5 @@
-// The built-in operators' loops. They use the compiler's vector types rather than its vectorizer, which at
-// -O2 leaves alone a loop whose operands may be the same array.
+// The kernels of the built-in operators. They use the compiler's vector types, because at -O2 its vectorizer
+// skips a loop whose operands may be the same array.
 #include "datatype/reduction.hpp"
 #include "datatype/short_float.hpp"
 #include "datatype/traits.hpp"
@@ -107,7 +107,7 @@ template <Operation Op, class T, std::size_t Width>
 template <class T>
 constexpr bool has_vectors = sizeof(T) <= 8 && !is_short_float<T>;
 
-// Each instruction set offers kernel<Op, T, Parts>, where an element is `Parts` values of T.
+// Each instruction set provides kernel<Op, T, Parts>, where an element is `Parts` values of T.
 struct Portable {
     template <Operation Op, class T, Count Parts = 1>
     static void kernel(const void* left, const void* right, void* out, Count count)
@@ -144,7 +144,7 @@ void multiply_complex(const void* left, const void* right, void* out, Count coun
     }
 }
 
-// Goes field by field, since a pair's padding is not ours to read or write.
+// Works field by field, because a pair's padding must not be read or written.
 template <Operation Op, class Value, class Index>
 void choose_pairs(const void* left, const void* right, void* out, Count count)
 {
@@ -212,7 +212,7 @@ Kernel for_logical(Operation operation)
     }
 }
 
-// Integers add and multiply as `Wrapping`, their unsigned twin, so that overflow is defined.
+// Integers are added and multiplied as the unsigned type `Wrapping`, so that overflow is defined.
 template <class Set, class T, class Wrapping = T>
 Kernel for_number(Operation operation)
 {

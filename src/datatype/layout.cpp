@@ -71,7 +71,8 @@ Span Layout::span(Count count) const
     }
 
     // A user's operator may assign whole structs, so leave room for their padding and for members that the
-    // datatype skips. Bounds far from the data are a whole array's, or count from MPI_BOTTOM.
+    // datatype skips. Ignore bounds that are far from the data: they belong to a whole array, or are relative
+    // to MPI_BOTTOM.
     constexpr std::uint64_t nearby = 16 * MiB;
     Bytes low = true_lower_bound();
     Bytes high = true_upper_bound() + (-true_extent() & (description_.alignment - 1));

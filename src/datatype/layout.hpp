@@ -1,4 +1,4 @@
-// Where the bytes of one item of a datatype lie, relative to the item's origin.
+// The layout of a datatype: where the bytes of one item are, relative to the item's origin.
 #pragma once
 
 #include "datatype/buffer.hpp"
@@ -14,7 +14,8 @@ namespace moor::datatype {
 struct Shape;
 struct Signature;
 
-// Goes through an integer, because an origin may be null (MPI_BOTTOM) or lie outside any object.
+// Adds an offset to an address. It uses integer arithmetic, because an origin may be null (MPI_BOTTOM) or
+// outside any object.
 inline std::byte* displace(const void* address, Bytes offset)
 {
     return reinterpret_cast<std::byte*>(reinterpret_cast<std::uintptr_t>(address) + offset);
@@ -25,11 +26,11 @@ struct Span {
     Bytes offset = 0;
     Bytes size = 0;
 
-    // Where the origin is, if the span is to start at `memory`.
+    // The origin's address if the span starts at `memory`.
     std::byte* origin_in(void* memory) const { return displace(memory, -offset); }
 };
 
-// Immutable, and shared through Ref<const Layout>. construct.hpp makes the derived ones.
+// A layout is immutable, and is shared through Ref<const Layout>. construct.hpp makes derived layouts.
 class Layout {
 public:
     struct Description {
@@ -40,11 +41,11 @@ public:
         Bytes true_upper_bound = 0;
         Bytes alignment = 1;
 
-        // An explicit bound passes to the types built from this one, whatever data lies beyond it.
+        // An explicit bound is inherited by derived types, even if they have data beyond it.
         bool explicit_lower_bound = false;
         bool explicit_upper_bound = false;
 
-        Bytes first_byte = 0;         // in packing order
+        Bytes first_byte = 0;         // the offset of the first byte in packing order
         const Shape* shape = nullptr; // null if the bytes are one run
 
         Element element = Element::mixed;
@@ -53,7 +54,7 @@ public:
 
     static Ref<const Layout> create(const Description& description);
 
-    // Makes a layout that lives for ever.
+    // Makes a permanent layout, which is not reference-counted.
     constexpr explicit Layout(const Description& description) : description_(description)
     {
         const Bytes stride = extent() < 0 ? -extent() : extent();
@@ -79,10 +80,10 @@ public:
     constexpr Element element() const { return description_.element; }
     constexpr const Description& description() const { return description_; }
 
-    // Whether it is one of those that layout_of gives.
+    // Whether this is a predefined layout from layout_of.
     bool is_element() const { return references_ == permanent && size() != 0; }
 
-    // Whether any number of items make one run of bytes, which starts at the true lower bound.
+    // Whether any number of items form one contiguous run, which starts at the true lower bound.
     bool is_contiguous() const { return contiguous_up_to_ == INT64_MAX; }
 
     // False if `count` is negative, or if so many items would overflow a 64-bit size.
@@ -91,7 +92,7 @@ public:
         return static_cast<std::uint64_t>(count) <= static_cast<std::uint64_t>(max_count_);
     }
 
-    // `count` items, of which the first has its origin at `origin`.
+    // The buffer of `count` items, the first of which has its origin at `origin`.
     Buffer buffer(const void* origin, Count count) const
     {
         if (count <= contiguous_up_to_) [[likely]] {
@@ -104,7 +105,7 @@ public:
     std::byte* item(const void* origin, Count index) const { return displace(origin, index * extent()); }
 
     // The memory that a scratch copy of `count` items needs. Its offset is a multiple of 16, so items in
-    // memory from `new` are aligned as they would be at the user's.
+    // memory from `new` have the same alignment as in the user's buffer.
     Span span(Count count) const;
 
     void retain() const

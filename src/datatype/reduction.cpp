@@ -44,7 +44,7 @@ void Reduction::apply_to_derived(const void* left, const void* right, void* out,
     }
 }
 
-void Reduction::apply_callback(const void* left, const void* right, void* out, Count count) const
+void Reduction::apply_user_operator(const void* left, const void* right, void* out, Count count) const
 {
     const auto copy_items = [&](void* to, const void* from) {
         copy(layout_->buffer(to, count), layout_->buffer(from, count), count * layout_->size());
@@ -58,7 +58,7 @@ void Reduction::apply_callback(const void* left, const void* right, void* out, C
         left = span.origin_in(scratch.get());
     }
     copy_items(out, right);
-    callback_->apply(left, out, count);
+    user_operator_->apply(left, out, count);
 }
 
 } // namespace moor::datatype

@@ -1,4 +1,4 @@
-// An operator bound to a layout, as collectives and accumulates apply it.
+// Reduction operators, and their application to the items of a layout in collectives and accumulates.
 #pragma once
 
 #include "datatype/layout.hpp"
@@ -24,14 +24,14 @@ enum class Operation : std::uint8_t {
     no_op,   // gives the right operand
 };
 
-// Sets out[i] = left[i] op right[i] in arrays of one kind of element, at any alignment.
-// `out` is either one of the operands or apart from both.
+// Sets out[i] = left[i] op right[i] in arrays of one kind of element, at any alignment. `out` must either
+// equal an operand or overlap neither.
 using Kernel = void (*)(const void* left, const void* right, void* out, Count count);
 
 // The best kernel for this CPU, or null if the operation is not defined for the element.
 Kernel choose_kernel(Operation operation, Element element);
 
-// The same, from memory after the first time.
+// Like choose_kernel, but cached.
 inline Kernel find_kernel(Operation operation, Element element)
 {
     static constinit std::atomic<Kernel> known[std::size_t(Operation::no_op) + 1][element_kinds + 1];
@@ -44,17 +44,17 @@ inline Kernel find_kernel(Operation operation, Element element)
     return kernel;
 }
 
-// The one for any CPU of this architecture. It gives the same bits.
+// The kernel that runs on any CPU of this architecture. It gives the same bits as the best one.
 Kernel find_portable_kernel(Operation operation, Element element);
 
-// A user's operator, which already knows its datatype.
+// A user-defined operator, already bound to its datatype.
 class UserOperator : public RefCounted {
 public:
     virtual void apply(const void* left, void* right_and_out, Count count) const = 0;
 };
 
-// A value that is cheap to copy, and keeps its layout and callback alive. Every address is the origin of
-// `count` items in the layout. The left operand is the one from the lower ranks.
+// An operator bound to a layout. It is cheap to copy, and keeps its layout and user operator alive. Every
+// address is the origin of `count` items in the layout. The left operand comes from the lower ranks.
 class Reduction {
 public:
     // The layout holds one kind of element, and `kernel` is for that kind.
@@ -68,8 +68,8 @@ public:
     {
     }
 
-    Reduction(Ref<const UserOperator> callback, bool commutative, const Layout& layout)
-        : commutative_(commutative), layout_(&layout), callback_(std::move(callback))
+    Reduction(Ref<const UserOperator> user_operator, bool commutative, const Layout& layout)
+        : commutative_(commutative), layout_(&layout), user_operator_(std::move(user_operator))
     {
     }
 
@@ -80,8 +80,8 @@ public:
     // right = left op right, as with an MPI_User_function.
     void apply(const void* left, void* right, Count count) const { apply(left, right, right, count); }
 
-    // out = left op right, where `out` is either one of the operands or apart from both. For a callback
-    // it costs a copy unless `out` is `right`, and two if it is `left`.
+    // out = left op right. `out` must either equal an operand or overlap neither. With a user operator this
+    // costs no copy if `out` is `right`, two if it is `left`, and otherwise one.
     void apply(const void* left, const void* right, void* out, Count count) const
     {
         if (is_array_) [[likely]] {
@@ -89,19 +89,19 @@ public:
         } else if (is_built_in()) {
             apply_to_derived(left, right, out, count);
         } else {
-            apply_callback(left, right, out, count);
+            apply_user_operator(left, right, out, count);
         }
     }
 
 private:
     void apply_to_derived(const void* left, const void* right, void* out, Count count) const;
-    void apply_callback(const void* left, const void* right, void* out, Count count) const;
+    void apply_user_operator(const void* left, const void* right, void* out, Count count) const;
 
     Kernel kernel_ = nullptr;
     bool is_array_ = false;
     bool commutative_ = true;
     Ref<const Layout> layout_;
-    Ref<const UserOperator> callback_;
+    Ref<const UserOperator> user_operator_;
 };
 
 } // namespace moor::datatype

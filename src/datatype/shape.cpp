@@ -17,7 +17,7 @@ struct OwnedShape final : RefCounted {
     {
         shape.block_size = block.size;
         shape.child = block.shape.get();
-        held.push_back(block.shape);
+        retained.push_back(block.shape);
     }
 
     void set_offsets(const std::vector<Piece>& pieces)
@@ -33,7 +33,7 @@ struct OwnedShape final : RefCounted {
     std::vector<Bytes> offsets;
     std::vector<Bytes> starts;
     std::vector<const Shape*> children;
-    std::vector<Ref<const Shape>> held;
+    std::vector<Ref<const Shape>> retained;
 };
 
 bool continues(const Piece& first, const Piece& second)
@@ -41,13 +41,13 @@ bool continues(const Piece& first, const Piece& second)
     return !first.shape && !second.shape && first.offset + first.size == second.offset;
 }
 
-std::size_t count_joints(const std::vector<Piece>& pieces)
+std::size_t count_adjacent(const std::vector<Piece>& pieces)
 {
-    std::size_t joints = 0;
+    std::size_t adjacent = 0;
     for (std::size_t i = 1; i < pieces.size(); i++) {
-        joints += continues(pieces[i - 1], pieces[i]) ? 1 : 0;
+        adjacent += continues(pieces[i - 1], pieces[i]) ? 1 : 0;
     }
-    return joints;
+    return adjacent;
 }
 
 void join_runs(std::vector<Piece>& pieces)
@@ -98,12 +98,12 @@ Piece make_sequence(const std::vector<Piece>& pieces)
     for (const Piece& piece : pieces) {
         node->starts.push_back(node->starts.back() + piece.size);
         if (piece.shape) {
-            node->held.push_back(piece.shape);
+            node->retained.push_back(piece.shape);
         }
     }
     node->shape.starts = node->starts.data();
 
-    if (!node->held.empty()) {
+    if (!node->retained.empty()) {
         node->children.reserve(pieces.size());
         for (const Piece& piece : pieces) {
             node->children.push_back(piece.shape.get());
@@ -144,8 +144,8 @@ Piece concatenate(std::vector<Piece> pieces)
         return {};
     }
 
-    // Equal blocks are copied by a fixed-size kernel, which is worth more than joining a few of them.
-    if (!are_equal(pieces) || 2 * count_joints(pieces) >= pieces.size()) {
+    // Equal blocks are copied by a fixed-size kernel, which gains more than merging a few adjacent ones.
+    if (!are_equal(pieces) || 2 * count_adjacent(pieces) >= pieces.size()) {
         join_runs(pieces);
     }
 

@@ -1,5 +1,5 @@
-// The tree that says where a layout's bytes are. It knows nothing of elements or bounds, so that
-// different descriptions of the same bytes come out as the same few nodes.
+// The tree that describes where a layout's bytes are. It ignores elements and bounds, so different
+// descriptions of the same bytes normalize to the same few nodes.
 #pragma once
 
 #include "util/ids.hpp"
@@ -9,8 +9,8 @@
 
 namespace moor::datatype {
 
-// A node's origin is its first byte in packing order. A null child stands for one run of bytes.
-// Nodes are literal, so that a predefined layout can have one; only Piece and Layout own them.
+// A node's origin is its first byte in packing order. A null child stands for one contiguous run. Shape is a
+// literal type, so that a predefined layout can have one. Only Piece and Layout own shapes.
 struct Shape {
     enum class Kind : std::uint8_t {
         strided,  // `count` equal blocks, `stride` apart
@@ -22,16 +22,16 @@ struct Shape {
     Count count = 0;
     const Bytes* offsets = nullptr;
 
-    // Equal blocks.
+    // For equal blocks.
     Bytes stride = 0;
     Bytes block_size = 0;
     const Shape* child = nullptr;
 
-    // Different blocks.
+    // For a sequence.
     const Bytes* starts = nullptr;          // in the packed stream, with the total size as one more entry
     const Shape* const* children = nullptr; // null if every block is a run
 
-    const RefCounted* owner = nullptr; // of this node and its arrays; null if it lives for ever
+    const RefCounted* owner = nullptr; // of this node and its arrays; null if the node is permanent
 
     Bytes size() const { return kind == Kind::sequence ? starts[count] : count * block_size; }
 
@@ -50,14 +50,14 @@ struct Shape {
     }
 };
 
-// A shape, or one run of bytes, in its place.
+// A shape at an offset. With a null shape, it is one contiguous run.
 struct Piece {
     Bytes offset = 0;
     Bytes size = 0;
     Ref<const Shape> shape;
 };
 
-// Both give the simplest tree that they can. The caller has checked that sizes and offsets fit in 64 bits.
+// Both return the simplest tree that they can. The caller must check that sizes and offsets fit in 64 bits.
 Piece repeat(const Piece& piece, Count count, Bytes stride);
 Piece concatenate(std::vector<Piece> pieces);
 

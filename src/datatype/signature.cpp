@@ -5,7 +5,7 @@
 namespace moor::datatype {
 namespace {
 
-// A length of the stream, in each of the units that it is measured in.
+// A length of the stream, in bytes, in elements and in external32 bytes.
 struct Length {
     Bytes size = 0;
     Count elements = 0;
@@ -27,52 +27,52 @@ Length length_of(Element element)
     return {traits.size, is_pair(element) ? 2 : 1, traits.external_size};
 }
 
-Length period_of(const Stretch& stretch)
+Length period_of(const SignatureRun& run)
 {
-    const Signature* signature = stretch.signature.get();
+    const Signature* signature = run.signature.get();
     return signature != nullptr ? Length{signature->size, signature->elements, signature->external_size}
-                                : length_of(stretch.element);
+                                : length_of(run.element);
 }
 
-Length length_of(const Stretch& stretch)
+Length length_of(const SignatureRun& run)
 {
-    const Length period = period_of(stretch);
-    return stretch.size == 0 ? Length{} : period.times(stretch.size / period.size);
+    const Length period = period_of(run);
+    return run.size == 0 ? Length{} : period.times(run.size / period.size);
 }
 
-// The longest run of whole basic elements at the start of a stream that measures at most `limit` in `unit`.
-Length longest_prefix(const Stretch& stream, std::int64_t Length::*unit, std::int64_t limit)
+// The longest prefix of a stream that has only whole basic elements, and measures at most `limit` in `unit`.
+Length longest_prefix(const SignatureRun& stream, std::int64_t Length::*unit, std::int64_t limit)
 {
     Length prefix;
-    for (const Stretch* stretch = &stream;;) {
-        const Length period = period_of(*stretch);
+    for (const SignatureRun* run = &stream;;) {
+        const Length period = period_of(*run);
         prefix.add(period.times((limit - prefix.*unit) / period.*unit));
         if (prefix.*unit == limit) {
             return prefix;
         }
 
-        if (!stretch->signature) {
-            if (is_pair(stretch->element)) {
-                const Length value = length_of(traits_of(stretch->element).first);
+        if (!run->signature) {
+            if (is_pair(run->element)) {
+                const Length value = length_of(traits_of(run->element).first);
                 prefix.add(value.*unit <= limit - prefix.*unit ? value : Length{});
             }
             return prefix;
         }
 
-        stretch = stretch->signature->stretches.data();
-        for (; length_of(*stretch).*unit <= limit - prefix.*unit; stretch++) {
-            prefix.add(length_of(*stretch));
+        run = run->signature->runs.data();
+        for (; length_of(*run).*unit <= limit - prefix.*unit; run++) {
+            prefix.add(length_of(*run));
         }
     }
 }
 
 } // namespace
 
-Signature::Signature(std::vector<Stretch> parts) : stretches(std::move(parts))
+Signature::Signature(std::vector<SignatureRun> parts) : runs(std::move(parts))
 {
     Length total;
-    for (const Stretch& stretch : stretches) {
-        total.add(length_of(stretch));
+    for (const SignatureRun& run : runs) {
+        total.add(length_of(run));
     }
     size = total.size;
     elements = total.elements;
@@ -84,7 +84,7 @@ std::optional<Count> count_elements(const Layout& layout, Bytes size)
     if (layout.size() == 0) {
         return size == 0 ? std::optional<Count>(0) : std::nullopt;
     }
-    const Length prefix = longest_prefix(stretch_of(layout, size), &Length::size, size);
+    const Length prefix = longest_prefix(signature_run_of(layout, size), &Length::size, size);
     return prefix.size == size ? std::optional(prefix.elements) : std::nullopt;
 }
 
@@ -93,7 +93,7 @@ std::optional<Bytes> size_of_elements(const Layout& layout, Count elements)
     if (layout.size() == 0) {
         return elements == 0 ? std::optional<Bytes>(0) : std::nullopt;
     }
-    const Stretch stream = stretch_of(layout, 0);
+    const SignatureRun stream = signature_run_of(layout, 0);
     const Length period = period_of(stream);
     if (elements / period.elements >= INT64_MAX / period.size) {
         return std::nullopt;
@@ -103,7 +103,7 @@ std::optional<Bytes> size_of_elements(const Layout& layout, Count elements)
 
 Bytes external_size(const Layout& layout)
 {
-    return length_of(stretch_of(layout, layout.size())).external_size;
+    return length_of(signature_run_of(layout, layout.size())).external_size;
 }
 
 } // namespace moor::datatype

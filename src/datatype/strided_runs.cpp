@@ -7,9 +7,9 @@
 namespace moor::datatype {
 namespace {
 
-class StripeCutter : public Walker<StripeCutter> {
+class Flattener : public Walker<Flattener> {
 public:
-    explicit StripeCutter(std::vector<StridedRun>& stripes) : stripes_(stripes) {}
+    explicit Flattener(std::vector<StridedRun>& runs) : runs_(runs) {}
 
     void run(Bytes position, Bytes size) { add({position, size}); }
 
@@ -25,8 +25,8 @@ public:
 private:
     void add(const StridedRun& next)
     {
-        if (stripes_.empty() || !extend(stripes_.back(), next)) {
-            stripes_.push_back(next);
+        if (runs_.empty() || !extend(runs_.back(), next)) {
+            runs_.push_back(next);
         }
     }
 
@@ -46,48 +46,47 @@ private:
         return true;
     }
 
-    std::vector<StridedRun>& stripes_;
+    std::vector<StridedRun>& runs_;
 };
 
 } // namespace
 
-void cut_stripes(std::vector<StridedRun>& stripes, const Layout& layout, Bytes origin, Bytes first,
-                 Bytes size)
+void flatten(std::vector<StridedRun>& runs, const Layout& layout, Bytes origin, Bytes first, Bytes size)
 {
-    stripes.clear();
-    StripeCutter(stripes).walk(layout, origin, first, size);
+    runs.clear();
+    Flattener(runs).walk(layout, origin, first, size);
 }
 
-Ref<const Layout> join_stripes(std::span<const StridedRun> stripes)
+Ref<const Layout> layout_from_runs(std::span<const StridedRun> runs)
 {
     const Layout& byte = layout_of(Element::byte);
     std::vector<Ref<const Layout>> parts;
-    LayoutBuilder composer;
-    for (const StridedRun& stripe : stripes) {
-        if (stripe.count == 1) {
-            composer.add(byte, stripe.size, stripe.offset);
+    LayoutBuilder builder;
+    for (const StridedRun& entry : runs) {
+        if (entry.count == 1) {
+            builder.add(byte, entry.size, entry.offset);
         } else {
-            parts.push_back(strided(byte, stripe.count, stripe.size, stripe.stride));
-            composer.add(*parts.back(), 1, stripe.offset);
+            parts.push_back(strided(byte, entry.count, entry.size, entry.stride));
+            builder.add(*parts.back(), 1, entry.offset);
         }
     }
-    return composer.finish();
+    return builder.finish();
 }
 
-void gather_stripes(std::span<const StridedRun> stripes, const std::byte* base, std::byte* packed)
+void gather_runs(std::span<const StridedRun> runs, const std::byte* base, std::byte* packed)
 {
-    for (const StridedRun& stripe : stripes) {
-        for (Count index = 0; index < stripe.count; index++, packed += stripe.size) {
-            copy_bytes(packed, displace(base, stripe.run(index)), stripe.size);
+    for (const StridedRun& entry : runs) {
+        for (Count index = 0; index < entry.count; index++, packed += entry.size) {
+            copy_bytes(packed, displace(base, entry.run(index)), entry.size);
         }
     }
 }
 
-void scatter_stripes(std::span<const StridedRun> stripes, std::byte* base, const std::byte* packed)
+void scatter_runs(std::span<const StridedRun> runs, std::byte* base, const std::byte* packed)
 {
-    for (const StridedRun& stripe : stripes) {
-        for (Count index = 0; index < stripe.count; index++, packed += stripe.size) {
-            copy_bytes(displace(base, stripe.run(index)), packed, stripe.size);
+    for (const StridedRun& entry : runs) {
+        for (Count index = 0; index < entry.count; index++, packed += entry.size) {
+            copy_bytes(displace(base, entry.run(index)), packed, entry.size);
         }
     }
 }

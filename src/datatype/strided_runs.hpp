@@ -1,4 +1,4 @@
-// A piece of a datatype in a form that another rank can follow without knowing the datatype.
+// Part of a datatype, flattened into strided runs. Another rank can apply these without knowing the datatype.
 #pragma once
 
 #include "datatype/layout.hpp"
@@ -8,7 +8,7 @@
 
 namespace moor::datatype {
 
-// `count` runs of `size` bytes.
+// `count` runs of `size` bytes, `stride` apart.
 struct StridedRun {
     Bytes offset = 0;
     Bytes size = 0;
@@ -18,14 +18,13 @@ struct StridedRun {
     Bytes run(Count index) const { return offset + index * stride; }
 };
 
-// Replaces `stripes` with those of bytes [first, first + size) of a stream of items at `origin`.
-void cut_stripes(std::vector<StridedRun>& stripes, const Layout& layout, Bytes origin, Bytes first,
-                 Bytes size);
+// Replaces `runs` with those that cover bytes [first, first + size) of a stream of items at `origin`.
+void flatten(std::vector<StridedRun>& runs, const Layout& layout, Bytes origin, Bytes first, Bytes size);
 
-// The reverse: one item has the bytes of all the stripes, in order.
-Ref<const Layout> join_stripes(std::span<const StridedRun> stripes);
+// The inverse of `flatten`: a layout whose one item has the bytes of all the runs, in order.
+Ref<const Layout> layout_from_runs(std::span<const StridedRun> runs);
 
-void gather_stripes(std::span<const StridedRun> stripes, const std::byte* base, std::byte* packed);
-void scatter_stripes(std::span<const StridedRun> stripes, std::byte* base, const std::byte* packed);
+void gather_runs(std::span<const StridedRun> runs, const std::byte* base, std::byte* packed);
+void scatter_runs(std::span<const StridedRun> runs, std::byte* base, const std::byte* packed);
 
 } // namespace moor::datatype

@@ -1,4 +1,4 @@
-// The size and make-up of each kind of element.
+// The size, alignment and components of each kind of element.
 #pragma once
 
 #include "datatype/element.hpp"

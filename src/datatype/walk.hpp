@@ -1,5 +1,5 @@
-// The cursor: visits any range of a packed stream in order. It keeps no state, because finding the
-// start costs only a division or a binary search at each level of the tree.
+// Visits the memory of any range of a packed stream, in order. There is no saved cursor, because finding the
+// start costs only a division or a binary search at each level of the shape.
 #pragma once
 
 #include "datatype/layout.hpp"
@@ -9,8 +9,8 @@
 
 namespace moor::datatype {
 
-// Positions are in memory; offsets and sizes are in the stream. A visitor derives from this and provides
-// run(position, size). It may also replace the two calls for whole blocks with something faster.
+// Positions refer to memory, and offsets and sizes to the stream. A visitor derives from Walker and provides
+// run(position, size). It may also replace strided_blocks and indexed_blocks with faster versions.
 template <class Visitor>
 class Walker {
 public:
@@ -99,8 +99,8 @@ private:
     }
 };
 
-// Calls action(Span) for each longest run of memory that holds bytes [offset, offset + size) of a stream of
-// these items, in order. The spans are relative to the first item's origin.
+// Calls action(Span) for each maximal contiguous run of memory that holds bytes [offset, offset + size) of a
+// stream of these items, in order. The spans are relative to the first item's origin.
 template <class Action>
 void for_each_run(const Layout& layout, Bytes offset, Bytes size, Action action)
 {

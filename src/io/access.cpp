@@ -21,22 +21,23 @@ Access::Access(Direction direction, View view, const datatype::Buffer& memory,
             datatype::checked_product(memory.size / conversion_->native_unit, conversion_->stored_unit);
     }
     if (stored_size_ % view_.etype_size() != 0) {
-        refuse(Fault::Kind::general,
-               "the data has {} bytes in the file, which is not a whole number of etypes of {}", stored_size_,
-               view_.etype_size());
+        throw_fault(Fault::Kind::general,
+                    "the data has {} bytes in the file, which is not a whole number of etypes of {}",
+                    stored_size_, view_.etype_size());
     }
 }
 
-// What lies beyond a view lies beyond the end of the file too, so a read merely stops there.
+// The end of the view is also beyond the end of the file, so a read just stops there.
 void Access::set_offset(Count offset)
 {
     if (offset < 0) {
-        refuse(Fault::Kind::argument, "offset is {}, which is negative", offset);
+        throw_fault(Fault::Kind::argument, "offset is {}, which is negative", offset);
     }
     first_ = std::min(offset, view_.capacity() / view_.etype_size()) * view_.etype_size();
     const Bytes room = view_.capacity() - first_;
     if (stored_size_ > room && direction_ == Direction::write) {
-        refuse(Fault::Kind::argument, "the view has no room for {} bytes at offset {}", stored_size_, offset);
+        throw_fault(Fault::Kind::argument, "the view has no room for {} bytes at offset {}", stored_size_,
+                    offset);
     }
     if (stored_size_ > room) {
         stored_size_ = conversion_ ? room - room % conversion_->stored_unit : room;
@@ -71,7 +72,7 @@ void Access::end_batch(Bytes moved)
         conversion_->convert(ended_ / unit, moved / unit, converted_.get());
     }
     ended_ += moved;
-    if (ended_ < begun_) { // the file has ended
+    if (ended_ < begun_) { // a read has reached the end of the file
         stored_size_ = begun_ = ended_;
     }
 }

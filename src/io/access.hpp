@@ -1,4 +1,4 @@
-// One read or write of the program's, as batches of the bytes that are in the file.
+// One read or write call. Its data moves in batches, in the file's data representation.
 #pragma once
 
 #include "io/storage.hpp"
@@ -8,7 +8,7 @@
 
 namespace moor::io {
 
-// Between the program's data and another representation, in which each unit has a fixed size.
+// Converts between the program's data and the file's representation, in units that have a fixed size in each.
 class Conversion {
 public:
     Conversion(Bytes native, Bytes stored) : native_unit(native), stored_unit(stored) {}
@@ -21,33 +21,34 @@ public:
 };
 
 struct Batch {
-    Bytes first = 0; // in the view
+    Bytes first = 0; // offset in the view, in bytes
     datatype::Buffer data;
 };
 
-// Data that needs no conversion is one batch, and is never copied for that.
+// Data that needs no conversion forms a single batch, which refers directly to the program's buffer.
 class Access {
 public:
-    // One of nothing.
+    // An empty access.
     explicit Access(Direction direction) : direction_(direction) {}
 
-    // Throws a Fault unless the data is a whole number of the view's units. `conversion` may be null.
+    // Throws a Fault unless the data is a whole number of etypes. `conversion` may be null.
     Access(Direction direction, View view, const datatype::Buffer& memory,
            std::unique_ptr<Conversion> conversion);
 
     Direction direction() const { return direction_; }
     const View& view() const { return view_; }
 
-    // Both in the view's units. Throws a Fault if the access would not fit there.
+    // The length and the offset are in etypes. `set_offset` throws a Fault if a write would not fit in the
+    // view.
     Count length() const { return stored_size_ / view_.etype_size(); }
     void set_offset(Count offset);
 
-    // A batch has at most `limit` bytes, or else one unit of the conversion. After the last they are empty.
+    // A converted batch has at most `limit` bytes, but at least one unit. Batches after the last are empty.
     Batch begin_batch(Bytes limit);
     void end_batch(Bytes moved);
     bool has_more() const { return begun_ < stored_size_; }
 
-    // Of the program's data.
+    // The number of bytes of the program's data that have been transferred.
     Bytes moved() const;
 
 private:
@@ -58,7 +59,7 @@ private:
     std::unique_ptr<Conversion> conversion_;
     std::unique_ptr<std::byte[]> converted_;
 
-    // In the file's representation.
+    // These count bytes in the file's representation.
     Bytes first_ = 0;
     Bytes stored_size_ = 0;
     Bytes begun_ = 0;

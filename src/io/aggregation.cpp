@@ -6,17 +6,19 @@
 namespace moor::io {
 namespace {
 
-// Longer runs reach the file system's full speed as they are.
-constexpr Bytes longest_aggregated_run = MiB;
+// Longer runs reach the file system's full bandwidth without aggregation.
+constexpr Bytes max_aggregated_run = MiB;
 
-bool has_short_interleaved_runs(std::vector<Claim>& claims)
+bool has_short_interleaved_runs(std::vector<AccessRange>& ranges)
 {
-    std::sort(claims.begin(), claims.end(),
-              [](const Claim& left, const Claim& right) { return left.start < right.start; });
-    const auto reaches_into = [](const Claim& left, const Claim& right) { return left.end > right.start; };
-    const auto is_short = [](const Claim& claim) { return claim.run_length < longest_aggregated_run; };
-    return std::adjacent_find(claims.begin(), claims.end(), reaches_into) != claims.end() &&
-           std::ranges::any_of(claims, is_short);
+    std::sort(ranges.begin(), ranges.end(),
+              [](const AccessRange& left, const AccessRange& right) { return left.start < right.start; });
+    const auto overlaps = [](const AccessRange& left, const AccessRange& right) {
+        return left.end > right.start;
+    };
+    const auto is_short = [](const AccessRange& range) { return range.run_length < max_aggregated_run; };
+    return std::adjacent_find(ranges.begin(), ranges.end(), overlaps) != ranges.end() &&
+           std::ranges::any_of(ranges, is_short);
 }
 
 } // namespace
@@ -24,33 +26,33 @@ bool has_short_interleaved_runs(std::vector<Claim>& claims)
 std::vector<Rank> choose_aggregators(std::span<const NodeId> nodes, Count wanted)
 {
     std::map<NodeId, Rank> seen;
-    std::vector<std::pair<Rank, Rank>> line; // each rank's place on its node, and the rank
+    std::vector<std::pair<Rank, Rank>> order; // (local rank, rank)
     for (const NodeId node : nodes) {
-        line.emplace_back(seen[node]++, static_cast<Rank>(line.size()));
+        order.emplace_back(seen[node]++, static_cast<Rank>(order.size()));
     }
-    std::sort(line.begin(), line.end());
+    std::sort(order.begin(), order.end());
 
-    std::vector<Rank> chosen(wanted == 0 ? std::ssize(seen) : std::min<Count>(wanted, std::ssize(line)));
+    std::vector<Rank> chosen(wanted == 0 ? std::ssize(seen) : std::min<Count>(wanted, std::ssize(order)));
     for (std::size_t index = 0; index < chosen.size(); index++) {
-        chosen[index] = line[index].second;
+        chosen[index] = order[index].second;
     }
     return chosen;
 }
 
-std::optional<Bytes> choose_chunk(std::vector<Claim> claims, const Hints& hints)
+std::optional<Bytes> choose_chunk(std::vector<AccessRange> ranges, const Hints& hints)
 {
-    std::erase_if(claims, [](const Claim& claim) { return claim.end <= claim.start; });
-    if (claims.empty() || !std::ranges::all_of(claims, &Claim::ascends) ||
-        (hints.buffering != Hints::Buffering::always && !has_short_interleaved_runs(claims))) {
+    std::erase_if(ranges, [](const AccessRange& range) { return range.end <= range.start; });
+    if (ranges.empty() || !std::ranges::all_of(ranges, &AccessRange::ascends) ||
+        (hints.buffering != Hints::Buffering::always && !has_short_interleaved_runs(ranges))) {
         return std::nullopt;
     }
 
-    // Whole stripes, so that no two aggregators contend for one, unless the buffer is smaller than that.
-    const Bytes range =
-        std::ranges::max(claims, {}, &Claim::end).end - std::ranges::min(claims, {}, &Claim::start).start;
-    const Bytes stripe = std::min(hints.striping_unit, hints.buffer_size);
-    const Count fair_share = (range - 1) / hints.aggregators / stripe + 1;
-    return std::min(fair_share, hints.buffer_size / stripe) * stripe;
+    // Use whole striping units, so that no two aggregators contend for one, unless the buffer is smaller.
+    const Bytes extent = std::ranges::max(ranges, {}, &AccessRange::end).end -
+                         std::ranges::min(ranges, {}, &AccessRange::start).start;
+    const Bytes unit = std::min(hints.striping_unit, hints.buffer_size);
+    const Count units_per_aggregator = (extent - 1) / hints.aggregators / unit + 1;
+    return std::min(units_per_aggregator, hints.buffer_size / unit) * unit;
 }
 
 } // namespace moor::io

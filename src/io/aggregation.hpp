@@ -1,4 +1,4 @@
-// Who reads and writes for whom in a collective access: data and pure functions.
+// The decisions of collective buffering, as pure functions: which ranks aggregate, and in what chunks.
 #pragma once
 
 #include "util/ids.hpp"
@@ -9,7 +9,7 @@
 
 namespace moor::io {
 
-// The same at all ranks of a file.
+// The hints of a file. All its ranks have the same values.
 struct Hints {
     enum class Buffering : std::int64_t { automatic, never, always };
 
@@ -21,10 +21,10 @@ struct Hints {
     Buffering buffering = Buffering::automatic;
 };
 
-// What one rank is about to access.
-struct Claim {
+// The range of the file that one rank is about to access. The ranks allgather these for each batch.
+struct AccessRange {
     Bytes start = 0;
-    Bytes end = 0; // not above the start if it has nothing
+    Bytes end = 0; // at most `start` if the rank has no data
     Bytes run_length = 0;
     std::uint16_t is_write = 0;
     std::uint16_t ascends = 1;
@@ -32,11 +32,11 @@ struct Claim {
     std::uint16_t has_failed = 0;
 };
 
-// The first rank of each node, then the second of each, and so on. `nodes` has each rank's.
+// Chooses the first rank of each node, then the second of each, and so on. `nodes` is indexed by rank.
 std::vector<Rank> choose_aggregators(std::span<const NodeId> nodes, Count wanted);
 
-// The file is dealt out to the aggregators in turn, in chunks of the size that this gives. Nothing if the
-// ranks do better on their own. The hints have no 0 left.
-std::optional<Bytes> choose_chunk(std::vector<Claim> claims, const Hints& hints);
+// The file is divided round-robin among the aggregators, in chunks of the returned size. The result is empty
+// if independent access is better. The hints' defaults (0) must have been resolved.
+std::optional<Bytes> choose_chunk(std::vector<AccessRange> ranges, const Hints& hints);
 
 } // namespace moor::io

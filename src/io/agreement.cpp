@@ -6,28 +6,28 @@
 namespace moor::io {
 namespace {
 
-struct Notice {
+struct ErrorMessage {
     Fault::Kind kind = Fault::Kind::other;
     char text[1020] = {};
 };
 
-Notice notice_of(const std::exception_ptr& trouble)
+ErrorMessage message_of(const std::exception_ptr& exception)
 {
-    Notice notice;
+    ErrorMessage message;
     try {
-        std::rethrow_exception(trouble);
+        std::rethrow_exception(exception);
     } catch (const std::exception& error) {
         if (const auto* fault = dynamic_cast<const Fault*>(&error)) {
-            notice.kind = fault->kind;
+            message.kind = fault->kind;
         }
-        std::string_view(error.what()).copy(notice.text, sizeof notice.text - 1);
+        std::string_view(error.what()).copy(message.text, sizeof message.text - 1);
     }
-    return notice;
+    return message;
 }
 
 } // namespace
 
-coll::Task find_least(coll::Exchange& exchange, std::span<std::int64_t> numbers)
+coll::Task allreduce_min(coll::Exchange& exchange, std::span<std::int64_t> numbers)
 {
     const coll::Operands operands = {numbers.data(), numbers.data(), std::ssize(numbers)};
     const coll::Reduction least(datatype::Operation::min, layout_of(datatype::Element::int64));
@@ -37,23 +37,26 @@ coll::Task find_least(coll::Exchange& exchange, std::span<std::int64_t> numbers)
 
 coll::Task DeferredError::share(coll::Exchange& exchange)
 {
-    const comm::Comm& team = exchange.comm();
-    std::int64_t culprit = first_ ? team.rank() : team.size();
-    const coll::Task voting = find_least(exchange, {&culprit, 1});
-    co_await voting;
+    const comm::Comm& comm = exchange.comm();
+    std::int64_t failed_rank = first_ ? comm.rank() : comm.size();
+    const coll::Task reducing = allreduce_min(exchange, {&failed_rank, 1});
+    co_await reducing;
     if (exchange.has_failed()) {
-        attempt([] { refuse(Fault::Kind::not_same, "the ranks are not all in the same call on this file"); });
+        attempt([] {
+            throw_fault(Fault::Kind::not_same, "the ranks are not all in the same call on this file");
+        });
         co_return;
     }
-    if (culprit == team.size()) {
+    if (failed_rank == comm.size()) {
         co_return;
     }
 
-    Notice notice = culprit == team.rank() ? notice_of(first_) : Notice();
-    const coll::Buffer bytes = datatype::plain_bytes(&notice, sizeof notice);
-    const coll::Task telling = coll::broadcast(exchange, bytes, static_cast<Rank>(culprit));
-    co_await telling;
-    attempt([&] { refuse(notice.kind, "at rank {}, {}", culprit, std::string_view(notice.text)); });
+    ErrorMessage message = failed_rank == comm.rank() ? message_of(first_) : ErrorMessage();
+    const coll::Buffer bytes = datatype::plain_bytes(&message, sizeof message);
+    const coll::Task broadcasting = coll::broadcast(exchange, bytes, static_cast<Rank>(failed_rank));
+    co_await broadcasting;
+    attempt(
+        [&] { throw_fault(message.kind, "at rank {}, {}", failed_rank, std::string_view(message.text)); });
 }
 
 void DeferredError::rethrow() const
@@ -64,17 +67,17 @@ void DeferredError::rethrow() const
     }
 }
 
-void DeferredError::settle(comm::Comm& team)
+void DeferredError::share_and_rethrow(comm::Comm& comm)
 {
-    coll::run(team, [this](coll::Exchange& exchange) { return share(exchange); });
+    coll::run(comm, [this](coll::Exchange& exchange) { return share(exchange); });
     rethrow();
 }
 
-void require_same(comm::Comm& team, std::string_view name, std::int64_t value)
+void require_same(comm::Comm& comm, std::string_view name, std::int64_t value)
 {
     std::int64_t bounds[] = {value, ~value};
-    if (coll::run(team, find_least, std::span(bounds)) || bounds[0] != ~bounds[1]) {
-        refuse(Fault::Kind::not_same, "{} is not the same at all ranks", name);
+    if (coll::run(comm, allreduce_min, std::span(bounds)) || bounds[0] != ~bounds[1]) {
+        throw_fault(Fault::Kind::not_same, "{} is not the same at all ranks", name);
     }
 }
 

@@ -1,5 +1,4 @@
-// How the ranks of a file come to fail together. A rank that meets trouble in a collective call goes on
-// through its steps, so that none is left waiting.
+// Agreement on errors, so that a collective file call fails at all ranks or at none.
 #pragma once
 
 #include "coll/collectives.hpp"
@@ -8,48 +7,50 @@
 
 namespace moor::io {
 
+// Holds a rank's first error until the end of a collective call. The rank still takes part in all the
+// communication, so that no other rank hangs.
 class DeferredError {
 public:
     explicit operator bool() const { return first_ != nullptr; }
 
-    // Runs the step unless there is trouble already, and keeps what it throws.
-    template <class Step>
-    void attempt(Step step) noexcept
+    // Runs the action unless there is already an error, and stores any exception that it throws.
+    template <class Action>
+    void attempt(Action action) noexcept
     {
         try {
             if (!first_) {
-                step();
+                action();
             }
         } catch (...) {
             first_ = std::current_exception();
         }
     }
 
-    // Collective. Ranks that had none get that of the lowest rank that had some.
+    // Collective. Each rank without an error gets that of the lowest rank that has one.
     coll::Task share(coll::Exchange& exchange);
 
     void rethrow() const;
 
-    // Both, to the end.
-    void settle(comm::Comm& team);
+    // Runs `share` as a blocking collective, and then `rethrow`.
+    void share_and_rethrow(comm::Comm& comm);
 
 private:
     std::exception_ptr first_;
 };
 
-// Runs the step at every rank, and returns or throws only when all have done so.
-template <class Step>
-void run_collectively(comm::Comm& team, Step step)
+// Runs the action at every rank. It returns, or throws at all ranks, once all have run it.
+template <class Action>
+void run_collectively(comm::Comm& comm, Action action)
 {
-    DeferredError trouble;
-    trouble.attempt(step);
-    trouble.settle(team);
+    DeferredError error;
+    error.attempt(action);
+    error.share_and_rethrow(comm);
 }
 
-// Replaces each number with the least that any rank has in its place.
-coll::Task find_least(coll::Exchange& exchange, std::span<std::int64_t> numbers);
+// An in-place allreduce with MPI_MIN.
+coll::Task allreduce_min(coll::Exchange& exchange, std::span<std::int64_t> numbers);
 
-// Throws at all ranks unless all have this value. It is a barrier too.
-void require_same(comm::Comm& team, std::string_view name, std::int64_t value);
+// Throws at all ranks unless all pass the same value. It also acts as a barrier.
+void require_same(comm::Comm& comm, std::string_view name, std::int64_t value);
 
 } // namespace moor::io

@@ -5,14 +5,14 @@
 
 namespace moor::io {
 
-void Coverage::add(const datatype::StridedRun& stripe)
+void Coverage::add(const datatype::StridedRun& strided)
 {
     constexpr std::uint64_t all = ~std::uint64_t{0};
     std::uint64_t* const words = words_.data();
-    const std::uint64_t size = stripe.size;
-    const std::uint64_t stride = stripe.stride;
-    std::uint64_t first = stripe.offset - start_;
-    for (Count left = stripe.count; left > 0; left--, first += stride) {
+    const std::uint64_t size = strided.size;
+    const std::uint64_t stride = strided.stride;
+    std::uint64_t first = strided.offset - start_;
+    for (Count left = strided.count; left > 0; left--, first += stride) {
         const std::uint64_t last = first + size - 1;
         const std::uint64_t head = all << first % 64;
         const std::uint64_t tail = all >> (63 - last % 64);
@@ -26,7 +26,7 @@ void Coverage::add(const datatype::StridedRun& stripe)
     }
 }
 
-// Gives the size if there is no such bit.
+// Returns the index of the next bit with this value, or the size if there is none.
 Bytes Coverage::find(bool bit, Bytes from) const
 {
     const std::uint64_t flip = bit ? 0 : ~std::uint64_t{0};

@@ -1,4 +1,4 @@
-// Which bytes of a range have been given, so that only those are written.
+// A bitmap of the bytes that an aggregator has received, so that it writes only those.
 #pragma once
 
 #include "datatype/strided_runs.hpp"
@@ -9,10 +9,10 @@ class Coverage {
 public:
     Coverage(Bytes start, Bytes end) : start_(start), size_(end - start), words_(size_ / 64 + 1) {}
 
-    // The stripe lies inside the range.
-    void add(const datatype::StridedRun& stripe);
+    // The runs must lie inside the range.
+    void add(const datatype::StridedRun& strided);
 
-    // Calls action(position, size) for each longest run.
+    // Calls action(position, size) for each maximal run of added bytes.
     template <class Action>
     void for_each_run(Action action) const
     {
@@ -28,7 +28,7 @@ private:
 
     Bytes start_;
     Bytes size_;
-    std::vector<std::uint64_t> words_; // a bit for each byte, and at least one more that stays clear
+    std::vector<std::uint64_t> words_; // one bit per byte, plus at least one that stays clear
 };
 
 } // namespace moor::io

@@ -8,7 +8,7 @@
 namespace moor::io {
 namespace {
 
-struct Meaning {
+struct ErrnoEntry {
     int error;
     Fault::Kind kind;
     const char* advice;
@@ -16,7 +16,7 @@ struct Meaning {
 
 using enum Fault::Kind;
 
-constexpr Meaning meanings[] = {
+constexpr ErrnoEntry errno_table[] = {
     {ENOENT, missing,
      "check that the folder exists and that every node sees it; a new file needs MPI_MODE_CREATE"},
     {ENOTDIR, bad_name, nullptr},
@@ -39,15 +39,15 @@ constexpr Meaning meanings[] = {
 
 } // namespace
 
-void refuse_system(int error, std::string_view action, std::string_view path)
+void throw_system_error(int error, std::string_view action, std::string_view path)
 {
-    Meaning meaning = {error, general, nullptr};
-    for (const Meaning& known : meanings) {
-        meaning = known.error == error ? known : meaning;
+    ErrnoEntry entry = {error, general, nullptr};
+    for (const ErrnoEntry& known : errno_table) {
+        entry = known.error == error ? known : entry;
     }
-    refuse(meaning.kind, "cannot {} '{}' on {}: {}{}", action, printable(path), os::own_host_name(),
-           std::generic_category().message(error),
-           meaning.advice != nullptr ? fmt::format("\n  try: {}", meaning.advice) : "");
+    throw_fault(entry.kind, "cannot {} '{}' on {}: {}{}", action, printable(path), os::own_host_name(),
+                std::generic_category().message(error),
+                entry.advice != nullptr ? fmt::format("\n  try: {}", entry.advice) : "");
 }
 
 } // namespace moor::io

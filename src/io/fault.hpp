@@ -1,4 +1,4 @@
-// How a call on a file fails.
+// The exception that file calls throw.
 #pragma once
 
 #include "util/error.hpp"
@@ -32,12 +32,12 @@ public:
 
 template <class... Arguments>
 [[noreturn, gnu::cold, gnu::noinline]] void
-refuse(Fault::Kind kind, fmt::format_string<const Arguments&...> format, const Arguments&... arguments)
+throw_fault(Fault::Kind kind, fmt::format_string<const Arguments&...> format, const Arguments&... arguments)
 {
     throw Fault(kind, fmt::vformat(format, fmt::make_format_args(arguments...)));
 }
 
-// Throws "cannot `action` `path`", with errno in words and what to try.
-[[noreturn, gnu::cold]] void refuse_system(int error, std::string_view action, std::string_view path);
+// Throws "cannot `action` `path`", with the text of the errno value and advice on what to try.
+[[noreturn, gnu::cold]] void throw_system_error(int error, std::string_view action, std::string_view path);
 
 } // namespace moor::io

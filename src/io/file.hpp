@@ -1,4 +1,4 @@
-// A file that the ranks of a team have open. doc/files.md says what it guarantees.
+// A file that the ranks of a communicator have open. The manual's page on files gives its guarantees.
 #pragma once
 
 #include "engine/lock.hpp"
@@ -21,11 +21,12 @@ struct OpenArgs {
 // A collective call returns at every rank, and fails at all of them or at none.
 class File {
 public:
-    // Both are collective. It may be destroyed only after `close`, which closes it even if it fails.
-    File(comm::Comm team, const OpenArgs& opening);
+    // The constructor and `close` are collective. Call `close` before destruction. It closes the file even if
+    // it throws.
+    File(comm::Comm comm, const OpenArgs& args);
     void close();
 
-    comm::Comm& comm() { return team_; }
+    comm::Comm& comm() { return comm_; }
     Storage& storage() { return storage_; }
     const View& view() const { return view_; }
     const Hints& hints() const { return hints_; }
@@ -33,7 +34,7 @@ public:
     bool is_atomic() const { return is_atomic_; }
     bool locks_accesses() const { return is_atomic_ || storage_.needs_locks(); }
 
-    // All these are collective. Of the hints, rank 0's count. A new view puts both pointers at its start.
+    // These are collective. Rank 0's hints apply to all ranks. `set_view` resets both file pointers.
     void set_view(View view);
     void set_hints(Hints hints);
     void set_atomic(bool is_atomic);
@@ -41,44 +42,44 @@ public:
     void preallocate(Bytes size);
     void sync();
 
-    // In the view's units: where the file ends, and the two pointers.
+    // The end of the file and the two file pointers, in etypes of the view.
     Count end() const;
-    Count& individual_pointer() { return pointer_; }
+    Count& individual_pointer() { return individual_pointer_; }
     SharedPointer& shared_pointer() { return shared_pointer_; }
 
     void access_independent(Access& access);
 
-    // A rank that has trouble already takes part all the same. In the end, all have it or none has.
-    coll::Task access_collective(coll::Exchange& exchange, Access& access, DeferredError& trouble);
+    // A rank that already has an error still takes part. Afterwards, all ranks have an error or none has.
+    coll::Task access_collective(coll::Exchange& exchange, Access& access, DeferredError& error);
 
 private:
     Bytes batch_limit() const { return is_atomic_ ? INT64_MAX : hints_.buffer_size; }
-    void move_alone(Access& access, const Batch& batch, bool may_unlock, DeferredError& trouble);
-    coll::Task move_together(coll::Exchange& exchange, Access& access, DeferredError& trouble);
-    void await_accesses();
+    void transfer_batch(Access& access, const Batch& batch, bool may_unlock, DeferredError& error);
+    coll::Task transfer_collectively(coll::Exchange& exchange, Access& access, DeferredError& error);
+    void wait_for_accesses();
 
-    comm::Comm team_;
+    comm::Comm comm_;
     Storage storage_;
     bool is_deleted_on_close_;
     std::string path_to_delete_; // only at rank 0
     View view_;
-    Count pointer_ = 0;
-    SharedPointer shared_pointer_{team_};
+    Count individual_pointer_ = 0;
+    SharedPointer shared_pointer_{comm_};
     Hints hints_;
     std::vector<Rank> aggregators_;
     bool is_atomic_ = false;
-    long accesses_under_way_ = 0;
+    long active_accesses_ = 0;
 };
 
-// Attempts a step that touches nothing of the library's. Other threads come in meanwhile if `may_unlock`,
-// which it may not within the engine's progress.
-template <class Step>
-void unlocked_if(bool may_unlock, DeferredError& trouble, Step step)
+// Attempts an action that uses no library state, and releases the library's lock meanwhile if `may_unlock`.
+// That must be false inside the engine's progress.
+template <class Action>
+void attempt_unlocked_if(bool may_unlock, DeferredError& error, Action action)
 {
     if (may_unlock) {
-        engine::library_lock.without([&] { trouble.attempt(step); });
+        engine::library_lock.without([&] { error.attempt(action); });
     } else {
-        trouble.attempt(step);
+        error.attempt(action);
     }
 }
 

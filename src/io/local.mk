@@ -8,13 +8,13 @@ src_libio_la_SOURCES = \
 	src/io/agreement.hpp \
 	src/io/coverage.cpp \
 	src/io/coverage.hpp \
-	src/io/direct.cpp \
-	src/io/direct.hpp \
 	src/io/fault.cpp \
 	src/io/fault.hpp \
 	src/io/file.cpp \
 	src/io/file.hpp \
 	src/io/file_access.cpp \
+	src/io/independent.cpp \
+	src/io/independent.hpp \
 	src/io/shared_pointer.cpp \
 	src/io/shared_pointer.hpp \
 	src/io/storage.cpp \

@@ -7,8 +7,8 @@
 namespace moor::io {
 namespace {
 
-constexpr int question_tag = 0; // an empty one ends the listening
-constexpr int answer_tag = 1;
+constexpr int request_tag = 0; // an empty request stops the service
+constexpr int reply_tag = 1;
 
 } // namespace
 
@@ -17,47 +17,47 @@ using datatype::plain_bytes;
 void SharedPointer::open(Count value)
 {
     value_ = value;
-    if (is_kept_for_others()) {
-        engine::acquire_progress_thread(team_.engine(), engine::ProgressMode::infrequent);
-        listen();
+    if (serves_other_ranks()) {
+        engine::acquire_progress_thread(comm_.engine(), engine::ProgressMode::infrequent);
+        post_receive();
     }
 }
 
 void SharedPointer::close()
 {
-    if (is_kept_for_others()) {
-        mail_.send_copy(keeper, question_tag, {});
+    if (serves_other_ranks()) {
+        messages_.send_copy(owner, request_tag, {});
     }
-    team_.engine().wait_until([&] { return mail_.under_way() == 0; });
+    comm_.engine().wait_until([&] { return messages_.pending() == 0; });
     if (std::exchange(is_prompt_, false)) {
         engine::release_progress_thread(engine::ProgressMode::prompt);
     }
-    if (is_kept_for_others()) {
+    if (serves_other_ranks()) {
         engine::release_progress_thread(engine::ProgressMode::infrequent);
     }
 }
 
-// Most files never use the pointer. One question that has had to wait for the thread shows that this one
-// does.
-void SharedPointer::hasten_answers()
+// Most files never use the shared pointer, so the progress thread polls infrequently at first. Once it has
+// had to serve an independent request, make it poll often.
+void SharedPointer::poll_often_if_needed()
 {
-    if (question_.is_independent != 0 && engine::is_progress_thread() && !std::exchange(is_prompt_, true)) {
-        engine::acquire_progress_thread(team_.engine(), engine::ProgressMode::prompt);
+    if (request_.is_independent != 0 && engine::is_progress_thread() && !std::exchange(is_prompt_, true)) {
+        engine::acquire_progress_thread(comm_.engine(), engine::ProgressMode::prompt);
     }
 }
 
-void SharedPointer::listen()
+void SharedPointer::post_receive()
 {
-    mail_.receive(engine::any_source, question_tag, plain_bytes(&question_, sizeof question_),
-                  [this](Bytes size) {
-                      if (size != 0) {
-                          const Count before = add(question_.distance);
-                          mail_.send_copy(static_cast<Rank>(question_.asker), answer_tag,
-                                          std::as_bytes(std::span(&before, 1)));
-                          hasten_answers();
-                          listen();
-                      }
-                  });
+    messages_.receive(engine::any_source, request_tag, plain_bytes(&request_, sizeof request_),
+                      [this](Bytes size) {
+                          if (size != 0) {
+                              const Count before = add(request_.distance);
+                              messages_.send_copy(static_cast<Rank>(request_.source), reply_tag,
+                                                  std::as_bytes(std::span(&before, 1)));
+                              poll_often_if_needed();
+                              post_receive();
+                          }
+                      });
 }
 
 Count SharedPointer::add(Count distance)
@@ -67,32 +67,32 @@ Count SharedPointer::add(Count distance)
 
 Count SharedPointer::advance(Count distance)
 {
-    return ask({team_.rank(), distance, distance != 0 ? 1 : 0});
+    return fetch_and_add({comm_.rank(), distance, distance != 0 ? 1 : 0});
 }
 
-Count SharedPointer::ask(const Question& question)
+Count SharedPointer::fetch_and_add(const Request& request)
 {
     if (is_kept_here()) {
-        team_.engine().poll(); // or a rank 0 that does nothing else would keep the others out
-        return add(question.distance);
+        comm_.engine().poll(); // otherwise a rank 0 that only does this would starve the others
+        return add(request.distance);
     }
     const auto before = std::make_shared<std::pair<Count, bool>>();
-    mail_.receive(keeper, answer_tag, plain_bytes(&before->first, sizeof(Count)),
-                  [before](Bytes) { before->second = true; });
-    mail_.send_copy(keeper, question_tag, std::as_bytes(std::span(&question, 1)));
-    team_.engine().wait_until([&] { return before->second; });
+    messages_.receive(owner, reply_tag, plain_bytes(&before->first, sizeof(Count)),
+                      [before](Bytes) { before->second = true; });
+    messages_.send_copy(owner, request_tag, std::as_bytes(std::span(&request, 1)));
+    comm_.engine().wait_until([&] { return before->second; });
     return before->first;
 }
 
-// The last rank has the sum only once all have come, and so have finished their own advances.
+// The last rank's scan finishes only after all ranks have entered, and so after their earlier advances.
 Count SharedPointer::advance_ordered(Count distance)
 {
     Count sum = 0;
     const coll::Reduction adding(datatype::Operation::sum, layout_of(datatype::Element::int64));
-    coll::run(team_, coll::scan, coll::Operands{&distance, &sum, 1}, adding, coll::Prefix::inclusive);
-    const Rank last = team_.size() - 1;
-    Count start = team_.rank() == last ? ask({last, sum, 0}) : 0;
-    coll::run(team_, coll::broadcast, plain_bytes(&start, sizeof start), last);
+    coll::run(comm_, coll::scan, coll::Operands{&distance, &sum, 1}, adding, coll::Prefix::inclusive);
+    const Rank last = comm_.size() - 1;
+    Count start = comm_.rank() == last ? fetch_and_add({last, sum, 0}) : 0;
+    coll::run(comm_, coll::broadcast, plain_bytes(&start, sizeof start), last);
     return start + std::min(sum - distance, INT64_MAX - start);
 }
 

@@ -1,5 +1,5 @@
-// The pointer that all ranks of a file share. Rank 0 keeps it, and answers the others from the engine's
-// progress or by the progress thread, so it needs neither a file of its own nor locks.
+// The shared file pointer. Rank 0 holds it, and serves the other ranks' requests from the engine's progress
+// or from the progress thread. It therefore needs neither a hidden file nor file locks.
 #pragma once
 
 #include "comm/async_messages.hpp"
@@ -8,40 +8,41 @@ namespace moor::io {
 
 class SharedPointer {
 public:
-    explicit SharedPointer(comm::Comm& team) : team_(team) {}
+    explicit SharedPointer(comm::Comm& comm) : comm_(comm) {}
 
-    // Between these two it must not be destroyed. `close` is for when no rank will ask again. The calling
-    // thread must hold the library's lock for `open`.
+    // The pointer must not be destroyed between `open` and `close`. Call `open` with the library's lock held,
+    // and `close` only when no rank will send another request.
     void open(Count value);
     void close();
 
-    // Both give the value before. The second is collective, and serves the ranks in order.
+    // Both return the previous value. `advance_ordered` is collective, and serves the ranks in rank order.
     Count advance(Count distance);
     Count advance_ordered(Count distance);
 
-    // For a collective call, between two steps that all ranks wait for. It counts only at rank 0.
-    bool is_kept_here() const { return team_.rank() == keeper; }
+    // Call `set` only in a collective call, between two points that synchronize all ranks. Only the owner's
+    // value matters.
+    bool is_kept_here() const { return comm_.rank() == owner; }
     void set(Count value) { value_ = value; }
 
 private:
-    static constexpr Rank keeper = 0;
+    static constexpr Rank owner = 0;
 
-    struct Question {
-        Count asker;
+    struct Request {
+        Count source;
         Count distance;
-        Count is_independent; // an access in which rank 0 takes no part
+        Count is_independent; // 1 for an access in which rank 0 takes no part
     };
 
-    bool is_kept_for_others() const { return is_kept_here() && team_.size() > 1; }
-    void hasten_answers();
-    void listen();
-    Count ask(const Question& question);
+    bool serves_other_ranks() const { return is_kept_here() && comm_.size() > 1; }
+    void poll_often_if_needed();
+    void post_receive();
+    Count fetch_and_add(const Request& request);
     Count add(Count distance);
 
-    comm::Comm& team_;
-    comm::AsyncMessages mail_{team_};
+    comm::Comm& comm_;
+    comm::AsyncMessages messages_{comm_};
     Count value_ = 0;
-    Question question_ = {};
+    Request request_ = {};
     bool is_prompt_ = false;
 };
 

@@ -14,11 +14,11 @@
 namespace moor::io {
 namespace {
 
-void refuse_bad_buffer(int error, std::span<const std::byte> buffer, os::MemoryMap::Use use,
-                       std::string_view path)
+void throw_if_bad_buffer(int error, std::span<const std::byte> buffer, os::MemoryMap::Use use,
+                         std::string_view path)
 {
     if (const auto fault = error == EFAULT ? os::MemoryMap().find_fault(buffer, use) : std::nullopt) {
-        refuse(Fault::Kind::buffer, "the buffer for '{}' {}", printable(path), *fault);
+        throw_fault(Fault::Kind::buffer, "the buffer for '{}' {}", printable(path), *fault);
     }
 }
 
@@ -27,7 +27,7 @@ void refuse_bad_buffer(int error, std::span<const std::byte> buffer, os::MemoryM
 void Storage::check(long result, const char* action) const
 {
     if (result < 0) {
-        refuse_system(errno, action, path_);
+        throw_system_error(errno, action, path_);
     }
 }
 
@@ -42,13 +42,13 @@ void Storage::open(int flags, mode_t permissions)
     needs_locks_ = system.f_type == NFS_SUPER_MAGIC;
 }
 
-// Devices such as /dev/null have nothing to flush, and say EINVAL.
+// Devices such as /dev/null have nothing to flush, and return EINVAL.
 void Storage::flush()
 {
     if (has_changed_.exchange(false) && TEMP_FAILURE_RETRY(fsync(descriptor_.get())) != 0 &&
         errno != EINVAL) {
         has_changed_ = true;
-        refuse_system(errno, "flush", path_);
+        throw_system_error(errno, "flush", path_);
     }
 }
 
@@ -78,14 +78,14 @@ void Storage::resize(Bytes size)
     has_changed_ = true;
 }
 
-void Storage::reserve(Bytes size)
+void Storage::preallocate(Bytes size)
 {
     int error = size != 0 ? EINTR : 0;
     while (error == EINTR) {
         error = posix_fallocate(descriptor_.get(), 0, size);
     }
     if (error != 0) {
-        refuse_system(error, fmt::format("reserve {} bytes for", size), path_);
+        throw_system_error(error, fmt::format("reserve {} bytes for", size), path_);
     }
     has_changed_ = true;
 }
@@ -97,14 +97,15 @@ Bytes Storage::read(Bytes position, std::byte* to, Bytes size) const
         got = TEMP_FAILURE_RETRY(pread(descriptor_.get(), to + done, size - done, position + done));
         if (got < 0) {
             const int error = errno;
-            refuse_bad_buffer(error, std::span(to, size), os::MemoryMap::Use::write, path_);
-            refuse_system(error, fmt::format("read {} bytes at {} of", size - done, position + done), path_);
+            throw_if_bad_buffer(error, std::span(to, size), os::MemoryMap::Use::write, path_);
+            throw_system_error(error, fmt::format("read {} bytes at {} of", size - done, position + done),
+                               path_);
         }
     }
     return done;
 }
 
-// After a short write, the next one gives the reason.
+// After a short write, the next write reports the error.
 void Storage::write(Bytes position, const std::byte* from, Bytes size)
 {
     for (Bytes done = 0; done < size;) {
@@ -112,8 +113,9 @@ void Storage::write(Bytes position, const std::byte* from, Bytes size)
             TEMP_FAILURE_RETRY(pwrite(descriptor_.get(), from + done, size - done, position + done));
         if (put <= 0) {
             const int error = put == 0 ? ENOSPC : errno;
-            refuse_bad_buffer(error, std::span(from, size), os::MemoryMap::Use::read, path_);
-            refuse_system(error, fmt::format("write {} bytes at {} of", size - done, position + done), path_);
+            throw_if_bad_buffer(error, std::span(from, size), os::MemoryMap::Use::read, path_);
+            throw_system_error(error, fmt::format("write {} bytes at {} of", size - done, position + done),
+                               path_);
         }
         has_changed_.store(true, std::memory_order_release);
         done += put;
@@ -121,7 +123,7 @@ void Storage::write(Bytes position, const std::byte* from, Bytes size)
 }
 
 Storage::Lock::Lock(Storage& storage, Direction direction, Bytes start, Bytes end)
-    : turn_(storage.locking_), storage_(storage), start_(start), end_(end)
+    : guard_(storage.lock_mutex_), storage_(storage), start_(start), end_(end)
 {
     storage_.check(set(direction == Direction::write ? F_WRLCK : F_RDLCK), "lock");
 }
@@ -145,7 +147,7 @@ std::string absolute_path(const std::string& path)
 {
     char folder[PATH_MAX];
     if (!path.starts_with('/') && getcwd(folder, sizeof folder) == nullptr) {
-        refuse_system(errno, "find the folder of", path);
+        throw_system_error(errno, "find the folder of", path);
     }
     return path.starts_with('/') ? path : fmt::format("{}/{}", static_cast<const char*>(folder), path);
 }
@@ -153,7 +155,7 @@ std::string absolute_path(const std::string& path)
 void delete_file(const std::string& path)
 {
     if (unlink(path.c_str()) != 0) {
-        refuse_system(errno, "delete", path);
+        throw_system_error(errno, "delete", path);
     }
 }
 

@@ -1,4 +1,4 @@
-// One open file of the operating system. Any thread may use it, without the library's lock.
+// A wrapper around one file descriptor. Any thread may use it without the library's lock.
 #pragma once
 
 #include "os/descriptor.hpp"
@@ -12,15 +12,15 @@ namespace moor::io {
 
 enum class Direction : bool { read, write };
 
-// Every failure is a Fault that names the path.
+// Every failure throws a Fault that names the path.
 class Storage {
 public:
     explicit Storage(std::string path) : path_(std::move(path)) {}
 
-    // With the flags of open(2).
+    // `flags` are those of open(2).
     void open(int flags, mode_t permissions);
 
-    // Both report what the system had put off reporting. `flush` costs nothing if nothing has changed.
+    // Both report write errors that the kernel has delayed. `flush` does nothing if the file has not changed.
     void flush();
     void close();
 
@@ -28,19 +28,19 @@ public:
     Bytes size() const;
     Bytes block_size() const;
 
-    // An NFS client writes whole pages back, other clients' bytes among them, and reads from a stale cache,
-    // unless it holds a lock on the range.
+    // True on NFS. Unless it holds a lock on the range, an NFS client writes back whole pages, including
+    // other clients' bytes, and reads from a stale cache.
     bool needs_locks() const { return needs_locks_; }
 
     void resize(Bytes size);
-    void reserve(Bytes size);
+    void preallocate(Bytes size);
 
-    // Gives less than `size` only at the end of the file.
+    // Returns less than `size` only at the end of the file.
     Bytes read(Bytes position, std::byte* to, Bytes size) const;
     void write(Bytes position, const std::byte* from, Bytes size);
 
-    // Keeps other processes from writing in a range, or from reading there too. Its holder must not wait
-    // for anything but the file.
+    // A byte-range lock: shared for a read, and exclusive for a write. Its holder must not wait for anything
+    // but the file.
     class Lock {
     public:
         Lock(Storage& storage, Direction direction, Bytes start, Bytes end);
@@ -51,8 +51,8 @@ public:
     private:
         int set(short type) const;
 
-        // A lock belongs to the descriptor, so one thread's unlocking would undo another's.
-        std::lock_guard<std::mutex> turn_;
+        // An OFD lock belongs to the descriptor, so one thread's unlock would release another thread's lock.
+        std::lock_guard<std::mutex> guard_;
         const Storage& storage_;
         Bytes start_;
         Bytes end_;
@@ -65,10 +65,10 @@ private:
     os::Descriptor descriptor_;
     bool needs_locks_ = false;
     std::atomic<bool> has_changed_ = false;
-    std::mutex locking_;
+    std::mutex lock_mutex_;
 };
 
-// For a path that was given before the program changed its working folder.
+// Resolves a path now, because the program may change its working folder later.
 std::string absolute_path(const std::string& path);
 
 void delete_file(const std::string& path);

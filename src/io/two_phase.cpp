@@ -5,13 +5,13 @@
 namespace moor::io {
 namespace {
 
-constexpr Bytes nowhere = INT64_MAX;
+constexpr Bytes no_position = INT64_MAX;
 
-// The end of `count` chunks, of which the first holds `position`.
+// The end of `count` chunks, of which the first contains `position`.
 Bytes end_of_chunks(Bytes position, Bytes chunk, Count count)
 {
     const Bytes start = position - position % chunk;
-    return start + std::min(chunk * count, nowhere - start);
+    return start + std::min(chunk * count, no_position - start);
 }
 
 template <class T>
@@ -22,39 +22,40 @@ datatype::Buffer bytes_in(const std::vector<T>& values)
 
 } // namespace
 
-// Where the batch's byte lies that comes `size` after those that are done.
+// The file position of the byte `size` bytes after the finished part of the batch.
 Bytes TwoPhase::position_after(Bytes size) const
 {
     return size < batch_.data.size - done_ ? access_.view().position_of(batch_.first + done_ + size)
-                                           : nowhere;
+                                           : no_position;
 }
 
-// A round starts at the first byte that anyone has left, so holes in the file cost nothing. It stops short
-// where some rank would have to pack more than one buffer.
+// A round starts at the lowest position that any rank has left, so holes in the file cost nothing. It ends
+// early if some rank would otherwise have to pack more than one buffer.
 coll::Task TwoPhase::run()
 {
     while (true) {
-        std::int64_t least[] = {
-            trouble_ ? -1 : position_after(0),
-            batch_.data.is_contiguous() ? nowhere : position_after(file_.hints().buffer_size),
+        std::int64_t minima[] = {
+            error_ ? -1 : position_after(0),
+            batch_.data.is_contiguous() ? no_position : position_after(file_.hints().buffer_size),
         };
-        const coll::Task voting = find_least(exchange_, least);
-        co_await voting;
-        if (least[0] < 0 || least[0] == nowhere || exchange_.has_failed()) {
+        const coll::Task reducing = allreduce_min(exchange_, minima);
+        co_await reducing;
+        if (minima[0] < 0 || minima[0] == no_position || exchange_.has_failed()) {
             co_return;
         }
 
-        cut_parcels(std::min(least[1], end_of_chunks(least[0], chunk_, std::ssize(file_.aggregators()))));
-        const coll::Task announcing = announce_parcels();
-        co_await announcing;
-        const coll::Task moving = move_parcels();
-        co_await moving;
+        split_requests(
+            std::min(minima[1], end_of_chunks(minima[0], chunk_, std::ssize(file_.aggregators()))));
+        const coll::Task requesting = exchange_requests();
+        co_await requesting;
+        const coll::Task transferring = exchange_data();
+        co_await transferring;
         done_ += round_size_;
     }
 }
 
-// So far a parcel's data has only its size.
-void TwoPhase::cut_parcels(Bytes end)
+// Sets only the size of each request's data. exchange_data sets the addresses.
+void TwoPhase::split_requests(Bytes end)
 {
     const View& view = access_.view();
     const std::vector<Rank>& aggregators = file_.aggregators();
@@ -64,117 +65,117 @@ void TwoPhase::cut_parcels(Bytes end)
         const Bytes first = batch_.first + done_ + round_size_;
         const Bytes last = view.offset_at(std::min(end, end_of_chunks(position, chunk_, 1)), first,
                                           first + std::min(chunk_, batch_.data.size - done_ - round_size_));
-        Parcel& parcel = own_.emplace_back();
-        parcel.partner = aggregators[position / chunk_ % std::ssize(aggregators)];
-        parcel.data.size = last - first;
-        cut_stripes(parcel.stripes, view.layout(), view.displacement(), first, last - first);
+        Request& request = own_.emplace_back();
+        request.partner = aggregators[position / chunk_ % std::ssize(aggregators)];
+        request.data.size = last - first;
+        flatten(request.runs, view.layout(), view.displacement(), first, last - first);
         round_size_ += last - first;
     }
 }
 
-coll::Task TwoPhase::announce_parcels()
+coll::Task TwoPhase::exchange_requests()
 {
     const Rank ranks = exchange_.comm().size();
     std::vector<Count> outgoing(ranks);
     std::vector<Count> incoming(ranks);
-    for (const Parcel& parcel : own_) {
-        outgoing[parcel.partner] = std::ssize(parcel.stripes);
+    for (const Request& request : own_) {
+        outgoing[request.partner] = std::ssize(request.runs);
     }
     const coll::Blocks sent(datatype::plain_bytes(outgoing.data(), sizeof(Count)), sizeof(Count));
     const coll::Blocks received(datatype::plain_bytes(incoming.data(), sizeof(Count)), sizeof(Count));
     const coll::Task counting = coll::alltoall(exchange_, sent, received);
     co_await counting;
 
-    held_.clear();
+    served_.clear();
     for (Rank rank = 0; rank < ranks; rank++) {
         if (incoming[rank] != 0) {
-            Parcel& parcel = held_.emplace_back();
-            parcel.partner = rank;
-            parcel.stripes.resize(incoming[rank]);
-            exchange_.receive(rank, bytes_in(parcel.stripes));
+            Request& request = served_.emplace_back();
+            request.partner = rank;
+            request.runs.resize(incoming[rank]);
+            exchange_.receive(rank, bytes_in(request.runs));
         }
     }
-    for (const Parcel& parcel : own_) {
-        exchange_.send(parcel.partner, bytes_in(parcel.stripes));
+    for (const Request& request : own_) {
+        exchange_.send(request.partner, bytes_in(request.runs));
     }
     co_await exchange_;
 }
 
-datatype::Span TwoPhase::held_range() const
+datatype::Span TwoPhase::served_range() const
 {
-    Bytes start = nowhere;
+    Bytes start = no_position;
     Bytes end = 0;
-    for (const Parcel& parcel : held_) {
-        const datatype::StridedRun& last = parcel.stripes.back();
-        start = std::min(start, parcel.stripes.front().offset);
+    for (const Request& request : served_) {
+        const datatype::StridedRun& last = request.runs.back();
+        start = std::min(start, request.runs.front().offset);
         end = std::max(end, last.run(last.count - 1) + last.size);
     }
-    return {start, held_.empty() ? 0 : end - start};
+    return {start, served_.empty() ? 0 : end - start};
 }
 
-coll::Task TwoPhase::move_parcels()
+coll::Task TwoPhase::exchange_data()
 {
     const bool is_packed = !batch_.data.is_contiguous();
     const coll::Scratch packed(is_packed ? round_size_ : 0);
     std::byte* next = is_packed ? packed.data() : datatype::displace(batch_.data.address, done_);
-    for (Parcel& parcel : own_) {
-        parcel.data.address = std::exchange(next, next + parcel.data.size);
+    for (Request& request : own_) {
+        request.data.address = std::exchange(next, next + request.data.size);
     }
 
-    const datatype::Span range = held_range();
-    const coll::Scratch window(range.size);
+    const datatype::Span range = served_range();
+    const coll::Scratch buffer(range.size);
     std::vector<Ref<const datatype::Layout>> layouts;
-    for (Parcel& parcel : held_) {
-        layouts.push_back(join_stripes(parcel.stripes));
-        parcel.data = layouts.back()->buffer(range.origin_in(window.data()), 1);
+    for (Request& request : served_) {
+        layouts.push_back(layout_from_runs(request.runs));
+        request.data = layouts.back()->buffer(range.origin_in(buffer.data()), 1);
     }
 
-    for (const Parcel& parcel : is_write() ? held_ : own_) {
-        exchange_.receive(parcel.partner, parcel.data);
+    for (const Request& request : is_write() ? served_ : own_) {
+        exchange_.receive(request.partner, request.data);
     }
     if (!is_write()) {
-        read_window(range, window.data());
+        read_chunk(range, buffer.data());
     } else if (is_packed) {
         datatype::pack(batch_.data, done_, packed.data(), round_size_);
     }
-    for (const Parcel& parcel : is_write() ? own_ : held_) {
-        exchange_.send(parcel.partner, parcel.data);
+    for (const Request& request : is_write() ? own_ : served_) {
+        exchange_.send(request.partner, request.data);
     }
     co_await exchange_;
     if (is_write()) {
-        write_window(range, window.data());
+        write_chunk(range, buffer.data());
     } else if (is_packed) {
         datatype::unpack(batch_.data, done_, packed.data(), round_size_);
     }
 }
 
-// It falls short only if it fails, or if the file has just been cut.
-void TwoPhase::read_window(const datatype::Span& range, std::byte* window)
+// The read is short only if it fails, or if the file has just been truncated.
+void TwoPhase::read_chunk(const datatype::Span& range, std::byte* buffer)
 {
     if (range.size == 0) {
         return;
     }
     Bytes got = 0;
-    unlocked_if(exchange_.is_blocking(), trouble_, [&] {
+    attempt_unlocked_if(exchange_.is_blocking(), error_, [&] {
         std::optional<Storage::Lock> lock;
         if (file_.locks_accesses()) {
             lock.emplace(file_.storage(), Direction::read, range.offset, range.offset + range.size);
         }
-        got = file_.storage().read(range.offset, window, range.size);
+        got = file_.storage().read(range.offset, buffer, range.size);
     });
-    std::memset(window + got, 0, range.size - got);
+    std::memset(buffer + got, 0, range.size - got);
 }
 
-void TwoPhase::write_window(const datatype::Span& range, const std::byte* window)
+void TwoPhase::write_chunk(const datatype::Span& range, const std::byte* buffer)
 {
     if (range.size == 0 || exchange_.has_failed()) {
         return;
     }
-    unlocked_if(exchange_.is_blocking(), trouble_, [&] {
+    attempt_unlocked_if(exchange_.is_blocking(), error_, [&] {
         Coverage coverage(range.offset, range.offset + range.size);
-        for (const Parcel& parcel : held_) {
-            for (const datatype::StridedRun& stripe : parcel.stripes) {
-                coverage.add(stripe);
+        for (const Request& request : served_) {
+            for (const datatype::StridedRun& strided : request.runs) {
+                coverage.add(strided);
             }
         }
         std::optional<Storage::Lock> lock;
@@ -182,7 +183,7 @@ void TwoPhase::write_window(const datatype::Span& range, const std::byte* window
             lock.emplace(file_.storage(), Direction::write, range.offset, range.offset + range.size);
         }
         coverage.for_each_run([&](Bytes position, Bytes size) {
-            file_.storage().write(position, window + (position - range.offset), size);
+            file_.storage().write(position, buffer + (position - range.offset), size);
         });
     });
 }

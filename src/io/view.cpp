@@ -6,8 +6,8 @@
 namespace moor::io {
 namespace {
 
-// Goes through one tile, in a time that does not depend on the length of its vectors.
-struct TileSurvey : datatype::Walker<TileSurvey> {
+// Analyses one tile, in a time that does not depend on the length of its vectors.
+struct TileAnalysis : datatype::Walker<TileAnalysis> {
     void run(Bytes position, Bytes size)
     {
         descends |= position < last_start;
@@ -17,7 +17,7 @@ struct TileSurvey : datatype::Walker<TileSurvey> {
         last_end = position + size;
     }
 
-    // The step from the first block to the second stands for all the others.
+    // The blocks are evenly spaced, so the first two represent all of them.
     void strided_blocks(const datatype::Shape& shape, Bytes position, Count count)
     {
         Walker::strided_blocks(shape, position, 1);
@@ -37,7 +37,7 @@ struct TileSurvey : datatype::Walker<TileSurvey> {
     bool overlaps = false;
 };
 
-// Tiles that do not advance make sense only one at a time.
+// If the extent is not positive, only one tile is usable.
 Bytes capacity_of(const datatype::Layout& layout, Bytes displacement)
 {
     const Bytes room = INT64_MAX - displacement - layout.true_upper_bound();
@@ -50,24 +50,26 @@ Bytes capacity_of(const datatype::Layout& layout, Bytes displacement)
 
 } // namespace
 
-View::View(Bytes displacement, Bytes unit, const datatype::Layout& layout, bool is_written)
-    : displacement_(displacement), unit_(unit), layout_(&layout), capacity_(0)
+View::View(Bytes displacement, Bytes etype_size, const datatype::Layout& layout, bool is_written)
+    : displacement_(displacement), etype_size_(etype_size), layout_(&layout), capacity_(0)
 {
     if (layout.size() == 0) {
         return;
     }
-    if (layout.size() % unit != 0) {
-        refuse(Fault::Kind::general, "filetype has {} bytes, which is not a whole number of etypes of {}",
-               layout.size(), unit);
+    if (layout.size() % etype_size != 0) {
+        throw_fault(Fault::Kind::general,
+                    "filetype has {} bytes, which is not a whole number of etypes of {}", layout.size(),
+                    etype_size);
     }
     if (layout.true_lower_bound() < 0) {
-        refuse(Fault::Kind::general, "filetype has data at {}, which is negative", layout.true_lower_bound());
+        throw_fault(Fault::Kind::general, "filetype has data at {}, which is negative",
+                    layout.true_lower_bound());
     }
 
-    TileSurvey tile;
+    TileAnalysis tile;
     tile.walk(layout, 0, 0, layout.size());
     if (tile.descends || (tile.overlaps && is_written)) {
-        refuse(
+        throw_fault(
             Fault::Kind::general,
             "the blocks of filetype {}\n  try: sort them, and put the same order into the datatype in memory",
             tile.descends ? "do not ascend" : "overlap, and the file is open for writing");

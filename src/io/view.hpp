@@ -1,5 +1,5 @@
-// The bytes of a file that one rank sees: copies of a layout, its tiles, laid end to end from a
-// displacement. Positions are in the file, and offsets in the stream of those bytes.
+// A file view: the filetype is tiled over the file, starting at a displacement. A position counts bytes of
+// the file, and an offset counts only the bytes that the view selects.
 #pragma once
 
 #include "datatype/layout.hpp"
@@ -8,35 +8,35 @@ namespace moor::io {
 
 class View {
 public:
-    // The whole file.
+    // The default view, of the whole file as bytes.
     View() = default;
 
-    // In a file that is written, it throws a Fault unless the bytes of a tile ascend.
-    View(Bytes displacement, Bytes unit, const datatype::Layout& layout, bool is_written);
+    // Throws a Fault if the filetype's blocks do not ascend, or if they overlap and the file is writable.
+    View(Bytes displacement, Bytes etype_size, const datatype::Layout& layout, bool is_written);
 
     Bytes displacement() const { return displacement_; }
-    Bytes etype_size() const { return unit_; } // the program counts its offsets in these
+    Bytes etype_size() const { return etype_size_; } // the unit of the program's offsets
     const datatype::Layout& layout() const { return *layout_; }
 
-    // How many bytes it has before positions would overflow.
+    // The number of bytes that the view has before positions would overflow.
     Bytes capacity() const { return capacity_; }
 
-    // On average, of the runs of bytes, and of the distances from one to the next.
+    // The average length of a contiguous run, and the average distance between the starts of two runs.
     Bytes run_length() const { return run_length_; }
     Bytes run_period() const { return run_period_; }
 
     Bytes position_of(Bytes offset) const;
 
-    // Whether each of these bytes lies after the one before.
+    // Whether the positions of these bytes strictly ascend.
     bool ascends(Bytes first, Bytes size) const;
 
-    // The first offset from `low` to `high` whose byte lies at `position` or later, or else `high`. The bytes
-    // between them ascend.
+    // The first offset from `low` to `high` whose byte is at `position` or later, or `high` if there is none.
+    // The positions in that range must ascend.
     Bytes offset_at(Bytes position, Bytes low, Bytes high) const;
 
 private:
     Bytes displacement_ = 0;
-    Bytes unit_ = 1;
+    Bytes etype_size_ = 1;
     Ref<const datatype::Layout> layout_ = &datatype::layout_of(datatype::Element::byte);
     Bytes capacity_ = INT64_MAX;
     Bytes run_length_ = INT64_MAX;

@@ -5,7 +5,8 @@
 namespace moor::rma {
 namespace {
 
-// Kernels work on arrays, and an array of pairs may have gaps that their packed form lacks.
+// Stages part of a buffer as an array, which is what kernels take. An array of pairs may have padding that
+// the packed form lacks.
 class ElementArray {
 public:
     static constexpr Count capacity = 128;
@@ -26,10 +27,10 @@ public:
     }
 
 private:
-    static constexpr Bytes widest_element = 32;
+    static constexpr Bytes max_element_size = 32;
 
-    alignas(16) std::byte memory_[capacity * widest_element];
-    std::byte packed_[capacity * widest_element];
+    alignas(16) std::byte memory_[capacity * max_element_size];
+    std::byte packed_[capacity * max_element_size];
     Buffer array_;
     Bytes first_;
 };
@@ -48,17 +49,17 @@ private:
 
 } // namespace
 
-void apply_to_many(const AccumulateOp& update, const Buffer& operand, const Buffer& target)
+void apply_general(const AccumulateOp& op, const Buffer& operand, const Buffer& target)
 {
-    if (!update.has_operand()) {
+    if (!op.has_operand()) {
         return;
     }
-    if (update.operation == datatype::Operation::replace) {
-        copy_stream(target, operand, operand.size);
+    if (op.operation == datatype::Operation::replace) {
+        copy_buffer(target, operand, operand.size);
         return;
     }
-    const datatype::Layout& element = layout_of(update.element);
-    const datatype::Kernel kernel = datatype::find_kernel(update.operation, update.element);
+    const datatype::Layout& element = layout_of(op.element);
+    const datatype::Kernel kernel = datatype::find_kernel(op.operation, op.element);
     if (operand.is_contiguous() && target.is_contiguous() && element.is_contiguous()) [[likely]] {
         kernel(operand.address, target.address, target.address, operand.size / element.size());
     } else {

@@ -1,4 +1,4 @@
-// What an accumulate does to memory. The caller holds the memory's latch.
+// Applying an accumulate to memory. The caller must hold the segment's accumulate lock.
 #pragma once
 
 #include "datatype/reduction.hpp"
@@ -14,11 +14,11 @@ struct AccumulateOp {
 
     bool has_operand() const { return operation != datatype::Operation::no_op; }
 
-    // No piece of an accumulate may end inside one of these.
-    Bytes grain() const { return layout_of(element).size(); }
+    // An accumulate may be split only at multiples of this size.
+    Bytes element_size() const { return layout_of(element).size(); }
 };
 
-inline void copy_stream(const Buffer& to, const Buffer& from, Bytes size)
+inline void copy_buffer(const Buffer& to, const Buffer& from, Bytes size)
 {
     if (to.is_contiguous() && from.is_contiguous()) [[likely]] {
         move_bytes(to.address, from.address, size); // a rank may access its own window
@@ -27,17 +27,16 @@ inline void copy_stream(const Buffer& to, const Buffer& from, Bytes size)
     }
 }
 
-void apply_to_many(const AccumulateOp& update, const Buffer& operand, const Buffer& target);
+void apply_general(const AccumulateOp& op, const Buffer& operand, const Buffer& target);
 
-// Both streams have whole elements, in any layouts.
-inline void apply(const AccumulateOp& update, const Buffer& operand, const Buffer& target)
+// Both buffers hold whole elements, in any layout.
+inline void apply(const AccumulateOp& op, const Buffer& operand, const Buffer& target)
 {
-    if (update.operation < datatype::Operation::max_location && operand.size == update.grain() &&
+    if (op.operation < datatype::Operation::max_location && operand.size == op.element_size() &&
         operand.is_contiguous() && target.is_contiguous()) {
-        datatype::find_kernel(update.operation, update.element)(operand.address, target.address,
-                                                                target.address, 1);
+        datatype::find_kernel(op.operation, op.element)(operand.address, target.address, target.address, 1);
     } else {
-        apply_to_many(update, operand, target);
+        apply_general(op, operand, target);
     }
 }
 

@@ -16,161 +16,165 @@ namespace {
 
 constexpr Bytes page = 4 * KiB;
 
-struct Announcement {
+// What each rank contributes to the first allgather.
+struct SegmentInfo {
     Bytes size;
-    Bytes unit;
-    Bytes padding; // enough to align the part, or 0 if it must follow the last with no gap
+    Bytes disp_unit;
+    Bytes padding; // enough to align the segment, or 0 if it must directly follow the previous one
     Bytes alignment;
-    std::uint64_t socket; // where a node's first rank hands out the memory
+    std::uint64_t socket; // names the socket at which a node's leader hands out the memfd
 };
 
+// What each rank contributes to the last allgather.
 struct Outcome {
     std::int64_t has_failed;
-    Bytes shift; // how much of the padding lies before the part
+    Bytes shift; // how much of the padding comes before the segment
 };
 
 template <class T>
-std::vector<T> tell_everyone(comm::Comm& team, const T& own)
+std::vector<T> allgather_values(comm::Comm& comm, const T& own)
 {
-    std::vector<T> all(team.size());
-    coll::run(team, coll::allgather, datatype::plain_bytes(&own, sizeof own),
+    std::vector<T> all(comm.size());
+    coll::run(comm, coll::allgather, datatype::plain_bytes(&own, sizeof own),
               coll::Blocks(datatype::plain_bytes(all.data(), sizeof own), sizeof own));
     return all;
 }
 
-bool is_allocated(const WindowArgs& wish)
+bool is_allocated(const WindowArgs& args)
 {
-    return wish.flavour == Flavour::allocated || wish.flavour == Flavour::shared;
+    return args.flavour == Flavour::allocated || args.flavour == Flavour::shared;
 }
 
-// The ranks that will share memory with this one, itself included. Each of them finds the same.
-std::vector<Rank> find_sharers(const comm::Comm& team, const WindowArgs& wish)
+// The ranks that will map the same memory as this one, including this one. They all compute the same list.
+std::vector<Rank> find_sharing_ranks(const comm::Comm& comm, const WindowArgs& args)
 {
-    if (!is_allocated(wish)) {
-        return {team.rank()};
+    if (!is_allocated(args)) {
+        return {comm.rank()};
     }
-    engine::Engine& engine = team.engine();
-    std::vector<Rank> sharers;
-    for (Rank rank = 0; rank < team.size(); rank++) {
-        const PeerId peer = team.peer(rank);
-        if (wish.flavour == Flavour::shared ? engine.node_of(peer) == engine.node_of(engine.self())
-                                            : engine.channel().shares_memory_with(peer)) {
-            sharers.push_back(rank);
-        } else if (wish.flavour == Flavour::shared) {
-            refuse(Fault::Kind::sharing,
-                   "rank {} of comm is on another node\n  try: a communicator from MPI_Comm_split_type with "
-                   "MPI_COMM_TYPE_SHARED",
-                   rank);
+    engine::Engine& engine = comm.engine();
+    std::vector<Rank> sharing_ranks;
+    for (Rank rank = 0; rank < comm.size(); rank++) {
+        const PeerId peer = comm.peer(rank);
+        if (args.flavour == Flavour::shared ? engine.node_of(peer) == engine.node_of(engine.self())
+                                            : engine.shares_memory_with(peer)) {
+            sharing_ranks.push_back(rank);
+        } else if (args.flavour == Flavour::shared) {
+            throw_fault(
+                Fault::Kind::sharing,
+                "rank {} of comm is on another node\n  try: a communicator from MPI_Comm_split_type with "
+                "MPI_COMM_TYPE_SHARED",
+                rank);
         }
     }
-    return sharers;
+    return sharing_ranks;
 }
 
-// A rank that meets trouble goes on through the collective steps, so that all learn of it at the end.
-class Founding {
+// A rank that fails still takes part in every collective, so that all ranks learn of the error at the end.
+class WindowCreation {
 public:
-    Founding(comm::Comm& team, const WindowArgs& wish)
-        : team_(team), wish_(wish), sharers_(find_sharers(team, wish))
+    WindowCreation(comm::Comm& comm, const WindowArgs& args)
+        : comm_(comm), args_(args), sharing_ranks_(find_sharing_ranks(comm, args))
     {
     }
 
-    Foundation finish()
+    WindowMemory run()
     {
-        announce();
+        exchange_sizes();
         attempt([this] { lay_out(); });
-        if (is_allocated(wish_)) {
+        if (is_allocated(args_)) {
             hand_out_memory();
         }
         attempt([this] { memory_ = file_ ? os::Mapping::shared(file_) : os::Mapping::anonymous(total_); });
-        return agree();
+        return exchange_outcomes();
     }
 
 private:
-    template <class Step>
-    void attempt(Step step)
+    template <class Action>
+    void attempt(Action action)
     {
         try {
-            if (trouble_.empty()) {
-                step();
+            if (error_.empty()) {
+                action();
             }
         } catch (const Error& error) {
-            trouble_ = error.what();
+            error_ = error.what();
         }
     }
 
-    bool is_host() const { return sharers_.size() > 1 && sharers_.front() == team_.rank(); }
-    bool is_guest() const { return sharers_.front() != team_.rank(); }
+    bool is_leader() const { return sharing_ranks_.size() > 1 && sharing_ranks_.front() == comm_.rank(); }
+    bool is_client() const { return sharing_ranks_.front() != comm_.rank(); }
     static std::string socket_name(std::uint64_t number) { return fmt::format("moor/window/{:x}", number); }
 
-    void announce()
+    void exchange_sizes()
     {
-        const bool is_apart = wish_.flavour == Flavour::allocated || wish_.allows_gaps;
-        Announcement own = {wish_.size, wish_.disp_unit,
-                            is_apart ? std::max<Bytes>(wish_.alignment, alignof(Control)) : 0,
-                            wish_.alignment, 0};
-        if (is_host()) {
+        const bool may_have_gap = args_.flavour == Flavour::allocated || args_.allows_gaps;
+        SegmentInfo own = {args_.size, args_.disp_unit,
+                           may_have_gap ? std::max<Bytes>(args_.alignment, alignof(SegmentLocks)) : 0,
+                           args_.alignment, 0};
+        if (is_leader()) {
             attempt([&] {
                 own.socket = rpc::random_number();
                 listener_ = os::listen_abstract(socket_name(own.socket));
             });
         }
-        announcements_ = tell_everyone(team_, own);
+        infos_ = allgather_values(comm_, own);
     }
 
-    // The locks come first, and then the parts in the order of their ranks.
+    // The memory holds the locks first, and then the segments in rank order.
     void lay_out()
     {
-        total_ = (std::ssize(sharers_) * Bytes{sizeof(Control)} + page - 1) / page * page;
-        for (const Rank rank : sharers_) {
+        total_ = (std::ssize(sharing_ranks_) * Bytes{sizeof(SegmentLocks)} + page - 1) / page * page;
+        for (const Rank rank : sharing_ranks_) {
             starts_.push_back(total_);
-            if (is_allocated(wish_)) {
-                const Announcement& part = announcements_[rank];
-                total_ = datatype::checked_sum(total_, datatype::checked_sum(part.size, part.padding));
+            if (is_allocated(args_)) {
+                const SegmentInfo& segment = infos_[rank];
+                total_ = datatype::checked_sum(total_, datatype::checked_sum(segment.size, segment.padding));
             }
         }
 
-        const auto has_padding = [this](Rank rank) { return announcements_[rank].padding != 0; };
+        const auto has_padding = [this](Rank rank) { return infos_[rank].padding != 0; };
         const auto first =
-            std::ranges::find_if(sharers_, [this](Rank rank) { return announcements_[rank].size != 0; });
-        if (is_allocated(wish_) && first != sharers_.end() && std::ranges::none_of(sharers_, has_padding)) {
-            pacemaker_ = *first;
-            announcements_[*first].padding = announcements_[*first].alignment;
-            total_ = datatype::checked_sum(total_, announcements_[*first].padding);
+            std::ranges::find_if(sharing_ranks_, [this](Rank rank) { return infos_[rank].size != 0; });
+        if (is_allocated(args_) && first != sharing_ranks_.end() &&
+            std::ranges::none_of(sharing_ranks_, has_padding)) {
+            anchor_ = *first;
+            infos_[*first].padding = infos_[*first].alignment;
+            total_ = datatype::checked_sum(total_, infos_[*first].padding);
         }
     }
 
-    // A guest cannot connect while the backlog is full, so the host serves until all ranks have reached the
-    // barrier. After a second one, no guest has to wait on its socket.
+    // A client cannot connect while the listen backlog is full, so the leader serves until all ranks have
+    // reached the barrier. After a second barrier, no client has to block on its socket.
     void hand_out_memory()
     {
         std::optional<rpc::Connection> line;
-        if (is_guest()) {
+        if (is_client()) {
             attempt([&] {
-                line.emplace(os::connect_abstract(socket_name(announcements_[sharers_.front()].socket)));
+                line.emplace(os::connect_abstract(socket_name(infos_[sharing_ranks_.front()].socket)));
             });
-        } else if (is_host()) {
+        } else if (is_leader()) {
             attempt([this] { file_ = os::create_memfd(total_); });
             fcntl(listener_.get(), F_SETFL, O_NONBLOCK);
         }
 
-        coll::Pending gathering(team_, coll::Exchange::Mode::nonblocking, &coll::barrier);
+        coll::Pending gathering(comm_, coll::Exchange::Mode::nonblocking, &coll::barrier);
         gathering.start();
-        team_.engine().wait_until([&] {
-            serve_guests();
+        comm_.engine().wait_until([&] {
+            serve_clients();
             return gathering.is_done();
         });
-        meet(team_);
+        barrier(comm_);
 
-        if (is_guest()) {
+        if (is_client()) {
             attempt([&] {
                 if (line->descriptor() < 0 || !line->receive() || !(file_ = line->take_file())) {
-                    fail("rank {} did not hand it over (see ulimit -n)", sharers_.front());
+                    fail("rank {} did not hand it over (see ulimit -n)", sharing_ranks_.front());
                 }
             });
         }
     }
 
-    void serve_guests()
+    void serve_clients()
     {
         while (os::Descriptor guest{
             listener_ ? accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK) : -1}) {
@@ -180,60 +184,63 @@ private:
         }
     }
 
-    Foundation agree()
+    WindowMemory exchange_outcomes()
     {
-        Outcome own = {trouble_.empty() ? 0 : 1, 0};
-        if (const Bytes padding = announcements_[team_.rank()].padding; padding != 0 && trouble_.empty()) {
-            const Bytes start = starts_[std::ranges::find(sharers_, team_.rank()) - sharers_.begin()];
+        Outcome own = {error_.empty() ? 0 : 1, 0};
+        if (const Bytes padding = infos_[comm_.rank()].padding; padding != 0 && error_.empty()) {
+            const Bytes start =
+                starts_[std::ranges::find(sharing_ranks_, comm_.rank()) - sharing_ranks_.begin()];
             own.shift =
                 static_cast<Bytes>(-reinterpret_cast<std::uintptr_t>(memory_.data() + start) % padding);
         }
-        const std::vector<Outcome> outcomes = tell_everyone(team_, own);
-        if (!trouble_.empty()) {
-            refuse(Fault::Kind::memory, "cannot get the window's memory: {}", trouble_);
+        const std::vector<Outcome> outcomes = allgather_values(comm_, own);
+        if (!error_.empty()) {
+            throw_fault(Fault::Kind::memory, "cannot get the window's memory: {}", error_);
         }
 
-        std::vector<Segment> parts(team_.size());
-        for (Rank rank = 0; rank < team_.size(); rank++) {
+        std::vector<Segment> segments(comm_.size());
+        for (Rank rank = 0; rank < comm_.size(); rank++) {
             if (outcomes[rank].has_failed != 0) {
-                refuse(Fault::Kind::memory, "rank {} could not get the window's memory", rank);
+                throw_fault(Fault::Kind::memory, "rank {} could not get the window's memory", rank);
             }
-            parts[rank] = {nullptr, announcements_[rank].size, announcements_[rank].unit};
+            segments[rank] = {nullptr, infos_[rank].size, infos_[rank].disp_unit};
         }
-        for (std::size_t index = 0; index < sharers_.size(); index++) {
-            const Rank rank = sharers_[index];
-            parts[rank].locks = reinterpret_cast<Control*>(memory_.data()) + index;
-            parts[rank].base = is_allocated(wish_) ? memory_.data() + starts_[index] +
-                                                         outcomes[pacemaker_.value_or(rank)].shift
-                                                   : static_cast<std::byte*>(wish_.base);
+        for (std::size_t index = 0; index < sharing_ranks_.size(); index++) {
+            const Rank rank = sharing_ranks_[index];
+            segments[rank].locks = reinterpret_cast<SegmentLocks*>(memory_.data()) + index;
+            segments[rank].base =
+                is_allocated(args_) ? memory_.data() + starts_[index] + outcomes[anchor_.value_or(rank)].shift
+                                    : static_cast<std::byte*>(args_.base);
         }
-        return {std::move(memory_), std::move(parts)};
+        return {std::move(memory_), std::move(segments)};
     }
 
-    comm::Comm& team_;
-    const WindowArgs& wish_;
-    std::vector<Rank> sharers_;
-    std::vector<Announcement> announcements_;
-    std::vector<Bytes> starts_; // of each sharer's part, before its padding
-    std::optional<Rank>
-        pacemaker_; // of parts with no gaps: the first is aligned, and the others move with it
+    comm::Comm& comm_;
+    const WindowArgs& args_;
+    std::vector<Rank> sharing_ranks_;
+    std::vector<SegmentInfo> infos_;
+    std::vector<Bytes> starts_; // of each sharing rank's segment, before its padding
+
+    // If the segments have no gaps, this rank's is aligned and all the others shift with it.
+    std::optional<Rank> anchor_;
+
     Bytes total_ = 0;
     os::Descriptor listener_;
     os::Descriptor file_;
     os::Mapping memory_;
-    std::string trouble_;
+    std::string error_;
 };
 
 } // namespace
 
-Foundation found_window(comm::Comm& team, const WindowArgs& wish)
+WindowMemory create_window(comm::Comm& comm, const WindowArgs& args)
 {
-    return Founding(team, wish).finish();
+    return WindowCreation(comm, args).run();
 }
 
-void meet(comm::Comm& team)
+void barrier(comm::Comm& comm)
 {
-    coll::run(team, coll::barrier);
+    coll::run(comm, coll::barrier);
 }
 
 } // namespace moor::rma

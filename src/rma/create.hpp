@@ -1,4 +1,4 @@
-// How the ranks of a new window learn of one another's parts, and map those on their own node.
+// Window creation: the ranks exchange the sizes of their segments, and map those on their own node.
 #pragma once
 
 #include "comm/comm.hpp"
@@ -9,33 +9,33 @@ namespace moor::rma {
 
 enum class Flavour { created, allocated, dynamic, shared };
 
-// This rank's arguments.
+// This rank's arguments to a window constructor.
 struct WindowArgs {
     Flavour flavour;
-    void* base = nullptr; // unless the memory is to be allocated
+    void* base = nullptr; // only for Flavour::created
     Bytes size = 0;
     Bytes disp_unit = 1;
     Bytes alignment = 1;
-    bool allows_gaps = false; // between the parts of a shared window
+    bool allows_gaps = false; // between the segments of a shared window
 };
 
-// One rank's part of a window.
+// One rank's memory in a window.
 struct Segment {
-    std::byte* base = nullptr; // as this rank maps it
+    std::byte* base = nullptr; // in this rank's address space
     Bytes size = 0;
     Bytes disp_unit = 1;
-    Control* locks = nullptr; // null unless this rank reaches the part directly
+    SegmentLocks* locks = nullptr; // null unless this rank maps the segment
 };
 
-struct Foundation {
+struct WindowMemory {
     os::Mapping memory;
-    std::vector<Segment> parts;
+    std::vector<Segment> segments;
 };
 
 // Collective. If it fails on one rank, it throws a Fault on all.
-Foundation found_window(comm::Comm& team, const WindowArgs& wish);
+WindowMemory create_window(comm::Comm& comm, const WindowArgs& args);
 
-// The runtime's barrier, waited for.
-void meet(comm::Comm& team);
+// A blocking barrier.
+void barrier(comm::Comm& comm);
 
 } // namespace moor::rma

@@ -1,5 +1,4 @@
-// Opening and closing a window's epochs. An epoch is closed even if one of its accesses turns out to have
-// failed.
+// Opening and closing a window's epochs. An epoch is closed even if one of its operations has failed.
 #include "engine/engine.hpp"
 #include "rma/fault.hpp"
 #include "rma/window.hpp"
@@ -7,27 +6,27 @@
 namespace moor::rma {
 namespace {
 
-constexpr Duration longest_deferral = std::chrono::milliseconds(250);
-constexpr Duration deferral_step = std::chrono::microseconds(200);
+constexpr Duration max_deferral = std::chrono::milliseconds(250);
+constexpr Duration retry_interval = std::chrono::microseconds(200);
 
 } // namespace
 
-void Window::require_no_access(Access allowed) const
+void Window::require_no_access(AccessEpoch allowed) const
 {
-    if (access_ == Access::none || access_ == allowed) {
+    if (access_epoch_ == AccessEpoch::none || access_epoch_ == allowed) {
         return;
     }
-    const char* closer = access_ == Access::fenced    ? "MPI_Win_fence"
-                         : access_ == Access::started ? "MPI_Win_complete"
-                         : access_ == Access::locked  ? "MPI_Win_unlock"
-                                                      : "MPI_Win_unlock_all";
-    refuse(Fault::Kind::epoch, "an access epoch is open\n  try: {} first", closer);
+    const char* closing_call = access_epoch_ == AccessEpoch::fenced    ? "MPI_Win_fence"
+                               : access_epoch_ == AccessEpoch::started ? "MPI_Win_complete"
+                               : access_epoch_ == AccessEpoch::locked  ? "MPI_Win_unlock"
+                                                                       : "MPI_Win_unlock_all";
+    throw_fault(Fault::Kind::epoch, "an access epoch is open\n  try: {} first", closing_call);
 }
 
 void Window::require_no_exposure() const
 {
     if (uncompleted_origins_) {
-        refuse(Fault::Kind::epoch, "an exposure epoch is open\n  try: MPI_Win_wait first");
+        throw_fault(Fault::Kind::epoch, "an exposure epoch is open\n  try: MPI_Win_wait first");
     }
 }
 
@@ -37,53 +36,48 @@ void Window::require_no_epoch() const
     require_no_exposure();
 }
 
-void Window::require_passive_epoch() const
+void Window::open_epoch(AccessEpoch epoch)
 {
-    if (access_ != Access::locked && access_ != Access::all_locked) {
-        refuse(Fault::Kind::epoch, "the window is not locked\n  try: MPI_Win_lock or MPI_Win_lock_all first");
-    }
-}
-
-void Window::open_epoch(Access access)
-{
-    access_ = access;
+    access_epoch_ = epoch;
     follows_fence_ = false;
 }
 
-void Window::refuse_unlocked(Rank rank)
+void Window::throw_not_locked(Rank rank)
 {
-    refuse(Fault::Kind::epoch, "rank {} is not locked\n  try: MPI_Win_lock first", rank);
+    throw_fault(Fault::Kind::epoch, "rank {} is not locked\n  try: MPI_Win_lock first", rank);
 }
 
-// For the first access of a fence epoch, and the first to each distant target after MPI_Win_lock_all.
+// Runs for the first operation of a fence epoch, and for the first to each unmapped target after
+// MPI_Win_lock_all.
 void Window::open_access(Rank rank)
 {
-    if (access_ == Access::none && follows_fence_) {
-        access_ = Access::fenced;
-    } else if (access_ == Access::none) {
-        refuse(Fault::Kind::epoch, "no access epoch is open\n  try: MPI_Win_fence, MPI_Win_start, "
-                                   "MPI_Win_lock or MPI_Win_lock_all first");
-    } else if (access_ == Access::started) {
-        refuse(Fault::Kind::epoch, "rank {} is not in the group that MPI_Win_start was given", rank);
-    } else if (holds_[rank] == Hold::claiming) {
-        team_.engine().wait_until([&] { return holds_[rank] != Hold::claiming; }); // by another thread
-    } else if (access_ == Access::all_locked) {
-        acquire(rank, LockKind::deferring);
+    if (access_epoch_ == AccessEpoch::none && follows_fence_) {
+        access_epoch_ = AccessEpoch::fenced;
+    } else if (access_epoch_ == AccessEpoch::none) {
+        throw_fault(Fault::Kind::epoch, "no access epoch is open\n  try: MPI_Win_fence, MPI_Win_start, "
+                                        "MPI_Win_lock or MPI_Win_lock_all first");
+    } else if (access_epoch_ == AccessEpoch::started) {
+        throw_fault(Fault::Kind::epoch, "rank {} is not in the group that MPI_Win_start was given", rank);
+    } else if (target_states_[rank] == TargetState::acquiring) {
+        comm_.engine().wait_until(
+            [&] { return target_states_[rank] != TargetState::acquiring; }); // another thread is acquiring it
+    } else if (access_epoch_ == AccessEpoch::all_locked) {
+        acquire(rank, LockKind::shared_deferred);
     } else {
-        refuse_unlocked(rank);
+        throw_not_locked(rank);
     }
 }
 
 void Window::fence(bool opens_epoch)
 {
-    require_no_access(Access::fenced);
+    require_no_access(AccessEpoch::fenced);
     require_no_exposure();
-    courier_.complete(Origin::every_target, Completion::remote);
+    origin_.complete(Origin::all_targets, Completion::remote);
     std::atomic_thread_fence(std::memory_order_seq_cst);
-    meet(team_);
-    access_ = Access::none;
+    barrier(comm_);
+    access_epoch_ = AccessEpoch::none;
     follows_fence_ = opens_epoch;
-    courier_.check();
+    origin_.check_range_errors();
 }
 
 void Window::post(const std::vector<Rank>& origins, bool is_checked)
@@ -91,9 +85,9 @@ void Window::post(const std::vector<Rank>& origins, bool is_checked)
     require_no_exposure();
     uncompleted_origins_ = static_cast<Rank>(origins.size());
     for (const Rank origin : origins) {
-        mail_.receive(origin, protocol::complete_tag, {}, [this](Bytes) { --*uncompleted_origins_; });
+        messages_.receive(origin, protocol::complete_tag, {}, [this](Bytes) { --*uncompleted_origins_; });
         if (is_checked) {
-            mail_.send_copy(origin, protocol::post_tag, {});
+            messages_.send_copy(origin, protocol::post_tag, {});
         }
     }
 }
@@ -101,37 +95,37 @@ void Window::post(const std::vector<Rank>& origins, bool is_checked)
 void Window::start(std::vector<Rank> targets, bool is_checked)
 {
     require_no_access();
-    open_epoch(Access::started);
+    open_epoch(AccessEpoch::started);
     started_ = std::move(targets);
     Rank unready = 0;
     for (const Rank target : started_) {
-        holds_[target] = Hold::started;
+        target_states_[target] = TargetState::started;
         if (is_checked) {
             unready++;
-            mail_.receive(target, protocol::post_tag, {}, [&unready](Bytes) { unready--; });
+            messages_.receive(target, protocol::post_tag, {}, [&unready](Bytes) { unready--; });
         }
     }
-    team_.engine().wait_until([&] { return unready == 0; });
+    comm_.engine().wait_until([&] { return unready == 0; });
 }
 
 void Window::complete()
 {
-    if (access_ != Access::started) {
-        refuse(Fault::Kind::epoch, "MPI_Win_start has not been called");
+    if (access_epoch_ != AccessEpoch::started) {
+        throw_fault(Fault::Kind::epoch, "MPI_Win_start has not been called");
     }
-    courier_.complete(Origin::every_target, Completion::remote);
+    origin_.complete(Origin::all_targets, Completion::remote);
     for (const Rank target : started_) {
-        holds_[target] = Hold::none;
+        target_states_[target] = TargetState::none;
     }
-    mail_.tell(started_, protocol::complete_tag);
-    access_ = Access::none;
-    courier_.check();
+    messages_.notify(started_, protocol::complete_tag);
+    access_epoch_ = AccessEpoch::none;
+    origin_.check_range_errors();
 }
 
 bool Window::try_end_exposure()
 {
     if (!uncompleted_origins_) {
-        refuse(Fault::Kind::epoch, "MPI_Win_post has not been called");
+        throw_fault(Fault::Kind::epoch, "MPI_Win_post has not been called");
     }
     poll();
     if (uncompleted_origins_ != 0) {
@@ -144,120 +138,124 @@ bool Window::try_end_exposure()
 void Window::end_exposure()
 {
     while (!try_end_exposure()) {
-        team_.engine().wait_until([&] { return uncompleted_origins_.value_or(0) == 0; });
+        comm_.engine().wait_until([&] { return uncompleted_origins_.value_or(0) == 0; });
     }
 }
 
 void Window::acquire(Rank rank, LockKind kind)
 {
-    holds_[rank] = Hold::claiming;
-    if (Control* control = parts_[rank].locks) {
-        if (kind == LockKind::deferring && control->lock.has_queue()) {
-            const Instant deadline = Clock::now() + longest_deferral;
-            team_.engine().wait_until([&] { return !control->lock.has_queue() || Clock::now() >= deadline; });
+    target_states_[rank] = TargetState::acquiring;
+    if (SegmentLocks* locks = segments_[rank].locks) {
+        if (kind == LockKind::shared_deferred && locks->epoch.has_queue()) {
+            const Instant deadline = Clock::now() + max_deferral;
+            comm_.engine().wait_until([&] { return !locks->epoch.has_queue() || Clock::now() >= deadline; });
         }
-        const EpochLock::Claim claim = control->lock.claim(kind);
-        team_.engine().wait_until([&] { return control->lock.try_take(claim); });
-        pass_lock_on(rank);
+        const EpochLock::Request request = locks->epoch.request(kind);
+        comm_.engine().wait_until([&] { return locks->epoch.try_acquire(request); });
+        wake_remote_waiters(rank);
     } else {
-        const Instant deadline = Clock::now() + longest_deferral;
-        while (!courier_.lock(rank, kind)) {
-            const Instant next_try = Clock::now() + deferral_step;
-            team_.engine().wait_until([&] { return Clock::now() >= next_try; });
-            kind = next_try < deadline ? kind : LockKind::overtaking;
+        const Instant deadline = Clock::now() + max_deferral;
+        while (!origin_.lock(rank, kind)) {
+            const Instant next_try = Clock::now() + retry_interval;
+            comm_.engine().wait_until([&] { return Clock::now() >= next_try; });
+            kind = next_try < deadline ? kind : LockKind::shared_bypass;
         }
     }
-    holds_[rank] = kind == LockKind::shared      ? Hold::shared
-                   : kind == LockKind::exclusive ? Hold::exclusive
-                                                 : Hold::overtaking;
+    target_states_[rank] = kind == LockKind::shared      ? TargetState::shared
+                           : kind == LockKind::exclusive ? TargetState::exclusive
+                                                         : TargetState::shared_bypass;
 }
 
 void Window::release(Rank rank)
 {
-    const Hold hold = std::exchange(holds_[rank], Hold::none);
-    const LockKind kind = hold == Hold::exclusive ? LockKind::exclusive : LockKind::shared;
-    if (hold <= Hold::unchecked) {
-        courier_.complete(rank, Completion::remote);
-    } else if (Control* control = parts_[rank].locks) {
-        control->lock.release(kind);
-        pass_lock_on(rank);
+    const TargetState state = std::exchange(target_states_[rank], TargetState::none);
+    const LockKind kind = state == TargetState::exclusive ? LockKind::exclusive : LockKind::shared;
+    if (state <= TargetState::unchecked) {
+        origin_.complete(rank, Completion::remote);
+    } else if (SegmentLocks* locks = segments_[rank].locks) {
+        locks->epoch.release(kind);
+        wake_remote_waiters(rank);
     } else {
-        courier_.unlock(rank, kind);
+        origin_.unlock(rank, kind);
     }
 }
 
-// The owner's server cannot watch the lock, so whoever changes it tells the server if that has claims.
-void Window::pass_lock_on(Rank rank)
+// The owner's Target does not poll the lock. A rank that changes the lock must notify the Target if that has
+// queued requests.
+void Window::wake_remote_waiters(Rank rank)
 {
-    if (parts_[rank].locks->lock.deputized == 0) {
+    if (segments_[rank].locks->epoch.remote_waiters == 0) {
         return;
     }
-    rank == team_.rank() ? server_->grant_locks() : courier_.nudge(rank);
+    rank == comm_.rank() ? target_->grant_locks() : origin_.notify_lock_changed(rank);
 }
 
 void Window::lock(Rank rank, LockKind kind, bool is_checked)
 {
-    require_no_access(Access::locked);
-    if (holds_[rank] != Hold::none) {
-        refuse(Fault::Kind::epoch, "rank {} is locked already", rank);
+    require_no_access(AccessEpoch::locked);
+    if (target_states_[rank] != TargetState::none) {
+        throw_fault(Fault::Kind::epoch, "rank {} is locked already", rank);
     }
-    if (rank == team_.rank()) {
+    if (rank == comm_.rank()) {
         require_no_exposure();
     }
-    open_epoch(Access::locked);
+    open_epoch(AccessEpoch::locked);
     locks_held_++;
     if (is_checked) {
-        acquire(rank, kind == LockKind::shared && locks_held_ > 1 ? LockKind::overtaking : kind);
+        acquire(rank, kind == LockKind::shared && locks_held_ > 1 ? LockKind::shared_bypass : kind);
     } else {
-        holds_[rank] = Hold::unchecked;
+        target_states_[rank] = TargetState::unchecked;
     }
 }
 
 void Window::unlock(Rank rank)
 {
-    if (access_ != Access::locked || holds_[rank] < Hold::unchecked) {
-        refuse(Fault::Kind::epoch, "rank {} has not been locked with MPI_Win_lock", rank);
+    if (access_epoch_ != AccessEpoch::locked || target_states_[rank] < TargetState::unchecked) {
+        throw_fault(Fault::Kind::epoch, "rank {} has not been locked with MPI_Win_lock", rank);
     }
     release(rank);
     if (--locks_held_ == 0) {
-        access_ = Access::none;
+        access_epoch_ = AccessEpoch::none;
     }
     synchronize();
-    courier_.check();
+    origin_.check_range_errors();
 }
 
-// A distant target is locked when it is first accessed, so the cost follows the targets that are used.
+// An unmapped target is locked on its first access, so the cost grows only with the targets in use.
 void Window::lock_all(bool is_checked)
 {
     require_no_access();
-    open_epoch(Access::all_locked);
-    for (Rank rank = 0; rank < team_.size(); rank++) {
+    open_epoch(AccessEpoch::all_locked);
+    for (Rank rank = 0; rank < comm_.size(); rank++) {
         if (!is_checked) {
-            holds_[rank] = Hold::unchecked;
+            target_states_[rank] = TargetState::unchecked;
         } else if (is_direct(rank)) {
-            acquire(rank, LockKind::deferring);
+            acquire(rank, LockKind::shared_deferred);
         }
     }
 }
 
 void Window::unlock_all()
 {
-    if (access_ != Access::all_locked) {
-        refuse(Fault::Kind::epoch, "MPI_Win_lock_all has not been called");
+    if (access_epoch_ != AccessEpoch::all_locked) {
+        throw_fault(Fault::Kind::epoch, "MPI_Win_lock_all has not been called");
     }
-    courier_.complete(Origin::every_target, Completion::remote);
-    for (Rank rank = 0; rank < team_.size(); rank++) {
+    origin_.complete(Origin::all_targets, Completion::remote);
+    for (Rank rank = 0; rank < comm_.size(); rank++) {
         release(rank);
     }
-    access_ = Access::none;
+    access_epoch_ = AccessEpoch::none;
     synchronize();
-    courier_.check();
+    origin_.check_range_errors();
 }
 
 void Window::flush_all(Completion completion)
 {
-    require_passive_epoch();
-    complete_remotely(Origin::every_target, completion);
+    if (access_epoch_ != AccessEpoch::locked && access_epoch_ != AccessEpoch::all_locked) {
+        throw_fault(Fault::Kind::epoch,
+                    "the window is not locked\n  try: MPI_Win_lock or MPI_Win_lock_all first");
+    }
+    complete_remotely(Origin::all_targets, completion);
     synchronize();
 }
 

@@ -1,4 +1,4 @@
-// How a one-sided call fails.
+// The exception that one-sided calls throw.
 #pragma once
 
 #include "util/error.hpp"
@@ -15,8 +15,8 @@ public:
 };
 
 template <class... Arguments>
-[[noreturn, gnu::cold, gnu::noinline]] void refuse(Fault::Kind kind, fmt::format_string<Arguments...> format,
-                                                   Arguments... arguments)
+[[noreturn, gnu::cold, gnu::noinline]] void
+throw_fault(Fault::Kind kind, fmt::format_string<Arguments...> format, Arguments... arguments)
 {
     throw Fault(kind, fmt::vformat(format, fmt::make_format_args(arguments...)));
 }

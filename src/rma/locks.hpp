@@ -1,4 +1,4 @@
-// The two locks on one rank's part of a window. Ranks that map the part work them directly.
+// The two locks of one rank's window segment. Ranks that map the segment operate on them directly.
 #pragma once
 
 #include <sched.h>
@@ -8,8 +8,8 @@
 
 namespace moor::rma {
 
-// Makes accumulates atomic, whatever their size and whoever applies them. Nobody waits while holding it.
-class Latch {
+// Makes accumulates of any size atomic, whichever rank applies them. Its holder must never wait.
+class SpinLock {
 public:
     void lock()
     {
@@ -17,7 +17,7 @@ public:
             [[unlikely]]
             {
                 for (int spins = 0; is_held_.load(std::memory_order_relaxed); spins++) {
-                    if (spins > patience) {
+                    if (spins > spins_before_yield) {
                         sched_yield();
                     }
                 }
@@ -27,7 +27,7 @@ public:
     void unlock() { is_held_.store(false, std::memory_order_release); }
 
 private:
-    static constexpr int patience = 200;
+    static constexpr int spins_before_yield = 200;
 
     std::atomic<bool> is_held_ = false;
 };
@@ -36,34 +36,34 @@ enum class LockKind : std::uint8_t {
     shared,
     exclusive,
 
-    // Shared, and ahead of the queue, for a rank that holds other locks. Two such ranks would deadlock if
-    // each could get behind a writer that waits for the other.
-    overtaking,
+    // A shared lock that bypasses the queue, for a rank that already holds other locks of the window. Two
+    // such ranks could deadlock if each were queued behind a writer that waits for the other.
+    shared_bypass,
 
-    // The same, but only once the queue is empty or has had some time, so that ranks which poll under
-    // MPI_Win_lock_all let a writer in.
-    deferring,
+    // Like shared_bypass, but the rank first waits a limited time for the queue to empty. This keeps ranks
+    // that poll under MPI_Win_lock_all from starving a writer.
+    shared_deferred,
 };
 
-// The lock of MPI_Win_lock. Claims are served in turn, so that a rank that polls under a lock cannot starve
-// the one that it waits for.
+// The lock of MPI_Win_lock: a reader-writer ticket lock. Requests are granted in order, so a rank that polls
+// under a lock cannot starve the rank that it waits for.
 class EpochLock {
 public:
-    struct Claim {
+    struct Request {
         LockKind kind;
         std::uint32_t ticket;
     };
 
-    Claim claim(LockKind kind) { return {kind, kind < LockKind::overtaking ? next_ticket_++ : 0}; }
-    bool has_queue() const { return turn_ != next_ticket_; }
+    Request request(LockKind kind) { return {kind, kind < LockKind::shared_bypass ? next_ticket_++ : 0}; }
+    bool has_queue() const { return now_serving_ != next_ticket_; }
 
-    bool try_take(const Claim& claim)
+    bool try_acquire(const Request& request)
     {
-        const bool has_ticket = claim.kind < LockKind::overtaking;
-        if (has_ticket && turn_ != claim.ticket) {
+        const bool has_ticket = request.kind < LockKind::shared_bypass;
+        if (has_ticket && now_serving_ != request.ticket) {
             return false;
         }
-        const bool is_exclusive = claim.kind == LockKind::exclusive;
+        const bool is_exclusive = request.kind == LockKind::exclusive;
         std::int32_t holders = holders_;
         do {
             if (is_exclusive ? holders != 0 : holders == one_writer) {
@@ -71,29 +71,30 @@ public:
             }
         } while (!holders_.compare_exchange_weak(holders, is_exclusive ? one_writer : holders + 1));
         if (has_ticket) {
-            turn_++;
+            now_serving_++;
         }
         return true;
     }
 
     void release(LockKind kind) { holders_ -= kind == LockKind::exclusive ? one_writer : 1; }
 
-    // How many claims the owner's server keeps for ranks that cannot reach the lock. It counts a claim before
-    // it tries the lock, and others read this after they have changed the lock, so one sees the other.
-    std::atomic<std::uint32_t> deputized = 0;
+    // The number of requests that the owner's Target has queued for origins that cannot map the lock. The
+    // Target increments it before trying the lock, and other ranks read it after changing the lock. Both are
+    // sequentially consistent, so at least one side sees the other.
+    std::atomic<std::uint32_t> remote_waiters = 0;
 
 private:
     static constexpr std::int32_t one_writer = -1;
 
     std::atomic<std::uint32_t> next_ticket_ = 0;
-    std::atomic<std::uint32_t> turn_ = 0;
+    std::atomic<std::uint32_t> now_serving_ = 0;
     std::atomic<std::int32_t> holders_ = 0;
 };
 
-// Memory that is all zeros is one in its first state.
-struct Control {
-    alignas(64) Latch latch;
-    alignas(64) EpochLock lock;
+// Zeroed memory is a valid initial state.
+struct SegmentLocks {
+    alignas(64) SpinLock accumulate;
+    alignas(64) EpochLock epoch;
 };
 
 } // namespace moor::rma

@@ -5,119 +5,123 @@
 namespace moor::rma {
 namespace {
 
-// Bounds the memory that an epoch of any length takes.
-constexpr long most_letters = 256;
+// This bounds the memory that an epoch takes, however many operations it has.
+constexpr long max_outstanding = 256;
 
 } // namespace
 
 using datatype::plain_bytes;
-using protocol::Order;
-using protocol::Verb;
+using protocol::Opcode;
+using protocol::OpHeader;
 
-Origin::Origin(comm::AsyncMessages& mail) : mail_(mail) {}
+Origin::Origin(comm::AsyncMessages& messages) : messages_(messages) {}
 
-void Origin::write(const Place& place, const Buffer& from, CompletionCounter* tally)
+void Origin::put(const TargetRange& range, const Buffer& from, CompletionCounter* counter)
 {
-    if (!move_run(Direction::write, place, from, tally)) {
-        send_in_pieces({Verb::write}, place, &from, nullptr, tally);
+    if (!try_contiguous(Direction::write, range, from, counter)) {
+        send_in_pieces({Opcode::put}, range, &from, nullptr, counter);
     }
 }
 
-void Origin::read(const Place& place, const Buffer& into, CompletionCounter* tally)
+void Origin::get(const TargetRange& range, const Buffer& into, CompletionCounter* counter)
 {
-    if (!move_run(Direction::read, place, into, tally)) {
-        send_in_pieces({Verb::read}, place, nullptr, &into, tally);
+    if (!try_contiguous(Direction::read, range, into, counter)) {
+        send_in_pieces({Opcode::get}, range, nullptr, &into, counter);
     }
 }
 
-void Origin::update(const Place& place, const AccumulateOp& update, const Buffer& operand,
-                    const Buffer* old_values, CompletionCounter* tally)
+void Origin::accumulate(const TargetRange& range, const AccumulateOp& op, const Buffer& operand,
+                        const Buffer* old_values, CompletionCounter* counter)
 {
-    Order order = {.verb = old_values != nullptr ? Verb::read_and_update : Verb::update, .update = update};
-    const Bytes updated = update.has_operand() ? operand.size : 0;
-    send_in_pieces(order, {place.rank, place.origin, place.layout, updated}, &operand, old_values, tally);
+    OpHeader header = {.opcode = old_values != nullptr ? Opcode::get_accumulate : Opcode::accumulate,
+                       .op = op};
+    const Bytes updated = op.has_operand() ? operand.size : 0;
+    send_in_pieces(header, {range.rank, range.offset, range.layout, updated}, &operand, old_values, counter);
 
-    // What the operand does not reach is only fetched.
-    order.update.operation = datatype::Operation::no_op;
-    send_in_pieces(order, place, nullptr, old_values, tally, updated);
+    // Any part of the target buffer beyond the operand is only fetched.
+    header.op.operation = datatype::Operation::no_op;
+    send_in_pieces(header, range, nullptr, old_values, counter, updated);
 }
 
-void Origin::compare_and_swap(const Place& place, const void* value, const void* expected, void* old_value)
+void Origin::compare_and_swap(const TargetRange& range, const void* value, const void* expected,
+                              void* old_value)
 {
-    stripes_.assign(1, {place.origin, place.size});
-    Order order = {.verb = Verb::compare_and_swap, .size = place.size};
-    order.answer_tag = expect(place.rank, plain_bytes(old_value, place.size), nullptr);
-    std::byte* data = draft(order, 2 * place.size);
-    std::memcpy(data, value, place.size);
-    std::memcpy(data + place.size, expected, place.size);
-    send_draft(place.rank);
+    runs_.assign(1, {range.offset, range.size});
+    OpHeader header = {.opcode = Opcode::compare_and_swap, .size = range.size};
+    header.reply_tag = post_reply(range.rank, plain_bytes(old_value, range.size), nullptr);
+    std::byte* data = build_message(header, 2 * range.size);
+    std::memcpy(data, value, range.size);
+    std::memcpy(data + range.size, expected, range.size);
+    send_message(range.rank);
 }
 
-// A piece shrinks until its stripes fit, and then the next may be twice as long.
-void Origin::send_in_pieces(Order order, const Place& place, const Buffer* from, const Buffer* into,
-                            CompletionCounter* tally, Bytes first)
+// A piece is halved until its strided runs fit in one message. After a piece with few runs, the size doubles.
+void Origin::send_in_pieces(OpHeader header, const TargetRange& range, const Buffer* from, const Buffer* into,
+                            CompletionCounter* counter, Bytes first)
 {
-    const Bytes grain = order.update.grain();
-    Bytes most = protocol::most_data;
-    for (Bytes done = first; done < place.size;) {
-        order.size = std::min(most / grain * grain, place.size - done);
-        cut_stripes(stripes_, place.layout, place.origin, done, order.size);
-        if (std::ssize(stripes_) > protocol::most_stripes) {
-            most = order.size / 2;
+    const Bytes element_size = header.op.element_size();
+    Bytes piece_limit = protocol::max_data;
+    for (Bytes done = first; done < range.size;) {
+        header.size = std::min(piece_limit / element_size * element_size, range.size - done);
+        flatten(runs_, range.layout, range.offset, done, header.size);
+        if (std::ssize(runs_) > protocol::max_runs) {
+            piece_limit = header.size / 2;
             continue;
         }
-        if (std::ssize(stripes_) < protocol::most_stripes / 2) {
-            most = std::min(2 * most, protocol::most_data);
+        if (std::ssize(runs_) < protocol::max_runs / 2) {
+            piece_limit = std::min(2 * piece_limit, protocol::max_data);
         }
 
         if (into != nullptr) {
-            order.answer_tag = expect_piece(place.rank, *into, done, order.size, tally);
+            header.reply_tag = post_reply_piece(range.rank, *into, done, header.size, counter);
         } else {
-            accounts_[place.rank].is_unconfirmed = true;
+            outstanding_[range.rank].needs_flush = true;
         }
-        std::byte* data = draft(order, from != nullptr ? order.size : 0);
+        std::byte* data = build_message(header, from != nullptr ? header.size : 0);
         if (from != nullptr) {
-            datatype::pack(*from, done, data, order.size);
+            datatype::pack(*from, done, data, header.size);
         }
-        done += order.size;
-        send_draft(place.rank);
+        done += header.size;
+        send_message(range.rank);
     }
 }
 
-// For data that is one run of bytes at its target. Tells whether it has taken the access on.
-bool Origin::move_run(Direction direction, const Place& place, const Buffer& buffer, CompletionCounter* tally)
+// The fast paths for data that is contiguous at the target: the provider's RMA, or a bulk transfer. Returns
+// false if neither applies.
+bool Origin::try_contiguous(Direction direction, const TargetRange& range, const Buffer& buffer,
+                            CompletionCounter* counter)
 {
-    if (place.size == 0 || place.size != buffer.size ||
-        !place.layout.buffer(nullptr, (place.size - 1) / place.layout.size() + 1).is_contiguous()) {
+    if (range.size == 0 || range.size != buffer.size ||
+        !range.layout.buffer(nullptr, (range.size - 1) / range.layout.size() + 1).is_contiguous()) {
         return false;
     }
-    const Bytes offset = place.origin + place.layout.true_lower_bound();
-    if (!access_by_provider(direction, place.rank, offset, buffer, tally)) {
-        if (place.size <= protocol::most_data) {
+    const Bytes offset = range.offset + range.layout.true_lower_bound();
+    if (!try_provider_rma(direction, range.rank, offset, buffer, counter)) {
+        if (range.size <= protocol::max_data) {
             return false;
         }
-        order_bulk(direction, place.rank, offset, buffer, tally, ++last_serial_);
+        start_bulk(direction, range.rank, offset, buffer, counter, ++last_serial_);
     }
-    wait_for_room();
+    throttle();
     return true;
 }
 
-// One that a change of rails breaks off is made again as messages. Nobody may have relied on it yet, and the
-// target has closed its old links by the time that it reads them.
-bool Origin::access_by_provider(Direction direction, Rank target, Bytes offset, const Buffer& buffer,
-                                CompletionCounter* tally)
+// If a failover aborts the operation, it is retried as a bulk transfer. That is safe: it has not completed,
+// so nothing relies on it, and the target closes its old links before it reads the retry.
+bool Origin::try_provider_rma(Direction direction, Rank target, Bytes offset, const Buffer& buffer,
+                              CompletionCounter* counter)
 {
-    const channel::RemoteKey* pass = buffer.is_contiguous() ? pass_for(target) : nullptr;
-    if (pass == nullptr) {
+    const engine::RemoteKey* key = buffer.is_contiguous() ? remote_key_for(target) : nullptr;
+    if (key == nullptr) {
         return false;
     }
-    const link::RmaOp access = {
-        direction, std::span(buffer.address, buffer.size), {pass->start.key, pass->start.address + offset}};
+    const engine::RmaOp op = {
+        direction, std::span(buffer.address, buffer.size), {key->start.key, key->start.address + offset}};
     const std::uint64_t serial = ++last_serial_;
-    const comm::AsyncMessages::Then done = await(target, tally, serial);
-    const bool has_begun = mail_.try_access(target, access, [=, this, memory = access.memory](Bytes moved) {
+    const comm::AsyncMessages::Callback done = track_reply(target, counter, serial);
+    const bool has_begun = messages_.try_rma(target, op, [=, this, memory = op.memory](Bytes moved) {
         if (moved == 0) {
-            order_bulk(direction, target, offset, plain_bytes(memory.data(), std::ssize(memory)), tally,
+            start_bulk(direction, target, offset, plain_bytes(memory.data(), std::ssize(memory)), counter,
                        serial);
         }
         done(1);
@@ -128,197 +132,200 @@ bool Origin::access_by_provider(Direction direction, Rank target, Bytes offset, 
     return has_begun;
 }
 
-// A pass is asked for by the first access that could use it, which does not wait for the answer.
-const channel::RemoteKey* Origin::pass_for(Rank target)
+// Returns the target's remote key, or null. The first operation that could use a key requests it, and goes on
+// with messages rather than wait for the reply.
+const engine::RemoteKey* Origin::remote_key_for(Rank target)
 {
-    const channel::Peer& peer = mail_.peer(target);
-    if (!mail_.channel().can_rma(peer)) {
+    const PeerId peer = messages_.peer(target);
+    if (!messages_.engine().can_rma(peer)) {
         return nullptr;
     }
-    const auto [entry, is_new] = passes_.try_emplace(target);
-    std::optional<channel::RemoteKey>& pass = entry->second;
-    if (pass && pass->generation == peer.conversation.epoch) {
-        return pass->is_valid ? &*pass : nullptr;
+    const auto [entry, is_new] = remote_keys_.try_emplace(target);
+    std::optional<engine::RemoteKey>& key = entry->second;
+    if (key && messages_.engine().is_current(peer, *key)) {
+        return key->is_valid ? &*key : nullptr;
     }
-    if (is_new || pass) {
-        pass.reset();
-        const auto answer = std::make_shared<channel::RemoteKey>();
-        const Order order = {.verb = Verb::pass, .answer_tag = next_tag()};
-        mail_.receive(target, order.answer_tag, plain_bytes(answer.get(), sizeof(channel::RemoteKey)),
-                      [&pass, answer, done = await(target, nullptr)](Bytes size) {
-                          pass = *answer;
-                          done(size);
-                      });
-        send_order(target, order);
+    if (is_new || key) {
+        key.reset();
+        const auto reply = std::make_shared<engine::RemoteKey>();
+        const OpHeader header = {.opcode = Opcode::get_key, .reply_tag = next_tag()};
+        messages_.receive(target, header.reply_tag, plain_bytes(reply.get(), sizeof(engine::RemoteKey)),
+                          [&key, reply, done = track_reply(target, nullptr)](Bytes size) {
+                              key = *reply;
+                              done(size);
+                          });
+        send_header(target, header);
     }
     return nullptr;
 }
 
-void Origin::order_bulk(Direction direction, Rank target, Bytes offset, const Buffer& buffer,
-                        CompletionCounter* tally, std::uint64_t serial)
+void Origin::start_bulk(Direction direction, Rank target, Bytes offset, const Buffer& buffer,
+                        CompletionCounter* counter, std::uint64_t serial)
 {
     const bool is_write = direction == Direction::write;
-    stripes_.assign(1, {offset, buffer.size});
-    Order order = {.verb = is_write ? Verb::write_bulk : Verb::read_bulk, .size = buffer.size};
-    order.answer_tag = next_tag();
-    mail_.receive(target, order.answer_tag, is_write ? plain_bytes(&verdict_, 1) : buffer,
-                  await(target, tally, serial));
+    runs_.assign(1, {offset, buffer.size});
+    OpHeader header = {.opcode = is_write ? Opcode::put_bulk : Opcode::get_bulk, .size = buffer.size};
+    header.reply_tag = next_tag();
+    messages_.receive(target, header.reply_tag, is_write ? plain_bytes(&status_reply_, 1) : buffer,
+                      track_reply(target, counter, serial));
     if (is_write) {
-        mail_.send(target, order.answer_tag + 1, buffer,
-                   [done = await(target, tally, serial)](Bytes) { done(1); });
+        messages_.send(target, header.reply_tag + 1, buffer,
+                       [done = track_reply(target, counter, serial)](Bytes) { done(1); });
     }
-    draft(order, 0);
-    mail_.send_copy(target, protocol::order_tag, draft_);
+    build_message(header, 0);
+    messages_.send_copy(target, protocol::op_tag, message_);
 }
 
-// Gives the room for the data.
-std::byte* Origin::draft(Order& order, Bytes data_size)
+// Writes the header and the strided runs into `message_`, and returns where the data goes.
+std::byte* Origin::build_message(OpHeader& header, Bytes data_size)
 {
-    order.stripes = std::ssize(stripes_);
-    const auto stripes = std::as_bytes(std::span(stripes_));
-    draft_.resize(sizeof order + stripes.size() + data_size);
-    std::memcpy(draft_.data(), &order, sizeof order);
-    return std::ranges::copy(stripes, draft_.data() + sizeof order).out;
+    header.run_count = std::ssize(runs_);
+    const auto runs = std::as_bytes(std::span(runs_));
+    message_.resize(sizeof header + runs.size() + data_size);
+    std::memcpy(message_.data(), &header, sizeof header);
+    return std::ranges::copy(runs, message_.data() + sizeof header).out;
 }
 
-void Origin::send_draft(Rank target)
+void Origin::send_message(Rank target)
 {
-    mail_.send_copy(target, protocol::order_tag, draft_);
-    wait_for_room();
+    messages_.send_copy(target, protocol::op_tag, message_);
+    throttle();
 }
 
-void Origin::wait_for_room()
+void Origin::throttle()
 {
-    mail_.engine().wait_until([&] { return mail_.copies() + awaited_ < most_letters; });
+    messages_.engine().wait_until([&] { return messages_.pending_copies() + pending_ < max_outstanding; });
 }
 
-void Origin::send_order(Rank target, const Order& order)
+void Origin::send_header(Rank target, const OpHeader& header)
 {
-    mail_.send_copy(target, protocol::order_tag, std::as_bytes(std::span(&order, 1)));
+    messages_.send_copy(target, protocol::op_tag, std::as_bytes(std::span(&header, 1)));
 }
 
-void Origin::ask(Rank target, Verb verb, LockKind kind)
+void Origin::send_with_reply(Rank target, Opcode opcode, LockKind kind)
 {
-    send_order(
-        target,
-        {.verb = verb, .lock = kind, .answer_tag = expect(target, plain_bytes(&verdict_, 1), nullptr)});
+    send_header(target, {.opcode = opcode,
+                         .lock = kind,
+                         .reply_tag = post_reply(target, plain_bytes(&status_reply_, 1), nullptr)});
 }
 
-void Origin::nudge(Rank target)
+void Origin::notify_lock_changed(Rank target)
 {
-    send_order(target, {Verb::nudge});
+    send_header(target, {Opcode::lock_changed});
 }
 
-// Counts something as under way until the result is called.
-comm::AsyncMessages::Then Origin::await(Rank target, CompletionCounter* tally, std::uint64_t serial)
+comm::AsyncMessages::Callback Origin::track_reply(Rank target, CompletionCounter* counter,
+                                                  std::uint64_t serial)
 {
-    count_in_drains(target, serial, 1);
-    accounts_[target].awaited++;
-    awaited_++;
-    if (tally != nullptr) {
-        tally->pending++;
+    update_flush_waits(target, serial, 1);
+    outstanding_[target].pending++;
+    pending_++;
+    if (counter != nullptr) {
+        counter->pending++;
     }
-    return [this, target, serial, kept = Ref<CompletionCounter>(tally)](Bytes answer_size) {
-        count_in_drains(target, serial, -1);
-        const auto account = accounts_.find(target);
-        if (--account->second.awaited == 0 && !account->second.is_unconfirmed) {
-            accounts_.erase(account);
+    return [this, target, serial, retained = Ref<CompletionCounter>(counter)](Bytes reply_size) {
+        update_flush_waits(target, serial, -1);
+        const auto outstanding = outstanding_.find(target);
+        if (--outstanding->second.pending == 0 && !outstanding->second.needs_flush) {
+            outstanding_.erase(outstanding);
         }
-        awaited_--;
-        if (kept) {
-            kept->pending--;
-            kept->has_failed |= answer_size == 0;
-        } else if (answer_size == 0) {
-            trespassed_ = target;
+        pending_--;
+        if (retained) {
+            retained->pending--;
+            retained->has_failed |= reply_size == 0;
+        } else if (reply_size == 0) {
+            range_error_target_ = target;
         }
     };
 }
 
-void Origin::count_in_drains(Rank target, std::uint64_t serial, long change)
+void Origin::update_flush_waits(Rank target, std::uint64_t serial, long change)
 {
-    for (Drain& waiting : drains_) {
-        const bool concerns = waiting.target == target || waiting.target == every_target;
-        waiting.awaited += concerns && serial <= waiting.last_serial ? change : 0;
+    for (FlushWait& waiting : flush_waits_) {
+        const bool is_affected = waiting.target == target || waiting.target == all_targets;
+        waiting.pending += is_affected && serial <= waiting.last_serial ? change : 0;
     }
 }
 
 int Origin::next_tag()
 {
-    last_tag_ = last_tag_ < INT32_MAX - 3 ? last_tag_ + 2 : protocol::first_answer_tag;
+    last_tag_ = last_tag_ < INT32_MAX - 3 ? last_tag_ + 2 : protocol::first_reply_tag;
     return last_tag_;
 }
 
-int Origin::expect(Rank target, const Buffer& into, CompletionCounter* tally)
+int Origin::post_reply(Rank target, const Buffer& into, CompletionCounter* counter)
 {
-    mail_.receive(target, next_tag(), into, await(target, tally));
+    messages_.receive(target, next_tag(), into, track_reply(target, counter));
     return last_tag_;
 }
 
-int Origin::expect_piece(Rank target, const Buffer& stream, Bytes first, Bytes size, CompletionCounter* tally)
+int Origin::post_reply_piece(Rank target, const Buffer& stream, Bytes first, Bytes size,
+                             CompletionCounter* counter)
 {
     if (stream.is_contiguous()) {
-        return expect(target, plain_bytes(stream.address + first, size), tally);
+        return post_reply(target, plain_bytes(stream.address + first, size), counter);
     }
     const auto packed = std::make_shared<std::vector<std::byte>>(size);
-    mail_.receive(
-        target, next_tag(), plain_bytes(packed->data(), size),
-        [stream, first, packed, kept = Ref(stream.layout), done = await(target, tally)](Bytes received) {
-            datatype::unpack(stream, first, packed->data(), received);
-            done(received);
-        });
+    messages_.receive(target, next_tag(), plain_bytes(packed->data(), size),
+                      [stream, first, packed, retained = Ref(stream.layout),
+                       done = track_reply(target, counter)](Bytes received) {
+                          datatype::unpack(stream, first, packed->data(), received);
+                          done(received);
+                      });
     return last_tag_;
 }
 
-// It is not counted among the accesses, so that another thread's flush does not wait for it.
+// A lock request is not counted as outstanding, so that another thread's flush does not wait for it.
 bool Origin::lock(Rank target, LockKind kind)
 {
     const auto is_granted = std::make_shared<std::optional<bool>>();
-    const Order order = {.verb = Verb::lock, .lock = kind, .answer_tag = next_tag()};
-    mail_.receive(target, order.answer_tag, plain_bytes(&verdict_, 1),
-                  [is_granted](Bytes size) { *is_granted = size != 0; });
-    send_order(target, order);
-    mail_.engine().wait_until([&] { return is_granted->has_value(); });
+    const OpHeader header = {.opcode = Opcode::lock, .lock = kind, .reply_tag = next_tag()};
+    messages_.receive(target, header.reply_tag, plain_bytes(&status_reply_, 1),
+                      [is_granted](Bytes size) { *is_granted = size != 0; });
+    send_header(target, header);
+    messages_.engine().wait_until([&] { return is_granted->has_value(); });
     return **is_granted;
 }
 
-// The target obeys orders in turn, but bulk data moves apart from them.
+// The target handles operations in order, but bulk data is not ordered with them. It must complete first.
 void Origin::unlock(Rank target, LockKind kind)
 {
     complete(target, Completion::local);
-    accounts_[target].is_unconfirmed = false;
-    ask(target, Verb::unlock, kind);
+    outstanding_[target].needs_flush = false;
+    send_with_reply(target, Opcode::unlock, kind);
     complete(target, Completion::local);
 }
 
 void Origin::complete(Rank target, Completion completion)
 {
-    const auto confirm = [&](Rank rank, Account& account) {
-        if (completion == Completion::remote && std::exchange(account.is_unconfirmed, false)) {
-            ask(rank, Verb::flush);
+    const auto flush_if_needed = [&](Rank rank, Outstanding& outstanding) {
+        if (completion == Completion::remote && std::exchange(outstanding.needs_flush, false)) {
+            send_with_reply(rank, Opcode::flush);
         }
     };
-    if (target == every_target) {
-        for (auto& [rank, account] : accounts_) {
-            confirm(rank, account);
+    if (target == all_targets) {
+        for (auto& [rank, outstanding] : outstanding_) {
+            flush_if_needed(rank, outstanding);
         }
-        drain(target, awaited_);
-    } else if (const auto account = accounts_.find(target); account != accounts_.end()) {
-        confirm(target, account->second);
-        drain(target, account->second.awaited);
+        wait_for_replies(target, pending_);
+    } else if (const auto outstanding = outstanding_.find(target); outstanding != outstanding_.end()) {
+        flush_if_needed(target, outstanding->second);
+        wait_for_replies(target, outstanding->second.pending);
     }
 }
 
-void Origin::drain(Rank target, long awaited)
+void Origin::wait_for_replies(Rank target, long pending)
 {
-    const auto own = drains_.insert(drains_.end(), {target, last_serial_, awaited});
-    mail_.engine().wait_until([&] { return own->awaited == 0; });
-    drains_.erase(own);
+    const auto own = flush_waits_.insert(flush_waits_.end(), {target, last_serial_, pending});
+    messages_.engine().wait_until([&] { return own->pending == 0; });
+    flush_waits_.erase(own);
 }
 
-void Origin::check()
+void Origin::check_range_errors()
 {
-    if (const auto target = std::exchange(trespassed_, std::nullopt)) {
-        refuse(Fault::Kind::range, "an access lay outside the memory that rank {} has attached", *target);
+    if (const auto target = std::exchange(range_error_target_, std::nullopt)) {
+        throw_fault(Fault::Kind::range, "an access lay outside the memory that rank {} has attached",
+                    *target);
     }
 }
 

@@ -1,4 +1,5 @@
-// The origin's side of a window, for targets whose memory it cannot reach.
+// The origin side of a window, for targets whose memory this rank does not map. protocol.hpp has the
+// messages.
 #pragma once
 
 #include "comm/async_messages.hpp"
@@ -9,7 +10,7 @@
 
 namespace moor::rma {
 
-// The answers that one request waits for.
+// Counts the outstanding replies of one request-based operation, such as MPI_Rput.
 struct CompletionCounter : RefCounted {
     long pending = 0;
     bool has_failed = false;
@@ -17,96 +18,101 @@ struct CompletionCounter : RefCounted {
 
 enum class Completion : bool { local, remote };
 
-// Items in a target's window.
-struct Place {
+// The target memory of an operation, once the displacement has been scaled and checked.
+struct TargetRange {
     Rank rank;
-    Bytes origin; // from the start of the window
+    Bytes offset; // of the first item's origin, from the start of the segment
     const datatype::Layout& layout;
-    Bytes size; // how many of their packed bytes are accessed
+    Bytes size; // the number of packed bytes that are accessed
 };
 
-// An access may wait for room, and is locally complete once its answers have come. `tally` may be null.
+// Starting an operation may block while too many are outstanding. An operation is locally complete once its
+// replies have arrived. `counter` may be null.
 class Origin {
 public:
-    explicit Origin(comm::AsyncMessages& mail);
+    explicit Origin(comm::AsyncMessages& messages);
 
-    void write(const Place& place, const Buffer& from, CompletionCounter* tally);
-    void read(const Place& place, const Buffer& into, CompletionCounter* tally);
-    void update(const Place& place, const AccumulateOp& update, const Buffer& operand,
-                const Buffer* old_values, CompletionCounter* tally);
-    void compare_and_swap(const Place& place, const void* value, const void* expected, void* old_value);
+    void put(const TargetRange& range, const Buffer& from, CompletionCounter* counter);
+    void get(const TargetRange& range, const Buffer& into, CompletionCounter* counter);
+    void accumulate(const TargetRange& range, const AccumulateOp& op, const Buffer& operand,
+                    const Buffer* old_values, CompletionCounter* counter);
+    void compare_and_swap(const TargetRange& range, const void* value, const void* expected, void* old_value);
 
-    // Both wait for the answer.
-    bool lock(Rank target, LockKind kind); // false only for a deferring one
+    // Both block until the target replies.
+    bool lock(Rank target, LockKind kind); // false if a shared_deferred request must be retried
     void unlock(Rank target, LockKind kind);
 
-    void nudge(Rank target);
+    void notify_lock_changed(Rank target);
 
-    static constexpr Rank every_target = -1;
+    static constexpr Rank all_targets = -1;
 
-    // Waits for the accesses so far.
+    // Waits for all operations that have been started so far.
     void complete(Rank target, Completion completion);
 
-    // Throws a Fault, once, if an access that is complete lay outside a window.
-    void check();
+    // Throws a Fault if a completed operation was out of range. Each such error is thrown only once.
+    void check_range_errors();
 
 private:
-    using Direction = link::RmaOp::Direction;
+    using Direction = engine::RmaOp::Direction;
 
-    // Kept only for a target with something under way.
-    struct Account {
-        long awaited = 0;
-        bool is_unconfirmed = false; // it has had orders that are not answered
+    // Exists only for a target with outstanding operations.
+    struct Outstanding {
+        long pending = 0;
+        bool needs_flush = false; // operations without a reply were sent since the last flush
     };
 
-    // A thread's wait for what was under way when it began. Other threads may add more for ever.
-    struct Drain {
+    // One thread's wait for the operations up to `last_serial`. It ignores later ones, since other threads
+    // may keep adding them.
+    struct FlushWait {
         Rank target;
         std::uint64_t last_serial;
-        long awaited;
+        long pending;
     };
 
-    void drain(Rank target, long awaited);
-    void send_in_pieces(protocol::Order order, const Place& place, const Buffer* from, const Buffer* into,
-                        CompletionCounter* tally, Bytes first = 0);
-    bool move_run(Direction direction, const Place& place, const Buffer& buffer, CompletionCounter* tally);
-    bool access_by_provider(Direction direction, Rank target, Bytes offset, const Buffer& buffer,
-                            CompletionCounter* tally);
-    const channel::RemoteKey* pass_for(Rank target);
-    void order_bulk(Direction direction, Rank target, Bytes offset, const Buffer& buffer,
-                    CompletionCounter* tally, std::uint64_t serial);
-    void wait_for_room();
-    std::byte* draft(protocol::Order& order, Bytes data_size);
-    void send_draft(Rank target);
-    void send_order(Rank target, const protocol::Order& order);
-    void ask(Rank target, protocol::Verb verb, LockKind kind = {});
+    void wait_for_replies(Rank target, long pending);
+    void send_in_pieces(protocol::OpHeader header, const TargetRange& range, const Buffer* from,
+                        const Buffer* into, CompletionCounter* counter, Bytes first = 0);
+    bool try_contiguous(Direction direction, const TargetRange& range, const Buffer& buffer,
+                        CompletionCounter* counter);
+    bool try_provider_rma(Direction direction, Rank target, Bytes offset, const Buffer& buffer,
+                          CompletionCounter* counter);
+    const engine::RemoteKey* remote_key_for(Rank target);
+    void start_bulk(Direction direction, Rank target, Bytes offset, const Buffer& buffer,
+                    CompletionCounter* counter, std::uint64_t serial);
+    void throttle();
+    std::byte* build_message(protocol::OpHeader& header, Bytes data_size);
+    void send_message(Rank target);
+    void send_header(Rank target, const protocol::OpHeader& header);
+    void send_with_reply(Rank target, protocol::Opcode opcode, LockKind kind = {});
 
-    // An access that is made again keeps its serial, so that the drains which waited for it go on waiting.
-    comm::AsyncMessages::Then await(Rank target, CompletionCounter* tally, std::uint64_t serial);
-    comm::AsyncMessages::Then await(Rank target, CompletionCounter* tally)
+    // Counts one reply as outstanding, until the returned callback is called. A retried operation keeps its
+    // serial number, so the flushes that waited for it keep waiting.
+    comm::AsyncMessages::Callback track_reply(Rank target, CompletionCounter* counter, std::uint64_t serial);
+    comm::AsyncMessages::Callback track_reply(Rank target, CompletionCounter* counter)
     {
-        return await(target, tally, ++last_serial_);
+        return track_reply(target, counter, ++last_serial_);
     }
-    void count_in_drains(Rank target, std::uint64_t serial, long change);
+    void update_flush_waits(Rank target, std::uint64_t serial, long change);
     int next_tag();
 
-    // Both give the answer's tag.
-    int expect(Rank target, const Buffer& into, CompletionCounter* tally);
-    int expect_piece(Rank target, const Buffer& stream, Bytes first, Bytes size, CompletionCounter* tally);
+    // Both post the receive for a reply, and return its tag.
+    int post_reply(Rank target, const Buffer& into, CompletionCounter* counter);
+    int post_reply_piece(Rank target, const Buffer& stream, Bytes first, Bytes size,
+                         CompletionCounter* counter);
 
-    comm::AsyncMessages& mail_;
-    std::unordered_map<Rank, std::optional<channel::RemoteKey>> passes_; // none while one is asked for
-    std::unordered_map<Rank, Account> accounts_;
-    long awaited_ = 0;
+    comm::AsyncMessages& messages_;
+    std::unordered_map<Rank, std::optional<engine::RemoteKey>> remote_keys_; // empty while requested
+    std::unordered_map<Rank, Outstanding> outstanding_;
+    long pending_ = 0;
     std::uint64_t last_serial_ = 0;
-    std::list<Drain> drains_;
-    std::optional<Rank> trespassed_;
-    int last_tag_ = protocol::first_answer_tag;
-    std::byte verdict_ = {}; // only the size of such an answer matters
+    std::list<FlushWait> flush_waits_;
+    std::optional<Rank> range_error_target_;
+    int last_tag_ = protocol::first_reply_tag;
+    std::byte status_reply_ = {}; // receives status replies, of which only the size matters
 
-    // Other threads may come in whenever it waits, so these hold nothing across a wait.
-    std::vector<StridedRun> stripes_;
-    std::vector<std::byte> draft_;
+    // Scratch buffers. Other threads may use them during any wait, so their contents do not survive one.
+    std::vector<StridedRun> runs_;
+    std::vector<std::byte> message_;
 };
 
 } // namespace moor::rma

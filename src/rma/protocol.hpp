@@ -1,5 +1,25 @@
-// The messages of a window. They are ordinary ones in the window's own context, so they arrive in order and
-// exactly once, whatever happens to a rail.
+// The messages of a window. They are ordinary point-to-point messages in the window's own context, so they
+// arrive in order and exactly once, even across a failover.
+//
+// An operation is one message from origin to target: an OpHeader, its strided runs, and then its data.
+//
+//   Opcode            Runs  Data                        Reply
+//   put               many  the bytes                   none
+//   get               many                              the bytes
+//   put_bulk          one   follows, on reply_tag + 1   a status, once the data has arrived
+//   get_bulk          one                               the bytes, sent straight from the window
+//   accumulate        many  the operand                 none
+//   get_accumulate    many  the operand, unless no_op   the old bytes
+//   compare_and_swap  one   new value, expected value   the old value
+//   flush                                               a status
+//   lock                                                a status, once the lock is held
+//   unlock                                              a status
+//   lock_changed                                        none; the target retries its queued lock requests
+//   get_key                                             a RemoteKey for the whole segment
+//
+// A status is one byte. An empty reply, in place of a status or of data, means that the operation was out of
+// range. The next flush or unlock reports that for a put or an accumulate. An empty reply to a lock means
+// that a shared_deferred request found a queue, and must be sent again.
 #pragma once
 
 #include "datatype/strided_runs.hpp"
@@ -12,42 +32,40 @@ using datatype::StridedRun;
 
 namespace moor::rma::protocol {
 
-constexpr int order_tag = 0;    // an Order, its stripes, and its data
+constexpr int op_tag = 0;       // an operation
 constexpr int post_tag = 1;     // empty: the target has opened an exposure epoch
 constexpr int complete_tag = 2; // empty: the origin has closed its access epoch
 
-// An order that is answered names a tag for that. Bulk data from the origin has the tag after it.
-constexpr int first_answer_tag = 4;
+// The origin chooses an even tag for each reply, from this one on.
+constexpr int first_reply_tag = 4;
 
-// An answer is the bytes that were asked for, or else one byte. An empty one means that this access, or an
-// earlier one that had no answer, lay outside the window.
-enum class Verb : std::uint8_t {
-    write,            // not answered
-    read,             //
-    write_bulk,       // one run, whose data follows in a message of its own
-    read_bulk,        // one run, which is sent from where it lies
-    update,           // not answered
-    read_and_update,  //
-    compare_and_swap, // the data is the new value and then the expected one
-    flush,            //
-    lock,             // answered once it is held, or at once with nothing if it is to defer
-    unlock,           //
-    nudge,            // not answered: the lock has changed hands
-    pass,             // answered with a channel::RemoteKey for the whole part
+enum class Opcode : std::uint8_t {
+    put,
+    get,
+    put_bulk,
+    get_bulk,
+    accumulate,
+    get_accumulate,
+    compare_and_swap,
+    flush,
+    lock,
+    unlock,
+    lock_changed,
+    get_key,
 };
 
-struct Order {
-    Verb verb = Verb::flush;
+struct OpHeader {
+    Opcode opcode = Opcode::flush;
     LockKind lock = LockKind::shared;
-    AccumulateOp update = {};
-    std::int32_t answer_tag = 0;
-    Count stripes = 0;
-    Bytes size = 0; // of the stripes together
+    AccumulateOp op = {};
+    std::int32_t reply_tag = 0;
+    Count run_count = 0;
+    Bytes size = 0; // of all the runs together
 };
 
-// An order fits in one packet of a network.
-constexpr Count most_stripes = 96;
-constexpr Bytes most_data = 12 * KiB;
-constexpr Bytes largest_order = sizeof(Order) + most_stripes * sizeof(StridedRun) + most_data;
+// These limits make an operation fit in one network packet.
+constexpr Count max_runs = 96;
+constexpr Bytes max_data = 12 * KiB;
+constexpr Bytes max_op_size = sizeof(OpHeader) + max_runs * sizeof(StridedRun) + max_data;
 
 } // namespace moor::rma::protocol

@@ -10,7 +10,7 @@ void RegionSet::attach(Bytes offset, Bytes size)
 {
     Bytes end = 0;
     if (__builtin_add_overflow(offset, size, &end)) {
-        refuse(Fault::Kind::attachment, "{} bytes from {:#x} run past the last address", size, offset);
+        throw_fault(Fault::Kind::attachment, "{} bytes from {:#x} run past the last address", size, offset);
     }
     for (auto region = std::make_reverse_iterator(regions_.lower_bound(end));
          size != 0 && region != regions_.rend(); ++region) {
@@ -18,9 +18,9 @@ void RegionSet::attach(Bytes offset, Bytes size)
             continue;
         }
         if (region->second > offset) {
-            refuse(Fault::Kind::attachment,
-                   "the {} bytes at {:#x} overlap the {} at {:#x}, which are attached", size, offset,
-                   region->second - region->first, region->first);
+            throw_fault(Fault::Kind::attachment,
+                        "the {} bytes at {:#x} overlap the {} at {:#x}, which are attached", size, offset,
+                        region->second - region->first, region->first);
         }
         break;
     }
@@ -31,13 +31,13 @@ void RegionSet::detach(Bytes offset)
 {
     const auto region = regions_.find(offset);
     if (region == regions_.end()) {
-        refuse(Fault::Kind::attachment, "no attached memory starts at {:#x}", offset);
+        throw_fault(Fault::Kind::attachment, "no attached memory starts at {:#x}", offset);
     }
     regions_.erase(region);
 }
 
-// An access may run from one region into the next.
-bool RegionSet::holds(Bytes offset, Bytes size) const
+// An access may span adjacent regions.
+bool RegionSet::contains(Bytes offset, Bytes size) const
 {
     Bytes end = 0;
     if (size < 0 || __builtin_add_overflow(offset, size, &end)) {
@@ -56,18 +56,18 @@ bool RegionSet::holds(Bytes offset, Bytes size) const
     return end <= offset;
 }
 
-bool RegionSet::holds(std::span<const StridedRun> stripes) const
+bool RegionSet::contains(std::span<const StridedRun> runs) const
 {
-    return std::ranges::all_of(stripes, [this](const StridedRun& stripe) {
-        const auto [low, high] = std::minmax({stripe.offset, stripe.run(stripe.count - 1)});
-        if (holds(low, high - low + stripe.size)) {
+    return std::ranges::all_of(runs, [this](const StridedRun& strided) {
+        const auto [low, high] = std::minmax({strided.offset, strided.run(strided.count - 1)});
+        if (contains(low, high - low + strided.size)) {
             return true;
         }
         Count index = 0;
-        while (index < stripe.count && holds(stripe.run(index), stripe.size)) {
+        while (index < strided.count && contains(strided.run(index), strided.size)) {
             index++;
         }
-        return index == stripe.count;
+        return index == strided.count;
     });
 }
 

@@ -1,4 +1,4 @@
-// The memory that this rank has put into a window, and the check that an access stays inside it.
+// The memory regions that this rank has in a window, and the range check for accesses to them.
 #pragma once
 
 #include "datatype/strided_runs.hpp"
@@ -11,21 +11,21 @@ using datatype::StridedRun;
 
 class RegionSet {
 public:
-    // Offsets count from `base`, which for attached memory is null.
+    // Offsets are relative to `base`, which is null in a dynamic window.
     explicit RegionSet(std::byte* base) : base_(base) {}
 
     std::byte* base() const { return base_; }
 
-    // Both throw a Fault: for memory that overlaps some that is attached, and for an unknown offset.
+    // These throw a Fault if the memory overlaps an attached region, or if no region starts at the offset.
     void attach(Bytes offset, Bytes size);
     void detach(Bytes offset);
 
-    bool holds(Bytes offset, Bytes size) const;
-    bool holds(std::span<const StridedRun> stripes) const;
+    bool contains(Bytes offset, Bytes size) const;
+    bool contains(std::span<const StridedRun> runs) const;
 
 private:
     std::byte* base_;
-    std::multimap<Bytes, Bytes> regions_; // from each start to its end; only empty ones share a start
+    std::multimap<Bytes, Bytes> regions_; // start to end; only empty regions can share a start
 };
 
 } // namespace moor::rma

@@ -7,148 +7,149 @@
 namespace moor::rma {
 
 using datatype::plain_bytes;
-using protocol::Order;
-using protocol::Verb;
+using protocol::Opcode;
+using protocol::OpHeader;
 
-Target::Target(comm::AsyncMessages& mail, const RegionSet& exposure, std::span<std::byte> memory,
-               Control& control)
-    : mail_(mail),
-      exposure_(exposure),
+Target::Target(comm::AsyncMessages& messages, const RegionSet& regions, std::span<std::byte> memory,
+               SegmentLocks& locks)
+    : messages_(messages),
+      regions_(regions),
       memory_(memory),
-      control_(control),
-      inbox_(new std::byte[protocol::largest_order])
+      locks_(locks),
+      receive_buffer_(new std::byte[protocol::max_op_size])
 {
-    reception_.is_internal = true;
-    reception_.server = this;
-    reception_.on_done = [](engine::Request& request) {
-        Target& server = *static_cast<Reception&>(request).server;
-        if (!server.is_closing_) {
-            server.obey(request.status.source);
-            server.listen();
+    receive_.is_internal = true;
+    receive_.target = this;
+    receive_.on_done = [](engine::Request& request) {
+        Target& target = *static_cast<OpReceive&>(request).target;
+        if (!target.is_closing_) {
+            target.handle_op(request.status.source);
+            target.post_receive();
         }
     };
-    listen();
+    post_receive();
 }
 
-void Target::listen()
+void Target::post_receive()
 {
-    mail_.engine().start_receive(reception_, mail_.envelope(engine::any_source, protocol::order_tag),
-                                 plain_bytes(inbox_.get(), protocol::largest_order));
+    messages_.engine().start_receive(receive_, messages_.envelope(engine::any_source, protocol::op_tag),
+                                     plain_bytes(receive_buffer_.get(), protocol::max_op_size));
 }
 
 void Target::close()
 {
     is_closing_ = true;
-    mail_.channel().revoke_memory(this);
-    mail_.engine().cancel(reception_);
-    mail_.engine().wait(reception_);
+    messages_.engine().revoke_memory(this);
+    messages_.engine().cancel(receive_);
+    messages_.engine().wait(receive_);
 }
 
-void Target::obey(Rank origin)
+void Target::handle_op(Rank origin)
 {
-    Order order;
-    std::memcpy(&order, inbox_.get(), sizeof order);
-    const std::span stripes(reinterpret_cast<const StridedRun*>(inbox_.get() + sizeof order), order.stripes);
+    OpHeader header;
+    std::memcpy(&header, receive_buffer_.get(), sizeof header);
+    const std::span runs(reinterpret_cast<const StridedRun*>(receive_buffer_.get() + sizeof header),
+                         header.run_count);
 
-    switch (order.verb) {
-    case Verb::write_bulk:
-    case Verb::read_bulk:
-        access_bulk(origin, order, stripes.front());
+    switch (header.opcode) {
+    case Opcode::put_bulk:
+    case Opcode::get_bulk:
+        handle_bulk(origin, header, runs.front());
         break;
-    case Verb::lock:
-        if (order.lock == LockKind::deferring && control_.lock.has_queue()) {
-            answer(origin, order.answer_tag, false);
+    case Opcode::lock:
+        if (header.lock == LockKind::shared_deferred && locks_.epoch.has_queue()) {
+            reply(origin, header.reply_tag, false);
             break;
         }
-        control_.lock.deputized++;
-        claims_.push_back({control_.lock.claim(order.lock), origin, order.answer_tag});
+        locks_.epoch.remote_waiters++;
+        waiters_.push_back({locks_.epoch.request(header.lock), origin, header.reply_tag});
         grant_locks();
         break;
-    case Verb::unlock:
-        control_.lock.release(order.lock);
+    case Opcode::unlock:
+        locks_.epoch.release(header.lock);
         grant_locks();
         [[fallthrough]];
-    case Verb::flush:
+    case Opcode::flush:
         std::atomic_thread_fence(std::memory_order_seq_cst);
-        answer(origin, order.answer_tag, trespassers_.erase(origin) == 0);
+        reply(origin, header.reply_tag, range_errors_.erase(origin) == 0);
         break;
-    case Verb::nudge:
+    case Opcode::lock_changed:
         grant_locks();
         break;
-    case Verb::pass: {
-        const channel::RemoteKey pass = mail_.channel().export_memory(mail_.peer(origin), this, memory_);
-        mail_.send_copy(origin, order.answer_tag, std::as_bytes(std::span(&pass, 1)));
+    case Opcode::get_key: {
+        const engine::RemoteKey key = messages_.engine().export_memory(messages_.peer(origin), this, memory_);
+        messages_.send_copy(origin, header.reply_tag, std::as_bytes(std::span(&key, 1)));
         break;
     }
     default:
-        access(origin, order, stripes, inbox_.get() + sizeof order + stripes.size_bytes());
+        handle_access(origin, header, runs, receive_buffer_.get() + sizeof header + runs.size_bytes());
     }
 }
 
-void Target::access(Rank origin, const Order& order, std::span<const StridedRun> stripes,
-                    const std::byte* data)
+void Target::handle_access(Rank origin, const OpHeader& header, std::span<const StridedRun> runs,
+                           const std::byte* data)
 {
-    const bool is_answered = order.verb != Verb::write && order.verb != Verb::update;
-    if (!exposure_.holds(stripes)) {
-        is_answered ? answer(origin, order.answer_tag, false) : void(trespassers_.insert(origin));
+    const bool has_reply = header.opcode != Opcode::put && header.opcode != Opcode::accumulate;
+    if (!regions_.contains(runs)) {
+        has_reply ? reply(origin, header.reply_tag, false) : void(range_errors_.insert(origin));
         return;
     }
-    if (order.verb == Verb::write) {
-        datatype::scatter_stripes(stripes, exposure_.base(), data);
+    if (header.opcode == Opcode::put) {
+        datatype::scatter_runs(runs, regions_.base(), data);
         return;
     }
 
-    values_.resize(2 * order.size);
+    values_.resize(2 * header.size);
     std::byte* const old_values = values_.data();
-    std::byte* const new_values = old_values + order.size;
+    std::byte* const new_values = old_values + header.size;
     {
-        const std::lock_guard guard(control_.latch);
-        datatype::gather_stripes(stripes, exposure_.base(), old_values);
-        if (order.verb == Verb::compare_and_swap) {
-            if (std::memcmp(old_values, data + order.size, order.size) == 0) {
-                datatype::scatter_stripes(stripes, exposure_.base(), data);
+        const std::lock_guard guard(locks_.accumulate);
+        datatype::gather_runs(runs, regions_.base(), old_values);
+        if (header.opcode == Opcode::compare_and_swap) {
+            if (std::memcmp(old_values, data + header.size, header.size) == 0) {
+                datatype::scatter_runs(runs, regions_.base(), data);
             }
-        } else if (order.update.has_operand()) {
-            std::memcpy(new_values, old_values, order.size);
-            apply(order.update, plain_bytes(data, order.size), plain_bytes(new_values, order.size));
-            datatype::scatter_stripes(stripes, exposure_.base(), new_values);
+        } else if (header.op.has_operand()) {
+            std::memcpy(new_values, old_values, header.size);
+            apply(header.op, plain_bytes(data, header.size), plain_bytes(new_values, header.size));
+            datatype::scatter_runs(runs, regions_.base(), new_values);
         }
     }
-    if (is_answered) {
-        mail_.send_copy(origin, order.answer_tag, std::span(old_values, order.size));
+    if (has_reply) {
+        messages_.send_copy(origin, header.reply_tag, std::span(old_values, header.size));
     }
 }
 
-// Data for a place outside the window is received into nothing.
-void Target::access_bulk(Rank origin, const Order& order, const StridedRun& run)
+// The data of an out-of-range put is received into an empty buffer, which discards it.
+void Target::handle_bulk(Rank origin, const OpHeader& header, const StridedRun& run)
 {
-    const bool is_inside = exposure_.holds(run.offset, run.size);
+    const bool is_inside = regions_.contains(run.offset, run.size);
     const Buffer memory =
-        plain_bytes(datatype::displace(exposure_.base(), run.offset), is_inside ? run.size : 0);
-    const int tag = order.answer_tag;
-    if (order.verb == Verb::read_bulk) {
-        mail_.send(origin, tag, memory);
+        plain_bytes(datatype::displace(regions_.base(), run.offset), is_inside ? run.size : 0);
+    const int tag = header.reply_tag;
+    if (header.opcode == Opcode::get_bulk) {
+        messages_.send(origin, tag, memory);
     } else {
-        mail_.receive(origin, tag + 1, memory,
-                      [this, origin, tag, is_inside](Bytes) { answer(origin, tag, is_inside); });
+        messages_.receive(origin, tag + 1, memory,
+                          [this, origin, tag, is_inside](Bytes) { reply(origin, tag, is_inside); });
     }
 }
 
-void Target::answer(Rank origin, int tag, bool is_good)
+void Target::reply(Rank origin, int tag, bool is_success)
 {
-    const std::byte yes = {};
-    mail_.send_copy(origin, tag, std::span(&yes, is_good ? 1 : 0));
+    const std::byte success = {};
+    messages_.send_copy(origin, tag, std::span(&success, is_success ? 1 : 0));
 }
 
-// Tickets are in the order of the list, so one pass serves all that can be served.
+// The list is in ticket order, so one pass grants every request that can be granted.
 void Target::grant_locks()
 {
-    std::erase_if(claims_, [this](const Deputized& waiting) {
-        if (!control_.lock.try_take(waiting.claim)) {
+    std::erase_if(waiters_, [this](const RemoteWaiter& waiting) {
+        if (!locks_.epoch.try_acquire(waiting.request)) {
             return false;
         }
-        control_.lock.deputized--;
-        answer(waiting.origin, waiting.answer_tag, true);
+        locks_.epoch.remote_waiters--;
+        reply(waiting.origin, waiting.reply_tag, true);
         return true;
     });
 }

@@ -1,5 +1,5 @@
-// The target's side of a window, for origins that cannot reach its memory. It runs from the engine's
-// progress.
+// The target side of a window, for origins that do not map this rank's memory. It runs from the engine's
+// progress. protocol.hpp has the messages.
 #pragma once
 
 #include "comm/async_messages.hpp"
@@ -13,43 +13,44 @@ namespace moor::rma {
 
 class Target {
 public:
-    // `memory` is what the network may be let at: nothing, if that can change.
-    Target(comm::AsyncMessages& mail, const RegionSet& exposure, std::span<std::byte> memory,
-           Control& control);
+    // `memory` may be exported for the provider's RMA. It is empty for a dynamic window, whose memory
+    // changes.
+    Target(comm::AsyncMessages& messages, const RegionSet& regions, std::span<std::byte> memory,
+           SegmentLocks& locks);
 
-    // Waits until it has stopped listening. Only then may it be destroyed.
+    // Cancels the posted receive and waits for it. Call this before destruction.
     void close();
 
-    // Passes the lock on to those whose turn it is.
+    // Grants the lock to the queued requests that can now take it.
     void grant_locks();
 
 private:
-    struct Reception : engine::Transfer {
-        Target* server = nullptr;
+    struct OpReceive : engine::Transfer {
+        Target* target = nullptr;
     };
 
-    struct Deputized {
-        EpochLock::Claim claim;
+    struct RemoteWaiter {
+        EpochLock::Request request;
         Rank origin;
-        int answer_tag;
+        int reply_tag;
     };
 
-    void listen();
-    void obey(Rank origin);
-    void access(Rank origin, const protocol::Order& order, std::span<const StridedRun> stripes,
-                const std::byte* data);
-    void access_bulk(Rank origin, const protocol::Order& order, const StridedRun& run);
-    void answer(Rank origin, int tag, bool is_good);
+    void post_receive();
+    void handle_op(Rank origin);
+    void handle_access(Rank origin, const protocol::OpHeader& header, std::span<const StridedRun> runs,
+                       const std::byte* data);
+    void handle_bulk(Rank origin, const protocol::OpHeader& header, const StridedRun& run);
+    void reply(Rank origin, int tag, bool is_success);
 
-    comm::AsyncMessages& mail_;
-    const RegionSet& exposure_;
+    comm::AsyncMessages& messages_;
+    const RegionSet& regions_;
     std::span<std::byte> memory_;
-    Control& control_;
-    Reception reception_;
-    std::unique_ptr<std::byte[]> inbox_;
+    SegmentLocks& locks_;
+    OpReceive receive_;
+    std::unique_ptr<std::byte[]> receive_buffer_;
     std::vector<std::byte> values_;
-    std::list<Deputized> claims_;
-    std::set<Rank> trespassers_; // who have not been told yet
+    std::list<RemoteWaiter> waiters_;
+    std::set<Rank> range_errors_; // origins with a range error that is not yet reported
     bool is_closing_ = false;
 };
 

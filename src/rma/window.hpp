@@ -1,4 +1,5 @@
-// A window as one rank sees it: its epochs, and accesses by plain loads and stores or else by the courier.
+// One rank's side of a window: its epochs and its operations. An operation uses loads and stores if this rank
+// maps the target's segment, and otherwise goes through the Origin.
 #pragma once
 
 #include "rma/create.hpp"
@@ -9,7 +10,7 @@
 
 namespace moor::rma {
 
-// Items in a target's window, as the program names them.
+// The target arguments of a one-sided call.
 struct TargetBuffer {
     Rank rank;
     Count displacement;
@@ -19,62 +20,62 @@ struct TargetBuffer {
     Bytes size() const { return count * layout.size(); }
 };
 
-// Every call throws a Fault if it is in the wrong epoch, and an access also if it would leave the window.
-// Only the target can tell that of attached memory, so then the call that completes the access throws.
+// A call in the wrong epoch throws a Fault, as does an operation that is out of range. In a dynamic window
+// only the target can check the range, so the call that completes the operation throws.
 class Window {
 public:
-    // Both are collective. It may be destroyed only after `close`, which needs every epoch closed.
-    Window(comm::Comm team, const WindowArgs& wish);
+    // The constructor and `close` are collective. Close all epochs before `close`, and call it before
+    // destruction.
+    Window(comm::Comm comm, const WindowArgs& args);
     void close();
     void require_no_epoch() const;
 
-    const comm::Comm& comm() const { return team_; }
+    const comm::Comm& comm() const { return comm_; }
     Flavour flavour() const { return flavour_; }
-    const Segment& segment(Rank rank) const { return parts_[rank]; }
-    RegionSet& regions() { return exposure_; }
+    const Segment& segment(Rank rank) const { return segments_[rank]; }
+    RegionSet& regions() { return regions_; }
 
-    // Accesses. The stream that is read is no longer than the one that is written.
+    // Operations. The source buffer must not be longer than the destination.
 
-    void put(const Buffer& from, const TargetBuffer& to, CompletionCounter* tally)
+    void put(const Buffer& from, const TargetBuffer& to, CompletionCounter* counter)
     {
-        const Place place = admit(to, from.size);
+        const TargetRange range = check_access(to, from.size);
         if (is_direct(to.rank)) [[likely]] {
-            copy_stream(memory_at(to, place), from, place.size);
+            copy_buffer(memory_at(to, range), from, range.size);
         } else {
-            courier_.write(place, from, tally);
+            origin_.put(range, from, counter);
         }
     }
 
-    void get(const Buffer& into, const TargetBuffer& from, CompletionCounter* tally)
+    void get(const Buffer& into, const TargetBuffer& from, CompletionCounter* counter)
     {
-        const Place place = admit(from, from.size());
+        const TargetRange range = check_access(from, from.size());
         if (is_direct(from.rank)) [[likely]] {
-            copy_stream(into, memory_at(from, place), place.size);
+            copy_buffer(into, memory_at(from, range), range.size);
         } else {
-            courier_.read(place, into, tally);
+            origin_.get(range, into, counter);
         }
     }
 
-    void accumulate(const AccumulateOp& update, const Buffer& operand, const Buffer* old_values,
-                    const TargetBuffer& to, CompletionCounter* tally)
+    void accumulate(const AccumulateOp& op, const Buffer& operand, const Buffer* old_values,
+                    const TargetBuffer& to, CompletionCounter* counter)
     {
-        const Place place = admit(to, old_values != nullptr ? to.size() : operand.size);
+        const TargetRange range = check_access(to, old_values != nullptr ? to.size() : operand.size);
         if (!is_direct(to.rank)) [[unlikely]] {
-            courier_.update(place, update, operand, old_values, tally);
+            origin_.accumulate(range, op, operand, old_values, counter);
             return;
         }
-        const Buffer memory = memory_at(to, place);
-        const std::lock_guard guard(parts_[to.rank].locks->latch);
+        const Buffer memory = memory_at(to, range);
+        const std::lock_guard guard(segments_[to.rank].locks->accumulate);
         if (old_values != nullptr) {
-            copy_stream(*old_values, memory, place.size);
+            copy_buffer(*old_values, memory, range.size);
         }
-        apply(update, operand, memory);
+        apply(op, operand, memory);
     }
 
     void compare_and_swap(const void* value, const void* expected, void* old_value, const TargetBuffer& to);
 
-    // Active-target epochs. `is_checked` is false where the program has promised that the other side is
-    // ready.
+    // Active-target epochs. `is_checked` is false with MPI_MODE_NOCHECK.
 
     void fence(bool opens_epoch);
     void post(const std::vector<Rank>& origins, bool is_checked);
@@ -92,8 +93,9 @@ public:
 
     void flush(Rank rank, Completion completion)
     {
-        if (holds_[rank] < Hold::unchecked && access_ != Access::all_locked) [[unlikely]] {
-            refuse_unlocked(rank);
+        if (target_states_[rank] < TargetState::unchecked && access_epoch_ != AccessEpoch::all_locked)
+            [[unlikely]] {
+            throw_not_locked(rank);
         }
         if (!is_direct(rank)) [[unlikely]] {
             complete_remotely(rank, completion);
@@ -102,9 +104,8 @@ public:
     }
 
     void flush_all(Completion completion);
-    void require_passive_epoch() const;
 
-    // Orders this rank's loads and stores. Programs spin on this, so now and then it makes progress.
+    // A memory barrier. Programs spin on MPI_Win_sync and flushes, so this also makes progress periodically.
     void synchronize()
     {
         std::atomic_thread_fence(std::memory_order_seq_cst);
@@ -116,60 +117,69 @@ public:
 private:
     static constexpr unsigned synchronizations_per_poll = 64;
 
-    enum class Access : std::uint8_t { none, fenced, started, locked, all_locked };
+    enum class AccessEpoch : std::uint8_t { none, fenced, started, locked, all_locked };
 
-    // What entitles this rank to a target. From `unchecked` on, the epoch is passive.
-    enum class Hold : std::uint8_t { none, claiming, started, unchecked, shared, exclusive, overtaking };
+    // This rank's right to access one target. The values from `unchecked` on belong to passive-target epochs.
+    enum class TargetState : std::uint8_t {
+        none,
+        acquiring,
+        started,
+        unchecked,
+        shared,
+        exclusive,
+        shared_bypass,
+    };
 
-    bool is_direct(Rank rank) const { return parts_[rank].locks != nullptr; }
+    bool is_direct(Rank rank) const { return segments_[rank].locks != nullptr; }
 
-    Place admit(const TargetBuffer& to, Bytes size)
+    TargetRange check_access(const TargetBuffer& to, Bytes size)
     {
-        if (holds_[to.rank] <= Hold::claiming && access_ != Access::fenced) [[unlikely]] {
+        if (target_states_[to.rank] <= TargetState::acquiring && access_epoch_ != AccessEpoch::fenced)
+            [[unlikely]] {
             open_access(to.rank);
         }
-        const Segment& part = parts_[to.rank];
-        Bytes origin = 0;
-        const bool is_huge = __builtin_mul_overflow(to.displacement, part.disp_unit, &origin);
-        if (is_huge || !to.layout.is_element() || origin < 0 ||
-            origin > part.size - to.count * to.layout.extent()) [[unlikely]] {
-            check_range(to, is_huge);
+        const Segment& segment = segments_[to.rank];
+        Bytes offset = 0;
+        const bool has_overflowed = __builtin_mul_overflow(to.displacement, segment.disp_unit, &offset);
+        if (has_overflowed || !to.layout.is_element() || offset < 0 ||
+            offset > segment.size - to.count * to.layout.extent()) [[unlikely]] {
+            check_range(to, has_overflowed);
         }
-        return {to.rank, origin, to.layout, size};
+        return {to.rank, offset, to.layout, size};
     }
 
-    Buffer memory_at(const TargetBuffer& to, const Place& place) const
+    Buffer memory_at(const TargetBuffer& to, const TargetRange& range) const
     {
-        return to.layout.buffer(datatype::displace(parts_[to.rank].base, place.origin), to.count);
+        return to.layout.buffer(datatype::displace(segments_[to.rank].base, range.offset), to.count);
     }
 
     // window.cpp
-    void check_range(const TargetBuffer& to, bool is_huge) const;
+    void check_range(const TargetBuffer& to, bool has_overflowed) const;
     void poll();
     void complete_remotely(Rank rank, Completion completion);
 
     // epochs.cpp
-    void open_epoch(Access access);
+    void open_epoch(AccessEpoch epoch);
     void open_access(Rank rank);
-    void require_no_access(Access allowed = Access::none) const;
+    void require_no_access(AccessEpoch allowed = AccessEpoch::none) const;
     void require_no_exposure() const;
-    [[noreturn]] static void refuse_unlocked(Rank rank);
+    [[noreturn]] static void throw_not_locked(Rank rank);
     void acquire(Rank rank, LockKind kind);
     void release(Rank rank);
-    void pass_lock_on(Rank rank);
+    void wake_remote_waiters(Rank rank);
 
-    comm::Comm team_;
+    comm::Comm comm_;
     Flavour flavour_;
     os::Mapping memory_;
-    std::vector<Segment> parts_;
-    RegionSet exposure_{nullptr};
-    comm::AsyncMessages mail_{team_};
-    Origin courier_{mail_};
-    std::optional<Target> server_; // only if some rank cannot reach this one's part
+    std::vector<Segment> segments_;
+    RegionSet regions_{nullptr};
+    comm::AsyncMessages messages_{comm_};
+    Origin origin_{messages_};
+    std::optional<Target> target_; // only if some rank does not map this rank's segment
 
-    Access access_ = Access::none;
-    bool follows_fence_ = false; // the last fence opens an epoch if an access comes
-    std::vector<Hold> holds_;
+    AccessEpoch access_epoch_ = AccessEpoch::none;
+    bool follows_fence_ = false; // the next operation opens a fence epoch
+    std::vector<TargetState> target_states_;
     Rank locks_held_ = 0;
     std::vector<Rank> started_;
     std::optional<Rank> uncompleted_origins_; // during an exposure epoch

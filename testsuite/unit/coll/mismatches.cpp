@@ -1,4 +1,4 @@
-// One rank gives the wrong count. Every rank must return, and those with wrong results must know it.
+// One rank passes a wrong count. Every rank must return, and each with a wrong result must see a mismatch.
 #include "testsuite/unit/coll/simulated_job.hpp"
 
 #include <algorithm>
@@ -8,35 +8,35 @@ using namespace moor::unit;
 
 namespace {
 
-struct Disagreement {
-    Party& party;
-    Rank culprit;
+struct WrongCount {
+    SimulatedJob& job;
+    Rank odd_rank;
     std::vector<Count> counts; // by process
 
-    // Each holds `blocks` times its count of ones.
-    std::vector<Store> stores(Count blocks) const
+    // One buffer for each process, filled with `blocks` times its count of ones.
+    std::vector<TestBuffer> buffers(Count blocks) const
     {
-        std::vector<Store> made;
+        std::vector<TestBuffer> made;
         made.reserve(counts.size());
         for (const Count count : counts) {
-            made.emplace_back(Values(count * blocks, 1), party.pick(2) == 0);
+            made.emplace_back(Values(count * blocks, 1), job.pick(2) == 0);
         }
         return made;
     }
 };
 
-void for_many_disagreements(const std::function<void(const Disagreement&)>& check, Count largest = 70'000)
+void for_many_wrong_counts(const std::function<void(const WrongCount&)>& check, Count largest = 70'000)
 {
     for (const Placement& placement : {in_blocks(2, 2), in_blocks(5, 1), in_blocks(7, 3)}) {
-        Party party(placement, {});
+        SimulatedJob job(placement, {});
         const std::array<Count, 5> counts = {0, 2, 4096, 4100, largest};
         for (const Count usual : counts) {
             for (const Count odd : counts) {
-                Disagreement disagreement = {party, static_cast<Rank>(party.pick(party.size())),
-                                             std::vector<Count>(party.size(), usual)};
-                disagreement.counts[disagreement.culprit] = odd;
+                WrongCount wrong = {job, static_cast<Rank>(job.pick(job.size())),
+                                    std::vector<Count>(job.size(), usual)};
+                wrong.counts[wrong.odd_rank] = odd;
                 if (odd != usual) {
-                    check(disagreement);
+                    check(wrong);
                 }
             }
         }
@@ -49,27 +49,27 @@ const coll::Reduction plain_sum(datatype::Operation::sum, layout_of(datatype::El
 
 TEST(a_broadcast_with_a_wrong_count_fails_wherever_data_is_missing)
 {
-    for_many_disagreements([](const Disagreement& wrong) {
-        const Rank root = (wrong.culprit + 1) % wrong.party.size();
-        std::vector<Store> stores = wrong.stores(1);
-        const Values data = wrong.party.random_values(wrong.counts[root]);
-        stores[root] = Store(data, true);
-        const std::vector<bool> failed = wrong.party.attempt([&](Rank process, coll::Exchange& exchange) {
-            return coll::broadcast(exchange, stores[process].buffer(), root);
+    for_many_wrong_counts([](const WrongCount& wrong) {
+        const Rank root = (wrong.odd_rank + 1) % wrong.job.size();
+        std::vector<TestBuffer> buffers = wrong.buffers(1);
+        const Values data = wrong.job.random_values(wrong.counts[root]);
+        buffers[root] = TestBuffer(data, true);
+        const std::vector<bool> failed = wrong.job.try_run([&](Rank process, coll::Exchange& exchange) {
+            return coll::broadcast(exchange, buffers[process].buffer(), root);
         });
-        EXPECT(failed[wrong.culprit] && !failed[root]);
-        for (Rank process = 0; process < wrong.party.size(); process++) {
-            EXPECT(stores[process].values() == data || failed[process]);
+        EXPECT(failed[wrong.odd_rank] && !failed[root]);
+        for (Rank process = 0; process < wrong.job.size(); process++) {
+            EXPECT(buffers[process].values() == data || failed[process]);
         }
     });
 }
 
 TEST(a_reduction_with_a_wrong_count_fails_wherever_a_result_is_wrong)
 {
-    for_many_disagreements([](const Disagreement& wrong) {
+    for_many_wrong_counts([](const WrongCount& wrong) {
         for (const bool is_rooted : {true, false}) {
-            std::vector<Values> values(wrong.party.size());
-            const std::vector<bool> failed = wrong.party.attempt([&](Rank process, coll::Exchange& exchange) {
+            std::vector<Values> values(wrong.job.size());
+            const std::vector<bool> failed = wrong.job.try_run([&](Rank process, coll::Exchange& exchange) {
                 values[process].assign(wrong.counts[process], 1);
                 const coll::Operands operands = {values[process].data(), values[process].data(),
                                                  wrong.counts[process]};
@@ -77,10 +77,10 @@ TEST(a_reduction_with_a_wrong_count_fails_wherever_a_result_is_wrong)
                                  : coll::allreduce(exchange, operands, plain_sum);
             });
             EXPECT(std::count(failed.begin(), failed.end(), true) > 0);
-            for (Rank process = 0; process < wrong.party.size(); process++) {
-                const bool is_due = wrong.counts[process] != 0 && (!is_rooted || process == 1);
-                EXPECT(!is_due || failed[process] ||
-                       values[process] == Values(wrong.counts[process], wrong.party.size()));
+            for (Rank process = 0; process < wrong.job.size(); process++) {
+                const bool has_result = wrong.counts[process] != 0 && (!is_rooted || process == 1);
+                EXPECT(!has_result || failed[process] ||
+                       values[process] == Values(wrong.counts[process], wrong.job.size()));
             }
         }
     });
@@ -88,26 +88,26 @@ TEST(a_reduction_with_a_wrong_count_fails_wherever_a_result_is_wrong)
 
 TEST(an_alltoall_with_a_wrong_count_fails_everywhere_and_overruns_nothing)
 {
-    const auto check = [](const Disagreement& wrong) {
-        const Rank size = wrong.party.size();
-        std::vector<Store> stores = wrong.stores(2 * size);
+    const auto check = [](const WrongCount& wrong) {
+        const Rank size = wrong.job.size();
+        std::vector<TestBuffer> buffers = wrong.buffers(2 * size);
         std::vector<coll::Blocks> blocks;
         std::vector<coll::Blocks> more;
         for (Rank process = 0; process < size; process++) {
             const Count count = wrong.counts[process];
-            blocks.push_back(stores[process].blocks(count));
-            more.emplace_back(stores[process].buffer(size * count, count),
-                              stores[process].origin(count) - stores[process].origin());
+            blocks.push_back(buffers[process].blocks(count));
+            more.emplace_back(buffers[process].buffer(size * count, count),
+                              buffers[process].origin(count) - buffers[process].origin());
         }
         for (const bool in_place : {false, true}) {
-            const std::vector<bool> failed = wrong.party.attempt([&](Rank process, coll::Exchange& exchange) {
+            const std::vector<bool> failed = wrong.job.try_run([&](Rank process, coll::Exchange& exchange) {
                 return in_place ? coll::alltoall_in_place(exchange, more[process])
                                 : coll::alltoall(exchange, blocks[process], more[process]);
             });
             EXPECT(failed == std::vector<bool>(size, true));
         }
-        const Count count = wrong.counts[wrong.culprit];
-        EXPECT(stores[wrong.culprit].values() == Values(2 * size * count, 1));
+        const Count count = wrong.counts[wrong.odd_rank];
+        EXPECT(buffers[wrong.odd_rank].values() == Values(2 * size * count, 1));
     };
-    for_many_disagreements(check, 5000);
+    for_many_wrong_counts(check, 5000);
 }

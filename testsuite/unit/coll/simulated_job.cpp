@@ -22,20 +22,20 @@ std::vector<Rank> processes_of(const comm::Group& group)
 
 } // namespace
 
-Store::Store(const Values& values, bool has_gaps)
+TestBuffer::TestBuffer(const Values& values, bool has_gaps)
     : count_(std::ssize(values)), has_gaps_(has_gaps), memory_((count_ << int{has_gaps}) + 1, untouched)
 {
     datatype::unpack(buffer(), 0, reinterpret_cast<const std::byte*>(values.data()), buffer().size);
 }
 
-const datatype::Layout& Store::layout(bool has_gaps)
+const datatype::Layout& TestBuffer::layout(bool has_gaps)
 {
     const datatype::Layout& plain = layout_of(datatype::Element::uint64);
     static const Ref<const datatype::Layout> spaced = datatype::resized(plain, 0, 2 * plain.size());
     return has_gaps ? *spaced : plain;
 }
 
-Values Store::values() const
+Values TestBuffer::values() const
 {
     EXPECT(memory_.back() == untouched);
     if (!has_gaps_) {
@@ -50,10 +50,10 @@ Values Store::values() const
     return values;
 }
 
-Party::Party(const Placement& placement, const Options& options)
+SimulatedJob::SimulatedJob(const Placement& placement, const Options& options)
     : cluster(placement,
-              options.is_stormy ? NetworkModel::adverse(options.seed) : NetworkModel{.is_lockstep = true}),
-      is_stormy_(options.is_stormy),
+              options.is_adverse ? NetworkModel::adverse(options.seed) : NetworkModel{.is_lockstep = true}),
+      is_adverse_(options.is_adverse),
       random_(options.seed)
 {
     const Rank split = options.first_group;
@@ -62,32 +62,32 @@ Party::Party(const Placement& placement, const Options& options)
     for (Rank process = 0; process < size(); process++) {
         const auto& own = process < split ? first : second;
         const auto& other = process < split ? second : first;
-        teams.emplace_back(cluster[process], cluster[process].world_context(), own,
+        comms.emplace_back(cluster[process], cluster[process].world_context(), own,
                            split != 0 ? other : Ref<const comm::Group>(), options.is_reproducible);
     }
 }
 
-std::vector<Rank> Party::local(Rank process) const
+std::vector<Rank> SimulatedJob::local(Rank process) const
 {
-    return processes_of(*teams[process].local_group());
+    return processes_of(*comms[process].local_group());
 }
 
-std::vector<Rank> Party::remote(Rank process) const
+std::vector<Rank> SimulatedJob::remote(Rank process) const
 {
-    return processes_of(*teams[process].remote_group());
+    return processes_of(*comms[process].remote_group());
 }
 
-std::optional<Rank> Party::root_for(Rank process, Rank root) const
+std::optional<Rank> SimulatedJob::root_for(Rank process, Rank root) const
 {
-    const bool is_outside = teams[process].is_inter() && process == root;
-    return is_outside ? coll::this_root : teams[process].remote_group()->rank_of(PeerId(root));
+    const bool is_remote_root = comms[process].is_inter() && process == root;
+    return is_remote_root ? coll::this_root : comms[process].remote_group()->rank_of(PeerId(root));
 }
 
-std::vector<bool> Party::attempt(const Part& part)
+std::vector<bool> SimulatedJob::try_run(const Body& body)
 {
     std::deque<coll::Exchange> exchanges;
-    for (comm::Comm& team : teams) {
-        exchanges.emplace_back(team, coll::Exchange::Mode::nonblocking);
+    for (comm::Comm& comm : comms) {
+        exchanges.emplace_back(comm, coll::Exchange::Mode::nonblocking);
     }
     std::vector<Rank> order(size());
     std::iota(order.begin(), order.end(), 0);
@@ -95,8 +95,8 @@ std::vector<bool> Party::attempt(const Part& part)
 
     std::vector<coll::Task> tasks;
     for (const Rank process : order) {
-        tasks.push_back(part(process, exchanges[process]));
-        for (Count steps = is_stormy_ ? pick(8) : 0; steps > 0; steps--) {
+        tasks.push_back(body(process, exchanges[process]));
+        for (Count steps = is_adverse_ ? pick(8) : 0; steps > 0; steps--) {
             cluster.step();
         }
     }
@@ -111,12 +111,12 @@ std::vector<bool> Party::attempt(const Part& part)
     return failures;
 }
 
-void Party::run(const Part& part)
+void SimulatedJob::run(const Body& body)
 {
-    EXPECT(attempt(part) == std::vector<bool>(size(), false));
+    EXPECT(try_run(body) == std::vector<bool>(size(), false));
 }
 
-Values Party::random_values(Count count)
+Values SimulatedJob::random_values(Count count)
 {
     Values values(count);
     std::uint64_t state = random_();
@@ -135,7 +135,7 @@ Placement in_blocks(Rank ranks, Rank per_node)
     return placement;
 }
 
-void for_many_parties(const std::function<void(Party&, Count count)>& check)
+void for_many_jobs(const std::function<void(SimulatedJob&, Count count)>& check)
 {
     const std::vector<Placement> placements = {
         {0},
@@ -159,13 +159,14 @@ void for_many_parties(const std::function<void(Party&, Count count)>& check)
             seed++;
             const Rank split = size > 8 ? 2 : static_cast<Rank>(seed % size);
             const Rank first_group = has_two_groups ? std::clamp(split, std::min(1, size - 1), size - 1) : 0;
-            Party stormy(placement, {seed, true, first_group, seed % 5 == 0});
+            SimulatedJob adverse(placement, {seed, true, first_group, seed % 5 == 0});
             for (const Count count : {0, 1, 3, 40, 700}) {
-                check(stormy, count);
+                check(adverse, count);
             }
-            Party calm(placement, {seed, false, first_group, false});
-            for (const Count count : {Count{4096}, 4097 + calm.pick(8000), Count{size <= 5 ? 70'001 : 9}}) {
-                check(calm, count);
+            SimulatedJob lockstep(placement, {seed, false, first_group, false});
+            for (const Count count :
+                 {Count{4096}, 4097 + lockstep.pick(8000), Count{size <= 5 ? 70'001 : 9}}) {
+                check(lockstep, count);
             }
         }
     }

@@ -1,4 +1,4 @@
-// Ranks on a simulated cluster that run collectives together, and data for them to run on.
+// A job on a simulated cluster whose ranks run collectives, and the test data that they use.
 #pragma once
 
 #include "coll/collectives.hpp"
@@ -10,10 +10,10 @@ namespace moor::unit {
 using Values = std::vector<std::uint64_t>;
 using Placement = std::vector<int>; // each process's node
 
-// Values in memory, either side by side or with a gap after each.
-class Store {
+// A buffer of test values, either contiguous or with a gap after each value.
+class TestBuffer {
 public:
-    Store(const Values& values, bool has_gaps);
+    TestBuffer(const Values& values, bool has_gaps);
 
     static const datatype::Layout& layout(bool has_gaps);
 
@@ -34,16 +34,16 @@ private:
     Values memory_;
 };
 
-class Party {
+class SimulatedJob {
 public:
     struct Options {
         unsigned seed = 1;
-        bool is_stormy = false;
-        Rank first_group = 0; // if not 0, so many processes are one group and the rest another
+        bool is_adverse = false;
+        Rank first_group = 0; // if not 0, the size of an intercommunicator's first group
         bool is_reproducible = false;
     };
 
-    Party(const Placement& placement, const Options& options);
+    SimulatedJob(const Placement& placement, const Options& options);
 
     Rank size() const { return cluster.size(); }
 
@@ -51,30 +51,32 @@ public:
     std::vector<Rank> local(Rank process) const;
     std::vector<Rank> remote(Rank process) const;
 
-    // How `process` names that root. Nothing if it only stands by.
+    // The root argument that `process` passes. Empty if that is MPI_PROC_NULL.
     std::optional<Rank> root_for(Rank process, Rank root) const;
 
-    using Part = std::function<coll::Task(Rank process, coll::Exchange&)>;
+    using Body = std::function<coll::Task(Rank process, coll::Exchange&)>;
 
-    // Starts each process's part, at random moments if it is stormy, and gives which ones met a mismatch.
-    std::vector<bool> attempt(const Part& part);
+    // Runs `body` at every process, and returns which processes saw a mismatch. With `is_adverse`, the
+    // processes start at random times.
+    std::vector<bool> try_run(const Body& body);
 
-    // The same, and none may meet one.
-    void run(const Part& part);
+    // Like `try_run`, but any mismatch fails the test.
+    void run(const Body& body);
 
     Count pick(Count limit) { return static_cast<Count>(random_() % limit); }
     Values random_values(Count count);
 
     Cluster cluster;
-    std::vector<comm::Comm> teams;
+    std::vector<comm::Comm> comms;
 
 private:
-    bool is_stormy_;
+    bool is_adverse_;
     std::mt19937_64 random_;
 };
 
-// Calls `check` with even and uneven nodes, one group and two, and counts on both sides of every threshold.
-void for_many_parties(const std::function<void(Party&, Count count)>& check);
+// Calls `check` with even and uneven placements, intra- and intercommunicators, and counts on both sides of
+// every threshold.
+void for_many_jobs(const std::function<void(SimulatedJob&, Count count)>& check);
 
 // `ranks` processes, `per_node` consecutive ones to a node.
 Placement in_blocks(Rank ranks, Rank per_node);

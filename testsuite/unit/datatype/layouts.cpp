@@ -161,10 +161,10 @@ TEST(the_far_end_of_a_huge_layout_is_found_without_walking_there)
 TEST(a_struct_is_padded_as_in_c_unless_its_upper_bound_is_explicit)
 {
     const auto extent_with = [](const Layout& first) {
-        LayoutBuilder composer;
-        composer.add(first, 1, 0);
-        composer.add(layout_of(Element::character), 1, 16);
-        return composer.finish_struct()->extent();
+        LayoutBuilder builder;
+        builder.add(first, 1, 0);
+        builder.add(layout_of(Element::character), 1, 16);
+        return builder.finish_struct()->extent();
     };
     ck_assert_int_eq(extent_with(layout_of(Element::float64)), 24);
     ck_assert_int_eq(extent_with(*resized(layout_of(Element::float64), 0, 9)), 9);
@@ -179,7 +179,7 @@ TEST(scratch_memory_covers_whole_structs_but_not_a_whole_huge_array)
     EXPECT(corner.offset == 0 && corner.size == 4);
 }
 
-TEST(an_array_part_holds_the_selected_indices_in_order)
+TEST(an_array_section_holds_the_selected_indices_in_order)
 {
     Random random(1);
     for (int round = 0; round < 500; round++) {
@@ -223,10 +223,10 @@ TEST(sizes_and_bounds_past_64_bits_are_refused)
     EXPECT_CONTAINS(error_of([] { strided(integer, 3, 1, INT64_MIN / 2); }), "64 bits");
     EXPECT_CONTAINS(error_of([] { resized(integer, INT64_MAX, 1); }), "64 bits");
     EXPECT_CONTAINS(error_of([] {
-                        LayoutBuilder composer;
-                        composer.add(integer, 1, INT64_MIN);
-                        composer.add(integer, 1, 0);
-                        composer.finish();
+                        LayoutBuilder builder;
+                        builder.add(integer, 1, INT64_MIN);
+                        builder.add(integer, 1, 0);
+                        builder.finish();
                     }),
                     "64 bits");
 }
@@ -240,13 +240,13 @@ TEST(external32_is_big_endian_with_the_standards_sizes)
         float complex[2];
         Pair<short, int> pair;
     };
-    LayoutBuilder composer;
-    composer.add(layout_of(Element::c_long), 1, offsetof(Record, number));
-    composer.add(layout_of(Element::wide_character), 1, offsetof(Record, letter));
-    composer.add(layout_of(Element::long_double), 1, offsetof(Record, real));
-    composer.add(layout_of(Element::complex_float32), 1, offsetof(Record, complex));
-    composer.add(layout_of(Element::short_int), 1, offsetof(Record, pair));
-    const auto layout = composer.finish_struct();
+    LayoutBuilder builder;
+    builder.add(layout_of(Element::c_long), 1, offsetof(Record, number));
+    builder.add(layout_of(Element::wide_character), 1, offsetof(Record, letter));
+    builder.add(layout_of(Element::long_double), 1, offsetof(Record, real));
+    builder.add(layout_of(Element::complex_float32), 1, offsetof(Record, complex));
+    builder.add(layout_of(Element::short_int), 1, offsetof(Record, pair));
+    const auto layout = builder.finish_struct();
 
     const unsigned char expected[] = {
         0xff, 0xff, 0xff, 0xfe,                                        // -2

@@ -62,7 +62,7 @@ Model strided_model(Random& random, const Model& old)
     return model;
 }
 
-// Often regular, so that each of the simplifications gets its turn.
+// The blocks are often regular, so that every simplification of shapes is exercised.
 Model composed_model(Random& random, const std::vector<Model>& olds)
 {
     const bool equal_lengths = between(random, 0, 1) == 0;
@@ -72,17 +72,17 @@ Model composed_model(Random& random, const std::vector<Model>& olds)
     Bytes displacement = between(random, -30, 30);
 
     Model model;
-    LayoutBuilder composer;
+    LayoutBuilder builder;
     for (Count blocks = between(random, 0, 7); blocks > 0; blocks--) {
         const Model& old = olds[random() % olds.size()];
         append_block(model, old, length, displacement);
-        composer.add(*old.layout, length, displacement);
+        builder.add(*old.layout, length, displacement);
 
         displacement += length * old.layout->extent() + gap;
         length = equal_lengths ? length : between(random, 0, 4);
         gap = equal_gaps ? gap : between(random, 0, 1) * between(random, -12, 40);
     }
-    model.layout = composer.finish();
+    model.layout = builder.finish();
     return model;
 }
 

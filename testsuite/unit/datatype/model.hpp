@@ -1,4 +1,5 @@
-// A datatype as the standard defines it, a flat type map, beside the layout that must behave like it.
+// A reference model for the tests: a datatype's flat type map, as the standard defines it, together with the
+// layout that must behave like it.
 #pragma once
 
 #include "datatype/construct.hpp"
@@ -33,7 +34,7 @@ struct Model {
     std::vector<Bytes> positions(Count count) const;
 };
 
-// Built by nested constructors from `element`, or from any elements if that is `mixed`.
+// A random datatype, built by nested constructors from `element`, or from any elements if that is `mixed`.
 Model random_model(Random& random, datatype::Element element, int depth);
 
 } // namespace moor::unit

@@ -21,7 +21,7 @@ std::int64_t by_definition(Operation operation, std::int64_t a, std::int64_t b)
     return results[static_cast<int>(operation)];
 }
 
-// An element as plain bytes, made from a small integer.
+// Stores a small integer as an element of one kind, and compares it again.
 struct Number {
     Element element;
     bool is_signed;
@@ -44,7 +44,7 @@ Number number(Element element)
             }};
 }
 
-// Tries every length up to a few vectors, unaligned, with the result over each operand and apart.
+// Tries every length up to a few vectors, unaligned, with the result in each operand and in a third array.
 void check_kernel(Kernel kernel, Operation operation, const Number& type)
 {
     Random random(7);
@@ -211,7 +211,7 @@ TEST(built_in_operators_reach_every_element_of_a_derived_layout_and_nothing_else
     }
 }
 
-TEST(a_callback_keeps_its_operands_in_order_wherever_the_result_goes)
+TEST(a_user_operator_keeps_its_operands_in_order_wherever_the_result_goes)
 {
     struct Subtract : UserOperator {
         void apply(const void* left, void* right, Count count) const override

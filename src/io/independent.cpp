@@ -1,4 +1,4 @@
-#include "io/direct.hpp"
+#include "io/independent.hpp"
 
 #include "datatype/walk.hpp"
 
@@ -7,14 +7,14 @@
 namespace moor::io {
 namespace {
 
-// How much is packed, or read together with its gaps, at a time.
+// The number of bytes that are packed or sieved at a time.
 constexpr Bytes staging_size = 4 * MiB;
 
-// Reading this much costs about what one more system call does.
-constexpr Bytes widest_sieved_period = 8 * KiB;
+// Reading this many extra bytes costs about as much as one more system call.
+constexpr Bytes max_sieved_period = 8 * KiB;
 
-Bytes move_run_by_run(Storage& storage, Direction direction, const View& view, Bytes first, std::byte* packed,
-                      Bytes size)
+Bytes transfer_run_by_run(Storage& storage, Direction direction, const View& view, Bytes first,
+                          std::byte* packed, Bytes size)
 {
     Bytes done = 0;
     bool has_ended = false;
@@ -32,20 +32,20 @@ Bytes move_run_by_run(Storage& storage, Direction direction, const View& view, B
     return done;
 }
 
-// Reads the gaps too, and picks the view's bytes out.
+// Data sieving: reads a whole range, including the gaps, and extracts the view's bytes.
 Bytes sieve(const Storage& storage, const View& view, Bytes first, std::byte* packed, Bytes size)
 {
     const Bytes last = first + size;
     const Bytes end = view.position_of(last - 1) + 1;
-    const auto window =
+    const auto buffer =
         std::make_unique_for_overwrite<std::byte[]>(std::min(staging_size, end - view.position_of(first)));
     Bytes next = first;
     for (bool has_ended = false; next < last && !has_ended;) {
         const Bytes start = view.position_of(next);
         const Bytes wanted = std::min(staging_size, end - start);
-        const Bytes got = storage.read(start, window.get(), wanted);
+        const Bytes got = storage.read(start, buffer.get(), wanted);
         const Bytes stop = view.offset_at(start + got, next, last);
-        const datatype::Buffer tiles = {datatype::displace(window.get(), view.displacement() - start), stop,
+        const datatype::Buffer tiles = {datatype::displace(buffer.get(), view.displacement() - start), stop,
                                         &view.layout()};
         datatype::pack(tiles, next, packed + (next - first), stop - next);
         next = stop;
@@ -54,17 +54,17 @@ Bytes sieve(const Storage& storage, const View& view, Bytes first, std::byte* pa
     return next - first;
 }
 
-Bytes move_packed(Storage& storage, Direction direction, const View& view, Bytes first, std::byte* packed,
-                  Bytes size)
+Bytes transfer_packed(Storage& storage, Direction direction, const View& view, Bytes first, std::byte* packed,
+                      Bytes size)
 {
-    if (direction == Direction::read && view.run_period() <= widest_sieved_period &&
-        size > view.run_length() && view.ascends(first, size)) {
+    if (direction == Direction::read && view.run_period() <= max_sieved_period && size > view.run_length() &&
+        view.ascends(first, size)) {
         return sieve(storage, view, first, packed, size);
     }
-    return move_run_by_run(storage, direction, view, first, packed, size);
+    return transfer_run_by_run(storage, direction, view, first, packed, size);
 }
 
-Bytes move_scattered(Storage& storage, Direction direction, const View& view, const Batch& batch)
+Bytes transfer_scattered(Storage& storage, Direction direction, const View& view, const Batch& batch)
 {
     const auto staging = std::make_unique_for_overwrite<std::byte[]>(std::min(staging_size, batch.data.size));
     Bytes done = 0;
@@ -73,7 +73,8 @@ Bytes move_scattered(Storage& storage, Direction direction, const View& view, co
         if (direction == Direction::write) {
             datatype::pack(batch.data, done, staging.get(), size);
         }
-        const Bytes moved = move_packed(storage, direction, view, batch.first + done, staging.get(), size);
+        const Bytes moved =
+            transfer_packed(storage, direction, view, batch.first + done, staging.get(), size);
         if (direction == Direction::read) {
             datatype::unpack(batch.data, done, staging.get(), moved);
         }
@@ -85,8 +86,8 @@ Bytes move_scattered(Storage& storage, Direction direction, const View& view, co
 
 } // namespace
 
-Bytes move_directly(Storage& storage, Direction direction, const View& view, const Batch& batch,
-                    bool is_locked)
+Bytes transfer_independently(Storage& storage, Direction direction, const View& view, const Batch& batch,
+                             bool is_locked)
 {
     const Bytes size = batch.data.size;
     if (size == 0) {
@@ -100,8 +101,8 @@ Bytes move_directly(Storage& storage, Direction direction, const View& view, con
         lock.emplace(storage, direction, view.displacement(), INT64_MAX);
     }
     return batch.data.is_contiguous()
-               ? move_packed(storage, direction, view, batch.first, batch.data.address, size)
-               : move_scattered(storage, direction, view, batch);
+               ? transfer_packed(storage, direction, view, batch.first, batch.data.address, size)
+               : transfer_scattered(storage, direction, view, batch);
 }
 
 } // namespace moor::io

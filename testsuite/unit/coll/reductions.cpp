@@ -1,4 +1,4 @@
-// Each reduction, held against a fold from the first rank to the last.
+// Checks each reduction against a sequential fold in rank order.
 #include "coll/pending.hpp"
 #include "testsuite/unit/coll/simulated_job.hpp"
 
@@ -36,15 +36,15 @@ private:
     Count stride_;
 };
 
-// Random inputs for all processes, each in a layout of its own, with one operator or the other.
-struct Sum {
-    Sum(Party& party, Count count, Count result_count, bool commutative)
-        : is_commutative(commutative), in_place(!party.teams[0].is_inter() && party.pick(2) == 0)
+// Random operands for all processes, each in its own layout, with a commutative or a noncommutative operator.
+struct ReductionCase {
+    ReductionCase(SimulatedJob& job, Count count, Count result_count, bool commutative)
+        : is_commutative(commutative), in_place(!job.comms[0].is_inter() && job.pick(2) == 0)
     {
-        for (Rank process = 0; process < party.size(); process++) {
-            const bool has_gaps = party.pick(2) == 0;
-            const datatype::Layout& layout = Store::layout(has_gaps);
-            data.push_back(party.random_values(count));
+        for (Rank process = 0; process < job.size(); process++) {
+            const bool has_gaps = job.pick(2) == 0;
+            const datatype::Layout& layout = TestBuffer::layout(has_gaps);
+            data.push_back(job.random_values(count));
             inputs.emplace_back(data.back(), has_gaps);
             outputs.emplace_back(in_place ? data.back() : Values(count), has_gaps);
             operands.push_back(
@@ -66,78 +66,78 @@ struct Sum {
 
     const Values& of(const std::vector<Rank>& processes)
     {
-        const auto [place, is_new] = totals.try_emplace(processes, data[processes[0]]);
+        const auto [entry, is_new] = totals.try_emplace(processes, data[processes[0]]);
         for (std::size_t index = 1; is_new && index < processes.size(); index++) {
-            add(place->second, processes[index]);
+            add(entry->second, processes[index]);
         }
-        return place->second;
+        return entry->second;
     }
 
     bool is_commutative;
     bool in_place;
     std::vector<Values> data;
-    std::vector<Store> inputs;
-    std::vector<Store> outputs;
+    std::vector<TestBuffer> inputs;
+    std::vector<TestBuffer> outputs;
     std::vector<coll::Operands> operands;
     std::vector<coll::Reduction> reductions;
     std::map<std::vector<Rank>, Values> totals;
 };
 
-void for_many_sums(const std::function<void(Party&, Sum&)>& check)
+void for_many_reductions(const std::function<void(SimulatedJob&, ReductionCase&)>& check)
 {
-    for_many_parties([&](Party& party, Count count) {
+    for_many_jobs([&](SimulatedJob& job, Count count) {
         for (const bool is_commutative : {true, false}) {
-            Sum sum(party, count, count, is_commutative);
-            check(party, sum);
-            for (Rank process = 0; process < party.size(); process++) {
+            ReductionCase sum(job, count, count, is_commutative);
+            check(job, sum);
+            for (Rank process = 0; process < job.size(); process++) {
                 EXPECT(sum.inputs[process].values() == sum.data[process]);
             }
         }
     });
 }
 
-// Random shares for each group, with the same total.
-std::vector<Count> cut_up(Party& party, Count total, Rank parts)
+// Divides `total` into random shares.
+std::vector<Count> random_shares(SimulatedJob& job, Count total, Rank parts)
 {
     std::vector<Count> shares(parts);
     for (Count& share : shares) {
-        share = &share == &shares.back() ? total : party.pick(2) * party.pick(total + 1);
+        share = &share == &shares.back() ? total : job.pick(2) * job.pick(total + 1);
         total -= share;
     }
     return shares;
 }
 
-void check_reduce_scatter(Party& party, Count total, bool is_commutative, bool is_regular)
+void check_reduce_scatter(SimulatedJob& job, Count total, bool is_commutative, bool is_regular)
 {
-    const Count unit = party.teams[0].size() * (party.teams[0].is_inter() ? party.teams[0].remote_size() : 1);
+    const Count unit = job.comms[0].size() * (job.comms[0].is_inter() ? job.comms[0].remote_size() : 1);
     total = is_regular ? (total + unit - 1) / unit * unit : total;
-    Sum sum(party, total, 0, is_commutative);
-    std::vector<std::vector<Count>> shares(party.size());
-    for (Rank process = 0; process < party.size(); process++) {
-        const comm::Comm& team = party.teams[process];
+    ReductionCase sum(job, total, 0, is_commutative);
+    std::vector<std::vector<Count>> shares(job.size());
+    for (Rank process = 0; process < job.size(); process++) {
+        const comm::Comm& comm = job.comms[process];
         if (!is_regular) {
-            shares[process] = team.rank() == 0 ? cut_up(party, total, team.size()) : shares[process - 1];
+            shares[process] = comm.rank() == 0 ? random_shares(job, total, comm.size()) : shares[process - 1];
         }
-        sum.operands[process].count = is_regular ? total / team.size() : shares[process][team.rank()];
+        sum.operands[process].count = is_regular ? total / comm.size() : shares[process][comm.rank()];
     }
-    party.run([&](Rank process, coll::Exchange& exchange) {
+    job.run([&](Rank process, coll::Exchange& exchange) {
         return coll::reduce_scatter(exchange, sum.operands[process], shares[process],
                                     sum.reductions[process]);
     });
 
     Count first = 0;
-    for (Rank process = 0; process < party.size(); process++) {
+    for (Rank process = 0; process < job.size(); process++) {
         const Count count = sum.operands[process].count;
-        first = party.teams[process].rank() == 0 ? 0 : first;
+        first = job.comms[process].rank() == 0 ? 0 : first;
         EXPECT(slice(sum.outputs[process].values(), 0, count) ==
-               slice(sum.of(party.remote(process)), first, count));
+               slice(sum.of(job.remote(process)), first, count));
         first += count;
     }
 }
 
-// What each rank gets for a sum whose rounding depends on the order of its terms.
-std::set<std::vector<double>> ill_conditioned_sums(const Placement& placement, const Party::Options& options,
-                                                   Count count)
+// The distinct results that the ranks get for a sum whose rounding depends on the order of its terms.
+std::set<std::vector<double>> ill_conditioned_sums(const Placement& placement,
+                                                   const SimulatedJob::Options& options, Count count)
 {
     std::mt19937 random(7);
     std::vector<std::vector<double>> values(placement.size(), std::vector<double>(count));
@@ -148,7 +148,7 @@ std::set<std::vector<double>> ill_conditioned_sums(const Placement& placement, c
         }
     }
     const coll::Reduction sum(datatype::Operation::sum, layout_of(datatype::Element::float64));
-    Party(placement, options).run([&](Rank process, coll::Exchange& exchange) {
+    SimulatedJob(placement, options).run([&](Rank process, coll::Exchange& exchange) {
         return coll::allreduce(exchange, {values[process].data(), values[process].data(), count}, sum);
     });
     return {values.begin(), values.end()};
@@ -158,64 +158,64 @@ std::set<std::vector<double>> ill_conditioned_sums(const Placement& placement, c
 
 TEST(a_reduce_folds_the_operands_in_the_order_of_the_ranks)
 {
-    for_many_sums([](Party& party, Sum& sum) {
-        const auto root = static_cast<Rank>(party.pick(party.size()));
-        party.run([&](Rank process, coll::Exchange& exchange) {
-            const std::optional<Rank> name = party.root_for(process, root);
-            return name ? coll::reduce(exchange, sum.operands[process], sum.reductions[process], *name)
-                        : coll::do_nothing(exchange);
+    for_many_reductions([](SimulatedJob& job, ReductionCase& sum) {
+        const auto root = static_cast<Rank>(job.pick(job.size()));
+        job.run([&](Rank process, coll::Exchange& exchange) {
+            const std::optional<Rank> root_argument = job.root_for(process, root);
+            return root_argument ? coll::reduce(exchange, sum.operands[process], sum.reductions[process],
+                                                *root_argument)
+                                 : coll::do_nothing(exchange);
         });
-        EXPECT(sum.outputs[root].values() == sum.of(party.remote(root)));
+        EXPECT(sum.outputs[root].values() == sum.of(job.remote(root)));
     });
 }
 
 TEST(an_allreduce_gives_every_rank_the_fold)
 {
-    for_many_sums([](Party& party, Sum& sum) {
-        party.run([&](Rank process, coll::Exchange& exchange) {
+    for_many_reductions([](SimulatedJob& job, ReductionCase& sum) {
+        job.run([&](Rank process, coll::Exchange& exchange) {
             return coll::allreduce(exchange, sum.operands[process], sum.reductions[process]);
         });
-        for (Rank process = 0; process < party.size(); process++) {
-            EXPECT(sum.outputs[process].values() == sum.of(party.remote(process)));
+        for (Rank process = 0; process < job.size(); process++) {
+            EXPECT(sum.outputs[process].values() == sum.of(job.remote(process)));
         }
     });
 }
 
 TEST(a_reduce_scatter_gives_each_rank_its_share_of_the_fold)
 {
-    for_many_parties([](Party& party, Count count) {
+    for_many_jobs([](SimulatedJob& job, Count count) {
         for (const bool is_commutative : {true, false}) {
-            check_reduce_scatter(party, count > 70'000 ? 2 * count : count, is_commutative,
-                                 party.pick(2) == 0);
+            check_reduce_scatter(job, count > 70'000 ? 2 * count : count, is_commutative, job.pick(2) == 0);
         }
     });
 }
 
 TEST(a_scan_gives_each_rank_the_fold_up_to_it)
 {
-    const auto check = [](Party& party, Sum& sum, coll::Prefix prefix) {
-        party.run([&](Rank process, coll::Exchange& exchange) {
+    const auto check = [](SimulatedJob& job, ReductionCase& sum, coll::Prefix prefix) {
+        job.run([&](Rank process, coll::Exchange& exchange) {
             return coll::scan(exchange, sum.operands[process], sum.reductions[process], prefix);
         });
         Values total = sum.data[0];
         const bool is_exclusive = prefix == coll::Prefix::exclusive;
         EXPECT(sum.outputs[0].values() == (is_exclusive && !sum.in_place ? Values(total.size()) : total));
-        for (Rank process = 1; process < party.size(); process++) {
+        for (Rank process = 1; process < job.size(); process++) {
             EXPECT(!is_exclusive || sum.outputs[process].values() == total);
             sum.add(total, process);
             EXPECT(is_exclusive || sum.outputs[process].values() == total);
         }
     };
     for (const coll::Prefix prefix : {coll::Prefix::inclusive, coll::Prefix::exclusive}) {
-        for_many_sums([&](Party& party, Sum& sum) {
-            if (!party.teams[0].is_inter()) {
-                check(party, sum, prefix);
+        for_many_reductions([&](SimulatedJob& job, ReductionCase& sum) {
+            if (!job.comms[0].is_inter()) {
+                check(job, sum, prefix);
             }
         });
         for (unsigned seed = 1; seed <= 3; seed++) {
-            Party party(in_blocks(5, 2), {seed});
-            Sum long_enough_for_a_chain(party, 99'000, 99'000, false);
-            check(party, long_enough_for_a_chain, prefix);
+            SimulatedJob job(in_blocks(5, 2), {seed});
+            ReductionCase long_enough_for_a_chain(job, 99'000, 99'000, false);
+            check(job, long_enough_for_a_chain, prefix);
         }
     }
 }
@@ -247,31 +247,32 @@ TEST(only_a_reproducible_sum_has_the_same_bits_in_every_placement)
 
 TEST(persistent_collectives_may_start_in_a_different_order_on_each_rank)
 {
-    Party party(in_blocks(5, 2), {3, true});
-    std::array sums = {Sum(party, 300, 300, true), Sum(party, 300, 300, false)};
+    SimulatedJob job(in_blocks(5, 2), {3, true});
+    std::array sums = {ReductionCase(job, 300, 300, true), ReductionCase(job, 300, 300, false)};
     std::list<coll::Pending<decltype(&coll::allreduce), coll::Operands, coll::Reduction>> pending[2];
-    for (Rank process = 0; process < party.size(); process++) {
+    for (Rank process = 0; process < job.size(); process++) {
         for (int index = 0; index < 2; index++) {
             const coll::Operands operands = {sums[index].inputs[process].origin(),
                                              sums[index].outputs[process].origin(), 300};
-            pending[index].emplace_back(party.teams[process], coll::Exchange::Mode::persistent,
-                                        coll::allreduce, operands, sums[index].reductions[process]);
+            pending[index].emplace_back(job.comms[process], coll::Exchange::Mode::persistent, coll::allreduce,
+                                        operands, sums[index].reductions[process]);
         }
     }
     for (int round = 0; round < 3; round++) {
-        for (Rank process = 0; process < party.size(); process++) {
+        for (Rank process = 0; process < job.size(); process++) {
             for (const int index : {(process + round) % 2, (process + round + 1) % 2}) {
-                Store& output = sums[index].outputs[process];
-                datatype::copy(output.buffer(), Store(Values(300), false).buffer(), output.buffer().size);
+                TestBuffer& output = sums[index].outputs[process];
+                datatype::copy(output.buffer(), TestBuffer(Values(300), false).buffer(),
+                               output.buffer().size);
                 std::next(pending[index].begin(), process)->start();
             }
         }
         for (int index = 0; index < 2; index++) {
             for (const auto& each : pending[index]) {
-                party.cluster.run_until([&] { return each.is_done(); });
+                job.cluster.run_until([&] { return each.is_done(); });
             }
-            for (const Store& output : sums[index].outputs) {
-                EXPECT(output.values() == sums[index].of(party.local(0)));
+            for (const TestBuffer& output : sums[index].outputs) {
+                EXPECT(output.values() == sums[index].of(job.local(0)));
             }
         }
     }
