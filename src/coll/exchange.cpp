@@ -26,14 +26,14 @@ struct Exchange::Message : engine::Transfer {
     Bytes* sent = nullptr;
 };
 
-constinit Exchange::Message* Exchange::free_messages_ = nullptr;
+constinit FreeList<Exchange::Message> Exchange::free_messages_;
 
 inline Exchange::Message& Exchange::add_message()
 {
-    if (free_messages_ == nullptr) [[unlikely]] {
-        free_messages_ = new Message;
+    if (free_messages_.empty()) [[unlikely]] {
+        free_messages_.push(*new Message);
     }
-    Message* message = std::exchange(free_messages_, free_messages_->next);
+    Message* message = &free_messages_.pop();
     (pending_++ == 0 ? oldest_ : newest_->next) = message;
     newest_ = message;
     return *message;
@@ -119,8 +119,8 @@ bool Exchange::complete_oldest(int limit)
                 *message.sent = sent;
             }
         }
-        oldest_ = std::exchange(message.next, free_messages_);
-        free_messages_ = &message;
+        oldest_ = message.next;
+        free_messages_.push(message);
     }
     return true;
 }

@@ -5,6 +5,7 @@
 #include "coll/task.hpp"
 #include "comm/comm.hpp"
 #include "datatype/buffer.hpp"
+#include "util/free_list.hpp"
 
 #include <optional>
 
@@ -115,7 +116,7 @@ private:
     void suspend(Task::Frame frame, int limit);
     static void on_oldest_done(engine::Request& request);
 
-    static Message* free_messages_;
+    static FreeList<Message> free_messages_;
 
     comm::Comm& comm_;
     int tag_;

@@ -1,12 +1,12 @@
 // Recycled memory for coroutine frames and scratch data, so that a collective does not call the allocator.
 #pragma once
 
+#include "util/free_list.hpp"
 #include "util/ids.hpp"
 
 #include <bit>
 #include <cstddef>
 #include <new>
-#include <utility>
 
 namespace moor::coll {
 
@@ -20,11 +20,11 @@ public:
         }
         const int order = order_of(size);
         SizeClass& size_class = classes_[order];
-        if (size_class.first == nullptr) [[unlikely]] {
+        if (size_class.blocks.empty()) [[unlikely]] {
             return ::operator new (std::size_t{1} << order);
         }
         size_class.count--;
-        return std::exchange(size_class.first, size_class.first->next);
+        return &size_class.blocks.pop();
     }
 
     static void deallocate(void* memory, std::size_t size)
@@ -35,7 +35,7 @@ public:
             return;
         }
         SizeClass& size_class = classes_[order];
-        size_class.first = new (memory) Block{size_class.first};
+        size_class.blocks.push(*new (memory) Block);
         size_class.count++;
     }
 
@@ -45,7 +45,7 @@ private:
     };
 
     struct SizeClass {
-        Block* first;
+        FreeList<Block> blocks;
         int count;
     };
 

@@ -5,6 +5,7 @@
 #include "coll/memory.hpp"
 
 #include <coroutine>
+#include <utility>
 
 namespace moor::engine {
 class NetworkFailure;

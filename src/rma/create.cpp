@@ -3,13 +3,14 @@
 #include "coll/pending.hpp"
 #include "datatype/construct.hpp"
 #include "engine/engine.hpp"
+#include "os/fd_exchange.hpp"
+#include "os/random.hpp"
 #include "os/unix_socket.hpp"
 #include "rma/fault.hpp"
-#include "rpc/connection.hpp"
-#include "rpc/step_config.hpp"
 
-#include <fcntl.h>
-#include <sys/socket.h>
+#include <algorithm>
+#include <optional>
+#include <string>
 
 namespace moor::rma {
 namespace {
@@ -113,7 +114,7 @@ private:
                            args_.alignment, 0};
         if (is_leader()) {
             attempt([&] {
-                own.socket = rpc::random_number();
+                own.socket = os::random_number();
                 listener_ = os::listen_abstract(socket_name(own.socket));
             });
         }
@@ -147,40 +148,34 @@ private:
     // reached the barrier. After a second barrier, no client has to block on its socket.
     void hand_out_memory()
     {
-        std::optional<rpc::Connection> line;
+        os::Descriptor connection;
         if (is_client()) {
             attempt([&] {
-                line.emplace(os::connect_abstract(socket_name(infos_[sharing_ranks_.front()].socket)));
+                connection = os::connect_abstract(socket_name(infos_[sharing_ranks_.front()].socket));
             });
         } else if (is_leader()) {
             attempt([this] { file_ = os::create_memfd(total_); });
-            fcntl(listener_.get(), F_SETFL, O_NONBLOCK);
         }
 
-        coll::Pending gathering(comm_, coll::Exchange::Mode::nonblocking, &coll::barrier);
-        gathering.start();
+        coll::Pending first_barrier(comm_, coll::Exchange::Mode::nonblocking, &coll::barrier);
+        first_barrier.start();
         comm_.engine().wait_until([&] {
-            serve_clients();
-            return gathering.is_done();
+            if (listener_) {
+                os::serve_fd(listener_, file_);
+            }
+            return first_barrier.is_done();
         });
         barrier(comm_);
 
         if (is_client()) {
             attempt([&] {
-                if (line->descriptor() < 0 || !line->receive() || !(file_ = line->take_file())) {
+                if (connection) {
+                    file_ = os::receive_fd(connection);
+                }
+                if (!file_) {
                     fail("rank {} did not hand it over (see ulimit -n)", sharing_ranks_.front());
                 }
             });
-        }
-    }
-
-    void serve_clients()
-    {
-        while (os::Descriptor guest{
-            listener_ ? accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK) : -1}) {
-            if (file_ && os::peer_is_own_user(guest)) {
-                rpc::Connection(std::move(guest)).send(rpc::Kind{}, file_);
-            }
         }
     }
 
