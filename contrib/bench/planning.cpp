@@ -26,7 +26,7 @@ Encoded record_of(int node, int ranks, int nics)
     inventory.interfaces.push_back(
         {"eno1", 2, Medium::ethernet, LinkState::up, 10'000, 1500, true, {address(1)}});
 
-    std::vector<ProviderEntry> offers;
+    std::vector<ProviderEntry> entries;
     for (int nic = 0; nic < nics; nic++) {
         const Device device = {fmt::format("mlx5_{}", nic), 1, Rdma::infiniband, "mlx5_core", ""};
         inventory.interfaces.push_back({fmt::format("ib{}", nic),
@@ -38,21 +38,21 @@ Encoded record_of(int node, int ranks, int nics)
                                         false,
                                         {address(2 + nic)},
                                         device});
-        offers.push_back({"verbs;ofi_rxm", device.name, address(2 + nic), true});
-        offers.push_back({"verbs;ofi_rxd", device.name + "-dgram", {}, true});
+        entries.push_back({"verbs;ofi_rxm", device.name, address(2 + nic), true});
+        entries.push_back({"verbs;ofi_rxd", device.name + "-dgram", {}, true});
     }
     for (const Interface& interface : inventory.interfaces) {
         for (const char* provider : {"tcp", "tcp;ofi_rxm", "udp;ofi_rxd", "sockets"}) {
-            offers.push_back({provider, interface.name, interface.addresses[0], true});
+            entries.push_back({provider, interface.name, interface.addresses[0], true});
         }
     }
-    NodeRecord record = make_record(inventory, offers, {}, {});
+    NodeRecord record = make_record(inventory, entries, {}, {});
     record.probe_port = 12000;
     record.ports = {{12001, static_cast<std::uint16_t>(12000 + ranks)}};
     return encode(record);
 }
 
-// From the records as they arrive to the plan as it leaves. Gives the plan's size.
+// Does the hub's work, from decoding the records to encoding the plan. Returns the plan's size.
 std::size_t plan_job(const std::vector<Encoded>& records, const std::vector<NodeId>& node_of_rank)
 {
     Job job = {{}, Placement::of(node_of_rank), {}};

@@ -1,8 +1,8 @@
 #include "diagnose/explain.hpp"
 
+#include "diagnose/candidate_fault.hpp"
 #include "diagnose/explain_rows.hpp"
-#include "diagnose/no_network.hpp"
-#include "diagnose/probe_failure.hpp"
+#include "diagnose/node_lists.hpp"
 #include "util/hostlist.hpp"
 #include "util/strings.hpp"
 
@@ -37,14 +37,15 @@ bool is_spare(const planner::NetworkChoice& choice, const planner::Candidate& ca
     return false;
 }
 
-void add_spares(const planner::NetworkChoice& choice, Rows& rows)
+void add_secondary_rails(const planner::NetworkChoice& choice, Rows& rows)
 {
     for (std::size_t rail = 1; rail < choice.rails().count(); ++rail) {
-        const planner::Candidate& spare = choice.rail(rail);
+        const planner::Candidate& secondary = choice.rail(rail);
         const bool is_active = choice.rails().secondary[rail - 1].is_active;
-        rows.push_back({is_active ? "active" : "standby",
-                        fmt::format("{} on {}: {}", spare.provider, choice.network_of(spare).name,
-                                    is_active ? "as good, and shares the load" : spare.why_ranked_lower)});
+        rows.push_back(
+            {is_active ? "active" : "standby",
+             fmt::format("{} on {}: {}", secondary.provider, choice.network_of(secondary).name,
+                         is_active ? "as good, and shares the load" : secondary.why_ranked_lower)});
     }
 }
 
@@ -65,7 +66,7 @@ std::string headline(const planner::NetworkChoice& choice)
                        choice.state() == planner::NetworkChoice::State::proved ? "proved" : "not yet probed");
 }
 
-// Cyclic layouts make long lists, of which the start shows the pattern.
+// A cyclic layout gives a long list of ranks. Its start and its end are enough to show the pattern.
 std::string shortened(const std::string& list)
 {
     constexpr std::size_t longest = 28;
@@ -76,35 +77,34 @@ std::string shortened(const std::string& list)
     return list.substr(0, cut) + ",..." + list.substr(list.rfind(','));
 }
 
-// Nodes that use the same NICs with the same CPUs.
-struct AlikeNodes {
+// Nodes that use the same NICs with the same CPUs, and so share rows of the table.
+struct NodeRowGroup {
     std::vector<std::string> names;
     std::vector<NicUse> uses;
     std::vector<IpAddress> last_addresses;
 };
 
-std::vector<AlikeNodes> fold_nodes(const planner::NetworkChoice& choice)
+std::vector<NodeRowGroup> fold_nodes(const planner::NetworkChoice& choice)
 {
     const plan::Job& job = choice.job();
     const auto uses = nic_uses(choice);
-    std::vector<AlikeNodes> groups;
+    std::vector<NodeRowGroup> groups;
     std::map<std::string, std::size_t> positions;
     for (std::size_t node = 0; node < uses.size(); ++node) {
-        std::string likeness = uses.size() <= most_nodes_unfolded ? std::to_string(node) : "";
+        std::string key = uses.size() <= max_nodes_unfolded ? std::to_string(node) : "";
         for (const NicUse& use : uses[node]) {
-            likeness +=
-                fmt::format("|{} {} {} {}", use.interface, use.device, use.ranks.size(), use.cpus.text());
+            key += fmt::format("|{} {} {} {}", use.interface, use.device, use.ranks.size(), use.cpus.text());
         }
-        const auto [position, added] = positions.emplace(likeness, groups.size());
+        const auto [position, added] = positions.emplace(key, groups.size());
         if (added) {
             groups.push_back({{}, uses[node], std::vector<IpAddress>(uses[node].size())});
         }
-        AlikeNodes& group = groups[position->second];
+        NodeRowGroup& group = groups[position->second];
         group.names.push_back(job.nodes[node].name);
-        for (std::size_t lane = 0; lane < group.uses.size() && !added; ++lane) {
-            const NicUse& use = uses[node][lane];
-            group.uses[lane].ranks.insert(group.uses[lane].ranks.end(), use.ranks.begin(), use.ranks.end());
-            group.last_addresses[lane] = use.address;
+        for (std::size_t nic = 0; nic < group.uses.size() && !added; ++nic) {
+            const NicUse& use = uses[node][nic];
+            group.uses[nic].ranks.insert(group.uses[nic].ranks.end(), use.ranks.begin(), use.ranks.end());
+            group.last_addresses[nic] = use.address;
         }
     }
     return groups;
@@ -112,27 +112,27 @@ std::vector<AlikeNodes> fold_nodes(const planner::NetworkChoice& choice)
 
 Rows node_rows(const planner::NetworkChoice& choice)
 {
-    constexpr std::size_t most_groups = 32;
+    constexpr std::size_t max_groups = 32;
     const auto or_dash = [](const std::string& cell) { return cell.empty() ? "-" : cell; };
     const bool with_ranks = !choice.job().hypothetical;
     Rows rows = {{"nodes", "interface", "device", "address", with_ranks ? "ranks" : "", "CPUs"}};
-    std::vector<AlikeNodes> groups = fold_nodes(choice);
-    for (std::size_t index = 0; index < std::min(groups.size(), most_groups); ++index) {
-        AlikeNodes& group = groups[index];
-        for (std::size_t lane = 0; lane < group.uses.size(); ++lane) {
-            NicUse& use = group.uses[lane];
-            const IpAddress& last = group.last_addresses[lane];
+    std::vector<NodeRowGroup> groups = fold_nodes(choice);
+    for (std::size_t index = 0; index < std::min(groups.size(), max_groups); ++index) {
+        NodeRowGroup& group = groups[index];
+        for (std::size_t nic = 0; nic < group.uses.size(); ++nic) {
+            NicUse& use = group.uses[nic];
+            const IpAddress& last = group.last_addresses[nic];
             std::ranges::sort(use.ranks);
-            rows.push_back({lane == 0 ? fold_names(group.names) : "", or_dash(use.interface),
+            rows.push_back({nic == 0 ? fold_names(group.names) : "", or_dash(use.interface),
                             or_dash(use.device),
                             or_dash(use.address.host() + (last ? " ... " + last.host() : "")),
                             with_ranks ? or_dash(shortened(fold_numbers(use.ranks))) : "",
                             or_dash(shortened(use.cpus.text()))});
         }
     }
-    if (groups.size() > most_groups) {
+    if (groups.size() > max_groups) {
         rows.push_back(
-            {fmt::format("and {} more kinds of node, which the JSON lists", groups.size() - most_groups)});
+            {fmt::format("and {} more kinds of node, which the JSON lists", groups.size() - max_groups)});
     }
     return rows;
 }
@@ -204,11 +204,11 @@ std::vector<std::vector<NicUse>> nic_uses(const planner::NetworkChoice& choice)
         const plan::NodeRecord& node = job.nodes[index];
         const plan::NodePlan plan = choice.node_plan(NodeId{index});
         std::vector<NicUse>& uses = all.emplace_back(std::max<std::size_t>(1, plan.nics.size()));
-        for (std::size_t lane = 0; lane < plan.nics.size(); ++lane) {
+        for (std::size_t nic = 0; nic < plan.nics.size(); ++nic) {
             const plan::Interface& interface =
-                choice.network_of(*choice.current()).members_on(index)[lane].interface_in(node);
+                choice.network_of(*choice.current()).members_on(index)[nic].interface_in(node);
             const auto& device = interface.device;
-            uses[lane] = {interface.name, device ? device->with_port() : "", plan.nics[lane].address};
+            uses[nic] = {interface.name, device ? device->with_port() : "", plan.nics[nic].address};
         }
         for (std::size_t local = 0; local < ranks[index].size(); ++local) {
             NicUse& use = uses[plan.nics.empty() ? 0 : plan.nic_of(local)];
@@ -242,7 +242,7 @@ std::vector<Loser> losers(const planner::NetworkChoice& choice)
 std::string explain_text(const planner::NetworkChoice& choice)
 {
     Rows rows;
-    add_spares(choice, rows);
+    add_secondary_rails(choice, rows);
     add_losers(choice, rows);
     add_notes(choice.job().policy, rows);
     std::vector<std::string> phases;

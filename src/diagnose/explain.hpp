@@ -1,17 +1,18 @@
-// The explanation of a choice, for people and for programs.
+// The explanation of the network choice: a table for people, and a JSON report for programs.
 #pragma once
 
 #include "planner/network_choice.hpp"
 
 namespace moor::diagnose {
 
-// A short table, in the form that `report` takes. It suits a choice in any state.
+// A short table, in the form that `report` takes. The choice may be in any state.
 std::string explain_text(const planner::NetworkChoice& choice);
 
-// The same as one JSON document, which also holds the job that the choice was made from.
+// One JSON document with every rejected candidate and the whole plan::Job. Its keys and its enumerators'
+// names are a stored format: later releases must be able to read them.
 std::string explain_json(const planner::NetworkChoice& choice);
 
-// The job in such a document. Throws an Error that says where it is wrong.
+// Reads the job back from such a document. Throws an Error that says where the document is wrong.
 plan::Job read_report(std::string_view json);
 
 } // namespace moor::diagnose

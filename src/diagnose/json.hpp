@@ -1,4 +1,4 @@
-// Any struct that lists its fields (see codec.hpp), as JSON. This header is slow to compile.
+// Converts any struct that lists its fields (see util/codec.hpp) to JSON. This header is slow to compile.
 #pragma once
 
 #include "util/codec.hpp"
@@ -48,7 +48,7 @@ Json json_of(const Value& value)
     }
 }
 
-// In ASCII, so that no terminal acts on it. Bytes that are not UTF-8 are replaced.
+// Escapes everything but ASCII, so that no terminal interprets the output. Invalid UTF-8 is replaced.
 inline std::string one_line(const Json& json)
 {
     return json.dump(-1, ' ', true, Json::error_handler_t::replace);

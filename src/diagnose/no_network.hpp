@@ -1,22 +1,12 @@
-// What to tell the user when there is no network even to try.
+// The message for a job that has no network even to probe.
 #pragma once
 
 #include "planner/candidates.hpp"
 
 namespace moor::diagnose {
 
+// Names the first cause that applies: a bad setting or an error on a node, no interface that the policy
+// allows, no provider that it allows, or else no network that joins all nodes.
 std::string no_network_message(const plan::Job& job, const planner::Ranking& ranking);
-
-// For a round that failed, if the limits on locked memory explain it.
-std::optional<plan::Finding> blame_lock_limits(const plan::Job& job, const plan::RoundResult& round);
-
-// Each gives a line for each set of nodes that are alike. A line starts with a newline.
-std::string list_interfaces(const plan::Job& job);
-std::string list_remarks(const plan::Job& job);
-
-std::string all_names(const plan::Job& job);
-
-// Jobs of more nodes than this are shown with alike nodes folded together.
-constexpr std::size_t most_nodes_unfolded = 4;
 
 } // namespace moor::diagnose

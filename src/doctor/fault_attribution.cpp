@@ -6,8 +6,8 @@
 namespace moor::doctor {
 namespace {
 
-// A healthy network loses none, but a busy host may drop one.
-constexpr std::uint32_t least_lost = 3;
+// A path is lossy from this many lost datagrams. A healthy network loses none, but a busy host may drop one.
+constexpr std::uint32_t min_lost = 3;
 
 Pair pair_of(const Measurement& measurement)
 {
@@ -18,13 +18,13 @@ Pair pair_of(const Measurement& measurement)
 
 bool is_lossy(const Measurement& measurement)
 {
-    return measurement.lost >= least_lost;
+    return measurement.lost >= min_lost;
 }
 
-Paths paths_by_reach(const Trial& trial)
+PathResults paths_by_reach(const Trial& trial)
 {
     std::set<Pair> worked;
-    Paths paths;
+    PathResults paths;
     for (const Measurement& measurement : trial.measurements) {
         if (measurement.outcome == Outcome::measured) {
             worked.emplace(measurement.from, measurement.to);
@@ -40,9 +40,9 @@ Paths paths_by_reach(const Trial& trial)
     return paths;
 }
 
-Paths paths_by_loss(const Trial& trial)
+PathResults paths_by_loss(const Trial& trial)
 {
-    Paths paths;
+    PathResults paths;
     for (const Measurement& measurement : trial.measurements) {
         if (measurement.datagrams > 0) {
             const Measurement*& fault = paths[pair_of(measurement)];
@@ -52,7 +52,7 @@ Paths paths_by_loss(const Trial& trial)
     return paths;
 }
 
-std::vector<FaultAttribution> attribute_faults(Paths paths)
+std::vector<FaultAttribution> attribute_faults(PathResults paths)
 {
     std::map<std::uint32_t, std::vector<Pair>> paths_of;
     std::set<std::uint32_t> working;
@@ -70,39 +70,40 @@ std::vector<FaultAttribution> attribute_faults(Paths paths)
         return {all};
     }
 
-    const auto weigh = [&](std::uint32_t node) {
-        FaultAttribution blame = {{node}, nullptr, 0, 0};
+    const auto count_paths = [&](std::uint32_t node) {
+        FaultAttribution attribution = {{node}, nullptr, 0, 0};
         for (const Pair& pair : paths_of[node]) {
             const auto path = paths.find(pair);
             if (path != paths.end() && working.contains(pair.first + pair.second - node)) {
-                blame.paths++;
-                blame.bad_paths += path->second != nullptr ? 1 : 0;
-                blame.example = path->second != nullptr ? path->second : blame.example;
+                attribution.paths++;
+                attribution.bad_paths += path->second != nullptr ? 1 : 0;
+                attribution.example = path->second != nullptr ? path->second : attribution.example;
             }
         }
-        return blame;
+        return attribution;
     };
     std::multimap<double, std::uint32_t, std::greater<>> suspects;
     for (const auto& entry : paths_of) {
-        if (const FaultAttribution blame = weigh(entry.first); blame.bad_paths > 1) {
-            suspects.emplace(static_cast<double>(blame.bad_paths) / static_cast<double>(blame.paths),
+        if (const FaultAttribution attribution = count_paths(entry.first); attribution.bad_paths > 1) {
+            suspects.emplace(static_cast<double>(attribution.bad_paths) /
+                                 static_cast<double>(attribution.paths),
                              entry.first);
         }
     }
-    std::vector<FaultAttribution> blames;
+    std::vector<FaultAttribution> attributions;
     for (const auto& suspect : suspects) {
-        if (FaultAttribution blame = weigh(suspect.second);
-            blame.bad_paths > 1 && 2 * blame.bad_paths > blame.paths) {
-            blames.push_back(std::move(blame));
+        if (FaultAttribution attribution = count_paths(suspect.second);
+            attribution.bad_paths > 1 && 2 * attribution.bad_paths > attribution.paths) {
+            attributions.push_back(std::move(attribution));
             std::ranges::for_each(paths_of[suspect.second], [&](const Pair& pair) { paths.erase(pair); });
         }
     }
     for (const auto& [pair, fault] : paths) {
         if (fault != nullptr) {
-            blames.push_back({{pair.first, pair.second}, fault, 1, 1});
+            attributions.push_back({{pair.first, pair.second}, fault, 1, 1});
         }
     }
-    return blames;
+    return attributions;
 }
 
 } // namespace moor::doctor

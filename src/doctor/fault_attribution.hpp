@@ -1,4 +1,4 @@
-// Telling the node that is at fault from the partners that it made look bad. Pure functions.
+// Finds the node that is at fault among the partners whose measurements it spoiled. These are pure functions.
 #pragma once
 
 #include "doctor/report.hpp"
@@ -9,15 +9,16 @@ namespace moor::doctor {
 
 using Pair = std::pair<std::uint32_t, std::uint32_t>;
 
-// What became of each pair of nodes, with the lower first: a measurement that shows a fault, or null.
-using Paths = std::map<Pair, const Measurement*>;
+// For each measured pair of nodes, with the lower index first: a measurement that shows a fault, or null.
+using PathResults = std::map<Pair, const Measurement*>;
 
-// A path is cleared once it has worked both ways.
-Paths paths_by_reach(const Trial& trial);
+// A path counts as good once it has worked in each direction that was measured, unless it ever damaged data.
+PathResults paths_by_reach(const Trial& trial);
 
 bool is_lossy(const Measurement& measurement);
-Paths paths_by_loss(const Trial& trial);
+PathResults paths_by_loss(const Trial& trial);
 
+// A fault, and the nodes that may be its cause. `bad_paths` of their `paths` show it.
 struct FaultAttribution {
     std::vector<std::uint32_t> nodes;
     const Measurement* example;
@@ -25,8 +26,9 @@ struct FaultAttribution {
     std::size_t paths;
 };
 
-// A node is to blame if it fails with most of its partners, and with more than one. Only partners that have
-// worked with someone count. Its paths then count against nobody else, and what remains is laid on both ends.
-std::vector<FaultAttribution> attribute_faults(Paths paths);
+// A fault is attributed to one node if that node fails with most of its partners, and with more than one.
+// Only partners that have worked with some node count. That node's paths then count against no other node.
+// Each remaining bad path is attributed to both of its ends.
+std::vector<FaultAttribution> attribute_faults(PathResults paths);
 
 } // namespace moor::doctor

@@ -57,13 +57,13 @@ void NodeGroup::send(std::uint32_t to, const Encoded& bytes)
     engine.wait(transfer);
 }
 
-Encoded NodeGroup::receive(std::uint32_t from, const std::function<void()>& meanwhile)
+Encoded NodeGroup::receive(std::uint32_t from, const std::function<void()>& while_waiting)
 {
     engine::Engine& engine = runtime_.engine();
     const engine::Envelope pattern = {engine.world_context(), ranks_[from], 0};
-    if (meanwhile) {
+    if (while_waiting) {
         while (!engine.probe(pattern)) {
-            meanwhile();
+            while_waiting();
             engine.poll();
         }
     }

@@ -1,5 +1,6 @@
 #include "doctor/node_checks.hpp"
 
+#include "diagnose/candidate_fault.hpp"
 #include "diagnose/probe_failure.hpp"
 #include "link/ofi/library.hpp"
 #include "os/kernel_file.hpp"
@@ -40,12 +41,12 @@ plan::LockLimit slurmd_lock_limit()
     return lowest;
 }
 
-void complain(NodeReport& checkup, Severity severity, const char* check, plan::Finding finding)
+void add_problem(NodeReport& report, Severity severity, const char* check, plan::Finding finding)
 {
-    checkup.problems.push_back({severity, check, {checkup.node}, std::move(finding)});
+    report.problems.push_back({severity, check, {report.node}, std::move(finding)});
 }
 
-void check_lock_limit(NodeReport& checkup, const char* who, plan::LockLimit limit)
+void check_lock_limit(NodeReport& report, const char* who, plan::LockLimit limit)
 {
     if (!limit || *limit >= plan::limit_for_full_buffers) {
         return;
@@ -57,35 +58,36 @@ void check_lock_limit(NodeReport& checkup, const char* who, plan::LockLimit limi
             fmt::format("{} may lock only {} of memory, so RDMA is slow below {}", who,
                         plan::describe_limit(limit), plan::describe_limit(plan::limit_for_full_buffers));
     }
-    complain(checkup, is_enough ? Severity::warning : Severity::fault, "limits", std::move(finding));
+    add_problem(report, is_enough ? Severity::warning : Severity::fault, "limits", std::move(finding));
 }
 
-void check_limits(NodeReport& checkup, const plan::NodeRecord& node)
+void check_limits(NodeReport& report, const plan::NodeRecord& node)
 {
     const auto has_rdma = [](const plan::Interface& interface) {
         return interface.device && interface.state == plan::LinkState::up &&
                interface.match.verdict == plan::Verdict::allowed;
     };
     if (std::ranges::any_of(node.interfaces, has_rdma)) {
-        checkup.facts.push_back({"locked memory", plan::describe_limit(node.lock_limit)});
+        report.facts.push_back({"locked memory", plan::describe_limit(node.lock_limit)});
         const plan::LockLimit inherited = slurmd_lock_limit();
-        check_lock_limit(checkup, "a job of slurmd's", inherited);
+        check_lock_limit(report, "a job of slurmd's", inherited);
         if (node.lock_limit != inherited) {
-            check_lock_limit(checkup, "a rank", node.lock_limit);
+            check_lock_limit(report, "a rank", node.lock_limit);
         }
     }
     rlimit files = {};
     getrlimit(RLIMIT_NOFILE, &files);
-    checkup.facts.push_back({"open files", std::to_string(files.rlim_max)});
+    report.facts.push_back({"open files", std::to_string(files.rlim_max)});
     if (files.rlim_max < ample_descriptors) {
-        complain(checkup, Severity::warning, "limits",
-                 {fmt::format("a rank may open only {} files, and over TCP needs two for each peer",
-                              files.rlim_max),
-                  "", plan::describe_fault({plan::FaultSource::fabric, EMFILE}).advice});
+        add_problem(report, Severity::warning, "limits",
+                    {fmt::format("a rank may open only {} files, and over TCP needs two for each peer",
+                                 files.rlim_max),
+                     "", plan::describe_fault({plan::FaultSource::fabric, EMFILE}).advice});
     }
 }
 
-// A link with no carrier tells no speed, so it may rank low although it is the fabric, or one of its lanes.
+// A link with no carrier reports no speed, so it may rank below the chosen network although it is the fabric,
+// or one of its NICs. Such links are therefore reported separately.
 std::vector<plan::Finding> dead_links(const plan::NodeRecord& node)
 {
     std::vector<plan::Finding> findings;
@@ -102,41 +104,41 @@ std::vector<plan::Finding> dead_links(const plan::NodeRecord& node)
     return findings;
 }
 
-void check_network(NodeReport& checkup, const planner::NetworkChoice& rehearsal)
+void check_network(NodeReport& report, const planner::NetworkChoice& dry_run)
 {
-    const plan::NodeRecord& node = rehearsal.job().nodes[0];
-    for (const std::string& warning : rehearsal.job().policy.warnings) {
-        complain(checkup, Severity::warning, "settings", {warning});
+    const plan::NodeRecord& node = dry_run.job().nodes[0];
+    for (const std::string& warning : dry_run.job().policy.warnings) {
+        add_problem(report, Severity::warning, "settings", {warning});
     }
     if (!node.provider_hint.empty()) {
-        complain(checkup, Severity::warning, "network", {node.provider_hint});
+        add_problem(report, Severity::warning, "network", {node.provider_hint});
     }
-    if (rehearsal.current() == nullptr) {
-        complain(checkup, Severity::fault, "network", {diagnose::failure_message(rehearsal)});
+    if (dry_run.current() == nullptr) {
+        add_problem(report, Severity::fault, "network", {diagnose::failure_message(dry_run)});
         return;
     }
-    const bool lacks_memory = std::ranges::any_of(checkup.problems, [](const Problem& complaint) {
-        return complaint.check == "limits" && complaint.severity == Severity::fault;
+    const bool lacks_memory = std::ranges::any_of(report.problems, [](const Problem& problem) {
+        return problem.check == "limits" && problem.severity == Severity::fault;
     });
-    std::vector<plan::Finding> findings = obstacles_of(rehearsal);
+    std::vector<plan::Finding> findings = faults_of_better_candidates(dry_run);
     if (findings.empty()) {
         findings = dead_links(node);
     }
-    if (findings.empty()) { // otherwise it differs from the other nodes' for a reason that is given
-        checkup.facts.push_back(
-            {"first choice",
-             fmt::format("{} on {}", rehearsal.provider(), rehearsal.network_of(*rehearsal.current()).name)});
+    // After a fault the choice differs from the other nodes', and comparing it would report the fault twice.
+    if (findings.empty()) {
+        report.facts.push_back({"first choice", fmt::format("{} on {}", dry_run.provider(),
+                                                            dry_run.network_of(*dry_run.current()).name)});
     }
     for (plan::Finding& finding : findings) {
         if (!lacks_memory || finding.seen.find("may lock") == std::string::npos) {
-            complain(checkup, Severity::fault, "network", std::move(finding));
+            add_problem(report, Severity::fault, "network", std::move(finding));
         }
     }
 }
 
 } // namespace
 
-std::vector<plan::Finding> obstacles_of(const planner::NetworkChoice& choice)
+std::vector<plan::Finding> faults_of_better_candidates(const planner::NetworkChoice& choice)
 {
     std::vector<plan::Finding> findings;
     for (const planner::Candidate& candidate : choice.ranking().candidates) {
@@ -151,16 +153,16 @@ std::vector<plan::Finding> obstacles_of(const planner::NetworkChoice& choice)
     return findings;
 }
 
-void check_node(NodeReport& checkup, const planner::NetworkChoice& rehearsal)
+void check_node(NodeReport& report, const planner::NetworkChoice& dry_run)
 {
-    const plan::NodeRecord& node = rehearsal.job().nodes[0];
-    checkup.facts.insert(checkup.facts.begin(), {"Moor", PACKAGE_VERSION});
-    if (node.error.empty()) { // so it has loaded in a prober
+    const plan::NodeRecord& node = dry_run.job().nodes[0];
+    report.facts.insert(report.facts.begin(), {"Moor", PACKAGE_VERSION});
+    if (node.error.empty()) { // a prober has loaded libfabric safely, so this process may too
         const std::uint32_t version = link::ofi::library().version();
-        checkup.facts.push_back({"libfabric", fmt::format("{}.{}", FI_MAJOR(version), FI_MINOR(version))});
+        report.facts.push_back({"libfabric", fmt::format("{}.{}", FI_MAJOR(version), FI_MINOR(version))});
     }
-    check_limits(checkup, node);
-    check_network(checkup, rehearsal);
+    check_limits(report, node);
+    check_network(report, dry_run);
 }
 
 } // namespace moor::doctor

@@ -1,4 +1,4 @@
-// What one node can find out by itself.
+// The checks that one node can make without the others.
 #pragma once
 
 #include "doctor/report.hpp"
@@ -7,14 +7,13 @@
 
 namespace moor::doctor {
 
-// Checks that Slurm can load the plugins, and that it is told to.
-void check_slurm(NodeReport& checkup, const survey::SlurmSetup& setup);
+// Checks that Slurm is configured to load Moor's plugins, and that it can load them.
+void check_slurm(NodeReport& report, const survey::SlurmSetup& setup);
 
-// Checks the settings, limits, devices and providers, from the node's rehearsal of a job's choice.
-void check_node(NodeReport& checkup, const planner::NetworkChoice& rehearsal);
+// Checks the settings, limits, devices and providers, from a dry run of the network choice on this node.
+void check_node(NodeReport& report, const planner::NetworkChoice& dry_run);
 
-// What is wrong with each candidate ahead of the one that a job would take. Those that share a cause are
-// told of once.
-std::vector<plan::Finding> obstacles_of(const planner::NetworkChoice& choice);
+// The fault of each candidate that ranks above the one that a job would take. Equal faults appear once.
+std::vector<plan::Finding> faults_of_better_candidates(const planner::NetworkChoice& choice);
 
 } // namespace moor::doctor

@@ -8,7 +8,7 @@
 namespace moor::doctor {
 namespace {
 
-constexpr std::size_t failures_of_the_hopeless = 3;
+constexpr std::size_t min_failures_of_dead_node = 3;
 
 } // namespace
 
@@ -17,7 +17,8 @@ std::uint32_t rounds_for_all(std::size_t count)
     return count < 2 ? 0 : count - 1 + count % 2;
 }
 
-// The circle method: positions that add up to the round's number meet, and the one left over meets the last.
+// The circle method: two positions are paired if their sum is the round's number, modulo the circle's size.
+// The position that is left over is paired with the last node.
 std::vector<Pair> pairs_in_round(std::span<const std::uint32_t> nodes, std::uint32_t round)
 {
     const std::uint32_t circle = rounds_for_all(nodes.size());
@@ -33,53 +34,53 @@ std::vector<Pair> pairs_in_round(std::span<const std::uint32_t> nodes, std::uint
     return pairs;
 }
 
-std::vector<std::uint32_t> hopeless_nodes(const Trial& trial)
+std::vector<std::uint32_t> dead_nodes(const Trial& trial)
 {
     std::vector<std::uint32_t> nodes;
-    for (const FaultAttribution& blame : attribute_faults(paths_by_reach(trial))) {
+    for (const FaultAttribution& fault : attribute_faults(paths_by_reach(trial))) {
         const std::size_t partners =
-            blame.nodes.size() == 1 ? blame.paths : 2 * blame.paths / blame.nodes.size();
-        if (blame.bad_paths == blame.paths && partners >= failures_of_the_hopeless) {
-            nodes.insert(nodes.end(), blame.nodes.begin(), blame.nodes.end());
+            fault.nodes.size() == 1 ? fault.paths : 2 * fault.paths / fault.nodes.size();
+        if (fault.bad_paths == fault.paths && partners >= min_failures_of_dead_node) {
+            nodes.insert(nodes.end(), fault.nodes.begin(), fault.nodes.end());
         }
     }
     std::ranges::sort(nodes);
     return nodes;
 }
 
-std::vector<Pair> second_opinions(const Trial& trial, std::uint32_t attempt)
+std::vector<Pair> pairs_to_retry(const Trial& trial, std::uint32_t attempt)
 {
-    const std::vector<Best> bests = bests_of(trial);
-    const Best usual = median_of(bests);
+    const std::vector<NodeSpeeds> speeds = best_speeds(trial);
+    const NodeSpeeds usual = median_of(speeds);
     std::vector<Pair> pairs;
     std::set<std::uint32_t> taken;
-    for (const FaultAttribution& blame : attribute_faults(paths_by_loss(trial))) {
-        if (blame.nodes.size() == 1) {
-            taken.insert(blame.nodes[0]); // it is slow for a known reason, and would slow a partner down
+    for (const FaultAttribution& fault : attribute_faults(paths_by_loss(trial))) {
+        if (fault.nodes.size() == 1) {
+            taken.insert(fault.nodes[0]); // it is slow for a known reason, and would slow a partner down
         }
     }
-    for (const FaultAttribution& blame : attribute_faults(paths_by_reach(trial))) {
-        const std::uint32_t one = blame.nodes.front();
-        const std::uint32_t other = blame.nodes.back();
-        const bool both_work = usual.latency == 0 || (bests[one].latency != 0 && bests[other].latency != 0);
-        if (blame.nodes.size() == 1) {
+    for (const FaultAttribution& fault : attribute_faults(paths_by_reach(trial))) {
+        const std::uint32_t one = fault.nodes.front();
+        const std::uint32_t other = fault.nodes.back();
+        const bool both_work = usual.latency == 0 || (speeds[one].latency != 0 && speeds[other].latency != 0);
+        if (fault.nodes.size() == 1) {
             taken.insert(one);
-        } else if (blame.nodes.size() == 2 && attempt == 0 && both_work && !taken.contains(one) &&
+        } else if (fault.nodes.size() == 2 && attempt == 0 && both_work && !taken.contains(one) &&
                    !taken.contains(other)) {
             pairs.emplace_back(one, other);
             taken.insert({one, other});
         }
     }
 
-    std::vector<std::uint32_t> doubted;
-    std::vector<std::uint32_t> sound;
-    for (std::uint32_t node = 0; node < bests.size(); node++) {
+    std::vector<std::uint32_t> suspects;
+    std::vector<std::uint32_t> healthy;
+    for (std::uint32_t node = 0; node < speeds.size(); node++) {
         if (!trial.nics[node].label.empty() && !taken.contains(node)) {
-            (bests[node].latency == 0 || is_slow(bests[node], usual) ? doubted : sound).push_back(node);
+            (speeds[node].latency == 0 || is_slow(speeds[node], usual) ? suspects : healthy).push_back(node);
         }
     }
-    for (std::size_t index = 0; index < std::min(doubted.size(), sound.size()); index++) {
-        pairs.emplace_back(doubted[index], sound[(index + attempt) % sound.size()]);
+    for (std::size_t index = 0; index < std::min(suspects.size(), healthy.size()); index++) {
+        pairs.emplace_back(suspects[index], healthy[(index + attempt) % healthy.size()]);
     }
     return pairs;
 }

@@ -13,30 +13,32 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr int most_round_trips = 200;
+constexpr int max_round_trips = 200;
 constexpr Duration time_for_round_trips = 30ms;
 
-// The least is beyond any MTU and most bursts that a rate limit allows. The most fills a 400 Gb/s link.
-constexpr Bytes least_transfer = 256 * KiB;
-constexpr Bytes most_transfer = 4 * MiB;
-constexpr int most_transfers = 10;
+// The smallest transfer exceeds any MTU, and the burst that most rate limits allow. The largest fills a 400
+// Gb/s link.
+constexpr Bytes min_transfer = 256 * KiB;
+constexpr Bytes max_transfer = 4 * MiB;
+constexpr int max_transfers = 10;
 constexpr Duration time_for_transfers = 100ms;
 
-constexpr Duration time_before_napping = 2ms;
-constexpr Duration nap = 200us;
+constexpr Duration idle_time_before_sleep = 2ms;
+constexpr Duration sleep_time = 200us;
 
-// Any longer gap between two polls is time that this process was stopped or starved.
-constexpr Duration longest_gap = 50ms;
+// A longer gap between two polls means that this process was stopped or starved. The excess does not count
+// towards the timeout.
+constexpr Duration max_poll_gap = 50ms;
 
 constexpr std::size_t datagram_size = 512;
 constexpr int burst_size = 48;
 constexpr PeerId the_partner = {};
 
-// A port of the site's that nobody listens on at the lane's address. 0 leaves it to the kernel.
-std::uint16_t free_port(const BenchEndpoint& site)
+// One of the endpoint's ports that is free on the NIC's address, or 0 to let the kernel choose.
+std::uint16_t free_port(const BenchEndpoint& endpoint)
 {
-    for (int index = 0; const std::uint16_t port = port_at(site.ports, index); index++) {
-        if (site.nic.address && os::is_port_free(port, {&site.nic.address, 1})) {
+    for (int index = 0; const std::uint16_t port = port_at(endpoint.ports, index); index++) {
+        if (endpoint.nic.address && os::is_port_free(port, {&endpoint.nic.address, 1})) {
             return port;
         }
     }
@@ -45,29 +47,30 @@ std::uint16_t free_port(const BenchEndpoint& site)
 
 } // namespace
 
-struct PathBench::Note {
-    enum class Kind : std::uint64_t { ping, echo, ask_for_packets, ask_for_bulk, data };
+struct PathBench::Header {
+    enum class Kind : std::uint64_t { ping, echo, request_packets, request_bulk, data };
 
     Kind kind;
-    Bytes size = 0; // that is asked for; for data, where it belongs
+    Bytes size = 0; // in a request, the bytes wanted; in data, the offset of the payload
     std::uint64_t token = 0;
 };
 
-PathBench::PathBench(const BenchEndpoint& site, Duration patience)
-    : site_(site), patience_(patience), outgoing_(most_transfer), incoming_(most_transfer)
+PathBench::PathBench(const BenchEndpoint& endpoint, Duration timeout)
+    : endpoint_(endpoint), timeout_(timeout), outgoing_(max_transfer), incoming_(max_transfer)
 {
-    for (Bytes position = 0; position < most_transfer; position += sizeof position) {
+    for (Bytes position = 0; position < max_transfer; position += sizeof position) {
         const std::uint64_t word = (position + 1) * 0x9e3779b97f4a7c15;
         std::memcpy(&outgoing_[position], &word, sizeof word);
     }
     const link::ofi::AddressBook book = {[this](PeerId) { return partner_; },
                                          [](PeerId) { return "the partner"; }};
-    link_ = std::make_unique<link::ofi::FabricLink>(site.nic.rail(site.provider, free_port(site)), 1, book);
+    link_ = std::make_unique<link::ofi::FabricLink>(endpoint.nic.rail(endpoint.provider, free_port(endpoint)),
+                                                    1, book);
 }
 
-void PathBench::meet(const plan::FabricAddress& partner, std::uint64_t token)
+void PathBench::set_partner(const plan::FabricAddress& partner, std::uint64_t token)
 {
-    partner_ = site_.nic.address ? plan::with_ipv6_scope(partner, site_.nic.index) : partner;
+    partner_ = endpoint_.nic.address ? plan::with_ipv6_scope(partner, endpoint_.nic.index) : partner;
     token_ = token;
 }
 
@@ -85,9 +88,9 @@ void PathBench::measure(Measurement& measurement)
 
 void PathBench::serve()
 {
-    step();
-    if (Clock::now() - last_activity_ > time_before_napping) {
-        std::this_thread::sleep_for(nap);
+    progress();
+    if (Clock::now() - last_activity_ > idle_time_before_sleep) {
+        std::this_thread::sleep_for(sleep_time);
     } else {
         std::this_thread::yield();
     }
@@ -95,13 +98,13 @@ void PathBench::serve()
 
 Outcome PathBench::time_round_trips(Measurement& measurement)
 {
-    if (!time({Note::Kind::ping, 1})) { // which makes the connection
+    if (!time_request({Header::Kind::ping, 1})) { // the first ping sets up the connection, and is not counted
         return Outcome::silent;
     }
     Duration best = Duration::max();
     const Instant end = Clock::now() + time_for_round_trips;
-    for (int count = 0; count < 4 || (count < most_round_trips && Clock::now() < end); count++) {
-        const auto taken = time({Note::Kind::ping, 1});
+    for (int count = 0; count < 4 || (count < max_round_trips && Clock::now() < end); count++) {
+        const auto taken = time_request({Header::Kind::ping, 1});
         if (!taken) {
             return Outcome::silent;
         }
@@ -114,10 +117,10 @@ Outcome PathBench::time_round_trips(Measurement& measurement)
 Outcome PathBench::time_transfers(Measurement& measurement)
 {
     const Instant end = Clock::now() + time_for_transfers;
-    Bytes size = least_transfer;
-    for (int count = 0; count < 2 || (count < most_transfers && Clock::now() < end); count++) {
+    Bytes size = min_transfer;
+    for (int count = 0; count < 2 || (count < max_transfers && Clock::now() < end); count++) {
         std::memset(incoming_.data(), 0, size);
-        const auto taken = time({Note::Kind::ask_for_bulk, size});
+        const auto taken = time_request({Header::Kind::request_bulk, size});
         if (!taken) {
             return count == 0 ? Outcome::large_lost : Outcome::measured;
         }
@@ -126,34 +129,35 @@ Outcome PathBench::time_transfers(Measurement& measurement)
         }
         const double rate = static_cast<double>(size) / seconds(*taken);
         measurement.bandwidth = std::max(measurement.bandwidth, static_cast<std::uint64_t>(rate));
-        size = *taken < time_for_transfers / 4 ? std::min(4 * size, most_transfer) : size;
+        size = *taken < time_for_transfers / 4 ? std::min(4 * size, max_transfer) : size;
     }
     return Outcome::measured;
 }
 
-// How long it takes for what is asked for to arrive. None if it does not.
-std::optional<Duration> PathBench::time(const Note& request)
+// Sends the request, and returns the time until the whole reply has arrived. None after a timeout or an
+// error.
+std::optional<Duration> PathBench::time_request(const Header& request)
 {
-    Note note = request;
-    awaited_ = note.size;
+    Header header = request;
+    bytes_awaited_ = header.size;
     try {
-        if (note.kind == Note::Kind::ask_for_bulk &&
-            (note.size > link_->max_bulk() ||
-             !link_->receive_bulk(the_partner, link::BulkTag(token_), std::span(incoming_).first(note.size),
+        if (header.kind == Header::Kind::request_bulk &&
+            (header.size > link_->max_bulk() ||
+             !link_->receive_bulk(the_partner, link::BulkTag(token_), std::span(incoming_).first(header.size),
                                   &incoming_))) {
-            note.kind = Note::Kind::ask_for_packets;
+            header.kind = Header::Kind::request_packets;
         }
         const Instant start = last_activity_ = Clock::now();
         Instant last = start;
         bool is_sent = false;
-        for (Duration waited = {}; fault_.empty() && waited < patience_;) {
-            is_sent = is_sent || try_send(note, {});
+        for (Duration waited = {}; fault_.empty() && waited < timeout_;) {
+            is_sent = is_sent || try_send(header, {});
             serve();
             const Instant now = Clock::now();
-            if (awaited_ <= 0) {
+            if (bytes_awaited_ <= 0) {
                 return now - start;
             }
-            waited += std::min(now - std::exchange(last, now), longest_gap);
+            waited += std::min(now - std::exchange(last, now), max_poll_gap);
         }
     } catch (const Error& error) {
         fault_ = error.what();
@@ -161,36 +165,36 @@ std::optional<Duration> PathBench::time(const Note& request)
     return std::nullopt;
 }
 
-bool PathBench::try_send(const Note& note, std::span<const std::byte> data)
+bool PathBench::try_send(const Header& header, std::span<const std::byte> data)
 {
     std::byte* room = link_->reserve();
     if (room == nullptr) {
         return false;
     }
-    const Note signed_note = {note.kind, note.size, token_};
-    std::memcpy(room, &signed_note, sizeof signed_note);
-    std::ranges::copy(data, room + sizeof signed_note);
-    return link_->send(the_partner, Bytes{sizeof signed_note} + std::ssize(data));
+    const Header with_token = {header.kind, header.size, token_};
+    std::memcpy(room, &with_token, sizeof with_token);
+    std::ranges::copy(data, room + sizeof with_token);
+    return link_->send(the_partner, Bytes{sizeof with_token} + std::ssize(data));
 }
 
-void PathBench::step()
+void PathBench::progress()
 {
     try {
         if (fault_.empty() && link_->poll(*this)) {
             last_activity_ = Clock::now();
         }
-        owes_echo_ = owes_echo_ && !try_send({Note::Kind::echo}, {});
-        if (owed_in_bulk_ && link_->send_bulk(the_partner, *owed_in_bulk_, owed_, &outgoing_)) {
-            owed_in_bulk_.reset();
-            owed_ = {};
+        echo_pending_ = echo_pending_ && !try_send({Header::Kind::echo}, {});
+        if (unsent_bulk_tag_ && link_->send_bulk(the_partner, *unsent_bulk_tag_, unsent_, &outgoing_)) {
+            unsent_bulk_tag_.reset();
+            unsent_ = {};
         }
-        while (!owed_in_bulk_ && !owed_.empty()) {
+        while (!unsent_bulk_tag_ && !unsent_.empty()) {
             const auto part =
-                owed_.first(std::min<std::size_t>(owed_.size(), link_->max_packet() - sizeof(Note)));
-            if (!try_send({Note::Kind::data, part.data() - outgoing_.data()}, part)) {
+                unsent_.first(std::min<std::size_t>(unsent_.size(), link_->max_packet() - sizeof(Header)));
+            if (!try_send({Header::Kind::data, part.data() - outgoing_.data()}, part)) {
                 break;
             }
-            owed_ = owed_.subspan(part.size());
+            unsent_ = unsent_.subspan(part.size());
         }
     } catch (const Error& error) {
         fault_ = fault_.empty() ? error.what() : fault_;
@@ -199,37 +203,37 @@ void PathBench::step()
 
 void PathBench::on_packet(link::Packet packet)
 {
-    Note note = {};
-    std::memcpy(&note, packet.data(), std::min(sizeof note, packet.size()));
-    if (packet.size() < sizeof note || note.token != token_ || note.size < 0 ||
-        note.size > most_transfer - std::ssize(packet) + Bytes{sizeof note}) {
+    Header header = {};
+    std::memcpy(&header, packet.data(), std::min(sizeof header, packet.size()));
+    if (packet.size() < sizeof header || header.token != token_ || header.size < 0 ||
+        header.size > max_transfer - std::ssize(packet) + Bytes{sizeof header}) {
         return;
     }
-    if (note.kind == Note::Kind::ping) {
-        owes_echo_ = true;
-    } else if (note.kind == Note::Kind::echo) {
-        awaited_ = 0;
-    } else if (note.kind == Note::Kind::data) {
-        std::ranges::copy(packet.subspan(sizeof note), incoming_.begin() + note.size);
-        awaited_ -= std::ssize(packet.subspan(sizeof note));
+    if (header.kind == Header::Kind::ping) {
+        echo_pending_ = true;
+    } else if (header.kind == Header::Kind::echo) {
+        bytes_awaited_ = 0;
+    } else if (header.kind == Header::Kind::data) {
+        std::ranges::copy(packet.subspan(sizeof header), incoming_.begin() + header.size);
+        bytes_awaited_ -= std::ssize(packet.subspan(sizeof header));
     } else {
-        owed_ = std::span(outgoing_).first(note.size);
-        owed_in_bulk_ =
-            note.kind == Note::Kind::ask_for_bulk ? std::optional(link::BulkTag(token_)) : std::nullopt;
+        unsent_ = std::span(outgoing_).first(header.size);
+        unsent_bulk_tag_ =
+            header.kind == Header::Kind::request_bulk ? std::optional(link::BulkTag(token_)) : std::nullopt;
     }
 }
 
 void PathBench::on_bulk_done(void* owner, Bytes size)
 {
-    awaited_ -= owner == &incoming_ ? size : 0;
+    bytes_awaited_ -= owner == &incoming_ ? size : 0;
 }
 
-LossCounter::LossCounter(const BenchEndpoint& site) : scope_(site.nic.index)
+LossCounter::LossCounter(const BenchEndpoint& endpoint) : scope_(endpoint.nic.index)
 {
-    if (!site.nic.address) {
+    if (!endpoint.nic.address) {
         return;
     }
-    plan::FabricAddress own = site.nic.address.socket(free_port(site), scope_);
+    plan::FabricAddress own = endpoint.nic.address.socket(free_port(endpoint), scope_);
     auto* name = reinterpret_cast<sockaddr*>(own.data());
     socklen_t size = own.size();
     socket_ = os::Descriptor(socket(name->sa_family, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));

@@ -1,4 +1,5 @@
-// Measuring one path, over a link such as a rank has. Every wait has a deadline, and no fault is fatal.
+// Measures the latency, bandwidth and packet loss of one path, over the same kind of link that a rank uses.
+// Every wait has a deadline, and no fault is fatal.
 #pragma once
 
 #include "doctor/report.hpp"
@@ -12,69 +13,72 @@ namespace moor::doctor {
 struct BenchEndpoint {
     std::string provider;
     plan::Nic nic;
-    Ports ports = {}; // those that it may listen on
+    Ports ports = {}; // the ports that it may listen on; set locally, and not sent
 
     void fields(auto& visit) { visit.all(provider, nic); }
 };
 
-// It serves one partner: a provider that has lost a connection is not fit for the next.
+// Each object measures with only one partner, because a provider that has lost a connection may fail with the
+// next partner too.
 class PathBench final : private link::Listener {
 public:
-    // Throws an Error if the endpoint cannot be opened. `patience` is for each answer.
-    PathBench(const BenchEndpoint& site, Duration patience);
+    // Throws an Error if the endpoint cannot be opened. `timeout` applies to each reply.
+    PathBench(const BenchEndpoint& endpoint, Duration timeout);
 
     plan::FabricAddress address() const { return link_->address(); }
 
-    // Only packets with the token count.
-    void meet(const plan::FabricAddress& partner, std::uint64_t token);
+    // Packets that do not carry `token` are ignored.
+    void set_partner(const plan::FabricAddress& partner, std::uint64_t token);
 
-    // Times round trips, and then large transfers from the partner, who must be serving.
+    // Times round trips, and then large transfers from the partner. The partner must be calling serve().
     void measure(Measurement& measurement);
 
+    // Polls once, and answers the partner's requests.
     void serve();
 
 private:
-    struct Note;
+    struct Header;
 
     void on_packet(link::Packet packet) override;
     void on_bulk_done(void* owner, Bytes size) override;
 
-    bool try_send(const Note& note, std::span<const std::byte> data);
-    void step();
-    std::optional<Duration> time(const Note& request);
+    bool try_send(const Header& header, std::span<const std::byte> data);
+    void progress();
+    std::optional<Duration> time_request(const Header& request);
     Outcome time_round_trips(Measurement& measurement);
     Outcome time_transfers(Measurement& measurement);
 
-    BenchEndpoint site_;
-    Duration patience_;
+    BenchEndpoint endpoint_;
+    Duration timeout_;
     plan::FabricAddress partner_;
     std::uint64_t token_ = 0;
     std::vector<std::byte> outgoing_;
     std::vector<std::byte> incoming_;
-    std::unique_ptr<link::ofi::FabricLink> link_; // after the buffers, which must outlive it
+    std::unique_ptr<link::ofi::FabricLink> link_; // declared after the buffers, which must outlive it
 
-    // What the partner has asked for.
-    bool owes_echo_ = false;
-    std::span<const std::byte> owed_;
-    std::optional<link::BulkTag> owed_in_bulk_;
+    // Replies that the partner has requested, and that have not been sent yet.
+    bool echo_pending_ = false;
+    std::span<const std::byte> unsent_;
+    std::optional<link::BulkTag> unsent_bulk_tag_;
 
-    Bytes awaited_ = 0;
+    Bytes bytes_awaited_ = 0;
     Instant last_activity_ = Clock::now();
-    std::string fault_; // that the link has reported
+    std::string fault_; // the first error that the link has reported
 };
 
-// Datagrams that nothing resends, to count the losses that a reliable transport hides.
+// Sends plain UDP datagrams, to count the losses that a reliable transport would hide.
 class LossCounter {
 public:
-    explicit LossCounter(const BenchEndpoint& site);
+    explicit LossCounter(const BenchEndpoint& endpoint);
 
-    // Empty if the lane has no IP address.
+    // Empty if the NIC has no IP address.
     const plan::FabricAddress& address() const { return address_; }
 
-    // Gives how many have left.
+    // Returns the number of datagrams that were sent.
     std::uint32_t send_burst(const plan::FabricAddress& to, std::uint64_t token);
 
-    // Gives how many have arrived in all, with those that the socket had no room for.
+    // Returns the number that have arrived so far, including those dropped because the socket's buffer was
+    // full.
     std::uint32_t collect(std::uint64_t token);
 
 private:

@@ -13,11 +13,11 @@
 namespace moor::doctor {
 namespace {
 
-// Fields may be added without raising it.
+// Fields may be added without raising the version.
 constexpr int json_version = 1;
 
 // Larger clusters get one mark for each node.
-constexpr std::size_t most_nodes_in_a_grid = 32;
+constexpr std::size_t max_nodes_in_grid = 32;
 constexpr std::size_t marks_in_a_line = 50;
 
 std::string scaled(double value, std::span<const char* const> units)
@@ -32,9 +32,9 @@ std::string scaled(double value, std::span<const char* const> units)
 std::vector<std::string> nodes_at_fault(const Report& report)
 {
     std::set<std::string> names;
-    for (const Problem& complaint : report.problems) {
-        if (complaint.severity == Severity::fault) {
-            names.insert(complaint.nodes.begin(), complaint.nodes.end());
+    for (const Problem& problem : report.problems) {
+        if (problem.severity == Severity::fault) {
+            names.insert(problem.nodes.begin(), problem.nodes.end());
         }
     }
     return {names.begin(), names.end()};
@@ -51,26 +51,27 @@ std::string verdict_of(const Report& report)
     return warnings == 0 ? verdict : fmt::format("{}, with {}", verdict, quantity(warnings, "warning"));
 }
 
-// One slow measurement may be a busy moment, so it is marked only where one of its ends never did better.
-char mark_of(const Measurement& measurement, std::span<const Best> bests, const Best& usual)
+// One slow measurement may be due to a busy moment. A path is marked slow only if one of its ends never did
+// better with any partner.
+char mark_of(const Measurement& measurement, std::span<const NodeSpeeds> speeds, const NodeSpeeds& usual)
 {
-    const Best& from = bests[measurement.from];
-    const Best& to = bests[measurement.to];
-    const Best path = {std::max(from.latency, to.latency), from.sending, to.receiving};
+    const NodeSpeeds& from = speeds[measurement.from];
+    const NodeSpeeds& to = speeds[measurement.to];
+    const NodeSpeeds path = {std::max(from.latency, to.latency), from.sending, to.receiving};
     return measurement.outcome != Outcome::measured ? 'X'
            : is_lossy(measurement)                  ? 'L'
            : is_slow(path, usual)                   ? 's'
                                                     : '.';
 }
 
-// A later measurement of a path is a second opinion, and replaces the first.
+// If a path was measured again, the later result replaces the earlier one.
 std::string draw_grid(const Trial& trial, std::span<const std::string> names)
 {
-    const std::vector<Best> bests = bests_of(trial);
-    const Best usual = median_of(bests);
+    const std::vector<NodeSpeeds> speeds = best_speeds(trial);
+    const NodeSpeeds usual = median_of(speeds);
     std::vector<std::string> marks(names.size(), std::string(names.size(), ' '));
     for (const Measurement& measurement : trial.measurements) {
-        marks[measurement.from][measurement.to] = mark_of(measurement, bests, usual);
+        marks[measurement.from][measurement.to] = mark_of(measurement, speeds, usual);
         if (measurement.outcome == Outcome::silent) { // a round trip goes both ways
             marks[measurement.to][measurement.from] = 'X';
         }
@@ -78,16 +79,17 @@ std::string draw_grid(const Trial& trial, std::span<const std::string> names)
     std::vector<std::vector<std::string>> rows = {{"node", "to each", "latency", "sends", "receives"}};
     for (std::size_t node = 0; node < names.size(); node++) {
         marks[node][node] = '\\';
-        rows.push_back({names[node], marks[node], describe_latency(bests[node].latency),
-                        describe_bandwidth(bests[node].sending), describe_bandwidth(bests[node].receiving)});
+        rows.push_back({names[node], marks[node], describe_latency(speeds[node].latency),
+                        describe_bandwidth(speeds[node].sending),
+                        describe_bandwidth(speeds[node].receiving)});
     }
     return tabulate(rows) + "\n  (. good, s slow, L lossy, X failed, blank not tried)";
 }
 
 std::string draw_strip(const Report& report, const Trial& trial, std::span<const std::string> names)
 {
-    const std::vector<Best> bests = bests_of(trial);
-    const Best usual = median_of(bests);
+    const std::vector<NodeSpeeds> speeds = best_speeds(trial);
+    const NodeSpeeds usual = median_of(speeds);
     const std::vector<std::string> at_fault = nodes_at_fault(report);
     std::vector<std::vector<std::string>> rows;
     for (std::size_t node = 0; node < names.size(); node++) {
@@ -95,7 +97,7 @@ std::string draw_strip(const Report& report, const Trial& trial, std::span<const
             rows.push_back({names[node], ""});
         }
         rows.back()[1] += std::ranges::binary_search(at_fault, names[node]) ? 'X'
-                          : bests[node].latency == 0                        ? '-'
+                          : speeds[node].latency == 0                       ? '-'
                                                                             : '.';
     }
     return fmt::format("{}\n  (a mark for each node, from the one named: . good, X at fault, - not tried)"
@@ -139,12 +141,12 @@ std::string as_text(const Report& report)
     std::string text = fmt::format("{} has{}\n\n", names[0], tabulate(facts));
     for (const Trial& trial : report.trials) {
         text += fmt::format("{} on {}{}\n\n", trial.provider, trial.network,
-                            names.size() <= most_nodes_in_a_grid ? draw_grid(trial, names)
-                                                                 : draw_strip(report, trial, names));
+                            names.size() <= max_nodes_in_grid ? draw_grid(trial, names)
+                                                              : draw_strip(report, trial, names));
     }
-    for (const Problem& complaint : report.problems) {
-        text += fmt::format("{} on {}: {}\n\n", name_of(complaint.severity), fold_names(complaint.nodes),
-                            complaint.finding.text());
+    for (const Problem& problem : report.problems) {
+        text += fmt::format("{} on {}: {}\n\n", name_of(problem.severity), fold_names(problem.nodes),
+                            problem.finding.text());
     }
     return text + "verdict: " + verdict_of(report);
 }
@@ -161,12 +163,12 @@ std::string as_line(const Report& report)
 std::string as_json(const Report& report)
 {
     diagnose::Json nodes = diagnose::Json::array();
-    for (const NodeReport& checkup : report.nodes) {
+    for (const NodeReport& node : report.nodes) {
         diagnose::Json facts = diagnose::Json::object();
-        for (const Fact& fact : checkup.facts) {
+        for (const Fact& fact : node.facts) {
             facts[fact.name] = fact.value;
         }
-        nodes.push_back({{"name", checkup.node}, {"facts", std::move(facts)}});
+        nodes.push_back({{"name", node.node}, {"facts", std::move(facts)}});
     }
     return diagnose::one_line({
         {"version", json_version},

@@ -1,4 +1,5 @@
-// What doctor finds out, as plain data. The names of the fields are those of its JSON.
+// What doctor finds, as plain data, and its output as text or JSON. The strings in `fields` are the JSON's
+// keys.
 #pragma once
 
 #include "plan/error_counters.hpp"
@@ -40,7 +41,7 @@ struct Fact {
     }
 };
 
-// What a node can tell by itself.
+// The result of one node's own checks.
 struct NodeReport {
     std::string node;
     std::vector<Fact> facts = {};
@@ -52,7 +53,7 @@ struct NodeReport {
 enum class Outcome : std::uint8_t {
     measured,
     silent,     // not even a small message was answered
-    large_lost, // small ones were, and a large one never came
+    large_lost, // small messages were answered, but a large one never arrived
     damaged,    // bytes arrived that were not sent
     failed,     // the provider reported an error
 };
@@ -64,7 +65,7 @@ constexpr auto names_of(Outcome)
 
 // Traffic from one node to another, as the receiver saw it.
 struct Measurement {
-    std::uint32_t from = 0; // positions in the report's nodes
+    std::uint32_t from = 0; // indices into Report::nodes
     std::uint32_t to = 0;
     Outcome outcome = Outcome::measured;
     std::string detail = {};
@@ -91,6 +92,7 @@ struct TrialNic {
     std::string label; // "ib0 (mlx5_0:1)"; empty if the node has none that can be tried
     std::uint32_t mtu = 0;
     std::uint32_t speed = 0;
+    // The error counters that rose during the trial.
     std::vector<plan::ErrorCounter> risen = {};
 
     void fields(auto& visit)
@@ -124,10 +126,10 @@ struct Report {
     std::vector<Problem> problems = {}; // faults first
 
     std::vector<std::string> names() const;
-    bool is_healthy() const; // warnings allowed
+    bool is_healthy() const; // true if there are only warnings
 };
 
-// The verdict with its fixes, what was checked, and a map of each trial.
+// The first node's facts, a map of each trial, the problems with their advice, and the verdict.
 std::string as_text(const Report& report);
 
 // The verdict in one line, as the reason for which a node is drained.

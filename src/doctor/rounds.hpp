@@ -1,4 +1,4 @@
-// The rounds in which pairs of nodes measure their path, as the party's leader tells them to.
+// The measurement rounds. In each, the group's leader pairs up the nodes, and each pair measures its path.
 #pragma once
 
 #include "doctor/group.hpp"
@@ -7,12 +7,12 @@
 
 namespace moor::doctor {
 
-// Adds the trials and their complaints to the report. `own` has this node's record, and `all` every node's.
-// `unopened` has, for each node, the providers that it could not open.
-void lead_rounds(NodeGroup& party, const Options& orders, const plan::Job& own, const plan::Job& all,
+// Runs the rounds on the leader, and adds the trials and their problems to the report. `own` has this node's
+// record, and `all` has every node's. `unopened` has, for each node, the providers that it could not open.
+void lead_rounds(NodeGroup& group, const Options& options, const plan::Job& own, const plan::Job& all,
                  const std::vector<std::vector<std::string>>& unopened, Report& report);
 
-// For every other node. Returns when the leader has finished.
-void follow_rounds(NodeGroup& party, const Options& orders, const plan::Job& own);
+// Runs the rounds on any other member. Returns when the leader has finished.
+void follow_rounds(NodeGroup& group, const Options& options, const plan::Job& own);
 
 } // namespace moor::doctor

@@ -20,8 +20,9 @@
 namespace moor::doctor {
 namespace {
 
-// The launcher's network if it is known, and otherwise all but the one that a job would take.
-std::vector<std::string> interfaces_for_talking()
+// The interfaces for the group's own messages: the management network if it is known, and otherwise all but
+// those that a job would take.
+std::vector<std::string> control_interfaces()
 {
     const plan::Inventory inventory = survey::read_node({}, agent::launcher_addresses(os::own_environment()));
     const auto best = planner::preferred_interfaces(inventory.interfaces, {}, 2);
@@ -37,85 +38,85 @@ std::vector<std::string> interfaces_for_talking()
     return management.empty() ? others : management;
 }
 
-// What only the nodes together show, such as an address that two of them have.
-void check_together(Report& report, const planner::NetworkChoice& choice)
+// Reports faults that no single node can see, such as an address that two nodes have.
+void check_across_nodes(Report& report, const planner::NetworkChoice& choice)
 {
     std::set<std::string> explained;
-    for (const Problem& complaint : report.problems) {
-        if (complaint.severity == Severity::fault &&
-            (complaint.check == "network" || complaint.check == "limits")) {
-            explained.insert(complaint.nodes.begin(), complaint.nodes.end());
+    for (const Problem& problem : report.problems) {
+        if (problem.severity == Severity::fault &&
+            (problem.check == "network" || problem.check == "limits")) {
+            explained.insert(problem.nodes.begin(), problem.nodes.end());
         }
     }
-    Problem complaint = {Severity::fault, "network", {}, {}};
+    Problem problem = {Severity::fault, "network", {}, {}};
     for (std::size_t node = 0; node < report.nodes.size(); node++) {
         const bool was_tried = !report.trials.empty() && !report.trials[0].nics[node].label.empty();
         if (!was_tried && !explained.contains(report.nodes[node].node)) {
-            complaint.nodes.push_back(report.nodes[node].node);
+            problem.nodes.push_back(report.nodes[node].node);
         }
     }
-    const std::vector<plan::Finding> obstacles = obstacles_of(choice);
-    if (explained.empty() && (choice.current() == nullptr || !obstacles.empty())) {
-        complaint.finding =
-            choice.current() == nullptr ? plan::Finding{diagnose::failure_message(choice)} : obstacles[0];
-        complaint.nodes = complaint.nodes.empty() ? report.names() : complaint.nodes;
-    } else if (!complaint.nodes.empty() && !report.trials.empty()) {
-        complaint.finding = {fmt::format("the node cannot use {} on {}, as others do",
-                                         report.trials[0].provider, report.trials[0].network),
-                             "", "mend the other faults, and run doctor again"};
+    const std::vector<plan::Finding> faults = faults_of_better_candidates(choice);
+    if (explained.empty() && (choice.current() == nullptr || !faults.empty())) {
+        problem.finding =
+            choice.current() == nullptr ? plan::Finding{diagnose::failure_message(choice)} : faults[0];
+        problem.nodes = problem.nodes.empty() ? report.names() : problem.nodes;
+    } else if (!problem.nodes.empty() && !report.trials.empty()) {
+        problem.finding = {fmt::format("the node cannot use {} on {}, as others do",
+                                       report.trials[0].provider, report.trials[0].network),
+                           "", "mend the other faults, and run doctor again"};
     } else {
         return;
     }
-    report.problems.push_back(std::move(complaint));
+    report.problems.push_back(std::move(problem));
 }
 
-// A launcher's options count where doctor was given none.
-void adopt_wishes(plan::PolicySources& sources, std::vector<std::string> plugin_arguments)
+// The launcher's options apply wherever doctor was not given its own.
+void adopt_launcher_options(plan::PolicySources& sources, std::vector<std::string> plugin_arguments)
 {
-    const rpc::NetworkOptions wishes = rpc::own_network_options();
-    sources.iface = sources.iface ? sources.iface : wishes.iface;
-    sources.provider = sources.provider ? sources.provider : wishes.provider;
+    const rpc::NetworkOptions launcher = rpc::own_network_options();
+    sources.iface = sources.iface ? sources.iface : launcher.iface;
+    sources.provider = sources.provider ? sources.provider : launcher.provider;
     if (sources.site.empty()) {
         sources.site = std::move(plugin_arguments);
     }
 }
 
-std::vector<std::string> providers_that_failed(const planner::NetworkChoice& rehearsal)
+std::vector<std::string> providers_that_failed(const planner::NetworkChoice& dry_run)
 {
     std::vector<std::string> providers;
-    for (const plan::RoundResult& round : rehearsal.job().rounds) {
+    for (const plan::RoundResult& round : dry_run.job().rounds) {
         providers.push_back(round.provider);
     }
-    std::erase(providers, rehearsal.provider()); // it failed on another network
+    std::erase(providers, dry_run.provider()); // this one failed only on another network
     return providers;
 }
 
-std::optional<Report> take_part(NodeGroup& party, const Options& orders, const survey::SlurmSetup& slurm,
-                                const planner::NetworkChoice& rehearsal)
+std::optional<Report> run_as_member(NodeGroup& group, const Options& options, const survey::SlurmSetup& slurm,
+                                    const planner::NetworkChoice& dry_run)
 {
-    NodeReport checkup = {party.node_name()};
-    check_slurm(checkup, slurm);
-    check_node(checkup, rehearsal);
-    plan::NodeRecord record = rehearsal.job().nodes[0];
-    record.name = checkup.node;
-    Report report = {party.gather(checkup)};
-    std::vector<plan::NodeRecord> records = party.gather(record);
-    const auto unopened = party.gather(providers_that_failed(rehearsal));
+    NodeReport own = {group.node_name()};
+    check_slurm(own, slurm);
+    check_node(own, dry_run);
+    plan::NodeRecord record = dry_run.job().nodes[0];
+    record.name = own.node;
+    Report report = {group.gather(own)};
+    std::vector<plan::NodeRecord> records = group.gather(record);
+    const auto unopened = group.gather(providers_that_failed(dry_run));
 
-    if (!party.leads()) {
-        follow_rounds(party, orders, rehearsal.job());
+    if (!group.is_leader()) {
+        follow_rounds(group, options, dry_run.job());
         return std::nullopt;
     }
     report.problems = compare_facts(report.nodes);
     for (const NodeReport& node : report.nodes) {
         report.problems.insert(report.problems.end(), node.problems.begin(), node.problems.end());
     }
-    if (party.size() > 1) {
-        const planner::NetworkChoice choice({rehearsal.job().policy,
-                                             plan::Placement::blocks(std::vector<int>(party.size(), 1)),
+    if (group.size() > 1) {
+        const planner::NetworkChoice choice({dry_run.job().policy,
+                                             plan::Placement::blocks(std::vector<int>(group.size(), 1)),
                                              std::move(records)});
-        lead_rounds(party, orders, rehearsal.job(), choice.job(), unopened, report);
-        check_together(report, choice);
+        lead_rounds(group, options, dry_run.job(), choice.job(), unopened, report);
+        check_across_nodes(report, choice);
     }
     report.problems = merge_problems(std::move(report.problems));
     return report;
@@ -123,26 +124,26 @@ std::optional<Report> take_part(NodeGroup& party, const Options& orders, const s
 
 } // namespace
 
-std::optional<Report> run(Options orders)
+std::optional<Report> run(Options options)
 {
     const survey::SlurmSetup slurm = survey::read_slurm_setup();
-    adopt_wishes(orders.sources, slurm.plugin_arguments);
-    const planner::NetworkChoice rehearsal =
-        agent::dry_run_choice(orders.sources, "the node"); // so that findings fold
+    adopt_launcher_options(options.sources, slurm.plugin_arguments);
+    const planner::NetworkChoice dry_run =
+        agent::dry_run_choice(options.sources, "the node"); // so that findings fold
 
-    // What the user has selected is what is examined, and not what the doctors talk over.
+    // The user's selection applies to the network that is measured, and must not restrict the group's own.
     std::ranges::for_each(plan::libfabric_filters, unsetenv);
-    if (!rehearsal.job().policy.errors.empty()) {
+    if (!dry_run.job().policy.errors.empty()) {
         unsetenv(settings::ports.name);
     }
-    NodeGroup party(interfaces_for_talking());
+    NodeGroup group(control_interfaces());
     std::optional<Report> report;
     try {
-        report = party.takes_part() ? take_part(party, orders, slurm, rehearsal) : std::nullopt;
+        report = group.is_member() ? run_as_member(group, options, slurm, dry_run) : std::nullopt;
     } catch (const Error& error) {
         NodeGroup::abort(error.what());
     }
-    party.leave();
+    group.leave();
     return report;
 }
 

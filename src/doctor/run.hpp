@@ -1,4 +1,5 @@
-// One run of doctor: each node's checkup, and then rounds in which pairs of nodes measure their path.
+// One run of `moorctl doctor`: each node's own checks, then rounds in which pairs of nodes measure their
+// path.
 #pragma once
 
 #include "doctor/report.hpp"
@@ -14,7 +15,7 @@ struct Options {
     bool shows_progress = true;
 };
 
-// Every task of the job calls it, and one of them gets the report.
-std::optional<Report> run(Options orders);
+// Every task of the job must call this. Only the leader gets a report.
+std::optional<Report> run(Options options);
 
 } // namespace moor::doctor

@@ -1,4 +1,4 @@
-// Slurm's configuration and Moor's plugin in it.
+// Checks Slurm's configuration on this node, and Moor's plugins in it.
 #include "doctor/node_checks.hpp"
 
 #include "slurm/scontrol.hpp"
@@ -16,7 +16,7 @@ namespace {
 
 // Slurm's releases are YY.MM.MICRO. A SPANK plugin must match the first two, and an MPI plugin all three.
 std::optional<plan::Finding> check_plugin(const std::string& path, const std::string& slurm,
-                                          bool to_the_micro)
+                                          bool must_match_micro)
 {
     const std::unique_ptr<void, int (*)(void*)> plugin(dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL), dlclose);
     const auto* number =
@@ -28,7 +28,7 @@ std::optional<plan::Finding> check_plugin(const std::string& path, const std::st
     const std::string release = fmt::format("{}.{:02}.", *number >> 16, *number >> 8 & 0xff);
     const std::string built_for = release + std::to_string(*number & 0xff);
     if (slurm.empty() ||
-        (to_the_micro ? slurm.substr(0, slurm.find('-')) == built_for : slurm.starts_with(release))) {
+        (must_match_micro ? slurm.substr(0, slurm.find('-')) == built_for : slurm.starts_with(release))) {
         return std::nullopt;
     }
     return plan::Finding{
@@ -38,39 +38,39 @@ std::optional<plan::Finding> check_plugin(const std::string& path, const std::st
 
 } // namespace
 
-void check_slurm(NodeReport& checkup, const survey::SlurmSetup& setup)
+void check_slurm(NodeReport& report, const survey::SlurmSetup& setup)
 {
-    const auto complain = [&](Severity severity, std::optional<plan::Finding> finding) {
+    const auto add_problem = [&](Severity severity, std::optional<plan::Finding> finding) {
         if (finding) {
-            checkup.problems.push_back({severity, "slurm", {checkup.node}, std::move(*finding)});
+            report.problems.push_back({severity, "slurm", {report.node}, std::move(*finding)});
         }
     };
     if (setup.configuration.empty()) {
-        checkup.facts.push_back({"Slurm", "not configured"});
+        report.facts.push_back({"Slurm", "not configured"});
         return;
     }
     if (access(setup.configuration.c_str(), R_OK) != 0) { // scontrol would try for a minute
-        complain(Severity::fault, {{setup.configuration + " cannot be read", "",
-                                    "correct SLURM_CONF, or let all users read the file"}});
+        add_problem(Severity::fault, {{setup.configuration + " cannot be read", "",
+                                       "correct SLURM_CONF, or let all users read the file"}});
         return;
     }
     const std::string version = slurm::slurm_version();
-    checkup.facts.push_back({"Slurm", version.empty() ? "unknown" : version});
-    checkup.facts.push_back({"plugin", std::string(trim(setup.spank_plugin.value_or("none") + " " +
-                                                        join(setup.plugin_arguments, " ")))});
+    report.facts.push_back({"Slurm", version.empty() ? "unknown" : version});
+    report.facts.push_back({"plugin", std::string(trim(setup.spank_plugin.value_or("none") + " " +
+                                                       join(setup.plugin_arguments, " ")))});
 
     const bool is_default = setup.mpi_default == "moor";
     if (!setup.mpi_plugin.empty()) {
-        complain(is_default ? Severity::fault : Severity::warning,
-                 check_plugin(setup.mpi_plugin, version, true));
+        add_problem(is_default ? Severity::fault : Severity::warning,
+                    check_plugin(setup.mpi_plugin, version, true));
     }
     if (setup.spank_plugin && setup.spank_plugin->starts_with('/')) { // otherwise only Slurm knows the folder
-        complain(Severity::fault, check_plugin(*setup.spank_plugin, version, false));
+        add_problem(Severity::fault, check_plugin(*setup.spank_plugin, version, false));
     } else if (!setup.spank_plugin && !is_default) {
-        complain(Severity::warning,
-                 {{setup.plugstack +
-                       " does not load spank_moor.so, so jobs need srun --mpi=, and start more slowly",
-                   "", "add the line: optional PREFIX/lib/slurm/spank_moor.so"}});
+        add_problem(Severity::warning,
+                    {{setup.plugstack +
+                          " does not load spank_moor.so, so jobs need srun --mpi=, and start more slowly",
+                      "", "add the line: optional PREFIX/lib/slurm/spank_moor.so"}});
     }
 }
 

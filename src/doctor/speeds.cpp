@@ -7,12 +7,13 @@
 namespace moor::doctor {
 namespace {
 
-// How far behind the median node a slow one is. Latency also depends on the switches between two nodes.
+// A node is slow if it is worse than the median by these factors. Latency gets more slack, because it also
+// depends on the switches between two nodes.
 constexpr std::uint64_t bandwidth_factor = 2;
 constexpr std::uint64_t latency_factor = 4;
 
-// That any node of a healthy cluster is called slow for one of its figures.
-constexpr double most_chance = 1e-4;
+// The accepted probability, for each figure, that some node of a healthy cluster is called slow.
+constexpr double max_false_alarm_rate = 1e-4;
 
 std::uint64_t median(std::vector<std::uint64_t> values)
 {
@@ -26,36 +27,37 @@ bool is_behind(std::uint64_t bandwidth, std::uint64_t usual)
     return bandwidth != 0 && bandwidth * bandwidth_factor < usual;
 }
 
-using Figure = std::uint64_t Best::*;
+using Figure = std::uint64_t NodeSpeeds::*;
 
-bool is_slow_in(Figure figure, const Best& best, const Best& usual)
+bool is_slow_in(Figure figure, const NodeSpeeds& best, const NodeSpeeds& usual)
 {
-    Best alone = usual;
+    NodeSpeeds alone = usual;
     alone.*figure = best.*figure;
     return is_slow(alone, usual);
 }
 
-// If all nodes were alike, any of the measurements could have been the node's. This gives the chance that all
-// of its own would then be as bad as they are, or 0 if those of the nodes above suspicion do not scatter.
-double chance_of(Figure figure, const Trial& trial, std::uint32_t node, std::span<const Best> bests,
-                 const Best& usual)
+// If all nodes were alike, any of the measurements could have been this node's. Returns the probability that
+// all of its measurements would then be as bad as they are. Returns 0 if the measurements between nodes that
+// are not slow do not scatter.
+double chance_of(Figure figure, const Trial& trial, std::uint32_t node, std::span<const NodeSpeeds> speeds,
+                 const NodeSpeeds& usual)
 {
-    const bool is_latency = figure == &Best::latency;
-    const std::uint64_t own = bests[node].*figure;
+    const bool is_latency = figure == &NodeSpeeds::latency;
+    const std::uint64_t own = speeds[node].*figure;
     int tries = 0;
     double others = 0;
     double as_bad = 0;
     bool scatters = false;
     for (const Measurement& one : trial.measurements) {
-        const Best seen = {one.latency, one.bandwidth, one.bandwidth};
+        const NodeSpeeds seen = {one.latency, one.bandwidth, one.bandwidth};
         if (one.outcome != Outcome::measured) {
             continue;
         }
-        if ((figure != &Best::receiving && one.from == node) ||
-            (figure != &Best::sending && one.to == node)) {
+        if ((figure != &NodeSpeeds::receiving && one.from == node) ||
+            (figure != &NodeSpeeds::sending && one.to == node)) {
             tries++;
-        } else if (!is_slow_in(is_latency ? figure : &Best::sending, bests[one.from], usual) &&
-                   !is_slow_in(is_latency ? figure : &Best::receiving, bests[one.to], usual)) {
+        } else if (!is_slow_in(is_latency ? figure : &NodeSpeeds::sending, speeds[one.from], usual) &&
+                   !is_slow_in(is_latency ? figure : &NodeSpeeds::receiving, speeds[one.to], usual)) {
             others++;
             as_bad += (is_latency ? seen.*figure >= own : seen.*figure <= own) ? 1 : 0;
             scatters |= is_slow_in(figure, seen, usual);
@@ -70,40 +72,40 @@ double chance_of(Figure figure, const Trial& trial, std::uint32_t node, std::spa
 
 } // namespace
 
-std::vector<Best> bests_of(const Trial& trial)
+std::vector<NodeSpeeds> best_speeds(const Trial& trial)
 {
-    std::vector<Best> bests(trial.nics.size());
+    std::vector<NodeSpeeds> speeds(trial.nics.size());
     for (const Measurement& one : trial.measurements) {
         if (one.outcome != Outcome::measured) {
             continue;
         }
-        for (Best* best : {&bests[one.from], &bests[one.to]}) {
+        for (NodeSpeeds* best : {&speeds[one.from], &speeds[one.to]}) {
             best->latency = best->latency == 0 ? one.latency : std::min(best->latency, one.latency);
         }
-        bests[one.from].sending = std::max(bests[one.from].sending, one.bandwidth);
-        bests[one.to].receiving = std::max(bests[one.to].receiving, one.bandwidth);
+        speeds[one.from].sending = std::max(speeds[one.from].sending, one.bandwidth);
+        speeds[one.to].receiving = std::max(speeds[one.to].receiving, one.bandwidth);
     }
-    return bests;
+    return speeds;
 }
 
-Best median_of(std::span<const Best> bests)
+NodeSpeeds median_of(std::span<const NodeSpeeds> speeds)
 {
-    Best middle;
-    for (const auto figure : {&Best::latency, &Best::sending, &Best::receiving}) {
+    NodeSpeeds middle;
+    for (const auto figure : {&NodeSpeeds::latency, &NodeSpeeds::sending, &NodeSpeeds::receiving}) {
         std::vector<std::uint64_t> values;
-        std::ranges::transform(bests, std::back_inserter(values), figure);
+        std::ranges::transform(speeds, std::back_inserter(values), figure);
         middle.*figure = median(std::move(values));
     }
     return middle;
 }
 
-bool is_slow(const Best& best, const Best& usual)
+bool is_slow(const NodeSpeeds& best, const NodeSpeeds& usual)
 {
     return is_behind(best.sending, usual.sending) || is_behind(best.receiving, usual.receiving) ||
            best.latency > usual.latency * latency_factor;
 }
 
-std::vector<std::string> shortfalls(const Best& best, const Best& usual)
+std::vector<std::string> shortfalls(const NodeSpeeds& best, const NodeSpeeds& usual)
 {
     std::vector<std::string> parts;
     const auto compare = [&](const char* verb, std::uint64_t own, std::uint64_t others) {
@@ -121,13 +123,14 @@ std::vector<std::string> shortfalls(const Best& best, const Best& usual)
     return parts;
 }
 
-bool may_be_chance(const Trial& trial, std::uint32_t node, std::span<const Best> bests, const Best& usual)
+bool may_be_chance(const Trial& trial, std::uint32_t node, std::span<const NodeSpeeds> speeds,
+                   const NodeSpeeds& usual)
 {
     return std::ranges::none_of(
-        std::array{&Best::latency, &Best::sending, &Best::receiving}, [&](Figure figure) {
-            return is_slow_in(figure, bests[node], usual) &&
-                   chance_of(figure, trial, node, bests, usual) * static_cast<double>(bests.size()) <=
-                       most_chance;
+        std::array{&NodeSpeeds::latency, &NodeSpeeds::sending, &NodeSpeeds::receiving}, [&](Figure figure) {
+            return is_slow_in(figure, speeds[node], usual) &&
+                   chance_of(figure, trial, node, speeds, usual) * static_cast<double>(speeds.size()) <=
+                       max_false_alarm_rate;
         });
 }
 

@@ -1,4 +1,4 @@
-// The error counters of a port, and which of them have risen.
+// The error counters of a NIC port, and how much they have risen between two readings.
 #pragma once
 
 #include <cstdint>
@@ -9,7 +9,7 @@
 namespace moor::plan {
 
 struct ErrorCounter {
-    std::string name; // of its file in sysfs
+    std::string name; // the name of its file in sysfs
     std::uint64_t value = 0;
 
     friend bool operator==(const ErrorCounter&, const ErrorCounter&) = default;
@@ -21,11 +21,11 @@ struct ErrorCounter {
     }
 };
 
-// Each with the amount that it rose by.
+// Returns the counters that are higher in `after`. Each one's value is the increase.
 std::vector<ErrorCounter> counters_that_rose(std::span<const ErrorCounter> before,
                                              std::span<const ErrorCounter> after);
 
-// "link_downed +1, symbol_error +12". Empty for none.
+// Such as "link_downed +1, symbol_error +12". Empty if there are no counters.
 std::string describe_counters(std::span<const ErrorCounter> risen);
 
 } // namespace moor::plan

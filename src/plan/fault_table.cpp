@@ -22,7 +22,7 @@ constexpr Remedy bad_path = {
     "moorctl doctor on both nodes; reseat or replace the cable of a port whose error counters rise"};
 constexpr Remedy lost_link = {"a cable that is loose or broken, or a switch port that was shut down",
                               "rdma link on that node, and check the cable and the switch port"};
-constexpr Remedy bad_card = {
+constexpr Remedy bad_nic = {
     "a fault in the card, its firmware or its PCI slot",
     "read dmesg on that node, and keep jobs off it until the card has been reset or replaced"};
 constexpr Remedy bad_buffer = {
@@ -56,7 +56,7 @@ constexpr Remedy no_access = {"the device file has the wrong permissions, or a c
 struct Diagnosis {
     int number;
     const char* name;
-    const char* words;
+    const char* meaning;
     Remedy remedy;
 };
 
@@ -107,7 +107,7 @@ constexpr Diagnosis fabric_errors[] = {
     {MOOR_CODE(FI_EKEYREJECTED), "the key of a buffer was refused", bad_buffer},
 };
 
-// Those of reliable datagrams and memory windows are left out, since no provider uses either.
+// The statuses of reliable datagrams and memory windows are left out, since no provider uses either.
 constexpr Diagnosis completion_statuses[] = {
     {MOOR_CODE(IBV_WC_LOC_LEN_ERR), "a message was longer than its buffer", mismatch},
     {MOOR_CODE(IBV_WC_LOC_QP_OP_ERR), "the card could not carry out a transfer", bad_request},
@@ -128,9 +128,9 @@ constexpr Diagnosis completion_statuses[] = {
      "the other end had no buffer to receive into for too long",
      {"the other rank is stopped, or cannot lock more memory", "check that rank, and ulimit -l on its node"}},
     {MOOR_CODE(IBV_WC_REM_ABORT_ERR), "the other end gave up the transfer", other_end},
-    {MOOR_CODE(IBV_WC_FATAL_ERR), "the card has failed", bad_card},
+    {MOOR_CODE(IBV_WC_FATAL_ERR), "the card has failed", bad_nic},
     {MOOR_CODE(IBV_WC_RESP_TIMEOUT_ERR), "the other end's answer never came", bad_path},
-    {MOOR_CODE(IBV_WC_GENERAL_ERR), "the card reported a fault that it did not name", bad_card},
+    {MOOR_CODE(IBV_WC_GENERAL_ERR), "the card reported a fault that it did not name", bad_nic},
 };
 
 constexpr Diagnosis asynchronous_events[] = {
@@ -143,18 +143,18 @@ constexpr Diagnosis asynchronous_events[] = {
     {MOOR_CODE(IBV_EVENT_SQ_DRAINED), "a send queue has emptied", harmless},
     {MOOR_CODE(IBV_EVENT_PATH_MIG), "a connection moved to its other path", harmless},
     {MOOR_CODE(IBV_EVENT_PATH_MIG_ERR), "a connection could not move to its other path", bad_path},
-    {MOOR_CODE(IBV_EVENT_DEVICE_FATAL), "the card has failed, or was removed", bad_card},
+    {MOOR_CODE(IBV_EVENT_DEVICE_FATAL), "the card has failed, or was removed", bad_nic},
     {MOOR_CODE(IBV_EVENT_PORT_ACTIVE), "the port is up", harmless},
     {MOOR_CODE(IBV_EVENT_PORT_ERR), "the port has lost its link", lost_link},
     {MOOR_CODE(IBV_EVENT_LID_CHANGE), "the port was given another address", readdressed},
     {MOOR_CODE(IBV_EVENT_PKEY_CHANGE), "the port's partitions were changed", harmless},
     {MOOR_CODE(IBV_EVENT_SM_CHANGE), "another subnet manager has taken over", harmless},
-    {MOOR_CODE(IBV_EVENT_SRQ_ERR), "a shared receive queue has failed", bad_card},
+    {MOOR_CODE(IBV_EVENT_SRQ_ERR), "a shared receive queue has failed", bad_nic},
     {MOOR_CODE(IBV_EVENT_SRQ_LIMIT_REACHED), "a shared receive queue is running low", harmless},
     {MOOR_CODE(IBV_EVENT_QP_LAST_WQE_REACHED), "a connection has closed", harmless},
     {MOOR_CODE(IBV_EVENT_CLIENT_REREGISTER), "the subnet manager has restarted", harmless},
     {MOOR_CODE(IBV_EVENT_GID_CHANGE), "the port's addresses were changed", harmless},
-    {MOOR_CODE(IBV_EVENT_WQ_FATAL), "a work queue has failed", bad_card},
+    {MOOR_CODE(IBV_EVENT_WQ_FATAL), "a work queue has failed", bad_nic},
 };
 
 #undef MOOR_CODE
@@ -179,7 +179,7 @@ Finding describe_fault(FaultCode code)
 {
     std::string seen = fmt::format("{} {}", name_of(code.source), code.number);
     if (const Diagnosis* known = find_diagnosis(code)) {
-        return {fmt::format("{} ({}): {}", seen, known->name, known->words), known->remedy.cause,
+        return {fmt::format("{} ({}): {}", seen, known->name, known->meaning), known->remedy.cause,
                 known->remedy.advice};
     }
     if (code.source == FaultSource::fabric && code.number < FI_ERRNO_OFFSET) {
@@ -194,7 +194,8 @@ bool is_harmful(FaultCode code)
     return known != nullptr ? *known->remedy.cause != '\0' : code.source != FaultSource::event;
 }
 
-// The verbs provider gives every failed completion as one of two errors, with the card's status beside it.
+// The verbs provider reports every failed completion as FI_EIO or FI_ECANCELED, and puts the NIC's
+// ibv_wc_status in prov_errno.
 FaultCode code_of_completion(std::string_view provider, int error, int provider_error)
 {
     if (core_of(provider) == "verbs" && (error == FI_EIO || error == FI_ECANCELED) && provider_error > 0) {

@@ -1,17 +1,17 @@
-// The table of diagnoses: what libfabric's errors, and verbs' completion statuses and events, mean to a user.
+// The table that explains libfabric's errors, and verbs' completion statuses and events, to a user.
 #pragma once
 
 #include "util/codec.hpp"
 
 namespace moor::plan {
 
-// Something that is wrong, in the parts that a message is made of.
+// A fault as it is told to the user: what was observed, the likely cause, and what to try.
 struct Finding {
     std::string seen;
     std::string cause = {};
     std::string advice = {};
 
-    // `seen`, then a line for each of the others that is known.
+    // `seen`, followed by a line for `cause` and a line for `advice` if they are not empty.
     std::string text() const;
 
     void fields(auto& visit)
@@ -42,13 +42,15 @@ struct FaultCode {
     void fields(auto& visit) { visit.all(source, number); }
 };
 
-// What is seen reads "completion status 12 (IBV_WC_RETRY_EXC_ERR): the other end stopped answering".
+// The result's `seen` is such as "completion status 12 (IBV_WC_RETRY_EXC_ERR): the other end stopped
+// answering".
 Finding describe_fault(FaultCode code);
 
 // False for the events of a healthy fabric, such as a port that has come back.
 bool is_harmful(FaultCode code);
 
-// The most telling code in a failed completion of that provider stack, from its `err` and `prov_errno`.
+// Picks the more specific code of a failed completion. `error` and `provider_error` are the `err` and
+// `prov_errno` of its fi_cq_err_entry.
 FaultCode code_of_completion(std::string_view provider, int error, int provider_error);
 
 } // namespace moor::plan

@@ -11,7 +11,7 @@ enum class Medium : std::uint8_t {
     infiniband,
     loopback,
     private_bridge, // a bridge with no port that leaves the node, such as docker0
-    tunnel,         // a VPN, an overlay, or another device with no wire of its own
+    tunnel,         // a VPN, an overlay, or another device with no physical link
 };
 
 constexpr auto names_of(Medium)
@@ -28,10 +28,10 @@ constexpr auto names_of(Rdma)
 
 enum class LinkState : std::uint8_t {
     up,
-    down,      // switched off
-    unplugged, // switched on, with no carrier
+    down,      // administratively down
+    unplugged, // administratively up, with no carrier
     unmanaged, // an InfiniBand link that no subnet manager has activated
-    enslaved,  // a port of a bond or a bridge, which is used through that
+    enslaved,  // a member of a bond or a bridge; traffic must use the master
 };
 
 constexpr auto names_of(LinkState)
@@ -39,7 +39,8 @@ constexpr auto names_of(LinkState)
     return std::array{"up", "down", "unplugged", "unmanaged", "enslaved"};
 }
 
-// What the policy makes of an interface or a provider.
+// Whether the policy lets a job use an interface or a provider. `unselected` means that the selector leaves
+// it out, and `denied` that the site's deny= forbids it.
 enum class Verdict : std::uint8_t { allowed, unselected, denied };
 
 constexpr auto names_of(Verdict)
@@ -47,12 +48,14 @@ constexpr auto names_of(Verdict)
     return std::array{"allowed", "unselected", "denied"};
 }
 
+// The result of matching an interface or a provider against the policy.
 struct PolicyMatch {
+    // The preference of something that is allowed although the selector does not list it.
     static constexpr std::uint8_t unlisted = 255;
 
     Verdict verdict = Verdict::allowed;
-    std::uint8_t preference = 0; // its place in the selector's list
-    bool named = false;          // the selector gives its very name, not a pattern
+    std::uint8_t preference = 0; // the index of the matching term; lower is better
+    bool named = false;          // the matching term is not a glob
 
     friend bool operator==(const PolicyMatch&, const PolicyMatch&) = default;
 
@@ -70,7 +73,7 @@ struct Device {
     std::uint8_t port = 1;
     Rdma kind = Rdma::none;
     std::string driver;            // mlx5_core
-    std::string inaccessible_file; // the file that this user needs for it and cannot open, if any
+    std::string inaccessible_file; // a device file that this user needs but cannot open, if any
 
     std::string with_port() const; // "mlx5_0:1"
 
@@ -87,7 +90,7 @@ struct Device {
 // A netdev, an RDMA port, or the pair of them.
 struct Interface {
     std::string name;        // empty for an RDMA port with no netdev
-    std::uint32_t index = 0; // the kernel's
+    std::uint32_t index = 0; // the kernel's interface index
     Medium medium = Medium::ethernet;
     LinkState state = LinkState::up;
     std::uint32_t speed = 0; // Mb/s; 0 if unknown
@@ -96,14 +99,15 @@ struct Interface {
     std::vector<IpAddress> addresses = {};
     std::optional<Device> device = {};
 
-    // The CPUs of each part of the machine that holds the card, from the smallest part outwards.
-    // Empty where it is unknown, or would make no difference.
+    // The CPUs of each topology object that contains the NIC, from the smallest to the whole machine. Empty
+    // if that is unknown, or would not affect the assignment of NICs.
     std::vector<CpuSet> nearby_cpus = {};
 
+    // rp_filter=1: the kernel drops a packet if the route back to its source uses another interface.
     bool strict_rp_filter =
         false; // rp_filter=1: it drops what comes from an address that is routed elsewhere
 
-    PolicyMatch match = {}; // set by apply_policy
+    PolicyMatch match = {}; // set by planner::apply_policy
 
     std::string short_name() const; // the netdev's name, or else the device's
     std::string label() const;      // both names: "ib0 (mlx5_0:1)"
@@ -126,11 +130,11 @@ struct Interface {
 };
 
 struct Inventory {
-    std::string name; // of the node; the survey gives the host's, and a launcher may know better
+    std::string name; // the survey sets the host name, which a launcher may replace with its node name
     std::vector<Interface> interfaces;
 };
 
-// One entry of fi_getinfo's list. Repeats do no harm.
+// One entry of fi_getinfo's list. Duplicates are harmless.
 struct ProviderEntry {
     std::string provider; // fabric_attr->prov_name
     std::string domain;   // domain_attr->name

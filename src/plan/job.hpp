@@ -1,4 +1,4 @@
-// Everything that a choice is made from. A report in JSON holds one, so the choice can be made again.
+// The input of the network choice. A JSON report contains all of it, so the choice can be replayed.
 #pragma once
 
 #include "plan/node_record.hpp"
@@ -8,10 +8,11 @@
 
 namespace moor::plan {
 
+// The votes of one probe round, in which all nodes tried one provider on one network.
 struct RoundResult {
     std::string provider;
-    std::string network;     // Network::name
-    std::vector<Vote> votes; // a plain yes is left out
+    std::string network;     // planner::Network::name
+    std::vector<Vote> votes; // sorted by node; a yes that carries no data is left out
 
     void fields(auto& visit)
     {
@@ -21,7 +22,7 @@ struct RoundResult {
     }
 };
 
-// A part of start-up, for the explanation.
+// How long one phase of start-up took, for the explanation.
 struct Phase {
     std::string name;
     std::chrono::microseconds time = {};
@@ -40,7 +41,7 @@ struct Job {
     std::vector<RoundResult> rounds = {};
     std::vector<Phase> phases = {};
 
-    // For `moorctl explain`: the one node chooses as it would among others like it.
+    // Set by `moorctl explain`: there is only one node, but it chooses as if the job had more like it.
     bool hypothetical = false;
 
     bool spans_nodes() const { return nodes.size() > 1 || hypothetical; }

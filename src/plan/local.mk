@@ -15,6 +15,10 @@ src_libplan_la_SOURCES = \
 	src/plan/plan.hpp \
 	src/plan/policy.cpp \
 	src/plan/policy.hpp \
+	src/plan/policy_sources.cpp \
+	src/plan/policy_sources.hpp \
+	src/plan/policy_table.cpp \
+	src/plan/policy_table.hpp \
 	src/plan/providers.cpp \
 	src/plan/providers.hpp \
 	src/plan/rail.hpp \

@@ -23,10 +23,11 @@ void NodeRecord::check() const
         fail("the record of {} has more than {} interfaces, or {} addresses on one", name, max_interfaces,
              max_addresses);
     }
-    for (const ProviderStack& offered : stacks) {
-        for (const InterfaceDomain& access : offered.domains) {
-            if (access.interface >= interfaces.size()) {
-                fail("the record of {} offers {} on an interface that it lacks", name, offered.provider);
+    for (const ProviderStack& provider_stack : stacks) {
+        for (const InterfaceDomain& entry : provider_stack.domains) {
+            if (entry.interface >= interfaces.size()) {
+                fail("the record of {} offers {} on an interface that it lacks", name,
+                     provider_stack.provider);
             }
         }
     }

@@ -1,4 +1,4 @@
-// What each agent tells the hub about its node.
+// The description of a node that its agent sends to the hub.
 #pragma once
 
 #include "plan/inventory.hpp"
@@ -6,9 +6,9 @@
 
 namespace moor::plan {
 
-// One provider stack on one interface.
+// The libfabric domain through which a provider stack uses one interface.
 struct InterfaceDomain {
-    std::uint8_t interface = 0; // its position in the record
+    std::uint8_t interface = 0; // index into NodeRecord::interfaces
     std::string domain;
 
     friend bool operator==(const InterfaceDomain&, const InterfaceDomain&) = default;
@@ -20,6 +20,7 @@ struct InterfaceDomain {
     }
 };
 
+// A provider with its utility layers, such as "verbs;ofi_rxm", as libfabric offers it on this node.
 struct ProviderStack {
     std::string provider;
     bool opaque = false; // its addresses are not an IP address and a port
@@ -27,7 +28,7 @@ struct ProviderStack {
     PolicyMatch match = {};
     std::vector<InterfaceDomain> domains = {};
 
-    const InterfaceDomain* domain_on(std::uint8_t interface) const; // null if it has none
+    const InterfaceDomain* domain_on(std::uint8_t interface) const; // null if not offered there
 
     friend bool operator==(const ProviderStack&, const ProviderStack&) = default;
 
@@ -51,14 +52,15 @@ struct NodeRecord {
     std::vector<ProviderStack> stacks;
     std::vector<TaskBinding> tasks; // only if the job is to be explained
 
-    // The agent fills in the rest.
+    // planner::make_record sets the fields above, and the agent sets the rest.
     Ports ports;                  // one for each local rank, in order
-    std::uint16_t probe_port = 0; // of the trial endpoints, on all of the node's addresses
-    std::string error;            // why the node cannot take part at all: no libfabric, too few ports
-    std::string provider_hint;    // what may explain a missing provider: a wrong FI_PROVIDER_PATH
+    std::uint16_t probe_port = 0; // where the prober listens, on all of the node's addresses
+    std::string error;            // why the node cannot take part at all, such as no libfabric
+    std::string provider_hint;    // why a provider may be missing, such as a wrong FI_PROVIDER_PATH
     std::optional<std::uint64_t> lock_limit; // the ranks' hard RLIMIT_MEMLOCK; none if it is unlimited
 
-    // See os::host_id_of. It is of no use in a report, so `fields` leaves it out.
+    // See os::host_id_of. A report does not need it, so `fields` leaves it out and the message that carries
+    // the record sends it separately.
     std::uint64_t host_id = 0;
 
     const ProviderStack* stack(std::string_view provider) const; // null if it is not offered here

@@ -30,7 +30,7 @@ Placement Placement::of(std::span<const NodeId> nodes)
         placement.append(node, placed[node], end - first);
         placed[node] += end - first;
     }
-    placement.fold_last_turn();
+    placement.merge_last_run();
     return placement;
 }
 
@@ -43,12 +43,12 @@ void Placement::append(std::uint32_t node, int first_local, int count)
             return;
         }
     }
-    fold_last_turn();
+    merge_last_run();
     runs_.push_back({size(), node, first_local, 1, count, 1});
 }
 
 // Merges the last run into the one before it, if it goes over the same nodes in the same way.
-void Placement::fold_last_turn()
+void Placement::merge_last_run()
 {
     if (runs_.size() < 2) {
         return;
@@ -124,7 +124,7 @@ std::vector<std::vector<Rank>> Placement::ranks_by_node() const
 
 void Placement::check() const
 {
-    double next_rank = 0; // exact for every valid value, and it cannot overflow
+    double next_rank = 0; // a double is exact for every valid value, and cannot overflow
     for (const Run& run : runs_) {
         const bool follows =
             run.first_rank == next_rank && run.first_local >= 0 && run.first_local <= next_rank;

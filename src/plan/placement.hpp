@@ -1,4 +1,4 @@
-// Which node each rank is on.
+// The mapping of a job's ranks to its nodes.
 #pragma once
 
 #include "util/ids.hpp"
@@ -13,14 +13,16 @@ constexpr std::size_t index_of(NodeId node)
     return static_cast<std::size_t>(node);
 }
 
+// Where one rank runs.
 struct Location {
     NodeId node = {};
-    int local_rank = 0; // among the node's ranks, in ascending order
+    int local_rank = 0; // its index among the node's ranks, in ascending order
 
     friend bool operator==(const Location&, const Location&) = default;
 };
 
-// Block, cyclic and plane layouts take a few words at any size; others take what their irregularity needs.
+// A run-length encoding. Block, cyclic and plane layouts take a few words at any size. An irregular layout
+// takes one Run for each regular stretch.
 class Placement {
 public:
     // `counts[n]` consecutive ranks on node n.
@@ -30,7 +32,7 @@ public:
     static Placement of(std::span<const NodeId> nodes);
 
     Rank size() const;
-    std::size_t node_count() const; // up to the last that has a rank
+    std::size_t node_count() const; // counts up to the last node that has a rank
     Location location_of(Rank rank) const;
     std::vector<Rank> ranks_on(NodeId node) const;
     std::vector<std::vector<Rank>> ranks_by_node() const;
@@ -39,16 +41,18 @@ public:
     void fields(auto& visit) { visit("runs", runs_); }
 
 private:
-    // `turns` times over, `each` ranks go to each of `nodes` consecutive nodes.
+    // A round-robin stretch: `each` ranks go to each of `nodes` consecutive nodes, and that is repeated
+    // `turns` times.
     struct Run {
         Rank first_rank = 0;
         std::uint32_t first_node = 0;
-        int first_local = 0; // the same on all of its nodes
+        int first_local = 0; // the first local rank, which is the same on all of the run's nodes
         int nodes = 1;
         int each = 1;
         int turns = 1;
 
-        void list_ranks(int position, std::vector<Rank>& ranks) const; // of the node at that position
+        // Appends the ranks that the run puts on node `first_node + position`.
+        void list_ranks(int position, std::vector<Rank>& ranks) const;
 
         void fields(auto& visit)
         {
@@ -62,7 +66,7 @@ private:
     };
 
     void append(std::uint32_t node, int first_local, int count);
-    void fold_last_turn();
+    void merge_last_run();
 
     std::vector<Run> runs_;
 };

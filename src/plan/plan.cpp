@@ -7,8 +7,9 @@
 
 #include <cstring>
 
-// An image is an encoded header, then where each node's entry ends, in four bytes each with the lowest first,
-// then the entries. Each entry is encoded by itself, so that it can be read without the others.
+// An image has three parts: the encoded header, a table with the end offset of each node's entry (32 bits,
+// little-endian), and the entries. Each entry is encoded separately, so that it can be read without the
+// others.
 
 namespace moor::plan {
 
@@ -27,7 +28,7 @@ std::size_t NodePlan::nic_of(int local) const
 
 void NodePlan::check() const
 {
-    if (std::ranges::any_of(nic_of_rank, [&](std::uint8_t lane) { return lane >= nics.size(); })) {
+    if (std::ranges::any_of(nic_of_rank, [&](std::uint8_t index) { return index >= nics.size(); })) {
         fail("the plan puts a rank of {} on a NIC that the node lacks", name);
     }
 }
@@ -89,20 +90,21 @@ NodePlan Plan::node(NodeId node) const
 
 Rail Plan::rail_of(Rank rank) const
 {
-    const Location place = placement_.location_of(rank);
-    const NodePlan home = node(place.node);
-    return home.nics[home.nic_of(place.local_rank)].rail(provider_, port_at(home.ports, place.local_rank));
+    const Location location = placement_.location_of(rank);
+    const NodePlan entry = node(location.node);
+    return entry.nics[entry.nic_of(location.local_rank)].rail(provider_,
+                                                              port_at(entry.ports, location.local_rank));
 }
 
-FabricAddress Plan::address_of(Rank rank, Rank asker) const
+FabricAddress Plan::address_of(Rank rank, Rank sender) const
 {
     FabricAddress address = rail_of(rank).address;
     if (!IpAddress::from_socket(address).is_link_local()) {
         return address;
     }
-    const Location place = placement_.location_of(asker);
-    const NodePlan home = node(place.node);
-    return with_ipv6_scope(std::move(address), home.nics[home.nic_of(place.local_rank)].index);
+    const Location location = placement_.location_of(sender);
+    const NodePlan entry = node(location.node);
+    return with_ipv6_scope(std::move(address), entry.nics[entry.nic_of(location.local_rank)].index);
 }
 
 FabricAddress with_ipv6_scope(FabricAddress address, std::uint32_t scope)

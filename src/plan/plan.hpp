@@ -10,10 +10,10 @@ namespace moor::plan {
 
 // One node's use of one NIC.
 struct Nic {
-    std::string interface; // Interface::title
+    std::string interface; // Interface::short_name
     std::string domain;
     IpAddress address;       // none if the provider's addresses are opaque
-    std::uint32_t index = 0; // the kernel's, for the scope of link-local addresses
+    std::uint32_t index = 0; // the kernel's interface index, which scopes link-local addresses
 
     Rail rail(const std::string& provider, std::uint16_t port) const;
 
@@ -22,16 +22,17 @@ struct Nic {
 
 // A job's rails. The first is the network that was proved before the ranks started.
 struct Rails {
-    // It is used only once it has been proved too.
+    // A rail after the first. The job uses it only after it has passed a probe too.
     struct Secondary {
         std::string provider;
-        bool is_active = false; // it is as good as the first rail and shares the load; if not, it stands by
+        // An active rail is as good as the first and shares the load. Any other is a standby rail.
+        bool is_active = false;
 
         void fields(auto& visit) { visit.all(provider, is_active); }
     };
 
-    bool can_fail_over = false; // the job can outlive a NIC
-    std::uint8_t width = 1;     // how many lanes of the first rail each rank uses at once
+    bool can_fail_over = false; // the job can survive the loss of a NIC
+    std::uint8_t width = 1;     // how many NICs of the first rail each rank stripes over
     std::vector<Secondary> secondary = {};
 
     std::size_t count() const { return 1 + secondary.size(); }
@@ -40,15 +41,17 @@ struct Rails {
     void fields(auto& visit) { visit.all(can_fail_over, width, secondary); }
 };
 
+// One node's entry in the plan.
 struct NodePlan {
     std::string name;
     std::vector<Nic> nics;
-    std::vector<std::uint8_t> nic_of_rank; // each local rank's lane; if empty, they take the lanes in turn
+    std::vector<std::uint8_t> nic_of_rank; // index into `nics`, by local rank; empty means round robin
     Ports ports;
     std::uint16_t probe_port = 0;
-    std::vector<Nic> secondary_nics = {}; // one for each further rail, on which the ranks have the same ports
+    std::vector<Nic> secondary_nics = {}; // one for each secondary rail; ranks use the same ports on it
     std::uint64_t host_id = 0;            // see os::host_id_of
 
+    // The index into `nics` for a local rank. Throws an Error if the node has no NIC in the plan.
     std::size_t nic_of(int local) const;
     const Nic& nic(std::size_t rail, std::size_t number) const
     {
@@ -62,12 +65,12 @@ struct NodePlan {
     }
 };
 
-// Builds the image that a Plan reads.
+// Builds the image, which is the serialized form that a Plan reads.
 class PlanWriter {
 public:
     PlanWriter(std::string provider, bool opaque, Placement placement, Rails rails);
 
-    void add(const NodePlan& node); // in the order of their ids
+    void add(const NodePlan& node); // call it in the order of NodeId
     Encoded finish() const;
 
 private:
@@ -83,7 +86,7 @@ private:
 // own memory does not grow with the job. Every call throws an Error if the image is damaged.
 class Plan {
 public:
-    explicit Plan(std::span<const std::byte> image); // which must outlive it
+    explicit Plan(std::span<const std::byte> image); // the image must outlive the Plan
 
     const std::string& provider() const { return provider_; }
     const Placement& placement() const { return placement_; }
@@ -91,11 +94,13 @@ public:
     std::size_t node_count() const { return node_count_; }
     NodePlan node(NodeId node) const;
 
-    // Whether ranks must exchange their addresses. If so, the two calls below give empty ones.
+    // Whether the provider picks the addresses, so that ranks must exchange them. If so, rail_of and
+    // address_of return empty addresses.
     bool opaque() const { return opaque_; }
 
     Rail rail_of(Rank rank) const;
-    FabricAddress address_of(Rank rank, Rank asker) const;
+    // The address of `rank` as `sender` must use it: a link-local address gets the sender's scope.
+    FabricAddress address_of(Rank rank, Rank sender) const;
 
 private:
     std::string provider_;
@@ -107,8 +112,8 @@ private:
     std::span<const std::byte> entries_;
 };
 
-// A link-local IPv6 address means something only with the index of one's own interface. This puts `scope`
-// into an address that another node announced, and leaves every other kind of address alone.
+// A link-local IPv6 address is usable only with the index of a local interface. This puts `scope` into such
+// an address from another node, and returns any other kind of address unchanged.
 FabricAddress with_ipv6_scope(FabricAddress address, std::uint32_t scope);
 
 } // namespace moor::plan

@@ -1,4 +1,4 @@
-// What the user and the site asked for, gathered from every place where they can say it.
+// The policy: what the user and the site asked for, merged from options, variables and plugstack.conf.
 #pragma once
 
 #include "plan/selector.hpp"
@@ -11,7 +11,7 @@ struct PolicySources {
     std::optional<std::string> provider;
     std::optional<std::string> explain;
 
-    std::vector<std::string> environment; // the job's, each "NAME=value"
+    std::vector<std::string> environment; // the job's environment, as "NAME=value"
     std::vector<std::string> site;        // the plugin's arguments in plugstack.conf
 };
 
@@ -22,7 +22,7 @@ constexpr auto names_of(Explain)
     return std::array{"off", "text", "json"};
 }
 
-// What became of one setting.
+// Whether one setting was honoured or ignored, for the explanation.
 struct SettingNote {
     std::string setting; // as it was typed
     bool honoured = false;
@@ -70,12 +70,13 @@ struct Policy {
     }
 };
 
-// An option beats a MOOR_ setting, which beats another MPI's setting, which beats the site's default.
-// Bad input never throws, since the step may not use Moor at all: it goes into `errors` and `warnings`.
+// The precedence is: a launcher's option, a MOOR_ setting, another MPI's setting, the site's default. Bad
+// input never throws, since the step may not use Moor at all. It is recorded in `errors` and `warnings`.
 Policy read_policy(const PolicySources& sources);
 
-// libfabric obeys these by itself, and would hide what the policy has chosen over them, or what an
-// explanation should list. A process unsets them before it loads libfabric.
+// libfabric filters its provider list by these variables. That would hide providers which the policy has
+// chosen in spite of them, or which the explanation should list. So a process unsets them before it loads
+// libfabric.
 inline constexpr std::array libfabric_filters = {"FI_PROVIDER",  "FI_TCP_IFACE",     "FI_NET_IFACE",
                                                  "FI_UDP_IFACE", "FI_SOCKETS_IFACE", "FI_VERBS_IFACE"};
 

@@ -3,14 +3,14 @@
 namespace moor::plan {
 namespace {
 
-struct Core {
+struct CoreProvider {
     std::string_view name;
     std::string_view protocol = {};
-    Rdma card = Rdma::none; // the kind of card that it was written for
+    Rdma nic_kind = Rdma::none; // the kind of NIC that the provider was written for
 };
 
 // Best first. `net` is libfabric 1.17's name for what later became `tcp`.
-constexpr Core cores[] = {
+constexpr CoreProvider core_providers[] = {
     {"efa", "", Rdma::efa},
     {"cxi", "", Rdma::slingshot},
     {"opx", "", Rdma::omnipath},
@@ -23,9 +23,9 @@ constexpr Core cores[] = {
     {"sockets", "TCP"},
 };
 
-const Core* find_core(std::string_view stack)
+const CoreProvider* find_core(std::string_view stack)
 {
-    return std::ranges::find(cores, core_of(stack), &Core::name);
+    return std::ranges::find(core_providers, core_of(stack), &CoreProvider::name);
 }
 
 bool is_intel_ethernet(const Device& device)
@@ -47,8 +47,8 @@ std::string_view core_of(std::string_view stack)
 
 std::string_view protocol_of(std::string_view stack)
 {
-    const Core* core = find_core(stack);
-    return core == std::end(cores) ? "" : core->protocol;
+    const CoreProvider* core = find_core(stack);
+    return core == std::end(core_providers) ? "" : core->protocol;
 }
 
 bool crosses_nodes(std::string_view stack)
@@ -66,30 +66,30 @@ std::optional<bool> addressed_by_ip(std::string_view stack)
 
 Fit fit_of(std::string_view stack, const std::optional<Device>& device, bool on_device)
 {
-    const Core* core = find_core(stack);
+    const CoreProvider* core = find_core(stack);
     if (stack.ends_with("ofi_rxd") || stack == "sockets") {
         return Fit::last_resort;
     }
-    if (core == std::end(cores)) {
+    if (core == std::end(core_providers)) {
         return on_device ? Fit::rdma : Fit::doubtful;
     }
     if (!core->protocol.empty()) {
         return Fit::kernel;
     }
-    if (core->name == "psm3") { // it offers itself for every card, and then fails on most
+    if (core->name == "psm3") { // psm3 lists every NIC, and then fails on most
         return device && is_intel_ethernet(*device) ? Fit::own : Fit::doubtful;
     }
     const bool own =
-        device && (core->name == "verbs" ? is_driven_by_verbs(*device) : device->kind == core->card);
+        device && (core->name == "verbs" ? is_driven_by_verbs(*device) : device->kind == core->nic_kind);
     return own ? Fit::own : Fit::rdma;
 }
 
 int order_of(std::string_view stack)
 {
-    // Each layer costs memory and time, so a stack that needs none comes first.
+    // Each layer costs memory and time, so stacks with fewer layers come first.
     const int layers = std::ranges::count(stack, ';');
-    const int position = find_core(stack) - cores;
-    const int span = std::size(cores) + 1;
+    const int position = find_core(stack) - core_providers;
+    const int span = std::size(core_providers) + 1;
     if (stack == "sockets") { // deprecated, and it runs threads of its own
         return 2 * span;
     }
@@ -98,14 +98,15 @@ int order_of(std::string_view stack)
 
 std::string expected_stack(const Device& device)
 {
-    const Core* core = std::ranges::find(cores, device.kind, &Core::card);
-    return device.kind == Rdma::none || core == std::end(cores) ? "verbs;ofi_rxm" : std::string(core->name);
+    const CoreProvider* core = std::ranges::find(core_providers, device.kind, &CoreProvider::nic_kind);
+    return device.kind == Rdma::none || core == std::end(core_providers) ? "verbs;ofi_rxm"
+                                                                         : std::string(core->name);
 }
 
 std::vector<std::string> known_layers()
 {
     std::vector<std::string> layers = {"ofi_rxm", "ofi_rxd"};
-    for (const Core& core : cores) {
+    for (const CoreProvider& core : core_providers) {
         layers.emplace_back(core.name);
     }
     return layers;

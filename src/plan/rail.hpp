@@ -7,7 +7,7 @@
 
 namespace moor::plan {
 
-// What fi_getname gives and fi_av_insert takes: a sockaddr, or bytes that only the provider can read.
+// What fi_getname returns and fi_av_insert takes: a sockaddr, or bytes that only the provider can read.
 using FabricAddress = std::vector<std::byte>;
 
 struct Rail {

@@ -2,28 +2,28 @@
 
 namespace moor::plan {
 
-Endpoints endpoints_of(const Rails& rails, const Routing& routing, const NodePlan& node, Location place)
+Endpoints endpoints_of(const Rails& rails, const Routing& routing, const NodePlan& node, Location location)
 {
     const auto is_open = [&](const NicPort& port) {
         return (routing.rails & bit(port.rail)) != 0 && !std::ranges::binary_search(routing.disabled, port);
     };
-    std::vector<NicPort> lanes;
-    for (std::size_t lane = 0; lane < node.nics.size(); ++lane) {
-        if (const NicPort port = {place.node, 0, std::uint8_t(lane)}; is_open(port)) {
-            lanes.push_back(port);
+    std::vector<NicPort> open_nics;
+    for (std::size_t nic = 0; nic < node.nics.size(); ++nic) {
+        if (const NicPort port = {location.node, 0, std::uint8_t(nic)}; is_open(port)) {
+            open_nics.push_back(port);
         }
     }
 
-    // The ranks of a lane that is barred spread over the others.
-    const auto seat = std::ranges::find(lanes, node.nic_of(place.local_rank), &NicPort::nic);
+    // If a rank's assigned NIC is disabled, the ranks of that NIC are spread over the open ones.
+    const auto assigned = std::ranges::find(open_nics, node.nic_of(location.local_rank), &NicPort::nic);
     const std::size_t first =
-        seat != lanes.end() ? seat - lanes.begin() : place.local_rank / node.nics.size();
+        assigned != open_nics.end() ? assigned - open_nics.begin() : location.local_rank / node.nics.size();
     Endpoints endpoints(rails.width);
-    for (std::size_t nth = 0; nth < std::min<std::size_t>(rails.width, lanes.size()); ++nth) {
-        endpoints[nth] = lanes[(first + nth) % lanes.size()];
+    for (std::size_t nth = 0; nth < std::min<std::size_t>(rails.width, open_nics.size()); ++nth) {
+        endpoints[nth] = open_nics[(first + nth) % open_nics.size()];
     }
     for (std::size_t rail = 1; rail < rails.count(); ++rail) {
-        const NicPort port = {place.node, std::uint8_t(rail), 0};
+        const NicPort port = {location.node, std::uint8_t(rail), 0};
         endpoints.push_back(is_open(port) ? std::optional(port) : std::nullopt);
     }
     return endpoints;

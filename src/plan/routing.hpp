@@ -1,5 +1,6 @@
-// Which ports carry a job's traffic while some are out of use. The hub decides, and each rank works out from
-// that which endpoints it opens, and which of them lead to a peer.
+// Which NIC ports carry a job's traffic while some are out of service. The hub decides the Routing (see
+// planner/failover_routes.hpp). From it each rank computes which endpoints to open, and which of them to use
+// for a peer.
 #pragma once
 
 #include "plan/plan.hpp"
@@ -7,7 +8,7 @@
 
 namespace moor::plan {
 
-// One node's NIC on one rail. Only the first rail can have several lanes.
+// One node's NIC on one rail. Only the first rail can have several NICs on a node.
 struct NicPort {
     NodeId node = {};
     std::uint8_t rail = 0;
@@ -19,7 +20,7 @@ struct NicPort {
     void fields(auto& visit) { visit.all(node, rail, nic); }
 };
 
-// A path on one rail, as the ports at its two ends.
+// A path on one rail, as the NIC ports at its two ends.
 using PortPair = std::pair<NicPort, NicPort>;
 
 inline PortPair port_pair_of(std::uint8_t rail, const Path& path)
@@ -41,20 +42,22 @@ constexpr Bits bit(std::size_t position)
 }
 
 struct Routing {
-    Bits rails = 1;                     // those in use; the others stand by, or are not proved
-    std::vector<NicPort> disabled = {}; // of the rails in use, ascending
+    Bits rails = 1;                     // the rails in use; the others stand by, or are not proved
+    std::vector<NicPort> disabled = {}; // sorted; the ports of those rails that must not be used
 
     friend bool operator==(const Routing&, const Routing&) = default;
 
     void fields(auto& visit) { visit.all(rails, disabled); }
 };
 
-// The port of each endpoint that a rank may have, or none where it has none under this routing.
-// Ranks talk between endpoints of the same position. Those of the first rail come first.
+// The NIC port of each endpoint that a rank may have, or none if the routing leaves that endpoint closed. The
+// first `rails.width` endpoints are on the first rail, and one for each secondary rail follows. Two ranks
+// communicate between endpoints that have the same index.
 using Endpoints = std::vector<std::optional<NicPort>>;
-Endpoints endpoints_of(const Rails& rails, const Routing& routing, const NodePlan& node, Location place);
+Endpoints endpoints_of(const Rails& rails, const Routing& routing, const NodePlan& node, Location location);
 
-// The positions that two ranks use: all the active ones that both have, or else the best that they have.
+// The endpoints that two ranks use with each other: all the active ones that both have open, or else the best
+// standby one that both have open.
 Bits endpoints_between(const Rails& rails, const Endpoints& ours, const Endpoints& theirs);
 
 } // namespace moor::plan

@@ -10,18 +10,18 @@ constexpr Bytes small_buffer = 2 * KiB;
 constexpr int buffers_per_pool = 1024;
 constexpr Bytes buffer_overhead = 512;
 
-// As much as mlx5 locks for an entry of each kind of queue.
+// The bytes that mlx5 pins for one entry of each kind of queue.
 constexpr Bytes completion_entry = 64;
 constexpr Bytes send_entry = 512;
 
-constexpr int usual_depth = 128;
-constexpr int least_depth = 8;
-constexpr int usual_universe = 1024;
-constexpr int least_universe = 32; // leaves room for ranks that are spawned or connect later
+constexpr int default_depth = 128;
+constexpr int min_depth = 8;
+constexpr int default_universe = 1024;
+constexpr int min_universe = 32; // leaves room for ranks that are spawned or connect later
 
-// Receives of a connection's own are faster, but take 2 MiB for each peer.
-constexpr int most_peers_apart = 128;
-constexpr Bytes limit_for_peers_apart = 1024 * MiB;
+// A receive queue for each connection is faster than a shared one, but takes 2 MiB for each peer.
+constexpr int max_peers_for_own_receives = 128;
+constexpr Bytes limit_for_own_receives = 1024 * MiB;
 
 Bytes entries_for(const RxmPools& pools, int peers)
 {
@@ -33,25 +33,25 @@ Bytes entries_for(const RxmPools& pools, int peers)
 RxmPools fit_rxm_pools(LockLimit limit, int peers, int longest_queue)
 {
     const Bytes room = std::min<std::uint64_t>(limit.value_or(INT64_MAX), INT64_MAX);
-    const bool is_ample = room >= limit_for_peers_apart;
+    const bool is_ample = room >= limit_for_own_receives;
     const bool is_full = room >= limit_for_full_buffers;
     RxmPools pools = {.buffer_size = is_full ? full_buffer : small_buffer,
-                      .receive_depth = usual_depth,
-                      .send_depth = usual_depth,
+                      .receive_depth = default_depth,
+                      .send_depth = default_depth,
                       .packets = is_full ? 64 : 16};
 
-    if (!is_ample || peers > most_peers_apart || entries_for(pools, peers) > longest_queue) {
-        pools.shares_receives = true; // half a pool leaves the other half for messages that come early
+    if (!is_ample || peers > max_peers_for_own_receives || entries_for(pools, peers) > longest_queue) {
+        pools.shares_receives = true; // with half a pool, the other half is left for unexpected messages
         pools.receive_depth =
             std::min(is_ample ? 4 * buffers_per_pool : buffers_per_pool / 2, longest_queue / 2);
     }
     const auto queues = [&] { return Bytes{peers} * pools.send_depth * (send_entry + completion_entry); };
-    while (pools.send_depth > least_depth &&
+    while (pools.send_depth > min_depth &&
            (entries_for(pools, peers) > longest_queue || queues() > room / 8)) {
         pools.send_depth /= 2;
     }
     const Bytes fixed = entries_for(pools, 0);
-    pools.universe = std::min<Bytes>(std::max(peers, is_ample ? usual_universe : least_universe),
+    pools.universe = std::min<Bytes>(std::max(peers, is_ample ? default_universe : min_universe),
                                      (longest_queue - fixed) / (entries_for(pools, 1) - fixed));
 
     const Bytes receives = Bytes{pools.receive_depth} * (pools.shares_receives ? 1 : peers);
@@ -85,12 +85,13 @@ Finding lack_of_locked_memory(std::string_view who, std::uint64_t limit, int pee
     return finding;
 }
 
-Finding unequal_locked_memory(std::string_view poor_nodes, std::uint64_t limit)
+Finding unequal_locked_memory(std::string_view limited_nodes, std::uint64_t limit)
 {
     return {
         fmt::format("a rank on {} may lock only {} of memory, and needs {} for buffers like the other nodes'",
-                    poor_nodes, describe_limit(limit), describe_limit(limit_for_full_buffers)),
-        fmt::format("slurmd on {} was started with a lower limit on locked memory (ulimit -l)", poor_nodes),
+                    limited_nodes, describe_limit(limit), describe_limit(limit_for_full_buffers)),
+        fmt::format("slurmd on {} was started with a lower limit on locked memory (ulimit -l)",
+                    limited_nodes),
         fmt::format("{}; until then, FI_OFI_RXM_BUFFER_SIZE={} gives all nodes small buffers",
                     describe_fault({FaultSource::fabric, ENOMEM}).advice, small_buffer)};
 }

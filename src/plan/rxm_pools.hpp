@@ -1,8 +1,9 @@
-// Fitting the pools of verbs;ofi_rxm to the card and to the limit on locked memory.
+// Sizes the buffer pools and queues of verbs;ofi_rxm to fit the NIC and the limit on locked memory.
 //
-// ofi_rxm locks two pools of 1024 buffers. Each connection takes its receives from one of them, which grows
-// a whole pool at a time, unless all share one receive queue. Its completion queue has an entry for every
-// send and receive of a whole "universe" of peers, whatever the card can hold.
+// ofi_rxm pins two pools of 1024 buffers. Each connection takes its receive buffers from one of them, unless
+// all connections share one receive queue, and that pool grows by 1024 buffers at a time. The completion
+// queue has an entry for every send and receive of FI_UNIVERSE_SIZE peers, even if the NIC cannot hold that
+// many.
 #pragma once
 
 #include "plan/fault_table.hpp"
@@ -14,18 +15,19 @@ namespace moor::plan {
 using LockLimit = std::optional<std::uint64_t>;
 
 struct RxmPools {
-    Bytes buffer_size = 0; // ofi_rxm refuses a peer that has another, so it depends on the limit alone
+    Bytes buffer_size = 0; // ofi_rxm refuses a peer with another size, so only the limit decides it
     bool shares_receives = false;
     int receive_depth = 0;
     int send_depth = 0;
     int universe = 0;
     int packets = 0; // the link's own buffers, for each direction
 
-    // What all of that locks, and how much of the program's memory may be registered besides.
+    // The memory that all of the above pins, and how much of the program's memory may be registered besides.
     Bytes need = 0;
     Bytes headroom = INT64_MAX;
 };
 
+// `longest_queue` is the most entries that the NIC allows in a completion queue.
 RxmPools fit_rxm_pools(LockLimit limit, int peers, int longest_queue = INT32_MAX);
 
 // Below this limit the buffers are small, and messages of a few KiB are slower.
@@ -37,7 +39,8 @@ std::string describe_limit(LockLimit limit);
 // For ranks that could not lock what they need. `who` is such as "a rank on n2".
 Finding lack_of_locked_memory(std::string_view who, std::uint64_t limit, int peers);
 
-// For nodes of which only some have small buffers.
-Finding unequal_locked_memory(std::string_view poor_nodes, std::uint64_t limit);
+// For a job in which only `limited_nodes` have small buffers, so that ofi_rxm cannot connect them to the
+// other nodes.
+Finding unequal_locked_memory(std::string_view limited_nodes, std::uint64_t limit);
 
 } // namespace moor::plan

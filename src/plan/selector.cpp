@@ -9,8 +9,8 @@
 namespace moor::plan {
 namespace {
 
-constexpr std::size_t most_terms = 200;
-constexpr std::size_t longest_term = 100;
+constexpr std::size_t max_terms = 200;
+constexpr std::size_t max_term_length = 100;
 
 // Quotes are dropped because plugstack.conf and environment files pass them on.
 Selector parse_list(std::string_view text)
@@ -18,12 +18,12 @@ Selector parse_list(std::string_view text)
     Selector selector;
     bool excluding = false;
     const std::vector<std::string> terms = split(text, ", \t\n\"'");
-    if (terms.size() > most_terms) {
-        fail("it has more than {} terms", most_terms);
+    if (terms.size() > max_terms) {
+        fail("it has more than {} terms", max_terms);
     }
     for (std::string term : terms) {
-        if (term.size() > longest_term) {
-            fail("a term is longer than {} characters", longest_term);
+        if (term.size() > max_term_length) {
+            fail("a term is longer than {} characters", max_term_length);
         }
         if (term.starts_with('^')) {
             excluding = true;
@@ -39,7 +39,7 @@ Selector parse_list(std::string_view text)
     return selector;
 }
 
-// A term that can match nothing would leave an exclusion or a site's denial without effect.
+// Rejects a term that could never match: it would silently disable an exclusion or a site's denial.
 void check_characters(const std::string& term, std::string_view punctuation)
 {
     const std::string letters = lowercase(term);
@@ -55,7 +55,7 @@ void check_characters(const std::string& term, std::string_view punctuation)
 
 void check_glob(const std::string& term)
 {
-    std::string outside; // of brackets
+    std::string outside; // the characters outside brackets
     for (std::size_t index = 0; index < term.size(); index++) {
         if (term[index] != '[') {
             outside += term[index];
@@ -90,7 +90,7 @@ void check_interface_term(const std::string& term)
     check_glob(term);
 }
 
-std::string spell_provider(const std::string& term)
+std::string normalize_provider(const std::string& term)
 {
     if (term != "*") {
         check_characters(term, "_-;:+");
@@ -126,7 +126,7 @@ bool term_names(const std::string& term, const Interface& interface)
            (device && (glob_matches(term, device->name) || glob_matches(term, device->with_port())));
 }
 
-// The position of the first term that `matches`.
+// The index of the first term for which `matches` is true.
 template <class Matches>
 std::optional<std::uint8_t> first_term(const std::vector<std::string>& terms, Matches matches)
 {
@@ -135,7 +135,7 @@ std::optional<std::uint8_t> first_term(const std::vector<std::string>& terms, Ma
 }
 
 template <class Matches>
-PolicyMatch judge_by(const Selector& selector, bool denied, Matches matches)
+PolicyMatch match_selector(const Selector& selector, bool denied, Matches matches)
 {
     if (denied) {
         return {Verdict::denied};
@@ -149,7 +149,7 @@ PolicyMatch judge_by(const Selector& selector, bool denied, Matches matches)
                                     : PolicyMatch{Verdict::unselected};
 }
 
-PolicyMatch judge_address(const Interface& interface, const IpAddress& address, const Selector& selector,
+PolicyMatch match_address(const Interface& interface, const IpAddress& address, const Selector& selector,
                           const Selector& deny)
 {
     const auto matches = [&](const std::string& term) {
@@ -159,10 +159,10 @@ PolicyMatch judge_address(const Interface& interface, const IpAddress& address, 
     const bool denied =
         (deny.wanted.empty() ? !deny.empty() : first_term(deny.wanted, matches).has_value()) &&
         !first_term(deny.excluded, matches);
-    PolicyMatch standing = judge_by(selector, denied, matches);
-    standing.named = standing.verdict == Verdict::allowed && standing.preference < selector.wanted.size() &&
-                     selector.wanted[standing.preference].find_first_of("*?[") == std::string::npos;
-    return standing;
+    PolicyMatch match = match_selector(selector, denied, matches);
+    match.named = match.verdict == Verdict::allowed && match.preference < selector.wanted.size() &&
+                  selector.wanted[match.preference].find_first_of("*?[") == std::string::npos;
+    return match;
 }
 
 } // namespace
@@ -178,47 +178,50 @@ Selector parse_interfaces(std::string_view text)
 Selector parse_providers(std::string_view text)
 {
     Selector selector = parse_list(text);
-    std::ranges::transform(selector.wanted, selector.wanted.begin(), spell_provider);
-    std::ranges::transform(selector.excluded, selector.excluded.begin(), spell_provider);
+    std::ranges::transform(selector.wanted, selector.wanted.begin(), normalize_provider);
+    std::ranges::transform(selector.excluded, selector.excluded.begin(), normalize_provider);
     return selector;
 }
 
-void add_exclusions(Selector& sites, const Selector& users)
+void add_exclusions(Selector& site_selector, const Selector& user_selector)
 {
-    if (sites.preference_only) {
-        sites.excluded.clear();
-        sites.wanted.emplace_back("*");
+    if (site_selector.preference_only) {
+        site_selector.excluded.clear();
+        site_selector.wanted.emplace_back("*");
     }
-    sites.excluded.insert(sites.excluded.end(), users.excluded.begin(), users.excluded.end());
-    sites.origin = sites.preference_only ? users.origin : users.origin + " and " + sites.origin;
-    sites.preference_only = false;
+    site_selector.excluded.insert(site_selector.excluded.end(), user_selector.excluded.begin(),
+                                  user_selector.excluded.end());
+    site_selector.origin = site_selector.preference_only
+                               ? user_selector.origin
+                               : user_selector.origin + " and " + site_selector.origin;
+    site_selector.preference_only = false;
 }
 
 PolicyMatch match_policy(Interface& interface, const Selector& selector, const Selector& deny)
 {
     if (interface.addresses.empty()) {
-        return judge_address(interface, {}, selector, deny);
+        return match_address(interface, {}, selector, deny);
     }
-    const auto standing_of = [&](const IpAddress& address) {
-        return judge_address(interface, address, selector, deny);
+    const auto match_of = [&](const IpAddress& address) {
+        return match_address(interface, address, selector, deny);
     };
     const auto better = [](const PolicyMatch& one, const PolicyMatch& other) {
         return std::pair(one.verdict, one.preference) < std::pair(other.verdict, other.preference);
     };
 
-    // The link-local address that every interface gets by itself must not bring back one whose real
-    // addresses are ruled out. It counts only if it is wanted for itself.
+    // Every interface gets a link-local address automatically. That address must not make an interface usable
+    // whose configured addresses are ruled out, so it counts only if a term selects it specifically.
     const bool configured = !std::ranges::all_of(interface.addresses, &IpAddress::is_link_local);
     std::vector<IpAddress> counted;
     for (const IpAddress& address : interface.addresses) {
         if (!configured || !address.is_link_local() ||
-            better(standing_of(address), judge_address(interface, {}, selector, deny))) {
+            better(match_of(address), match_address(interface, {}, selector, deny))) {
             counted.push_back(address);
         }
     }
-    const PolicyMatch best = standing_of(*std::ranges::min_element(counted, better, standing_of));
+    const PolicyMatch best = match_of(*std::ranges::min_element(counted, better, match_of));
     if (best.verdict == Verdict::allowed) {
-        std::erase_if(counted, [&](const IpAddress& address) { return better(best, standing_of(address)); });
+        std::erase_if(counted, [&](const IpAddress& address) { return better(best, match_of(address)); });
         interface.addresses = counted;
     }
     return best;
@@ -234,8 +237,8 @@ PolicyMatch match_policy(std::string_view provider, const Selector& selector, co
                    return layer == name || layer == "ofi_" + name;
                });
     };
-    return judge_by(selector, first_term(deny.wanted, matches).has_value(),
-                    [&](const std::string& term) { return term == "*" || matches(term); });
+    return match_selector(selector, first_term(deny.wanted, matches).has_value(),
+                          [&](const std::string& term) { return term == "*" || matches(term); });
 }
 
 } // namespace moor::plan

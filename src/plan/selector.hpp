@@ -1,4 +1,4 @@
-// The lists by which people pick interfaces and providers.
+// Selectors: the lists with which users and sites pick interfaces and providers, their parser, and matching.
 #pragma once
 
 #include "plan/inventory.hpp"
@@ -15,7 +15,8 @@ struct Selector {
     std::vector<std::string> excluded;
     std::string origin; // as it was typed, for messages: "--moor-iface=ib0"
 
-    // Whether it only orders the candidates, as a site's default does. Otherwise it limits them too.
+    // If set, the selector only orders the candidates, as a site's default does. Otherwise it also rules out
+    // what it does not list.
     bool preference_only = false;
 
     bool empty() const { return wanted.empty() && excluded.empty(); }
@@ -33,13 +34,16 @@ struct Selector {
 Selector parse_interfaces(std::string_view text);
 Selector parse_providers(std::string_view text);
 
-// Makes a limit of a user's exclusions, within which the site's selector keeps its meaning.
-void add_exclusions(Selector& sites, const Selector& users);
+// Adds a user's exclusions to the site's selector. The exclusions are binding. Among what is left, the site's
+// selector still orders or limits as it did before.
+void add_exclusions(Selector& site_selector, const Selector& user_selector);
 
-// Also drops the addresses of an allowed interface that are not to be used. `deny` holds interface terms,
-// and provider layers by their exact names; its exclusions are exceptions.
+// Matches an interface against the policy. If it is allowed, this also removes those of its addresses that
+// must not be used. `deny` holds interface terms, and provider layers by their exact names. Its `^` terms are
+// exceptions to the denial.
 PolicyMatch match_policy(Interface& interface, const Selector& selector, const Selector& deny);
 
+// Matches a provider stack against the policy.
 PolicyMatch match_policy(std::string_view provider, const Selector& selector, const Selector& deny);
 
 } // namespace moor::plan

@@ -12,12 +12,13 @@ namespace {
 
 struct FabricVariable {
     const char* name;
-    std::string_view provider; // part of the name of those that read it
+    std::string_view provider; // a substring of the names of the stacks that read it
     settings::Type type = settings::Type::flag;
-    const char* default_value = ""; // empty if it depends on the release
+    const char* default_value = ""; // the default; empty if it depends on libfabric's release
 };
 
-// They change what a provider sends or expects. It does not compare them, or refuses to connect in silence.
+// These change a provider's wire protocol. If two ranks differ, the provider either does not notice or
+// refuses the connection without a message.
 constexpr FabricVariable fabric_variables[] = {
     {"FI_OFI_RXM_BUFFER_SIZE", "ofi_rxm", settings::Type::integer, "16384"},
     {"FI_OFI_RXM_EAGER_LIMIT", "tcp;ofi_rxm", settings::Type::integer},
@@ -30,7 +31,7 @@ constexpr FabricVariable fabric_variables[] = {
     {"FI_CXI_OPTIMIZED_MRS", "cxi"},
 };
 
-std::string usual_spelling(std::string_view text, settings::Type type)
+std::string normalized(std::string_view text, settings::Type type)
 {
     const std::string_view value = unquote(text);
     if (const std::optional<bool> flag = parse_flag(value); flag && type == settings::Type::flag) {
@@ -40,7 +41,7 @@ std::string usual_spelling(std::string_view text, settings::Type type)
 }
 
 // Empty if it is unset.
-std::string_view value_among(const Variables& variables, std::string_view name)
+std::string_view value_in(const Variables& variables, std::string_view name)
 {
     for (const std::string_view entry : variables) {
         if (entry.starts_with(name) && entry.substr(name.size()).starts_with('=')) {
@@ -52,22 +53,22 @@ std::string_view value_among(const Variables& variables, std::string_view name)
 
 void add_unless_default(Variables& values, const Variables& environment, const auto& setting)
 {
-    const std::string value = usual_spelling(value_among(environment, setting.name), setting.type);
-    if (!value.empty() && value != usual_spelling(setting.default_value, setting.type)) {
+    const std::string value = normalized(value_in(environment, setting.name), setting.type);
+    if (!value.empty() && value != normalized(setting.default_value, setting.type)) {
         values.push_back(fmt::format("{}={}", setting.name, value));
     }
 }
 
-// For a variable that `one` has set.
+// Describes the first variable that `one` sets and `other` does not set to the same value.
 std::optional<std::string> find_unmatched(const SharedSettings& one, const SharedSettings& other)
 {
     for (const std::string& entry : one.values) {
         if (std::ranges::find(other.values, entry) == other.values.end()) {
             const std::string name = entry.substr(0, entry.find('='));
-            const std::string_view theirs = value_among(other.values, name);
+            const std::string_view theirs = value_in(other.values, name);
             return fmt::format("{} is {} for rank {} on {}, but {} for rank {} on {}\n"
                                "  try: the same value for all ranks",
-                               name, value_among(one.values, name), one.rank, one.node_name,
+                               name, value_in(one.values, name), one.rank, one.node_name,
                                theirs.empty() ? "not" : theirs, other.rank, other.node_name);
         }
     }

@@ -1,4 +1,4 @@
-// The variables in which ranks must not differ, and the check that they do not.
+// The environment variables that must be the same for all ranks, and the check that they are.
 #pragma once
 
 #include "util/ids.hpp"
@@ -14,11 +14,11 @@ namespace moor::plan {
 // NAME=VALUE entries.
 using Variables = std::vector<std::string>;
 
-// Both give the variables that are not at their defaults, with each value in one spelling.
-// The first gives Moor's own of that scope or a wider one.
+// Returns Moor's settings of that scope or a wider one, if they are not at their defaults. The values are
+// normalized, so that "yes" and "on" compare equal.
 Variables shared_moor_settings(const Variables& environment, settings::Scope scope);
 
-// These are libfabric's, for the provider or, with none, for all that a job might come to use.
+// The same for the libfabric variables that `provider` reads. With no provider, it covers all providers.
 Variables shared_fabric_settings(const Variables& environment, std::optional<std::string_view> provider);
 
 // One rank's values.

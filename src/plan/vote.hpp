@@ -1,4 +1,4 @@
-// What the agents find when they try a network.
+// The result that each agent reports to the hub after it has probed a network.
 #pragma once
 
 #include "util/ids.hpp"
@@ -11,7 +11,7 @@
 
 namespace moor::plan {
 
-// From a lane of one node to a lane of another. The answer comes back the same way.
+// From a NIC of one node to a NIC of another. The reply takes the same path back.
 struct Path {
     NodeId from = {};
     std::uint8_t from_nic = 0;
@@ -34,7 +34,7 @@ enum class Symptom : std::uint8_t {
     refused,     // the connection was rejected
     unreachable, // there is no route
     large_lost,  // the small message was answered and the full-size one was not
-    wrong_peer,  // someone answered who is not that node of this job
+    wrong_peer,  // the reply came from something other than that node of this job
     error,       // the provider reported something else; see `detail`
     misrouted,   // the kernel would send by an interface that is ruled out; `detail` names it
 };
@@ -44,7 +44,7 @@ constexpr auto names_of(Symptom)
     return std::array{"timed out", "refused", "unreachable", "large lost", "stranger", "error", "misrouted"};
 }
 
-// What the kernel's neighbour table says of the far address after the probe.
+// The state of the target's address in the kernel's neighbour (ARP) table after the probe.
 enum class NeighbourState : std::uint8_t { unknown, answers, silent };
 
 constexpr auto names_of(NeighbourState)
@@ -69,6 +69,7 @@ struct FailedProbe {
     }
 };
 
+// How a prober failed: libfabric returned an error, the process died, or it stopped responding.
 enum class FailureMode : std::uint8_t { failed, crashed, hung };
 
 constexpr auto names_of(FailureMode)
@@ -76,12 +77,12 @@ constexpr auto names_of(FailureMode)
     return std::array{"failed", "crashed", "hung"};
 }
 
-// A trial endpoint that could not be opened, or that took its process with it at any point.
+// A trial endpoint that could not be opened, or whose provider crashed or hung the prober at any point.
 struct FailedTrial {
     FailureMode mode = FailureMode::failed;
     std::uint8_t nic = 0;
     std::string detail;      // one line: "fi_domain: No data available", "Segmentation fault"
-    std::uint32_t error = 0; // libfabric's, if a call failed
+    std::uint32_t error = 0; // libfabric's error code, if a call failed
 
     void fields(auto& visit)
     {
@@ -96,7 +97,7 @@ struct Vote {
     NodeId node = {};
     std::optional<FailedTrial> trial = {};
     std::vector<FailedProbe> probes = {};
-    std::vector<std::uint8_t> nic_of_rank = {}; // see `seat`
+    std::vector<std::uint8_t> nic_of_rank = {}; // see planner::map_tasks_to_nics
 
     bool is_yes() const { return !trial && probes.empty(); }
 

@@ -1,5 +1,6 @@
 #include "planner/candidates.hpp"
 
+#include "planner/obstacles.hpp"
 #include "planner/score.hpp"
 #include "util/hostlist.hpp"
 #include "util/strings.hpp"
@@ -11,92 +12,19 @@
 namespace moor::planner {
 namespace {
 
-// What keeps one member of a network from running a provider.
-enum class Lack { nothing, card, link, address, access, provider, offer };
-
-Lack lack_of(const plan::NodeRecord& node, const NetworkMember& member, const std::string& provider,
-             bool opaque, bool needs_card)
-{
-    const plan::Interface& interface = member.interface_in(node);
-    const plan::ProviderStack* stack = node.stack(provider);
-    const bool offered = stack != nullptr && stack->match.verdict == plan::Verdict::allowed;
-    const bool reaches = offered && stack->domain_on(member.interface) != nullptr;
-    if (needs_card && !interface.device && !reaches) {
-        return Lack::card;
-    }
-    if (interface.state != plan::LinkState::up) {
-        return Lack::link;
-    }
-    if (!opaque && member.address == NetworkMember::no_address) {
-        return Lack::address;
-    }
-    if (reaches) {
-        return Lack::nothing;
-    }
-    if (needs_card && !interface.device->inaccessible_file.empty()) {
-        return Lack::access;
-    }
-    return offered ? Lack::offer : Lack::provider;
-}
-
-plan::Finding describe_link(const plan::Interface& interface, const std::string& where)
-{
-    plan::Finding finding = {fmt::format("{} {} on {}", interface.label(), describe(interface.state), where)};
-    if (interface.state == plan::LinkState::down) {
-        finding.advice = fmt::format("ip link set {} up, on {}", interface.short_name(), where);
-    } else if (interface.state == plan::LinkState::unmanaged) {
-        finding.advice = "start a subnet manager, such as opensm";
-    } else {
-        finding.cause = fmt::format("a cable or a switch port of {}", where);
-        finding.advice = fmt::format("check the link of {} on {}", interface.short_name(), where);
-    }
-    return finding;
-}
-
-plan::Finding describe_lack(Lack lack, const plan::Interface& interface, const std::string& provider,
-                            const std::string& where)
-{
-    const std::string label = interface.label();
-    switch (lack) {
-    case Lack::link:
-        return describe_link(interface, where);
-    case Lack::address:
-        if (is_configured(interface)) {
-            return {fmt::format("{} has no address on {} that is unique and of the others' IP version", label,
-                                where),
-                    "", fmt::format("compare ip address show {} on the nodes", interface.short_name())};
-        }
-        return {fmt::format("{} has no IP address on {}", label, where), "",
-                interface.name.empty()
-                    ? "load ib_ipoib and give the port an address: RDMA connections need one"
-                    : fmt::format("give {} an address on {}", interface.name, where)};
-    case Lack::access:
-        return {fmt::format("this user cannot open {} on {}, which {} needs",
-                            interface.device->inaccessible_file, where, label),
-                "the device file is missing or has the wrong permissions",
-                "load the rdma_ucm and ib_uverbs modules, and let jobs and containers use /dev/infiniband"};
-    case Lack::provider:
-        return {fmt::format("libfabric does not offer {} on {}", provider, where), "",
-                fmt::format("fi_info -p '{}' on {}; the library may have been built without it", provider,
-                            where)};
-    default:
-        return {fmt::format("libfabric does not offer {} for {} on {}", provider, label, where), "",
-                fmt::format("FI_LOG_LEVEL=info fi_info -p '{}' on {}", provider, where)};
-    }
-}
-
-// What all of a network's members add up to.
-struct Summary {
-    InterfaceTraits merit;
+// The combined facts of all of a network's members.
+struct NetworkSummary {
+    InterfaceTraits traits;
     int preference = 0;
-    bool broken = false;
-    bool dormant = true;                // nobody has set it up
-    std::vector<std::string> providers; // that any member is offered with
-    std::optional<plan::Device> device; // of any member
-    std::vector<std::size_t> samples;   // the first of each run of nodes that are offered the same
+    bool is_broken = false;
+    bool is_unused = true;              // no member has been set up
+    std::vector<std::string> providers; // all that libfabric offers on any member
+    std::optional<plan::Device> device; // the RDMA device of the first member that has one
+    // The first node of each run of equivalent nodes. Checking only these keeps large jobs fast.
+    std::vector<std::size_t> samples;
 };
 
-// Whether every provider has the same to say of the node's members as of the previous node's.
+// Whether the node's members are the same as the previous node's, in every fact that can be an obstacle.
 bool repeats_previous(const plan::Job& job, const Network& network, std::size_t node)
 {
     const auto facts = [&](std::size_t index) {
@@ -110,20 +38,22 @@ bool repeats_previous(const plan::Job& job, const Network& network, std::size_t 
                               facts(node - 1));
 }
 
-Summary summarize(const plan::Job& job, const Network& network, const std::vector<bool>& repeats_stacks)
+NetworkSummary summarize(const plan::Job& job, const Network& network,
+                         const std::vector<bool>& repeats_stacks)
 {
-    Summary summary;
-    summary.merit = InterfaceTraits::of(network.members[0].interface_in(job.nodes[0]));
+    NetworkSummary summary;
+    summary.traits = InterfaceTraits::of(network.members[0].interface_in(job.nodes[0]));
     for (std::size_t index = 0; index < job.nodes.size(); ++index) {
         int preference = plan::PolicyMatch::unlisted;
         for (const NetworkMember& member : network.members_on(index)) {
             const plan::Interface& interface = member.interface_in(job.nodes[index]);
             const bool up = interface.state == plan::LinkState::up;
             const bool addressed = member.address != NetworkMember::no_address;
-            summary.merit.lower_to(InterfaceTraits::of(interface));
+            summary.traits.lower_to(InterfaceTraits::of(interface));
             preference = std::min<int>(preference, interface.match.preference);
-            summary.broken |= !up || !addressed;
-            summary.dormant &= !(addressed && (up || is_configured(interface))) && !(up && interface.device);
+            summary.is_broken |= !up || !addressed;
+            summary.is_unused &=
+                !(addressed && (up || is_configured(interface))) && !(up && interface.device);
             if (!summary.device) {
                 summary.device = interface.device;
             }
@@ -135,11 +65,11 @@ Summary summarize(const plan::Job& job, const Network& network, const std::vecto
     }
     for (const std::size_t index : summary.samples) {
         for (const plan::ProviderStack& stack : job.nodes[index].stacks) {
-            const auto reached = [&](const NetworkMember& member) {
+            const auto has_domain = [&](const NetworkMember& member) {
                 return stack.domain_on(member.interface) != nullptr;
             };
             if (stack.match.verdict == plan::Verdict::allowed &&
-                std::ranges::any_of(network.members_on(index), reached)) {
+                std::ranges::any_of(network.members_on(index), has_domain)) {
                 add_once(summary.providers, stack.provider);
             }
         }
@@ -147,8 +77,9 @@ Summary summarize(const plan::Job& job, const Network& network, const std::vecto
     return summary;
 }
 
-// libfabric is silent about what is broken, so the providers that should be there are added to the list.
-void add_missing_providers(const plan::Job& job, Summary& summary)
+// libfabric does not list a provider for a NIC that is broken. This adds the providers that should have been
+// listed, so that the fault is reported.
+void add_missing_providers(const plan::Job& job, NetworkSummary& summary)
 {
     const auto lists = [&](plan::Fit fit) {
         return std::ranges::any_of(summary.providers, [&](const std::string& provider) {
@@ -162,7 +93,7 @@ void add_missing_providers(const plan::Job& job, Summary& summary)
             add_once(summary.providers, expected);
         }
     }
-    if (summary.broken && !summary.merit.unconfigured) {
+    if (summary.is_broken && !summary.traits.unconfigured) {
         for (const plan::ProviderStack& stack : job.nodes[0].stacks) {
             if (stack.match.verdict == plan::Verdict::allowed && !plan::protocol_of(stack.provider).empty()) {
                 add_once(summary.providers, stack.provider);
@@ -171,7 +102,7 @@ void add_missing_providers(const plan::Job& job, Summary& summary)
     }
 }
 
-// The stack as the first node that has it describes it.
+// The provider's stack on the first node that has it, or a guess if no node has it.
 plan::ProviderStack typical_stack(const plan::Job& job, const std::string& provider)
 {
     for (const plan::NodeRecord& node : job.nodes) {
@@ -183,47 +114,49 @@ plan::ProviderStack typical_stack(const plan::Job& job, const std::string& provi
             plan::match_policy(provider, job.policy.providers, {})};
 }
 
-// Gives false if some node simply lacks the card, which is nobody's fault.
-bool find_flaw(const plan::Job& job, Ranking& ranking, const Summary& summary, Candidate& candidate,
-               bool needs_card)
+// Sets the candidate's known fault, if it has one. If some node simply has no RDMA device, that is not a
+// fault: this records a mismatch and returns false.
+bool check_members(const plan::Job& job, Ranking& ranking, const NetworkSummary& summary,
+                   Candidate& candidate, bool needs_device)
 {
     const Network& network = ranking.networks[candidate.network];
-    const auto is_whole = [&](std::size_t index) {
+    const auto has_no_obstacle = [&](std::size_t index) {
         return std::ranges::all_of(network.members_on(index), [&](const NetworkMember& member) {
-            return lack_of(job.nodes[index], member, candidate.provider, candidate.opaque, needs_card) ==
-                   Lack::nothing;
+            return obstacle_of(job.nodes[index], member, candidate.provider, candidate.opaque,
+                               needs_device) == Obstacle::none;
         });
     };
-    if (std::ranges::all_of(summary.samples, is_whole)) {
+    if (std::ranges::all_of(summary.samples, has_no_obstacle)) {
         return true;
     }
 
-    std::map<Lack, std::vector<std::string>> names;
-    std::map<Lack, const plan::Interface*> examples;
+    std::map<Obstacle, std::vector<std::string>> names;
+    std::map<Obstacle, const plan::Interface*> examples;
     for (std::size_t index = 0; index < job.nodes.size(); ++index) {
         const plan::NodeRecord& node = job.nodes[index];
         for (const NetworkMember& member : network.members_on(index)) {
-            const Lack lack = lack_of(node, member, candidate.provider, candidate.opaque, needs_card);
-            if (lack != Lack::nothing) {
-                names[lack].push_back(node.name);
-                examples.emplace(lack, &member.interface_in(node));
+            const Obstacle obstacle =
+                obstacle_of(node, member, candidate.provider, candidate.opaque, needs_device);
+            if (obstacle != Obstacle::none) {
+                names[obstacle].push_back(node.name);
+                examples.emplace(obstacle, &member.interface_in(node));
             }
         }
     }
-    const auto& [lack, example] = *examples.begin();
-    const std::string where = fold_names(names[lack]);
-    if (lack == Lack::card) {
+    const auto& [obstacle, example] = *examples.begin();
+    const std::string where = fold_names(names[obstacle]);
+    if (obstacle == Obstacle::no_device) {
         ranking.mismatches.push_back({fmt::format("{} on {}", candidate.provider, network.name),
                                       fmt::format("no RDMA device on {}", where)});
         return false;
     }
-    candidate.known_fault = describe_lack(lack, *example, candidate.provider, where);
+    candidate.known_fault = describe_obstacle(obstacle, *example, candidate.provider, where);
     return true;
 }
 
-// Traffic between rails that have a subnet each leaves by one NIC with another's address. Where that is
-// filtered out, it is better not tried: on a shared switch its ARP requests would spoil the straight paths
-// too.
+// Where each of a node's NICs has its own subnet, a packet between two subnets leaves by one NIC with the
+// source address of another, and rp_filter=1 drops it. Such a network is not even probed: on a shared switch,
+// the probe's ARP requests would also break the paths within each subnet.
 bool crossings_are_filtered(const plan::Job& job, const Network& network)
 {
     if (job.nodes.size() < 2) {
@@ -231,27 +164,28 @@ bool crossings_are_filtered(const plan::Job& job, const Network& network)
     }
     return std::ranges::any_of(network.members_on(0), [&](const NetworkMember& member) {
         const IpAddress source = member.address_in(job.nodes[0]);
-        const std::size_t facing =
+        const std::size_t in_subnet =
             std::ranges::count_if(network.members_on(1), [&](const NetworkMember& other) {
                 return source.contains(other.address_in(job.nodes[1]));
             });
-        return member.interface_in(job.nodes[0]).strict_rp_filter && source.size == 4 && facing > 0 &&
-               facing < network.members_on(1).size();
+        return member.interface_in(job.nodes[0]).strict_rp_filter && source.size == 4 && in_subnet > 0 &&
+               in_subnet < network.members_on(1).size();
     });
 }
 
-// A link with no carrier reports no speed. It is taken to be worth more than the management network.
-void guess_speeds(std::vector<Summary>& summaries)
+// A link with no carrier reports no speed. Give it the management network's speed, so that it ranks above
+// that network and its fault is reported.
+void guess_speeds(std::vector<NetworkSummary>& summaries)
 {
     std::uint32_t management_speed = 0;
-    for (const Summary& summary : summaries) {
-        if (summary.merit.management) {
-            management_speed = std::max(management_speed, summary.merit.speed);
+    for (const NetworkSummary& summary : summaries) {
+        if (summary.traits.management) {
+            management_speed = std::max(management_speed, summary.traits.speed);
         }
     }
-    for (Summary& summary : summaries) {
-        if (summary.broken && summary.merit.speed == 0) {
-            summary.merit.speed = management_speed;
+    for (NetworkSummary& summary : summaries) {
+        if (summary.is_broken && summary.traits.speed == 0) {
+            summary.traits.speed = management_speed;
         }
     }
 }
@@ -266,7 +200,7 @@ Ranking rank_candidates(const plan::Job& job)
     for (std::size_t node = 1; node < job.nodes.size(); ++node) {
         repeats_stacks[node] = job.nodes[node].stacks == job.nodes[node - 1].stacks;
     }
-    std::vector<Summary> summaries;
+    std::vector<NetworkSummary> summaries;
     for (const Network& network : ranking.networks) {
         summaries.push_back(summarize(job, network, repeats_stacks));
     }
@@ -275,8 +209,8 @@ Ranking rank_candidates(const plan::Job& job)
     std::vector<std::pair<Score, Candidate>> scored;
     for (std::size_t index = 0; index < summaries.size(); ++index) {
         const Network& network = ranking.networks[index];
-        Summary& summary = summaries[index];
-        if (summary.dormant) {
+        NetworkSummary& summary = summaries[index];
+        if (summary.is_unused) {
             continue;
         }
         add_missing_providers(job, summary);
@@ -291,9 +225,9 @@ Ranking rank_candidates(const plan::Job& job)
                 continue;
             }
             Candidate candidate = {provider, index, stack.opaque};
-            if (find_flaw(job, ranking, summary, candidate,
-                          fit <= plan::Fit::rdma || plan::core_of(provider) == "verbs")) {
-                scored.emplace_back(score({summary.merit, summary.preference, stack.match.preference, fit,
+            if (check_members(job, ranking, summary, candidate,
+                              fit <= plan::Fit::rdma || plan::core_of(provider) == "verbs")) {
+                scored.emplace_back(score({summary.traits, summary.preference, stack.match.preference, fit,
                                            plan::order_of(provider), candidate.known_fault.has_value(),
                                            network.members.size(), network.one_subnet}),
                                     std::move(candidate));

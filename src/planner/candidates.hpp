@@ -1,4 +1,4 @@
-// The providers and networks that a job could use, in order of merit.
+// Ranks the candidates: every provider stack on every network that a job could use.
 #pragma once
 
 #include "plan/fault_table.hpp"
@@ -9,10 +9,10 @@ namespace moor::planner {
 // A provider stack on a network.
 struct Candidate {
     std::string provider;
-    std::size_t network = 0; // its position in the ranking's networks
+    std::size_t network = 0; // index into Ranking::networks
     bool opaque = false;
 
-    // A fault that the records already show, so that it cannot be tried.
+    // A fault that the node records already show. Such a candidate is never probed.
     std::optional<plan::Finding> known_fault = {};
 
     std::string why_ranked_lower = {}; // why it ranks below the best that can be tried
@@ -26,7 +26,7 @@ struct Rejection {
 
 struct Ranking {
     std::vector<Network> networks;
-    std::vector<Candidate> candidates; // best first; a flawed one stands where it would if it worked
+    std::vector<Candidate> candidates; // best first; one with a known fault is ranked as if it worked
     std::vector<Rejection> mismatches; // what cannot work here, through nobody's fault
 };
 

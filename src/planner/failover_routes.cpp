@@ -5,16 +5,16 @@
 namespace moor::planner {
 namespace {
 
-// The kernel routes by destination. So where the lanes have a subnet each, a node that has lost one cannot
-// reach the other nodes' lanes in that subnet either.
+// The kernel routes by destination. So if each NIC of a node has its own subnet, a node that has lost one NIC
+// cannot reach the other nodes' NICs in that subnet either. This adds those NICs to `out`.
 std::set<plan::NicPort> with_their_subnets(const NetworkChoice& choice, std::set<plan::NicPort> out)
 {
     const Network& network = choice.network_of(choice.rail(0));
     if (network.one_subnet || network.members.size() == choice.job().nodes.size()) {
         return out;
     }
-    const auto subnet_of = [&](std::size_t node, std::size_t lane) {
-        return network.members_on(node)[lane].address_in(choice.job().nodes[node]).subnet();
+    const auto subnet_of = [&](std::size_t node, std::size_t nic) {
+        return network.members_on(node)[nic].address_in(choice.job().nodes[node]).subnet();
     };
     std::set<IpAddress> subnets;
     for (const plan::NicPort& port : out) {
@@ -23,23 +23,23 @@ std::set<plan::NicPort> with_their_subnets(const NetworkChoice& choice, std::set
         }
     }
     for (std::uint32_t node = 0; node < choice.job().nodes.size() && !subnets.empty(); ++node) {
-        for (std::size_t lane = 0; lane < network.members_on(node).size(); ++lane) {
-            if (subnets.contains(subnet_of(node, lane))) {
-                out.insert({NodeId{node}, 0, std::uint8_t(lane)});
+        for (std::size_t nic = 0; nic < network.members_on(node).size(); ++nic) {
+            if (subnets.contains(subnet_of(node, nic))) {
+                out.insert({NodeId{node}, 0, std::uint8_t(nic)});
             }
         }
     }
     return out;
 }
 
-// The sets of rails that nodes have lost altogether, each set once.
+// For each node, the set of rails on which it has lost all its NICs. Equal sets appear once.
 std::set<plan::Bits> losses_of(const NetworkChoice& choice, const std::set<plan::NicPort>& out)
 {
-    std::map<std::pair<NodeId, std::uint8_t>, std::size_t> lanes_lost;
+    std::map<std::pair<NodeId, std::uint8_t>, std::size_t> nics_lost;
     std::map<NodeId, plan::Bits> by_node;
     for (const plan::NicPort& port : out) {
         const Network& network = choice.network_of(choice.rail(port.rail));
-        if (++lanes_lost[{port.node, port.rail}] == network.members_on(plan::index_of(port.node)).size()) {
+        if (++nics_lost[{port.node, port.rail}] == network.members_on(plan::index_of(port.node)).size()) {
             by_node[port.node] |= plan::bit(port.rail);
         }
     }
@@ -50,7 +50,7 @@ std::set<plan::Bits> losses_of(const NetworkChoice& choice, const std::set<plan:
     return losses;
 }
 
-bool joins_all(plan::Bits rails, const std::set<plan::Bits>& losses)
+bool connects_all_nodes(plan::Bits rails, const std::set<plan::Bits>& losses)
 {
     return std::ranges::all_of(losses, [&](plan::Bits one) {
         return std::ranges::all_of(losses, [&](plan::Bits other) { return (rails & ~one & ~other) != 0; });
@@ -63,20 +63,20 @@ std::optional<plan::Routing> route_around(const NetworkChoice& choice, plan::Bit
                                           const std::set<plan::NicPort>& out)
 {
     const plan::Rails& rails = choice.rails();
-    const std::set<plan::NicPort> barred = with_their_subnets(choice, out);
-    const std::set<plan::Bits> losses = losses_of(choice, barred);
+    const std::set<plan::NicPort> disabled = with_their_subnets(choice, out);
+    const std::set<plan::Bits> losses = losses_of(choice, disabled);
     plan::Routing routing = {0};
     for (const bool active : {true, false}) {
         for (std::size_t rail = 0; rail < rails.count(); ++rail) {
-            if (rails.is_active(rail) == active && (active || !joins_all(routing.rails, losses))) {
+            if (rails.is_active(rail) == active && (active || !connects_all_nodes(routing.rails, losses))) {
                 routing.rails |= plan::bit(rail) & proved;
             }
         }
     }
-    if (!joins_all(routing.rails, losses)) {
+    if (!connects_all_nodes(routing.rails, losses)) {
         return std::nullopt;
     }
-    std::ranges::copy_if(barred, std::back_inserter(routing.disabled), [&](const plan::NicPort& port) {
+    std::ranges::copy_if(disabled, std::back_inserter(routing.disabled), [&](const plan::NicPort& port) {
         return (routing.rails & plan::bit(port.rail)) != 0;
     });
     return routing;

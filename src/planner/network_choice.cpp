@@ -11,37 +11,37 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// By how many rounds have timed out so far. A healthy probe takes milliseconds; the first rounds also leave
-// time for TCP to repeat a lost SYN, and the later ones are for providers of last resort.
-constexpr Duration patience_after[] = {3s, 2s, 1s, 500ms};
+// Indexed by the number of rounds that have timed out so far. A healthy probe takes milliseconds. The first
+// rounds also leave time for TCP to repeat a lost SYN. The later ones mostly try providers of last resort.
+constexpr Duration probe_timeouts[] = {3s, 2s, 1s, 500ms};
 
-bool took_its_time(const plan::Vote& vote)
+bool was_slow(const plan::Vote& vote)
 {
     return (vote.trial && vote.trial->mode == plan::FailureMode::hung) ||
            std::ranges::any_of(vote.probes,
                                [](const plan::FailedProbe& probe) { return probe.waited >= 1s; });
 }
 
-// Whether `other` would fail on the same two interfaces as `tried` did.
+// Whether the provider `other` would fail between the same two interfaces as the provider `tried` did.
 bool would_fail_too(const plan::FailedProbe& probe, const std::string& tried, const std::string& other)
 {
     const std::string_view protocol = plan::protocol_of(tried);
     if (tried == other || protocol.empty() || probe.symptom == plan::Symptom::error) {
         return tried == other;
     }
-    const bool no_way = probe.symptom == plan::Symptom::unreachable ||
-                        probe.symptom == plan::Symptom::misrouted ||
-                        probe.neighbour == plan::NeighbourState::silent;
-    return no_way ? !plan::protocol_of(other).empty() : protocol == plan::protocol_of(other);
+    const bool no_ip_path = probe.symptom == plan::Symptom::unreachable ||
+                            probe.symptom == plan::Symptom::misrouted ||
+                            probe.neighbour == plan::NeighbourState::silent;
+    return no_ip_path ? !plan::protocol_of(other).empty() : protocol == plan::protocol_of(other);
 }
 
-// The lane of `targets` that is in the subnet of `source`, or else the one at the same position.
-std::size_t facing_lane(const plan::Nic& source, std::size_t position, const std::vector<plan::Nic>& targets)
+// The index of the target NIC that is in the subnet of `source`, or else of the one at the same position.
+std::size_t matching_nic(const plan::Nic& source, std::size_t position, const std::vector<plan::Nic>& targets)
 {
     for (std::size_t step = 0; step < targets.size(); ++step) {
-        const std::size_t lane = (position + step) % targets.size();
-        if (source.address.contains(targets[lane].address)) {
-            return lane;
+        const std::size_t nic = (position + step) % targets.size();
+        if (source.address.contains(targets[nic].address)) {
+            return nic;
         }
     }
     return position % targets.size();
@@ -123,8 +123,8 @@ std::vector<plan::Path> NetworkChoice::paths_from(NodeId node) const
     return current() != nullptr ? paths_from(*current(), node) : std::vector<plan::Path>{};
 }
 
-// The next node is usually on the same switch, and the one halfway round on another. Any rank may talk to
-// any other, so the paths to the far node also cross from each lane to a different one.
+// The next node is usually on the same switch, and the one halfway round the ring on another. Any rank may
+// talk to any other, so the paths to the second node also cross from each NIC to a different one.
 std::vector<plan::Path> NetworkChoice::paths_from(const Candidate& candidate, NodeId node) const
 {
     const std::size_t nodes = job_.nodes.size();
@@ -134,10 +134,9 @@ std::vector<plan::Path> NetworkChoice::paths_from(const Candidate& candidate, No
         const std::size_t step = crossing == 0 || nodes == 2 ? 1 : std::max<std::size_t>(2, nodes / 2);
         const auto target = static_cast<NodeId>((plan::index_of(node) + step) % nodes);
         const std::vector<plan::Nic> targets = nics(candidate, target);
-        for (std::size_t lane = 0; lane < sources.size(); ++lane) {
-            const std::size_t to_lane =
-                (facing_lane(sources[lane], lane, targets) + crossing) % targets.size();
-            const plan::Path path = {node, std::uint8_t(lane), target, std::uint8_t(to_lane)};
+        for (std::size_t nic = 0; nic < sources.size(); ++nic) {
+            const std::size_t to_nic = (matching_nic(sources[nic], nic, targets) + crossing) % targets.size();
+            const plan::Path path = {node, std::uint8_t(nic), target, std::uint8_t(to_nic)};
             if (std::ranges::find(paths, path) == paths.end()) {
                 paths.push_back(path);
             }
@@ -149,17 +148,17 @@ std::vector<plan::Path> NetworkChoice::paths_from(const Candidate& candidate, No
 Duration NetworkChoice::probe_timeout() const
 {
     const std::size_t slow_rounds = std::ranges::count_if(job_.rounds, [](const plan::RoundResult& round) {
-        return std::ranges::any_of(round.votes, took_its_time);
+        return std::ranges::any_of(round.votes, was_slow);
     });
-    return patience_after[std::min(slow_rounds, std::size(patience_after) - 1)];
+    return probe_timeouts[std::min(slow_rounds, std::size(probe_timeouts) - 1)];
 }
 
 void NetworkChoice::check(const plan::Path& path) const
 {
-    for (const auto& [node, lane] : {std::pair(path.from, path.from_nic), std::pair(path.to, path.to_nic)}) {
+    for (const auto& [node, nic] : {std::pair(path.from, path.from_nic), std::pair(path.to, path.to_nic)}) {
         if (current() == nullptr || plan::index_of(node) >= job_.nodes.size() ||
-            lane >= network_of(*current()).members_on(plan::index_of(node)).size()) {
-            fail("a vote names NIC {} of node {}, which is not part of the network", lane,
+            nic >= network_of(*current()).members_on(plan::index_of(node)).size()) {
+            fail("a vote names NIC {} of node {}, which is not part of the network", nic,
                  plan::index_of(node));
         }
     }
@@ -173,23 +172,23 @@ void NetworkChoice::count_votes(std::vector<plan::Vote> votes)
     std::erase_if(votes, [](const plan::Vote& vote) { return vote.is_yes() && vote.nic_of_rank.empty(); });
     std::ranges::stable_sort(votes, {}, &plan::Vote::node);
     for (const plan::Vote& vote : votes) {
-        const std::uint8_t last_seat = vote.nic_of_rank.empty() ? 0 : std::ranges::max(vote.nic_of_rank);
-        check({vote.node, vote.trial ? vote.trial->nic : std::uint8_t{0}, vote.node, last_seat});
+        const std::uint8_t highest_nic = vote.nic_of_rank.empty() ? 0 : std::ranges::max(vote.nic_of_rank);
+        check({vote.node, vote.trial ? vote.trial->nic : std::uint8_t{0}, vote.node, highest_nic});
         for (const plan::FailedProbe& probe : vote.probes) {
             check(probe.path);
         }
     }
 
-    // A node with no endpoint cannot answer, which says nothing about the path to it.
+    // A node that failed to open its endpoint cannot reply, so failed probes say nothing about the paths.
     if (std::ranges::any_of(votes, [](const plan::Vote& vote) { return vote.trial.has_value(); })) {
         std::erase_if(votes, [](const plan::Vote& vote) { return !vote.trial; });
     }
-    const bool carried = std::ranges::all_of(votes, &plan::Vote::is_yes);
-    outcomes_[current_] = {job_.rounds.size(), true, !carried && only_crossings_failed(votes)};
+    const bool passed = std::ranges::all_of(votes, &plan::Vote::is_yes);
+    outcomes_[current_] = {job_.rounds.size(), true, !passed && only_crossings_failed(votes)};
     tried_.push_back(current_);
     job_.rounds.push_back({provider(), network_of(*current()).name, std::move(votes)});
 
-    if (carried) {
+    if (passed) {
         state_ = State::proved;
         choose_rails();
     } else if (!job_.policy.fallback && !outcomes_[current_].only_cross_subnet_failed) {
@@ -204,8 +203,8 @@ bool NetworkChoice::crosses_subnets(const plan::Path& path) const
 {
     const IpAddress source = nics(path.from)[path.from_nic].address;
     const std::vector<plan::Nic> targets = nics(path.to);
-    const auto faces = [&](const plan::Nic& lane) { return source.contains(lane.address); };
-    return !faces(targets[path.to_nic]) && std::ranges::any_of(targets, faces);
+    const auto in_subnet = [&](const plan::Nic& nic) { return source.contains(nic.address); };
+    return !in_subnet(targets[path.to_nic]) && std::ranges::any_of(targets, in_subnet);
 }
 
 bool NetworkChoice::only_crossings_failed(const std::vector<plan::Vote>& votes) const
@@ -225,7 +224,7 @@ void NetworkChoice::advance()
             break;
         }
         if (!candidate.known_fault) {
-            outcomes_[current_].round = round_against(candidate);
+            outcomes_[current_].round = round_that_rules_out(candidate);
             if (!outcomes_[current_].round) {
                 return;
             }
@@ -234,22 +233,23 @@ void NetworkChoice::advance()
     state_ = State::failed;
 }
 
-std::optional<std::size_t> NetworkChoice::round_against(const Candidate& candidate) const
+// An earlier round whose failure the candidate would repeat, because it uses the same NICs in the same way.
+std::optional<std::size_t> NetworkChoice::round_that_rules_out(const Candidate& candidate) const
 {
     for (std::size_t round = 0; round < tried_.size(); ++round) {
         const Candidate& tried = ranking_.candidates[tried_[round]];
-        const auto uses = [&](NodeId node, std::uint8_t lane) {
-            const std::uint8_t interface = network_of(tried).members_on(plan::index_of(node))[lane].interface;
+        const auto uses = [&](NodeId node, std::uint8_t nic) {
+            const std::uint8_t interface = network_of(tried).members_on(plan::index_of(node))[nic].interface;
             return std::ranges::count(network_of(candidate).members_on(plan::index_of(node)), interface,
                                       &NetworkMember::interface) > 0;
         };
-        const auto dooms = [&](const plan::FailedProbe& probe) {
+        const auto rules_out = [&](const plan::FailedProbe& probe) {
             return would_fail_too(probe, tried.provider, candidate.provider) &&
                    uses(probe.path.from, probe.path.from_nic) && uses(probe.path.to, probe.path.to_nic);
         };
         for (const plan::Vote& vote : job_.rounds[round].votes) {
             if ((vote.trial && tried.provider == candidate.provider && uses(vote.node, vote.trial->nic)) ||
-                std::ranges::any_of(vote.probes, dooms)) {
+                std::ranges::any_of(vote.probes, rules_out)) {
                 return round;
             }
         }
@@ -272,8 +272,8 @@ plan::NodePlan NetworkChoice::node_plan(NodeId node) const
     if (result.nics.size() > 1 && result.nic_of_rank.empty() && !record.tasks.empty()) {
         result.nic_of_rank = map_tasks_to_nics(record.interfaces, result.nics, record.tasks);
     }
-    for (const std::size_t spare : secondary_) {
-        result.secondary_nics.push_back(std::move(nics(ranking_.candidates[spare], node).front()));
+    for (const std::size_t secondary : secondary_) {
+        result.secondary_nics.push_back(std::move(nics(ranking_.candidates[secondary], node).front()));
     }
     return result;
 }

@@ -1,12 +1,14 @@
-// The hub's side of choosing: which candidate to try next, given the votes so far.
+// The state machine that chooses a job's network: it proposes candidates, best first, until one passes the
+// probes of all nodes. It does no I/O. The hub drives it like this:
 //
-//     Choice choice(job);
-//     while (choice.state() == Choice::State::probing) {
-//         // Each node opens provider() on its lanes(), then probes its paths_from() for patience().
-//         choice.count(votes);
+//     NetworkChoice choice(job);
+//     while (choice.state() == NetworkChoice::State::probing) {
+//         // Each node opens provider() on its nics(), and probes its paths_from() within probe_timeout().
+//         choice.count_votes(votes);
 //     }
-//     // Proved: print warning(choice) unless it is empty, and hand out plan(). Failed: print
-//     failure(choice).
+//
+// If the state is then `proved`, the hub distributes plan(). diagnose/probe_failure.hpp has the messages for
+// a fallback and for a failure.
 #pragma once
 
 #include "plan/plan.hpp"
@@ -19,42 +21,45 @@ class NetworkChoice {
 public:
     enum class State { probing, proved, failed };
 
-    // What became of a candidate that was tried, or that was passed over because of one that was.
+    // The outcome of a candidate that was probed, or that was skipped because another's failure rules it out.
     struct Outcome {
-        std::optional<std::size_t> round; // of job().rounds
+        std::optional<std::size_t> round; // index into job().rounds
         bool tried = false;
 
-        // Only paths between its subnets failed. Rails that are separate by design are no fault.
+        // Only paths from one of its subnets to another failed. That is not a fault, since rails may be
+        // separate by design.
         bool only_cross_subnet_failed = false;
     };
 
-    // The job's rounds, if it has any, are counted again for as long as they match what is proposed.
-    // A job that uses no network is proved at once, with no provider and no lanes.
+    // If the job already has rounds, as one from a report does, they are replayed for as long as they match
+    // the proposals. A job that uses no network is proved at once, with no provider and no NICs.
     explicit NetworkChoice(plan::Job job);
 
     State state() const { return state_; }
 
-    // The proposal, or the network that was proved.
+    // These describe the candidate that is being proposed, or that was proved.
     const std::string& provider() const;
     bool opaque() const;
     std::vector<plan::Nic> nics(NodeId node) const;
 
-    // To at most two other nodes, from every lane. The nodes form a ring, so every node is also probed.
+    // The paths that a node must probe: from each of its NICs to at most two other nodes. The nodes form a
+    // ring, so every node is also a target.
     std::vector<plan::Path> paths_from(NodeId node) const;
     std::vector<plan::Path> paths_from(const Candidate& candidate, NodeId node) const;
 
-    // How long the probes may take. It shrinks as rounds time out, so that a hopeless job ends soon.
+    // How long the probes may take. It shrinks as rounds time out, so that a job with no working network ends
+    // soon.
     Duration probe_timeout() const;
 
-    // Ends the round. Nodes that are left out count as a yes. If any trial fails, there is no need to
-    // probe. Throws an Error for a vote that does not fit the proposal.
+    // Ends the round. A node with no vote counts as a yes. If any trial endpoint failed, the caller may skip
+    // the probes. Throws an Error for a vote that does not fit the proposal.
     void count_votes(std::vector<plan::Vote> votes);
 
-    // Once proved. Rail 0 is the current candidate.
+    // The job's rails, once the state is `proved`. Rail 0 is the current candidate.
     const plan::Rails& rails() const { return rails_; }
     const Candidate& rail(std::size_t number) const;
 
-    // The image for a Plan, once proved.
+    // The image for a plan::Plan. Throws an Error unless the state is `proved`.
     Encoded plan() const;
 
     void add_phase(std::string name, Duration time);
@@ -67,29 +72,30 @@ public:
     {
         return ranking_.networks[candidate.network];
     }
-    std::vector<plan::Nic> nics(const Candidate& candidate, NodeId node) const; // unless it is flawed
+    // The candidate must have no known fault.
+    std::vector<plan::Nic> nics(const Candidate& candidate, NodeId node) const;
     plan::NodePlan node_plan(NodeId node) const;
 
-    // Whether the far node has another lane in the subnet of the near one.
+    // Whether the path leaves its source's subnet, although the target node has another NIC in that subnet.
     bool crosses_subnets(const plan::Path& path) const;
 
-    // Throws an Error unless both ends are lanes of the current network.
+    // Throws an Error unless both ends are NICs of the current network.
     void check(const plan::Path& path) const;
 
 private:
     void advance();
-    void choose_rails(); // spares.cpp
+    void choose_rails(); // in standby_rails.cpp
     bool only_crossings_failed(const std::vector<plan::Vote>& votes) const;
-    std::optional<std::size_t> round_against(const Candidate& candidate) const;
+    std::optional<std::size_t> round_that_rules_out(const Candidate& candidate) const;
 
     plan::Job job_;
     Ranking ranking_;
     State state_ = State::probing;
     std::size_t current_ = 0;
     std::vector<Outcome> outcomes_;  // by candidate
-    std::vector<std::size_t> tried_; // the candidate of each round
+    std::vector<std::size_t> tried_; // the index of each round's candidate
     plan::Rails rails_;
-    std::vector<std::size_t> secondary_; // the candidate of each
+    std::vector<std::size_t> secondary_; // the index of each secondary rail's candidate
 };
 
 } // namespace moor::planner

@@ -24,13 +24,13 @@ bool comes_before(const IpAddress& one, const IpAddress& other)
     return std::memcmp(&one, &other, sizeof one) < 0;
 }
 
-// Every interface has one, all in the same subnet, so it says nothing of what is connected.
-bool is_automatic(const IpAddress& address)
+// Every interface has such an address, and all are in one subnet, so it says nothing about what is connected.
+bool is_ipv6_link_local(const IpAddress& address)
 {
     return address.size == 16 && address.is_link_local();
 }
 
-// Collects, node by node, the interfaces that share a key with one of the first node's.
+// Builds one network for each key that an interface of node 0 has. The nodes must be added in order.
 template <class Key>
 class Grouping {
 public:
@@ -69,39 +69,42 @@ private:
     std::vector<Network> networks_;
 };
 
-enum class Family { v4, v6, automatic };
+enum class AddressFamily { v4, v6, v6_link_local };
 
-Family family_of(const IpAddress& address)
+AddressFamily family_of(const IpAddress& address)
 {
-    return address.size == 4 ? Family::v4 : is_automatic(address) ? Family::automatic : Family::v6;
+    return address.size == 4             ? AddressFamily::v4
+           : is_ipv6_link_local(address) ? AddressFamily::v6_link_local
+                                         : AddressFamily::v6;
 }
 
-class Matcher {
+class NetworkFinder {
 public:
-    explicit Matcher(const plan::Job& job) : job_(job), duplicates_(job) {}
+    explicit NetworkFinder(const plan::Job& job) : job_(job), duplicates_(job) {}
 
     std::vector<Network> run();
 
 private:
     void group(std::size_t node);
     void add_in_each_family(const Network& network);
-    void add_first_choices();
+    void add_preferred_interfaces();
     void add(const Network& network);
 
     bool is_usable(const IpAddress& address) const { return !duplicates_.contain(address); }
-    bool is_sound(const Network& network) const;
+    bool is_working(const Network& network) const;
     bool repeats_subnets(const Network& network) const;
 
     const plan::Job& job_;
     DuplicateAddresses duplicates_;
     Grouping<IpAddress> by_subnet_;
     Grouping<std::string> by_name_;
-    Grouping<std::pair<InterfaceTraits, int>> by_likeness_; // all that are alike, or only the nth of them
+    // The number is 0 for all of a node's interfaces with those traits, and n for only the nth of them.
+    Grouping<std::pair<InterfaceTraits, int>> by_traits_;
     Grouping<bool> by_role_;
     std::vector<Network> found_;
 };
 
-void Matcher::group(std::size_t node)
+void NetworkFinder::group(std::size_t node)
 {
     const std::vector<plan::Interface>& interfaces = job_.nodes[node].interfaces;
     std::vector<InterfaceTraits> seen;
@@ -116,17 +119,17 @@ void Matcher::group(std::size_t node)
             const IpAddress& address = interface.addresses[position];
             if (is_usable(address)) {
                 addressed = true;
-                if (!is_automatic(address)) {
+                if (!is_ipv6_link_local(address)) {
                     by_subnet_.add(node, address.subnet(), {member.interface, std::uint8_t(position)});
                 }
             }
         }
         by_name_.add(node, interface.short_name(), member);
         if (interface.state == plan::LinkState::up && (addressed || interface.device)) {
-            const InterfaceTraits merit = InterfaceTraits::of(interface);
-            seen.push_back(merit);
-            by_likeness_.add(node, {merit, 0}, member);
-            by_likeness_.add(node, {merit, std::ranges::count(seen, merit)}, member);
+            const InterfaceTraits traits = InterfaceTraits::of(interface);
+            seen.push_back(traits);
+            by_traits_.add(node, {traits, 0}, member);
+            by_traits_.add(node, {traits, std::ranges::count(seen, traits)}, member);
             if (interface.management) {
                 by_role_.add(node, true, member);
             }
@@ -134,11 +137,11 @@ void Matcher::group(std::size_t node)
     }
     by_subnet_.end_node();
     by_name_.end_node();
-    by_likeness_.end_node();
+    by_traits_.end_node();
     by_role_.end_node();
 }
 
-// Of a node's members, those that work and are like the best of them. If none works, the first.
+// Keeps the healthiest and fastest of a node's members, and all others with the same health and traits.
 void keep_best(const plan::NodeRecord& node, std::span<const NetworkMember> members,
                std::vector<NetworkMember>& kept)
 {
@@ -155,9 +158,9 @@ void keep_best(const plan::NodeRecord& node, std::span<const NetworkMember> memb
         return std::tuple(health(member), interface.match.preference == plan::PolicyMatch::unlisted,
                           -std::int64_t{interface.speed}, interface.management);
     });
-    const InterfaceTraits merit = InterfaceTraits::of(best.interface_in(node));
+    const InterfaceTraits traits = InterfaceTraits::of(best.interface_in(node));
     for (const NetworkMember& member : members) {
-        if (health(member) == health(best) && InterfaceTraits::of(member.interface_in(node)) == merit) {
+        if (health(member) == health(best) && InterfaceTraits::of(member.interface_in(node)) == traits) {
             kept.push_back(member);
         }
     }
@@ -165,9 +168,9 @@ void keep_best(const plan::NodeRecord& node, std::span<const NetworkMember> memb
 
 std::string name_network(const plan::Job& job, const Network& network)
 {
-    constexpr std::size_t most_shown = 3;
+    constexpr std::size_t max_shown = 3;
     std::vector<std::string> spellings;
-    for (std::size_t node = 0; node < job.nodes.size() && spellings.size() <= most_shown; ++node) {
+    for (std::size_t node = 0; node < job.nodes.size() && spellings.size() <= max_shown; ++node) {
         const auto same_name = [&](const NetworkMember& one, const NetworkMember& other) {
             const std::string& name = one.interface_in(job.nodes[node]).name;
             return !name.empty() && name == other.interface_in(job.nodes[node - 1]).name;
@@ -176,13 +179,13 @@ std::string name_network(const plan::Job& job, const Network& network)
             std::ranges::equal(network.members_on(node), network.members_on(node - 1), same_name)) {
             continue;
         }
-        std::vector<std::string> titles;
+        std::vector<std::string> names;
         for (const NetworkMember& member : network.members_on(node)) {
-            titles.push_back(member.interface_in(job.nodes[node]).short_name());
+            names.push_back(member.interface_in(job.nodes[node]).short_name());
         }
-        add_once(spellings, titles.size() > 2 ? fold_names(titles) : join(titles, "+"));
+        add_once(spellings, names.size() > 2 ? fold_names(names) : join(names, "+"));
     }
-    if (spellings.size() > most_shown) {
+    if (spellings.size() > max_shown) {
         spellings.back() = "...";
     }
     return join(spellings, "/");
@@ -199,7 +202,7 @@ bool is_same_hardware(const Network& one, const Network& other)
                               });
 }
 
-bool Matcher::is_sound(const Network& network) const
+bool NetworkFinder::is_working(const Network& network) const
 {
     for (std::size_t node = 0; node < job_.nodes.size(); ++node) {
         for (const NetworkMember& member : network.members_on(node)) {
@@ -212,9 +215,9 @@ bool Matcher::is_sound(const Network& network) const
     return true;
 }
 
-// Whether it only mixes up interfaces that subnets have already sorted out, as when two nodes give the
-// same name to different networks.
-bool Matcher::repeats_subnets(const Network& network) const
+// Whether the network only recombines interfaces that are already grouped by subnet. That happens when two
+// nodes give the same name to different networks.
+bool NetworkFinder::repeats_subnets(const Network& network) const
 {
     if (network.one_subnet || network.members.size() > job_.nodes.size()) {
         return false;
@@ -231,7 +234,7 @@ bool Matcher::repeats_subnets(const Network& network) const
     return true;
 }
 
-void Matcher::add(const Network& network)
+void NetworkFinder::add(const Network& network)
 {
     Network pruned;
     pruned.one_subnet = true;
@@ -250,11 +253,12 @@ void Matcher::add(const Network& network)
     }
 }
 
-// Gives the members addresses of one family, for each family that any of them has, until one covers all.
-void Matcher::add_in_each_family(const Network& network)
+// Adds the network once for each address family that any member has, with addresses of that family. It stops
+// after the first family that all members have.
+void NetworkFinder::add_in_each_family(const Network& network)
 {
     bool added = false;
-    for (const Family family : {Family::v4, Family::v6, Family::automatic}) {
+    for (const AddressFamily family : {AddressFamily::v4, AddressFamily::v6, AddressFamily::v6_link_local}) {
         Network addressed = network;
         std::size_t covered = 0;
         for (std::size_t node = 0; node < job_.nodes.size(); ++node) {
@@ -283,8 +287,8 @@ void Matcher::add_in_each_family(const Network& network)
     }
 }
 
-// When nothing matches, there may still be routes between what each node likes best.
-void Matcher::add_first_choices()
+// If no grouping gives a working network, there may still be routes between the nodes' preferred interfaces.
+void NetworkFinder::add_preferred_interfaces()
 {
     Network network;
     for (const plan::NodeRecord& node : job_.nodes) {
@@ -292,17 +296,17 @@ void Matcher::add_first_choices()
         for (plan::Interface& interface : interfaces) {
             std::erase_if(interface.addresses, [&](const IpAddress& address) { return !is_usable(address); });
         }
-        const auto choice = preferred_interfaces(interfaces, job_.policy, job_.nodes.size());
-        if (choice.empty() || !is_eligible(*choice[0], job_.spans_nodes())) {
+        const auto preferred = preferred_interfaces(interfaces, job_.policy, job_.nodes.size());
+        if (preferred.empty() || !is_eligible(*preferred[0], job_.spans_nodes())) {
             return;
         }
-        network.members.push_back({static_cast<std::uint8_t>(choice[0] - interfaces.data())});
+        network.members.push_back({static_cast<std::uint8_t>(preferred[0] - interfaces.data())});
         network.starts.push_back(network.members.size());
     }
     add_in_each_family(network);
 }
 
-std::vector<Network> Matcher::run()
+std::vector<Network> NetworkFinder::run()
 {
     const std::size_t nodes = job_.nodes.size();
     for (std::size_t node = 0; node < nodes; ++node) {
@@ -312,7 +316,7 @@ std::vector<Network> Matcher::run()
         add(network);
     }
     for (const auto& networks :
-         {by_name_.complete(nodes), by_likeness_.complete(nodes), by_role_.complete(nodes)}) {
+         {by_name_.complete(nodes), by_traits_.complete(nodes), by_role_.complete(nodes)}) {
         for (const Network& network : networks) {
             const bool known = std::ranges::any_of(found_, [&](const Network& other) {
                 return other.one_subnet && other.starts == network.starts &&
@@ -324,11 +328,11 @@ std::vector<Network> Matcher::run()
             }
         }
     }
-    if (std::ranges::none_of(found_, [&](const Network& network) { return is_sound(network); })) {
-        add_first_choices();
+    if (std::ranges::none_of(found_, [&](const Network& network) { return is_working(network); })) {
+        add_preferred_interfaces();
     }
 
-    // Reports tell networks apart by their names.
+    // A report identifies a network by its name, so names must be unique.
     std::map<std::string, int> uses;
     for (Network& network : found_) {
         if (const int use = ++uses[network.name]; use > 1) {
@@ -351,7 +355,7 @@ DuplicateAddresses::DuplicateAddresses(const plan::Job& job)
             }
             for (const IpAddress& address : interface.addresses) {
                 const IpAddress host = without_prefix(address);
-                if (!is_automatic(host) &&
+                if (!is_ipv6_link_local(host) &&
                     std::find(claimed.begin() + first, claimed.end(), host) == claimed.end()) {
                     claimed.push_back(host);
                 }
@@ -373,7 +377,7 @@ bool DuplicateAddresses::contain(IpAddress address) const
 
 std::vector<Network> find_networks(const plan::Job& job)
 {
-    return Matcher(job).run();
+    return NetworkFinder(job).run();
 }
 
 } // namespace moor::planner

@@ -1,11 +1,11 @@
-// Working out which interfaces of different nodes belong together.
+// Finds a job's networks: the sets of interfaces, on different nodes, that seem to be connected.
 #pragma once
 
 #include "plan/job.hpp"
 
 namespace moor::planner {
 
-// One interface of one node, by positions in its record.
+// One interface of one node and one of its addresses, as indices into the node's record.
 struct NetworkMember {
     static constexpr std::uint8_t no_address = 255;
 
@@ -35,7 +35,7 @@ struct Network {
     }
 };
 
-// The addresses that more than one node claims. They lead nowhere.
+// The addresses that more than one node has, such as docker0's. They cannot identify a node.
 class DuplicateAddresses {
 public:
     explicit DuplicateAddresses(const plan::Job& job);
@@ -45,7 +45,8 @@ private:
     std::vector<IpAddress> sorted_;
 };
 
-// A subnet is the best hint, then a name, then likeness. Networks may overlap, and members may be broken.
+// Groups interfaces by subnet, then by name, then by equal traits. Networks may overlap, and their members
+// may be broken.
 std::vector<Network> find_networks(const plan::Job& job);
 
 } // namespace moor::planner

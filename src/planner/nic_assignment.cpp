@@ -21,12 +21,12 @@ std::optional<Score> expected_score(const plan::Interface& interface, const plan
 
     std::optional<Score> best;
     for (const std::string& stack : stacks) {
-        const plan::PolicyMatch standing = plan::match_policy(stack, policy.providers, policy.deny);
-        const bool allowed = standing.verdict == plan::Verdict::allowed;
+        const plan::PolicyMatch match = plan::match_policy(stack, policy.providers, policy.deny);
+        const bool allowed = match.verdict == plan::Verdict::allowed;
         const Score next = score({
             .traits = InterfaceTraits::of(interface),
             .interface_preference = interface.match.preference,
-            .provider_preference = allowed ? standing.preference : plan::PolicyMatch::unlisted,
+            .provider_preference = allowed ? match.preference : plan::PolicyMatch::unlisted,
             .fit = allowed ? plan::fit_of(stack, interface.device) : plan::Fit::doubtful,
         });
         best = best ? std::min(*best, next) : next;
@@ -34,63 +34,67 @@ std::optional<Score> expected_score(const plan::Interface& interface, const plan
     return best;
 }
 
-// The number of CPUs in the smallest part of the machine that holds the card and most of `cpus`.
+// The distance is the number of CPUs in the smallest topology object that contains the NIC and most of
+// `cpus`.
 int distance_between(const plan::Interface& interface, const CpuSet& cpus)
 {
-    // The last part is the whole machine, which is no nearer than a card whose place is unknown.
-    for (const CpuSet& part : interface.nearby_cpus) {
-        if (&part != &interface.nearby_cpus.back() && 2 * (part & cpus).size() > cpus.size()) {
-            return part.size();
+    // The last object is the whole machine. It counts as no nearer than a NIC of unknown locality.
+    for (const CpuSet& nearby : interface.nearby_cpus) {
+        if (&nearby != &interface.nearby_cpus.back() && 2 * (nearby & cpus).size() > cpus.size()) {
+            return nearby.size();
         }
     }
     return CpuSet::limit;
 }
 
-std::size_t least_loaded_of_nearest(std::span<const plan::Interface* const> choice,
+std::size_t least_loaded_of_nearest(std::span<const plan::Interface* const> interfaces,
                                     std::span<const int> loads, const CpuSet& cpus)
 {
     std::vector<std::pair<int, int>> costs;
-    for (std::size_t index = 0; index < choice.size(); ++index) {
-        costs.emplace_back(distance_between(*choice[index], cpus), loads[index]);
+    for (std::size_t index = 0; index < interfaces.size(); ++index) {
+        costs.emplace_back(distance_between(*interfaces[index], cpus), loads[index]);
     }
     return std::ranges::min_element(costs) - costs.begin();
 }
 
-// For each task, the position of the interface that it is pinned to, or else choice.size().
-std::vector<std::size_t> pinned_positions(std::span<const plan::Interface* const> choice,
-                                          std::span<const plan::TaskBinding> tasks)
+// For each task, the index of its assigned interface in `interfaces`, or interfaces.size() if it has none of
+// them.
+std::vector<std::size_t> assigned_positions(std::span<const plan::Interface* const> interfaces,
+                                            std::span<const plan::TaskBinding> tasks)
 {
-    std::vector<std::string> titles;
-    for (const plan::Interface* interface : choice) {
-        titles.push_back(interface->short_name());
+    std::vector<std::string> names;
+    for (const plan::Interface* interface : interfaces) {
+        names.push_back(interface->short_name());
     }
     std::vector<std::size_t> positions;
     for (const plan::TaskBinding& task : tasks) {
-        positions.push_back(std::ranges::find(titles, task.interface) - titles.begin());
+        positions.push_back(std::ranges::find(names, task.interface) - names.begin());
     }
     return positions;
 }
 
-std::vector<int> count_loads(std::size_t choices, std::span<const std::size_t> positions)
+std::vector<int> count_loads(std::size_t count, std::span<const std::size_t> positions)
 {
-    std::vector<int> loads(choices + 1);
+    std::vector<int> loads(count + 1);
     for (const std::size_t position : positions) {
         ++loads[position];
     }
     return loads;
 }
 
-// The allowed CPUs in the smallest part around `chosen` that has room for all the tasks that will go there.
-CpuSet narrowed(std::span<const plan::Interface* const> choice, const plan::Interface& chosen,
+// The allowed CPUs of the smallest topology object around `chosen` that has room for all the tasks that will
+// be assigned to its NICs.
+CpuSet narrowed(std::span<const plan::Interface* const> interfaces, const plan::Interface& chosen,
                 const CpuSet& allowed, int local_size, int cpus_per_task)
 {
-    for (const CpuSet& part : chosen.nearby_cpus) {
-        const std::int64_t inside = std::ranges::count_if(choice, [&](const plan::Interface* interface) {
+    for (const CpuSet& nearby : chosen.nearby_cpus) {
+        const std::int64_t inside = std::ranges::count_if(interfaces, [&](const plan::Interface* interface) {
             return !interface->nearby_cpus.empty() &&
-                   (interface->nearby_cpus[0] & part) == interface->nearby_cpus[0];
+                   (interface->nearby_cpus[0] & nearby) == interface->nearby_cpus[0];
         });
-        const std::int64_t tasks = (local_size * inside + std::ssize(choice) - 1) / std::ssize(choice);
-        if (CpuSet kept = allowed & part; !kept.empty() && kept.size() >= tasks * cpus_per_task) {
+        const std::int64_t tasks =
+            (local_size * inside + std::ssize(interfaces) - 1) / std::ssize(interfaces);
+        if (CpuSet kept = allowed & nearby; !kept.empty() && kept.size() >= tasks * cpus_per_task) {
             return kept;
         }
     }
@@ -102,10 +106,11 @@ CpuSet narrowed(std::span<const plan::Interface* const> choice, const plan::Inte
 std::vector<const plan::Interface*> preferred_interfaces(const std::vector<plan::Interface>& interfaces,
                                                          const plan::Policy& policy, std::size_t nodes)
 {
-    // One node that has shared memory sends nothing, so it shows what it would use among others.
-    const bool alone = nodes <= 1 && !policy.shared_memory;
-    std::vector<const plan::Interface*> choice;
-    for (const bool spans_nodes : {!alone, nodes > 1}) {
+    // A single node with shared memory uses no network, so it reports what it would use in a larger job. If
+    // it has no such interface, the second pass also allows those that do not leave the node.
+    const bool uses_own_network = nodes <= 1 && !policy.shared_memory;
+    std::vector<const plan::Interface*> preferred;
+    for (const bool spans_nodes : {!uses_own_network, nodes > 1}) {
         const plan::Interface* best = nullptr;
         std::optional<Score> best_score;
         for (const plan::Interface& interface : interfaces) {
@@ -113,7 +118,7 @@ std::vector<const plan::Interface*> preferred_interfaces(const std::vector<plan:
                 continue;
             }
             if (const auto next = expected_score(interface, policy)) {
-                choice.push_back(&interface);
+                preferred.push_back(&interface);
                 if (!best_score || *next < *best_score) {
                     best = &interface;
                     best_score = next;
@@ -121,39 +126,39 @@ std::vector<const plan::Interface*> preferred_interfaces(const std::vector<plan:
             }
         }
         if (best != nullptr) {
-            std::erase_if(choice, [&](const plan::Interface* other) {
+            std::erase_if(preferred, [&](const plan::Interface* other) {
                 return InterfaceTraits::of(*other) != InterfaceTraits::of(*best);
             });
             break;
         }
     }
-    return choice;
+    return preferred;
 }
 
-plan::TaskBinding assign_nic(std::span<const plan::Interface* const> choice,
+plan::TaskBinding assign_nic(std::span<const plan::Interface* const> interfaces,
                              std::span<const plan::TaskBinding> others, const CpuSet& allowed, int local_size,
                              bool narrow, int cpus_per_task)
 {
-    if (choice.empty()) {
+    if (interfaces.empty()) {
         return {allowed, "", {}};
     }
-    const std::vector<int> loads = count_loads(choice.size(), pinned_positions(choice, others));
-    const plan::Interface& chosen = *choice[least_loaded_of_nearest(choice, loads, allowed)];
-    return {narrow ? narrowed(choice, chosen, allowed, local_size, cpus_per_task) : allowed,
+    const std::vector<int> loads = count_loads(interfaces.size(), assigned_positions(interfaces, others));
+    const plan::Interface& chosen = *interfaces[least_loaded_of_nearest(interfaces, loads, allowed)];
+    return {narrow ? narrowed(interfaces, chosen, allowed, local_size, cpus_per_task) : allowed,
             chosen.short_name(), chosen.addresses.empty() ? IpAddress{} : chosen.addresses.front()};
 }
 
-std::vector<std::uint8_t> map_tasks_to_nics(std::span<const plan::Interface* const> choice,
+std::vector<std::uint8_t> map_tasks_to_nics(std::span<const plan::Interface* const> interfaces,
                                             std::span<const plan::TaskBinding> tasks)
 {
-    if (choice.size() <= 1) {
+    if (interfaces.size() <= 1) {
         return {};
     }
-    std::vector<std::size_t> positions = pinned_positions(choice, tasks);
-    std::vector<int> loads = count_loads(choice.size(), positions);
+    std::vector<std::size_t> positions = assigned_positions(interfaces, tasks);
+    std::vector<int> loads = count_loads(interfaces.size(), positions);
     for (std::size_t task = 0; task < tasks.size(); ++task) {
-        if (positions[task] == choice.size()) {
-            positions[task] = least_loaded_of_nearest(choice, loads, tasks[task].cpus);
+        if (positions[task] == interfaces.size()) {
+            positions[task] = least_loaded_of_nearest(interfaces, loads, tasks[task].cpus);
             ++loads[positions[task]];
         }
     }
@@ -164,17 +169,18 @@ std::vector<std::uint8_t> map_tasks_to_nics(const std::vector<plan::Interface>& 
                                             std::span<const plan::Nic> nics,
                                             std::span<const plan::TaskBinding> tasks)
 {
-    std::vector<plan::Interface> behind;
+    std::vector<plan::Interface> found_interfaces;
     for (const plan::Nic& nic : nics) {
         const auto found = std::ranges::find(interfaces, nic.interface, &plan::Interface::short_name);
-        behind.push_back(found == interfaces.end() ? plan::Interface{.name = nic.interface} : *found);
+        found_interfaces.push_back(found == interfaces.end() ? plan::Interface{.name = nic.interface}
+                                                             : *found);
     }
-    std::vector<const plan::Interface*> choice;
-    choice.reserve(behind.size());
-    for (const plan::Interface& interface : behind) {
-        choice.push_back(&interface);
+    std::vector<const plan::Interface*> pointers;
+    pointers.reserve(found_interfaces.size());
+    for (const plan::Interface& interface : found_interfaces) {
+        pointers.push_back(&interface);
     }
-    return map_tasks_to_nics(choice, tasks);
+    return map_tasks_to_nics(pointers, tasks);
 }
 
 } // namespace moor::planner

@@ -1,4 +1,4 @@
-// Giving each task a NIC near its CPUs, with the NICs evenly shared.
+// Assigns each task a NIC near its CPUs, and spreads the tasks evenly over the NICs.
 #pragma once
 
 #include "plan/plan.hpp"
@@ -7,21 +7,24 @@
 
 namespace moor::planner {
 
-// The interfaces that this node would use, as far as it can tell alone and without libfabric: the best one
-// and those that are like it. `nodes` is the number in the job.
+// The interfaces that this node would use, judged without the other nodes and without libfabric: the best
+// one, and all with the same traits. The policy must have been applied to `interfaces` (see make_record.hpp).
+// `nodes` is the number of nodes in the job.
 std::vector<const plan::Interface*> preferred_interfaces(const std::vector<plan::Interface>& interfaces,
                                                          const plan::Policy& policy, std::size_t nodes);
 
-// Pins one more task to the least loaded of the nearest among `choice`. `others` may hold unpinned tasks.
-// With `narrow`, which is for bind=yes without --cpu-bind, the task keeps only the CPUs near its NIC, unless
-// that would crowd them while others stand idle. `local_size` is the number of tasks on the node.
-plan::TaskBinding assign_nic(std::span<const plan::Interface* const> choice,
+// Assigns a NIC to one more task, which may run on the CPUs `allowed`: the least loaded of the nearest
+// `interfaces`. `others` are the node's tasks, with or without a NIC, and `local_size` is their number.
+//
+// `narrow` is for bind=yes without --cpu-bind. The task then keeps only the CPUs near its NIC, unless that
+// would oversubscribe them while other CPUs are idle.
+plan::TaskBinding assign_nic(std::span<const plan::Interface* const> interfaces,
                              std::span<const plan::TaskBinding> others, const CpuSet& allowed, int local_size,
                              bool narrow, int cpus_per_task = 1);
 
-// For each task, its position in `choice`. A task that is pinned to one of them keeps it.
-// Empty if there is only one.
-std::vector<std::uint8_t> map_tasks_to_nics(std::span<const plan::Interface* const> choice,
+// Returns an index into `interfaces` for each task. A task that has been assigned one of them keeps it. The
+// result is empty if there is only one interface.
+std::vector<std::uint8_t> map_tasks_to_nics(std::span<const plan::Interface* const> interfaces,
                                             std::span<const plan::TaskBinding> tasks);
 
 // The same for the NICs of a proposed network, which are looked up among the node's `interfaces`.

@@ -15,9 +15,9 @@ struct Rule {
     const char* complaint;
 };
 
-std::int64_t speed_of(const ScoreInputs& contender)
+std::int64_t speed_of(const ScoreInputs& inputs)
 {
-    return contender.traits.speed != 0 ? contender.traits.speed : assumed_speed;
+    return inputs.traits.speed != 0 ? inputs.traits.speed : assumed_speed;
 }
 
 using Penalty = std::int64_t;
@@ -53,7 +53,7 @@ constexpr Rule rules[] = {
 
 bool is_eligible(const plan::Interface& interface, bool spans_nodes)
 {
-    // A bridge whose only way out is a veth looks private. Whoever names it may know better.
+    // A bridge whose only way out is a veth looks private. A user who names it exactly may know better.
     const bool stays_inside = interface.medium == plan::Medium::loopback ||
                               (interface.medium == plan::Medium::private_bridge && !interface.match.named);
     return interface.match.verdict == plan::Verdict::allowed &&
@@ -109,11 +109,11 @@ void InterfaceTraits::lower_to(const InterfaceTraits& other)
     mtu = std::min(mtu, other.mtu);
 }
 
-Score score(const ScoreInputs& contender)
+Score score(const ScoreInputs& inputs)
 {
     Score penalties;
     for (const Rule& rule : rules) {
-        penalties.push_back(rule.penalty(contender));
+        penalties.push_back(rule.penalty(inputs));
     }
     return penalties;
 }

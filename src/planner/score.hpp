@@ -1,22 +1,22 @@
-// What rules an interface out, and what makes one network better than another.
+// The rules that exclude an interface, and the rules that rank one candidate above another.
 #pragma once
 
 #include "plan/providers.hpp"
 
 namespace moor::planner {
 
-// Whether the policy and the interface's nature let a job use it, whatever its present state.
+// Whether the policy and the kind of interface let a job use it, whether or not its link is up.
 bool is_eligible(const plan::Interface& interface, bool spans_nodes);
 
-// Whether it has a routable address, which someone must have given it on purpose.
+// Whether the interface has an address that is not link-local, which someone must have given it on purpose.
 bool is_configured(const plan::Interface& interface);
 
-// "has no carrier", and the like.
+// A phrase such as "has no carrier".
 std::string describe(plan::LinkState state);
 
-// The facts by which an interface is ranked. Interfaces with equal facts are alike, and share the load.
+// The facts by which an interface is ranked. Interfaces with equal traits share the load.
 struct InterfaceTraits {
-    bool unlisted = false; // a default that names others
+    bool unlisted = false; // the selector prefers other interfaces
     bool loopback = false;
     bool tunnel = false;
     bool unconfigured = false;
@@ -28,7 +28,7 @@ struct InterfaceTraits {
 
     static InterfaceTraits of(const plan::Interface& interface);
 
-    // A network is as good as its worst member.
+    // Combines the traits of two members: a network is only as good as its worst member.
     void lower_to(const InterfaceTraits& other);
 
     // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads what the compiler generates
@@ -46,10 +46,11 @@ struct ScoreInputs {
     bool one_subnet = true;
 };
 
-// One number for each rule, in the order in which the rules apply. The lower is the better.
+// One penalty for each rule, in the order of the rules. Scores compare lexicographically, and lower is
+// better.
 using Score = std::vector<std::int64_t>;
 
-Score score(const ScoreInputs& contender);
+Score score(const ScoreInputs& inputs);
 
 // The first rule by which `loser` falls behind, in words.
 std::string why_ranked_lower(const Score& loser, const Score& winner);

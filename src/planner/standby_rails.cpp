@@ -1,25 +1,26 @@
-// The rails that a job has beside the network that it proved first.
+// Chooses a job's secondary rails, active and standby, and the number of NICs that a rank stripes over.
 #include "planner/network_choice.hpp"
 #include "planner/score.hpp"
 
 namespace moor::planner {
 namespace {
 
-constexpr std::size_t most_spares = max_rails - 1;
+constexpr std::size_t max_secondary_rails = max_rails - 1;
 
 // Each endpoint costs a rank memory, and a connection for each peer.
-constexpr std::size_t widest_stripe = 4;
+constexpr std::size_t max_stripe_width = 4;
 
-// A move closes endpoints and opens them again at the same addresses, which peers under ofi_rxd never notice.
+// Failover closes endpoints and reopens them at the same addresses, and peers under ofi_rxd never notice
+// that.
 bool can_reopen(const Candidate& candidate)
 {
     return plan::fit_of(candidate.provider, {}) != plan::Fit::last_resort;
 }
 
-bool overlap(const plan::Job& job, const Network& one, const Network& spare)
+bool overlap(const plan::Job& job, const Network& one, const Network& secondary)
 {
     for (std::size_t node = 0; node < job.nodes.size(); ++node) {
-        if (std::ranges::count(one.members_on(node), spare.members[node].interface,
+        if (std::ranges::count(one.members_on(node), secondary.members[node].interface,
                                &NetworkMember::interface) > 0) {
             return true;
         }
@@ -27,30 +28,30 @@ bool overlap(const plan::Job& job, const Network& one, const Network& spare)
     return false;
 }
 
-bool is_as_good(const plan::Job& job, const Network& first, const Network& spare)
+bool is_as_good(const plan::Job& job, const Network& first, const Network& secondary)
 {
     for (std::size_t node = 0; node < job.nodes.size(); ++node) {
         const plan::NodeRecord& record = job.nodes[node];
         if (InterfaceTraits::of(first.members_on(node)[0].interface_in(record)) !=
-            InterfaceTraits::of(spare.members[node].interface_in(record))) {
+            InterfaceTraits::of(secondary.members[node].interface_in(record))) {
             return false;
         }
     }
     return true;
 }
 
-// Striping is faster only where the ranks are too few to fill the lanes with one each.
+// Striping is faster only if a node has fewer ranks than NICs.
 std::uint8_t width_of(const plan::Job& job, const Network& network)
 {
     std::optional<std::size_t> width;
     for (std::size_t node = 0; node < job.nodes.size(); ++node) {
-        if (const std::size_t lanes = network.members_on(node).size(); lanes > 1) {
+        if (const std::size_t nics = network.members_on(node).size(); nics > 1) {
             std::size_t ranks = 0;
             for (const PortRange& range : job.nodes[node].ports) {
                 ranks += range.size();
             }
             width =
-                std::min(width.value_or(widest_stripe), 1 + (lanes - 1) / std::max<std::size_t>(ranks, 1));
+                std::min(width.value_or(max_stripe_width), 1 + (nics - 1) / std::max<std::size_t>(ranks, 1));
         }
     }
     return width.value_or(1);
@@ -58,7 +59,8 @@ std::uint8_t width_of(const plan::Job& job, const Network& network)
 
 } // namespace
 
-// A spare has one NIC on each node, which no other rail uses, and addresses that the plan can give.
+// A secondary rail has exactly one NIC on each node, which no other rail uses. Its addresses must not be
+// opaque, so that they can be computed from the plan.
 void NetworkChoice::choose_rails()
 {
     const Candidate& first = *current();
@@ -68,16 +70,16 @@ void NetworkChoice::choose_rails()
     }
     for (std::size_t index = current_ + 1; index < ranking_.candidates.size(); ++index) {
         const Candidate& candidate = ranking_.candidates[index];
-        const Network& spare = network_of(candidate);
+        const Network& secondary = network_of(candidate);
         const auto overlaps = [&](std::size_t other) {
-            return overlap(job_, network_of(ranking_.candidates[other]), spare);
+            return overlap(job_, network_of(ranking_.candidates[other]), secondary);
         };
-        if (secondary_.size() == most_spares || candidate.known_fault || candidate.opaque ||
-            !can_reopen(candidate) || spare.members.size() != job_.nodes.size() || overlaps(current_) ||
-            std::ranges::any_of(secondary_, overlaps) || round_against(candidate)) {
+        if (secondary_.size() == max_secondary_rails || candidate.known_fault || candidate.opaque ||
+            !can_reopen(candidate) || secondary.members.size() != job_.nodes.size() || overlaps(current_) ||
+            std::ranges::any_of(secondary_, overlaps) || round_that_rules_out(candidate)) {
             continue;
         }
-        const bool is_active = candidate.provider == first.provider && is_as_good(job_, network, spare);
+        const bool is_active = candidate.provider == first.provider && is_as_good(job_, network, secondary);
         if (is_active || job_.policy.fallback) {
             secondary_.push_back(index);
             rails_.secondary.push_back({candidate.provider, is_active});

@@ -1,3 +1,4 @@
+// The part of the survey that uses hwloc: which CPUs are near each NIC, and how the CPUs are grouped.
 #include "survey/sources.hpp"
 #include "survey/survey.hpp"
 
@@ -54,16 +55,16 @@ CpuSet cpus_in(hwloc_const_cpuset_t set)
     return cpus;
 }
 
-hwloc_obj_t find_card(const Topology& topology, const plan::Interface& interface)
+hwloc_obj_t find_os_device(const Topology& topology, const plan::Interface& interface)
 {
-    hwloc_obj_t card = nullptr;
-    while ((card = hwloc_get_next_osdev(topology.get(), card)) != nullptr) {
-        if (card->name != nullptr &&
-            (interface.name == card->name || (interface.device && interface.device->name == card->name))) {
+    hwloc_obj_t device = nullptr;
+    while ((device = hwloc_get_next_osdev(topology.get(), device)) != nullptr) {
+        if (device->name != nullptr && (interface.name == device->name ||
+                                        (interface.device && interface.device->name == device->name))) {
             break;
         }
     }
-    return card;
+    return device;
 }
 
 } // namespace
@@ -72,10 +73,11 @@ void read_locality(std::vector<plan::Interface>& interfaces)
 {
     const Topology topology = load_topology(true);
     for (plan::Interface& interface : interfaces) {
-        hwloc_obj_t card = topology ? find_card(topology, interface) : nullptr;
-        hwloc_obj_t part = card != nullptr ? hwloc_get_non_io_ancestor_obj(topology.get(), card) : nullptr;
-        for (; part != nullptr; part = part->parent) {
-            CpuSet cpus = cpus_in(part->cpuset);
+        hwloc_obj_t device = topology ? find_os_device(topology, interface) : nullptr;
+        hwloc_obj_t object =
+            device != nullptr ? hwloc_get_non_io_ancestor_obj(topology.get(), device) : nullptr;
+        for (; object != nullptr; object = object->parent) {
+            CpuSet cpus = cpus_in(object->cpuset);
             if (!cpus.empty() && (interface.nearby_cpus.empty() || interface.nearby_cpus.back() != cpus)) {
                 interface.nearby_cpus.push_back(std::move(cpus));
             }
@@ -92,18 +94,18 @@ CpuSet own_cpus()
     return cpus;
 }
 
-std::vector<CpuSet> cpus_by_level(plan::TopologyLevel kind)
+std::vector<CpuSet> cpus_by_level(plan::TopologyLevel level)
 {
     constexpr hwloc_obj_type_t types[] = {HWLOC_OBJ_PU, HWLOC_OBJ_CORE, HWLOC_OBJ_NUMANODE,
                                           HWLOC_OBJ_PACKAGE};
-    const hwloc_obj_type_t type = types[static_cast<int>(kind)];
+    const hwloc_obj_type_t type = types[static_cast<int>(level)];
     const CpuSet allowed = own_cpus();
     const Topology topology = load_topology(false);
     std::vector<CpuSet> found;
     const int depth = topology ? hwloc_get_type_or_below_depth(topology.get(), type) : 0;
-    hwloc_obj_t part = nullptr;
-    while (topology && (part = hwloc_get_next_obj_by_depth(topology.get(), depth, part)) != nullptr) {
-        if (CpuSet cpus = cpus_in(part->cpuset) & allowed; !cpus.empty()) {
+    hwloc_obj_t object = nullptr;
+    while (topology && (object = hwloc_get_next_obj_by_depth(topology.get(), depth, object)) != nullptr) {
+        if (CpuSet cpus = cpus_in(object->cpuset) & allowed; !cpus.empty()) {
             found.push_back(std::move(cpus));
         }
     }

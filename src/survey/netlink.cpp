@@ -1,3 +1,4 @@
+// The part of the survey that uses netlink: netdevs, addresses, routes and the neighbour table.
 #include "survey/sources.hpp"
 #include "survey/survey.hpp"
 
@@ -26,7 +27,7 @@ using plan::Medium;
 
 using ByIndex = std::map<int, Interface>;
 
-// One of the kernel's tables, read whole.
+// A snapshot of one of the kernel's tables, such as its links or routes.
 template <class Entry>
 class KernelTable {
 public:
@@ -79,7 +80,7 @@ bool is_one_of(std::string_view type, std::initializer_list<std::string_view> ty
     return std::ranges::find(types, type) != types.end();
 }
 
-// A bridge counts as private until a port is found that leads out.
+// A bridge counts as private until read_links finds a member that leads out of the node.
 Medium medium_of(rtnl_link* link)
 {
     switch (rtnl_link_get_arptype(link)) {
@@ -113,7 +114,7 @@ ByIndex read_links()
         return rtnl_link_alloc_cache(socket, AF_UNSPEC, cache);
     });
     ByIndex interfaces;
-    std::set<int> routing_domains; // whose members keep their own addresses
+    std::set<int> routing_domains; // VRFs: unlike a bond's members, theirs keep their own addresses
     for (rtnl_link* link : links) {
         const int index = rtnl_link_get_ifindex(link);
         interfaces[index] = {.name = rtnl_link_get_name(link),
@@ -147,8 +148,8 @@ void read_addresses(ByIndex& interfaces)
         IpAddress address = address_from(rtnl_addr_get_local(entry));
         address.prefix = rtnl_addr_get_prefixlen(entry);
 
-        // A tentative address cannot be bound. Without a carrier, though, all stay tentative, and still
-        // tell which network the interface was meant for.
+        // A tentative address cannot be bound. But on a link with no carrier all addresses stay tentative,
+        // and they still show which network the interface was meant for.
         const unsigned flags = rtnl_addr_get_flags(entry);
         if (owner != interfaces.end() && address && (flags & IFA_F_DADFAILED) == 0 &&
             ((flags & IFA_F_TENTATIVE) == 0 || owner->second.state != LinkState::up)) {
@@ -185,7 +186,7 @@ void mark_management(ByIndex& interfaces, std::span<const IpAddress> launcher)
         const IpAddress destination = address_from(rtnl_route_get_dst(route));
         const bool main =
             rtnl_route_get_table(route) == RT_TABLE_MAIN && rtnl_route_get_type(route) == RTN_UNICAST;
-        const auto offer = [&](const IpAddress& target) {
+        const auto consider = [&](const IpAddress& target) {
             const std::pair<int, std::int64_t> closeness(destination.prefix,
                                                          -std::int64_t{rtnl_route_get_priority(route)});
             if (!best.contains(target) || closeness > best[target].first) {
@@ -193,11 +194,11 @@ void mark_management(ByIndex& interfaces, std::span<const IpAddress> launcher)
             }
         };
         if (main && destination && destination.prefix == 0) {
-            offer(destination);
+            consider(destination);
         }
         for (const IpAddress& address : launcher) {
             if ((main || rtnl_route_get_type(route) == RTN_LOCAL) && destination.contains(address)) {
-                offer(address);
+                consider(address);
             }
         }
     }
@@ -254,7 +255,7 @@ plan::NeighbourState query_neighbour_table(std::uint32_t interface_index, const 
         const IpAddress address = address_from(rtnl_neigh_get_dst(entry));
         if (rtnl_neigh_get_ifindex(entry) == static_cast<int>(interface_index) && address.size == peer.size &&
             address.bytes == peer.bytes) {
-            // The other states are about an answer from some time ago.
+            // The other states rest on an old reply, so they prove nothing.
             const int state = rtnl_neigh_get_state(entry);
             return state == NUD_REACHABLE                           ? plan::NeighbourState::answers
                    : state == NUD_INCOMPLETE || state == NUD_FAILED ? plan::NeighbourState::silent

@@ -9,7 +9,8 @@
 namespace moor::survey {
 namespace {
 
-// InfiniBand's standard ones. Those of traffic and congestion rise in a healthy job, and are left out.
+// InfiniBand's standard error counters. Traffic and congestion counters rise in a healthy job, and are left
+// out.
 constexpr const char* port_counters[] = {
     "link_downed",
     "link_error_recovery",
@@ -24,7 +25,7 @@ constexpr const char* port_counters[] = {
     "excessive_buffer_overrun_errors",
 };
 
-// Each driver has its own: these are mlx5's, and then Soft-RoCE's.
+// Each driver has its own counters. These are mlx5's, followed by Soft-RoCE's.
 constexpr const char* driver_counters[] = {
     "local_ack_timeout_err", "packet_seq_err",         "out_of_sequence",
     "implied_nak_seq_err",   "req_cqe_error",          "resp_cqe_error",

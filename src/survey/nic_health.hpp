@@ -1,4 +1,4 @@
-// How a port fares while it is in use: its error counters, and the asynchronous events of its RDMA device.
+// The health of a NIC port that is in use: its error counters, and its RDMA device's asynchronous events.
 #pragma once
 
 #include "os/libibverbs.hpp"
@@ -8,7 +8,7 @@
 
 namespace moor::survey {
 
-// Those that tell of faults, of the RDMA port and then of the netdev. `root` is for a staged sysfs.
+// Reads the error counters of the RDMA port and then of the netdev. `root` is for a test's staged sysfs.
 std::vector<plan::ErrorCounter> read_counters(const plan::Interface& interface, const std::string& root = "");
 
 struct NicEvent {
@@ -16,17 +16,18 @@ struct NicEvent {
     int port = 0; // 0 if it concerns the whole device
 };
 
-// libfabric never reads these. The kernel gives everyone who has the device open the events of the device
-// and its ports; those of a queue go only to the queue's owner.
+// The asynchronous events of one NIC port, which libfabric never reads. The kernel delivers device and port
+// events to every process that has the device open. A queue's events go only to the queue's owner, and so do
+// not appear here.
 class NicEventQueue {
 public:
     // Throws an Error if the device cannot be opened.
     explicit NicEventQueue(const plan::Device& device);
 
-    // Readable when there is something to take. After IBV_EVENT_DEVICE_FATAL it may stay so for good.
+    // Readable when events are pending. After IBV_EVENT_DEVICE_FATAL it may stay readable forever.
     int descriptor() const;
 
-    // Never waits. Leaves out the events of the device's other ports.
+    // Returns the pending events without blocking. Events of the device's other ports are dropped.
     std::vector<NicEvent> take();
 
 private:

@@ -1,5 +1,6 @@
-// The RDMA ports, from the files that rdma-core itself reads. libibverbs would load every provider, and
-// would not list a device that the user may not open, which is just the one to complain about.
+// The part of the survey that reads RDMA devices, from the sysfs files that rdma-core itself reads.
+// libibverbs is not used: it would load every driver, and would hide a device that the user may not open,
+// which is exactly the device to report.
 #include "os/kernel_file.hpp"
 #include "os/sysfs.hpp"
 #include "survey/sources.hpp"
@@ -19,8 +20,9 @@ using plan::Interface;
 using plan::LinkState;
 using plan::Rdma;
 
-// The kernel fills a port's table of GIDs from the front, and reading an empty entry is slow.
-constexpr int most_empty_gids = 4;
+// The kernel fills a port's GID table from the front, and reading an empty entry is slow. So the scan stops
+// after this many empty entries in a row.
+constexpr int max_empty_gids = 4;
 
 std::string driver_of(const std::string& folder)
 {
@@ -65,7 +67,7 @@ std::uint32_t port_speed(const std::string& port)
     return whole * 1000 + (end != std::string::npos && rate[end] == '.' ? 500 : 0);
 }
 
-std::string first_barrier(const std::string& root, const std::vector<std::string>& files)
+std::string first_inaccessible(const std::string& root, const std::vector<std::string>& files)
 {
     for (const std::string& file : files) {
         if (access((root + file).c_str(), R_OK | W_OK) != 0) {
@@ -75,7 +77,7 @@ std::string first_barrier(const std::string& root, const std::vector<std::string
     return "";
 }
 
-std::string verbs_barrier(const std::string& root, const std::string& name, Rdma kind)
+std::string inaccessible_verbs_file(const std::string& root, const std::string& name, Rdma kind)
 {
     const std::string folder = root + "/sys/class/infiniband_verbs/";
     std::vector<std::string> files = {"/dev/infiniband/uverbs*"};
@@ -87,14 +89,15 @@ std::string verbs_barrier(const std::string& root, const std::string& name, Rdma
     if (kind != Rdma::efa && kind != Rdma::omnipath) {
         files.emplace_back("/dev/infiniband/rdma_cm");
     }
-    return first_barrier(root, files);
+    return first_inaccessible(root, files);
 }
 
-// RoCE names its netdevs, bonds and VLANs included. The others are on the same PCI function and port.
+// A RoCE port lists its netdevs in its GID table, bonds and VLANs included. For any other port, the netdevs
+// are those on the same PCI function with the same port number.
 std::vector<std::string> netdevs_of(const std::string& folder, int port)
 {
     std::vector<std::string> names;
-    for (int gid = 0, empty = 0; empty < most_empty_gids; ++gid) {
+    for (int gid = 0, empty = 0; empty < max_empty_gids; ++gid) {
         std::string name =
             os::read_kernel_file(fmt::format("{}/ports/{}/gid_attrs/ndevs/{}", folder, port, gid));
         empty = name.empty() ? empty + 1 : 0;
@@ -112,6 +115,7 @@ std::vector<std::string> netdevs_of(const std::string& folder, int port)
     return names;
 }
 
+// Adds the RDMA port to its netdevs, or appends it as an interface of its own if it has none.
 void attach(std::vector<Interface>& interfaces, const std::vector<std::string>& netdevs,
             const Interface& port)
 {
@@ -122,12 +126,13 @@ void attach(std::vector<Interface>& interfaces, const std::vector<std::string>& 
         }
         attached = true;
         interface.device = port.device;
-        if (port.medium == plan::Medium::infiniband) { // there the port knows better than IPoIB does
+        if (port.medium ==
+            plan::Medium::infiniband) { // the port's speed and state are more accurate than IPoIB's
             interface.speed = port.speed;
             if (port.state != LinkState::up) {
                 interface.state = port.state;
             } else if (interface.state == LinkState::down && interface.addresses.empty()) {
-                interface.state = LinkState::up; // the card works, and only IPoIB is not set up
+                interface.state = LinkState::up; // the NIC works; only IPoIB is not set up
             }
         }
     }
@@ -146,24 +151,24 @@ void read_rdma_ports(std::vector<Interface>& interfaces, const std::string& root
             const auto number = static_cast<std::uint8_t>(parse_integer(entry).value_or(1));
             const Rdma kind = kind_of(folder, port, driver);
             const LinkState state = port_state(port);
-            const bool own_wire = kind == Rdma::infiniband || kind == Rdma::omnipath;
+            const bool is_infiniband_medium = kind == Rdma::infiniband || kind == Rdma::omnipath;
             attach(interfaces, netdevs_of(folder, number),
                    {.name = "",
-                    .medium = own_wire ? plan::Medium::infiniband : plan::Medium::ethernet,
+                    .medium = is_infiniband_medium ? plan::Medium::infiniband : plan::Medium::ethernet,
                     .state = state,
                     .speed = state == LinkState::up ? port_speed(port) : 0,
-                    .device = Device{name, number, kind, driver, verbs_barrier(root, name, kind)}});
+                    .device = Device{name, number, kind, driver, inaccessible_verbs_file(root, name, kind)}});
         }
     }
 }
 
-// Slingshot cards are not RDMA devices to the kernel.
-void read_slingshot_cards(std::vector<Interface>& interfaces, const std::string& root)
+// The kernel does not list Slingshot NICs as RDMA devices.
+void read_slingshot_nics(std::vector<Interface>& interfaces, const std::string& root)
 {
     for (const std::string& name : os::list_folder(root + "/sys/class/cxi")) {
         const std::string folder = fmt::format("{}/sys/class/cxi/{}", root, name);
         const Device device = {name, 1, Rdma::slingshot, driver_of(folder),
-                               first_barrier(root, {"/dev/" + name})};
+                               first_inaccessible(root, {"/dev/" + name})};
         attach(interfaces, os::list_folder(folder + "/device/net"), {.name = "", .device = device});
     }
 }
@@ -172,13 +177,13 @@ void read_slingshot_cards(std::vector<Interface>& interfaces, const std::string&
 
 void read_devices(std::vector<Interface>& interfaces, const std::string& root)
 {
-    const auto path_filter = [&](const std::string& name) {
+    const auto rp_filter_of = [&](const std::string& name) {
         return os::read_kernel_file(fmt::format("{}/proc/sys/net/ipv4/conf/{}/rp_filter", root, name));
     };
-    const std::string common_filter = path_filter("all");
+    const std::string global_rp_filter = rp_filter_of("all");
     for (Interface& interface : interfaces) {
         if (!interface.addresses.empty()) { // the kernel obeys the higher of the two
-            interface.strict_rp_filter = std::max(common_filter, path_filter(interface.name)) == "1";
+            interface.strict_rp_filter = std::max(global_rp_filter, rp_filter_of(interface.name)) == "1";
         }
         if (interface.state == LinkState::up && interface.medium == plan::Medium::ethernet) {
             const std::string speed =
@@ -187,7 +192,7 @@ void read_devices(std::vector<Interface>& interfaces, const std::string& root)
         }
     }
     read_rdma_ports(interfaces, root);
-    read_slingshot_cards(interfaces, root);
+    read_slingshot_nics(interfaces, root);
 }
 
 } // namespace moor::survey

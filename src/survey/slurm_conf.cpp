@@ -16,9 +16,9 @@ namespace {
 
 using Words = std::vector<std::string>;
 
-// Where packages and `make install` put it, and where a configless slurmd keeps its copy.
-constexpr const char* usual_places[] = {"/etc/slurm/slurm.conf", "/etc/slurm-llnl/slurm.conf",
-                                        "/usr/local/etc/slurm.conf", "/run/slurm/conf/slurm.conf"};
+// Where packages and `make install` put slurm.conf, and where a configless slurmd keeps its copy.
+constexpr const char* usual_paths[] = {"/etc/slurm/slurm.conf", "/etc/slurm-llnl/slurm.conf",
+                                       "/usr/local/etc/slurm.conf", "/run/slurm/conf/slurm.conf"};
 
 // Empty on a node with no Slurm.
 std::string find_configuration()
@@ -27,16 +27,16 @@ std::string find_configuration()
         return named;
     }
     const auto found =
-        std::ranges::find_if(usual_places, [](const char* path) { return access(path, F_OK) == 0; });
-    return found != std::end(usual_places) ? *found : "";
+        std::ranges::find_if(usual_paths, [](const char* path) { return access(path, F_OK) == 0; });
+    return found != std::end(usual_paths) ? *found : "";
 }
 
-std::string beside(const std::string& file, const std::string& name)
+std::string relative_to(const std::string& file, const std::string& name)
 {
     return name.starts_with('/') ? name : file.substr(0, file.rfind('/') + 1) + name;
 }
 
-// The words of each line of slurm.conf or plugstack.conf, with the files that it includes, each once.
+// Appends the words of each line of slurm.conf or plugstack.conf. Each included file is read only once.
 void read_lines(const std::string& path, std::vector<Words>& lines, std::vector<std::string>& seen)
 {
     if (std::ranges::find(seen, path) != seen.end()) {
@@ -50,7 +50,7 @@ void read_lines(const std::string& path, std::vector<Words>& lines, std::vector<
         glob_t matches = {};
         if (words.size() < 2 || lowercase(words[0]) != "include") {
             lines.push_back(std::move(words));
-        } else if (glob(beside(path, words[1]).c_str(), 0, nullptr, &matches) == 0) {
+        } else if (glob(relative_to(path, words[1]).c_str(), 0, nullptr, &matches) == 0) {
             for (const char* match : std::span(matches.gl_pathv, matches.gl_pathc)) {
                 const std::unique_ptr<char, void (*)(void*)> real(realpath(match, nullptr), std::free);
                 read_lines(real ? real.get() : match, lines, seen);
@@ -101,7 +101,7 @@ SlurmSetup read_slurm_setup()
     }
     const std::vector<Words> lines = read_lines(setup.configuration);
     const std::string folders = value_of(lines, "plugindir", "");
-    setup.plugstack = beside(setup.configuration, value_of(lines, "plugstackconfig", "plugstack.conf"));
+    setup.plugstack = relative_to(setup.configuration, value_of(lines, "plugstackconfig", "plugstack.conf"));
     setup.mpi_default = value_of(lines, "mpidefault", "none");
     setup.mpi_plugin = find_plugin(folders, "mpi_moor.so");
     for (const Words& line : read_lines(setup.plugstack)) {

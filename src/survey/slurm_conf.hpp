@@ -1,4 +1,5 @@
-// What this node's slurm.conf and plugstack.conf say of Moor. The controller is not asked: it may be down.
+// Reads what concerns Moor from this node's slurm.conf and plugstack.conf. It does not ask slurmctld, which
+// may be down.
 #pragma once
 
 #include <optional>
@@ -13,12 +14,13 @@ struct SlurmSetup {
     std::string mpi_default;
     std::string mpi_plugin; // the path of mpi_moor.so, if it is in PluginDir
 
-    // As plugstack.conf names it, or its path in PluginDir. None if it is not to be loaded.
+    // The path of spank_moor.so in PluginDir, or else its name as plugstack.conf has it. None if
+    // plugstack.conf does not load it.
     std::optional<std::string> spank_plugin;
     std::vector<std::string> plugin_arguments;
 };
 
-// It follows includes. A file that cannot be read counts as empty.
+// Follows include lines. A file that cannot be read counts as empty.
 SlurmSetup read_slurm_setup();
 
 } // namespace moor::survey

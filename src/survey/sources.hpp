@@ -5,14 +5,15 @@
 
 namespace moor::survey {
 
-// From netlink.
+// Reads the netdevs with their addresses and routes from netlink.
 std::vector<plan::Interface> read_netdevs(std::span<const IpAddress> launcher);
 
-// From the sysfs and the device files under `root`, which is empty for the real ones. Gives each netdev its
-// speed and its RDMA port, and adds the ports that have no netdev.
+// Reads sysfs and the device files under `root`, which is empty outside tests. Sets each netdev's speed and
+// RDMA port, and adds the RDMA ports that have no netdev.
 void read_devices(std::vector<plan::Interface>& interfaces, const std::string& root);
 
-// From hwloc, which obeys HWLOC_XMLFILE. Leaves the interfaces as they are if it cannot tell.
+// Sets each interface's nearby CPUs from hwloc, which obeys HWLOC_XMLFILE. An interface that hwloc does not
+// know is left as it is.
 void read_locality(std::vector<plan::Interface>& interfaces);
 
 } // namespace moor::survey

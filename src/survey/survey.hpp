@@ -1,4 +1,4 @@
-// Reading what this node has, from netlink, sysfs and hwloc.
+// The survey: reads this node's interfaces, RDMA devices and topology from netlink, sysfs and hwloc.
 #pragma once
 
 #include "plan/policy.hpp"
@@ -7,25 +7,28 @@
 
 namespace moor::survey {
 
-// The interfaces, with the policy applied, ready for plan::preferred_interfaces and planner::make_record.
-// It takes about a millisecond and resolves no name. hwloc is asked only where locality matters: on a node
-// with several equal NICs, or with bind=yes. `launcher` holds the addresses at which the launcher is known,
-// such as SLURM_LAUNCH_NODE_IPADDR: the interfaces that lead there are the management network.
+// Returns the interfaces with the policy applied, ready for planner::preferred_interfaces and
+// planner::make_record. It takes about a millisecond and resolves no name. hwloc is used only where locality
+// matters: on a node with several equal NICs, or with bind=yes.
+//
+// `launcher` holds the launcher's addresses, such as SLURM_LAUNCH_NODE_IPADDR. The interfaces that route to
+// them are marked as the management network.
 plan::Inventory read_node(const plan::Policy& policy, std::span<const IpAddress> launcher = {});
 
-// Whether the kernel has heard from `peer` on the interface with that index. For a probe that failed.
+// The neighbour (ARP) state of `peer` on the interface with that index. It helps to explain a failed probe.
 plan::NeighbourState query_neighbour_table(std::uint32_t interface_index, const IpAddress& peer);
 
 // The index of the interface by which the kernel would send from `source` to `peer`. 0 if it has no route.
 std::uint32_t query_route(const IpAddress& source, const IpAddress& peer);
 
-// What is wrong with FI_PROVIDER_PATH on this node, for NodeRecord::remark. Empty if nothing is.
+// What is wrong with FI_PROVIDER_PATH on this node, for NodeRecord::provider_hint. Empty if nothing is.
 std::string check_provider_path(const plan::Policy& policy);
 
 // The CPUs that this thread may use.
 CpuSet own_cpus();
 
-// The same, part by part, in the order of the machine. Empty if hwloc cannot tell.
-std::vector<CpuSet> cpus_by_level(plan::TopologyLevel kind);
+// The same CPUs, with one set for each core, NUMA node or other object of that level, in hwloc's order. Empty
+// if hwloc cannot read the machine.
+std::vector<CpuSet> cpus_by_level(plan::TopologyLevel level);
 
 } // namespace moor::survey

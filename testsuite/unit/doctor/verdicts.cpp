@@ -1,4 +1,4 @@
-// Who gets the blame, in clusters that are made up.
+// Which nodes doctor names as faulty, on simulated measurements.
 #include "doctor/analysis.hpp"
 #include "doctor/pairing.hpp"
 #include "testsuite/unit/unit.hpp"
@@ -14,7 +14,7 @@ using namespace moor::doctor;
 
 namespace {
 
-using Spoil = std::function<void(Measurement&)>;
+using Fault = std::function<void(Measurement&)>;
 using Names = std::vector<std::string>;
 
 std::vector<std::uint32_t> numbers_below(std::uint32_t count)
@@ -25,7 +25,7 @@ std::vector<std::uint32_t> numbers_below(std::uint32_t count)
 }
 
 // Up to seven rounds between the nodes n0, n1 and so on, each measurement up to a third off its best.
-Report tour(std::uint32_t count, const Spoil& spoil)
+Report simulate(std::uint32_t count, const Fault& fault)
 {
     std::minstd_rand random(count);
     Report report;
@@ -35,7 +35,7 @@ Report tour(std::uint32_t count, const Spoil& spoil)
             for (const auto& [from, to] : {Pair(one, other), Pair(other, one)}) {
                 trial.measurements.push_back({from, to, Outcome::measured, "", 1000 + random() % 500,
                                               12'000'000'000 - 2 * random(), 480, 0});
-                spoil(trial.measurements.back());
+                fault(trial.measurements.back());
             }
         }
     }
@@ -47,9 +47,9 @@ Report tour(std::uint32_t count, const Spoil& spoil)
     return report;
 }
 
-Spoil at(std::uint32_t node, const Spoil& spoil)
+Fault at(std::uint32_t node, const Fault& fault)
 {
-    return [=](Measurement& one) { one.from == node || one.to == node ? spoil(one) : void(); };
+    return [=](Measurement& one) { one.from == node || one.to == node ? fault(one) : void(); };
 }
 
 void silence(Measurement& one)
@@ -59,7 +59,7 @@ void silence(Measurement& one)
 
 } // namespace
 
-TEST(in_all_the_rounds_every_pair_meets_once_and_nobody_twice_in_one)
+TEST(the_rounds_cover_every_pair_once_and_give_a_node_one_partner_at_a_time)
 {
     for (std::uint32_t count = 0; count < 40; count++) {
         std::multiset<Pair> met;
@@ -75,19 +75,19 @@ TEST(in_all_the_rounds_every_pair_meets_once_and_nobody_twice_in_one)
     }
 }
 
-TEST(one_bad_node_is_named_alone_wherever_it_is_and_whatever_ails_it)
+TEST(one_bad_node_is_named_alone_wherever_it_is_and_whatever_its_fault)
 {
-    const std::pair<const char*, Spoil> ailments[] = {
+    const std::pair<const char*, Fault> faults[] = {
         {"reach", silence},
         {"loss", [](Measurement& one) { one.lost = 9, one.bandwidth /= 20; }},
         {"speed", [](Measurement& one) { one.bandwidth /= 4; }},
         {"speed", [](Measurement& one) { one.latency *= 10; }},
     };
     for (const std::uint32_t count : {3, 4, 5, 8, 9, 33, 100}) {
-        EXPECT(tour(count, [](Measurement&) {}).problems.empty());
+        EXPECT(simulate(count, [](Measurement&) {}).problems.empty());
         for (std::uint32_t node = 0; node < count; node += 1 + count / 10) {
-            for (const auto& [check, spoil] : ailments) {
-                const Report report = tour(count, at(node, spoil));
+            for (const auto& [check, fault] : faults) {
+                const Report report = simulate(count, at(node, fault));
                 EXPECT(report.problems.size() == 1 && report.problems[0].check == check);
                 EXPECT(report.problems[0].nodes == Names{fmt::format("n{}", node)});
             }
@@ -97,7 +97,7 @@ TEST(one_bad_node_is_named_alone_wherever_it_is_and_whatever_ails_it)
 
 TEST(a_dead_node_does_not_hide_one_that_is_slow_in_one_direction)
 {
-    const Report report = tour(4096, [](Measurement& one) {
+    const Report report = simulate(4096, [](Measurement& one) {
         at(17, silence)(one);
         one.bandwidth /= one.to == 4000 ? 10 : 1;
     });
@@ -105,11 +105,11 @@ TEST(a_dead_node_does_not_hide_one_that_is_slow_in_one_direction)
     EXPECT_CONTAINS(report.problems.at(1).finding.seen,
                     "is slow: it receives 1.2 GB/s where most nodes reach");
     EXPECT_CONTAINS(as_text(report), "  n0     .................X......");
-    EXPECT(hopeless_nodes(report.trials[0]) == std::vector<std::uint32_t>{17});
-    EXPECT(second_opinions(report.trials[0], 0) == std::vector{Pair(4000, 0)});
+    EXPECT(dead_nodes(report.trials[0]) == std::vector<std::uint32_t>{17});
+    EXPECT(pairs_to_retry(report.trials[0], 0) == std::vector{Pair(4000, 0)});
 }
 
-// Four in five are disturbed, and there are no second opinions, so the verdict can only be nearly certain.
+// Four measurements in five are disturbed and none is retried, so the verdict can only be nearly certain.
 TEST(where_all_measurements_scatter_only_a_node_that_is_worse_than_bad_luck_is_slow)
 {
     int right = 0;
@@ -120,8 +120,8 @@ TEST(where_all_measurements_scatter_only_a_node_that_is_worse_than_bad_luck_is_s
             one.latency *= factor;
             one.bandwidth /= factor;
         };
-        EXPECT(tour(8, disturb).problems.empty());
-        const Report report = tour(8, [&](Measurement& one) {
+        EXPECT(simulate(8, disturb).problems.empty());
+        const Report report = simulate(8, [&](Measurement& one) {
             disturb(one);
             one.bandwidth = one.to == 3 ? 100'000'000 : one.bandwidth;
         });
@@ -132,19 +132,19 @@ TEST(where_all_measurements_scatter_only_a_node_that_is_worse_than_bad_luck_is_s
 
 TEST(neither_of_two_nodes_is_called_slow)
 {
-    EXPECT(tour(2, [](Measurement& one) { one.bandwidth /= one.to == 1 ? 10 : 1; }).problems.empty());
+    EXPECT(simulate(2, [](Measurement& one) { one.bandwidth /= one.to == 1 ? 10 : 1; }).problems.empty());
 }
 
-TEST(what_cannot_be_laid_on_one_node_is_laid_on_all_that_it_might_be)
+TEST(a_fault_that_fits_no_single_node_is_attributed_to_all_that_could_cause_it)
 {
-    EXPECT(tour(2, silence).problems.at(0).nodes == Names{"n0", "n1"});
-    EXPECT(tour(8, silence).problems.at(0).nodes.size() == 8);
+    EXPECT(simulate(2, silence).problems.at(0).nodes == Names{"n0", "n1"});
+    EXPECT(simulate(8, silence).problems.at(0).nodes.size() == 8);
 
-    Report report = tour(8, at(2, at(5, silence)));
+    Report report = simulate(8, at(2, at(5, silence)));
     EXPECT(report.problems.size() == 1 && report.problems[0].nodes == Names{"n2", "n5"});
 
     Trial& trial = report.trials[0];
-    EXPECT(second_opinions(trial, 0) == std::vector{Pair(2, 5)});
+    EXPECT(pairs_to_retry(trial, 0) == std::vector{Pair(2, 5)});
     trial.measurements.insert(trial.measurements.end(), {{2, 5}, {5, 2}});
     trial.measurements.back().latency = trial.measurements.end()[-2].latency = 1000;
     EXPECT(analyse(trial, report.names()).empty());
@@ -161,13 +161,13 @@ TEST(a_healthy_node_that_has_met_only_dead_ones_is_tried_again_and_not_blamed)
         }
     };
     measure({{4, 5}, {4, 6}, {4, 7}, {0, 1}, {2, 3}, {0, 5}, {1, 6}, {2, 7}});
-    EXPECT(hopeless_nodes(trial).empty());
+    EXPECT(dead_nodes(trial).empty());
     for (std::uint32_t attempt = 0; attempt < 4; attempt++) {
-        measure(second_opinions(trial, attempt));
+        measure(pairs_to_retry(trial, attempt));
     }
     Names blamed;
-    for (const Problem& complaint : analyse(trial, Names{"0", "1", "2", "3", "4", "5", "6", "7"})) {
-        blamed.insert(blamed.end(), complaint.nodes.begin(), complaint.nodes.end());
+    for (const Problem& problem : analyse(trial, Names{"0", "1", "2", "3", "4", "5", "6", "7"})) {
+        blamed.insert(blamed.end(), problem.nodes.begin(), problem.nodes.end());
     }
     std::ranges::sort(blamed);
     EXPECT(blamed == Names{"5", "6", "7"});
@@ -176,7 +176,7 @@ TEST(a_healthy_node_that_has_met_only_dead_ones_is_tried_again_and_not_blamed)
 TEST(bad_paths_beyond_those_that_are_named_still_count)
 {
     std::set<Pair> bad;
-    const Report report = tour(40, [&](Measurement& one) {
+    const Report report = simulate(40, [&](Measurement& one) {
         if ((one.from + one.to) % 39 == 0) {
             one.lost = 50;
             bad.insert(std::minmax(one.from, one.to));

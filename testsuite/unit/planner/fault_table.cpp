@@ -1,4 +1,4 @@
-// The numbers here are the ones that other MPIs print, so they are written out rather than named.
+// The fault table and the error counters. The codes are written as numbers, because other MPIs print them so.
 #include "plan/fault_table.hpp"
 #include "plan/error_counters.hpp"
 #include "testsuite/unit/unit.hpp"

@@ -1,4 +1,4 @@
-// Falling back, giving up, and what is said about either.
+// Falling back to a worse network, finding none, and the messages for both.
 #include "testsuite/unit/planner/machines.hpp"
 
 using namespace moor;
@@ -21,9 +21,10 @@ Cluster rail_cluster(int rails, bool one_subnet)
     return {4, [=](int k) {
                 std::vector<Interface> interfaces = {management("eno2", host_in(1, k))};
                 for (int rail = 0; rail < rails; ++rail) {
-                    interfaces.push_back(card(fmt::format("ib{}", rail),
-                                              one_subnet ? host_in(2, 256 * rail + k) : host_in(2 + rail, k),
-                                              fmt::format("mlx5_{}", rail)));
+                    interfaces.push_back(
+                        rdma_nic(fmt::format("ib{}", rail),
+                                 one_subnet ? host_in(2, 256 * rail + k) : host_in(2 + rail, k),
+                                 fmt::format("mlx5_{}", rail)));
                 }
                 return interfaces;
             }};
@@ -44,7 +45,7 @@ TEST(a_firewall_is_named_with_both_ends_the_cause_and_the_cure)
 {
     Cluster cluster = lab();
     cluster.sources.site = {"ports=12000-12999"};
-    cluster.probe_fault = [](const Cluster::Hop& hop) { return when(hop.to == 2, silence()); };
+    cluster.probe_fault = [](const Cluster::Hop& hop) { return when(hop.to == 2, timeout_probe()); };
     const NetworkChoice choice = cluster.choose();
     EXPECT_TEXT(failure_message(choice),
                 "n1 and n2 cannot reach each other on any network\n"
@@ -80,7 +81,7 @@ TEST(one_cut_off_node_is_told_from_its_healthy_partners)
     for (const int nodes : {3, 4, 5, 512}) {
         Cluster cluster = lab(nodes);
         cluster.probe_fault = [](const Cluster::Hop& hop) {
-            return when(hop.from == 3 || hop.to == 3, silence(NeighbourState::silent));
+            return when(hop.from == 3 || hop.to == 3, timeout_probe(NeighbourState::silent));
         };
         const NetworkChoice choice = cluster.choose();
         EXPECT_CONTAINS(failure_message(choice), "n3 cannot reach the other nodes on any network");
@@ -98,12 +99,11 @@ TEST(an_unplugged_fabric_is_named_and_left_or_with_fallback_off_stops_the_job)
             cluster.at(k, "ib0").state = LinkState::unplugged;
             cluster.at(k, "ib0").speed = 0;
         }
-        const std::string complaint =
-            first == 1 ? "ib0 has no carrier on n[1-3]" : "ib0 has no carrier on n3";
+        const std::string expected = first == 1 ? "ib0 has no carrier on n[1-3]" : "ib0 has no carrier on n3";
         EXPECT_TEXT(outcome(cluster.choose()), "net on eno2");
-        EXPECT_CONTAINS(fallback_warning(cluster.choose()), complaint);
+        EXPECT_CONTAINS(fallback_warning(cluster.choose()), expected);
         cluster.sources.environment = {"MOOR_FALLBACK=no"};
-        EXPECT_CONTAINS(failure_message(cluster.choose()), complaint);
+        EXPECT_CONTAINS(failure_message(cluster.choose()), expected);
         EXPECT_CONTAINS(failure_message(cluster.choose()), "fallback=no");
     }
 }
@@ -113,7 +113,7 @@ TEST(a_failed_probe_ends_the_job_when_fallback_is_off)
     Cluster cluster = lab();
     cluster.sources.site = {"fallback=no"};
     cluster.probe_fault = [](const Cluster::Hop& hop) {
-        return when(hop.source.interface == "ib0", silence());
+        return when(hop.source.interface == "ib0", timeout_probe());
     };
     EXPECT_TEXT(outcome(cluster.choose()), "nothing");
     EXPECT_LACKS(failure_message(cluster.choose()), "eno2");
@@ -130,7 +130,7 @@ TEST(lost_large_messages_are_blamed_on_the_mtu)
     EXPECT_CONTAINS(fallback_warning(cluster.choose()), "MTU 9000 on n1 and 1500 on n2");
 }
 
-TEST(a_stranger_a_missing_route_and_a_providers_error_each_get_their_own_words)
+TEST(a_wrong_peer_a_missing_route_and_a_providers_error_each_get_their_own_message)
 {
     for (const auto& [symptom, words] : {std::pair(Symptom::wrong_peer, "another host has the address of n2"),
                                          {Symptom::unreachable, "a missing route on n1"},
@@ -144,16 +144,16 @@ TEST(a_stranger_a_missing_route_and_a_providers_error_each_get_their_own_words)
 
 TEST(a_provider_that_fails_on_one_node_is_left_by_all)
 {
-    for (const auto& [ending, words] : {std::pair(FailureMode::failed, "cannot open"),
-                                        {FailureMode::crashed, "crashed on"},
-                                        {FailureMode::hung, "hung on"}}) {
+    for (const auto& [mode, words] : {std::pair(FailureMode::failed, "cannot open"),
+                                      {FailureMode::crashed, "crashed on"},
+                                      {FailureMode::hung, "hung on"}}) {
         Cluster cluster = infiniband_cluster(4);
-        const FailedTrial trial = {ending, 0, "fi_domain: No data available"};
+        const FailedTrial trial = {mode, 0, "fi_domain: No data available"};
         cluster.trial_fault = [&](const std::string& provider, int k) {
             return provider == "verbs;ofi_rxm" && k == 3 ? std::optional(trial) : std::nullopt;
         };
         cluster.probe_fault = [](const Cluster::Hop& hop) {
-            return when(hop.provider == "verbs;ofi_rxm" && hop.to == 3, silence());
+            return when(hop.provider == "verbs;ofi_rxm" && hop.to == 3, timeout_probe());
         };
         const NetworkChoice choice = cluster.choose();
         EXPECT_TEXT(outcome(choice), "net on ib0");
@@ -165,9 +165,9 @@ TEST(a_provider_that_fails_on_one_node_is_left_by_all)
 
 TEST(rdma_never_slips_to_tcp_in_silence)
 {
-    const auto warning_if = [](const std::function<void(Cluster&)>& spoil) {
+    const auto warning_if = [](const std::function<void(Cluster&)>& add_fault) {
         Cluster cluster = infiniband_cluster();
-        spoil(cluster);
+        add_fault(cluster);
         const NetworkChoice choice = cluster.choose();
         EXPECT_TEXT(choice.provider(), "net");
         return fallback_warning(choice);
@@ -182,13 +182,13 @@ TEST(rdma_never_slips_to_tcp_in_silence)
                     "subnet manager");
     EXPECT_CONTAINS(warning_if([](Cluster& it) {
                         it.inventories[0].interfaces.back() = it.inventories[1].interfaces.back() =
-                            card("", "", "mlx5_0");
+                            rdma_nic("", "", "mlx5_0");
                     }),
                     "mlx5_0 has no IP address on n[1-2]");
     EXPECT_CONTAINS(warning_if([](Cluster& it) {
-                        it.edit_offers = [](int, std::vector<ProviderEntry>& offers) {
-                            std::erase_if(offers, [](const ProviderEntry& offer) {
-                                return offer.provider.starts_with("verbs");
+                        it.edit_entries = [](int, std::vector<ProviderEntry>& entries) {
+                            std::erase_if(entries, [](const ProviderEntry& entry) {
+                                return entry.provider.starts_with("verbs");
                             });
                         };
                     }),
@@ -200,14 +200,14 @@ TEST(a_job_falls_back_only_within_what_the_user_selected)
     Cluster cluster = lab();
     cluster.sources.environment = {"HYDRA_IFACE=ib0"};
     cluster.probe_fault = [](const Cluster::Hop& hop) {
-        return when(hop.source.interface == "ib0", silence());
+        return when(hop.source.interface == "ib0", timeout_probe());
     };
     EXPECT_CONTAINS(failure_message(cluster.choose()), "on any network allowed by HYDRA_IFACE=ib0");
     cluster.sources.environment = {"MOOR_IFACE=ib0,eno2"};
     EXPECT_TEXT(outcome(cluster.choose()), "net on eno2");
 }
 
-TEST(an_interface_that_is_missing_down_or_bare_stops_the_job_with_a_list_of_what_there_is)
+TEST(an_interface_that_is_missing_down_or_without_an_address_stops_the_job_with_a_list)
 {
     Cluster cluster = lab();
     const auto failure_with = [&](const char* selector) {
@@ -257,7 +257,7 @@ TEST(rails_that_are_separate_by_design_cost_one_round_and_no_warning)
         cluster.sources.site = {fallback};
         EXPECT_TEXT(outcome(cluster.choose()), "verbs;ofi_rxm on ib[0-3]");
         cluster.probe_fault = [](const Cluster::Hop& hop) {
-            return when(hop.source.interface != hop.target.interface, silence());
+            return when(hop.source.interface != hop.target.interface, timeout_probe());
         };
         EXPECT_TEXT(outcome(cluster.choose()), "verbs;ofi_rxm on ib0");
         EXPECT_TEXT(fallback_warning(cluster.choose()), "");
@@ -281,7 +281,7 @@ TEST(one_dead_nic_among_many_does_not_cost_rdma)
     cluster.probe_fault = [](const Cluster::Hop& hop) {
         return when((hop.from == 2 && hop.source.interface == "ib0") ||
                         (hop.to == 2 && hop.target.interface == "ib0"),
-                    silence());
+                    timeout_probe());
     };
     const NetworkChoice choice = cluster.choose();
     EXPECT_TEXT(outcome(choice), "verbs;ofi_rxm on ib1");
@@ -289,11 +289,11 @@ TEST(one_dead_nic_among_many_does_not_cost_rdma)
     EXPECT_CONTAINS(fallback_warning(choice), "n2 ib0 (mlx5_0:1) 10.2.0.2:12000");
 }
 
-TEST(a_hopeless_job_on_many_nics_gives_up_in_eight_seconds_of_probing)
+TEST(a_job_whose_many_nics_all_fail_gives_up_in_eight_seconds_of_probing)
 {
     for (const bool one_subnet : {true, false}) {
         Cluster cluster = rail_cluster(32, one_subnet);
-        cluster.probe_fault = [](const Cluster::Hop&) { return Fault(silence()); };
+        cluster.probe_fault = [](const Cluster::Hop&) { return Fault(timeout_probe()); };
         const NetworkChoice choice = cluster.choose();
         EXPECT_TEXT(outcome(choice), "nothing");
         ck_assert_int_le(time_spent(choice).count(), 8000);
@@ -313,9 +313,9 @@ TEST(a_path_that_dies_on_first_use_gets_the_same_words_as_a_probe)
 TEST(a_vote_that_does_not_fit_the_proposal_is_refused)
 {
     NetworkChoice choice(lab().job());
-    const FailedProbe astray = {{NodeId{0}, 0, NodeId{1}, 1}};
+    const FailedProbe outside = {{NodeId{0}, 0, NodeId{1}, 1}};
     for (const Vote& vote :
-         {Vote{NodeId{2}, FailedTrial{}}, Vote{NodeId{0}, {}, {astray}}, Vote{NodeId{0}, {}, {}, {0, 1}}}) {
+         {Vote{NodeId{2}, FailedTrial{}}, Vote{NodeId{0}, {}, {outside}}, Vote{NodeId{0}, {}, {}, {0, 1}}}) {
         EXPECT_CONTAINS(unit::error_of([&] { choice.count_votes({vote}); }), "not part of the network");
     }
     EXPECT(choice.state() == NetworkChoice::State::probing);

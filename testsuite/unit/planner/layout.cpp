@@ -1,4 +1,4 @@
-// Placements, pinning, and the plan that ranks read.
+// Placements, the assignment of NICs to tasks, and the plan that ranks read.
 #include "planner/nic_assignment.hpp"
 #include "testsuite/unit/planner/machines.hpp"
 
@@ -25,14 +25,15 @@ std::vector<Interface> two_sockets(int nics, int on_first)
     std::vector<Interface> interfaces = {management("eno2", host_in(1, 1))};
     for (int nic = 0; nic < nics; ++nic) {
         interfaces.push_back(
-            card(fmt::format("ib{}", nic), host_in(2, nic + 1), fmt::format("mlx5_{}", nic)));
+            rdma_nic(fmt::format("ib{}", nic), host_in(2, nic + 1), fmt::format("mlx5_{}", nic)));
         interfaces.back().nearby_cpus = {cpu_range(nic < on_first ? 0 : 32, 32), cpu_range(0, 64)};
     }
     return interfaces;
 }
 
-std::vector<TaskBinding> pin_all(const std::vector<Interface>& interfaces, const std::vector<CpuSet>& allowed,
-                                 bool narrow = false, int cpus_per_task = 1)
+std::vector<TaskBinding> assign_all(const std::vector<Interface>& interfaces,
+                                    const std::vector<CpuSet>& allowed, bool narrow = false,
+                                    int cpus_per_task = 1)
 {
     std::vector<TaskBinding> tasks;
     tasks.reserve(allowed.size());
@@ -99,7 +100,7 @@ TEST(each_rank_gets_a_near_nic_and_the_nics_share_evenly)
         }
         std::ranges::shuffle(allowed, random); // tasks arrive in any order
         std::map<int, int> loads;
-        for (const TaskBinding& task : pin_all(two_sockets(nics, nics / 2), allowed)) {
+        for (const TaskBinding& task : assign_all(two_sockets(nics, nics / 2), allowed)) {
             const int nic = std::stoi(task.interface.substr(2));
             EXPECT((nic < nics / 2) == (task.cpus.list()[0] < 32));
             EXPECT(task.address == IpAddress::parse(host_in(2, nic + 1)));
@@ -114,7 +115,7 @@ TEST(unbound_tasks_and_those_of_a_socket_with_no_nic_take_the_nics_in_turn)
     for (const auto& [on_first, cpus] :
          {std::pair(3, cpu_range(0, 64)), {4, cpu_range(40, 1)}, {2, CpuSet{}}}) {
         const std::vector<TaskBinding> tasks =
-            pin_all(two_sockets(4, on_first), std::vector<CpuSet>(8, cpus));
+            assign_all(two_sockets(4, on_first), std::vector<CpuSet>(8, cpus));
         for (int task = 0; task < 8; ++task) {
             EXPECT_TEXT(tasks[task].interface, fmt::format("ib{}", task % 4));
         }
@@ -123,21 +124,21 @@ TEST(unbound_tasks_and_those_of_a_socket_with_no_nic_take_the_nics_in_turn)
 
 TEST(binding_narrows_to_the_nics_socket_within_what_is_allowed)
 {
-    const auto tasks = pin_all(two_sockets(2, 1), std::vector<CpuSet>(4, cpu_range(16, 32)), true);
+    const auto tasks = assign_all(two_sockets(2, 1), std::vector<CpuSet>(4, cpu_range(16, 32)), true);
     EXPECT_TEXT(tasks[0].cpus.text(), "16-31");
     EXPECT_TEXT(tasks[1].cpus.text(), "32-47");
-    EXPECT_TEXT(pin_all(two_sockets(1, 1), {cpu_range(40, 4)}, true)[0].cpus.text(), "40-43");
+    EXPECT_TEXT(assign_all(two_sockets(1, 1), {cpu_range(40, 4)}, true)[0].cpus.text(), "40-43");
 }
 
-TEST(binding_never_crowds_tasks_or_their_threads_onto_one_socket)
+TEST(binding_never_oversubscribes_one_socket_with_tasks_or_their_threads)
 {
     const CpuSet all = cpu_range(0, 64);
-    EXPECT_TEXT(pin_all(two_sockets(1, 1), std::vector<CpuSet>(32, all), true)[0].cpus.text(), "0-31");
-    EXPECT_TEXT(pin_all(two_sockets(1, 1), std::vector<CpuSet>(33, all), true)[0].cpus.text(), "0-63");
-    EXPECT_TEXT(pin_all(two_sockets(2, 1), {all}, true, 64)[0].cpus.text(), "0-63");
+    EXPECT_TEXT(assign_all(two_sockets(1, 1), std::vector<CpuSet>(32, all), true)[0].cpus.text(), "0-31");
+    EXPECT_TEXT(assign_all(two_sockets(1, 1), std::vector<CpuSet>(33, all), true)[0].cpus.text(), "0-63");
+    EXPECT_TEXT(assign_all(two_sockets(2, 1), {all}, true, 64)[0].cpus.text(), "0-63");
 }
 
-TEST(the_first_choice_needs_no_offers_and_agrees_with_the_plan)
+TEST(the_preferred_interface_needs_no_libfabric_and_agrees_with_the_plan)
 {
     for (Cluster cluster : {lab(), infiniband_cluster(), lab(1)}) {
         for (const Strings& environment :
@@ -157,15 +158,16 @@ TEST(the_first_choice_needs_no_offers_and_agrees_with_the_plan)
         "lo");
 }
 
-TEST(the_plan_keeps_the_nic_that_a_task_was_pinned_to)
+TEST(the_plan_keeps_the_nic_that_a_task_was_assigned)
 {
     const std::vector<Interface> interfaces = two_sockets(2, 1);
     std::vector<TaskBinding> tasks =
-        pin_all(interfaces, {cpu_range(40, 1), cpu_range(41, 1), cpu_range(0, 1)});
+        assign_all(interfaces, {cpu_range(40, 1), cpu_range(41, 1), cpu_range(0, 1)});
     tasks.emplace_back(); // one that has not started yet
 
     Cluster cluster(2, [](int k) {
-        return std::vector{card("ib0", host_in(2, k), "mlx5_0"), card("ib1", host_in(2, 100 + k), "mlx5_1")};
+        return std::vector{rdma_nic("ib0", host_in(2, k), "mlx5_0"),
+                           rdma_nic("ib1", host_in(2, 100 + k), "mlx5_1")};
     });
     cluster.ranks_per_node = 4;
     NetworkChoice choice(cluster.job());
@@ -203,7 +205,7 @@ TEST(every_ranks_address_follows_from_its_nodes_record)
     EXPECT_CONTAINS(unit::error_of([&] { plan.rail_of(900); }), "no rank 900");
 }
 
-TEST(a_link_local_address_carries_the_askers_own_interface)
+TEST(a_link_local_address_carries_the_senders_own_interface)
 {
     const Encoded image =
         Cluster(2, [](int k) { return std::vector{ethernet("eth0", fmt::format("fe80::{}/64", k))}; })

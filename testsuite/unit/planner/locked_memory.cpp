@@ -1,5 +1,5 @@
-// Pools that fit the card and the limit on locked memory.
-#include "diagnose/no_network.hpp"
+// ofi_rxm's pools, which must fit the NIC and the limit on locked memory.
+#include "diagnose/candidate_fault.hpp"
 #include "plan/rxm_pools.hpp"
 #include "testsuite/unit/planner/machines.hpp"
 
@@ -9,7 +9,7 @@ using namespace moor;
 using namespace moor::diagnose;
 using namespace moor::plan;
 
-TEST(the_completion_queue_fits_the_card_and_buffers_depend_on_the_limit_alone)
+TEST(the_completion_queue_fits_the_nic_and_buffers_depend_on_the_limit_alone)
 {
     std::minstd_rand random(6);
     for (int count = 0; count < 2000; count++) {
@@ -39,19 +39,19 @@ TEST(the_limits_that_distributions_set_are_enough_for_a_large_job)
     EXPECT(fit_rxm_pools(64 * MiB, 4096).need <= 64 * MiB);
 }
 
-TEST(silence_under_rxm_is_laid_on_the_one_node_with_a_card_and_small_buffers)
+TEST(a_timeout_under_rxm_is_attributed_to_the_one_node_with_an_rdma_nic_and_small_buffers)
 {
     Job job = infiniband_cluster().job();
-    const auto blame = [&](const char* provider) {
-        return blame_lock_limits(job, {provider, "ib0", {{NodeId{0}, {}, {silence()}}}})
+    const auto diagnosis = [&](const char* provider) {
+        return diagnose_lock_limits(job, {provider, "ib0", {{NodeId{0}, {}, {timeout_probe()}}}})
             .value_or(Finding{})
             .seen;
     };
     job.nodes[0].lock_limit = job.nodes[1].lock_limit = 8 * MiB;
-    EXPECT_TEXT(blame("verbs;ofi_rxm"), "");
+    EXPECT_TEXT(diagnosis("verbs;ofi_rxm"), "");
     for (Interface& interface : job.nodes[0].interfaces) {
         interface.device.reset();
     }
-    EXPECT_CONTAINS(blame("tcp;ofi_rxm"), "a rank on n2 may lock only 8 MiB of memory, and needs 64 MiB");
-    EXPECT_TEXT(blame("net"), "");
+    EXPECT_CONTAINS(diagnosis("tcp;ofi_rxm"), "a rank on n2 may lock only 8 MiB of memory, and needs 64 MiB");
+    EXPECT_TEXT(diagnosis("net"), "");
 }

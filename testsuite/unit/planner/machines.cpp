@@ -21,8 +21,8 @@ Interface management(const std::string& name, const std::string& addresses, std:
     return interface;
 }
 
-Interface card(const std::string& name, const std::string& addresses, const std::string& device, Rdma kind,
-               const std::string& driver)
+Interface rdma_nic(const std::string& name, const std::string& addresses, const std::string& device,
+                   Rdma kind, const std::string& driver)
 {
     Interface interface = ethernet(name, addresses, 100'000);
     interface.medium =
@@ -31,16 +31,16 @@ Interface card(const std::string& name, const std::string& addresses, const std:
     return interface;
 }
 
-std::vector<ProviderEntry> offers_for(const Inventory& inventory)
+std::vector<ProviderEntry> provider_entries_for(const Inventory& inventory)
 {
-    std::vector<ProviderEntry> offers = {{"shm", "shm", {}, true}};
+    std::vector<ProviderEntry> entries = {{"shm", "shm", {}, true}};
     for (const Interface& interface : inventory.interfaces) {
         if (interface.state != LinkState::up) {
             continue;
         }
         for (const IpAddress& address : interface.addresses) {
             for (const char* provider : {"sockets", "udp;ofi_rxd", "tcp;ofi_rxm", "net;ofi_rxm", "net"}) {
-                offers.push_back({provider, interface.name, address, true});
+                entries.push_back({provider, interface.name, address, true});
             }
         }
         if (!interface.device || !interface.device->inaccessible_file.empty()) {
@@ -48,20 +48,20 @@ std::vector<ProviderEntry> offers_for(const Inventory& inventory)
         }
         const Device& device = *interface.device;
         if (device.kind == Rdma::efa) {
-            offers.push_back({"efa", device.name + "-rdm", {}, true});
+            entries.push_back({"efa", device.name + "-rdm", {}, true});
         } else if (device.kind == Rdma::slingshot) {
-            offers.push_back({"cxi", device.name, {}, true});
+            entries.push_back({"cxi", device.name, {}, true});
         } else {
-            offers.push_back({"psm3", device.name, {}, true});
-            offers.push_back({"verbs;ofi_rxd", device.name + "-dgram", {}, true});
-            offers.push_back({"verbs;ofi_rxm", device.name,
-                              interface.addresses.empty() ? IpAddress{} : interface.addresses[0], true});
+            entries.push_back({"psm3", device.name, {}, true});
+            entries.push_back({"verbs;ofi_rxd", device.name + "-dgram", {}, true});
+            entries.push_back({"verbs;ofi_rxm", device.name,
+                               interface.addresses.empty() ? IpAddress{} : interface.addresses[0], true});
         }
         if (device.kind == Rdma::omnipath) {
-            offers.push_back({"opx", device.name, {}, true});
+            entries.push_back({"opx", device.name, {}, true});
         }
     }
-    return offers;
+    return entries;
 }
 
 Cluster::Cluster(int nodes, const Maker& make)
@@ -79,10 +79,10 @@ Cluster::Cluster(int nodes, const Maker& make)
     }
 }
 
-Interface& Cluster::at(int k, const std::string& title)
+Interface& Cluster::at(int k, const std::string& name)
 {
     std::vector<Interface>& interfaces = inventories.at(k - 1).interfaces;
-    return interfaces.at(std::ranges::find(interfaces, title, &Interface::short_name) - interfaces.begin());
+    return interfaces.at(std::ranges::find(interfaces, name, &Interface::short_name) - interfaces.begin());
 }
 
 Job Cluster::job() const
@@ -90,11 +90,11 @@ Job Cluster::job() const
     Job result = {
         read_policy(sources), Placement::blocks(std::vector<int>(inventories.size(), ranks_per_node)), {}};
     for (const Inventory& inventory : inventories) {
-        std::vector<ProviderEntry> offers = offers_for(inventory);
-        if (edit_offers) {
-            edit_offers(result.nodes.size() + 1, offers);
+        std::vector<ProviderEntry> entries = provider_entries_for(inventory);
+        if (edit_entries) {
+            edit_entries(result.nodes.size() + 1, entries);
         }
-        NodeRecord record = planner::make_record(inventory, offers, result.policy, {});
+        NodeRecord record = planner::make_record(inventory, entries, result.policy, {});
         record.probe_port = 12000;
         record.ports = {{12001, static_cast<std::uint16_t>(12000 + ranks_per_node)}};
         result.nodes.push_back(decode<NodeRecord>(encode(record)));
@@ -147,9 +147,10 @@ Cluster lab(int nodes)
 
 Cluster infiniband_cluster(int nodes)
 {
-    return {nodes, [](int k) {
-                return std::vector{management("eno2", host_in(1, k)), card("ib0", host_in(2, k), "mlx5_0")};
-            }};
+    return {
+        nodes, [](int k) {
+            return std::vector{management("eno2", host_in(1, k)), rdma_nic("ib0", host_in(2, k), "mlx5_0")};
+        }};
 }
 
 std::string outcome(const planner::NetworkChoice& choice)

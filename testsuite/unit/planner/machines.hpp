@@ -1,4 +1,4 @@
-// Made-up nodes and networks for the planner's tests.
+// Simulated nodes and networks for the planner's tests.
 #pragma once
 
 #include "diagnose/explain.hpp"
@@ -24,26 +24,26 @@ using Strings = std::vector<std::string>;
 // `addresses` are separated by spaces.
 Interface ethernet(const std::string& name, const std::string& addresses, std::uint32_t speed = 10'000);
 Interface management(const std::string& name, const std::string& addresses, std::uint32_t speed = 10'000);
-Interface card(const std::string& name, const std::string& addresses, const std::string& device,
-               Rdma kind = Rdma::infiniband, const std::string& driver = "mlx5_core");
+Interface rdma_nic(const std::string& name, const std::string& addresses, const std::string& device,
+                   Rdma kind = Rdma::infiniband, const std::string& driver = "mlx5_core");
 
-// Offers as Debian's libfabric 1.17 makes them: the kernel's providers on every address, psm3 on every RDMA
-// device whether or not it can drive it, and each card's own.
-std::vector<ProviderEntry> offers_for(const Inventory& inventory);
+// The provider list as Debian's libfabric 1.17 makes it: the kernel's providers on every address, psm3 on
+// every RDMA device whether or not it can drive it, and each NIC's own provider.
+std::vector<ProviderEntry> provider_entries_for(const Inventory& inventory);
 
 struct Cluster {
     using Maker = std::function<std::vector<Interface>(int k)>;
 
     Cluster(int nodes, const Maker& make); // n1, n2 and so on, with k counting from 1
 
-    Interface& at(int k, const std::string& title);
+    Interface& at(int k, const std::string& name);
     Job job() const;
-    planner::NetworkChoice choose() const; // with every trial and probe passing, apart from the faults below
+    planner::NetworkChoice choose() const; // every trial and probe passes, except for the faults set below
 
     std::vector<Inventory> inventories;
     PolicySources sources;
     int ranks_per_node = 2;
-    std::function<void(int k, std::vector<ProviderEntry>&)> edit_offers;
+    std::function<void(int k, std::vector<ProviderEntry>&)> edit_entries;
     std::function<std::optional<FailedTrial>(const std::string& provider, int k)> trial_fault;
 
     struct Hop {
@@ -67,7 +67,7 @@ std::string host_in(int network, int k); // 10.NETWORK.x.y/16
 // "net on ib0", or "nothing".
 std::string outcome(const planner::NetworkChoice& choice);
 
-inline FailedProbe silence(NeighbourState neighbour = NeighbourState::answers)
+inline FailedProbe timeout_probe(NeighbourState neighbour = NeighbourState::answers)
 {
     return {{}, Symptom::timed_out, neighbour};
 }

@@ -1,4 +1,4 @@
-// Selectors, and where they may come from.
+// Selectors, and the precedence of the settings that they come from.
 #include "testsuite/unit/planner/machines.hpp"
 #include "util/hostlist.hpp"
 #include "util/strings.hpp"
@@ -33,9 +33,9 @@ std::string notes_in(const Policy& policy)
 
 } // namespace
 
-TEST(an_interface_answers_to_either_name_a_glob_an_address_and_a_subnet)
+TEST(an_interface_is_selected_by_either_name_a_glob_an_address_or_a_subnet)
 {
-    const Interface ib0 = card("ib0", "10.2.0.7/24 fd00::7/64 fe80::7/64", "mlx5_0");
+    const Interface ib0 = rdma_nic("ib0", "10.2.0.7/24 fd00::7/64 fe80::7/64", "mlx5_0");
     for (const char* selector :
          {"ib0", "IB0", "mlx5_0", "mlx5_0:1", "mlx5_*", "ib[0-3]", "10.2.0.7", "10.0.0.0/8", "fd00::/16",
           "fe80::/10", "eth0,ib0", " eth0 , ib0\r", "'ib0'", "^eth0,lo", "ib*,^ib1", "^10.2.0.0/24"}) {

@@ -24,7 +24,7 @@ Cluster random_cluster(std::mt19937& random)
             const unsigned kind = traits >> 4 * network;
             const std::string name = fmt::format("{}{}", one_in(8) ? "odd" : "net", network);
             const std::string address = one_in(16) ? "" : host_in(network, one_in(16) ? 1 : k);
-            Interface interface = kind % 4 == 0 ? card(name, address, "mlx5_" + std::to_string(network))
+            Interface interface = kind % 4 == 0 ? rdma_nic(name, address, "mlx5_" + std::to_string(network))
                                                 : ethernet(name, address, (kind & 4) != 0 ? 1000 : 25'000);
             interface.management = network == 1;
             interface.state = one_in(16) ? LinkState::unplugged : LinkState::up;
@@ -46,7 +46,7 @@ Cluster random_cluster(std::mt19937& random)
     cluster.probe_fault = [=](const Cluster::Hop& hop) {
         const bool passes =
             hop.source.address.contains(hop.target.address) && !dead.contains(hop.source.address);
-        return passes ? std::nullopt : std::optional(silence());
+        return passes ? std::nullopt : std::optional(timeout_probe());
     };
     return cluster;
 }
@@ -66,8 +66,8 @@ bool subnet_would_do(const Cluster& cluster, int network)
             }
         }
     }
-    const Nic lane = {"", "", subnet};
-    return addresses.size() == cluster.inventories.size() && !cluster.probe_fault({"net", 1, 2, lane, lane});
+    const Nic nic = {"", "", subnet};
+    return addresses.size() == cluster.inventories.size() && !cluster.probe_fault({"net", 1, 2, nic, nic});
 }
 
 struct Sample {
@@ -80,14 +80,14 @@ struct Sample {
     void fields(auto& visit) { visit.all(signed_number, unsigned_number, words, other); }
 };
 
-Job eventful_job()
+Job job_with_every_feature()
 {
     Cluster cluster = infiniband_cluster(3);
     cluster.sources.explain = "json";
     cluster.sources.environment = {"I_MPI_\"\\\n=1", "MOOR_PORTS=12000-12999"};
     cluster.at(1, "ib0").nearby_cpus = {*CpuSet::parse("0-3"), *CpuSet::parse("0-7")};
     cluster.probe_fault = [](const Cluster::Hop& hop) {
-        return hop.to == 2 && hop.source.interface == "ib0" ? std::optional(silence()) : std::nullopt;
+        return hop.to == 2 && hop.source.interface == "ib0" ? std::optional(timeout_probe()) : std::nullopt;
     };
     NetworkChoice choice = cluster.choose();
     choice.add_phase("probe", std::chrono::microseconds(1500));
@@ -115,11 +115,11 @@ TEST(a_job_runs_exactly_when_some_permitted_subnet_works_and_then_only_on_that)
         }
         ++proved;
         for (std::uint32_t node = 0; node < cluster.inventories.size(); ++node) {
-            for (const Nic& lane : choice.nics(NodeId{node})) {
-                EXPECT(subnet_would_do(cluster, std::to_integer<int>(lane.address.bytes[1])));
+            for (const Nic& nic : choice.nics(NodeId{node})) {
+                EXPECT(subnet_would_do(cluster, std::to_integer<int>(nic.address.bytes[1])));
             }
         }
-        EXPECT(explain_text(choice).find(": \n") == std::string::npos); // every loser has a reason
+        EXPECT(explain_text(choice).find(": \n") == std::string::npos); // every row has a reason
     }
     EXPECT(proved > trials / 4 && proved < trials * 3 / 4);
 }
@@ -129,7 +129,7 @@ TEST(a_report_fed_back_gives_the_same_report)
     std::mt19937 random(6);
     for (int trial = 0; trial < 60; ++trial) {
         const NetworkChoice choice =
-            trial == 0 ? NetworkChoice(eventful_job()) : random_cluster(random).choose();
+            trial == 0 ? NetworkChoice(job_with_every_feature()) : random_cluster(random).choose();
         const std::string report = explain_json(choice);
         const NetworkChoice again(read_report(report));
         EXPECT(encode(again.job()) == encode(choice.job()));
@@ -139,7 +139,7 @@ TEST(a_report_fed_back_gives_the_same_report)
 
 TEST(a_damaged_report_is_refused_with_the_place)
 {
-    const std::string report = explain_json(NetworkChoice(eventful_job()));
+    const std::string report = explain_json(NetworkChoice(job_with_every_feature()));
     const auto error_with = [&](const std::string& good, const std::string& bad) {
         std::string text = report;
         text.replace(text.find(good), good.size(), bad);
@@ -156,7 +156,7 @@ TEST(a_damaged_report_is_refused_with_the_place)
     EXPECT_CONTAINS(unit::error_of([] { read_report(std::string(100'000, '[')); }), "nested");
 }
 
-TEST(the_explanation_folds_alike_nodes_and_gives_every_loser_its_reason)
+TEST(the_explanation_folds_alike_nodes_and_has_no_row_for_a_provider_that_ranks_lower)
 {
     Cluster cluster = infiniband_cluster(512);
     cluster.sources.environment = {"FI_PROVIDER=verbs;ofi_rxm,net", "I_MPI_PIN=on"};
@@ -205,7 +205,7 @@ TEST(every_value_survives_encoding)
 
 TEST(an_encoding_that_is_short_long_out_of_range_or_of_another_release_is_refused)
 {
-    Encoded bytes = encode(eventful_job());
+    Encoded bytes = encode(job_with_every_feature());
     for (std::size_t size = 0; size < bytes.size(); ++size) {
         EXPECT(!unit::error_of([&] { decode<Job>(std::span(bytes).first(size)); }).empty());
     }
@@ -220,7 +220,7 @@ TEST(an_encoding_that_is_short_long_out_of_range_or_of_another_release_is_refuse
 
 TEST(a_damaged_job_or_plan_is_refused_or_harmless)
 {
-    const NetworkChoice choice(eventful_job());
+    const NetworkChoice choice(job_with_every_feature());
     std::mt19937 random(8);
     int refused = 0;
     const int trials = 3000;

@@ -1,4 +1,4 @@
-// A job's further rails, and the routes around ports that are out of use.
+// A job's secondary rails, and the routes around NIC ports that are out of service.
 #include "planner/failover_routes.hpp"
 #include "testsuite/unit/planner/machines.hpp"
 
@@ -11,8 +11,8 @@ using namespace moor::planner;
 
 namespace {
 
-// "+" marks an active spare.
-std::string spares_of(const NetworkChoice& choice)
+// "+" marks an active rail.
+std::string secondary_rails_of(const NetworkChoice& choice)
 {
     std::string text;
     for (std::size_t rail = 1; rail < choice.rails().count(); ++rail) {
@@ -22,15 +22,15 @@ std::string spares_of(const NetworkChoice& choice)
     return text;
 }
 
-// Each node has eno2 and that many cards, in one subnet or in one each.
-Cluster cards_on_each(int nodes, int cards, bool share_subnet, int ranks_per_node = 1)
+// Each node has eno2 and that many RDMA NICs, in one subnet or in one each.
+Cluster nics_on_each(int nodes, int nics, bool share_subnet, int ranks_per_node = 1)
 {
     Cluster cluster(nodes, [=](int k) {
         std::vector interfaces = {management("eno2", host_in(1, k))};
-        for (int nic = 0; nic < cards; nic++) {
-            interfaces.push_back(card(fmt::format("ib{}", nic),
-                                      share_subnet ? host_in(2, k + 256 * nic) : host_in(2 + nic, k),
-                                      fmt::format("mlx5_{}", nic)));
+        for (int nic = 0; nic < nics; nic++) {
+            interfaces.push_back(rdma_nic(fmt::format("ib{}", nic),
+                                          share_subnet ? host_in(2, k + 256 * nic) : host_in(2 + nic, k),
+                                          fmt::format("mlx5_{}", nic)));
         }
         return interfaces;
     });
@@ -39,14 +39,14 @@ Cluster cards_on_each(int nodes, int cards, bool share_subnet, int ranks_per_nod
 }
 
 // The pairs of interfaces that two ranks use, such as "ib0-ib1 ib1-ib0".
-std::string ways_between(const NetworkChoice& choice, const Routing& routing, Rank one, Rank other)
+std::string port_pairs_between(const NetworkChoice& choice, const Routing& routing, Rank one, Rank other)
 {
     const Encoded image = choice.plan();
     const Plan plan(image);
-    const Location places[] = {plan.placement().location_of(one), plan.placement().location_of(other)};
-    const NodePlan nodes[] = {plan.node(places[0].node), plan.node(places[1].node)};
-    const Endpoints ours = endpoints_of(plan.rails(), routing, nodes[0], places[0]);
-    const Endpoints theirs = endpoints_of(plan.rails(), routing, nodes[1], places[1]);
+    const Location locations[] = {plan.placement().location_of(one), plan.placement().location_of(other)};
+    const NodePlan nodes[] = {plan.node(locations[0].node), plan.node(locations[1].node)};
+    const Endpoints ours = endpoints_of(plan.rails(), routing, nodes[0], locations[0]);
+    const Endpoints theirs = endpoints_of(plan.rails(), routing, nodes[1], locations[1]);
     std::string text;
     for (std::size_t position = 0; position < ours.size(); ++position) {
         if ((endpoints_between(plan.rails(), ours, theirs) & bit(position)) != 0) {
@@ -65,7 +65,7 @@ constexpr Bits all_proved = ~Bits{0};
 TEST(a_slower_network_stands_by_with_its_own_provider)
 {
     const NetworkChoice choice = infiniband_cluster().choose();
-    EXPECT_TEXT(spares_of(choice), "net on eno2;");
+    EXPECT_TEXT(secondary_rails_of(choice), "net on eno2;");
     EXPECT(choice.rails().can_fail_over);
     EXPECT(route_around(choice, all_proved, {}) == Routing{1});
     EXPECT_CONTAINS(explain_text(choice), "standby   net on eno2: no RDMA");
@@ -79,37 +79,37 @@ TEST(nothing_stands_by_beyond_the_selection_or_against_fallback_no)
         cluster.sources.environment = {setting};
         const NetworkChoice choice = cluster.choose();
         EXPECT(choice.state() == NetworkChoice::State::proved && !choice.rails().can_fail_over);
-        EXPECT_TEXT(spares_of(choice), "");
+        EXPECT_TEXT(secondary_rails_of(choice), "");
     }
 }
 
 TEST(separate_fabrics_of_one_class_are_all_active_even_with_fallback_no)
 {
-    Cluster cluster = cards_on_each(2, 2, false);
+    Cluster cluster = nics_on_each(2, 2, false);
     cluster.sources.environment = {"MOOR_FALLBACK=no"};
     cluster.probe_fault = [](const Cluster::Hop& hop) {
-        return hop.source.interface != hop.target.interface ? std::optional(silence()) : std::nullopt;
+        return hop.source.interface != hop.target.interface ? std::optional(timeout_probe()) : std::nullopt;
     };
     const NetworkChoice choice = cluster.choose();
-    EXPECT_TEXT(spares_of(choice), "+verbs;ofi_rxm on ib1;");
-    EXPECT_TEXT(ways_between(choice, *route_around(choice, all_proved, {}), 0, 1), "ib0-ib0 ib1-ib1");
-    EXPECT_TEXT(ways_between(choice, *route_around(choice, 1, {}), 0, 1), "ib0-ib0");
+    EXPECT_TEXT(secondary_rails_of(choice), "+verbs;ofi_rxm on ib1;");
+    EXPECT_TEXT(port_pairs_between(choice, *route_around(choice, all_proved, {}), 0, 1), "ib0-ib0 ib1-ib1");
+    EXPECT_TEXT(port_pairs_between(choice, *route_around(choice, 1, {}), 0, 1), "ib0-ib0");
 }
 
 TEST(ranks_stripe_only_where_they_are_fewer_than_the_nics)
 {
-    EXPECT(cards_on_each(2, 2, true, 1).choose().rails().width == 2);
-    EXPECT(cards_on_each(2, 2, true, 2).choose().rails().width == 1);
-    EXPECT(cards_on_each(2, 8, true, 3).choose().rails().width == 3);
-    EXPECT(cards_on_each(2, 8, true, 1).choose().rails().width == 4);
+    EXPECT(nics_on_each(2, 2, true, 1).choose().rails().width == 2);
+    EXPECT(nics_on_each(2, 2, true, 2).choose().rails().width == 1);
+    EXPECT(nics_on_each(2, 8, true, 3).choose().rails().width == 3);
+    EXPECT(nics_on_each(2, 8, true, 1).choose().rails().width == 4);
 }
 
 TEST(only_the_pairs_that_need_the_standby_take_it)
 {
-    const NetworkChoice choice = cards_on_each(3, 1, true).choose();
+    const NetworkChoice choice = nics_on_each(3, 1, true).choose();
     const Routing routing = *route_around(choice, all_proved, {{NodeId{2}, 0, 0}});
-    EXPECT_TEXT(ways_between(choice, routing, 0, 1), "ib0-ib0");
-    EXPECT_TEXT(ways_between(choice, routing, 0, 2), "eno2-eno2");
+    EXPECT_TEXT(port_pairs_between(choice, routing, 0, 1), "ib0-ib0");
+    EXPECT_TEXT(port_pairs_between(choice, routing, 0, 2), "eno2-eno2");
     EXPECT(!route_around(choice, 1, {{NodeId{2}, 0, 0}}));
     EXPECT(!route_around(choice, all_proved, {{NodeId{2}, 0, 0}, {NodeId{0}, 1, 0}}));
     EXPECT(route_around(choice, all_proved, {{NodeId{0}, 1, 0}}) == Routing{1});
@@ -117,17 +117,18 @@ TEST(only_the_pairs_that_need_the_standby_take_it)
 
 TEST(a_lost_nic_moves_its_own_node_or_with_a_subnet_each_all_nodes)
 {
-    const NetworkChoice shared = cards_on_each(2, 2, true, 2).choose();
-    EXPECT_TEXT(ways_between(shared, *route_around(shared, all_proved, {{NodeId{0}, 0, 0}}), 0, 2),
+    const NetworkChoice shared = nics_on_each(2, 2, true, 2).choose();
+    EXPECT_TEXT(port_pairs_between(shared, *route_around(shared, all_proved, {{NodeId{0}, 0, 0}}), 0, 2),
                 "ib1-ib0");
-    const NetworkChoice apart = cards_on_each(2, 2, false, 2).choose();
-    EXPECT_TEXT(ways_between(apart, *route_around(apart, all_proved, {{NodeId{0}, 0, 0}}), 0, 2), "ib1-ib1");
+    const NetworkChoice apart = nics_on_each(2, 2, false, 2).choose();
+    EXPECT_TEXT(port_pairs_between(apart, *route_around(apart, all_proved, {{NodeId{0}, 0, 0}}), 0, 2),
+                "ib1-ib1");
 }
 
-TEST(any_routing_gives_every_pair_a_way_that_avoids_what_is_out)
+TEST(any_routing_gives_every_pair_a_path_that_avoids_the_failed_ports)
 {
     std::minstd_rand random(1);
-    const NetworkChoice choice = cards_on_each(4, 3, true, 2).choose();
+    const NetworkChoice choice = nics_on_each(4, 3, true, 2).choose();
     int routed = 0;
     for (int trial = 0; trial < 200; trial++) {
         std::set<NicPort> out;
@@ -139,8 +140,8 @@ TEST(any_routing_gives_every_pair_a_way_that_avoids_what_is_out)
         routed += routing ? 1 : 0;
         std::vector<Endpoints> all;
         for (Rank rank = 0; routing && rank < 8; rank++) {
-            const Location place = choice.job().placement.location_of(rank);
-            all.push_back(endpoints_of(choice.rails(), *routing, choice.node_plan(place.node), place));
+            const Location location = choice.job().placement.location_of(rank);
+            all.push_back(endpoints_of(choice.rails(), *routing, choice.node_plan(location.node), location));
             EXPECT(std::ranges::none_of(all.back(),
                                         [&](const auto& port) { return port && out.contains(*port); }));
             for (const Endpoints& other : all) {
@@ -153,7 +154,7 @@ TEST(any_routing_gives_every_pair_a_way_that_avoids_what_is_out)
 
 TEST(an_unplugged_nic_among_several_is_named)
 {
-    Cluster cluster = cards_on_each(3, 2, true);
+    Cluster cluster = nics_on_each(3, 2, true);
     EXPECT_TEXT(fallback_warning(cluster.choose()), "");
     cluster.at(2, "ib1").state = LinkState::unplugged;
     EXPECT_CONTAINS(fallback_warning(cluster.choose()),

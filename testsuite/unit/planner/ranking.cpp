@@ -41,35 +41,37 @@ TEST(the_fabric_beats_management_a_down_port_and_a_private_bridge)
     expect_quietly(lab(), "net on ib0");
 }
 
-TEST(one_build_takes_each_cards_own_provider)
+TEST(one_build_takes_each_nics_own_provider)
 {
     expect_quietly(infiniband_cluster(), "verbs;ofi_rxm on ib0");
-    expect_quietly(beside_management([](int) { return card("", "", "rdmap0s6", Rdma::efa, "efa"); }),
+    expect_quietly(beside_management([](int) { return rdma_nic("", "", "rdmap0s6", Rdma::efa, "efa"); }),
                    "efa on rdmap0s6");
+    expect_quietly(beside_management(
+                       [](int k) { return rdma_nic("hsn0", host_in(2, k), "cxi0", Rdma::slingshot, "cxi"); }),
+                   "cxi on hsn0");
+    expect_quietly(beside_management([](int k) {
+                       return rdma_nic("ib0", host_in(2, k), "hfi1_0", Rdma::omnipath, "hfi1");
+                   }),
+                   "opx on ib0");
     expect_quietly(
-        beside_management([](int k) { return card("hsn0", host_in(2, k), "cxi0", Rdma::slingshot, "cxi"); }),
-        "cxi on hsn0");
-    expect_quietly(
-        beside_management([](int k) { return card("ib0", host_in(2, k), "hfi1_0", Rdma::omnipath, "hfi1"); }),
-        "opx on ib0");
-    expect_quietly(
-        beside_management([](int k) { return card("ens1", host_in(2, k), "irdma0", Rdma::roce, "ice"); }),
+        beside_management([](int k) { return rdma_nic("ens1", host_in(2, k), "irdma0", Rdma::roce, "ice"); }),
         "psm3 on ens1");
-    expect_quietly(beside_management([](int k) { return card("ens1", host_in(2, k), "mlx5_0", Rdma::roce); }),
-                   "verbs;ofi_rxm on ens1");
+    expect_quietly(
+        beside_management([](int k) { return rdma_nic("ens1", host_in(2, k), "mlx5_0", Rdma::roce); }),
+        "verbs;ofi_rxm on ens1");
 }
 
-TEST(a_card_that_only_libfabric_sees_is_still_used)
+TEST(a_nic_that_only_libfabric_sees_is_still_used)
 {
     Cluster cluster = lab();
-    cluster.edit_offers = [](int, std::vector<ProviderEntry>& offers) {
-        offers.push_back({"cxi", "cxi0", {}, true});
+    cluster.edit_entries = [](int, std::vector<ProviderEntry>& entries) {
+        entries.push_back({"cxi", "cxi0", {}, true});
     };
     expect_quietly(cluster, "cxi on cxi0");
     EXPECT(cluster.choose().opaque());
 }
 
-TEST(psm3_on_a_foreign_card_comes_after_tcp_and_rxd_and_sockets_come_last)
+TEST(psm3_on_another_vendors_nic_comes_after_tcp_and_rxd_and_sockets_come_last)
 {
     EXPECT(providers_in_order(infiniband_cluster().choose()) ==
            Strings{"verbs;ofi_rxm", "net", "net;ofi_rxm", "tcp;ofi_rxm", "psm3", "verbs;ofi_rxd",
@@ -81,8 +83,8 @@ TEST(an_unknown_provider_beats_tcp_only_with_rma_on_an_rdma_device)
     for (const bool rma : {true, false}) {
         Cluster cluster = infiniband_cluster();
         cluster.sources.provider = "^verbs";
-        cluster.edit_offers = [=](int, std::vector<ProviderEntry>& offers) {
-            offers.push_back({"novel", "mlx5_0", {}, rma});
+        cluster.edit_entries = [=](int, std::vector<ProviderEntry>& entries) {
+            entries.push_back({"novel", "mlx5_0", {}, rma});
         };
         expect_quietly(cluster, rma ? "novel on ib0" : "net on ib0");
     }
@@ -92,7 +94,7 @@ TEST(rdma_beats_a_faster_ethernet_and_fast_beats_slow)
 {
     Cluster cluster(2, [](int k) {
         return std::vector{ethernet("slow", host_in(1, k), 25'000), ethernet("fast", host_in(2, k), 400'000),
-                           card("ib0", host_in(3, k), "mlx5_0")};
+                           rdma_nic("ib0", host_in(3, k), "mlx5_0")};
     });
     expect_quietly(cluster, "verbs;ofi_rxm on ib0");
     cluster.sources.provider = "net";
@@ -145,7 +147,7 @@ TEST(loopback_serves_one_node_and_never_two)
 TEST(a_fabric_is_matched_by_its_subnet_whatever_each_node_calls_it)
 {
     const Cluster cluster = beside_management(
-        [](int k) { return card(k == 1 ? "ibp3s0" : "fast", host_in(2, k), fmt::format("mlx5_{}", k)); });
+        [](int k) { return rdma_nic(k == 1 ? "ibp3s0" : "fast", host_in(2, k), fmt::format("mlx5_{}", k)); });
     expect_quietly(cluster, "verbs;ofi_rxm on ibp3s0/fast");
     EXPECT_TEXT(cluster.choose().nics(NodeId{2})[0].domain, "mlx5_3");
 }
@@ -163,7 +165,7 @@ TEST(names_that_are_swapped_between_nodes_do_not_mix_two_networks)
     }
 }
 
-TEST(routed_addresses_are_matched_by_name_or_else_by_likeness)
+TEST(routed_addresses_are_matched_by_name_or_else_by_traits)
 {
     const auto routed = [](int k) { return fmt::format("10.{}.0.1/32", 100 + k); };
     expect_quietly(beside_management([&](int k) { return ethernet("ens1", routed(k), k * 25'000); }),
@@ -172,7 +174,7 @@ TEST(routed_addresses_are_matched_by_name_or_else_by_likeness)
                    "net on ens1/ens2/ens3");
 }
 
-TEST(nodes_with_nothing_in_common_still_try_what_each_likes_best)
+TEST(nodes_with_nothing_in_common_still_try_their_preferred_interfaces)
 {
     expect_quietly(
         Cluster(2,
@@ -219,7 +221,7 @@ TEST(alike_nics_share_the_load_and_a_slower_one_on_their_subnet_does_not)
                    "net on a+b");
 }
 
-TEST(a_card_or_a_network_that_only_some_nodes_have_is_no_fault)
+TEST(an_rdma_device_or_a_network_that_only_some_nodes_have_is_no_fault)
 {
     Cluster cluster = infiniband_cluster(3);
     cluster.at(3, "ib0").device.reset();
@@ -233,9 +235,9 @@ TEST(a_card_or_a_network_that_only_some_nodes_have_is_no_fault)
 TEST(a_port_that_was_never_cabled_is_no_fault)
 {
     expect_quietly(beside_management([](int) {
-                       Interface spare = card("ib0", "", "mlx5_0");
-                       spare.state = LinkState::unplugged;
-                       return spare;
+                       Interface uncabled = rdma_nic("ib0", "", "mlx5_0");
+                       uncabled.state = LinkState::unplugged;
+                       return uncabled;
                    }),
                    "net on eno2");
 }
@@ -247,8 +249,8 @@ TEST(a_list_orders_unlike_networks_and_joins_alike_ones)
     expect_quietly(cluster, "net on eno2");
 
     Cluster rails(2, [](int k) {
-        return std::vector{card("ib0", host_in(2, k), "mlx5_0"), card("ib1", host_in(3, k), "mlx5_1"),
-                           card("ib2", host_in(4, k), "mlx5_2")};
+        return std::vector{rdma_nic("ib0", host_in(2, k), "mlx5_0"), rdma_nic("ib1", host_in(3, k), "mlx5_1"),
+                           rdma_nic("ib2", host_in(4, k), "mlx5_2")};
     });
     rails.sources.environment = {"UCX_NET_DEVICES=mlx5_0:1,mlx5_2:1"};
     expect_quietly(rails, "verbs;ofi_rxm on ib0+ib2");
@@ -320,7 +322,7 @@ TEST(a_host_with_thousands_of_container_ports_still_finds_its_fabric)
 TEST(a_single_nic_nodes_record_is_under_256_bytes)
 {
     Cluster cluster(
-        2, [](int k) { return std::vector{card("ibp65s0", host_in(2, k) + " fe80::1/64", "mlx5_0")}; });
+        2, [](int k) { return std::vector{rdma_nic("ibp65s0", host_in(2, k) + " fe80::1/64", "mlx5_0")}; });
     cluster.inventories[0].name = "compute-10000";
     cluster.ranks_per_node = 128;
     ck_assert_uint_lt(encode(cluster.job().nodes[0]).size(), 256);

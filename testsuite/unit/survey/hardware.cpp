@@ -1,4 +1,4 @@
-// Cards that this machine lacks, as a staged sysfs and as hwloc XML.
+// The survey of NICs that this machine lacks, simulated by a staged sysfs and by hwloc XML.
 #include "planner/nic_assignment.hpp"
 #include "survey/nic_health.hpp"
 #include "survey/sources.hpp"
@@ -16,14 +16,14 @@ using namespace moor::planner;
 
 namespace {
 
-class Stage {
+class StagedRoot {
 public:
-    Stage() : root_((std::filesystem::temp_directory_path() / "moor-stage-XXXXXX").string())
+    StagedRoot() : root_((std::filesystem::temp_directory_path() / "moor-stage-XXXXXX").string())
     {
         EXPECT(mkdtemp(root_.data()) != nullptr);
     }
 
-    ~Stage()
+    ~StagedRoot()
     {
         std::error_code ignored;
         std::filesystem::remove_all(root_, ignored);
@@ -37,7 +37,7 @@ public:
         return path;
     }
 
-    // Gives the folder of the device.
+    // Returns the device's folder.
     std::string add_port(const std::string& device, int port, const std::string& driver,
                          const std::string& layer) const
     {
@@ -82,8 +82,8 @@ std::string xml_object(const char* type, int index, unsigned cpus, unsigned memo
                        type, index, cpus, memory, inside);
 }
 
-// Two sockets, each of two cores with two threads. The first half of the cards are on the first socket.
-std::string two_socket_xml(int cards)
+// Two sockets, each of two cores with two threads. The first half of the NICs are on the first socket.
+std::string two_socket_xml(int nics)
 {
     std::string sockets;
     for (int socket = 0; socket < 2; ++socket) {
@@ -94,11 +94,11 @@ std::string two_socket_xml(int cards)
                                  xml_object("PU", cpu, 1U << cpu, memory, "") +
                                      xml_object("PU", cpu + 1, 2U << cpu, memory, ""));
         }
-        for (int card = socket * cards / 2; card < (socket + 1) * cards / 2; ++card) {
+        for (int nic = socket * nics / 2; nic < (socket + 1) * nics / 2; ++nic) {
             inside += fmt::format(
                 R"(<object type="PCIDev" pci_busid="0000:{0:02x}:00.0" pci_type="0207 [15b3:101b] [15b3:0007] 00">)"
                 R"(<object type="OSDev" name="mlx5_{0}" osdev_type="3"/></object>)",
-                card);
+                nic);
         }
         sockets += xml_object("Package", socket, 0xfU << 4 * socket, memory, inside);
     }
@@ -110,7 +110,7 @@ std::string two_socket_xml(int cards)
 
 TEST(each_infiniband_port_is_joined_to_its_netdev_whatever_that_is_called)
 {
-    const Stage stage;
+    const StagedRoot stage;
     const std::string folder = stage.add_port("mlx4_0", 1, "mlx4_core", "InfiniBand");
     stage.add_port("mlx4_0", 2, "mlx4_core", "InfiniBand");
     stage.write(folder + "/device/net/fast/dev_port", "1");
@@ -129,7 +129,7 @@ TEST(each_infiniband_port_is_joined_to_its_netdev_whatever_that_is_called)
 
 TEST(roce_follows_its_table_of_gids_to_a_bond_and_a_vlan)
 {
-    const Stage stage;
+    const StagedRoot stage;
     const std::string folder = stage.add_port("mlx5_bond_0", 1, "mlx5_core", "Ethernet");
     stage.write(folder + "/device/net/ens1f0/dev_port", "0");
     stage.write(folder + "/ports/1/gid_attrs/ndevs/0", "bond0");
@@ -140,9 +140,9 @@ TEST(roce_follows_its_table_of_gids_to_a_bond_and_a_vlan)
     EXPECT(found[1].device->kind == Rdma::roce && found[2].label() == "bond0.7 (mlx5_bond_0:1)");
 }
 
-TEST(efa_omnipath_iwarp_and_slingshot_cards_are_told_apart)
+TEST(efa_omnipath_iwarp_and_slingshot_nics_are_told_apart)
 {
-    const Stage stage;
+    const StagedRoot stage;
     stage.add_port("hfi1_0", 1, "hfi1", "InfiniBand");
     stage.write(stage.add_port("iwp1s0", 1, "cxgb4", "Ethernet") + "/node_type", "4: RNIC");
     stage.add_port("rdmap0s6", 1, "efa", "Unknown");
@@ -157,7 +157,7 @@ TEST(efa_omnipath_iwarp_and_slingshot_cards_are_told_apart)
 
 TEST(an_infiniband_ports_state_overrides_its_netdevs)
 {
-    const Stage stage;
+    const StagedRoot stage;
     const std::string folder = stage.add_port("mlx5_0", 1, "mlx5_core", "InfiniBand");
     stage.write(folder + "/device/net/ib0/dev_port", "0");
     stage.write(folder + "/ports/1/state", "2: INIT");
@@ -169,7 +169,7 @@ TEST(an_infiniband_ports_state_overrides_its_netdevs)
 
 TEST(a_device_file_that_cannot_be_opened_is_named)
 {
-    const Stage stage;
+    const StagedRoot stage;
     stage.add_port("mlx5_0", 1, "mlx5_core", "InfiniBand");
     for (const std::string file : {"/dev/infiniband/rdma_cm", "/dev/infiniband/uverbs-mlx5_0"}) {
         std::filesystem::remove(stage.root() + file);
@@ -177,28 +177,28 @@ TEST(a_device_file_that_cannot_be_opened_is_named)
     }
 }
 
-TEST(hwloc_puts_each_task_on_a_card_of_its_own_socket_and_loads_all_cards_alike)
+TEST(hwloc_puts_each_task_on_a_nic_of_its_own_socket_and_loads_all_nics_alike)
 {
-    const Stage stage;
-    for (const int cards : {2, 4, 8, 32}) {
-        setenv("HWLOC_XMLFILE", stage.write("/machine.xml", two_socket_xml(cards)).c_str(), 1);
-        std::vector<Interface> interfaces(cards);
-        for (int card = 0; card < cards; ++card) {
-            interfaces[card].device = Device{fmt::format("mlx5_{}", card), 1, Rdma::efa, "", ""};
+    const StagedRoot stage;
+    for (const int nics : {2, 4, 8, 32}) {
+        setenv("HWLOC_XMLFILE", stage.write("/machine.xml", two_socket_xml(nics)).c_str(), 1);
+        std::vector<Interface> interfaces(nics);
+        for (int nic = 0; nic < nics; ++nic) {
+            interfaces[nic].device = Device{fmt::format("mlx5_{}", nic), 1, Rdma::efa, "", ""};
         }
         survey::read_locality(interfaces);
         EXPECT(interfaces.back().nearby_cpus == std::vector{*CpuSet::parse("4-7"), *CpuSet::parse("0-7")});
 
         std::vector<TaskBinding> tasks;
-        std::vector<int> loads(cards);
+        std::vector<int> loads(nics);
         for (int task = 0; task < 64; ++task) {
             tasks.push_back(assign_nic(preferred_interfaces(interfaces, {}, 2), tasks,
                                        *CpuSet::parse(std::to_string(task % 8)), 64, false));
-            const int card = std::stoi(tasks.back().interface.substr(5));
-            EXPECT((card < cards / 2) == (task % 8 < 4));
-            ++loads[card];
+            const int nic = std::stoi(tasks.back().interface.substr(5));
+            EXPECT((nic < nics / 2) == (task % 8 < 4));
+            ++loads[nic];
         }
-        EXPECT(loads == std::vector<int>(cards, 64 / cards));
+        EXPECT(loads == std::vector<int>(nics, 64 / nics));
     }
 }
 
@@ -215,21 +215,21 @@ TEST(the_cores_cover_each_of_this_processs_cpus_once)
 
 TEST(a_wrong_provider_path_is_told_from_a_right_one)
 {
-    const Stage stage;
-    const auto remark_on = [](const std::string& path) {
+    const StagedRoot stage;
+    const auto hint_for = [](const std::string& path) {
         return survey::check_provider_path(read_policy({{}, {}, {}, {"FI_PROVIDER_PATH=" + path}, {}}));
     };
     const std::string file = stage.write("/lib/libefa-fi.so", "");
-    EXPECT(remark_on(stage.root() + "/lib").empty() && remark_on("").empty());
-    EXPECT_CONTAINS(remark_on(file), "it must name the folder");
-    EXPECT_CONTAINS(remark_on(stage.root()), "holds no provider");
-    EXPECT_CONTAINS(remark_on(stage.root() + "/lib:" + stage.root() + "/nowhere"),
+    EXPECT(hint_for(stage.root() + "/lib").empty() && hint_for("").empty());
+    EXPECT_CONTAINS(hint_for(file), "it must name the folder");
+    EXPECT_CONTAINS(hint_for(stage.root()), "holds no provider");
+    EXPECT_CONTAINS(hint_for(stage.root() + "/lib:" + stage.root() + "/nowhere"),
                     "/nowhere, which is not a folder");
 }
 
 TEST(the_error_counters_of_a_port_and_its_netdev_are_read_and_those_of_traffic_are_not)
 {
-    const Stage stage;
+    const StagedRoot stage;
     const std::string port = stage.add_port("mlx5_0", 1, "mlx5_core", "InfiniBand") + "/ports/1";
     stage.write(port + "/counters/symbol_error", "12");
     stage.write(port + "/counters/port_xmit_data", "99999");

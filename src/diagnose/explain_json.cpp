@@ -1,3 +1,4 @@
+// Writes the explanation as a JSON report, and reads the job back from one.
 #include "diagnose/explain.hpp"
 
 #include "diagnose/explain_rows.hpp"
@@ -11,12 +12,12 @@
 namespace moor::diagnose {
 namespace {
 
-// Fields may be added without raising it: a reader passes over those it does not know, and gives those
-// that are absent their defaults.
+// Fields may be added without raising the version: a reader skips unknown fields, and gives absent ones their
+// defaults.
 constexpr int report_version = 1;
 
 // A report is nine levels deep. Copying a far deeper one would overflow the stack.
-constexpr int deepest = 64;
+constexpr int max_depth = 64;
 
 void require(bool holds, const std::string& where, const char* expected)
 {
@@ -105,8 +106,8 @@ Json parse_report(std::string_view text)
     }
     try {
         return Json::parse(text, [](int depth, Json::parse_event_t, const Json&) {
-            if (depth > deepest) {
-                fail("it is nested more than {} levels deep", deepest);
+            if (depth > max_depth) {
+                fail("it is nested more than {} levels deep", max_depth);
             }
             return true;
         });
@@ -126,11 +127,11 @@ std::string explain_json(const planner::NetworkChoice& choice)
         rejected.push_back(
             {{"provider", loser.provider}, {"subject", loser.subject}, {"reason", loser.reason}});
     }
-    Json spares = Json::array();
+    Json secondary = Json::array();
     for (std::size_t rail = 1; rail < choice.rails().count(); ++rail) {
-        spares.push_back({{"provider", choice.rail(rail).provider},
-                          {"network", choice.network_of(choice.rail(rail)).name},
-                          {"active", choice.rails().secondary[rail - 1].is_active}});
+        secondary.push_back({{"provider", choice.rail(rail).provider},
+                             {"network", choice.network_of(choice.rail(rail)).name},
+                             {"active", choice.rails().secondary[rail - 1].is_active}});
     }
     const Json report = {
         {"version", report_version},
@@ -140,7 +141,7 @@ std::string explain_json(const planner::NetworkChoice& choice)
         {"message", choice.state() == planner::NetworkChoice::State::failed ? failure_message(choice)
                                                                             : fallback_warning(choice)},
         {"nodes", json_of_nodes(choice)},
-        {"spares", std::move(spares)},
+        {"spares", std::move(secondary)},
         {"rejected", std::move(rejected)},
         {"job", json_of(choice.job())},
     };
