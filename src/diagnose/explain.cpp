@@ -1,8 +1,8 @@
 #include "diagnose/explain.hpp"
 
-#include "diagnose/candidate_fault.hpp"
-#include "diagnose/explain_rows.hpp"
+#include "diagnose/nic_usage.hpp"
 #include "diagnose/node_lists.hpp"
+#include "diagnose/rejected_rows.hpp"
 #include "util/hostlist.hpp"
 #include "util/strings.hpp"
 
@@ -15,33 +15,11 @@ namespace {
 
 using Rows = std::vector<std::vector<std::string>>;
 
-std::string why_it_lost(const planner::NetworkChoice& choice, const planner::Candidate& candidate)
-{
-    if (const auto finding = diagnose_candidate(choice, candidate)) {
-        return finding->seen;
-    }
-    if (const auto round = choice.outcome_of(candidate).round) {
-        const plan::RoundResult& failed = choice.job().rounds[*round];
-        return fmt::format("it would fail as {} did on {}", failed.provider, failed.network);
-    }
-    return candidate.why_ranked_lower.empty() ? "fallback=no" : candidate.why_ranked_lower;
-}
-
-bool is_spare(const planner::NetworkChoice& choice, const planner::Candidate& candidate)
-{
-    for (std::size_t rail = 1; rail < choice.rails().count(); ++rail) {
-        if (&candidate == &choice.rail(rail)) {
-            return true;
-        }
-    }
-    return false;
-}
-
 void add_secondary_rails(const planner::NetworkChoice& choice, Rows& rows)
 {
     for (std::size_t rail = 1; rail < choice.rails().count(); ++rail) {
         const planner::Candidate& secondary = choice.rail(rail);
-        const bool is_active = choice.rails().secondary[rail - 1].is_active;
+        const bool is_active = choice.rails().is_active(rail);
         rows.push_back(
             {is_active ? "active" : "standby",
              fmt::format("{} on {}: {}", secondary.provider, choice.network_of(secondary).name,
@@ -137,42 +115,6 @@ Rows node_rows(const planner::NetworkChoice& choice)
     return rows;
 }
 
-// What loses for the same reason shares a line.
-void add_losers(const planner::NetworkChoice& choice, Rows& rows)
-{
-    struct Line {
-        std::string reason;
-        std::vector<std::string> providers;
-        std::vector<std::string> subjects;
-    };
-    std::vector<Line> by_subject;
-    for (const Loser& loser : losers(choice)) {
-        auto line = std::ranges::find_if(by_subject, [&](const Line& other) {
-            return other.reason == loser.reason && other.subjects[0] == loser.subject;
-        });
-        if (line == by_subject.end()) {
-            line = by_subject.insert(line, {loser.reason, {}, {loser.subject}});
-        }
-        add_once(line->providers, loser.provider);
-    }
-    std::vector<Line> lines;
-    for (const Line& next : by_subject) {
-        const auto line = std::ranges::find_if(lines, [&](const Line& other) {
-            return other.reason == next.reason && other.providers == next.providers;
-        });
-        if (line == lines.end()) {
-            lines.push_back(next);
-        } else {
-            line->subjects.push_back(next.subjects[0]);
-        }
-    }
-    for (const Line& line : lines) {
-        rows.push_back({"rejected", fmt::format("{}{}{}: {}", join(line.providers, ", "),
-                                                line.providers.empty() ? "" : " on ",
-                                                join(line.subjects, ", "), line.reason)});
-    }
-}
-
 void add_notes(const plan::Policy& policy, Rows& rows)
 {
     for (const bool honoured : {true, false}) {
@@ -194,56 +136,13 @@ void add_notes(const plan::Policy& policy, Rows& rows)
 
 } // namespace
 
-std::vector<std::vector<NicUse>> nic_uses(const planner::NetworkChoice& choice)
-{
-    const plan::Job& job = choice.job();
-    auto ranks = job.placement.ranks_by_node();
-    ranks.resize(job.nodes.size());
-    std::vector<std::vector<NicUse>> all;
-    for (std::uint32_t index = 0; index < job.nodes.size(); ++index) {
-        const plan::NodeRecord& node = job.nodes[index];
-        const plan::NodePlan plan = choice.node_plan(NodeId{index});
-        std::vector<NicUse>& uses = all.emplace_back(std::max<std::size_t>(1, plan.nics.size()));
-        for (std::size_t nic = 0; nic < plan.nics.size(); ++nic) {
-            const plan::Interface& interface =
-                choice.network_of(*choice.current()).members_on(index)[nic].interface_in(node);
-            const auto& device = interface.device;
-            uses[nic] = {interface.name, device ? device->with_port() : "", plan.nics[nic].address};
-        }
-        for (std::size_t local = 0; local < ranks[index].size(); ++local) {
-            NicUse& use = uses[plan.nics.empty() ? 0 : plan.nic_of(local)];
-            use.ranks.push_back(ranks[index][local]);
-            for (const unsigned cpu :
-                 local < node.tasks.size() ? node.tasks[local].cpus.list() : std::vector<unsigned>{}) {
-                use.cpus.add(cpu);
-            }
-        }
-    }
-    return all;
-}
-
-std::vector<Loser> losers(const planner::NetworkChoice& choice)
-{
-    std::vector<Loser> list;
-    for (const planner::Candidate& candidate : choice.ranking().candidates) {
-        if (&candidate != choice.current() && !is_spare(choice, candidate)) {
-            list.push_back(
-                {candidate.provider, choice.network_of(candidate).name, why_it_lost(choice, candidate)});
-        }
-    }
-    const bool ranked = choice.job().uses_network() && !choice.job().has_errors();
-    for (const planner::Rejection& rejection :
-         ranked ? planner::rejections(choice.job(), choice.ranking()) : std::vector<planner::Rejection>{}) {
-        list.push_back({"", rejection.subject, rejection.reason});
-    }
-    return list;
-}
-
 std::string explain_text(const planner::NetworkChoice& choice)
 {
     Rows rows;
     add_secondary_rails(choice, rows);
-    add_losers(choice, rows);
+    for (const std::string& row : rejected_rows(choice)) {
+        rows.push_back({"rejected", row});
+    }
     add_notes(choice.job().policy, rows);
     std::vector<std::string> phases;
     for (const plan::Phase& phase : choice.job().phases) {

@@ -1,9 +1,11 @@
 // Writes the explanation as a JSON report, and reads the job back from one.
+#include "diagnose/candidate_fault.hpp"
 #include "diagnose/explain.hpp"
 
-#include "diagnose/explain_rows.hpp"
 #include "diagnose/json.hpp"
+#include "diagnose/nic_usage.hpp"
 #include "diagnose/probe_failure.hpp"
+#include "planner/rejection.hpp"
 #include "util/error.hpp"
 #include "util/hostlist.hpp"
 
@@ -99,6 +101,48 @@ Json json_of_nodes(const planner::NetworkChoice& choice)
     return nodes;
 }
 
+std::string why_it_lost(const planner::NetworkChoice& choice, const planner::Candidate& candidate)
+{
+    if (const auto finding = diagnose_candidate(choice, candidate)) {
+        return finding->seen;
+    }
+    if (const auto round = choice.outcome_of(candidate).round) {
+        const plan::RoundResult& failed = choice.job().rounds[*round];
+        return fmt::format("it would fail as {} did on {}", failed.provider, failed.network);
+    }
+    return candidate.why_ranked_lower.empty() ? "fallback=no" : candidate.why_ranked_lower;
+}
+
+bool is_secondary_rail(const planner::NetworkChoice& choice, const planner::Candidate& candidate)
+{
+    for (std::size_t rail = 1; rail < choice.rails().count(); ++rail) {
+        if (&candidate == &choice.rail(rail)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+// Every candidate that is not a rail, then everything that never was a candidate.
+Json json_of_rejected(const planner::NetworkChoice& choice)
+{
+    Json rejected = Json::array();
+    const auto add = [&](const std::string& provider, const std::string& subject, const std::string& reason) {
+        rejected.push_back({{"provider", provider}, {"subject", subject}, {"reason", reason}});
+    };
+    for (const planner::Candidate& candidate : choice.ranking().candidates) {
+        if (&candidate != choice.current() && !is_secondary_rail(choice, candidate)) {
+            add(candidate.provider, choice.network_of(candidate).name, why_it_lost(choice, candidate));
+        }
+    }
+    if (choice.is_ranked()) {
+        for (const planner::Rejection& rejection : planner::rejections(choice.job(), choice.ranking())) {
+            add("", rejection.subject, rejection.reason);
+        }
+    }
+    return rejected;
+}
+
 Json parse_report(std::string_view text)
 {
     if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
@@ -122,16 +166,11 @@ Json parse_report(std::string_view text)
 std::string explain_json(const planner::NetworkChoice& choice)
 {
     constexpr const char* states[] = {"not probed", "proved", "failed"};
-    Json rejected = Json::array();
-    for (const Loser& loser : losers(choice)) {
-        rejected.push_back(
-            {{"provider", loser.provider}, {"subject", loser.subject}, {"reason", loser.reason}});
-    }
     Json secondary = Json::array();
     for (std::size_t rail = 1; rail < choice.rails().count(); ++rail) {
         secondary.push_back({{"provider", choice.rail(rail).provider},
                              {"network", choice.network_of(choice.rail(rail)).name},
-                             {"active", choice.rails().secondary[rail - 1].is_active}});
+                             {"active", choice.rails().is_active(rail)}});
     }
     const Json report = {
         {"version", report_version},
@@ -142,7 +181,7 @@ std::string explain_json(const planner::NetworkChoice& choice)
                                                                             : fallback_warning(choice)},
         {"nodes", json_of_nodes(choice)},
         {"spares", std::move(secondary)},
-        {"rejected", std::move(rejected)},
+        {"rejected", json_of_rejected(choice)},
         {"job", json_of(choice.job())},
     };
     return one_line(report);

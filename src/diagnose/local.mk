@@ -5,15 +5,18 @@ src_libdiagnose_la_SOURCES = \
 	src/diagnose/explain.cpp \
 	src/diagnose/explain.hpp \
 	src/diagnose/explain_json.cpp \
-	src/diagnose/explain_rows.hpp \
 	src/diagnose/hang_report.cpp \
 	src/diagnose/hang_report.hpp \
 	src/diagnose/json.hpp \
 	src/diagnose/link_report.cpp \
 	src/diagnose/link_report.hpp \
+	src/diagnose/nic_usage.cpp \
+	src/diagnose/nic_usage.hpp \
 	src/diagnose/no_network.cpp \
 	src/diagnose/no_network.hpp \
 	src/diagnose/node_lists.cpp \
 	src/diagnose/node_lists.hpp \
 	src/diagnose/probe_failure.cpp \
-	src/diagnose/probe_failure.hpp
+	src/diagnose/probe_failure.hpp \
+	src/diagnose/rejected_rows.cpp \
+	src/diagnose/rejected_rows.hpp

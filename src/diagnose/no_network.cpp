@@ -2,6 +2,7 @@
 
 #include "diagnose/node_lists.hpp"
 #include "plan/providers.hpp"
+#include "planner/rejection.hpp"
 #include "util/hostlist.hpp"
 #include "util/spelling.hpp"
 #include "util/strings.hpp"

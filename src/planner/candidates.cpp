@@ -1,7 +1,6 @@
 #include "planner/candidates.hpp"
 
 #include "planner/obstacles.hpp"
-#include "planner/score.hpp"
 #include "util/hostlist.hpp"
 #include "util/strings.hpp"
 
@@ -146,8 +145,8 @@ bool check_members(const plan::Job& job, Ranking& ranking, const NetworkSummary&
     const auto& [obstacle, example] = *examples.begin();
     const std::string where = fold_names(names[obstacle]);
     if (obstacle == Obstacle::no_device) {
-        ranking.mismatches.push_back({fmt::format("{} on {}", candidate.provider, network.name),
-                                      fmt::format("no RDMA device on {}", where)});
+        ranking.mismatches.push_back(
+            {candidate.provider, candidate.network, fmt::format("no RDMA device on {}", where)});
         return false;
     }
     candidate.known_fault = describe_obstacle(obstacle, *example, candidate.provider, where);
@@ -206,7 +205,6 @@ Ranking rank_candidates(const plan::Job& job)
     }
     guess_speeds(summaries);
 
-    std::vector<std::pair<Score, Candidate>> scored;
     for (std::size_t index = 0; index < summaries.size(); ++index) {
         const Network& network = ranking.networks[index];
         NetworkSummary& summary = summaries[index];
@@ -220,30 +218,29 @@ Ranking rank_candidates(const plan::Job& job)
                                    stack.domains[0].domain.starts_with(summary.device->name);
             const plan::Fit fit = plan::fit_of(provider, summary.device, on_device);
             if (!stack.opaque && crossings_are_filtered(job, network)) {
-                ranking.mismatches.push_back({fmt::format("{} on {}", provider, network.name),
-                                              "rp_filter=1 drops traffic between their subnets"});
+                ranking.mismatches.push_back(
+                    {provider, index, "rp_filter=1 drops traffic between their subnets"});
                 continue;
             }
             Candidate candidate = {provider, index, stack.opaque};
             if (check_members(job, ranking, summary, candidate,
                               fit <= plan::Fit::rdma || plan::core_of(provider) == "verbs")) {
-                scored.emplace_back(score({summary.traits, summary.preference, stack.match.preference, fit,
-                                           plan::order_of(provider), candidate.known_fault.has_value(),
-                                           network.members.size(), network.one_subnet}),
-                                    std::move(candidate));
+                candidate.score = score({summary.traits, summary.preference, stack.match.preference, fit,
+                                         plan::order_of(provider), candidate.known_fault.has_value(),
+                                         network.members.size(), network.one_subnet});
+                ranking.candidates.push_back(std::move(candidate));
             }
         }
     }
 
-    std::ranges::stable_sort(scored, {}, &std::pair<Score, Candidate>::first);
-    const Score* best = nullptr;
-    for (auto& [points, candidate] : scored) {
+    std::ranges::stable_sort(ranking.candidates, {}, &Candidate::score);
+    const Candidate* best = nullptr;
+    for (Candidate& candidate : ranking.candidates) {
         if (best != nullptr) {
-            candidate.why_ranked_lower = why_ranked_lower(points, *best);
+            candidate.why_ranked_lower = why_ranked_lower(candidate.score, best->score).brief;
         } else if (!candidate.known_fault) {
-            best = &points;
+            best = &candidate;
         }
-        ranking.candidates.push_back(std::move(candidate));
     }
     return ranking;
 }

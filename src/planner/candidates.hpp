@@ -3,6 +3,7 @@
 
 #include "plan/fault_table.hpp"
 #include "planner/networks.hpp"
+#include "planner/score.hpp"
 
 namespace moor::planner {
 
@@ -15,24 +16,23 @@ struct Candidate {
     // A fault that the node records already show. Such a candidate is never probed.
     std::optional<plan::Finding> known_fault = {};
 
-    std::string why_ranked_lower = {}; // why it ranks below the best that can be tried
+    Score score = {};
+    std::string why_ranked_lower = {}; // than the best candidate with no known fault
 };
 
-// Something that never became a candidate.
-struct Rejection {
-    std::string subject; // an interface or a provider
+// A provider that cannot run on a network although nothing is broken, as when some nodes have no RDMA device.
+struct Mismatch {
+    std::string provider;
+    std::size_t network = 0;
     std::string reason;
 };
 
 struct Ranking {
     std::vector<Network> networks;
     std::vector<Candidate> candidates; // best first; one with a known fault is ranked as if it worked
-    std::vector<Rejection> mismatches; // what cannot work here, through nobody's fault
+    std::vector<Mismatch> mismatches;
 };
 
 Ranking rank_candidates(const plan::Job& job);
-
-// Every interface and provider that is in no candidate, with the reason.
-std::vector<Rejection> rejections(const plan::Job& job, const Ranking& ranking);
 
 } // namespace moor::planner

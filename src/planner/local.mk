@@ -15,6 +15,7 @@ src_libplanner_la_SOURCES = \
 	src/planner/obstacles.cpp \
 	src/planner/obstacles.hpp \
 	src/planner/rejection.cpp \
+	src/planner/rejection.hpp \
 	src/planner/score.cpp \
 	src/planner/score.hpp \
 	src/planner/standby_rails.cpp
@@ -33,9 +34,10 @@ testsuite_unit_planner_test_SOURCES = \
 	testsuite/unit/planner/policy.cpp \
 	testsuite/unit/planner/properties.cpp \
 	testsuite/unit/planner/rails.cpp \
-	testsuite/unit/planner/ranking.cpp
-testsuite_unit_planner_test_LDADD = testsuite/libmachines.la $(DAEMON_LIBS) $(RPC_LIBS) $(BASE_LIBS) $(UNIT_LIBS)
+	testsuite/unit/planner/ranking.cpp \
+	testsuite/unit/planner/rejected_rows.cpp
+testsuite_unit_planner_test_LDADD = testsuite/libmachines.la src/libdiagnose.la $(RPC_LIBS) $(BASE_LIBS) $(UNIT_LIBS)
 
 check_PROGRAMS += contrib/bench/planning
 contrib_bench_planning_SOURCES = contrib/bench/planning.cpp
-contrib_bench_planning_LDADD = $(DAEMON_LIBS) $(RPC_LIBS) $(BASE_LIBS)
+contrib_bench_planning_LDADD = src/libplanner.la src/libplan.la $(BASE_LIBS)

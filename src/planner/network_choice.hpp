@@ -65,8 +65,9 @@ public:
     void add_phase(std::string name, Duration time);
 
     const plan::Job& job() const { return job_; }
-    const Ranking& ranking() const { return ranking_; }
-    const Candidate* current() const; // null if failed, or if the job uses no network
+    bool is_ranked() const { return job_.uses_network() && !job_.has_errors(); }
+    const Ranking& ranking() const { return ranking_; } // empty unless is_ranked()
+    const Candidate* current() const;                   // null if failed, or if the job uses no network
     const Outcome& outcome_of(const Candidate& candidate) const;
     const Network& network_of(const Candidate& candidate) const
     {

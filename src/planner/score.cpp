@@ -10,9 +10,12 @@ constexpr std::int64_t assumed_speed = 1000;
 // node whose one real NIC carries the default route would send its messages over a service port.
 constexpr std::int64_t management_handicap = 4;
 
+using Penalty = std::int64_t;
+
 struct Rule {
-    std::int64_t (*penalty)(const ScoreInputs&);
-    const char* complaint;
+    Penalty (*penalty)(const ScoreInputs&);
+    RankReason reason;
+    bool is_speed = false;
 };
 
 std::int64_t speed_of(const ScoreInputs& inputs)
@@ -20,33 +23,44 @@ std::int64_t speed_of(const ScoreInputs& inputs)
     return inputs.traits.speed != 0 ? inputs.traits.speed : assumed_speed;
 }
 
-using Penalty = std::int64_t;
-
+// In order of importance: a rule decides only between candidates that tie on all the earlier ones.
 constexpr Rule rules[] = {
     {[](const ScoreInputs& it) -> Penalty { return it.provider_preference; },
-     "another provider was preferred"},
+     {"another provider was preferred", "the preferred provider does not run on it"}},
     {[](const ScoreInputs& it) -> Penalty { return it.fit == plan::Fit::last_resort; },
-     "a provider of last resort"},
+     {"a provider of last resort", "only a slow provider of last resort runs on it"}},
     {[](const ScoreInputs& it) -> Penalty { return it.fit == plan::Fit::doubtful; },
-     "the provider is not known to suit this card"},
+     {"the provider is not known to suit this card", "none of its providers is known to work with it"}},
     {[](const ScoreInputs& it) -> Penalty { return it.interface_preference; },
-     "another interface was preferred"},
-    {[](const ScoreInputs& it) -> Penalty { return !it.traits.loopback; }, "one node needs only loopback"},
-    {[](const ScoreInputs& it) -> Penalty { return it.fit == plan::Fit::kernel; }, "no RDMA"},
+     {"another interface was preferred", "the settings prefer another interface"}},
+    {[](const ScoreInputs& it) -> Penalty { return !it.traits.loopback; },
+     {"one node needs only loopback", "a job on one node needs only loopback"}},
+    {[](const ScoreInputs& it) -> Penalty { return it.fit == plan::Fit::kernel; },
+     {"no RDMA", "it offers no RDMA"}},
     {[](const ScoreInputs& it) -> Penalty { return it.fit == plan::Fit::rdma; },
-     "not the card's own provider"},
-    {[](const ScoreInputs& it) -> Penalty { return it.traits.tunnel; }, "a tunnel"},
+     {"not the card's own provider", "its RDMA provider is not known to be made for it"}},
+    {[](const ScoreInputs& it) -> Penalty { return it.traits.tunnel; },
+     {"a tunnel", "it is a tunnel or a bridge"}},
     {[](const ScoreInputs& it) -> Penalty { return it.traits.unconfigured && it.fit >= plan::Fit::kernel; },
-     "only link-local addresses"},
-    {[](const ScoreInputs& it) { return -speed_of(it) * (it.traits.management ? 1 : management_handicap); },
-     nullptr},
-    {[](const ScoreInputs& it) -> Penalty { return it.traits.management; }, "the management network"},
-    {[](const ScoreInputs& it) { return -Penalty{it.traits.mtu}; }, "a smaller MTU"},
-    {[](const ScoreInputs& it) -> Penalty { return !it.traits.fabric_name; }, "not named like a fabric"},
-    {[](const ScoreInputs& it) -> Penalty { return it.has_fault; }, "it does not work"},
-    {[](const ScoreInputs& it) { return -Penalty(it.members); }, "fewer NICs"},
-    {[](const ScoreInputs& it) -> Penalty { return !it.one_subnet; }, "no common subnet"},
-    {[](const ScoreInputs& it) -> Penalty { return it.provider_order; }, "a heavier provider"},
+     {"only link-local addresses", "it has only link-local addresses"}},
+    {[](const ScoreInputs& it) -> Penalty {
+         return -speed_of(it) * (it.traits.management ? 1 : management_handicap);
+     },
+     {"slower", "it is slower"},
+     true},
+    {[](const ScoreInputs& it) -> Penalty { return it.traits.management; },
+     {"the management network", "it is the management network"}},
+    {[](const ScoreInputs& it) -> Penalty { return -Penalty{it.traits.mtu}; },
+     {"a smaller MTU", "its MTU is smaller"}},
+    {[](const ScoreInputs& it) -> Penalty { return !it.traits.fabric_name; },
+     {"not named like a fabric", "it is not named like a fabric, as ib0 and hsn0 are"}},
+    {[](const ScoreInputs& it) -> Penalty { return it.has_fault; }, {"it does not work", "it does not work"}},
+    {[](const ScoreInputs& it) -> Penalty { return -Penalty(it.members); },
+     {"fewer NICs", "the chosen network has more NICs"}},
+    {[](const ScoreInputs& it) -> Penalty { return !it.one_subnet; },
+     {"no common subnet", "its addresses are not in one subnet"}},
+    {[](const ScoreInputs& it) -> Penalty { return it.provider_order; },
+     {"a heavier provider", "its provider has more overhead"}},
 };
 
 } // namespace
@@ -118,17 +132,15 @@ Score score(const ScoreInputs& inputs)
     return penalties;
 }
 
-std::string why_ranked_lower(const Score& loser, const Score& winner)
+RankReason why_ranked_lower(const Score& loser, const Score& winner)
 {
-    std::size_t rule = std::ranges::mismatch(loser, winner).in1 - loser.begin();
+    const std::size_t rule = std::ranges::mismatch(loser, winner).in1 - loser.begin();
     if (rule == loser.size()) {
-        return "no better";
+        return {"no better", "it is no better than the chosen one"};
     }
-    // The rule on speed takes the management network into account, and the next tells if it did.
-    if (rules[rule].complaint == nullptr && loser[rule + 1] <= winner[rule + 1]) {
-        return "slower";
-    }
-    return rules[rules[rule].complaint == nullptr ? rule + 1 : rule].complaint;
+    // The speed rule includes the management network's handicap. The next rule shows whether that applied.
+    const bool is_handicapped = rules[rule].is_speed && loser[rule + 1] > winner[rule + 1];
+    return rules[is_handicapped ? rule + 1 : rule].reason;
 }
 
 } // namespace moor::planner

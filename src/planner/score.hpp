@@ -52,7 +52,12 @@ using Score = std::vector<std::int64_t>;
 
 Score score(const ScoreInputs& inputs);
 
-// The first rule by which `loser` falls behind, in words.
-std::string why_ranked_lower(const Score& loser, const Score& winner);
+struct RankReason {
+    const char* brief;    // about a candidate: "no RDMA". JSON reports contain it.
+    const char* sentence; // about an interface whose best candidate this is: "it offers no RDMA"
+};
+
+// The first rule by which `loser` falls behind `winner`.
+RankReason why_ranked_lower(const Score& loser, const Score& winner);
 
 } // namespace moor::planner

@@ -15,4 +15,5 @@ check_PROGRAMS += testsuite/unit/survey_test
 TESTS += testsuite/unit/survey_test
 testsuite_unit_survey_test_SOURCES = \
 	testsuite/unit/survey/hardware.cpp
-testsuite_unit_survey_test_LDADD = $(DAEMON_LIBS) $(RPC_LIBS) $(BASE_LIBS) $(UNIT_LIBS)
+testsuite_unit_survey_test_LDADD = src/libsurvey.la src/libplanner.la src/libplan.la $(HWLOC_LIBS) $(NETLINK_LIBS) \
+	$(BASE_LIBS) $(UNIT_LIBS)

@@ -89,6 +89,15 @@ def test_the_fabric_is_chosen_and_every_loser_has_its_reason(report):
     assert reasons["", "lo"] == "loopback does not leave the node"
 
 
+def test_the_table_has_one_rejected_row_for_each_interface_that_is_not_used(explain):
+    lines = explain(USUAL_NODE).stdout.splitlines()
+    rows = [line.removeprefix("  rejected  ").split(": ", 1) for line in lines if "rejected" in line]
+    names = [name for subjects, _ in rows for name in subjects.split(", ")]
+    assert len(names) == len(set(names)) and {"eno1", "eno2", "docker0", "lo"} <= set(names)
+    assert "fast" not in names and not any(" on " in name for name in names)
+    assert ["eno2", "it is the management network"] in rows
+
+
 def test_the_survey_reads_kind_state_speed_mtu_and_addresses(explain):
     found = interfaces_in(explain(USUAL_NODE + """
         nic six fd00::1/64
@@ -179,3 +188,5 @@ def test_a_report_of_the_first_version_still_gives_its_choice(moorctl, source):
     result = moorctl("explain", f"--from={source}/testsuite/moorctl/firewalled-fabric.json")
     assert result.stdout.startswith("4 ranks on 2 nodes: provider net on eno2, proved")
     assert "a firewall on n2" in result.stderr
+    rejected = [line.split(": ")[0] for line in result.stdout.splitlines() if "rejected" in line]
+    assert rejected == [f"  rejected  {subject}" for subject in ("net on ib0", "docker0", "eno1", "lo")]

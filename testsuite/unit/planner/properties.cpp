@@ -1,4 +1,5 @@
 // What must hold on any cluster, for any encoding, and for any report.
+#include "diagnose/rejected_rows.hpp"
 #include "testsuite/unit/planner/machines.hpp"
 #include "util/error.hpp"
 
@@ -124,6 +125,25 @@ TEST(a_job_runs_exactly_when_some_permitted_subnet_works_and_then_only_on_that)
     EXPECT(proved > trials / 4 && proved < trials * 3 / 4);
 }
 
+TEST(the_explanation_names_each_unused_interface_and_has_no_more_rows_than_there_are_interfaces)
+{
+    std::mt19937 random(9);
+    for (int trial = 0; trial < 300; ++trial) {
+        const Cluster cluster = random_cluster(random);
+        const NetworkChoice choice = cluster.choose();
+        const std::string text = explain_text(choice);
+        const bool is_abridged = text.find("/...") != std::string::npos; // a network has many names
+        std::size_t interfaces = 0;
+        for (const Inventory& inventory : cluster.inventories) {
+            interfaces += inventory.interfaces.size() - 1; // all nodes' lo share one row
+            for (const Interface& interface : inventory.interfaces) {
+                EXPECT(is_abridged || text.find(interface.name) != std::string::npos);
+            }
+        }
+        EXPECT(rejected_rows(choice).size() <= interfaces + 1);
+    }
+}
+
 TEST(a_report_fed_back_gives_the_same_report)
 {
     std::mt19937 random(6);
@@ -174,11 +194,7 @@ TEST(the_explanation_folds_alike_nodes_and_has_no_row_for_a_provider_that_ranks_
                 "  n[1-511]  ib0        mlx5_0:1  10.2.0.1 ... 10.2.1.255  0-1021     0-3\n"
                 "  n512      ib0        mlx4_0:1  10.2.2.0                 1022-1023  0-3\n"
                 "  standby   net on eno2: another provider was preferred\n"
-                "  rejected  net, net;ofi_rxm on ib0: another provider was preferred\n"
-                "  rejected  net;ofi_rxm on eno2: another provider was preferred\n"
                 "  rejected  lo: loopback does not leave the node\n"
-                "  rejected  psm3, sockets, tcp;ofi_rxm, udp;ofi_rxd, verbs;ofi_rxd: not selected by "
-                "FI_PROVIDER=verbs;ofi_rxm,net\n"
                 "  honoured  FI_PROVIDER=verbs;ofi_rxm,net\n"
                 "  ignored   I_MPI_PIN: another MPI's setting, with no meaning here\n"
                 "  start-up  probe 1.5 ms");

@@ -1,4 +1,4 @@
-// The rows of an explanation, which its text and its JSON share.
+// Which ranks and CPUs use each NIC, for both the table and the JSON of the explanation.
 #pragma once
 
 #include "planner/network_choice.hpp"
@@ -14,16 +14,7 @@ struct NicUse {
     CpuSet cpus = {};
 };
 
-// For each node.
+// By node, and then by NIC. A job with no network has one entry for each node.
 std::vector<std::vector<NicUse>> nic_uses(const planner::NetworkChoice& choice);
-
-// Every candidate but the current one, then everything that never was a candidate, each with its reason.
-struct Loser {
-    std::string provider; // empty for an interface that was rejected by itself
-    std::string subject;
-    std::string reason;
-};
-
-std::vector<Loser> losers(const planner::NetworkChoice& choice);
 
 } // namespace moor::diagnose
