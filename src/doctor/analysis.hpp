@@ -12,6 +12,6 @@ std::vector<Problem> analyse(const Trial& trial, std::span<const std::string> na
 std::vector<Problem> compare_facts(std::span<const NodeReport> nodes);
 
 // Merges single-node problems that have the same text, and sorts faults before warnings.
-std::vector<Problem> merge_problems(std::vector<Problem> complaints);
+std::vector<Problem> merge_problems(std::vector<Problem> problems);
 
 } // namespace moor::doctor

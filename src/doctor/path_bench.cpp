@@ -16,8 +16,8 @@ using namespace std::chrono_literals;
 constexpr int max_round_trips = 200;
 constexpr Duration time_for_round_trips = 30ms;
 
-// The smallest transfer exceeds any MTU, and the burst that most rate limits allow. The largest fills a 400
-// Gb/s link.
+// The smallest transfer exceeds any MTU, and the burst that most rate limits allow.
+// The largest fills a 400 Gb/s link.
 constexpr Bytes min_transfer = 256 * KiB;
 constexpr Bytes max_transfer = 4 * MiB;
 constexpr int max_transfers = 10;

@@ -3,9 +3,10 @@
 #include "doctor/analysis.hpp"
 #include "doctor/pairing.hpp"
 #include "doctor/path_bench.hpp"
+#include "os/environment.hpp"
 #include "os/port_lock.hpp"
+#include "os/random.hpp"
 #include "planner/candidates.hpp"
-#include "rpc/step_config.hpp"
 #include "slurm/allocation.hpp"
 #include "survey/nic_health.hpp"
 #include "util/error.hpp"
@@ -18,9 +19,10 @@ namespace moor::doctor {
 namespace {
 
 constexpr std::uint32_t max_retries = 12;
+constexpr int bursts = 10;
+
 // Later rounds do not look for dead nodes, because analysing all measurements so far grows costly.
 constexpr std::uint32_t rounds_to_find_dead_nodes = 8;
-constexpr int bursts = 10;
 
 // Datagrams may queue behind a rate limit. They count as lost once none has come for this long.
 constexpr auto time_for_late_datagrams = std::chrono::milliseconds(100);
@@ -209,7 +211,7 @@ private:
         const std::vector<RoundReply> before = read_counters();
         const std::uint32_t rounds = std::min(options_.rounds, rounds_for_all(nodes_.size()));
         // Nodes with consecutive indices tend to share a switch, so pair them at random.
-        std::ranges::shuffle(nodes_, std::mt19937_64(rpc::random_number()));
+        std::ranges::shuffle(nodes_, std::mt19937_64(os::random_number()));
         std::vector<std::uint32_t> dead;
         for (std::uint32_t round = 0; round < rounds; round++) {
             std::vector<Pair> pairs = pairs_in_round(nodes_, round);
@@ -252,7 +254,7 @@ private:
         }
         std::vector<RoundOrder> orders(endpoints_.size(), {BenchEndpoint{}, {}, 0, true});
         for (const auto& [one, other] : pairs) {
-            const std::uint64_t token = rpc::random_number();
+            const std::uint64_t token = os::random_number();
             orders[one] = {endpoints_[one], other, token};
             orders[other] = {endpoints_[other], one, token};
         }

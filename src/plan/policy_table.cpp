@@ -13,7 +13,7 @@ namespace {
 
 std::string from_intel_provider(const std::string& value, const Policy&)
 {
-    return lowercase(value) == "mlx" ? "verbs" : value; // Intel's own provider for Mellanox cards
+    return lowercase(value) == "mlx" ? "verbs" : value; // Intel's own provider for Mellanox NICs
 }
 
 std::string from_intel_fabrics(const std::string& value, const Policy&)

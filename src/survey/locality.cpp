@@ -99,7 +99,7 @@ std::vector<CpuSet> cpus_by_level(plan::TopologyLevel level)
     constexpr hwloc_obj_type_t types[] = {HWLOC_OBJ_PU, HWLOC_OBJ_CORE, HWLOC_OBJ_NUMANODE,
                                           HWLOC_OBJ_PACKAGE};
     const hwloc_obj_type_t type = types[static_cast<int>(level)];
-    const CpuSet allowed = own_cpus();
+    const CpuSet allowed = os::own_cpus();
     const Topology topology = load_topology(false);
     std::vector<CpuSet> found;
     const int depth = topology ? hwloc_get_type_or_below_depth(topology.get(), type) : 0;

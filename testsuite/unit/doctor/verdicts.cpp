@@ -192,7 +192,7 @@ TEST(the_nodes_that_differ_from_most_are_named_together)
     for (const char* version : {"2.1", "1.17", "1.17", "2.1", "1.17"}) {
         nodes.push_back({fmt::format("n{}", nodes.size()), {{"libfabric", version}, {"Moor", "1"}}});
     }
-    const std::vector<Problem> complaints = merge_problems(compare_facts(nodes));
-    EXPECT(complaints.size() == 1 && complaints[0].nodes == Names{"n0", "n3"});
-    EXPECT(complaints[0].finding.seen == "libfabric: 2.1, where other nodes have 1.17");
+    const std::vector<Problem> problems = merge_problems(compare_facts(nodes));
+    EXPECT(problems.size() == 1 && problems[0].nodes == Names{"n0", "n3"});
+    EXPECT(problems[0].finding.seen == "libfabric: 2.1, where other nodes have 1.17");
 }

@@ -1,4 +1,5 @@
 // The survey of NICs that this machine lacks, simulated by a staged sysfs and by hwloc XML.
+#include "os/affinity.hpp"
 #include "planner/nic_assignment.hpp"
 #include "survey/nic_health.hpp"
 #include "survey/sources.hpp"
@@ -210,7 +211,7 @@ TEST(the_cores_cover_each_of_this_processs_cpus_once)
         count += core.size();
         std::ranges::for_each(core.list(), [&](unsigned cpu) { covered.add(cpu); });
     }
-    EXPECT(count > 0 && count == covered.size() && covered == survey::own_cpus());
+    EXPECT(count > 0 && count == covered.size() && covered == os::own_cpus());
 }
 
 TEST(a_wrong_provider_path_is_told_from_a_right_one)
