@@ -38,7 +38,7 @@ constexpr Rule rules[] = {
     {[](const ScoreInputs& it) -> Penalty { return it.fit == plan::Fit::kernel; },
      {"no RDMA", "it offers no RDMA"}},
     {[](const ScoreInputs& it) -> Penalty { return it.fit == plan::Fit::rdma; },
-     {"not the card's own provider", "its RDMA provider is not known to be made for it"}},
+     {"not the card's own provider", "only a generic RDMA provider runs on it"}},
     {[](const ScoreInputs& it) -> Penalty { return it.traits.tunnel; },
      {"a tunnel", "it is a tunnel or a bridge"}},
     {[](const ScoreInputs& it) -> Penalty { return it.traits.unconfigured && it.fit >= plan::Fit::kernel; },

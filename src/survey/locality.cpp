@@ -3,10 +3,8 @@
 #include "survey/survey.hpp"
 
 #include "os/affinity.hpp"
-#include "util/error.hpp"
 
 #include <hwloc.h>
-#include <sched.h>
 
 #include <cstdlib>
 #include <memory>
@@ -83,15 +81,6 @@ void read_locality(std::vector<plan::Interface>& interfaces)
             }
         }
     }
-}
-
-CpuSet own_cpus()
-{
-    CpuSet cpus = CpuSet::of(os::allowed_cpus());
-    if (cpus.empty()) {
-        fail_system("cannot read this process's CPUs");
-    }
-    return cpus;
 }
 
 std::vector<CpuSet> cpus_by_level(plan::TopologyLevel level)

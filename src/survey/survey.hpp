@@ -24,11 +24,8 @@ std::uint32_t query_route(const IpAddress& source, const IpAddress& peer);
 // What is wrong with FI_PROVIDER_PATH on this node, for NodeRecord::provider_hint. Empty if nothing is.
 std::string check_provider_path(const plan::Policy& policy);
 
-// The CPUs that this thread may use.
-CpuSet own_cpus();
-
-// The same CPUs, with one set for each core, NUMA node or other object of that level, in hwloc's order. Empty
-// if hwloc cannot read the machine.
+// The CPUs that this thread may use, with one set for each core, NUMA node or other object of that level, in
+// hwloc's order. Empty if hwloc cannot read the machine.
 std::vector<CpuSet> cpus_by_level(plan::TopologyLevel level);
 
 } // namespace moor::survey

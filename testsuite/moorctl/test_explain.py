@@ -34,7 +34,7 @@ nic fast 10.2.0.1/24
 ip route add default via 10.1.0.254
 """
 
-STAGED_CARD = """
+STAGED_RDMA_DEVICE = """
 mount -t tmpfs none /sys/class
 card=/sys/class/infiniband/mlx5_0
 mkdir -p $card/ports/1 $card/device/net/fast
@@ -76,7 +76,7 @@ def interfaces_in(text):
     return {one["name"]: one for one in json.loads(text)["job"]["nodes"][0]["interfaces"]}
 
 
-def test_the_fabric_is_chosen_and_every_loser_has_its_reason(report):
+def test_the_fabric_is_chosen_and_every_rejection_has_its_reason(report):
     found = json.loads(report)
     assert found["provider"] in ("net", "tcp")
     nics = found["nodes"][0]["nics"]
@@ -117,8 +117,8 @@ def test_the_survey_reads_kind_state_speed_mtu_and_addresses(explain):
 
 
 @pytest.mark.parametrize("name", ["fast", "mlx5_0", "mlx5_0:1"])
-def test_a_card_is_selected_by_either_name_and_shown_with_both(explain, name):
-    result = explain(USUAL_NODE + STAGED_CARD, f"--iface={name}")
+def test_a_nic_is_selected_by_either_name_and_shown_with_both(explain, name):
+    result = explain(USUAL_NODE + STAGED_RDMA_DEVICE, f"--iface={name}")
     assert result.returncode == 0
     assert result.stdout.splitlines()[2].split()[:4] == ["n1", "fast", "mlx5_0:1", "10.2.0.1"]
     assert "cannot open /dev/infiniband/uverbs* on n1, which fast (mlx5_0:1) needs" in result.stderr

@@ -34,7 +34,7 @@ def hello_from(source, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def pinned_to_mpich(hello_from):
+def with_mpich_rpath(hello_from):
     """Its run path is of the old kind, which outranks LD_LIBRARY_PATH."""
     folder = subprocess.run(["pkg-config", "--variable=libdir", "mpich"], capture_output=True, text=True)
     return hello_from("mpicc.mpich", f"-Wl,--disable-new-dtags,-rpath,{folder.stdout.strip()}")
@@ -45,15 +45,15 @@ def greetings(job):
     return sorted(line[:16] for line in job.stdout.splitlines())
 
 
-def test_a_binary_for_mpich_runs_on_moor_whatever_its_run_path_says(prefix, run, pinned_to_mpich):
-    loaded = subprocess.check_output(["ldd", pinned_to_mpich], text=True,
+def test_a_binary_for_mpich_runs_on_moor_whatever_its_run_path_says(prefix, run, with_mpich_rpath):
+    loaded = subprocess.check_output(["ldd", with_mpich_rpath], text=True,
                                      env={**ENVIRONMENT, "LD_LIBRARY_PATH": str(prefix / "lib")})
     assert "libmpich" in loaded and str(prefix) not in loaded
-    assert greetings(run(pinned_to_mpich, ranks=2)) == ["0 of 2: Moor MPI", "1 of 2: Moor MPI"]
+    assert greetings(run(with_mpich_rpath, ranks=2)) == ["0 of 2: Moor MPI", "1 of 2: Moor MPI"]
 
 
-def test_so_does_one_that_a_script_starts(run, pinned_to_mpich):
-    job = run("sh", "-c", '"$0" && exit 7', pinned_to_mpich)
+def test_so_does_one_that_a_script_starts(run, with_mpich_rpath):
+    job = run("sh", "-c", '"$0" && exit 7', with_mpich_rpath)
     assert (job.returncode, job.stdout[:16]) == (7, "0 of 1: Moor MPI")
 
 
