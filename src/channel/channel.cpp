@@ -1,4 +1,3 @@
-// Peers, and the queues of what cannot be sent yet.
 #include "channel/channel.hpp"
 
 #include "channel/failover.hpp"
@@ -9,25 +8,11 @@
 namespace moor::channel {
 namespace {
 
-struct Copy : Outgoing {
-    Kind kind = {};
-    std::vector<std::byte> bytes;
-};
-
-Outgoing& new_copy(Kind kind, Packet packet)
+// Negative if the rank is not among them.
+int local_rank_among(const std::vector<Rank>& local_peers, Rank rank)
 {
-    return *new Copy{{{}, true}, kind, {packet.begin(), packet.end()}};
-}
-
-int place_among(const std::vector<Rank>& neighbours, Rank rank)
-{
-    const auto found = std::lower_bound(neighbours.begin(), neighbours.end(), rank);
-    return found != neighbours.end() && *found == rank ? static_cast<int>(found - neighbours.begin()) : -1;
-}
-
-Bytes table_size(std::uint32_t peers)
-{
-    return peers * Bytes{sizeof(void*)};
+    const auto found = std::lower_bound(local_peers.begin(), local_peers.end(), rank);
+    return found != local_peers.end() && *found == rank ? static_cast<int>(found - local_peers.begin()) : -1;
 }
 
 } // namespace
@@ -35,203 +20,240 @@ Bytes table_size(std::uint32_t peers)
 Channel::Channel(Setup setup, Client& client)
     : client_(client),
       rank_(setup.rank),
-      least_reach_(setup.min_rma_support),
-      neighbours_(std::move(setup.local_peers)),
-      port_(std::move(setup.memory), static_cast<int>(neighbours_.size()), place_among(neighbours_, rank_)),
-      table_(os::Mapping::anonymous(table_size(setup.job.size)))
+      peers_(setup.job, client),
+      local_peers_(std::move(setup.local_peers)),
+      endpoint_(std::move(setup.memory), static_cast<int>(local_peers_.size()),
+                local_rank_among(local_peers_, rank_)),
+      segments_(peers_),
+      rails_(client),
+      stream_(rank_, setup.replay_limit, peers_, rails_, backlog_, traffic_),
+      stall_check_(peers_, rails_, stream_),
+      bulk_(client, rails_, stream_, traffic_),
+      rma_(setup.min_rma_support, client, rails_, bulk_, traffic_)
 {
-    roster_.add(setup.job);
     for (auto& rail : setup.rails) {
-        add_rail(std::move(rail));
+        rails_.add(std::move(rail));
     }
     if (setup.routes) {
-        failover_ = std::make_unique<Failover>(*this, std::move(setup.routes), setup.replay_limit);
+        rails_.enable_failover(std::move(setup.routes));
+        failover_ = std::make_unique<Failover>(*this, client, peers_, rails_, stream_, bulk_, rma_);
     }
 }
 
 Channel::~Channel()
 {
-    rails_.clear(); // before the routes that they came from
-    for (Peer& peer : peers_) {
-        while (Outgoing* item = peer.backlog.pop_front()) {
-            if (item->is_copy) {
-                delete static_cast<Copy*>(item);
-            }
-        }
-    }
+    rails_.close_links(); // before the contexts of their operations are freed
 }
 
 std::span<const std::uint16_t> Channel::cpus_of(PeerId id) const
 {
-    const int place = place_among(neighbours_, static_cast<Rank>(id));
-    return place >= 0 ? port_.cpus_of(place) : std::span<const std::uint16_t>();
+    const int local_rank = local_rank_among(local_peers_, static_cast<Rank>(id));
+    return local_rank >= 0 ? endpoint_.cpus_of(local_rank) : std::span<const std::uint16_t>();
 }
 
 bool Channel::shares_memory_with(PeerId id) const
 {
-    const Peer* known = table()[static_cast<std::uint32_t>(id)];
-    return known != nullptr ? known->is_local() : place_among(neighbours_, static_cast<Rank>(id)) >= 0;
+    const Peer* known = peers_.find(id);
+    return known != nullptr ? known->is_local() : local_rank_among(local_peers_, static_cast<Rank>(id)) >= 0;
 }
 
-void Channel::add_rail(std::unique_ptr<link::Link> rail)
+Peer& Channel::add_peer(PeerId id)
 {
-    max_packet_ = rail->max_packet();
-    max_copied_ = rail->max_copied();
-    max_bulk_ = rail->max_bulk();
-    rails_.push_back(std::move(rail));
-}
-
-PeerId Channel::add_job(const JobTable::Job& job)
-{
-    if (failover_) {
-        failover_->routes().freeze();
-    }
-    table_.grow(table_size(roster_.size() + job.size));
-    return roster_.add(job);
-}
-
-// When two processes connect to each other at once, libfabric's TCP provider may take the second request for
-// a restart of the peer, and close the connection with data in it. It does so only once a former peer has
-// exited. So among several jobs, packets are held until a probe has been there and back.
-Peer& Channel::meet(PeerId id)
-{
-    if (failover_ && is_foreign(id) && !rails_.front()) {
+    if (rails_.can_fail_over() && is_foreign(id) && rails_[0] == nullptr) {
         fail("other jobs are reached on the first rail alone, and this node has had to leave it");
     }
-    Peer& peer = peers_.emplace_back();
-    peer.id = id;
-    peer.place = place_among(neighbours_, static_cast<Rank>(id));
-    if (peer.place >= 0) {
-        peer.port = &port_;
-        peer.ring = port_.writer_to(peer.place);
-        peer.hatch = port_.pair_slot_to(peer.place);
-        peer.max_copied = peer.max_packet = port_.max_packet();
+    Peer& peer = peers_.add(id);
+    if (const int local_rank = local_rank_among(local_peers_, static_cast<Rank>(id)); local_rank >= 0) {
+        peer.shm = ShmPeer(endpoint_, local_rank, endpoint_.pair_slot_to(local_rank));
+        peer.max_copied = peer.max_packet = endpoint_.max_packet();
     } else {
-        peer.max_packet = max_packet_ - Bytes{sizeof(WireHeader)};
-        if (failover_) {
-            failover_->meet(peer);
-        }
-        peer.max_copied = std::min(peer.max_packet, max_copied_);
-        if (!peer.conversation.is_kept && roster_.size() > std::uint32_t(roster_.own_job().size)) {
-            peer.conversation.is_held = true;
-            peer.conversation.greeting = Greeting::due;
-        }
+        peer.max_packet = rails_.max_packet() - Bytes{sizeof(WireHeader)};
+        peer.max_copied = std::min(peer.max_packet, rails_.max_copied());
+        stream_.open(peer);
     }
-    table()[static_cast<std::uint32_t>(id)] = &peer;
     return peer;
 }
 
-bool Channel::try_send_bytes(Peer& to, Kind kind, Packet packet)
+bool Channel::accepts_long_packet(const Peer& to) const
+{
+    const link::Link* link = rails_[to.stream.route().rail];
+    return link != nullptr && !link->is_low_on_buffers();
+}
+
+bool Channel::try_send_copy(Peer& to, Kind kind, Packet packet)
 {
     const Bytes size = std::ssize(packet);
-    return try_send_ahead(to, kind, size, [&](std::byte* room) { copy_bytes(room, packet.data(), size); });
+    return try_send(to, kind, size, [&](std::byte* room) { copy_bytes(room, packet.data(), size); });
 }
 
 void Channel::send(Peer& to, Kind kind, Packet packet)
 {
-    if (!to.backlog.empty() || !try_send_bytes(to, kind, packet)) {
-        queue(to, new_copy(kind, packet));
+    if (!to.backlog.empty() || !try_send_copy(to, kind, packet)) {
+        backlog_.push_copy(to, kind, packet);
     }
 }
 
-void Channel::send_ahead(Peer& to, Kind kind, Packet packet)
+void Channel::send_urgent(Peer& to, Kind kind, Packet packet)
 {
-    if (!try_send_bytes(to, kind, packet)) {
-        to.backlog.push_front(new_copy(kind, packet));
-        attend(to);
+    if (!try_send_copy(to, kind, packet)) {
+        backlog_.push_copy_front(to, kind, packet);
     }
 }
 
-void Channel::queue(Peer& to, Outgoing& item)
-{
-    to.backlog.push_back(item);
-    attend(to);
-}
-
-void Channel::queue_stream(Peer& to, Outgoing& item)
-{
-    to.streams.push_back(item);
-    attend(to);
-}
-
-void Channel::attend(Peer& peer)
-{
-    if (!waiting_.holds(peer)) {
-        waiting_.push_back(peer);
-    }
-}
-
-bool Channel::flush()
+bool Channel::flush_backlog()
 {
     const Traffic before = traffic_;
-    for (Peer* peer = waiting_.first(); peer != nullptr;) {
-        Conversation& conversation = peer->conversation;
-        if (conversation.is_held && conversation.is_kept) {
-            failover_->resume(*peer);
-        } else if (conversation.is_held && conversation.greeting == Greeting::due && !peer->backlog.empty()) {
-            conversation.greeting = Greeting::sent;
-            conversation.owes_probe = true;
+    for (Peer* peer = backlog_.first_pending(); peer != nullptr;) {
+        stream_.advance_handshake(*peer);
+        const bool is_flushed = Backlog::flush(
+            peer->backlog, [&](Kind kind, Packet packet) { return try_send_copy(*peer, kind, packet); },
+            [&](PendingSend& item) { return client_.send_pending(*peer, item); });
+        if (peer->stream.has_control_due()) {
+            stream_.send_due_control(*peer);
         }
-        const bool is_clear = flush_queue(*peer, peer->backlog) && flush_queue(*peer, peer->streams);
-        if (conversation.has_dues()) {
-            pay_dues(*peer);
-        }
-        Peer* next = waiting_.after(*peer);
-        if (is_clear && !conversation.has_dues()) {
-            waiting_.remove(*peer);
+        Peer* next = backlog_.next_pending(*peer);
+        if (is_flushed && !peer->stream.has_control_due()) {
+            Backlog::unmark_pending(*peer);
         }
         peer = next;
     }
     return traffic_.shm_packets != before.shm_packets || traffic_.network_packets != before.network_packets;
 }
 
-bool Channel::flush_queue(Peer& to, List<Outgoing, Outgoing>& queue)
+bool Channel::try_cma_read(Peer& from, std::uint64_t address, std::span<std::byte> into)
 {
-    while (Outgoing* item = queue.pop_front()) {
-        Copy* copy = item->is_copy ? static_cast<Copy*>(item) : nullptr;
-        if (!(copy != nullptr ? try_send_bytes(to, copy->kind, copy->bytes) : client_.on_room(to, *item))) {
-            queue.push_front(*item);
-            return false;
-        }
-        delete copy;
+    if (!from.shm.cma_read(address, into)) {
+        return false;
     }
+    traffic_.shm_bytes += into.size();
     return true;
 }
 
-void Channel::withdraw()
+bool Channel::try_cma_write(Peer& to, std::uint64_t address, std::span<const std::byte> from)
 {
-    for (Peer& peer : peers_) {
-        peer.credit.allowance = 0;
-    }
-    port_.revoke_cma();
-    for (const Annex& annex : annexes_) {
-        annex.port->revoke_cma();
-    }
-}
-
-void Channel::close_links()
-{
-    for (std::unique_ptr<link::Link>& rail : rails_) {
-        rail.reset();
-    }
-}
-
-bool Channel::write(Peer& to, std::uint64_t address, std::span<const std::byte> from)
-{
-    if (!to.port->cma_write(to.place, address, from)) {
+    if (!to.shm.cma_write(address, from)) {
         return false;
     }
     traffic_.shm_bytes += from.size();
     return true;
 }
 
-bool Channel::read(Peer& from, std::uint64_t address, std::span<std::byte> into)
+void Channel::revoke_cma()
 {
-    if (!from.port->cma_read(from.place, address, into)) {
-        return false;
+    endpoint_.revoke_cma();
+    segments_.revoke_cma();
+}
+
+bool Channel::try_receive_bulk(Peer& from, link::BulkTag tag, std::span<std::byte> into, void* owner)
+{
+    return from.stream.is_replayable()
+               ? failover_->striping().try_receive(from, tag, into, owner)
+               : bulk_.try_start({&from, LinkOp::Type::bulk_receive, owner}, tag, into);
+}
+
+bool Channel::try_send_bulk(Peer& to, link::BulkTag tag, std::span<const std::byte> from, void* owner)
+{
+    if (to.stream.is_replayable()) {
+        failover_->striping().send(to, tag, from, owner);
+        return true;
     }
-    traffic_.shm_bytes += into.size();
-    return true;
+    const std::span memory(const_cast<std::byte*>(from.data()), from.size());
+    return bulk_.try_start({&to, LinkOp::Type::bulk_send, owner}, tag, memory);
+}
+
+bool Channel::poll_rails()
+{
+    return failover_ ? failover_->poll() : rails_[0]->poll(*this);
+}
+
+void Channel::on_packet(Packet packet)
+{
+    if (packet.size() < sizeof(WireHeader)) {
+        return;
+    }
+    const WireHeader header = header_of(packet);
+    const std::optional<PeerId> sender = jobs().find_sender(header.token, header.source);
+    if (!sender) {
+        return; // from an unknown process, or for an earlier job that had this port
+    }
+    if (header.version != wire_version) {
+        fail("rank {} speaks version {} of Moor's protocol, and rank {} version {}\n"
+             "  try: use the same release of libmpi on all nodes",
+             header.source, header.version, rank_, wire_version);
+    }
+    Peer& from = peer(*sender);
+    if (from.is_local()) {
+        return;
+    }
+    switch (stream_.on_packet(from, header, packet)) {
+    case ReliableStream::Arrival::consumed:
+        break;
+    case ReliableStream::Arrival::probe_reply:
+        StallCheck::on_probe_reply(from);
+        break;
+    case ReliableStream::Arrival::in_order:
+        deliver(from, packet);
+        if (from.stream.has_early_packets()) [[unlikely]] {
+            deliver_early_packets(from);
+        }
+        break;
+    }
+}
+
+[[gnu::noinline]] void Channel::deliver_early_packets(Peer& from)
+{
+    while (const auto next = ReliableStream::take_next_early(from)) {
+        deliver(from, next.mapped());
+    }
+}
+
+void Channel::deliver(Peer& from, Packet packet)
+{
+    const Kind kind = header_of(packet).kind;
+    const Packet payload = packet.subspan(sizeof(WireHeader));
+    stream_.accept(from, kind, std::ssize(payload));
+    if (is_client_kind(kind)) [[likely]] {
+        from.disconnect.on_client_packet();
+        client_.on_packet(from, kind, payload);
+    } else if (kind == Kind::disconnect) {
+        on_disconnect(from, payload);
+    } else if (kind == Kind::stripe_grant && from.stream.is_replayable()) {
+        failover_->striping().on_grant(from, payload);
+    } else if (kind == Kind::bulk_ack && from.stream.is_replayable()) {
+        failover_->striping().on_bulk_ack(from, payload);
+    }
+}
+
+void Channel::on_bulk_done(void* context, Bytes size)
+{
+    LinkOp& op = *static_cast<LinkOp*>(context);
+    switch (op.type) {
+    case LinkOp::Type::rma:
+        rma_.complete(op, size);
+        return;
+    case LinkOp::Type::zcopy_send:
+        bulk_.complete(op, size);
+        return;
+    case LinkOp::Type::bulk_send:
+        ReliableStream::on_bulk_sent(*op.peer);
+        break;
+    case LinkOp::Type::bulk_receive:
+        ReliableStream::on_bulk_received(*op.peer);
+        break;
+    }
+    if (op.peer->stream.is_replayable()) {
+        failover_->striping().on_stripe_done(op);
+    } else {
+        bulk_.complete(op, size);
+    }
+}
+
+std::vector<PeerId> Channel::check_stalls(Instant now)
+{
+    if (failover_ && !rails_.is_halted()) {
+        failover_->striping().split_refused();
+    }
+    return stall_check_.run(now);
 }
 
 } // namespace moor::channel

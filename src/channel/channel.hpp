@@ -1,315 +1,265 @@
 // Ordered, exactly-once delivery of packets to every peer, over shared memory or a network.
+//
+// Channel chooses the path for each call, and dispatches what arrives. Its parts do the work:
+//
+//   PeerTable         the jobs and the peers that are known
+//   Backlog           sends that wait for room
+//   ShmPeer           packets, CMA and the pair exchange with one local peer
+//   InterJobSegments  shared memory with other jobs
+//   RailSet           the network links
+//   ReliableStream    sequence numbers, acks, reordering and replay on those links
+//   StallCheck        traffic that has stopped moving
+//   BulkTransfers     data that a link moves with no copy
+//   Rma               the provider's own puts and gets
+//   Failover          with several rails only: changes of generation, and Striping
+//
+// A function named try_ returns false if it has done nothing. Call it again after a poll.
 #pragma once
 
-#include "channel/job_table.hpp"
+#include "channel/inter_job_segments.hpp"
 #include "channel/peer.hpp"
-#include "link/link.hpp"
-#include "link/shm/endpoint.hpp"
+#include "channel/peer_table.hpp"
+#include "channel/rail_set.hpp"
+#include "channel/rma.hpp"
+#include "channel/traffic.hpp"
 #include "os/mapping.hpp"
-#include "util/pool.hpp"
 
-#include <array>
-#include <deque>
 #include <memory>
-#include <numeric>
+#include <optional>
 #include <set>
-#include <unordered_set>
+#include <vector>
 
 namespace moor::channel {
 
-using link::Packet;
-
 class Failover;
-
-class Client {
-public:
-    // Returns false if it would rather not be given more of this peer's packets in this poll.
-    virtual bool on_packet(Peer& from, Kind kind, Packet packet) = 0;
-
-    // Sends what `item` has to send. True if it is finished, false if it ran out of room.
-    // The item has left its queue, and goes back to the front if it is not finished.
-    virtual bool on_room(Peer& to, Outgoing& item) = 0;
-
-    // Also for an access. The size is 0 if a change of rails broke that off, with any part of it done.
-    virtual void on_bulk_done(void* owner, Bytes size) = 0;
-
-    // A link has failed while sending. Does not return: an exception would unwind through a caller whose
-    // transfers are still queued.
-    virtual void on_fault(const std::exception& fault) = 0;
-
-    // A transfer has failed, here or at a peer. Does not return if the client's own memory is the cause.
-    virtual void check_buffers() {}
-
-protected:
-    ~Client() = default;
-};
 
 struct Setup {
     JobTable::Job job;
     Rank rank;
 
-    // The ranks that share `memory`, ascending. A rank with no neighbours has memory of its own, so that
-    // messages to itself need no special case.
+    // The ranks that share `memory`, ascending, with this one among them. A rank that is alone has memory of
+    // its own, so that messages to itself need no special case.
     std::vector<Rank> local_peers;
     os::Mapping memory;
 
-    std::vector<std::unique_ptr<link::Link>> rails; // the first; none if all ranks are neighbours
+    std::vector<std::unique_ptr<link::Link>> rails; // the first rail, or none if all ranks are local peers
 
-    // Only for a job with several rails. It keeps up to so many bytes of packets, and one more for each peer.
+    // Only for a job with several rails. Its ReplayBuffer may exceed the limit by one packet for each peer.
     std::unique_ptr<Routes> routes = {};
     Bytes replay_limit = 32 * MiB;
 
-    // Links that offer less neither make accesses nor expose memory. With none, no link does.
+    // A link with less support is not used for RMA. With no value, no link is.
     std::optional<link::RmaSupport> min_rma_support = link::RmaSupport::software;
 };
 
-struct Traffic {
-    std::uint64_t shm_packets = 0;
-    std::uint64_t shm_bytes = 0;
-    std::uint64_t network_packets = 0;
-    std::uint64_t network_accesses = 0;
-    std::array<std::uint64_t, max_rails> rail_bytes = {};
-
-    std::uint64_t network_bytes() const { return std::reduce(rail_bytes.begin(), rail_bytes.end()); }
-};
-
-class Channel final : private link::Listener {
+class Channel final : public link::Listener {
 public:
     Channel(Setup setup, Client& client);
     ~Channel();
 
-    const JobTable& jobs() const { return roster_; }
-    PeerId add_job(const JobTable::Job& job);
-
-    // For processes of other jobs. Across a network, they are reached on the first rail alone.
-    bool is_foreign(PeerId id) const { return id >= PeerId(roster_.own_job().size); }
-    void add_rail(std::unique_ptr<link::Link> rail); // to a job that began with none
-    void add_inter_job_segment(std::unique_ptr<link::shm::Endpoint> port,
-                               std::vector<PeerId> peers); // by place
-    void close_inter_job_segments();                       // as the process exits
-    void release_unused_segments();                        // those that nobody uses
-    void reconnect(PeerId id); // a process that has finalized may come back in a session
-    void begin_disconnect(PeerId id, Disconnect farewell); // unless nothing has passed since the last
-    bool is_disconnecting(PeerId id) const;
-    bool are_disconnects_delivered() const;
-
-    // An equivalence, on which all processes agree. A process shares memory with itself.
-    bool shares_memory_with(PeerId id) const;
+    const JobTable& jobs() const { return peers_.jobs(); }
 
     Peer& peer(PeerId id)
     {
-        Peer* known = table()[static_cast<std::uint32_t>(id)];
-        return known != nullptr ? *known : meet(id);
+        Peer* known = peers_.find(id);
+        return known != nullptr ? *known : add_peer(id);
     }
 
-    // Sends a packet of `size` bytes that `fill(std::byte*)` writes, unless it would have to wait.
+    // An equivalence relation, on which all processes agree. A process shares memory with itself.
+    bool shares_memory_with(PeerId id) const;
+
+    // Empty unless that is a local peer in this job.
+    std::span<const std::uint16_t> cpus_of(PeerId id) const;
+
+    // Packets
+
+    // Lets long packets to local peers go in cells; see link/shm/cells.hpp.
+    void enable_cells() { endpoint_.cells().enable(); }
+
+    // Sends a packet of `size` bytes that `fill(std::byte*)` writes. It overtakes the peer's backlog, so call
+    // it only if that is empty, or from Client::send_pending.
     template <class Fill>
     bool try_send(Peer& to, Kind kind, Bytes size, Fill fill)
     {
-        return to.backlog.empty() && try_send_ahead(to, kind, size, fill);
-    }
-
-    // The same without regard to the backlog, for Client::on_room.
-    template <class Fill>
-    bool try_send_ahead(Peer& to, Kind kind, Bytes size, Fill fill)
-    {
         const bool is_long = size >= link::shm::Cells::min_packet && to.is_local();
-        std::byte* room = is_long ? to.port->cells().reserve(to.ring) : nullptr;
+        std::byte* room = is_long ? to.shm.reserve_cell() : nullptr;
         const bool is_in_cell = room != nullptr;
         if (!is_in_cell) [[likely]] {
-            room = to.is_local() ? to.ring.reserve(size) : draft_remote(to, size);
+            room = to.is_local() ? to.shm.reserve(size) : stream_.reserve(to, size);
         }
         if (room == nullptr) [[unlikely]] {
             return false;
         }
         fill(room);
         if (!to.is_local()) {
-            return send_remote(to, kind, size, room);
+            return stream_.try_send(to, kind, size, room);
         }
         if (is_in_cell) [[unlikely]] {
-            to.port->cells().publish(to.ring, static_cast<std::uint16_t>(kind), size);
+            to.shm.publish_cell(kind, size);
         } else {
-            to.ring.publish(static_cast<std::uint16_t>(kind), size);
+            to.shm.publish(kind, size);
         }
-        traffic_.shm_packets++;
-        traffic_.shm_bytes += size;
+        count_shm_packet(size);
         return true;
     }
 
-    // Packets beyond a peer's `max_copied` are best left unsent while the link is short of buffers.
-    bool welcomes_long_packet(const Peer& to) const;
+    // False while the link is low on buffers. Packets above a peer's `max_copied` are then best avoided.
+    bool accepts_long_packet(const Peer& to) const;
 
-    // Like try_send_ahead, for such a packet. `body` must stay as it is until Client::on_bulk_done.
-    bool can_gather(const Peer& to) const { return !to.conversation.is_kept && !to.parting.is_gone; }
-    bool try_send_gathered(Peer& to, Kind kind, Packet head, Packet body, void* owner);
+    // Like try_send, for such a long packet. `body` must not change until Client::on_bulk_done.
+    static bool can_send_zcopy(const Peer& to)
+    {
+        return !to.stream.is_replayable() && !to.disconnect.is_closed();
+    }
 
-    // Sends now or later, in order, from a copy if need be.
+    bool try_send_zcopy(Peer& to, Kind kind, Packet head, Packet body, void* owner)
+    {
+        return bulk_.try_send_zcopy(to, kind, head, body, owner);
+    }
+
+    // Sends now, or else queues a copy in the backlog.
     void send(Peer& to, Kind kind, Packet packet);
 
-    // The same, but ahead of the backlog. Not for Client::on_room.
-    void send_ahead(Peer& to, Kind kind, Packet packet);
+    // The same, but it overtakes the backlog. Do not call it from Client::send_pending.
+    void send_urgent(Peer& to, Kind kind, Packet packet);
 
-    // Both have Client::on_room called for the item, from `poll`, until it is finished.
-    void queue(Peer& to, Outgoing& item);
-    void queue_stream(Peer& to, Outgoing& item);
+    // Both make `poll` call Client::send_pending for the item until it is done. Data yields to packets.
+    void queue(Peer& to, PendingSend& item) { backlog_.push(to, item); }
+    void queue_data(Peer& to, PendingSend& item) { backlog_.push_data(to, item); }
 
-    // Transfers with no copy: from or to a neighbour's memory, and across the network. Each may refuse.
-    bool write(Peer& to, std::uint64_t address, std::span<const std::byte> from);
-    bool read(Peer& from, std::uint64_t address, std::span<std::byte> into);
-    Bytes max_bulk() const { return max_bulk_; }
-    bool receive_bulk(Peer& from, link::BulkTag cookie, std::span<std::byte> into, void* owner);
-    bool send_bulk(Peer& to, link::BulkTag cookie, std::span<const std::byte> from, void* owner);
+    // Transfers without packets
 
-    // Accesses by the network to memory that a peer has exposed, under a `name` of its choice. `access` may
-    // refuse, and needs a pass that is granted and current.
-    bool can_rma(const Peer& peer) const;
-    RemoteKey export_memory(const Peer& to, const void* name, std::span<std::byte> memory);
-    void revoke_memory(const void* name);
-    bool access(Peer& peer, const link::RmaOp& access, void* owner);
-    const std::unordered_set<Piece*>& accesses() const { return accesses_; } // under way
+    // For a local peer. False if the kernel refuses.
+    bool try_cma_read(Peer& from, std::uint64_t address, std::span<std::byte> into);
+    bool try_cma_write(Peer& to, std::uint64_t address, std::span<const std::byte> from);
 
-    // Moves everything along, and tells whether anything happened. `client` is the one given to the
-    // constructor, as its own type, so that packets from shared memory reach it by a direct call.
-    template <class Concrete>
-    bool poll(Concrete& client)
+    // See ShmPeer::begin_exchange. An exchange counts as a packet.
+    void finish_exchange(Peer& with, Bytes size)
     {
-        bool any = port_.poll([&](int place, std::uint16_t kind, Packet packet) {
-            return client.on_packet(peer(PeerId(neighbours_[place])), static_cast<Kind>(kind), packet);
+        with.shm.finish_exchange();
+        count_shm_packet(size);
+    }
+
+    // Across the network. The receive must be posted first. Completions go to Client::on_bulk_done.
+    Bytes max_bulk() const { return rails_.max_bulk(); }
+    bool try_receive_bulk(Peer& from, link::BulkTag tag, std::span<std::byte> into, void* owner);
+    bool try_send_bulk(Peer& to, link::BulkTag tag, std::span<const std::byte> from, void* owner);
+
+    Rma& rma() { return rma_; }
+    const Rma& rma() const { return rma_; }
+
+    // Progress
+
+    // Polls everything once, and tells whether anything happened. `client` is the one given to the
+    // constructor, as its own type, so that packets from shared memory reach it by a direct call.
+    template <class ConcreteClient>
+    bool poll(ConcreteClient& client)
+    {
+        bool any = endpoint_.poll([&](int local_rank, std::uint16_t kind, Packet packet) {
+            Peer& from = peer(PeerId(local_peers_[local_rank]));
+            return client.on_packet(from, static_cast<Kind>(kind), packet) == PollAction::proceed;
         });
-        if (!annexes_.empty()) [[unlikely]] {
-            any |= poll_annexes();
+        if (!segments_.empty()) [[unlikely]] {
+            any |= poll_inter_job_segments();
         }
         if (uses_network()) {
             any |= poll_rails();
         }
-        if (!waiting_.empty()) [[unlikely]] {
-            any |= flush();
+        if (has_backlog()) [[unlikely]] {
+            any |= flush_backlog();
         }
         return any;
     }
 
-    // Asks for acknowledgements, and tells whether all that was sent in this job has been delivered.
-    bool try_drain();
+    // For the links alone.
+    void on_packet(Packet packet) override;
+    void on_bulk_done(void* context, Bytes size) override;
 
-    // The same for a rank that may exit with no fence; see early_exit.cpp.
-    void send_acks();
-    void request_acks();
-    bool is_all_acked() const;
-    void on_fence_passed();                          // past which nobody is owed anything
-    void forget_exited(const std::set<Rank>& ranks); // repeat it, since their last packets may come late
-
-    // The peers to which traffic has been stuck for so long that the path should be tested.
-    // Call it a few times a second while waiting. Throws if data has been lost for good.
+    // Returns the peers to which traffic has been stuck for so long that the path should be tested. Call it a
+    // few times a second while waiting. Throws if data has been lost for good.
     std::vector<PeerId> check_stalls(Instant now);
+
+    bool has_received_from(PeerId id) { return peer(id).stream.has_received(); } // across the network
 
     // For a peer that `check_stalls` has returned: take a mark, and ask later whether nothing has moved
     // since.
-    std::uint32_t stall_mark(PeerId id) { return peer(id).conversation.stall.progress; }
+    std::uint32_t stall_mark(PeerId id) { return peer(id).stall.progress(); }
     bool is_stalled_at(PeerId id, std::uint32_t mark)
     {
-        return peer(id).conversation.stall.doubt_at != Instant{} && stall_mark(id) == mark;
+        return peer(id).stall.is_watched() && stall_mark(id) == mark;
     }
 
-    // For a client that gives up for good: no peer may send at once or read its memory, and no card write to
-    // it. After the second, which must not be called from within `poll`, nothing may be sent or polled.
-    void withdraw();
-    void close_links();
+    // Other jobs; see remote_jobs.cpp. Across a network, they are reached on the first rail alone.
+
+    PeerId add_job(const JobTable::Job& job);
+    bool is_foreign(PeerId id) const { return jobs().is_foreign(id); }
+    void add_rail(std::unique_ptr<link::Link> rail) { rails_.add(std::move(rail)); } // if the job had none
+
+    void add_inter_job_segment(std::unique_ptr<link::shm::Endpoint> endpoint, std::vector<PeerId> members);
+    void release_unused_segments() { segments_.release_unused(); }
+    void close_inter_job_segments() { segments_.close(); } // as the process exits
+
+    void begin_disconnect(PeerId id, Disconnect type);
+    bool is_disconnecting(PeerId id) const;
+    bool are_disconnects_delivered() const;
+    bool may_have_exited(const Peer& peer) const; // so nothing should be sent to it
+    void reconnect(PeerId id);                    // a process that has finalized may come back in a session
+
+    // Finalizing; see drain.cpp. These concern this job's ranks only.
+
+    // Requests acks, and tells whether all that was sent has been delivered.
+    bool try_drain();
+
+    // The same in steps, for a rank that may exit with no fence.
+    void send_acks();
+    void request_acks();
+    bool is_all_acked() const;
+    void on_fence_passed();                          // nobody is owed an ack for what came before
+    void forget_exited(const std::set<Rank>& ranks); // repeat it, since their last packets may come late
+
+    // For a client that has failed for good. After the first, no local peer can use this process's memory.
+    // After the second, no NIC can, and nothing may be sent or polled. Do not call that from within `poll`.
+    void revoke_cma();
+    void close_links() { rails_.close_links(); }
 
     bool uses_network() const { return !rails_.empty(); }
-    bool has_bulk_in_flight() const { return bulk_in_flight_ != 0; }
-    bool has_backlog() const { return !waiting_.empty(); }
-    link::shm::Endpoint& shm_endpoint() { return port_; }
-    std::span<const std::uint16_t> cpus_of(PeerId id) const; // none unless it is a neighbour in this job
+    bool has_bulk_in_flight() const { return bulk_.has_in_flight(); }
+    bool has_backlog() const { return !backlog_.empty(); }
+    link::shm::Endpoint& shm_endpoint() { return endpoint_; }
     const Traffic& traffic() const { return traffic_; }
     const Failover* failover() const { return failover_.get(); }
 
-    // A note in a hatch counts as a packet.
-    void count_swap(Bytes size)
+private:
+    void count_shm_packet(Bytes size)
     {
         traffic_.shm_packets++;
         traffic_.shm_bytes += size;
     }
 
-private:
-    friend class Failover;
-    friend class Stripes;
-
-    // Shared memory with processes of other jobs.
-    struct Annex {
-        std::unique_ptr<link::shm::Endpoint> port;
-        std::vector<PeerId> peers;
-    };
-
-    // kin.cpp
-    bool poll_annexes();
-    void on_farewell(Peer& from, Packet packet);
-
-    // channel.cpp
-    Peer** table() const { return reinterpret_cast<Peer**>(table_.data()); }
-    Peer& meet(PeerId id);
-    void attend(Peer& peer);
-    bool flush();
-    bool flush_queue(Peer& to, List<Outgoing, Outgoing>& queue);
-    bool try_send_bytes(Peer& to, Kind kind, Packet packet);
-
-    // Runs `call` on the rail's link, and takes a fault for a refusal if there is a rail to move to.
-    template <class Call>
-    bool is_accepted(std::size_t rail, Call call)
-    {
-        try {
-            return call(*rails_[rail]);
-        } catch (const std::exception& fault) {
-            on_link_fault(rail, fault);
-            return false;
-        }
-    }
-
-    // network.cpp
-    void on_link_fault(std::size_t rail, const std::exception& fault);
-    std::byte* draft_remote(Peer& to, Bytes size);
-    bool send_remote(Peer& to, Kind kind, Bytes size, std::byte* room);
-    bool transmit(Peer& to, Kind kind, std::uint32_t sequence, Bytes size, std::byte* room);
-    void write_header(const Peer& to, Kind kind, std::uint32_t sequence, std::byte* room) const;
-    void note_transmitted(Peer& to, Bytes size);
-    bool transmit_copy(Peer& to, Kind kind, std::uint32_t sequence, Packet payload);
-    void pay_dues(Peer& to);
+    Peer& add_peer(PeerId id);
+    bool try_send_copy(Peer& to, Kind kind, Packet packet);
+    bool poll_inter_job_segments();
     bool poll_rails();
-    void on_packet(Packet packet) override;
-    void on_bulk_done(void* owner, Bytes size) override;
+    bool flush_backlog();
     void deliver(Peer& from, Packet packet);
-    void on_signal(Peer& from, Kind kind, Packet payload);
-    bool start_piece(const Piece& model, link::BulkTag cookie, std::span<std::byte> memory);
-    bool post(Piece& piece, std::size_t rail, link::BulkTag tag, std::span<std::byte> memory);
-    void count_bulk(Peer& peer, int change);
-
-    // access.cpp
-    link::Link* usable_link(const Peer& peer) const;
-    void end_access(Piece& piece, Bytes size);
-    void break_off_accesses();
-
-    // review.cpp
-    void probe(Peer& to);
-    void inquire(Peer& to, bool is_owed, Instant now);
+    void deliver_early_packets(Peer& from);
+    void on_disconnect(Peer& from, Packet packet);
 
     Client& client_;
     Rank rank_;
-    std::optional<link::RmaSupport> least_reach_;
-    JobTable roster_;
-    std::vector<Rank> neighbours_;
-    link::shm::Endpoint port_;
-    std::vector<Annex> annexes_;
-    std::unique_ptr<link::shm::Endpoint> sink_; // for the peers of annexes that have been released
-    std::vector<std::unique_ptr<link::Link>> rails_;
-    os::Mapping table_; // of Peer*, by PeerId; pages of peers that are never met are never touched
-    std::deque<Peer> peers_;
-    List<Peer, Peer> waiting_;
-    long bulk_in_flight_ = 0;
     Traffic traffic_;
-    Bytes max_packet_ = 0; // fits every rail that the job may come to use
-    Bytes max_copied_ = 0;
-    Bytes max_bulk_ = 0;
-    Pool<Piece> pieces_;
-    std::unordered_set<Piece*> accesses_;
+    PeerTable peers_;
+    Backlog backlog_;
+
+    std::vector<Rank> local_peers_;
+    link::shm::Endpoint endpoint_;
+    InterJobSegments segments_;
+
+    RailSet rails_;
+    ReliableStream stream_;
+    StallCheck stall_check_;
+    BulkTransfers bulk_;
+    Rma rma_;
     std::unique_ptr<Failover> failover_;
 };
 

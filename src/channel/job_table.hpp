@@ -1,4 +1,4 @@
-// The jobs that this process knows, and the dense index that it gives each of their processes.
+// The jobs that this process knows, and the dense index (PeerId) that it gives each of their processes.
 #pragma once
 
 #include "util/ids.hpp"
@@ -12,11 +12,11 @@ class JobTable {
 public:
     struct Job {
         JobId id;
-        std::uint64_t token; // its packets carry this
+        std::uint64_t token; // the job's packets carry this
         Rank size;
     };
 
-    // The first job is this process's own. Gives the index of the job's rank 0; the others follow.
+    // The first job is this process's own. Returns the index of the job's rank 0; its other ranks follow.
     PeerId add(const Job& job)
     {
         entries_.push_back({job, size_});
@@ -24,8 +24,10 @@ public:
         return PeerId(entries_.back().first);
     }
 
-    std::uint32_t size() const { return size_; }
+    std::uint32_t size() const { return size_; } // of all jobs together
     const Job& own_job() const { return entries_.front().job; }
+    bool has_other_jobs() const { return size_ > static_cast<std::uint32_t>(own_job().size); }
+    bool is_foreign(PeerId peer) const { return peer >= PeerId(own_job().size); }
 
     ProcessName name_of(PeerId peer) const;
     std::optional<PeerId> find(const ProcessName& name) const;

@@ -1,20 +1,39 @@
 noinst_LTLIBRARIES += src/libchannel.la
 src_libchannel_la_SOURCES = \
+	src/channel/backlog.cpp \
+	src/channel/backlog.hpp \
+	src/channel/bulk.cpp \
+	src/channel/bulk.hpp \
 	src/channel/channel.cpp \
 	src/channel/channel.hpp \
-	src/channel/early_exit.cpp \
+	src/channel/client.hpp \
+	src/channel/disconnect.hpp \
+	src/channel/drain.cpp \
 	src/channel/failover.cpp \
 	src/channel/failover.hpp \
+	src/channel/inter_job_segments.cpp \
+	src/channel/inter_job_segments.hpp \
 	src/channel/job_table.cpp \
 	src/channel/job_table.hpp \
+	src/channel/packet.hpp \
 	src/channel/peer.hpp \
+	src/channel/peer_table.cpp \
+	src/channel/peer_table.hpp \
+	src/channel/rail_set.cpp \
+	src/channel/rail_set.hpp \
 	src/channel/reliable_stream.cpp \
+	src/channel/reliable_stream.hpp \
 	src/channel/remote_jobs.cpp \
+	src/channel/replay_buffer.hpp \
 	src/channel/rma.cpp \
+	src/channel/rma.hpp \
 	src/channel/routes.hpp \
+	src/channel/shm_peer.hpp \
 	src/channel/stall_check.cpp \
+	src/channel/stall_check.hpp \
 	src/channel/striping.cpp \
-	src/channel/striping.hpp
+	src/channel/striping.hpp \
+	src/channel/traffic.hpp
 
 check_PROGRAMS += testsuite/unit/channel_test
 TESTS += testsuite/unit/channel_test

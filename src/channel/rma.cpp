@@ -1,70 +1,77 @@
-// Accesses by the network to a peer's memory. They are outside the sequence of packets, and are not kept.
-#include "channel/failover.hpp"
+#include "channel/rma.hpp"
+
+#include "channel/peer.hpp"
+#include "channel/rail_set.hpp"
+#include "channel/traffic.hpp"
 
 namespace moor::channel {
 
-link::Link* Channel::usable_link(const Peer& peer) const
+link::Link* Rma::usable_link(const Peer& peer) const
 {
-    if (peer.is_local() || peer.conversation.is_held || (failover_ && failover_->is_halted())) {
+    if (peer.is_local() || !peer.stream.is_open() || rails_.is_halted()) {
         return nullptr;
     }
-    return rails_[peer.conversation.route.rail].get();
+    return rails_[peer.stream.route().rail];
 }
 
-bool Channel::can_rma(const Peer& peer) const
+bool Rma::is_usable(const Peer& peer) const
 {
     const link::Link* link = usable_link(peer);
-    return link != nullptr && least_reach_ && link->rma_support() >= *least_reach_;
+    return link != nullptr && min_support_ && link->rma_support() >= *min_support_;
 }
 
-RemoteKey Channel::export_memory(const Peer& to, const void* name, std::span<std::byte> memory)
+bool Rma::is_current(const Peer& peer, const RemoteKey& key)
+{
+    return key.generation == peer.stream.generation();
+}
+
+RemoteKey Rma::export_memory(const Peer& to, const void* name, std::span<std::byte> memory)
 {
     const auto start =
-        can_rma(to) && !memory.empty() ? usable_link(to)->export_memory(name, memory) : std::nullopt;
-    return {start.value_or(link::RemoteAddress()), to.conversation.epoch, start.has_value()};
+        is_usable(to) && !memory.empty() ? usable_link(to)->export_memory(name, memory) : std::nullopt;
+    return {start.value_or(link::RemoteAddress()), to.stream.generation(), start.has_value()};
 }
 
-void Channel::revoke_memory(const void* name)
+void Rma::revoke_memory(const void* name)
 {
-    for (const auto& link : rails_) {
-        if (link) {
+    for (std::size_t rail = 0; rail < rails_.size(); rail++) {
+        if (link::Link* link = rails_[rail]) {
             link->revoke_memory(name);
         }
     }
 }
 
-bool Channel::access(Peer& peer, const link::RmaOp& access, void* owner)
+bool Rma::try_start(Peer& peer, const link::RmaOp& request, void* owner)
 {
     if (usable_link(peer) == nullptr) {
         return false;
     }
-    Piece* piece = pieces_.create(Piece{.peer = &peer, .owner = owner, .is_access = true});
-    if (!is_accepted(peer.conversation.route.rail,
-                     [&](link::Link& link) { return link.post_rma(peer.id, access, piece); })) {
-        pieces_.destroy(piece);
+    const std::size_t rail = peer.stream.route().rail;
+    LinkOp* op = ops_.create(LinkOp{&peer, LinkOp::Type::rma, owner});
+    if (!rails_.try_post(rail, [&](link::Link& link) { return link.post_rma(peer.id, request, op); })) {
+        ops_.destroy(op);
         return false;
     }
-    accesses_.insert(piece);
-    count_bulk(peer, 1);
+    in_flight_.insert(op);
+    bulk_.count_in_flight(peer, 1);
     traffic_.network_accesses++;
-    traffic_.rail_bytes[peer.conversation.route.rail] +=
-        access.direction == link::RmaOp::Direction::write ? access.memory.size() : 0;
+    traffic_.rail_bytes[rail] +=
+        request.direction == link::RmaOp::Direction::write ? request.memory.size() : 0;
     return true;
 }
 
-void Channel::end_access(Piece& piece, Bytes size)
+void Rma::complete(LinkOp& op, Bytes size)
 {
-    accesses_.erase(&piece);
-    count_bulk(*piece.peer, -1);
-    client_.on_bulk_done(piece.owner, size);
-    pieces_.destroy(&piece);
+    in_flight_.erase(&op);
+    bulk_.count_in_flight(*op.peer, -1);
+    client_.on_bulk_done(op.owner, size);
+    ops_.destroy(&op);
 }
 
-// Once the links are closed.
-void Channel::break_off_accesses()
+void Rma::abort_all()
 {
-    while (!accesses_.empty()) {
-        end_access(**accesses_.begin(), 0);
+    while (!in_flight_.empty()) {
+        complete(**in_flight_.begin(), 0);
     }
 }
 

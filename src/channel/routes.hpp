@@ -1,15 +1,16 @@
 // What a channel with several rails needs from the job around it.
 //
-// The job counts *epochs*. In each, a rank has one fixed set of links, and a fixed route to every peer. An
-// epoch is announced on all nodes before it begins on any, so no link of an earlier one is in use by then.
+// The job counts *generations*. Within one, a rank has a fixed set of links and a fixed route to every peer.
+// The hub announces a generation to all nodes, which halts their ranks, and begins it when they have all
+// confirmed or a timeout has passed.
 #pragma once
 
 #include "link/link.hpp"
 
 #include <atomic>
+#include <cstdint>
 #include <exception>
 #include <memory>
-#include <optional>
 
 namespace moor::channel {
 
@@ -25,7 +26,7 @@ public:
 
     virtual const std::atomic<std::uint32_t>& announced_generation() const = 0;
 
-    // Makes the calls below speak of the latest epoch that has begun, and gives its number.
+    // Switches the calls below to the latest generation that has begun, and returns its number.
     virtual std::uint32_t update_generation() = 0;
 
     virtual std::size_t rail_count() const = 0;
@@ -33,14 +34,14 @@ public:
     virtual bool carries_packets(std::size_t rail) const = 0;       // from any peer
     virtual Route route_to(PeerId peer) const = 0;
 
-    // A packet that was made for the first rail may be sent again on any other.
+    // The limit of all rails together, since a packet that was made for one may be replayed on any other.
     virtual Bytes max_packet() const { return INT64_MAX; }
 
-    // The job answers either with a new epoch, or by ending. A loss shows no fault in the rail itself.
+    // The job responds with a new generation, or by ending. A loss does not show that the rail is faulty.
     virtual void report_fault(std::size_t rail, const std::exception& fault) = 0;
     virtual void report_loss(std::size_t rail, PeerId peer) = 0;
 
-    // There must be no further epoch: this rank has peers that would not hear of it.
+    // Forbids further generations, because this rank has peers in other jobs that would not learn of them.
     virtual void freeze() = 0;
 };
 

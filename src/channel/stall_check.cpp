@@ -1,109 +1,107 @@
-// Finding out whether what was sent has arrived, and if not, why.
-//
-// A busy peer and a dead path both leave probes unanswered, and only the agents can tell them apart. A peer
-// that answers, and still lacks what went before the probe, has lost it: a connection was reset, and the
-// provider made another without a word.
-#include "channel/failover.hpp"
+#include "channel/stall_check.hpp"
+
+#include "channel/peer.hpp"
+#include "channel/peer_table.hpp"
+#include "channel/rail_set.hpp"
 #include "link/fault.hpp"
+
+#include <algorithm>
+#include <utility>
 
 namespace moor::channel {
 namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Duration first_doubt = 1s;
-constexpr Duration later_doubts = 10s;
+constexpr Duration first_report_delay = 1s;
+constexpr Duration report_interval = 10s;
 
-// Probes that go unanswered come at up to eight times these intervals.
-constexpr Duration between_probes = 1s;
-constexpr Duration between_greetings = 200ms;
+// Each unanswered probe doubles the interval, up to `max_doublings` times.
+constexpr Duration probe_interval = 1s;
+constexpr Duration handshake_interval = 200ms;
+constexpr int max_doublings = 3;
 
-// One would be proof on a link that keeps its order.
-constexpr int answers_to_prove_loss = 4;
+// On a link that keeps packets in order, one would be proof.
+constexpr int replies_to_prove_loss = 4;
 
 } // namespace
 
-bool Channel::try_drain()
+std::vector<PeerId> StallCheck::run(Instant now)
 {
-    bool is_settled = waiting_.empty() && bulk_in_flight_ == 0;
+    std::vector<PeerId> suspects;
     for (Peer& peer : peers_) {
-        Conversation& conversation = peer.conversation;
-        if (is_foreign(peer.id) || conversation.delivered == conversation.sent) {
-            continue;
-        }
-        is_settled = false;
-        if (conversation.receipt_requested_at != conversation.sent &&
-            try_send(peer, Kind::receipt_request, 0, [](std::byte*) {})) {
-            conversation.receipt_requested_at = conversation.sent;
-        }
-    }
-    return is_settled;
-}
-
-std::vector<PeerId> Channel::check_stalls(Instant now)
-{
-    if (failover_ && !failover_->is_halted()) {
-        failover_->stripes().divide_refused();
-    }
-    std::vector<PeerId> doubted;
-    for (Peer& peer : peers_) {
-        if (failover_ && failover_->is_halted()) {
+        if (rails_.is_halted()) {
             break;
         }
-        Conversation& conversation = peer.conversation;
-        const PieceCounts& pieces = conversation.pieces;
-        Stall& stall = conversation.stall;
-        const bool has_parted = is_foreign(peer.id) && !peer.parting.has_told &&
-                                peer.parting.unanswered == 0; // and may have exited
-        const bool is_owed =
-            (conversation.delivered != conversation.sent || precedes(pieces.landed, pieces.sent)) &&
-            !has_parted;
-        if (peer.is_local() || !(is_owed || conversation.bulks != 0 || waiting_.holds(peer))) {
-            stall = {};
-            continue;
-        }
-        const std::uint32_t progress = conversation.delivered + pieces.landed + pieces.received;
-        if (stall.doubt_at == Instant{} || progress != stall.progress) {
-            stall = {progress, now + first_doubt, now};
-            continue;
-        }
-        if ((is_owed || conversation.is_held) && now >= stall.probe_at) {
-            inquire(peer, is_owed, now);
-        }
-        if (now >= stall.doubt_at) {
-            stall.doubt_at = now + later_doubts;
-            doubted.push_back(peer.id);
+        if (is_path_suspect(peer, now)) {
+            suspects.push_back(peer.id);
         }
     }
-    return doubted;
+    return suspects;
 }
 
-void Channel::inquire(Peer& to, bool is_owed, Instant now)
+bool StallCheck::is_path_suspect(Peer& peer, Instant now)
 {
-    Stall& stall = to.conversation.stall;
-    const bool is_held = to.conversation.is_held;
-    if (std::exchange(stall.was_answered, false) && is_owed && !is_held &&
-        ++stall.fruitless == answers_to_prove_loss) {
-        if (!to.conversation.is_kept) {
-            throw link::Fault(
-                fmt::format(
-                    "data that it sent to rank {}{} has been lost, though that rank can be reached again\n"
-                    "  likely cause: a firewall, or a fault in the network, has reset their connection\n"
-                    "  try: allow the job a second network; it then keeps copies, and sends lost data again",
-                    roster_.name_of(to.id).rank, is_foreign(to.id) ? " of another job" : ""),
-                to.id);
-        }
-        failover_->mourn(to);
+    PeerState& state = peer.stall;
+    const bool may_have_exited = peers_.is_foreign(peer) && !peer.disconnect.expects_reply();
+    const bool awaits_ack = peer.stream.awaits_ack() && !may_have_exited;
+    if (peer.is_local() || !(awaits_ack || peer.bulk.has_in_flight() || Backlog::is_pending(peer))) {
+        reset(peer);
+        return false;
     }
-    stall.probe_at = now + (is_held ? between_greetings : between_probes) * (1 << stall.unanswered);
-    stall.unanswered = std::min(stall.unanswered + 1, 3);
-    probe(to);
+    if (!state.is_watched() || peer.stream.progress() != state.progress_) {
+        reset(peer);
+        state.progress_ = peer.stream.progress();
+        state.report_at_ = now + first_report_delay;
+        state.probe_at_ = now;
+        return false;
+    }
+    if ((awaits_ack || !peer.stream.is_open()) && now >= state.probe_at_) {
+        probe(peer, awaits_ack, now);
+    }
+    if (now < state.report_at_) {
+        return false;
+    }
+    state.report_at_ = now + report_interval;
+    return true;
 }
 
-void Channel::probe(Peer& to)
+void StallCheck::probe(Peer& to, bool awaits_ack, Instant now)
 {
-    to.conversation.owes_probe = true;
-    attend(to);
+    PeerState& state = to.stall;
+    const bool is_open = to.stream.is_open();
+    if (std::exchange(state.has_reply_, false) && awaits_ack && is_open &&
+        ++state.replies_without_ack_ == replies_to_prove_loss) {
+        report_loss(to);
+    }
+    state.probe_at_ = now + (is_open ? probe_interval : handshake_interval) * (1 << state.unanswered_probes_);
+    state.unanswered_probes_ = std::min(state.unanswered_probes_ + 1, max_doublings);
+    stream_.schedule_probe(to);
+}
+
+void StallCheck::report_loss(const Peer& to)
+{
+    if (!to.stream.is_replayable()) {
+        throw link::Fault(
+            fmt::format(
+                "data that it sent to rank {}{} has been lost, though that rank can be reached again\n"
+                "  likely cause: a firewall, or a fault in the network, has reset their connection\n"
+                "  try: allow the job a second network; it then keeps copies, and sends lost data again",
+                peers_.jobs().name_of(to.id).rank, peers_.is_foreign(to) ? " of another job" : ""),
+            to.id);
+    }
+    rails_.report_loss(to.stream.route().rail, to.id);
+}
+
+void StallCheck::on_probe_reply(Peer& from)
+{
+    from.stall.unanswered_probes_ = 0;
+    from.stall.has_reply_ = true;
+}
+
+void StallCheck::reset(Peer& peer)
+{
+    peer.stall = {};
 }
 
 } // namespace moor::channel

@@ -1,79 +1,95 @@
-// Bulk transfers over several rails: split among those that are active, and resumed in a new epoch.
+// Bulk transfers in a job with several rails: split among the active rails, and resumed after failover.
 //
-// The receiver posts a transfer in stripes, and *grants* each to the sender. In a new epoch it posts and
-// grants again those that had not arrived. So the sender must keep its memory until it hears that all has
-// *landed*. A transfer that is posted whole on rail 0 in epoch 0 needs no grant.
+// The receiver splits a transfer into stripes, posts each, and grants it to the sender. In a new generation
+// it posts and grants again the stripes that had not arrived. So the sender must keep its buffer until the
+// whole transfer is acknowledged.
+//
+//   Packet        Payload  From      Meaning
+//   stripe_grant  Grant    receiver  This stripe is posted: send it. It is implied, and not sent, for a
+//                                    transfer that is posted whole on rail 0 in generation 0.
+//   bulk_ack      BulkTag  receiver  All stripes have arrived.
 #pragma once
 
-#include "channel/channel.hpp"
+#include "channel/bulk.hpp"
+#include "util/list.hpp"
+
+#include <list>
+#include <map>
 
 namespace moor::channel {
 
-class Failover;
-
-class Stripes {
+class Striping {
 public:
-    Stripes(Channel& channel, Failover& failover) : channel_(channel), failover_(failover) {}
+    Striping(Client& client, RailSet& rails, ReliableStream& stream, BulkTransfers& bulk)
+        : client_(client), rails_(rails), stream_(stream), bulk_(bulk)
+    {
+    }
 
-    bool receive(Peer& from, link::BulkTag cookie, std::span<std::byte> into, void* owner);
-    void send(Peer& to, link::BulkTag cookie, std::span<const std::byte> from, void* owner);
+    bool try_receive(Peer& from, link::BulkTag tag, std::span<std::byte> into, void* owner);
+    void send(Peer& to, link::BulkTag tag, std::span<const std::byte> from, void* owner);
 
     void on_grant(Peer& from, Packet packet);
-    void on_landed(Peer& from, Packet packet);
-    void on_done(Piece& piece);
+    void on_bulk_ack(Peer& from, Packet packet);
+    void on_stripe_done(LinkOp& op);
 
+    // Retries the stripes that a link has refused, and tells whether any was posted.
     bool post_waiting() { return !waiting_.empty() && retry(); }
 
-    // A link may refuse a stripe for good, if it cannot lock that much memory. Call it at each review.
-    void divide_refused();
+    // A link may refuse a stripe for ever, if it cannot pin that much memory. Call this at each stall check.
+    void split_refused();
 
-    // The links of the last epoch have been closed.
+    // For a new generation. The links of the last one have been closed.
     void restart();
 
 private:
-    struct Bulk;
+    struct Transfer;
 
     struct Grant {
-        link::BulkTag cookie = {};
-        link::BulkTag tag = {};
+        link::BulkTag transfer_tag = {};
+        link::BulkTag stripe_tag = {};
         Bytes offset = 0;
         Bytes size = 0;
-        std::uint32_t epoch = 0;
+        std::uint32_t generation = 0;
         std::uint32_t rail = 0;
     };
 
-    struct Stripe : Piece, Hook<Stripe> { // linked while it waits to be posted
-        Bulk* bulk = nullptr;
+    struct Stripe : LinkOp, Hook<Stripe> { // linked while it waits to be posted
+        Transfer* transfer = nullptr;
         Grant grant;
+
+        bool is_receive() const { return type == Type::bulk_receive; }
     };
 
-    struct Bulk {
+    struct Transfer {
         Peer* peer = nullptr;
-        link::BulkTag cookie = {};
-        bool is_inbound = false;
-        bool has_landed = false;
+        link::BulkTag tag = {};
+        LinkOp::Type type = {};
+        bool has_arrived = false;
         std::span<std::byte> memory = {};
-        void* owner = nullptr; // none while only its grants have come
-        std::list<Stripe> stripes = {};
-        std::list<Bulk>::iterator self = {};
+        void* owner = nullptr;          // null for a send of which only grants have come
+        std::list<Stripe> stripes = {}; // those that have not completed
+        std::list<Transfer>::iterator self = {};
     };
 
-    Bulk& add_bulk(Peer& peer, link::BulkTag cookie, bool is_inbound);
-    void begin(Bulk& bulk, std::span<std::byte> memory, void* owner);
-    Stripe& add_stripe(Bulk& bulk, const Grant& grant);
-    void split(Bulk& bulk, Bytes offset, Bytes size, Bytes longest);
+    Transfer& add_transfer(Peer& peer, link::BulkTag tag, LinkOp::Type type);
+    void begin(Transfer& transfer, std::span<std::byte> memory, void* owner);
+    static Stripe& add_stripe(Transfer& transfer, const Grant& grant);
+    void split(Transfer& transfer, Bytes offset, Bytes size, Bytes max_stripe);
     void post_or_queue(Stripe& stripe);
-    bool post(Stripe& stripe);
+    bool try_post(Stripe& stripe);
     bool retry();
-    void finish_if_done(Bulk& bulk);
+    void complete_if_done(Transfer& transfer);
 
-    Channel& channel_;
-    Failover& failover_;
-    std::list<Bulk> bulks_;
-    std::map<std::pair<PeerId, link::BulkTag>, Bulk*> outbound_; // until they land, and the cookie is free
+    Client& client_;
+    RailSet& rails_;
+    ReliableStream& stream_;
+    BulkTransfers& bulk_;
+
+    std::list<Transfer> transfers_;
+    std::map<std::pair<PeerId, link::BulkTag>, Transfer*> sends_; // until the ack, which frees the tag
     List<Stripe, Stripe> waiting_;
     long posted_ = 0;
-    int vain_reviews_ = 0;
+    int checks_without_post_ = 0;
     std::uint16_t serial_ = 0;
 };
 

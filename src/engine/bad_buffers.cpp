@@ -1,18 +1,18 @@
-// Telling a buffer that the program got wrong from a failure of the network.
-//
-// The kernel and the providers only say that a transfer has failed, and often drop the connection over it.
-// So after any failure, and never before, the buffers of the transfers under way are examined.
-#include "engine/engine.hpp"
+#include "engine/bad_buffers.hpp"
+
+#include "engine/peer.hpp"
 #include "os/memory_map.hpp"
+
+#include <optional>
 
 namespace moor::engine {
 
-void Engine::check_buffers()
+void abort_on_bad_buffer(const RequestTable& requests, const channel::Channel& channel, RuntimeHooks& hooks)
 {
     std::optional<os::MemoryMap> map;
-    const auto check = [&](const Transfer& transfer, Bytes size, bool is_inbound, const channel::Peer& peer) {
+    const auto check = [&](const Transfer& transfer, Bytes size, bool is_inbound, PeerId peer) {
         if (!transfer.buffer.is_contiguous()) {
-            return; // only this process copies it, and would get a signal
+            return; // only this process copies such a buffer, and it would get a signal
         }
         if (!map) {
             map.emplace();
@@ -20,22 +20,22 @@ void Engine::check_buffers()
         const auto fault = map->find_fault(std::span(transfer.buffer.address, size),
                                            is_inbound ? os::MemoryMap::Use::write : os::MemoryMap::Use::read);
         if (fault) {
-            surroundings_.abort_job(fmt::format(
-                "the buffer for data {} rank {}{} {}", is_inbound ? "from" : "to",
-                jobs().name_of(peer.id).rank, channel_.is_foreign(peer.id) ? " of another job" : "", *fault));
+            hooks.abort_job(fmt::format("the buffer for data {} rank {}{} {}", is_inbound ? "from" : "to",
+                                        channel.jobs().name_of(peer).rank,
+                                        channel.is_foreign(peer) ? " of another job" : "", *fault));
         }
     };
-    for (const auto& [ticket, transfer] : tickets_) {
+    for (const auto& [id, transfer] : requests.transfers()) {
         if (transfer->stage == Transfer::Stage::receiving) {
-            check(*transfer, transfer->goal, true,
-                  *transfer->peer); // the program may name more room than it has
+            // Only the part that the message fills, since a program may give a count beyond its buffer.
+            check(*transfer, transfer->accepted_size, true, transfer->peer->id);
         } else if (transfer->stage != Transfer::Stage::posted) {
-            check(*transfer, transfer->buffer.size, false, *transfer->peer);
+            check(*transfer, transfer->buffer.size, false, transfer->peer->id);
         }
     }
-    for (const channel::Piece* access : channel_.accesses()) {
-        const auto& transfer = *static_cast<const Transfer*>(access->owner);
-        check(transfer, transfer.buffer.size, transfer.is_get, *access->peer);
+    for (const channel::LinkOp* op : channel.rma().in_flight()) {
+        const auto& transfer = *static_cast<const Transfer*>(op->owner);
+        check(transfer, transfer.buffer.size, transfer.is_get, op->peer->id);
     }
 }
 

@@ -1,4 +1,4 @@
-// The table of what an engine can tell about its own performance.
+// The table of an engine's performance counters, which MPI_T shows.
 #pragma once
 
 #include <cstdint>

@@ -1,36 +1,35 @@
-// Progress, and the arrival of small messages.
+// Engine: construction, progress, and the dispatch of each packet that arrives.
 #include "engine/engine.hpp"
 
+#include "engine/eager.hpp"
 #include "engine/network_failure.hpp"
-#include "util/error.hpp"
 
 namespace moor::engine {
 namespace {
 
-constexpr Duration look_around_interval = std::chrono::milliseconds(250);
+constexpr Duration health_check_interval = std::chrono::milliseconds(250);
 constexpr unsigned polls_per_clock_reading = 1024;
 
 } // namespace
 
-// Tickets start from the job's token, because they are also the cookies of bulk transfers, which carry
-// no header by which a stranger's could be told.
-Engine::Engine(channel::Setup setup, RuntimeHooks& surroundings, const Tuning& tuning)
-    : surroundings_(surroundings),
-      tuning_(tuning),
+Engine::Engine(channel::Setup setup, RuntimeHooks& hooks, const Tuning& tuning)
+    : hooks_(hooks),
       self_(PeerId(setup.rank)),
+      requests_(setup.job.token, deferred_),
       channel_(std::move(setup), *this),
       waiter_(channel_.shm_endpoint(), tuning.ranks_on_node, channel_.uses_network()),
-      next_ticket_(jobs().own_job().token / 2 + 1)
+      prefetcher_(!tuning.use_cells),
+      rendezvous_(channel_, requests_, shm_rendezvous_),
+      shm_rendezvous_(self_, tuning, channel_, requests_, rendezvous_, waiter_, prefetcher_, hooks),
+      flow_sender_(tuning, channel_, requests_, deferred_),
+      flow_receiver_(tuning, channel_, matcher_, rendezvous_)
 {
     if (tuning.use_cells) {
-        channel_.shm_endpoint().cells().enable();
+        channel_.enable_cells();
     }
 }
 
-Engine::~Engine()
-{
-    discard_all();
-}
+Engine::~Engine() = default;
 
 Context Engine::world_context() const
 {
@@ -39,58 +38,114 @@ Context Engine::world_context() const
 
 Context Engine::new_context()
 {
-    const std::uint64_t serial = std::exchange(next_serial_, next_serial_ + Context::subcontexts);
+    const std::uint64_t serial = next_context_serial_;
+    next_context_serial_ += Context::subcontexts;
     return {world_context().origin + static_cast<std::uint64_t>(self_), serial};
 }
 
-void Engine::deliver(Transfer& receive, const Envelope& envelope, channel::Packet data)
+bool Engine::try_rma(Transfer& transfer, PeerId peer, const RmaOp& op)
 {
-    const Bytes offered = std::ssize(data);
-    const Bytes size = std::min(offered, receive.buffer.size);
-    if (receive.buffer.is_contiguous()) [[likely]] {
-        copy_bytes(receive.buffer.address, data.data(), size);
-    } else {
-        datatype::unpack(receive.buffer, 0, data.data(), size);
-    }
-    const Outcome outcome = size < offered ? Outcome::truncated : Outcome::success;
-    receive.status = {envelope.source, envelope.tag, size, offered, outcome};
-    receive.stage = Transfer::Stage::idle;
-    finish(receive);
+    require_network();
+    transfer.done = false;
+    transfer.stage = Transfer::Stage::rma;
+    transfer.buffer = datatype::plain_bytes(op.memory.data(), std::ssize(op.memory));
+    transfer.is_get = op.direction == RmaOp::Direction::read;
+    return channel_.rma().try_start(peer_of(peer), op, &transfer);
 }
 
-inline bool Engine::on_eager(channel::Peer& from, channel::Packet packet)
+void Engine::on_bulk_done(void* owner, Bytes size)
+{
+    Transfer& transfer = *static_cast<Transfer*>(owner);
+    if (transfer.stage == Transfer::Stage::rma) {
+        transfer.status.size = size;
+        finish(transfer);
+    } else {
+        rendezvous_.on_bulk_done(transfer, size);
+    }
+}
+
+// With no receive posted, the next packet is better left in the ring than copied as unexpected.
+inline channel::PollAction Engine::poll_action() const
+{
+    return matcher_.has_receives() ? channel::PollAction::proceed : channel::PollAction::stop;
+}
+
+inline channel::PollAction Engine::on_eager(Peer& from, channel::Packet packet)
 {
     const auto envelope = channel::payload_as<Envelope>(packet);
     const channel::Packet data = packet.subspan(sizeof envelope);
     if (Transfer* receive = matcher_.take_receive(envelope)) [[likely]] {
-        deliver(*receive, envelope, data);
-        return matcher_.has_receives(); // if not, the next packet is better off in the ring than copied
+        deliver_eager(requests_, *receive, envelope, data);
+        return poll_action();
     }
     UnexpectedMessage message;
     message.envelope = envelope;
     message.peer = &from;
     message.size = std::ssize(data);
     message.has_data = true;
-    store(message, data);
-    return true;
+    flow_receiver_.store(message, data);
+    return channel::PollAction::proceed;
 }
 
-bool Engine::on_packet(channel::Peer& from, channel::Kind kind, channel::Packet packet)
+channel::PollAction Engine::on_packet(channel::Peer& from, channel::Kind kind, channel::Packet packet)
 {
     if (kind == protocol::eager) [[likely]] {
-        return on_eager(from, packet);
+        return on_eager(static_cast<Peer&>(from), packet);
     }
-    return on_control(from, kind, packet);
+    return on_control(static_cast<Peer&>(from), kind, packet);
 }
 
-bool Engine::move_packets()
+[[gnu::noinline]] channel::PollAction Engine::on_control(Peer& from, channel::Kind kind,
+                                                         channel::Packet packet)
 {
-    require_unsevered();
+    using channel::payload_as;
+    if (kind == protocol::data) {
+        rendezvous_.on_data(from, packet);
+    } else if (kind == protocol::push_data) {
+        shm_rendezvous_.on_push_data(from, packet);
+    } else if (kind == protocol::rts || kind == protocol::rts_push) {
+        const UnexpectedMessage message = Rendezvous::parse_rts(from, packet);
+        const channel::Packet data =
+            message.has_data ? packet.subspan(sizeof(protocol::Rts)) : channel::Packet();
+        flow_receiver_.match_or_store(message, data, kind == protocol::rts ? Arrival::now : Arrival::pushed);
+    } else if (kind == protocol::cts) {
+        rendezvous_.on_cts(from, payload_as<protocol::Cts>(packet));
+    } else if (kind == protocol::fin || kind == protocol::cancel_ack) {
+        const Outcome outcome = kind == protocol::fin ? Outcome::success : Outcome::cancelled;
+        if (rendezvous_.on_reply(from, payload_as<protocol::Reply>(packet), outcome)) {
+            return poll_action(); // so that a pushed reply to a blocking send finds its receive posted
+        }
+    } else if (kind == protocol::cma_write_request) {
+        shm_rendezvous_.on_write_request(from, payload_as<protocol::CmaWriteRequest>(packet));
+    } else if (kind == protocol::cma_write_done) {
+        shm_rendezvous_.on_write_done(from, payload_as<protocol::CmaWriteDone>(packet));
+    } else if (kind == protocol::cancel) {
+        flow_receiver_.on_cancel(from, payload_as<protocol::Rts>(packet));
+    } else if (kind == protocol::flow) {
+        flow_sender_.on_flow(from, payload_as<protocol::Flow>(packet));
+    } else if (kind == protocol::deferring) {
+        flow_receiver_.on_deferring(from, payload_as<protocol::Deferring>(packet));
+    } else if (kind == protocol::tag_query) {
+        flow_sender_.on_tag_query(from, payload_as<Envelope>(packet));
+    } else if (kind == protocol::rts_ahead) {
+        const channel::Packet rts = packet.first(std::min(packet.size(), sizeof(protocol::Rts)));
+        flow_receiver_.on_rts_ahead(Rendezvous::parse_rts(from, rts));
+    } else if (kind == protocol::in_order) {
+        flow_receiver_.on_in_order(from, payload_as<protocol::Rts>(packet));
+    } else if (kind == protocol::cma_failed) {
+        check_buffers();
+    } else {
+        fail("a peer sent a packet of unknown kind {}", static_cast<int>(kind));
+    }
+    return channel::PollAction::proceed;
+}
+
+bool Engine::poll_channel()
+{
+    require_network();
     try {
         const bool any = channel_.poll(*this);
-        if (held_ != nullptr) [[unlikely]] {
-            read_in_halves(*std::exchange(held_, nullptr));
-        }
+        shm_rendezvous_.end_poll();
         return any;
     } catch (const std::exception& error) {
         on_fault(error);
@@ -100,37 +155,22 @@ bool Engine::move_packets()
 
 [[gnu::flatten]] bool Engine::progress()
 {
-    bool any = move_packets();
-    while (Request* request = finished_.pop_front())
-        [[unlikely]]
-        {
-            any = true;
-            request->done = true;
-            request->on_done(*request);
-        }
+    const bool any = poll_channel();
+    if (requests_.has_callbacks()) [[unlikely]] {
+        requests_.run_callbacks();
+        return true;
+    }
     return any;
 }
 
 bool Engine::progress_internal()
 {
-    bool any = false;
     try {
-        any = !is_severed_ && move_packets();
-        for (Request* request = is_severed_ ? nullptr : finished_.first(); request != nullptr;) {
-            if (!request->is_internal) {
-                request = finished_.after(*request);
-                continue;
-            }
-            any = true;
-            finished_.remove(*request);
-            request->done = true;
-            request->on_done(*request);
-            request = finished_.first();
-        }
+        const bool any = !has_network_failed_ && poll_channel();
+        return (!has_network_failed_ && requests_.run_internal_callbacks()) || any;
     } catch (const NetworkFailure&) {
         return false;
     }
-    return any;
 }
 
 void Engine::poll()
@@ -138,34 +178,34 @@ void Engine::poll()
     if (progress()) {
         return;
     }
-    if (++fruitless_polls_ % polls_per_clock_reading == 0) {
-        look_around(Clock::now(), {.mode = WaitState::Mode::polling});
+    if (++idle_polls_ % polls_per_clock_reading == 0) {
+        check_health(Clock::now(), {.mode = WaitState::Mode::polling});
     }
-    waiter_.give_way();
+    waiter_.yield_if_contended();
 }
 
-void Engine::rest(Waiter::Wait& wait, const Transfer* transfer, const Envelope* probe)
+void Engine::idle(Waiter::Wait& wait, const Transfer* transfer, const Envelope* probe)
 {
     const Instant now = Clock::now();
-    look_around(now, {transfer, probe});
-    waiter_.rest(wait, now, channel_.has_bulk_in_flight());
+    check_health(now, {transfer, probe});
+    waiter_.yield_or_sleep(wait, now, channel_.has_bulk_in_flight());
 }
 
-void Engine::look_around(Instant now, const WaitState& focus)
+void Engine::check_health(Instant now, const WaitState& state)
 {
-    if (now < next_look_around_ || is_severed_) {
+    if (now < next_health_check_ || has_network_failed_) {
         return;
     }
-    next_look_around_ = now + look_around_interval;
+    next_health_check_ = now + health_check_interval;
     try {
-        surroundings_.check_alive();
-        surroundings_.report_wait(focus, now);
-        const std::vector<PeerId> doubted = channel_.check_stalls(now);
-        if (!doubted.empty() && !is_severed_) {
-            check_buffers(); // a provider may drop a transfer without a word
+        hooks_.check_alive();
+        hooks_.report_wait(state, now);
+        const std::vector<PeerId> stalled = channel_.check_stalls(now);
+        if (!stalled.empty() && !has_network_failed_) {
+            check_buffers(); // a provider may silently drop a transfer whose buffer is bad
         }
-        for (const PeerId peer : doubted) {
-            surroundings_.report_stalled_path(peer, channel_.peer(peer).conversation.received != 0);
+        for (const PeerId peer : stalled) {
+            hooks_.report_stalled_path(peer, channel_.has_received_from(peer));
         }
     } catch (const std::exception& error) {
         on_fault(error);
@@ -180,7 +220,7 @@ void Engine::flush_backlog()
 void Engine::finish_sends()
 {
     wait_until(
-        [&] { return tickets_.empty() && pushed_.empty() && finished_.empty() && !channel_.has_backlog(); });
+        [&] { return requests_.is_idle() && !shm_rendezvous_.expects_push() && !channel_.has_backlog(); });
 }
 
 void Engine::drain()

@@ -1,4 +1,4 @@
-// What a message is matched by.
+// What a message is matched by: its context, source and tag.
 #pragma once
 
 #include "util/ids.hpp"
@@ -7,13 +7,13 @@
 
 namespace moor::engine {
 
-// Keeps one communicator's messages apart from all others. It is unique by construction: one process
-// makes it (Engine::new_context) and tells the rest, so there is no agreement protocol and no ceiling.
+// Keeps one communicator's messages apart from all others. It is unique by construction: one process creates
+// it (Engine::new_context) and sends it to the rest, so there is no agreement protocol and no ceiling.
 struct Context {
-    std::uint64_t origin = 0; // the maker's job, which is random, plus its rank
-    std::uint64_t serial = 0; // a multiple of `lanes`, plus the lane
+    std::uint64_t origin = 0; // the creator's job id, which is random, plus its rank
+    std::uint64_t serial = 0; // a multiple of `subcontexts`, plus the index of the subcontext
 
-    // Each context comes with a few more, for traffic that must not meet the user's.
+    // Each context comes with a few more, for the library's traffic, which must not match the program's.
     static constexpr std::uint64_t subcontexts = 4;
     Context subcontext(std::uint64_t index) const { return {origin, serial + index}; }
 
@@ -25,6 +25,7 @@ struct Context {
 constexpr Rank any_source = -2;
 constexpr int any_tag = -1;
 
+// A *pattern* is the envelope of a receive or a probe, which may have wildcards.
 struct Envelope {
     Context context;
     Rank source = 0; // the sender's rank in the communicator

@@ -1,40 +1,52 @@
-// What the engine does about a fault, and what it can tell of a wait that does not end.
+// Engine: what it does about a fault, and what it can report about a wait that does not end.
+#include "engine/bad_buffers.hpp"
 #include "engine/engine.hpp"
 #include "engine/network_failure.hpp"
 
+#include <algorithm>
+
 namespace moor::engine {
+
+void Engine::check_buffers()
+{
+    abort_on_bad_buffer(requests_, channel_, hooks_);
+}
 
 void Engine::on_fault(const std::exception& fault)
 {
-    if (!is_severed_) {
+    if (!has_network_failed_) {
         check_buffers();
     }
-    if (const auto* of_link = dynamic_cast<const link::Fault*>(&fault); of_link != nullptr && !is_severed_) {
-        surroundings_.report_fault(*of_link);
+    const auto* link_fault = dynamic_cast<const link::Fault*>(&fault);
+    if (link_fault != nullptr && !has_network_failed_) {
+        hooks_.report_fault(*link_fault);
     }
-    if (is_severed_) {
-        throw_severance();
+    if (has_network_failed_) {
+        throw_network_failure();
     }
-    surroundings_.fail_job(fault.what());
+    hooks_.fail_job(fault.what());
 }
 
 void Engine::fail_network(std::string reason)
 {
-    is_severed_ = true;
-    severance_ = std::move(reason);
-    paused_.clear();
-    channel_.withdraw();
+    has_network_failed_ = true;
+    failure_reason_ = std::move(reason);
+    flow_receiver_.forget_paused();
+    for (Peer& peer : peers_) {
+        peer.credit.revoke(); // so every send polls first, which throws
+    }
+    channel_.revoke_cma();
 }
 
-// The exception frees transfers that are still queued. No queue is ever looked at again but the matcher's,
-// which therefore starts afresh.
-void Engine::throw_severance()
+// Unwinding frees transfers that are still queued. The matcher's queues are the only ones that are ever used
+// again, so the matcher is rebuilt.
+void Engine::throw_network_failure()
 {
-    discard_all();
+    flow_receiver_.discard_all();
     std::destroy_at(&matcher_);
     std::construct_at(&matcher_);
-    tickets_.clear();
-    throw NetworkFailure(severance_);
+    requests_.forget_all();
+    throw NetworkFailure(failure_reason_);
 }
 
 std::vector<const Transfer*> Engine::pending_transfers() const
@@ -43,7 +55,7 @@ std::vector<const Transfer*> Engine::pending_transfers() const
     matcher_.for_each_receive(
         [&](const QueueEntry& entry) { transfers.push_back(static_cast<const Transfer*>(&entry)); });
     std::ranges::sort(transfers, std::greater(), &Transfer::order);
-    for (const auto& [ticket, transfer] : tickets_) {
+    for (const auto& [id, transfer] : requests_.transfers()) {
         transfers.push_back(transfer);
     }
     return transfers;

@@ -1,123 +1,213 @@
-// Finding messages that wait at their senders; see holds.hpp.
+// The receiver's half of flow control; see flow_control.hpp.
 //
-// Whenever a posted receive could match something in a hold, the holder owes an answer about its tag or about
-// any tag. Each answer renews the want if it is still needed, so it does not matter which receive gets the
-// message, or that one is cancelled.
+// Whenever a posted receive could match a deferred send, a query for its tag or for any_tag is outstanding.
+// After each answer the query is repeated if it is still needed. So it does not matter which receive gets the
+// message, or that a receive is cancelled.
 //
-// Nothing takes back a want that is no longer needed, or tells of a hold that has served its purpose. Instead
-// the pause is renewed whenever the records may have doubled, and both ends start again from what is alive.
-#include "engine/engine.hpp"
+// No packet withdraws a query, or reports that a queue is empty, so stale records pile up at both ends. When
+// their number may have doubled, the receiver renews the pause, and both ends rebuild them from what is live.
+#include "engine/flow_control.hpp"
+
+#include "util/copy.hpp"
+
+#include <limits>
 
 namespace moor::engine {
 namespace {
 
-bool could_match(const Envelope& pattern, const Origin& origin)
+bool could_match(const Envelope& pattern, const Source& source)
 {
-    return pattern.context == origin.context &&
-           (pattern.source == any_source || pattern.source == origin.source);
-}
-
-// Until `visit` returns false.
-void visit_holders(Holders& holders, const Envelope& pattern, auto visit)
-{
-    auto at = holders.lower_bound({Origin::of(pattern), PeerId{}}); // any_source is below every rank
-    while (at != holders.end() && could_match(pattern, at->second.origin) && visit(at->second)) {
-        ++at;
-    }
+    return pattern.context == source.context &&
+           (pattern.source == any_source || pattern.source == source.rank);
 }
 
 } // namespace
 
-// It comes anew in each pause, in which the holder has forgotten what was wanted.
-void Engine::on_holding(channel::Peer& from, const protocol::Holding& holding)
+FlowReceiver::FlowReceiver(const Tuning& tuning, channel::Channel& channel, Matcher& matcher,
+                           Rendezvous& rendezvous)
+    : unexpected_limit_(tuning.unexpected_limit),
+      min_record_budget_(tuning.min_record_budget),
+      channel_(channel),
+      matcher_(matcher),
+      rendezvous_(rendezvous)
 {
-    resume_if_relieved(); // for one that had parted when the others resumed
-    renew_pauses_if_due();
-    if (!from.credit.paused_by_us) {
-        return;
-    }
-    if (holders_.empty()) {
-        list_patterns();
-    }
-
-    const Origin origin = Origin::of(holding.envelope);
-    Holder& holder = holders_[{origin, from.id}] = {&from, origin};
-    for (const Rank source : {origin.source, any_source}) {
-        const Origin wanted = {origin.context, source};
-        for (auto pattern = patterns_.lower_bound(wanted.with_tag(std::numeric_limits<int>::min()));
-             pattern != patterns_.end() && Origin::of(*pattern) == wanted; ++pattern) {
-            serve_receives(holder, pattern->tag);
-        }
-    }
-    room_for_records_ += holding.is_renewed != 0 ? 2 * (1 + std::ssize(holder.wanted)) : -1;
 }
 
-void Engine::list_patterns()
+void FlowReceiver::match_or_store(const UnexpectedMessage& message, channel::Packet data, Arrival arrival)
+{
+    if (Transfer* receive = matcher_.take_receive(message.envelope)) {
+        rendezvous_.accept(*receive, message, data, arrival);
+    } else {
+        store(message, data);
+    }
+}
+
+void FlowReceiver::store(const UnexpectedMessage& header, channel::Packet data)
+{
+    auto* message = new (::operator new(sizeof(UnexpectedMessage) + data.size())) UnexpectedMessage(header);
+    copy_bytes(message->data(), data.data(), std::ssize(data));
+    matcher_.store(*message);
+
+    unexpected_bytes_ += unexpected_overhead + std::ssize(data);
+    Peer& sender = *message->peer;
+    if (unexpected_bytes_ > unexpected_limit_ && !sender.is_paused_by_us) {
+        paused_.push_back(&sender);
+        send_flow(sender, true);
+    }
+}
+
+// The packet overtakes the backlog. Otherwise two ranks that flood each other would pause only afterwards.
+void FlowReceiver::send_flow(Peer& sender, bool is_paused)
+{
+    sender.is_paused_by_us = is_paused;
+    const protocol::Flow flow = {++flow_serial_, is_paused ? 1U : 0U};
+    channel_.send_urgent(sender, protocol::flow, channel::as_packet(flow));
+}
+
+void FlowReceiver::discard(UnexpectedMessage& message)
+{
+    unexpected_bytes_ -= unexpected_overhead + (message.has_data ? message.size : 0);
+    ::operator delete(&message);
+    resume_if_relieved();
+}
+
+void FlowReceiver::resume_if_relieved()
+{
+    if (paused_.empty() || unexpected_bytes_ > unexpected_limit_ / 2) {
+        return;
+    }
+    for (Peer* sender : std::exchange(paused_, {})) {
+        if (channel_.may_have_exited(*sender)) {
+            paused_.push_back(sender);
+        } else {
+            send_flow(*sender, false);
+        }
+    }
+    std::erase_if(queues_, [](const auto& entry) { return !entry.second.peer->is_paused_by_us; });
+}
+
+void FlowReceiver::on_cancel(Peer& from, const protocol::Rts& rts)
+{
+    if (UnexpectedMessage* message = matcher_.find_rts(rts.envelope, from, rts.sender_id)) {
+        matcher_.remove(*message);
+        discard(*message);
+    } else if (take_ahead(ahead_.find_rts(rts.envelope, from, rts.sender_id)) == nullptr) {
+        return; // it has matched
+    }
+    channel_.send(from, protocol::cancel_ack, channel::as_packet(protocol::Reply{rts.sender_id}));
+}
+
+void FlowReceiver::discard_all()
+{
+    forget_paused();
+    while (UnexpectedMessage* message = matcher_.oldest_message()) {
+        matcher_.remove(*message);
+        discard(*message);
+    }
+    while (take_ahead(ahead_.oldest_message()) != nullptr) {
+    }
+    queues_.clear();
+}
+
+// Stops when `visit` returns false.
+void FlowReceiver::for_matching_queues(const Envelope& pattern, auto visit)
+{
+    auto at = queues_.lower_bound({Source::of(pattern), PeerId{}}); // any_source is below every rank
+    while (at != queues_.end() && could_match(pattern, at->second.source) && visit(at->second)) {
+        ++at;
+    }
+}
+
+// A sender repeats this notice in each pause, having forgotten the earlier queries.
+void FlowReceiver::on_deferring(Peer& from, const protocol::Deferring& notice)
+{
+    resume_if_relieved(); // this sender may have been disconnected when the others were resumed
+    renew_pauses_if_due();
+    if (!from.is_paused_by_us) {
+        return;
+    }
+    if (queues_.empty()) {
+        reset_records();
+    }
+
+    const Source source = Source::of(notice.envelope);
+    RemoteQueue& queue = queues_[{source, from.id}] = {&from, source};
+    for (const Rank rank : {source.rank, any_source}) {
+        const Source wanted = {source.context, rank};
+        for (auto pattern = patterns_.lower_bound(wanted.with_tag(std::numeric_limits<int>::min()));
+             pattern != patterns_.end() && Source::of(*pattern) == wanted; ++pattern) {
+            serve_receives(queue, pattern->tag);
+        }
+    }
+    record_budget_ += notice.is_renewed != 0 ? 2 * (1 + std::ssize(queue.queried)) : -1;
+}
+
+void FlowReceiver::reset_records()
 {
     patterns_.clear();
     matcher_.for_each_receive([&](const QueueEntry& receive) { patterns_.insert(receive.envelope); });
-    room_for_records_ = tuning_.min_record_budget + 2 * matcher_.receive_count();
+    record_budget_ = min_record_budget_ + 2 * matcher_.receive_count();
 }
 
-void Engine::renew_pauses_if_due()
+void FlowReceiver::renew_pauses_if_due()
 {
-    if (room_for_records_ >= 0 || holders_.empty()) {
+    if (record_budget_ >= 0 || queues_.empty()) {
         return;
     }
-    std::set<channel::Peer*> senders;
-    for (const auto& [key, holder] : holders_) {
-        if (!has_parted(*holder.peer) && senders.insert(holder.peer).second) {
-            set_pause(*holder.peer, true);
+    std::set<Peer*> senders;
+    for (const auto& [key, queue] : queues_) {
+        if (!channel_.may_have_exited(*queue.peer) && senders.insert(queue.peer).second) {
+            send_flow(*queue.peer, true);
         }
     }
-    std::erase_if(holders_, [&](const auto& entry) { return senders.contains(entry.second.peer); });
-    list_patterns();
+    std::erase_if(queues_, [&](const auto& entry) { return senders.contains(entry.second.peer); });
+    reset_records();
 }
 
-void Engine::seek_for(const Transfer& receive)
+void FlowReceiver::on_posted(const Transfer& receive)
 {
     const Envelope pattern = receive.envelope;
-    room_for_records_ -= patterns_.insert(pattern).second ? 1 : 0;
-    visit_holders(holders_, pattern, [&](Holder& holder) {
-        serve_receives(holder, pattern.tag);
+    record_budget_ -= patterns_.insert(pattern).second ? 1 : 0;
+    for_matching_queues(pattern, [&](RemoteQueue& queue) {
+        serve_receives(queue, pattern.tag);
         return receive.stage == Transfer::Stage::posted;
     });
     renew_pauses_if_due();
 }
 
-// Gives the receives of one tag what has come ahead, and asks for more if some are left.
-void Engine::serve_receives(Holder& holder, int tag)
+// Matches the receives of one tag with the messages that have come ahead, and queries if receives are left.
+void FlowReceiver::serve_receives(RemoteQueue& queue, int tag)
 {
-    const Envelope envelope = holder.origin.with_tag(tag);
+    const Envelope envelope = queue.source.with_tag(tag);
     while (Transfer* receive = matcher_.find_receive(envelope)) {
         if (tag != any_tag && receive->envelope.tag == any_tag) {
-            holder.blocked.insert(tag);
+            queue.blocked.insert(tag);
             return;
         }
         const std::unique_ptr<UnexpectedMessage> message = take_ahead(find_ahead(envelope));
         if (message == nullptr) {
-            want(holder, tag);
+            query(queue, tag);
             return;
         }
-        matcher_.withdraw(*receive);
-        accept(*receive, *message, {message->data(), 0}, Arrival::earlier);
+        matcher_.remove_receive(*receive);
+        rendezvous_.accept(*receive, *message, {message->data(), 0}, Arrival::earlier);
     }
 }
 
-void Engine::want(Holder& holder, int tag)
+void FlowReceiver::query(RemoteQueue& queue, int tag)
 {
-    if (holder.wanted.insert(tag).second) {
-        room_for_records_--;
-        tell(*holder.peer, protocol::want, holder.origin.with_tag(tag));
+    if (queue.queried.insert(tag).second) {
+        record_budget_--;
+        channel_.send(*queue.peer, protocol::tag_query, channel::as_packet(queue.source.with_tag(tag)));
     }
 }
 
-UnexpectedMessage* Engine::find_ahead(const Envelope& pattern)
+UnexpectedMessage* FlowReceiver::find_ahead(const Envelope& pattern)
 {
     return pattern.tag != any_tag ? ahead_.find_message(pattern) : nullptr;
 }
 
-std::unique_ptr<UnexpectedMessage> Engine::take_ahead(UnexpectedMessage* message)
+std::unique_ptr<UnexpectedMessage> FlowReceiver::take_ahead(UnexpectedMessage* message)
 {
     if (message != nullptr) {
         ahead_.remove(*message);
@@ -125,16 +215,16 @@ std::unique_ptr<UnexpectedMessage> Engine::take_ahead(UnexpectedMessage* message
     return std::unique_ptr<UnexpectedMessage>(message);
 }
 
-// For a probe, which must not see a message that a posted receive may yet get.
-UnexpectedMessage* Engine::seek(const Envelope& pattern)
+// A probe must not see a message that a posted receive may yet get.
+UnexpectedMessage* FlowReceiver::probe_deferred(const Envelope& pattern)
 {
     UnexpectedMessage* message = find_ahead(pattern);
     if (message != nullptr && matcher_.find_receive(message->envelope) == nullptr) {
         return message;
     }
-    visit_holders(holders_, pattern, [&](Holder& holder) {
-        if (find_ahead(holder.origin.with_tag(pattern.tag)) == nullptr) {
-            want(holder, pattern.tag);
+    for_matching_queues(pattern, [&](RemoteQueue& queue) {
+        if (find_ahead(queue.source.with_tag(pattern.tag)) == nullptr) {
+            query(queue, pattern.tag);
         }
         return true;
     });
@@ -142,37 +232,44 @@ UnexpectedMessage* Engine::seek(const Envelope& pattern)
     return nullptr;
 }
 
-// Null if the pause has ended meanwhile.
-Holder* Engine::note_answer(const channel::Peer& from, const Envelope& wanted)
+UnexpectedMessage* FlowReceiver::take_deferred(const Envelope& pattern)
 {
-    const auto found = holders_.find({Origin::of(wanted), from.id});
-    if (found == holders_.end()) {
+    UnexpectedMessage* message = take_ahead(probe_deferred(pattern)).release();
+    unexpected_bytes_ += message != nullptr ? unexpected_overhead : 0;
+    return message;
+}
+
+// Returns null if the pause has ended meanwhile.
+FlowReceiver::RemoteQueue* FlowReceiver::on_answer(const Peer& from, const Envelope& queried)
+{
+    const auto found = queues_.find({Source::of(queried), from.id});
+    if (found == queues_.end()) {
         return nullptr;
     }
-    found->second.wanted.erase(wanted.tag);
+    found->second.queried.erase(queried.tag);
     return &found->second;
 }
 
-void Engine::on_ahead(const UnexpectedMessage& message)
+void FlowReceiver::on_rts_ahead(const UnexpectedMessage& message)
 {
     ahead_.store(*new UnexpectedMessage(message));
-    if (Holder* holder = note_answer(*message.peer, message.envelope)) {
-        serve_receives(*holder, message.envelope.tag);
+    if (RemoteQueue* queue = on_answer(*message.peer, message.envelope)) {
+        serve_receives(*queue, message.envelope.tag);
     }
 }
 
-void Engine::on_turn(channel::Peer& from, const protocol::Rts& offer)
+void FlowReceiver::on_in_order(Peer& from, const protocol::Rts& rts)
 {
-    if (const auto message = take_ahead(ahead_.find_offer(offer.envelope, from, offer.ticket))) {
+    if (const auto message = take_ahead(ahead_.find_rts(rts.envelope, from, rts.sender_id))) {
         match_or_store(*message, {message->data(), 0}, Arrival::earlier);
     }
-    const Envelope any = Origin::of(offer.envelope).with_tag(any_tag);
-    Holder* holder = note_answer(from, any);
-    if (holder != nullptr && matcher_.find_receive(any) != nullptr) {
-        want(*holder, any_tag);
-    } else if (holder != nullptr) {
-        for (const int tag : std::exchange(holder->blocked, {})) {
-            serve_receives(*holder, tag);
+    const Envelope any = Source::of(rts.envelope).with_tag(any_tag);
+    RemoteQueue* queue = on_answer(from, any);
+    if (queue != nullptr && matcher_.find_receive(any) != nullptr) {
+        query(*queue, any_tag);
+    } else if (queue != nullptr) {
+        for (const int tag : std::exchange(queue->blocked, {})) {
+            serve_receives(*queue, tag);
         }
     }
 }

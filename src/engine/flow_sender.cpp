@@ -1,136 +1,99 @@
-// Sends that wait at their sender; see holds.hpp.
-#include "engine/engine.hpp"
+// The sender's half of flow control; see flow_control.hpp.
+#include "engine/flow_control.hpp"
+
+#include <cstring>
 
 namespace moor::engine {
 
-void Engine::on_flow(channel::Peer& from, const protocol::Flow& flow)
+void FlowSender::on_flow(Peer& from, const protocol::Flow& flow)
 {
-    channel::Credit& credit = from.credit;
-    if (flow.serial < credit.flow_heard) {
+    if (!from.credit.update(flow)) {
         return;
     }
-    credit.flow_heard = flow.serial;
-    credit.paused_by_peer = flow.is_paused != 0;
-    credit.allowance = 0;
-    credit.offers_in_pause = credit.paused_by_peer ? credit.offers_in_pause : 0;
-
-    auto at = holds_.lower_bound({from.id, {{}, std::numeric_limits<Rank>::min()}});
-    while (at != holds_.end() && at->first.first == from.id) {
-        Hold& hold = at->second;
-        hold.wanted.clear();
-        if (from.backlog.holds(hold.porter)) {
-            from.backlog.remove(hold.porter);
+    deferred_.filter(from.id, [&](DeferredQueue& queue) {
+        queue.clear_queries();
+        if (queue.is_queued()) {
+            queue.dequeue();
         }
-        if (hold.sends.empty()) {
-            at = holds_.erase(at);
-            continue;
+        if (queue.oldest() == nullptr) {
+            return false;
         }
-        if (credit.paused_by_peer) {
-            tell(from, protocol::holding, protocol::Holding{hold.porter.envelope, 1});
+        if (from.credit.is_paused()) {
+            announce(from, queue, true);
         } else {
-            channel_.queue(from, hold.porter);
+            channel_.queue(from, queue);
         }
-        ++at;
-    }
+        return true;
+    });
 }
 
-// Tells whether the send has been taken care of.
-bool Engine::withhold(Transfer& send)
+void FlowSender::announce(Peer& to, const DeferredQueue& queue, bool is_renewed)
 {
-    channel::Peer& to = *send.peer;
-    const Holds::key_type key = {to.id, Origin::of(send.envelope)};
-    if (!holds_.contains(key)) {
-        if (!to.credit.paused_by_peer || to.credit.offers_in_pause < tuning_.max_rts_in_pause) {
+    const protocol::Deferring notice = {queue.source().with_tag(any_tag), is_renewed ? 1U : 0U};
+    channel_.send(to, protocol::deferring, channel::as_packet(notice));
+}
+
+// While a queue exists, even after the pause, new sends join it, so that they stay in order.
+bool FlowSender::try_defer(Transfer& send)
+{
+    Peer& to = *send.peer;
+    const Source source = Source::of(send.envelope);
+    DeferredQueue* queue = deferred_.find(to.id, source);
+    if (queue == nullptr) {
+        if (!to.credit.is_paused() || to.credit.rts_in_pause() < max_rts_in_pause_) {
             return false;
         }
-        Transfer& porter = holds_[key].porter;
-        porter.stage = Transfer::Stage::emptying;
-        porter.envelope = key.second.with_tag(any_tag);
-        tell(to, protocol::holding, protocol::Holding{porter.envelope, 0});
+        queue = &deferred_.add(to.id, source);
+        announce(to, *queue, false);
     }
 
-    Hold& hold = holds_.at(key);
-    give_ticket(send);
-    send.stage = Transfer::Stage::withheld;
-    send.is_in_hold = true;
-    hold.sends.emplace_hint(hold.sends.end(), send.ticket, &send);
-    hold.unoffered.push(send);
-    if (hold.wanted.erase(any_tag) != 0) {
-        give_turn(hold);
-    } else if (hold.wanted.erase(send.envelope.tag) != 0) {
-        offer_from(hold, send, protocol::ahead);
+    requests_.assign_id(send);
+    queue->push(send);
+    if (queue->take_query(any_tag)) {
+        release_oldest(*queue);
+    } else if (queue->take_query(send.envelope.tag)) {
+        send_rts(*queue, send, protocol::rts_ahead);
     }
     return true;
 }
 
-// One that finds no hold, or no pause, was overtaken by the end of the pause.
-void Engine::on_want(channel::Peer& from, const Envelope& wanted)
+void FlowSender::on_tag_query(Peer& from, const Envelope& query)
 {
-    const auto found = holds_.find({from.id, Origin::of(wanted)});
-    if (found == holds_.end() || !from.credit.paused_by_peer) {
-        return;
+    DeferredQueue* queue = deferred_.find(from.id, Source::of(query));
+    if (queue == nullptr || !from.credit.is_paused()) {
+        return; // the end of the pause has overtaken this query
     }
-    Hold& hold = found->second;
-    if (wanted.tag == any_tag && !hold.sends.empty()) {
-        give_turn(hold);
-    } else if (QueueEntry* oldest = *hold.unoffered.find(wanted)) {
-        offer_from(hold, static_cast<Transfer&>(*oldest), protocol::ahead);
+    if (query.tag == any_tag && queue->oldest() != nullptr) {
+        release_oldest(*queue);
+    } else if (Transfer* send = queue->oldest_unsent(query)) {
+        send_rts(*queue, *send, protocol::rts_ahead);
     } else {
-        hold.wanted.insert(wanted.tag);
+        queue->add_query(query.tag);
     }
 }
 
-void Engine::offer_from(Hold& hold, Transfer& send, channel::Kind kind)
+void FlowSender::send_rts(DeferredQueue& queue, Transfer& send, channel::Kind kind)
 {
-    hold.unoffered.remove(send);
-    send.stage = Transfer::Stage::offered;
-    tell(*send.peer, kind, offer_of(send));
+    queue.on_sent(send);
+    send.stage = Transfer::Stage::rts_sent;
+    channel_.send(*send.peer, kind, channel::as_packet(Rendezvous::rts_for(send)));
 }
 
-void Engine::give_turn(Hold& hold)
+void FlowSender::release_oldest(DeferredQueue& queue)
 {
-    Transfer& oldest = *hold.sends.begin()->second;
-    if (oldest.stage == Transfer::Stage::withheld) {
-        offer_from(hold, oldest, protocol::rts);
+    Transfer& oldest = *queue.oldest();
+    if (oldest.stage == Transfer::Stage::deferred) {
+        send_rts(queue, oldest, protocol::rts);
     }
-    tell(*oldest.peer, protocol::turn, offer_of(oldest));
-    leave_hold(oldest);
+    channel_.send(*oldest.peer, protocol::in_order, channel::as_packet(Rendezvous::rts_for(oldest)));
+    queue.remove(oldest);
 }
 
-// Sends what is in a hold as if it had never been there, and tells whether it has finished.
-bool Engine::empty_hold(channel::Peer& to, const Transfer& porter)
+bool FlowSender::try_send_in_order(const Transfer& send)
 {
-    const auto found = holds_.find({to.id, Origin::of(porter.envelope)});
-    Hold& hold = found->second;
-    while (!hold.sends.empty()) {
-        Transfer& oldest = *hold.sends.begin()->second;
-        const bool is_unoffered = oldest.stage == Transfer::Stage::withheld;
-        const protocol::Rts offer = offer_of(oldest);
-        const auto fill = [&](std::byte* room) { std::memcpy(room, &offer, sizeof offer); };
-        if (must_poll_first(to) ||
-            !(is_unoffered ? send_first_packet(oldest)
-                           : channel_.try_send_ahead(to, protocol::turn, sizeof offer, fill))) {
-            return false;
-        }
-        if (oldest.is_in_hold) { // or else it is over
-            if (is_unoffered) {
-                hold.unoffered.remove(oldest);
-            }
-            leave_hold(oldest);
-        }
-    }
-    holds_.erase(found);
-    return true;
-}
-
-void Engine::leave_hold(Transfer& send)
-{
-    Hold& hold = holds_.at({send.peer->id, Origin::of(send.envelope)});
-    if (send.stage == Transfer::Stage::withheld) {
-        hold.unoffered.remove(send);
-    }
-    hold.sends.erase(send.ticket);
-    send.is_in_hold = false;
+    const protocol::Rts rts = Rendezvous::rts_for(send);
+    return channel_.try_send(*send.peer, protocol::in_order, sizeof rts,
+                             [&](std::byte* room) { std::memcpy(room, &rts, sizeof rts); });
 }
 
 } // namespace moor::engine

@@ -1,13 +1,17 @@
 noinst_LTLIBRARIES += src/libengine.la
 src_libengine_la_SOURCES = \
 	src/engine/bad_buffers.cpp \
+	src/engine/bad_buffers.hpp \
 	src/engine/counters.cpp \
 	src/engine/counters.hpp \
+	src/engine/deferred_sends.cpp \
 	src/engine/deferred_sends.hpp \
+	src/engine/eager.hpp \
 	src/engine/engine.cpp \
 	src/engine/engine.hpp \
 	src/engine/envelope.hpp \
 	src/engine/failure.cpp \
+	src/engine/flow_control.hpp \
 	src/engine/flow_receiver.cpp \
 	src/engine/flow_sender.cpp \
 	src/engine/lock.cpp \
@@ -16,15 +20,23 @@ src_libengine_la_SOURCES = \
 	src/engine/matcher.hpp \
 	src/engine/network_failure.hpp \
 	src/engine/pair_exchange.cpp \
+	src/engine/peer.hpp \
 	src/engine/progress_thread.cpp \
 	src/engine/progress_thread.hpp \
 	src/engine/protocol.hpp \
 	src/engine/queue_table.cpp \
 	src/engine/queue_table.hpp \
 	src/engine/rendezvous.cpp \
+	src/engine/rendezvous.hpp \
 	src/engine/request.hpp \
-	src/engine/sending.cpp \
+	src/engine/request_table.cpp \
+	src/engine/request_table.hpp \
+	src/engine/ring_prefetcher.hpp \
+	src/engine/runtime_hooks.hpp \
+	src/engine/send.cpp \
 	src/engine/shm_rendezvous.cpp \
+	src/engine/shm_rendezvous.hpp \
+	src/engine/tuning.hpp \
 	src/engine/unexpected.cpp \
 	src/engine/waiter.cpp \
 	src/engine/waiter.hpp
@@ -34,8 +46,8 @@ check_LTLIBRARIES += testsuite/libcluster.la
 testsuite_libcluster_la_SOURCES = \
 	testsuite/unit/support/cluster.cpp \
 	testsuite/unit/support/cluster.hpp \
-	testsuite/unit/support/cross_memory.cpp \
-	testsuite/unit/support/cross_memory.hpp \
+	testsuite/unit/support/cma_hooks.cpp \
+	testsuite/unit/support/cma_hooks.hpp \
 	testsuite/unit/support/simulated_link.cpp \
 	testsuite/unit/support/simulated_link.hpp
 
@@ -44,7 +56,7 @@ TESTS += testsuite/unit/engine_test
 testsuite_unit_engine_test_SOURCES = \
 	testsuite/unit/engine/fabric.cpp \
 	testsuite/unit/engine/failures.cpp \
-	testsuite/unit/engine/floods.cpp \
+	testsuite/unit/engine/flow_control.cpp \
 	testsuite/unit/engine/groups.cpp \
 	testsuite/unit/engine/locking.cpp \
 	testsuite/unit/engine/matching.cpp \

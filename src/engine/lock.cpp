@@ -33,10 +33,10 @@ long membarrier(int command)
 void Lock::bias_to_this_thread()
 {
     is_in_use_.store(true, std::memory_order_relaxed);
-    if (home_ == nobody && !is_enabled() &&
+    if (favoured_ == nobody && !is_enabled() &&
         (std::max(membarrier(MEMBARRIER_CMD_QUERY), 0L) & MEMBARRIER_CMD_PRIVATE_EXPEDITED) != 0) {
-        home_ = this_thread();
-        biased_to_.store(home_, std::memory_order_relaxed);
+        favoured_ = this_thread();
+        biased_to_.store(favoured_, std::memory_order_relaxed);
     }
 }
 
@@ -44,7 +44,7 @@ void Lock::enable()
 {
     is_in_use_.store(true, std::memory_order_relaxed);
     is_enabled_.store(true, std::memory_order_relaxed);
-    home_ = nobody;
+    favoured_ = nobody;
     biased_to_.store(nobody, std::memory_order_release); // whoever sees this sees `is_held_by_bias_` too
 }
 
@@ -112,9 +112,9 @@ inline bool Lock::try_bias()
     while (is_held_by_bias_.load(std::memory_order_acquire)) {
         std::this_thread::sleep_for(pause_for_biased_owner);
     }
-    home_streak_ = this_thread() == home_ ? home_streak_ + 1 : 0;
-    if (home_streak_ >= entries_to_regain_bias) {
-        biased_to_.store(home_, std::memory_order_relaxed);
+    favoured_streak_ = this_thread() == favoured_ ? favoured_streak_ + 1 : 0;
+    if (favoured_streak_ >= entries_to_regain_bias) {
+        biased_to_.store(favoured_, std::memory_order_relaxed);
     }
 }
 
@@ -170,18 +170,18 @@ void Lock::when_released(std::function<void()> action)
     deferred_->push_back(std::move(action));
 }
 
-void Lock::sleep(link::shm::Doorbell& bell, link::shm::Doorbell::Sequence ticket, Duration limit)
+void Lock::sleep(link::shm::Doorbell& doorbell, link::shm::Doorbell::Sequence armed, Duration limit)
 {
-    bell_ = &bell;
+    doorbell_ = &doorbell;
     sleepers_++;
-    without([&] { bell.sleep(ticket, limit); });
+    without([&] { doorbell.sleep(armed, limit); });
     sleepers_--;
 }
 
 void Lock::wake_sleepers()
 {
     if (sleepers_ != 0) {
-        bell_->ring();
+        doorbell_->ring();
     }
 }
 

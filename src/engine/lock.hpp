@@ -13,10 +13,10 @@ namespace moor::engine {
 // Recursive, because a signal handler may abort or exit. None of the program's callbacks runs under it.
 class Lock {
 public:
-    // Call both while holding the lock (Guard::Always). There is no way back from either.
+    // Both make all later calls take the lock, for good. Call them while holding it (Guard::Always).
     //
-    // After the first, calls take the lock, and this thread does so with no atomic instruction for as long as
-    // no other wants it. The second is for threads that communicate at the same time, so waits stop spinning.
+    // With a bias, this thread takes the lock with no atomic instruction for as long as no other wants it.
+    // `enable` is for threads that communicate at the same time: there is no bias, and waits do not spin.
     void bias_to_this_thread();
     void enable();
 
@@ -38,14 +38,14 @@ public:
         return action();
     }
 
-    // Has this thread run `action` when it next releases the lock, or now if it does not hold it. For the
-    // program's code that falls due where other threads must stay out, as in a destructor.
+    // Runs `action` when this thread next releases the lock, or now if it does not hold it. This is for the
+    // program's callbacks that become due where the lock cannot be released, as in a destructor.
     void when_released(std::function<void()> action);
 
-    // Sleeps with the lock released, until the bell rings or another thread has been in the library.
-    void sleep(link::shm::Doorbell& bell, link::shm::Doorbell::Sequence ticket, Duration limit);
+    // Sleeps with the lock released, until the doorbell rings or another thread has been in the library.
+    void sleep(link::shm::Doorbell& doorbell, link::shm::Doorbell::Sequence armed, Duration limit);
 
-    // For a thread that may have finished what the sleepers wait for, and is not leaving yet.
+    // For a thread that may have completed what the sleepers wait for, and is not releasing the lock yet.
     void wake_sleepers();
 
 private:
@@ -72,21 +72,21 @@ private:
     std::atomic<bool> is_in_use_ = false;
     std::atomic<bool> is_enabled_ = false;
 
-    // The owner has either the mutex or the bias. Only `home_` is ever given the bias, so only that thread
-    // writes `is_held_by_bias_`.
+    // The owner has either the mutex or the bias. Only `favoured_` is ever given the bias, so only that
+    // thread writes `is_held_by_bias_`.
     std::mutex mutex_;
     std::atomic<Thread> biased_to_ = nobody;
     std::atomic<bool> is_held_by_bias_ = false;
     std::atomic<Thread> owner_ = nobody;
 
-    // The rest is the owner's.
+    // Only the owner touches the rest.
     bool holds_mutex_ = false;
     int depth_ = 0;
-    Thread home_ = nobody;
-    int home_streak_ = 0;         // how often in a row that thread has taken the mutex
+    Thread favoured_ = nobody;
+    int favoured_streak_ = 0;     // how often in a row that thread has taken the mutex
     Actions* deferred_ = nullptr; // owned
     int sleepers_ = 0;
-    link::shm::Doorbell* bell_ = nullptr;
+    link::shm::Doorbell* doorbell_ = nullptr;
 };
 
 inline constinit Lock library_lock;
@@ -108,7 +108,7 @@ public:
     Guard(const Guard&) = delete;
     Guard& operator=(const Guard&) = delete;
 
-    // Whether the constructor took the lock says nothing, since a callback may have brought it into use.
+    // The lock may be held even if the constructor did not take it: a callback may have brought it into use.
     ~Guard()
     {
         if (library_lock.is_taken()) [[unlikely]] {

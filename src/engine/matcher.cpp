@@ -1,5 +1,7 @@
 #include "engine/matcher.hpp"
 
+#include <utility>
+
 namespace moor::engine {
 namespace {
 
@@ -12,16 +14,16 @@ Envelope with_wildcards(Envelope envelope, Shape shape)
 
 } // namespace
 
-QueueTable::Place Matcher::find_earliest(const Envelope& envelope)
+QueueTable::Slot Matcher::find_earliest(const Envelope& envelope)
 {
-    const auto order_at = [](QueueTable::Place place) {
-        return *place != nullptr ? static_cast<Transfer*>(*place)->order : UINT64_MAX;
+    const auto order_at = [](QueueTable::Slot slot) {
+        return *slot != nullptr ? static_cast<Transfer*>(*slot)->order : UINT64_MAX;
     };
-    QueueTable::Place earliest = posted_.find(envelope);
+    QueueTable::Slot earliest = posted_.find(envelope);
     for (Shape shape = 1; shape < shapes; shape++) {
         if (posted_by_shape_[shape] != 0) {
-            const QueueTable::Place place = posted_.find(with_wildcards(envelope, shape));
-            earliest = order_at(place) < order_at(earliest) ? place : earliest;
+            const QueueTable::Slot slot = posted_.find(with_wildcards(envelope, shape));
+            earliest = order_at(slot) < order_at(earliest) ? slot : earliest;
         }
     }
     return earliest;
@@ -82,14 +84,13 @@ UnexpectedMessage* Matcher::search(const Envelope& pattern)
     return alias != nullptr ? alias->message : nullptr;
 }
 
-UnexpectedMessage* Matcher::find_offer(const Envelope& envelope, const channel::Peer& sender,
-                                       std::uint64_t ticket)
+UnexpectedMessage* Matcher::find_rts(const Envelope& envelope, const Peer& sender, RequestId sender_id)
 {
     QueueEntry* const oldest = *messages_.find(envelope);
     for (QueueEntry* entry = oldest; entry != nullptr;
          entry = entry->newer != oldest ? entry->newer : nullptr) {
         auto* message = static_cast<UnexpectedMessage*>(entry);
-        if (message->peer == &sender && message->ticket == ticket) {
+        if (message->peer == &sender && message->sender_id == sender_id) {
             return message;
         }
     }

@@ -17,24 +17,28 @@ inline Shape shape_of(const Envelope& pattern)
     return (pattern.source == any_source ? 1 : 0) | (pattern.tag == any_tag ? 2 : 0);
 }
 
-// A message that came before its receive. Its data follows it in memory, if it came along.
+// An eager message or an RTS that came before its receive. If it has data, that follows it in memory.
 struct UnexpectedMessage : QueueEntry, Hook<UnexpectedMessage> {
-    // Files the message under a pattern with wildcards too.
+    // A further entry for the message, under a pattern with wildcards.
     struct Alias : QueueEntry {
         UnexpectedMessage* message = nullptr;
         Alias* next = nullptr;
     };
 
     Alias* aliases = nullptr;
-    channel::Peer* peer = nullptr;
+    Peer* peer = nullptr;
     Bytes size = 0;
-    std::uint64_t ticket = 0;  // the sender's, if it waits for an answer
+    RequestId sender_id = 0;   // for an RTS
     std::uint64_t address = 0; // of the data in the sender, if it is contiguous
     bool has_data = false;
 
     std::byte* data() { return reinterpret_cast<std::byte*>(this + 1); }
     Status status() const { return {envelope.source, envelope.tag, size, size}; }
+    bool is_eager() const { return has_data && sender_id == 0; }
 };
+
+// What an unexpected message costs its receiver beyond its data, with its share of tables and aliases.
+constexpr Bytes unexpected_overhead = 2 * sizeof(UnexpectedMessage);
 
 class Matcher {
 public:
@@ -46,7 +50,7 @@ public:
         posted_.push(receive);
     }
 
-    void withdraw(Transfer& receive)
+    void remove_receive(Transfer& receive)
     {
         count_posted(receive, -1);
         posted_.remove(receive);
@@ -55,17 +59,17 @@ public:
     // Removes the receive that was posted first of those that match.
     Transfer* take_receive(const Envelope& envelope)
     {
-        const QueueTable::Place place =
+        const QueueTable::Slot slot =
             posted_wildcards_ == 0 ? posted_.find(envelope) : find_earliest(envelope);
-        auto* receive = static_cast<Transfer*>(*place);
+        auto* receive = static_cast<Transfer*>(*slot);
         if (receive != nullptr) {
             count_posted(*receive, -1);
-            posted_.pop(place);
+            posted_.pop(slot);
         }
         return receive;
     }
 
-    // The same, but it stays. With any tag in the envelope, only a receive of any tag matches.
+    // The same, but the receive stays posted. An envelope with any_tag matches only a receive of any_tag.
     Transfer* find_receive(const Envelope& envelope)
     {
         return static_cast<Transfer*>(*find_earliest(envelope));
@@ -80,15 +84,15 @@ public:
         return arrivals_.empty() ? nullptr : search(pattern);
     }
 
-    // The stored message that a sender knows by this ticket.
-    UnexpectedMessage* find_offer(const Envelope& envelope, const channel::Peer& sender,
-                                  std::uint64_t ticket);
+    // The stored RTS of one particular send.
+    UnexpectedMessage* find_rts(const Envelope& envelope, const Peer& sender, RequestId sender_id);
 
     UnexpectedMessage* oldest_message() const { return arrivals_.first(); }
     UnexpectedMessage* message_after(const UnexpectedMessage& message) const
     {
         return arrivals_.after(message);
     }
+
     void for_each_receive(auto visit) const { posted_.for_each(visit); }
     bool has_receives() const { return !posted_.empty(); }
     long receive_count() const { return posted_by_shape_[0] + posted_wildcards_; }
@@ -102,7 +106,7 @@ private:
         posted_wildcards_ += shape != 0 ? change : 0;
     }
 
-    QueueTable::Place find_earliest(const Envelope& envelope);
+    QueueTable::Slot find_earliest(const Envelope& envelope);
     UnexpectedMessage* search(const Envelope& pattern);
     void add_alias(UnexpectedMessage& message, Shape shape);
 

@@ -1,4 +1,4 @@
-// What every wait and send throws once the network has failed under a program that wants errors returned.
+// What every wait and send throws once the network has failed, if the program wants errors returned.
 #pragma once
 
 #include "util/error.hpp"

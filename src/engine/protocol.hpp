@@ -1,79 +1,85 @@
-// The packets that engines exchange.
+// The kinds and layouts of the packets that engines exchange.
 //
-// A small message is one `eager` packet. Any other starts with an `offer`, which the receiver answers
-// when it matches: with `taken` if it could get the data by itself, or else with `ask`, upon which the
-// sender moves the data in bulk or in `data` packets. Neighbours have shorter ways; see neighbours.cpp.
+// A small message is one `eager` packet: an Envelope, and then the data. The header that is named above each
+// other group has a table of its packets and states.
 #pragma once
 
-#include "channel/peer.hpp"
-#include "engine/envelope.hpp"
+#include "channel/packet.hpp"
+#include "engine/request.hpp"
 
 namespace moor::engine::protocol {
 
-constexpr channel::Kind eager{0};        // Envelope, then the data
-constexpr channel::Kind rts{1};          // Offer, then the data of a small synchronous send
-constexpr channel::Kind fin{2};          // Reply
-constexpr channel::Kind cts{3};          // Ask
-constexpr channel::Kind data{4};         // Data, then the bytes
-constexpr channel::Kind retract{5};      // Offer: the send was cancelled
-constexpr channel::Kind retracted{6};    // Reply: it had not matched, and now never will
-constexpr channel::Kind flow{7};         // Flow
-constexpr channel::Kind help{8};         // Help; see neighbours.cpp
-constexpr channel::Kind helped{9};       // Helped
-constexpr channel::Kind push{10};        // Offer, whose data follows unasked
-constexpr channel::Kind piece{11};       // some of that data
-constexpr channel::Kind holding{12};     // Holding; see holds.hpp
-constexpr channel::Kind want{13};        // Envelope
-constexpr channel::Kind ahead{14};       // Offer, out of its turn
-constexpr channel::Kind turn{15};        // Offer, which was made before: nothing older is held any more
-constexpr channel::Kind copy_failed{16}; // Reply: a copy between two neighbours' memories has failed
+constexpr channel::Kind eager{0};
 
+// rendezvous.hpp
+constexpr channel::Kind rts{1};
+constexpr channel::Kind fin{2};
+constexpr channel::Kind cts{3};
+constexpr channel::Kind data{4};
+constexpr channel::Kind cancel{5};
+constexpr channel::Kind cancel_ack{6};
+
+// Request to send.
 struct Rts {
     Envelope envelope;
-    std::uint64_t ticket;
+    RequestId sender_id;
     Bytes size;
-    std::uint64_t address; // zero if the data must be asked for in packets
+    std::uint64_t address; // of the data in the sender, or 0 if the data must come in packets
 };
 
-struct Reply {
-    std::uint64_t ticket;
-};
-
-// It overtakes a backlog, or two ranks that flood each other would learn of it only afterwards.
-struct Flow {
-    std::uint64_t serial;    // the highest counts
-    std::uint64_t is_paused; // too much is unexpected here: send envelopes only
-};
-
-struct Holding {
-    Envelope envelope;        // with any tag
-    std::uint64_t is_renewed; // the hold was there before this pause
-};
-
+// Clear to send: asks for one chunk of the message.
 struct Cts {
-    std::uint64_t sender_ticket;
-    std::uint64_t receiver_ticket; // also the cookie of a bulk transfer
-    Bytes goal;                    // how much of the message the receiver takes in all
+    RequestId sender_id;
+    RequestId receiver_id; // also the tag of a bulk transfer
+    Bytes accepted_size;   // how much of the message the receiver takes in all
     Bytes offset;
     Bytes size;
     std::uint64_t wants_bulk;
 };
 
-struct Help {
-    std::uint64_t sender_ticket;
-    std::uint64_t receiver_ticket;
+struct Reply {
+    RequestId sender_id;
+};
+
+struct Data {
+    RequestId receiver_id;
+};
+
+// shm_rendezvous.hpp
+constexpr channel::Kind cma_write_request{8};
+constexpr channel::Kind cma_write_done{9};
+constexpr channel::Kind rts_push{10};
+constexpr channel::Kind push_data{11};
+constexpr channel::Kind cma_failed{16};
+
+struct CmaWriteRequest {
+    RequestId sender_id;
+    RequestId receiver_id;
     std::uint64_t address; // in the receiver's memory
     Bytes offset;
     Bytes size;
 };
 
-struct Helped {
-    std::uint64_t ticket;
+struct CmaWriteDone {
+    RequestId receiver_id;
     std::uint64_t has_written;
 };
 
-struct Data {
-    std::uint64_t ticket;
+// flow_control.hpp
+constexpr channel::Kind flow{7};
+constexpr channel::Kind deferring{12};
+constexpr channel::Kind tag_query{13};
+constexpr channel::Kind rts_ahead{14};
+constexpr channel::Kind in_order{15};
+
+struct Flow {
+    std::uint64_t serial; // these packets can overtake each other, so the highest serial counts
+    std::uint64_t is_paused;
+};
+
+struct Deferring {
+    Envelope envelope;        // with any_tag
+    std::uint64_t is_renewed; // the queue existed before this pause
 };
 
 } // namespace moor::engine::protocol

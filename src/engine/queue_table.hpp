@@ -7,7 +7,7 @@
 
 namespace moor::engine {
 
-// The entries of one envelope form a circle. Only the oldest of them is in a bucket's chain, so a long
+// The entries of one envelope form a circular list. Only the oldest of them is in a bucket's chain, so a long
 // queue never slows the search for another envelope.
 struct QueueEntry {
     Envelope envelope;
@@ -19,23 +19,23 @@ struct QueueEntry {
 class QueueTable {
 public:
     // Where an envelope's oldest entry is linked, or would be. Valid until the table changes.
-    using Place = QueueEntry**;
+    using Slot = QueueEntry**;
 
     bool empty() const { return queues_ == 0; }
 
-    Place find(const Envelope& envelope)
+    Slot find(const Envelope& envelope)
     {
-        Place place = &buckets_[bucket_of(envelope)];
-        while (*place != nullptr && (*place)->envelope != envelope) {
-            place = &(*place)->next_in_bucket;
+        Slot slot = &buckets_[bucket_of(envelope)];
+        while (*slot != nullptr && (*slot)->envelope != envelope) {
+            slot = &(*slot)->next_in_bucket;
         }
-        return place;
+        return slot;
     }
 
     void push(QueueEntry& entry)
     {
-        Place place = find(entry.envelope);
-        if (QueueEntry* oldest = *place) {
+        Slot slot = find(entry.envelope);
+        if (QueueEntry* oldest = *slot) {
             entry.newer = oldest;
             entry.older = oldest->older;
             entry.older->newer = &entry;
@@ -44,33 +44,33 @@ public:
         }
         entry.next_in_bucket = nullptr;
         entry.older = entry.newer = &entry;
-        *place = &entry;
+        *slot = &entry;
         if (++queues_ > capacity_) [[unlikely]] {
             grow();
         }
     }
 
-    // Removes the oldest entry at a place that has one.
-    void pop(Place place)
+    // Removes the oldest entry at a slot that is not empty.
+    void pop(Slot slot)
     {
-        QueueEntry& oldest = **place;
+        QueueEntry& oldest = **slot;
         if (oldest.newer == &oldest) {
-            *place = oldest.next_in_bucket;
+            *slot = oldest.next_in_bucket;
             queues_--;
             return;
         }
         oldest.newer->next_in_bucket = oldest.next_in_bucket;
-        *place = oldest.newer;
-        leave_circle(oldest);
+        *slot = oldest.newer;
+        unlink(oldest);
     }
 
     void remove(QueueEntry& entry)
     {
-        Place place = find(entry.envelope);
-        if (*place == &entry) {
-            pop(place);
+        Slot slot = find(entry.envelope);
+        if (*slot == &entry) {
+            pop(slot);
         } else {
-            leave_circle(entry);
+            unlink(entry);
         }
     }
 
@@ -89,7 +89,7 @@ public:
 private:
     static constexpr int first_bits = 6;
 
-    static void leave_circle(QueueEntry& entry)
+    static void unlink(QueueEntry& entry)
     {
         entry.older->newer = entry.newer;
         entry.newer->older = entry.older;

@@ -1,224 +1,216 @@
-// Offers and what follows them, mostly on the receiver's side.
-#include "engine/engine.hpp"
+#include "engine/rendezvous.hpp"
+
+#include "engine/eager.hpp"
+#include "engine/shm_rendezvous.hpp"
+
+#include <algorithm>
+#include <cstring>
 
 namespace moor::engine {
-namespace {
 
-UnexpectedMessage message_in(channel::Peer& from, channel::Packet packet)
+protocol::Rts Rendezvous::rts_for(const Transfer& send)
 {
-    const auto offer = channel::payload_as<protocol::Rts>(packet);
-    if (offer.size < 0) {
-        fail("a peer offered a message of {} bytes", offer.size);
-    }
-    UnexpectedMessage message;
-    message.envelope = offer.envelope;
-    message.peer = &from;
-    message.size = offer.size;
-    message.ticket = offer.ticket;
-    message.address = offer.address;
-    message.has_data = std::ssize(packet) - Bytes{sizeof offer} == offer.size;
-    return message;
+    const std::byte* address = send.buffer.is_contiguous() ? send.buffer.address : nullptr;
+    return {send.envelope, send.request_id, send.buffer.size, reinterpret_cast<std::uint64_t>(address)};
 }
 
-} // namespace
-
-// Tells whether to read on. After a blocking send, a pushed reply should find its receive posted.
-bool Engine::on_control(channel::Peer& from, channel::Kind kind, channel::Packet packet)
+bool Rendezvous::try_send_rts(Transfer& send, Bytes enclosed)
 {
-    if (kind == protocol::data) {
-        on_data(from, packet);
-    } else if (kind == protocol::piece) {
-        on_piece(from, packet);
-    } else if (kind == protocol::rts || kind == protocol::push) {
-        on_offer(from, packet, kind == protocol::push ? Arrival::now_with_pieces : Arrival::now);
-    } else if (kind == protocol::cts) {
-        on_ask(from, channel::payload_as<protocol::Cts>(packet));
-    } else if (kind == protocol::fin || kind == protocol::retracted) {
-        Transfer& send = holder_of(channel::payload_as<protocol::Reply>(packet).ticket, from);
-        if (send.stage != Transfer::Stage::thwarted) {
-            send.status.outcome = kind == protocol::fin ? Outcome::success : Outcome::cancelled;
-            const bool is_attended = send.is_blocking;
-            conclude(send);
-            return !is_attended || matcher_.has_receives();
-        }
-    } else if (kind == protocol::help) {
-        on_help(from, channel::payload_as<protocol::Help>(packet));
-    } else if (kind == protocol::helped) {
-        on_helped(from, channel::payload_as<protocol::Helped>(packet));
-    } else if (kind == protocol::retract) {
-        on_retract(from, channel::payload_as<protocol::Rts>(packet));
-    } else if (kind == protocol::flow) {
-        on_flow(from, channel::payload_as<protocol::Flow>(packet));
-    } else if (kind == protocol::holding) {
-        on_holding(from, channel::payload_as<protocol::Holding>(packet));
-    } else if (kind == protocol::want) {
-        on_want(from, channel::payload_as<Envelope>(packet));
-    } else if (kind == protocol::ahead) {
-        on_ahead(message_in(from, packet.first(std::min(packet.size(), sizeof(protocol::Rts)))));
-    } else if (kind == protocol::turn) {
-        on_turn(from, channel::payload_as<protocol::Rts>(packet));
-    } else if (kind == protocol::copy_failed) {
-        check_buffers();
-    } else {
-        fail("a peer sent a packet of unknown kind {}", static_cast<int>(kind));
+    requests_.assign_id(send);
+    protocol::Rts rts = rts_for(send);
+    const bool uses_cells = shm_.should_use_cells(send);
+    if (uses_cells) {
+        rts.address = 0;
     }
+    const bool pushes = enclosed != send.buffer.size && shm_.should_push(send);
+    const auto fill = [&](std::byte* room) {
+        std::memcpy(room, &rts, sizeof rts);
+        datatype::pack(send.buffer, 0, room + sizeof rts, enclosed);
+    };
+    const channel::Kind kind = pushes ? protocol::rts_push : protocol::rts;
+    if (!channel_.try_send(*send.peer, kind, Bytes{sizeof rts} + enclosed, fill)) {
+        return false;
+    }
+    if (pushes) {
+        shm_.push(send);
+    }
+    shm_.on_rts_sent(send, uses_cells);
+    send.peer->credit.charge_rts(enclosed);
+    send.stage = Transfer::Stage::rts_sent;
     return true;
 }
 
-void Engine::on_offer(channel::Peer& from, channel::Packet packet, Arrival arrival)
+void Rendezvous::on_cts(Peer& from, const protocol::Cts& cts)
 {
-    const UnexpectedMessage message = message_in(from, packet);
-    match_or_store(message, message.has_data ? packet.subspan(sizeof(protocol::Rts)) : channel::Packet(),
-                   arrival);
-}
-
-void Engine::match_or_store(const UnexpectedMessage& message, channel::Packet data, Arrival arrival)
-{
-    if (Transfer* receive = matcher_.take_receive(message.envelope)) {
-        accept(*receive, message, data, arrival);
-    } else {
-        store(message, data);
+    Transfer& send = requests_.find(cts.sender_id, from);
+    const bool is_inside = cts.offset >= 0 && cts.size > 0 && cts.accepted_size <= send.buffer.size &&
+                           cts.offset < cts.accepted_size && cts.size <= cts.accepted_size - cts.offset;
+    if (!is_inside || send.is_queued() || (cts.wants_bulk != 0 && !send.buffer.is_contiguous())) {
+        fail("a peer asked for bytes that were not offered");
     }
+    send.stage = cts.wants_bulk != 0 ? Transfer::Stage::sending_bulk : Transfer::Stage::sending_packets;
+    send.remote_id = cts.receiver_id;
+    send.accepted_size = cts.accepted_size;
+    send.next_offset = cts.offset;
+    send.end_offset = cts.offset + cts.size;
+    channel_.queue_data(from, send);
 }
 
-void Engine::on_retract(channel::Peer& from, const protocol::Rts& offer)
+channel::SendResult Rendezvous::send_data(Transfer& send)
 {
-    if (UnexpectedMessage* message = matcher_.find_offer(offer.envelope, from, offer.ticket)) {
-        matcher_.remove(*message);
-        discard(*message);
-    } else if (take_ahead(ahead_.find_offer(offer.envelope, from, offer.ticket)) == nullptr) {
-        return; // it has matched
+    Peer& to = *send.peer;
+    if (send.stage == Transfer::Stage::sending_bulk) {
+        const std::span chunk(send.buffer.address + send.next_offset, send.buffer.address + send.end_offset);
+        return channel_.try_send_bulk(to, link::BulkTag(send.remote_id), chunk, &send)
+                   ? channel::SendResult::done
+                   : channel::SendResult::retry;
     }
-    tell(from, protocol::retracted, protocol::Reply{offer.ticket});
-}
 
-void Engine::accept(Transfer& receive, const UnexpectedMessage& message, channel::Packet data,
-                    Arrival arrival)
-{
-    channel::Peer& from = *message.peer;
-    if (message.has_data) {
-        if (message.ticket != 0) {
-            tell(from, protocol::fin, protocol::Reply{message.ticket});
+    // Whole cache lines, so that fixed-size elements rarely straddle two packets.
+    const protocol::Data header = {send.remote_id};
+    const Bytes most = (to.max_packet - Bytes{sizeof header}) / link::shm::cache_line * link::shm::cache_line;
+    while (send.next_offset < send.end_offset) {
+        const Bytes size = std::min(most, send.end_offset - send.next_offset);
+        const auto fill = [&](std::byte* room) {
+            std::memcpy(room, &header, sizeof header);
+            datatype::pack(send.buffer, send.next_offset, room + sizeof header, size);
+        };
+        if (!channel_.try_send(to, protocol::data, Bytes{sizeof header} + size, fill)) {
+            return channel::SendResult::retry;
         }
-        deliver(receive, message.envelope, data);
+        send.next_offset += size;
+        send.moved_size += size;
+    }
+    if (send.moved_size == send.accepted_size) {
+        requests_.complete(send);
+    }
+    return channel::SendResult::done;
+}
+
+void Rendezvous::send_cancel(Transfer& send)
+{
+    send.stage = Transfer::Stage::cancelling;
+    channel_.send(*send.peer, protocol::cancel, channel::as_packet(rts_for(send)));
+}
+
+bool Rendezvous::on_reply(Peer& from, const protocol::Reply& reply, Outcome outcome)
+{
+    Transfer& send = requests_.find(reply.sender_id, from);
+    if (send.stage == Transfer::Stage::cma_failed) {
+        return false; // the receiver sent this FIN before it learnt of the failure
+    }
+    send.status.outcome = outcome;
+    const bool is_blocking = send.is_blocking;
+    requests_.complete(send);
+    return is_blocking;
+}
+
+UnexpectedMessage Rendezvous::parse_rts(Peer& from, channel::Packet packet)
+{
+    const auto rts = channel::payload_as<protocol::Rts>(packet);
+    if (rts.size < 0) {
+        fail("a peer offered a message of {} bytes", rts.size);
+    }
+    UnexpectedMessage message;
+    message.envelope = rts.envelope;
+    message.peer = &from;
+    message.size = rts.size;
+    message.sender_id = rts.sender_id;
+    message.address = rts.address;
+    message.has_data = std::ssize(packet) - Bytes{sizeof rts} == rts.size;
+    return message;
+}
+
+void Rendezvous::accept(Transfer& receive, const UnexpectedMessage& message, channel::Packet data,
+                        Arrival arrival)
+{
+    Peer& from = *message.peer;
+    if (message.has_data) {
+        if (message.sender_id != 0) {
+            channel_.send(from, protocol::fin, channel::as_packet(protocol::Reply{message.sender_id}));
+        }
+        deliver_eager(requests_, receive, message.envelope, data);
         return;
     }
 
     receive.stage = Transfer::Stage::receiving;
     receive.peer = &from;
-    receive.ticket = 0;
-    receive.peer_ticket = message.ticket;
-    receive.peer_address = message.address;
-    receive.goal = std::min(message.size, receive.buffer.size);
-    receive.moved = 0;
+    receive.request_id = 0;
+    receive.remote_id = message.sender_id;
+    receive.remote_address = message.address;
+    receive.accepted_size = std::min(message.size, receive.buffer.size);
+    receive.moved_size = 0;
     receive.status = message.status();
-    receive.status.size = receive.goal;
-    receive.status.outcome = receive.goal < message.size ? Outcome::truncated : Outcome::success;
+    receive.status.size = receive.accepted_size;
+    receive.status.outcome = receive.accepted_size < message.size ? Outcome::truncated : Outcome::success;
 
     const bool is_contiguous = message.address != 0 && receive.buffer.is_contiguous();
-    if (receive.goal == 0) {
-        conclude_taken(receive);
-    } else if (arrival == Arrival::now_with_pieces) {
-        pushed_.push_back(receive);
-    } else if (is_contiguous && from.is_local() && tuning_.single_copy) {
-        read_from_neighbour(receive, arrival == Arrival::now);
+    if (receive.accepted_size == 0) {
+        complete_with_fin(receive);
+    } else if (arrival == Arrival::pushed) {
+        shm_.expect_push(receive);
+    } else if (is_contiguous && from.is_local() && shm_.is_cma_enabled()) {
+        shm_.start_cma(receive, arrival);
     } else {
-        ask_for_piece(receive, is_contiguous && !from.is_local());
+        send_cts(receive, is_contiguous && !from.is_local() ? Method::bulk : Method::packets);
     }
 }
 
-// A bulk transfer is asked for piece by piece, so that none arrives before its receive is posted.
-// If the link has no room for one, the rest comes in packets.
-void Engine::ask_for_piece(Transfer& receive, bool may_use_bulk)
+// Each chunk of a bulk transfer has its own CTS, so that none arrives before its receive is posted. If the
+// link cannot post one, all the rest comes in packets.
+void Rendezvous::send_cts(Transfer& receive, Method method)
 {
-    channel::Peer& from = *receive.peer;
-    const Bytes rest = receive.goal - receive.moved;
-    give_ticket(receive);
-    protocol::Cts ask = {receive.peer_ticket, receive.ticket, receive.goal, receive.moved, rest, 0};
-    if (may_use_bulk) {
-        const std::span piece(receive.buffer.address + receive.moved, std::min(rest, channel_.max_bulk()));
-        if (channel_.receive_bulk(from, link::BulkTag(receive.ticket), piece, &receive)) {
-            ask.size = std::ssize(piece);
-            ask.wants_bulk = 1;
+    Peer& from = *receive.peer;
+    const Bytes rest = receive.accepted_size - receive.moved_size;
+    requests_.assign_id(receive);
+    protocol::Cts cts = {
+        receive.remote_id, receive.request_id, receive.accepted_size, receive.moved_size, rest, 0,
+    };
+    if (method == Method::bulk) {
+        const std::span chunk(receive.buffer.address + receive.moved_size,
+                              std::min(rest, channel_.max_bulk()));
+        if (channel_.try_receive_bulk(from, link::BulkTag(receive.request_id), chunk, &receive)) {
+            cts.size = std::ssize(chunk);
+            cts.wants_bulk = 1;
         }
     }
-    tell(from, protocol::cts, ask);
+    channel_.send(from, protocol::cts, channel::as_packet(cts));
 }
 
-void Engine::on_data(channel::Peer& from, channel::Packet packet)
+void Rendezvous::send_fin(const Transfer& receive)
 {
-    Transfer& receive = holder_of(channel::payload_as<protocol::Data>(packet).ticket, from);
+    channel_.send(*receive.peer, protocol::fin, channel::as_packet(protocol::Reply{receive.remote_id}));
+}
+
+void Rendezvous::complete_with_fin(Transfer& receive)
+{
+    send_fin(receive);
+    requests_.complete(receive);
+}
+
+void Rendezvous::on_data(Peer& from, channel::Packet packet)
+{
+    Transfer& receive = requests_.find(channel::payload_as<protocol::Data>(packet).receiver_id, from);
     const channel::Packet data = packet.subspan(sizeof(protocol::Data));
-    if (receive.stage != Transfer::Stage::receiving || std::ssize(data) > receive.goal - receive.moved) {
+    if (receive.stage != Transfer::Stage::receiving ||
+        std::ssize(data) > receive.accepted_size - receive.moved_size) {
         fail("a peer sent bytes that were not asked for");
     }
-    datatype::unpack(receive.buffer, receive.moved, data.data(), std::ssize(data));
-    receive.moved += std::ssize(data);
-    if (receive.moved == receive.goal) {
-        conclude(receive);
+    datatype::unpack(receive.buffer, receive.moved_size, data.data(), std::ssize(data));
+    receive.moved_size += std::ssize(data);
+    if (receive.moved_size == receive.accepted_size) {
+        requests_.complete(receive);
     }
 }
 
-bool Engine::try_rma(Transfer& transfer, PeerId peer, const link::RmaOp& access)
+void Rendezvous::on_bulk_done(Transfer& transfer, Bytes size)
 {
-    require_unsevered();
-    transfer.done = false;
-    transfer.stage = Transfer::Stage::accessing;
-    transfer.buffer = datatype::plain_bytes(access.memory.data(), std::ssize(access.memory));
-    transfer.is_get = access.direction == link::RmaOp::Direction::read;
-    return channel_.access(channel_.peer(peer), access, &transfer);
-}
-
-void Engine::on_bulk_done(void* owner, Bytes size)
-{
-    Transfer& transfer = *static_cast<Transfer*>(owner);
-    if (transfer.stage == Transfer::Stage::accessing) {
-        transfer.status.size = size;
-        finish(transfer);
-        return;
-    }
-    transfer.moved += size;
-    if (transfer.moved == transfer.goal) {
-        conclude(transfer);
+    transfer.moved_size += size;
+    if (transfer.moved_size == transfer.accepted_size) {
+        requests_.complete(transfer);
     } else if (transfer.stage == Transfer::Stage::receiving) {
-        ask_for_piece(transfer, true);
+        send_cts(transfer, Method::bulk);
     }
-}
-
-// Peers name transfers by ticket rather than by address, so that no packet can make us follow a pointer.
-void Engine::give_ticket(Transfer& transfer)
-{
-    if (transfer.ticket == 0) {
-        transfer.ticket = next_ticket_++;
-        tickets_.emplace(transfer.ticket, &transfer);
-    }
-}
-
-Transfer& Engine::holder_of(std::uint64_t ticket, const channel::Peer& peer)
-{
-    const auto found = tickets_.find(ticket);
-    if (found == tickets_.end() || found->second->peer != &peer) {
-        fail("a peer spoke of a transfer that is not under way");
-    }
-    return *found->second;
-}
-
-void Engine::conclude_taken(Transfer& receive)
-{
-    tell(*receive.peer, protocol::fin, protocol::Reply{receive.peer_ticket});
-    conclude(receive);
-}
-
-void Engine::conclude(Transfer& transfer)
-{
-    if (transfer.ticket != 0) {
-        if (transfer.is_in_hold) [[unlikely]] {
-            leave_hold(transfer);
-        }
-        tickets_.erase(std::exchange(transfer.ticket, 0));
-    }
-    transfer.stage = Transfer::Stage::idle;
-    finish(transfer);
 }
 
 } // namespace moor::engine

@@ -1,75 +1,91 @@
-// Operations that finish later. Their memory is the caller's, and must stay in place until they are done.
+// Operations that complete later. Their memory is the caller's, and must stay in place until they are done.
 #pragma once
 
-#include "channel/peer.hpp"
+#include "channel/backlog.hpp"
 #include "datatype/buffer.hpp"
 #include "engine/queue_table.hpp"
 #include "util/list.hpp"
 
 namespace moor::engine {
 
+struct Peer;
+
+// How packets refer to a transfer; see request_table.hpp. 0 means none.
+using RequestId = std::uint64_t;
+
 enum class Outcome : std::uint8_t { success, truncated, cancelled };
 
 struct Status {
     Rank source = 0;
     int tag = 0;
-    Bytes size = 0;      // what was received; for a probe, what is there
-    Bytes sent_size = 0; // what was sent, which is more if the outcome is `truncated`
+    Bytes size = 0;      // what was received; for a probe, the whole message
+    Bytes sent_size = 0; // more than `size` if the outcome is `truncated`
     Outcome outcome = Outcome::success;
 };
 
-// Anything that can be waited for. Other folders derive from it, and finish theirs with Engine::finish.
+// Anything that can be waited for. Other folders derive from it, and complete theirs with Engine::finish.
 struct Request : Hook<Request> {
     Request() = default;
     Request(const Request&) = delete;
     Request& operator=(const Request&) = delete;
 
-    // If set, it is called from Engine::progress just after `done` becomes true, where it may start
-    // and wait for other operations, and may free this one. Set it before starting the operation, or
-    // later if `done` is still false. It is never called from inside a start_ function.
+    // If set, Engine::progress calls it just after `done` becomes true. It may start and wait for other
+    // operations, and may free this one. Set it before starting the operation, or later if `done` is still
+    // false. It is never called from inside a start_ function.
     void (*on_done)(Request&) = nullptr;
 
     Status status; // a send's has only an outcome
     bool done = false;
-    bool is_internal = false; // its on_done runs none of the program's code
-    bool is_blocking = false; // whoever starts it makes progress until it is done
+    bool is_internal = false; // `on_done` runs none of the program's code
+    bool is_blocking = false; // the caller makes progress until this request is done
 };
 
 enum class SendMode : std::uint8_t { standard, synchronous };
 
-// A send or a receive. Once it is done it can be started again. All but the Request is the engine's.
-struct Transfer : Request, channel::Outgoing, QueueEntry {
+// What the engine puts in a peer's backlog: a Transfer, or a whole DeferredQueue.
+struct BacklogItem : channel::PendingSend {
+    bool is_deferred_queue = false;
+};
+
+// A send, a receive or an RMA operation. Once it is done it can be started again. Only the engine writes the
+// members that are not Request's.
+struct Transfer : Request, BacklogItem, QueueEntry {
+    // The transitions are in rendezvous.hpp, shm_rendezvous.hpp and flow_control.hpp.
     enum class Stage : std::uint8_t {
         idle,
-        posted,       // a receive that has not matched
-        queued,       // a send whose first packet waits for room
-        withheld,     // a send that waits in a hold, unknown to its receiver
-        emptying,     // no send, but a hold's porter
-        offered,      // a send whose envelope has gone ahead
-        retracting,   // the same, and it was cancelled
-        thwarted,     // a send that could not write its half, so it will be asked for after all
-        streaming,    // a send whose data goes in packets
-        sending_bulk, // a send whose data goes with no copy
-        receiving,    // a receive that waits for data
-        accessing,    // the network reads or writes a peer's memory
+
+        // Receives
+        posted,    // not matched yet
+        receiving, // matched by an RTS, and waiting for the data
+
+        // Sends
+        queued,          // the first packet waits for room
+        deferred,        // in a DeferredQueue, and unknown to the receiver
+        rts_sent,        // waiting for a CTS or a FIN
+        cancelling,      // the same, and `cancel` has been sent
+        cma_failed,      // could not write its share by CMA, so a CTS will come
+        sending_packets, // the data goes in `data` packets
+        sending_bulk,    // the link reads the data in place
+
+        rma,
     };
 
     Stage stage = Stage::idle;
     SendMode mode = SendMode::standard;
-    bool is_in_hold = false; // see holds.hpp
-    bool is_get = false;     // while it is accessing
+    bool is_in_deferred_queue = false; // which may last beyond Stage::deferred
+    bool is_get = false;               // in Stage::rma
     datatype::Buffer buffer;
     std::uint64_t order = 0; // among posted receives
 
     // For a rendezvous.
-    channel::Peer* peer = nullptr;
-    std::uint64_t ticket = 0;       // what the peer calls this transfer
-    std::uint64_t peer_address = 0; // of the data in a sender on this node
-    std::uint64_t peer_ticket = 0;  // what we call the peer's
-    Bytes goal = 0;                 // how much the receiver takes
-    Bytes moved = 0;
-    Bytes next_offset = 0;
-    Bytes end_offset = 0; // of the piece that was asked for last
+    Peer* peer = nullptr;
+    RequestId request_id = 0;
+    RequestId remote_id = 0;          // of the peer's transfer
+    std::uint64_t remote_address = 0; // of the data in a local sender
+    Bytes accepted_size = 0;          // how much of the message the receiver takes
+    Bytes moved_size = 0;
+    Bytes next_offset = 0; // these two bound what is left to send for the latest CTS
+    Bytes end_offset = 0;
 };
 
 } // namespace moor::engine

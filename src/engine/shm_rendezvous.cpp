@@ -1,10 +1,8 @@
-// Large messages within a node, on which both ranks work at once.
-//
-// A sender pushes a middling message into the ring behind its offer, in case the receive is ready. One
-// that it can stream through cells is asked for. Any other goes straight from memory to memory: the receiver
-// reads one share, and invites the sender to write another. Whichever of the two gets to that share first
-// claims it, so a sender that is computing holds nothing up.
-#include "engine/engine.hpp"
+#include "engine/shm_rendezvous.hpp"
+
+#include "engine/bad_buffers.hpp"
+
+#include <algorithm>
 
 namespace moor::engine {
 namespace {
@@ -12,184 +10,205 @@ namespace {
 // From here on, two copies cost more than a system call for each rank.
 constexpr Bytes too_large_to_push = 96 * KiB;
 
-// Up to here, a system call for a whole message is clearly better than two for its halves.
-constexpr Bytes largest_paired = 256 * KiB;
-
-// The receiver is idle while the first is written, and the sender while the last is read.
-Bytes piece_size_for(const channel::Peer& to, Bytes size, const Tuning& tuning)
-{
-    const Bytes least = tuning.use_cells ? 8 * KiB : 4 * KiB;
-    return std::min(std::max(size / 8 / KiB * KiB, least), to.max_packet);
-}
+// Up to here, one system call for a whole message is clearly better than two for its halves.
+constexpr Bytes max_paired = 256 * KiB;
 
 } // namespace
 
-// Not if ranks take turns on a CPU, nor while the peer has an offer of ours to see to.
-bool Engine::may_work_with(const channel::Peer& peer) const
+ShmRendezvous::ShmRendezvous(PeerId self, const Tuning& tuning, channel::Channel& channel,
+                             RequestTable& requests, Rendezvous& rendezvous, const Waiter& waiter,
+                             RingPrefetcher& prefetcher, RuntimeHooks& hooks)
+    : self_(self),
+      is_cma_enabled_(tuning.single_copy),
+      min_push_packet_(tuning.use_cells ? 8 * KiB : 4 * KiB),
+      channel_(channel),
+      requests_(requests),
+      rendezvous_(rendezvous),
+      waiter_(waiter),
+      prefetcher_(prefetcher),
+      hooks_(hooks)
+{
+}
+
+// Two ranks cannot copy at the same time on an oversubscribed node, or while the peer still has an earlier
+// RTS of ours to serve.
+bool ShmRendezvous::can_overlap_with(const Peer& peer) const
 {
     return peer.is_local() && peer.id != self_ && !waiter_.is_oversubscribed() &&
-           !tickets_.contains(peer.credit.latest_offer);
+           !requests_.contains(peer.latest_rts);
 }
 
-bool Engine::may_push(const Transfer& send) const
+// Small packets overlap better: the receiver is idle during the first, and the sender during the last.
+Bytes ShmRendezvous::push_packet_size(const Transfer& send) const
 {
-    channel::Peer& to = *send.peer;
+    return std::min(std::max(send.buffer.size / 8 / KiB * KiB, min_push_packet_), send.peer->max_packet);
+}
+
+bool ShmRendezvous::should_push(const Transfer& send) const
+{
+    Peer& to = *send.peer;
     const Bytes size = send.buffer.size;
-    if (size >= too_large_to_push || to.credit.paused_by_peer || !may_work_with(to)) {
+    if (size >= too_large_to_push || to.credit.is_paused() || !can_overlap_with(to)) {
         return false;
     }
-    const Bytes packets = 2 + size / piece_size_for(to, size, tuning_);
-    return to.ring.reserve(size + packets * 2 * link::shm::cache_line) != nullptr;
+    const Bytes packets = 2 + size / push_packet_size(send);
+    return to.shm.has_room(size + packets * 2 * link::shm::cache_line);
 }
 
-// Two copies through cells that are in the right caches beat the kernel's one, but the sender must stay.
-// It streams one message at a time, since several receivers can read at once.
-bool Engine::may_stream(const Transfer& send) const
+// Two copies through cells that are in the right caches beat CMA's one, but the sender must keep polling.
+// Only one send at a time uses cells, because with CMA several receivers can read at once.
+bool ShmRendezvous::should_use_cells(const Transfer& send) const
 {
-    const channel::Peer& to = *send.peer;
-    return send.is_blocking && may_work_with(to) && to.port->cells().can_carry(send.buffer.size) &&
-           !tickets_.contains(latest_stream_);
+    const Peer& to = *send.peer;
+    return send.is_blocking && can_overlap_with(to) && to.shm.has_cells_for(send.buffer.size) &&
+           !requests_.contains(send_in_cells_);
 }
 
-void Engine::push(const Transfer& send)
+// `should_push` has found room for all the packets.
+void ShmRendezvous::push(const Transfer& send)
 {
-    const Bytes most = piece_size_for(*send.peer, send.buffer.size, tuning_);
-    for (Bytes done = 0; done < send.buffer.size; done += most) {
-        const Bytes size = std::min(most, send.buffer.size - done);
-        channel_.try_send_ahead(*send.peer, protocol::piece, size,
-                                [&](std::byte* room) { datatype::pack(send.buffer, done, room, size); });
+    const Bytes most = push_packet_size(send);
+    for (Bytes offset = 0; offset < send.buffer.size; offset += most) {
+        const Bytes size = std::min(most, send.buffer.size - offset);
+        channel_.try_send(*send.peer, protocol::push_data, size,
+                          [&](std::byte* room) { datatype::pack(send.buffer, offset, room, size); });
     }
-    expect_another(*send.peer, send.buffer.size);
+    prefetcher_.on_sent(*send.peer, send.buffer.size);
 }
 
-void Engine::warm_ring()
+void ShmRendezvous::on_rts_sent(const Transfer& send, bool uses_cells)
 {
-    if (!last_addressee_->is_local() || !last_addressee_->ring.prefetch(last_size_)) {
-        last_addressee_ = nullptr;
+    send.peer->latest_rts = send.request_id;
+    if (uses_cells) {
+        send_in_cells_ = send.request_id;
     }
 }
 
-// The pieces of an offer that found no receive are dropped.
-void Engine::on_piece(channel::Peer& from, channel::Packet piece)
+void ShmRendezvous::on_push_data(Peer& from, channel::Packet data)
 {
-    for (channel::Outgoing* item = pushed_.first(); item != nullptr; item = pushed_.after(*item)) {
+    for (BacklogItem* item = pushed_.first(); item != nullptr; item = pushed_.after(*item)) {
         auto& receive = static_cast<Transfer&>(*item);
         if (receive.peer == &from) {
-            const Bytes size = std::min(std::ssize(piece), receive.goal - receive.moved);
-            datatype::unpack(receive.buffer, receive.moved, piece.data(), size);
-            receive.moved += size;
-            if (receive.moved == receive.goal) {
+            const Bytes size = std::min(std::ssize(data), receive.accepted_size - receive.moved_size);
+            datatype::unpack(receive.buffer, receive.moved_size, data.data(), size);
+            receive.moved_size += size;
+            if (receive.moved_size == receive.accepted_size) {
                 pushed_.remove(receive);
-                conclude_taken(receive);
+                rendezvous_.complete_with_fin(receive);
             }
             return;
         }
     }
 }
 
-// One that may get a partner is held until the end of this poll.
-void Engine::read_from_neighbour(Transfer& receive, bool is_polling)
+// A medium receive is deferred to the end of the poll. If a second comes from the same peer meanwhile, each
+// rank copies one whole message.
+void ShmRendezvous::start_cma(Transfer& receive, Arrival arrival)
 {
-    channel::Peer& from = *receive.peer;
-    from.port->cells().note_received(receive.goal);
-    if (!may_work_with(from) || !from.port->can_use_cma(from.place)) {
-        read_rest(receive, 0);
-    } else if (!is_polling || receive.goal > largest_paired) {
-        read_in_halves(receive);
-    } else if (Transfer* const first = std::exchange(held_, nullptr); first == nullptr) {
-        held_ = &receive;
+    Peer& from = *receive.peer;
+    from.shm.note_received(receive.accepted_size);
+    if (!can_overlap_with(from) || !from.shm.can_use_cma()) {
+        read_from(receive, 0);
+    } else if (arrival != Arrival::now || receive.accepted_size > max_paired) {
+        copy_in_halves(receive);
+    } else if (Transfer* const first = std::exchange(unpaired_, nullptr); first == nullptr) {
+        unpaired_ = &receive;
     } else if (first->peer == &from) {
-        invite_help(receive, 0);
-        read_rest(*first, 0);
-        settle_help(receive, 0, true);
+        request_write(receive, 0);
+        read_from(*first, 0);
+        resolve_claim(receive, 0, true);
     } else {
-        read_in_halves(*first);
-        held_ = &receive;
+        copy_in_halves(*first);
+        unpaired_ = &receive;
     }
 }
 
-void Engine::read_in_halves(Transfer& receive)
+void ShmRendezvous::copy_in_halves(Transfer& receive)
 {
-    const Bytes half = receive.goal / 2 / link::shm::cache_line * link::shm::cache_line;
-    invite_help(receive, half);
+    const Bytes half = receive.accepted_size / 2 / link::shm::cache_line * link::shm::cache_line;
+    request_write(receive, half);
     const std::span front(receive.buffer.address, half);
-    settle_help(receive, half, channel_.read(*receive.peer, receive.peer_address, front));
+    resolve_claim(receive, half, channel_.try_cma_read(*receive.peer, receive.remote_address, front));
 }
 
-void Engine::read_rest(Transfer& receive, Bytes offset)
+// Reads from `offset` to the end of the message.
+void ShmRendezvous::read_from(Transfer& receive, Bytes offset)
 {
-    const std::span rest(receive.buffer.address + offset, receive.goal - offset);
-    if (channel_.read(*receive.peer, receive.peer_address + offset, rest)) {
-        conclude_taken(receive);
+    const std::span rest(receive.buffer.address + offset, receive.accepted_size - offset);
+    if (channel_.try_cma_read(*receive.peer, receive.remote_address + offset, rest)) {
+        rendezvous_.complete_with_fin(receive);
     } else {
         fall_back_to_packets(receive);
     }
 }
 
-// Where the kernel allows such copies, a failure usually means that one of the two buffers is bad.
-void Engine::fall_back_to_packets(Transfer& receive)
+// Where the kernel allows CMA, a failure usually means that one of the two buffers is bad.
+void ShmRendezvous::fall_back_to_packets(Transfer& receive)
 {
-    channel::Peer& from = *receive.peer;
-    if (from.port->can_use_cma(from.place)) {
-        give_ticket(receive);
-        check_buffers();
-        tell(from, protocol::copy_failed, protocol::Reply{receive.peer_ticket});
+    Peer& from = *receive.peer;
+    if (from.shm.can_use_cma()) {
+        requests_.assign_id(receive); // so that the check finds it
+        abort_on_bad_buffer(requests_, channel_, hooks_);
+        channel_.send(from, protocol::cma_failed, channel::as_packet(protocol::Reply{receive.remote_id}));
     }
-    ask_for_piece(receive, false);
+    rendezvous_.send_cts(receive, Rendezvous::Method::packets);
 }
 
-void Engine::invite_help(Transfer& receive, Bytes offset)
+// Asks the sender to write from `offset` to the end of the message.
+void ShmRendezvous::request_write(Transfer& receive, Bytes offset)
 {
-    channel::Peer& from = *receive.peer;
-    give_ticket(receive);
-    from.port->open_cma_claim(from.place, receive.peer_ticket);
+    Peer& from = *receive.peer;
+    requests_.assign_id(receive);
+    from.shm.open_claim(receive.remote_id);
     const auto address = reinterpret_cast<std::uint64_t>(receive.buffer.address + offset);
-    tell(from, protocol::help,
-         protocol::Help{receive.peer_ticket, receive.ticket, address, offset, receive.goal - offset});
+    const protocol::CmaWriteRequest request = {
+        receive.remote_id, receive.request_id, address, offset, receive.accepted_size - offset,
+    };
+    channel_.send(from, protocol::cma_write_request, channel::as_packet(request));
 }
 
-// A sender that helps will have finished by the time that it reads `taken`.
-void Engine::settle_help(Transfer& receive, Bytes offset, bool has_front)
+// If the sender has won the claim, the FIN can go at once: the sender reads it only after it has written.
+void ShmRendezvous::resolve_claim(Transfer& receive, Bytes offset, bool has_read_front)
 {
-    channel::Peer& from = *receive.peer;
-    if (from.port->cancel_cma_claim(from.place)) {
-        read_rest(receive, has_front ? offset : 0);
-    } else if (has_front) {
-        receive.moved = receive.goal;
-        tell(from, protocol::fin, protocol::Reply{receive.peer_ticket});
+    if (receive.peer->shm.cancel_claim()) {
+        read_from(receive, has_read_front ? offset : 0);
+    } else if (has_read_front) {
+        receive.moved_size = receive.accepted_size;
+        rendezvous_.send_fin(receive);
     }
 }
 
-void Engine::on_help(channel::Peer& from, const protocol::Help& help)
+void ShmRendezvous::on_write_request(Peer& from, const protocol::CmaWriteRequest& request)
 {
-    Transfer& send = holder_of(help.sender_ticket, from);
-    if (!from.is_local() || !send.buffer.is_contiguous() || help.offset < 0 || help.size < 0 ||
-        help.size > send.buffer.size - help.offset) {
+    Transfer& send = requests_.find(request.sender_id, from);
+    if (!from.is_local() || !send.buffer.is_contiguous() || request.offset < 0 || request.size < 0 ||
+        request.size > send.buffer.size - request.offset) {
         fail("a peer asked for bytes that were not offered");
     }
-    // The answer must leave at once, since the program may make no further call for a long time.
-    const bool can_answer = from.backlog.empty() && from.ring.reserve(sizeof(protocol::Helped)) != nullptr;
-    if (!can_answer || !tuning_.single_copy || !from.port->take_cma_claim(from.place, send.ticket)) {
+    // The reply must leave at once, since the program may make no further call for a long time.
+    const bool can_reply = from.backlog.empty() && from.shm.has_room(sizeof(protocol::CmaWriteDone));
+    if (!can_reply || !is_cma_enabled_ || !from.shm.take_claim(send.request_id)) {
         return;
     }
-    const std::span share(send.buffer.address + help.offset, help.size);
-    const bool has_written = channel_.write(from, help.address, share);
+    const std::span share(send.buffer.address + request.offset, request.size);
+    const bool has_written = channel_.try_cma_write(from, request.address, share);
     if (!has_written) {
-        send.stage = Transfer::Stage::thwarted;
+        send.stage = Transfer::Stage::cma_failed;
     }
-    tell(from, protocol::helped, protocol::Helped{help.receiver_ticket, has_written ? 1U : 0U});
+    const protocol::CmaWriteDone reply = {request.receiver_id, has_written ? 1U : 0U};
+    channel_.send(from, protocol::cma_write_done, channel::as_packet(reply));
 }
 
-void Engine::on_helped(channel::Peer& from, const protocol::Helped& helped)
+void ShmRendezvous::on_write_done(Peer& from, const protocol::CmaWriteDone& reply)
 {
-    Transfer& receive = holder_of(helped.ticket, from);
+    Transfer& receive = requests_.find(reply.receiver_id, from);
     if (!from.is_local() || receive.stage != Transfer::Stage::receiving) {
         fail("a peer sent bytes that were not asked for");
     }
-    if (helped.has_written != 0 && receive.moved == receive.goal) {
-        conclude(receive);
+    if (reply.has_written != 0 && receive.moved_size == receive.accepted_size) {
+        requests_.complete(receive);
     } else {
-        receive.moved = 0;
+        receive.moved_size = 0;
         fall_back_to_packets(receive);
     }
 }

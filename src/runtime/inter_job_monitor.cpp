@@ -37,15 +37,14 @@ void InterJobMonitor::doubt(const Path& path)
     }
     if (const auto found = watches_.find(path.site); found != watches_.end() && !found->second.peer) {
         found->second.peer = path.peer;
-        found->second.progress = channel_.peer(path.peer).conversation.stall.progress;
+        found->second.progress = channel_.stall_mark(path.peer);
         found->second.silence = {};
     }
 }
 
 bool InterJobMonitor::is_still_stuck(const Watch& watch) const
 {
-    const channel::Stall& stall = channel_.peer(*watch.peer).conversation.stall;
-    return stall.doubt_at != Instant{} && stall.progress == watch.progress;
+    return channel_.is_stalled_at(*watch.peer, watch.progress);
 }
 
 // A site that was never greeted is taken to be like those that were. So is any, if the provider needs TCP

@@ -8,26 +8,26 @@
 namespace moor::unit {
 namespace {
 
-constexpr channel::Kind whole{0};
-constexpr channel::Kind offer{1};
-constexpr channel::Kind request{2};
+constexpr channel::Kind eager{0};
+constexpr channel::Kind rts{1};
+constexpr channel::Kind cts{2};
 
-struct Label {
+struct Header {
     std::uint64_t number;
     Bytes size;
-    link::BulkTag cookie;
+    link::BulkTag tag;
 };
 
-// Each message is a different stretch of one random text.
-std::span<const std::byte> text_for(Rank from, Rank to, std::uint32_t number, Bytes size)
+// Each message is a different stretch of one random sequence.
+std::span<const std::byte> payload_for(Rank from, Rank to, std::uint32_t number, Bytes size)
 {
-    static const std::vector<std::byte> text = [] {
+    static const std::vector<std::byte> payload = [] {
         std::vector<std::byte> bytes(2 * MiB);
         std::minstd_rand random(1);
         std::generate(bytes.begin(), bytes.end(), [&] { return std::byte(random() >> 8); });
         return bytes;
     }();
-    return std::span(text).subspan((number * 101 + from * 10 + to) % MiB, size);
+    return std::span(payload).subspan((number * 101 + from * 10 + to) % MiB, size);
 }
 
 bool is_same(std::span<const std::byte> one, std::span<const std::byte> other)
@@ -37,147 +37,154 @@ bool is_same(std::span<const std::byte> one, std::span<const std::byte> other)
 
 } // namespace
 
-CheckingClient::CheckingClient(MultirailCluster& railway, Rank rank, channel::Setup setup)
-    : channel(std::move(setup), *this), railway_(railway), rank_(rank)
+CheckingClient::CheckingClient(MultirailCluster& cluster, Rank rank, channel::Setup setup)
+    : channel(std::move(setup), *this), cluster_(cluster), rank_(rank)
 {
 }
 
 void CheckingClient::send(Rank to, Bytes size)
 {
     channel::Peer& peer = channel.peer(PeerId(to));
-    const Label label = {sent_[to]++, size, {}};
-    const auto text = text_for(rank_, to, label.number, size);
-    const bool is_small = Bytes{sizeof label} + size <= peer.max_packet;
-    std::vector<std::byte> packet(sizeof label + (is_small ? size : 0));
-    std::memcpy(packet.data(), &label, sizeof label);
-    std::copy_n(text.begin(), packet.size() - sizeof label, packet.begin() + sizeof label);
+    const Header header = {sent_[to]++, size, {}};
+    const auto payload = payload_for(rank_, to, header.number, size);
+    const bool is_small = Bytes{sizeof header} + size <= peer.max_packet;
+    std::vector<std::byte> packet(sizeof header + (is_small ? size : 0));
+    std::memcpy(packet.data(), &header, sizeof header);
+    std::copy_n(payload.begin(), packet.size() - sizeof header, packet.begin() + sizeof header);
     if (!is_small) {
-        loads_.push_back({to, false, std::uint32_t(label.number), {text.begin(), text.end()}});
+        large_messages_.push_back(
+            {to, false, std::uint32_t(header.number), {payload.begin(), payload.end()}});
     }
-    railway_.unfinished += is_small ? 1 : 2;
-    channel.send(peer, is_small ? whole : offer, packet);
+    cluster_.unfinished += is_small ? 1 : 2;
+    channel.send(peer, is_small ? eager : rts, packet);
 }
 
-bool CheckingClient::on_packet(channel::Peer& from, channel::Kind kind, channel::Packet packet)
+channel::PollAction CheckingClient::on_packet(channel::Peer& from, channel::Kind kind, channel::Packet packet)
 {
     const auto peer = static_cast<Rank>(from.id);
-    const auto label = channel::payload_as<Label>(packet);
-    if (kind == request) {
-        const auto load = std::ranges::find_if(loads_, [&](const Load& one) {
-            return !one.is_inbound && one.peer == peer && one.number == label.number;
+    const auto header = channel::payload_as<Header>(packet);
+    if (kind == cts) {
+        const auto message = std::ranges::find_if(large_messages_, [&](const LargeMessage& one) {
+            return !one.is_inbound && one.peer == peer && one.number == header.number;
         });
-        EXPECT(load != loads_.end() && load->cookie == link::BulkTag());
-        load->cookie = label.cookie;
-        hand_over(*load);
-        return true;
+        EXPECT(message != large_messages_.end() && message->tag == link::BulkTag());
+        message->tag = header.tag;
+        post_bulk(*message);
+        return channel::PollAction::proceed;
     }
-    EXPECT(label.number == received_[peer]++);
-    if (kind == whole) {
-        EXPECT(is_same(packet.subspan(sizeof label), text_for(peer, rank_, label.number, label.size)));
-        railway_.unfinished--;
+    EXPECT(header.number == received_[peer]++);
+    if (kind == eager) {
+        EXPECT(is_same(packet.subspan(sizeof header), payload_for(peer, rank_, header.number, header.size)));
+        cluster_.unfinished--;
     } else {
-        loads_.push_back({peer, true, std::uint32_t(label.number), std::vector<std::byte>(label.size),
-                          link::BulkTag(next_cookie_++)});
-        hand_over(loads_.back());
+        large_messages_.push_back({peer, true, std::uint32_t(header.number),
+                                   std::vector<std::byte>(header.size), link::BulkTag(next_tag_++)});
+        post_bulk(large_messages_.back());
     }
-    return true;
+    return channel::PollAction::proceed;
 }
 
-void CheckingClient::hand_over(Load& load)
+void CheckingClient::post_bulk(LargeMessage& message)
 {
-    channel::Peer& peer = channel.peer(PeerId(load.peer));
-    load.is_due = !(load.is_inbound ? channel.receive_bulk(peer, load.cookie, load.bytes, &load)
-                                    : channel.send_bulk(peer, load.cookie, load.bytes, &load));
-    if (load.is_inbound && !load.is_due) {
-        const Label label = {load.number, 0, load.cookie};
-        channel.send(peer, request, std::as_bytes(std::span(&label, 1)));
+    channel::Peer& peer = channel.peer(PeerId(message.peer));
+    message.is_due =
+        !(message.is_inbound ? channel.try_receive_bulk(peer, message.tag, message.bytes, &message)
+                             : channel.try_send_bulk(peer, message.tag, message.bytes, &message));
+    if (message.is_inbound && !message.is_due) {
+        const Header header = {message.number, 0, message.tag};
+        channel.send(peer, cts, std::as_bytes(std::span(&header, 1)));
     }
 }
 
 void CheckingClient::on_bulk_done(void* owner, Bytes size)
 {
-    const auto load = std::ranges::find_if(loads_, [&](const Load& one) { return &one == owner; });
-    EXPECT(load != loads_.end() && size == std::ssize(load->bytes));
-    EXPECT(!load->is_inbound || is_same(load->bytes, text_for(load->peer, rank_, load->number, size)));
-    for (int rail = 0; rail < railway_.rail_count(); rail++) {
-        EXPECT(!railway_.rail(rail).may_write(rank_, load->bytes));
+    const auto message =
+        std::ranges::find_if(large_messages_, [&](const LargeMessage& one) { return &one == owner; });
+    EXPECT(message != large_messages_.end() && size == std::ssize(message->bytes));
+    EXPECT(!message->is_inbound ||
+           is_same(message->bytes, payload_for(message->peer, rank_, message->number, size)));
+    for (int rail = 0; rail < cluster_.rail_count(); rail++) {
+        EXPECT(!cluster_.rail(rail).may_write(rank_, message->bytes));
     }
-    std::memset(load->bytes.data(), 0, size);
-    loads_.erase(load);
-    railway_.unfinished--;
+    std::memset(message->bytes.data(), 0, size);
+    large_messages_.erase(message);
+    cluster_.unfinished--;
 }
 
 void CheckingClient::step()
 {
-    if (railway_.now() < busy_until) {
+    if (cluster_.now() < busy_until) {
         return;
     }
     channel.poll(static_cast<channel::Client&>(*this));
-    for (Load& load : loads_) {
-        if (load.is_due) {
-            hand_over(load);
+    for (LargeMessage& message : large_messages_) {
+        if (message.is_due) {
+            post_bulk(message);
         }
     }
-    if (railway_.now() % 5 == 0) {
-        channel.check_stalls(Instant(railway_.now() * MultirailCluster::step_time));
+    if (cluster_.now() % 5 == 0) {
+        channel.check_stalls(Instant(cluster_.now() * MultirailCluster::step_time));
     }
 }
 
-class MultirailCluster::Signals final : public channel::Routes {
+class MultirailCluster::SimulatedRoutes final : public channel::Routes {
 public:
-    Signals(MultirailCluster& railway, Rank rank) : railway_(railway), rank_(rank) {}
+    SimulatedRoutes(MultirailCluster& cluster, Rank rank) : cluster_(cluster), rank_(rank) {}
 
     const std::atomic<std::uint32_t>& announced_generation() const override { return announced; }
-    std::size_t rail_count() const override { return railway_.rails_.size(); }
+    std::size_t rail_count() const override { return cluster_.rails_.size(); }
     bool carries_packets(std::size_t) const override { return true; }
-    channel::Route route_to(PeerId peer) const override { return railway_.route(barred_, rank_, Rank(peer)); }
+    channel::Route route_to(PeerId peer) const override
+    {
+        return cluster_.route(disabled_, rank_, Rank(peer));
+    }
     void freeze() override {}
 
     std::uint32_t update_generation() override
     {
-        barred_ = begun.second;
-        return epoch_ = begun.first;
+        disabled_ = begun.second;
+        return generation_ = begun.first;
     }
 
     std::unique_ptr<link::Link> open(std::size_t rail) override
     {
-        if (railway_.failing_opens > 0 && epoch_ != 0) {
-            railway_.failing_opens--;
+        if (cluster_.failing_opens > 0 && generation_ != 0) {
+            cluster_.failing_opens--;
             fail("the link cannot be opened");
         }
-        const bool is_needed = int(rail) < railway_.layout_.active_rails || !barred_.empty();
-        return is_needed && !barred_.contains({rank_, rail}) ? railway_.rails_[rail].link_for(rank_)
-                                                             : nullptr;
+        const bool is_needed = int(rail) < cluster_.layout_.active_rails || !disabled_.empty();
+        return is_needed && !disabled_.contains({rank_, rail}) ? cluster_.rails_[rail].link_for(rank_)
+                                                               : nullptr;
     }
 
-    void report_fault(std::size_t, const std::exception&) override { report(railway_.faults); }
-    void report_loss(std::size_t, PeerId) override { report(railway_.losses); }
+    void report_fault(std::size_t, const std::exception&) override { report(cluster_.faults); }
+    void report_loss(std::size_t, PeerId) override { report(cluster_.losses); }
 
     std::atomic<std::uint32_t> announced = 0;
-    std::pair<std::uint32_t, Ports> begun;
+    std::pair<std::uint32_t, NicPorts> begun;
 
 private:
     void report(int& count)
     {
         count++;
-        railway_.in(5, [this, epoch = epoch_] {
-            if (epoch == railway_.epoch) {
-                railway_.begin_epoch();
+        cluster_.after(5, [this, generation = generation_] {
+            if (generation == cluster_.generation) {
+                cluster_.begin_generation();
             }
         });
     }
 
-    MultirailCluster& railway_;
+    MultirailCluster& cluster_;
     Rank rank_;
-    std::uint32_t epoch_ = 0;
-    Ports barred_;
+    std::uint32_t generation_ = 0;
+    NicPorts disabled_;
 };
 
 MultirailCluster::MultirailCluster(Layout layout)
     : layout_(std::move(layout)), random_(layout_.rails.front().seed)
 {
-    for (const NetworkModel& weather : layout_.rails) {
-        rails_.emplace_back(layout_.ranks, weather);
+    for (const NetworkModel& model : layout_.rails) {
+        rails_.emplace_back(layout_.ranks, model);
     }
     for (Rank rank = 0; rank < layout_.ranks; rank++) {
         channel::Setup setup = {{JobId(1), 2, layout_.ranks},
@@ -186,22 +193,22 @@ MultirailCluster::MultirailCluster(Layout layout)
                                 os::Mapping::anonymous(link::shm::segment_size(1)),
                                 {}};
         setup.rails.push_back(rails_.front().link_for(rank));
-        setup.replay_limit = layout_.most_kept;
+        setup.replay_limit = layout_.replay_limit;
         if (rails_.size() > 1) {
-            auto signals = std::make_unique<Signals>(*this, rank);
-            signals_.push_back(signals.get());
-            setup.routes = std::move(signals);
+            auto routes = std::make_unique<SimulatedRoutes>(*this, rank);
+            routes_.push_back(routes.get());
+            setup.routes = std::move(routes);
         }
-        travellers_.push_back(std::make_unique<CheckingClient>(*this, rank, std::move(setup)));
+        clients_.push_back(std::make_unique<CheckingClient>(*this, rank, std::move(setup)));
     }
 }
 
-// It has no stripes if there is no rail.
-channel::Route MultirailCluster::route(const Ports& barred, Rank one, Rank other) const
+// `bulk_rails` is 0 if the two share no rail.
+channel::Route MultirailCluster::route(const NicPorts& disabled, Rank one, Rank other) const
 {
     std::uint32_t shared = 0;
     for (int rail = 0; rail < rail_count(); rail++) {
-        if (!barred.contains({one, rail}) && !barred.contains({other, rail}) &&
+        if (!disabled.contains({one, rail}) && !disabled.contains({other, rail}) &&
             (rail < layout_.active_rails || shared == 0)) {
             shared |= 1U << rail;
         }
@@ -210,58 +217,61 @@ channel::Route MultirailCluster::route(const Ports& barred, Rank one, Rank other
     return {std::uint8_t((shared >> home & 1) != 0 ? home : std::countr_zero(shared)), shared};
 }
 
-void MultirailCluster::bar(Rank rank, int rail)
+void MultirailCluster::disable_port(Rank rank, int rail)
 {
-    Ports barred = barred_;
-    barred.emplace(rank, rail);
+    NicPorts disabled = disabled_;
+    disabled.emplace(rank, rail);
     for (Rank other = 0; other < layout_.ranks; other++) {
-        if (route(barred, rank, other).bulk_rails == 0) {
+        if (route(disabled, rank, other).bulk_rails == 0) {
             return;
         }
     }
-    barred_ = barred;
-    begin_epoch();
+    disabled_ = disabled;
+    begin_generation();
 }
 
-void MultirailCluster::take_back(Rank rank, int rail)
+void MultirailCluster::enable_port(Rank rank, int rail)
 {
-    if (barred_.erase({rank, rail}) != 0) {
-        begin_epoch();
+    if (disabled_.erase({rank, rail}) != 0) {
+        begin_generation();
     }
 }
 
-// Ranks hear of both steps at different times, and the steps overlap, which is more than the hub allows.
-void MultirailCluster::begin_epoch()
+// The announcement and the beginning reach each rank at different times, and they overlap between ranks,
+// which is harsher than what the hub does.
+void MultirailCluster::begin_generation()
 {
-    epoch++;
-    for (Signals* signals : signals_) {
+    generation++;
+    for (SimulatedRoutes* routes : routes_) {
         const int delay = int(random_() % 4);
-        in(delay,
-           [signals, next = epoch] { signals->announced = std::max(signals->announced.load(), next); });
-        in(delay + 1 + int(random_() % 6),
-           [signals, next = std::pair(epoch, barred_)] { signals->begun = std::max(signals->begun, next); });
+        after(delay, [routes, next = generation] {
+            routes->announced = std::max(routes->announced.load(), next);
+        });
+        after(delay + 1 + int(random_() % 6), [routes, next = std::pair(generation, disabled_)] {
+            routes->begun = std::max(routes->begun, next);
+        });
     }
 }
 
 void MultirailCluster::step()
 {
     now_++;
-    while (!agenda_.empty() && agenda_.begin()->first <= now_) {
-        agenda_.extract(agenda_.begin()).mapped()();
+    while (!events_.empty() && events_.begin()->first <= now_) {
+        events_.extract(events_.begin()).mapped()();
     }
-    for (const auto& traveller : travellers_) {
-        traveller->step();
+    for (const auto& client : clients_) {
+        client->step();
     }
 }
 
 bool MultirailCluster::finish()
 {
     constexpr int most_steps = 20'000;
-    const auto has_settled = [this](const auto& one) {
+    const auto is_drained = [this](const auto& one) {
         return now_ >= one->busy_until && one->channel.try_drain();
     };
     for (const int end = now_ + most_steps; now_ < end; step()) {
-        if (unfinished == 0 && std::ranges::count_if(travellers_, has_settled) == layout_.ranks) {
+        if (unfinished == 0 && std::ranges::count_if(clients_, is_drained) == layout_.ranks) {
             return true;
         }
     }

@@ -4,6 +4,7 @@
 #include "channel/channel.hpp"
 #include "testsuite/unit/support/simulated_link.hpp"
 
+#include <deque>
 #include <functional>
 #include <set>
 
@@ -11,10 +12,12 @@ namespace moor::unit {
 
 class MultirailCluster;
 
-// One rank. A large message is offered, asked for and then moved in bulk, as an engine would do it.
+// One rank. A large message has an RTS, a CTS and then a bulk transfer, as with an engine.
 class CheckingClient final : public channel::Client {
+    std::deque<channel::Peer> peers_; // must outlive the channel
+
 public:
-    CheckingClient(MultirailCluster& railway, Rank rank, channel::Setup setup);
+    CheckingClient(MultirailCluster& cluster, Rank rank, channel::Setup setup);
 
     void send(Rank to, Bytes size);
     void step();
@@ -24,27 +27,31 @@ public:
 
 private:
     // A buffer belongs to the channel until it is done, and is then overwritten.
-    struct Load {
+    struct LargeMessage {
         Rank peer;
         bool is_inbound;
         std::uint32_t number;
         std::vector<std::byte> bytes;
-        link::BulkTag cookie = {};
-        bool is_due = false; // to be given to the channel
+        link::BulkTag tag = {};
+        bool is_due = false; // the channel has refused it so far
     };
 
-    bool on_packet(channel::Peer& from, channel::Kind kind, channel::Packet packet) override;
-    bool on_room(channel::Peer&, channel::Outgoing&) override { return true; }
+    channel::Peer& create_peer() override { return peers_.emplace_back(); }
+    channel::PollAction on_packet(channel::Peer& from, channel::Kind kind, channel::Packet packet) override;
+    channel::SendResult send_pending(channel::Peer&, channel::PendingSend&) override
+    {
+        return channel::SendResult::done;
+    }
     void on_bulk_done(void* owner, Bytes size) override;
     void on_fault(const std::exception&) override {}
-    void hand_over(Load& load);
+    void post_bulk(LargeMessage& message);
 
-    MultirailCluster& railway_;
+    MultirailCluster& cluster_;
     Rank rank_;
     std::map<Rank, std::uint32_t> sent_;
     std::map<Rank, std::uint32_t> received_;
-    std::list<Load> loads_;
-    std::uint64_t next_cookie_ = 1;
+    std::list<LargeMessage> large_messages_;
+    std::uint64_t next_tag_ = 1;
 };
 
 class MultirailCluster {
@@ -55,46 +62,46 @@ public:
         int ranks = 2;
         int active_rails = 1;
         std::vector<NetworkModel> rails = {{}, {}}; // a single one needs no hub
-        Bytes most_kept = 32 * MiB;
+        Bytes replay_limit = 32 * MiB;
     };
 
     explicit MultirailCluster(Layout layout);
 
-    CheckingClient& operator[](Rank rank) { return *travellers_[rank]; }
+    CheckingClient& operator[](Rank rank) { return *clients_[rank]; }
     SimulatedNetwork& rail(int number) { return rails_[number]; }
     int rail_count() const { return int(rails_.size()); }
     int now() const { return now_; }
 
-    void in(int steps, std::function<void()> action) { agenda_.emplace(now_ + steps, std::move(action)); }
+    void after(int steps, std::function<void()> action) { events_.emplace(now_ + steps, std::move(action)); }
     void step();
 
-    // Until every message has arrived and every channel has settled. False if that does not happen.
+    // Until every message has arrived and every channel has drained. False if that does not happen.
     bool finish();
 
-    // The hub's part. It never bars a port if that would leave two ranks without a rail.
-    void bar(Rank rank, int rail);
-    void take_back(Rank rank, int rail);
+    // What the hub would do. A NIC port is not disabled if that would leave two ranks without a rail.
+    void disable_port(Rank rank, int rail);
+    void enable_port(Rank rank, int rail);
 
-    long unfinished = 0; // ends of messages
+    long unfinished = 0; // sends and receives
     int faults = 0;
     int losses = 0;
     int failing_opens = 0;
-    std::uint32_t epoch = 0;
+    std::uint32_t generation = 0;
 
 private:
-    class Signals;
-    using Ports = std::set<std::pair<Rank, int>>;
+    class SimulatedRoutes;
+    using NicPorts = std::set<std::pair<Rank, int>>;
 
-    channel::Route route(const Ports& barred, Rank one, Rank other) const;
-    void begin_epoch();
+    channel::Route route(const NicPorts& disabled, Rank one, Rank other) const;
+    void begin_generation();
 
     Layout layout_;
     std::minstd_rand random_;
     std::deque<SimulatedNetwork> rails_;
-    std::vector<Signals*> signals_;
-    std::vector<std::unique_ptr<CheckingClient>> travellers_;
-    std::multimap<int, std::function<void()>> agenda_;
-    Ports barred_;
+    std::vector<SimulatedRoutes*> routes_;
+    std::vector<std::unique_ptr<CheckingClient>> clients_;
+    std::multimap<int, std::function<void()>> events_;
+    NicPorts disabled_;
     int now_ = 0;
 };
 

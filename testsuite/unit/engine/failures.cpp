@@ -1,4 +1,4 @@
-// What an engine can tell of its waits, and what is left of it once the network has failed.
+// What an engine can report about its waits, and what is left of it once the network has failed.
 #include "testsuite/unit/engine/messages.hpp"
 
 #include <malloc.h>
@@ -22,7 +22,7 @@ TEST(the_pending_transfers_are_the_unmatched_receives_and_sends)
 }
 
 // The sanitizers see it if a transfer that has been freed is touched.
-TEST(a_severed_engine_refuses_all_work_and_forgets_its_transfers)
+TEST(a_failed_engine_refuses_all_work_and_forgets_its_transfers)
 {
     on_every_path([](Cluster& cluster) {
         Engine& engine = cluster[0];
@@ -47,16 +47,16 @@ TEST(a_severed_engine_refuses_all_work_and_forgets_its_transfers)
 
 TEST(among_several_jobs_a_first_connection_that_is_dropped_takes_no_message_with_it)
 {
-    for (const Rank deaf : {0, 1}) {
+    for (const Rank unreachable : {0, 1}) {
         Cluster cluster({0, 1});
         cluster[0].channel().add_job({JobId(2), Cluster::token + 1, 1});
-        cluster.network().unplug(deaf);
+        cluster.network().drop_incoming(unreachable);
         const Send send(cluster, 0, 1, 1, payload_of(1, 8));
         const Receive receive(cluster, 1, 0, 1, 8);
         cluster.run_until_quiet();
         EXPECT(!send.done);
 
-        cluster.network().repair(deaf);
+        cluster.network().repair(unreachable);
         const Instant start = Clock::now();
         for (int second = 0; second < 2; second++) {
             cluster[0].channel().check_stalls(start + std::chrono::seconds(second));
@@ -66,7 +66,7 @@ TEST(among_several_jobs_a_first_connection_that_is_dropped_takes_no_message_with
     }
 }
 
-TEST(a_neighbour_cannot_read_what_a_severed_engine_had_offered)
+TEST(a_local_peer_cannot_read_by_cma_from_a_failed_engine)
 {
     Cluster cluster({0, 0});
     Send send(cluster, 0, 1, 1, payload_of(1, MiB));
@@ -76,20 +76,20 @@ TEST(a_neighbour_cannot_read_what_a_severed_engine_had_offered)
     EXPECT(!receive.done);
 }
 
-TEST(a_severed_engine_leaves_no_note_for_a_swap)
+TEST(a_failed_engine_leaves_nothing_in_a_pair_slot)
 {
     Cluster cluster({0, 0});
     std::byte ours{1};
     std::byte theirs{2};
-    const auto swap_at = [&](Rank rank) {
+    const auto exchange_at = [&](Rank rank) {
         return cluster[rank].try_pair_exchange(PeerId(1 - rank), {{}, 1 - rank, 1},
                                                datatype::plain_bytes(&ours, 1),
                                                datatype::plain_bytes(&theirs, 1));
     };
     const Send instead(cluster, 0, 1, 1, payload_of(1, 1));
     cluster[0].fail_network("the cable is cut");
-    EXPECT(error_of([&] { swap_at(0); }) == "the cable is cut");
-    EXPECT(!swap_at(1) && theirs == std::byte{2});
+    EXPECT(error_of([&] { exchange_at(0); }) == "the cable is cut");
+    EXPECT(!exchange_at(1) && theirs == std::byte{2});
 }
 
 TEST(a_rail_that_cannot_be_opened_at_the_start_is_reported)

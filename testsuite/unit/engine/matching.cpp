@@ -57,7 +57,7 @@ TEST(the_matcher_agrees_with_a_linear_search)
                 }
             } else if (below(10) == 0 && !posted.empty()) {
                 const auto victim = posted.begin() + below(posted.size());
-                matcher.withdraw(**victim);
+                matcher.remove_receive(**victim);
                 posted.erase(victim);
             } else {
                 envelope.source = below(4) == 0 ? any_source : envelope.source;

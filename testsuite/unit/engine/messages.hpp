@@ -17,11 +17,11 @@ inline std::vector<std::byte> payload_of(unsigned number, Bytes size)
 }
 
 struct Send : engine::Transfer {
-    Send(Cluster& cluster, Rank from, Rank to, int tag, std::vector<std::byte> text,
-         engine::SendMode how = engine::SendMode::standard, bool attended = false)
-        : bytes(std::move(text))
+    Send(Cluster& cluster, Rank from, Rank to, int tag, std::vector<std::byte> payload,
+         engine::SendMode how = engine::SendMode::standard, bool blocking = false)
+        : bytes(std::move(payload))
     {
-        is_blocking = attended;
+        is_blocking = blocking;
         const auto data = datatype::plain_bytes(bytes.data(), std::ssize(bytes));
         cluster[from].start_send(*this, PeerId(to), {{}, from, tag}, data, how);
     }
@@ -35,9 +35,10 @@ struct Receive : engine::Transfer {
         cluster[at].start_receive(*this, {{}, from, tag}, datatype::plain_bytes(bytes.data(), capacity));
     }
 
-    bool holds(const std::vector<std::byte>& text) const
+    bool holds(const std::vector<std::byte>& payload) const
     {
-        return done && status.size == std::ssize(text) && std::equal(text.begin(), text.end(), bytes.begin());
+        return done && status.size == std::ssize(payload) &&
+               std::equal(payload.begin(), payload.end(), bytes.begin());
     }
 
     std::vector<std::byte> bytes;
@@ -47,8 +48,8 @@ struct Receive : engine::Transfer {
 template <class Test>
 void on_every_path(Test test, engine::Tuning tuning = {})
 {
-    const auto run = [&](std::vector<int> nodes, const NetworkModel& weather) {
-        Cluster cluster(std::move(nodes), weather, tuning);
+    const auto run = [&](std::vector<int> nodes, const NetworkModel& model) {
+        Cluster cluster(std::move(nodes), model, tuning);
         test(cluster);
     };
     run({0, 0}, {});

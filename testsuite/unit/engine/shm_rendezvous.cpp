@@ -1,7 +1,7 @@
 // Large messages within a node, where the sender may write the back half while the receiver reads the front.
 #include "engine/network_failure.hpp"
 #include "testsuite/unit/engine/messages.hpp"
-#include "testsuite/unit/support/cross_memory.hpp"
+#include "testsuite/unit/support/cma_hooks.hpp"
 
 #include <deque>
 
@@ -10,26 +10,26 @@ using namespace moor::unit;
 
 namespace {
 
-struct Handover {
+struct SharedCopy {
     bool is_read_allowed = true;
     bool is_write_allowed = true;
     int writes = 0;
 
-    // The sender gets a turn just as the receiver starts to read.
-    void run(Bytes size, Bytes room)
+    // The sender polls just as the receiver starts to read.
+    void run(Bytes size, Bytes capacity)
     {
-        const std::vector<std::byte> text = payload_of(1, size);
+        const std::vector<std::byte> payload = payload_of(1, size);
         Cluster cluster({0, 0});
         before_long_read = [&] {
             cluster[0].progress();
             return is_read_allowed;
         };
         before_write = [&] { return ++writes != 0 && is_write_allowed; };
-        const Send send(cluster, 0, 1, 0, text);
-        const Receive receive(cluster, 1, 0, 0, room);
+        const Send send(cluster, 0, 1, 0, payload);
+        const Receive receive(cluster, 1, 0, 0, capacity);
         cluster.run_until([&] { return send.done && receive.done; });
         cluster.run_until_quiet();
-        EXPECT(receive.holds({text.begin(), text.begin() + std::min(size, room)}));
+        EXPECT(receive.holds({payload.begin(), payload.begin() + std::min(size, capacity)}));
         EXPECT(cluster[0].pending_transfers().empty() && cluster[1].pending_transfers().empty());
         before_long_read = before_write = nullptr;
     }
@@ -41,10 +41,10 @@ TEST(a_message_arrives_whole_whichever_of_its_halves_the_kernel_refuses)
 {
     for (const bool is_read_allowed : {true, false}) {
         for (const bool is_write_allowed : {true, false}) {
-            for (const Bytes room : {Bytes{50'001}, MiB}) {
-                Handover handover = {is_read_allowed, is_write_allowed};
-                handover.run(100'003, room);
-                EXPECT(handover.writes == 1);
+            for (const Bytes capacity : {Bytes{50'001}, MiB}) {
+                SharedCopy copy = {is_read_allowed, is_write_allowed};
+                copy.run(100'003, capacity);
+                EXPECT(copy.writes == 1);
             }
         }
     }
@@ -52,19 +52,19 @@ TEST(a_message_arrives_whole_whichever_of_its_halves_the_kernel_refuses)
 
 TEST(a_sender_that_comes_late_writes_nothing)
 {
-    const std::vector<std::byte> text = payload_of(2, MiB);
+    const std::vector<std::byte> payload = payload_of(2, MiB);
     Cluster cluster({0, 0});
-    const Send send(cluster, 0, 1, 0, text);
+    const Send send(cluster, 0, 1, 0, payload);
     Receive receive(cluster, 1, 0, 0, MiB);
     cluster[1].progress();
-    EXPECT(receive.holds(text));
+    EXPECT(receive.holds(payload));
 
     std::ranges::fill(receive.bytes, std::byte{7});
     cluster.run_until([&] { return send.done; });
     EXPECT(std::ranges::count(receive.bytes, std::byte{7}) == MiB);
 }
 
-TEST(nothing_is_written_to_a_receiver_that_has_been_severed)
+TEST(nothing_is_written_to_a_receiver_whose_network_has_failed)
 {
     Cluster cluster({0, 0});
     before_long_read = [&] {
@@ -83,7 +83,7 @@ TEST(nothing_is_written_to_a_receiver_that_has_been_severed)
            std::count(receive.bytes.begin() + MiB / 2, receive.bytes.end(), std::byte{0}) == MiB / 2);
 }
 
-TEST(a_run_of_middling_messages_is_shared_out_whole)
+TEST(each_rank_copies_whole_messages_of_a_run_of_medium_ones)
 {
     constexpr int count = 7;
     Cluster cluster({0, 0});
@@ -109,22 +109,22 @@ TEST(a_run_of_middling_messages_is_shared_out_whole)
 
 TEST(a_pushed_message_needs_no_further_call_by_its_sender_and_may_be_cut_short)
 {
-    const std::vector<std::byte> text = payload_of(4, 60'000);
-    for (const Bytes room : {0, 1, 20'000, 60'000}) {
+    const std::vector<std::byte> payload = payload_of(4, 60'000);
+    for (const Bytes capacity : {0, 1, 20'000, 60'000}) {
         Cluster cluster({0, 0}, {}, {.single_copy = false});
-        const Send send(cluster, 0, 1, 0, text);
-        const Receive receive(cluster, 1, 0, 0, room);
+        const Send send(cluster, 0, 1, 0, payload);
+        const Receive receive(cluster, 1, 0, 0, capacity);
         cluster[1].progress();
-        EXPECT(receive.holds({text.begin(), text.begin() + room}));
+        EXPECT(receive.holds({payload.begin(), payload.begin() + capacity}));
         cluster.run_until([&] { return send.done; });
     }
 }
 
-TEST(a_pushed_reply_that_follows_the_receipt_waits_in_the_ring_for_its_receive)
+TEST(a_pushed_reply_that_follows_the_fin_waits_in_the_ring_for_its_receive)
 {
     Cluster cluster({0, 0});
     const Send question(cluster, 0, 1, 0, payload_of(5, 60'000), engine::SendMode::standard, true);
-    const Receive heard(cluster, 1, 0, 0, 60'000);
+    const Receive received(cluster, 1, 0, 0, 60'000);
     cluster[1].progress();
     const Send reply(cluster, 1, 0, 0, payload_of(6, 60'000));
     cluster[0].progress();
@@ -135,31 +135,31 @@ TEST(a_pushed_reply_that_follows_the_receipt_waits_in_the_ring_for_its_receive)
     EXPECT(answer.holds(reply.bytes));
 }
 
-TEST(only_a_sender_that_stays_and_has_received_as_much_streams_through_cells)
+TEST(only_a_blocking_sender_that_has_received_as_much_uses_cells)
 {
     Cluster cluster({0, 0}, {}, {.use_cells = true});
     unsigned number = 0;
-    const auto is_streamed = [&](Rank from, Bytes size, bool is_attended) {
+    const auto uses_cells = [&](Rank from, Bytes size, bool is_blocking) {
         bool was_read = false;
         before_long_read = [&] { return was_read = true; };
         const Send send(cluster, from, 1 - from, 0, payload_of(++number, size), engine::SendMode::standard,
-                        is_attended);
+                        is_blocking);
         const Receive receive(cluster, 1 - from, from, 0, size);
         cluster.run_until([&] { return send.done && receive.done; });
         before_long_read = nullptr;
         EXPECT(receive.holds(send.bytes));
         return !was_read;
     };
-    EXPECT(!is_streamed(0, 256 * KiB, true));
-    EXPECT(is_streamed(1, 256 * KiB, true));
-    EXPECT(!is_streamed(1, 256 * KiB, true));
-    EXPECT(!is_streamed(0, 256 * KiB, false));
-    EXPECT(!is_streamed(0, MiB, true));
-    EXPECT(!is_streamed(1, 300 * KiB, true));
-    EXPECT(is_streamed(0, 100'003, true));
+    EXPECT(!uses_cells(0, 256 * KiB, true));
+    EXPECT(uses_cells(1, 256 * KiB, true));
+    EXPECT(!uses_cells(1, 256 * KiB, true));
+    EXPECT(!uses_cells(0, 256 * KiB, false));
+    EXPECT(!uses_cells(0, MiB, true));
+    EXPECT(!uses_cells(1, 300 * KiB, true));
+    EXPECT(uses_cells(0, 100'003, true));
 }
 
-TEST(one_poll_finishes_all_the_nonblocking_sends_that_have_been_taken)
+TEST(one_poll_finishes_all_the_nonblocking_sends_whose_fin_has_come)
 {
     Cluster cluster({0, 0});
     std::deque<Send> sends;
@@ -173,7 +173,7 @@ TEST(one_poll_finishes_all_the_nonblocking_sends_that_have_been_taken)
     EXPECT(std::ranges::all_of(sends, &Send::done));
 }
 
-TEST(a_root_streams_to_one_rank_and_lets_the_others_read)
+TEST(a_root_uses_cells_for_one_rank_and_lets_the_others_read_by_cma)
 {
     Cluster cluster({0, 0, 0, 0}, {}, {.use_cells = true});
     const Send gathered(cluster, 1, 0, 0, payload_of(0, MiB));

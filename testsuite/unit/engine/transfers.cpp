@@ -76,15 +76,15 @@ TEST(scattered_data_arrives_in_its_places_and_leaves_the_gaps_alone)
         for (const Count count : {3, 50000}) {
             const auto triple = datatype::contiguous(datatype::layout_of(datatype::Element::byte), 3);
             const auto three_of_five = datatype::resized(*triple, 0, 5);
-            const auto text = payload_of(1, 5 * count);
+            const auto payload = payload_of(1, 5 * count);
             std::vector<std::byte> into(5 * count);
             Transfer send;
             Transfer receive;
-            cluster[0].start_send(send, PeerId(1), {{}, 0, 0}, three_of_five->buffer(text.data(), count));
+            cluster[0].start_send(send, PeerId(1), {{}, 0, 0}, three_of_five->buffer(payload.data(), count));
             cluster[1].start_receive(receive, {{}, 0, 0}, three_of_five->buffer(into.data(), count));
             cluster.run_until([&] { return send.done && receive.done; });
             for (Count index = 0; index < 5 * count; index++) {
-                EXPECT(into[index] == (index % 5 < 3 ? text[index] : std::byte{0}));
+                EXPECT(into[index] == (index % 5 < 3 ? payload[index] : std::byte{0}));
             }
         }
     });
@@ -132,20 +132,20 @@ TEST(a_send_is_either_cancelled_or_received_and_never_both)
     });
 }
 
-TEST(a_claimed_message_matches_nothing_else)
+TEST(a_message_of_a_matched_probe_matches_nothing_else)
 {
     on_every_path([](Cluster& cluster) {
         Send first(cluster, 0, 1, 0, payload_of(1, MiB));
         Send second(cluster, 0, 1, 0, payload_of(2, 8));
         cluster.run_until_quiet();
-        UnexpectedMessage* claimed = cluster[1].matched_probe({{}, any_source, any_tag});
-        EXPECT(claimed != nullptr && claimed->status().size == MiB);
+        UnexpectedMessage* probed = cluster[1].matched_probe({{}, any_source, any_tag});
+        EXPECT(probed != nullptr && probed->status().size == MiB);
         Receive other(cluster, 1, 0, 0, MiB);
         EXPECT(other.holds(second.bytes));
 
         std::vector<std::byte> into(MiB);
         Transfer receive;
-        cluster[1].start_receive(receive, *claimed, datatype::plain_bytes(into.data(), MiB));
+        cluster[1].start_receive(receive, *probed, datatype::plain_bytes(into.data(), MiB));
         cluster.run_until([&] { return receive.done && first.done; });
         EXPECT(into == first.bytes);
     });
@@ -225,10 +225,10 @@ TEST(packets_without_the_jobs_token_are_ignored)
     cluster.run_until([&] { return cluster[1].probe({}).has_value(); });
 }
 
-TEST(a_path_that_swallows_packets_is_doubted_and_a_healthy_one_is_not)
+TEST(a_path_that_drops_packets_is_reported_and_a_healthy_one_is_not)
 {
     Cluster cluster({0, 1, 2});
-    cluster.network().unplug(2);
+    cluster.network().drop_incoming(2);
     Send healthy(cluster, 0, 1, 0, payload_of(1, 8));
     Send lost(cluster, 0, 2, 0, payload_of(1, 8));
     while (cluster.stalled_peers.empty()) {
@@ -244,9 +244,9 @@ TEST(contexts_are_distinct_whoever_makes_them)
     std::vector<Context> made = {cluster[0].world_context()};
     for (int index = 0; index < 30; index++) {
         const Context context = cluster[index % 3].new_context();
-        for (std::uint64_t lane = 0; lane < Context::subcontexts; lane++) {
-            EXPECT(std::find(made.begin(), made.end(), context.subcontext(lane)) == made.end());
-            made.push_back(context.subcontext(lane));
+        for (std::uint64_t sub = 0; sub < Context::subcontexts; sub++) {
+            EXPECT(std::find(made.begin(), made.end(), context.subcontext(sub)) == made.end());
+            made.push_back(context.subcontext(sub));
         }
     }
 }

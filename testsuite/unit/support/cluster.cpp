@@ -5,14 +5,14 @@
 namespace moor::unit {
 namespace {
 
-// Far more than the worst weather can delay or refuse anything for.
-constexpr int steps_to_rest = 200;
+// Far more than the worst network model can delay or refuse anything for.
+constexpr int steps_until_idle = 200;
 
 } // namespace
 
-Cluster::Cluster(std::vector<int> nodes, const NetworkModel& weather, const engine::Tuning& tuning,
+Cluster::Cluster(std::vector<int> nodes, const NetworkModel& model, const engine::Tuning& tuning,
                  const LinkMaker& make_link)
-    : nodes_(std::move(nodes)), network_(size(), weather), engines_(size())
+    : nodes_(std::move(nodes)), network_(size(), model), engines_(size())
 {
     std::map<int, std::vector<Rank>> ranks_of;
     for (Rank rank = 0; rank < size(); rank++) {
@@ -46,7 +46,7 @@ bool Cluster::step()
 void Cluster::run_until(const std::function<bool()>& is_done)
 {
     for (int idle = 0; !is_done(); idle = step() ? 0 : idle + 1) {
-        if (idle == steps_to_rest) {
+        if (idle == steps_until_idle) {
             ck_abort_msg("the cluster is deadlocked");
         }
     }
@@ -54,7 +54,7 @@ void Cluster::run_until(const std::function<bool()>& is_done)
 
 void Cluster::run_until_quiet()
 {
-    for (int idle = 0; idle < steps_to_rest; idle = step() ? 0 : idle + 1) {
+    for (int idle = 0; idle < steps_until_idle; idle = step() ? 0 : idle + 1) {
     }
 }
 

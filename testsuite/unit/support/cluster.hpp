@@ -16,17 +16,17 @@ public:
     using LinkMaker = std::function<std::unique_ptr<link::Link>(Rank)>;
 
     // `nodes[rank]` is that rank's node. `make_link` puts another network in the simulated one's place.
-    explicit Cluster(std::vector<int> nodes, const NetworkModel& weather = {},
+    explicit Cluster(std::vector<int> nodes, const NetworkModel& model = {},
                      const engine::Tuning& tuning = {}, const LinkMaker& make_link = {});
 
     Rank size() const { return static_cast<Rank>(nodes_.size()); }
     engine::Engine& operator[](Rank rank) { return *engines_[rank]; }
     SimulatedNetwork& network() { return network_; }
 
-    // Gives every engine one turn, and tells whether anything happened.
+    // Polls every engine once, and tells whether anything happened.
     bool step();
 
-    // Fails the test if everything comes to rest first.
+    // Fails the test if all the engines become idle first.
     void run_until(const std::function<bool()>& is_done);
     void run_until_quiet();
 

@@ -1,5 +1,5 @@
 // A network in memory that delays, reorders, repeats and refuses packets, as a seed dictates, and that loses
-// them when told to.
+// them on demand.
 #pragma once
 
 #include "link/link.hpp"
@@ -19,8 +19,8 @@ struct NetworkModel {
     int repeat_percent = 0;  // of packets
     Bytes max_packet = 8 * KiB;
     Bytes max_bulk = 64 * KiB;
-    Bytes most_locked = 1024 * MiB; // a longer receive is always refused
-    bool is_lockstep = false;       // nothing arrives in the round in which it was sent
+    Bytes max_pinned = 1024 * MiB; // a longer receive is always refused
+    bool is_lockstep = false;      // nothing arrives in the round in which it was sent
     Bytes max_copied = 8 * KiB;
 
     static NetworkModel adverse(unsigned seed)
@@ -31,20 +31,20 @@ struct NetworkModel {
 
 class SimulatedNetwork {
 public:
-    SimulatedNetwork(int ranks, const NetworkModel& weather);
+    SimulatedNetwork(int ranks, const NetworkModel& model);
 
-    // The network must outlive it. What is on its way when a link closes still arrives at the rank's next.
+    // The network must outlive the link. What is in flight when a link closes arrives at the rank's next.
     std::unique_ptr<link::Link> link_for(Rank rank);
 
     // From now on, all that is sent to this rank, or by it, is accepted and lost.
-    void unplug(Rank rank) { stations_[rank].is_deaf = true; }
-    void mute(Rank rank) { stations_[rank].is_mute = true; }
-    void repair(Rank rank) { stations_[rank].is_deaf = stations_[rank].is_mute = false; }
+    void drop_incoming(Rank rank) { nics_[rank].drops_incoming = true; }
+    void drop_outgoing(Rank rank) { nics_[rank].drops_outgoing = true; }
+    void repair(Rank rank) { nics_[rank].drops_incoming = nics_[rank].drops_outgoing = false; }
 
     // The rank's link throws, at one of its next calls.
-    void spoil(Rank rank) { stations_[rank].is_spoilt = true; }
+    void inject_fault(Rank rank) { nics_[rank].will_throw = true; }
 
-    bool is_open(Rank rank) const { return stations_[rank].is_open; }
+    bool is_open(Rank rank) const { return nics_[rank].is_open; }
     bool may_write(Rank rank, std::span<const std::byte> memory) const;
 
     void inject(Rank to, link::Packet packet);
@@ -54,15 +54,15 @@ public:
     long bulk_transfers() const { return bulk_transfers_; }
 
 private:
-    class Port;
+    class SimulatedLink;
 
-    struct Flight {
+    struct Delivery {
         int delay = 0;
         std::vector<std::byte> bytes; // of a packet, or of a bulk transfer
         bool is_bulk = false;
-        link::BulkTag cookie = {};
-        void* sender = nullptr; // if set, this only tells the sender that its bulk transfer has left
-        bool is_torn = false;   // it spoils its receive's memory, and never finishes
+        link::BulkTag tag = {};
+        void* sender = nullptr;    // if set, this is only the sender's completion
+        bool is_truncated = false; // it overwrites its receive's memory, and never completes
         long round = 0;
     };
 
@@ -71,22 +71,22 @@ private:
         void* owner;
     };
 
-    struct Station {
-        std::list<Flight> incoming;
+    struct Nic {
+        std::list<Delivery> incoming;
         std::map<link::BulkTag, Posted> posted;
         bool is_open = false;
-        bool is_deaf = false;
-        bool is_mute = false;
-        bool is_spoilt = false;
+        bool drops_incoming = false;
+        bool drops_outgoing = false;
+        bool will_throw = false;
     };
 
     bool happens(int percent) { return static_cast<int>(random_() % 100) < percent; }
-    bool loses(Rank from, Rank to) const { return stations_[from].is_mute || stations_[to].is_deaf; }
-    void launch(Rank to, Flight flight);
+    bool loses(Rank from, Rank to) const { return nics_[from].drops_outgoing || nics_[to].drops_incoming; }
+    void enqueue(Rank to, Delivery delivery);
 
-    NetworkModel weather_;
+    NetworkModel model_;
     std::minstd_rand random_;
-    std::vector<Station> stations_;
+    std::vector<Nic> nics_;
     long round_ = 0;
     long bulk_transfers_ = 0;
     bool has_closed_any_ = false;

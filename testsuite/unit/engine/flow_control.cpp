@@ -1,3 +1,4 @@
+// Floods of unexpected messages: pausing their senders, and finding the sends that those defer.
 #include "testsuite/unit/engine/messages.hpp"
 
 #include <malloc.h>
@@ -16,7 +17,7 @@ constexpr Tuning tight = {.unexpected_limit = 64 * KiB, .max_rts_in_pause = 10};
 // What is on its way when a sender learns of its pause comes on top of the limit.
 constexpr Bytes most_unexpected = 3 * MiB;
 
-void pour(Cluster& cluster, std::deque<Send>& sends, Rank from, Rank to)
+void send_flood(Cluster& cluster, std::deque<Send>& sends, Rank from, Rank to)
 {
     for (int tag = 0; tag < flood_length; tag++) {
         sends.emplace_back(cluster, from, to, tag, payload_of(tag, 8));
@@ -31,10 +32,10 @@ std::uint64_t packets_of(Cluster& cluster)
     return of(cluster[0].traffic()) + of(cluster[1].traffic());
 }
 
-// Random sends to rank 0, which receives, probes and claims at random. A message's size is its name.
-class Scramble {
+// Random sends to rank 0, which receives and makes both kinds of probe at random. A message's size is its id.
+class RandomTraffic {
 public:
-    Scramble(unsigned seed, const Tuning& tuning)
+    RandomTraffic(unsigned seed, const Tuning& tuning)
         : cluster_({0, 0, 1, 2}, NetworkModel::adverse(seed), tuning), random_(seed), tags_(1 + seed % 7)
     {
     }
@@ -46,11 +47,11 @@ public:
         } else if (const int choice = below(10); choice < 6) {
             post(some_pattern());
         } else if (choice < 9) {
-            look(some_pattern(), choice == 8);
-        } else if (!takers_.empty()) {
-            cluster_[0].cancel(takers_[takers_.size() - 1 - below(std::min<int>(takers_.size(), 20))]);
+            probe(some_pattern(), choice == 8);
+        } else if (!receives_.empty()) {
+            cluster_[0].cancel(receives_[receives_.size() - 1 - below(std::min<int>(receives_.size(), 20))]);
         }
-        for (int turns = below(4); turns > 0; turns--) {
+        for (int polls = below(4); polls > 0; polls--) {
             cluster_[below(cluster_.size())].progress();
         }
     }
@@ -59,64 +60,64 @@ public:
     void expect_nothing_stuck()
     {
         cluster_.run_until_quiet();
-        for (const Taker& taker : takers_) {
-            EXPECT(taker.done || !is_any_left(taker.pattern));
+        for (const RandomReceive& receive : receives_) {
+            EXPECT(receive.done || !is_any_left(receive.pattern));
         }
         const Envelope pattern = some_pattern();
-        look(pattern, false);
+        probe(pattern, false);
         cluster_.run_until_quiet();
-        EXPECT(look(pattern, false) == is_any_left(pattern));
+        EXPECT(probe(pattern, false) == is_any_left(pattern));
     }
 
     void expect_all_to_arrive_in_order()
     {
-        for (std::uint64_t lane = 0; lane < 2; lane++) {
-            while (is_any_left({Context().subcontext(lane), any_source, any_tag})) {
-                post({Context().subcontext(lane), any_source, any_tag});
+        for (std::uint64_t sub = 0; sub < 2; sub++) {
+            while (is_any_left({Context().subcontext(sub), any_source, any_tag})) {
+                post({Context().subcontext(sub), any_source, any_tag});
                 cluster_.run_until_quiet();
             }
         }
-        const std::vector<int> taker_of = find_takers();
-        for (int name = 0; name < std::ssize(letters_); name++) {
-            EXPECT(letters_[name].done && is_cancelled(letters_[name]) == (taker_of[name] == nobody));
+        const std::vector<int> receive_of = find_receives();
+        for (int id = 0; id < std::ssize(sends_); id++) {
+            EXPECT(sends_[id].done && is_cancelled(sends_[id]) == (receive_of[id] == none));
         }
-        const auto expect_first_in_line = [&](const Envelope& pattern, int name, int place) {
-            const Envelope& envelope = letters_[name].envelope;
-            EXPECT(matches(pattern, envelope) && (taker_of[name] >= place || is_cancelled(letters_[name])));
-            for (int earlier = 0; earlier < name; earlier++) {
-                const Envelope& rival = letters_[earlier].envelope;
-                EXPECT(rival.source != envelope.source || !matches(pattern, rival) ||
-                       taker_of[earlier] < place);
+        const auto expect_first_in_line = [&](const Envelope& pattern, int id, int position) {
+            const Envelope& envelope = sends_[id].envelope;
+            EXPECT(matches(pattern, envelope) && (receive_of[id] >= position || is_cancelled(sends_[id])));
+            for (int earlier = 0; earlier < id; earlier++) {
+                const Envelope& other = sends_[earlier].envelope;
+                EXPECT(other.source != envelope.source || !matches(pattern, other) ||
+                       receive_of[earlier] < position);
             }
         };
-        for (const Sighting& sighting : sightings_) {
-            expect_first_in_line(sighting.pattern, sighting.name, sighting.takers_before);
+        for (const ProbeResult& result : probe_results_) {
+            expect_first_in_line(result.pattern, result.id, result.receives_before);
         }
-        for (int name = 0; name < std::ssize(letters_); name++) {
-            if (const int place = taker_of[name]; place != nobody) {
-                expect_first_in_line(takers_[place].pattern, name, place);
-                EXPECT(std::ranges::equal(letters_[name].bytes, std::span(takers_[place].bytes).first(name)));
+        for (int id = 0; id < std::ssize(sends_); id++) {
+            if (const int position = receive_of[id]; position != none) {
+                expect_first_in_line(receives_[position].pattern, id, position);
+                EXPECT(std::ranges::equal(sends_[id].bytes, std::span(receives_[position].bytes).first(id)));
             }
         }
     }
 
 private:
-    static constexpr int nobody = -1;
-    static constexpr Bytes most_letters = 1500;
+    static constexpr int none = -1;
+    static constexpr Bytes max_sends = 1500;
 
-    struct Letter : Transfer {
+    struct RandomSend : Transfer {
         std::vector<std::byte> bytes;
     };
 
-    struct Taker : Transfer {
+    struct RandomReceive : Transfer {
         Envelope pattern;
-        std::vector<std::byte> bytes = std::vector<std::byte>(most_letters);
+        std::vector<std::byte> bytes = std::vector<std::byte>(max_sends);
     };
 
-    struct Sighting {
+    struct ProbeResult {
         Envelope pattern;
-        int name;
-        int takers_before;
+        int id;
+        int receives_before;
     };
 
     static bool matches(const Envelope& pattern, const Envelope& envelope)
@@ -146,71 +147,72 @@ private:
 
     void send()
     {
-        const auto name = static_cast<int>(letters_.size());
-        Letter& letter = letters_.emplace_back();
-        letter.bytes = payload_of(name, name);
+        const auto id = static_cast<int>(sends_.size());
+        RandomSend& message = sends_.emplace_back();
+        message.bytes = payload_of(id, id);
         const Envelope envelope = some_envelope();
-        cluster_[envelope.source].start_send(letter, PeerId(0), envelope,
-                                             datatype::plain_bytes(letter.bytes.data(), name),
+        cluster_[envelope.source].start_send(message, PeerId(0), envelope,
+                                             datatype::plain_bytes(message.bytes.data(), id),
                                              below(5) == 0 ? SendMode::synchronous : SendMode::standard);
     }
 
     void cancel_send()
     {
-        if (!letters_.empty()) {
-            Letter& letter = letters_[below(static_cast<int>(letters_.size()))];
-            cluster_[letter.envelope.source].cancel(letter);
+        if (!sends_.empty()) {
+            RandomSend& message = sends_[below(static_cast<int>(sends_.size()))];
+            cluster_[message.envelope.source].cancel(message);
         }
     }
 
-    void post(const Envelope& pattern, UnexpectedMessage* claimed = nullptr)
+    void post(const Envelope& pattern, UnexpectedMessage* probed = nullptr)
     {
-        Taker& taker = takers_.emplace_back();
-        taker.pattern = pattern;
-        const auto buffer = datatype::plain_bytes(taker.bytes.data(), most_letters);
-        claimed != nullptr ? cluster_[0].start_receive(taker, *claimed, buffer)
-                           : cluster_[0].start_receive(taker, pattern, buffer);
+        RandomReceive& receive = receives_.emplace_back();
+        receive.pattern = pattern;
+        const auto buffer = datatype::plain_bytes(receive.bytes.data(), max_sends);
+        probed != nullptr ? cluster_[0].start_receive(receive, *probed, buffer)
+                          : cluster_[0].start_receive(receive, pattern, buffer);
     }
 
-    bool look(const Envelope& pattern, bool claims)
+    bool probe(const Envelope& pattern, bool is_matched_probe)
     {
         const std::optional<Status> found = cluster_[0].probe(pattern);
         if (found) {
-            sightings_.push_back({pattern, static_cast<int>(found->size), static_cast<int>(takers_.size())});
+            probe_results_.push_back(
+                {pattern, static_cast<int>(found->size), static_cast<int>(receives_.size())});
         }
-        if (UnexpectedMessage* claimed = claims ? cluster_[0].matched_probe(pattern) : nullptr) {
-            EXPECT(found && claimed->size == found->size);
-            post(pattern, claimed);
+        if (UnexpectedMessage* probed = is_matched_probe ? cluster_[0].matched_probe(pattern) : nullptr) {
+            EXPECT(found && probed->size == found->size);
+            post(pattern, probed);
         }
         return found.has_value();
     }
 
-    std::vector<int> find_takers() const
+    std::vector<int> find_receives() const
     {
-        std::vector<int> taker_of(letters_.size(), nobody);
-        for (int place = 0; place < std::ssize(takers_); place++) {
-            if (takers_[place].done && !is_cancelled(takers_[place])) {
-                EXPECT(std::exchange(taker_of[takers_[place].status.size], place) == nobody);
+        std::vector<int> receive_of(sends_.size(), none);
+        for (int position = 0; position < std::ssize(receives_); position++) {
+            if (receives_[position].done && !is_cancelled(receives_[position])) {
+                EXPECT(std::exchange(receive_of[receives_[position].status.size], position) == none);
             }
         }
-        return taker_of;
+        return receive_of;
     }
 
     bool is_any_left(const Envelope& pattern) const
     {
-        const std::vector<int> taker_of = find_takers();
-        for (int name = 0; name < std::ssize(letters_); name++) {
-            const Letter& letter = letters_[name];
-            if (matches(pattern, letter.envelope) && taker_of[name] == nobody && !is_cancelled(letter)) {
+        const std::vector<int> receive_of = find_receives();
+        for (int id = 0; id < std::ssize(sends_); id++) {
+            const RandomSend& message = sends_[id];
+            if (matches(pattern, message.envelope) && receive_of[id] == none && !is_cancelled(message)) {
                 return true;
             }
         }
         return false;
     }
 
-    std::deque<Letter> letters_;
-    std::deque<Taker> takers_;
-    std::vector<Sighting> sightings_;
+    std::deque<RandomSend> sends_;
+    std::deque<RandomReceive> receives_;
+    std::vector<ProbeResult> probe_results_;
     Cluster cluster_;
     std::minstd_rand random_;
     int tags_;
@@ -251,7 +253,7 @@ TEST(a_flood_of_pending_sends_stays_at_the_sender_and_each_is_found_with_a_few_p
 {
     const auto flood = [](Cluster& cluster) {
         std::deque<Send> sends;
-        pour(cluster, sends, 0, 1);
+        send_flood(cluster, sends, 0, 1);
         cluster.run_until_quiet();
         const std::uint64_t packets_before = packets_of(cluster);
         constexpr int sought = 500;
@@ -280,8 +282,8 @@ TEST(two_ranks_that_flood_each_other_both_pause)
 {
     const auto flood = [](Cluster& cluster) {
         std::deque<Send> sends;
-        pour(cluster, sends, 0, 1);
-        pour(cluster, sends, 1, 0);
+        send_flood(cluster, sends, 0, 1);
+        send_flood(cluster, sends, 1, 0);
         cluster.run_until_quiet();
         EXPECT(cluster[0].unexpected_bytes() < most_unexpected);
         EXPECT(cluster[1].unexpected_bytes() < most_unexpected);
@@ -289,11 +291,11 @@ TEST(two_ranks_that_flood_each_other_both_pause)
     on_every_path(flood, tight);
 }
 
-TEST(a_probe_that_finds_nothing_in_a_flood_comes_to_rest)
+TEST(a_probe_that_finds_nothing_in_a_flood_stops_sending)
 {
     const auto flood = [](Cluster& cluster) {
         std::deque<Send> sends;
-        pour(cluster, sends, 0, 1);
+        send_flood(cluster, sends, 0, 1);
         const auto probe = [&] { return cluster[1].probe({{}, 0, flood_length}).has_value(); };
         cluster.run_until_quiet();
         EXPECT(!probe());
@@ -309,15 +311,15 @@ TEST(a_long_pause_keeps_no_records_of_receives_and_contexts_that_are_gone)
 {
     Cluster cluster({0, 0}, {}, tight);
     std::deque<Send> sends;
-    pour(cluster, sends, 0, 1);
+    send_flood(cluster, sends, 0, 1);
     cluster.run_until_quiet();
-    Receive patient(cluster, 1, 0, flood_length, 8);
+    Receive waiting(cluster, 1, 0, flood_length, 8);
     const std::size_t heap_before = mallinfo2().uordblks;
     const Bytes unexpected_before = cluster[1].unexpected_bytes();
-    for (int turn = 1; turn <= 50000; turn++) {
-        Receive cancelled(cluster, 1, any_source, flood_length + turn, 8);
+    for (int round = 1; round <= 50000; round++) {
+        Receive cancelled(cluster, 1, any_source, flood_length + round, 8);
         cluster[1].cancel(cancelled);
-        EXPECT(!cluster[1].probe({{}, 0, 2 * flood_length + turn}));
+        EXPECT(!cluster[1].probe({{}, 0, 2 * flood_length + round}));
 
         const Envelope envelope = {cluster[0].new_context(), 0, 0};
         Transfer send;
@@ -329,24 +331,24 @@ TEST(a_long_pause_keeps_no_records_of_receives_and_contexts_that_are_gone)
     EXPECT(mallinfo2().uordblks < heap_before + 4 * MiB);
     EXPECT(cluster[1].unexpected_bytes() == unexpected_before);
     sends.emplace_back(cluster, 0, 1, flood_length, payload_of(1, 8));
-    cluster.run_until([&] { return patient.done; });
+    cluster.run_until([&] { return waiting.done; });
 }
 
-TEST(withheld_sends_match_in_the_standards_order_whatever_is_posted_probed_or_cancelled)
+TEST(deferred_sends_match_in_the_standards_order_whatever_is_posted_probed_or_cancelled)
 {
     for (unsigned seed = 1; seed <= 120; seed++) {
-        Scramble scramble(seed, {.unexpected_limit = seed % 3 * 8 * KiB,
-                                 .max_rts_in_pause = static_cast<int>(seed % 2 * 3),
-                                 .min_record_budget = seed % 4 < 2 ? 12 : 4096,
-                                 .single_copy = seed % 5 != 0});
+        RandomTraffic traffic(seed, {.unexpected_limit = seed % 3 * 8 * KiB,
+                                     .max_rts_in_pause = static_cast<int>(seed % 2 * 3),
+                                     .min_record_budget = seed % 4 < 2 ? 12 : 4096,
+                                     .single_copy = seed % 5 != 0});
         for (int phase = 0; phase < 10; phase++) {
             for (int action = 0; action < 120; action++) {
-                scramble.act(phase % 2 == 0 ? 85 : 10 + seed % 4 * 10);
+                traffic.act(phase % 2 == 0 ? 85 : 10 + seed % 4 * 10);
             }
             if (phase % 3 == 0) {
-                scramble.expect_nothing_stuck();
+                traffic.expect_nothing_stuck();
             }
         }
-        scramble.expect_all_to_arrive_in_order();
+        traffic.expect_all_to_arrive_in_order();
     }
 }

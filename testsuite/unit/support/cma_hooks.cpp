@@ -1,4 +1,4 @@
-#include "testsuite/unit/support/cross_memory.hpp"
+#include "testsuite/unit/support/cma_hooks.hpp"
 
 #include <sys/syscall.h>
 #include <sys/uio.h>

@@ -1,4 +1,4 @@
-// Stands between the engines and the kernel's copies, to fix the order of events and to inject faults.
+// Intercepts the engines' CMA system calls, to fix the order of events and to inject faults.
 #pragma once
 
 #include <functional>

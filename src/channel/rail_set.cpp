@@ -1,0 +1,91 @@
+#include "channel/rail_set.hpp"
+
+#include <algorithm>
+
+namespace moor::channel {
+
+void RailSet::add(std::unique_ptr<link::Link> rail)
+{
+    max_packet_ = rail->max_packet();
+    max_copied_ = rail->max_copied();
+    max_bulk_ = rail->max_bulk();
+    links_.at(size_++) = std::move(rail);
+}
+
+void RailSet::enable_failover(std::unique_ptr<Routes> routes)
+{
+    routes_ = std::move(routes);
+    announced_ = &routes_->announced_generation();
+    max_packet_ = std::min(max_packet_, routes_->max_packet());
+    size_ = routes_->rail_count();
+    open_links();
+}
+
+void RailSet::close_links()
+{
+    for (std::unique_ptr<link::Link>& link : links_) {
+        link.reset();
+    }
+}
+
+void RailSet::on_link_fault(std::size_t rail, const std::exception& fault)
+{
+    if (!can_fail_over()) {
+        client_.on_fault(fault);
+        throw; // the exception that `try_post` is handling
+    }
+    report_fault(rail, fault);
+}
+
+void RailSet::halt()
+{
+    client_.check_buffers();
+    working_generation_ = no_generation;
+}
+
+void RailSet::report_fault(std::size_t rail, const std::exception& fault)
+{
+    halt();
+    routes_->report_fault(rail, fault);
+}
+
+void RailSet::report_loss(std::size_t rail, PeerId peer)
+{
+    halt();
+    routes_->report_loss(rail, peer);
+}
+
+bool RailSet::try_next_generation()
+{
+    const std::uint32_t latest = routes_->update_generation();
+    if (latest == generation_) {
+        return false;
+    }
+    client_.check_buffers(); // closing the links discards their errors
+    generation_ = working_generation_ = latest;
+    close_links();
+    return true;
+}
+
+void RailSet::open_links()
+{
+    packet_rails_ = 0;
+    for (std::size_t rail = 0; rail < size_; rail++) {
+        std::unique_ptr<link::Link>& link = links_.at(rail);
+        try {
+            if (!link) {
+                link = routes_->open(rail);
+            }
+            if (link && link->max_packet() < max_packet_) {
+                fail("it takes packets of only {} bytes, and the job's have up to {}", link->max_packet(),
+                     max_packet_);
+            }
+        } catch (const std::exception& fault) {
+            report_fault(rail, fault);
+            return;
+        }
+        packet_rails_ |= routes_->carries_packets(rail) ? 1U << rail : 0;
+    }
+}
+
+} // namespace moor::channel

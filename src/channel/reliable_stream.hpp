@@ -1,0 +1,163 @@
+// Ordered, exactly-once delivery of packets across a network: sequence numbers, the window, acks, reordering,
+// and replay after failover. Within one generation, no packet is ever sent twice.
+//
+// Sequence numbers count units of window, not packets, so an ack alone tells how much room has come back.
+// Every packet's header carries an ack. `ack`, `probe` and `probe_reply` are not sequenced, and go in any
+// phase. All other packets go only while the stream is open, and its window has room.
+//
+//   Phase            Event                                    Sends                    Next phase
+//   open             draining, with packets unacked           ack_request
+//   any              `ack_request` or half a window arrives   ack, if no packet leaves
+//   any              a stall, or the replay buffer fills      probe
+//   any              `probe` arrives, or `flush_acks`         probe_reply, with the
+//                                                             count of bulks received
+//   any              a new generation begins                                           handshake_due
+//   handshake_due    there is something to send               probe                    handshake_sent
+//   handshake_*      the peer is heard in this generation                              replaying, or open
+//   replaying        the link has room                        the unacked packets      open, after the last
+//
+// `ReliableStream::open` chooses the phase in which a stream starts.
+#pragma once
+
+#include "channel/replay_buffer.hpp"
+#include "channel/routes.hpp"
+
+#include <map>
+#include <vector>
+
+namespace moor::channel {
+
+class Backlog;
+class PeerTable;
+class RailSet;
+struct Peer;
+struct Traffic;
+
+class ReliableStream {
+    enum class Phase : std::uint8_t { open, handshake_due, handshake_sent, replaying };
+
+    // Bulk transfers that the links have completed in this generation. A `probe_reply` acknowledges them.
+    struct BulkCounts {
+        std::uint32_t sent = 0;
+        std::uint32_t acked = 0;
+        std::uint32_t received = 0;
+        std::uint32_t ack_sent = 0; // by `flush_acks`
+    };
+
+    using PacketMap = std::map<std::uint32_t, std::vector<std::byte>>; // with their headers, by sequence
+
+public:
+    class PeerState {
+    public:
+        const Route& route() const { return route_; }
+        std::uint16_t generation() const { return generation_; }
+        bool is_open() const { return phase_ == Phase::open; }
+
+        // Whether the stream keeps copies, and so survives failover.
+        bool is_replayable() const { return is_replayable_; }
+
+        bool has_received() const { return received_ != 0; }
+        bool has_early_packets() const { return !early_.empty(); }
+        bool are_packets_acked() const { return acked_ == sent_; }
+        bool awaits_ack() const { return !are_packets_acked() || precedes(bulks_.acked, bulks_.sent); }
+        bool is_ack_due() const { return is_ack_due_; }
+
+        bool has_control_due() const
+        {
+            return is_ack_due_ || is_reply_due_ || is_probe_due_ || replay_.must_replay();
+        }
+
+        // Changes whenever something is acknowledged, or bulk data arrives.
+        std::uint32_t progress() const { return acked_ + bulks_.acked + bulks_.received; }
+
+    private:
+        friend ReliableStream;
+
+        std::uint32_t sent_ = 0;
+        std::uint32_t acked_ = 0; // how much of that the peer has acknowledged
+        std::uint32_t received_ = 0;
+        std::uint32_t ack_sent_ = 0;         // how much of that we have acknowledged
+        std::uint32_t ack_requested_at_ = 0; // `sent_` at the last request
+        std::uint16_t generation_ = 0;
+        Phase phase_ = Phase::open;
+        bool is_replayable_ = false;
+        Route route_;
+        bool is_ack_due_ = false;
+        bool is_reply_due_ = false;
+        bool is_probe_due_ = false;
+        BulkCounts bulks_;
+        PacketMap early_; // packets that have overtaken others
+        ReplayBuffer::PeerState replay_;
+    };
+
+    ReliableStream(Rank rank, Bytes replay_limit, PeerTable& peers, RailSet& rails, Backlog& backlog,
+                   Traffic& traffic);
+
+    void open(Peer& peer);
+
+    // For a new generation, while the links are closed.
+    void restart(Peer& peer);
+
+    // Room for a payload, or null. Write the payload there, and then call `try_send`.
+    std::byte* reserve(Peer& to, Bytes size);
+    bool try_send(Peer& to, Kind kind, Bytes size, std::byte* payload);
+
+    // The link reads `body` in place, and then reports `context` as it does for a bulk transfer.
+    bool try_send_zcopy(Peer& to, Kind kind, Packet head, Packet body, void* context);
+
+    // Sends now, or else queues a copy in the backlog.
+    void send(Peer& to, Kind kind, Packet payload);
+
+    // Both only mark the packet as due.
+    void schedule_ack(Peer& to);
+    void schedule_probe(Peer& to);
+
+    // For a pending peer: call the first before its backlog is flushed, and the second afterwards.
+    void advance_handshake(Peer& to);
+    void send_due_control(Peer& to);
+
+    enum class Arrival : std::uint8_t {
+        consumed, // dropped, kept for later, or a control packet
+        probe_reply,
+        in_order, // call `accept` and deliver it, and then do the same for each of `take_next_early`
+    };
+
+    Arrival on_packet(Peer& from, const WireHeader& header, Packet packet);
+    void accept(Peer& from, Kind kind, Bytes size);
+    static PacketMap::node_type take_next_early(Peer& from); // empty unless it is next in the sequence
+
+    static void on_bulk_sent(Peer& to);
+    static void on_bulk_received(Peer& from);
+
+    // For finalizing; see drain.cpp.
+    void request_ack(Peer& to);
+    void flush_acks(Peer& to);
+    static void forget_bulk_acks(Peer& peer);
+    void abandon(Peer& peer); // it has exited
+
+    Bytes replay_bytes() const { return replay_.bytes(); }
+
+private:
+    void adopt_generation(Peer& peer);
+    bool try_send_copy(Peer& to, Kind kind, Packet payload);
+    bool try_transmit(Peer& to, Kind kind, std::uint32_t sequence, Bytes size, std::byte* payload);
+    bool try_transmit_copy(Peer& to, Kind kind, std::uint32_t sequence, Packet payload);
+    void write_header(const Peer& to, Kind kind, std::uint32_t sequence, std::byte* payload) const;
+    void on_transmitted(Peer& to, Bytes size);
+    void on_heard(Peer& from, Kind kind);
+    Arrival on_unsequenced(Peer& from, Packet packet);
+    static void keep_if_early(PeerState& state, Packet packet);
+    bool make_replay_room(Peer& to);
+    void probe_for_ack(Peer& to);
+    void release_copies(PeerState& state);
+
+    std::uint64_t token_;
+    Rank rank_;
+    PeerTable& peers_;
+    RailSet& rails_;
+    Backlog& backlog_;
+    Traffic& traffic_;
+    ReplayBuffer replay_;
+};
+
+} // namespace moor::channel

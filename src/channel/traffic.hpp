@@ -1,0 +1,22 @@
+// Counters of what a channel has sent.
+#pragma once
+
+#include "util/ids.hpp"
+
+#include <array>
+#include <cstdint>
+#include <numeric>
+
+namespace moor::channel {
+
+struct Traffic {
+    std::uint64_t shm_packets = 0;
+    std::uint64_t shm_bytes = 0;
+    std::uint64_t network_packets = 0;
+    std::uint64_t network_accesses = 0; // RMA operations
+    std::array<std::uint64_t, max_rails> rail_bytes = {};
+
+    std::uint64_t network_bytes() const { return std::reduce(rail_bytes.begin(), rail_bytes.end()); }
+};
+
+} // namespace moor::channel
