@@ -2,129 +2,122 @@
 
 #include "engine/engine.hpp"
 #include "link/shm/doorbell.hpp"
+#include "os/thread.hpp"
 
-#include <pthread.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
-#include <csignal>
+#include <cstdlib>
 
 namespace moor::engine {
 namespace {
 
 using namespace std::chrono_literals;
 
-// No network can wake it, so it looks now and then: soon after it had work, and seldom when idle.
-constexpr Duration shortest_nap = 20us;
-constexpr Duration longest_nap = 1ms;
-constexpr int nap_fraction = 16;
-constexpr Duration standby_nap = 10ms;
+// No network can wake the thread, so it polls now and then: soon after it had work, and seldom when idle.
+constexpr Duration min_poll_interval = 20us;
+constexpr Duration max_poll_interval = 1ms;
+constexpr int idle_time_fraction = 16;
+constexpr Duration infrequent_poll_interval = 10ms;
 
-struct Helper {
+struct ProgressThread {
     Engine& engine;
     pid_t process = getpid();
-    pthread_t thread = {};
     long users = 0;
     std::atomic<long> prompt_users = 0;
     std::atomic<bool> is_stopping = false;
-    link::shm::Doorbell bell = {}; // ends a nap when either of those changes
+    link::shm::Doorbell doorbell = {}; // ends a sleep when either of those two changes
+    std::jthread thread = {};
+
+    void run();
 };
 
-Helper* helper = nullptr;
+ProgressThread* running = nullptr;
 
-// A thread that is inside MPI makes progress itself, so on standby it is left the lock.
-void* help(void* argument)
+// A thread that is inside MPI makes progress itself. So with no prompt user, this thread does not compete
+// for a lock that is taken.
+void ProgressThread::run()
 {
-    Helper& self = *static_cast<Helper*>(argument);
     for (Instant last_work = Clock::now();;) {
-        const link::shm::Doorbell::Sequence ticket = self.bell.arm();
-        const Duration nap = std::clamp((Clock::now() - last_work) / nap_fraction, shortest_nap, longest_nap);
-        if (!self.is_stopping) {
-            self.bell.sleep(ticket, self.prompt_users != 0 ? nap : standby_nap);
+        const link::shm::Doorbell::Sequence armed = doorbell.arm();
+        const Duration interval =
+            std::clamp((Clock::now() - last_work) / idle_time_fraction, min_poll_interval, max_poll_interval);
+        if (!is_stopping) {
+            doorbell.sleep(armed, prompt_users != 0 ? interval : infrequent_poll_interval);
         }
-        if (self.is_stopping) { // without the lock, which would cost the program's thread its bias
+        if (is_stopping) { // tested without the lock, since taking it would cost the program's thread its
+                           // bias
             break;
         }
-        for (bool has_worked = self.prompt_users != 0 || !library_lock.is_taken(); has_worked;) {
+        for (bool has_worked = prompt_users != 0 || !library_lock.is_taken(); has_worked;) {
             const Guard guard;
-            has_worked = !self.is_stopping && self.engine.progress_internal();
+            has_worked = !is_stopping && engine.progress_internal();
             if (has_worked) {
                 last_work = Clock::now();
             }
         }
     }
-    return nullptr;
 }
 
-// Before libfabric's own exit handlers run. A forked child has no such thread, and may not take the lock.
+// Runs before libfabric's own exit handlers. A forked child has no such thread, and may not take the lock.
 void stop_at_exit()
 {
-    if (helper != nullptr && helper->process == getpid() && !is_progress_thread()) {
+    if (running != nullptr && running->process == getpid() && !is_progress_thread()) {
         const Guard guard;
         stop_progress_thread();
     }
 }
 
-void start(Engine& engine)
+void start_progress_thread(Engine& engine)
 {
     [[maybe_unused]] static const int once = std::atexit(stop_at_exit);
-    std::unique_ptr<Helper> started(new Helper{engine});
-
-    // The program's signals are for its own threads.
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    const int error = pthread_create(&started->thread, nullptr, help, started.get());
-    pthread_sigmask(SIG_SETMASK, &before, nullptr);
-    if (error != 0) {
-        errno = error;
-        fail_system("cannot start the thread that serves windows and files (see ulimit -u)");
-    }
-    pthread_setname_np(started->thread, "moor-progress");
-    helper = started.release();
+    std::unique_ptr<ProgressThread> started(new ProgressThread{engine});
+    started->thread = os::start_thread("moor-progress", "serves windows and files",
+                                       [self = started.get()](const std::stop_token&) { self->run(); });
+    running = started.release();
 }
 
 } // namespace
 
-void acquire_progress_thread(Engine& engine, ProgressMode attention)
+void acquire_progress_thread(Engine& engine, ProgressMode mode)
 {
-    if (attention == ProgressMode::prompt) {
+    if (mode == ProgressMode::prompt) {
         library_lock.enable();
     } else {
         library_lock.bias_to_this_thread();
     }
-    if (helper == nullptr) {
-        start(engine);
+    if (running == nullptr) {
+        start_progress_thread(engine);
     }
-    helper->users++;
-    if (attention == ProgressMode::prompt && helper->prompt_users++ == 0) {
-        helper->bell.ring();
+    running->users++;
+    if (mode == ProgressMode::prompt && running->prompt_users++ == 0) {
+        running->doorbell.ring();
     }
 }
 
-void release_progress_thread(ProgressMode attention)
+void release_progress_thread(ProgressMode mode)
 {
-    if (helper == nullptr) {
+    if (running == nullptr) {
         return;
     }
-    helper->prompt_users -= attention == ProgressMode::prompt ? 1 : 0;
-    if (--helper->users == 0) {
+    running->prompt_users -= mode == ProgressMode::prompt ? 1 : 0;
+    if (--running->users == 0) {
         stop_progress_thread();
     }
 }
 
 bool is_progress_thread()
 {
-    return helper != nullptr && pthread_equal(helper->thread, pthread_self()) != 0;
+    return running != nullptr && running->thread.get_id() == std::this_thread::get_id();
 }
 
 void stop_progress_thread()
 {
-    if (const std::unique_ptr<Helper> stopped{std::exchange(helper, nullptr)}) {
+    if (const std::unique_ptr<ProgressThread> stopped{std::exchange(running, nullptr)}) {
         stopped->is_stopping = true;
-        stopped->bell.ring();
-        library_lock.without([&] { pthread_join(stopped->thread, nullptr); });
+        stopped->doorbell.ring();
+        library_lock.without([&] { stopped->thread.join(); });
     }
 }
 
