@@ -244,9 +244,8 @@ void MultirailCluster::begin_generation()
     generation++;
     for (SimulatedRoutes* routes : routes_) {
         const int delay = int(random_() % 4);
-        after(delay, [routes, next = generation] {
-            routes->announced = std::max(routes->announced.load(), next);
-        });
+        after(delay,
+              [routes, next = generation] { routes->announced = std::max(routes->announced.load(), next); });
         after(delay + 1 + int(random_() % 6), [routes, next = std::pair(generation, disabled_)] {
             routes->begun = std::max(routes->begun, next);
         });
