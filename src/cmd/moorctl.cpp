@@ -11,6 +11,8 @@
 #include "util/spelling.hpp"
 
 #include <cstdio>
+#include <string>
+#include <vector>
 
 using namespace moor;
 

@@ -54,13 +54,9 @@ int run_doctor(int argc, char** argv)
     const auto on_option = [&](int code) {
         switch (code) {
         case 'i':
-            options.sources.iface = optarg;
-            break;
         case 'p':
-            options.sources.provider = optarg;
-            break;
         case 's':
-            options.sources.site.emplace_back(optarg);
+            read_policy_option(code, options.sources);
             break;
         case 'r':
             options.rounds = lowercase(optarg) == "all" ? UINT32_MAX : positive_number("rounds", optarg);

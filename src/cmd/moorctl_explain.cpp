@@ -57,13 +57,9 @@ ExplainOptions read_explain_options(int argc, char** argv)
     read_options(argc, argv, explain_options, [&](int code) {
         switch (code) {
         case 'i':
-            options.sources.iface = optarg;
-            break;
         case 'p':
-            options.sources.provider = optarg;
-            break;
         case 's':
-            options.sources.site.emplace_back(optarg);
+            read_policy_option(code, options.sources);
             break;
         case 'f':
             options.report = optarg;

@@ -44,4 +44,15 @@ void read_options(int argc, char** argv, const option* table, const std::functio
     }
 }
 
+void read_policy_option(int code, plan::PolicySources& sources)
+{
+    if (code == 'i') {
+        sources.iface = optarg;
+    } else if (code == 'p') {
+        sources.provider = optarg;
+    } else {
+        sources.site.emplace_back(optarg);
+    }
+}
+
 } // namespace moor::cmd

@@ -1,6 +1,8 @@
 // Parses the options of one of moorctl's commands.
 #pragma once
 
+#include "plan/policy.hpp"
+
 #include <getopt.h>
 
 #include <functional>
@@ -17,5 +19,8 @@ void read_options(int argc, char** argv, const option* table, const std::functio
 // The same, but it stops at the first argument that is not an option, and returns its index.
 int read_leading_options(int argc, char** argv, const option* table,
                          const std::function<void(int code)>& on_option, std::string_view short_options = "");
+
+// Stores `optarg` for --iface, --provider or --site, whose codes are 'i', 'p' and 's'.
+void read_policy_option(int code, plan::PolicySources& sources);
 
 } // namespace moor::cmd
