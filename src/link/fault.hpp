@@ -1,4 +1,4 @@
-// The failure of a transfer, as opposed to a lack of memory or a peer's breach of the protocol.
+// The exception for a failed network transfer, as opposed to a lack of memory or a peer's protocol violation.
 #pragma once
 
 #include "util/error.hpp"
@@ -9,7 +9,7 @@
 
 namespace moor::link {
 
-// The job's report adds the ports at both ends, and their counters.
+// The hub's report adds the NIC ports at both ends, and their error counters.
 class Fault : public Error {
 public:
     Fault(const std::string& text, std::optional<PeerId> other_end) : Error(text), peer(other_end) {}

@@ -1,6 +1,7 @@
-// The contract of a network transport: it moves bytes between processes and knows nothing of messages.
+// The interface of a network transport. A link moves bytes between processes, and knows nothing of MPI
+// messages.
 //
-// Shared memory (shm/) offers packets too, but as a concrete class, to keep indirect calls off its path.
+// Shared memory (shm/) carries packets too, but is a concrete class, to keep indirect calls off its path.
 #pragma once
 
 #include "util/ids.hpp"
@@ -16,10 +17,11 @@ using Packet = std::span<const std::byte>;
 // Pairs a bulk send with the receive that was posted for it. Only the low 48 bits count.
 enum class BulkTag : std::uint64_t {};
 
-// Who carries out an access to a peer's memory.
+// How a link does RMA: not at all, in the provider's software, or on the NIC.
 enum class RmaSupport : std::uint8_t { none, software, hardware };
 
-// What a peer needs in order to access a byte of exposed memory. The next byte has the next address.
+// What a peer needs in order to access a byte of exported memory. Consecutive bytes have consecutive
+// addresses.
 struct RemoteAddress {
     std::uint64_t key = 0;
     std::uint64_t address = 0;
@@ -29,24 +31,26 @@ struct RmaOp {
     enum class Direction : bool { read, write };
 
     Direction direction;
-    std::span<std::byte> memory; // this process's
+    std::span<std::byte> memory; // the local buffer
     RemoteAddress remote;
 };
 
+// Receives a link's completions, from within Link::poll.
 class Listener {
 public:
-    // The bytes are 8-aligned, and valid during the call. They come from the network: trust nothing.
+    // The packet is 8-byte aligned, and valid only during the call. It comes from the network: validate it.
     virtual void on_packet(Packet packet) = 0;
 
-    // A bulk send's memory may be reused, a bulk receive's is filled, or an access is complete.
+    // A bulk or gathered send's buffer may be reused, a bulk receive's buffer is full, or an RMA operation is
+    // complete.
     virtual void on_bulk_done(void* owner, Bytes size) = 0;
 
 protected:
     ~Listener() = default;
 };
 
-// A link delivers what it accepts, in any order. It may refuse anything for a while: try again after
-// `poll`. It throws an Error when it knows of a fault, but most faults are silent.
+// A link delivers what it accepts, in any order. Any operation may return false for lack of resources: retry
+// it after `poll`. A link throws an Error for a fault that it detects, but most faults are silent.
 class Link {
 public:
     virtual ~Link() = default;
@@ -54,25 +58,26 @@ public:
     virtual Bytes max_packet() const = 0;
     virtual Bytes max_bulk() const = 0;
 
-    // Room for one packet, or null. It stays the same until `send` accepts it.
+    // Returns a buffer for one packet, or null. The same buffer is returned until `send` accepts it.
     virtual std::byte* reserve() = 0;
     virtual bool send(PeerId to, Bytes size) = 0;
 
-    // Sends the draft and `body` as one packet, with no copy of the body, whose end is reported like a bulk
-    // send's. Only for a link that names a size beyond which that is better.
+    // `send_gathered` sends the reserved buffer followed by `body` as one packet, without copying the body.
+    // on_bulk_done reports its completion. Use it only for packets longer than `max_copied`.
     virtual Bytes max_copied() const { return max_packet(); }
     virtual bool is_low_on_buffers() const { return false; }
     virtual bool send_gathered(PeerId, Bytes /*size*/, Packet /*body*/, void* /*owner*/) { return false; }
 
-    // For a peer that has gone quiet. It takes longer where that lets a link see that its connection is dead.
+    // Like `send`, for a peer that has stopped acknowledging. A link may use a slower operation here, if that
+    // lets it detect a dead connection.
     virtual bool send_probe(PeerId to, Bytes size) { return send(to, size); }
 
-    // Transfers with no copy. The receive is posted first.
-    virtual bool receive_bulk(PeerId from, BulkTag cookie, std::span<std::byte> memory, void* owner) = 0;
-    virtual bool send_bulk(PeerId to, BulkTag cookie, std::span<const std::byte> memory, void* owner) = 0;
+    // Zero-copy transfers. The receive must be posted before the send.
+    virtual bool receive_bulk(PeerId from, BulkTag tag, std::span<std::byte> memory, void* owner) = 0;
+    virtual bool send_bulk(PeerId to, BulkTag tag, std::span<const std::byte> memory, void* owner) = 0;
 
-    // One-sided accesses. Memory stays exposed until it is concealed or the link ends, and `name` tells one
-    // exposure from another. A write is complete when its data is in the peer's memory.
+    // RMA. Memory stays exported until it is revoked or the link is destroyed, and `name` identifies the
+    // export. A write is complete when its data is in the peer's memory.
     virtual RmaSupport rma_support() const { return RmaSupport::none; }
     virtual std::optional<RemoteAddress> export_memory(const void* /*name*/, std::span<std::byte>)
     {
@@ -81,7 +86,7 @@ public:
     virtual void revoke_memory(const void* /*name*/) {}
     virtual bool post_rma(PeerId, const RmaOp&, void* /*owner*/) { return false; }
 
-    // Tells whether anything happened. The listener may send, but not poll.
+    // Returns whether anything happened. The listener may send, but must not poll.
     virtual bool poll(Listener& listener) = 0;
 };
 

@@ -13,7 +13,7 @@
 namespace moor::link::ofi {
 namespace {
 
-// Enough to empty ofi_rxm's queues at their deepest, at 32 completions for each poll.
+// Enough polls to drain ofi_rxm's queues at their deepest, at 32 completions for each poll.
 constexpr std::size_t polls_for_shared_queue = 128;
 constexpr std::size_t polls_for_peer = 8;
 
@@ -60,7 +60,7 @@ Info hints_for(const plan::Rail& rail)
     Info hints = common_hints();
     hints->fabric_attr->prov_name = copy_for_hints(rail.provider.data(), rail.provider.size());
     if (rail.provider.ends_with("ofi_rxd")) {
-        hints->domain_attr->threading = FI_THREAD_SAFE; // for its keeper
+        hints->domain_attr->threading = FI_THREAD_SAFE; // for RxdProgress
     }
     if (!rail.domain.empty()) {
         hints->domain_attr->name = copy_for_hints(rail.domain.data(), rail.domain.size());
@@ -74,20 +74,20 @@ Info hints_for(const plan::Rail& rail)
     return hints;
 }
 
-// Asked for "net", libfabric also offers "net;ofi_rxm", and may put it first.
-Info pick_stack(const fi_info* offers, const std::string& provider)
+// Asked for "net", libfabric also returns "net;ofi_rxm", and may put it first.
+Info find_exact_provider(const fi_info* infos, const std::string& provider)
 {
-    for (const fi_info* offer = offers; offer != nullptr; offer = offer->next) {
-        if (strcasecmp(offer->fabric_attr->prov_name, provider.c_str()) == 0) {
-            return Info(library().dupinfo(offer));
+    for (const fi_info* info = infos; info != nullptr; info = info->next) {
+        if (strcasecmp(info->fabric_attr->prov_name, provider.c_str()) == 0) {
+            return Info(library().dupinfo(info));
         }
     }
     return nullptr;
 }
 
-// Over TCP and UDP, ofi_rxm and ofi_rxd report success for data that is lost, so they cannot complete a
-// write.
-RmaSupport reach_of(const std::string& provider)
+// Over TCP and UDP, ofi_rxm and ofi_rxd report success for data that is lost. They cannot confirm an RMA
+// write, so they count as having no RMA.
+RmaSupport rma_support_of(const std::string& provider)
 {
     for (const char* name : {"verbs;ofi_rxm", "efa", "cxi", "opx", "psm3"}) {
         if (provider == name) {
@@ -128,21 +128,21 @@ void FreeInfo::operator()(fi_info* info) const
 
 Info query_providers()
 {
-    fi_info* offers = nullptr;
-    library().getinfo(api_version, nullptr, nullptr, 0, common_hints().get(), &offers);
-    return Info(offers);
+    fi_info* infos = nullptr;
+    library().getinfo(api_version, nullptr, nullptr, 0, common_hints().get(), &infos);
+    return Info(infos);
 }
 
 Endpoint::Endpoint(const plan::Rail& rail, std::size_t peers)
-    : description_(describe_rail(rail)), rma_support_(reach_of(rail.provider))
+    : description_(describe_rail(rail)), rma_support_(rma_support_of(rail.provider))
 {
     os::reserve_standard_streams();
     const auto query = [&](std::uint64_t capabilities) {
         const Info hints = hints_for(rail);
         hints->caps |= capabilities;
-        fi_info* offers = nullptr;
-        const int result = library().getinfo(api_version, nullptr, nullptr, 0, hints.get(), &offers);
-        info_ = pick_stack(Info(offers).get(), rail.provider);
+        fi_info* infos = nullptr;
+        const int result = library().getinfo(api_version, nullptr, nullptr, 0, hints.get(), &infos);
+        info_ = find_exact_provider(Info(infos).get(), rail.provider);
         return result == 0 && !info_ ? -FI_ENODATA : result;
     };
     if (rma_support_ == RmaSupport::none || query(FI_RMA) != 0) {
@@ -168,27 +168,28 @@ Endpoint::Endpoint(const plan::Rail& rail, std::size_t peers)
 
     open(fabric_, "fi_fabric", [&](auto out) { return library().fabric(info_->fabric_attr, out, nullptr); });
     open(domain_, "fi_domain", [&](auto out) { return fi_domain(fabric_.get(), info_.get(), out, nullptr); });
-    open(addresses_, "fi_av_open", [&](auto out) { return fi_av_open(domain_.get(), &table, out, nullptr); });
+    open(address_vector_, "fi_av_open",
+         [&](auto out) { return fi_av_open(domain_.get(), &table, out, nullptr); });
     open(queue_, "fi_cq_open", [&](auto out) { return fi_cq_open(domain_.get(), &queue, out, nullptr); });
     open(endpoint_, "fi_endpoint",
          [&](auto out) { return fi_endpoint(domain_.get(), info_.get(), out, nullptr); });
-    check(fi_ep_bind(get(), &addresses_->fid, 0), "fi_ep_bind");
+    check(fi_ep_bind(get(), &address_vector_->fid, 0), "fi_ep_bind");
     check(fi_ep_bind(get(), &queue_->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind");
     check(fi_enable(get()), "fi_enable");
     if (is_rxd(*info_)) {
-        keeper_.emplace(queue_.get());
+        rxd_progress_.emplace(queue_.get());
     }
 }
 
 void Endpoint::close()
 {
-    keeper_.reset();
-    std::optional<RxmCloseGuard> shutter;
+    rxd_progress_.reset();
+    std::optional<RxmCloseGuard> close_guard;
     if (endpoint_ && is_verbs_rxm(*info_)) {
-        shutter.emplace(info_->domain_attr->name);
+        close_guard.emplace(info_->domain_attr->name);
 
-        // The provider may hold completions that it took from the card earlier. They must be dealt with while
-        // their connections exist, and it does not tell when there are no more.
+        // The provider may hold completions that it has already taken from the NIC. They must be processed
+        // while their connections exist, and the provider does not report when there are no more.
         for (std::size_t poll = 0; poll < polls_for_shared_queue + polls_for_peer * inserted_; poll++) {
             fi_cq_read(queue(), nullptr, 0);
         }
@@ -208,7 +209,7 @@ plan::FabricAddress Endpoint::address() const
 fi_addr_t Endpoint::insert(const plan::FabricAddress& peer)
 {
     fi_addr_t handle = FI_ADDR_NOTAVAIL;
-    const int inserted = fi_av_insert(addresses_.get(), peer.data(), 1, &handle, 0, nullptr);
+    const int inserted = fi_av_insert(address_vector_.get(), peer.data(), 1, &handle, 0, nullptr);
     check(inserted == 0 ? -FI_EADDRNOTAVAIL : inserted, "fi_av_insert");
     inserted_++;
     return handle;
@@ -219,8 +220,7 @@ Registration Endpoint::register_memory(std::span<const std::byte> memory, std::u
     return needs_registration() ? register_region(memory, access, next_key_++) : Registration();
 }
 
-// An access carries no token of the job's, so the key is made hard to guess where the provider lets us
-// choose.
+// RMA operations do not carry the job token. So the key is random, if the provider lets us choose it.
 Registration Endpoint::export_memory(std::span<std::byte> memory)
 {
     const std::size_t key_bits = 8 * std::clamp<std::size_t>(info_->domain_attr->mr_key_size, 1, 8);

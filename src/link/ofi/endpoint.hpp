@@ -1,4 +1,5 @@
-// One libfabric RDM endpoint with everything that it needs. Ranks and the agent's probes open it alike.
+// A libfabric RDM endpoint with its fabric, domain, address vector and completion queue. Ranks and probers
+// open it in the same way.
 #pragma once
 
 #include "link/link.hpp"
@@ -46,10 +47,10 @@ public:
     int code; // positive, such as FI_ENODATA
 };
 
-// Every provider and NIC that offers what Moor needs, as fi_getinfo lists them. Null if there is none.
+// Returns fi_getinfo's list of the providers and NICs that meet Moor's needs, or null if there is none.
 Info query_providers();
 
-// Memory that the provider may read and write. Empty where the provider needs no registration.
+// A registered memory region. Empty if the provider needs no registration.
 struct Registration {
     Owned<fid_mr> region;
     void* descriptor = nullptr;
@@ -58,15 +59,15 @@ struct Registration {
 // Whether the provider is ofi_rxd, which makes datagrams reliable in software.
 bool is_rxd(const fi_info& info);
 
-// ofi_rxd (1.17 and 2.x) loses its place in a message of several datagrams, and hangs, if a buffer is
-// posted meanwhile for a message that came early. So on ofi_rxd everything goes in single datagrams.
+// ofi_rxd (1.17 and 2.x) loses its position in a message of several datagrams, and hangs, if a buffer is
+// posted meanwhile for an unexpected message. So on ofi_rxd every message must fit in one datagram.
 std::size_t max_safe_message(const fi_info& info);
 
-// Whether it is ofi_rxm on the reliable connections of verbs.
+// Whether the provider is ofi_rxm over verbs' reliable connections.
 bool is_verbs_rxm(const fi_info& info);
 
-// It offers untagged and tagged messages. Every operation takes an fi_context2, and completes in `queue`
-// in the format FI_CQ_FORMAT_MSG.
+// Supports untagged and tagged messages. Every operation takes an fi_context2, and completes in `queue()` in
+// the format FI_CQ_FORMAT_MSG.
 class Endpoint {
 public:
     // `peers` is how many addresses may be inserted. Throws a FabricError.
@@ -92,7 +93,7 @@ public:
     // Throws a FabricError that names the call and the rail, if `result` is negative.
     void check(long result, const char* call) const;
 
-    // The code in words, with its likely cause and what to try.
+    // Describes a fault code, with its likely cause and what to try.
     plan::Finding explain(plan::FaultCode code) const;
     plan::FaultCode code_of(const fi_cq_err_entry& error) const;
 
@@ -104,10 +105,10 @@ private:
     Info info_;
     Owned<fid_fabric> fabric_;
     Owned<fid_domain> domain_;
-    Owned<fid_av> addresses_;
+    Owned<fid_av> address_vector_;
     Owned<fid_cq> queue_;
     Owned<fid_ep> endpoint_;
-    std::optional<RxdProgress> keeper_;
+    std::optional<RxdProgress> rxd_progress_;
     std::uint64_t next_key_ = 1;
     std::size_t inserted_ = 0;
 };

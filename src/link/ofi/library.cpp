@@ -13,7 +13,8 @@
 namespace moor::link::ofi {
 namespace {
 
-// Libraries that libfabric links, PSM's among them, take over these signals as they load.
+// Restores the program's signal handlers. Some libraries that libfabric links, such as PSM, replace them as
+// they load.
 class SavedSignals {
 public:
     SavedSignals()
@@ -44,15 +45,16 @@ plan::LockLimit raise_lock_limit()
     return limit.rlim_max == RLIM_INFINITY ? plan::LockLimit() : limit.rlim_max;
 }
 
-// The providers take their sizes from the environment alone, most of them as they load. The user's stand.
+// Providers take their sizes only from the environment, mostly as they load. A value that the user has set
+// wins.
 void propose(const char* name, Bytes value)
 {
     set_private_default(name, std::to_string(value));
 }
 
-void fit_providers(Library& library, int peers)
+void size_provider_pools(Library& library, int peers)
 {
-    unset_private_defaults(); // of a rank that has run this program, for a job of another size
+    unset_private_defaults(); // inherited from a parent rank, whose job had another size
     library.peers = peers;
     const std::optional<int> longest_queue = os::longest_completion_queue();
     if (!longest_queue) {
@@ -94,7 +96,7 @@ Library load_libfabric(int peers)
         fail("libfabric {}.{} is too old\n  try: {}", FI_MAJOR(version), FI_MINOR(version), advice);
     }
 
-    fit_providers(calls, peers);
+    size_provider_pools(calls, peers);
 
     // The first query loads the providers. This one asks for their names only.
     fi_info* providers = nullptr;

@@ -21,7 +21,7 @@ struct Library {
     decltype(fi_fabric)* fabric;
     decltype(fi_strerror)* strerror;
 
-    // What the providers were fitted to as they loaded. On a node with no RDMA device there is no limit.
+    // The parameters with which the providers were loaded. A node with no RDMA device has no lock limit.
     int peers = 0;
     plan::LockLimit lock_limit = {};
     plan::RxmPools pools = {};
@@ -30,14 +30,15 @@ struct Library {
 // The oldest API that Moor can use, and the one that it asks for.
 constexpr std::uint32_t api_version = FI_VERSION(1, 11);
 
-// The first call loads libfabric and its providers, which takes up to 0.4 s, and leaves the program's
-// signal handlers as they were. Throws an Error if the library is missing or too old.
-// `peers` is the size of the job, and only the first call's counts.
+// The first call loads libfabric and its providers, which takes up to 0.4 s, and preserves the program's
+// signal handlers. Throws an Error if the library is missing or too old. `peers` is the size of the job, and
+// only the first call uses it.
 const Library& library(int peers = 1);
 
 // In ofi_rxm's rendezvous the receiver reads from the sender. The TCP providers of 1.17 fail a half-finished
-// read twice when its connection closes, and ofi_rxm crashes. Bulk receives are posted first, and need none.
-// It holds for every endpoint on TCP that the process opens later, so call it only when one is needed.
+// read twice when its connection closes, and ofi_rxm then crashes. Moor posts bulk receives first, so it
+// needs no rendezvous from ofi_rxm. This affects every TCP endpoint that the process opens later, so call it
+// only when such an endpoint is needed.
 void disable_rxm_rendezvous();
 
 } // namespace moor::link::ofi

@@ -5,7 +5,7 @@
 
 namespace moor::link::ofi {
 
-// It runs every provider's code in this process.
+// This runs every provider's code in the calling process.
 std::vector<plan::ProviderEntry> list_providers();
 
 } // namespace moor::link::ofi

@@ -1,79 +1,71 @@
 #include "link/ofi/rxd_progress.hpp"
 
+#include "os/thread.hpp"
+
 #include <unistd.h>
 
-#include <csignal>
+#include <condition_variable>
+#include <cstdlib>
+#include <mutex>
 
 namespace moor::link::ofi {
 namespace {
 
 constexpr auto time_between_polls = std::chrono::seconds(5);
 
-// libfabric takes its providers apart as the process exits, and a rank's last links are never closed.
-class ExitGate {
+// Stops all polling at exit. libfabric unloads its providers then, and a rank's last links are never closed.
+class ExitGuard {
 public:
-    static ExitGate& get()
+    static ExitGuard& get()
     {
-        static ExitGate& gate = *new ExitGate();
-        return gate;
+        static ExitGuard& guard = *new ExitGuard();
+        return guard;
     }
 
     void poll(fid_cq* queue)
     {
         const std::lock_guard lock(mutex_);
-        if (!is_shut_) {
+        if (!is_exiting_) {
             fi_cq_read(queue, nullptr, 0);
         }
     }
 
 private:
-    ExitGate()
+    ExitGuard()
     {
-        std::atexit([] { get().shut(); });
+        std::atexit([] { get().stop_polling(); });
     }
 
-    void shut()
+    void stop_polling()
     {
-        if (getpid() == process_) { // a forked child has no keeper, and may find the mutex locked
+        if (getpid() == process_) { // a forked child has no such thread, and may find the mutex locked
             const std::lock_guard lock(mutex_);
-            is_shut_ = true;
+            is_exiting_ = true;
         }
     }
 
     pid_t process_ = getpid();
     std::mutex mutex_;
-    bool is_shut_ = false;
+    bool is_exiting_ = false;
 };
+
+void poll_until_stopped(fid_cq* queue, const std::stop_token& stop)
+{
+    std::mutex mutex;
+    std::unique_lock lock(mutex);
+    std::condition_variable_any stopped;
+    while (!stopped.wait_for(lock, stop, time_between_polls, [&] { return stop.stop_requested(); })) {
+        ExitGuard::get().poll(queue);
+    }
+}
 
 } // namespace
 
 RxdProgress::RxdProgress(fid_cq* queue)
 {
-    ExitGate::get();
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before); // signals are for the program's threads
-    thread_ = std::thread([this, queue] { keep(queue); });
-    pthread_sigmask(SIG_SETMASK, &before, nullptr);
-}
-
-RxdProgress::~RxdProgress()
-{
-    {
-        const std::lock_guard lock(mutex_);
-        is_ending_ = true;
-    }
-    ending_.notify_one();
-    thread_.join();
-}
-
-void RxdProgress::keep(fid_cq* queue)
-{
-    std::unique_lock lock(mutex_);
-    while (!ending_.wait_for(lock, time_between_polls, [this] { return is_ending_; })) {
-        ExitGate::get().poll(queue);
-    }
+    ExitGuard::get(); // registers its exit handler now, after libfabric's, so that it runs first
+    thread_ = os::start_thread("moor-rxd", "keeps ofi_rxd responsive",
+                               [queue](const std::stop_token& stop) { poll_until_stopped(queue, stop); });
 }
 
 } // namespace moor::link::ofi

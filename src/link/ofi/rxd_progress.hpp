@@ -1,13 +1,11 @@
-// A thread that lets a provider acknowledge packets while the program computes.
+// A progress thread for ofi_rxd, so that packets are acknowledged while the program computes.
 //
-// ofi_rxd acknowledges only while it is polled, and gives up for good on a peer that has ignored 50 resends,
-// which takes two minutes.
+// ofi_rxd acknowledges only while it is polled. It gives up for good on a peer that has ignored 50
+// retransmissions, which takes two minutes.
 #pragma once
 
 #include <rdma/fi_eq.h>
 
-#include <condition_variable>
-#include <mutex>
 #include <thread>
 
 namespace moor::link::ofi {
@@ -16,15 +14,9 @@ class RxdProgress {
 public:
     // The queue's domain must be FI_THREAD_SAFE. Completions stay in the queue.
     explicit RxdProgress(fid_cq* queue);
-    ~RxdProgress();
 
 private:
-    void keep(fid_cq* queue);
-
-    std::mutex mutex_;
-    std::condition_variable ending_;
-    bool is_ending_ = false;
-    std::thread thread_;
+    std::jthread thread_;
 };
 
 } // namespace moor::link::ofi

@@ -12,36 +12,38 @@ namespace {
 // ibv_poll_cq is an inline call through this member, which makes it part of libibverbs' ABI.
 using PollQueue = decltype(ibv_context_ops::poll_cq);
 
-// Entries stay, because another user of the device may be in poll_as_flushed when the shutter goes.
-struct Drivers {
+// The drivers' own poll_cq functions. Entries are never removed, because another thread may still be in
+// poll_as_flushed when the guard ends.
+struct OriginalPolls {
     std::mutex mutex;
     std::map<ibv_context*, PollQueue> polls;
 };
 
-Drivers& drivers()
+OriginalPolls& original_polls()
 {
-    static Drivers& all = *new Drivers();
+    static OriginalPolls& all = *new OriginalPolls();
     return all;
 }
 
-PollQueue drivers_poll(ibv_context* context)
+PollQueue original_poll(ibv_context* context)
 {
-    const std::lock_guard lock(drivers().mutex);
-    return drivers().polls.try_emplace(context, context->ops.poll_cq).first->second;
+    const std::lock_guard lock(original_polls().mutex);
+    return original_polls().polls.try_emplace(context, context->ops.poll_cq).first->second;
 }
 
 thread_local bool is_closing = false;
 
-int poll_as_flushed(ibv_cq* queue, int most, ibv_wc* completions)
+int poll_as_flushed(ibv_cq* queue, int max_count, ibv_wc* completions)
 {
-    const int count = drivers_poll(queue->context)(queue, most, completions);
+    const int count = original_poll(queue->context)(queue, max_count, completions);
     for (int index = 0; is_closing && index < count; index++) {
         completions[index].status = IBV_WC_WR_FLUSH_ERR;
     }
     return count;
 }
 
-// The provider takes its contexts from librdmacm, which has one for each device. It lists them only once.
+// The verbs provider gets its contexts from librdmacm, which has one for each device and lists them only
+// once.
 ibv_context** list_contexts()
 {
     try {
@@ -53,7 +55,7 @@ ibv_context** list_contexts()
     }
 }
 
-ibv_context* providers_context(std::string_view device)
+ibv_context* provider_context(std::string_view device)
 {
     static ibv_context** const contexts = list_contexts(); // never freed, which keeps them open
     for (ibv_context** context = contexts; context != nullptr && *context != nullptr; context++) {
@@ -66,10 +68,10 @@ ibv_context* providers_context(std::string_view device)
 
 } // namespace
 
-RxmCloseGuard::RxmCloseGuard(std::string_view device) : context_(providers_context(device))
+RxmCloseGuard::RxmCloseGuard(std::string_view device) : context_(provider_context(device))
 {
     if (context_ != nullptr) {
-        drivers_poll(context_);
+        original_poll(context_);
         context_->ops.poll_cq = poll_as_flushed;
         is_closing = true;
     }
@@ -79,7 +81,7 @@ RxmCloseGuard::~RxmCloseGuard()
 {
     if (context_ != nullptr) {
         is_closing = false;
-        context_->ops.poll_cq = drivers_poll(context_);
+        context_->ops.poll_cq = original_poll(context_);
     }
 }
 

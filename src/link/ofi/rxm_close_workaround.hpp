@@ -1,8 +1,9 @@
-// Keeps what a card completes from ofi_rxm while an endpoint on verbs closes.
+// Works around a use-after-free in ofi_rxm when an endpoint on verbs closes.
 //
-// ofi_rxm (1.17 to 2.6) frees a connection and only then reads that connection's last completions. For one
-// that succeeded it posts further work to the freed connection, and crashes or spins. Failed ones it only
-// discards. Nothing in libfabric's interface stops a peer's packets from completing until the very end.
+// ofi_rxm (1.17 to 2.6) frees a connection and only then reads that connection's last completions. For a
+// successful completion it posts further work to the freed connection, and crashes or spins. Failed
+// completions it only discards. libfabric's API cannot stop a peer's packets from completing during the
+// close.
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -11,7 +12,7 @@
 
 namespace moor::link::ofi {
 
-// While it lives, this thread finds all work on the device flushed, as if every connection had failed.
+// While this object exists, the calling thread sees every completion on the device as IBV_WC_WR_FLUSH_ERR.
 class RxmCloseGuard {
 public:
     // Does nothing if the verbs provider cannot have opened that device.

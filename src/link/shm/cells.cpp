@@ -24,7 +24,7 @@ std::uint64_t bit_of(std::uint32_t number)
 
 bool Cells::take_from(int pool)
 {
-    std::atomic<std::uint64_t>& taken = segment_.mailbox(pool).cells_taken;
+    std::atomic<std::uint64_t>& taken = segment_.rank_header(pool).cells_taken;
     for (std::uint64_t seen = taken.load(std::memory_order_relaxed); seen != UINT64_MAX;) {
         const std::uint32_t number = pool * Segment::cells_per_rank + std::countr_one(seen);
         if (taken.compare_exchange_weak(seen, seen | bit_of(number), std::memory_order_acquire)) {
@@ -35,13 +35,13 @@ bool Cells::take_from(int pool)
     return false;
 }
 
-// At most one other pool is tried for a packet, so the cost does not grow with the node.
+// Tries at most one other rank's pool, so the cost does not grow with the number of ranks.
 bool Cells::take_one()
 {
-    if (take_from(place_) || take_from(lender_)) {
+    if (take_from(local_rank_) || take_from(next_pool_)) {
         return true;
     }
-    lender_ = (lender_ + 1) % segment_.ranks();
+    next_pool_ = (next_pool_ + 1) % segment_.ranks();
     return false;
 }
 
@@ -66,16 +66,16 @@ std::byte* Cells::locate(Slot& slot) const
     return (slot.kind & Slot::in_cell) != 0 ? segment_.cell(number_in(slot)) : slot.bytes();
 }
 
-Bytes Cells::settle(Slot& slot)
+Bytes Cells::release(Slot& slot)
 {
     add_credit(1);
     if ((slot.kind & Slot::in_cell) == 0) {
         return slot.size;
     }
-    if (held_.size() == most_held) {
+    if (held_.size() == max_held) {
         const std::uint32_t coldest = held_.front();
         held_.erase(held_.begin());
-        Mailbox& owner = segment_.mailbox(static_cast<int>(coldest / Segment::cells_per_rank));
+        RankHeader& owner = segment_.rank_header(static_cast<int>(coldest / Segment::cells_per_rank));
         owner.cells_taken.fetch_and(~bit_of(coldest), std::memory_order_release);
     }
     held_.push_back(number_in(slot));

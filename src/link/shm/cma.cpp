@@ -1,4 +1,4 @@
-// A port's copies between the memories of two ranks, by cross-memory attach.
+// Cross-memory attach (CMA): the endpoint's single copies between the address spaces of two local peers.
 #include "link/shm/endpoint.hpp"
 
 #include <sched.h>
@@ -9,11 +9,11 @@
 namespace moor::link::shm {
 namespace {
 
-// A writer that takes longer has died, or has been stopped.
-constexpr Duration longest_write = std::chrono::seconds(10);
+// A peer whose write takes longer has died, or has been stopped.
+constexpr Duration max_write_time = std::chrono::seconds(10);
 
 // `call` is process_vm_readv or process_vm_writev.
-bool copy_across(auto call, pid_t process, std::uint64_t address, std::span<const std::byte> own)
+bool cma_copy(auto call, pid_t process, std::uint64_t address, std::span<const std::byte> own)
 {
     while (!own.empty()) { // one call moves at most 2 GiB
         const iovec local = {const_cast<std::byte*>(own.data()), own.size()};
@@ -28,75 +28,77 @@ bool copy_across(auto call, pid_t process, std::uint64_t address, std::span<cons
     return true;
 }
 
-// In another PID namespace the number may mean another process, so look for what only the owner holds.
-bool can_read_owner_of(const Mailbox& mailbox)
+// Across PID namespaces, the owner's PID may name another process. So check that the process holds the nonce.
+bool can_read_nonce(const RankHeader& owner)
 {
     std::uint64_t seen = 0;
-    const auto address = reinterpret_cast<std::uint64_t>(mailbox.proof_address);
+    const auto address = reinterpret_cast<std::uint64_t>(owner.nonce_address);
     const std::span room = std::as_writable_bytes(std::span(&seen, 1));
-    return copy_across(process_vm_readv, mailbox.process, address, room) && seen == mailbox.proof;
+    return cma_copy(process_vm_readv, owner.process, address, room) && seen == owner.nonce;
 }
 
 } // namespace
 
-bool Endpoint::can_use_cma(int place)
+bool Endpoint::can_use_cma(int local_rank)
 {
-    if (access_[place] == Access::unknown) {
-        access_[place] = can_read_owner_of(segment_.mailbox(place)) ? Access::allowed : Access::denied;
+    if (cma_access_[local_rank] == CmaAccess::unknown) {
+        cma_access_[local_rank] =
+            can_read_nonce(segment_.rank_header(local_rank)) ? CmaAccess::allowed : CmaAccess::denied;
     }
-    return access_[place] != Access::denied;
+    return cma_access_[local_rank] != CmaAccess::denied;
 }
 
-bool Endpoint::cma_read(int place, std::uint64_t address, std::span<std::byte> into)
+bool Endpoint::cma_read(int local_rank, std::uint64_t address, std::span<std::byte> into)
 {
-    if (place == place_) {
+    if (local_rank == local_rank_) {
         std::memmove(into.data(), reinterpret_cast<const void*>(address), into.size());
         return true;
     }
-    Mailbox& owner = segment_.mailbox(place);
+    RankHeader& owner = segment_.rank_header(local_rank);
 
-    // A read-modify-write, so that the copy cannot come after it.
-    return can_use_cma(place) && copy_across(process_vm_readv, owner.process, address, into) &&
-           owner.has_withdrawn.fetch_or(0) == 0;
+    // The flag is checked with a read-modify-write, so that the copy cannot be reordered after the check.
+    return can_use_cma(local_rank) && cma_copy(process_vm_readv, owner.process, address, into) &&
+           owner.cma_revoked.fetch_or(0) == 0;
 }
 
-bool Endpoint::cma_write(int place, std::uint64_t address, std::span<const std::byte> from)
+bool Endpoint::cma_write(int local_rank, std::uint64_t address, std::span<const std::byte> from)
 {
-    if (!can_use_cma(place)) {
+    if (!can_use_cma(local_rank)) {
         return false;
     }
-    Mailbox& owner = segment_.mailbox(place);
-    owner.writers++;
+    RankHeader& owner = segment_.rank_header(local_rank);
+    owner.cma_writers++;
     const bool has_written =
-        owner.has_withdrawn.load() == 0 && copy_across(process_vm_writev, owner.process, address, from);
-    owner.writers--;
+        owner.cma_revoked.load() == 0 && cma_copy(process_vm_writev, owner.process, address, from);
+    owner.cma_writers--;
     if (!has_written) {
-        access_[place] = Access::read_only;
+        cma_access_[local_rank] = CmaAccess::read_only;
     }
     return has_written;
 }
 
-void Endpoint::open_cma_claim(int place, std::uint64_t number)
+void Endpoint::open_cma_claim(int local_rank, std::uint64_t number)
 {
-    segment_.ring(place, place_).claim.store(number, std::memory_order_relaxed); // a packet announces it
+    segment_.ring(local_rank, local_rank_)
+        .cma_claim.store(number, std::memory_order_relaxed); // a packet publishes it
 }
 
-bool Endpoint::cancel_cma_claim(int place)
+bool Endpoint::cancel_cma_claim(int local_rank)
 {
-    return segment_.ring(place, place_).claim.exchange(0) != 0;
+    return segment_.ring(local_rank, local_rank_).cma_claim.exchange(0) != 0;
 }
 
-bool Endpoint::take_cma_claim(int place, std::uint64_t number)
+bool Endpoint::take_cma_claim(int local_rank, std::uint64_t number)
 {
-    return can_use_cma(place) && access_[place] == Access::allowed &&
-           segment_.ring(place_, place).claim.compare_exchange_strong(number, 0);
+    return can_use_cma(local_rank) && cma_access_[local_rank] == CmaAccess::allowed &&
+           segment_.ring(local_rank_, local_rank).cma_claim.compare_exchange_strong(number, 0);
 }
 
 void Endpoint::revoke_cma()
 {
-    mailbox_.has_withdrawn.store(1);
-    const Instant deadline = Clock::now() + longest_write;
-    while (mailbox_.writers.load() != 0 && Clock::now() < deadline) {
+    own_header_.cma_revoked.store(1);
+    const Instant deadline = Clock::now() + max_write_time;
+    while (own_header_.cma_writers.load() != 0 && Clock::now() < deadline) {
         sched_yield();
     }
 }

@@ -8,11 +8,11 @@
 
 namespace moor::link::shm {
 
-void Doorbell::sleep(Sequence ticket, Duration limit)
+void Doorbell::sleep(Sequence sequence, Duration limit)
 {
     const auto nanoseconds = std::chrono::nanoseconds(limit).count();
     const timespec timeout = {nanoseconds / std::nano::den, nanoseconds % std::nano::den};
-    syscall(SYS_futex, &state_, FUTEX_WAIT, ticket, &timeout, nullptr, 0);
+    syscall(SYS_futex, &state_, FUTEX_WAIT, sequence, &timeout, nullptr, 0);
 }
 
 void Doorbell::wake()

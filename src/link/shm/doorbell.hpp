@@ -1,4 +1,4 @@
-// A word in shared memory on which a process's threads sleep until someone has news for them.
+// A futex in shared memory. A process's threads sleep on it, and its peers ring it to wake them.
 #pragma once
 
 #include "util/clock.hpp"
@@ -8,16 +8,17 @@
 
 namespace moor::link::shm {
 
-// To sleep: arm, look for news once more, then sleep. A ring in between makes the sleep return at once.
+// To sleep: call `arm`, check for work once more, then call `sleep`. If the doorbell is rung in between,
+// `sleep` returns at once.
 class Doorbell {
 public:
     using Sequence = std::uint32_t; // never 0
 
     Sequence arm() { return state_.fetch_or(armed) | armed; }
-    void sleep(Sequence ticket, Duration limit);
+    void sleep(Sequence sequence, Duration limit);
 
-    // There is no fence between the caller's news and this load, because it would cost every message.
-    // So a ring can miss a sleeper that armed in the same microsecond: keep the first sleep short.
+    // There is no fence between the caller's last store and this load, because it would cost every message.
+    // So `ring` can miss a sleeper that armed in the same microsecond: keep the first sleep short.
     void ring()
     {
         if ((state_.load(std::memory_order_relaxed) & armed) != 0) [[unlikely]] {
@@ -26,7 +27,7 @@ public:
     }
 
 private:
-    static constexpr std::uint32_t armed = 1; // the other bits count wakings
+    static constexpr std::uint32_t armed = 1; // the other bits count wake-ups
 
     void wake();
 

@@ -1,8 +1,8 @@
-// One cache line through which two neighbours swap a few bytes at the same time.
+// One cache line through which two local peers exchange a few bytes in both directions at once.
 //
-// Two packets would cross between their caches four times: each line goes to its writer, and then to its
-// reader. Here the later rank gets the other's note by the very act of writing its own. A rank writes the
-// half that it read in the last swap, so no note is overwritten unread.
+// A packet each way would cost four cache-line transfers: each line moves to its writer, and then to its
+// reader. Here the rank that comes second fetches its peer's data with the same miss that writes its own.
+// Each rank writes the half that it read in the previous exchange, so no data is overwritten unread.
 #pragma once
 
 #include "link/shm/segment.hpp"
@@ -11,19 +11,19 @@
 
 namespace moor::link::shm {
 
-// One rank's end. Both ends must finish the same swaps: a note may be withdrawn only if the other end
-// offers none, and will offer no other before it has learnt so.
+// One rank's end of the slot. Both ends must finish the same exchanges. So an end may cancel only if its peer
+// has not posted, and will not post again before it has learnt of the cancellation.
 class PairSlot {
 public:
-    static constexpr Bytes capacity = sizeof(Note::bytes);
+    static constexpr Bytes capacity = sizeof(PairSlotHalf::bytes);
 
     PairSlot() = default;
 
-    PairSlot(const Segment& segment, int own_place, int other_place)
-        : outgoing_(&segment.ring(std::min(own_place, other_place), std::max(own_place, other_place))
-                         .notes[own_place < other_place ? 0 : 1]),
-          incoming_(own_place < other_place ? outgoing_ + 1 : outgoing_ - 1),
-          bell_(&segment.mailbox(other_place).bell)
+    PairSlot(const Segment& segment, int own_rank, int peer_rank)
+        : outgoing_(&segment.ring(std::min(own_rank, peer_rank), std::max(own_rank, peer_rank))
+                         .pair_slot[own_rank < peer_rank ? 0 : 1]),
+          incoming_(own_rank < peer_rank ? outgoing_ + 1 : outgoing_ - 1),
+          doorbell_(&segment.rank_header(peer_rank).doorbell)
     {
     }
 
@@ -31,24 +31,25 @@ public:
 
     std::byte* reserve() { return outgoing_->bytes; }
 
-    // Only notes on one subject answer each other. Its top bits are ignored.
-    void post(std::uint64_t subject, Bytes size)
+    // Publishes the reserved bytes. Two posts match only if their keys are equal. A key's top 8 bits are
+    // ignored.
+    void post(std::uint64_t key, Bytes size)
     {
-        heading_ = subject << subject_shift | (is_odd_ ? odd : even);
-        outgoing_->heading.store(heading_ | size, std::memory_order_release);
-        bell_->ring();
+        header_ = key << key_shift | (is_odd_ ? odd : even);
+        outgoing_->header.store(header_ | size, std::memory_order_release);
+        doorbell_->ring();
     }
 
-    // The other end's note, which stays until this end drafts its next.
+    // Returns the peer's matching post, if it has arrived. The data is valid until this end writes its next.
     std::optional<std::span<const std::byte>> peer_data() const
     {
-        const std::uint64_t size = incoming_->heading.load(std::memory_order_acquire) ^ heading_;
+        const std::uint64_t size = incoming_->header.load(std::memory_order_acquire) ^ header_;
         return size <= capacity ? std::optional(std::span<const std::byte>(incoming_->bytes, size))
                                 : std::nullopt;
     }
 
-    // One of these ends every offer.
-    void cancel() { outgoing_->heading.store(0, std::memory_order_relaxed); }
+    // Every post ends with either `cancel` or `finish`.
+    void cancel() { outgoing_->header.store(0, std::memory_order_relaxed); }
 
     void finish()
     {
@@ -57,15 +58,16 @@ public:
     }
 
 private:
-    // A heading is the subject, one of these, and the size. They tell an answer from this end's last note.
+    // A header holds the key, a parity bit and the size. The parity distinguishes the peer's post from this
+    // end's previous one, which is in the same half.
     static constexpr std::uint64_t even = 0x40;
     static constexpr std::uint64_t odd = 0x80;
-    static constexpr int subject_shift = 8;
+    static constexpr int key_shift = 8;
 
-    Note* outgoing_ = nullptr;
-    Note* incoming_ = nullptr;
-    Doorbell* bell_ = nullptr;
-    std::uint64_t heading_ = 0;
+    PairSlotHalf* outgoing_ = nullptr;
+    PairSlotHalf* incoming_ = nullptr;
+    Doorbell* doorbell_ = nullptr;
+    std::uint64_t header_ = 0;
     bool is_odd_ = false;
 };
 

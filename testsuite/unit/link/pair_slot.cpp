@@ -9,20 +9,20 @@ using namespace moor::link::shm;
 
 namespace {
 
-struct HatchEnds {
+struct PairSlotEnds {
     os::Descriptor memory = os::create_memfd(segment_size(3));
-    Endpoint lower_port{os::Mapping::shared(memory), 3, 1};
-    Endpoint upper_port{os::Mapping::shared(memory), 3, 2};
-    PairSlot lower = lower_port.pair_slot_to(2);
-    PairSlot upper = upper_port.pair_slot_to(1);
+    Endpoint lower_endpoint{os::Mapping::shared(memory), 3, 1};
+    Endpoint upper_endpoint{os::Mapping::shared(memory), 3, 2};
+    PairSlot lower = lower_endpoint.pair_slot_to(2);
+    PairSlot upper = upper_endpoint.pair_slot_to(1);
 };
 
 } // namespace
 
-TEST(a_hatch_gives_no_note_that_is_old_or_withdrawn_or_on_another_subject)
+TEST(a_pair_slot_ignores_posts_that_are_stale_or_cancelled_or_have_another_key)
 {
-    HatchEnds ends;
-    for (int swap = 0; swap < 4; swap++) {
+    PairSlotEnds ends;
+    for (int round = 0; round < 4; round++) {
         ends.lower.post(0, 0);
         EXPECT(!ends.lower.peer_data());
         ends.lower.cancel();
@@ -37,21 +37,21 @@ TEST(a_hatch_gives_no_note_that_is_old_or_withdrawn_or_on_another_subject)
     }
 }
 
-TEST(no_note_is_overwritten_before_the_other_thread_has_read_it)
+TEST(no_post_is_overwritten_before_the_other_thread_has_read_it)
 {
-    HatchEnds ends;
-    const auto swap_many = [](PairSlot& hatch, int own, int other) {
-        for (int swap = 0; swap < 2000; swap++) {
-            const Bytes size = swap % (PairSlot::capacity + 1);
-            std::fill_n(hatch.reserve(), size, std::byte(swap + own));
-            hatch.post(7, size);
-            while (!hatch.peer_data()) {
+    PairSlotEnds ends;
+    const auto exchange_many = [](PairSlot& slot, int own, int other) {
+        for (int round = 0; round < 2000; round++) {
+            const Bytes size = round % (PairSlot::capacity + 1);
+            std::fill_n(slot.reserve(), size, std::byte(round + own));
+            slot.post(7, size);
+            while (!slot.peer_data()) {
                 std::this_thread::yield();
             }
-            EXPECT(std::ranges::count(hatch.peer_data().value(), std::byte(swap + other)) == size);
-            hatch.finish();
+            EXPECT(std::ranges::count(slot.peer_data().value(), std::byte(round + other)) == size);
+            slot.finish();
         }
     };
-    const std::jthread upper([&] { swap_many(ends.upper, 100, 0); });
-    swap_many(ends.lower, 0, 100);
+    const std::jthread upper([&] { exchange_many(ends.upper, 100, 0); });
+    exchange_many(ends.lower, 0, 100);
 }

@@ -14,16 +14,16 @@ namespace {
 
 struct Node {
     explicit Node(int count) : ranks(count), memory(os::create_memfd(segment_size(count))) {}
-    Endpoint port(int place) const { return {os::Mapping::shared(memory), ranks, place}; }
+    Endpoint endpoint(int local_rank) const { return {os::Mapping::shared(memory), ranks, local_rank}; }
 
     int ranks;
     os::Descriptor memory;
 };
 
-int poll_count(Endpoint& port)
+int poll_count(Endpoint& endpoint)
 {
     int packets = 0;
-    port.poll([&](int, int, Packet) { return ++packets != 0; });
+    endpoint.poll([&](int, int, Packet) { return ++packets != 0; });
     return packets;
 }
 
@@ -39,8 +39,8 @@ TEST(packets_of_every_size_cross_between_threads_in_order)
 {
     constexpr int count = 30000;
     const Node node(100);
-    Endpoint reader = node.port(3);
-    Endpoint writer = node.port(70);
+    Endpoint reader = node.endpoint(3);
+    Endpoint writer = node.endpoint(70);
     const auto next_size = [&](std::minstd_rand& random) -> Bytes {
         return random() % (random() % 8 == 0 ? reader.max_packet() + 1 : 100);
     };
@@ -59,8 +59,8 @@ TEST(packets_of_every_size_cross_between_threads_in_order)
     });
     std::minstd_rand random(1);
     int number = 0;
-    const auto check = [&](int place, int kind, Packet packet) {
-        EXPECT(place == 70 && kind == number % 200 && std::ssize(packet) == next_size(random));
+    const auto check = [&](int local_rank, int kind, Packet packet) {
+        EXPECT(local_rank == 70 && kind == number % 200 && std::ssize(packet) == next_size(random));
         EXPECT(std::count(packet.begin(), packet.end(), std::byte(number)) == std::ssize(packet));
         number++;
         return true;
@@ -75,8 +75,8 @@ TEST(packets_of_every_size_cross_between_threads_in_order)
 TEST(data_that_looks_like_the_next_laps_stamps_is_not_taken_for_packets)
 {
     const Node node(2);
-    Endpoint reader = node.port(0);
-    const Endpoint writer = node.port(1);
+    Endpoint reader = node.endpoint(0);
+    const Endpoint writer = node.endpoint(1);
     RingWriter ring = writer.writer_to(0);
     const std::uint32_t lap = Segment(nullptr, 2).slots_per_ring();
 
@@ -94,14 +94,14 @@ TEST(data_that_looks_like_the_next_laps_stamps_is_not_taken_for_packets)
     }
 }
 
-TEST(idle_rings_are_not_polled_and_are_heard_again_at_once)
+TEST(idle_rings_are_not_polled_until_their_next_packet)
 {
     const Node node(200);
-    Endpoint reader = node.port(0);
+    Endpoint reader = node.endpoint(0);
     std::deque<Endpoint> writers;
     std::vector<RingWriter> rings;
-    for (int place = 1; place < node.ranks; place++) {
-        rings.push_back(writers.emplace_back(node.port(place)).writer_to(0));
+    for (int local_rank = 1; local_rank < node.ranks; local_rank++) {
+        rings.push_back(writers.emplace_back(node.endpoint(local_rank)).writer_to(0));
     }
     for (int round = 0; round < 2; round++) {
         std::for_each(rings.begin(), rings.end(), send_empty);
@@ -116,25 +116,25 @@ TEST(idle_rings_are_not_polled_and_are_heard_again_at_once)
 TEST(a_packet_wakes_a_sleeping_reader)
 {
     const Node node(2);
-    Endpoint reader = node.port(0);
-    const Endpoint writer = node.port(1);
-    const Doorbell::Sequence ticket = reader.doorbell().arm();
+    Endpoint reader = node.endpoint(0);
+    const Endpoint writer = node.endpoint(1);
+    const Doorbell::Sequence sequence = reader.doorbell().arm();
     const std::jthread producer([&] {
         RingWriter ring = writer.writer_to(0);
         send_empty(ring);
     });
-    reader.doorbell().sleep(ticket, std::chrono::hours(1));
+    reader.doorbell().sleep(sequence, std::chrono::hours(1));
     EXPECT(poll_count(reader) == 1);
 }
 
-TEST(a_process_that_cannot_show_the_proof_is_not_read)
+TEST(cma_does_not_read_a_process_that_lacks_the_nonce)
 {
     const Node node(3);
-    Endpoint reader = node.port(0);
-    const Endpoint honest = node.port(1);
-    const Endpoint elsewhere = node.port(2);
+    Endpoint reader = node.endpoint(0);
+    const Endpoint valid = node.endpoint(1);
+    const Endpoint invalid = node.endpoint(2);
     const os::Mapping memory = os::Mapping::shared(node.memory);
-    Segment(memory.data(), 3).mailbox(2).proof++; // as if its PID meant another process here
+    Segment(memory.data(), 3).rank_header(2).nonce++; // as if its PID meant another process here
 
     const long secret = 42;
     long copy = 0;
