@@ -39,15 +39,13 @@ MPI_SOURCES = \
 	mpi/call/datatype/construction.cpp \
 	mpi/call/datatype/inquiry.cpp \
 	mpi/call/datatype/packing.cpp \
+	mpi/call/dpm/arguments.hpp \
 	mpi/call/dpm/connect.cpp \
 	mpi/call/dpm/connect.hpp \
+	mpi/call/dpm/errors.hpp \
 	mpi/call/dpm/names.cpp \
-	mpi/call/dpm/ports.cpp \
 	mpi/call/dpm/spawn.cpp \
 	mpi/call/dpm/spawn.hpp \
-	mpi/call/dpm/spawn_client.hpp \
-	mpi/call/dpm/spawn_keys.cpp \
-	mpi/call/dpm/spawn_keys.hpp \
 	mpi/call/env/abi.cpp \
 	mpi/call/env/environment.cpp \
 	mpi/call/env/errors.cpp \

@@ -1,7 +1,8 @@
 # Each folder is one convenience library, and testsuite/tree/test_layers.py says which may use which.
 # A library must come before those that it uses, so a link line names the groups below in this order.
 
-MPI_RUNTIME_LIBS = src/libio.la src/librma.la src/libdpm.la src/libcoll.la src/libruntime.la
+MPI_RUNTIME_LIBS = src/libio.la src/librma.la src/libdpm.la src/libpartitioned.la \
+	src/libcoll.la src/libruntime.la
 DAEMON_LIBS = src/libmpiexec.la src/libagent.la src/libhub.la src/libprober.la src/libhosts.la \
 	src/libdiagnose.la src/libsurvey.la src/liblink.la $(HWLOC_LIBS) $(NETLINK_LIBS)
 ENGINE_LIBS = src/libcomm.la src/libengine.la src/libdatatype.la src/libchannel.la src/liblink.la

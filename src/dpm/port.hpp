@@ -1,33 +1,26 @@
-// An MPI port: where the leaders of two separately started jobs first meet.
+// The two ends of an MPI port, where the roots of two separately started jobs first meet. No call blocks.
 //
-// Its name holds a password, which both ends prove in the handshake. The caller then says hello, the owner
-// admits it, and the caller confirms, since it may have knocked by several routes, or have given up
-// meanwhile. No call here blocks.
+// Both ends authenticate with the password in the port's name, and then exchange three messages:
+//
+//   message          from        the listener's state for that client afterwards
+//   Kind::hello      connector   queued
+//   Kind::admitted   listener    admitted
+//   Kind::admitted   connector   confirmed
+//
+// The confirmation is needed because a connector may have dialled several routes, or may have given up.
 #pragma once
 
+#include "dpm/port_name.hpp"
+#include "os/descriptor.hpp"
+#include "plan/policy.hpp"
 #include "rpc/connection.hpp"
-#include "rpc/step_config.hpp"
+#include "rpc/dialer.hpp"
 #include "util/clock.hpp"
 
 #include <list>
+#include <optional>
 
 namespace moor::dpm {
-
-struct PortName {
-    static constexpr std::size_t longest = 255;
-
-    std::uint64_t id = 0;
-    rpc::Password password = {};
-    std::uint16_t port = 0; // 0 if only its own node can reach it
-    std::vector<IpAddress> addresses = {};
-
-    // Ignores surrounding space, and letter case. Nothing for any other text.
-    static std::optional<PortName> parse(std::string_view text);
-
-    std::string text() const; // with as many addresses as fit
-    std::string socket() const;
-    rpc::Secret secret() const { return {password, rpc::Purpose::mpi_port}; }
-};
 
 class PortListener {
 public:
@@ -35,49 +28,39 @@ public:
 
     const PortName& name() const { return name_; }
 
-    // The next caller that has proved itself, if there is one yet.
-    std::optional<rpc::Connection> admit();
+    // Advances all handshakes. Returns the next client that has confirmed, if there is one.
+    std::optional<rpc::Connection> poll();
 
 private:
-    struct Guest {
+    struct Client {
+        enum class State { authenticating, queued, admitted, confirmed, dropped };
+
         rpc::Connection connection;
-        Duration deadline; // by `attended_`; it does not run while the guest waits for its turn
-        enum class State { stranger, waiting, answered, confirmed, dropped } state = State::stranger;
+        Duration deadline; // a value of `time_polled_`; it does not apply while the client is queued
+        State state = State::authenticating;
     };
 
-    void accept_guests();
-    void hear(Guest& guest) const;
+    void accept_clients();
+    void poll_client(Client& client) const;
 
     PortName name_;
-    os::Descriptor local_;
-    os::Descriptor remote_;
-    std::list<Guest> guests_;
-    Duration attended_ = {}; // the time spent in accepting, since a handshake stands still between accepts
-    Instant last_attended_ = Clock::now();
+    os::Descriptor unix_socket_;
+    os::Descriptor tcp_socket_;
+    std::list<Client> clients_;
+    Duration time_polled_ = {}; // the clock for deadlines: handshakes advance only during MPI_Comm_accept
+    Instant last_poll_ = Clock::now();
 };
 
 class PortConnector {
 public:
-    explicit PortConnector(PortName name);
+    explicit PortConnector(const PortName& name);
 
-    // The connection, once the owner has answered. Throws an Error when no route is left.
-    std::optional<rpc::Connection> advance();
+    // Returns the connection once the listener has admitted it. Throws an Error when every route has failed.
+    std::optional<rpc::Connection> poll();
 
 private:
-    struct Route {
-        std::string name;
-        std::string outcome = "no answer";
-        os::Descriptor dialling = {};
-        std::optional<rpc::Connection> connection = {};
-    };
-
-    void knock(Route& route, os::Descriptor socket) const;
-    void follow_dialling(Route& route) const;
-    bool is_answered(Route& route) const;
-
-    PortName name_;
-    Instant dialling_deadline_;
-    std::list<Route> routes_;
+    Instant connect_deadline_;
+    rpc::Dialer dialer_;
 };
 
 } // namespace moor::dpm

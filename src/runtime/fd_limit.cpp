@@ -1,10 +1,10 @@
 #include "runtime/fd_limit.hpp"
 
 #include "os/descriptor.hpp"
+#include "os/rlimits.hpp"
 #include "util/error.hpp"
 
 #include <sys/eventfd.h>
-#include <sys/resource.h>
 
 namespace moor::runtime {
 namespace {
@@ -17,29 +17,24 @@ constexpr Duration gap_between_waits = std::chrono::seconds(1);
 
 } // namespace
 
-FdLimit::FdLimit(Rank peers) : need_(descriptors_per_peer * peers + descriptors_for_the_rest)
+FdLimit::FdLimit(Rank peers)
+    : need_(descriptors_per_peer * peers + descriptors_for_the_rest),
+      limit_(os::raise_descriptor_limit(need_))
 {
-    rlimit limit = {};
-    getrlimit(RLIMIT_NOFILE, &limit);
-    if (limit.rlim_cur < need_) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
-    }
-    limit_ = limit.rlim_cur;
 }
 
-void FdLimit::check(Duration patience)
+void FdLimit::check(Duration timeout)
 {
     os::reserve_standard_streams(); // the provider may accept a connection at any time
     if (limit_ >= need_ || os::Descriptor(eventfd(0, EFD_CLOEXEC)) || errno != EMFILE) {
-        last_found_empty_ = {};
+        last_exhausted_ = {};
         return;
     }
     const Instant now = Clock::now();
-    if (now - std::exchange(last_found_empty_, now) > gap_between_waits) {
-        first_found_empty_ = now;
+    if (now - std::exchange(last_exhausted_, now) > gap_between_waits) {
+        exhausted_since_ = now;
     }
-    if (now - first_found_empty_ >= patience) {
+    if (now - exhausted_since_ >= timeout) {
         fail("all {} of its file descriptors are in use, and it cannot connect to more ranks\n"
              "  to talk to every rank of this job it needs up to {}\n"
              "  try: raise the hard limit (ulimit -Hn); under Slurm, that is LimitNOFILE of the slurmd "

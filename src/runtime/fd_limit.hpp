@@ -1,4 +1,4 @@
-// Enough file descriptors for a provider that takes a socket for each peer, or a message that says so.
+// Raises and checks RLIMIT_NOFILE, for providers that use a socket for each peer.
 #pragma once
 
 #include "util/clock.hpp"
@@ -12,15 +12,15 @@ public:
     // Raises the soft limit to the hard one, if that many peers could exceed it.
     explicit FdLimit(Rank peers);
 
-    // Throws if the limit is too low, and every call for as long as `patience` has found it reached.
-    // Providers do not report that: they try again for ever.
-    void check(Duration patience);
+    // Throws if the limit is too low and every call during `timeout` has found it reached. Providers do not
+    // report a lack of descriptors: they retry for ever.
+    void check(Duration timeout);
 
 private:
     std::uint64_t need_;
     std::uint64_t limit_;
-    Instant first_found_empty_ = {};
-    Instant last_found_empty_ = {};
+    Instant exhausted_since_ = {};
+    Instant last_exhausted_ = {};
 };
 
 } // namespace moor::runtime

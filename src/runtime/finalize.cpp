@@ -15,13 +15,14 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Between polls in the closing fence, where peers may still need acknowledgements. It grows with the wait.
-constexpr Duration least_fence_patience = 1ms;
-constexpr Duration most_fence_patience = 20ms;
+// The poll interval in the closing fence, where peers may still need acks. It grows with the wait.
+constexpr Duration min_fence_interval = 1ms;
+constexpr Duration max_fence_interval = 20ms;
 
-// Messages that can never be delivered must not keep a rank from finalizing.
+// Skips or abandons the action once the network has failed: undeliverable messages must not keep a rank from
+// finalizing.
 template <class Action>
-void unless_severed(engine::Engine& engine, Action action)
+void unless_network_failed(engine::Engine& engine, Action action)
 {
     try {
         if (!engine.has_network_failed()) {
@@ -33,20 +34,20 @@ void unless_severed(engine::Engine& engine, Action action)
 
 } // namespace
 
-void Runtime::release(ReleaseMode parting)
+void Runtime::release(ReleaseMode mode)
 {
     const bool is_last = --clients_ == 0;
-    if (is_last && (parting == ReleaseMode::collective || exit_status_ == 0)) {
-        leave();
+    if (is_last && (mode == ReleaseMode::collective || exit_status_ == 0)) {
+        finalize();
     } else if (is_last) {
         go_idle();
-    } else if (parting ==
-               ReleaseMode::collective) { // other ranks may have no session open, and wait for this one
+    } else if (mode == ReleaseMode::collective) {
+        // Other ranks may have no session open, and then wait for this one.
         pass_fence();
-        membership_->rejoin();
+        job_client_->rejoin();
     } else {
-        unless_severed(*engine_, [this] {
-            engine_->channel().send_acks(); // for the ranks whose last session this is
+        unless_network_failed(*engine_, [this] {
+            engine_->channel().send_acks(); // for the ranks that are finalizing their last session
             engine_->progress();
             engine_->flush_backlog();
         });
@@ -56,71 +57,72 @@ void Runtime::release(ReleaseMode parting)
     }
 }
 
-// A spawned job keeps its parent from one session to the next.
+// Ends the last session without a fence. A spawned job disconnects only temporarily, because it keeps its
+// parent from one session to the next.
 void Runtime::go_idle()
 {
     // While this waits, another thread may open a session, and may finalize that too.
-    const auto is_overtaken = [this] { return clients_ != 0 || is_idle_; };
-    unless_severed(*engine_, [&] {
+    const auto is_superseded = [this] { return clients_ != 0 || is_idle_; };
+    unless_network_failed(*engine_, [&] {
         channel::Channel& channel = engine_->channel();
         engine_->finish_sends();
         channel.request_acks();
         engine_->wait_until([&] {
             channel.send_acks();
-            return channel.is_all_acked() || is_overtaken();
+            return channel.is_all_acked() || is_superseded();
         });
-        if (remote_jobs_ && !is_overtaken()) {
-            remote_jobs_->part_with_all(identity().spawn_id != 0 ? channel::Disconnect::temporary
-                                                                 : channel::Disconnect::permanent);
+        if (remote_jobs_ && !is_superseded()) {
+            remote_jobs_->disconnect_all(identity().spawn_id != 0 ? channel::Disconnect::temporary
+                                                                  : channel::Disconnect::permanent);
         }
     });
-    if (is_overtaken()) {
+    if (is_superseded()) {
         return;
     }
     if (remote_jobs_ && !engine_->has_network_failed()) {
-        remote_jobs_->close_lifelines();
+        remote_jobs_->close_watches();
     }
-    membership_->go_idle();
+    job_client_->go_idle();
     is_idle_ = true;
 }
 
-// Nobody closes an endpoint until everybody's messages have been acknowledged, and everybody keeps
-// polling until then: providers lose data that was sent just before a close.
-void Runtime::leave()
+// No rank closes an endpoint until every rank's messages have been acknowledged, and all keep polling until
+// then. Providers lose data that was sent just before a close.
+void Runtime::finalize()
 {
-    unless_severed(*engine_, [this] {
+    unless_network_failed(*engine_, [this] {
         engine_->drain();
         if (remote_jobs_) {
-            remote_jobs_->part_with_all(channel::Disconnect::permanent);
+            remote_jobs_->disconnect_all(channel::Disconnect::permanent);
         }
     });
-    if (remote_jobs_ && engine_->has_network_failed()) { // they would wait for this process for ever
+    if (remote_jobs_ && engine_->has_network_failed()) { // other jobs would wait for this process for ever
         abort(1, "the job has lost its network while it was connected to others, and has been ended");
     }
     pass_fence();
     if (remote_jobs_) {
-        remote_jobs_->close_lifelines();
+        remote_jobs_->close_watches();
     }
-    has_left_ = true;
+    is_finalized_ = true;
 }
 
 void Runtime::pass_fence()
 {
-    membership_->enter_fence();
-    Duration patience = Duration::zero();
-    while (!membership_->await_fence(patience)) {
+    job_client_->enter_fence();
+    Duration interval = Duration::zero();
+    while (!job_client_->await_fence(interval)) {
         try {
             if (remote_jobs_) {
-                remote_jobs_->check_lifelines();
+                remote_jobs_->check_watches();
             }
         } catch (const Error& error) {
             fail_job(error.what());
         }
         wait_reporter_->observe(*engine_, {.mode = engine::WaitState::Mode::finalizing}, Clock::now());
-        bool has_moved = false;
-        unless_severed(*engine_, [&] { has_moved = engine_->progress(); });
-        patience = has_moved ? Duration::zero()
-                             : std::clamp(patience * 9 / 8, least_fence_patience, most_fence_patience);
+        bool made_progress = false;
+        unless_network_failed(*engine_, [&] { made_progress = engine_->progress(); });
+        interval = made_progress ? Duration::zero()
+                                 : std::clamp(interval * 9 / 8, min_fence_interval, max_fence_interval);
     }
     engine_->channel().on_fence_passed();
 }
@@ -138,8 +140,8 @@ void Runtime::at_exit(int status, void* /*unused*/)
     }
     const engine::Guard guard{engine::Guard::Always()};
     try {
-        if (runtime.clients_ == 0 && !runtime.has_left_ && status == 0) {
-            runtime.leave();
+        if (runtime.clients_ == 0 && !runtime.is_finalized_ && status == 0) {
+            runtime.finalize();
         }
         if (runtime.clients_ == 0) {
             runtime.prepare_for_exit();
@@ -149,31 +151,32 @@ void Runtime::at_exit(int status, void* /*unused*/)
     }
 }
 
-// The wait for spawned jobs comes after libfabric has been torn down, which its threads would not survive.
+// A process that has to wait for spawned jobs closes its links now. That wait comes after libfabric's own
+// exit handler, which the providers' threads would not survive.
 void Runtime::prepare_for_exit()
 {
-    if (engine_->channel().uses_network() && membership_->must_await_spawned_jobs()) {
+    if (engine_->channel().uses_network() && job_client_->must_await_spawned_jobs()) {
         engine_->channel().close_links();
         has_closed_links_ = true;
     }
 }
 
-// It is registered as the library loads, so that it runs after the program's own handlers and destructors. A
-// child may be waiting for what those write.
+// This handler is registered as the library loads, so that it runs after the program's own handlers and
+// destructors. A child job may be waiting for what those write.
 const int Runtime::last_exit_handler_ = on_exit(await_spawned_jobs, nullptr);
 
 void Runtime::await_spawned_jobs(int status, void* /*unused*/)
 {
     Runtime* runtime = current_;
     if (runtime == nullptr || runtime->process_ != getpid() || runtime->is_aborting_ ||
-        !(runtime->has_left_ || runtime->is_idle_)) {
+        !(runtime->is_finalized_ || runtime->is_idle_)) {
         return;
     }
     runtime->engine_->channel().close_inter_job_segments();
-    if (runtime->membership_->must_await_spawned_jobs()) {
+    if (runtime->job_client_->must_await_spawned_jobs()) {
         fcloseall(); // in glibc it only flushes, as exit is about to, and the streams stay usable
     }
-    if (const int failure = runtime->membership_->await_spawned_jobs(); failure != 0 && status == 0) {
+    if (const int failure = runtime->job_client_->await_spawned_jobs(); failure != 0 && status == 0) {
         std::exit(failure); // glibc goes on with the handlers that are left
     }
 }
@@ -189,7 +192,7 @@ void Runtime::abort(int status, std::string_view message)
         _exit(status);
     }
     current_->is_aborting_ = true;
-    current_->membership_->abort(status, message);
+    current_->job_client_->abort(status, message);
     __builtin_unreachable(); // GCC ignores [[noreturn]] on a virtual call
 }
 

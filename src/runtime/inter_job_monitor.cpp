@@ -1,81 +1,76 @@
 #include "runtime/inter_job_monitor.hpp"
 
-#include "os/tcp_probe.hpp"
-
 #include <algorithm>
 
 namespace moor::runtime {
 namespace {
 
-// Each takes a descriptor. A peer that finds no room is doubted again.
-constexpr std::size_t most_greetings = 4;
-constexpr std::size_t most_watches = 16;
+// Each check takes a descriptor. A stalled peer that finds no room is reported again later.
+constexpr std::size_t max_initial_checks = 4;
+constexpr std::size_t max_checks = 16;
 
-constexpr Duration least_patience = std::chrono::seconds(3);
+constexpr Duration min_timeout = std::chrono::seconds(3);
 
-// A longer gap between two patrols was spent stopped, or outside MPI.
-constexpr Duration longest_round = std::chrono::milliseconds(500);
+// A longer gap between two polls was spent stopped, or outside MPI.
+constexpr Duration max_poll_gap = std::chrono::milliseconds(500);
 
 } // namespace
 
 InterJobMonitor::InterJobMonitor(channel::Channel& channel, Duration link_timeout)
-    : channel_(channel), patience_(std::max(link_timeout, least_patience))
+    : channel_(channel), timeout_(std::max(link_timeout, min_timeout))
 {
 }
 
-void InterJobMonitor::greet(const Path& path)
+void InterJobMonitor::test_path(const Path& path)
 {
-    if (watches_.size() < most_greetings && answers_.try_emplace(path.site, false).second) {
-        watches_.emplace(path.site, Watch{{path.target, path.source}, path.needs_tcp});
+    if (checks_.size() < max_initial_checks && has_answered_.try_emplace(path.host_id, false).second) {
+        checks_.emplace(path.host_id, PathCheck{{path.target, path.source}, path.needs_tcp});
     }
 }
 
-void InterJobMonitor::doubt(const Path& path)
+void InterJobMonitor::suspect_path(const Path& path)
 {
-    if (watches_.size() < most_watches && !watches_.contains(path.site)) {
-        watches_.emplace(path.site, Watch{{path.target, path.source}, path.needs_tcp});
+    if (checks_.size() < max_checks && !checks_.contains(path.host_id)) {
+        checks_.emplace(path.host_id, PathCheck{{path.target, path.source}, path.needs_tcp});
     }
-    if (const auto found = watches_.find(path.site); found != watches_.end() && !found->second.peer) {
+    if (const auto found = checks_.find(path.host_id); found != checks_.end() && !found->second.peer) {
         found->second.peer = path.peer;
-        found->second.progress = channel_.stall_mark(path.peer);
+        found->second.stall_mark = channel_.stall_mark(path.peer);
         found->second.silence = {};
     }
 }
 
-bool InterJobMonitor::is_still_stuck(const Watch& watch) const
+// A host that was never tested is expected to answer if all the tested ones did. If the provider itself needs
+// TCP, an answer from any host is enough.
+bool InterJobMonitor::would_answer(std::uint64_t host_id, const PathCheck& check) const
 {
-    return channel_.is_stalled_at(*watch.peer, watch.progress);
+    if (check.needs_tcp) {
+        return std::ranges::any_of(has_answered_, [](const auto& entry) { return entry.second; });
+    }
+    if (const auto found = has_answered_.find(host_id); found != has_answered_.end()) {
+        return found->second;
+    }
+    return !has_answered_.empty() &&
+           std::ranges::all_of(has_answered_, [](const auto& entry) { return entry.second; });
 }
 
-// A site that was never greeted is taken to be like those that were. So is any, if the provider needs TCP
-// too.
-bool InterJobMonitor::would_answer(std::uint64_t site, const Watch& watch) const
-{
-    if (watch.needs_tcp) {
-        return std::ranges::any_of(answers_, [](const auto& entry) { return entry.second; });
-    }
-    if (const auto known = answers_.find(site); known != answers_.end()) {
-        return known->second;
-    }
-    return !answers_.empty() && std::ranges::all_of(answers_, [](const auto& entry) { return entry.second; });
-}
-
-std::optional<PeerId> InterJobMonitor::patrol()
+std::optional<PeerId> InterJobMonitor::poll()
 {
     const Instant now = Clock::now();
-    const Duration round = std::min(now - std::exchange(last_patrol_, now), longest_round);
-    for (auto entry = watches_.begin(); entry != watches_.end();) {
-        Watch& watch = entry->second;
-        const bool is_answered = watch.knocker.poll_answer() != os::TcpProbe::Answer::none;
-        const bool is_settled = is_answered || (watch.peer && !is_still_stuck(watch));
+    const Duration elapsed = std::min(now - std::exchange(last_poll_, now), max_poll_gap);
+    for (auto entry = checks_.begin(); entry != checks_.end();) {
+        PathCheck& check = entry->second;
+        const bool is_answered = check.probe.poll_answer() != os::TcpProbe::Answer::none;
+        const bool is_settled =
+            is_answered || (check.peer && !channel_.is_stalled_at(*check.peer, check.stall_mark));
         if (is_answered) {
-            answers_[entry->first] = true;
+            has_answered_[entry->first] = true;
         }
-        watch.silence += round;
-        if (!is_settled && watch.silence >= patience_ && watch.peer && would_answer(entry->first, watch)) {
-            return watch.peer;
+        check.silence += elapsed;
+        if (!is_settled && check.silence >= timeout_ && check.peer && would_answer(entry->first, check)) {
+            return check.peer;
         }
-        entry = is_settled || watch.silence >= patience_ ? watches_.erase(entry) : std::next(entry);
+        entry = is_settled || check.silence >= timeout_ ? checks_.erase(entry) : std::next(entry);
     }
     return std::nullopt;
 }

@@ -1,12 +1,11 @@
-// Tells a dead path from a busy peer where the peer is of another job, so that no hub knows both ends.
+// Distinguishes a dead path from a busy peer when the peer is in another job, so that no hub knows both ends.
 //
-// It knocks at the port that the other job keeps for probes. Nothing listens there, so its node's kernel
-// refuses, which shows that the path works. A firewall may drop knocks and pass the provider's traffic, so
-// silence counts only where a knock has been answered before.
+// The monitor starts TCP connections to the other job's probe port. Nothing listens there, so that node's
+// kernel refuses them, which shows that the path works. A firewall may drop these probes and still pass the
+// provider's traffic. So silence counts as a fault only where a probe has been answered before.
 #pragma once
 
 #include "channel/channel.hpp"
-#include "os/socket.hpp"
 #include "os/tcp_probe.hpp"
 
 #include <map>
@@ -17,7 +16,7 @@ class InterJobMonitor {
 public:
     struct Path {
         PeerId peer = {};
-        std::uint64_t site = 0;
+        std::uint64_t host_id = 0;
         plan::FabricAddress target;
         plan::FabricAddress source;
         bool needs_tcp = false; // for the provider's own traffic
@@ -25,32 +24,32 @@ public:
 
     InterJobMonitor(channel::Channel& channel, Duration link_timeout);
 
-    // For a peer that has just been introduced, and for one to which traffic is stuck.
-    void greet(const Path& path);
-    void doubt(const Path& path);
+    // `test_path` finds out whether a newly connected peer's host answers probes. `suspect_path` is for a
+    // peer to which traffic has stalled.
+    void test_path(const Path& path);
+    void suspect_path(const Path& path);
 
-    // Call it a few times a second while waiting. Gives a peer whose path is dead.
-    std::optional<PeerId> patrol();
+    // Call it a few times a second while waiting. Returns a peer whose path is dead.
+    std::optional<PeerId> poll();
 
-    Duration patience() const { return patience_; }
+    Duration timeout() const { return timeout_; }
 
 private:
-    struct Watch {
-        os::TcpProbe knocker;
+    struct PathCheck {
+        os::TcpProbe probe;
         bool needs_tcp = false;
-        std::optional<PeerId> peer = {}; // none for a greeting
-        std::uint32_t progress = 0;
+        std::optional<PeerId> peer = {}; // none for test_path
+        std::uint32_t stall_mark = 0;
         Duration silence = {};
     };
 
-    bool is_still_stuck(const Watch& watch) const;
-    bool would_answer(std::uint64_t site, const Watch& watch) const;
+    bool would_answer(std::uint64_t host_id, const PathCheck& check) const;
 
     channel::Channel& channel_;
-    Duration patience_;
-    std::map<std::uint64_t, Watch> watches_; // by site
-    std::map<std::uint64_t, bool> answers_;  // whether a site has ever given one
-    Instant last_patrol_ = {};
+    Duration timeout_;
+    std::map<std::uint64_t, PathCheck> checks_;  // by host id
+    std::map<std::uint64_t, bool> has_answered_; // by host id
+    Instant last_poll_ = {};
 };
 
 } // namespace moor::runtime

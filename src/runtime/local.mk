@@ -5,6 +5,9 @@ src_libruntime_la_SOURCES = \
 	src/runtime/finalize.cpp \
 	src/runtime/inter_job_monitor.cpp \
 	src/runtime/inter_job_monitor.hpp \
+	src/runtime/job_watch.cpp \
+	src/runtime/job_watch.hpp \
+	src/runtime/process_address.hpp \
 	src/runtime/remote_jobs.cpp \
 	src/runtime/remote_jobs.hpp \
 	src/runtime/routes.cpp \

@@ -1,19 +1,22 @@
 #include "runtime/remote_jobs.hpp"
 
 #include "link/fault.hpp"
+#include "plan/plan.hpp"
 #include "plan/providers.hpp"
-#include "rpc/messages.hpp"
 
 #include <netinet/in.h>
+
+#include <cstring>
 
 namespace moor::runtime {
 namespace {
 
-// Only for the last acknowledgement, which nothing can confirm: its sender may have exited with it unsent.
-constexpr Duration time_to_linger = std::chrono::seconds(5);
+// How long to wait for the ack of a disconnect. Nothing confirms that last ack, so its sender may have exited
+// with it unsent.
+constexpr Duration linger_time = std::chrono::seconds(5);
 
 // Nodes that only other jobs have are numbered from here.
-constexpr std::uint32_t first_foreign_node = std::uint32_t{1} << 31;
+constexpr std::uint32_t first_remote_node = std::uint32_t{1} << 31;
 
 plan::FabricAddress at_port(plan::FabricAddress address, std::uint16_t port)
 {
@@ -25,46 +28,15 @@ plan::FabricAddress at_port(plan::FabricAddress address, std::uint16_t port)
 
 } // namespace
 
-void ProcessAddress::check() const
-{
-    if (rank < 0 || rank >= job_size) {
-        fail("a process claims to be rank {} in a job of {}", rank, job_size);
-    }
-}
-
-JobWatch::JobWatch(rpc::Connection connection, std::string other_end)
-    : connection_(std::move(connection)), other_end_(std::move(other_end))
-{
-}
-
-void JobWatch::close()
-{
-    if (connection_) {
-        connection_->send(rpc::Kind::goodbye);
-        connection_.reset();
-    }
-}
-
-void JobWatch::check()
-{
-    if (connection_ && connection_->receive()) {
-        connection_.reset();
-    } else if (connection_ && connection_->is_closed()) {
-        fail("{} has ended without MPI_Comm_disconnect or MPI_Finalize, so this job has been ended too\n"
-             "  likely cause: that job has failed or was cancelled; see its output",
-             other_end_);
-    }
-}
-
-RemoteJobs::RemoteJobs(engine::Engine& engine, ProcessAddress own, const std::vector<std::uint64_t>& sites,
+RemoteJobs::RemoteJobs(engine::Engine& engine, ProcessAddress own, const std::vector<std::uint64_t>& host_ids,
                        Duration link_timeout)
     : engine_(engine),
       own_(std::move(own)),
       link_timeout_(link_timeout),
-      sentry_(engine.channel(), link_timeout)
+      monitor_(engine.channel(), link_timeout)
 {
-    for (std::uint32_t node = 0; node < sites.size(); node++) {
-        sites_.emplace(sites[node], NodeId{node});
+    for (std::uint32_t node = 0; node < host_ids.size(); node++) {
+        node_of_host_.emplace(host_ids[node], NodeId{node});
     }
 }
 
@@ -75,24 +47,24 @@ void RemoteJobs::set_rail(plan::Rail rail, std::uint16_t probe_port, os::Environ
     own_.fabric_settings = std::move(fabric_settings);
 }
 
-PeerId RemoteJobs::learn(const ProcessAddress& card)
+PeerId RemoteJobs::add_process(const ProcessAddress& process)
 {
-    if (!engine_.jobs().find({card.job, 0})) {
-        engine_.channel().add_job({card.job, card.token, card.job_size});
+    if (!engine_.jobs().find({process.job, 0})) {
+        engine_.channel().add_job({process.job, process.token, process.job_size});
     }
-    const PeerId peer = engine_.jobs().find({card.job, card.rank}).value();
-    if (card.job != own_.job) {
-        sites_.try_emplace(card.host_id, NodeId(first_foreign_node + sites_.size()));
-        Whereabouts& known =
-            known_.try_emplace(peer, Whereabouts{card.host_id, card.node_name, {}}).first->second;
-        known.is_reproducible = card.is_reproducible;
-        if (!card.rail.provider.empty()) {
-            known.address = card.rail.address;
-            known.probe_port = card.probe_port;
+    const PeerId peer = engine_.jobs().find({process.job, process.rank}).value();
+    if (process.job != own_.job) {
+        node_of_host_.try_emplace(process.host_id, NodeId(first_remote_node + node_of_host_.size()));
+        RemoteProcess& remote =
+            processes_.try_emplace(peer, RemoteProcess{process.host_id, process.node_name, {}}).first->second;
+        remote.is_reproducible = process.is_reproducible;
+        if (!process.rail.provider.empty()) {
+            remote.address = process.rail.address;
+            remote.probe_port = process.probe_port;
         }
         engine_.channel().reconnect(peer);
         if (const auto path = path_to(peer)) {
-            sentry_.greet(*path);
+            monitor_.test_path(*path);
         }
     }
     return peer;
@@ -104,126 +76,127 @@ plan::FabricAddress RemoteJobs::address_of(PeerId peer) const
     if (own_.rail.address.size() == sizeof own) {
         std::memcpy(&own, own_.rail.address.data(), sizeof own);
     }
-    const plan::FabricAddress& address = known_.at(peer).address;
+    const plan::FabricAddress& address = processes_.at(peer).address;
     return own.sin6_family == AF_INET6 ? plan::with_ipv6_scope(address, own.sin6_scope_id) : address;
 }
 
 std::string RemoteJobs::describe(PeerId peer) const
 {
     return fmt::format("rank {} of another job on {}", engine_.jobs().name_of(peer).rank,
-                       known_.at(peer).node_name);
+                       processes_.at(peer).node_name);
 }
 
-void RemoteJobs::share_memory(std::unique_ptr<link::shm::Endpoint> port, std::vector<PeerId> peers)
+void RemoteJobs::add_segment(std::unique_ptr<link::shm::Endpoint> endpoint, std::vector<PeerId> peers)
 {
-    neighbours_.insert(peers.begin(), peers.end());
-    engine_.waiter().add_remote_jobs(static_cast<int>(peers.size()), port->cpus_in_use());
-    engine_.channel().add_inter_job_segment(std::move(port), std::move(peers));
+    local_peers_.insert(peers.begin(), peers.end());
+    engine_.waiter().add_remote_jobs(static_cast<int>(peers.size()), endpoint->cpus_in_use());
+    engine_.channel().add_inter_job_segment(std::move(endpoint), std::move(peers));
 }
 
-void RemoteJobs::prove(const std::function<void()>& exchange)
+void RemoteJobs::verify_paths(const std::function<void()>& exchange)
 {
-    const auto proof = proofs_.insert(proofs_.end(), Clock::now());
+    const auto verification = verifications_.insert(verifications_.end(), Clock::now());
     exchange();
-    proofs_.erase(proof);
+    verifications_.erase(verification);
 }
 
 std::optional<InterJobMonitor::Path> RemoteJobs::path_to(PeerId peer) const
 {
-    const Whereabouts& known = known_.at(peer);
-    if (known.site == own_.host_id || known.probe_port == 0 || own_.probe_port == 0 ||
-        !IpAddress::from_socket(known.address)) {
+    const RemoteProcess& remote = processes_.at(peer);
+    if (remote.host_id == own_.host_id || remote.probe_port == 0 || own_.probe_port == 0 ||
+        !IpAddress::from_socket(remote.address)) {
         return std::nullopt;
     }
-    return InterJobMonitor::Path{peer, known.site, at_port(address_of(peer), known.probe_port),
+    return InterJobMonitor::Path{peer, remote.host_id, at_port(address_of(peer), remote.probe_port),
                                  at_port(own_.rail.address, 0),
                                  plan::protocol_of(own_.rail.provider) == "TCP"};
 }
 
 void RemoteJobs::check_paths()
 {
-    if (const std::optional<PeerId> peer = sentry_.patrol()) {
-        const Whereabouts& known = known_.at(*peer);
+    if (const std::optional<PeerId> peer = monitor_.poll()) {
+        const RemoteProcess& remote = processes_.at(*peer);
         throw link::Fault(fmt::format("nothing has passed between {} and {} ({}) for {:.0f} s\n"
                                       "  likely cause: a cable or a switch port at either end, a firewall, "
                                       "or that node has failed\n"
                                       "  try: `moorctl doctor` on {} and {} together",
                                       own_.rail.interface, describe(*peer),
-                                      IpAddress::from_socket(known.address).host(),
-                                      seconds(sentry_.patience()), own_.node_name, known.node_name),
+                                      IpAddress::from_socket(remote.address).host(),
+                                      seconds(monitor_.timeout()), own_.node_name, remote.node_name),
                           peer);
     }
 }
 
-void RemoteJobs::doubt_path(PeerId peer, bool has_worked)
+void RemoteJobs::suspect_path(PeerId peer, bool has_worked)
 {
     if (const auto path = path_to(peer)) {
-        sentry_.doubt(*path);
+        monitor_.suspect_path(*path);
     }
-    if (!has_worked && !proofs_.empty() && Clock::now() - proofs_.front() >= link_timeout_) {
+    if (!has_worked && !verifications_.empty() && Clock::now() - verifications_.front() >= link_timeout_) {
         fail(
             "{} does not answer over {} with provider {}, after {:.0f} s\n"
             "  likely cause: the two jobs use networks that are not joined, or a firewall lies between them\n"
             "  try: the same MOOR_IFACE and MOOR_PORTS for both",
-            describe(peer), own_.rail.interface, own_.rail.provider, seconds(Clock::now() - proofs_.front()));
+            describe(peer), own_.rail.interface, own_.rail.provider,
+            seconds(Clock::now() - verifications_.front()));
     }
 }
 
-void RemoteJobs::hold(const std::shared_ptr<JobWatch>& lifeline)
+void RemoteJobs::hold_watch(const std::shared_ptr<JobWatch>& watch)
 {
-    held_.push_back(lifeline);
-    std::erase_if(watched_, [](const std::weak_ptr<JobWatch>& one) { return one.expired(); });
-    watched_.push_back(lifeline);
+    held_watches_.push_back(watch);
+    std::erase_if(watches_, [](const std::weak_ptr<JobWatch>& other) { return other.expired(); });
+    watches_.push_back(watch);
 }
 
-void RemoteJobs::check_lifelines()
+void RemoteJobs::check_watches()
 {
-    for (const std::weak_ptr<JobWatch>& watched : watched_) {
-        if (const auto lifeline = watched.lock()) {
-            lifeline->check();
+    for (const std::weak_ptr<JobWatch>& weak_watch : watches_) {
+        if (const auto watch = weak_watch.lock()) {
+            watch->check();
         }
     }
 }
 
-void RemoteJobs::close_lifelines()
+void RemoteJobs::close_watches()
 {
-    for (const std::weak_ptr<JobWatch>& watched : std::exchange(watched_, {})) {
-        if (const auto lifeline = watched.lock()) {
-            lifeline->close();
+    for (const std::weak_ptr<JobWatch>& weak_watch : std::exchange(watches_, {})) {
+        if (const auto watch = weak_watch.lock()) {
+            watch->close();
         }
     }
-    held_.clear();
+    held_watches_.clear();
 }
 
-void RemoteJobs::part(const std::vector<PeerId>& peers, channel::Disconnect farewell)
+void RemoteJobs::disconnect_peers(const std::vector<PeerId>& peers, channel::Disconnect kind)
 {
     channel::Channel& channel = engine_.channel();
     for (const PeerId peer : peers) {
-        channel.begin_disconnect(peer, farewell);
+        channel.begin_disconnect(peer, kind);
     }
     for (const PeerId peer : peers) {
         engine_.wait_until([&] { return !channel.is_disconnecting(peer); });
     }
 }
 
-void RemoteJobs::part_with(const comm::Group& group)
+void RemoteJobs::disconnect(const comm::Group& group)
 {
     std::vector<PeerId> peers(group.size());
     for (Rank rank = 0; rank < group.size(); rank++) {
         peers[rank] = group.peer(rank);
     }
-    part(peers, channel::Disconnect::temporary);
+    disconnect_peers(peers, channel::Disconnect::temporary);
 }
 
-void RemoteJobs::part_with_all(channel::Disconnect farewell)
+void RemoteJobs::disconnect_all(channel::Disconnect kind)
 {
     std::vector<PeerId> peers;
-    peers.reserve(known_.size());
-    for (const auto& entry : known_) {
+    peers.reserve(processes_.size());
+    for (const auto& entry : processes_) {
         peers.push_back(entry.first);
     }
-    part(peers, farewell);
-    const Instant deadline = Clock::now() + time_to_linger;
+    disconnect_peers(peers, kind);
+    const Instant deadline = Clock::now() + linger_time;
     engine_.wait_until(
         [&] { return engine_.channel().are_disconnects_delivered() || Clock::now() >= deadline; });
 }

@@ -1,4 +1,5 @@
-// The routes of a real job with several rails: libfabric links, opened where the plan and the hub say.
+// channel::Routes for a real job with several rails. It opens libfabric links where the plan and the hub's
+// current generation say, and picks the rail to each peer from those that both ends have.
 #pragma once
 
 #include "channel/routes.hpp"
@@ -7,10 +8,10 @@
 
 namespace moor::runtime {
 
-// None for a job with a single rail. Call it straight after Membership::announce. `book` names peers in
-// messages, and has the addresses of those in other jobs. `rule_out_own_causes` is called on a link's fault,
-// and ends the job if that is no fault of the network.
-std::unique_ptr<channel::Routes> routes_of(client::JobClient& membership, link::ofi::AddressBook book,
-                                           std::function<void()> rule_out_own_causes);
+// Returns null for a job with a single rail. Call it straight after JobClient::publish_address. `book` names
+// peers in messages, and has the addresses of peers in other jobs. `check_local_causes` is called on a link's
+// fault, and ends the job if the cause is this process and not the network.
+std::unique_ptr<channel::Routes> make_routes(client::JobClient& job_client, link::ofi::AddressBook book,
+                                             std::function<void()> check_local_causes);
 
 } // namespace moor::runtime

@@ -24,17 +24,18 @@ using namespace std::chrono_literals;
 
 constexpr int port_attempts = 8;
 
-// Between looks at whether the job of one that found a network has ended.
-constexpr Duration scout_patience = 20ms;
+// The interval at which open_network polls for the end of its temporary job.
+constexpr Duration fence_poll_interval = 20ms;
 
-// A broken connection usually means that the peer died, and then its agent has the better story.
+// How long a failing rank waits before it aborts. A broken connection usually means that the peer died, and
+// the peer's agent then reports the real cause.
 constexpr Duration time_for_agents = 2s;
 
-// If it is this node's agent that has gone, the hub says so once for all ranks, and has the launcher end
-// them.
+// The same for a job on several nodes. If this node's agent has died, the hub reports that once for all
+// ranks, and has the launcher end them.
 constexpr Duration time_for_hub = 6s;
 
-std::optional<link::RmaSupport> read_least_reach()
+std::optional<link::RmaSupport> read_min_rma_support()
 {
     const std::string value = settings::text(settings::provider_rma);
     if (lowercase(value) == "auto") {
@@ -47,14 +48,14 @@ std::optional<link::RmaSupport> read_least_reach()
     return *is_on ? std::optional(link::RmaSupport::software) : std::nullopt;
 }
 
-std::uint16_t probe_port_of(const client::JobClient& membership)
+std::uint16_t probe_port_of(const client::JobClient& job_client)
 {
-    return membership.uses_network() ? dynamic_cast<const client::AgentClient&>(membership).probe_port() : 0;
+    return job_client.uses_network() ? dynamic_cast<const client::AgentClient&>(job_client).probe_port() : 0;
 }
 
 } // namespace
 
-Runtime::Runtime() : membership_(client::join_job()), process_(getpid())
+Runtime::Runtime() : job_client_(client::join_job()), process_(getpid())
 {
     world_ = make_ref<comm::Group>(PeerId(0), identity().size);
     self_ = make_ref<comm::Group>(PeerId(identity().rank), 1);
@@ -77,9 +78,9 @@ Runtime& Runtime::acquire()
     if (current_->has_closed_links_) {
         fail("MPI cannot be taken up again this late in the process's exit");
     }
-    if (current_->has_left_ || current_->is_idle_) {
-        current_->has_left_ = current_->is_idle_ = false;
-        current_->membership_->rejoin();
+    if (current_->is_finalized_ || current_->is_idle_) {
+        current_->is_finalized_ = current_->is_idle_ = false;
+        current_->job_client_->rejoin();
     }
     current_->clients_++;
     return *current_;
@@ -88,52 +89,52 @@ Runtime& Runtime::acquire()
 void Runtime::open()
 {
     const client::Identity& me = identity();
-    wait_reporter_.emplace(*membership_);
+    wait_reporter_.emplace(*job_client_);
     is_reproducible_ = settings::flag(settings::reproducible);
     shares_memory_ = settings::flag(settings::shm);
     const engine::Tuning tuning = {
         .unexpected_limit = settings::integer(settings::unexpected_limit) * MiB,
         .single_copy = settings::flag(settings::single_copy),
-        .ranks_on_node = static_cast<int>(membership_->local_ranks().size()),
+        .ranks_on_node = static_cast<int>(job_client_->local_ranks().size()),
         .use_cells = is_amd_cpu(),
     };
 
     channel::Setup setup = {{me.job, me.token, me.size}, me.rank, {me.rank}, {}, {}};
-    setup.min_rma_support = read_least_reach();
-    if (const os::Descriptor memory = membership_->take_shared_memory()) {
-        setup.local_peers = membership_->local_ranks();
+    setup.min_rma_support = read_min_rma_support();
+    if (const os::Descriptor memory = job_client_->take_shared_memory()) {
+        setup.local_peers = job_client_->local_ranks();
         setup.memory = os::Mapping::shared(memory);
     } else {
         setup.memory = os::Mapping::anonymous(link::shm::segment_size(1));
     }
-    if (membership_->uses_network()) {
+    if (job_client_->uses_network()) {
         fd_limit_.emplace(me.size - static_cast<Rank>(setup.local_peers.size()));
         link_timeout_ = std::chrono::seconds(settings::integer(settings::link_timeout));
-        setup.rails.push_back(open_rail(*membership_));
-        setup.routes = routes_of(*membership_,
-                                 {[this](PeerId peer) { return remote_jobs_->address_of(peer); },
-                                  [this](PeerId peer) { return describe(peer); }},
-                                 [this] {
-                                     try {
-                                         fd_limit_->check(Duration::zero());
-                                     } catch (const Error& cause) {
-                                         fail_job(cause.what());
-                                     }
-                                 });
+        setup.rails.push_back(open_rail(*job_client_));
+        setup.routes = make_routes(*job_client_,
+                                   {[this](PeerId peer) { return remote_jobs_->address_of(peer); },
+                                    [this](PeerId peer) { return describe(peer); }},
+                                   [this] {
+                                       try {
+                                           fd_limit_->check(Duration::zero());
+                                       } catch (const Error& cause) {
+                                           fail_job(cause.what());
+                                       }
+                                   });
     }
     engine_ =
         std::make_unique<engine::Engine>(std::move(setup), static_cast<engine::RuntimeHooks&>(*this), tuning);
 }
 
-std::unique_ptr<link::Link> Runtime::open_rail(client::JobClient& membership)
+std::unique_ptr<link::Link> Runtime::open_rail(client::JobClient& job_client)
 {
     link::ofi::library(identity().size); // while the agents are still probing
-    plan::Rail rail = membership.await_rails().at(0);
+    plan::Rail rail = job_client.await_rails().at(0);
 
     const link::ofi::AddressBook book = {
         [this](PeerId peer) {
             return is_foreign(peer) ? remote_jobs_->address_of(peer)
-                                    : membership_->address_of(static_cast<Rank>(peer));
+                                    : job_client_->address_of(static_cast<Rank>(peer));
         },
         [this](PeerId peer) { return describe(peer); },
     };
@@ -142,25 +143,26 @@ std::unique_ptr<link::Link> Runtime::open_rail(client::JobClient& membership)
         try {
             link = std::make_unique<link::ofi::FabricLink>(rail, identity().size, book);
         } catch (const link::ofi::FabricError& error) {
-            // The agent has proved this rail, so these can only mean that someone else took the port.
+            // The agent has probed this rail, so these errors can only mean that another process took the
+            // port.
             const bool is_taken = error.code == FI_EADDRINUSE || error.code == FI_ENODATA;
             if (!is_taken || rail.address.empty() || attempt == port_attempts) {
                 throw;
             }
-            rail.address = membership.next_address();
+            rail.address = job_client.next_address();
         }
     }
     first_rail_ = {rail.provider, rail.domain, rail.interface, link->address()};
     fabric_settings_ = plan::shared_fabric_settings(os::own_environment(), rail.provider);
-    membership.publish_address(first_rail_.address);
+    job_client.publish_address(first_rail_.address);
     return link;
 }
 
 const std::string& Runtime::agent_socket()
 {
-    if (identity().agent_socket.empty()) { // the engine keeps the job's first name
-        membership_ = client::start_singleton_job(rpc::own_network_options());
-        wait_reporter_.emplace(*membership_);
+    if (identity().agent_socket.empty()) { // the engine keeps its original job id
+        job_client_ = client::start_singleton_job(rpc::own_network_options());
+        wait_reporter_.emplace(*job_client_);
     }
     return identity().agent_socket;
 }
@@ -168,17 +170,17 @@ const std::string& Runtime::agent_socket()
 RemoteJobs& Runtime::remote_jobs()
 {
     if (!remote_jobs_) {
-        const std::vector<std::uint64_t> sites = membership_->host_ids();
-        const std::uint64_t site = sites.at(plan::index_of(membership_->node_of(identity().rank)));
+        const std::vector<std::uint64_t> host_ids = job_client_->host_ids();
+        const std::uint64_t host_id = host_ids.at(plan::index_of(job_client_->node_of(identity().rank)));
         const channel::JobTable::Job& job = engine_->jobs().own_job();
         link_timeout_ = std::chrono::seconds(settings::integer(settings::link_timeout));
         remote_jobs_ = std::make_unique<RemoteJobs>(
             *engine_,
-            ProcessAddress{job.id, job.token, job.size, identity().rank, node_name(), site, shares_memory_,
+            ProcessAddress{job.id, job.token, job.size, identity().rank, node_name(), host_id, shares_memory_,
                            is_reproducible_, first_rail_,
-                           first_rail_.provider.empty() ? std::uint16_t{0} : probe_port_of(*membership_),
+                           first_rail_.provider.empty() ? std::uint16_t{0} : probe_port_of(*job_client_),
                            fabric_settings_},
-            sites, link_timeout_);
+            host_ids, link_timeout_);
     }
     return *remote_jobs_;
 }
@@ -190,27 +192,27 @@ void Runtime::update_fd_limit()
     }
 }
 
-// A job of one, made for the purpose, chooses and proves the network. The model is only a preference, so that
-// it cannot override the user.
-void Runtime::open_network(const plan::Rail& model, bool spans_nodes)
+// A temporary singleton job chooses and probes the network. The preferred rail is passed as the site's
+// default, so that it cannot override the user's settings.
+void Runtime::open_network(const plan::Rail& preferred, bool spans_nodes)
 {
     if (!first_rail_.provider.empty()) {
         return;
     }
-    rpc::NetworkOptions wishes = rpc::own_network_options();
-    if (!model.provider.empty()) {
-        wishes.plugstack_arguments.push_back("provider=" + model.provider);
-        wishes.plugstack_arguments.push_back("iface=" + model.interface);
+    rpc::NetworkOptions options = rpc::own_network_options();
+    if (!preferred.provider.empty()) {
+        options.plugstack_arguments.push_back("provider=" + preferred.provider);
+        options.plugstack_arguments.push_back("iface=" + preferred.interface);
     }
     try {
-        using Reach = rpc::SpawnInfo::NetworkScope;
-        const auto scout =
-            client::start_singleton_job(wishes, spans_nodes ? Reach::other_nodes : Reach::own_node);
-        engine_->channel().add_rail(open_rail(*scout));
-        remote_jobs().set_rail(first_rail_, probe_port_of(*scout), fabric_settings_);
+        using NetworkScope = rpc::SpawnInfo::NetworkScope;
+        const auto network_job = client::start_singleton_job(options, spans_nodes ? NetworkScope::other_nodes
+                                                                                  : NetworkScope::own_node);
+        engine_->channel().add_rail(open_rail(*network_job));
+        remote_jobs().set_rail(first_rail_, probe_port_of(*network_job), fabric_settings_);
         engine_->waiter().add_remote_jobs(0, 0);
-        scout->enter_fence();
-        while (!scout->await_fence(scout_patience)) {
+        network_job->enter_fence();
+        while (!network_job->await_fence(fence_poll_interval)) {
         }
     } catch (const Error& error) {
         first_rail_ = engine_->channel().uses_network() ? first_rail_ : plan::Rail{};
@@ -220,12 +222,19 @@ void Runtime::open_network(const plan::Rail& model, bool spans_nodes)
 
 std::string Runtime::node_name() const
 {
-    return membership_->node_name(membership_->node_of(identity().rank));
+    return job_client_->node_name(job_client_->node_of(identity().rank));
 }
 
 NodeId Runtime::node_of(PeerId peer) const
 {
-    return is_foreign(peer) ? remote_jobs_->node_of(peer) : membership_->node_of(static_cast<Rank>(peer));
+    return is_foreign(peer) ? remote_jobs_->node_of(peer) : job_client_->node_of(static_cast<Rank>(peer));
+}
+
+comm::Comm Runtime::make_comm(engine::Context context, Ref<const comm::Group> local,
+                              Ref<const comm::Group> remote)
+{
+    const bool reproducible = is_reproducible(*local) || (remote && is_reproducible(*remote));
+    return {*engine_, context, std::move(local), std::move(remote), reproducible};
 }
 
 bool Runtime::is_reproducible(const comm::Group& group) const
@@ -242,30 +251,30 @@ std::string Runtime::describe(PeerId peer) const
     if (is_foreign(peer)) {
         return remote_jobs_->describe(peer);
     }
-    return fmt::format("rank {} on {}", static_cast<Rank>(peer), membership_->node_name(node_of(peer)));
+    return fmt::format("rank {} on {}", static_cast<Rank>(peer), job_client_->node_name(node_of(peer)));
 }
 
 void Runtime::report_stalled_path(PeerId peer, bool has_worked)
 {
     fd_limit_->check(Duration::zero());
     if (is_foreign(peer)) {
-        remote_jobs_->doubt_path(peer, has_worked);
+        remote_jobs_->suspect_path(peer, has_worked);
     } else {
-        membership_->report_suspect_path(static_cast<Rank>(peer), has_worked);
+        job_client_->report_suspect_path(static_cast<Rank>(peer), has_worked);
     }
 }
 
 void Runtime::check_alive()
 {
-    if (!has_left_) {
-        membership_->poll_agent();
+    if (!is_finalized_) {
+        job_client_->poll_agent();
     }
-    if (!membership_->exited_ranks().empty()) {
-        engine_->channel().forget_exited(membership_->exited_ranks());
+    if (!job_client_->exited_ranks().empty()) {
+        engine_->channel().forget_exited(job_client_->exited_ranks());
     }
     if (remote_jobs_) {
         engine_->channel().release_unused_segments();
-        remote_jobs_->check_lifelines();
+        remote_jobs_->check_watches();
         remote_jobs_->check_paths();
     }
     if (fd_limit_) {
@@ -273,10 +282,10 @@ void Runtime::check_alive()
     }
 }
 
-void Runtime::report_wait(const engine::WaitState& focus, Instant now)
+void Runtime::report_wait(const engine::WaitState& wait, Instant now)
 {
-    if (!has_left_) {
-        wait_reporter_->observe(*engine_, focus, now);
+    if (!is_finalized_) {
+        wait_reporter_->observe(*engine_, wait, now);
     }
 }
 
@@ -286,25 +295,25 @@ void Runtime::report_fault(const link::Fault& fault)
         if (fd_limit_) {
             fd_limit_->check(Duration::zero());
         }
-        if (membership_->uses_network()) {
+        if (job_client_->uses_network()) {
             wait_reporter_->report_fault(*engine_, fault, describe(engine_->self()));
         }
-    } catch (const Error&) { // there is another cause, which give_up finds
+    } catch (const Error&) { // the fault has another cause, which fail_job finds
     }
 }
 
 void Runtime::fail_job(std::string_view reason)
 {
-    std::string story(reason);
+    std::string message(reason);
     try {
         if (fd_limit_) {
             fd_limit_->check(Duration::zero());
         }
-        std::this_thread::sleep_for(membership_->uses_network() ? time_for_hub : time_for_agents);
+        std::this_thread::sleep_for(job_client_->uses_network() ? time_for_hub : time_for_agents);
     } catch (const Error& cause) {
-        story = cause.what();
+        message = cause.what();
     }
-    abort_job(story);
+    abort_job(message);
 }
 
 void Runtime::abort_job(std::string_view reason)

@@ -1,5 +1,6 @@
 #include "runtime/wait_reporter.hpp"
 
+#include "comm/subcontext.hpp"
 #include "rpc/exit_messages.hpp"
 #include "rpc/wait_messages.hpp"
 #include "util/settings.hpp"
@@ -14,14 +15,14 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// A longer gap between two looks was spent stopped, or outside MPI.
-constexpr Duration longest_gap = 1s;
-constexpr Duration shortest_gap = 200ms;
+// A longer gap between two checks was spent stopped, or outside MPI.
+constexpr Duration max_check_gap = 1s;
+constexpr Duration min_check_gap = 200ms;
 
-constexpr Duration longest_pause_in_complaints = 10s;
-constexpr Duration time_for_verdict = 10s;
+constexpr Duration max_stall_report_interval = 10s;
+constexpr Duration time_for_hub_decision = 10s;
 
-// The stack knows which call this is, so no entry point has to write it down.
+// Finds the name of the current MPI call on the stack, so that no entry point has to record it.
 std::string current_call()
 {
     std::array<void*, 64> frames = {};
@@ -57,38 +58,39 @@ bool has_members_beyond(const comm::Group& group, Rank job_size)
 
 } // namespace
 
-WaitReporter::WaitReporter(client::JobClient& membership)
-    : membership_(membership), stall_after_(std::chrono::seconds(settings::integer(settings::stall_report)))
+WaitReporter::WaitReporter(client::JobClient& job_client)
+    : job_client_(job_client), stall_after_(std::chrono::seconds(settings::integer(settings::stall_report)))
 {
 }
 
-void WaitReporter::observe(engine::Engine& engine, const engine::WaitState& focus, Instant now)
+void WaitReporter::observe(engine::Engine& engine, const engine::WaitState& wait, Instant now)
 {
     if (engine.has_network_failed()) {
         return;
     }
-    if (std::string reason = membership_.network_failure(); !reason.empty()) {
+    if (std::string reason = job_client_.network_failure(); !reason.empty()) {
         engine.fail_network(std::move(reason));
         return;
     }
-    if (now - last_look_ >= shortest_gap) {
-        measure_stillness(engine, focus, now);
-        check_for_exited(engine, focus);
+    if (now - last_check_ >= min_check_gap) {
+        update_blocked_time(engine, wait, now);
+        check_for_exited(engine, wait);
     }
-    if (membership_.take_state_query()) {
-        membership_.send_to_agent(testify(engine, focus));
+    if (job_client_.take_state_query()) {
+        job_client_.send_to_agent(collect_state(engine, wait));
     }
-    if (is_stalled() && still_for_ >= next_complaint_) {
-        next_complaint_ = still_for_ + std::min(stall_after_, longest_pause_in_complaints);
-        membership_.send_to_agent(rpc::Stalled{packets_});
+    if (is_stalled() && blocked_for_ >= next_stall_report_) {
+        next_stall_report_ = blocked_for_ + std::min(stall_after_, max_stall_report_interval);
+        job_client_.send_to_agent(rpc::Stalled{packets_});
     }
 }
 
-// Only a blocking call or a collective is sure to need its peer: any other receive may be cancelled. The news
-// of an exit can overtake the rank's last messages, so it takes two looks.
-void WaitReporter::check_for_exited(const engine::Engine& engine, const engine::WaitState& focus)
+// Reports a wait for a rank that has exited. Only a blocking call or a collective is sure to need its peer,
+// since any other receive may be cancelled. The notice of an exit can overtake the rank's last messages, so
+// two checks in a row must agree.
+void WaitReporter::check_for_exited(const engine::Engine& engine, const engine::WaitState& wait)
 {
-    const std::set<Rank>& exited = membership_.exited_ranks();
+    const std::set<Rank>& exited = job_client_.exited_ranks();
     if (exited.empty()) {
         return;
     }
@@ -99,58 +101,59 @@ void WaitReporter::check_for_exited(const engine::Engine& engine, const engine::
             awaited = std::min(pending.peer, awaited.value_or(pending.peer));
         }
     };
-    if (focus.probe != nullptr) {
-        consider(describe(*focus.probe, nullptr, false), true);
+    if (wait.probe != nullptr) {
+        consider(describe(*wait.probe, nullptr, false), true);
     }
     for (const engine::Transfer* transfer : engine.pending_transfers()) {
         const bool is_posted = transfer->stage == engine::Transfer::Stage::posted;
         consider(describe(transfer->envelope, is_posted ? nullptr : transfer->peer, false),
-                 transfer == focus.transfer);
+                 transfer == wait.transfer);
     }
     if (std::exchange(awaited_, awaited) == awaited && awaited) {
-        membership_.send_to_agent(rpc::ExitedRankNeeded{*awaited});
+        job_client_.send_to_agent(rpc::ExitedRankNeeded{*awaited});
     }
 }
 
-// A program that polls may be at work between its polls, and so may the other threads of one that waits.
-void WaitReporter::measure_stillness(const engine::Engine& engine, const engine::WaitState& focus,
-                                     Instant now)
+// Time counts as blocked only if nothing is working. A program that polls may compute between its polls, and
+// so may the other threads of one that waits.
+void WaitReporter::update_blocked_time(const engine::Engine& engine, const engine::WaitState& wait,
+                                       Instant now)
 {
-    const Duration gap = now - std::exchange(last_look_, now);
+    const Duration gap = now - std::exchange(last_check_, now);
     const std::uint64_t packets = engine.traffic().shm_packets + engine.traffic().network_packets;
-    bool is_at_work =
-        std::exchange(packets_, packets) != packets || focus.mode == engine::WaitState::Mode::polling;
+    bool is_working =
+        std::exchange(packets_, packets) != packets || wait.mode == engine::WaitState::Mode::polling;
     if (engine::library_lock.is_enabled()) {
         const Duration used = process_cpu_time();
-        is_at_work = used - std::exchange(cpu_time_, used) > gap / 4 || is_at_work;
+        is_working = used - std::exchange(cpu_time_, used) > gap / 4 || is_working;
     }
-    if (is_at_work) {
-        still_for_ = next_complaint_ = {};
-    } else if (gap <= longest_gap) {
-        still_for_ += gap;
+    if (is_working) {
+        blocked_for_ = next_stall_report_ = {};
+    } else if (gap <= max_check_gap) {
+        blocked_for_ += gap;
     }
 }
 
-rpc::RankState WaitReporter::testify(const engine::Engine& engine, const engine::WaitState& focus) const
+rpc::RankState WaitReporter::collect_state(const engine::Engine& engine, const engine::WaitState& wait) const
 {
-    rpc::RankState state = {membership_.identity().rank, rpc::Activity::blocked, current_call()};
-    state.blocked_for = still_for_;
+    rpc::RankState state = {job_client_.identity().rank, rpc::Activity::blocked, current_call()};
+    state.blocked_for = blocked_for_;
     state.is_stalled = is_stalled();
-    if (focus.mode == engine::WaitState::Mode::finalizing) {
+    if (wait.mode == engine::WaitState::Mode::finalizing) {
         state.activity = rpc::Activity::finalizing;
         return state;
     }
-    if (focus.mode == engine::WaitState::Mode::polling) {
+    if (wait.mode == engine::WaitState::Mode::polling) {
         state.activity = rpc::Activity::polling;
     }
 
-    const engine::Envelope* wanted = focus.probe;
+    const engine::Envelope* wanted = wait.probe;
     if (wanted != nullptr) {
         state.pending = {describe(*wanted, nullptr, false)};
         state.pending_count = 1;
     } else {
         const std::vector transfers =
-            focus.transfer != nullptr ? std::vector{focus.transfer} : engine.pending_transfers();
+            wait.transfer != nullptr ? std::vector{wait.transfer} : engine.pending_transfers();
         state.pending_count = transfers.size();
         for (const engine::Transfer* transfer :
              std::span(transfers).first(std::min(transfers.size(), rpc::RankState::max_pending))) {
@@ -163,34 +166,38 @@ rpc::RankState WaitReporter::testify(const engine::Engine& engine, const engine:
     }
 
     const engine::Matcher& matcher = engine.matcher();
-    for (const engine::UnexpectedMessage* held = matcher.oldest_message();
-         held != nullptr && wanted != nullptr && !state.unexpected; held = matcher.message_after(*held)) {
+    for (const engine::UnexpectedMessage* message = matcher.oldest_message();
+         message != nullptr && wanted != nullptr && !state.unexpected;
+         message = matcher.message_after(*message)) {
         const rpc::PendingMessage& first = state.pending.front();
-        const bool is_programs_own = held->envelope.context.serial % engine::Context::subcontexts == 0;
-        if (is_programs_own && (first.peer == rpc::PendingMessage::any_source ||
-                                first.peer == static_cast<Rank>(held->peer->id))) {
-            state.unexpected = describe(held->envelope, held->peer, false);
+        const bool is_point_to_point =
+            comm::subcontext_of(message->envelope.context) == comm::Subcontext::point_to_point;
+        if (is_point_to_point && (first.peer == rpc::PendingMessage::any_source ||
+                                  first.peer == static_cast<Rank>(message->peer->id))) {
+            state.unexpected = describe(message->envelope, message->peer, false);
         }
     }
     return state;
 }
 
-// With no peer, the envelope's source tells which it is.
+// If `peer` is null, the envelope's source identifies the peer.
 rpc::PendingMessage WaitReporter::describe(const engine::Envelope& envelope, const channel::Peer* peer,
                                            bool is_send) const
 {
-    const std::uint64_t lane = envelope.context.serial % engine::Context::subcontexts;
-    const engine::Context context = {envelope.context.origin, envelope.context.serial - lane};
+    const comm::Subcontext subcontext = comm::subcontext_of(envelope.context);
+    const bool is_within_group = subcontext == comm::Subcontext::collective;
+    const engine::Context context = comm::base_context(envelope.context);
     const std::optional<ContextOwner> owner = find_owner != nullptr ? find_owner(context) : std::nullopt;
     rpc::PendingMessage pending = {.is_send = is_send,
-                                   .is_collective = lane == 1 || lane == 2,
+                                   .is_collective =
+                                       is_within_group || subcontext == comm::Subcontext::inter_collective,
                                    .communicator = owner ? owner->name : "a communicator that has no handle"};
     if (!pending.is_collective && envelope.tag != engine::any_tag) {
         pending.tag = envelope.tag;
     }
 
-    const Rank size = membership_.identity().size;
-    const comm::Group* group = !owner ? nullptr : lane == 1 ? owner->local : owner->remote;
+    const Rank size = job_client_.identity().size;
+    const comm::Group* group = !owner ? nullptr : is_within_group ? owner->local : owner->remote;
     std::optional<PeerId> other;
     if (peer != nullptr) {
         other = peer->id;
@@ -211,25 +218,25 @@ rpc::PendingMessage WaitReporter::describe(const engine::Envelope& envelope, con
 
 void WaitReporter::note_errors_return()
 {
-    if (membership_.uses_network() && !std::exchange(is_lenient_, true)) {
-        membership_.send_to_agent(rpc::Kind::errors_return);
+    if (job_client_.uses_network() && !std::exchange(has_errors_return_, true)) {
+        job_client_.send_to_agent(rpc::Kind::errors_return);
     }
 }
 
 void WaitReporter::report_fault(engine::Engine& engine, const link::Fault& fault, const std::string& who)
 {
-    rpc::LinkFault report = {membership_.identity().rank, std::nullopt,
+    rpc::LinkFault report = {job_client_.identity().rank, std::nullopt,
                              fmt::format("{}: {}", who, fault.what())};
-    if (fault.peer && static_cast<Rank>(*fault.peer) < membership_.identity().size) {
+    if (fault.peer && static_cast<Rank>(*fault.peer) < job_client_.identity().size) {
         report.peer = static_cast<Rank>(*fault.peer);
     }
-    membership_.send_to_agent(report);
+    job_client_.send_to_agent(report);
 
     constexpr Duration pause = 10ms;
-    for (Duration waited = {}; waited < time_for_verdict && membership_.network_failure().empty();
+    for (Duration waited = {}; waited < time_for_hub_decision && job_client_.network_failure().empty();
          waited += pause) {
         std::this_thread::sleep_for(pause);
-        membership_.poll_agent();
+        job_client_.poll_agent();
     }
     observe(engine, {}, Clock::now());
 }

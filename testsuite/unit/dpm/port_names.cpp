@@ -1,4 +1,4 @@
-#include "dpm/port.hpp"
+#include "dpm/port_name.hpp"
 #include "testsuite/unit/unit.hpp"
 
 #include <fmt/core.h>

@@ -1,4 +1,4 @@
-// An MPI port and its callers, on this node.
+// An MPI port and its clients, on this node.
 #include "dpm/port.hpp"
 #include "os/unix_socket.hpp"
 #include "rpc/messages.hpp"
@@ -11,61 +11,61 @@ using namespace moor::rpc;
 
 namespace {
 
-PortListener local_door()
+PortListener local_port()
 {
     plan::Policy policy;
     policy.interfaces.wanted = {"lo"};
     return PortListener(policy);
 }
 
-// Gives the owner's end of the connection and the caller's, once both have had enough turns.
-std::pair<std::optional<Connection>, std::optional<Connection>> meet_at(PortListener& door,
-                                                                        PortConnector& knock)
+// Polls both ends until they have connected. Returns the server's connection and the client's.
+std::pair<std::optional<Connection>, std::optional<Connection>> connect_at(PortListener& port,
+                                                                           PortConnector& connector)
 {
-    std::optional<Connection> owner;
-    std::optional<Connection> caller;
-    for (int turn = 0; turn < 8 && !owner; turn++) {
-        owner = door.admit();
-        if (!caller) {
-            caller = knock.advance();
+    std::optional<Connection> server;
+    std::optional<Connection> client;
+    for (int turn = 0; turn < 8 && !server; turn++) {
+        server = port.poll();
+        if (!client) {
+            client = connector.poll();
         }
     }
-    return {std::move(owner), std::move(caller)};
+    return {std::move(server), std::move(client)};
 }
 
 } // namespace
 
-TEST(a_caller_that_stops_halfway_through_the_handshake_keeps_no_other_out_of_a_port)
+TEST(a_client_that_stops_halfway_through_the_handshake_keeps_no_other_out_of_a_port)
 {
-    PortListener door = local_door();
-    const Connection stalled(connect_abstract(door.name().socket()), door.name().secret(), Role::client);
-    EXPECT(!door.admit());
-    PortConnector knock(door.name());
-    const auto [owner, caller] = meet_at(door, knock);
-    EXPECT(owner && caller);
+    PortListener port = local_port();
+    const Connection stalled(connect_abstract(port.name().socket()), port.name().secret(), Role::client);
+    EXPECT(!port.poll());
+    PortConnector connector(port.name());
+    const auto [server, client] = connect_at(port, connector);
+    EXPECT(server && client);
 }
 
-TEST(of_two_callers_that_have_proved_themselves_each_accept_takes_one)
+TEST(each_accept_takes_one_of_two_authenticated_clients)
 {
-    PortListener door = local_door();
-    PortConnector first(door.name());
-    PortConnector second(door.name());
-    EXPECT(!door.admit() && !first.advance() && !second.advance());
-    const auto [owner, caller] = meet_at(door, first);
-    EXPECT(owner && caller && !second.advance());
-    const auto [next_owner, next_caller] = meet_at(door, second);
-    EXPECT(next_owner && next_caller);
+    PortListener port = local_port();
+    PortConnector first(port.name());
+    PortConnector second(port.name());
+    EXPECT(!port.poll() && !first.poll() && !second.poll());
+    const auto [server, client] = connect_at(port, first);
+    EXPECT(server && client && !second.poll());
+    const auto [next_server, next_client] = connect_at(port, second);
+    EXPECT(next_server && next_client);
 }
 
-TEST(a_caller_that_gives_up_after_the_handshake_is_not_accepted)
+TEST(a_client_that_gives_up_after_the_handshake_is_not_accepted)
 {
-    PortListener door = local_door();
+    PortListener port = local_port();
     {
-        PortConnector quitter(door.name());
-        EXPECT(!door.admit() && !quitter.advance());
+        PortConnector quitter(port.name());
+        EXPECT(!port.poll() && !quitter.poll());
     }
-    EXPECT(!door.admit() && !door.admit());
-    PortConnector knock(door.name());
-    auto [owner, caller] = meet_at(door, knock);
-    EXPECT(owner && caller && !owner->receive() && !owner->is_closed());
+    EXPECT(!port.poll() && !port.poll());
+    PortConnector connector(port.name());
+    auto [server, client] = connect_at(port, connector);
+    EXPECT(server && client && !server->receive() && !server->is_closed());
 }

@@ -1,10 +1,8 @@
-#include "mpi/call/dpm/spawn_keys.hpp"
+#include "dpm/spawn_keys.hpp"
 
 #include "hosts/binding_options.hpp"
 #include "hosts/host_list.hpp"
 #include "hosts/text_file.hpp"
-#include "mpi/call/dpm/spawn_client.hpp"
-#include "mpiexec/options.hpp"
 #include "util/error.hpp"
 #include "util/strings.hpp"
 #include "util/text.hpp"
@@ -14,7 +12,7 @@
 #include <algorithm>
 #include <set>
 
-namespace moor::mpi {
+namespace moor::dpm {
 namespace {
 
 using Numbering = rpc::spawn::PlacementKeys::Numbering;
@@ -23,8 +21,8 @@ using Numbering = rpc::spawn::PlacementKeys::Numbering;
 struct KeyReader {
     Rank maxprocs = 0;
     rpc::spawn::PlacementKeys placement = {};
-    mpiexec::Options options = {};
-    mpiexec::AppContext segment = {};
+    hosts::MappingOptions options = {};
+    hosts::HostRequest request = {};
 
     void host(const std::string& value);
     void hosts(const std::string& value) { name_hosts(hosts::parse_host_list(value)); }
@@ -34,7 +32,7 @@ struct KeyReader {
     void per_host(const std::string& value);
     void one_per_host(const std::string& value);
     void ppr(const std::string& value) { map_by("ppr:" + value); }
-    void map_by(const std::string& value) { hosts::read_map_by(value, options, segment); }
+    void map_by(const std::string& value) { hosts::read_map_by(value, options, request); }
     void bind_to(const std::string& value) { hosts::read_bind_to(value, options); }
     void rank_by(const std::string& value);
     void mapper(const std::string& value);
@@ -87,7 +85,8 @@ void KeyReader::name_hosts(const hosts::HostList& list)
     placement.may_name_new_hosts = true;
 }
 
-// Bare names only limit the choice. They may be those of a host file that is given as well.
+// Host names without counts only restrict the choice of hosts. They may come from a host file that is also
+// given.
 void KeyReader::host(const std::string& value)
 {
     const bool has_file = placement.may_name_new_hosts;
@@ -103,7 +102,7 @@ void KeyReader::host(const std::string& value)
 
 void KeyReader::per_host(const std::string& value)
 {
-    segment.per_host = hosts::parse_count(value, "it", hosts::max_ranks_per_host);
+    request.per_host = hosts::parse_count(value, "it", hosts::max_ranks_per_host);
 }
 
 void KeyReader::one_per_host(const std::string& value)
@@ -112,7 +111,7 @@ void KeyReader::one_per_host(const std::string& value)
     if (!is_on) {
         fail("it must be true or false");
     }
-    segment.per_host = *is_on ? 1 : 0;
+    request.per_host = *is_on ? 1 : 0;
 }
 
 void KeyReader::rank_by(const std::string& value)
@@ -133,8 +132,8 @@ void KeyReader::mapper(const std::string& value)
     }
 }
 
-// Fortran's triplets, as in "2:10:2,7". The standard has numbers below 0 and above maxprocs ignored. No call
-// starts none.
+// The value is a list of Fortran triplets, such as "2:10:2,7". The standard says to ignore numbers below 0
+// and above maxprocs. 0 is ignored too, because a spawn starts at least one process.
 void KeyReader::soft(const std::string& value)
 {
     std::vector<bool> is_allowed(maxprocs + 1);
@@ -143,9 +142,11 @@ void KeyReader::soft(const std::string& value)
         for (const std::string& word : split(triplet, ":")) {
             numbers.push_back(parse_integer(word).value_or(INT64_MAX));
         }
-        const auto is_wild = [](std::int64_t number) { return number < INT32_MIN || number > INT32_MAX; };
+        const auto is_out_of_range = [](std::int64_t number) {
+            return number < INT32_MIN || number > INT32_MAX;
+        };
         if (std::ssize(numbers) != std::ranges::count(triplet, ':') + 1 || numbers.size() > 3 ||
-            std::ranges::any_of(numbers, is_wild) || (numbers.size() == 3 && numbers[2] == 0)) {
+            std::ranges::any_of(numbers, is_out_of_range) || (numbers.size() == 3 && numbers[2] == 0)) {
             fail("'{}' is not COUNT, FIRST:LAST or FIRST:LAST:STEP", triplet);
         }
         const std::int64_t first = numbers[0];
@@ -179,12 +180,12 @@ void KeyReader::arch(const std::string& value)
 
 } // namespace
 
-void read_placement(const Info* info, rpc::spawn::SpawnJob& spawn)
+void read_placement(const InfoLookup& info, rpc::spawn::SpawnJob& spawn)
 {
     KeyReader reader = {spawn.programs.at(spawn.placements.size()).ranks};
     for (const PlacementKey& key : placement_keys) {
         for (const std::string& name : split(key.names, " ")) {
-            const std::string value = hint(info, name);
+            const std::string value = info(name);
             try {
                 if (!value.empty()) {
                     (reader.*key.read)(value);
@@ -196,7 +197,7 @@ void read_placement(const Info* info, rpc::spawn::SpawnJob& spawn)
     }
 
     rpc::spawn::PlacementKeys& placement = reader.placement;
-    placement.per_host = reader.segment.per_host;
+    placement.per_host = reader.request.per_host;
     placement.maps_by_host = reader.options.maps_by_host;
     placement.oversubscribes = reader.options.oversubscribes;
     if (placement.maps_by_host && placement.numbering == Numbering::as_placed) {
@@ -213,4 +214,4 @@ void read_placement(const Info* info, rpc::spawn::SpawnJob& spawn)
     spawn.placements.push_back(std::move(placement));
 }
 
-} // namespace moor::mpi
+} // namespace moor::dpm
