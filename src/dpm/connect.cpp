@@ -50,19 +50,6 @@ void transfer_all(engine::Engine& engine, std::span<char> bytes, SocketCall call
     });
 }
 
-PortName exchange_port_names(engine::Engine& engine, int socket, const PortName& own, std::size_t name_size)
-{
-    std::string text = own.text();
-    text.resize(name_size);
-    transfer_all(engine, text, [socket](std::span<char> rest) {
-        return send(socket, rest.data(), rest.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
-    });
-    transfer_all(engine, text, [socket](std::span<char> rest) {
-        return recv(socket, rest.data(), rest.size(), MSG_DONTWAIT);
-    });
-    return PortName::parse_or_fail(text.substr(0, text.find('\0')));
-}
-
 } // namespace
 
 std::chrono::seconds default_connect_timeout()
@@ -106,11 +93,24 @@ rpc::Connection connect_to_port(runtime::Runtime& runtime, const PortName& name,
     return std::move(*server);
 }
 
+PortName exchange_port_names(engine::Engine& engine, int socket, const PortName& own)
+{
+    std::string text = own.text();
+    text.resize(PortName::longest + 1);
+    transfer_all(engine, text, [socket](std::span<char> rest) {
+        return send(socket, rest.data(), rest.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+    });
+    transfer_all(engine, text, [socket](std::span<char> rest) {
+        return recv(socket, rest.data(), rest.size(), MSG_DONTWAIT);
+    });
+    return PortName::parse_or_fail(text.substr(0, text.find('\0')));
+}
+
 // Both ends open an MPI port, and exchange the names over the socket. The port with the lower id is used.
-rpc::Connection join_by_socket(runtime::Runtime& runtime, int socket, std::size_t name_size)
+rpc::Connection join_by_socket(runtime::Runtime& runtime, int socket)
 {
     PortListener port = open_port();
-    const PortName theirs = exchange_port_names(runtime.engine(), socket, port.name(), name_size);
+    const PortName theirs = exchange_port_names(runtime.engine(), socket, port.name());
     const std::chrono::seconds timeout = default_connect_timeout();
     return port.name().id < theirs.id ? accept_at_port(runtime, port, timeout)
                                       : connect_to_port(runtime, theirs, timeout);

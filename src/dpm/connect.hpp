@@ -24,7 +24,10 @@ PortListener open_port();
 rpc::Connection accept_at_port(runtime::Runtime& runtime, PortListener& port, std::chrono::seconds timeout);
 rpc::Connection connect_to_port(runtime::Runtime& runtime, const PortName& name,
                                 std::chrono::seconds timeout);
-rpc::Connection join_by_socket(runtime::Runtime& runtime, int socket, std::size_t name_size);
+rpc::Connection join_by_socket(runtime::Runtime& runtime, int socket);
+
+// The first step of join_by_socket. Exactly 256 bytes go each way, whatever the ABI of either program.
+PortName exchange_port_names(engine::Engine& engine, int socket, const PortName& own);
 
 struct ConnectedGroups {
     comm::Comm intercomm;

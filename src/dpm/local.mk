@@ -26,8 +26,9 @@ src_libdpm_la_SOURCES = \
 check_PROGRAMS += testsuite/unit/dpm_test
 TESTS += testsuite/unit/dpm_test
 testsuite_unit_dpm_test_SOURCES = \
+	testsuite/unit/dpm/join.cpp \
 	testsuite/unit/dpm/name_folder.cpp \
 	testsuite/unit/dpm/port_names.cpp \
 	testsuite/unit/dpm/ports.cpp
-testsuite_unit_dpm_test_LDADD = $(MPI_RUNTIME_LIBS) src/libhosts.la \
+testsuite_unit_dpm_test_LDADD = testsuite/libcluster.la $(MPI_RUNTIME_LIBS) src/libhosts.la \
 	$(ENGINE_LIBS) $(RPC_LIBS) $(BASE_LIBS) $(UNIT_LIBS)

@@ -124,7 +124,7 @@ void call::comm_join(int fd, Ref<Communicator>& intercomm)
     }
     intercomm = connect_roots(*self, 0, [&] {
         try {
-            return dpm::join_by_socket(current_runtime(), fd, MPI_MAX_PORT_NAME);
+            return dpm::join_by_socket(current_runtime(), fd);
         } catch (const dpm::BadSocketError& error) {
             throw Failure(MPI_ERR_ARG, error.what());
         }
