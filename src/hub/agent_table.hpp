@@ -49,8 +49,7 @@ public:
     // The connection fails if the node's kernel acknowledges nothing for that long. Zero is TCP's default.
     void set_ack_timeout(NodeId node, Duration timeout);
 
-    // Whether TCP is retransmitting to that node. A stopped agent is reachable: its kernel still
-    // acknowledges.
+    // Whether TCP is retransmitting to that node. A stopped agent's kernel still acknowledges.
     bool is_unreachable(NodeId node) const;
 
     // Closes the connection to an unreachable node, without calling the `left` handler.

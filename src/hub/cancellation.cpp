@@ -36,56 +36,56 @@ void Cancellation::on_agent_joined(Rank ranks)
     ranks_ += ranks;
 }
 
-void Cancellation::note_launcher_signal(int number)
+void Cancellation::note_launcher_signal(int number, Instant now)
 {
-    launcher_signal_ = {number, Clock::now()};
+    launcher_signal_ = {number, now};
 }
 
-void Cancellation::on_agent_signal(Rank first_rank, int number)
+void Cancellation::on_agent_signal(Rank first_rank, int number, Instant now)
 {
-    agent_signals_[first_rank] = {number, Clock::now()};
+    agent_signals_[first_rank] = {number, now};
 }
 
-void Cancellation::on_rank_died(Rank rank, std::optional<int> wait_status)
+void Cancellation::on_rank_died(Rank rank, std::optional<int> wait_status, Instant now)
 {
-    record_death(rank, wait_status);
-    decide_or_wait();
+    record_death(rank, wait_status, now);
+    decide_or_wait(now);
 }
 
-void Cancellation::on_agent_lost(const std::vector<Rank>& ranks)
+void Cancellation::on_agent_lost(const std::vector<Rank>& ranks, Instant now)
 {
     lost_nodes_++;
     for (const Rank rank : ranks) {
-        record_death(rank, std::nullopt);
+        record_death(rank, std::nullopt, now);
     }
-    decide_or_wait();
+    decide_or_wait(now);
 }
 
-void Cancellation::record_death(Rank rank, std::optional<int> wait_status)
+void Cancellation::record_death(Rank rank, std::optional<int> wait_status, Instant now)
 {
     if (deaths_.empty()) {
-        earlier_signal_ = recent_signal();
+        earlier_signal_ = recent_signal(now);
     }
     std::optional<int>& known = deaths_[rank];
     known = known ? known : wait_status;
 }
 
 // A crash is always the rank's own fault. An exit may come from its handler for the step's signal.
-void Cancellation::report(Failure failure)
+void Cancellation::on_failure(Failure failure, Instant now)
 {
     if (failure_) {
         return;
     }
     const int number = fatal_signal_in(failure.wait_status);
     const bool may_be_from_outside = !failure.wait_status || number == SIGKILL || asks_to_terminate(number) ||
-                                     (number == 0 && (counts_late_signals_ || recent_signal()));
+                                     (number == 0 && (counts_late_signals_ || recent_signal(now)));
     failure_ = std::move(failure);
     if (!may_be_from_outside) {
-        end_(*failure_);
+        end_job();
         return;
     }
-    deadline_.emplace();
-    decide_or_wait();
+    is_pending_ = true;
+    decide_or_wait(now);
 }
 
 bool Cancellation::awaits_late_signal() const
@@ -94,7 +94,7 @@ bool Cancellation::awaits_late_signal() const
 }
 
 // If a job's only agent goes because the step is killed, srun ends meanwhile, and the hub with it.
-void Cancellation::decide_or_wait()
+void Cancellation::decide_or_wait(Instant now)
 {
     if (!is_pending()) {
         return;
@@ -103,22 +103,28 @@ void Cancellation::decide_or_wait()
     const bool lacks_statuses = failure_->wait_status && lost_nodes_ == 0 && are_all_gone &&
                                 std::ranges::any_of(deaths_, [](const auto& death) { return !death.second; });
     if (are_all_gone && !lacks_statuses && !awaits_late_signal()) {
-        decide();
+        decide(now);
     } else {
-        deadline_ = loop_.after(further_deaths_timeout, [this] { decide(); });
+        actions_.start_timer({Timer::Kind::further_deaths}, further_deaths_timeout);
     }
 }
 
-void Cancellation::decide()
+void Cancellation::decide(Instant now)
 {
-    deadline_.reset();
-    failure_->text = explain();
-    end_(*failure_);
+    is_pending_ = false;
+    actions_.cancel_timer({Timer::Kind::further_deaths});
+    failure_->text = explain(now);
+    end_job();
 }
 
-std::optional<int> Cancellation::recent_signal() const
+void Cancellation::end_job()
 {
-    const Instant oldest = Clock::now() - signal_valid_for;
+    actions_.add(action::EndJob{failure_->text, failure_->status, failure_->status_is_known});
+}
+
+std::optional<int> Cancellation::recent_signal(Instant now) const
+{
+    const Instant oldest = now - signal_valid_for;
     if (launcher_signal_ && launcher_signal_->time > oldest) {
         return launcher_signal_->number;
     }
@@ -127,9 +133,9 @@ std::optional<int> Cancellation::recent_signal() const
     return recent != agent_signals_.end() ? std::optional(recent->second.number) : std::nullopt;
 }
 
-bool Cancellation::has_signalled_job(int number) const
+bool Cancellation::has_signalled_job(int number, Instant now) const
 {
-    const Instant oldest = Clock::now() - signal_valid_for;
+    const Instant oldest = now - signal_valid_for;
     const auto matches = [&](const SignalEvent& seen) { return seen.number == number && seen.time > oldest; };
     const std::size_t agents =
         std::ranges::count_if(agent_signals_, [&](const auto& entry) { return matches(entry.second); });
@@ -139,9 +145,9 @@ bool Cancellation::has_signalled_job(int number) const
            (asks_to_terminate(number) && ranks > 1 && 2 * ranks > ranks_);
 }
 
-std::optional<std::string> Cancellation::explain_signal(int number) const
+std::optional<std::string> Cancellation::explain_signal(int number, Instant now) const
 {
-    if (!has_signalled_job(number)) {
+    if (!has_signalled_job(number, now)) {
         return std::nullopt;
     }
     const std::string text =
@@ -154,12 +160,12 @@ std::optional<std::string> Cancellation::explain_signal(int number) const
 }
 
 // A signal that came later than the first death, and did not cause it, is the launcher's answer to that.
-std::string Cancellation::explain() const
+std::string Cancellation::explain(Instant now) const
 {
     const int first = fatal_signal_in(failure_->wait_status);
-    const std::optional<int> seen = awaits_late_signal() ? recent_signal() : earlier_signal_;
+    const std::optional<int> seen = awaits_late_signal() ? recent_signal(now) : earlier_signal_;
     const int number = asks_to_terminate(first) ? first : seen.value_or(0);
-    if (const std::optional<std::string> text = explain_signal(number)) {
+    if (const std::optional<std::string> text = explain_signal(number, now)) {
         return *text;
     }
     const bool may_all_be_killed = std::ranges::all_of(

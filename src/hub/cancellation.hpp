@@ -4,11 +4,10 @@
 // is the first to die. So the hub waits a moment before it blames that one, to see whether the others follow.
 #pragma once
 
-#include "os/event_loop.hpp"
+#include "hub/actions.hpp"
 #include "util/clock.hpp"
 #include "util/ids.hpp"
 
-#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -26,11 +25,9 @@ public:
         bool status_is_known = true;
     };
 
-    // `end` is called once, with the first failure. Its text is replaced if the job was ended from outside.
-    Cancellation(os::EventLoop& loop, std::function<void(const Failure&)> end)
-        : loop_(loop), end_(std::move(end))
-    {
-    }
+    // The one result is an action::EndJob for the first failure. Its text is replaced if the job was ended
+    // from outside.
+    explicit Cancellation(Actions& actions) : actions_(actions) {}
 
     // For mpiexec in a Slurm job. A rank may catch Slurm's signal and exit before its agent has had it too.
     // srun may itself answer an exit with that signal, so under srun only a signal that came before the exit
@@ -38,16 +35,21 @@ public:
     void count_late_signals() { counts_late_signals_ = true; }
 
     void on_agent_joined(Rank ranks);
-    void note_launcher_signal(int number);
-    void on_agent_signal(Rank first_rank, int number);
-    void on_rank_died(Rank rank, std::optional<int> wait_status);
-    void on_agent_lost(const std::vector<Rank>& ranks);
+    void note_launcher_signal(int number, Instant now = Clock::now());
+    void on_agent_signal(Rank first_rank, int number, Instant now);
+    void on_rank_died(Rank rank, std::optional<int> wait_status, Instant now);
+    void on_agent_lost(const std::vector<Rank>& ranks, Instant now);
 
-    void report(Failure failure);
-    bool is_pending() const { return deadline_.has_value(); }
+    void on_failure(Failure failure, Instant now);
+
+    // Timer::Kind::further_deaths has expired.
+    void on_timer(Instant now) { decide(now); }
+
+    // A failure is waiting for that timer.
+    bool is_pending() const { return is_pending_; }
 
     // The message for the job, if the launcher, most agents or most ranks have had this signal.
-    std::optional<std::string> explain_signal(int number) const;
+    std::optional<std::string> explain_signal(int number, Instant now = Clock::now()) const;
 
 private:
     struct SignalEvent {
@@ -55,16 +57,16 @@ private:
         Instant time;
     };
 
-    void record_death(Rank rank, std::optional<int> wait_status);
+    void record_death(Rank rank, std::optional<int> wait_status, Instant now);
     bool awaits_late_signal() const;
-    void decide_or_wait();
-    void decide();
-    std::optional<int> recent_signal() const;
-    bool has_signalled_job(int number) const;
-    std::string explain() const;
+    void decide_or_wait(Instant now);
+    void decide(Instant now);
+    void end_job();
+    std::optional<int> recent_signal(Instant now) const;
+    bool has_signalled_job(int number, Instant now) const;
+    std::string explain(Instant now) const;
 
-    os::EventLoop& loop_;
-    std::function<void(const Failure&)> end_;
+    Actions& actions_;
     bool counts_late_signals_ = false;
     std::size_t nodes_ = 0;
     std::size_t ranks_ = 0;
@@ -74,7 +76,7 @@ private:
     std::map<Rank, std::optional<int>> deaths_; // with the wait status
     std::optional<int> earlier_signal_;         // the one that came before the first death
     std::optional<Failure> failure_;
-    std::optional<os::EventLoop::Registration> deadline_;
+    bool is_pending_ = false;
 };
 
 } // namespace moor::hub

@@ -1,98 +1,81 @@
 #include "hub/failover_manager.hpp"
 
-#include "os/system_log.hpp"
 #include "planner/failover_routes.hpp"
-#include "util/log.hpp"
-#include "util/strings.hpp"
 
-#include <fmt/core.h>
+#include <algorithm>
+#include <iterator>
 
 namespace moor::hub {
 namespace {
 
 using namespace std::chrono_literals;
 
-// A switch takes many ports with it, and they should cost one epoch.
-constexpr Duration time_to_gather = 20ms;
+// A switch takes many ports down with it, and together they should cost one generation.
+constexpr Duration reroute_delay = 20ms;
 
-// An agent that is silent for longer is cut off or stopped, and its ranks with it.
-constexpr Duration time_to_halt = 500ms;
+// An agent that takes longer to halt is taken to be cut off or stopped, and its ranks with it.
+constexpr Duration halt_timeout = 500ms;
 
-// A rank's error usually means that its peer has died or a link is down, which the agents tell better.
-constexpr Duration time_for_better_story = 500ms;
+// A rank's error usually means that its peer has died or a link is down. The agents get this long to say so.
+constexpr Duration rail_error_delay = 500ms;
 
-// Fresh connections on the same rails are tried, ever more slowly, for MOOR_LINK_TIMEOUT.
-constexpr Duration renewals_count_for = 30s;
-
-constexpr Duration strikes_count_for = 1h;
-constexpr std::size_t most_named = 3;
-
-std::string list_some(std::vector<std::string> parts, std::string_view separator)
-{
-    if (parts.size() > most_named + 1) {
-        parts[most_named] = fmt::format("and {} more", parts.size() - most_named);
-        parts.resize(most_named + 1);
-    }
-    return join(parts, separator);
-}
+// New connections on the same rails are tried, ever more slowly, for MOOR_LINK_TIMEOUT. The backoff is reset
+// once there has been no attempt for that long and this much more.
+constexpr Duration backoff_reset_delay = 30s;
 
 } // namespace
 
-FailoverManager::FailoverManager(os::EventLoop& loop, AgentTable& roster,
-                                 const planner::NetworkChoice& choice, HealthMonitor& vigil,
-                                 ProbeScheduler& inquest, const ProbeRound::Order& proved)
-    : loop_(loop),
-      roster_(roster),
-      choice_(choice),
-      vigil_(vigil),
-      inquest_(inquest),
-      link_timeout_(proved.link_timeout)
+FailoverManager::FailoverManager(const ProvedNetwork& network, HealthMonitor& health,
+                                 ProbeScheduler& scheduler, Actions& actions)
+    : layout_(network.layout),
+      choice_(network.choice),
+      link_timeout_(network.link_timeout),
+      health_(health),
+      scheduler_(scheduler),
+      actions_(actions),
+      text_(network),
+      disabled_(network, actions)
 {
-    for (const plan::Path& path : proved.paths) {
-        tested_[plan::port_pair_of(0, path)] = Clock::now();
-    }
-    vigil_.listen({[this](const diagnose::Outage& outage) { on_outage(outage); },
-                   [this](const diagnose::Outage& outage) {
-                       if (std::exchange(ports_[outage].is_faulty, false)) {
-                           ports_[outage].is_unsound = false;
-                           hold(outage);
-                           act_soon();
-                       }
-                   },
-                   [this](const diagnose::Outage& outage) { return is_survivable(outage); }});
-    prove_spares();
+    prove_secondary_rails();
 }
 
-bool FailoverManager::receive(NodeId node, const rpc::Frame& frame)
+void FailoverManager::on_probe_outcome(const ProbeOutcome& outcome, Instant now)
 {
-    if (frame.kind == rpc::Kind::path_suspect) {
-        on_doubt(frame.as<rpc::PathSuspect>());
-    } else if (frame.kind == rpc::Kind::freeze_rails) {
-        is_pinned_ = true;
-    } else if (frame.kind == rpc::Kind::halt_rails) {
-        if (frame.as<rpc::HaltRails>().generation == epoch_.number && unhalted_.erase(node) != 0 &&
-            unhalted_.empty()) {
-            begin_epoch();
+    if (outcome.purpose == ProbePurpose::secondary_rail) {
+        on_secondary_rail_probed(outcome);
+    } else if (outcome.purpose == ProbePurpose::repaired_port) {
+        if (disabled_.on_probe_outcome(outcome)) {
+            schedule_reroute();
         }
-    } else if (frame.kind == rpc::Kind::rail_error) {
-        const auto mishap = frame.as<rpc::RailError>();
-        if (mishap.generation == epoch_.number &&
-            std::exchange(mishap_epoch_, mishap.generation) != mishap.generation) {
-            const Duration delay =
-                time_for_better_story + std::min(renewing_for_, link_timeout_ - renewing_for_);
-            mishap_grace_ = loop_.after(delay, [this, mishap] { on_mishap(mishap); });
-        }
-    } else {
-        return false;
+    } else if (outcome.failed_trials.empty()) {
+        on_redundant_paths_probed(outcome, now);
     }
-    return true;
 }
 
-void FailoverManager::adjourn()
+void FailoverManager::on_timer(const Timer& timer)
 {
-    is_running_ = is_acting_soon_ = is_testing_doubts_ = false;
-    being_proved_ = 0;
-    action_ = {};
+    if (timer.kind == Timer::Kind::reroute) {
+        is_reroute_scheduled_ = false;
+        reroute();
+        probe_repaired_ports();
+    } else if (timer.kind == Timer::Kind::halt) {
+        begin_generation();
+    } else if (timer.kind == Timer::Kind::rail_error) {
+        act_on_rail_error(*rail_error_);
+    } else if (timer.kind == Timer::Kind::reconnect_backoff) {
+        reconnect_backoff_ = {};
+    } else if (disabled_.on_timer(timer.port)) {
+        schedule_reroute();
+    }
+}
+
+void FailoverManager::pause()
+{
+    is_running_ = false;
+    is_reroute_scheduled_ = false;
+    actions_.cancel_timer({Timer::Kind::reroute});
+    rails_being_proved_ = 0;
+    disabled_.forget_probes();
 }
 
 void FailoverManager::resume()
@@ -100,237 +83,302 @@ void FailoverManager::resume()
     if (std::exchange(is_running_, true)) {
         return;
     }
-    if (mishap_epoch_ == epoch_.number) {
+    if (rail_error_ && rail_error_->generation == generation_.number) { // that rank still needs new endpoints
         halt();
     }
-    for (const plan::NicPort& port : ports_that(&History::is_out)) {
-        hold(port);
-    }
-    prove_spares();
-    act_soon();
+    disabled_.restart_hold_times();
+    prove_secondary_rails();
+    schedule_reroute();
 }
 
-// Silence towards a port that the job has already left says nothing against this one.
-void FailoverManager::on_outage(const diagnose::Outage& outage)
+// This goes on while the ranks start. A rail that fails is tried again when the job has no other.
+void FailoverManager::prove_secondary_rails()
 {
-    const std::optional<plan::NicPort>& partner = outage.partner;
-    if (!outage.is_certain && partner && ports_[*partner].is_told && !ports_[outage].is_out) {
-        return;
+    for (std::size_t rail = 1; rail < choice_.rails().count(); rail++) {
+        if (((proved_rails_ | rails_being_proved_) & plan::bit(rail)) != 0 || is_frozen_) {
+            continue;
+        }
+        ProbeTask task = {ProbePurpose::secondary_rail, static_cast<std::uint8_t>(rail), {}};
+        for (const NodeId node : layout_.nodes()) {
+            std::ranges::copy(choice_.paths_from(choice_.rail(rail), node), std::back_inserter(task.paths));
+        }
+        rails_being_proved_ |= plan::bit(rail);
+        scheduler_.request(std::move(task));
     }
-    ports_[outage].is_faulty = true;
-    put_out(outage, outage.text, partner);
+}
+
+void FailoverManager::on_secondary_rail_probed(const ProbeOutcome& outcome)
+{
+    const std::uint8_t rail = outcome.rail;
+    rails_being_proved_ &= ~plan::bit(rail);
+    if (rails_being_proved_ == 0) {
+        actions_.broadcast(rpc::Kind::standby_rails_probed);
+    }
+    if (outcome.failed_probes.empty() && outcome.failed_trials.empty()) {
+        std::vector<plan::NodePlan> nodes;
+        for (const NodeId id : layout_.nodes()) {
+            const plan::NodePlan node = choice_.node_plan(id);
+            nodes.push_back({node.name, {node.nic(rail, 0)}, {}, node.ports, node.probe_port});
+        }
+        health_.monitor_rail(rail, std::move(nodes), outcome.paths);
+        proved_rails_ |= plan::bit(rail);
+        schedule_reroute();
+    } else if (choice_.rails().is_active(rail)) {
+        announce(text_.unusable_rail(outcome));
+    } else {
+        health_.log_event(text_.unusable_rail(outcome));
+    }
+    start_if_ready();
+}
+
+void FailoverManager::start(const rpc::Packet& address_table)
+{
+    address_table_ = address_table;
+    start_if_ready();
+}
+
+void FailoverManager::start_if_ready()
+{
+    const plan::Bits active = planner::route_around(choice_, ~plan::Bits{0}, {})->rails;
+    if (address_table_ && (rails_being_proved_ & active) == 0) {
+        generation_.routing.rails = proved_rails_ & active;
+        begin_generation();
+        actions_.broadcast(*std::exchange(address_table_, std::nullopt));
+        is_running_ = true;
+        schedule_reroute();
+    }
+}
+
+void FailoverManager::on_outage_began(const diagnose::Outage& outage)
+{
+    if (disabled_.on_outage_began(outage)) {
+        schedule_reroute();
+    }
+}
+
+void FailoverManager::on_outage_ended(const diagnose::Outage& outage)
+{
+    if (disabled_.on_outage_ended(outage)) {
+        schedule_reroute();
+    }
 }
 
 bool FailoverManager::is_survivable(const diagnose::Outage& outage) const
 {
-    return is_acting_soon_ || !is_in_use(outage) ||
+    return is_reroute_scheduled_ || !is_in_use(outage) ||
            (!outage.is_certain && outage.partner && !is_in_use(*outage.partner));
 }
 
-void FailoverManager::on_mishap(const rpc::RailError& mishap)
+void FailoverManager::on_path_suspect(const rpc::PathSuspect& suspect, Instant now)
 {
-    if (mishap.generation != epoch_.number || !is_running_) {
+    const plan::Placement& placement = layout_.placement;
+    std::vector<RailPath> redundant;
+    for (const auto& [from, to] :
+         port_pairs_between(placement.location_of(suspect.from), placement.location_of(suspect.to))) {
+        const RailPath path = {from.rail, plan::path_between(from, to)};
+        if (can_do_without({from, to})) {
+            redundant.push_back(path);
+        } else {
+            scheduler_.on_essential_path_stuck(path, suspect.has_worked, now);
+        }
+    }
+    scheduler_.on_redundant_paths_stuck(redundant, now);
+}
+
+// A single failure may only mean that a prober was starved of CPU.
+void FailoverManager::on_redundant_paths_probed(const ProbeOutcome& outcome, Instant now)
+{
+    for (const plan::Path& path : outcome.paths) {
+        const plan::PortPair ends = plan::port_pair_of(outcome.rail, path);
+        const auto& [from, to] = ends;
+        const plan::FailedProbe* failure = outcome.failure_of(path);
+        const bool has_failed_before = failed_once_.erase(ends) != 0;
+        if (failure == nullptr) {
+            health_.on_probe_passed(outcome.rail, path);
+        } else if (!is_in_use(from) || !is_in_use(to)) {
+            continue;
+        } else if (!can_do_without({from, to})) {
+            scheduler_.probe_essential_path({outcome.rail, path});
+        } else if (!has_failed_before) {
+            failed_once_.insert(ends);
+            scheduler_.probe_redundant_path({outcome.rail, path}, now);
+        } else {
+            const std::string cause = text_.failed_probe(outcome.rail, *failure);
+            disabled_.disable(from, cause, to);
+            disabled_.disable(to, cause, from);
+            schedule_reroute();
+        }
+    }
+}
+
+// Only the first error of a generation counts, since any new generation gives all ranks new endpoints.
+void FailoverManager::on_rail_error(rpc::RailError error)
+{
+    if (error.generation != generation_.number ||
+        (rail_error_ && rail_error_->generation == error.generation)) {
         return;
     }
-    const std::string cause = fmt::format("{} failed for rank {}: {}", name_of(mishap.nic_port), mishap.rank,
-                                          mishap.text.substr(0, mishap.text.find('\n')));
-    const bool can_reopen = !is_pinned_ && !(choice_.opaque() && mishap.nic_port.rail == 0);
-    if ((mishap.blames_nic_port || !can_reopen) && can_do_without({mishap.nic_port})) {
-        put_out(mishap.nic_port, cause, std::nullopt);
-    } else if (can_reopen && renewing_for_ < link_timeout_ / 2) {
-        renewing_for_ = time_for_better_story + 2 * renewing_for_;
-        renewals_expiry_ = loop_.after(link_timeout_ + renewals_count_for, [this] { renewing_for_ = {}; });
-        tell(cause + "; traffic continues on new connections");
+    rail_error_ = std::move(error);
+    actions_.start_timer({Timer::Kind::rail_error},
+                         rail_error_delay + std::min(reconnect_backoff_, link_timeout_ - reconnect_backoff_));
+}
+
+// Leaves the rank's port, or else reconnects on the same rails, or else gives up.
+void FailoverManager::act_on_rail_error(const rpc::RailError& error)
+{
+    if (error.generation != generation_.number || !is_running_) {
+        return;
+    }
+    const bool can_reopen = !is_frozen_ && !(choice_.opaque() && error.nic_port.rail == 0);
+    if ((error.blames_nic_port || !can_reopen) && can_do_without({error.nic_port})) {
+        disabled_.disable(error.nic_port, text_.rail_error(error), std::nullopt);
+        schedule_reroute();
+    } else if (can_reopen && reconnect_backoff_ < link_timeout_ / 2) {
+        reconnect_backoff_ = rail_error_delay + 2 * reconnect_backoff_;
+        actions_.start_timer({Timer::Kind::reconnect_backoff}, link_timeout_ + backoff_reset_delay);
+        announce(text_.reconnecting(error));
         halt();
     } else {
-        vigil_.accuse({mishap.rank, mishap.peer,
-                       fmt::format("{}: {}", roster_.describe({mishap.rank}), mishap.text),
-                       mishap.nic_port.rail});
+        health_.on_link_fault({error.rank, error.peer, text_.fatal_rail_error(error), error.nic_port.rail});
     }
 }
 
-void FailoverManager::put_out(const plan::NicPort& port, std::string cause,
-                              std::optional<plan::NicPort> partner)
+void FailoverManager::probe_repaired_ports()
 {
-    History& history = ports_[port];
-    history.is_out = history.is_unsound = true;
-    history.strikes++;
-    history.cause = std::move(cause);
-    history.partner = partner;
-    hold(port);
-    act_soon();
-}
-
-void FailoverManager::restore(const plan::NicPort& port)
-{
-    History& history = ports_.at(port);
-    history.is_out = history.is_unsound = history.is_due = false;
-    history.timer = loop_.after(strikes_count_for, [&history] { history.strikes = 0; });
-    if (std::exchange(history.is_told, false)) {
-        restored_.push_back(port);
+    if (is_frozen_) {
+        return;
     }
-    act_soon();
-}
-
-void FailoverManager::act_soon()
-{
-    if (is_running_ && !std::exchange(is_acting_soon_, true)) {
-        action_ = loop_.after(time_to_gather, [this] {
-            is_acting_soon_ = false;
-            reroute();
-            test_due_ports();
-        });
+    for (ProbeTask& task : disabled_.take_due_probes()) {
+        scheduler_.request(std::move(task));
     }
 }
 
-// With no way round, the job stays where it is: the fault may pass before the vigil's patience does.
+void FailoverManager::schedule_reroute()
+{
+    if (is_running_ && !std::exchange(is_reroute_scheduled_, true)) {
+        actions_.start_timer({Timer::Kind::reroute}, reroute_delay);
+    }
+}
+
+// If no route avoids all disabled ports, the held ones are taken back early: first those whose outage has
+// ended, and then all that have no outage. If that fails too, the job stays where it is, since the fault may
+// pass before MOOR_LINK_TIMEOUT does.
 void FailoverManager::reroute()
 {
-    const Ports out = ports_that(&History::is_out);
-    std::optional<plan::Routing> routing = route(out);
-    for (const auto state : {&History::is_unsound, &History::is_faulty}) { // damping gives way to need
-        if (const Ports kept_out = ports_that(state); !routing && (routing = route(kept_out))) {
-            for (const plan::NicPort& port : out) {
-                if (!kept_out.contains(port)) {
-                    restore(port);
+    const Ports disabled = disabled_.all();
+    std::optional<plan::Routing> routing = route_avoiding(disabled);
+    for (const Ports& avoided : {disabled_.unrepaired(), disabled_.faulty()}) {
+        if (!routing && (routing = route_avoiding(avoided))) {
+            for (const plan::NicPort& port : disabled) {
+                if (!avoided.contains(port)) {
+                    disabled_.enable(port);
+                    schedule_reroute();
                 }
             }
         }
     }
     if (!routing) {
-        prove_spares();
+        prove_secondary_rails();
         return;
     }
-    const bool has_moved = std::exchange(epoch_.routing, *routing) != *routing;
+    const bool has_moved = std::exchange(generation_.routing, *routing) != *routing;
     if (has_moved) {
         halt();
     }
-    tell_changes(has_moved);
+    announce_changes(has_moved);
 }
 
-FailoverManager::Ports FailoverManager::ports_that(bool History::*state) const
+// An endpoint with an opaque address cannot be reopened where its peers would look for it. So any new
+// generation leaves such a first rail for good.
+std::optional<plan::Routing> FailoverManager::route_avoiding(const Ports& ports) const
 {
-    Ports ports;
-    for (const auto& [port, history] : ports_) {
-        if (history.*state) {
-            ports.insert(port);
-        }
+    std::optional<plan::Routing> routing = planner::route_around(choice_, proved_rails_, ports);
+    if (choice_.opaque() && (generation_.number != 0 || routing != generation_.routing)) {
+        routing = planner::route_around(choice_, proved_rails_ & ~plan::bit(0), ports);
     }
-    return ports;
-}
-
-// An endpoint with an opaque address cannot be opened again where its peers would look for it.
-std::optional<plan::Routing> FailoverManager::route(const Ports& out) const
-{
-    std::optional<plan::Routing> routing = planner::route_around(choice_, proved_, out);
-    if (choice_.opaque() && (epoch_.number != 0 || routing != epoch_.routing)) {
-        routing = planner::route_around(choice_, proved_ & ~plan::bit(0), out);
-    }
-    return is_pinned_ && routing != epoch_.routing ? std::nullopt : routing;
+    return is_frozen_ && routing != generation_.routing ? std::nullopt : routing;
 }
 
 bool FailoverManager::can_do_without(Ports ports) const
 {
-    ports.merge(ports_that(&History::is_unsound));
-    return route(ports).has_value();
+    ports.merge(disabled_.unrepaired());
+    return route_avoiding(ports).has_value();
 }
 
 void FailoverManager::halt()
 {
-    if (!unhalted_.empty()) {
-        return; // the epoch that is about to begin takes the latest routing
+    if (!not_yet_halted_.empty()) {
+        return; // the generation that is about to begin takes the latest routing
     }
-    for (std::uint32_t index = 0; index < roster_.size(); index++) {
-        unhalted_.insert(NodeId{index});
-    }
-    std::erase_if(tested_, [](const auto& entry) { return entry.second != Instant{}; });
-    roster_.broadcast(rpc::HaltRails{++epoch_.number});
-    halt_deadline_ = loop_.after(time_to_halt, [this] { begin_epoch(); });
+    const std::vector<NodeId> nodes = layout_.nodes();
+    not_yet_halted_.insert(nodes.begin(), nodes.end());
+    scheduler_.forget_redundant_probes();
+    actions_.broadcast(rpc::HaltRails{++generation_.number});
+    actions_.start_timer({Timer::Kind::halt}, halt_timeout);
 }
 
-void FailoverManager::begin_epoch()
+void FailoverManager::on_halted(NodeId node, std::uint32_t generation)
 {
-    unhalted_.clear();
-    halt_deadline_ = {};
-    roster_.broadcast(epoch_);
-}
-
-void FailoverManager::tell_changes(bool has_moved)
-{
-    std::vector<std::string> back;
-    const bool is_used = std::ranges::any_of(restored_, [this](const auto& port) { return is_in_use(port); });
-    for (const plan::NicPort& port : std::exchange(restored_, {})) {
-        back.push_back(name_of(port));
-    }
-    if (!back.empty()) {
-        tell(fmt::format("{} {} again, and {}", list_some(back, ", "), back.size() == 1 ? "works" : "work",
-                         is_used ? "the job has taken it back" : "the job has it standing by"));
-    }
-
-    std::vector<std::string> causes;
-    std::vector<std::string> remaining;
-    for (auto& [port, history] : ports_) {
-        if (!history.is_out || std::exchange(history.is_told, true)) {
-            continue;
-        }
-        const bool is_mirror = history.partner && *history.partner < port &&
-                               ports_.contains(*history.partner) && ports_.at(*history.partner).is_out &&
-                               ports_.at(*history.partner).partner == port;
-        if (!is_mirror || causes.empty()) { // both ends of a silent path have the same to say
-            add_once(causes, history.cause);
-        }
-        const auto next = NodeId((plan::index_of(port.node) + 1) % roster_.size());
-        for (const auto& way : ways_between({port.node, 0}, {next, 0})) {
-            add_once(remaining, interface_at(way.first).short_name());
-        }
-    }
-    if (!causes.empty()) {
-        tell(fmt::format("{}; {} {}", list_some(causes, "; "),
-                         has_moved ? "traffic continues on" : "the job has no need of it while it has",
-                         list_some(remaining, ", ")));
+    if (generation == generation_.number && not_yet_halted_.erase(node) != 0 && not_yet_halted_.empty()) {
+        begin_generation();
     }
 }
 
-void FailoverManager::tell(const std::string& line)
+void FailoverManager::begin_generation()
 {
-    report(line);
-    os::log_to_syslog(line);
-    vigil_.note(line);
+    not_yet_halted_.clear();
+    actions_.cancel_timer({Timer::Kind::halt});
+    actions_.broadcast(generation_);
 }
 
 bool FailoverManager::is_in_use(const plan::NicPort& port) const
 {
-    return (epoch_.routing.rails & plan::bit(port.rail)) != 0 &&
-           !std::ranges::binary_search(epoch_.routing.disabled, port);
+    return (generation_.routing.rails & plan::bit(port.rail)) != 0 &&
+           !std::ranges::binary_search(generation_.routing.disabled, port);
 }
 
-std::vector<plan::PortPair> FailoverManager::ways_between(plan::Location from, plan::Location to) const
+// The ports that two ranks use to talk under the present routing.
+std::vector<plan::PortPair> FailoverManager::port_pairs_between(plan::Location from, plan::Location to) const
 {
     const plan::Rails& rails = choice_.rails();
-    const plan::Endpoints ours =
-        plan::endpoints_of(rails, epoch_.routing, choice_.node_plan(from.node), from);
-    const plan::Endpoints theirs = plan::endpoints_of(rails, epoch_.routing, choice_.node_plan(to.node), to);
+    const plan::Routing& routing = generation_.routing;
+    const plan::Endpoints ours = plan::endpoints_of(rails, routing, choice_.node_plan(from.node), from);
+    const plan::Endpoints theirs = plan::endpoints_of(rails, routing, choice_.node_plan(to.node), to);
     const plan::Bits shared = plan::endpoints_between(rails, ours, theirs);
-    std::vector<plan::PortPair> ways;
+    std::vector<plan::PortPair> pairs;
     for (std::size_t position = 0; position < ours.size() && from.node != to.node; position++) {
         if ((shared & plan::bit(position)) != 0) {
-            ways.emplace_back(*ours[position], *theirs[position]);
+            pairs.emplace_back(*ours[position], *theirs[position]);
         }
     }
-    return ways;
+    return pairs;
 }
 
-const plan::Interface& FailoverManager::interface_at(const plan::NicPort& port) const
+void FailoverManager::announce_changes(bool has_moved)
 {
-    const std::size_t node = plan::index_of(port.node);
-    return choice_.network_of(choice_.rail(port.rail))
-        .members_on(node)[port.nic]
-        .interface_in(choice_.job().nodes.at(node));
+    if (const std::vector<plan::NicPort> enabled = disabled_.take_newly_enabled(); !enabled.empty()) {
+        const bool is_used =
+            std::ranges::any_of(enabled, [this](const auto& port) { return is_in_use(port); });
+        announce(text_.ports_enabled(enabled, is_used));
+    }
+    const DisabledPorts::NewlyDisabled disabled = disabled_.take_newly_disabled();
+    std::vector<plan::NicPort> remaining;
+    for (const plan::NicPort& port : disabled.ports) {
+        const auto next = NodeId((plan::index_of(port.node) + 1) % layout_.node_count());
+        for (const auto& [own, other] : port_pairs_between({port.node, 0}, {next, 0})) {
+            remaining.push_back(own);
+        }
+    }
+    if (!disabled.causes.empty()) {
+        announce(text_.ports_disabled(disabled.causes, remaining, has_moved));
+    }
 }
 
-std::string FailoverManager::name_of(const plan::NicPort& port) const
+void FailoverManager::announce(const std::string& line)
 {
-    return fmt::format("{} on {}", interface_at(port).label(), roster_.name_of(port.node));
+    actions_.report(line);
+    actions_.add(action::Syslog{line});
+    health_.log_event(line);
 }
 
 } // namespace moor::hub

@@ -1,117 +1,104 @@
-// The hub's part in a job with several rails. It proves the spare ones, moves the job off ports that fail,
-// and takes those back once they have worked for a while. The vigil ends a job that has no rail left.
+// Failover, for a job with several rails or NICs. This class proves the secondary rails, moves the job off
+// NIC ports that fail, and takes those back once they have worked for a while. If no route is left, the job
+// stays where it is, and the HealthMonitor ends it at MOOR_LINK_TIMEOUT.
+//
+// Each change of routing, and each reconnection, is a new generation:
+//
+//   hub -> agents     agent -> hub   then
+//   HaltRails         HaltRails      the ranks no longer touch their links; the hub waits up to 500 ms
+//   BeginGeneration                  the ranks close all endpoints, and open those of the new routing
 #pragma once
 
+#include "hub/actions.hpp"
+#include "hub/disabled_ports.hpp"
+#include "hub/failover_text.hpp"
 #include "hub/health_monitor.hpp"
 #include "hub/probe_scheduler.hpp"
+#include "hub/proved_network.hpp"
 #include "rpc/failover_messages.hpp"
+
+#include <optional>
+#include <set>
 
 namespace moor::hub {
 
 class FailoverManager {
 public:
-    FailoverManager(os::EventLoop& loop, AgentTable& roster, const planner::NetworkChoice& choice,
-                    HealthMonitor& vigil, ProbeScheduler& inquest, const ProbeRound::Order& proved);
+    // Starts to probe the secondary rails.
+    FailoverManager(const ProvedNetwork& network, HealthMonitor& health, ProbeScheduler& scheduler,
+                    Actions& actions);
     FailoverManager(const FailoverManager&) = delete;
 
-    // Begins the first epoch and calls `started`, once the active rails have been probed.
-    void start(std::function<void()> started);
+    // Once the active rails have been probed, this begins generation 0 and broadcasts the address table,
+    // which lets the ranks return from MPI_Init.
+    void start(const rpc::Packet& address_table);
 
-    // As for the vigil. The inquest has then dropped the rounds that were asked of it.
-    void adjourn();
+    // Messages from agents.
+    void on_path_suspect(const rpc::PathSuspect& suspect, Instant now);
+    void on_rail_error(rpc::RailError error);
+    void on_halted(NodeId node, std::uint32_t generation);
+    void freeze_rails() { is_frozen_ = true; }
+
+    // Results from the HealthMonitor and the ProbeScheduler.
+    void on_outage_began(const diagnose::Outage& outage);
+    void on_outage_ended(const diagnose::Outage& outage);
+    void on_probe_outcome(const ProbeOutcome& outcome, Instant now);
+
+    void on_timer(const Timer& timer);
+
+    // Whether the job has left that port, or may be about to.
+    bool is_survivable(const diagnose::Outage& outage) const;
+
+    // While all ranks have finalized. The caller cancels the scheduler's rounds when it pauses this class.
+    void pause();
     void resume();
 
-    // False for a message that is not about rails.
-    bool receive(NodeId node, const rpc::Frame& frame);
-
-    // For a path whose heartbeats have stopped. The job does not wait for the probe before it moves.
-    void suspect(std::uint8_t rail, const plan::Path& path);
-
 private:
-    using Ports = std::set<plan::NicPort>;
+    using Ports = DisabledPorts::Ports;
 
-    // What has befallen a port of late.
-    struct History {
-        bool is_faulty = false;  // in the vigil's view
-        bool is_unsound = false; // it is faulty, or has failed with no sign of a repair since
-        bool is_out = false;
-        bool is_told = false;
-        bool is_due = false; // for a probe
-        int strikes = 0;
-        std::string cause;
-        std::optional<plan::NicPort> partner; // with which it failed
-        os::EventLoop::Registration timer;
-    };
+    void prove_secondary_rails();
+    void on_secondary_rail_probed(const ProbeOutcome& outcome);
+    void start_if_ready();
 
-    // What a round has found. If a trial endpoint failed, nothing was probed.
-    struct Verdict {
-        std::vector<plan::FailedProbe> probes;
-        std::map<NodeId, std::string> trials;
-    };
+    void on_redundant_paths_probed(const ProbeOutcome& outcome, Instant now);
+    void act_on_rail_error(const rpc::RailError& error);
+    void probe_repaired_ports();
 
-    // switchboard.cpp: the routing
-    void on_outage(const diagnose::Outage& outage);
-    bool is_survivable(const diagnose::Outage& outage) const;
-    void on_mishap(const rpc::RailError& mishap);
-    void put_out(const plan::NicPort& port, std::string cause, std::optional<plan::NicPort> partner);
-    void restore(const plan::NicPort& port);
-    void act_soon();
+    void schedule_reroute();
     void reroute();
-    Ports ports_that(bool History::*state) const;
-    std::optional<plan::Routing> route(const Ports& out) const;
+    std::optional<plan::Routing> route_avoiding(const Ports& ports) const;
     bool can_do_without(Ports ports) const;
     void halt();
-    void begin_epoch();
-    void tell_changes(bool has_moved);
-    void tell(const std::string& line);
+    void begin_generation();
     bool is_in_use(const plan::NicPort& port) const;
-    std::vector<plan::PortPair> ways_between(plan::Location from, plan::Location to) const;
-    const plan::Interface& interface_at(const plan::NicPort& port) const;
-    std::string name_of(const plan::NicPort& port) const;
+    std::vector<plan::PortPair> port_pairs_between(plan::Location from, plan::Location to) const;
 
-    // rail_probes.cpp
-    void test(std::uint8_t rail, std::vector<plan::Path> paths, std::function<void(const Verdict&)> judged);
-    void prove_spares();
-    void admit(std::uint8_t rail, const std::vector<plan::Path>& paths, const Verdict& verdict);
-    std::string describe(std::uint8_t rail, const plan::FailedProbe& probe) const;
-    void start_if_ready();
-    void on_doubt(const rpc::PathSuspect& doubt);
-    void test_doubts();
-    void weigh(std::uint8_t rail, const std::vector<plan::Path>& paths, const Verdict& verdict);
-    void hold(const plan::NicPort& port);
-    std::optional<plan::Path> path_to_prove(const plan::NicPort& port) const;
-    void test_due_ports();
+    void announce_changes(bool has_moved);
+    void announce(const std::string& line);
 
-    os::EventLoop& loop_;
-    AgentTable& roster_;
+    const JobLayout& layout_;
     const planner::NetworkChoice& choice_;
-    HealthMonitor& vigil_;
-    ProbeScheduler& inquest_;
     Duration link_timeout_;
+    HealthMonitor& health_;
+    ProbeScheduler& scheduler_;
+    Actions& actions_;
+    FailoverText text_;
+    DisabledPorts disabled_;
 
-    plan::Bits proved_ = 1;
-    plan::Bits being_proved_ = 0;
-    std::function<void()> started_;
+    plan::Bits proved_rails_ = 1;
+    plan::Bits rails_being_proved_ = 0;
+    std::optional<rpc::Packet> address_table_; // from `start` until it is sent
     bool is_running_ = false;
-    bool is_pinned_ = false;
+    bool is_frozen_ = false; // the job has connected to another, and must keep its endpoints
 
-    std::map<plan::NicPort, History> ports_;
-    std::vector<plan::NicPort> restored_; // and not yet told
-    os::EventLoop::Registration action_;
-    bool is_acting_soon_ = false;
+    std::set<plan::PortPair> failed_once_; // redundant paths
+    bool is_reroute_scheduled_ = false;
 
-    rpc::BeginGeneration epoch_;
-    std::set<NodeId> unhalted_;
-    os::EventLoop::Registration halt_deadline_;
+    rpc::BeginGeneration generation_;
+    std::set<NodeId> not_yet_halted_;
 
-    std::optional<std::uint32_t> mishap_epoch_;
-    os::EventLoop::Registration mishap_grace_;
-    Duration renewing_for_ = {};
-    os::EventLoop::Registration renewals_expiry_;
-
-    std::map<plan::PortPair, Instant> tested_; // doubted paths; zero while they wait
-    std::set<plan::PortPair> failed_once_;
-    bool is_testing_doubts_ = false;
+    std::optional<rpc::RailError> rail_error_; // the first of the latest generation that had one
+    Duration reconnect_backoff_ = {};
 };
 
 } // namespace moor::hub

@@ -1,5 +1,5 @@
-// Finds the NIC ports that are at fault, from link events, heartbeats and probes. It does no I/O and reads no
-// clock.
+// Finds the NIC ports that are at fault, from link events, heartbeats and probes.
+// It does no I/O and reads no clock.
 #pragma once
 
 #include "diagnose/link_report.hpp"

@@ -6,82 +6,79 @@ namespace moor::hub {
 namespace {
 
 // Longer than an agent waits for its ranks.
-constexpr auto time_for_census = std::chrono::seconds(4);
+constexpr auto rank_state_timeout = std::chrono::seconds(4);
 
 } // namespace
 
-HangDetector::HangDetector(os::EventLoop& loop, AgentTable& roster, std::function<rpc::JobStatus()> describe,
-                           std::function<bool()> is_excused)
-    : loop_(loop),
-      roster_(roster),
-      describe_(std::move(describe)),
-      is_excused_(std::move(is_excused)),
-      desk_(loop, rpc::StatusServer::hub_label(getpid()), [this] { begin(); }),
-      stalls_(roster.size())
+HangDetector::HangDetector(const JobLayout& layout, Actions& actions)
+    : layout_(layout), actions_(actions), stalls_(layout.node_count())
 {
 }
 
-bool HangDetector::receive(NodeId node, const rpc::Frame& frame)
+// The count of packets that the ranks have sent tells one stall from the next.
+void HangDetector::on_stalled(NodeId node, const rpc::Stalled& stalled, bool has_outage)
+{
+    const std::optional<rpc::Stalled> job_stall = stalls_.add(plan::index_of(node), stalled);
+    if (!job_stall) {
+        return;
+    }
+    const bool is_known = last_hang_ && last_hang_->packets == job_stall->packets;
+    if (is_known && last_hang_->needs_other_jobs) {
+        actions_.add(action::ReportHang{*last_hang_});
+    } else if (!is_known && !has_outage) {
+        suspected_ = job_stall;
+        start_query();
+    }
+}
+
+void HangDetector::on_status_request(std::optional<NodeId> requester)
+{
+    if (requester) {
+        requesters_.insert(*requester);
+    }
+    start_query();
+}
+
+void HangDetector::on_node_state(NodeId node, rpc::NodeState state)
 {
     const std::size_t index = plan::index_of(node);
-    if (frame.kind == rpc::Kind::job_status) {
-        askers_.insert(node);
-        begin();
-    } else if (frame.kind == rpc::Kind::stalled) {
-        const std::optional<rpc::Stalled> all = stalls_.add(index, frame.as<rpc::Stalled>());
-        const bool is_known = all && standstill_ && standstill_->packets == all->packets;
-        if (is_known && standstill_->needs_other_jobs) {
-            listener_(*standstill_);
-        } else if (all && !is_known && !is_excused_()) {
-            suspected_ = all;
-            begin();
-        }
-    } else if (frame.kind != rpc::Kind::node_state) {
-        return false;
-    } else if (index < nodes_.size() && nodes_[index].ranks.empty()) {
-        nodes_[index] = frame.as<rpc::NodeState>();
+    if (index < nodes_.size() && nodes_[index].ranks.empty()) {
+        nodes_[index] = std::move(state);
         if (++answers_ == nodes_.size()) {
-            finish();
+            finish_query();
         }
     }
-    return true;
 }
 
-void HangDetector::begin()
+void HangDetector::start_query()
 {
     if (nodes_.empty()) {
-        nodes_.resize(roster_.size());
+        nodes_.resize(layout_.node_count());
         answers_ = 0;
-        deadline_ = loop_.after(time_for_census, [this] { finish(); });
-        roster_.broadcast(rpc::Kind::query_rank_states);
+        actions_.start_timer({Timer::Kind::rank_states}, rank_state_timeout);
+        actions_.broadcast(rpc::Kind::query_rank_states);
     }
 }
 
-void HangDetector::finish()
+void HangDetector::finish_query()
 {
-    deadline_ = {};
-    rpc::JobStatus status = describe_();
-    status.serial = serial_;
-    status.nodes = std::exchange(nodes_, {});
-    for (std::uint32_t index = 0; index < status.nodes.size(); index++) {
-        if (rpc::NodeState& node = status.nodes[index]; node.ranks.empty()) {
-            node.name = roster_.name_of(NodeId{index});
-            for (const Rank rank : roster_.placement().ranks_on(NodeId{index})) {
+    actions_.cancel_timer({Timer::Kind::rank_states});
+    std::vector<rpc::NodeState> nodes = std::exchange(nodes_, {});
+    for (const NodeId id : layout_.nodes()) {
+        if (rpc::NodeState& node = nodes[plan::index_of(id)]; node.ranks.empty()) {
+            node.name = layout_.name_of(id);
+            for (const Rank rank : layout_.placement.ranks_on(id)) {
                 node.ranks.push_back({rank});
             }
         }
     }
 
     const std::optional<rpc::Stalled> suspected = std::exchange(suspected_, std::nullopt);
-    if (suspected && (standstill_ = diagnose::find_hang(status.nodes))) {
-        standstill_->packets = suspected->packets;
-        listener_(*standstill_);
+    if (suspected && (last_hang_ = diagnose::find_hang(nodes))) {
+        last_hang_->packets = suspected->packets;
+        actions_.add(action::ReportHang{*last_hang_});
     }
-    const rpc::Packet answer = status;
-    desk_.reply(answer);
-    for (const NodeId node : std::exchange(askers_, {})) {
-        roster_.send(node, answer);
-    }
+    actions_.add(action::ReplyWithStatus{std::move(nodes), std::exchange(requesters_, {})});
 }
 
 } // namespace moor::hub

@@ -1,47 +1,49 @@
-// Asks every rank what it waits for: when all seem to have stalled, and when `moorctl status` wants to know.
+// Collects what every rank waits for: when all ranks seem to have stalled, and when `moorctl status` asks.
+// The report itself is worded in diagnose/hang_report.hpp.
 #pragma once
 
-#include "hub/agent_table.hpp"
-#include "rpc/status_server.hpp"
+#include "hub/actions.hpp"
+#include "hub/job_layout.hpp"
 #include "rpc/wait_messages.hpp"
 
+#include <optional>
 #include <set>
+#include <vector>
 
 namespace moor::hub {
 
 class HangDetector {
 public:
-    // `describe` gives a status with all but the serial and the nodes. `is_excused` tells that something else
-    // explains why nothing moves.
-    HangDetector(os::EventLoop& loop, AgentTable& roster, std::function<rpc::JobStatus()> describe,
-                 std::function<bool()> is_excused);
+    HangDetector(const JobLayout& layout, Actions& actions);
     HangDetector(const HangDetector&) = delete;
 
-    // It hears once of a job that hangs by itself, and again and again of one that needs other jobs.
-    void listen(std::function<void(const rpc::Hang&)> listener) { listener_ = std::move(listener); }
+    // All ranks of that node have stalled. No hang is suspected while a network outage explains the stall.
+    // A job that hangs by itself is reported once. A job that waits for other jobs is reported each time that
+    // all its nodes repeat the message; see diagnose::JobTreeHangs.
+    void on_stalled(NodeId node, const rpc::Stalled& stalled, bool has_outage);
 
-    // False for a message that is not its own.
-    bool receive(NodeId node, const rpc::Frame& frame);
+    // `requester` is the agent that forwarded the request, or none if it came to the hub's own socket.
+    void on_status_request(std::optional<NodeId> requester);
+
+    void on_node_state(NodeId node, rpc::NodeState state);
+
+    // Timer::Kind::rank_states has expired. The ranks of the nodes that have not answered count as unknown.
+    void on_timer() { finish_query(); }
 
 private:
-    void begin();
-    void finish();
+    void start_query();
+    void finish_query();
 
-    os::EventLoop& loop_;
-    AgentTable& roster_;
-    std::function<rpc::JobStatus()> describe_;
-    std::function<bool()> is_excused_;
-    std::uint64_t serial_ = rpc::random_number();
-    rpc::StatusServer desk_;
+    const JobLayout& layout_;
+    Actions& actions_;
     rpc::StallCounter stalls_;
-    std::optional<rpc::Stalled> suspected_;
-    std::optional<rpc::Hang> standstill_; // the latest
-    std::function<void(const rpc::Hang&)> listener_ = [](const rpc::Hang&) {};
+    std::optional<rpc::Stalled> suspected_; // the stall that the query in progress is to confirm
+    std::optional<rpc::Hang> last_hang_;
 
-    std::vector<rpc::NodeState> nodes_; // while it is under way
+    // The query in progress. `nodes_` is empty if there is none.
+    std::vector<rpc::NodeState> nodes_;
     std::size_t answers_ = 0;
-    std::set<NodeId> askers_;
-    os::EventLoop::Registration deadline_;
+    std::set<NodeId> requesters_;
 };
 
 } // namespace moor::hub

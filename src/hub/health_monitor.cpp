@@ -1,319 +1,322 @@
 #include "hub/health_monitor.hpp"
 
-#include "os/system_log.hpp"
-#include "util/error.hpp"
-#include "util/log.hpp"
+#include <fmt/core.h>
+
+#include <algorithm>
 
 namespace moor::hub {
+
+using diagnose::Outage;
+
 namespace {
 
 // A node that has vanished is named after this long, though it still has time to come back.
-constexpr auto time_to_miss_a_node = std::chrono::seconds(5);
+constexpr auto vanished_node_warning_delay = std::chrono::seconds(5);
 
 // However short MOOR_LINK_TIMEOUT is, a probe gets two seconds to show that only the heartbeats are lost.
-constexpr Duration shortest_silence =
+constexpr Duration min_silence_timeout =
     (rpc::missed_heartbeat_limit + FaultLocator::ticks_to_confirm + 4) * rpc::heartbeat_interval;
 
-// A broken connection usually means that the peer died, and then its agent has the better story.
-constexpr int ticks_for_accusation = 4;
+// A broken connection usually means that the peer has died. Its agent gets this long to report that.
+constexpr int link_fault_delay_ticks = 4;
 
-constexpr auto time_to_gather_events = std::chrono::milliseconds(10);
-constexpr int ticks_per_nudge = 4;
-constexpr std::size_t most_notes = 20;
+// When a switch fails, all its nodes report at once.
+constexpr auto link_event_gather_time = std::chrono::milliseconds(10);
+
+constexpr int ticks_per_keepalive = 4;
+constexpr std::size_t max_events = 20;
 
 } // namespace
 
-HealthMonitor::HealthMonitor(os::EventLoop& loop, AgentTable& roster, const plan::Job& job,
-                             Duration link_timeout, std::function<void(const rpc::PathStatus&)> suspect)
-    : loop_(loop),
-      roster_(roster),
-      job_(job),
+HealthMonitor::HealthMonitor(const plan::Job& job, Duration link_timeout, Actions& actions)
+    : job_(job),
       link_timeout_(link_timeout),
-      suspect_(std::move(suspect)),
-      attendees_(roster.size()),
-      casebook_(roster.size()),
-      timer_(loop.after(rpc::heartbeat_interval, [this] { tick(); }))
+      actions_(actions),
+      agents_(job.nodes.size()),
+      locator_(job.nodes.size())
 {
-    handlers_.is_survivable = [this](const diagnose::Outage& outage) {
-        return !is_in_use(outage) || (!outage.is_certain && !is_in_use(outage.partner.value_or(outage)));
-    };
+    actions_.start_timer({Timer::Kind::health_tick}, rpc::heartbeat_interval);
 }
 
-void HealthMonitor::watch(std::uint8_t rail, std::vector<plan::NodePlan> nodes,
-                          const std::vector<plan::Path>& paths)
+void HealthMonitor::monitor_rail(std::uint8_t rail, std::vector<plan::NodePlan> nodes,
+                                 const std::vector<plan::Path>& paths)
 {
-    std::vector<rpc::MonitorRail> orders(nodes.size(), {rail, {}, {}});
+    std::vector<rpc::MonitorRail> messages(nodes.size(), {rail, {}, {}});
     for (std::size_t index = 0; index < nodes.size(); index++) {
-        for (plan::Nic& lane : nodes[index].nics) { // the provider may have no use for its netdev's address
-            const plan::Interface& interface = diagnose::interface_of(job_.nodes[index], lane);
-            if (!lane.address && !interface.addresses.empty()) {
-                lane.address = interface.addresses.front();
+        // The plan has no IP address for a provider with opaque addresses, but heartbeats need the netdev's.
+        for (plan::Nic& nic : nodes[index].nics) {
+            const plan::Interface& interface = diagnose::interface_of(job_.nodes[index], nic);
+            if (!nic.address && !interface.addresses.empty()) {
+                nic.address = interface.addresses.front();
             }
         }
-        orders[index].nics = nodes[index].nics;
+        messages[index].nics = nodes[index].nics;
     }
     for (const plan::Path& path : paths) {
         const plan::NodePlan& target = nodes.at(plan::index_of(path.to));
-        orders.at(plan::index_of(path.from))
+        messages.at(plan::index_of(path.from))
             .peers.push_back({path, target.nics.at(path.to_nic).address, target.probe_port});
     }
-    casebook_.set_paths(rail, paths);
-    for (std::uint32_t index = 0; index < orders.size(); index++) {
-        roster_.send(NodeId{index}, orders[index]);
+    locator_.set_paths(rail, paths);
+    for (std::uint32_t index = 0; index < messages.size(); index++) {
+        actions_.send(NodeId{index}, messages[index]);
     }
     rails_.resize(std::max<std::size_t>(rails_.size(), rail + 1));
     rails_[rail] = std::move(nodes);
 }
 
-void HealthMonitor::receive(NodeId node, const rpc::Frame& frame)
+void HealthMonitor::on_health_report(NodeId node, rpc::HealthReport report)
 {
-    Attendee& attendee = attendees_.at(plan::index_of(node));
-    if (frame.kind == rpc::Kind::errors_return) {
-        attendee.is_lenient = true;
-    } else if (frame.kind == rpc::Kind::link_fault) {
-        accuse(frame.as<rpc::LinkFault>());
-    } else if (frame.kind == rpc::Kind::health_report) {
-        auto pulse = frame.as<rpc::HealthReport>();
-        casebook_.on_report(node, pulse);
-        if (pulse.is_reply) {
-            attendee.is_called = false;
-            attendee.has_answered = true;
-            attendee.ports = std::move(pulse.nic_reports);
-        } else if (!pulse.faults.empty()) {
-            attendee.troubled_at = now();
-            if (!review_soon_) { // a switch that fails has every node speak at once
-                review_soon_ = loop_.after(time_to_gather_events, [this] { review(); });
-            }
+    Agent& agent = agents_.at(plan::index_of(node));
+    locator_.on_report(node, report);
+    if (report.is_reply) {
+        agent.is_queried = false;
+        agent.has_replied = true;
+        agent.nic_reports = std::move(report.nic_reports);
+    } else if (!report.faults.empty()) {
+        agent.last_fault_at = elapsed();
+        if (!std::exchange(is_gathering_link_events_, true)) {
+            actions_.start_timer({Timer::Kind::link_events}, link_event_gather_time);
         }
     }
 }
 
-void HealthMonitor::condemn(std::uint8_t rail, const plan::Path& path, std::string diagnosis)
+void HealthMonitor::on_link_fault(rpc::LinkFault fault)
 {
-    casebook_.on_probe_failed(rail, path,
-                              link_timeout_ - FaultLocator::ticks_to_confirm * rpc::heartbeat_interval);
+    if (!link_fault_) {
+        link_fault_ = std::move(fault);
+        link_fault_tick_ = ticks_;
+    }
+}
+
+// The probe has retried for the whole link timeout. A few ticks are left for the agents to report their NICs.
+void HealthMonitor::on_probe_failed(std::uint8_t rail, const plan::Path& path, std::string diagnosis)
+{
+    const Duration age = link_timeout_ - FaultLocator::ticks_to_confirm * rpc::heartbeat_interval;
+    locator_.on_probe_failed(rail, path, age);
     const auto [from, to] = plan::port_pair_of(rail, path);
     diagnoses_[from] = diagnosis;
     diagnoses_[to] = std::move(diagnosis);
 }
 
-void HealthMonitor::accuse(rpc::LinkFault fault)
+bool HealthMonitor::had_fault_within(NodeId node, Duration span) const
 {
-    if (!accusation_) {
-        accusation_ = std::move(fault);
-        accused_at_ = ticks_;
+    const std::optional<Duration>& last = agents_[plan::index_of(node)].last_fault_at;
+    return last && elapsed() - *last <= span;
+}
+
+void HealthMonitor::log_event(std::string line)
+{
+    event_log_.push_back(std::move(line));
+    if (event_log_.size() > max_events) {
+        event_log_.pop_front();
     }
 }
 
-bool HealthMonitor::was_troubled(NodeId node, Duration span) const
-{
-    const std::optional<Duration>& last = attendees_[plan::index_of(node)].troubled_at;
-    return last && now() - *last <= span;
-}
-
-void HealthMonitor::note(std::string line)
-{
-    notes_.push_back(std::move(line));
-    if (notes_.size() > most_notes) {
-        notes_.pop_front();
-    }
-}
-
-std::vector<std::string> HealthMonitor::news() const
+// An uncertain outage is recorded at both ends of its path, and is listed once.
+std::vector<std::string> HealthMonitor::events() const
 {
     std::vector<std::string> lines;
     for (const auto& [port, outage] : outages_) {
-        if (lines.size() < most_notes && (outage.is_certain || port < outage.partner.value_or(port))) {
+        if (lines.size() < max_events && (outage.is_certain || port < outage.partner.value_or(port))) {
             lines.push_back(fmt::format("{} ({:.0f} s so far)", outage.text, seconds(outage.age)));
         }
     }
-    lines.insert(lines.end(), notes_.begin(), notes_.end());
+    lines.insert(lines.end(), event_log_.begin(), event_log_.end());
     return lines;
 }
 
-void HealthMonitor::tick()
+std::vector<RailPath> HealthMonitor::tick(const IsUnreachable& is_unreachable)
 {
-    timer_ = loop_.after(rpc::heartbeat_interval, [this] { tick(); });
+    actions_.start_timer({Timer::Kind::health_tick}, rpc::heartbeat_interval);
     ticks_++;
-    if (is_adjourned_ || has_concluded_) {
-        return;
+    if (!is_active()) {
+        return {};
     }
-    std::set<NodeId> involved = casebook_.involved();
+    std::set<NodeId> involved = locator_.involved();
     for (const NodeId node : involved) {
-        attendees_[plan::index_of(node)].troubled_at = now();
+        agents_[plan::index_of(node)].last_fault_at = elapsed();
     }
-    if (accusation_) {
-        involved.insert(
-            {port_of(accusation_->rank).node, port_of(accusation_->peer.value_or(accusation_->rank)).node});
+    if (link_fault_) {
+        involved.insert(port_of(link_fault_->rank).node);
+        involved.insert(port_of(link_fault_->peer.value_or(link_fault_->rank)).node);
     }
-    take_attendance(involved);
-    for (const rpc::PathStatus& beat : casebook_.tick(attendance())) {
-        if (attendance()(beat.path.to) == AgentState::responsive) {
-            suspect_(beat);
+    poll_agents(involved, is_unreachable);
+
+    // A probe needs the agents at both ends.
+    std::vector<RailPath> silent;
+    for (const rpc::PathStatus& status : locator_.tick(agent_states())) {
+        if (agents_[plan::index_of(status.path.to)].state == AgentState::responsive) {
+            silent.push_back({status.rail, status.path});
         }
     }
-    review();
-    judge();
+    return silent;
 }
 
-// A nudge needs no answer: it only gives the other node's kernel something to acknowledge.
-void HealthMonitor::take_attendance(const std::set<NodeId>& involved)
+// Queries the agents that are involved in a fault. A node that no heartbeat reaches gets a keepalive, which
+// needs no reply: it only gives that node's kernel something to acknowledge.
+void HealthMonitor::poll_agents(const std::set<NodeId>& involved, const IsUnreachable& is_unreachable)
 {
-    for (std::uint32_t index = 0; index < attendees_.size(); index++) {
+    for (std::uint32_t index = 0; index < agents_.size(); index++) {
         const NodeId node{index};
-        Attendee& attendee = attendees_[index];
+        Agent& agent = agents_[index];
         const bool is_involved = involved.contains(node);
-        const bool matters = is_involved || (attendees_.size() > 1 && !casebook_.is_covered(node));
-        attendee.presence = std::exchange(attendee.has_answered, false) ? AgentState::responsive
-                            : matters && roster_.is_unreachable(node)   ? AgentState::unreachable
-                                                                        : AgentState::unresponsive;
-        if (is_involved && !std::exchange(attendee.is_called, true)) {
-            roster_.send(node, rpc::Kind::query_health);
-        } else if (matters && ticks_ % ticks_per_nudge == 0) {
-            roster_.send(node, rpc::Kind::keepalive);
+        const bool matters = is_involved || (agents_.size() > 1 && !locator_.is_covered(node));
+        agent.state = std::exchange(agent.has_replied, false) ? AgentState::responsive
+                      : matters && is_unreachable(node)       ? AgentState::unreachable
+                                                              : AgentState::unresponsive;
+        if (is_involved && !std::exchange(agent.is_queried, true)) {
+            actions_.send(node, rpc::Kind::query_health);
+        } else if (matters && ticks_ % ticks_per_keepalive == 0) {
+            actions_.send(node, rpc::Kind::keepalive);
         }
     }
 }
 
-FaultLocator::StateOf HealthMonitor::attendance() const
+FaultLocator::StateOf HealthMonitor::agent_states() const
 {
-    return [this](NodeId node) { return attendees_[plan::index_of(node)].presence; };
+    return [this](NodeId node) { return agents_[plan::index_of(node)].state; };
 }
 
-void HealthMonitor::review()
+HealthMonitor::Changes HealthMonitor::update_outages()
 {
-    review_soon_.reset();
-    if (is_adjourned_ || has_concluded_ || attendees_.size() == 1) {
-        return;
+    if (std::exchange(is_gathering_link_events_, false)) {
+        actions_.cancel_timer({Timer::Kind::link_events});
     }
-    std::map<plan::NicPort, diagnose::Outage> earlier = std::exchange(outages_, {});
-    std::vector<diagnose::Outage> present = casebook_.outages(attendance());
-    for (diagnose::Outage& outage : present) {
-        outage.text = diagnose::summarize(outage, end_at(outage), end_at(outage.partner.value_or(outage)));
+    if (!is_active() || agents_.size() == 1) {
+        return {};
+    }
+    Changes changes;
+    std::map<plan::NicPort, Outage> earlier = std::exchange(outages_, {});
+    for (Outage& outage : locator_.outages(agent_states())) {
+        outage.text = diagnose::summarize(outage, view_of(outage), view_of(outage.partner.value_or(outage)));
         outages_[outage] = outage;
-    }
-    for (const diagnose::Outage& outage : present) {
         const auto before = earlier.extract(outage);
         if (!before || (outage.is_certain && !before.mapped().is_certain) ||
-            (outage.cause == diagnose::Outage::Cause::link_down && before.mapped().cause != outage.cause)) {
-            handlers_.began(outage);
+            (outage.cause == Outage::Cause::link_down && before.mapped().cause != outage.cause)) {
+            changes.began.push_back(std::move(outage));
         }
     }
-    for (const auto& [port, outage] : earlier) {
-        handlers_.ended(outage);
+    for (auto& [port, outage] : earlier) {
+        changes.ended.push_back(std::move(outage));
     }
     has_warned_ = has_warned_ && !outages_.empty();
+    return changes;
 }
 
-void HealthMonitor::judge()
+void HealthMonitor::enforce_timeouts(const std::function<bool(const Outage&)>& is_survivable)
 {
-    if (accusation_ && ticks_ - accused_at_ >= ticks_for_accusation) {
-        conclude(*accusation_);
+    if (!is_active()) {
         return;
     }
-    const diagnose::Outage* worst = nullptr;
+    if (link_fault_ && ticks_ - link_fault_tick_ >= link_fault_delay_ticks) {
+        fail_network(describe(*link_fault_));
+        return;
+    }
+    const Outage* worst = nullptr;
     for (const auto& [port, outage] : outages_) {
-        const bool is_inferred =
-            outage.cause == diagnose::Outage::Cause::silent && !diagnoses_.contains(port);
-        const Duration limit = is_inferred ? std::max(link_timeout_, shortest_silence) : link_timeout_;
-        if (outage.age >= limit && !handlers_.is_survivable(outage)) {
+        const bool is_unprobed = outage.cause == Outage::Cause::silent && !diagnoses_.contains(port);
+        const Duration limit = is_unprobed ? std::max(link_timeout_, min_silence_timeout) : link_timeout_;
+        if (outage.age >= limit && !is_survivable(outage)) {
             worst = worst == nullptr || (outage.is_certain && !worst->is_certain) ? &outage : worst;
-        } else if (outage.age >= time_to_miss_a_node && limit > 2 * time_to_miss_a_node &&
-                   end_at(port).has_vanished && !std::exchange(has_warned_, true)) {
-            report(fmt::format("{}; the job will be ended unless it is back within {:.0f} s", outage.text,
-                               seconds(limit - outage.age)));
+        } else if (outage.age >= vanished_node_warning_delay && limit > 2 * vanished_node_warning_delay &&
+                   view_of(port).has_vanished && !std::exchange(has_warned_, true)) {
+            actions_.report(fmt::format("{}; the job will be ended unless it is back within {:.0f} s",
+                                        outage.text, seconds(limit - outage.age)));
         }
     }
     if (worst != nullptr) {
-        conclude(*worst);
+        fail_network(describe(*worst));
     }
 }
 
-// A node may have more NICs than ranks.
-bool HealthMonitor::is_in_use(const plan::NicPort& port) const
+bool HealthMonitor::affects_no_rank(const Outage& outage) const
 {
-    return !end_at(port).ranks.empty();
+    return view_of(outage).ranks.empty() ||
+           (!outage.is_certain && view_of(outage.partner.value_or(outage)).ranks.empty());
 }
 
 plan::NicPort HealthMonitor::port_of(Rank rank, std::uint8_t rail) const
 {
-    const plan::Location place = job_.placement.location_of(rank);
-    const std::size_t lane = rails_.at(rail).at(plan::index_of(place.node)).nic_of(place.local_rank);
-    return {place.node, rail, static_cast<std::uint8_t>(lane)};
+    const plan::Location location = job_.placement.location_of(rank);
+    const std::size_t nic = rails_.at(rail).at(plan::index_of(location.node)).nic_of(location.local_rank);
+    return {location.node, rail, static_cast<std::uint8_t>(nic)};
 }
 
-diagnose::PortView HealthMonitor::end_at(const plan::NicPort& port) const
+diagnose::PortView HealthMonitor::view_of(const plan::NicPort& port) const
 {
     const std::size_t index = plan::index_of(port.node);
     const plan::NodePlan& node = rails_.at(port.rail).at(index);
-    const plan::Nic& lane = node.nics.at(port.nic);
-    const Attendee& attendee = attendees_[index];
-    diagnose::PortView end = {node.name, diagnose::interface_of(job_.nodes[index], lane), lane.address};
+    const plan::Nic& nic = node.nics.at(port.nic);
+    const Agent& agent = agents_[index];
+    diagnose::PortView view = {node.name, diagnose::interface_of(job_.nodes[index], nic), nic.address};
 
     const std::vector<Rank> ranks = job_.placement.ranks_on(port.node);
-    for (int local = 0; local < std::ssize(ranks); local++) {
-        if (node.nic_of(local) == port.nic) {
-            end.ranks.push_back(ranks[local]);
+    for (int local_rank = 0; local_rank < std::ssize(ranks); local_rank++) {
+        if (node.nic_of(local_rank) == port.nic) {
+            view.ranks.push_back(ranks[local_rank]);
         }
     }
-    const auto report = std::ranges::find(attendee.ports, lane.interface, &rpc::NicReport::interface);
-    if (report != attendee.ports.end() && attendee.presence != AgentState::unreachable) {
-        end.report = *report;
+    const auto report = std::ranges::find(agent.nic_reports, nic.interface, &rpc::NicReport::interface);
+    if (report != agent.nic_reports.end() && agent.state != AgentState::unreachable) {
+        view.report = *report;
     }
-    end.has_vanished = attendee.presence == AgentState::unreachable && !casebook_.is_covered(port.node);
-    return end;
+    view.has_vanished = agent.state == AgentState::unreachable && !locator_.is_covered(port.node);
+    return view;
 }
 
-void HealthMonitor::conclude(const diagnose::Outage& outage)
+diagnose::Incident HealthMonitor::describe(const Outage& outage) const
 {
-    std::vector<diagnose::PortView> suspects = {end_at(outage)};
+    std::vector<diagnose::PortView> suspects = {view_of(outage)};
     for (const auto& [port, other] : outages_) {
         if (port != outage && port.rail == outage.rail && other.is_certain == outage.is_certain) {
-            suspects.push_back(end_at(port));
+            suspects.push_back(view_of(port));
         }
     }
-    std::optional<diagnose::PortView> witness;
+    std::optional<diagnose::PortView> healthy_peer;
     if (outage.partner && !outages_.contains(*outage.partner)) {
-        witness = end_at(*outage.partner);
+        healthy_peer = view_of(*outage.partner);
     }
     const auto diagnosis = diagnoses_.find(outage);
-    conclude(diagnose::incident_of(outage, std::move(suspects), witness,
-                                   diagnosis != diagnoses_.end() ? diagnosis->second : ""));
+    return diagnose::incident_of(outage, std::move(suspects), healthy_peer,
+                                 diagnosis != diagnoses_.end() ? diagnosis->second : "");
 }
 
-void HealthMonitor::conclude(const rpc::LinkFault& fault)
+diagnose::Incident HealthMonitor::describe(const rpc::LinkFault& fault) const
 {
     const std::uint8_t rail = fault.rail < rails_.size() && !rails_[fault.rail].empty() ? fault.rail : 0;
     const plan::NicPort own = port_of(fault.rank, rail);
-    std::vector<diagnose::PortView> ends = {end_at(own)};
+    std::vector<diagnose::PortView> ends = {view_of(own)};
     if (const plan::NicPort other = port_of(fault.peer.value_or(fault.rank), rail); other != own) {
-        ends.push_back(end_at(other));
+        ends.push_back(view_of(other));
     }
-    conclude(diagnose::incident_of(fault.text, std::move(ends)));
+    return diagnose::incident_of(fault.text, std::move(ends));
 }
 
-void HealthMonitor::conclude(const diagnose::Incident& incident)
+// The job goes on only if all its ranks have asked for errors to be returned, and no node is lost.
+void HealthMonitor::fail_network(const diagnose::Incident& incident)
 {
-    has_concluded_ = true;
-    bool returns_errors = true;
-    for (std::uint32_t index = 0; index < attendees_.size(); index++) {
-        const bool is_lost = attendees_[index].presence == AgentState::unreachable;
-        returns_errors = returns_errors && attendees_[index].is_lenient && !is_lost;
+    has_network_failed_ = true;
+    bool errors_return = true;
+    for (std::uint32_t index = 0; index < agents_.size(); index++) {
+        const bool is_lost = agents_[index].state == AgentState::unreachable;
+        errors_return = errors_return && agents_[index].errors_return && !is_lost;
         if (is_lost) {
-            roster_.disconnect(NodeId{index});
+            actions_.add(action::Disconnect{NodeId{index}});
         }
     }
     const std::string text =
-        incident.text(returns_errors ? "MPI calls now return errors" : "the job has been ended");
-    if (attendees_.size() > 1) {
-        os::log_to_syslog(text);
+        incident.text(errors_return ? "MPI calls now return errors" : "the job has been ended");
+    if (agents_.size() > 1) {
+        actions_.add(action::Syslog{text});
     }
-    if (!returns_errors) {
-        fail("{}", text);
+    if (!errors_return) {
+        actions_.end_job(text);
+        return;
     }
-    report(text);
-    note(incident.headline);
-    roster_.broadcast(rpc::NetworkFailed{incident.headline});
+    actions_.report(text);
+    log_event(incident.headline);
+    actions_.broadcast(rpc::NetworkFailed{incident.headline});
 }
 
 } // namespace moor::hub

@@ -1,103 +1,119 @@
-// The hub's watch over the networks of a running job: it gathers what the agents notice, tells which port
-// is at fault, and ends the job when that lasts for MOOR_LINK_TIMEOUT.
+// Monitors the networks of a running job. It gathers the agents' link events and heartbeat reports, has the
+// FaultLocator find the NIC ports at fault, and ends the job when an outage lasts for MOOR_LINK_TIMEOUT.
+//
+// It counts time in ticks of one heartbeat interval, so time in which the hub is stopped does not count. At
+// each tick its owner calls `tick`, `update_outages` and `enforce_timeouts`, and acts on each result in turn.
 #pragma once
 
 #include "diagnose/link_report.hpp"
-#include "hub/agent_table.hpp"
+#include "hub/actions.hpp"
 #include "hub/fault_locator.hpp"
+#include "hub/path_queue.hpp"
 #include "plan/job.hpp"
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <optional>
 
 namespace moor::hub {
 
-// A job that must end is an Error, thrown out of the loop.
+// Whether a node's kernel has left data from the hub unacknowledged; see AgentTable::is_unreachable.
+using IsUnreachable = std::function<bool(NodeId)>;
+
 class HealthMonitor {
 public:
-    struct Handlers {
-        // At once for a link event, and after about 3.5 s for silence. Never for an agent that is stopped.
-        // It is called again when the port becomes certain to be at fault, or its link goes down.
-        std::function<void(const diagnose::Outage&)> began = [](const diagnose::Outage&) {};
-        std::function<void(const diagnose::Outage&)> ended = [](const diagnose::Outage&) {};
-
-        // Asked again and again once the outage is MOOR_LINK_TIMEOUT old. With no listener, it is if no rank
-        // sits at that port.
-        std::function<bool(const diagnose::Outage&)> is_survivable = {};
+    struct Changes {
+        // At once for a link event, and after about 3.5 s for lost heartbeats. Never for a stopped agent. An
+        // outage is listed again when its port becomes certain to be at fault, or when its link goes down.
+        std::vector<diagnose::Outage> began;
+        std::vector<diagnose::Outage> ended;
     };
 
-    // `suspect` gets the silent paths, to have them probed through the provider.
-    HealthMonitor(os::EventLoop& loop, AgentTable& roster, const plan::Job& job, Duration link_timeout,
-                  std::function<void(const rpc::PathStatus&)> suspect);
+    // Starts the tick.
+    HealthMonitor(const plan::Job& job, Duration link_timeout, Actions& actions);
     HealthMonitor(const HealthMonitor&) = delete;
 
-    // For each rail, numbered from 0, with every node's part in it. Heartbeats go along the paths, which
-    // replace any that the rail had.
-    void watch(std::uint8_t rail, std::vector<plan::NodePlan> nodes, const std::vector<plan::Path>& paths);
+    // Has the agents watch a rail, given every node's NICs on it. Heartbeats go along `paths`, which replace
+    // any that the rail had.
+    void monitor_rail(std::uint8_t rail, std::vector<plan::NodePlan> nodes,
+                      const std::vector<plan::Path>& paths);
 
-    void listen(Handlers handlers) { handlers_ = std::move(handlers); }
-    void receive(NodeId node, const rpc::Frame& frame);
+    void on_health_report(NodeId node, rpc::HealthReport report);
 
-    // What probes have found.
-    void vouch(std::uint8_t rail, const plan::Path& path) { casebook_.on_probe_passed(rail, path); }
-    void condemn(std::uint8_t rail, const plan::Path& path, std::string diagnosis);
+    // The ranks of that node have asked for errors to be returned.
+    void on_errors_return(NodeId node) { agents_.at(plan::index_of(node)).errors_return = true; }
 
-    // Ends the job for a rank whose link has failed, once the ports at both ends have been looked at.
-    void accuse(rpc::LinkFault fault);
+    // A rank's link has failed for good. The job ends once the agents at both ends have reported their NICs.
+    void on_link_fault(rpc::LinkFault fault);
 
-    // Whether something has been amiss at that node in the last `span`.
-    bool was_troubled(NodeId node, Duration span) const;
-    bool has_concluded() const { return has_concluded_; }
+    // The results of probes through the provider, which outweigh heartbeats.
+    void on_probe_passed(std::uint8_t rail, const plan::Path& path) { locator_.on_probe_passed(rail, path); }
+    void on_probe_failed(std::uint8_t rail, const plan::Path& path, std::string diagnosis);
+
+    // For Timer::Kind::health_tick. Returns the paths that have just lost their heartbeats, to be probed.
+    [[nodiscard]] std::vector<RailPath> tick(const IsUnreachable& is_unreachable);
+
+    // After a tick, and for Timer::Kind::link_events.
+    [[nodiscard]] Changes update_outages();
+
+    // After a tick. Fails the network for a link fault, or for an overdue outage that is not survivable.
+    void enforce_timeouts(const std::function<bool(const diagnose::Outage&)>& is_survivable);
+
+    // A node may have more NICs than ranks. Without failover, only an outage of such a NIC is survivable.
+    bool affects_no_rank(const diagnose::Outage& outage) const;
+
+    // Whether that node had a link event or lost heartbeats in the last `span`.
+    bool had_fault_within(NodeId node, Duration span) const;
     bool has_outage() const { return !outages_.empty(); }
 
-    // While all ranks have left, their agents may go, and nothing counts.
-    void adjourn() { is_adjourned_ = true; }
-    void resume() { is_adjourned_ = false; }
+    // The network has failed for good: the job has been ended, or its MPI calls now return errors.
+    bool has_network_failed() const { return has_network_failed_; }
 
-    // For `moorctl status`: the present outages, and then the latest lines that were noted.
-    void note(std::string line);
-    std::vector<std::string> news() const;
+    // While all ranks have finalized, their agents may exit, and no fault counts.
+    void pause() { is_paused_ = true; }
+    void resume() { is_paused_ = false; }
+
+    // For `moorctl status`: the present outages, and then the latest events that were logged.
+    void log_event(std::string line);
+    std::vector<std::string> events() const;
 
 private:
-    struct Attendee {
-        AgentState presence = AgentState::unresponsive;
-        bool is_called = false; // and has not answered
-        bool has_answered = false;
-        bool is_lenient = false;
-        std::optional<Duration> troubled_at = {};
-        std::vector<rpc::NicReport> ports = {};
+    struct Agent {
+        AgentState state = AgentState::unresponsive;
+        bool is_queried = false;  // and has not replied yet
+        bool has_replied = false; // since the last tick
+        bool errors_return = false;
+        std::optional<Duration> last_fault_at = {};
+        std::vector<rpc::NicReport> nic_reports = {};
     };
 
-    void tick();
-    void take_attendance(const std::set<NodeId>& involved);
-    void review();
-    void judge();
-    FaultLocator::StateOf attendance() const;
-    bool is_in_use(const plan::NicPort& port) const;
+    bool is_active() const { return !is_paused_ && !has_network_failed_; }
+    Duration elapsed() const { return ticks_ * rpc::heartbeat_interval; }
+    void poll_agents(const std::set<NodeId>& involved, const IsUnreachable& is_unreachable);
+    FaultLocator::StateOf agent_states() const;
     plan::NicPort port_of(Rank rank, std::uint8_t rail = 0) const;
-    diagnose::PortView end_at(const plan::NicPort& port) const;
-    Duration now() const { return ticks_ * rpc::heartbeat_interval; }
-    void conclude(const diagnose::Outage& outage);
-    void conclude(const rpc::LinkFault& fault);
-    void conclude(const diagnose::Incident& incident);
+    diagnose::PortView view_of(const plan::NicPort& port) const;
+    diagnose::Incident describe(const diagnose::Outage& outage) const;
+    diagnose::Incident describe(const rpc::LinkFault& fault) const;
+    void fail_network(const diagnose::Incident& incident);
 
-    os::EventLoop& loop_;
-    AgentTable& roster_;
     const plan::Job& job_;
     Duration link_timeout_;
-    std::function<void(const rpc::PathStatus&)> suspect_;
-    Handlers handlers_;
+    Actions& actions_;
     std::vector<std::vector<plan::NodePlan>> rails_;
-    std::vector<Attendee> attendees_;
-    FaultLocator casebook_;
+    std::vector<Agent> agents_;
+    FaultLocator locator_;
     std::map<plan::NicPort, diagnose::Outage> outages_;
-    std::map<plan::NicPort, std::string> diagnoses_;
-    std::optional<rpc::LinkFault> accusation_;
-    long accused_at_ = 0;
-    std::deque<std::string> notes_;
+    std::map<plan::NicPort, std::string> diagnoses_; // of failed probes
+    std::optional<rpc::LinkFault> link_fault_;       // the first one
+    long link_fault_tick_ = 0;
+    std::deque<std::string> event_log_;
     long ticks_ = 0;
-    bool is_adjourned_ = false;
-    bool has_warned_ = false;
-    bool has_concluded_ = false;
-    os::EventLoop::Registration timer_;
-    std::optional<os::EventLoop::Registration> review_soon_;
+    bool is_gathering_link_events_ = false;
+    bool is_paused_ = false;
+    bool has_warned_ = false; // of a vanished node, during the present outages
+    bool has_network_failed_ = false;
 };
 
 } // namespace moor::hub

@@ -92,8 +92,7 @@ private:
         Rank max_slots; // 0 for none
     };
 
-    // The largest count that the key `soft` allows and the free slots hold, or else the smallest that it
-    // allows.
+    // The largest count that the key `soft` allows and the free slots hold, or else its smallest.
     Rank soft_count() const
     {
         std::map<std::size_t, int> free_slots;

@@ -34,9 +34,13 @@ Hub::Hub(os::EventLoop& loop, const rpc::HubContact& contact)
               {[this](Node& node) { on_agent_joined(node); },
                [this](Node& node, const rpc::Frame& frame) { receive(node, frame); },
                [this](Node& node) { on_agent_left(node); }}),
-      spawn_manager_(loop, agents_,
-                     {[this](int status, const std::string& text) { end_for_spawned_job(status, text); },
-                      [this](const rpc::TaskEnded& task) { first_failure_ = first_failure_.value_or(task); }})
+      spawn_manager_(
+          loop, agents_,
+          {[this](int status, const std::string& text) { end_for_spawned_job(status, text); },
+           [this](const rpc::TaskEnded& task) { first_failure_ = first_failure_.value_or(task); }}),
+      driver_(loop, agents_,
+              {[this](const Timer&) { cancellation_.on_timer(Clock::now()); },
+               [this](const action::EndJob& job) { end(job.status, job.text, job.status_is_known); }})
 {
 }
 
@@ -62,7 +66,7 @@ void Hub::end(int status, const std::string& text, bool status_is_known)
     ending_ = {status, status_is_known,
                agents_.is_complete() && lost_node_ == nullptr && !agents_.has_disconnected_any()};
     on_ending_(*ending_);
-    wireup_.reset();
+    run_.reset();
     join_deadline_ = {};
     late_report_timer_ = {};
     agents_.broadcast(rpc::EndJob{status});
@@ -70,10 +74,10 @@ void Hub::end(int status, const std::string& text, bool status_is_known)
 
 void Hub::end_unless_cancelled(Cancellation::Failure failure)
 {
-    if (wireup_) {
-        wireup_->adjourn();
+    if (run_) {
+        run_->pause_monitors();
     }
-    cancellation_.report(std::move(failure));
+    driver_.handle([&] { cancellation_.on_failure(std::move(failure), Clock::now()); });
 }
 
 void Hub::end_for_spawned_job(int status, const std::string& text)
@@ -111,7 +115,8 @@ void Hub::receive(Node& node, const rpc::Frame& frame)
     case rpc::Kind::task_ended:
         return on_task_ended(frame.as<rpc::TaskEnded>());
     case rpc::Kind::signal:
-        return cancellation_.on_agent_signal(node.hello.ranks.front(), frame.as<rpc::Signal>().number);
+        return cancellation_.on_agent_signal(node.hello.ranks.front(), frame.as<rpc::Signal>().number,
+                                             Clock::now());
     case rpc::Kind::abort:
         if (!dead_rank_ && !cancellation_.is_pending()) { // otherwise the abort is a consequence
             const auto abort = frame.as<rpc::Abort>();
@@ -133,16 +138,16 @@ void Hub::receive(Node& node, const rpc::Frame& frame)
         spawn_manager_.set_finalized(false);
         idle_nodes_.erase(&node);
         in_fence_.erase(&node);
-        if (wireup_) {
-            wireup_->resume();
+        if (run_) {
+            run_->resume_monitors();
         }
         return node.connection->send(rpc::Kind::rejoin);
     case rpc::Kind::goodbye:
         finished_nodes_.insert(&node);
         return;
     default:
-        if (wireup_) {
-            wireup_->receive(node.id, frame);
+        if (run_) {
+            run_->receive(node.id, frame);
         }
     }
 }
@@ -158,18 +163,18 @@ void Hub::on_agent_left(Node& node)
         if (lost_node_ == nullptr || !in_fence_.contains(&node)) {
             lost_node_ = &node;
         }
-        cancellation_.on_agent_lost(node.hello.ranks);
+        driver_.handle([&] { cancellation_.on_agent_lost(node.hello.ranks, Clock::now()); });
         end_if_needed_rank_is_gone();
     }
-    if (!ending_ && wireup_) {
+    if (!ending_ && run_) {
         spawn_manager_.on_agent_left(node.id);
     }
 }
 
 void Hub::on_fence_entered(const Node& node)
 {
-    if (wireup_ && in_fence_.insert(&node).second && in_fence_.size() == agents_.size()) {
-        wireup_->adjourn();
+    if (run_ && in_fence_.insert(&node).second && in_fence_.size() == agents_.size()) {
+        run_->pause_monitors();
         spawn_manager_.set_finalized(true);
         agents_.broadcast(rpc::Kind::fence_complete);
         begin_run_if_ready();
@@ -228,8 +233,8 @@ void Hub::begin_run_if_ready()
     exited_ = {};
     exit_broadcast_timer_ = {};
     spawn_manager_.set_finalized(false);
-    wireup_.emplace(loop_, agents_, Clock::now() - run_requested_at_);
-    wireup_->census().listen([this](const rpc::Hang& hang) { spawn_manager_.on_hang(hang); });
+    run_.emplace(loop_, agents_, Clock::now() - run_requested_at_,
+                 [this](const rpc::Hang& hang) { spawn_manager_.on_hang(hang); });
     const auto nodes = static_cast<std::uint32_t>(agents_.size());
     for (std::uint32_t index = 0; index < nodes; index++) {
         agents_.send(NodeId{index}, rpc::BeginRun{run_request_, NodeId{index}, nodes, agents_.placement()});
@@ -251,11 +256,11 @@ void Hub::on_late_ranks(const std::vector<Rank>& ranks)
 
 void Hub::on_rank_died(Rank rank)
 {
-    cancellation_.on_rank_died(rank, std::nullopt);
+    driver_.handle([&] { cancellation_.on_rank_died(rank, std::nullopt, Clock::now()); });
     if (!dead_rank_) {
         dead_rank_ = rank;
-        if (wireup_) {
-            wireup_->adjourn(); // the errors that its peers now get are not the network's fault
+        if (run_) {
+            run_->pause_monitors(); // the errors that its peers now get are not the network's fault
         }
         status_deadline_ = loop_.after(wait_status_timeout, [this, rank] {
             end_for({rank, std::nullopt}, "without calling MPI_Finalize");
@@ -266,7 +271,7 @@ void Hub::on_rank_died(Rank rank)
 void Hub::on_task_ended(const rpc::TaskEnded& task)
 {
     if (task.wait_status.value_or(0) != 0) {
-        cancellation_.on_rank_died(task.rank, task.wait_status);
+        driver_.handle([&] { cancellation_.on_rank_died(task.rank, task.wait_status, Clock::now()); });
     }
     if (!first_failure_ && task.wait_status.value_or(0) != 0) {
         first_failure_ = task;

@@ -2,9 +2,11 @@
 // decides when the job has failed. Only the hub prints for the job, so that every message appears once.
 #pragma once
 
+#include "hub/agent_table.hpp"
 #include "hub/cancellation.hpp"
+#include "hub/driver.hpp"
+#include "hub/run.hpp"
 #include "hub/spawn_manager.hpp"
-#include "hub/wireup.hpp"
 
 #include <functional>
 #include <optional>
@@ -75,16 +77,15 @@ private:
     os::EventLoop& loop_;
     AgentTable agents_;
     SpawnManager spawn_manager_;
-    Cancellation cancellation_{loop_, [this](const Cancellation::Failure& failure) {
-                                   end(failure.status, failure.text, failure.status_is_known);
-                               }};
+    Driver driver_; // for the Cancellation; each Run has its own
+    Cancellation cancellation_{driver_.actions()};
     std::string* end_message_ = nullptr;
     bool uses_pmix_ = false; // not every agent reached the hub, so the ranks meet through PMIx
 
     int run_number_ = 0;
     rpc::RequestRun run_request_; // for the highest run number so far
     Instant run_requested_at_;
-    std::optional<Wireup> wireup_;
+    std::optional<Run> run_;
     std::set<const Node*> in_fence_;   // of the current run's MPI_Finalize
     std::set<const Node*> idle_nodes_; // whose ranks may all exit at any moment
     rpc::RanksExited exited_;          // and not yet broadcast

@@ -1,69 +1,83 @@
-// One test of a proposed network: the nodes open trial endpoints, probe some paths, and vote.
+// One test of a network: the nodes open trial endpoints, probe some paths, and vote.
+//
+//   hub -> agent    agent -> hub      once all nodes have answered
+//   OpenEndpoints   EndpointsOpened   probe; or finish, if an endpoint failed
+//   ProbeRequest    ProbeResult       the second wave, if there is one and no endpoint failed; or finish
+//
+// A provider may answer over a connection that the other side made, which would hide a firewall that blocks
+// one direction. So a pair of nodes is probed in one direction at a time, in two waves with fresh endpoints.
 #pragma once
 
-#include "hub/agent_table.hpp"
-#include "planner/network_choice.hpp"
+#include "hub/actions.hpp"
+#include "hub/job_layout.hpp"
+#include "rpc/messages.hpp"
+
+#include <map>
+#include <optional>
 
 namespace moor::hub {
 
-// A provider may answer over a connection that the other side made, which would hide a firewall that blocks
-// one direction. So a pair of nodes is probed in one direction at a time, in two waves with fresh endpoints.
 class ProbeRound {
 public:
-    struct Order {
-        std::vector<NodeId> nodes;
-        std::vector<plan::Path> paths;
-        Duration patience = {};
-        bool persist = false;
-        int first_wave = 0; // it may use the next number too
-        Duration link_timeout = {};
+    // Each wave has its own round id in the messages.
+    static constexpr int ids_per_round = 2;
 
-        // For anything but the choice's current candidate.
-        std::string provider = {};
-        std::map<NodeId, std::vector<plan::Nic>> lanes = {};
+    struct Spec {
+        std::string provider;
+        std::map<NodeId, std::vector<plan::Nic>> nics = {}; // the nodes that take part, and what each opens
+        std::vector<plan::Path> paths = {};                 // whose NIC numbers are positions in `nics`
+        Duration timeout = {};
+        bool keeps_retrying = false; // see rpc::ProbeRequest
+        int first_id = 0;
+        Duration ack_timeout = {}; // for the agents' connections during the round; zero for TCP's default
     };
 
-    // `counted` may destroy the round.
-    ProbeRound(os::EventLoop& loop, AgentTable& roster, const planner::NetworkChoice& choice, Order order,
-               std::function<void(std::vector<plan::Vote>)> counted);
-    ProbeRound(const ProbeRound&) = delete;
+    // Starts the round.
+    ProbeRound(const JobLayout& layout, Spec spec, Actions& actions);
 
-    const Order& order() const { return order_; }
+    // Takes an EndpointsOpened or a ProbeResult, and ignores one from another wave.
+    void receive(NodeId node, const rpc::Frame& frame);
 
-    // A node whose trial failed because its interface is down, or has lost its address.
-    std::optional<NodeId> unplugged() const { return unplugged_; }
+    // Timer::Kind::probe_round has expired. The round warns, and goes on waiting.
+    void on_timer();
 
-    void receive(NodeId node, rpc::EndpointsOpened opened);
-    void receive(NodeId node, rpc::ProbeResult probed);
+    const Spec& spec() const { return spec_; }
+    bool is_finished() const { return is_finished_; }
+
+    // One for each node that took part, in the order of their ids.
+    std::vector<plan::Vote> votes() const;
+
+    // Whether an endpoint failed to open because its interface is down, or has lost its address.
+    bool found_link_down() const { return found_link_down_; }
 
 private:
-    struct Part {
+    struct Participant {
         plan::Vote vote;
         std::vector<plan::FabricAddress> addresses = {};
-        bool awaited = false;
+        bool is_awaited = false;
     };
 
-    void open();
-    void probe();
-    void await_all(Duration patience);
-    bool was_last(Part& part);
+    void open_endpoints();
+    void on_endpoints_opened(NodeId node, rpc::EndpointsOpened opened);
+    void send_probes();
+    void on_probe_result(NodeId node, rpc::ProbeResult result);
+    void await_all(Duration timeout);
+    bool was_last_to_answer(Participant& participant);
     void finish();
 
-    os::EventLoop& loop_;
-    AgentTable& roster_;
-    const planner::NetworkChoice& choice_;
-    Order order_;
-    std::function<void(std::vector<plan::Vote>)> counted_;
-    std::map<NodeId, Part> parts_;
+    const JobLayout& layout_;
+    Spec spec_;
+    Actions& actions_;
+    std::map<NodeId, Participant> participants_;
     std::vector<plan::Path> this_wave_;
     std::vector<plan::Path> next_wave_;
-    int wave_;
+    int round_id_;
     std::size_t awaited_ = 0;
-    Duration crowding_ = {}; // on the busiest node
-    std::optional<NodeId> unplugged_;
+    Duration cpu_wait_ = {}; // of the prober on the busiest node
+    bool found_link_down_ = false;
     bool trial_failed_ = false;
     bool probe_failed_ = false;
-    os::EventLoop::Registration deadline_;
+    bool is_finished_ = false;
 };
 
 } // namespace moor::hub

@@ -1,172 +1,251 @@
 #include "hub/probe_scheduler.hpp"
 
 #include "diagnose/probe_failure.hpp"
-#include "util/error.hpp"
-#include "util/log.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
 
 namespace moor::hub {
+namespace {
 
-ProbeScheduler::ProbeScheduler(os::EventLoop& loop, AgentTable& roster, const planner::NetworkChoice& choice,
-                               const ProbeRound::Order& proved, HealthMonitor& vigil)
-    : loop_(loop),
-      roster_(roster),
-      choice_(choice),
-      vigil_(vigil),
-      link_timeout_(proved.link_timeout),
-      next_wave_(proved.first_wave + 2)
+bool is_for_failover(ProbePurpose purpose)
 {
-    for (const plan::Path& path : proved.paths) {
-        proved_[{path}] = Clock::now();
+    return purpose != ProbePurpose::first_use && purpose != ProbePurpose::essential_path;
+}
+
+} // namespace
+
+const plan::FailedProbe* ProbeOutcome::failure_of(const plan::Path& path) const
+{
+    const auto found = std::ranges::find(failed_probes, path, &plan::FailedProbe::path);
+    return found != failed_probes.end() ? &*found : nullptr;
+}
+
+ProbeScheduler::ProbeScheduler(const ProvedNetwork& network, HealthMonitor& health, Actions& actions,
+                               Instant now)
+    : network_(network), health_(health), actions_(actions), next_round_id_(network.next_round_id)
+{
+    for (const plan::Path& path : network.paths) {
+        essential_.mark_probed({0, path}, now);
+        redundant_.mark_probed({0, path}, now);
     }
 }
 
-void ProbeScheduler::doubt(const rpc::PathSuspect& doubt)
+void ProbeScheduler::on_essential_path_stuck(const RailPath& path, bool has_worked, Instant now)
 {
-    const plan::Location from = roster_.placement().location_of(doubt.from);
-    const plan::Location to = roster_.placement().location_of(doubt.to);
-    this->doubt(0, {from.node, lane_of(from), to.node, lane_of(to)}, doubt.has_worked);
+    if (path.path.from != path.path.to && !essential_.was_just_probed(path, now)) {
+        essential_.add(path, has_worked || essential_.was_ever_probed(path));
+        start_if_idle();
+    }
 }
 
-void ProbeScheduler::doubt(std::uint8_t rail, const plan::Path& path, bool has_worked)
+void ProbeScheduler::on_redundant_paths_stuck(const std::vector<RailPath>& paths, Instant now)
 {
-    const auto proof = proved_.find({path, rail});
-    const bool was_proved = proof != proved_.end();
-    if (path.from == path.to || (was_proved && Clock::now() - proof->second < proof_lasts)) {
+    for (const RailPath& path : paths) {
+        if (!redundant_.was_just_probed(path, now)) {
+            redundant_.add(path);
+        }
+    }
+    request_redundant_batch(now);
+}
+
+void ProbeScheduler::probe_essential_path(const RailPath& path)
+{
+    essential_.add(path, true);
+    start_if_idle();
+}
+
+void ProbeScheduler::probe_redundant_path(const RailPath& path, Instant now)
+{
+    redundant_.add(path);
+    request_redundant_batch(now);
+}
+
+// Only one batch is requested at a time, so that the paths that are reported meanwhile share the next.
+void ProbeScheduler::request_redundant_batch(Instant now)
+{
+    std::optional<PathQueue::Batch> batch = has_redundant_batch_ ? std::nullopt : redundant_.next_batch();
+    if (!batch) {
         return;
     }
-    doubted_[{path, rail}] |= was_proved || has_worked;
-    proceed();
-}
-
-void ProbeScheduler::suspect(std::uint8_t rail, const plan::Path& path)
-{
-    doubted_[{path, rail}] = true;
-    proceed();
-}
-
-void ProbeScheduler::request(ProbeRound::Order order, Counted counted)
-{
-    requests_.emplace_back(std::move(order), std::move(counted));
-    proceed();
-}
-
-void ProbeScheduler::proceed()
-{
-    if (!round_ && !requests_.empty()) {
-        auto [order, counted] = std::move(requests_.front());
-        requests_.pop_front();
-        run(std::move(order), std::move(counted));
-    } else if (!round_ && !doubted_.empty()) {
-        begin_round();
+    for (const plan::Path& path : batch->paths) {
+        redundant_.remove({batch->rail, path});
+        redundant_.mark_probed({batch->rail, path}, now);
     }
+    has_redundant_batch_ = true;
+    request({ProbePurpose::redundant_path, batch->rail, std::move(batch->paths)});
 }
 
-void ProbeScheduler::run(ProbeRound::Order order, Counted counted)
+void ProbeScheduler::request(ProbeTask task)
 {
-    order.first_wave = std::exchange(next_wave_, next_wave_ + 2);
-    round_ = std::make_unique<ProbeRound>(
-        loop_, roster_, choice_, std::move(order),
-        [this, counted = std::move(counted)](const std::vector<plan::Vote>& votes) {
-            for (const plan::Vote& vote : votes) {
-                roster_.send(vote.node, rpc::OpenEndpoints{}); // closes the trial endpoints
-            }
-            counted(votes);
-            round_.reset();
-            proceed();
-        });
+    requests_.push_back(std::move(task));
+    start_if_idle();
 }
 
-void ProbeScheduler::adjourn()
+void ProbeScheduler::cancel_all()
 {
-    doubted_.clear();
+    essential_.remove_all();
     requests_.clear();
-    round_.reset();
+    has_redundant_batch_ = false;
+    current_.reset();
+    actions_.cancel_timer({Timer::Kind::probe_round});
 }
 
-std::uint8_t ProbeScheduler::lane_of(const plan::Location& place) const
+void ProbeScheduler::start_if_idle()
 {
-    return choice_.node_plan(place.node).nic_of(place.local_rank);
-}
-
-// Paths that have never worked go first, and apart from the others, since their deadline is shorter.
-void ProbeScheduler::begin_round()
-{
-    const auto first = std::ranges::min_element(doubted_, {}, [](const auto& entry) { return entry.second; });
-    const bool persist = first->second;
-    rail_ = first->first.rail;
-    ProbeRound::Order order = {{}, {}, persist ? link_timeout_ : first_use_patience, persist};
-    order.provider = choice_.rail(rail_).provider;
-
-    std::map<NodeId, int> loads;
-    for (const auto& [path, has_worked] : doubted_) {
-        if (has_worked == persist && path.rail == rail_ && loads[path.from] < paths_per_node &&
-            loads[path.to] < paths_per_node) {
-            order.paths.push_back(path);
-            loads[path.from]++;
-            loads[path.to]++;
-        }
+    if (current_) {
+        return;
     }
-    for (const auto& [node, load] : loads) {
-        if (load > 0) {
-            order.nodes.push_back(node);
-            order.lanes[node] = choice_.nics(choice_.rail(rail_), node);
-        }
+    if (!requests_.empty()) {
+        start(std::move(requests_.front()));
+        requests_.pop_front();
+    } else if (std::optional<PathQueue::Batch> batch = essential_.next_batch()) {
+        start({batch->has_worked ? ProbePurpose::essential_path : ProbePurpose::first_use, batch->rail,
+               std::move(batch->paths)});
     }
-    run(std::move(order), [this](const std::vector<plan::Vote>& votes) { count(votes); });
 }
 
-void ProbeScheduler::count(const std::vector<plan::Vote>& votes)
+// A round for failover opens only the NICs that its paths use, since a node's other NICs may be down. The
+// agents number NICs by their position among the open ones, so the paths are translated both ways.
+void ProbeScheduler::start(ProbeTask task)
 {
-    const bool was_tested =
-        std::none_of(votes.begin(), votes.end(), [](const plan::Vote& vote) { return vote.trial; });
-    std::set<RailPath> failed;
-    for (const plan::Vote& vote : votes) {
-        for (const plan::FailedProbe& probe : vote.probes) {
-            failed.insert({probe.path});
+    const planner::NetworkChoice& choice = network_.choice;
+    const planner::Candidate& rail = choice.rail(task.rail);
+    ProbeRound::Spec spec = {.provider = rail.provider, .paths = task.paths};
+    spec.keeps_retrying = task.purpose == ProbePurpose::essential_path;
+    spec.timeout = spec.keeps_retrying ? network_.link_timeout : first_use_timeout;
+    spec.first_id = std::exchange(next_round_id_, next_round_id_ + ProbeRound::ids_per_round);
+
+    OpenNics open_nics;
+    const auto open = [&](NodeId node, std::uint8_t nic) -> std::uint8_t {
+        std::vector<std::uint8_t>& numbers = open_nics[node];
+        if (numbers.empty() && !is_for_failover(task.purpose)) {
+            spec.nics[node] = choice.nics(rail, node);
+            numbers.resize(spec.nics[node].size());
+            std::iota(numbers.begin(), numbers.end(), 0);
         }
+        const std::size_t position = std::ranges::find(numbers, nic) - numbers.begin();
+        if (position == numbers.size()) {
+            numbers.push_back(nic);
+            spec.nics[node].push_back(choice.nics(rail, node).at(nic));
+        }
+        return position;
+    };
+    for (plan::Path& path : spec.paths) {
+        path.from_nic = open(path.from, path.from_nic);
+        path.to_nic = open(path.to, path.to_nic);
+    }
+    current_.emplace(Current{std::move(task), std::move(open_nics),
+                             ProbeRound(network_.layout, std::move(spec), actions_)});
+}
+
+std::optional<ProbeOutcome> ProbeScheduler::receive(NodeId node, const rpc::Frame& frame, Instant now)
+{
+    if (!current_) {
+        return std::nullopt;
+    }
+    current_->round.receive(node, frame);
+    if (!current_->round.is_finished()) {
+        return std::nullopt;
+    }
+    for (const auto& [participant, nics] : current_->open_nics) {
+        actions_.send(participant, rpc::OpenEndpoints{}); // opens none, and so closes the trial endpoints
+    }
+    ProbeOutcome outcome = collect_outcome();
+    if (is_for_failover(outcome.purpose)) {
+        return outcome;
+    }
+    judge_essential_paths(outcome, now);
+    return std::nullopt;
+}
+
+void ProbeScheduler::advance(Instant now)
+{
+    if (!current_ || !current_->round.is_finished()) {
+        return;
+    }
+    if (current_->task.purpose == ProbePurpose::redundant_path) {
+        has_redundant_batch_ = false;
+        request_redundant_batch(now);
+    }
+    current_.reset();
+    start_if_idle();
+}
+
+ProbeOutcome ProbeScheduler::collect_outcome() const
+{
+    ProbeOutcome outcome = {current_->task};
+    for (plan::Vote& vote : current_->round.votes()) {
         if (vote.trial) {
-            weigh_failed_trial(vote.node, *vote.trial);
+            outcome.failed_trials[vote.node] = vote.trial->detail;
+        }
+        for (plan::FailedProbe& probe : vote.probes) {
+            probe.path.from_nic = current_->open_nics.at(probe.path.from).at(probe.path.from_nic);
+            probe.path.to_nic = current_->open_nics.at(probe.path.to).at(probe.path.to_nic);
+            outcome.failed_probes.push_back(std::move(probe));
         }
     }
-    for (const plan::Path& path : round_->order().paths) {
-        if (!round_->unplugged() && !failed.contains({path})) { // otherwise the next doubt asks again
-            proved_[{path, rail_}] = Clock::now();
+    return outcome;
+}
+
+void ProbeScheduler::judge_essential_paths(const ProbeOutcome& outcome, Instant now)
+{
+    for (const auto& [node, detail] : outcome.failed_trials) {
+        warn_of_failed_trial(node, detail);
+    }
+    const bool was_tested = outcome.failed_trials.empty();
+    std::set<RailPath> failed;
+    for (const plan::FailedProbe& probe : outcome.failed_probes) {
+        failed.insert({outcome.rail, probe.path});
+    }
+    for (const plan::Path& path : outcome.paths) {
+        // A path that is not marked is probed again as soon as a rank reports it.
+        if (!current_->round.found_link_down() && !failed.contains({outcome.rail, path})) {
+            essential_.mark_probed({outcome.rail, path}, now);
         }
         if (was_tested && failed.empty()) {
-            vigil_.vouch(rail_, path);
+            health_.on_probe_passed(outcome.rail, path);
         }
-        doubted_.erase({path, rail_});
+        essential_.remove({outcome.rail, path});
     }
-    for (const plan::Vote& vote : votes) {
-        if (was_tested && !vote.probes.empty()) {
-            weigh_failed_probe(vote.probes.front());
+
+    // Only each node's first failure is judged.
+    std::set<NodeId> judged;
+    for (const plan::FailedProbe& probe : outcome.failed_probes) {
+        if (was_tested && judged.insert(probe.path.from).second) {
+            judge_failed_probe(probe);
         }
     }
 }
 
-// A first use may fall into a flap that is too short for heartbeats to notice, so it gets a second chance.
-void ProbeScheduler::weigh_failed_probe(const plan::FailedProbe& probe)
+// A fault that the HealthMonitor has seen explains the failure, and is left to it. A first use may fall into
+// a link flap that is too short for heartbeats to notice, so it gets a second chance.
+void ProbeScheduler::judge_failed_probe(const plan::FailedProbe& probe)
 {
-    const Duration span = round_->order().patience + first_use_patience;
-    if (vigil_.was_troubled(probe.path.from, span) || vigil_.was_troubled(probe.path.to, span)) {
+    const Duration span = current_->round.spec().timeout + first_use_timeout;
+    if (health_.had_fault_within(probe.path.from, span) || health_.had_fault_within(probe.path.to, span)) {
         return;
     }
-    if (round_->order().persist) {
-        vigil_.condemn(rail_, probe.path, diagnose::dead_path_message(choice_, probe, rail_));
-    } else if (retried_.insert({probe.path, rail_}).second) {
-        doubted_.try_emplace({probe.path, rail_}, false);
+    const std::uint8_t rail = current_->task.rail;
+    if (current_->task.purpose == ProbePurpose::essential_path) {
+        health_.on_probe_failed(rail, probe.path, diagnose::dead_path_message(network_.choice, probe, rail));
+    } else if (retried_first_uses_.insert({rail, probe.path}).second) {
+        essential_.add({rail, probe.path});
     } else {
-        fail("{}", diagnose::dead_path_message(choice_, probe, rail_));
+        actions_.end_job(diagnose::dead_path_message(network_.choice, probe, rail));
     }
 }
 
-// An endpoint may fail to open for lack of memory, say, while the ranks' own are sound.
-void ProbeScheduler::weigh_failed_trial(NodeId node, const plan::FailedTrial& trial)
+// A trial endpoint may fail to open, for lack of memory say, while the ranks' own endpoints work.
+void ProbeScheduler::warn_of_failed_trial(NodeId node, const std::string& detail)
 {
-    if (!round_->unplugged() && !vigil_.was_troubled(node, first_use_patience) &&
+    if (!current_->round.found_link_down() && !health_.had_fault_within(node, first_use_timeout) &&
         !std::exchange(has_warned_, true)) {
-        report(fmt::format("traffic is stuck or a rank is busy, and the agent on {} cannot tell which: {}",
-                           roster_.name_of(node), trial.detail));
+        actions_.report(
+            fmt::format("traffic is stuck or a rank is busy, and the agent on {} cannot tell which: {}",
+                        network_.layout.name_of(node), detail));
     }
 }
 

@@ -1,80 +1,111 @@
-// Tests the paths that ranks have come to doubt while the job runs.
+// Schedules all probes of a running job. An agent can take part in only one round at a time, so they queue.
 //
-// Start-up probes only a few pairs of nodes. Any other pair gets the same test, deadline and message here,
-// when its first traffic sticks. A path that has worked gets MOOR_LINK_TIMEOUT to come back.
+// Start-up probes only a few pairs of nodes. Any other pair is probed here when its traffic sticks. A path is
+// *essential* if the job has no way round it, and *redundant* otherwise.
+//
+//   Purpose          Timeout             Judged by         A failure
+//   first_use        3 s                 this class        is retried once, and then ends the job
+//   essential_path   MOOR_LINK_TIMEOUT   this class        is an outage, which the HealthMonitor times
+//   redundant_path   3 s                 FailoverManager   is retried once, and then disables both ends
+//   secondary_rail   3 s                 FailoverManager   leaves the rail unused
+//   repaired_port    3 s                 FailoverManager   keeps the NIC port disabled for longer
+//
+// The FailoverManager's rounds go first, in the order in which they were requested.
 #pragma once
 
+#include "hub/actions.hpp"
 #include "hub/health_monitor.hpp"
+#include "hub/path_queue.hpp"
 #include "hub/probe_round.hpp"
+#include "hub/proved_network.hpp"
 
 #include <deque>
-#include <tuple>
+#include <map>
+#include <optional>
+#include <set>
 
 namespace moor::hub {
 
-constexpr auto first_use_patience = std::chrono::seconds(3);
+enum class ProbePurpose { first_use, essential_path, redundant_path, secondary_rail, repaired_port };
 
-// A rank that waits for a busy peer doubts the path again and again.
-constexpr auto proof_lasts = std::chrono::seconds(10);
+struct ProbeTask {
+    ProbePurpose purpose = {};
+    std::uint8_t rail = 0;
+    std::vector<plan::Path> paths;
+};
 
-constexpr int paths_per_node = 16;
+struct ProbeOutcome : ProbeTask {
+    std::vector<plan::FailedProbe> failed_probes = {}; // in the order of the nodes that sent them
 
-// A path that is dead on first use is an Error, thrown out of the loop. Any other is the vigil's to judge.
+    // Why those nodes have no trial endpoint. If there are any, the probes say nothing about the paths.
+    std::map<NodeId, std::string> failed_trials = {};
+
+    const plan::FailedProbe* failure_of(const plan::Path& path) const; // null if there is none
+};
+
 class ProbeScheduler {
 public:
-    // `proved` is the round that the network passed.
-    ProbeScheduler(os::EventLoop& loop, AgentTable& roster, const planner::NetworkChoice& choice,
-                   const ProbeRound::Order& proved, HealthMonitor& vigil);
+    ProbeScheduler(const ProvedNetwork& network, HealthMonitor& health, Actions& actions, Instant now);
     ProbeScheduler(const ProbeScheduler&) = delete;
 
-    using Counted = std::function<void(const std::vector<plan::Vote>&)>;
+    // A rank's traffic is stuck on an essential path, or on redundant ones. A path that was just probed is
+    // skipped.
+    void on_essential_path_stuck(const RailPath& path, bool has_worked, Instant now);
+    void on_redundant_paths_stuck(const std::vector<RailPath>& paths, Instant now);
 
-    void doubt(const rpc::PathSuspect& doubt);
-    void doubt(std::uint8_t rail, const plan::Path& path, bool has_worked);
+    // These probe a path that has worked, even if it was just probed.
+    void probe_essential_path(const RailPath& path);
+    void probe_redundant_path(const RailPath& path, Instant now);
 
-    // Runs somebody else's round, ahead of any doubt. An agent can take part in only one at a time.
-    void request(ProbeRound::Order order, Counted counted);
+    // For a secondary rail or for repaired NIC ports.
+    void request(ProbeTask task);
 
-    // For a path whose heartbeats have stopped.
-    void suspect(std::uint8_t rail, const plan::Path& path);
+    // The ranks make new connections, of which earlier probes say nothing.
+    void forget_redundant_probes() { redundant_.forget_probes(); }
 
-    // Drops all doubts: every message has arrived, and the agents may go.
-    void adjourn();
+    // Takes an EndpointsOpened or a ProbeResult. If that ends a round for the FailoverManager, it returns the
+    // outcome. The caller passes that on and then calls `advance`, so that a retry keeps its place in the
+    // queue.
+    [[nodiscard]] std::optional<ProbeOutcome> receive(NodeId node, const rpc::Frame& frame, Instant now);
 
-    // Null between rounds.
-    ProbeRound* round() const { return round_.get(); }
+    // Starts the next round if the current one has ended.
+    void advance(Instant now);
+
+    void on_timer() { current_->round.on_timer(); }
+
+    // Drops the current round, the requested ones and the essential paths, since the agents may now exit.
+    void cancel_all();
 
 private:
-    struct RailPath : plan::Path {
-        std::uint8_t rail = 0;
+    // For each node, the rail's numbers of the NICs that it opens.
+    using OpenNics = std::map<NodeId, std::vector<std::uint8_t>>;
 
-        friend bool operator<(const RailPath& one, const RailPath& other)
-        {
-            return std::tie(one.rail, one.from, one.to, one.from_nic, one.to_nic) <
-                   std::tie(other.rail, other.from, other.to, other.from_nic, other.to_nic);
-        }
+    struct Current {
+        ProbeTask task;
+        OpenNics open_nics;
+        ProbeRound round;
     };
 
-    std::uint8_t lane_of(const plan::Location& place) const;
-    void proceed();
-    void run(ProbeRound::Order order, Counted counted);
-    void begin_round();
-    void count(const std::vector<plan::Vote>& votes);
-    void weigh_failed_probe(const plan::FailedProbe& probe);
-    void weigh_failed_trial(NodeId node, const plan::FailedTrial& trial);
+    void request_redundant_batch(Instant now);
+    void start_if_idle();
+    void start(ProbeTask task);
+    ProbeOutcome collect_outcome() const;
+    void judge_essential_paths(const ProbeOutcome& outcome, Instant now);
+    void judge_failed_probe(const plan::FailedProbe& probe);
+    void warn_of_failed_trial(NodeId node, const std::string& detail);
 
-    os::EventLoop& loop_;
-    AgentTable& roster_;
-    const planner::NetworkChoice& choice_;
-    HealthMonitor& vigil_;
-    Duration link_timeout_;
-    int next_wave_;
-    std::map<RailPath, Instant> proved_;
-    std::map<RailPath, bool> doubted_; // with whether it has ever worked
-    std::set<RailPath> retried_;
-    std::deque<std::pair<ProbeRound::Order, Counted>> requests_;
-    std::uint8_t rail_ = 0; // of the doubts that are being tested
-    std::unique_ptr<ProbeRound> round_;
+    const ProvedNetwork& network_;
+    HealthMonitor& health_;
+    Actions& actions_;
+    int next_round_id_;
+
+    PathQueue essential_;
+    PathQueue redundant_;
+    bool has_redundant_batch_ = false; // requested or running
+    std::deque<ProbeTask> requests_;
+    std::optional<Current> current_;
+
+    std::set<RailPath> retried_first_uses_;
     bool has_warned_ = false;
 };
 

@@ -1,0 +1,33 @@
+#include "hub/path_queue.hpp"
+
+#include <algorithm>
+
+namespace moor::hub {
+
+std::optional<PathQueue::Batch> PathQueue::next_batch() const
+{
+    const auto first = std::ranges::min_element(waiting_, {}, [](const auto& entry) { return entry.second; });
+    if (first == waiting_.end()) {
+        return std::nullopt;
+    }
+    Batch batch = {first->first.rail, first->second};
+    std::map<NodeId, int> loads;
+    for (const auto& [suspect, has_worked] : waiting_) {
+        const plan::Path& path = suspect.path;
+        if (has_worked == batch.has_worked && suspect.rail == batch.rail &&
+            loads[path.from] < max_paths_per_node && loads[path.to] < max_paths_per_node) {
+            batch.paths.push_back(path);
+            loads[path.from]++;
+            loads[path.to]++;
+        }
+    }
+    return batch;
+}
+
+bool PathQueue::was_just_probed(const RailPath& path, Instant now) const
+{
+    const auto probed = probed_at_.find(path);
+    return probed != probed_at_.end() && now - probed->second < probe_valid_for;
+}
+
+} // namespace moor::hub
