@@ -22,7 +22,7 @@ void Operation::cancel()
 
 void Request::grow_free_list()
 {
-    free_list = new Request;
+    free_list.push(*new Request);
 }
 
 void Request::drop_operation()

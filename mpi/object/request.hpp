@@ -4,6 +4,7 @@
 #include "datatype/layout.hpp"
 #include "engine/request.hpp"
 #include "mpi/object/communicator.hpp"
+#include "util/free_list.hpp"
 
 #include <memory>
 
@@ -49,12 +50,12 @@ struct Request {
     // Requests are recycled as they are, not constructed anew, so that this takes a few instructions.
     static Request& create(ErrorTarget* owner)
     {
-        if (free_list == nullptr) [[unlikely]] {
+        if (free_list.empty()) [[unlikely]] {
             grow_free_list();
         }
-        Request& request = *free_list;
+        Request& request = free_list.front();
         request.key = handles_of<Request>.add(&request);
-        free_list = request.next;
+        free_list.remove_front(request);
         request.owner = owner;
         return request;
     }
@@ -80,6 +81,7 @@ struct Request {
     bool is_active = true; // false only in a persistent one
 
 private:
+    friend class FreeList<Request>;
     friend void reap_abandoned_requests();
 
     static void grow_free_list();
@@ -92,10 +94,10 @@ private:
         }
         layout = nullptr;
         owner = nullptr;
-        next = std::exchange(free_list, this);
+        free_list.push(*this);
     }
 
-    static inline constinit Request* free_list = nullptr;
+    static inline constinit FreeList<Request> free_list;
 
     abi::Key key = 0;
     Request* next = nullptr; // in the free list, or in the list of abandoned requests
