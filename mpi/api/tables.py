@@ -1,4 +1,4 @@
-"""Reads the function and constant tables. doc/contributing.md describes their format."""
+"""Reads the function and constant tables. doc/internals/contributing.md describes their format."""
 
 import re
 from collections.abc import Iterator

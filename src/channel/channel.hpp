@@ -13,7 +13,7 @@
 //   Rma               the provider's own puts and gets
 //   Failover          with several rails only: changes of generation, and Striping
 //
-// A function named try_ returns false if it has done nothing. Call it again after a poll.
+// A try_send function returns false if it found no room. Call it again after a poll.
 #pragma once
 
 #include "channel/inter_job_segments.hpp"
@@ -106,12 +106,12 @@ public:
     // False while the link is low on buffers. Packets above a peer's `max_copied` are then best avoided.
     bool accepts_long_packet(const Peer& to) const;
 
-    // Like try_send, for such a long packet. `body` must not change until Client::on_bulk_done.
     static bool can_send_zcopy(const Peer& to)
     {
         return !to.stream.is_replayable() && !to.disconnect.is_closed();
     }
 
+    // Like try_send, for such a long packet. `body` must not change until Client::on_bulk_done.
     bool try_send_zcopy(Peer& to, Kind kind, Packet head, Packet body, void* owner)
     {
         return bulk_.try_send_zcopy(to, kind, head, body, owner);
@@ -171,7 +171,7 @@ public:
         return any;
     }
 
-    // For the links alone.
+    // Called only by the links, as their Listener.
     void on_packet(Packet packet) override;
     void on_bulk_done(void* context, Bytes size) override;
 
@@ -217,8 +217,8 @@ public:
     void on_fence_passed();                          // nobody is owed an ack for what came before
     void forget_exited(const std::set<Rank>& ranks); // repeat it, since their last packets may come late
 
-    // For a client that has failed for good. After the first, no local peer can use this process's memory.
-    // After the second, no NIC can, and nothing may be sent or polled. Do not call that from within `poll`.
+    // For a client that has failed for good. After revoke_cma, no local peer can use this process's memory.
+    // After close_links, no NIC can, and nothing may be sent or polled. Do not call it from within `poll`.
     void revoke_cma();
     void close_links() { rails_.close_links(); }
 

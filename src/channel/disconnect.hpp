@@ -11,7 +11,9 @@
 //   disconnecting  `disconnect` arrives                idle; two that cross answer each other
 //   any other      `disconnect` arrives   disconnect   idle
 //
-// After a permanent `disconnect` has arrived, the peer is also *closed*, until it is heard from or reopened.
+// A client's packet while disconnecting can lead back to connected, and then to a second `disconnect`, which
+// needs its own answer. After a permanent `disconnect` has arrived, the peer is also *closed*, until a
+// client's packet or a temporary `disconnect` arrives, or `reopen` is called.
 #pragma once
 
 #include "channel/packet.hpp"

@@ -3,7 +3,7 @@
 //
 // Sequence numbers count units of window, not packets, so an ack alone tells how much room has come back.
 // Every packet's header carries an ack. `ack`, `probe` and `probe_reply` are not sequenced, and go in any
-// phase. All other packets go only while the stream is open, and its window has room.
+// phase. Other packets are first sent only while the stream is open and its window has room.
 //
 //   Phase            Event                                    Sends                    Next phase
 //   open             draining, with packets unacked           ack_request
@@ -16,7 +16,9 @@
 //   handshake_*      the peer is heard in this generation                              replaying, or open
 //   replaying        the link has room                        the unacked packets      open, after the last
 //
-// `ReliableStream::open` chooses the phase in which a stream starts.
+// `ReliableStream::open` chooses the phase in which a stream starts. Only a replayable stream survives a new
+// generation, and replay ignores the window. A `disconnect` is acked at once, and a disconnected peer's probe
+// gets no reply.
 #pragma once
 
 #include "channel/replay_buffer.hpp"

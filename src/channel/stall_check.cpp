@@ -43,8 +43,8 @@ std::vector<PeerId> StallCheck::run(Instant now)
 bool StallCheck::is_path_suspect(Peer& peer, Instant now)
 {
     PeerState& state = peer.stall;
-    const bool may_have_exited = peers_.is_foreign(peer) && !peer.disconnect.expects_reply();
-    const bool awaits_ack = peer.stream.awaits_ack() && !may_have_exited;
+    const bool owes_no_reply = peers_.is_foreign(peer) && !peer.disconnect.expects_reply();
+    const bool awaits_ack = peer.stream.awaits_ack() && !owes_no_reply;
     if (peer.is_local() || !(awaits_ack || peer.bulk.has_in_flight() || Backlog::is_pending(peer))) {
         reset(peer);
         return false;

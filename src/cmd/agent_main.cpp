@@ -51,14 +51,14 @@ int main(int argc, char** argv)
             agent::Agent(std::move(config)).serve();
         } else if (role == "hub") {
             hub::run_hub(read_config<rpc::HubConfig>());
-        } else if (role == "brood") {
+        } else if (role == "child-hub") {
             hub::run_child_hub(read_config<rpc::HubConfig>());
         } else if (role == "prober") {
             prober::run_prober();
         } else if (role == "--version") {
             fmt::print("moor-agent (Moor MPI) {}\n", PACKAGE_VERSION);
         } else {
-            fmt::print("Usage: moor-agent agent|hub|brood|prober\n"
+            fmt::print("Usage: moor-agent agent|hub|child-hub|prober\n"
                        "Serves one job. Moor's Slurm plugins, mpiexec and libmpi start it; people do not.\n");
             return role == "--help" ? 0 : 2;
         }

@@ -20,11 +20,11 @@ int main(int argc, char** argv)
     int failure_status = usage_status;
     try {
         os::reserve_standard_streams();
-        if (argc == 2 && argv[1] == std::string_view("--warden")) {
+        if (argc == 2 && argv[1] == std::string_view("--proxy")) {
             mpiexec::run_proxy();
             return 0;
         }
-        if (argc == 2 && argv[1] == std::string_view("--envoy")) {
+        if (argc == 2 && argv[1] == std::string_view("--remote-spawn")) {
             mpiexec::run_remote_spawn();
             return 0;
         }

@@ -59,7 +59,7 @@ public:
                 !(is_unsent ? try_send_first_packet(*oldest) : try_send_in_order(*oldest))) {
                 return channel::SendResult::retry;
             }
-            if (oldest->is_in_deferred_queue) { // an eager send has completed, and has left by itself
+            if (oldest->is_in_deferred_queue) { // an eager send left the queue when it completed
                 if (is_unsent) {
                     queue.on_sent(*oldest);
                 }
@@ -114,7 +114,7 @@ public:
     // Call it for each receive that is posted while `has_remote_queues`.
     [[gnu::noinline]] void on_posted(const Transfer& receive);
 
-    // For a probe that the Matcher could not satisfy. If they return null, they have sent queries, so a later
+    // For a probe that the Matcher could not satisfy. If they return null, they may have sent queries, so a later
     // call may succeed. The second also takes the message, for `discard` to free.
     [[gnu::noinline]] UnexpectedMessage* probe_deferred(const Envelope& pattern);
     UnexpectedMessage* take_deferred(const Envelope& pattern);

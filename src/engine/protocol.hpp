@@ -1,7 +1,7 @@
 // The kinds and layouts of the packets that engines exchange.
 //
-// A small message is one `eager` packet: an Envelope, and then the data. The header that is named above each
-// other group has a table of its packets and states.
+// A small message is one `eager` packet: an Envelope, and then the data. Each group below names the
+// header that describes its packets and states.
 #pragma once
 
 #include "channel/packet.hpp"

@@ -11,8 +11,8 @@
 //   cancel      Rts          sender    cancelling                        Drop this RTS, if still unmatched.
 //   cancel_ack  Reply        receiver  done, cancelled                   The RTS was dropped.
 //
-// A transfer that uses CTS has no FIN: each end is done when its last byte has moved. Local peers have faster
-// ways to move the data; see shm_rendezvous.hpp.
+// No FIN follows a CTS: each end is done when its last byte has moved. Local peers have faster ways to move
+// the data, and there a receive may also wait for the sender's share of the copy; see shm_rendezvous.hpp.
 #pragma once
 
 #include "channel/channel.hpp"

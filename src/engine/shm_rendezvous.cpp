@@ -101,7 +101,7 @@ void ShmRendezvous::on_push_data(Peer& from, channel::Packet data)
     }
 }
 
-// A medium receive is deferred to the end of the poll. If a second comes from the same peer meanwhile, each
+// A medium receive waits for the end of the poll. If a second comes from the same peer meanwhile, each
 // rank copies one whole message.
 void ShmRendezvous::start_cma(Transfer& receive, Arrival arrival)
 {

@@ -16,7 +16,8 @@
 //                                                 it is cma_failed.
 //   cma_write_done     CmaWriteDone     sender    Follows a successful claim. If both shares were copied, the
 //                                                 receive is done. If not, it sends `cts` for the whole.
-//   cma_failed         Reply            receiver  Precedes such a `cts`. The sender checks its buffers.
+//   cma_failed         Reply            receiver  A CMA read or write has failed. The sender checks its
+//                                                 buffers, and a `cts` follows.
 #pragma once
 
 #include "engine/rendezvous.hpp"

@@ -72,7 +72,7 @@ Count SharedPointer::advance(Count distance)
 
 Count SharedPointer::fetch_and_add(const Request& request)
 {
-    if (is_kept_here()) {
+    if (is_owner()) {
         comm_.engine().poll(); // otherwise a rank 0 that only does this would starve the others
         return add(request.distance);
     }

@@ -21,7 +21,7 @@ public:
 
     // Call `set` only in a collective call, between two points that synchronize all ranks. Only the owner's
     // value matters.
-    bool is_kept_here() const { return comm_.rank() == owner; }
+    bool is_owner() const { return comm_.rank() == owner; }
     void set(Count value) { value_ = value; }
 
 private:
@@ -33,7 +33,7 @@ private:
         Count is_independent; // 1 for an access in which rank 0 takes no part
     };
 
-    bool serves_other_ranks() const { return is_kept_here() && comm_.size() > 1; }
+    bool serves_other_ranks() const { return is_owner() && comm_.size() > 1; }
     void poll_often_if_needed();
     void post_receive();
     Count fetch_and_add(const Request& request);

@@ -157,7 +157,7 @@ void ProxySet::on_connected(const rpc::Hello& hello, std::unique_ptr<rpc::AsyncC
                                         on_failure_(
                                             fmt::format("mpiexec has lost {}, so the job has been ended\n"
                                                         "  likely cause: the job was cancelled, the host has "
-                                                        "failed, or `mpiexec --warden` was killed there",
+                                                        "failed, or `mpiexec --proxy` was killed there",
                                                         proxy.host.name));
                                     }});
     proxy.connection->send(Kind::admitted);

@@ -42,7 +42,7 @@ std::vector<std::string> local_proxy_command()
     if (realpath("/proc/self/exe", path) == nullptr) {
         fail_system("cannot tell where mpiexec is installed");
     }
-    return {path, "--warden"};
+    return {path, "--proxy"};
 }
 
 // A replacement may be rsh or the like, which has none of ssh's options.

@@ -92,7 +92,7 @@ HubProcess start_hub(CallerLocation location, const std::optional<PortRange>& po
 
 HubProcess start_child_job_hub(const std::optional<PortRange>& ports, int errors)
 {
-    return start_hub_process(CallerLocation::agent, "brood", errors, ports, 0);
+    return start_hub_process(CallerLocation::agent, "child-hub", errors, ports, 0);
 }
 
 pid_t start_agent_as_child(const AgentConfig& config, int input, int errors, int streams)
@@ -110,7 +110,7 @@ pid_t start_remote_spawn(const RemoteSpawnConfig& spawn, int output, int errors,
     const std::string agent = agent_program(CallerLocation::agent);
     const os::Descriptor file = config_file(encode(spawn));
     return os::start_child(
-        {{fmt::format("{}/{}", agent.substr(0, agent.rfind('/')), from_agent_to_mpiexec), "--envoy"},
+        {{fmt::format("{}/{}", agent.substr(0, agent.rfind('/')), from_agent_to_mpiexec), "--remote-spawn"},
          without_preloads(spawn.agent_config.environment),
          {-1, output, errors, file.get(), error_file}});
 }

@@ -147,7 +147,7 @@ def test_ctrl_c_ends_everything(lab, on_both):
 
 @pytest.mark.parametrize("victim, node, words", [
     ("^[^ ]*mpiexec -host", "head", None),
-    ("^[^ ]*mpiexec --warden", "n2", "has lost n2"),
+    ("^[^ ]*mpiexec --proxy", "n2", "has lost n2"),
     ("^[^ ]*moor-agent agent", "n2", "agent"),
 ])
 def test_nothing_is_left_whichever_process_is_killed(lab, on_both, victim, node, words):

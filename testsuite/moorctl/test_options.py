@@ -15,7 +15,7 @@ def test_every_option_that_is_shown_is_taken(prefix, source, command):
         return subprocess.run([prefix / "bin/moorctl", command, *words], capture_output=True, text=True)
 
     lines = re.findall(r"^  (-.*?)  ", run("--help").stdout, re.MULTILINE)  # the manual page quotes these
-    for page in [source / "README.md", *(source / "doc").glob("*.md")]:
+    for page in [source / "README.md", *(source / "doc").rglob("*.md")]:
         lines += re.findall(rf"moorctl {command}( -[^`|\n]*)", page.read_text())
     options = set(re.findall(r"(?<![\w-])(--?[a-z]+)(=?)", " ".join(lines)))
     assert {("-h", ""), ("--help", "")} < options

@@ -12,7 +12,7 @@ from test_installation import needs_plain_build, symbols
 def test_every_extension_is_either_tested_or_refused_as_the_manual_says(source, prefix, program, mpiexec):
     exported = {name for name in symbols(prefix / "lib/libmpi.so.12", "--defined-only")
                 if name.startswith("MPIX_")}
-    table = "".join(re.findall(r"^\|.*", (source / "doc/migrating.md").read_text(), re.M))
+    table = "".join(re.findall(r"^\|.*", (source / "doc/reference/migrating.md").read_text(), re.M))
     listed = set(re.findall(r"MPIX_\w+", table))
     refused = listed | {name + "_c" for name in listed} & exported
     job = mpiexec(1, program("testsuite/mpi/programs/refusals.c", "-ldl"), *sorted(refused))

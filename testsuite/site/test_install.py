@@ -60,13 +60,13 @@ def test_a_manual_page_formats_without_a_warning(prefix, page, words):
 def test_the_plugins_page_has_every_argument_and_option(source):
     page = (source / "doc/man/spank_moor.8.in").read_text().replace("\\-", "-")
     options = re.findall(r'offer\("(.*?)"', (source / "plugins/spank/spank_moor.cpp").read_text())
-    arguments = re.findall(r"^\| `([a-z]+=)", (source / "doc/administration.md").read_text(), re.M)
+    arguments = re.findall(r"^\| `([a-z]+=)", (source / "doc/admin/policy.md").read_text(), re.M)
     assert options and arguments and [word for word in options + arguments if word not in page] == []
 
 
 def test_the_reference_of_settings_is_the_table(source, prefix):
     table = output(prefix / "bin/moorctl", "settings", "--json")
-    page = (source / "doc/settings.md").read_text()
+    page = (source / "doc/reference/settings.md").read_text()
     assert output(sys.executable, source / "doc/write-settings", input=table) == page
     declared = re.findall(r'"(MOOR_\w+)", Type::', (source / "src/util/settings.hpp").read_text())
     assert re.findall(r"^\| `(MOOR_\w+)`", page, re.M) == sorted(declared)

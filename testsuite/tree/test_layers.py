@@ -45,7 +45,7 @@ ALLOWED = {
     "mpi/object": f"{BASE} plan datatype engine comm coll rma io runtime mpi/generated mpi/abi",
     "mpi/call": f"{BASE} plan rpc client hosts datatype engine comm coll partitioned rma io runtime dpm"
                 " mpi/generated mpi/abi mpi/object",
-    "mpi/fortran": "mpi/generated",
+    "mpi/fortran": "mpi/generated mpi/abi",
 }
 INCLUDE = re.compile(r'^#include ["<]([^">]+)[">]', re.MULTILINE)
 

@@ -132,7 +132,7 @@ void call::file_seek_shared(File& fh, MPI_Offset offset, int whence)
     io::require_same(fh.core.comm(), "offset", offset);
     io::require_same(fh.core.comm(), "whence", whence);
     io::run_collectively(fh.core.comm(), [&] {
-        if (io::SharedPointer& pointer = fh.core.shared_pointer(); pointer.is_kept_here()) {
+        if (io::SharedPointer& pointer = fh.core.shared_pointer(); pointer.is_owner()) {
             pointer.set(sought(fh, pointer.advance(0), offset, whence));
         }
     });
