@@ -38,12 +38,12 @@ TEST(a_group_maps_both_ways_however_irregular_it_is)
 
 TEST(a_later_jobs_processes_get_the_next_indices)
 {
-    channel::JobTable roster;
-    roster.add({JobId(10), 111, 4});
-    EXPECT(roster.add({JobId(20), 222, 3}) == PeerId(4));
-    EXPECT(roster.name_of(PeerId(3)) == ProcessName{JobId(10), 3});
-    EXPECT(roster.name_of(PeerId(4)) == ProcessName{JobId(20), 0});
-    EXPECT(roster.find({JobId(20), 2}) == PeerId(6));
-    EXPECT(roster.find_sender(222, 1) == PeerId(5));
-    EXPECT(!roster.find({JobId(20), 3}) && !roster.find_sender(111, -1) && !roster.find_sender(333, 0));
+    channel::JobTable jobs;
+    jobs.add({JobId(10), 111, 4});
+    EXPECT(jobs.add({JobId(20), 222, 3}) == PeerId(4));
+    EXPECT(jobs.name_of(PeerId(3)) == ProcessName{JobId(10), 3});
+    EXPECT(jobs.name_of(PeerId(4)) == ProcessName{JobId(20), 0});
+    EXPECT(jobs.find({JobId(20), 2}) == PeerId(6));
+    EXPECT(jobs.find_sender(222, 1) == PeerId(5));
+    EXPECT(!jobs.find({JobId(20), 3}) && !jobs.find_sender(111, -1) && !jobs.find_sender(333, 0));
 }
