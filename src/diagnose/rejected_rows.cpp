@@ -135,6 +135,17 @@ void add_row(std::vector<Row>& rows, const Row& row, const std::string& subject)
     add_once(same->subjects, subject);
 }
 
+// The row for a network of several NICs that the job cannot use together, although each may work by itself.
+std::optional<Row> row_for_combination(const planner::NetworkChoice& choice, const RankedNetwork& entry)
+{
+    if (entry.best == nullptr) {
+        return Row{entry.mismatch->provider, entry.mismatch->reason};
+    }
+    const auto outcome = choice.outcome_of(*entry.best);
+    const auto fault = outcome.only_cross_subnet_failed ? fault_of(choice, *entry.best) : std::nullopt;
+    return fault ? std::optional(Row{entry.best->provider, fault->seen}) : std::nullopt;
+}
+
 void add_network_rows(const planner::NetworkChoice& choice, std::vector<Row>& rows)
 {
     const std::vector<RankedNetwork> networks = ranked_networks(choice.ranking());
@@ -157,6 +168,12 @@ void add_network_rows(const planner::NetworkChoice& choice, std::vector<Row>& ro
             }
         }
     }
+    for (std::size_t index = 0; index < networks.size(); ++index) {
+        const auto row = rails[index].empty() ? row_for_combination(choice, networks[index]) : std::nullopt;
+        if (row && std::ranges::count(rows, row->reason, &Row::reason) == 0) {
+            add_row(rows, *row, networks[index].network->name);
+        }
+    }
 }
 
 } // namespace
@@ -169,6 +186,9 @@ std::vector<std::string> rejected_rows(const planner::NetworkChoice& choice)
     std::vector<Row> rows;
     add_network_rows(choice, rows);
     for (const planner::Rejection& rejection : planner::rejected_interfaces(choice.job(), choice.ranking())) {
+        add_row(rows, {"", rejection.reason}, rejection.subject);
+    }
+    for (const planner::Rejection& rejection : planner::denied_providers(choice.job())) {
         add_row(rows, {"", rejection.reason}, rejection.subject);
     }
 

@@ -76,13 +76,13 @@ NodesByRejection reject_interfaces(const plan::Job& job, const Ranking& ranking,
     return nodes;
 }
 
-void reject_providers(const plan::Job& job, NodesByRejection& nodes)
+void reject_providers(const plan::Job& job, NodesByRejection& nodes, bool only_denied = false)
 {
     for (const plan::NodeRecord& node : job.nodes) {
         for (const plan::ProviderStack& stack : node.stacks) {
             if (stack.match.verdict == plan::Verdict::denied) {
                 nodes[{stack.provider, "denied by " + job.policy.deny.origin}].push_back(node.name);
-            } else if (stack.match.verdict == plan::Verdict::unselected) {
+            } else if (stack.match.verdict == plan::Verdict::unselected && !only_denied) {
                 nodes[{stack.provider, "not selected by " + job.policy.providers.origin}].push_back(
                     node.name);
             }
@@ -123,6 +123,15 @@ std::vector<Rejection> rejected_interfaces(const plan::Job& job, const Ranking& 
     }
     std::vector<Rejection> list;
     append_rejections(job, reject_interfaces(job, ranking, skipped), list);
+    return list;
+}
+
+std::vector<Rejection> denied_providers(const plan::Job& job)
+{
+    NodesByRejection nodes;
+    reject_providers(job, nodes, true);
+    std::vector<Rejection> list;
+    append_rejections(job, nodes, list);
     return list;
 }
 

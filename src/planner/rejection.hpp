@@ -16,4 +16,7 @@ std::vector<Rejection> rejections(const plan::Job& job, const Ranking& ranking);
 // Only the interfaces that are in no candidate and in no mismatch.
 std::vector<Rejection> rejected_interfaces(const plan::Job& job, const Ranking& ranking);
 
+// Only the providers that the site denies.
+std::vector<Rejection> denied_providers(const plan::Job& job);
+
 } // namespace moor::planner

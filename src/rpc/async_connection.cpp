@@ -19,7 +19,6 @@ AsyncConnection::AsyncConnection(os::EventLoop& loop, Connection connection, Han
 void AsyncConnection::set_handlers(Handlers handlers)
 {
     *handlers_ = std::move(handlers);
-    connection_.trust();
 }
 
 void AsyncConnection::send(const Packet& packet, const os::Descriptor& file)

@@ -19,7 +19,6 @@ public:
     AsyncConnection(const AsyncConnection&) = delete;
     ~AsyncConnection() { handlers_->received = {}; }
 
-    // Replaces the handlers, and trusts the peer with large messages from now on.
     void set_handlers(Handlers handlers);
 
     void send(const Packet& packet, const os::Descriptor& file = {});

@@ -51,7 +51,7 @@ struct Frame {
 // No call blocks. AsyncConnection and BlockingConnection add the waiting.
 class Connection {
 public:
-    // The largest message that is accepted from a peer that is not trusted yet, and from one that is.
+    // The largest message that is accepted from moorctl at a status socket, and from the job's own processes.
     static constexpr std::size_t untrusted_limit = std::size_t{64} << 10;
     static constexpr std::size_t trusted_limit = std::size_t{1} << 30;
 
@@ -63,7 +63,6 @@ public:
     Connection(os::Descriptor socket, const Secret& secret, Role role);
 
     int descriptor() const { return socket_.get(); }
-    void trust() { limit_ = trusted_limit; }
 
     // Sends as much as the socket accepts, and keeps the rest for `flush`. A closed peer is no error here.
     void send(const Packet& packet, const os::Descriptor& file = {});

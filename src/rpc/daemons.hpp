@@ -26,9 +26,6 @@ constexpr int port_socket = 6;    // for a hub; listening
 // Reads inherited::config, and marks all inherited descriptors close-on-exec.
 Encoded read_inherited_config();
 
-using os::create_sealed_memfd;
-using os::listen_in_port_range;
-
 // A hub that runs as a process of its own, so that stopping its starter does not stop the job.
 struct HubProcess {
     HubContact contact;

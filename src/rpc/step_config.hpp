@@ -20,8 +20,6 @@
 
 namespace moor::rpc {
 
-using os::random_number;
-
 // How to reach a step's hub and authenticate. All of it but `id` is secret.
 struct HubContact {
     std::uint64_t id = 0;    // names the step's sockets

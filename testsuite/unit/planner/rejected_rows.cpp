@@ -126,6 +126,31 @@ TEST(one_dead_nic_among_several_has_the_only_row_and_it_shows_the_failed_probe)
         "verbs;ofi_rxm on ib0: n1 ib0 (mlx5_0:1) 10.2.0.1 -> n2 ib0 (mlx5_0:1) 10.2.0.2:12000  timed out");
 }
 
+TEST(nics_that_work_apart_but_not_together_have_a_row_that_says_why)
+{
+    Cluster cluster(2, [](int k) {
+        return std::vector{rdma_nic("ib0", host_in(2, k), "mlx5_0"), rdma_nic("ib1", host_in(3, k), "mlx5_1")};
+    });
+    cluster.probe_fault = [](const Cluster::Hop& hop) {
+        return hop.source.interface != hop.target.interface ? std::optional(timeout_probe()) : std::nullopt;
+    };
+    Strings rows = rejected_rows(cluster.choose());
+    EXPECT(rows.size() == 2 && rows[0].starts_with("verbs;ofi_rxm on ib0+ib1: "));
+    EXPECT_CONTAINS(rows[0], "timed out");
+
+    cluster.at(1, "ib0").strict_rp_filter = true;
+    expect_rows(cluster, {"verbs;ofi_rxm on ib0+ib1: rp_filter=1 drops traffic between their subnets", loopback_row});
+}
+
+TEST(providers_that_the_site_denies_share_a_row)
+{
+    Cluster cluster = infiniband_cluster();
+    cluster.sources.site = {"deny=verbs"};
+    const Strings rows = rejected_rows(cluster.choose());
+    EXPECT(rows.size() == 2 && rows[0] == loopback_row && rows[1].starts_with("verbs"));
+    EXPECT_CONTAINS(rows[1], ": denied by deny=verbs in plugstack.conf");
+}
+
 TEST(with_fallback_off_the_interfaces_after_the_failed_one_were_not_tried)
 {
     Cluster cluster = infiniband_cluster();
