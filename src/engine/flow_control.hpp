@@ -114,8 +114,8 @@ public:
     // Call it for each receive that is posted while `has_remote_queues`.
     [[gnu::noinline]] void on_posted(const Transfer& receive);
 
-    // For a probe that the Matcher could not satisfy. If they return null, they may have sent queries, so a later
-    // call may succeed. The second also takes the message, for `discard` to free.
+    // For a probe that the Matcher could not satisfy. If they return null, they may have sent queries, so a
+    // later call may succeed. The second also takes the message, for `discard` to free.
     [[gnu::noinline]] UnexpectedMessage* probe_deferred(const Envelope& pattern);
     UnexpectedMessage* take_deferred(const Envelope& pattern);
 

@@ -129,7 +129,8 @@ TEST(one_dead_nic_among_several_has_the_only_row_and_it_shows_the_failed_probe)
 TEST(nics_that_work_apart_but_not_together_have_a_row_that_says_why)
 {
     Cluster cluster(2, [](int k) {
-        return std::vector{rdma_nic("ib0", host_in(2, k), "mlx5_0"), rdma_nic("ib1", host_in(3, k), "mlx5_1")};
+        return std::vector{rdma_nic("ib0", host_in(2, k), "mlx5_0"),
+                           rdma_nic("ib1", host_in(3, k), "mlx5_1")};
     });
     cluster.probe_fault = [](const Cluster::Hop& hop) {
         return hop.source.interface != hop.target.interface ? std::optional(timeout_probe()) : std::nullopt;
@@ -139,7 +140,8 @@ TEST(nics_that_work_apart_but_not_together_have_a_row_that_says_why)
     EXPECT_CONTAINS(rows[0], "timed out");
 
     cluster.at(1, "ib0").strict_rp_filter = true;
-    expect_rows(cluster, {"verbs;ofi_rxm on ib0+ib1: rp_filter=1 drops traffic between their subnets", loopback_row});
+    expect_rows(cluster,
+                {"verbs;ofi_rxm on ib0+ib1: rp_filter=1 drops traffic between their subnets", loopback_row});
 }
 
 TEST(providers_that_the_site_denies_share_a_row)
