@@ -63,8 +63,8 @@ MPI_SOURCES = \
 	mpi/call/p2p/partitioned.cpp \
 	mpi/call/p2p/persistent.cpp \
 	mpi/call/p2p/requests.cpp \
-	mpi/call/p2p/send_receive.cpp \
-	mpi/call/p2p/send_receive.hpp \
+	mpi/call/p2p/send_recv_probe.cpp \
+	mpi/call/p2p/send_recv_probe.hpp \
 	mpi/call/p2p/sendrecv.cpp \
 	mpi/call/p2p/statuses.cpp \
 	mpi/call/rma/accesses.cpp \

@@ -3,7 +3,7 @@
 // Build it with `make contrib/bench/planning`. Each node has InfiniBand NICs and a management port.
 #include "planner/make_record.hpp"
 #include "planner/network_choice.hpp"
-#include "util/text.hpp"
+#include "util/parse_values.hpp"
 
 #include <fmt/core.h>
 

@@ -2,7 +2,7 @@
 //
 // Each count is shown beside its lower bound for any algorithm in which a rank sends one message at a time.
 #include "testsuite/unit/coll/cost_meter.hpp"
-#include "util/text.hpp"
+#include "util/parse_values.hpp"
 
 #include <fmt/core.h>
 

@@ -1,7 +1,7 @@
 #include "mpi/call/arguments.hpp"
 
 #include "mpi/call/data.hpp"
-#include "util/text.hpp"
+#include "util/parse_values.hpp"
 
 #include <bit>
 

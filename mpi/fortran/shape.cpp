@@ -5,7 +5,7 @@
 namespace moor::fortran {
 namespace {
 
-// 0 for a datatype whose items scope outside their own extents.
+// 0 for a datatype whose items extend outside their own extents.
 MPI_Aint self_contained_extent(MPI_Datatype item)
 {
     MPI_Aint lower_bound = 0;

@@ -19,7 +19,7 @@ struct Descriptor {
         std::ptrdiff_t extent() const { return upper_bound - lower_bound + 1; }
     };
 
-    // The version of one that Moor has made for a section whose elements are not whole elements apart.
+    // The `version` of a descriptor that Moor has built for strides that are no multiple of the element size.
     static constexpr int with_strides_in_bytes = -1;
 
     std::ptrdiff_t stride_in_bytes(int dimension) const;
@@ -39,7 +39,7 @@ bool is_contiguous(const Descriptor& array);
 
 class Shape {
 public:
-    // The array is not contiguous.
+    // The array must not be contiguous.
     explicit Shape(const Descriptor& array);
 
     MPI_Aint size() const;

@@ -1,7 +1,7 @@
 #include "mpi/object/communicator.hpp"
 
 #include "mpi/object/library.hpp"
-#include "util/text.hpp"
+#include "util/parse_values.hpp"
 
 namespace moor::mpi {
 namespace {
@@ -133,13 +133,9 @@ Ref<Info> Communicator::hints() const
     return defaults;
 }
 
-// Jobs may differ in MOOR_REPRODUCIBLE, but all members of a communicator must run the same algorithms.
 comm::Comm make_core(engine::Context context, Ref<const comm::Group> local, Ref<const comm::Group> remote)
 {
-    const runtime::Runtime& runtime = current_runtime();
-    const bool is_reproducible =
-        runtime.is_reproducible(*local) || (remote && runtime.is_reproducible(*remote));
-    return {current_engine(), context, std::move(local), std::move(remote), is_reproducible};
+    return current_runtime().make_comm(context, std::move(local), std::move(remote));
 }
 
 TracedComm::TracedComm(const comm::Comm& core) : core_(core)

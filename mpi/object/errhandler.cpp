@@ -5,8 +5,8 @@
 #include "mpi/object/error_codes.hpp"
 #include "mpi/object/events.hpp"
 #include "mpi/object/library.hpp"
+#include "util/parse_values.hpp"
 #include "util/settings.hpp"
-#include "util/text.hpp"
 
 namespace moor::mpi {
 namespace {

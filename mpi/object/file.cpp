@@ -1,7 +1,7 @@
 #include "mpi/object/file.hpp"
 
 #include "mpi/object/library.hpp"
-#include "util/text.hpp"
+#include "util/parse_values.hpp"
 #include "util/unicode.hpp"
 
 namespace moor::mpi {

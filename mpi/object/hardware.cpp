@@ -2,7 +2,7 @@
 
 #include "os/shared_library.hpp"
 #include "util/error.hpp"
-#include "util/text.hpp"
+#include "util/parse_values.hpp"
 
 #include <hwloc.h>
 

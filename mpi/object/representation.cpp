@@ -5,7 +5,7 @@
 #include "engine/lock.hpp"
 #include "mpi/object/failure.hpp"
 #include "mpi/object/type_contents.hpp"
-#include "util/text.hpp"
+#include "util/parse_values.hpp"
 
 #include <list>
 #include <map>

@@ -8,7 +8,7 @@
 namespace moor::mpi {
 
 // The constituent datatypes get their layouts from `layout_of_part`, which keeps them alive. So the same
-// contents give both the layout in memory and that in a file with another representation.
+// contents give either the memory layout or a file layout, such as that of external32.
 Ref<const datatype::Layout>
 build_layout(const TypeContents& contents,
              const std::function<const datatype::Layout&(Datatype&)>& layout_of_part);

@@ -3,7 +3,7 @@
 #include "os/host.hpp"
 #include "os/kernel_file.hpp"
 #include "util/error.hpp"
-#include "util/text.hpp"
+#include "util/parse_values.hpp"
 
 #include <linux/rtnetlink.h>
 #include <sys/socket.h>

@@ -30,7 +30,8 @@ struct LocalRank {
     os::EventLoop::Registration mpi_process_watch = {};
     rpc::Join request = {}; // kept while it is waiting
     CpuSet cpus = {};
-    std::vector<os::Descriptor> streams = {}; // its stdout and stderr, if it has passed them for child jobs
+    std::vector<os::Descriptor> streams =
+        {}; // its stdout and stderr, if it has sent them for jobs that it spawns
 
     // Whether the exit of its MPI process would be a failure.
     bool is_in_mpi() const { return state != State::absent && state != State::idle && state != State::left; }

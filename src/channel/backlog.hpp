@@ -1,7 +1,7 @@
 // Sends that wait for room, and the list of the peers that have something to send.
 #pragma once
 
-#include "channel/client.hpp"
+#include "channel/callbacks.hpp"
 #include "util/list.hpp"
 
 #include <vector>

@@ -9,7 +9,7 @@ namespace moor::channel {
 bool BulkTransfers::try_start(const LinkOp& op, link::BulkTag tag, std::span<std::byte> memory)
 {
     LinkOp* started = ops_.create(op);
-    if (!try_post(*started, 0, tag, memory)) {
+    if (!try_post(*started, /*rail=*/0, tag, memory)) {
         ops_.destroy(started);
         return false;
     }

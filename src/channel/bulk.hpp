@@ -1,7 +1,7 @@
 // Operations in which a link uses the client's memory in place: bulk transfers and zero-copy sends.
 #pragma once
 
-#include "channel/client.hpp"
+#include "channel/callbacks.hpp"
 #include "util/pool.hpp"
 
 namespace moor::channel {

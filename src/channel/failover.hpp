@@ -1,4 +1,5 @@
-// Polls the rails of a job that has several, and moves the channel from one generation to the next.
+// A rank's side of failover: polls the rails of a job that has several, and moves the channel from one
+// generation to the next. The hub decides when, in hub/failover_manager.hpp.
 //
 //   State    Event                                  Action
 //   working  a link throws, or data is lost         reports it to the hub, and halts

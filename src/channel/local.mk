@@ -4,9 +4,9 @@ src_libchannel_la_SOURCES = \
 	src/channel/backlog.hpp \
 	src/channel/bulk.cpp \
 	src/channel/bulk.hpp \
+	src/channel/callbacks.hpp \
 	src/channel/channel.cpp \
 	src/channel/channel.hpp \
-	src/channel/client.hpp \
 	src/channel/disconnect.hpp \
 	src/channel/drain.cpp \
 	src/channel/failover.cpp \

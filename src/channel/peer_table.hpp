@@ -1,7 +1,7 @@
 // Finds a Peer by its PeerId. A process that this one never communicates with has no Peer.
 #pragma once
 
-#include "channel/client.hpp"
+#include "channel/callbacks.hpp"
 #include "channel/job_table.hpp"
 #include "os/mapping.hpp"
 

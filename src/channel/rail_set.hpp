@@ -4,7 +4,7 @@
 // announcement of a new generation until Failover has reopened them.
 #pragma once
 
-#include "channel/client.hpp"
+#include "channel/callbacks.hpp"
 #include "channel/routes.hpp"
 
 #include <array>

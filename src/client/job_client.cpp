@@ -13,8 +13,8 @@
 #include "slurm/allocation.hpp"
 #include "util/error.hpp"
 #include "util/log.hpp"
+#include "util/parse_values.hpp"
 #include "util/safe_setenv.hpp"
-#include "util/text.hpp"
 
 namespace moor::client {
 namespace {

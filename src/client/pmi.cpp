@@ -5,9 +5,9 @@
 #include "slurm/allocation.hpp"
 #include "util/error.hpp"
 #include "util/log.hpp"
+#include "util/parse_values.hpp"
 #include "util/settings.hpp"
 #include "util/strings.hpp"
-#include "util/text.hpp"
 
 #include <poll.h>
 #include <sys/socket.h>

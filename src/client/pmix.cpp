@@ -3,8 +3,8 @@
 #include "os/host.hpp"
 #include "os/shared_library.hpp"
 #include "util/error.hpp"
+#include "util/parse_values.hpp"
 #include "util/strings.hpp"
-#include "util/text.hpp"
 
 #include <pmix.h>
 

@@ -3,7 +3,7 @@
 #include "cmd/moorctl_options.hpp"
 #include "doctor/run.hpp"
 #include "util/error.hpp"
-#include "util/text.hpp"
+#include "util/parse_values.hpp"
 
 namespace moor::cmd {
 namespace {

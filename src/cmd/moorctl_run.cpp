@@ -5,7 +5,7 @@
 #include "os/process.hpp"
 #include "src/rpc/installation.hpp"
 #include "util/error.hpp"
-#include "util/text.hpp"
+#include "util/parse_values.hpp"
 
 #include <sys/wait.h>
 

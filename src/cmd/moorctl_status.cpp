@@ -8,7 +8,7 @@
 #include "util/error.hpp"
 #include "util/hostlist.hpp"
 #include "util/log.hpp"
-#include "util/text.hpp"
+#include "util/parse_values.hpp"
 
 #include <sys/wait.h>
 

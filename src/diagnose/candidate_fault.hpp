@@ -6,7 +6,8 @@
 
 namespace moor::diagnose {
 
-// The candidate's known fault, or the diagnosis of its failed round. None if it has neither.
+// The candidate's known fault, or the diagnosis of its failed round of network probes. None if it has
+// neither.
 std::optional<plan::Finding> diagnose_candidate(const planner::NetworkChoice& choice,
                                                 const planner::Candidate& candidate);
 

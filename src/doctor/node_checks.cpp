@@ -7,8 +7,8 @@
 #include "os/sysfs.hpp"
 #include "plan/rxm_pools.hpp"
 #include "planner/score.hpp"
+#include "util/parse_values.hpp"
 #include "util/strings.hpp"
-#include "util/text.hpp"
 
 #include <fmt/core.h>
 #include <sys/resource.h>

@@ -2,8 +2,8 @@
 #include "doctor/node_checks.hpp"
 
 #include "slurm/scontrol.hpp"
+#include "util/parse_values.hpp"
 #include "util/strings.hpp"
-#include "util/text.hpp"
 
 #include <dlfcn.h>
 #include <fmt/core.h>

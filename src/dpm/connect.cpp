@@ -6,8 +6,8 @@
 #include "rpc/rank_env.hpp"
 #include "rpc/spawn_messages.hpp"
 #include "runtime/remote_jobs.hpp"
+#include "util/parse_values.hpp"
 #include "util/settings.hpp"
-#include "util/text.hpp"
 
 #include <sys/socket.h>
 

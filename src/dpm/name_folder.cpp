@@ -3,7 +3,7 @@
 #include "os/descriptor.hpp"
 #include "os/random.hpp"
 #include "util/error.hpp"
-#include "util/text.hpp"
+#include "util/parse_values.hpp"
 
 #include <fcntl.h>
 #include <unistd.h>

@@ -1,8 +1,8 @@
 #include "dpm/port_name.hpp"
 
 #include "util/error.hpp"
+#include "util/parse_values.hpp"
 #include "util/strings.hpp"
-#include "util/text.hpp"
 
 #include <charconv>
 #include <span>
@@ -73,7 +73,7 @@ std::string PortName::text() const
 
 std::string PortName::socket() const
 {
-    return fmt::format("moor/port/{:016x}", id);
+    return fmt::format("moor/mpi-port/{:016x}", id);
 }
 
 } // namespace moor::dpm

@@ -4,8 +4,8 @@
 #include "hosts/host_list.hpp"
 #include "hosts/text_file.hpp"
 #include "util/error.hpp"
+#include "util/parse_values.hpp"
 #include "util/strings.hpp"
-#include "util/text.hpp"
 
 #include <sys/utsname.h>
 

@@ -5,8 +5,8 @@
 //   round       local step                                           when
 //   addresses   listens for a segment, and contributes its address   always
 //   addresses   opens a network, if the groups need one              until every member has one
-//   plain       each node's first process sends out a new segment    if the groups span jobs
-//   plain       maps that segment                                    if the groups span jobs
+//   status      each node's first process sends out a new segment    if the groups span jobs
+//   status      maps that segment                                    if the groups span jobs
 //   last        adds the other processes to the engine               always
 #include "dpm/wireup.hpp"
 
@@ -70,7 +70,7 @@ public:
     comm::Comm run();
 
 private:
-    enum class Round { addresses, plain, last };
+    enum class Round { addresses, status, last };
 
     void run_round(Round round, const std::function<void()>& step);
     Contribution run_step(Round round, const std::function<void()>& step);
@@ -99,7 +99,7 @@ private:
     engine::Context context_;
 
     os::Descriptor segment_listener_;
-    std::vector<const ProcessAddress*> local_peers_; // with this process; empty if all are of its job
+    std::vector<const ProcessAddress*> local_peers_; // itself included; empty if none is of another job
     bool has_new_local_peers_ = false;
     std::unique_ptr<link::shm::Endpoint> endpoint_;
 };
@@ -123,8 +123,8 @@ comm::Comm InterJobWireup::run()
     runtime::RemoteJobs& remote_jobs = runtime_.remote_jobs();
     if (spans_jobs) {
         find_local_peers();
-        run_round(Round::plain, [&] { send_segment(); });
-        run_round(Round::plain, [&] { receive_segment(); });
+        run_round(Round::status, [&] { send_segment(); });
+        run_round(Round::status, [&] { receive_segment(); });
     }
     run_round(Round::last, [&] {
         for (const ProcessAddress& member : members_) {

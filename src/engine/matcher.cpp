@@ -5,10 +5,10 @@
 namespace moor::engine {
 namespace {
 
-Envelope with_wildcards(Envelope envelope, Shape shape)
+Envelope with_wildcards(Envelope envelope, WildcardMask mask)
 {
-    envelope.source = (shape & 1) != 0 ? any_source : envelope.source;
-    envelope.tag = (shape & 2) != 0 ? any_tag : envelope.tag;
+    envelope.source = (mask & 1) != 0 ? any_source : envelope.source;
+    envelope.tag = (mask & 2) != 0 ? any_tag : envelope.tag;
     return envelope;
 }
 
@@ -20,9 +20,9 @@ QueueTable::Slot Matcher::find_earliest(const Envelope& envelope)
         return *slot != nullptr ? static_cast<Transfer*>(*slot)->order : UINT64_MAX;
     };
     QueueTable::Slot earliest = posted_.find(envelope);
-    for (Shape shape = 1; shape < shapes; shape++) {
-        if (posted_by_shape_[shape] != 0) {
-            const QueueTable::Slot slot = posted_.find(with_wildcards(envelope, shape));
+    for (WildcardMask mask = 1; mask < wildcard_masks; mask++) {
+        if (posted_by_mask_[mask] != 0) {
+            const QueueTable::Slot slot = posted_.find(with_wildcards(envelope, mask));
             earliest = order_at(slot) < order_at(earliest) ? slot : earliest;
         }
     }
@@ -34,9 +34,9 @@ void Matcher::store(UnexpectedMessage& message)
     arrivals_.push_back(message);
     messages_.push(message);
     message_count_++;
-    for (Shape shape = 1; shape < shapes; shape++) {
-        if (has_aliases_[shape]) {
-            add_alias(message, shape);
+    for (WildcardMask mask = 1; mask < wildcard_masks; mask++) {
+        if (has_aliases_[mask]) {
+            add_alias(message, mask);
         }
     }
 }
@@ -56,10 +56,10 @@ void Matcher::remove(UnexpectedMessage& message)
     }
 }
 
-void Matcher::add_alias(UnexpectedMessage& message, Shape shape)
+void Matcher::add_alias(UnexpectedMessage& message, WildcardMask mask)
 {
     UnexpectedMessage::Alias* alias = alias_pool_.create();
-    alias->envelope = with_wildcards(message.envelope, shape);
+    alias->envelope = with_wildcards(message.envelope, mask);
     alias->message = &message;
     alias->next = std::exchange(message.aliases, alias);
     aliases_.push(*alias);
@@ -67,17 +67,17 @@ void Matcher::add_alias(UnexpectedMessage& message, Shape shape)
 
 UnexpectedMessage* Matcher::search(const Envelope& pattern)
 {
-    const Shape shape = shape_of(pattern);
-    if (with_wildcards(arrivals_.first()->envelope, shape) == pattern) {
+    const WildcardMask mask = wildcards_of(pattern);
+    if (with_wildcards(arrivals_.first()->envelope, mask) == pattern) {
         return arrivals_.first(); // a program that takes messages as they came never needs aliases
     }
-    if (shape == 0) {
+    if (mask == 0) {
         return static_cast<UnexpectedMessage*>(*messages_.find(pattern));
     }
-    if (!std::exchange(has_aliases_[shape], true)) {
+    if (!std::exchange(has_aliases_[mask], true)) {
         for (UnexpectedMessage* message = arrivals_.first(); message != nullptr;
              message = arrivals_.after(*message)) {
-            add_alias(*message, shape);
+            add_alias(*message, mask);
         }
     }
     const auto* alias = static_cast<UnexpectedMessage::Alias*>(*aliases_.find(pattern));

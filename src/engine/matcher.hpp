@@ -9,10 +9,10 @@
 namespace moor::engine {
 
 // Which fields of an envelope are wildcards: bit 0 for the source, bit 1 for the tag.
-using Shape = unsigned;
-constexpr Shape shapes = 4;
+using WildcardMask = unsigned;
+constexpr WildcardMask wildcard_masks = 4;
 
-inline Shape shape_of(const Envelope& pattern)
+inline WildcardMask wildcards_of(const Envelope& pattern)
 {
     return (pattern.source == any_source ? 1 : 0) | (pattern.tag == any_tag ? 2 : 0);
 }
@@ -95,31 +95,31 @@ public:
 
     void for_each_receive(auto visit) const { posted_.for_each(visit); }
     bool has_receives() const { return !posted_.empty(); }
-    long receive_count() const { return posted_by_shape_[0] + posted_wildcards_; }
+    long receive_count() const { return posted_by_mask_[0] + posted_wildcards_; }
     long message_count() const { return message_count_; }
 
 private:
     void count_posted(const Transfer& receive, long change)
     {
-        const Shape shape = shape_of(receive.envelope);
-        posted_by_shape_[shape] += change;
-        posted_wildcards_ += shape != 0 ? change : 0;
+        const WildcardMask mask = wildcards_of(receive.envelope);
+        posted_by_mask_[mask] += change;
+        posted_wildcards_ += mask != 0 ? change : 0;
     }
 
     QueueTable::Slot find_earliest(const Envelope& envelope);
     UnexpectedMessage* search(const Envelope& pattern);
-    void add_alias(UnexpectedMessage& message, Shape shape);
+    void add_alias(UnexpectedMessage& message, WildcardMask mask);
 
     QueueTable posted_;
     std::uint64_t next_order_ = 0;
     long posted_wildcards_ = 0;
-    std::array<long, shapes> posted_by_shape_ = {};
+    std::array<long, wildcard_masks> posted_by_mask_ = {};
 
     List<UnexpectedMessage, UnexpectedMessage> arrivals_;
     long message_count_ = 0;
     QueueTable messages_;
     QueueTable aliases_;
-    std::array<bool, shapes> has_aliases_ = {}; // only for shapes that the program has searched with
+    std::array<bool, wildcard_masks> has_aliases_ = {}; // only for masks that the program has used
     Pool<UnexpectedMessage::Alias> alias_pool_;
 };
 

@@ -1,8 +1,8 @@
 #include "hosts/binding_options.hpp"
 
 #include "util/error.hpp"
+#include "util/parse_values.hpp"
 #include "util/strings.hpp"
-#include "util/text.hpp"
 
 namespace moor::hosts {
 namespace {

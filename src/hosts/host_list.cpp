@@ -3,8 +3,8 @@
 #include "hosts/text_file.hpp"
 #include "util/error.hpp"
 #include "util/ip_address.hpp"
+#include "util/parse_values.hpp"
 #include "util/strings.hpp"
-#include "util/text.hpp"
 
 #include <algorithm>
 #include <iterator>

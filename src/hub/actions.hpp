@@ -1,5 +1,6 @@
 // The output of the hub's state machines. They do no I/O, start no timer and print nothing themselves: each
-// event appends to a list of actions. In a job the Driver carries those out, and in a unit test a simulator.
+// event appends to a list of actions. In a job the ActionExecutor carries those out, and in a unit test a
+// simulator.
 #pragma once
 
 #include "plan/routing.hpp"

@@ -36,7 +36,7 @@ void Cancellation::on_agent_joined(Rank ranks)
     ranks_ += ranks;
 }
 
-void Cancellation::note_launcher_signal(int number, Instant now)
+void Cancellation::on_launcher_signal(int number, Instant now)
 {
     launcher_signal_ = {number, now};
 }

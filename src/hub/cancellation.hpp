@@ -35,7 +35,7 @@ public:
     void count_late_signals() { counts_late_signals_ = true; }
 
     void on_agent_joined(Rank ranks);
-    void note_launcher_signal(int number, Instant now = Clock::now());
+    void on_launcher_signal(int number, Instant now);
     void on_agent_signal(Rank first_rank, int number, Instant now);
     void on_rank_died(Rank rank, std::optional<int> wait_status, Instant now);
     void on_agent_lost(const std::vector<Rank>& ranks, Instant now);
@@ -49,7 +49,7 @@ public:
     bool is_pending() const { return is_pending_; }
 
     // The message for the job, if the launcher, most agents or most ranks have had this signal.
-    std::optional<std::string> explain_signal(int number, Instant now = Clock::now()) const;
+    std::optional<std::string> explain_signal(int number, Instant now) const;
 
 private:
     struct SignalEvent {

@@ -2,7 +2,7 @@
 
 #include "util/error.hpp"
 #include "util/hostlist.hpp"
-#include "util/text.hpp"
+#include "util/parse_values.hpp"
 
 #include <algorithm>
 #include <iterator>

@@ -38,9 +38,9 @@ Hub::Hub(os::EventLoop& loop, const rpc::HubContact& contact)
           loop, agents_,
           {[this](int status, const std::string& text) { end_for_spawned_job(status, text); },
            [this](const rpc::TaskEnded& task) { first_failure_ = first_failure_.value_or(task); }}),
-      driver_(loop, agents_,
-              {[this](const Timer&) { cancellation_.on_timer(Clock::now()); },
-               [this](const action::EndJob& job) { end(job.status, job.text, job.status_is_known); }})
+      executor_(loop, agents_,
+                {[this](const Timer&) { cancellation_.on_timer(Clock::now()); },
+                 [this](const action::EndJob& job) { end(job.status, job.text, job.status_is_known); }})
 {
 }
 
@@ -77,7 +77,7 @@ void Hub::end_unless_cancelled(Cancellation::Failure failure)
     if (run_) {
         run_->pause_monitors();
     }
-    driver_.handle([&] { cancellation_.on_failure(std::move(failure), Clock::now()); });
+    executor_.handle([&] { cancellation_.on_failure(std::move(failure), Clock::now()); });
 }
 
 void Hub::end_for_spawned_job(int status, const std::string& text)
@@ -163,7 +163,7 @@ void Hub::on_agent_left(Node& node)
         if (lost_node_ == nullptr || !in_fence_.contains(&node)) {
             lost_node_ = &node;
         }
-        driver_.handle([&] { cancellation_.on_agent_lost(node.hello.ranks, Clock::now()); });
+        executor_.handle([&] { cancellation_.on_agent_lost(node.hello.ranks, Clock::now()); });
         end_if_needed_rank_is_gone();
     }
     if (!ending_ && run_) {
@@ -256,7 +256,7 @@ void Hub::on_late_ranks(const std::vector<Rank>& ranks)
 
 void Hub::on_rank_died(Rank rank)
 {
-    driver_.handle([&] { cancellation_.on_rank_died(rank, std::nullopt, Clock::now()); });
+    executor_.handle([&] { cancellation_.on_rank_died(rank, std::nullopt, Clock::now()); });
     if (!dead_rank_) {
         dead_rank_ = rank;
         if (run_) {
@@ -271,7 +271,7 @@ void Hub::on_rank_died(Rank rank)
 void Hub::on_task_ended(const rpc::TaskEnded& task)
 {
     if (task.wait_status.value_or(0) != 0) {
-        driver_.handle([&] { cancellation_.on_rank_died(task.rank, task.wait_status, Clock::now()); });
+        executor_.handle([&] { cancellation_.on_rank_died(task.rank, task.wait_status, Clock::now()); });
     }
     if (!first_failure_ && task.wait_status.value_or(0) != 0) {
         first_failure_ = task;

@@ -2,9 +2,9 @@
 // decides when the job has failed. Only the hub prints for the job, so that every message appears once.
 #pragma once
 
+#include "hub/action_executor.hpp"
 #include "hub/agent_table.hpp"
 #include "hub/cancellation.hpp"
-#include "hub/driver.hpp"
 #include "hub/run.hpp"
 #include "hub/spawn_manager.hpp"
 
@@ -77,8 +77,8 @@ private:
     os::EventLoop& loop_;
     AgentTable agents_;
     SpawnManager spawn_manager_;
-    Driver driver_; // for the Cancellation; each Run has its own
-    Cancellation cancellation_{driver_.actions()};
+    ActionExecutor executor_; // for the Cancellation; each Run has its own
+    Cancellation cancellation_{executor_.actions()};
     std::string* end_message_ = nullptr;
     bool uses_pmix_ = false; // not every agent reached the hub, so the ranks meet through PMIx
 

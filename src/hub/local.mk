@@ -1,5 +1,7 @@
 noinst_LTLIBRARIES += src/libhub.la
 src_libhub_la_SOURCES = \
+	src/hub/action_executor.cpp \
+	src/hub/action_executor.hpp \
 	src/hub/actions.hpp \
 	src/hub/agent_table.cpp \
 	src/hub/agent_table.hpp \
@@ -11,8 +13,6 @@ src_libhub_la_SOURCES = \
 	src/hub/daemon.hpp \
 	src/hub/disabled_ports.cpp \
 	src/hub/disabled_ports.hpp \
-	src/hub/driver.cpp \
-	src/hub/driver.hpp \
 	src/hub/failover_manager.cpp \
 	src/hub/failover_manager.hpp \
 	src/hub/failover_text.cpp \

@@ -6,7 +6,9 @@ namespace moor::hub {
 
 std::optional<PathQueue::Batch> PathQueue::next_batch() const
 {
-    const auto first = std::ranges::min_element(waiting_, {}, [](const auto& entry) { return entry.second; });
+    // By node before rail, so that a stream of reports about one rail does not hold up the others.
+    const auto first = std::ranges::min_element(
+        waiting_, {}, [](const auto& entry) { return std::pair(entry.second, entry.first.path.from); });
     if (first == waiting_.end()) {
         return std::nullopt;
     }

@@ -157,7 +157,7 @@ std::optional<ProbeOutcome> ProbeScheduler::receive(NodeId node, const rpc::Fram
     if (is_for_failover(outcome.purpose)) {
         return outcome;
     }
-    judge_essential_paths(outcome, now);
+    evaluate_essential_paths(outcome, now);
     return std::nullopt;
 }
 
@@ -190,7 +190,7 @@ ProbeOutcome ProbeScheduler::collect_outcome() const
     return outcome;
 }
 
-void ProbeScheduler::judge_essential_paths(const ProbeOutcome& outcome, Instant now)
+void ProbeScheduler::evaluate_essential_paths(const ProbeOutcome& outcome, Instant now)
 {
     for (const auto& [node, detail] : outcome.failed_trials) {
         warn_of_failed_trial(node, detail);
@@ -215,14 +215,14 @@ void ProbeScheduler::judge_essential_paths(const ProbeOutcome& outcome, Instant 
     std::set<NodeId> judged;
     for (const plan::FailedProbe& probe : outcome.failed_probes) {
         if (was_tested && judged.insert(probe.path.from).second) {
-            judge_failed_probe(probe);
+            evaluate_failed_probe(probe);
         }
     }
 }
 
 // A fault that the HealthMonitor has seen explains the failure, and is left to it. A first use may fall into
 // a link flap that is too short for heartbeats to notice, so it gets a second chance.
-void ProbeScheduler::judge_failed_probe(const plan::FailedProbe& probe)
+void ProbeScheduler::evaluate_failed_probe(const plan::FailedProbe& probe)
 {
     const Duration span = current_->round.spec().timeout + first_use_timeout;
     if (health_.had_fault_within(probe.path.from, span) || health_.had_fault_within(probe.path.to, span)) {

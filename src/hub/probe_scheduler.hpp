@@ -90,8 +90,8 @@ private:
     void start_if_idle();
     void start(ProbeTask task);
     ProbeOutcome collect_outcome() const;
-    void judge_essential_paths(const ProbeOutcome& outcome, Instant now);
-    void judge_failed_probe(const plan::FailedProbe& probe);
+    void evaluate_essential_paths(const ProbeOutcome& outcome, Instant now);
+    void evaluate_failed_probe(const plan::FailedProbe& probe);
     void warn_of_failed_trial(NodeId node, const std::string& detail);
 
     const ProvedNetwork& network_;

@@ -10,15 +10,16 @@ namespace moor::hub {
 Run::Run(os::EventLoop& loop, AgentTable& agents, Duration agent_wait,
          std::function<void(const rpc::Hang&)> report_hang)
     : agents_(agents),
-      driver_(loop, agents,
-              {.on_timer = std::bind_front(&Run::on_timer, this),
-               .end_job = [](const action::EndJob& end) { fail("{}", end.text); },
-               .report_hang = std::move(report_hang),
-               .reply_with_status = std::bind_front(&Run::reply_with_status, this)}),
-      wireup_(agents.layout(), agent_wait, driver_.actions()),
-      hang_detector_(agents.layout(), driver_.actions()),
-      status_server_(loop, rpc::StatusServer::hub_label(getpid()),
-                     [this] { driver_.handle([this] { hang_detector_.on_status_request(std::nullopt); }); }),
+      executor_(loop, agents,
+                {.on_timer = std::bind_front(&Run::on_timer, this),
+                 .end_job = [](const action::EndJob& end) { fail("{}", end.text); },
+                 .report_hang = std::move(report_hang),
+                 .reply_with_status = std::bind_front(&Run::reply_with_status, this)}),
+      wireup_(agents.layout(), agent_wait, executor_.actions()),
+      hang_detector_(agents.layout(), executor_.actions()),
+      status_server_(
+          loop, rpc::StatusServer::hub_label(getpid()),
+          [this] { executor_.handle([this] { hang_detector_.on_status_request(std::nullopt); }); }),
       status_serial_(os::random_number())
 {
 }
@@ -26,8 +27,8 @@ Run::Run(os::EventLoop& loop, AgentTable& agents, Duration agent_wait,
 // Two events, so that the plan is on its way before the monitors are set up.
 void Run::receive(NodeId node, const rpc::Frame& frame)
 {
-    driver_.handle([&] { dispatch(node, frame); });
-    driver_.handle([this] { hand_over_from_wireup(); });
+    executor_.handle([&] { dispatch(node, frame); });
+    executor_.handle([this] { hand_over_from_wireup(); });
 }
 
 void Run::dispatch(NodeId node, const rpc::Frame& frame)
@@ -35,7 +36,7 @@ void Run::dispatch(NodeId node, const rpc::Frame& frame)
     switch (frame.kind) {
     case rpc::Kind::warning:
         if (!std::exchange(has_printed_warning_, true)) {
-            driver_.actions().report(frame.as<rpc::Warning>().text);
+            executor_.actions().report(frame.as<rpc::Warning>().text);
         }
         return;
     case rpc::Kind::stalled:
@@ -55,7 +56,7 @@ void Run::dispatch(NodeId node, const rpc::Frame& frame)
 void Run::hand_over_from_wireup()
 {
     if (wireup_.network() && !monitors_) {
-        monitors_.emplace(*wireup_.network(), driver_.actions(), Clock::now());
+        monitors_.emplace(*wireup_.network(), executor_.actions(), Clock::now());
     }
     if (const std::optional<rpc::Packet> address_table = wireup_.take_address_table()) {
         monitors_->release_ranks(*address_table);
@@ -77,14 +78,14 @@ void Run::on_timer(const Timer& timer)
 void Run::pause_monitors()
 {
     if (monitors_) {
-        driver_.handle([this] { monitors_->pause(); });
+        executor_.handle([this] { monitors_->pause(); });
     }
 }
 
 void Run::resume_monitors()
 {
     if (monitors_) {
-        driver_.handle([this] { monitors_->resume(); });
+        executor_.handle([this] { monitors_->resume(); });
     }
 }
 

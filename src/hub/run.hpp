@@ -3,8 +3,8 @@
 // throughout.
 #pragma once
 
+#include "hub/action_executor.hpp"
 #include "hub/agent_table.hpp"
-#include "hub/driver.hpp"
 #include "hub/hang_detector.hpp"
 #include "hub/network_monitors.hpp"
 #include "hub/wireup.hpp"
@@ -36,7 +36,7 @@ private:
     void reply_with_status(action::ReplyWithStatus reply);
 
     AgentTable& agents_;
-    Driver driver_;
+    ActionExecutor executor_;
     Wireup wireup_;
     std::optional<NetworkMonitors> monitors_; // once a network is proved
     HangDetector hang_detector_;

@@ -1,7 +1,7 @@
 #include "mpiexec/job.hpp"
 
 #include "hub/hub.hpp"
-#include "mpiexec/exports.hpp"
+#include "mpiexec/env_forwarding.hpp"
 #include "mpiexec/local_job.hpp"
 #include "mpiexec/proxy_set.hpp"
 #include "os/host.hpp"
@@ -277,7 +277,7 @@ void Job::on_signal()
     const bool came_from_terminal = signal.ssi_code == SI_KERNEL && number != SIGHUP;
     limits_final_output_ = limits_final_output_ || is_fatal;
     if (is_fatal) {
-        hub_.cancellation().note_launcher_signal(number);
+        hub_.cancellation().on_launcher_signal(number, Clock::now());
     }
     if ((number == SIGINT && interrupt_deadline_) ||
         (is_fatal && (!is_running() || (proxies_ && !proxies_->have_all_connected())))) {
@@ -330,7 +330,7 @@ int Job::status()
     const int status = task ? task->wait_status.value_or(0) : 0;
     if (task && WIFSIGNALED(status) && WTERMSIG(status) != SIGINT && WTERMSIG(status) != SIGPIPE) {
         report(hub_.cancellation()
-                   .explain_signal(WTERMSIG(status))
+                   .explain_signal(WTERMSIG(status), Clock::now())
                    .value_or(fmt::format("rank {} {}", task->rank, os::describe_wait_status(status))));
     }
     return status == 0 && has_lost_output_ ? 1 : os::exit_status_of(status);

@@ -1,7 +1,7 @@
 #include "mpiexec/layout.hpp"
 
 #include "util/error.hpp"
-#include "util/text.hpp"
+#include "util/parse_values.hpp"
 
 #include <map>
 

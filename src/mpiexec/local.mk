@@ -1,7 +1,7 @@
 noinst_LTLIBRARIES += src/libmpiexec.la
 src_libmpiexec_la_SOURCES = \
-	src/mpiexec/exports.cpp \
-	src/mpiexec/exports.hpp \
+	src/mpiexec/env_forwarding.cpp \
+	src/mpiexec/env_forwarding.hpp \
 	src/mpiexec/job.cpp \
 	src/mpiexec/job.hpp \
 	src/mpiexec/layout.cpp \

@@ -4,10 +4,10 @@
 #include "hosts/text_file.hpp"
 #include "mpiexec/option_table.hpp"
 #include "util/error.hpp"
+#include "util/parse_values.hpp"
 #include "util/settings.hpp"
 #include "util/spelling.hpp"
 #include "util/strings.hpp"
-#include "util/text.hpp"
 
 #include <getopt.h>
 

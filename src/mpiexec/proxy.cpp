@@ -1,13 +1,13 @@
 #include "mpiexec/proxy.hpp"
 
-#include "mpiexec/exports.hpp"
+#include "mpiexec/env_forwarding.hpp"
 #include "mpiexec/local_job.hpp"
 #include "os/host.hpp"
 #include "rpc/hub_connection.hpp"
 #include "rpc/rank_env.hpp"
 #include "slurm/allocation.hpp"
 #include "util/error.hpp"
-#include "util/text.hpp"
+#include "util/parse_values.hpp"
 
 #include <fcntl.h>
 

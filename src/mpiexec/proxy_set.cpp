@@ -1,6 +1,6 @@
 #include "mpiexec/proxy_set.hpp"
 
-#include "mpiexec/exports.hpp"
+#include "mpiexec/env_forwarding.hpp"
 #include "os/host.hpp"
 #include "os/port_lock.hpp"
 #include "os/tcp_socket.hpp"

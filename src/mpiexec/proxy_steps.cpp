@@ -2,8 +2,8 @@
 
 #include "hosts/host_list.hpp"
 #include "slurm/scontrol.hpp"
+#include "util/parse_values.hpp"
 #include "util/strings.hpp"
-#include "util/text.hpp"
 
 #include <fmt/core.h>
 

@@ -1,7 +1,7 @@
 #include "os/cpu_quota.hpp"
 
 #include "os/kernel_file.hpp"
-#include "util/text.hpp"
+#include "util/parse_values.hpp"
 
 #include <algorithm>
 #include <limits>

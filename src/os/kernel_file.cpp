@@ -1,7 +1,7 @@
 #include "os/kernel_file.hpp"
 
 #include "os/descriptor.hpp"
-#include "util/text.hpp"
+#include "util/parse_values.hpp"
 
 #include <fcntl.h>
 

@@ -4,7 +4,7 @@
 #include "os/kernel_file.hpp"
 #include "os/thread.hpp"
 #include "util/error.hpp"
-#include "util/text.hpp"
+#include "util/parse_values.hpp"
 
 #include <dirent.h>
 #include <fcntl.h>

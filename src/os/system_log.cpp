@@ -2,9 +2,9 @@
 
 #include "os/descriptor.hpp"
 #include "util/log.hpp"
+#include "util/parse_values.hpp"
 #include "util/settings.hpp"
 #include "util/strings.hpp"
-#include "util/text.hpp"
 #include "util/unicode.hpp"
 
 #include <fmt/core.h>

@@ -3,7 +3,7 @@
 #include "plan/policy_sources.hpp"
 #include "plan/policy_table.hpp"
 #include "util/error.hpp"
-#include "util/text.hpp"
+#include "util/parse_values.hpp"
 #include "util/unicode.hpp"
 
 #include <map>

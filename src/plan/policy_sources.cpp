@@ -1,9 +1,9 @@
 #include "plan/policy_sources.hpp"
 
+#include "util/parse_values.hpp"
 #include "util/settings.hpp"
 #include "util/spelling.hpp"
 #include "util/strings.hpp"
-#include "util/text.hpp"
 #include "util/unicode.hpp"
 
 #include <fmt/core.h>

@@ -1,8 +1,8 @@
 #include "plan/policy_table.hpp"
 
+#include "util/parse_values.hpp"
 #include "util/settings.hpp"
 #include "util/strings.hpp"
-#include "util/text.hpp"
 
 #include <fmt/core.h>
 

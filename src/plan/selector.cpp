@@ -1,8 +1,8 @@
 #include "plan/selector.hpp"
 
 #include "util/error.hpp"
+#include "util/parse_values.hpp"
 #include "util/strings.hpp"
-#include "util/text.hpp"
 
 #include <fnmatch.h>
 
@@ -119,7 +119,7 @@ bool glob_matches(const std::string& pattern, const std::string& name)
     return !name.empty() && fnmatch(pattern.c_str(), name.c_str(), FNM_CASEFOLD) == 0;
 }
 
-bool term_names(const std::string& term, const Interface& interface)
+bool term_matches(const std::string& term, const Interface& interface)
 {
     const auto& device = interface.device;
     return glob_matches(term, interface.name) ||
@@ -142,8 +142,8 @@ PolicyMatch match_selector(const Selector& selector, bool denied, Matches matche
     }
     const auto wanted = first_term(selector.wanted, matches);
     if (!first_term(selector.excluded, matches) && (wanted || selector.wanted.empty())) {
-        const bool is_the_rest = wanted > 0 && selector.wanted[*wanted] == "*";
-        return {Verdict::allowed, is_the_rest ? PolicyMatch::unlisted : wanted.value_or(0)};
+        const bool matched_wildcard = wanted > 0 && selector.wanted[*wanted] == "*";
+        return {Verdict::allowed, matched_wildcard ? PolicyMatch::unlisted : wanted.value_or(0)};
     }
     return selector.preference_only ? PolicyMatch{Verdict::allowed, PolicyMatch::unlisted}
                                     : PolicyMatch{Verdict::unselected};
@@ -154,7 +154,7 @@ PolicyMatch match_address(const Interface& interface, const IpAddress& address, 
 {
     const auto matches = [&](const std::string& term) {
         const auto subnet = IpAddress::parse(term);
-        return subnet ? subnet->contains(address) : term_names(term, interface);
+        return subnet ? subnet->contains(address) : term_matches(term, interface);
     };
     const bool denied =
         (deny.wanted.empty() ? !deny.empty() : first_term(deny.wanted, matches).has_value()) &&

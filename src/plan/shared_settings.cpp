@@ -1,6 +1,6 @@
 #include "plan/shared_settings.hpp"
 
-#include "util/text.hpp"
+#include "util/parse_values.hpp"
 #include "util/unicode.hpp"
 
 #include <fmt/core.h>

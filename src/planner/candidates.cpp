@@ -1,6 +1,6 @@
 #include "planner/candidates.hpp"
 
-#include "planner/obstacles.hpp"
+#include "planner/provider_prechecks.hpp"
 #include "util/hostlist.hpp"
 #include "util/strings.hpp"
 

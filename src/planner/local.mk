@@ -12,8 +12,8 @@ src_libplanner_la_SOURCES = \
 	src/planner/networks.hpp \
 	src/planner/nic_assignment.cpp \
 	src/planner/nic_assignment.hpp \
-	src/planner/obstacles.cpp \
-	src/planner/obstacles.hpp \
+	src/planner/provider_prechecks.cpp \
+	src/planner/provider_prechecks.hpp \
 	src/planner/rejection.cpp \
 	src/planner/rejection.hpp \
 	src/planner/score.cpp \

@@ -1,7 +1,7 @@
 #include "rpc/task_variables.hpp"
 
 #include "rpc/rank_env.hpp"
-#include "util/text.hpp"
+#include "util/parse_values.hpp"
 
 #include <sys/stat.h>
 

@@ -11,8 +11,8 @@
 #include "runtime/routes.hpp"
 #include "util/cpu_vendor.hpp"
 #include "util/log.hpp"
+#include "util/parse_values.hpp"
 #include "util/settings.hpp"
-#include "util/text.hpp"
 
 #include <algorithm>
 #include <thread>

@@ -49,7 +49,6 @@ public:
     // A communicator of these groups, which is reproducible if any member has MOOR_REPRODUCIBLE on.
     comm::Comm make_comm(engine::Context context, Ref<const comm::Group> local,
                          Ref<const comm::Group> remote = nullptr);
-    bool is_reproducible(const comm::Group& group) const;
 
     // For dynamic processes. A singleton starts its agent on the first call of `agent_socket`.
     const std::string& agent_socket();
@@ -64,6 +63,7 @@ public:
     ~Runtime();
 
 private:
+    bool is_reproducible(const comm::Group& group) const;
     Runtime();
 
     void open();

@@ -3,8 +3,8 @@
 #include "os/affinity.hpp"
 #include "os/kernel_file.hpp"
 #include "os/port_lock.hpp"
+#include "util/parse_values.hpp"
 #include "util/strings.hpp"
-#include "util/text.hpp"
 
 #include <fmt/core.h>
 #include <unistd.h>

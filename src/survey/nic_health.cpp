@@ -2,7 +2,7 @@
 
 #include "os/kernel_file.hpp"
 #include "util/error.hpp"
-#include "util/text.hpp"
+#include "util/parse_values.hpp"
 
 #include <fcntl.h>
 

@@ -5,7 +5,7 @@
 #include "os/sysfs.hpp"
 #include "survey/sources.hpp"
 
-#include "util/text.hpp"
+#include "util/parse_values.hpp"
 
 #include <fmt/core.h>
 #include <unistd.h>

@@ -1,7 +1,7 @@
 #include "survey/slurm_conf.hpp"
 
+#include "util/parse_values.hpp"
 #include "util/strings.hpp"
-#include "util/text.hpp"
 
 #include <fmt/core.h>
 #include <glob.h>

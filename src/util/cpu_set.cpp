@@ -1,8 +1,8 @@
 #include "util/cpu_set.hpp"
 
 #include "util/hostlist.hpp"
+#include "util/parse_values.hpp"
 #include "util/strings.hpp"
-#include "util/text.hpp"
 
 #include <algorithm>
 #include <bit>

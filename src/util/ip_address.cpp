@@ -1,7 +1,7 @@
 #include "util/ip_address.hpp"
 
 #include "util/error.hpp"
-#include "util/text.hpp"
+#include "util/parse_values.hpp"
 
 #include <arpa/inet.h>
 #include <netinet/in.h>

@@ -19,6 +19,8 @@ src_libutil_la_SOURCES = \
 	src/util/list.hpp \
 	src/util/log.cpp \
 	src/util/log.hpp \
+	src/util/parse_values.cpp \
+	src/util/parse_values.hpp \
 	src/util/pool.hpp \
 	src/util/ref.hpp \
 	src/util/report_queue.hpp \
@@ -30,8 +32,6 @@ src_libutil_la_SOURCES = \
 	src/util/spelling.hpp \
 	src/util/strings.cpp \
 	src/util/strings.hpp \
-	src/util/text.cpp \
-	src/util/text.hpp \
 	src/util/unicode.cpp \
 	src/util/unicode.hpp
 

@@ -1,8 +1,8 @@
 #include "util/settings.hpp"
 
 #include "util/error.hpp"
+#include "util/parse_values.hpp"
 #include "util/safe_setenv.hpp"
-#include "util/text.hpp"
 #include "util/unicode.hpp"
 
 #include <cstdlib>

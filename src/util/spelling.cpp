@@ -1,6 +1,6 @@
 #include "util/spelling.hpp"
 
-#include "util/text.hpp"
+#include "util/parse_values.hpp"
 #include "util/unicode.hpp"
 
 #include <algorithm>

@@ -1,6 +1,7 @@
 """Spawning, ports and names on one machine. programs/dynamic.c has the scenes, and checks the data itself."""
 
 import os
+import socket
 import subprocess
 
 import pytest
@@ -156,3 +157,18 @@ def test_jobs_on_different_providers_are_told_so(start):
     client = start(1, "call", "disconnect", server.stdout.readline(), MOOR_PROVIDER="^udp")
     for status, _, errors in (finish(client), finish(server)):
         assert status != 0 and "the jobs use different networks" in errors and "udp;ofi_rxd" in errors
+
+
+def test_programs_of_the_two_binary_interfaces_join_over_a_socket(program):
+    binaries = [program("testsuite/mpi/programs/dynamic.c", abi=abi) for abi in ("mpich", "standard")]
+    jobs = []
+    try:
+        for binary, end in zip(binaries, socket.socketpair()):
+            with end:
+                jobs.append(subprocess.Popen([binary, "join_socket", str(end.fileno())], text=True,
+                                             pass_fds=[end.fileno()], env={**os.environ, **LOCAL},
+                                             stdout=subprocess.PIPE, stderr=subprocess.PIPE))
+        assert [finish(job) for job in jobs] == [(0, [], "")] * 2
+    finally:
+        for job in jobs:
+            job.kill()

@@ -371,7 +371,7 @@ def test_a_bad_setting_stops_the_job_and_a_misspelt_one_is_pointed_out_once(run,
     assert (job.returncode, job.stderr.count("MOOR_IFACE")) == (0, 1)
 
 
-@pytest.mark.parametrize("ticket", ["999:00", "2:0", "2:01ff", "rubbish"])
+@pytest.mark.parametrize("ticket", ["999:00", "3:0", "3:01ff", "rubbish"])
 def test_a_ticket_of_another_release_is_refused_in_words(run, hello, ticket):
     job = run(launcher=hello, MOOR_RANK_TICKET=ticket)
     assert job.returncode != 0 and "different releases" in job.stderr

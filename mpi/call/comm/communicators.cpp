@@ -81,7 +81,7 @@ void call::comm_free(Communicator& comm)
     }
     delete_attributes(comm);
     forget_if_parent(comm);
-    note_release(comm);
+    note_comm_freed(comm);
     if (const Ref<AttachedBuffer> buffer = std::exchange(comm.buffer, nullptr)) {
         buffer->flush();
     }

@@ -2,7 +2,7 @@
 #include "mpi/call/coll/collective.hpp"
 #include "mpi/generated/communicator.hpp"
 #include "mpi/object/hardware.hpp"
-#include "util/text.hpp"
+#include "util/parse_values.hpp"
 
 #include <algorithm>
 

@@ -3,7 +3,7 @@
 
 #include "mpi/call/arguments.hpp"
 #include "mpi/object/info.hpp"
-#include "util/text.hpp"
+#include "util/parse_values.hpp"
 
 namespace moor::mpi {
 

@@ -114,7 +114,7 @@ void connect_to_parent()
     has_ended = true;
 }
 
-void note_release(const Communicator& comm)
+void note_comm_freed(const Communicator& comm)
 {
     dpm::note_comm_freed(comm.core);
 }

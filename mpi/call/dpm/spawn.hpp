@@ -11,6 +11,6 @@ void connect_to_parent();
 // Both are for a communicator that the program frees or disconnects. After the first, MPI_Comm_get_parent no
 // longer returns it. For the second, see dpm::note_comm_freed.
 void forget_if_parent(const Communicator& comm);
-void note_release(const Communicator& comm);
+void note_comm_freed(const Communicator& comm);
 
 } // namespace moor::mpi

@@ -1,7 +1,7 @@
 // What a program may ask about the binary interface, and about the Fortran compiler that the datatypes suit.
 #include "mpi/generated/abi.hpp"
 
-#include "util/text.hpp"
+#include "util/parse_values.hpp"
 
 #include <bit>
 

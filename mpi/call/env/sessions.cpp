@@ -2,7 +2,7 @@
 #include "mpi/call/dpm/spawn.hpp"
 #include "mpi/call/env/threads.hpp"
 #include "mpi/generated/environment.hpp"
-#include "util/text.hpp"
+#include "util/parse_values.hpp"
 
 namespace moor::mpi {
 namespace {

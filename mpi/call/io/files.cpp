@@ -2,7 +2,7 @@
 #include "mpi/call/coll/collective.hpp"
 #include "mpi/generated/file.hpp"
 #include "mpi/object/file.hpp"
-#include "util/text.hpp"
+#include "util/parse_values.hpp"
 
 #include <fcntl.h>
 

@@ -1,5 +1,5 @@
 // Buffered sends, and the buffers that the program attaches for them.
-#include "mpi/call/p2p/send_receive.hpp"
+#include "mpi/call/p2p/send_recv_probe.hpp"
 
 namespace moor::mpi {
 namespace {

@@ -1,5 +1,5 @@
 // Persistent sends and receives.
-#include "mpi/call/p2p/send_receive.hpp"
+#include "mpi/call/p2p/send_recv_probe.hpp"
 
 namespace moor::mpi {
 namespace {

@@ -1,5 +1,5 @@
 // A send and a receive in one call.
-#include "mpi/call/p2p/send_receive.hpp"
+#include "mpi/call/p2p/send_recv_probe.hpp"
 
 namespace moor::mpi {
 namespace {

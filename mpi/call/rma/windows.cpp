@@ -2,7 +2,7 @@
 #include "mpi/call/coll/collective.hpp"
 #include "mpi/generated/window.hpp"
 #include "mpi/object/window.hpp"
-#include "util/text.hpp"
+#include "util/parse_values.hpp"
 
 namespace moor::mpi {
 namespace {

@@ -476,6 +476,15 @@ static void call(void)
     do_business(server, 1, words[1]);
 }
 
+/* join_socket DESCRIPTOR: joins whichever program has the other end. */
+static void join_socket(void)
+{
+    MPI_Comm joined;
+    MPI_Comm_join(atoi(words[1]), &joined);
+    EXPECT(converse(joined) == 2);
+    MPI_Comm_disconnect(&joined);
+}
+
 int main(int argc, char** argv)
 {
 #define SCENE(name)                                                                                          \
@@ -488,7 +497,7 @@ int main(int argc, char** argv)
     } scenes[] = {SCENE(arguments),  SCENE(places),         SCENE(refusals), SCENE(cousins),
                   SCENE(succession), SCENE(threads),        SCENE(ending),   SCENE(ports),
                   SCENE(timeouts),   SCENE(join),           SCENE(serve),    SCENE(last_words),
-                  SCENE(call),       SCENE(freed_requests), SCENE(chatter)};
+                  SCENE(call),       SCENE(freed_requests), SCENE(chatter),  SCENE(join_socket)};
     int provided;
     self = argv[0];
     words = argv + 1;

@@ -1,5 +1,5 @@
-// Stands in for the hub's Driver in unit tests. It records the machines' actions, and runs their timers in
-// simulated time.
+// Stands in for the hub's ActionExecutor in unit tests. It records the machines' actions, and runs their
+// timers in simulated time.
 #pragma once
 
 #include "hub/actions.hpp"

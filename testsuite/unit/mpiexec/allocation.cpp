@@ -2,7 +2,7 @@
 // there.
 #include "slurm/allocation.hpp"
 #include "hosts/host_list.hpp"
-#include "mpiexec/exports.hpp"
+#include "mpiexec/env_forwarding.hpp"
 #include "mpiexec/proxy_steps.hpp"
 #include "rpc/task_variables.hpp"
 #include "testsuite/unit/unit.hpp"

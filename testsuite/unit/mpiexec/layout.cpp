@@ -1,7 +1,7 @@
 // From mpiexec's command line to each rank's host and program.
 #include "mpiexec/layout.hpp"
 #include "hosts/text_file.hpp"
-#include "mpiexec/exports.hpp"
+#include "mpiexec/env_forwarding.hpp"
 #include "testsuite/unit/unit.hpp"
 #include "util/error.hpp"
 #include "util/strings.hpp"

@@ -1,4 +1,4 @@
-#include "planner/obstacles.hpp"
+#include "planner/provider_prechecks.hpp"
 
 #include "planner/score.hpp"
 

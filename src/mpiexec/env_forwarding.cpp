@@ -1,4 +1,4 @@
-#include "mpiexec/exports.hpp"
+#include "mpiexec/env_forwarding.hpp"
 
 #include "slurm/allocation.hpp"
 

@@ -1,4 +1,4 @@
-#include "util/text.hpp"
+#include "util/parse_values.hpp"
 
 #include <charconv>
 

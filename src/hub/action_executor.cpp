@@ -1,4 +1,4 @@
-#include "hub/driver.hpp"
+#include "hub/action_executor.hpp"
 
 #include "os/system_log.hpp"
 #include "util/log.hpp"
@@ -7,12 +7,12 @@
 
 namespace moor::hub {
 
-Driver::Driver(os::EventLoop& loop, AgentTable& agents, Handlers handlers)
+ActionExecutor::ActionExecutor(os::EventLoop& loop, AgentTable& agents, Handlers handlers)
     : loop_(loop), agents_(agents), handlers_(std::move(handlers))
 {
 }
 
-void Driver::handle(const std::function<void()>& event)
+void ActionExecutor::handle(const std::function<void()>& event)
 {
     try {
         event();
@@ -23,7 +23,7 @@ void Driver::handle(const std::function<void()>& event)
     perform_all();
 }
 
-void Driver::perform_all()
+void ActionExecutor::perform_all()
 {
     for (Action& next : actions_.take()) {
         std::visit([this](auto& action) { this->perform(action); }, next);
@@ -33,63 +33,63 @@ void Driver::perform_all()
     }
 }
 
-void Driver::perform(const action::Send& send)
+void ActionExecutor::perform(const action::Send& send)
 {
     agents_.send(send.node, send.packet);
 }
 
-void Driver::perform(const action::Broadcast& broadcast)
+void ActionExecutor::perform(const action::Broadcast& broadcast)
 {
     agents_.broadcast(broadcast.packet);
 }
 
-void Driver::perform(const action::SetAckTimeout& setting)
+void ActionExecutor::perform(const action::SetAckTimeout& setting)
 {
     agents_.set_ack_timeout(setting.node, setting.timeout);
 }
 
-void Driver::perform(const action::Disconnect& disconnect)
+void ActionExecutor::perform(const action::Disconnect& disconnect)
 {
     agents_.disconnect(disconnect.node);
 }
 
-void Driver::perform(const action::StartTimer& start)
+void ActionExecutor::perform(const action::StartTimer& start)
 {
     timers_[start.timer] =
         loop_.after(start.delay, [this, timer = start.timer] { handle([&] { handlers_.on_timer(timer); }); });
 }
 
-void Driver::perform(const action::CancelTimer& cancel)
+void ActionExecutor::perform(const action::CancelTimer& cancel)
 {
     timers_.erase(cancel.timer);
 }
 
-void Driver::perform(const action::Report& message)
+void ActionExecutor::perform(const action::Report& message)
 {
     report(message.text);
 }
 
-void Driver::perform(const action::PrintJson& json)
+void ActionExecutor::perform(const action::PrintJson& json)
 {
     std::fputs((json.text + "\n").c_str(), stderr);
 }
 
-void Driver::perform(const action::Syslog& message)
+void ActionExecutor::perform(const action::Syslog& message)
 {
     os::log_to_syslog(message.text);
 }
 
-void Driver::perform(const action::EndJob& end)
+void ActionExecutor::perform(const action::EndJob& end)
 {
     handlers_.end_job(end);
 }
 
-void Driver::perform(const action::ReportHang& message)
+void ActionExecutor::perform(const action::ReportHang& message)
 {
     handlers_.report_hang(message.hang);
 }
 
-void Driver::perform(action::ReplyWithStatus& reply)
+void ActionExecutor::perform(action::ReplyWithStatus& reply)
 {
     handlers_.reply_with_status(std::move(reply));
 }

@@ -10,10 +10,10 @@
 
 namespace moor::hub {
 
-class Driver {
+class ActionExecutor {
 public:
     // `on_timer` gives an expired timer to its machine. The others get the actions that need the owner's
-    // state. A handler may throw, but must not destroy the driver.
+    // state. A handler may throw, but must not destroy the executor.
     struct Handlers {
         std::function<void(const Timer&)> on_timer;
         std::function<void(const action::EndJob&)> end_job;
@@ -21,8 +21,8 @@ public:
         std::function<void(action::ReplyWithStatus)> reply_with_status = {};
     };
 
-    Driver(os::EventLoop& loop, AgentTable& agents, Handlers handlers);
-    Driver(const Driver&) = delete;
+    ActionExecutor(os::EventLoop& loop, AgentTable& agents, Handlers handlers);
+    ActionExecutor(const ActionExecutor&) = delete;
 
     // The list to give to the machines.
     Actions& actions() { return actions_; }
