@@ -2,11 +2,11 @@
 # A library must come before those that it uses, so a link line names the groups below in this order.
 
 MPI_RUNTIME_LIBS = src/libio.la src/librma.la src/libdpm.la src/libpartitioned.la \
-	src/libcoll.la src/libruntime.la
+	src/libcoll.la src/libruntime.la src/libclient.la
 DAEMON_LIBS = src/libmpiexec.la src/libagent.la src/libhub.la src/libprober.la src/libhosts.la \
-	src/libdiagnose.la src/libsurvey.la src/liblink.la $(HWLOC_LIBS) $(NETLINK_LIBS)
+	src/libdiagnose.la src/libsurvey.la src/libplanner.la src/liblink.la $(HWLOC_LIBS) $(NETLINK_LIBS)
 ENGINE_LIBS = src/libcomm.la src/libengine.la src/libdatatype.la src/libchannel.la src/liblink.la
-RPC_LIBS = src/libclient.la src/librpc.la src/libslurm.la src/libplanner.la src/libplan.la $(NETTLE_LIBS)
+RPC_LIBS = src/librpc.la src/libslurm.la src/libplan.la $(NETTLE_LIBS)
 BASE_LIBS = src/libos.la src/libutil.la $(FMT_LIBS) -ldl
 
 # Takes the place of BASE_LIBS in whatever every job step loads. libstdc++.so takes over a millisecond to

@@ -32,4 +32,4 @@ testsuite_unit_mpiexec_test_SOURCES = \
 	testsuite/unit/mpiexec/allocation.cpp \
 	testsuite/unit/mpiexec/hosts.cpp \
 	testsuite/unit/mpiexec/layout.cpp
-testsuite_unit_mpiexec_test_LDADD = $(DAEMON_LIBS) $(RPC_LIBS) $(BASE_LIBS) $(UNIT_LIBS)
+testsuite_unit_mpiexec_test_LDADD = src/libclient.la $(DAEMON_LIBS) $(RPC_LIBS) $(BASE_LIBS) $(UNIT_LIBS)

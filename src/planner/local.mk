@@ -36,7 +36,8 @@ testsuite_unit_planner_test_SOURCES = \
 	testsuite/unit/planner/rails.cpp \
 	testsuite/unit/planner/ranking.cpp \
 	testsuite/unit/planner/rejected_rows.cpp
-testsuite_unit_planner_test_LDADD = testsuite/libmachines.la src/libdiagnose.la $(RPC_LIBS) $(BASE_LIBS) $(UNIT_LIBS)
+testsuite_unit_planner_test_LDADD = testsuite/libmachines.la src/libdiagnose.la src/libplanner.la \
+	$(RPC_LIBS) $(BASE_LIBS) $(UNIT_LIBS)
 
 check_PROGRAMS += contrib/bench/planning
 contrib_bench_planning_SOURCES = contrib/bench/planning.cpp
