@@ -109,11 +109,11 @@ def collective_modes(row: Function) -> list[Function]:
         return replace(row, name=name, parameters=row.parameters + parse_parameters(more))
 
     return [
-        mode(row.name, "launch: blocking"),
+        mode(row.name, "call_mode: blocking"),
         mode("MPI_I" + row.name.removeprefix("MPI_").lower(),
-             "request: new_request, launch: nonblocking(request)"),
+             "request: new_request, call_mode: nonblocking(request)"),
         mode(row.name + "_init",
-             "info: optional_info, request: new_request, launch: persistent(info, request)"),
+             "info: optional_info, request: new_request, call_mode: persistent(info, request)"),
     ]
 
 

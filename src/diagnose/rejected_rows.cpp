@@ -138,12 +138,15 @@ void add_row(std::vector<Row>& rows, const Row& row, const std::string& subject)
 // The row for a network of several NICs that the job cannot use together, although each may work by itself.
 std::optional<Row> row_for_combination(const planner::NetworkChoice& choice, const RankedNetwork& entry)
 {
-    if (entry.best == nullptr) {
+    if (entry.best != nullptr && choice.outcome_of(*entry.best).only_cross_subnet_failed) {
+        if (const auto fault = fault_of(choice, *entry.best)) {
+            return Row{entry.best->provider, fault->seen};
+        }
+    }
+    if (entry.mismatch != nullptr) {
         return Row{entry.mismatch->provider, entry.mismatch->reason};
     }
-    const auto outcome = choice.outcome_of(*entry.best);
-    const auto fault = outcome.only_cross_subnet_failed ? fault_of(choice, *entry.best) : std::nullopt;
-    return fault ? std::optional(Row{entry.best->provider, fault->seen}) : std::nullopt;
+    return std::nullopt;
 }
 
 void add_network_rows(const planner::NetworkChoice& choice, std::vector<Row>& rows)

@@ -7,6 +7,7 @@
 
 #include "channel/channel.hpp"
 #include "os/tcp_probe.hpp"
+#include "plan/rail.hpp"
 
 #include <map>
 

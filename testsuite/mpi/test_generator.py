@@ -30,7 +30,7 @@ def test_a_collective_row_gives_six_functions_and_one_body(generate, tmp_path):
         "MPI_Mix_init_c(MPI_Count n, MPI_Comm comm, MPI_Info info, MPI_Request* request)",
     ]
     assert re.findall(r"^void .*", (tmp_path / "out/one.hpp").read_text(), re.M) == [
-        "void mix(Count n, Communicator& comm, const Launch& launch);"]
+        "void mix(Count n, Communicator& comm, const CallMode& call_mode);"]
 
 
 def test_a_new_row_rewrites_only_its_chapter_and_the_public_header(generate, tmp_path):

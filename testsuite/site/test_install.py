@@ -59,7 +59,7 @@ def test_a_manual_page_formats_without_a_warning(prefix, page, words):
 
 def test_the_plugins_page_has_every_argument_and_option(source):
     page = (source / "doc/man/spank_moor.8.in").read_text().replace("\\-", "-")
-    options = re.findall(r'offer\("(.*?)"', (source / "plugins/spank/spank_moor.cpp").read_text())
+    options = re.findall(r'add\("(.*?)"', (source / "plugins/spank/options.cpp").read_text())
     arguments = re.findall(r"^\| `([a-z]+=)", (source / "doc/admin/policy.md").read_text(), re.M)
     assert options and arguments and [word for word in options + arguments if word not in page] == []
 

@@ -86,3 +86,12 @@ def test_a_component_includes_only_those_that_it_may_use(source, component):
     allowed = {component, *ALLOWED[component].split()}
     assert [f"{path}: {header}" for path, header in includes(folder_of(source, component), source)
             if component_of(header) not in allowed] == []
+
+
+def test_the_build_lists_every_source_and_header_so_that_the_tarball_has_them(source):
+    folders = [source / name for name in ("src", "mpi", "plugins", "testsuite/unit", "testsuite/fuzz")]
+    listed = {word for folder in (*folders, source / "testsuite") for path in folder.rglob("local.mk")
+              for word in path.read_text().split()}
+    files = {str(path.relative_to(source)) for folder in folders for path in folder.rglob("*.[ch]pp")}
+    generated = {name for name in files if name.startswith("mpi/generated/")}  # by a build inside the tree
+    assert files - generated - listed == set()
