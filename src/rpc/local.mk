@@ -43,10 +43,11 @@ BUILT_SOURCES += src/rpc/installation.hpp
 CLEANFILES += src/rpc/installation.hpp
 src/rpc/daemons.lo: src/rpc/installation.hpp
 src/rpc/installation.hpp: Makefile
-	$(AM_V_GEN)$(MKDIR_P) $(@D) && printf 'constexpr const char* from_%s_to_agent = %s;\n' \
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && echo '#pragma once' >$@ && \
+	    printf 'constexpr const char* from_%s_to_agent = %s;\n' \
 	    commands '$(call way_to_agent,$(bindir))' \
 	    libraries '$(call way_to_agent,$(libdir))' \
-	    plugins '$(call way_to_agent,$(slurmplugindir))' >$@ && \
+	    plugins '$(call way_to_agent,$(slurmplugindir))' >>$@ && \
 	    printf 'constexpr const char* from_%s = "%s";\n' \
 	    agent_to_mpiexec "$$(realpath -ms --relative-to='$(pkglibexecdir)' '$(bindir)/mpiexec')" \
 	    commands_to_libraries "$$(realpath -ms --relative-to='$(bindir)' '$(libdir)')" >>$@
