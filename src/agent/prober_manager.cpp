@@ -23,7 +23,7 @@ std::vector<plan::FailedProbe> find_misrouted(const rpc::OpenEndpoints& open, co
     std::vector<plan::FailedProbe> misrouted;
     for (const rpc::ProbeTarget& target : probe.targets) {
         const IpAddress& source = open.nics.at(target.path.from_nic).address;
-        if (plan::protocol_of(open.provider).empty() || source.is_link_local()) {
+        if (plan::provider_of(open.provider).protocol.empty() || source.is_link_local()) {
             continue;
         }
         const std::uint32_t index = survey::query_route(source, IpAddress::from_socket(target.address));

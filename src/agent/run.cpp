@@ -249,7 +249,7 @@ void Run::open_endpoints(const rpc::OpenEndpoints& request)
     };
     // A UDP provider gets a port of its own. A peer's first heartbeat may arrive before this prober has
     // exited, and would crash ofi_rxd.
-    const bool is_udp = plan::protocol_of(request.provider) == "UDP";
+    const bool is_udp = plan::provider_of(request.provider).protocol == "UDP";
     probers_->open(request, is_udp ? context_.ports.second_probe_port() : context_.ports.probe_port(),
                    planner::map_tasks_to_nics(inventory_.interfaces, request.nics, tasks()), on_result);
 }

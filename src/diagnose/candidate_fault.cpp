@@ -126,7 +126,7 @@ plan::Finding diagnose_probes(const planner::NetworkChoice& choice, const planne
     const PathEnd to = end_at(choice, candidate, probe.path.to, probe.path.to_nic);
     const std::string& network = choice.network_of(candidate).name;
     const std::string where = names_in(choice.job(), suspects);
-    const std::string_view protocol = plan::protocol_of(candidate.provider);
+    const std::string_view protocol = plan::provider_of(candidate.provider).protocol;
     const bool on_link = !from.address || from.address.contains(to.address);
 
     plan::Finding finding;

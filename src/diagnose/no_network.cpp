@@ -1,7 +1,7 @@
 #include "diagnose/no_network.hpp"
 
 #include "diagnose/node_lists.hpp"
-#include "plan/providers.hpp"
+#include "plan/provider_fit.hpp"
 #include "planner/rejection.hpp"
 #include "util/hostlist.hpp"
 #include "util/spelling.hpp"

@@ -19,6 +19,8 @@ src_libplan_la_SOURCES = \
 	src/plan/policy_sources.hpp \
 	src/plan/policy_table.cpp \
 	src/plan/policy_table.hpp \
+	src/plan/provider_fit.cpp \
+	src/plan/provider_fit.hpp \
 	src/plan/providers.cpp \
 	src/plan/providers.hpp \
 	src/plan/rail.hpp \

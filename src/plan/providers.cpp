@@ -1,115 +1,262 @@
 #include "plan/providers.hpp"
 
+#include <strings.h>
+
+#include <algorithm>
+
 namespace moor::plan {
 namespace {
 
-struct CoreProvider {
-    std::string_view name;
-    std::string_view protocol = {};
-    Rdma nic_kind = Rdma::none; // the kind of NIC that the provider was written for
+using ProposedValue = ProposedVariable::Value;
+
+// For TCP, where a rendezvous round trip costs more than copying 64 KiB. The rest is room for headers.
+constexpr std::size_t tcp_packet = 64 * 1024 + 128;
+
+// ofi_rxm on verbs does not report the failure of an injected packet. Injection is faster only up to this
+// size, which the NIC takes inline in the work request.
+constexpr std::size_t verbs_inline = 192;
+
+// With matching in hardware alone, a burst that exhausts the NIC's list entries stalls or aborts the job.
+constexpr ProposedVariable cxi_proposed[] = {{"FI_CXI_RX_MATCH_MODE", ProposedValue::text, "hybrid"}};
+constexpr ProposedVariable opx_proposed[] = {{"FI_OPX_HFI_SELECT", ProposedValue::unit}};
+constexpr ProposedVariable psm2_proposed[] = {{"FI_PSM2_UUID", ProposedValue::job_uuid}};
+constexpr ProposedVariable psm3_proposed[] = {{"FI_PSM3_UUID", ProposedValue::job_uuid}};
+constexpr ProposedVariable ucx_proposed[] = {{"UCX_NET_DEVICES", ProposedValue::device}};
+
+// The first is only for verbs, and the last only for TCP.
+constexpr WireVariable all_rxm_variables[] = {
+    {"FI_VERBS_PREFER_XRC"},           {"FI_OFI_RXM_BUFFER_SIZE", false, "16384"},
+    {"FI_OFI_RXM_ENABLE_DIRECT_SEND"}, {"FI_OFI_RXM_ENABLE_DYN_RBUF"},
+    {"FI_OFI_RXM_ENABLE_PASSTHRU"},    {"FI_OFI_RXM_USE_RNDV_WRITE"},
+    {"FI_OFI_RXM_EAGER_LIMIT", false},
+};
+constexpr auto verbs_rxm_variables = std::span(all_rxm_variables).first(std::size(all_rxm_variables) - 1);
+constexpr auto tcp_rxm_variables = std::span(all_rxm_variables).subspan(1);
+constexpr auto any_rxm_variables = verbs_rxm_variables.subspan(1);
+constexpr WireVariable cxi_variables[] = {{"FI_CXI_OPTIMIZED_MRS"}};
+
+constexpr ProviderQuirks rxd_quirks = {.needs_progress_thread = true, .single_packet_messages = true};
+
+// `net` is libfabric 1.17's name for what later became `tcp`. Over TCP and UDP, ofi_rxm and ofi_rxd report
+// success for data that is lost. They cannot confirm an RMA write, so they count as having no RMA.
+constexpr Provider provider_rows[] = {
+    {
+        .name = "efa",
+        .nics = NicFamily::efa,
+        .fit = Fit::own,
+        .fit_elsewhere = Fit::rdma,
+        .addressing = Addressing::opaque,
+        .api_minor = 18, // with an older API it turns the NIC's RDMA off
+        .offer_mr_local = false,
+        .multi_receive = true,
+        .bulk = BulkMethod::read,
+        .rma = RmaSupport::hardware,
+        .quirks = {.opens_shm = true},
+    },
+    {
+        .name = "cxi",
+        .nics = NicFamily::slingshot,
+        .fit = Fit::own,
+        .fit_elsewhere = Fit::rdma,
+        .addressing = Addressing::opaque,
+        .proposed_variables = cxi_proposed,
+        .wire_variables = cxi_variables,
+        .multi_receive = true,
+        .bulk = BulkMethod::tagged, // the NIC matches, and runs the rendezvous
+        .rma = RmaSupport::hardware,
+        .nic_atomics = true,
+    },
+    {
+        .name = "opx",
+        .nics = NicFamily::omnipath,
+        .fit = Fit::own,
+        .fit_elsewhere = Fit::rdma,
+        .addressing = Addressing::opaque,
+        .domain_naming = DomainNaming::unit, // "hfi1" in 1.17, "ib0" until 2.5, and "hfi1_0" since
+        .intel_names = "tmi",
+        .proposed_variables = opx_proposed,
+        .multi_receive = true,
+        .rma = RmaSupport::software,
+        .quirks = {.ignores_domain_hint = true},
+    },
+    {
+        .name = "psm2",
+        .nics = NicFamily::omnipath,
+        .fit = Fit::own,
+        .fit_elsewhere = Fit::rdma,
+        .addressing = Addressing::opaque,
+        .domain_naming = DomainNaming::unit,
+        .intel_names = "tmi",
+        .proposed_variables = psm2_proposed,
+    },
+    {
+        .name = "psm3",
+        .nics = NicFamily::intel_ethernet,
+        .fit = Fit::own,
+        .fit_elsewhere = Fit::doubtful, // it lists every NIC, and then fails on most
+        .addressing = Addressing::opaque,
+        .intel_names = "tmi",
+        .proposed_variables = psm3_proposed,
+        .multi_receive = true,
+        .rma = RmaSupport::software,
+    },
+    {
+        .name = "verbs;ofi_rxm",
+        .nics = NicFamily::verbs,
+        .fit = Fit::own,
+        .fit_elsewhere = Fit::rdma,
+        .addressing = Addressing::ip_or_gid,
+        .queue_pair_per_peer = true,
+        .has_rxm_pools = true,
+        .iface_variables = "FI_VERBS_IFACE",
+        .intel_names = "mlx,ofa,dapl",
+        .wire_variables = verbs_rxm_variables,
+        .max_inject = verbs_inline,
+        .multi_receive = true,
+        .wait_object = true,
+        .bulk = BulkMethod::read,
+        .rma = RmaSupport::hardware,
+        .quirks = {.unsafe_close = true, .reports_verbs_status = true},
+    },
+    {
+        .name = "ucx",
+        .nics = NicFamily::mellanox,
+        .fit = Fit::own,
+        .fit_elsewhere = Fit::doubtful,
+        .addressing = Addressing::opaque,
+        .domain_naming = DomainNaming::shared,
+        .intel_names = "mlx",
+        .offer_mr_local = false,
+        .offer_mr_raw = true,
+        .proposed_variables = ucx_proposed,
+        .quirks = {.ignores_domain_hint = true},
+    },
+    {
+        .name = "net",
+        .fit_elsewhere = Fit::kernel,
+        .protocol = "TCP",
+        .addressing = Addressing::ip,
+        .iface_variables = "FI_TCP_IFACE,FI_NET_IFACE",
+        .intel_names = "tcp",
+        .packet_size = tcp_packet,
+        .rma = RmaSupport::software,
+    },
+    {
+        .name = "tcp",
+        .fit_elsewhere = Fit::kernel,
+        .protocol = "TCP",
+        .addressing = Addressing::ip,
+        .iface_variables = "FI_TCP_IFACE,FI_NET_IFACE",
+        .intel_names = "tcp",
+        .packet_size = tcp_packet,
+        .wait_object = true,
+        .rma = RmaSupport::software,
+    },
+    {
+        .name = "net;ofi_rxm",
+        .fit_elsewhere = Fit::kernel,
+        .protocol = "TCP",
+        .addressing = Addressing::ip,
+        .has_rxm_pools = true,
+        .iface_variables = "FI_TCP_IFACE,FI_NET_IFACE",
+        .intel_names = "tcp",
+        .wire_variables = tcp_rxm_variables,
+        .quirks = {.unsafe_rendezvous = true},
+    },
+    {
+        .name = "tcp;ofi_rxm",
+        .fit_elsewhere = Fit::kernel,
+        .protocol = "TCP",
+        .addressing = Addressing::ip,
+        .has_rxm_pools = true,
+        .iface_variables = "FI_TCP_IFACE,FI_NET_IFACE",
+        .intel_names = "tcp",
+        .wire_variables = tcp_rxm_variables,
+        .wait_object = true,
+        .quirks = {.unsafe_rendezvous = true},
+    },
+    {
+        .name = "verbs;ofi_rxd",
+        .nics = NicFamily::verbs,
+        .fit = Fit::last_resort,
+        .fit_elsewhere = Fit::last_resort,
+        .addressing = Addressing::opaque,
+        .iface_variables = "FI_VERBS_IFACE",
+        .intel_names = "mlx,ofa,dapl",
+        .bulk = BulkMethod::packets,
+        .quirks = {.needs_progress_thread = true,
+                   .single_packet_messages = true,
+                   .reports_verbs_status = true},
+    },
+    {
+        .name = "udp;ofi_rxd",
+        .fit_elsewhere = Fit::last_resort,
+        .protocol = "UDP",
+        .addressing = Addressing::ip,
+        .iface_variables = "FI_UDP_IFACE",
+        .bulk = BulkMethod::packets,
+        .quirks = rxd_quirks,
+    },
+    {
+        .name = "sockets", // deprecated, and it runs threads of its own
+        .fit_elsewhere = Fit::last_resort,
+        .protocol = "TCP",
+        .addressing = Addressing::ip,
+        .iface_variables = "FI_SOCKETS_IFACE",
+    },
+    {.name = "shm", .fit_elsewhere = Fit::unusable},
+    {.name = "sm2", .fit_elsewhere = Fit::unusable},
 };
 
-// Best first. `net` is libfabric 1.17's name for what later became `tcp`.
-constexpr CoreProvider core_providers[] = {
-    {"efa", "", Rdma::efa},
-    {"cxi", "", Rdma::slingshot},
-    {"opx", "", Rdma::omnipath},
-    {"psm2", "", Rdma::omnipath},
-    {"psm3"},
-    {"verbs"},
-    {"net", "TCP"},
-    {"tcp", "TCP"},
-    {"udp", "UDP"},
-    {"sockets", "TCP"},
-};
-
-const CoreProvider* find_core(std::string_view stack)
+// Old releases spell one provider "UDP".
+bool same_name(std::string_view one, std::string_view other)
 {
-    return std::ranges::find(core_providers, core_of(stack), &CoreProvider::name);
+    return one.size() == other.size() && strncasecmp(one.data(), other.data(), one.size()) == 0;
 }
 
-bool is_intel_ethernet(const Device& device)
+// The core provider decides which NICs and addresses the stack uses, and the top layer how data moves.
+Provider row_from_layers(std::string_view stack)
 {
-    return device.driver == "ice" || device.driver == "irdma";
-}
-
-bool is_driven_by_verbs(const Device& device)
-{
-    return device.kind == Rdma::infiniband || device.kind == Rdma::roce || device.kind == Rdma::iwarp;
+    Provider row;
+    const Provider* core = std::ranges::find_if(
+        provider_rows, [&](const Provider& known) { return same_name(core_of(known.name), core_of(stack)); });
+    if (core != std::end(provider_rows)) {
+        row = {.nics = core->nics,
+               .fit = core->fit,
+               .fit_elsewhere = core->fit_elsewhere,
+               .protocol = core->protocol,
+               .addressing = core->addressing,
+               .domain_naming = core->domain_naming,
+               .iface_variables = core->iface_variables};
+    }
+    if (stack.ends_with(";ofi_rxm")) {
+        row.has_rxm_pools = true;
+        row.wire_variables = any_rxm_variables;
+    } else if (stack.ends_with(";ofi_rxd")) {
+        row.fit = row.fit_elsewhere = std::max(row.fit_elsewhere, Fit::last_resort);
+        row.bulk = BulkMethod::packets;
+        row.quirks = rxd_quirks;
+    }
+    return row;
 }
 
 } // namespace
 
+Provider provider_of(std::string_view stack)
+{
+    const Provider* row = std::ranges::find_if(
+        provider_rows, [&](const Provider& known) { return same_name(known.name, stack); });
+    return row != std::end(provider_rows) ? *row : row_from_layers(stack);
+}
+
+std::span<const Provider> provider_table()
+{
+    return provider_rows;
+}
+
 std::string_view core_of(std::string_view stack)
 {
     return stack.substr(0, stack.find(';'));
-}
-
-std::string_view protocol_of(std::string_view stack)
-{
-    const CoreProvider* core = find_core(stack);
-    return core == std::end(core_providers) ? "" : core->protocol;
-}
-
-bool crosses_nodes(std::string_view stack)
-{
-    return core_of(stack) != "shm" && core_of(stack) != "sm2";
-}
-
-std::optional<bool> addressed_by_ip(std::string_view stack)
-{
-    if (core_of(stack) == "verbs") {
-        return !stack.ends_with("ofi_rxd");
-    }
-    return protocol_of(stack).empty() ? std::nullopt : std::optional(true);
-}
-
-Fit fit_of(std::string_view stack, const std::optional<Device>& device, bool on_device)
-{
-    const CoreProvider* core = find_core(stack);
-    if (stack.ends_with("ofi_rxd") || stack == "sockets") {
-        return Fit::last_resort;
-    }
-    if (core == std::end(core_providers)) {
-        return on_device ? Fit::rdma : Fit::doubtful;
-    }
-    if (!core->protocol.empty()) {
-        return Fit::kernel;
-    }
-    if (core->name == "psm3") { // psm3 lists every NIC, and then fails on most
-        return device && is_intel_ethernet(*device) ? Fit::own : Fit::doubtful;
-    }
-    const bool own =
-        device && (core->name == "verbs" ? is_driven_by_verbs(*device) : device->kind == core->nic_kind);
-    return own ? Fit::own : Fit::rdma;
-}
-
-int order_of(std::string_view stack)
-{
-    // Each layer costs memory and time, so stacks with fewer layers come first.
-    const int layers = std::ranges::count(stack, ';');
-    const int position = find_core(stack) - core_providers;
-    const int span = std::size(core_providers) + 1;
-    if (stack == "sockets") { // deprecated, and it runs threads of its own
-        return 2 * span;
-    }
-    return layers * span + position;
-}
-
-std::string expected_stack(const Device& device)
-{
-    const CoreProvider* core = std::ranges::find(core_providers, device.kind, &CoreProvider::nic_kind);
-    return device.kind == Rdma::none || core == std::end(core_providers) ? "verbs;ofi_rxm"
-                                                                         : std::string(core->name);
-}
-
-std::vector<std::string> known_layers()
-{
-    std::vector<std::string> layers = {"ofi_rxm", "ofi_rxd"};
-    for (const CoreProvider& core : core_providers) {
-        layers.emplace_back(core.name);
-    }
-    return layers;
 }
 
 } // namespace moor::plan

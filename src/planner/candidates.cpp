@@ -94,7 +94,8 @@ void add_missing_providers(const plan::Job& job, NetworkSummary& summary)
     }
     if (summary.is_broken && !summary.traits.unconfigured) {
         for (const plan::ProviderStack& stack : job.nodes[0].stacks) {
-            if (stack.match.verdict == plan::Verdict::allowed && !plan::protocol_of(stack.provider).empty()) {
+            if (stack.match.verdict == plan::Verdict::allowed &&
+                !plan::provider_of(stack.provider).protocol.empty()) {
                 add_once(summary.providers, stack.provider);
             }
         }

@@ -25,14 +25,15 @@ bool was_slow(const plan::Vote& vote)
 // Whether the provider `other` would fail between the same two interfaces as the provider `tried` did.
 bool would_fail_too(const plan::FailedProbe& probe, const std::string& tried, const std::string& other)
 {
-    const std::string_view protocol = plan::protocol_of(tried);
+    const std::string_view protocol = plan::provider_of(tried).protocol;
     if (tried == other || protocol.empty() || probe.symptom == plan::Symptom::error) {
         return tried == other;
     }
     const bool no_ip_path = probe.symptom == plan::Symptom::unreachable ||
                             probe.symptom == plan::Symptom::misrouted ||
                             probe.neighbour == plan::NeighbourState::silent;
-    return no_ip_path ? !plan::protocol_of(other).empty() : protocol == plan::protocol_of(other);
+    return no_ip_path ? !plan::provider_of(other).protocol.empty()
+                      : protocol == plan::provider_of(other).protocol;
 }
 
 // The index of the target NIC that is in the subnet of `source`, or else of the one at the same position.

@@ -1,7 +1,7 @@
 // The rules that exclude an interface, and the rules that rank one candidate above another.
 #pragma once
 
-#include "plan/providers.hpp"
+#include "plan/provider_fit.hpp"
 
 namespace moor::planner {
 

@@ -109,7 +109,7 @@ std::optional<InterJobMonitor::Path> RemoteJobs::path_to(PeerId peer) const
     }
     return InterJobMonitor::Path{peer, remote.host_id, at_port(address_of(peer), remote.probe_port),
                                  at_port(own_.rail.address, 0),
-                                 plan::protocol_of(own_.rail.provider) == "TCP"};
+                                 plan::provider_of(own_.rail.provider).protocol == "TCP"};
 }
 
 void RemoteJobs::check_paths()
