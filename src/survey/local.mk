@@ -4,9 +4,13 @@ src_libsurvey_la_SOURCES = \
 	src/survey/netlink.cpp \
 	src/survey/nic_health.cpp \
 	src/survey/nic_health.hpp \
+	src/survey/node_files.cpp \
+	src/survey/node_files.hpp \
 	src/survey/rdma_devices.cpp \
 	src/survey/slurm_conf.cpp \
 	src/survey/slurm_conf.hpp \
+	src/survey/snapshot.cpp \
+	src/survey/snapshot.hpp \
 	src/survey/sources.hpp \
 	src/survey/survey.cpp \
 	src/survey/survey.hpp

@@ -1,16 +1,11 @@
 // The part of the survey that reads RDMA devices, from the sysfs files that rdma-core itself reads.
 // libibverbs is not used: it would load every driver, and would hide a device that the user may not open,
 // which is exactly the device to report.
-#include "os/kernel_file.hpp"
-#include "os/sysfs.hpp"
 #include "survey/sources.hpp"
 
 #include "util/parse_values.hpp"
 
 #include <fmt/core.h>
-#include <unistd.h>
-
-#include <climits>
 
 namespace moor::survey {
 namespace {
@@ -24,15 +19,7 @@ using plan::Rdma;
 // after this many empty entries in a row.
 constexpr int max_empty_gids = 4;
 
-std::string driver_of(const std::string& folder)
-{
-    char target[PATH_MAX];
-    const ssize_t length = readlink((folder + "/device/driver").c_str(), target, sizeof target);
-    const std::string path(target, std::max<ssize_t>(length, 0));
-    return path.substr(path.rfind('/') + 1);
-}
-
-Rdma kind_of(const std::string& folder, const std::string& port, const std::string& driver)
+Rdma kind_of(NodeFiles& files, const std::string& folder, const std::string& port, const std::string& driver)
 {
     if (driver == "efa") {
         return Rdma::efa;
@@ -40,75 +27,74 @@ Rdma kind_of(const std::string& folder, const std::string& port, const std::stri
     if (driver == "hfi1") {
         return Rdma::omnipath;
     }
-    if (os::read_kernel_file(port + "/link_layer") == "InfiniBand") {
+    if (files.read(port + "/link_layer") == "InfiniBand") {
         return Rdma::infiniband;
     }
-    return os::read_kernel_file(folder + "/node_type").ends_with("RNIC") ? Rdma::iwarp : Rdma::roce;
+    return files.read(folder + "/node_type").ends_with("RNIC") ? Rdma::iwarp : Rdma::roce;
 }
 
 // The files hold "4: ACTIVE" and "5: LinkUp".
-LinkState port_state(const std::string& port)
+LinkState port_state(NodeFiles& files, const std::string& port)
 {
-    if (os::read_kernel_file(port + "/state").find("ACTIVE") != std::string::npos) {
+    if (files.read(port + "/state").find("ACTIVE") != std::string::npos) {
         return LinkState::up;
     }
-    const std::string physical = os::read_kernel_file(port + "/phys_state");
+    const std::string physical = files.read(port + "/phys_state");
     return physical.ends_with("LinkUp")     ? LinkState::unmanaged
            : physical.ends_with("Disabled") ? LinkState::down
                                             : LinkState::unplugged;
 }
 
 // The file holds "100 Gb/sec (4X EDR)" or "2.5 Gb/sec (1X SDR)".
-std::uint32_t port_speed(const std::string& port)
+std::uint32_t port_speed(NodeFiles& files, const std::string& port)
 {
-    const std::string rate = os::read_kernel_file(port + "/rate");
+    const std::string rate = files.read(port + "/rate");
     const std::size_t end = rate.find_first_of(". ");
     const std::int64_t whole = parse_integer(rate.substr(0, end)).value_or(0);
     return whole * 1000 + (end != std::string::npos && rate[end] == '.' ? 500 : 0);
 }
 
-std::string first_inaccessible(const std::string& root, const std::vector<std::string>& files)
+std::string first_inaccessible(NodeFiles& files, const std::vector<std::string>& needed)
 {
-    for (const std::string& file : files) {
-        if (access((root + file).c_str(), R_OK | W_OK) != 0) {
+    for (const std::string& file : needed) {
+        if (!files.can_open(file)) {
             return file;
         }
     }
     return "";
 }
 
-std::string inaccessible_verbs_file(const std::string& root, const std::string& name, Rdma kind)
+std::string inaccessible_verbs_file(NodeFiles& files, const std::string& name, Rdma kind)
 {
-    const std::string folder = root + "/sys/class/infiniband_verbs/";
-    std::vector<std::string> files = {"/dev/infiniband/uverbs*"};
-    for (const std::string& entry : os::list_folder(folder)) {
-        if (os::read_kernel_file(folder + entry + "/ibdev") == name) {
-            files = {"/dev/infiniband/" + entry};
+    const std::string folder = "/sys/class/infiniband_verbs";
+    std::vector<std::string> needed = {"/dev/infiniband/uverbs*"};
+    for (const std::string& entry : files.list(folder)) {
+        if (files.read(folder + "/" + entry + "/ibdev") == name) {
+            needed = {"/dev/infiniband/" + entry};
         }
     }
     if (kind != Rdma::efa && kind != Rdma::omnipath) {
-        files.emplace_back("/dev/infiniband/rdma_cm");
+        needed.emplace_back("/dev/infiniband/rdma_cm");
     }
-    return first_inaccessible(root, files);
+    return first_inaccessible(files, needed);
 }
 
 // A RoCE port lists its netdevs in its GID table, bonds and VLANs included. For any other port, the netdevs
 // are those on the same PCI function with the same port number.
-std::vector<std::string> netdevs_of(const std::string& folder, int port)
+std::vector<std::string> netdevs_of(NodeFiles& files, const std::string& folder, int port)
 {
     std::vector<std::string> names;
     for (int gid = 0, empty = 0; empty < max_empty_gids; ++gid) {
-        std::string name =
-            os::read_kernel_file(fmt::format("{}/ports/{}/gid_attrs/ndevs/{}", folder, port, gid));
+        std::string name = files.read(fmt::format("{}/ports/{}/gid_attrs/ndevs/{}", folder, port, gid));
         empty = name.empty() ? empty + 1 : 0;
         if (!name.empty()) {
             names.push_back(std::move(name));
         }
     }
     for (const std::string& name :
-         names.empty() ? os::list_folder(folder + "/device/net") : std::vector<std::string>{}) {
-        if (parse_integer(os::read_kernel_file(fmt::format("{}/device/net/{}/dev_port", folder, name)))
-                .value_or(0) == port - 1) {
+         names.empty() ? files.list(folder + "/device/net") : std::vector<std::string>{}) {
+        if (parse_integer(files.read(fmt::format("{}/device/net/{}/dev_port", folder, name))).value_or(0) ==
+            port - 1) {
             names.push_back(name);
         }
     }
@@ -141,44 +127,45 @@ void attach(std::vector<Interface>& interfaces, const std::vector<std::string>& 
     }
 }
 
-void read_rdma_ports(std::vector<Interface>& interfaces, const std::string& root)
+void read_rdma_ports(std::vector<Interface>& interfaces, NodeFiles& files)
 {
-    for (const std::string& name : os::list_folder(root + "/sys/class/infiniband")) {
-        const std::string folder = fmt::format("{}/sys/class/infiniband/{}", root, name);
-        const std::string driver = driver_of(folder);
-        for (const std::string& entry : os::list_folder(folder + "/ports")) {
+    for (const std::string& name : files.list("/sys/class/infiniband")) {
+        const std::string folder = "/sys/class/infiniband/" + name;
+        const std::string driver = files.link_name(folder + "/device/driver");
+        for (const std::string& entry : files.list(folder + "/ports")) {
             const std::string port = fmt::format("{}/ports/{}", folder, entry);
             const auto number = static_cast<std::uint8_t>(parse_integer(entry).value_or(1));
-            const Rdma kind = kind_of(folder, port, driver);
-            const LinkState state = port_state(port);
+            const Rdma kind = kind_of(files, folder, port, driver);
+            const LinkState state = port_state(files, port);
             const bool is_infiniband_medium = kind == Rdma::infiniband || kind == Rdma::omnipath;
-            attach(interfaces, netdevs_of(folder, number),
-                   {.name = "",
-                    .medium = is_infiniband_medium ? plan::Medium::infiniband : plan::Medium::ethernet,
-                    .state = state,
-                    .speed = state == LinkState::up ? port_speed(port) : 0,
-                    .device = Device{name, number, kind, driver, inaccessible_verbs_file(root, name, kind)}});
+            attach(
+                interfaces, netdevs_of(files, folder, number),
+                {.name = "",
+                 .medium = is_infiniband_medium ? plan::Medium::infiniband : plan::Medium::ethernet,
+                 .state = state,
+                 .speed = state == LinkState::up ? port_speed(files, port) : 0,
+                 .device = Device{name, number, kind, driver, inaccessible_verbs_file(files, name, kind)}});
         }
     }
 }
 
 // The kernel does not list Slingshot NICs as RDMA devices.
-void read_slingshot_nics(std::vector<Interface>& interfaces, const std::string& root)
+void read_slingshot_nics(std::vector<Interface>& interfaces, NodeFiles& files)
 {
-    for (const std::string& name : os::list_folder(root + "/sys/class/cxi")) {
-        const std::string folder = fmt::format("{}/sys/class/cxi/{}", root, name);
-        const Device device = {name, 1, Rdma::slingshot, driver_of(folder),
-                               first_inaccessible(root, {"/dev/" + name})};
-        attach(interfaces, os::list_folder(folder + "/device/net"), {.name = "", .device = device});
+    for (const std::string& name : files.list("/sys/class/cxi")) {
+        const std::string folder = "/sys/class/cxi/" + name;
+        const Device device = {name, 1, Rdma::slingshot, files.link_name(folder + "/device/driver"),
+                               first_inaccessible(files, {"/dev/" + name})};
+        attach(interfaces, files.list(folder + "/device/net"), {.name = "", .device = device});
     }
 }
 
 } // namespace
 
-void read_devices(std::vector<Interface>& interfaces, const std::string& root)
+void read_devices(std::vector<Interface>& interfaces, NodeFiles& files)
 {
     const auto rp_filter_of = [&](const std::string& name) {
-        return os::read_kernel_file(fmt::format("{}/proc/sys/net/ipv4/conf/{}/rp_filter", root, name));
+        return files.read(fmt::format("/proc/sys/net/ipv4/conf/{}/rp_filter", name));
     };
     const std::string global_rp_filter = rp_filter_of("all");
     for (Interface& interface : interfaces) {
@@ -186,13 +173,12 @@ void read_devices(std::vector<Interface>& interfaces, const std::string& root)
             interface.strict_rp_filter = std::max(global_rp_filter, rp_filter_of(interface.name)) == "1";
         }
         if (interface.state == LinkState::up && interface.medium == plan::Medium::ethernet) {
-            const std::string speed =
-                os::read_kernel_file(fmt::format("{}/sys/class/net/{}/speed", root, interface.name));
+            const std::string speed = files.read(fmt::format("/sys/class/net/{}/speed", interface.name));
             interface.speed = std::clamp<std::int64_t>(parse_integer(speed).value_or(0), 0, INT32_MAX);
         }
     }
-    read_rdma_ports(interfaces, root);
-    read_slingshot_nics(interfaces, root);
+    read_rdma_ports(interfaces, files);
+    read_slingshot_nics(interfaces, files);
 }
 
 } // namespace moor::survey

@@ -2,15 +2,16 @@
 #pragma once
 
 #include "plan/inventory.hpp"
+#include "survey/node_files.hpp"
 
 namespace moor::survey {
 
 // Reads the netdevs with their addresses and routes from netlink.
 std::vector<plan::Interface> read_netdevs(std::span<const IpAddress> launcher);
 
-// Reads sysfs and the device files under `root`, which is empty outside tests. Sets each netdev's speed and
-// RDMA port, and adds the RDMA ports that have no netdev.
-void read_devices(std::vector<plan::Interface>& interfaces, const std::string& root);
+// Reads sysfs and the device files. Sets each netdev's speed and RDMA port, and adds the RDMA ports that have
+// no netdev.
+void read_devices(std::vector<plan::Interface>& interfaces, NodeFiles& files);
 
 // Sets each interface's nearby CPUs from hwloc, which obeys HWLOC_XMLFILE. An interface that hwloc does not
 // know is left as it is.

@@ -17,7 +17,8 @@ plan::Inventory read_node(const plan::Policy& policy, std::span<const IpAddress>
     utsname host = {};
     uname(&host);
     plan::Inventory inventory = {host.nodename, read_netdevs(launcher)};
-    read_devices(inventory.interfaces, "");
+    NodeFiles files;
+    read_devices(inventory.interfaces, files);
     planner::apply_policy(inventory.interfaces, policy);
 
     const std::size_t several_nodes = 2;

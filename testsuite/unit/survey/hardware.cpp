@@ -5,6 +5,7 @@
 #include "survey/sources.hpp"
 #include "survey/survey.hpp"
 #include "testsuite/unit/unit.hpp"
+#include "util/codec.hpp"
 
 #include <fmt/core.h>
 
@@ -66,7 +67,14 @@ public:
         for (const char* name : netdevs) {
             interfaces.push_back({.name = name});
         }
-        survey::read_devices(interfaces, root_);
+        std::vector<Interface> replayed = interfaces;
+        survey::NodeFiles files(root_);
+        survey::read_devices(interfaces, files);
+
+        // What the survey has seen is enough to repeat it.
+        survey::NodeFiles saved = survey::NodeFiles::from_lines(files.lines());
+        survey::read_devices(replayed, saved);
+        EXPECT(encode(replayed) == encode(interfaces));
         return interfaces;
     }
 
