@@ -2,16 +2,28 @@ noinst_LTLIBRARIES += src/liblink.la
 src_liblink_la_SOURCES = \
 	src/link/fault.hpp \
 	src/link/link.hpp \
+	src/link/ofi/bulk_transfers.cpp \
+	src/link/ofi/bulk_transfers.hpp \
+	src/link/ofi/domain.cpp \
+	src/link/ofi/domain.hpp \
 	src/link/ofi/endpoint.cpp \
 	src/link/ofi/endpoint.hpp \
-	src/link/ofi/fabric_bulk.cpp \
 	src/link/ofi/fabric_link.cpp \
 	src/link/ofi/fabric_link.hpp \
-	src/link/ofi/fabric_rma.cpp \
+	src/link/ofi/handles.hpp \
 	src/link/ofi/library.cpp \
 	src/link/ofi/library.hpp \
+	src/link/ofi/operation.hpp \
+	src/link/ofi/operation_pool.hpp \
+	src/link/ofi/packets.cpp \
+	src/link/ofi/packets.hpp \
+	src/link/ofi/peer_table.cpp \
+	src/link/ofi/peer_table.hpp \
 	src/link/ofi/provider_list.cpp \
 	src/link/ofi/provider_list.hpp \
+	src/link/ofi/registration.hpp \
+	src/link/ofi/rma_transfers.cpp \
+	src/link/ofi/rma_transfers.hpp \
 	src/link/ofi/rxd_progress.cpp \
 	src/link/ofi/rxd_progress.hpp \
 	src/link/ofi/rxm_close_workaround.cpp \

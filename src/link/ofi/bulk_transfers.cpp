@@ -1,0 +1,147 @@
+#include "link/ofi/bulk_transfers.hpp"
+
+#include <rdma/fi_tagged.h>
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+namespace moor::link::ofi {
+namespace {
+
+// Copied bulk sends leave this many buffers for packets, so that a slow receiver blocks no other peer.
+constexpr std::size_t buffers_kept_for_packets = 8;
+
+std::uint64_t wire_tag(BulkTag tag)
+{
+    return static_cast<std::uint64_t>(tag) & ((std::uint64_t{1} << 48) - 1);
+}
+
+} // namespace
+
+// Bulk receives may share the provider's receive queue with packets, and must always leave room for them.
+BulkTransfers::BulkTransfers(Endpoint& endpoint, PeerTable& peers, Packets& packets)
+    : endpoint_(endpoint),
+      peers_(peers),
+      packets_(packets),
+      receives_left_(is_rxd(endpoint.info()) ? 0 : packets.receive_share() - 1)
+{
+}
+
+bool BulkTransfers::receive(PeerId from, BulkTag tag, std::span<std::byte> memory, void* owner)
+{
+    auto registration = receives_left_ > 0 ? endpoint_.try_register(memory, FI_RECV) : std::nullopt;
+    if (!registration) {
+        return false; // the caller falls back to packets
+    }
+    receives_left_--;
+    begin(from, {true, tag, memory, owner, std::move(registration)});
+    return true;
+}
+
+bool BulkTransfers::send(PeerId to, BulkTag tag, std::span<const std::byte> memory, void* owner)
+{
+    const std::span rest(const_cast<std::byte*>(memory.data()), memory.size());
+    begin(to, {false, tag, rest, owner, endpoint_.try_register(memory, FI_SEND)});
+    return true;
+}
+
+// If the provider has no room, the transfer waits here and keeps its registration, which is costly to redo.
+void BulkTransfers::begin(PeerId peer, Request request)
+{
+    Transfer& transfer = transfers_.take(*this);
+    transfer.peer = peer;
+    transfer.size = std::ssize(request.rest);
+    transfer.request = std::move(request);
+    if (!transfer.request.registration || !post(transfer)) {
+        waiting_.push_back(&transfer);
+    }
+}
+
+bool BulkTransfers::post(Transfer& transfer)
+{
+    const Request& request = transfer.request;
+    void* descriptor = request.registration->descriptor;
+    if (!request.is_receive) {
+        return peers_.accepted(fi_tsend(endpoint_.get(), request.rest.data(), request.rest.size(), descriptor,
+                                        peers_.handle_of(transfer.peer), wire_tag(request.tag),
+                                        transfer.context()),
+                               "fi_tsend", transfer.peer);
+    }
+    const ssize_t result = fi_trecv(endpoint_.get(), request.rest.data(), request.rest.size(), descriptor,
+                                    FI_ADDR_UNSPEC, wire_tag(request.tag), 0, transfer.context());
+    if (result != -FI_EAGAIN) {
+        endpoint_.check(result, "fi_trecv");
+    }
+    return result == 0;
+}
+
+// Returns true once all the data has been copied and posted.
+bool BulkTransfers::send_by_copy(Transfer& transfer)
+{
+    std::span<std::byte>& rest = transfer.request.rest;
+    while (!rest.empty()) {
+        std::byte* buffer = packets_.borrow(buffers_kept_for_packets);
+        if (buffer == nullptr) {
+            return false;
+        }
+        CopiedPart& part = copied_parts_.take(*this);
+        part.peer = transfer.peer;
+        part.buffer = buffer;
+        const std::size_t size = std::min<std::size_t>(packets_.max_packet(), rest.size());
+        std::memcpy(buffer, rest.data(), size);
+        if (!peers_.accepted(fi_tsend(endpoint_.get(), buffer, size, packets_.descriptor(),
+                                      peers_.handle_of(part.peer), wire_tag(transfer.request.tag),
+                                      part.context()),
+                             "fi_tsend", part.peer)) {
+            part.release();
+            return false;
+        }
+        rest = rest.subspan(size);
+    }
+    return true;
+}
+
+bool BulkTransfers::post_waiting(Listener& listener)
+{
+    bool any = false;
+    for (Transfer* transfer : std::exchange(waiting_, {})) {
+        const bool is_copied = !transfer->request.registration;
+        if (!(is_copied ? send_by_copy(*transfer) : post(*transfer))) {
+            waiting_.push_back(transfer);
+        } else if (is_copied) {
+            finish(*transfer, listener);
+            any = true;
+        }
+    }
+    return any;
+}
+
+// The listener is called last, because it may ask for the next piece.
+void BulkTransfers::finish(Transfer& transfer, Listener& listener)
+{
+    receives_left_ += transfer.request.is_receive ? 1 : 0;
+    transfer.request.registration.reset();
+    transfers_.release(transfer);
+    listener.on_bulk_done(transfer.request.owner, transfer.size);
+}
+
+void BulkTransfers::Transfer::on_complete(const Completion& completion, Listener& listener)
+{
+    if (!request.is_receive || completion.len >= request.rest.size()) {
+        bulk.finish(*this, listener);
+        return;
+    }
+    request.rest = request.rest.subspan(completion.len);
+    if (!bulk.post(*this)) {
+        bulk.waiting_.push_back(this);
+    }
+}
+
+void BulkTransfers::CopiedPart::release()
+{
+    bulk.packets_.give_back(buffer);
+    bulk.copied_parts_.release(*this);
+}
+
+} // namespace moor::link::ofi

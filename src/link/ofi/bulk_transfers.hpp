@@ -1,0 +1,70 @@
+// A FabricLink's bulk transfers: tagged messages from and to the program's memory.
+#pragma once
+
+#include "link/ofi/operation_pool.hpp"
+#include "link/ofi/packets.hpp"
+
+#include <optional>
+#include <span>
+#include <vector>
+
+namespace moor::link::ofi {
+
+// If the sender cannot register its buffer, it copies the data through packet buffers, as many tagged
+// messages. So a receive is posted again until its buffer is full.
+class BulkTransfers {
+public:
+    BulkTransfers(Endpoint& endpoint, PeerTable& peers, Packets& packets);
+
+    bool receive(PeerId from, BulkTag tag, std::span<std::byte> memory, void* owner);
+    bool send(PeerId to, BulkTag tag, std::span<const std::byte> memory, void* owner);
+
+    // Posts the transfers for which the provider had no room. Returns whether any has finished.
+    bool has_waiting() const { return !waiting_.empty(); }
+    bool post_waiting(Listener& listener);
+
+private:
+    struct Request {
+        bool is_receive = false;
+        BulkTag tag = {};
+        std::span<std::byte> rest; // what has yet to move
+        void* owner = nullptr;
+        std::optional<Registration> registration; // none if the data is copied
+    };
+
+    struct Transfer final : Operation {
+        explicit Transfer(BulkTransfers& all) : bulk(all) {}
+        void on_complete(const Completion& completion, Listener& listener) override;
+        bool is_incoming() const override { return request.is_receive; }
+
+        BulkTransfers& bulk;
+        Request request;
+        Bytes size = 0;
+        Transfer* next = nullptr;
+    };
+
+    struct CopiedPart final : Operation {
+        explicit CopiedPart(BulkTransfers& all) : bulk(all) {}
+        void on_complete(const Completion&, Listener&) override { release(); }
+        void release();
+
+        BulkTransfers& bulk;
+        std::byte* buffer = nullptr;
+        CopiedPart* next = nullptr;
+    };
+
+    void begin(PeerId peer, Request request);
+    bool post(Transfer& transfer);
+    bool send_by_copy(Transfer& transfer);
+    void finish(Transfer& transfer, Listener& listener);
+
+    Endpoint& endpoint_;
+    PeerTable& peers_;
+    Packets& packets_;
+    OperationPool<Transfer> transfers_;
+    OperationPool<CopiedPart> copied_parts_;
+    std::vector<Transfer*> waiting_; // accepted, but not yet posted to the provider
+    std::size_t receives_left_;
+};
+
+} // namespace moor::link::ofi

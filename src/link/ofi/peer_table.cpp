@@ -1,0 +1,43 @@
+#include "link/ofi/peer_table.hpp"
+
+#include "link/fault.hpp"
+#include "os/descriptor.hpp"
+
+#include <algorithm>
+
+namespace moor::link::ofi {
+
+fi_addr_t PeerTable::insert(PeerId peer)
+{
+    os::reserve_standard_streams(); // the provider is about to connect
+    const fi_addr_t handle = endpoint_.insert(book_.address_of(peer));
+    const auto index = static_cast<std::size_t>(peer);
+    handles_.resize(std::max(handles_.size(), index + 1), FI_ADDR_NOTAVAIL);
+    return handles_[index] = handle;
+}
+
+void PeerTable::fail_to_post(int error, const char* call, PeerId peer) const
+{
+    const Domain& domain = endpoint_.domain();
+    throw Fault(fmt::format("cannot send to {}: {} failed for {}: {}", book_.describe(peer), call,
+                            domain.description(), domain.explain({plan::FaultSource::fabric, error}).text()),
+                peer);
+}
+
+void PeerTable::fail_transfer(const Operation* operation, plan::FaultCode code)
+{
+    std::optional<PeerId> peer;
+    std::string other_end = "with another rank";
+    if (operation != nullptr) {
+        peer = operation->peer;
+        other_end = (operation->is_incoming() ? "from " : "to ") + book_.describe(*peer);
+        note_failure(*peer, code);
+        code = failures_.at(*peer);
+    }
+    const Domain& domain = endpoint_.domain();
+    throw Fault(fmt::format("a transfer {} failed for {}: {}", other_end, domain.description(),
+                            domain.explain(code).text()),
+                peer);
+}
+
+} // namespace moor::link::ofi

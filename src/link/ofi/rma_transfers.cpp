@@ -1,0 +1,101 @@
+#include "link/ofi/rma_transfers.hpp"
+
+#include "os/memory_map.hpp"
+
+#include <rdma/fi_rma.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace moor::link::ofi {
+
+// An export may use at most half of the remaining pinnable memory, to leave the rest for bulk transfers.
+std::optional<RemoteAddress> RmaTransfers::export_memory(const void* name, std::span<std::byte> memory)
+{
+    if (const auto found = exports_.find(name); found != exports_.end()) {
+        return found->second.remote;
+    }
+    const Domain& domain = endpoint_.domain();
+    if (domain.rma_support() == RmaSupport::none || std::ssize(memory) > domain.pinnable() / 2) {
+        return std::nullopt;
+    }
+    // A NIC refuses invalid memory at registration. A software provider would drop the connection later, and
+    // report that only to the peer.
+    if (domain.rma_support() == RmaSupport::software &&
+        os::MemoryMap().find_fault(memory, os::MemoryMap::Use::write)) {
+        return std::nullopt;
+    }
+    std::optional<Registration> registration =
+        endpoint_.try_register(memory, FI_REMOTE_READ | FI_REMOTE_WRITE);
+    if (!registration) {
+        return std::nullopt;
+    }
+    return exports_.emplace(name, std::move(*registration)).first->second.remote;
+}
+
+bool RmaTransfers::post(PeerId peer, const RmaOp& rma, void* owner)
+{
+    Access& access = accesses_.take(*this);
+    access.peer = peer;
+    access.rma = rma;
+    access.owner = owner;
+    if (prepare_memory(access) && post_access(access)) {
+        return true;
+    }
+    release(access);
+    return false;
+}
+
+// Up to the size of a packet, copying is cheaper than registering.
+bool RmaTransfers::prepare_memory(Access& access)
+{
+    const std::span<std::byte> memory = access.rma.memory;
+    const bool is_write = access.rma.direction == RmaOp::Direction::write;
+    if (std::ssize(memory) <= packets_.max_packet()) {
+        access.copy = packets_.is_low_on_buffers() ? nullptr : packets_.borrow(1);
+        if (access.copy != nullptr && is_write) {
+            std::ranges::copy(memory, access.copy);
+        }
+        return access.copy != nullptr;
+    }
+    if (std::ssize(memory) <= endpoint_.domain().max_transfer()) {
+        access.registration = endpoint_.try_register(memory, is_write ? FI_WRITE : FI_READ);
+    }
+    return access.registration.has_value();
+}
+
+bool RmaTransfers::post_access(Access& access)
+{
+    const RmaOp& rma = access.rma;
+    const iovec local = {access.registration ? rma.memory.data() : access.copy, rma.memory.size()};
+    void* descriptor = access.registration ? access.registration->descriptor : packets_.descriptor();
+    const fi_rma_iov remote = {rma.remote.address, rma.memory.size(), rma.remote.key};
+    const fi_msg_rma message = {&local, &descriptor,      1, peers_.handle_of(access.peer), &remote,
+                                1,      access.context(), 0};
+    if (rma.direction == RmaOp::Direction::read) {
+        return peers_.accepted(fi_readmsg(endpoint_.get(), &message, FI_COMPLETION), "fi_readmsg",
+                               access.peer);
+    }
+    return peers_.accepted(fi_writemsg(endpoint_.get(), &message, FI_COMPLETION | FI_DELIVERY_COMPLETE),
+                           "fi_writemsg", access.peer);
+}
+
+void RmaTransfers::release(Access& access)
+{
+    if (access.copy != nullptr) {
+        packets_.give_back(std::exchange(access.copy, nullptr));
+    }
+    access.registration.reset();
+    accesses_.release(access);
+}
+
+void RmaTransfers::Access::on_complete(const Completion&, Listener& listener)
+{
+    if (copy != nullptr && rma.direction == RmaOp::Direction::read) {
+        std::copy_n(copy, rma.memory.size(), rma.memory.data());
+    }
+    transfers.release(*this);
+    listener.on_bulk_done(owner, std::ssize(rma.memory));
+}
+
+} // namespace moor::link::ofi

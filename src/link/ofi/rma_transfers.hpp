@@ -1,0 +1,49 @@
+// A FabricLink's RMA: the memory that it exports, and its reads and writes of other processes' memory.
+#pragma once
+
+#include "link/ofi/operation_pool.hpp"
+#include "link/ofi/packets.hpp"
+
+#include <optional>
+#include <span>
+#include <unordered_map>
+
+namespace moor::link::ofi {
+
+// An operation that cannot start at once is refused, and the caller uses messages instead.
+class RmaTransfers {
+public:
+    RmaTransfers(Endpoint& endpoint, PeerTable& peers, Packets& packets)
+        : endpoint_(endpoint), peers_(peers), packets_(packets)
+    {
+    }
+
+    std::optional<RemoteAddress> export_memory(const void* name, std::span<std::byte> memory);
+    void revoke_memory(const void* name) { exports_.erase(name); }
+    bool post(PeerId peer, const RmaOp& rma, void* owner);
+
+private:
+    struct Access final : Operation {
+        explicit Access(RmaTransfers& all) : transfers(all) {}
+        void on_complete(const Completion& completion, Listener& listener) override;
+
+        RmaTransfers& transfers;
+        RmaOp rma = {};
+        void* owner = nullptr;
+        std::byte* copy = nullptr; // a packet buffer, if the program's memory is not registered
+        std::optional<Registration> registration;
+        Access* next = nullptr;
+    };
+
+    bool prepare_memory(Access& access);
+    bool post_access(Access& access);
+    void release(Access& access);
+
+    Endpoint& endpoint_;
+    PeerTable& peers_;
+    Packets& packets_;
+    OperationPool<Access> accesses_;
+    std::unordered_map<const void*, Registration> exports_;
+};
+
+} // namespace moor::link::ofi
