@@ -15,6 +15,8 @@ dist_examples_DATA = \
 EXTRA_DIST += \
 	contrib/bench/bare.c \
 	contrib/bench/compare \
+	contrib/bench/count \
+	contrib/bench/counts \
 	contrib/bench/hello.c \
 	contrib/bench/mpibench \
 	contrib/bench/peers.py \
