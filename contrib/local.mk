@@ -23,6 +23,7 @@ EXTRA_DIST += \
 	contrib/bench/programs.py \
 	contrib/bench/rails \
 	contrib/bench/startup \
+	contrib/bench/with-standby \
 	contrib/build \
 	contrib/debian \
 	contrib/demo \

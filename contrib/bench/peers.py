@@ -22,6 +22,7 @@ class Library:
     compiler: str = "mpicc.mpich"  # one binary serves all that have MPICH's ABI
     binding: list[str] = field(default_factory=lambda: ["-bind-to", "core"])
     oversubscribed: list[str] = field(default_factory=list)
+    takes_standby: bool = False  # over TCP, it runs as on a cluster with a second network
 
     @property
     def flavour(self) -> str:
@@ -32,8 +33,12 @@ class Library:
             seconds: int = 300) -> "subprocess.CompletedProcess[str]":
         """Two ranks are bound to a core each."""
         placement = self.binding if ranks == 2 else self.oversubscribed
+        launcher = [self.mpiexec, *placement, "-n", str(ranks)]
+        if is_tcp and self.takes_standby:
+            assert ranks == 2
+            launcher = [str(CONTRIB / "bench/with-standby"), self.mpiexec]
         # Not subprocess's own timeout, which looks only every 50 ms.
-        return subprocess.run(["timeout", str(seconds), self.mpiexec, *placement, "-n", str(ranks), *command],
+        return subprocess.run(["timeout", str(seconds), *launcher, *command],
                               env=os.environ | self.variables | (self.tcp_only if is_tcp else {}), cwd=folder,
                               stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
 
@@ -61,14 +66,14 @@ def with_mpich_abi(name: str, library: str = "libmpi.so.12") -> Variables:
     return {"LD_LIBRARY_PATH": f"{alias.parent}:{FOLDER / name}/lib"}
 
 
-def open_mpi(mpiexec: str, variables: Variables) -> Library:
+def open_mpi(mpiexec: str, variables: Variables, for_tcp: Variables) -> Library:
     as_root = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
     return Library(mpiexec, variables | as_root,
-                   {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "tcp,self", "OMPI_MCA_btl_tcp_if_include": "lo"},
-                   "mpicc.openmpi", ["--bind-to", "core"], ["--oversubscribe"])
+                   {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "tcp,self", "OMPI_MCA_btl_tcp_if_include": "lo"}
+                   | for_tcp, "mpicc.openmpi", ["--bind-to", "core"], ["--oversubscribe"])
 
 
-def libraries(prefix: Path, names: list[str]) -> dict[str, Library]:
+def libraries(prefix: Path, names: list[str], has_standby: bool = True) -> dict[str, Library]:
     """Moor is the last."""
     ucx = {"MPIR_CVAR_NOLOCAL": "1", "UCX_TLS": "tcp,self"}
     ofi = {"FI_PROVIDER": "tcp", "FI_TCP_IFACE": "lo"}
@@ -84,9 +89,9 @@ def libraries(prefix: Path, names: list[str]) -> dict[str, Library]:
                         with_mpich_abi("impi") | intel_paths,
                         ofi | {"I_MPI_COLL_INTRANODE": "pt2pt", "I_MPI_FABRICS": "ofi"},
                         binding=["-genv", "I_MPI_PIN_PROCESSOR_LIST", "0,1"]),
-        "ompi4": open_mpi("mpiexec.openmpi", {}),
-        "ompi5": open_mpi(f"{FOLDER}/ompi5/bin/mpiexec", {"LD_LIBRARY_PATH": f"{FOLDER}/ompi5/lib"}),
+        "ompi4": open_mpi("mpiexec.openmpi", {}, {"OMPI_MCA_osc": "pt2pt"}),  # or it has no windows over TCP
+        "ompi5": open_mpi(f"{FOLDER}/ompi5/bin/mpiexec", {"LD_LIBRARY_PATH": f"{FOLDER}/ompi5/lib"}, {}),
     }
     moor = Library(f"{prefix}/bin/mpiexec", {"LD_LIBRARY_PATH": f"{prefix}/lib"},
-                   {"MOOR_SHM": "off", "MOOR_IFACE": "lo"})
+                   {} if has_standby else {"MOOR_SHM": "off", "MOOR_IFACE": "lo"}, takes_standby=has_standby)
     return {name: known[name] for name in names} | {"moor": moor}

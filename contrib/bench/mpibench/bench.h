@@ -27,6 +27,9 @@ batch_fn barrier, allreduce, bcast, alltoall;                                   
 batch_fn put_flush, fetch_op;                                                      /* windows.c */
 batch_fn write_columns, write_blocks;                                              /* files.c */
 
+/* waits.c. Returns 0 if it has no such case. */
+int run_wait_case(const char* name);
+
 extern int rank, size;
 extern word *outbox, *inbox;
 extern word serial; /* advances in step on all ranks, so stale data never passes a check */

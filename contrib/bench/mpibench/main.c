@@ -6,6 +6,8 @@
  * bytes, as in bw_64k. Rank 0 prints "case value unit" for each. A value is the median over timed batches
  * that together last about SECONDS (default 0.1). MB is 1e6 bytes.
  *
+ * The cases in waits.c take a time instead, as in wake_10ms, and ignore -t.
+ *
  * With -c, two ranks of one node share a new FILE, and follow each value with "crossing_case value us".
  */
 #include "bench.h"
@@ -239,7 +241,7 @@ int main(int argc, char** argv)
             report_idle();
         } else if (bench.run != NULL) {
             measure(&bench);
-        } else {
+        } else if (!run_wait_case(argv[i])) {
             status = 1;
             if (rank == 0) {
                 fprintf(stderr, "mpibench: '%s' is no case, or its size is not a multiple of 8 up to 256m\n",
