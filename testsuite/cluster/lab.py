@@ -37,7 +37,8 @@ class Lab:
 
         # The lab ends with this process, however that ends.
         tether, self.tether = os.pipe()
-        settings = {"LAB_CPUS": str(cpus), "LAB_GPUS": str(gpus), "LAB_CONF": conf, "LAB_TETHER": str(tether)}
+        settings = {"LAB_CPUS": str(cpus), "LAB_GPUS": str(gpus), "LAB_CONF": conf, "LAB_TETHER": str(tether),
+                    "LAB_QUICK": "1"}
         if plugins:
             settings["LAB_PLUGINDIR"] = str(installation / "lib/slurm")
         subprocess.run([script, "up", str(nodes)], env={**self.environment, **settings}, cwd=self.work,
