@@ -1,0 +1,23 @@
+// What the strict provider counts in one process. A test program finds it with dlsym, as `strict_counters`.
+#pragma once
+
+#include <stdint.h>
+
+struct strict_counters {
+    int64_t messages;      // sent, tagged or not
+    int64_t message_bytes; // with their remote CQ data
+    int64_t arrivals;      // messages received
+    int64_t reads;
+    int64_t writes;
+    int64_t atomics;
+    int64_t registrations; // that reached the card, because no cache had them
+
+    // The longest chain of network crossings, each caused by the one before, that has led to a completion
+    // here. A message is one crossing, and a read two. A read that overlaps an earlier one adds none.
+    int64_t crossings;
+
+    // These are levels, not totals.
+    int64_t exposed_bytes; // open to remote access
+    int64_t pinned_bytes;
+    int64_t queue_pairs;
+};
