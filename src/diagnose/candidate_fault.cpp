@@ -12,9 +12,34 @@
 namespace moor::diagnose {
 namespace {
 
+const char* describe_operation(plan::ProbeOperation operation)
+{
+    switch (operation) {
+    case plan::ProbeOperation::small_packet:
+        return "a small message";
+    case plan::ProbeOperation::full_packet:
+        return "a full-size packet";
+    case plan::ProbeOperation::packet_burst:
+        return "a large message in packets";
+    case plan::ProbeOperation::tagged_transfer:
+        return "a large tagged transfer";
+    case plan::ProbeOperation::read_transfer:
+        return "the RDMA read of a large message";
+    case plan::ProbeOperation::rma_read:
+        break;
+    }
+    return "a one-sided RDMA read";
+}
+
 std::string describe_symptom(const plan::FailedProbe& probe, bool on_link)
 {
     const std::string waited = fmt::format("{:.2g} s", seconds(probe.waited));
+    const char* operation = describe_operation(probe.operation);
+    if (probe.passes_packets() && probe.symptom != plan::Symptom::damaged) {
+        return fmt::format("packets pass, but {} {}", operation,
+                           probe.detail.empty() ? "had not finished after " + waited
+                                                : "failed: " + probe.detail);
+    }
     switch (probe.symptom) {
     case plan::Symptom::timed_out:
         return "timed out after " + waited +
@@ -34,6 +59,8 @@ std::string describe_symptom(const plan::FailedProbe& probe, bool on_link)
         return "something answered that is not this job's node";
     case plan::Symptom::misrouted:
         return fmt::format("the route leaves by {}, which the job may not use", probe.detail);
+    case plan::Symptom::damaged:
+        return fmt::format("{} delivered other bytes than were sent", operation);
     case plan::Symptom::error:
         break;
     }
@@ -47,6 +74,23 @@ std::string firewall_advice(const plan::Job& job, const plan::NodeRecord& target
     const bool set_by_user = job.policy.ports && !job.policy.ports_origin.starts_with("ports=");
     return fmt::format("open {} {} between the nodes, or set {} to a range that is open", protocol, ports,
                        set_by_user ? "MOOR_PORTS" : "ports= in plugstack.conf");
+}
+
+// For a path that carries packets, but not what the job needs besides.
+void explain_failed_transfer(plan::Finding& finding, const plan::FailedProbe& probe,
+                             const std::string& provider)
+{
+    const bool is_read = probe.operation >= plan::ProbeOperation::read_transfer;
+    finding.cause =
+        probe.symptom == plan::Symptom::damaged
+            ? fmt::format("a fault in {}, the NIC or its firmware", provider)
+        : is_read
+            ? "the NIC may not reach the program's memory, as with an IOMMU or in a virtual machine, or "
+              "the fabric drops bursts"
+            : fmt::format("the network drops bursts, or {} has a fault", provider);
+    finding.advice = fmt::format(
+        "{}FI_LOG_LEVEL=warn to see why, and moorctl doctor --capture=FILE for a bug report",
+        probe.operation == plan::ProbeOperation::rma_read ? "MOOR_PROVIDER_RMA=off to do without it, " : "");
 }
 
 // One end of a path.
@@ -137,7 +181,9 @@ plan::Finding diagnose_probes(const planner::NetworkChoice& choice, const planne
         finding.seen += fmt::format(" ({} paths failed)", probes.size());
     }
 
-    if (probe.symptom == plan::Symptom::large_lost) {
+    if (probe.passes_packets() || probe.symptom == plan::Symptom::damaged) {
+        explain_failed_transfer(finding, probe, candidate.provider);
+    } else if (probe.symptom == plan::Symptom::large_lost) {
         finding.cause = fmt::format(
             "an MTU mismatch: {} has MTU {} on {} and {} on {}, and something between them takes less",
             network, from.interface.mtu, from.node.name, to.interface.mtu, to.node.name);

@@ -50,6 +50,7 @@ constexpr Provider provider_rows[] = {
         .offer_mr_local = false,
         .multi_receive = true,
         .bulk = BulkMethod::read,
+        .last_threshold = std::size_t{1024} * 1024,
         .rma = RmaSupport::hardware,
         .quirks = {.opens_shm = true},
     },

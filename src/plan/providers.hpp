@@ -127,6 +127,7 @@ struct Provider {
     bool multi_receive = false;        // FI_MULTI_RECV works
     bool wait_object = false;          // a completion queue with FI_WAIT_FD wakes a thread that sleeps on it
     BulkMethod bulk = BulkMethod::tagged;
+    std::size_t last_threshold = std::size_t{128} * 1024; // its own protocol is the same for all longer data
     RmaSupport rma = RmaSupport::none;
     bool nic_atomics = false; // the target's NIC does FI_ATOMIC operations
 

@@ -29,19 +29,37 @@ struct Path {
     }
 };
 
+// The ways in which a probe moves data. It stops at the first that fails.
+enum class ProbeOperation : std::uint8_t {
+    small_packet,
+    full_packet,
+    packet_burst,    // a large message, in packets
+    tagged_transfer, // a large message, by fi_tsend
+    read_transfer,   // a large message, by fi_read
+    rma_read,        // as for MPI_Get
+};
+
+constexpr auto names_of(ProbeOperation)
+{
+    return std::array{"small packet",    "full packet",   "packet burst",
+                      "tagged transfer", "read transfer", "RMA read"};
+}
+
 enum class Symptom : std::uint8_t {
     timed_out,   // not even the small message was answered
     refused,     // the connection was rejected
     unreachable, // there is no route
-    large_lost,  // the small message was answered and the full-size one was not
+    large_lost,  // the small message was answered and a later operation did not finish
     wrong_peer,  // the reply came from something other than that node of this job
     error,       // the provider reported something else; see `detail`
     misrouted,   // the kernel would send by an interface that is ruled out; `detail` names it
+    damaged,     // bytes arrived that were not sent
 };
 
 constexpr auto names_of(Symptom)
 {
-    return std::array{"timed out", "refused", "unreachable", "large lost", "stranger", "error", "misrouted"};
+    return std::array{"timed out", "refused", "unreachable", "large lost",
+                      "stranger",  "error",   "misrouted",   "damaged"};
 }
 
 // The state of the target's address in the kernel's neighbour (ARP) table after the probe.
@@ -58,6 +76,10 @@ struct FailedProbe {
     NeighbourState neighbour = NeighbourState::unknown;
     std::chrono::milliseconds waited = {};
     std::string detail = {};
+    ProbeOperation operation = ProbeOperation::small_packet;
+
+    // Whether packets of all sizes have passed, so that the path itself is good.
+    bool passes_packets() const { return operation > ProbeOperation::full_packet; }
 
     void fields(auto& visit)
     {
@@ -66,6 +88,7 @@ struct FailedProbe {
         visit("neighbour", neighbour);
         visit("waited_ms", waited);
         visit("detail", detail);
+        visit("operation", operation);
     }
 };
 

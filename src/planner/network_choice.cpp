@@ -26,7 +26,8 @@ bool was_slow(const plan::Vote& vote)
 bool would_fail_too(const plan::FailedProbe& probe, const std::string& tried, const std::string& other)
 {
     const std::string_view protocol = plan::provider_of(tried).protocol;
-    if (tried == other || protocol.empty() || probe.symptom == plan::Symptom::error) {
+    if (tried == other || protocol.empty() || probe.symptom == plan::Symptom::error ||
+        probe.passes_packets()) {
         return tried == other;
     }
     const bool no_ip_path = probe.symptom == plan::Symptom::unreachable ||

@@ -5,13 +5,13 @@
 #include "engine/network_failure.hpp"
 #include "link/ofi/fabric_link.hpp"
 #include "link/ofi/library.hpp"
+#include "link/rma_setting.hpp"
 #include "plan/shared_settings.hpp"
 #include "rpc/rank_env.hpp"
 #include "runtime/remote_jobs.hpp"
 #include "runtime/routes.hpp"
 #include "util/cpu_vendor.hpp"
 #include "util/log.hpp"
-#include "util/parse_values.hpp"
 #include "util/settings.hpp"
 
 #include <algorithm>
@@ -34,19 +34,6 @@ constexpr Duration time_for_agents = 2s;
 // The same for a job on several nodes. If this node's agent has died, the hub reports that once for all
 // ranks, and has the launcher end them.
 constexpr Duration time_for_hub = 6s;
-
-std::optional<link::RmaSupport> read_min_rma_support()
-{
-    const std::string value = settings::text(settings::provider_rma);
-    if (lowercase(value) == "auto") {
-        return link::RmaSupport::hardware;
-    }
-    const std::optional<bool> is_on = parse_flag(value);
-    if (!is_on) {
-        fail("{}={} is none of auto, on and off", settings::provider_rma.name, value);
-    }
-    return *is_on ? std::optional(link::RmaSupport::software) : std::nullopt;
-}
 
 std::uint16_t probe_port_of(const client::JobClient& job_client)
 {
@@ -100,7 +87,7 @@ void Runtime::open()
     };
 
     channel::Setup setup = {{me.job, me.token, me.size}, me.rank, {me.rank}, {}, {}};
-    setup.min_rma_support = read_min_rma_support();
+    setup.min_rma_support = link::read_min_rma_support();
     if (const os::Descriptor memory = job_client_->take_shared_memory()) {
         setup.local_peers = job_client_->local_ranks();
         setup.memory = os::Mapping::shared(memory);

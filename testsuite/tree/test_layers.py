@@ -36,7 +36,8 @@ ALLOWED = {
     # What joins the two.
     "runtime": f"{BASE} plan rpc client link channel engine comm",
     "dpm": f"{BASE} slurm plan rpc client hosts link channel datatype engine comm coll runtime",
-    "doctor": f"{BASE} slurm plan planner survey rpc diagnose client agent link engine comm runtime",
+    "doctor": f"{BASE} slurm plan planner survey rpc diagnose client prober agent link datatype engine comm"
+              " rma runtime",
     # What is installed.
     "cmd": f"{BASE} slurm plan planner survey rpc diagnose prober hub agent hosts mpiexec doctor",
     "plugins": f"{BASE} slurm plan rpc",

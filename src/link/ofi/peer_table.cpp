@@ -1,6 +1,5 @@
 #include "link/ofi/peer_table.hpp"
 
-#include "link/fault.hpp"
 #include "os/descriptor.hpp"
 
 #include <algorithm>
@@ -19,9 +18,10 @@ fi_addr_t PeerTable::insert(PeerId peer)
 void PeerTable::fail_to_post(int error, const char* call, PeerId peer) const
 {
     const Domain& domain = endpoint_.domain();
-    throw Fault(fmt::format("cannot send to {}: {} failed for {}: {}", book_.describe(peer), call,
-                            domain.description(), domain.explain({plan::FaultSource::fabric, error}).text()),
-                peer);
+    throw TransferFault(fmt::format("cannot send to {}: {} failed for {}: {}", book_.describe(peer), call,
+                                    domain.description(),
+                                    domain.explain({plan::FaultSource::fabric, error}).text()),
+                        peer, call, {plan::FaultSource::fabric, error});
 }
 
 void PeerTable::fail_transfer(const Operation* operation, plan::FaultCode code)
@@ -35,9 +35,9 @@ void PeerTable::fail_transfer(const Operation* operation, plan::FaultCode code)
         code = failures_.at(*peer);
     }
     const Domain& domain = endpoint_.domain();
-    throw Fault(fmt::format("a transfer {} failed for {}: {}", other_end, domain.description(),
-                            domain.explain(code).text()),
-                peer);
+    throw TransferFault(fmt::format("a transfer {} failed for {}: {}", other_end, domain.description(),
+                                    domain.explain(code).text()),
+                        peer, nullptr, code);
 }
 
 } // namespace moor::link::ofi

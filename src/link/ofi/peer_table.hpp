@@ -1,6 +1,7 @@
 // An endpoint's peers: their libfabric addresses, and the faults of transfers with them.
 #pragma once
 
+#include "link/fault.hpp"
 #include "link/ofi/endpoint.hpp"
 #include "link/ofi/operation.hpp"
 
@@ -16,6 +17,19 @@ namespace moor::link::ofi {
 struct AddressBook {
     std::function<plan::FabricAddress(PeerId)> address_of;
     std::function<std::string(PeerId)> describe;
+};
+
+// An operation that libfabric has refused, or has completed with an error.
+class TransferFault : public Fault {
+public:
+    TransferFault(const std::string& text, std::optional<PeerId> other_end, const char* failed_call,
+                  plan::FaultCode error)
+        : Fault(text, other_end), call(failed_call), code(error)
+    {
+    }
+
+    const char* call; // null for a completion
+    plan::FaultCode code;
 };
 
 class PeerTable {
