@@ -14,6 +14,10 @@ using rpc::Kind;
 // For one fi_getinfo, or for opening one endpoint. The slowest healthy provider takes about a tenth of this.
 constexpr auto provider_timeout = std::chrono::seconds(3);
 
+// The first prober has the ranks' queue sizes, so that it fails where they would. A later one only tests a
+// few paths.
+constexpr Rank peers_of_later_probers = 32;
+
 // Finds the targets that the kernel would route through an interface that the policy excludes. TCP and UDP
 // sockets are bound to a NIC's address, not to its interface, so the probe itself would pass. A tunnel or a
 // bond counts as the interface, whatever lies under it.
@@ -102,6 +106,32 @@ void ProberManager::probe(const rpc::ProbeRequest& probe, const plan::Inventory&
     }
 }
 
+void ProberManager::close(std::function<void()> on_closed)
+{
+    on_closed_ = std::move(on_closed);
+    if (!prober_) {
+        finish_closing();
+        return;
+    }
+    is_closing_ = true;
+    prober_->send(Kind::close_endpoints);
+    prober_->expect_reply(provider_timeout);
+}
+
+void ProberManager::finish_closing()
+{
+    is_closing_ = false;
+    if (const auto on_closed = std::exchange(on_closed_, nullptr)) {
+        on_closed();
+    }
+}
+
+void ProberManager::stop_prober()
+{
+    prober_.reset();
+    load_.peers = std::min(load_.peers, peers_of_later_probers);
+}
+
 void ProberManager::start_prober()
 {
     prober_ = std::make_unique<ProberProcess>(
@@ -128,11 +158,16 @@ void ProberManager::on_prober_message(const rpc::Frame& frame)
         opened.cpu_wait = prober_->cpu_wait();
         is_opening_ = false;
         on_result_(opened);
+    } else if (frame.kind == Kind::endpoints_closed) {
+        if (is_opening_) {
+            prober_->expect_reply(provider_timeout);
+        }
+        finish_closing();
     } else if (frame.kind == Kind::still_probing) {
         prober_->expect_reply(2 * provider_timeout);
     } else if (frame.kind == Kind::probe_result) {
         auto result = frame.as<rpc::ProbeResult>();
-        if (is_opening_) { // the result is from the previous round
+        if (is_opening_ || is_closing_) { // the result is from the previous round
             prober_->expect_reply(provider_timeout);
         }
         on_result_(result);
@@ -165,10 +200,13 @@ void ProberManager::on_prober_died(plan::FailureMode mode, const std::string& de
         finish_listing();
     } else if (on_listed_) {
         list_separately();
-    } else if (std::exchange(is_closing_, false)) {
-        // The previous provider failed as it was closed. The new one gets a fresh prober.
-        start_prober();
-        prober_->send(prober::OpenNics{open_request_, port_});
+    } else if (is_closing_) {
+        if (is_opening_) { // the previous provider failed as it was closed, so the new one gets a fresh
+                           // prober
+            start_prober();
+            prober_->send(prober::OpenNics{open_request_, port_});
+        }
+        finish_closing();
     } else if (std::exchange(is_opening_, false)) {
         on_result_(rpc::EndpointsOpened{open_request_.round_id, failure});
     } else if (on_result_) {

@@ -29,8 +29,11 @@ public:
               ResultHandler on_result);
     void probe(const rpc::ProbeRequest& probe, const plan::Inventory& inventory);
 
-    // Kills the prober to free its memory. The next `open` starts another.
-    void stop_prober() { prober_.reset(); }
+    // Calls `on_closed` once the trial endpoints are known to be closed. A prober that hangs is killed.
+    void close(std::function<void()> on_closed = {});
+
+    // Kills the prober to free its memory. The next `open` starts another, with queues for a few peers only.
+    void stop_prober();
 
     // The probers' limit on locked memory.
     plan::LockLimit lock_limit() const;
@@ -43,6 +46,7 @@ private:
     void list_separately();
     void list_provider(const std::string& provider);
     void finish_listing();
+    void finish_closing();
 
     os::EventLoop& loop_;
     Children& children_;
@@ -62,6 +66,7 @@ private:
     std::uint16_t port_ = 0;
     bool is_opening_ = false;
     bool is_closing_ = false; // the prober may still be closing the previous round's endpoints
+    std::function<void()> on_closed_;
 };
 
 } // namespace moor::agent

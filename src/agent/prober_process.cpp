@@ -21,11 +21,14 @@ constexpr auto load_timeout = std::chrono::seconds(100);
 constexpr Duration slow_load = std::chrono::seconds(1);
 constexpr Duration max_extra_timeout = std::chrono::seconds(30);
 
+// SIGKILL does not end a process that waits in a driver.
+constexpr Duration exit_timeout = std::chrono::seconds(2);
+
 } // namespace
 
 ProberProcess::ProberProcess(os::EventLoop& loop, Children& children, const os::Environment& environment,
                              const prober::Load& load, Handlers handlers)
-    : loop_(loop), handlers_(std::move(handlers))
+    : loop_(loop), children_(children), handlers_(std::move(handlers))
 {
     auto [ours, theirs] = os::socket_pair();
     pid_ = os::start_child({{rpc::agent_program(rpc::CallerLocation::agent), "prober"},
@@ -40,6 +43,9 @@ ProberProcess::ProberProcess(os::EventLoop& loop, Children& children, const os::
                                   [this, detail] { report_death(plan::FailureMode::crashed, detail); });
     });
     const auto received = [this](const rpc::Frame& frame) {
+        if (is_killed_) {
+            return;
+        }
         deadline_ = {};
         if (!extra_timeout_) {
             cpu_wait_ = run_queue_time();
@@ -62,7 +68,9 @@ ProberProcess::~ProberProcess()
 
 void ProberProcess::expect_reply(Duration timeout)
 {
-    start_deadline(timeout + extra_timeout(), timeout + extra_timeout());
+    if (!is_killed_) {
+        start_deadline(timeout + extra_timeout(), timeout + extra_timeout());
+    }
 }
 
 Duration ProberProcess::run_queue_time() const
@@ -80,9 +88,19 @@ void ProberProcess::start_deadline(Duration delay, Duration timeout)
         if (queued > timeout / 10) {
             start_deadline(queued, timeout);
         } else {
-            report_death(plan::FailureMode::hung, fmt::format("no answer in {:.0f} s", seconds(timeout)));
+            kill_as_hung(fmt::format("no answer in {:.0f} s", seconds(timeout)));
         }
     });
+}
+
+void ProberProcess::kill_as_hung(const std::string& detail)
+{
+    is_killed_ = true;
+    process_.signal(SIGKILL);
+    exit_watch_ = {};
+    exit_watch_ =
+        children_.await(pid_, [this, detail](int) { report_death(plan::FailureMode::hung, detail); });
+    deadline_ = loop_.after(exit_timeout, [this, detail] { report_death(plan::FailureMode::hung, detail); });
 }
 
 void ProberProcess::report_death(plan::FailureMode mode, const std::string& detail)

@@ -10,7 +10,8 @@ namespace moor::agent {
 
 class ProberProcess {
 public:
-    // Either handler may destroy this object. No handler is called after `died`.
+    // Either handler may destroy this object. No handler is called after `died`. By then the process has
+    // exited and freed what it held of the NIC, unless it is stuck in the kernel.
     struct Handlers {
         std::function<void(const rpc::Frame&)> received;
         std::function<void(plan::FailureMode, const std::string& detail)> died;
@@ -36,14 +37,17 @@ public:
 private:
     Duration run_queue_time() const;
     void start_deadline(Duration delay, Duration timeout);
+    void kill_as_hung(const std::string& detail);
     void report_death(plan::FailureMode mode, const std::string& detail);
 
     os::EventLoop& loop_;
+    Children& children_;
     Handlers handlers_;
     Instant started_ = Clock::now();
     std::optional<Duration> extra_timeout_;
     Duration cpu_wait_ = {};
     pid_t pid_ = 0;
+    bool is_killed_ = false;
     os::Process process_;
     std::optional<rpc::AsyncConnection> connection_;
     os::EventLoop::Registration exit_watch_;

@@ -221,17 +221,24 @@ std::vector<plan::TaskBinding> Run::tasks() const
 
 void Run::on_hub_message(const rpc::Frame& frame)
 {
+    if (held_) {
+        held_->push_back(frame);
+        return;
+    }
     failover_relay_.on_hub_message(frame);
     fence_.on_hub_message(frame);
     if (frame.kind == Kind::open_endpoints && probers_) {
         open_endpoints(frame.as<rpc::OpenEndpoints>());
     } else if (frame.kind == Kind::probe_request && probers_) {
         probers_->probe(frame.as<rpc::ProbeRequest>(), inventory_);
+    } else if (frame.kind == Kind::close_endpoints && probers_) {
+        has_released_ranks_ ? probers_->close() : close_trial_endpoints();
     } else if (frame.kind == Kind::commit_plan && probers_) {
-        commit_plan(frame.as<rpc::CommitPlan>().image);
+        close_trial_endpoints([this, image = frame.as<rpc::CommitPlan>().image] { commit_plan(image); });
     } else if ((frame.kind == Kind::standby_rails_probed || frame.kind == Kind::fence_complete) && probers_) {
         probers_->stop_prober();
     } else if (frame.kind == Kind::address_table) {
+        has_released_ranks_ = true;
         const os::Descriptor table = os::create_sealed_memfd(frame.as<rpc::AddressTable>().image);
         for (LocalRank& local : context_.ranks) {
             local.send(Kind::address_table_file, table);
@@ -252,6 +259,20 @@ void Run::open_endpoints(const rpc::OpenEndpoints& request)
     const bool is_udp = plan::provider_of(request.provider).protocol == "UDP";
     probers_->open(request, is_udp ? context_.ports.second_probe_port() : context_.ports.probe_port(),
                    planner::map_tasks_to_nics(inventory_.interfaces, request.nics, tasks()), on_result);
+}
+
+// A NIC may have only as many contexts as the node has ranks. So during start-up, nothing that makes the
+// ranks open endpoints may reach them until the prober's are closed.
+void Run::close_trial_endpoints(std::function<void()> next)
+{
+    held_.emplace();
+    probers_->close([this, next = std::move(next)] {
+        const std::vector<rpc::Frame> frames = *std::exchange(held_, std::nullopt);
+        next();
+        for (const rpc::Frame& frame : frames) {
+            on_hub_message(frame);
+        }
+    });
 }
 
 void Run::commit_plan(const Encoded& image)

@@ -51,6 +51,7 @@ private:
     std::vector<plan::TaskBinding> tasks() const;
     void publish_addresses(rpc::PublishAddresses request);
     void open_endpoints(const rpc::OpenEndpoints& request);
+    void close_trial_endpoints(std::function<void()> next = [] {});
     void commit_plan(const Encoded& image);
     void end_phase(std::string name);
 
@@ -71,6 +72,8 @@ private:
     std::vector<plan::Phase> phases_;
     Instant phase_began_;
     std::optional<ProberManager> probers_;
+    std::optional<std::vector<rpc::Frame>> held_; // the hub's messages, during close_trial_endpoints
+    bool has_released_ranks_ = false;
     os::Descriptor plan_;
     FinalizeFence fence_{context_.hub, context_.ranks, number()};
     FailoverRelay failover_relay_{context_.hub, context_.ranks};

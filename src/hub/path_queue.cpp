@@ -26,10 +26,17 @@ std::optional<PathQueue::Batch> PathQueue::next_batch() const
     return batch;
 }
 
+void PathQueue::mark_probed(const RailPath& path, Instant now)
+{
+    LatestProbe& latest = probes_[path];
+    const bool continues = now - latest.time < 2 * latest.validity + min_validity;
+    latest = {now, continues ? std::clamp(2 * latest.validity, min_validity, max_validity) : min_validity};
+}
+
 bool PathQueue::was_just_probed(const RailPath& path, Instant now) const
 {
-    const auto probed = probed_at_.find(path);
-    return probed != probed_at_.end() && now - probed->second < probe_valid_for;
+    const auto latest = probes_.find(path);
+    return latest != probes_.end() && now - latest->second.time < latest->second.validity;
 }
 
 } // namespace moor::hub

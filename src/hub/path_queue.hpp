@@ -26,8 +26,10 @@ private:
 
 class PathQueue {
 public:
-    // A rank that waits for a busy peer reports the path again and again. One probe answers for this long.
-    static constexpr Duration probe_valid_for = std::chrono::seconds(10);
+    // A rank that waits for a busy peer reports the path again and again. One probe answers for a time that
+    // doubles while the reports keep coming.
+    static constexpr Duration min_validity = std::chrono::seconds(10);
+    static constexpr Duration max_validity = std::chrono::seconds(60);
 
     // Limits the work of one prober in one round.
     static constexpr int max_paths_per_node = 16;
@@ -47,14 +49,19 @@ public:
     // they are removed.
     std::optional<Batch> next_batch() const;
 
-    void mark_probed(const RailPath& path, Instant now) { probed_at_[path] = now; }
-    bool was_ever_probed(const RailPath& path) const { return probed_at_.contains(path); }
+    void mark_probed(const RailPath& path, Instant now);
+    bool was_ever_probed(const RailPath& path) const { return probes_.contains(path); }
     bool was_just_probed(const RailPath& path, Instant now) const;
-    void forget_probes() { probed_at_.clear(); }
+    void forget_probes() { probes_.clear(); }
 
 private:
+    struct LatestProbe {
+        Instant time;
+        Duration validity;
+    };
+
     std::map<RailPath, bool> waiting_; // with whether the path has ever worked
-    std::map<RailPath, Instant> probed_at_;
+    std::map<RailPath, LatestProbe> probes_;
 };
 
 } // namespace moor::hub

@@ -151,7 +151,7 @@ std::optional<ProbeOutcome> ProbeScheduler::receive(NodeId node, const rpc::Fram
         return std::nullopt;
     }
     for (const auto& [participant, nics] : current_->open_nics) {
-        actions_.send(participant, rpc::OpenEndpoints{}); // opens none, and so closes the trial endpoints
+        actions_.send(participant, rpc::Kind::close_endpoints);
     }
     ProbeOutcome outcome = collect_outcome();
     if (is_for_failover(outcome.purpose)) {
@@ -193,7 +193,7 @@ ProbeOutcome ProbeScheduler::collect_outcome() const
 void ProbeScheduler::evaluate_essential_paths(const ProbeOutcome& outcome, Instant now)
 {
     for (const auto& [node, detail] : outcome.failed_trials) {
-        warn_of_failed_trial(node, detail);
+        log_failed_trial(node, detail);
     }
     const bool was_tested = outcome.failed_trials.empty();
     std::set<RailPath> failed;
@@ -238,14 +238,14 @@ void ProbeScheduler::evaluate_failed_probe(const plan::FailedProbe& probe)
     }
 }
 
-// A trial endpoint may fail to open, for lack of memory say, while the ranks' own endpoints work.
-void ProbeScheduler::warn_of_failed_trial(NodeId node, const std::string& detail)
+// A trial endpoint may fail to open while the ranks' own endpoints work, above all if the ranks hold all of
+// the NIC's contexts. Most such probes follow a wait for a busy rank, so the job prints nothing.
+void ProbeScheduler::log_failed_trial(NodeId node, const std::string& detail)
 {
     if (!current_->round.found_link_down() && !health_.had_fault_within(node, first_use_timeout) &&
-        !std::exchange(has_warned_, true)) {
-        actions_.report(
-            fmt::format("traffic is stuck or a rank is busy, and the agent on {} cannot tell which: {}",
-                        network_.layout.name_of(node), detail));
+        !std::exchange(has_logged_failed_trial_, true)) {
+        health_.log_event(fmt::format("the agent on {} cannot probe paths while the job runs: {}",
+                                      network_.layout.name_of(node), detail));
     }
 }
 

@@ -92,7 +92,7 @@ private:
     ProbeOutcome collect_outcome() const;
     void evaluate_essential_paths(const ProbeOutcome& outcome, Instant now);
     void evaluate_failed_probe(const plan::FailedProbe& probe);
-    void warn_of_failed_trial(NodeId node, const std::string& detail);
+    void log_failed_trial(NodeId node, const std::string& detail);
 
     const ProvedNetwork& network_;
     HealthMonitor& health_;
@@ -106,7 +106,7 @@ private:
     std::optional<Current> current_;
 
     std::set<RailPath> retried_first_uses_;
-    bool has_warned_ = false;
+    bool has_logged_failed_trial_ = false;
 };
 
 } // namespace moor::hub

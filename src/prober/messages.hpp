@@ -22,9 +22,9 @@ struct Load {
     static constexpr rpc::Kind kind = rpc::Kind::load;
     std::vector<os::ResourceLimit> limits;
     ProbeId probe_id;
-    Rank job_size = 0;
+    Rank peers = 0; // what the provider's queues are sized for
 
-    void fields(auto& visit) { visit.all(limits, probe_id, job_size); }
+    void fields(auto& visit) { visit.all(limits, probe_id, peers); }
 };
 
 struct Loaded {

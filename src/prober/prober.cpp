@@ -52,13 +52,12 @@ void forbid_core_dumps()
     setrlimit(RLIMIT_CORE, &none);
 }
 
-Loaded load_library(Rank job_size)
+Loaded load_library(Rank peers)
 {
     std::set<std::string> names;
     try {
         fi_info* listed = nullptr;
-        ofi::library(job_size).getinfo(ofi::api_version, nullptr, nullptr, FI_PROV_ATTR_ONLY, nullptr,
-                                       &listed);
+        ofi::library(peers).getinfo(ofi::api_version, nullptr, nullptr, FI_PROV_ATTR_ONLY, nullptr, &listed);
         const ofi::Info owner(listed);
         for (const fi_info* entry = listed; entry != nullptr; entry = entry->next) {
             if (const std::string name = entry->fabric_attr->prov_name; !name.starts_with("ofi_")) {
@@ -120,13 +119,16 @@ private:
             load_ = frame.as<Load>();
             os::apply_limits(load_.limits);
             forbid_core_dumps();
-            agent_.send(load_library(load_.job_size));
+            agent_.send(load_library(load_.peers));
         } else if (frame.kind == rpc::Kind::provider_entries) {
             agent_.send(ProviderEntries{ofi::list_providers()});
         } else if (frame.kind == rpc::Kind::open_nics) {
             agent_.send(open(frame.as<OpenNics>()));
         } else if (frame.kind == rpc::Kind::probe_request) {
             start_probe(frame.as<rpc::ProbeRequest>());
+        } else if (frame.kind == rpc::Kind::close_endpoints) {
+            close();
+            agent_.send(rpc::Kind::endpoints_closed);
         }
     }
 
@@ -142,7 +144,7 @@ private:
         close();
         open_request_ = request.open;
         rpc::EndpointsOpened opened = {open_request_.round_id};
-        const std::size_t peers = std::max<std::size_t>(load_.job_size, 64);
+        const std::size_t peers = std::max<std::size_t>(load_.peers, 64);
         for (const plan::Nic& nic : open_request_.nics) {
             const std::size_t index = opened.addresses.size();
             agent_.send(Opening{static_cast<std::uint8_t>(index)});

@@ -6,7 +6,7 @@
 namespace moor::rpc {
 
 // Raise it with any change to the order of the kinds, to a message, to a daemon's config or to RankEnv.
-constexpr std::uint16_t protocol_version = 3;
+constexpr std::uint16_t protocol_version = 4;
 
 // A message's body is the struct with the kind's name, in the header that its group names: `begin_run`
 // carries a BeginRun. A kind with no such struct has no body. "+ fd" means that a descriptor travels with the
@@ -35,6 +35,7 @@ enum class Kind : std::uint16_t {
     endpoints_opened,   // agent > hub
     probe_request,      // hub > agent > prober
     probe_result,       // prober > agent > hub
+    close_endpoints,    // hub > agent > prober, after a round in a running job
     commit_plan,        // hub > agents
     plan_file,          // agent > ranks, + fd
     new_port,           // rank > agent with no body, and back
@@ -104,6 +105,7 @@ enum class Kind : std::uint16_t {
     provider_entries, // agent > prober with no body, and back
     open_nics,        // agent > prober
     opening,          // prober > agent
+    endpoints_closed, // prober > agent
     still_probing,    // prober > agent, each second past the timeout while some path shows signs of life
 };
 

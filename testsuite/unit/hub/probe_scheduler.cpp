@@ -30,15 +30,21 @@ std::size_t probes_sent(const SimulatedJob& job)
 
 } // namespace
 
-TEST(a_path_to_a_busy_peer_is_probed_at_most_once_in_ten_seconds)
+TEST(a_path_to_a_busy_peer_is_probed_ever_more_rarely_until_the_reports_pause)
 {
     SimulatedJob job(8, RailSetup::single);
     job.start();
-    for (int second = 0; second < 30; second++) {
-        job.send_from(1, first_use_of_n3);
-        job.run_for(1s);
-    }
-    EXPECT(probes_sent(job) == 3 && !job.end && job.reports.empty());
+    const auto report_for = [&](int seconds) {
+        for (int second = 0; second < seconds; second++) {
+            job.send_from(1, first_use_of_n3);
+            job.run_for(1s);
+        }
+    };
+    report_for(240); // probes after 0, 10, 30, 70, 130 and 190 s
+    EXPECT(probes_sent(job) == 6);
+    job.run_for(5min);
+    report_for(15);
+    EXPECT(probes_sent(job) == 8 && !job.end && job.reports.empty());
 }
 
 TEST(a_path_that_start_up_has_just_proved_or_that_stays_within_a_node_is_not_probed)
@@ -57,8 +63,7 @@ TEST(the_trial_endpoints_are_closed_after_a_round)
     job.start();
     job.send_from(1, first_use_of_n3);
     job.run_for(1s);
-    const auto opens = job.sent<rpc::OpenEndpoints>();
-    EXPECT(opens.size() == 4 && opens[1].nics.size() == 1 && opens[2].nics.empty() && opens[3].nics.empty());
+    EXPECT(job.sent<rpc::OpenEndpoints>().size() == 2 && job.sent(rpc::Kind::close_endpoints).size() == 2);
 }
 
 TEST(a_path_that_is_dead_on_first_use_ends_the_job_after_two_probes_of_three_seconds)
@@ -114,7 +119,7 @@ TEST(a_first_use_during_a_known_outage_is_left_to_the_link_timeout)
     EXPECT(!job.end);
 }
 
-TEST(a_trial_endpoint_that_cannot_be_opened_gives_one_warning_and_no_verdict)
+TEST(a_trial_endpoint_that_cannot_be_opened_is_only_noted_for_the_status)
 {
     SimulatedJob job(8, RailSetup::single);
     job.start();
@@ -123,9 +128,11 @@ TEST(a_trial_endpoint_that_cannot_be_opened_gives_one_warning_and_no_verdict)
         job.send_from(1, first_use_of_n3);
         job.run_for(15s);
     }
-    EXPECT(!job.end);
-    EXPECT(job.printed() == "traffic is stuck or a rank is busy, and the agent on n3 cannot tell which: "
-                            "fi_endpoint: Cannot allocate memory\n");
+    EXPECT(!job.end && job.reports.empty());
+    const std::vector<std::string> events = job.monitors().status().health_events;
+    EXPECT(events.size() == 1);
+    EXPECT_CONTAINS(events[0],
+                    "n3 cannot probe paths while the job runs: fi_endpoint: Cannot allocate memory");
 }
 
 TEST(a_round_is_dropped_when_all_ranks_have_finalized)

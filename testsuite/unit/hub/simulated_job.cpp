@@ -153,6 +153,8 @@ void SimulatedJob::deliver(int node, const rpc::Frame& frame)
         report_health(node, true);
     } else if (frame.kind == rpc::Kind::open_endpoints) {
         open_endpoints(node, frame.as<rpc::OpenEndpoints>());
+    } else if (frame.kind == rpc::Kind::close_endpoints) {
+        agent.open = {};
     } else if (frame.kind == rpc::Kind::probe_request) {
         probe(node, agent.open.round_id, frame.as<rpc::ProbeRequest>(), {});
     } else if (frame.kind == rpc::Kind::halt_rails) {
