@@ -1,4 +1,4 @@
-// Operations in which a link uses the client's memory in place: bulk transfers and zero-copy sends.
+// What is common to the operations in which a link uses the client's memory in place.
 #pragma once
 
 #include "channel/callbacks.hpp"
@@ -12,11 +12,11 @@ struct Traffic;
 
 // The context that a link is given with an operation, and hands back at its completion.
 struct LinkOp {
-    enum class Type : std::uint8_t { bulk_send, bulk_receive, zcopy_send, rma };
+    enum class Type : std::uint8_t { bulk_send, bulk_receive, bulk_read, zcopy_send, rma };
 
     Peer* peer = nullptr;
     Type type = Type::bulk_send;
-    void* owner = nullptr; // for Client::on_bulk_done; a stripe has none
+    void* owner = nullptr; // for Client::on_bulk_done; a receiver's stripe has none
 };
 
 class BulkTransfers {
@@ -31,21 +31,11 @@ public:
         int in_flight_ = 0; // in either direction
     };
 
-    BulkTransfers(Client& client, RailSet& rails, ReliableStream& stream, Traffic& traffic)
-        : client_(client), rails_(rails), stream_(stream), traffic_(traffic)
-    {
-    }
-
-    // A whole transfer on the first rail, for a peer without failover. The others use Striping.
-    bool try_start(const LinkOp& op, link::BulkTag tag, std::span<std::byte> memory);
+    BulkTransfers(Client& client, ReliableStream& stream) : client_(client), stream_(stream) {}
 
     bool try_send_zcopy(Peer& to, Kind kind, Packet head, Packet body, void* owner);
-
-    // For an operation that one of those two has started.
     void complete(LinkOp& op, Bytes size);
 
-    // For operations that the caller owns and counts itself.
-    bool try_post(LinkOp& op, std::size_t rail, link::BulkTag tag, std::span<std::byte> memory);
     void count_in_flight(Peer& peer, int change);
 
     // RMA operations count, and zero-copy sends do not.
@@ -53,9 +43,7 @@ public:
 
 private:
     Client& client_;
-    RailSet& rails_;
     ReliableStream& stream_;
-    Traffic& traffic_;
     Pool<LinkOp> ops_;
     long in_flight_ = 0;
 };

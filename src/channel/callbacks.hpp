@@ -32,6 +32,9 @@ public:
     // that failover has aborted; any part of that operation may have been done.
     virtual void on_bulk_done(void* owner, Bytes size) = 0;
 
+    // A stripe of a bulk transfer that has no memory of its own. Stripes come in any order.
+    virtual void on_bulk_data(void* owner, Bytes offset, Packet data) = 0;
+
     // A link has failed while sending. Must not return: an exception from the channel would unwind through a
     // caller whose transfers are still queued.
     virtual void on_fault(const std::exception& fault) = 0;

@@ -28,7 +28,9 @@ Channel::Channel(Setup setup, Client& client)
       rails_(client),
       stream_(rank_, setup.replay_limit, peers_, rails_, backlog_, traffic_),
       stall_check_(peers_, rails_, stream_),
-      bulk_(client, rails_, stream_, traffic_),
+      bulk_(client, stream_),
+      bulk_sender_(client, rails_, bulk_, traffic_),
+      bulk_receiver_(setup.job.token, client, rails_, stream_, bulk_),
       rma_(setup.min_rma_support, client, rails_, bulk_, traffic_)
 {
     for (auto& rail : setup.rails) {
@@ -36,7 +38,8 @@ Channel::Channel(Setup setup, Client& client)
     }
     if (setup.routes) {
         rails_.enable_failover(std::move(setup.routes));
-        failover_ = std::make_unique<Failover>(*this, client, peers_, rails_, stream_, bulk_, rma_);
+        failover_ = std::make_unique<Failover>(*this, peers_, rails_, stream_, bulk_, bulk_sender_,
+                                               bulk_receiver_, rma_);
     }
 }
 
@@ -144,26 +147,10 @@ void Channel::revoke_cma()
     segments_.revoke_cma();
 }
 
-bool Channel::try_receive_bulk(Peer& from, link::BulkTag tag, std::span<std::byte> into, void* owner)
-{
-    return from.stream.is_replayable()
-               ? failover_->striping().try_receive(from, tag, into, owner)
-               : bulk_.try_start({&from, LinkOp::Type::bulk_receive, owner}, tag, into);
-}
-
-bool Channel::try_send_bulk(Peer& to, link::BulkTag tag, std::span<const std::byte> from, void* owner)
-{
-    if (to.stream.is_replayable()) {
-        failover_->striping().send(to, tag, from, owner);
-        return true;
-    }
-    const std::span memory(const_cast<std::byte*>(from.data()), from.size());
-    return bulk_.try_start({&to, LinkOp::Type::bulk_send, owner}, tag, memory);
-}
-
 bool Channel::poll_rails()
 {
-    return failover_ ? failover_->poll() : rails_[0]->poll(*this);
+    const bool any = failover_ ? failover_->poll() : rails_[0]->poll(*this);
+    return bulk_receiver_.retry_blocked() || any;
 }
 
 void Channel::on_packet(Packet packet)
@@ -217,10 +204,10 @@ void Channel::deliver(Peer& from, Packet packet)
         client_.on_packet(from, kind, payload);
     } else if (kind == Kind::disconnect) {
         on_disconnect(from, payload);
-    } else if (kind == Kind::stripe_grant && from.stream.is_replayable()) {
-        failover_->striping().on_grant(from, payload);
-    } else if (kind == Kind::bulk_ack && from.stream.is_replayable()) {
-        failover_->striping().on_bulk_ack(from, payload);
+    } else if (kind == Kind::stripe_request) {
+        bulk_sender_.on_request(from, payload);
+    } else if (kind == Kind::bulk_fin) {
+        bulk_sender_.on_fin(from, payload);
     }
 }
 
@@ -235,24 +222,17 @@ void Channel::on_bulk_done(void* context, Bytes size)
         bulk_.complete(op, size);
         return;
     case LinkOp::Type::bulk_send:
-        ReliableStream::on_bulk_sent(*op.peer);
-        break;
+        bulk_sender_.on_stripe_done(op);
+        return;
     case LinkOp::Type::bulk_receive:
-        ReliableStream::on_bulk_received(*op.peer);
-        break;
-    }
-    if (op.peer->stream.is_replayable()) {
-        failover_->striping().on_stripe_done(op);
-    } else {
-        bulk_.complete(op, size);
+    case LinkOp::Type::bulk_read:
+        bulk_receiver_.on_stripe_done(op);
+        return;
     }
 }
 
 std::vector<PeerId> Channel::check_stalls(Instant now)
 {
-    if (failover_ && !rails_.is_halted()) {
-        failover_->striping().split_refused();
-    }
     return stall_check_.run(now);
 }
 

@@ -9,13 +9,16 @@
 //   RailSet           the network links
 //   ReliableStream    sequence numbers, acks, reordering and replay on those links
 //   StallCheck        traffic that has stopped moving
-//   BulkTransfers     data that a link moves with no copy
+//   BulkSender, BulkReceiver
+//                     large messages, which the links move with no copy
 //   Rma               the provider's own puts and gets
-//   Failover          with several rails only: changes of generation, and Striping
+//   Failover          with several rails only: changes of generation
 //
 // A try_send function returns false if it found no room. Call it again after a poll.
 #pragma once
 
+#include "channel/bulk_receiver.hpp"
+#include "channel/bulk_sender.hpp"
 #include "channel/inter_job_segments.hpp"
 #include "channel/peer.hpp"
 #include "channel/peer_table.hpp"
@@ -140,10 +143,9 @@ public:
         count_shm_packet(size);
     }
 
-    // Across the network. The receive must be posted first. Completions go to Client::on_bulk_done.
-    Bytes max_bulk() const { return rails_.max_bulk(); }
-    bool try_receive_bulk(Peer& from, link::BulkTag tag, std::span<std::byte> into, void* owner);
-    bool try_send_bulk(Peer& to, link::BulkTag tag, std::span<const std::byte> from, void* owner);
+    // Across the network.
+    BulkSender& bulk_sender() { return bulk_sender_; }
+    BulkReceiver& bulk_receiver() { return bulk_receiver_; }
 
     Rma& rma() { return rma_; }
     const Rma& rma() const { return rma_; }
@@ -259,6 +261,8 @@ private:
     ReliableStream stream_;
     StallCheck stall_check_;
     BulkTransfers bulk_;
+    BulkSender bulk_sender_;
+    BulkReceiver bulk_receiver_;
     Rma rma_;
     std::unique_ptr<Failover> failover_;
 };

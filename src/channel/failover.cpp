@@ -4,15 +4,16 @@
 
 namespace moor::channel {
 
-Failover::Failover(Channel& listener, Client& client, PeerTable& peers, RailSet& rails,
-                   ReliableStream& stream, BulkTransfers& bulk, Rma& rma)
+Failover::Failover(Channel& listener, PeerTable& peers, RailSet& rails, ReliableStream& stream,
+                   BulkTransfers& bulk, BulkSender& sender, BulkReceiver& receiver, Rma& rma)
     : listener_(listener),
       peers_(peers),
       rails_(rails),
       stream_(stream),
       bulk_(bulk),
-      rma_(rma),
-      striping_(client, rails, stream, bulk)
+      sender_(sender),
+      receiver_(receiver),
+      rma_(rma)
 {
 }
 
@@ -27,8 +28,9 @@ bool Failover::poll()
     if (rails.is_halted()) [[unlikely]] {
         return try_resume();
     }
-    bool any = striping_.post_waiting();
-    const std::uint32_t polled = bulk_.has_in_flight() ? ~std::uint32_t{0} : rails.packet_rails();
+    bool any = false;
+    const std::uint32_t polled =
+        bulk_.has_in_flight() || sender_.has_offers() ? ~std::uint32_t{0} : rails.packet_rails();
     for (std::size_t rail = 0; rail < rails.size(); rail++) {
         if ((polled >> rail & 1) == 0 || rails[rail] == nullptr || rails.is_halted()) {
             continue;
@@ -75,8 +77,9 @@ bool Failover::try_resume()
         stream_.restart(peer);
         StallCheck::reset(peer);
     }
+    sender_.restart();
+    receiver_.restart();
     rails_.open_links();
-    striping_.restart();
     return true;
 }
 

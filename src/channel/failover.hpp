@@ -7,13 +7,15 @@
 //   halted   the new generation begins              closes all links, aborts RMA, and opens the new links
 //
 // Closing a link is the only way, with every provider, to take memory back from a transfer. Afterwards each
-// ReliableStream replays its unacknowledged packets, and Striping resumes the bulk transfers.
+// ReliableStream replays its unacknowledged packets, and the BulkReceiver asks for the missing stripes.
 #pragma once
 
-#include "channel/striping.hpp"
+#include "channel/bulk.hpp"
 
 namespace moor::channel {
 
+class BulkReceiver;
+class BulkSender;
 class Channel;
 class PeerTable;
 class Rma;
@@ -21,12 +23,11 @@ class Rma;
 class Failover final : private link::Listener {
 public:
     // `listener` gets the links' events. It is passed as its own type so that those calls are direct.
-    Failover(Channel& listener, Client& client, PeerTable& peers, RailSet& rails, ReliableStream& stream,
-             BulkTransfers& bulk, Rma& rma);
+    Failover(Channel& listener, PeerTable& peers, RailSet& rails, ReliableStream& stream, BulkTransfers& bulk,
+             BulkSender& sender, BulkReceiver& receiver, Rma& rma);
 
     bool poll();
 
-    Striping& striping() { return striping_; }
     Bytes replay_bytes() const;
 
 private:
@@ -40,8 +41,9 @@ private:
     RailSet& rails_;
     ReliableStream& stream_;
     BulkTransfers& bulk_;
+    BulkSender& sender_;
+    BulkReceiver& receiver_;
     Rma& rma_;
-    Striping striping_;
     bool is_delivering_ = false; // so that the client's exceptions are not taken for a link's
 };
 

@@ -4,6 +4,11 @@ src_libchannel_la_SOURCES = \
 	src/channel/backlog.hpp \
 	src/channel/bulk.cpp \
 	src/channel/bulk.hpp \
+	src/channel/bulk_protocol.hpp \
+	src/channel/bulk_receiver.cpp \
+	src/channel/bulk_receiver.hpp \
+	src/channel/bulk_sender.cpp \
+	src/channel/bulk_sender.hpp \
 	src/channel/callbacks.hpp \
 	src/channel/channel.cpp \
 	src/channel/channel.hpp \
@@ -31,13 +36,12 @@ src_libchannel_la_SOURCES = \
 	src/channel/shm_peer.hpp \
 	src/channel/stall_check.cpp \
 	src/channel/stall_check.hpp \
-	src/channel/striping.cpp \
-	src/channel/striping.hpp \
 	src/channel/traffic.hpp
 
 check_PROGRAMS += testsuite/unit/channel_test
 TESTS += testsuite/unit/channel_test
 testsuite_unit_channel_test_SOURCES = \
+	testsuite/unit/channel/bulk.cpp \
 	testsuite/unit/channel/failover.cpp \
 	testsuite/unit/channel/multirail_cluster.cpp \
 	testsuite/unit/channel/multirail_cluster.hpp

@@ -15,8 +15,8 @@ using link::Packet;
 // The client defines all values below these, which are the channel's own.
 enum class Kind : std::uint8_t {
     disconnect = 249, // see disconnect.hpp
-    stripe_grant,     // see striping.hpp
-    bulk_ack,         // see striping.hpp
+    stripe_request,   // see bulk_protocol.hpp
+    bulk_fin,         // see bulk_protocol.hpp
     ack_request,      // for this and the rest, see reliable_stream.hpp
     ack,
     probe,

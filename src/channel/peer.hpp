@@ -3,6 +3,7 @@
 
 #include "channel/backlog.hpp"
 #include "channel/bulk.hpp"
+#include "channel/bulk_receiver.hpp"
 #include "channel/disconnect.hpp"
 #include "channel/reliable_stream.hpp"
 #include "channel/shm_peer.hpp"
@@ -22,6 +23,7 @@ struct Peer : Hook<Peer> { // linked while it is pending in the Backlog
     ReliableStream::PeerState stream;
     DisconnectState disconnect;
     BulkTransfers::PeerState bulk;
+    BulkReceiver::PeerState bulk_receives;
     StallCheck::PeerState stall;
 
     bool is_local() const { return static_cast<bool>(shm); }

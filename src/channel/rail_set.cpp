@@ -8,7 +8,6 @@ void RailSet::add(std::unique_ptr<link::Link> rail)
 {
     max_packet_ = rail->max_packet();
     max_copied_ = rail->max_copied();
-    max_bulk_ = rail->max_bulk();
     links_.at(size_++) = std::move(rail);
 }
 

@@ -28,7 +28,6 @@ public:
 
     Bytes max_packet() const { return max_packet_; } // fits every rail that the job may come to use
     Bytes max_copied() const { return max_copied_; }
-    Bytes max_bulk() const { return max_bulk_; }
 
     // Returns `call(link)`. If that throws and the job can fail over, it halts, and returns false as a link
     // that is busy would.
@@ -81,7 +80,6 @@ private:
     std::array<std::unique_ptr<link::Link>, max_rails> links_;
     Bytes max_packet_ = 0;
     Bytes max_copied_ = 0;
-    Bytes max_bulk_ = 0;
 };
 
 } // namespace moor::channel

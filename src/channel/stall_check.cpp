@@ -49,9 +49,10 @@ bool StallCheck::is_path_suspect(Peer& peer, Instant now)
         reset(peer);
         return false;
     }
-    if (!state.is_watched() || peer.stream.progress() != state.progress_) {
+    const std::uint32_t progress = peer.stream.progress() + peer.bulk_receives.reads_done();
+    if (!state.is_watched() || progress != state.progress_) {
         reset(peer);
-        state.progress_ = peer.stream.progress();
+        state.progress_ = progress;
         state.report_at_ = now + first_report_delay;
         state.probe_at_ = now;
         return false;

@@ -184,7 +184,8 @@ void PathBench::progress()
             last_activity_ = Clock::now();
         }
         echo_pending_ = echo_pending_ && !try_send({Header::Kind::echo}, {});
-        if (unsent_bulk_tag_ && link_->send_bulk(the_partner, *unsent_bulk_tag_, unsent_, &outgoing_)) {
+        if (unsent_bulk_tag_) {
+            link_->send_bulk(the_partner, *unsent_bulk_tag_, unsent_, &outgoing_);
             unsent_bulk_tag_.reset();
             unsent_ = {};
         }

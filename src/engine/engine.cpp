@@ -15,13 +15,13 @@ constexpr unsigned polls_per_clock_reading = 1024;
 Engine::Engine(channel::Setup setup, RuntimeHooks& hooks, const Tuning& tuning)
     : hooks_(hooks),
       self_(PeerId(setup.rank)),
-      requests_(setup.job.token, deferred_),
+      requests_(deferred_),
       channel_(std::move(setup), *this),
       waiter_(channel_.shm_endpoint(), tuning.ranks_on_node, channel_.uses_network()),
       prefetcher_(!tuning.use_cells),
       rendezvous_(channel_, requests_, shm_rendezvous_),
       shm_rendezvous_(self_, tuning, channel_, requests_, rendezvous_, waiter_, prefetcher_, hooks),
-      flow_sender_(tuning, channel_, requests_, deferred_),
+      flow_sender_(tuning, channel_, requests_, rendezvous_, deferred_),
       flow_receiver_(tuning, channel_, matcher_, rendezvous_)
 {
     if (tuning.use_cells) {
@@ -62,6 +62,11 @@ void Engine::on_bulk_done(void* owner, Bytes size)
     } else {
         rendezvous_.on_bulk_done(transfer, size);
     }
+}
+
+void Engine::on_bulk_data(void* owner, Bytes offset, channel::Packet data)
+{
+    datatype::unpack(static_cast<Transfer*>(owner)->buffer, offset, data.data(), std::ssize(data));
 }
 
 // With no receive posted, the next packet is better left in the ring than copied as unexpected.
@@ -105,9 +110,8 @@ channel::PollAction Engine::on_packet(channel::Peer& from, channel::Kind kind, c
         shm_rendezvous_.on_push_data(from, packet);
     } else if (kind == protocol::rts || kind == protocol::rts_push) {
         const UnexpectedMessage message = Rendezvous::parse_rts(from, packet);
-        const channel::Packet data =
-            message.has_data ? packet.subspan(sizeof(protocol::Rts)) : channel::Packet();
-        flow_receiver_.match_or_store(message, data, kind == protocol::rts ? Arrival::now : Arrival::pushed);
+        flow_receiver_.match_or_store(message, packet.subspan(sizeof(protocol::Rts)),
+                                      kind == protocol::rts ? Arrival::now : Arrival::pushed);
     } else if (kind == protocol::cts) {
         rendezvous_.on_cts(from, payload_as<protocol::Cts>(packet));
     } else if (kind == protocol::fin || kind == protocol::cancel_ack) {
@@ -128,8 +132,8 @@ channel::PollAction Engine::on_packet(channel::Peer& from, channel::Kind kind, c
     } else if (kind == protocol::tag_query) {
         flow_sender_.on_tag_query(from, payload_as<Envelope>(packet));
     } else if (kind == protocol::rts_ahead) {
-        const channel::Packet rts = packet.first(std::min(packet.size(), sizeof(protocol::Rts)));
-        flow_receiver_.on_rts_ahead(Rendezvous::parse_rts(from, rts));
+        const UnexpectedMessage message = Rendezvous::parse_rts(from, packet);
+        flow_receiver_.on_rts_ahead(message, packet.subspan(sizeof(protocol::Rts)));
     } else if (kind == protocol::in_order) {
         flow_receiver_.on_in_order(from, payload_as<protocol::Rts>(packet));
     } else if (kind == protocol::cma_failed) {

@@ -197,6 +197,7 @@ private:
     channel::Peer& create_peer() override { return peers_.emplace_back(); }
     channel::SendResult send_pending(channel::Peer& to, channel::PendingSend& item) override;
     void on_bulk_done(void* owner, Bytes size) override;
+    void on_bulk_data(void* owner, Bytes offset, channel::Packet data) override;
     void on_fault(const std::exception& fault) override;
     void check_buffers() override;
 

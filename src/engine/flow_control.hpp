@@ -33,10 +33,11 @@ namespace moor::engine {
 class FlowSender {
 public:
     FlowSender(const Tuning& tuning, channel::Channel& channel, RequestTable& requests,
-               DeferredSends& deferred)
+               Rendezvous& rendezvous, DeferredSends& deferred)
         : max_rts_in_pause_(tuning.max_rts_in_pause),
           channel_(channel),
           requests_(requests),
+          rendezvous_(rendezvous),
           deferred_(deferred)
     {
     }
@@ -79,6 +80,7 @@ private:
     int max_rts_in_pause_;
     channel::Channel& channel_;
     RequestTable& requests_;
+    Rendezvous& rendezvous_;
     DeferredSends& deferred_;
 };
 
@@ -120,10 +122,15 @@ public:
     UnexpectedMessage* take_deferred(const Envelope& pattern);
 
     [[gnu::noinline]] void on_deferring(Peer& from, const protocol::Deferring& notice);
-    [[gnu::noinline]] void on_rts_ahead(const UnexpectedMessage& message);
+    [[gnu::noinline]] void on_rts_ahead(const UnexpectedMessage& message, channel::Packet data);
     [[gnu::noinline]] void on_in_order(Peer& from, const protocol::Rts& rts);
 
 private:
+    struct FreeMessage {
+        void operator()(UnexpectedMessage* message) const { ::operator delete(message); }
+    };
+    using OwnedMessage = std::unique_ptr<UnexpectedMessage, FreeMessage>;
+
     // A sender's DeferredQueue, as this receiver knows it.
     struct RemoteQueue {
         Peer* peer = nullptr;
@@ -141,7 +148,7 @@ private:
     void query(RemoteQueue& queue, int tag);
     RemoteQueue* on_answer(const Peer& from, const Envelope& queried);
     UnexpectedMessage* find_ahead(const Envelope& pattern);
-    std::unique_ptr<UnexpectedMessage> take_ahead(UnexpectedMessage* message);
+    OwnedMessage take_ahead(UnexpectedMessage* message);
 
     Bytes unexpected_limit_;
     long min_record_budget_;

@@ -21,6 +21,19 @@ bool could_match(const Envelope& pattern, const Source& source)
            (pattern.source == any_source || pattern.source == source.rank);
 }
 
+UnexpectedMessage* new_message(const UnexpectedMessage& header, channel::Packet enclosed)
+{
+    auto* message = new (::operator new(sizeof header + enclosed.size())) UnexpectedMessage(header);
+    message->enclosed_size = enclosed.size();
+    copy_bytes(reinterpret_cast<std::byte*>(message + 1), enclosed.data(), std::ssize(enclosed));
+    return message;
+}
+
+Bytes cost_of(const UnexpectedMessage& message)
+{
+    return unexpected_overhead + message.enclosed_size;
+}
+
 } // namespace
 
 FlowReceiver::FlowReceiver(const Tuning& tuning, channel::Channel& channel, Matcher& matcher,
@@ -44,11 +57,10 @@ void FlowReceiver::match_or_store(const UnexpectedMessage& message, channel::Pac
 
 void FlowReceiver::store(const UnexpectedMessage& header, channel::Packet data)
 {
-    auto* message = new (::operator new(sizeof(UnexpectedMessage) + data.size())) UnexpectedMessage(header);
-    copy_bytes(message->data(), data.data(), std::ssize(data));
+    UnexpectedMessage* message = new_message(header, data);
     matcher_.store(*message);
 
-    unexpected_bytes_ += unexpected_overhead + std::ssize(data);
+    unexpected_bytes_ += cost_of(*message);
     Peer& sender = *message->peer;
     if (unexpected_bytes_ > unexpected_limit_ && !sender.is_paused_by_us) {
         paused_.push_back(&sender);
@@ -66,7 +78,7 @@ void FlowReceiver::send_flow(Peer& sender, bool is_paused)
 
 void FlowReceiver::discard(UnexpectedMessage& message)
 {
-    unexpected_bytes_ -= unexpected_overhead + (message.has_data ? message.size : 0);
+    unexpected_bytes_ -= cost_of(message);
     ::operator delete(&message);
     resume_if_relieved();
 }
@@ -184,13 +196,13 @@ void FlowReceiver::serve_receives(RemoteQueue& queue, int tag)
             queue.blocked.insert(tag);
             return;
         }
-        const std::unique_ptr<UnexpectedMessage> message = take_ahead(find_ahead(envelope));
+        const OwnedMessage message = take_ahead(find_ahead(envelope));
         if (message == nullptr) {
             query(queue, tag);
             return;
         }
         matcher_.remove_receive(*receive);
-        rendezvous_.accept(*receive, *message, {message->data(), 0}, Arrival::earlier);
+        rendezvous_.accept(*receive, *message, message->enclosed(), Arrival::earlier);
     }
 }
 
@@ -207,12 +219,12 @@ UnexpectedMessage* FlowReceiver::find_ahead(const Envelope& pattern)
     return pattern.tag != any_tag ? ahead_.find_message(pattern) : nullptr;
 }
 
-std::unique_ptr<UnexpectedMessage> FlowReceiver::take_ahead(UnexpectedMessage* message)
+FlowReceiver::OwnedMessage FlowReceiver::take_ahead(UnexpectedMessage* message)
 {
     if (message != nullptr) {
         ahead_.remove(*message);
     }
-    return std::unique_ptr<UnexpectedMessage>(message);
+    return OwnedMessage(message);
 }
 
 // A probe must not see a message that a posted receive may yet get.
@@ -235,7 +247,7 @@ UnexpectedMessage* FlowReceiver::probe_deferred(const Envelope& pattern)
 UnexpectedMessage* FlowReceiver::take_deferred(const Envelope& pattern)
 {
     UnexpectedMessage* message = take_ahead(probe_deferred(pattern)).release();
-    unexpected_bytes_ += message != nullptr ? unexpected_overhead : 0;
+    unexpected_bytes_ += message != nullptr ? cost_of(*message) : 0;
     return message;
 }
 
@@ -250,9 +262,9 @@ FlowReceiver::RemoteQueue* FlowReceiver::on_answer(const Peer& from, const Envel
     return &found->second;
 }
 
-void FlowReceiver::on_rts_ahead(const UnexpectedMessage& message)
+void FlowReceiver::on_rts_ahead(const UnexpectedMessage& message, channel::Packet data)
 {
-    ahead_.store(*new UnexpectedMessage(message));
+    ahead_.store(*new_message(message, data));
     if (RemoteQueue* queue = on_answer(*message.peer, message.envelope)) {
         serve_receives(*queue, message.envelope.tag);
     }
@@ -261,7 +273,7 @@ void FlowReceiver::on_rts_ahead(const UnexpectedMessage& message)
 void FlowReceiver::on_in_order(Peer& from, const protocol::Rts& rts)
 {
     if (const auto message = take_ahead(ahead_.find_rts(rts.envelope, from, rts.sender_id))) {
-        match_or_store(*message, {message->data(), 0}, Arrival::earlier);
+        match_or_store(*message, message->enclosed(), Arrival::earlier);
     }
     const Envelope any = Source::of(rts.envelope).with_tag(any_tag);
     RemoteQueue* queue = on_answer(from, any);

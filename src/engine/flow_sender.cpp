@@ -75,8 +75,7 @@ void FlowSender::on_tag_query(Peer& from, const Envelope& query)
 void FlowSender::send_rts(DeferredQueue& queue, Transfer& send, channel::Kind kind)
 {
     queue.on_sent(send);
-    send.stage = Transfer::Stage::rts_sent;
-    channel_.send(*send.peer, kind, channel::as_packet(Rendezvous::rts_for(send)));
+    rendezvous_.send_rts(send, kind);
 }
 
 void FlowSender::release_oldest(DeferredQueue& queue)

@@ -61,6 +61,7 @@ testsuite_unit_engine_test_SOURCES = \
 	testsuite/unit/engine/locking.cpp \
 	testsuite/unit/engine/matching.cpp \
 	testsuite/unit/engine/messages.hpp \
+	testsuite/unit/engine/rendezvous.cpp \
 	testsuite/unit/engine/shm_rendezvous.cpp \
 	testsuite/unit/engine/transfers.cpp
 testsuite_unit_engine_test_LDADD = testsuite/libcluster.la $(ENGINE_LIBS) $(RPC_LIBS) $(BASE_LIBS) $(UNIT_LIBS)

@@ -17,7 +17,7 @@ inline WildcardMask wildcards_of(const Envelope& pattern)
     return (pattern.source == any_source ? 1 : 0) | (pattern.tag == any_tag ? 2 : 0);
 }
 
-// An eager message or an RTS that came before its receive. If it has data, that follows it in memory.
+// An eager message or an RTS that came before its receive. What it encloses follows it in memory.
 struct UnexpectedMessage : QueueEntry, Hook<UnexpectedMessage> {
     // A further entry for the message, under a pattern with wildcards.
     struct Alias : QueueEntry {
@@ -29,10 +29,11 @@ struct UnexpectedMessage : QueueEntry, Hook<UnexpectedMessage> {
     Peer* peer = nullptr;
     Bytes size = 0;
     RequestId sender_id = 0;   // for an RTS
-    std::uint64_t address = 0; // of the data in the sender, if it is contiguous
-    bool has_data = false;
+    std::uint64_t address = 0; // see protocol::Rts
+    std::uint32_t enclosed_size = 0;
+    bool has_data = false; // or else it encloses a channel::Offer, or nothing
 
-    std::byte* data() { return reinterpret_cast<std::byte*>(this + 1); }
+    channel::Packet enclosed() const { return {reinterpret_cast<const std::byte*>(this + 1), enclosed_size}; }
     Status status() const { return {envelope.source, envelope.tag, size, size}; }
     bool is_eager() const { return has_data && sender_id == 0; }
 };

@@ -24,17 +24,15 @@ struct Rts {
     Envelope envelope;
     RequestId sender_id;
     Bytes size;
-    std::uint64_t address; // of the data in the sender, or 0 if the data must come in packets
+    std::uint64_t address; // of the data in a local sender, or 0 if it cannot be read by CMA
 };
 
-// Clear to send: asks for one chunk of the message.
+// Clear to send: asks for the message in `data` packets, from `offset` on.
 struct Cts {
     RequestId sender_id;
-    RequestId receiver_id; // also the tag of a bulk transfer
-    Bytes accepted_size;   // how much of the message the receiver takes in all
+    RequestId receiver_id;
     Bytes offset;
-    Bytes size;
-    std::uint64_t wants_bulk;
+    Bytes accepted_size; // how much of the message the receiver takes in all
 };
 
 struct Reply {

@@ -4,14 +4,39 @@
 #include "engine/shm_rendezvous.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
+#include <optional>
 
 namespace moor::engine {
 
 protocol::Rts Rendezvous::rts_for(const Transfer& send)
 {
-    const std::byte* address = send.buffer.is_contiguous() ? send.buffer.address : nullptr;
+    const std::byte* address =
+        send.peer->is_local() && send.buffer.is_contiguous() ? send.buffer.address : nullptr;
     return {send.envelope, send.request_id, send.buffer.size, reinterpret_cast<std::uint64_t>(address)};
+}
+
+// A message that fits a packet is not worth registering. It must also differ in size from any offer, or the
+// receiver would take the one for the other.
+bool Rendezvous::is_bulk(const Transfer& send)
+{
+    const Bytes max_small =
+        std::max<Bytes>(send.peer->max_copied - Bytes{sizeof(protocol::Rts)}, sizeof(channel::Offer));
+    return !send.peer->is_local() && send.buffer.is_contiguous() && send.buffer.size > max_small;
+}
+
+// The offer is kept while the RTS waits for room, since exposing the memory again could be costly.
+channel::Packet Rendezvous::offer_for(Transfer& send)
+{
+    if (!is_bulk(send)) {
+        return {};
+    }
+    channel::BulkSender& sender = channel_.bulk_sender();
+    if (send.offer == channel::OfferId::none) {
+        send.offer = sender.open(*send.peer, std::span(send.buffer.address, send.buffer.size), &send);
+    }
+    return sender.expose(send.offer);
 }
 
 bool Rendezvous::try_send_rts(Transfer& send, Bytes enclosed)
@@ -23,68 +48,83 @@ bool Rendezvous::try_send_rts(Transfer& send, Bytes enclosed)
         rts.address = 0;
     }
     const bool pushes = enclosed != send.buffer.size && shm_.should_push(send);
+    const channel::Packet offer = enclosed == 0 ? offer_for(send) : channel::Packet();
     const auto fill = [&](std::byte* room) {
         std::memcpy(room, &rts, sizeof rts);
+        std::copy(offer.begin(), offer.end(), room + sizeof rts);
         datatype::pack(send.buffer, 0, room + sizeof rts, enclosed);
     };
     const channel::Kind kind = pushes ? protocol::rts_push : protocol::rts;
-    if (!channel_.try_send(*send.peer, kind, Bytes{sizeof rts} + enclosed, fill)) {
+    if (!channel_.try_send(*send.peer, kind, Bytes{sizeof rts} + enclosed + std::ssize(offer), fill)) {
         return false;
     }
     if (pushes) {
         shm_.push(send);
     }
     shm_.on_rts_sent(send, uses_cells);
-    send.peer->credit.charge_rts(enclosed);
+    send.peer->credit.charge_rts(enclosed + std::ssize(offer));
     send.stage = Transfer::Stage::rts_sent;
     return true;
+}
+
+void Rendezvous::send_rts(Transfer& send, channel::Kind kind)
+{
+    const protocol::Rts rts = rts_for(send);
+    const channel::Packet offer = offer_for(send);
+    std::array<std::byte, sizeof rts + sizeof(channel::Offer)> packet = {};
+    std::memcpy(packet.data(), &rts, sizeof rts);
+    std::copy(offer.begin(), offer.end(), packet.begin() + sizeof rts);
+    send.stage = Transfer::Stage::rts_sent;
+    channel_.send(*send.peer, kind, channel::Packet(packet).first(sizeof rts + offer.size()));
 }
 
 void Rendezvous::on_cts(Peer& from, const protocol::Cts& cts)
 {
     Transfer& send = requests_.find(cts.sender_id, from);
-    const bool is_inside = cts.offset >= 0 && cts.size > 0 && cts.accepted_size <= send.buffer.size &&
-                           cts.offset < cts.accepted_size && cts.size <= cts.accepted_size - cts.offset;
-    if (!is_inside || send.is_queued() || (cts.wants_bulk != 0 && !send.buffer.is_contiguous())) {
+    const bool is_inside =
+        cts.offset >= 0 && cts.offset < cts.accepted_size && cts.accepted_size <= send.buffer.size;
+    if (!is_inside || send.is_queued() || send.stage == Transfer::Stage::sending_packets) {
         fail("a peer asked for bytes that were not offered");
     }
-    send.stage = cts.wants_bulk != 0 ? Transfer::Stage::sending_bulk : Transfer::Stage::sending_packets;
+    send.stage = Transfer::Stage::sending_packets;
     send.remote_id = cts.receiver_id;
     send.accepted_size = cts.accepted_size;
-    send.next_offset = cts.offset;
-    send.end_offset = cts.offset + cts.size;
-    channel_.queue_data(from, send);
+    send.moved_size = cts.offset;
+    if (send.offer != channel::OfferId::none) {
+        channel_.bulk_sender().close(send.offer); // `on_bulk_done` carries on
+    } else {
+        channel_.queue_data(from, send);
+    }
 }
 
+// The packets are whole cache lines, so that fixed-size elements rarely straddle two.
 channel::SendResult Rendezvous::send_data(Transfer& send)
 {
     Peer& to = *send.peer;
-    if (send.stage == Transfer::Stage::sending_bulk) {
-        const std::span chunk(send.buffer.address + send.next_offset, send.buffer.address + send.end_offset);
-        return channel_.try_send_bulk(to, link::BulkTag(send.remote_id), chunk, &send)
-                   ? channel::SendResult::done
-                   : channel::SendResult::retry;
-    }
-
-    // Whole cache lines, so that fixed-size elements rarely straddle two packets.
     const protocol::Data header = {send.remote_id};
     const Bytes most = (to.max_packet - Bytes{sizeof header}) / link::shm::cache_line * link::shm::cache_line;
-    while (send.next_offset < send.end_offset) {
-        const Bytes size = std::min(most, send.end_offset - send.next_offset);
+    while (send.moved_size < send.accepted_size) {
+        const Bytes size = std::min(most, send.accepted_size - send.moved_size);
         const auto fill = [&](std::byte* room) {
             std::memcpy(room, &header, sizeof header);
-            datatype::pack(send.buffer, send.next_offset, room + sizeof header, size);
+            datatype::pack(send.buffer, send.moved_size, room + sizeof header, size);
         };
         if (!channel_.try_send(to, protocol::data, Bytes{sizeof header} + size, fill)) {
             return channel::SendResult::retry;
         }
-        send.next_offset += size;
         send.moved_size += size;
     }
-    if (send.moved_size == send.accepted_size) {
-        requests_.complete(send);
-    }
+    requests_.complete(send);
     return channel::SendResult::done;
+}
+
+void Rendezvous::complete(Transfer& transfer)
+{
+    if (transfer.offer != channel::OfferId::none) {
+        channel_.bulk_sender().close(transfer.offer);
+    } else {
+        requests_.complete(transfer);
+    }
 }
 
 void Rendezvous::send_cancel(Transfer& send)
@@ -101,7 +141,7 @@ bool Rendezvous::on_reply(Peer& from, const protocol::Reply& reply, Outcome outc
     }
     send.status.outcome = outcome;
     const bool is_blocking = send.is_blocking;
-    requests_.complete(send);
+    complete(send);
     return is_blocking;
 }
 
@@ -144,37 +184,28 @@ void Rendezvous::accept(Transfer& receive, const UnexpectedMessage& message, cha
     receive.status.size = receive.accepted_size;
     receive.status.outcome = receive.accepted_size < message.size ? Outcome::truncated : Outcome::success;
 
-    const bool is_contiguous = message.address != 0 && receive.buffer.is_contiguous();
+    const bool is_contiguous = receive.buffer.is_contiguous();
     if (receive.accepted_size == 0) {
         complete_with_fin(receive);
     } else if (arrival == Arrival::pushed) {
         shm_.expect_push(receive);
-    } else if (is_contiguous && from.is_local() && shm_.is_cma_enabled()) {
+    } else if (from.is_local() && message.address != 0 && is_contiguous && shm_.is_cma_enabled()) {
         shm_.start_cma(receive, arrival);
+    } else if (!from.is_local() && !data.empty()) {
+        requests_.assign_id(receive); // so that `check_buffers` finds it
+        const auto memory = is_contiguous ? std::optional(receive.buffer.address) : std::nullopt;
+        channel_.bulk_receiver().start(from, data, receive.accepted_size, memory, &receive);
     } else {
-        send_cts(receive, is_contiguous && !from.is_local() ? Method::bulk : Method::packets);
+        send_cts(receive);
     }
 }
 
-// Each chunk of a bulk transfer has its own CTS, so that none arrives before its receive is posted. If the
-// link cannot post one, all the rest comes in packets.
-void Rendezvous::send_cts(Transfer& receive, Method method)
+void Rendezvous::send_cts(Transfer& receive)
 {
-    Peer& from = *receive.peer;
-    const Bytes rest = receive.accepted_size - receive.moved_size;
     requests_.assign_id(receive);
-    protocol::Cts cts = {
-        receive.remote_id, receive.request_id, receive.accepted_size, receive.moved_size, rest, 0,
-    };
-    if (method == Method::bulk) {
-        const std::span chunk(receive.buffer.address + receive.moved_size,
-                              std::min(rest, channel_.max_bulk()));
-        if (channel_.try_receive_bulk(from, link::BulkTag(receive.request_id), chunk, &receive)) {
-            cts.size = std::ssize(chunk);
-            cts.wants_bulk = 1;
-        }
-    }
-    channel_.send(from, protocol::cts, channel::as_packet(cts));
+    const protocol::Cts cts = {receive.remote_id, receive.request_id, receive.moved_size,
+                               receive.accepted_size};
+    channel_.send(*receive.peer, protocol::cts, channel::as_packet(cts));
 }
 
 void Rendezvous::send_fin(const Transfer& receive)
@@ -205,11 +236,14 @@ void Rendezvous::on_data(Peer& from, channel::Packet packet)
 
 void Rendezvous::on_bulk_done(Transfer& transfer, Bytes size)
 {
-    transfer.moved_size += size;
-    if (transfer.moved_size == transfer.accepted_size) {
+    transfer.offer = {};
+    if (transfer.stage == Transfer::Stage::sending_packets) {
+        channel_.queue_data(*transfer.peer, transfer);
+    } else if (transfer.stage == Transfer::Stage::receiving && size < transfer.accepted_size) {
+        transfer.moved_size = size;
+        send_cts(transfer);
+    } else {
         requests_.complete(transfer);
-    } else if (transfer.stage == Transfer::Stage::receiving) {
-        send_cts(transfer, Method::bulk);
     }
 }
 

@@ -1,18 +1,16 @@
 // The rendezvous protocol, for large messages and synchronous sends. The data moves after the match.
 //
 //   Packet      Payload      From      Send becomes     Receive becomes  Meaning
-//   rts         Rts, [data]  sender    rts_sent         receiving        A message is ready. A small
-//                                                                        synchronous one encloses its data.
-//   cts         Cts          receiver  sending_bulk or  receiving        Send this chunk: as a bulk transfer,
-//                                      sending_packets                   or in `data` packets.
+//   rts         Rts, [more]  sender    rts_sent         receiving        A message is ready.
+//   cts         Cts          receiver  sending_packets  receiving        Send it in `data` packets.
 //   data        Data, bytes  sender    done, if last    done, if last
-//   fin         Reply        receiver  done             done             The receiver has the data, and has
-//                                                                        needed no CTS.
+//   fin         Reply        receiver  done             done             The receiver needs no packets.
 //   cancel      Rts          sender    cancelling                        Drop this RTS, if still unmatched.
 //   cancel_ack  Reply        receiver  done, cancelled                   The RTS was dropped.
 //
-// No FIN follows a CTS: each end is done when its last byte has moved. Local peers have faster ways to move
-// the data, and there a receive may also wait for the sender's share of the copy; see shm_rendezvous.hpp.
+// The RTS of a small synchronous send encloses its data. That of a large, contiguous message across the
+// network encloses an offer. The channel then moves the data and ends both transfers, with no packet of this
+// table, unless it gives up; see channel/bulk_protocol.hpp. For local peers, see shm_rendezvous.hpp.
 #pragma once
 
 #include "channel/channel.hpp"
@@ -41,12 +39,21 @@ public:
 
     static protocol::Rts rts_for(const Transfer& send);
 
+    // Whether its RTS encloses an offer.
+    static bool is_bulk(const Transfer& send);
+
     // `enclosed` is 0, or the size of the whole message.
     bool try_send_rts(Transfer& send, Bytes enclosed);
+
+    // Encloses no data, and queues the packet if there is no room.
+    void send_rts(Transfer& send, channel::Kind kind);
 
     void on_cts(Peer& from, const protocol::Cts& cts);
     channel::SendResult send_data(Transfer& send); // from the backlog, where `on_cts` has put it
     void send_cancel(Transfer& send);
+
+    // If the transfer has made an offer, it completes once the channel has let go of its memory.
+    void complete(Transfer& transfer);
 
     // For `fin` and `cancel_ack`. Returns whether it has completed a blocking send.
     bool on_reply(Peer& from, const protocol::Reply& reply, Outcome outcome);
@@ -58,8 +65,7 @@ public:
     // Starts a receive that has matched. `data` is what has come with the message.
     void accept(Transfer& receive, const UnexpectedMessage& message, channel::Packet data, Arrival arrival);
 
-    enum class Method : bool { packets, bulk };
-    void send_cts(Transfer& receive, Method method);
+    void send_cts(Transfer& receive);
     void send_fin(const Transfer& receive);
     void complete_with_fin(Transfer& receive);
     void on_data(Peer& from, channel::Packet packet);
@@ -68,6 +74,8 @@ public:
     void on_bulk_done(Transfer& transfer, Bytes size);
 
 private:
+    channel::Packet offer_for(Transfer& send);
+
     channel::Channel& channel_;
     RequestTable& requests_;
     ShmRendezvous& shm_;

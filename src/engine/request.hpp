@@ -2,6 +2,7 @@
 #pragma once
 
 #include "channel/backlog.hpp"
+#include "channel/bulk_protocol.hpp"
 #include "datatype/buffer.hpp"
 #include "engine/queue_table.hpp"
 #include "util/list.hpp"
@@ -65,7 +66,7 @@ struct Transfer : Request, BacklogItem, QueueEntry {
         cancelling,      // the same, and `cancel` has been sent
         cma_failed,      // could not write its share by CMA, so a CTS will come
         sending_packets, // the data goes in `data` packets
-        sending_bulk,    // the link reads the data in place
+        sending_bulk,    // eagerly, and the link reads the data in place
 
         rma,
     };
@@ -84,8 +85,7 @@ struct Transfer : Request, BacklogItem, QueueEntry {
     std::uint64_t remote_address = 0; // of the data in a local sender
     Bytes accepted_size = 0;          // how much of the message the receiver takes
     Bytes moved_size = 0;
-    Bytes next_offset = 0; // these two bound what is left to send for the latest CTS
-    Bytes end_offset = 0;
+    channel::OfferId offer = {}; // of a send whose memory the channel holds
 };
 
 } // namespace moor::engine

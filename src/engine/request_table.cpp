@@ -3,13 +3,27 @@
 #include "util/error.hpp"
 
 namespace moor::engine {
+namespace {
+
+constexpr std::size_t max_free_nodes = 1024;
+
+} // namespace
 
 void RequestTable::assign_id(Transfer& transfer)
 {
-    if (transfer.request_id == 0) {
-        transfer.request_id = next_id_++;
-        transfers_.emplace(transfer.request_id, &transfer);
+    if (transfer.request_id != 0) {
+        return;
     }
+    transfer.request_id = next_id_++;
+    if (free_nodes_.empty()) {
+        transfers_.emplace(transfer.request_id, &transfer);
+        return;
+    }
+    Map::node_type& node = free_nodes_.back();
+    node.key() = transfer.request_id;
+    node.mapped() = &transfer;
+    transfers_.insert(std::move(node));
+    free_nodes_.pop_back();
 }
 
 void RequestTable::release_id(Transfer& transfer)
@@ -17,7 +31,10 @@ void RequestTable::release_id(Transfer& transfer)
     if (transfer.is_in_deferred_queue) [[unlikely]] {
         deferred_.remove(transfer);
     }
-    transfers_.erase(std::exchange(transfer.request_id, 0));
+    Map::node_type node = transfers_.extract(std::exchange(transfer.request_id, 0));
+    if (node && free_nodes_.size() < max_free_nodes) {
+        free_nodes_.push_back(std::move(node));
+    }
 }
 
 Transfer& RequestTable::find(RequestId id, const Peer& peer) const

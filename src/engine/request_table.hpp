@@ -7,17 +7,15 @@
 
 #include <unordered_map>
 #include <utility>
+#include <vector>
 
 namespace moor::engine {
 
 class RequestTable {
+    using Map = std::unordered_map<RequestId, Transfer*>;
+
 public:
-    // Ids are also the tags of bulk transfers, which have no header with the job's token. So ids start from
-    // that token, which keeps another job's transfers from matching ours.
-    RequestTable(std::uint64_t job_token, DeferredSends& deferred)
-        : deferred_(deferred), next_id_(job_token / 2 + 1)
-    {
-    }
+    explicit RequestTable(DeferredSends& deferred) : deferred_(deferred) {}
 
     // Does nothing if the transfer has an id. It keeps the id until it completes.
     void assign_id(Transfer& transfer);
@@ -26,7 +24,7 @@ public:
     Transfer& find(RequestId id, const Peer& peer) const;
 
     bool contains(RequestId id) const { return transfers_.contains(id); }
-    const std::unordered_map<RequestId, Transfer*>& transfers() const { return transfers_; }
+    const Map& transfers() const { return transfers_; }
     void forget_all() { transfers_.clear(); }
 
     // For a transfer whose `request_id` is either 0 or assigned.
@@ -62,8 +60,9 @@ private:
 
     DeferredSends& deferred_;
     List<Request, Request> callbacks_; // requests whose on_done is still to be called
-    std::unordered_map<RequestId, Transfer*> transfers_;
-    RequestId next_id_;
+    Map transfers_;
+    std::vector<Map::node_type> free_nodes_; // so that a transfer need not call the allocator
+    RequestId next_id_ = 1;
 };
 
 } // namespace moor::engine

@@ -2,6 +2,11 @@
 #include "engine/engine.hpp"
 
 namespace moor::engine {
+namespace {
+
+constexpr int max_polls_for_rts = 8;
+
+} // namespace
 
 void Engine::start_send(Transfer& send, PeerId to, const Envelope& envelope, const datatype::Buffer& buffer,
                         SendMode mode)
@@ -21,8 +26,14 @@ void Engine::start_send(Transfer& send, PeerId to, const Envelope& envelope, con
     send.peer = &peer;
     send.request_id = 0;
     send.moved_size = 0;
-    if (!peer.backlog.empty() || !try_start(send)) {
-        channel_.queue(peer, send);
+    if (peer.backlog.empty() && try_start(send)) {
+        return;
+    }
+    channel_.queue(peer, send);
+
+    // Once its RTS has left, a large message may need no further call. Often a poll is enough to make room.
+    int polls_left = Rendezvous::is_bulk(send) ? max_polls_for_rts : 0;
+    while (polls_left-- > 0 && poll_channel() && send.stage == Transfer::Stage::queued) {
     }
 }
 
@@ -52,7 +63,7 @@ bool Engine::try_send_first_packet(Transfer& send)
     Peer& to = *send.peer;
     const auto fits_after = [&](std::size_t header) {
         const Bytes size = Bytes(header) + send.buffer.size;
-        return !to.credit.is_paused() && size <= to.max_packet &&
+        return !to.credit.is_paused() && send.offer == channel::OfferId::none && size <= to.max_packet &&
                (size <= to.max_copied || channel_.accepts_long_packet(to));
     };
     if (send.mode != SendMode::standard || !fits_after(sizeof(Envelope))) {
@@ -79,7 +90,6 @@ bool Engine::try_send_zcopy(Transfer& send)
         return false;
     }
     send.stage = Transfer::Stage::sending_bulk;
-    send.accepted_size = send.buffer.size;
     send.peer->credit.charge_eager(send.buffer.size);
     return true;
 }
@@ -104,7 +114,7 @@ void Engine::cancel(Transfer& transfer)
         return; // too late
     }
     transfer.status = {.outcome = Outcome::cancelled};
-    requests_.complete(transfer);
+    rendezvous_.complete(transfer);
 }
 
 } // namespace moor::engine

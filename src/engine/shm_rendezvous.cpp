@@ -151,7 +151,7 @@ void ShmRendezvous::fall_back_to_packets(Transfer& receive)
         abort_on_bad_buffer(requests_, channel_, hooks_);
         channel_.send(from, protocol::cma_failed, channel::as_packet(protocol::Reply{receive.remote_id}));
     }
-    rendezvous_.send_cts(receive, Rendezvous::Method::packets);
+    rendezvous_.send_cts(receive);
 }
 
 // Asks the sender to write from `offset` to the end of the message.

@@ -6,7 +6,7 @@ namespace moor::engine {
 
 void Engine::receive_unexpected(Transfer& receive, UnexpectedMessage& message)
 {
-    const channel::Packet data(message.data(), message.has_data ? message.size : 0);
+    const channel::Packet data = message.enclosed();
     if (message.is_eager()) {
         deliver_eager(requests_, receive, message.envelope, data);
     } else {

@@ -27,6 +27,18 @@ struct RemoteAddress {
     std::uint64_t address = 0;
 };
 
+// A message that peers may read.
+struct Exposure {
+    RemoteAddress start;
+    void* handle = nullptr;
+};
+
+enum class PostResult : std::uint8_t {
+    posted,
+    retry,   // after a poll
+    refused, // the link cannot use this memory, or not that much of it
+};
+
 struct RmaOp {
     enum class Direction : bool { read, write };
 
@@ -41,8 +53,8 @@ public:
     // The packet is 8-byte aligned, and valid only during the call. It comes from the network: validate it.
     virtual void on_packet(Packet packet) = 0;
 
-    // A bulk or gathered send's buffer may be reused, a bulk receive's buffer is full, or an RMA operation is
-    // complete.
+    // A bulk or gathered send's buffer may be reused, the buffer of a bulk receive or read is full, or an
+    // RMA operation is complete.
     virtual void on_bulk_done(void* owner, Bytes size) = 0;
 
 protected:
@@ -72,9 +84,20 @@ public:
     // lets it detect a dead connection.
     virtual bool send_probe(PeerId to, Bytes size) { return send(to, size); }
 
-    // Zero-copy transfers. The receive must be posted before the send.
+    // Tagged transfers of up to `max_bulk` bytes. The receive must be posted before the send. It is refused
+    // if the link cannot use the memory now.
     virtual bool receive_bulk(PeerId from, BulkTag tag, std::span<std::byte> memory, void* owner) = 0;
-    virtual bool send_bulk(PeerId to, BulkTag tag, std::span<const std::byte> memory, void* owner) = 0;
+    virtual void send_bulk(PeerId to, BulkTag tag, std::span<const std::byte> memory, void* owner) = 0;
+
+    // Reads of up to `max_bulk` bytes, in which the sender takes no part. A link exposes nothing if it does
+    // better with tagged transfers, or has exposed too much already. An exposure lasts until it is revoked or
+    // the link is destroyed.
+    virtual std::optional<Exposure> expose(std::span<const std::byte>) { return {}; }
+    virtual void revoke(const Exposure&) {}
+    virtual PostResult read_bulk(PeerId /*from*/, RemoteAddress, std::span<std::byte>, void* /*owner*/)
+    {
+        return PostResult::refused;
+    }
 
     // RMA. Memory stays exported until it is revoked or the link is destroyed, and `name` identifies the
     // export. A write is complete when its data is in the peer's memory.

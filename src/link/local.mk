@@ -2,6 +2,8 @@ noinst_LTLIBRARIES += src/liblink.la
 src_liblink_la_SOURCES = \
 	src/link/fault.hpp \
 	src/link/link.hpp \
+	src/link/ofi/bulk_reads.cpp \
+	src/link/ofi/bulk_reads.hpp \
 	src/link/ofi/bulk_transfers.cpp \
 	src/link/ofi/bulk_transfers.hpp \
 	src/link/ofi/domain.cpp \

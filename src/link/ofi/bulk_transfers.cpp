@@ -32,18 +32,17 @@ bool BulkTransfers::receive(PeerId from, BulkTag tag, std::span<std::byte> memor
 {
     auto registration = receives_left_ > 0 ? endpoint_.try_register(memory, FI_RECV) : std::nullopt;
     if (!registration) {
-        return false; // the caller falls back to packets
+        return false;
     }
     receives_left_--;
     begin(from, {true, tag, memory, owner, std::move(registration)});
     return true;
 }
 
-bool BulkTransfers::send(PeerId to, BulkTag tag, std::span<const std::byte> memory, void* owner)
+void BulkTransfers::send(PeerId to, BulkTag tag, std::span<const std::byte> memory, void* owner)
 {
     const std::span rest(const_cast<std::byte*>(memory.data()), memory.size());
     begin(to, {false, tag, rest, owner, endpoint_.try_register(memory, FI_SEND)});
-    return true;
 }
 
 // If the provider has no room, the transfer waits here and keeps its registration, which is costly to redo.

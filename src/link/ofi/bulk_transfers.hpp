@@ -17,7 +17,7 @@ public:
     BulkTransfers(Endpoint& endpoint, PeerTable& peers, Packets& packets);
 
     bool receive(PeerId from, BulkTag tag, std::span<std::byte> memory, void* owner);
-    bool send(PeerId to, BulkTag tag, std::span<const std::byte> memory, void* owner);
+    void send(PeerId to, BulkTag tag, std::span<const std::byte> memory, void* owner);
 
     // Posts the transfers for which the provider had no room. Returns whether any has finished.
     bool has_waiting() const { return !waiting_.empty(); }

@@ -9,6 +9,7 @@ FabricLink::FabricLink(const plan::Rail& rail, std::size_t peers, AddressBook bo
       peers_(endpoint_, std::move(book)),
       packets_(endpoint_, peers_),
       bulk_(endpoint_, peers_, packets_),
+      reads_(endpoint_, peers_),
       rma_(endpoint_, peers_, packets_)
 {
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "link/link.hpp"
+#include "link/ofi/bulk_reads.hpp"
 #include "link/ofi/bulk_transfers.hpp"
 #include "link/ofi/endpoint.hpp"
 #include "link/ofi/packets.hpp"
@@ -35,9 +36,18 @@ public:
     {
         return bulk_.receive(from, tag, memory, owner);
     }
-    bool send_bulk(PeerId to, BulkTag tag, std::span<const std::byte> memory, void* owner) override
+    void send_bulk(PeerId to, BulkTag tag, std::span<const std::byte> memory, void* owner) override
     {
-        return bulk_.send(to, tag, memory, owner);
+        bulk_.send(to, tag, memory, owner);
+    }
+    std::optional<Exposure> expose(std::span<const std::byte> memory) override
+    {
+        return reads_.expose(memory);
+    }
+    void revoke(const Exposure& exposure) override { reads_.revoke(exposure); }
+    PostResult read_bulk(PeerId from, RemoteAddress source, std::span<std::byte> memory, void* owner) override
+    {
+        return reads_.read(from, source, memory, owner);
     }
 
     RmaSupport rma_support() const override { return endpoint_.domain().rma_support(); }
@@ -55,6 +65,7 @@ private:
     PeerTable peers_;
     Packets packets_;
     BulkTransfers bulk_;
+    BulkReads reads_;
     RmaTransfers rma_;
 
     // Any poll may accept a connection, whose socket must not take the number of a closed standard stream.

@@ -12,13 +12,6 @@ namespace {
 constexpr int schedules = 5000;
 constexpr int faulty_steps = 100;
 
-void run_for(MultirailCluster& cluster, int steps)
-{
-    while (steps-- > 0) {
-        cluster.step();
-    }
-}
-
 // The hub may hear of a cut at once, late, or never. Every cut is repaired in the end.
 void schedule_fault(MultirailCluster& cluster, int ranks, std::minstd_rand& random)
 {
@@ -53,14 +46,18 @@ TEST(thousands_of_fault_schedules_lose_repeat_and_reorder_nothing)
     long generations = 0;
     long faults = 0;
     long losses = 0;
+    long reads = 0;
+    long tagged = 0;
     for (unsigned seed = 1; seed <= schedules; seed++) {
         std::minstd_rand random(seed * 7919);
         const int ranks = 2 + int(random() % 2);
         MultirailCluster::Layout layout = {
             ranks, 1 + int(random() % 2), {}, random() % 4 == 0 ? 2 * KiB : MiB};
+        layout.scatters = seed % 5 == 0;
         for (int count = 2 + int(random() % 2); count > 0; count--) {
-            layout.rails.push_back(
-                {seed + count, int(random() % 5), int(random() % 30), 5, 256, Bytes(500 + random() % 3000)});
+            const NetworkModel model = {seed + count, int(random() % 5),           int(random() % 30), 5,
+                                        256,          Bytes(500 + random() % 3000)};
+            layout.rails.push_back(model.reading(random() % 3 == 0 ? 0 : 1 + int(random() % 8)));
         }
         MultirailCluster cluster(layout);
         for (int count = 1 + int(random() % 6); count > 0; count--) {
@@ -69,17 +66,21 @@ TEST(thousands_of_fault_schedules_lose_repeat_and_reorder_nothing)
         for (int count = 0; count < 30; count++) {
             const Rank from = Rank(random() % ranks);
             const Rank to = Rank((from + 1 + random() % (ranks - 1)) % ranks);
-            const Bytes size = Bytes(random() % (count % 3 == 0 ? 3000 : 200));
+            const bool is_striped = count == 0 && seed % 32 == 0;
+            const Bytes size = is_striped ? 130 * KiB : Bytes(random() % (count % 3 == 0 ? 3000 : 200));
             cluster.after(int(random() % faulty_steps), [=, &cluster] { cluster[from].send(to, size); });
         }
-        run_for(cluster, faulty_steps);
+        cluster.run_for(faulty_steps);
         if (!cluster.finish()) {
             ck_abort_msg("schedule %u is stuck, with %ld ends unfinished", seed, cluster.unfinished);
         }
         generations += cluster.generation;
         faults += cluster.faults;
         losses += cluster.losses;
+        reads += cluster.rail(0).reads();
+        tagged += cluster.rail(0).bulk_transfers() - cluster.rail(0).reads();
     }
+    EXPECT(reads > schedules && tagged > schedules);
     ck_assert_msg(generations > schedules && faults > schedules / 10 && losses > schedules / 20,
                   "the schedules are too mild: %ld generations, %ld faults, %ld losses", generations, faults,
                   losses);
@@ -98,55 +99,9 @@ TEST(a_standby_rail_is_opened_only_while_it_is_needed)
 
     cluster.rail(0).repair(1);
     cluster.enable_port(1, 0);
-    run_for(cluster, 20);
+    cluster.run_for(20);
     cluster[0].send(1, 20 * KiB);
     EXPECT(cluster.finish() && cluster.rail(0).bulk_transfers() == 2 && !cluster.rail(1).is_open(0));
-}
-
-TEST(only_large_transfers_are_striped_and_only_what_is_missing_is_sent_again)
-{
-    const NetworkModel wide = {.max_bulk = MiB};
-    MultirailCluster cluster({2, 2, {wide, wide}});
-    const auto transfers = [&] {
-        return std::pair(cluster.rail(0).bulk_transfers(), cluster.rail(1).bulk_transfers());
-    };
-    cluster[1].send(0, 100 * KiB);
-    EXPECT(cluster.finish() && transfers() == std::pair(1L, 0L));
-    cluster[1].send(0, MiB);
-    EXPECT(cluster.finish() && transfers() == std::pair(2L, 1L));
-    const auto& rail_bytes = cluster[1].channel.traffic().rail_bytes;
-    EXPECT(rail_bytes[0] / KiB == 100 + 512 && rail_bytes[1] / KiB == 512 && rail_bytes[2] == 0);
-
-    const auto bytes_before = cluster[0].channel.traffic().network_bytes();
-    cluster.rail(1).drop_outgoing(0);
-    cluster[0].send(1, MiB);
-    cluster.after(10, [&] { cluster.disable_port(0, 1); });
-    EXPECT(cluster.finish());
-    EXPECT((cluster[0].channel.traffic().network_bytes() - bytes_before) / KiB == 1024 + 512);
-}
-
-TEST(a_transfer_resumes_in_parts_on_a_rail_that_cannot_lock_it_whole)
-{
-    MultirailCluster cluster({2, 1, {{.max_bulk = MiB}, {.max_bulk = MiB, .max_pinned = 100 * KiB}}});
-    cluster[0].send(1, MiB);
-    cluster.step();
-    cluster.rail(0).drop_outgoing(0);
-    cluster.after(10, [&] { cluster.disable_port(0, 0); });
-    EXPECT(cluster.finish() && cluster.rail(1).bulk_transfers() == 16);
-}
-
-TEST(a_rail_that_cannot_lock_even_a_part_is_reported)
-{
-    MultirailCluster cluster({2, 1, {{}, {.max_pinned = 0}}});
-    cluster[0].send(1, 20 * KiB);
-    cluster.step();
-    cluster.rail(0).drop_outgoing(0);
-    cluster.after(10, [&] { cluster.disable_port(0, 0); });
-    run_for(cluster, 100);
-    EXPECT(cluster.faults == 1);
-    cluster.rail(0).repair(0);
-    cluster.enable_port(0, 0);
-    EXPECT(cluster.finish());
 }
 
 TEST(copies_stay_within_their_bound_and_busy_peers_hold_up_nobody_else)
@@ -159,7 +114,7 @@ TEST(copies_stay_within_their_bound_and_busy_peers_hold_up_nobody_else)
             cluster[0].send(to, 4 * KiB);
         }
     }
-    run_for(cluster, 500);
+    cluster.run_for(500);
     const Bytes replay_bytes = cluster[0].channel.failover()->replay_bytes();
     EXPECT(replay_bytes >= bound && replay_bytes < bound + 5 * 5 * KiB && cluster.unfinished == 200);
     EXPECT(cluster.finish() && cluster[0].channel.failover()->replay_bytes() == 0 && cluster.generation == 0);
@@ -190,5 +145,5 @@ TEST(a_peer_that_is_busy_for_long_is_not_taken_to_have_lost_anything)
     cluster[0].send(1, 8);
     cluster[0].send(1, 20 * KiB);
     EXPECT(cluster.finish());
-    run_for(cluster, 1000);
+    cluster.run_for(1000);
 }

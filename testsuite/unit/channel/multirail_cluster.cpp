@@ -10,12 +10,11 @@ namespace {
 
 constexpr channel::Kind eager{0};
 constexpr channel::Kind rts{1};
-constexpr channel::Kind cts{2};
+constexpr channel::Kind give_up{2};
 
 struct Header {
     std::uint64_t number;
     Bytes size;
-    link::BulkTag tag;
 };
 
 // Each message is a different stretch of one random sequence.
@@ -45,7 +44,7 @@ CheckingClient::CheckingClient(MultirailCluster& cluster, Rank rank, channel::Se
 void CheckingClient::send(Rank to, Bytes size)
 {
     channel::Peer& peer = channel.peer(PeerId(to));
-    const Header header = {sent_[to]++, size, {}};
+    const Header header = {sent_[to]++, size};
     const auto payload = payload_for(rank_, to, header.number, size);
     const bool is_small = Bytes{sizeof header} + size <= peer.max_packet;
     std::vector<std::byte> packet(sizeof header + (is_small ? size : 0));
@@ -53,7 +52,11 @@ void CheckingClient::send(Rank to, Bytes size)
     std::copy_n(payload.begin(), packet.size() - sizeof header, packet.begin() + sizeof header);
     if (!is_small) {
         large_messages_.push_back(
-            {to, false, std::uint32_t(header.number), {payload.begin(), payload.end()}});
+            {to, false, std::uint32_t(header.number), {payload.begin(), payload.end()}, {}});
+        LargeMessage& message = large_messages_.back();
+        message.offer = channel.bulk_sender().open(peer, message.bytes, &message);
+        const channel::Packet offer = channel.bulk_sender().expose(message.offer);
+        packet.insert(packet.end(), offer.begin(), offer.end());
     }
     cluster_.unfinished += is_small ? 1 : 2;
     channel.send(peer, is_small ? eager : rts, packet);
@@ -62,51 +65,49 @@ void CheckingClient::send(Rank to, Bytes size)
 channel::PollAction CheckingClient::on_packet(channel::Peer& from, channel::Kind kind, channel::Packet packet)
 {
     const auto peer = static_cast<Rank>(from.id);
-    const auto header = channel::payload_as<Header>(packet);
-    if (kind == cts) {
-        const auto message = std::ranges::find_if(large_messages_, [&](const LargeMessage& one) {
-            return !one.is_inbound && one.peer == peer && one.number == header.number;
-        });
-        EXPECT(message != large_messages_.end() && message->tag == link::BulkTag());
-        message->tag = header.tag;
-        post_bulk(*message);
+    if (kind == give_up) {
+        channel.bulk_sender().close(channel::payload_as<channel::OfferId>(packet));
         return channel::PollAction::proceed;
     }
+    const auto header = channel::payload_as<Header>(packet);
     EXPECT(header.number == received_[peer]++);
     if (kind == eager) {
         EXPECT(is_same(packet.subspan(sizeof header), payload_for(peer, rank_, header.number, header.size)));
         cluster_.unfinished--;
     } else {
+        const channel::Packet offer = packet.subspan(sizeof header);
         large_messages_.push_back({peer, true, std::uint32_t(header.number),
-                                   std::vector<std::byte>(header.size), link::BulkTag(next_tag_++)});
-        post_bulk(large_messages_.back());
+                                   std::vector<std::byte>(header.size),
+                                   channel::payload_as<channel::OfferId>(offer)});
+        LargeMessage& message = large_messages_.back();
+        const bool is_scattered = cluster_.layout().scatters && header.number % 2 == 0;
+        const auto memory = is_scattered ? std::nullopt : std::optional(message.bytes.data());
+        channel.bulk_receiver().start(from, offer, header.size, memory, &message);
     }
     return channel::PollAction::proceed;
 }
 
-void CheckingClient::post_bulk(LargeMessage& message)
+void CheckingClient::on_bulk_data(void* owner, Bytes offset, channel::Packet data)
 {
-    channel::Peer& peer = channel.peer(PeerId(message.peer));
-    message.is_due =
-        !(message.is_inbound ? channel.try_receive_bulk(peer, message.tag, message.bytes, &message)
-                             : channel.try_send_bulk(peer, message.tag, message.bytes, &message));
-    if (message.is_inbound && !message.is_due) {
-        const Header header = {message.number, 0, message.tag};
-        channel.send(peer, cts, std::as_bytes(std::span(&header, 1)));
-    }
+    std::ranges::copy(data, static_cast<LargeMessage*>(owner)->bytes.begin() + offset);
 }
 
 void CheckingClient::on_bulk_done(void* owner, Bytes size)
 {
     const auto message =
         std::ranges::find_if(large_messages_, [&](const LargeMessage& one) { return &one == owner; });
-    EXPECT(message != large_messages_.end() && size == std::ssize(message->bytes));
-    EXPECT(!message->is_inbound ||
-           is_same(message->bytes, payload_for(message->peer, rank_, message->number, size)));
+    EXPECT(message != large_messages_.end() && size <= std::ssize(message->bytes));
+    EXPECT(!message->is_inbound || is_same(std::span(message->bytes).first(size),
+                                           payload_for(message->peer, rank_, message->number, size)));
     for (int rail = 0; rail < cluster_.rail_count(); rail++) {
-        EXPECT(!cluster_.rail(rail).may_write(rank_, message->bytes));
+        EXPECT(!cluster_.rail(rail).may_access(rank_, message->bytes));
     }
-    std::memset(message->bytes.data(), 0, size);
+    if (size < std::ssize(message->bytes)) {
+        EXPECT(message->is_inbound);
+        cluster_.given_up++;
+        channel.send(channel.peer(PeerId(message->peer)), give_up, channel::as_packet(message->offer));
+    }
+    std::ranges::fill(message->bytes, std::byte{0});
     large_messages_.erase(message);
     cluster_.unfinished--;
 }
@@ -117,11 +118,6 @@ void CheckingClient::step()
         return;
     }
     channel.poll(static_cast<channel::Client&>(*this));
-    for (LargeMessage& message : large_messages_) {
-        if (message.is_due) {
-            post_bulk(message);
-        }
-    }
     if (cluster_.now() % 5 == 0) {
         channel.check_stalls(Instant(cluster_.now() * MultirailCluster::step_time));
     }
@@ -260,6 +256,13 @@ void MultirailCluster::step()
     }
     for (const auto& client : clients_) {
         client->step();
+    }
+}
+
+void MultirailCluster::run_for(int steps)
+{
+    while (steps-- > 0) {
+        step();
     }
 }
 

@@ -12,7 +12,7 @@ namespace moor::unit {
 
 class MultirailCluster;
 
-// One rank. A large message has an RTS, a CTS and then a bulk transfer, as with an engine.
+// One rank. A large message has an RTS with an offer, as with an engine.
 class CheckingClient final : public channel::Client {
     std::deque<channel::Peer> peers_; // must outlive the channel
 
@@ -32,8 +32,7 @@ private:
         bool is_inbound;
         std::uint32_t number;
         std::vector<std::byte> bytes;
-        link::BulkTag tag = {};
-        bool is_due = false; // the channel has refused it so far
+        channel::OfferId offer;
     };
 
     channel::Peer& create_peer() override { return peers_.emplace_back(); }
@@ -43,15 +42,14 @@ private:
         return channel::SendResult::done;
     }
     void on_bulk_done(void* owner, Bytes size) override;
+    void on_bulk_data(void* owner, Bytes offset, channel::Packet data) override;
     void on_fault(const std::exception&) override {}
-    void post_bulk(LargeMessage& message);
 
     MultirailCluster& cluster_;
     Rank rank_;
     std::map<Rank, std::uint32_t> sent_;
     std::map<Rank, std::uint32_t> received_;
     std::list<LargeMessage> large_messages_;
-    std::uint64_t next_tag_ = 1;
 };
 
 class MultirailCluster {
@@ -63,6 +61,7 @@ public:
         int active_rails = 1;
         std::vector<NetworkModel> rails = {{}, {}}; // a single one needs no hub
         Bytes replay_limit = 32 * MiB;
+        bool scatters = false; // every other large message is received through bounce buffers
     };
 
     explicit MultirailCluster(Layout layout);
@@ -70,10 +69,12 @@ public:
     CheckingClient& operator[](Rank rank) { return *clients_[rank]; }
     SimulatedNetwork& rail(int number) { return rails_[number]; }
     int rail_count() const { return int(rails_.size()); }
+    const Layout& layout() const { return layout_; }
     int now() const { return now_; }
 
     void after(int steps, std::function<void()> action) { events_.emplace(now_ + steps, std::move(action)); }
     void step();
+    void run_for(int steps);
 
     // Until every message has arrived and every channel has drained. False if that does not happen.
     bool finish();
@@ -83,6 +84,7 @@ public:
     void enable_port(Rank rank, int rail);
 
     long unfinished = 0; // sends and receives
+    long given_up = 0;   // large messages, of which an engine would send the rest in packets
     int faults = 0;
     int losses = 0;
     int failing_opens = 0;

@@ -54,6 +54,7 @@ void on_every_path(Test test, engine::Tuning tuning = {})
     };
     run({0, 0}, {});
     run({0, 1}, {});
+    run({0, 1}, NetworkModel::adverse(6));
     run({0, 1}, NetworkModel::adverse(7));
     tuning.single_copy = false;
     run({0, 0}, {});

@@ -90,16 +90,6 @@ TEST(scattered_data_arrives_in_its_places_and_leaves_the_gaps_alone)
     });
 }
 
-TEST(a_large_message_is_split_at_the_providers_limit)
-{
-    Cluster cluster({0, 1});
-    Send send(cluster, 0, 1, 0, payload_of(1, 10 * NetworkModel().max_bulk + 1));
-    Receive receive(cluster, 1, 0, 0, MiB);
-    cluster.run_until([&] { return send.done && receive.done; });
-    EXPECT(receive.holds(send.bytes));
-    EXPECT(cluster.network().bulk_transfers() == 11);
-}
-
 TEST(a_cancelled_receive_leaves_the_message_for_the_next)
 {
     on_every_path([](Cluster& cluster) {

@@ -20,6 +20,9 @@ public:
     {
         nic().is_open = false;
         nic().posted.clear();
+        nic().reads.clear();
+        nic().exposed.clear();
+        nic().connected.clear();
         nic().incoming.remove_if([](const Delivery& delivery) { return delivery.sender != nullptr; });
         network_.has_closed_any_ = true;
     }
@@ -35,6 +38,7 @@ public:
         if (refuses()) {
             return false;
         }
+        nic().connected.insert(static_cast<Rank>(to));
         if (network_.loses(rank_, static_cast<Rank>(to))) {
             return true;
         }
@@ -69,25 +73,61 @@ public:
         return true;
     }
 
-    bool send_bulk(PeerId to, link::BulkTag tag, std::span<const std::byte> memory, void* owner) override
+    void send_bulk(PeerId to, link::BulkTag tag, std::span<const std::byte> memory, void* owner) override
     {
         EXPECT(std::ssize(memory) <= max_bulk());
         throw_if_failing();
-        if (refuses()) {
-            return false;
-        }
         Delivery delivery = {0, {memory.begin(), memory.end()}, true, tag, nullptr};
         delivery.is_truncated = network_.loses(rank_, static_cast<Rank>(to));
         network_.enqueue(static_cast<Rank>(to), delivery);
         delivery.sender = owner;
         network_.enqueue(rank_, std::move(delivery));
         network_.bulk_transfers_++;
-        return true;
+    }
+
+    std::optional<link::Exposure> expose(std::span<const std::byte> memory) override
+    {
+        if (network_.exposures(rank_) == network_.model_.max_exposures) {
+            return std::nullopt;
+        }
+        nic().exposed.emplace(network_.next_key_, memory);
+        return link::Exposure{{network_.next_key_++, 0}};
+    }
+
+    void revoke(const link::Exposure& exposure) override
+    {
+        EXPECT(nic().exposed.erase(exposure.start.key) == 1);
+    }
+
+    link::PostResult read_bulk(PeerId from, link::RemoteAddress source, std::span<std::byte> memory,
+                               void* owner) override
+    {
+        EXPECT(std::ssize(memory) <= max_bulk());
+        throw_if_failing();
+        if (std::ssize(memory) > network_.model_.max_pinned) {
+            return link::PostResult::refused;
+        }
+        Nic& target = network_.nics_[static_cast<Rank>(from)];
+        if (!target.connected.contains(rank_)) {
+            target.connecting.insert(rank_);
+            return link::PostResult::retry;
+        }
+        if (refuses()) {
+            return link::PostResult::retry;
+        }
+        std::ranges::fill(memory, std::byte{0xee});
+        nic().reads.push_back(
+            {static_cast<Rank>(from), source, memory, owner, network_.random_delay(), network_.round_});
+        network_.bulk_transfers_++;
+        network_.reads_++;
+        return link::PostResult::posted;
     }
 
     bool poll(link::Listener& listener) override
     {
         throw_if_failing();
+        nic().connected.merge(nic().connecting);
+        const bool has_read = complete_reads(listener);
         std::list<Delivery>& incoming = nic().incoming;
         std::list<Delivery> arrived;
         for (auto delivery = incoming.begin(); delivery != incoming.end();) {
@@ -100,7 +140,7 @@ public:
         for (const Delivery& delivery : arrived) {
             deliver(delivery, listener);
         }
-        return !arrived.empty();
+        return has_read || !arrived.empty();
     }
 
 private:
@@ -113,6 +153,33 @@ private:
             nic().will_throw = false;
             fail("the link has failed");
         }
+    }
+
+    // In lockstep, a read takes one round to get there and one to come back.
+    bool complete_reads(link::Listener& listener)
+    {
+        std::list<Read>& reads = nic().reads;
+        std::list<Read> arrived;
+        for (auto next = reads.begin(); next != reads.end();) {
+            const auto read = next++;
+            const bool is_delayed = network_.model_.is_lockstep && network_.round_ < read->round + 2;
+            const bool is_cut = network_.loses(rank_, read->from) || network_.loses(read->from, rank_);
+            if (!is_delayed && !is_cut && read->delay-- == 0) {
+                arrived.splice(arrived.end(), reads, read);
+            }
+        }
+        for (const Read& read : arrived) {
+            const auto& exposed = network_.nics_[read.from].exposed;
+            const auto region = exposed.find(read.source.key);
+            if (region == exposed.end()) {
+                EXPECT(network_.has_closed_any_);
+                fail("a read has an invalid key");
+            }
+            EXPECT(read.source.address + read.memory.size() <= region->second.size());
+            std::copy_n(region->second.data() + read.source.address, read.memory.size(), read.memory.data());
+            listener.on_bulk_done(read.owner, std::ssize(read.memory));
+        }
+        return !arrived.empty();
     }
 
     void deliver(const Delivery& delivery, link::Listener& listener)
@@ -148,12 +215,16 @@ std::unique_ptr<link::Link> SimulatedNetwork::link_for(Rank rank)
     return std::make_unique<SimulatedLink>(*this, rank);
 }
 
-bool SimulatedNetwork::may_write(Rank rank, std::span<const std::byte> memory) const
+bool SimulatedNetwork::may_access(Rank rank, std::span<const std::byte> memory) const
 {
-    return std::ranges::any_of(nics_[rank].posted, [&](const auto& entry) {
-        const std::byte* start = entry.second.memory.data();
-        return start >= memory.data() && start < memory.data() + memory.size();
-    });
+    const auto is_inside = [&](std::span<const std::byte> part) {
+        return part.data() >= memory.data() && part.data() < memory.data() + memory.size();
+    };
+    const Nic& nic = nics_[rank];
+    return std::ranges::any_of(nic.posted,
+                               [&](const auto& entry) { return is_inside(entry.second.memory); }) ||
+           std::ranges::any_of(nic.reads, [&](const Read& read) { return is_inside(read.memory); }) ||
+           std::ranges::any_of(nic.exposed, [&](const auto& entry) { return is_inside(entry.second); });
 }
 
 void SimulatedNetwork::inject(Rank to, link::Packet packet)
@@ -164,7 +235,7 @@ void SimulatedNetwork::inject(Rank to, link::Packet packet)
 void SimulatedNetwork::enqueue(Rank to, Delivery delivery)
 {
     if (nics_[to].is_open) {
-        delivery.delay = static_cast<int>(random_() % (model_.max_delay + 1));
+        delivery.delay = random_delay();
         delivery.round = round_;
         nics_[to].incoming.push_back(std::move(delivery));
     }

@@ -8,6 +8,7 @@
 #include <map>
 #include <memory>
 #include <random>
+#include <set>
 #include <vector>
 
 namespace moor::unit {
@@ -19,13 +20,24 @@ struct NetworkModel {
     int repeat_percent = 0;  // of packets
     Bytes max_packet = 8 * KiB;
     Bytes max_bulk = 64 * KiB;
-    Bytes max_pinned = 1024 * MiB; // a longer receive is always refused
+    Bytes max_pinned = 1024 * MiB; // a longer receive or read is always refused
     bool is_lockstep = false;      // nothing arrives in the round in which it was sent
     Bytes max_copied = 8 * KiB;
 
+    int max_exposures = 0; // at each rank; with none, all bulk transfers are tagged
+
+    NetworkModel reading(int exposures = 1000) const
+    {
+        NetworkModel model = *this;
+        model.max_exposures = exposures;
+        return model;
+    }
+
+    // By the seed, bulk transfers are tagged, or read, or read as far as two keys allow.
     static NetworkModel adverse(unsigned seed)
     {
-        return {seed, 8, 30, 5, KiB, 3000, 1024 * MiB, false, KiB / 2};
+        const int exposures[] = {0, 1000, 2};
+        return {seed, 8, 30, 5, KiB, 3000, 1024 * MiB, false, KiB / 2, exposures[seed % 3]};
     }
 };
 
@@ -45,13 +57,15 @@ public:
     void inject_fault(Rank rank) { nics_[rank].will_throw = true; }
 
     bool is_open(Rank rank) const { return nics_[rank].is_open; }
-    bool may_write(Rank rank, std::span<const std::byte> memory) const;
+    bool may_access(Rank rank, std::span<const std::byte> memory) const; // by a receive, a read or a key
+    long exposures(Rank rank) const { return std::ssize(nics_[rank].exposed); }
 
     void inject(Rank to, link::Packet packet);
 
     void next_round() { round_++; }
     long round() const { return round_; }
-    long bulk_transfers() const { return bulk_transfers_; }
+    long bulk_transfers() const { return bulk_transfers_; } // tagged ones and reads
+    long reads() const { return reads_; }
 
 private:
     class SimulatedLink;
@@ -71,9 +85,26 @@ private:
         void* owner;
     };
 
+    // It takes its data as it completes. While the path is cut, it is retransmitted.
+    struct Read {
+        Rank from;
+        link::RemoteAddress source;
+        std::span<std::byte> memory;
+        void* owner;
+        int delay;
+        long round;
+    };
+
     struct Nic {
         std::list<Delivery> incoming;
         std::map<link::BulkTag, Posted> posted;
+        std::list<Read> reads;
+        std::map<std::uint64_t, std::span<const std::byte>> exposed; // by key
+
+        // A read needs a connection. A packet makes one, and so does a poll by the read's target.
+        std::set<Rank> connected;
+        std::set<Rank> connecting;
+
         bool is_open = false;
         bool drops_incoming = false;
         bool drops_outgoing = false;
@@ -82,6 +113,7 @@ private:
 
     bool happens(int percent) { return static_cast<int>(random_() % 100) < percent; }
     bool loses(Rank from, Rank to) const { return nics_[from].drops_outgoing || nics_[to].drops_incoming; }
+    int random_delay() { return static_cast<int>(random_() % (model_.max_delay + 1)); }
     void enqueue(Rank to, Delivery delivery);
 
     NetworkModel model_;
@@ -89,6 +121,8 @@ private:
     std::vector<Nic> nics_;
     long round_ = 0;
     long bulk_transfers_ = 0;
+    long reads_ = 0;
+    std::uint64_t next_key_ = 1;
     bool has_closed_any_ = false;
 };
 

@@ -1,0 +1,87 @@
+// Bulk transfers: moving a large message across the network, from the sender's memory with no copy.
+//
+// The sender makes an Offer, which its client encloses in an RTS. The receiver drives the rest. It cuts the
+// message into stripes, and gets each in one of two ways:
+//
+// - It reads the stripe, if the offer has keys of this generation. The sender takes no part in that.
+// - Otherwise it posts a tagged receive, and requests the stripe. That serves providers that do not read,
+//   messages that could not be exposed, and whatever is missing after failover.
+//
+//   Packet          Payload        From      Meaning
+//   stripe_request  StripeRequest  receiver  This stripe's receive is posted: send it.
+//   bulk_fin        BulkFin        receiver  All stripes have arrived. It is left out if all were requested
+//                                            and the job cannot fail over, since none will be needed again.
+//
+// A receiver whose links refuse its memory gives up, and sends no `bulk_fin`. The two clients then close the
+// offer, and move the rest themselves.
+#pragma once
+
+#include "channel/packet.hpp"
+#include "util/ids.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstddef>
+
+namespace moor::channel {
+
+enum class OfferId : std::uint64_t { none };
+
+// Offer and BulkFin end in an element for each rail. Those after the last rail in use are not sent.
+struct Offer {
+    OfferId id = {};
+    std::uint32_t generation = 0;
+    std::uint32_t rails = 0; // a bit for each rail that has a key
+    std::array<link::RemoteAddress, max_rails> by_rail = {};
+};
+
+struct BulkFin {
+    OfferId offer = {};
+    std::array<Bytes, max_rails> by_rail = {}; // how much was read, for the sender's counters
+};
+
+struct StripeRequest {
+    OfferId offer = {};
+    link::BulkTag tag = {};
+    Bytes offset = 0;
+    Bytes size = 0;
+    std::uint32_t generation = 0;
+    std::uint16_t rail = 0;
+    std::uint16_t closes_offer = 0; // no other request follows, and no `bulk_fin`
+};
+
+template <class Value>
+Packet trim_to_rails(const Value& value, std::uint32_t rails)
+{
+    return as_packet(value).first(offsetof(Value, by_rail) + std::bit_width(rails) * sizeof value.by_rail[0]);
+}
+
+template <class Value>
+Value trimmed_payload_as(Packet packet)
+{
+    if (packet.size() < offsetof(Value, by_rail) || packet.size() > sizeof(Value)) {
+        fail("a packet of {} bytes has the wrong size for its kind", packet.size());
+    }
+    Value value;
+    std::memcpy(static_cast<void*>(&value), packet.data(), packet.size());
+    return value;
+}
+
+// Below this, a second completion takes longer than the second rail saves.
+constexpr Bytes min_stripe = 64 * KiB;
+
+// Over how many of these rails a message is striped.
+inline int stripe_width(Bytes size, std::uint32_t rails)
+{
+    return static_cast<int>(std::clamp<Bytes>(size / min_stripe, 1, std::popcount(rails)));
+}
+
+// The first of `rails` that is not before `rail`, wrapping around.
+inline std::uint32_t rail_from(std::uint32_t rail, std::uint32_t rails)
+{
+    const std::uint32_t later = rails & (~std::uint32_t{0} << rail);
+    return std::countr_zero(later != 0 ? later : rails);
+}
+
+} // namespace moor::channel

@@ -1,0 +1,316 @@
+#include "channel/bulk_receiver.hpp"
+
+#include "channel/peer.hpp"
+#include "channel/rail_set.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace moor::channel {
+namespace {
+
+using link::PostResult;
+
+// A rail reads its share of a message in a pipeline of several stripes, so that the later ones are registered
+// while the first moves. More would take too many entries of the provider's registration cache.
+constexpr Bytes max_reads_per_rail = 4;
+constexpr Bytes min_pipelined_read = MiB;
+
+// Enough to keep the rails busy. More would only pin memory, and delay the packets behind them.
+constexpr int max_reads_per_peer = 16;
+
+constexpr Bytes bounce_buffer_size = 128 * KiB;
+constexpr int bounce_buffers = 8;
+
+} // namespace
+
+void BulkReceiver::start(Peer& from, Packet offer, Bytes size, std::optional<std::byte*> memory, void* owner)
+{
+    Receive& receive = *receives_.create();
+    receive.peer = &from;
+    receive.owner = owner;
+    receive.memory = memory;
+    receive.size = size;
+    receive.offer = trimmed_payload_as<Offer>(offer);
+    receive.fin.offer = receive.offer.id;
+    receive.next_rail = from.stream.route().rail;
+    receive.max_stripe = memory ? size : bounce_buffer_size;
+
+    Stripe& whole = *stripes_.create();
+    whole.size = size;
+    receive.missing.push_back(whole);
+    bulk_.count_in_flight(from, 1);
+    advance_or_block(receive);
+}
+
+std::uint32_t BulkReceiver::readable_rails(const Receive& receive)
+{
+    const ReliableStream::PeerState& stream = receive.peer->stream;
+    return receive.offer.generation == stream.generation() ? receive.offer.rails & stream.route().bulk_rails
+                                                           : 0;
+}
+
+std::uint32_t BulkReceiver::rails_for(const Receive& receive)
+{
+    const std::uint32_t readable = readable_rails(receive);
+    return readable != 0 ? readable : receive.peer->stream.route().bulk_rails;
+}
+
+bool BulkReceiver::needs_fin(const Receive& receive)
+{
+    return receive.peer->stream.is_replayable() || readable_rails(receive) != 0;
+}
+
+// The same message is always cut in the same places, so that a registration cache finds its stripes.
+Bytes BulkReceiver::stripe_size(const Receive& receive)
+{
+    Bytes count = stripe_width(receive.size, rails_for(receive));
+    if (readable_rails(receive) != 0) {
+        count *= std::clamp<Bytes>(receive.size / count / min_pipelined_read, 1, max_reads_per_rail);
+    }
+    return std::min((receive.size + count - 1) / count, receive.max_stripe);
+}
+
+void BulkReceiver::advance_or_block(Receive& receive)
+{
+    if (!receive.peer->bulk_receives.blocked_.empty() || !try_advance(receive)) {
+        block(receive);
+    }
+}
+
+void BulkReceiver::block(Receive& receive)
+{
+    PeerState& state = receive.peer->bulk_receives;
+    state.blocked_.push_back(receive);
+    if (!state.is_linked()) {
+        blocked_peers_.push_back(state);
+    }
+}
+
+bool BulkReceiver::retry()
+{
+    bool any = false;
+    for (PeerState* state = blocked_peers_.first(); state != nullptr;) {
+        while (Receive* receive = state->blocked_.pop_front()) {
+            if (!try_advance(*receive)) {
+                state->blocked_.push_front(*receive);
+                break;
+            }
+            any = true;
+        }
+        PeerState* next = blocked_peers_.after(*state);
+        if (state->blocked_.empty()) {
+            state->unlink();
+        }
+        state = next;
+    }
+    return any;
+}
+
+// False if it must be called again after a poll. Otherwise the receive has a stripe in flight, or has ended.
+bool BulkReceiver::try_advance(Receive& receive)
+{
+    // A sender may be able to register only one stripe at a time on each rail, and would copy the others.
+    const int depth =
+        readable_rails(receive) != 0 ? max_reads_per_peer : stripe_width(receive.size, rails_for(receive));
+    while (!receive.missing.empty() && receive.stripes_in_flight < depth) {
+        const PostResult result = post_on_any_rail(receive);
+        if (result == PostResult::retry) {
+            return false;
+        }
+        if (result == PostResult::posted) {
+            continue;
+        }
+        if (receive.stripes_in_flight != 0) {
+            break; // their memory will come back
+        }
+        const Bytes refused = stripe_size(receive);
+        if (refused <= min_stripe) {
+            finish(receive);
+            break;
+        }
+        receive.max_stripe = std::max(refused / 4, min_stripe);
+    }
+    return true;
+}
+
+PostResult BulkReceiver::post_on_any_rail(Receive& receive)
+{
+    const std::uint32_t rails = rails_for(receive);
+    bool may_retry = false;
+    for (int left = std::popcount(rails); left > 0 && !rails_.is_halted(); left--) {
+        const std::uint32_t rail = rail_from(receive.next_rail, rails);
+        receive.next_rail = rail + 1;
+        const PostResult result = post(receive, rail);
+        if (result == PostResult::posted) {
+            return result;
+        }
+        may_retry |= result == PostResult::retry;
+    }
+    return may_retry || rails_.is_halted() ? PostResult::retry : PostResult::refused;
+}
+
+PostResult BulkReceiver::post(Receive& receive, std::uint32_t rail)
+{
+    Stripe& rest = *receive.missing.first();
+    Stripe& stripe = *stripes_.create();
+    stripe.peer = receive.peer;
+    stripe.receive = &receive;
+    stripe.offset = rest.offset;
+    stripe.size = std::min({rest.size, stripe_size(receive), rails_[rail]->max_bulk()});
+    stripe.rail = rail;
+
+    const PostResult result = readable_rails(receive) != 0 ? post_read(stripe) : post_tagged(stripe);
+    if (result != PostResult::posted) {
+        release_bounce_buffer(stripe);
+        stripes_.destroy(&stripe);
+        return result;
+    }
+    posted_.push_back(stripe);
+    receive.stripes_in_flight++;
+    rest.offset += stripe.size;
+    rest.size -= stripe.size;
+    if (rest.size == 0) {
+        stripes_.destroy(receive.missing.pop_front());
+    }
+    return result;
+}
+
+PostResult BulkReceiver::post_read(Stripe& stripe)
+{
+    const Receive& receive = *stripe.receive;
+    PeerState& state = stripe.peer->bulk_receives;
+    stripe.type = LinkOp::Type::bulk_read;
+    stripe.bounce_buffer = receive.memory ? nullptr : take_bounce_buffer();
+    if (state.reads_in_flight_ == max_reads_per_peer ||
+        (!receive.memory && stripe.bounce_buffer == nullptr)) {
+        return PostResult::retry;
+    }
+
+    const std::span into(receive.memory ? *receive.memory + stripe.offset : stripe.bounce_buffer,
+                         stripe.size);
+    link::RemoteAddress source = receive.offer.by_rail[stripe.rail];
+    source.address += stripe.offset;
+    PostResult result = PostResult::retry;
+    const auto read = [&](link::Link& link) {
+        result = link.read_bulk(stripe.peer->id, source, into, static_cast<LinkOp*>(&stripe));
+        return result == PostResult::posted;
+    };
+    state.reads_in_flight_ += rails_.try_post(stripe.rail, read) ? 1 : 0;
+    return result;
+}
+
+// Bounce buffers are only for reads. If the sender has to take part anyway, packets serve as well.
+PostResult BulkReceiver::post_tagged(Stripe& stripe)
+{
+    const Receive& receive = *stripe.receive;
+    Peer& from = *stripe.peer;
+    const auto tag = link::BulkTag(next_tag_++);
+    stripe.type = LinkOp::Type::bulk_receive;
+    const auto post_receive = [&](link::Link& link) {
+        const std::span into(*receive.memory + stripe.offset, stripe.size);
+        return link.receive_bulk(from.id, tag, into, static_cast<LinkOp*>(&stripe));
+    };
+    if (!receive.memory || !rails_.try_post(stripe.rail, post_receive)) {
+        return PostResult::refused;
+    }
+    const bool closes_offer = !needs_fin(receive) && stripe.offset + stripe.size == receive.size;
+    const StripeRequest request = {.offer = receive.offer.id,
+                                   .tag = tag,
+                                   .offset = stripe.offset,
+                                   .size = stripe.size,
+                                   .generation = from.stream.generation(),
+                                   .rail = static_cast<std::uint16_t>(stripe.rail),
+                                   .closes_offer = static_cast<std::uint16_t>(closes_offer)};
+    stream_.send(from, Kind::stripe_request, as_packet(request));
+    return PostResult::posted;
+}
+
+// For a stripe that its link no longer has.
+void BulkReceiver::take_back(Stripe& stripe)
+{
+    posted_.remove(stripe);
+    stripe.receive->stripes_in_flight--;
+    stripe.peer->bulk_receives.reads_in_flight_ -= stripe.type == LinkOp::Type::bulk_read ? 1 : 0;
+    release_bounce_buffer(stripe);
+}
+
+void BulkReceiver::on_stripe_done(LinkOp& op)
+{
+    auto& stripe = static_cast<Stripe&>(op);
+    Receive& receive = *stripe.receive;
+    if (stripe.type == LinkOp::Type::bulk_read) {
+        stripe.peer->bulk_receives.reads_done_++;
+        receive.fin.by_rail[stripe.rail] += stripe.size;
+        receive.rails_read |= 1U << stripe.rail;
+    } else {
+        ReliableStream::on_bulk_received(*stripe.peer);
+    }
+    if (stripe.bounce_buffer != nullptr) {
+        client_.on_bulk_data(receive.owner, stripe.offset, Packet(stripe.bounce_buffer, stripe.size));
+    }
+    take_back(stripe);
+    stripes_.destroy(&stripe);
+
+    if (!receive.missing.empty()) {
+        if (!receive.is_linked()) {
+            advance_or_block(receive);
+        }
+    } else if (receive.stripes_in_flight == 0) {
+        if (needs_fin(receive)) {
+            stream_.send(*receive.peer, Kind::bulk_fin, trim_to_rails(receive.fin, receive.rails_read));
+        }
+        finish(receive);
+    }
+}
+
+void BulkReceiver::finish(Receive& receive)
+{
+    Bytes arrived = receive.size;
+    while (Stripe* stripe = receive.missing.pop_front()) {
+        arrived = std::min(arrived, stripe->offset);
+        stripes_.destroy(stripe);
+    }
+    void* const owner = receive.owner;
+    bulk_.count_in_flight(*receive.peer, -1);
+    receives_.destroy(&receive);
+    client_.on_bulk_done(owner, arrived);
+}
+
+void BulkReceiver::restart()
+{
+    while (Stripe* stripe = posted_.first()) {
+        Receive& receive = *stripe->receive;
+        take_back(*stripe);
+        receive.missing.push_front(*stripe);
+        if (!receive.is_linked()) {
+            block(receive);
+        }
+    }
+}
+
+// Null if all are in use.
+std::byte* BulkReceiver::take_bounce_buffer()
+{
+    if (bounce_memory_.data() == nullptr) {
+        bounce_memory_ = os::Mapping::anonymous(bounce_buffers * bounce_buffer_size);
+        for (int index = 0; index < bounce_buffers; index++) {
+            free_bounce_buffers_.push_back(bounce_memory_.data() + index * bounce_buffer_size);
+        }
+    }
+    if (free_bounce_buffers_.empty()) {
+        return nullptr;
+    }
+    std::byte* buffer = free_bounce_buffers_.back();
+    free_bounce_buffers_.pop_back();
+    return buffer;
+}
+
+void BulkReceiver::release_bounce_buffer(Stripe& stripe)
+{
+    if (stripe.bounce_buffer != nullptr) {
+        free_bounce_buffers_.push_back(std::exchange(stripe.bounce_buffer, nullptr));
+    }
+}
+
+} // namespace moor::channel

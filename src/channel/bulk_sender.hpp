@@ -1,0 +1,70 @@
+// The sender's half of a bulk transfer; see bulk_protocol.hpp.
+#pragma once
+
+#include "channel/bulk.hpp"
+#include "channel/bulk_protocol.hpp"
+#include "util/free_list.hpp"
+
+#include <deque>
+
+namespace moor::channel {
+
+class BulkSender {
+public:
+    BulkSender(Client& client, RailSet& rails, BulkTransfers& bulk, Traffic& traffic)
+        : client_(client), rails_(rails), bulk_(bulk), traffic_(traffic)
+    {
+    }
+
+    // The memory must not change until Client::on_bulk_done, which comes once the offer is closed and the
+    // links have let go of it.
+    OfferId open(Peer& to, std::span<const std::byte> memory, void* owner);
+
+    // Exposes the memory if the links can, and returns the Offer to send.
+    Packet expose(OfferId id);
+
+    // For an offer of which the receiver will take no more. It may call Client::on_bulk_done.
+    void close(OfferId id) { close(send_of(id)); }
+
+    // The receivers may then need any rail to be polled, if only to connect.
+    bool has_offers() const { return offers_ != 0; }
+
+    void on_request(Peer& from, Packet packet);
+    void on_fin(Peer& from, Packet packet);
+    void on_stripe_done(LinkOp& op);
+
+    // For a new generation. The links of the last one have been closed.
+    void restart();
+
+private:
+    // It is the context of all its stripes. Its peer is null while it is free.
+    struct Send : LinkOp {
+        std::span<const std::byte> memory;
+        Offer offer;
+        std::array<void*, max_rails> exposures = {};
+        int stripes_in_flight = 0;
+        bool has_tried_exposing = false; // in this generation
+        bool is_closed = false;
+        Send* next = nullptr;
+    };
+
+    // An id is an index into `sends_`, below a count of that element's uses.
+    static std::uint32_t index_of(OfferId id) { return static_cast<std::uint32_t>(id); }
+    Send& send_of(OfferId id) { return sends_[index_of(id)]; }
+    Send& find_open(OfferId id, const Peer& peer);
+
+    bool try_expose(Send& send, std::uint32_t rail);
+    void close(Send& send);
+    void finish_if_done(Send& send);
+
+    Client& client_;
+    RailSet& rails_;
+    BulkTransfers& bulk_;
+    Traffic& traffic_;
+
+    std::deque<Send> sends_;
+    FreeList<Send> free_;
+    long offers_ = 0;
+};
+
+} // namespace moor::channel
