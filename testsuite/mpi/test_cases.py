@@ -12,20 +12,19 @@ Under the standard interface only a few files run by default, and the rest with 
 
 import re
 from itertools import product
-from pathlib import Path
 
 import pytest
 
-FOLDER = Path(__file__).resolve().parent
+from case_files import FILES, asked_by, assert_all_passed, settings_of
+
 QUICK_UNDER_BOTH = {"binary_interface", "errors", "requests"}
 
 
 def jobs():
-    for path in sorted(FOLDER.glob("*.c")):
-        comments = re.findall(r"^// ([a-z ]+): (.*)", path.read_text(), re.M)
-        asked = {name: words.split() for name, words in comments}
+    for path in FILES:
+        asked = asked_by(path)
         ranks = asked.get("ranks", ["2"])
-        settings = dict(setting.split("=", 1) for setting in asked.get("settings", []))
+        settings = settings_of(asked)
         for abi, transport in product(asked.get("interfaces", ["mpich", "standard"]),
                                       asked.get("transports", ["shm", "network"])):
             is_quick = abi == "mpich" or (path.stem in QUICK_UNDER_BOTH and transport == "shm")
@@ -40,10 +39,5 @@ def test_every_case_passes(source, program, mpiexec, path, ranks, transport, set
     text = path.read_text()
     if interface == "standard":
         text = re.sub(r"#ifndef MPI_ABI_VERSION.*?#endif", "", text, flags=re.S)
-    cases = re.findall(r"^CASE\((\w+)\)", text, re.M)
-    assert cases, "a file with no cases belongs in programs/"
     job = mpiexec(ranks, program(path.relative_to(source), abi=interface), transport=transport, **settings)
-    passed = re.findall(r"^ok (\w+)$", job.stdout, re.M)
-    place = next((case for case in cases if case not in passed), "MPI_Finalize")
-    assert (job.returncode, job.stderr) == (0, ""), f"stopped in {place}\n{job.stderr}"
-    assert passed == cases
+    assert_all_passed(job, text)

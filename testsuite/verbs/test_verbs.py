@@ -1,15 +1,12 @@
 """Jobs over verbs: the choice, transfers, and the MPI-level cases."""
 
-import re
-from pathlib import Path
-
 import pytest
 
+from case_files import assert_all_passed, network_jobs
 from guests import VERBS
 from networks import report
 
 MiB = 1 << 20
-CASES = Path(__file__).resolve().parent.parent / "mpi"
 # For an emulator, where each takes a millisecond.
 TOO_MANY_MESSAGES = ("floods", "limits", "many_communicators")
 NEED_FILE_LOCKS = ("files",)  # which the guests' shared folder lacks
@@ -53,23 +50,16 @@ def test_a_send_buffer_that_cannot_be_registered_is_copied_through(guests, trans
 
 
 def files_of_cases():
-    for path in sorted(CASES.glob("*.c")):
-        comments = re.findall(r"^// ([a-z ]+): (.*)", path.read_text(), re.M)
-        asked = {name: words.split() for name, words in comments}
-        sizes = [n for n in asked.get("network ranks", asked.get("ranks", ["2"])) if 2 <= int(n) <= 5]
-        is_unfit = "speed" in asked or path.stem in TOO_MANY_MESSAGES + NEED_FILE_LOCKS
-        if {"network", "rma"} & set(asked.get("transports", ["network"])) and sizes and not is_unfit:
-            settings = dict(setting.split("=", 1) for setting in asked.get("settings", []))
-            yield pytest.param(path, sizes[0], settings, id=path.stem)
-            if path.stem in WINDOWS:
-                yield pytest.param(path, sizes[0], {**settings, "MOOR_PROVIDER_RMA": "off"},
-                                   id=f"{path.stem}-by-messages")
+    for path, ranks, settings in network_jobs():
+        if path.stem not in TOO_MANY_MESSAGES + NEED_FILE_LOCKS:
+            yield pytest.param(path, ranks, settings, id=path.stem)
+        if path.stem in WINDOWS:
+            yield pytest.param(path, ranks, {**settings, "MOOR_PROVIDER_RMA": "off"},
+                               id=f"{path.stem}-by-messages")
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("path, ranks, settings", files_of_cases())
 def test_every_case_passes_over_verbs(shared_guests, source, binary, path, ranks, settings):
     job = shared_guests.srun("-N2", f"-n{ranks}", binary(path.relative_to(source)), **VERBS, **settings)
-    assert (job.returncode, job.stderr) == (0, "")
-    cases = re.findall(r"^CASE\((\w+)\)", path.read_text(), re.M)
-    assert re.findall(r"^ok (\w+)$", job.stdout, re.M) == cases
+    assert_all_passed(job, path.read_text())

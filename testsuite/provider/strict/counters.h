@@ -4,12 +4,13 @@
 #include <stdint.h>
 
 struct strict_counters {
-    int64_t messages;      // sent, tagged or not
-    int64_t message_bytes; // with their remote CQ data
+    int64_t messages;      // sent, tagged or not, and writes with remote CQ data
+    int64_t message_bytes; // of those, with their CQ data
     int64_t arrivals;      // messages received
     int64_t reads;
     int64_t writes;
     int64_t atomics;
+    int64_t allocations;   // the provider's own, for a program to subtract
     int64_t registrations; // that reached the card, because no cache had them
 
     // The longest chain of network crossings, each caused by the one before, that has led to a completion

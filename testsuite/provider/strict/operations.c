@@ -168,7 +168,7 @@ void end_operation(struct operation* operation, bool has_completed)
     endpoint->transmit_count -= action != RECEIVE && action != PULL;
     endpoint->read_count -= action == READ;
     TAILQ_REMOVE(&endpoint->operations, operation, open_link);
-    free(operation->snapshot);
+    erase_and_free(operation->snapshot);
     free(operation);
 }
 

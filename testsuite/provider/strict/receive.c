@@ -105,7 +105,7 @@ static bool deliver(struct operation* receive, struct arrival* arrival)
         }
         finish_message(receive, record, place, 0, record->crossings);
     }
-    free(arrival);
+    erase_and_free(arrival);
     return takes_more;
 }
 
@@ -137,14 +137,13 @@ static bool matches_only_in_hardware(void)
 static void match_arrival(struct endpoint* endpoint, struct arrival* arrival)
 {
     const struct record* record = &arrival->record;
+    strict_counters.arrivals++;
     if (record->kind == WRITE_NOTICE) {
-        const struct fi_cq_err_entry entry = {
-            .flags = record->flags, .len = record->length, .data = record->data};
+        const struct fi_cq_err_entry entry = {.flags = record->flags, .data = record->data};
         add_completion(endpoint->queue, entry, NULL, record->crossings);
         free(arrival);
         return;
     }
-    strict_counters.arrivals++;
     for (struct operation* receive = TAILQ_FIRST(&endpoint->receives); receive != NULL;
          receive = TAILQ_NEXT(receive, link)) {
         if (matches(receive, record)) {

@@ -201,6 +201,7 @@ extern struct strict_counters strict_counters;
 
 // provider.c
 void* allocate(size_t size);
+void erase_and_free(void* memory);
 unsigned random_below(unsigned bound);
 struct domain* enter_domain(struct domain* domain);
 void leave_domain(struct domain** domain);

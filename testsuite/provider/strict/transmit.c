@@ -19,6 +19,13 @@ static struct record record_of(const struct operation* operation, enum record_ki
                            .crossings = operation->crossings + 1};
 }
 
+static void count_message(const struct record* record)
+{
+    const size_t data_size = (record->flags & FI_REMOTE_CQ_DATA) != 0 ? personality()->cq_data_size : 0;
+    strict_counters.messages++;
+    strict_counters.message_bytes += (int64_t)(record->length + data_size);
+}
+
 static int find_free_ticket(const struct port* port)
 {
     for (int ticket = 0; ticket < MAX_TICKETS; ticket++) {
@@ -44,10 +51,7 @@ static int start_send(struct operation* operation, struct port* peer)
     if (record.ticket < 0 || !push_record(peer, &record, operation->parts, request->part_count)) {
         return -FI_EAGAIN;
     }
-    strict_counters.messages++;
-    strict_counters.message_bytes +=
-        (int64_t)(record.length +
-                  ((record.flags & FI_REMOTE_CQ_DATA) != 0 ? personality()->cq_data_size : 0));
+    count_message(&record);
     if (is_eager) {
         complete(operation, (struct fi_cq_err_entry){0}, 0, true);
     } else {
@@ -99,6 +103,7 @@ static bool perform_access(struct operation* operation, struct port* peer)
         if (!push_record(peer, &notice, NULL, 0)) {
             return false;
         }
+        count_message(&notice);
     }
     TAILQ_REMOVE(&operation->endpoint->pending, operation, link);
     complete(operation, (struct fi_cq_err_entry){.err = error}, operation->crossings + 2, true);

@@ -1,0 +1,108 @@
+"""What a message may cost on each personality, in counts. The costs are those of both ranks together."""
+
+import functools
+import json
+
+import pytest
+
+from case_files import assert_all_passed
+from personalities import PERSONALITIES, slow_unless
+
+KiB = 1 << 10
+MiB = 1 << 20
+SHORT = [0, 8, 64, KiB, 4 * KiB, 8 * KiB]
+MEDIUM = [16 * KiB, 32 * KiB, 64 * KiB, 128 * KiB]
+LONG = [256 * KiB, MiB, 4 * MiB]
+HUGE = [64 * MiB]
+
+# Acknowledgements and the like are rare, but add a little to each average.
+SLACK = 0.05
+RTS_READ_DATA = 3
+
+
+def jobs(sample):
+    return pytest.mark.parametrize("personality, standby", [
+        pytest.param(name, standby, id=f"{name}-{'standby' if standby else 'alone'}",
+                     marks=slow_unless(standby and name in sample))
+        for name in PERSONALITIES for standby in (False, True)])
+
+
+each_job = jobs(sample=("mlx5", "efa", "cxi", "opx"))
+
+
+@pytest.fixture(scope="module")
+def costs(job_on, program, efa_with_rdma):
+    """costs("efa", True, SHORT) gives a row for each of those sizes."""
+
+    @functools.cache
+    def measure(personality, standby, sizes):
+        job = job_on(personality, 2, program("testsuite/fabrics/programs/costs.c"), *sizes, standby=standby,
+                     **efa_with_rdma)
+        assert (job.returncode, job.stderr) == (0, "")
+        return {row["size"]: row for row in map(json.loads, job.stdout.splitlines())}
+
+    def rows(personality, standby, sizes):
+        table = measure(personality, standby, tuple(HUGE if sizes == HUGE else SHORT + MEDIUM + LONG))
+        return [table[size] for size in sizes]
+
+    return rows
+
+
+@each_job
+def test_a_short_message_is_one_packet_with_32_bytes_of_header(costs, personality, standby):
+    for row in costs(personality, standby, SHORT):
+        assert 1 <= row["messages"] <= 1 + SLACK, row
+        assert 1 <= row["crossings"] <= 1 + SLACK, row
+        assert row["size"] <= row["bytes"] <= row["size"] + 32 * (1 + SLACK), row
+
+
+@each_job
+def test_a_short_message_is_copied_into_a_packet_and_out_of_it_and_no_more(costs, personality, standby):
+    for row in costs(personality, standby, SHORT[1:]):
+        assert 1 <= row["copies"] <= 2 + SLACK, row
+
+
+@each_job
+def test_a_short_message_allocates_nothing(costs, personality, standby):
+    for row in costs(personality, standby, SHORT):
+        assert row["allocations"] == 0, row
+
+
+@each_job
+def test_a_medium_message_pays_for_copies_or_for_a_rendezvous_but_not_both(costs, personality, standby):
+    for row in costs(personality, standby, MEDIUM):
+        is_eager = row["copies"] <= 2 + SLACK and row["crossings"] <= 1 + SLACK
+        assert is_eager or (row["copies"] == 0 and row["crossings"] <= RTS_READ_DATA + SLACK), row
+
+
+def assert_one_rendezvous(row):
+    assert row["copies"] == 0, row
+    assert row["crossings"] <= RTS_READ_DATA + SLACK, row
+    assert row["allocations"] <= 4, row
+
+
+@each_job
+def test_a_long_message_has_one_rendezvous_and_no_copy(costs, personality, standby):
+    for row in costs(personality, standby, LONG):
+        assert_one_rendezvous(row)
+
+
+@each_job
+def test_a_buffer_is_registered_once_and_a_short_one_never(costs, personality, standby):
+    for row in costs(personality, standby, SHORT + MEDIUM + LONG):
+        assert row["first_registrations"] <= (0 if row["size"] in SHORT else 2), row
+        assert row["registrations"] == 0, row
+
+
+@jobs(sample=())
+def test_a_huge_message_costs_no_more_than_a_long_one(costs, personality, standby):
+    [row] = costs(personality, standby, HUGE)
+    assert_one_rendezvous(row)
+    assert row["first_registrations"] <= 2 and row["registrations"] == 0, row
+
+
+@jobs(sample=("irdma", "efa", "cxi"))
+def test_pinning_exposure_and_overlap(job_on, source, program, efa_with_rdma, personality, standby):
+    path = "testsuite/fabrics/programs/resources.c"
+    job = job_on(personality, 2, program(path), standby=standby, **efa_with_rdma)
+    assert_all_passed(job, (source / path).read_text())

@@ -1,0 +1,48 @@
+"""A job's start and its failover on each personality."""
+
+import json
+
+import pytest
+
+from personalities import PERSONALITIES
+
+
+@pytest.fixture(scope="module")
+def hello(program):
+    return program("testsuite/mpi/programs/hello.c")
+
+
+def choice_of(job):
+    assert job.returncode == 0, job.stderr
+    report = json.loads(job.stderr)
+    assert report["message"] == ""
+    return {(report["provider"], node["nics"][0]["device"]) for node in report["nodes"]}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("personality", PERSONALITIES)
+def test_a_job_takes_the_fabric_with_no_tuning(job_on, hello, personality):
+    assert choice_of(job_on(personality, 2, hello, MOOR_EXPLAIN="json")) == {PERSONALITIES[personality]}
+
+
+@pytest.mark.parametrize("personality", ["mlx5", pytest.param("cxi", marks=pytest.mark.slow),
+                                         pytest.param("opx", marks=pytest.mark.slow)])
+def test_a_job_takes_a_fabric_that_has_no_ip_addresses(job_on, hello, personality):
+    job = job_on(personality, 2, hello, MOOR_EXPLAIN="json", STRICT_ADDRESSES="off")
+    assert choice_of(job) == {PERSONALITIES[personality]}
+
+
+@pytest.mark.parametrize("standby", [True, pytest.param(False, marks=pytest.mark.slow)])
+def test_opx_starts_with_as_many_ranks_as_contexts(job_on, hello, standby):
+    job = job_on("opx", 4, hello, standby=standby, MOOR_EXPLAIN="json", STRICT_CONTEXTS="2",
+                 STRICT_CLOSE_MS="200")
+    assert choice_of(job) == {PERSONALITIES["opx"]}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("personality", PERSONALITIES)
+def test_a_job_moves_to_its_standby_when_the_fabric_falls_silent(job_on, program, personality):
+    job = job_on(personality, 2, program("testsuite/fabrics/programs/cut.c"))
+    assert job.returncode == 0, job.stderr
+    assert job.stdout == "ok everything_arrives_once_although_the_fabric_is_cut\n"
+    assert "traffic continues on eno1" in job.stderr
