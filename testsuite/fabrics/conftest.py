@@ -21,9 +21,9 @@ def on_cluster():
     def run(personality, *command, timeout=180, **settings):
         inherited = {name: value for name, value in os.environ.items()
                      if not name.startswith(("MOOR_", "FI_", "SLURM_", "PMI", "STRICT_"))}
-        return subprocess.run([RUN, personality, "timeout", "--kill-after=5", str(timeout), *map(str, command)],
-                              env={**inherited, **settings}, stdin=subprocess.DEVNULL, capture_output=True,
-                              text=True)
+        launch = [RUN, personality, "timeout", "--kill-after=5", str(timeout)]
+        return subprocess.run([*launch, *map(str, command)], env={**inherited, **settings},
+                              stdin=subprocess.DEVNULL, capture_output=True, text=True)
 
     return run
 

@@ -1,4 +1,4 @@
-"""The personalities of the strict provider, each with the provider stack and the card that a job must take."""
+"""The personalities of the strict provider, each with the stack and the card that a job must take."""
 
 import pytest
 

@@ -3,7 +3,7 @@
 
 #include <netinet/in.h>
 
-enum { OPAQUE_MARK = 0xa7, SERVICE_OF_GID_ADDRESS = 24 };
+enum { OPAQUE_MARK = 0xa7 };
 
 size_t address_size(const struct fi_info* info)
 {
@@ -21,7 +21,7 @@ struct address own_address(const struct fi_info* info, uint32_t serial)
         memcpy(address.bytes, &socket, sizeof socket);
     } else {
         memcpy(address.bytes, info->src_addr, info->src_addrlen);
-        memcpy(address.bytes + SERVICE_OF_GID_ADDRESS, &serial, sizeof serial);
+        memcpy(address.bytes + offsetof(struct gid_address, service), &serial, sizeof serial);
     }
     return address;
 }

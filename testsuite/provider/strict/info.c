@@ -143,8 +143,8 @@ static void set_source(struct fi_info* offer, uint32_t format, const void* addre
     offer->src_addrlen = size;
 }
 
-// verbs offers a card at its netdev's IPv4 address, or else at its GID.
-static void set_verbs_source(struct fi_info* offer, const struct card* card, int unit)
+// Returns false if the card's netdev has no IPv4 address.
+static bool set_ip_source(struct fi_info* offer, const struct card* card)
 {
     struct ifaddrs* list = NULL;
     REQUIRE(getifaddrs(&list) == 0, "getifaddrs failed: %m");
@@ -156,10 +156,14 @@ static void set_verbs_source(struct fi_info* offer, const struct card* card, int
         }
     }
     freeifaddrs(list);
-    if (offer->src_addr == NULL) {
-        const unsigned char gid_address[48] = {AF_IB, 0, 0xff, 0xff, [8] = 0xfe, 0x80, [23] = unit + 1};
-        set_source(offer, FI_SOCKADDR_IB, gid_address, sizeof gid_address);
-    }
+    return offer->src_addr != NULL;
+}
+
+static void set_gid_source(struct fi_info* offer, int unit)
+{
+    const struct gid_address address = {
+        .family = AF_IB, .partition = 0xffff, .gid = {0xfe, 0x80, [15] = unit + 1}, .port = 1};
+    set_source(offer, FI_SOCKADDR_IB, &address, sizeof address);
 }
 
 // Only verbs lets a program choose its address, and only the port in it.
@@ -204,12 +208,15 @@ int get_info(uint32_t version, const char* node, const char* service, uint64_t f
     struct card cards[MAX_CARDS];
     const bool is_rxm = personality()->family == RXM;
     const int count = is_addressed(hints) && (!is_rxm || rxm_queues_fit()) ? list_cards(cards) : 0;
-    for (int unit = count - 1; unit >= 0; unit--) {
+    // verbs offers each card at its IP address, and then each at its GID. The list is built from its end.
+    for (int entry = (is_rxm ? 2 : 1) * count - 1; entry >= 0; entry--) {
+        const int unit = entry % count;
         struct fi_info* offer = make_offer(&cards[unit], unit, hints);
-        if (is_rxm) {
-            set_verbs_source(offer, &cards[unit], unit);
+        if (entry >= count) {
+            set_gid_source(offer, unit);
         }
-        if (meets_hints(offer, hints) && take_hinted_address(offer, hints)) {
+        const bool has_source = !is_rxm || entry >= count || set_ip_source(offer, &cards[unit]);
+        if (has_source && meets_hints(offer, hints) && take_hinted_address(offer, hints)) {
             offer->next = *offers;
             *offers = offer;
         } else {

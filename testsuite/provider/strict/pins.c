@@ -63,10 +63,11 @@ static bool make_room(struct domain* domain)
 }
 
 // efa caches only what it registers itself, and nothing if the program has offered FI_MR_LOCAL.
-static bool uses_cache(const struct domain* domain, bool is_implicit)
+static bool uses_cache(const struct domain* domain, enum pin_origin origin)
 {
     const bool is_local = (domain->info->domain_attr->mr_mode & FI_MR_LOCAL) != 0;
-    return personality()->caches_registrations || (is_implicit && !is_local);
+    return origin != BY_PROGRAM_UNCACHED &&
+           (personality()->caches_registrations || (origin == BY_PROVIDER && !is_local));
 }
 
 static struct pin* find_cached(struct domain* domain, const char* start, size_t length)
@@ -82,10 +83,10 @@ static struct pin* find_cached(struct domain* domain, const char* start, size_t 
     return NULL;
 }
 
-struct pin* pin_memory(struct domain* domain, const void* start, size_t length, bool writes, bool is_implicit,
-                       int* error)
+struct pin* pin_memory(struct domain* domain, const void* start, size_t length, bool writes,
+                       enum pin_origin origin, int* error)
 {
-    const bool is_cached = uses_cache(domain, is_implicit);
+    const bool is_cached = uses_cache(domain, origin);
     struct pin* pin = is_cached ? find_cached(domain, start, length) : NULL;
     if (pin != NULL) {
         return pin;

@@ -3,6 +3,9 @@
 
 #define REMOTE_ACCESS (FI_REMOTE_READ | FI_REMOTE_WRITE)
 
+// An internal flag of libfabric's, which ofi_rxm passes on to verbs.
+#define UNCACHED ((uint64_t)1 << 60)
+
 static bool has_mr_mode(const struct domain* domain, int bit)
 {
     return (domain->info->domain_attr->mr_mode & bit) != 0;
@@ -107,7 +110,8 @@ static int register_attributes(struct fid* fid, const struct fi_mr_attr* attribu
                                   NOT_MODELLED, NULL,         NULL};
     ENTER((struct domain*)fid);
     const uint64_t access = attributes->access;
-    REQUIRE(attributes->iov_count == 1 && flags == 0, "fi_mr_reg takes one buffer and no flags");
+    REQUIRE(attributes->iov_count == 1 && (flags == 0 || (flags == UNCACHED && personality()->family == RXM)),
+            "fi_mr_reg takes one buffer, and no flag that the provider does not know");
     REQUIRE(attributes->offset == 0, "fi_mr_reg: the offset is reserved, and must be 0");
     REQUIRE(access != 0 && (access & ~(FI_SEND | FI_RECV | FI_READ | FI_WRITE | REMOTE_ACCESS)) == 0,
             "fi_mr_reg: %#" PRIx64 " is not a set of access rights", access);
@@ -117,7 +121,8 @@ static int register_attributes(struct fid* fid, const struct fi_mr_attr* attribu
     struct pin* pin = NULL;
     if (error == 0 && personality()->pins_memory && memory.iov_len > 0) {
         const bool writes = (access & (FI_RECV | FI_READ | FI_REMOTE_WRITE)) != 0;
-        pin = pin_memory(entered, memory.iov_base, memory.iov_len, writes, false, &error);
+        pin = pin_memory(entered, memory.iov_base, memory.iov_len, writes,
+                         flags == 0 ? BY_PROGRAM : BY_PROGRAM_UNCACHED, &error);
     }
     if (error != 0) {
         return -error;
@@ -190,8 +195,8 @@ int hold_buffer(struct operation* operation, struct iovec buffer, void* descript
         REQUIRE(!has_mr_mode(domain, FI_MR_LOCAL), "%s has no descriptor, which FI_MR_LOCAL demands", call);
         int error = 0;
         if (is_registered_implicitly(operation)) {
-            operation->pins[operation->held++] =
-                pin_memory(domain, start, buffer.iov_len, (access & (FI_RECV | FI_READ)) != 0, true, &error);
+            operation->pins[operation->held++] = pin_memory(
+                domain, start, buffer.iov_len, (access & (FI_RECV | FI_READ)) != 0, BY_PROVIDER, &error);
         }
         return -error;
     }

@@ -21,6 +21,20 @@
 #include <string.h>
 #include <sys/queue.h>
 
+// The kernel's sockaddr_ib, as libfabric fills it.
+struct gid_address {
+    uint16_t family;
+    uint16_t partition;
+    uint32_t flow;
+    uint8_t gid[16];
+    uint64_t service;
+    uint64_t service_mask;
+    uint64_t port;
+};
+
+// Who asks for memory to be pinned, which decides whether the cache is used.
+enum pin_origin { BY_PROGRAM, BY_PROGRAM_UNCACHED, BY_PROVIDER };
+
 // Each object begins with its fid, so that one can be cast to the other.
 
 struct fabric {
@@ -236,8 +250,8 @@ const struct address* address_of_peer(const struct endpoint* endpoint, const str
 
 // pins.c
 bool may_pin(size_t length);
-struct pin* pin_memory(struct domain* domain, const void* start, size_t length, bool writes, bool is_implicit,
-                       int* error);
+struct pin* pin_memory(struct domain* domain, const void* start, size_t length, bool writes,
+                       enum pin_origin origin, int* error);
 void unpin_memory(struct domain* domain, struct pin* pin);
 void flush_cache(struct domain* domain);
 
