@@ -4,6 +4,7 @@
 // Shared memory (shm/) carries packets too, but is a concrete class, to keep indirect calls off its path.
 #pragma once
 
+#include "plan/rma_support.hpp"
 #include "util/ids.hpp"
 
 #include <cstddef>
@@ -17,8 +18,7 @@ using Packet = std::span<const std::byte>;
 // Pairs a bulk send with the receive that was posted for it. Only the low 48 bits count.
 enum class BulkTag : std::uint64_t {};
 
-// How a link does RMA: not at all, in the provider's software, or on the NIC.
-enum class RmaSupport : std::uint8_t { none, software, hardware };
+using plan::RmaSupport;
 
 // What a peer needs in order to access a byte of exported memory. Consecutive bytes have consecutive
 // addresses.

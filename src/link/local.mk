@@ -8,11 +8,15 @@ src_liblink_la_SOURCES = \
 	src/link/ofi/bulk_transfers.hpp \
 	src/link/ofi/domain.cpp \
 	src/link/ofi/domain.hpp \
+	src/link/ofi/domain_cache.cpp \
+	src/link/ofi/domain_cache.hpp \
 	src/link/ofi/endpoint.cpp \
 	src/link/ofi/endpoint.hpp \
 	src/link/ofi/fabric_link.cpp \
 	src/link/ofi/fabric_link.hpp \
 	src/link/ofi/handles.hpp \
+	src/link/ofi/hints.cpp \
+	src/link/ofi/hints.hpp \
 	src/link/ofi/library.cpp \
 	src/link/ofi/library.hpp \
 	src/link/ofi/operation.hpp \
@@ -23,7 +27,10 @@ src_liblink_la_SOURCES = \
 	src/link/ofi/peer_table.hpp \
 	src/link/ofi/provider_list.cpp \
 	src/link/ofi/provider_list.hpp \
-	src/link/ofi/registration.hpp \
+	src/link/ofi/provider_variables.cpp \
+	src/link/ofi/provider_variables.hpp \
+	src/link/ofi/registry.cpp \
+	src/link/ofi/registry.hpp \
 	src/link/ofi/rma_transfers.cpp \
 	src/link/ofi/rma_transfers.hpp \
 	src/link/ofi/rxd_progress.cpp \
@@ -48,6 +55,8 @@ check_PROGRAMS += testsuite/unit/link_test
 TESTS += testsuite/unit/link_test
 testsuite_unit_link_test_SOURCES = \
 	testsuite/unit/link/cells.cpp \
+	testsuite/unit/link/domains.cpp \
+	testsuite/unit/link/loopback_rail.hpp \
 	testsuite/unit/link/pair_slot.cpp \
 	testsuite/unit/link/shared_memory.cpp
 testsuite_unit_link_test_LDADD = $(ENGINE_LIBS) $(RPC_LIBS) $(BASE_LIBS) $(UNIT_LIBS)

@@ -18,10 +18,23 @@ constexpr std::size_t verbs_inline = 192;
 
 // With matching in hardware alone, a burst that exhausts the NIC's list entries stalls or aborts the job.
 constexpr ProposedVariable cxi_proposed[] = {{"FI_CXI_RX_MATCH_MODE", ProposedValue::text, "hybrid"}};
+
+// These two ignore the domain in the hints. ucx would also wait for every peer as it closes, even one that is
+// cut off.
 constexpr ProposedVariable opx_proposed[] = {{"FI_OPX_HFI_SELECT", ProposedValue::unit}};
-constexpr ProposedVariable psm2_proposed[] = {{"FI_PSM2_UUID", ProposedValue::job_uuid}};
-constexpr ProposedVariable psm3_proposed[] = {{"FI_PSM3_UUID", ProposedValue::job_uuid}};
-constexpr ProposedVariable ucx_proposed[] = {{"UCX_NET_DEVICES", ProposedValue::device}};
+constexpr ProposedVariable ucx_proposed[] = {{"UCX_NET_DEVICES", ProposedValue::device},
+                                             {"FI_UCX_EP_FLUSH", ProposedValue::text, "0"}};
+
+constexpr ProposedVariable psm3_proposed[] = {
+    {"FI_PSM3_UUID", ProposedValue::user_uuid},
+    {"FI_PSM3_CONN_TIMEOUT", ProposedValue::text, "120"}, // it then aborts, so the agents must report first
+    {"FI_PSM3_NAME_SERVER", ProposedValue::text, "0"},    // a thread that listens on a TCP port
+    {"PSM3_DEVICES", ProposedValue::text, "self,nic"},    // its shm leaves files behind
+    {"PSM3_NIC_LOOPBACK", ProposedValue::text, "1"},      // for local peers, with MOOR_SHM=off
+};
+
+// libfabric's private OFI_MR_NOCACHE, which ofi_rxm passes on, and uses for its own buffers.
+constexpr std::uint64_t verbs_no_cache = std::uint64_t{1} << 60;
 
 // The first is only for verbs, and the last only for TCP.
 constexpr WireVariable all_rxm_variables[] = {
@@ -34,6 +47,7 @@ constexpr auto verbs_rxm_variables = std::span(all_rxm_variables).first(std::siz
 constexpr auto tcp_rxm_variables = std::span(all_rxm_variables).subspan(1);
 constexpr auto any_rxm_variables = verbs_rxm_variables.subspan(1);
 constexpr WireVariable cxi_variables[] = {{"FI_CXI_OPTIMIZED_MRS"}};
+constexpr WireVariable psm3_variables[] = {{"FI_PSM3_UUID", false}};
 
 constexpr ProviderQuirks rxd_quirks = {.needs_progress_thread = true, .single_packet_messages = true};
 
@@ -49,7 +63,7 @@ constexpr Provider provider_rows[] = {
         .api_minor = 18, // with an older API it turns the NIC's RDMA off
         .offer_mr_local = false,
         .multi_receive = true,
-        .bulk = BulkMethod::read,
+        .bulk = BulkMethod::tagged, // it caches only the registrations that it makes itself
         .last_threshold = std::size_t{1024} * 1024,
         .rma = RmaSupport::hardware,
         .quirks = {.opens_shm = true},
@@ -78,7 +92,6 @@ constexpr Provider provider_rows[] = {
         .proposed_variables = opx_proposed,
         .multi_receive = true,
         .rma = RmaSupport::software,
-        .quirks = {.ignores_domain_hint = true},
     },
     {
         .name = "psm2",
@@ -88,7 +101,6 @@ constexpr Provider provider_rows[] = {
         .addressing = Addressing::opaque,
         .domain_naming = DomainNaming::unit,
         .intel_names = "tmi",
-        .proposed_variables = psm2_proposed,
     },
     {
         .name = "psm3",
@@ -98,6 +110,7 @@ constexpr Provider provider_rows[] = {
         .addressing = Addressing::opaque,
         .intel_names = "tmi",
         .proposed_variables = psm3_proposed,
+        .wire_variables = psm3_variables,
         .multi_receive = true,
         .rma = RmaSupport::software,
     },
@@ -111,13 +124,14 @@ constexpr Provider provider_rows[] = {
         .has_rxm_pools = true,
         .iface_variables = "FI_VERBS_IFACE",
         .intel_names = "mlx,ofa,dapl",
+        .uncached_mr_flag = verbs_no_cache,
         .wire_variables = verbs_rxm_variables,
         .max_inject = verbs_inline,
         .multi_receive = true,
         .wait_object = true,
         .bulk = BulkMethod::read,
         .rma = RmaSupport::hardware,
-        .quirks = {.unsafe_close = true, .reports_verbs_status = true},
+        .quirks = {.unsafe_close = true, .reports_verbs_status = true, .silent_inject_failure = true},
     },
     {
         .name = "ucx",
@@ -128,9 +142,8 @@ constexpr Provider provider_rows[] = {
         .domain_naming = DomainNaming::shared,
         .intel_names = "mlx",
         .offer_mr_local = false,
-        .offer_mr_raw = true,
         .proposed_variables = ucx_proposed,
-        .quirks = {.ignores_domain_hint = true},
+        .rma = RmaSupport::none, // its keys are longer than 64 bits
     },
     {
         .name = "net",

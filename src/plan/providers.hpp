@@ -2,6 +2,8 @@
 // provider's name. It asks for the row, and tests a column.
 #pragma once
 
+#include "plan/rma_support.hpp"
+
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -37,12 +39,6 @@ enum class DomainNaming : std::uint8_t {
     shared, // one domain for all NICs of the family
 };
 
-enum class RmaSupport : std::uint8_t {
-    none,
-    software, // the target must poll
-    hardware, // the target's NIC serves it
-};
-
 // How the data of a large message moves.
 enum class BulkMethod : std::uint8_t {
     packets, // in packets, as small messages do
@@ -53,10 +49,10 @@ enum class BulkMethod : std::uint8_t {
 // An environment variable that the link sets for the provider, unless the user has set it.
 struct ProposedVariable {
     enum class Value : std::uint8_t {
-        text,     // `text`
-        job_uuid, // a UUID that all ranks of the job share
-        device,   // the rail's RDMA device and port: "mlx5_0:1"
-        unit,     // the unit number of the rail's device: "1" for hfi1_1
+        text,      // `text`
+        user_uuid, // a UUID that all of the user's jobs share, so that they can connect
+        device,    // the rail's RDMA device and port: "mlx5_0:1"
+        unit,      // the unit number of the rail's device: "1" for hfi1_1
     };
 
     const char* name = "";
@@ -68,7 +64,7 @@ struct ProposedVariable {
 // either does not notice or refuses the connection without a message.
 struct WireVariable {
     const char* name = "";
-    bool is_flag = true;            // or else a number
+    bool is_flag = true;            // or else a number or text
     const char* default_value = ""; // empty if it depends on libfabric's release
 };
 
@@ -89,8 +85,8 @@ struct ProviderQuirks {
     // A failed completion is FI_EIO or FI_ECANCELED, with the NIC's ibv_wc_status in prov_errno.
     bool reports_verbs_status = false;
 
-    // It ignores the domain in the hints. Only a proposed variable selects the NIC.
-    bool ignores_domain_hint = false;
+    // It reports no error for an injected packet, even once the connection has failed.
+    bool silent_inject_failure = false;
 
     // Without FI_REMOTE_COMM in the hints, it opens a shared-memory provider as well.
     bool opens_shm = false;
@@ -114,10 +110,9 @@ struct Provider {
     std::string_view intel_names = {};     // the values of I_MPI_OFI_PROVIDER and I_MPI_FABRICS that mean it
 
     // Opening.
-    int api_minor = 11;            // the link asks for API 1.N, or for the library's version if that is older
-    bool offer_mr_local = true;    // FI_MR_LOCAL in the hints. Some providers then turn off their MR cache.
-    bool offer_mr_raw = false;     // FI_MR_RAW in the hints: its keys are longer than 64 bits
-    std::size_t auth_key_size = 0; // of a key that the job may choose; 0 if there is none to choose
+    int api_minor = 11;         // the link asks for API 1.N, or for the library's version if that is older
+    bool offer_mr_local = true; // FI_MR_LOCAL in the hints. Some providers then turn off their MR cache.
+    std::uint64_t uncached_mr_flag = 0; // makes fi_mr_reg bypass the MR cache
     std::span<const ProposedVariable> proposed_variables = {};
     std::span<const WireVariable> wire_variables = {};
 

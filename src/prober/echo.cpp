@@ -37,7 +37,7 @@ EchoEndpoint::EchoEndpoint(const plan::Rail& rail, std::uint32_t scope, std::siz
       scope_(scope),
       probe_id_(probe_id),
       round_id_(round_id),
-      large_size_(std::min(max_ping_size, link::ofi::max_safe_message(endpoint_.info())))
+      large_size_(std::min(max_ping_size, endpoint_.domain().max_message()))
 {
     for (int count = 0; count < receive_buffers; count++) {
         take_operation().role = Operation::Role::receive;

@@ -1,5 +1,6 @@
 // How a process leaves its job: by MPI_Finalize, by its last session, at exit, or by aborting.
 #include "engine/network_failure.hpp"
+#include "link/ofi/domain_cache.hpp"
 #include "runtime/remote_jobs.hpp"
 #include "runtime/runtime.hpp"
 #include "util/log.hpp"
@@ -157,6 +158,7 @@ void Runtime::prepare_for_exit()
 {
     if (engine_->channel().uses_network() && job_client_->must_await_spawned_jobs()) {
         engine_->channel().close_links();
+        domains_.reset();
         has_closed_links_ = true;
     }
 }

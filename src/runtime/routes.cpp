@@ -37,10 +37,11 @@ std::jthread start_abort_timer(client::JobClient& job_client, Duration timeout, 
 // The channel's rail numbers are indices into plan::Endpoints.
 class JobRoutes final : public channel::Routes {
 public:
-    JobRoutes(client::JobClient& job_client, rpc::FailoverClient& failover, link::ofi::AddressBook book,
-              std::function<void()> check_local_causes)
+    JobRoutes(client::JobClient& job_client, rpc::FailoverClient& failover, link::ofi::DomainCache& domains,
+              link::ofi::AddressBook book, std::function<void()> check_local_causes)
         : job_client_(job_client),
           failover_(failover),
+          domains_(domains),
           rails_(failover.plan.rails()),
           book_(std::move(book)),
           check_local_causes_(std::move(check_local_causes)),
@@ -75,7 +76,7 @@ public:
     {
         Bytes least = INT64_MAX;
         for (const auto& secondary : rails_.secondary) {
-            least = std::min(least, link::ofi::preferred_packet(secondary.provider));
+            least = std::min<Bytes>(least, plan::provider_of(secondary.provider).packet_size);
         }
         return least;
     }
@@ -83,19 +84,18 @@ public:
     std::unique_ptr<link::Link> open(std::size_t rail) override
     {
         const std::jthread deadline = rail + 1 == rail_count() ? std::move(deadline_) : std::jthread();
+        if (rail == 0) { // a new generation: in the first, the runtime opens this rail
+            close_old_domains();
+        }
         if (!own_ports_[rail]) {
             return nullptr;
         }
-        const std::uint8_t number = own_ports_[rail]->rail;
-        const std::string& provider =
-            number == 0 ? failover_.plan.provider() : rails_.secondary[number - 1].provider;
         link::ofi::AddressBook book = book_;
         book.address_of = [this, rail](PeerId peer) {
             return Rank(peer) < job_client_.identity().size ? address_of(peer, rail) : book_.address_of(peer);
         };
-        return std::make_unique<link::ofi::FabricLink>(
-            own_nic(rail).rail(provider, port_of(job_client_.identity().rank, node_, location_)),
-            job_client_.identity().size, std::move(book));
+        return std::make_unique<link::ofi::FabricLink>(domains_.open(own_rail(rail)),
+                                                       job_client_.identity().size, std::move(book));
     }
 
     // Packets take the rail of the rank's assigned NIC. Failing that, the node's ranks are spread over the
@@ -125,6 +125,7 @@ public:
     {
         deadline_ = {};
         check_local_causes_();
+        domains_.note_fault(own_rail(rail));
         const auto* transfer_fault = dynamic_cast<const link::Fault*>(&fault);
         report(rail, transfer_fault != nullptr ? transfer_fault->peer : std::nullopt, fault.what(), true);
     }
@@ -160,6 +161,32 @@ private:
     const plan::Nic& own_nic(std::size_t rail) const
     {
         return node_.nic(own_ports_[rail]->rail, own_ports_[rail]->nic);
+    }
+
+    plan::Rail own_rail(std::size_t rail) const
+    {
+        const std::uint8_t number = own_ports_[rail].value().rail;
+        const std::string& provider =
+            number == 0 ? failover_.plan.provider() : rails_.secondary[number - 1].provider;
+        return own_nic(rail).rail(provider, port_of(job_client_.identity().rank, node_, location_));
+    }
+
+    void close_old_domains()
+    {
+        std::vector<plan::Rail> in_use;
+        for (std::size_t rail = 0; rail < rail_count(); rail++) {
+            if (own_ports_[rail]) {
+                in_use.push_back(own_rail(rail));
+            }
+        }
+        try {
+            domains_.begin_generation(in_use);
+        } catch (const Error& error) {
+            job_client_.abort(
+                1, fmt::format("{} cannot change rails: {}\n"
+                               "  try: a newer libfabric; MOOR_FALLBACK=no keeps a job from using a standby",
+                               book_.describe(PeerId(job_client_.identity().rank)), error.what()));
+        }
     }
 
     // A rank uses the same TCP/UDP port on all rails. It is read from the rank's first address, because the
@@ -202,6 +229,7 @@ private:
 
     client::JobClient& job_client_;
     rpc::FailoverClient& failover_;
+    link::ofi::DomainCache& domains_;
     const plan::Rails& rails_;
     link::ofi::AddressBook book_;
     std::function<void()> check_local_causes_;
@@ -216,12 +244,13 @@ private:
 
 } // namespace
 
-std::unique_ptr<channel::Routes> make_routes(client::JobClient& job_client, link::ofi::AddressBook book,
+std::unique_ptr<channel::Routes> make_routes(client::JobClient& job_client, link::ofi::DomainCache& domains,
+                                             link::ofi::AddressBook book,
                                              std::function<void()> check_local_causes)
 {
     auto* agent_client = dynamic_cast<client::AgentClient*>(&job_client);
     rpc::FailoverClient* failover = agent_client != nullptr ? agent_client->failover_client() : nullptr;
-    return failover != nullptr ? std::make_unique<JobRoutes>(job_client, *failover, std::move(book),
+    return failover != nullptr ? std::make_unique<JobRoutes>(job_client, *failover, domains, std::move(book),
                                                              std::move(check_local_causes))
                                : nullptr;
 }

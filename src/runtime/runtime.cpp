@@ -3,6 +3,7 @@
 #include "client/agent_client.hpp"
 #include "client/singleton.hpp"
 #include "engine/network_failure.hpp"
+#include "link/ofi/domain_cache.hpp"
 #include "link/ofi/fabric_link.hpp"
 #include "link/ofi/library.hpp"
 #include "link/rma_setting.hpp"
@@ -98,7 +99,7 @@ void Runtime::open()
         fd_limit_.emplace(me.size - static_cast<Rank>(setup.local_peers.size()));
         link_timeout_ = std::chrono::seconds(settings::integer(settings::link_timeout));
         setup.rails.push_back(open_rail(*job_client_));
-        setup.routes = make_routes(*job_client_,
+        setup.routes = make_routes(*job_client_, *domains_,
                                    {[this](PeerId peer) { return remote_jobs_->address_of(peer); },
                                     [this](PeerId peer) { return describe(peer); }},
                                    [this] {
@@ -128,7 +129,8 @@ std::unique_ptr<link::Link> Runtime::open_rail(client::JobClient& job_client)
     std::unique_ptr<link::ofi::FabricLink> link;
     for (int attempt = 1; !link; attempt++) {
         try {
-            link = std::make_unique<link::ofi::FabricLink>(rail, identity().size, book);
+            domains_ = std::make_unique<link::ofi::DomainCache>();
+            link = std::make_unique<link::ofi::FabricLink>(domains_->open(rail), identity().size, book);
         } catch (const link::ofi::FabricError& error) {
             // The agent has probed this rail, so these errors can only mean that another process took the
             // port.

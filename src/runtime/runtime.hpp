@@ -10,6 +10,10 @@
 #include "runtime/fd_limit.hpp"
 #include "runtime/wait_reporter.hpp"
 
+namespace moor::link::ofi {
+class DomainCache;
+}
+
 namespace moor::runtime {
 
 class RemoteJobs;
@@ -91,6 +95,7 @@ private:
     std::optional<FdLimit> fd_limit_; // only with a network
     Duration link_timeout_ = {};
     std::optional<WaitReporter> wait_reporter_;
+    std::unique_ptr<link::ofi::DomainCache> domains_;
     std::unique_ptr<engine::Engine> engine_;
     plan::Rail first_rail_;           // with the address at which it is open
     os::Environment fabric_settings_; // with which that rail was opened

@@ -25,7 +25,7 @@ std::size_t exposure_limit(const fi_info& info)
 BulkReads::BulkReads(Endpoint& endpoint, PeerTable& peers)
     : endpoint_(endpoint),
       peers_(peers),
-      is_enabled_(plan::provider_of(endpoint.info().fabric_attr->prov_name).bulk == plan::BulkMethod::read &&
+      is_enabled_(endpoint.domain().provider().bulk == plan::BulkMethod::read &&
                   (endpoint.info().caps & FI_RMA) != 0),
       regions_left_(exposure_limit(endpoint.info()))
 {

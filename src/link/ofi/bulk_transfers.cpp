@@ -24,7 +24,8 @@ BulkTransfers::BulkTransfers(Endpoint& endpoint, PeerTable& peers, Packets& pack
     : endpoint_(endpoint),
       peers_(peers),
       packets_(packets),
-      receives_left_(is_rxd(endpoint.info()) ? 0 : packets.receive_share() - 1)
+      receives_left_(
+          endpoint.domain().provider().bulk == plan::BulkMethod::packets ? 0 : packets.receive_share() - 1)
 {
 }
 

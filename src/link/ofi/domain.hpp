@@ -1,11 +1,12 @@
 // One provider on one NIC: libfabric's fabric and domain, and the memory that is registered with them. A
-// domain outlasts its endpoints.
+// domain outlasts its endpoints, and has one at a time.
 #pragma once
 
 #include "link/link.hpp"
 #include "link/ofi/handles.hpp"
-#include "link/ofi/registration.hpp"
+#include "link/ofi/registry.hpp"
 #include "plan/fault_table.hpp"
+#include "plan/providers.hpp"
 #include "plan/rail.hpp"
 #include "plan/rxm_pools.hpp"
 
@@ -13,22 +14,8 @@
 #include <rdma/fi_endpoint.h>
 
 #include <optional>
-#include <span>
 
 namespace moor::link::ofi {
-
-// Returns fi_getinfo's list of the providers and NICs that meet Moor's needs, or null if there is none.
-Info query_providers();
-
-// Whether the provider is ofi_rxd, which makes datagrams reliable in software.
-bool is_rxd(const fi_info& info);
-
-// ofi_rxd (1.17 and 2.x) loses its position in a message of several datagrams, and hangs, if a buffer is
-// posted meanwhile for an unexpected message. So on ofi_rxd every message must fit in one datagram.
-std::size_t max_safe_message(const fi_info& info);
-
-// Whether the provider is ofi_rxm over verbs' reliable connections.
-bool is_verbs_rxm(const fi_info& info);
 
 class Domain {
 public:
@@ -41,20 +28,25 @@ public:
     fid_domain* get() const { return domain_.get(); }
     fi_info& info() const { return *info_; }
     const std::string& description() const { return description_; }
-    RmaSupport rma_support() const { return rma_support_; }
+    const plan::Provider& provider() const { return provider_; }
+    RmaSupport rma_support() const;
     bool needs_registration() const { return (info_->domain_attr->mr_mode & FI_MR_LOCAL) != 0; }
     const plan::RxmPools& pools() const { return pools_; }
 
     // How much more of the program's memory may be registered.
-    Bytes pinnable() const { return pinnable_; }
+    Bytes pinnable() const { return registry_->pinnable(); }
+
+    // The longest message that the provider handles safely.
+    std::size_t max_message() const;
 
     // The longest transfer from or to the program's memory.
     Bytes max_transfer() const;
 
-    // See Endpoint, through which these are called. A provider may need a region bound to `endpoint`.
-    Registration register_memory(fid_ep* endpoint, std::span<const std::byte> memory, std::uint64_t access);
-    std::optional<Registration> try_register(fid_ep* endpoint, std::span<const std::byte> memory,
-                                             std::uint64_t access);
+    Registry& registry() { return *registry_; }
+
+    // Whether the provider has refused to close an endpoint, which may then still use the program's memory.
+    bool has_stuck_endpoint() const { return has_stuck_endpoint_; }
+    void note_stuck_endpoint() { has_stuck_endpoint_ = true; }
 
     // Throws a FabricError that names the call and the rail, if `result` is negative.
     void check(long result, const char* call) const;
@@ -73,16 +65,14 @@ public:
     plan::FaultCode code_of(const fi_cq_err_entry& error) const;
 
 private:
-    std::uint64_t random_key() const;
-
+    plan::Provider provider_;
     std::string description_;
-    RmaSupport rma_support_;
     Info info_;
     Owned<fid_fabric> fabric_;
     Owned<fid_domain> domain_;
     plan::RxmPools pools_;
-    Bytes pinnable_ = 0;
-    std::uint64_t next_key_ = 1;
+    std::optional<Registry> registry_;
+    bool has_stuck_endpoint_ = false;
 };
 
 } // namespace moor::link::ofi

@@ -13,6 +13,9 @@ namespace {
 constexpr std::size_t polls_for_shared_queue = 128;
 constexpr std::size_t polls_for_peer = 8;
 
+// FI_NAME_MAX is no bound: ucx needs this much.
+constexpr std::size_t max_address_size = 1024;
+
 } // namespace
 
 Endpoint::Endpoint(std::shared_ptr<Domain> domain, std::size_t peers) : domain_(std::move(domain))
@@ -34,16 +37,20 @@ Endpoint::Endpoint(std::shared_ptr<Domain> domain, std::size_t peers) : domain_(
     check(fi_ep_bind(get(), &address_vector_->fid, 0), "fi_ep_bind");
     check(fi_ep_bind(get(), &queue_->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind");
     check(fi_enable(get()), "fi_enable");
-    if (is_rxd(info())) {
+    if (domain_->provider().quirks.needs_progress_thread) {
         rxd_progress_.emplace(queue_.get());
     }
 }
 
 void Endpoint::close()
 {
+    if (!endpoint_) {
+        return;
+    }
     rxd_progress_.reset();
+    domain_->registry().close_bound_regions();
     std::optional<RxmCloseGuard> close_guard;
-    if (endpoint_ && is_verbs_rxm(info())) {
+    if (domain_->provider().quirks.unsafe_close) {
         close_guard.emplace(info().domain_attr->name);
 
         // The provider may hold completions that it has already taken from the NIC. They must be processed
@@ -52,12 +59,14 @@ void Endpoint::close()
             fi_cq_read(queue(), nullptr, 0);
         }
     }
-    endpoint_.reset();
+    if (fi_close(&endpoint_.release()->fid) == -FI_EBUSY) {
+        domain_->note_stuck_endpoint();
+    }
 }
 
 plan::FabricAddress Endpoint::address() const
 {
-    plan::FabricAddress address(4 * FI_NAME_MAX);
+    plan::FabricAddress address(max_address_size);
     std::size_t size = address.size();
     check(fi_getname(&endpoint_->fid, address.data(), &size), "fi_getname");
     address.resize(size);

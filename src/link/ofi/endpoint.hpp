@@ -32,17 +32,18 @@ public:
     // the memory is exported until the registration is destroyed.
     Registration register_memory(std::span<const std::byte> memory, std::uint64_t access = FI_SEND | FI_RECV)
     {
-        return domain_->register_memory(get(), memory, access);
+        return domain_->registry().register_own(get(), memory, access);
     }
 
     // The same for the program's memory, which counts against Domain::pinnable. Fails beyond that, and for
     // memory that the driver cannot pin, such as some file mappings.
     std::optional<Registration> try_register(std::span<const std::byte> memory, std::uint64_t access)
     {
-        return domain_->try_register(get(), memory, access);
+        return domain_->registry().try_register(get(), memory, access);
     }
 
-    // Stops all traffic. Call it before freeing memory that operations still use.
+    // Stops all traffic. Call it before freeing memory that operations still use. Afterwards registrations
+    // may only be destroyed.
     void close();
 
     void check(long result, const char* call) const { domain_->check(result, call); }

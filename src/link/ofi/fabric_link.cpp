@@ -4,8 +4,8 @@
 
 namespace moor::link::ofi {
 
-FabricLink::FabricLink(const plan::Rail& rail, std::size_t peers, AddressBook book)
-    : endpoint_(rail, peers),
+FabricLink::FabricLink(std::shared_ptr<Domain> domain, std::size_t peers, AddressBook book)
+    : endpoint_(std::move(domain), peers),
       peers_(endpoint_, std::move(book)),
       packets_(endpoint_, peers_),
       bulk_(endpoint_, peers_, packets_),

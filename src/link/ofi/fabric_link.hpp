@@ -14,7 +14,11 @@ namespace moor::link::ofi {
 
 class FabricLink final : public Link {
 public:
-    FabricLink(const plan::Rail& rail, std::size_t peers, AddressBook book);
+    FabricLink(std::shared_ptr<Domain> domain, std::size_t peers, AddressBook book);
+    FabricLink(const plan::Rail& rail, std::size_t peers, AddressBook book)
+        : FabricLink(std::make_shared<Domain>(rail), peers, std::move(book))
+    {
+    }
     ~FabricLink() override;
 
     plan::FabricAddress address() const { return endpoint_.address(); }

@@ -1,5 +1,6 @@
 #include "link/ofi/library.hpp"
 
+#include "link/ofi/provider_variables.hpp"
 #include "os/libibverbs.hpp"
 #include "os/shared_library.hpp"
 #include "util/error.hpp"
@@ -13,8 +14,8 @@
 namespace moor::link::ofi {
 namespace {
 
-// Restores the program's signal handlers. Some libraries that libfabric links, such as PSM, replace them as
-// they load.
+// Restores the program's signal handlers. Some libraries that libfabric links, such as PSM and UCX, replace
+// them as they load.
 class SavedSignals {
 public:
     SavedSignals()
@@ -32,7 +33,7 @@ public:
     }
 
 private:
-    static constexpr std::array numbers = {SIGINT, SIGTERM, SIGSEGV, SIGBUS, SIGILL, SIGABRT, SIGFPE};
+    static constexpr std::array numbers = {SIGHUP, SIGINT, SIGTERM, SIGSEGV, SIGBUS, SIGILL, SIGABRT, SIGFPE};
     std::array<struct sigaction, numbers.size()> actions_ = {};
 };
 
@@ -97,6 +98,7 @@ Library load_libfabric(int peers)
     }
 
     size_provider_pools(calls, peers);
+    propose_load_variables(peers);
 
     // The first query loads the providers. This one asks for their names only.
     fi_info* providers = nullptr;

@@ -1,4 +1,4 @@
-// Operations of one kind, which stay in place and are reused without the allocator.
+// Operations or regions of one kind, which stay in place and are reused without the allocator.
 #pragma once
 
 #include "util/free_list.hpp"
@@ -14,6 +14,9 @@ public:
     // A new operation is constructed from `part`. A reused one still has the values of its last use.
     T& take(auto& part) { return free_.empty() ? all_.emplace_back(part) : free_.pop(); }
     void release(T& operation) { free_.push(operation); }
+
+    // Whether in use or not.
+    std::deque<T>& all() { return all_; }
 
 private:
     std::deque<T> all_;

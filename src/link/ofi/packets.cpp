@@ -6,36 +6,22 @@
 namespace moor::link::ofi {
 namespace {
 
-// Up to this size ofi_rxm sends a packet at once, with no rendezvous of its own.
-constexpr Bytes default_packet = 16 * KiB;
+// Up to this size, copying a packet costs less than gathering it.
+constexpr Bytes max_ungathered = 16 * KiB;
 
-// For TCP, where a rendezvous round trip costs more than copying 64 KiB. The rest is room for headers.
-constexpr Bytes kernel_packet = 64 * KiB + 128;
-
-// ofi_rxm on verbs does not report the failure of an injected packet. Injection is faster only up to this
-// size, which the NIC takes inline in the work request.
-constexpr Bytes tiny_packet = 192;
-
-Bytes packet_size_for(const fi_info& info)
+Bytes packet_size_for(const Domain& domain)
 {
-    const std::size_t preferred = preferred_packet(info.fabric_attr->prov_name);
-    return std::min(preferred, max_safe_message(info)) / 8 * 8;
+    return std::min(domain.provider().packet_size, domain.max_message()) / 8 * 8;
 }
 
 } // namespace
 
-Bytes preferred_packet(std::string_view provider)
-{
-    return provider == "net" || provider == "tcp" ? kernel_packet : default_packet;
-}
-
 Packets::Packets(Endpoint& endpoint, PeerTable& peers)
     : endpoint_(endpoint),
       peers_(peers),
-      packet_size_(packet_size_for(endpoint.info())),
+      packet_size_(packet_size_for(endpoint.domain())),
       inject_size_(endpoint.info().tx_attr->inject_size),
-      max_always_injected_(is_verbs_rxm(endpoint.info()) ? std::min(tiny_packet, inject_size_)
-                                                         : inject_size_),
+      max_always_injected_(std::min<std::size_t>(endpoint.domain().provider().max_inject, inject_size_)),
       low_watermark_(endpoint.domain().pools().packets / 2),
       buffers_(os::Mapping::anonymous(2 * packet_size_ * endpoint.domain().pools().packets)),
       registration_(endpoint.register_memory(
@@ -76,7 +62,7 @@ Bytes Packets::max_copied() const
 {
     const bool can_gather =
         !endpoint_.domain().needs_registration() && endpoint_.info().tx_attr->iov_limit > 1;
-    return can_gather ? default_packet : packet_size_;
+    return can_gather ? max_ungathered : packet_size_;
 }
 
 bool Packets::send_gathered(PeerId to, Bytes size, Packet body, void* owner)
@@ -104,7 +90,8 @@ bool Packets::send_probe(PeerId to, Bytes size)
     const auto is_probe_to_peer = [to](const Send& other) {
         return other.kind == Send::Kind::probe && other.peer == to;
     };
-    const bool is_tracked = is_verbs_rxm(endpoint_.info()) && free_sends_.size() > low_watermark_ / 2 &&
+    const bool is_tracked = endpoint_.domain().provider().quirks.silent_inject_failure &&
+                            free_sends_.size() > low_watermark_ / 2 &&
                             std::ranges::none_of(sends_, is_probe_to_peer);
     return is_tracked ? post_send(Send::Kind::probe, to, size) : send(to, size);
 }

@@ -5,13 +5,9 @@
 #include "link/ofi/peer_table.hpp"
 #include "os/mapping.hpp"
 
-#include <string_view>
 #include <vector>
 
 namespace moor::link::ofi {
-
-// The packet size for this provider. A link uses less if the provider cannot send that much at once.
-Bytes preferred_packet(std::string_view provider);
 
 // Link describes the calls that have no comment here.
 class Packets {

@@ -1,6 +1,6 @@
 #include "link/ofi/provider_list.hpp"
 
-#include "link/ofi/endpoint.hpp"
+#include "link/ofi/hints.hpp"
 
 namespace moor::link::ofi {
 

@@ -2,8 +2,7 @@
 #include "link/ofi/fabric_link.hpp"
 #include "link/ofi/library.hpp"
 #include "testsuite/unit/engine/messages.hpp"
-
-#include <netinet/in.h>
+#include "testsuite/unit/link/loopback_rail.hpp"
 
 #include <csignal>
 #include <deque>
@@ -12,13 +11,6 @@ using namespace moor;
 using namespace moor::unit;
 
 namespace {
-
-plan::Rail loopback_rail(const std::string& provider)
-{
-    const sockaddr_in any_port = {AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {}};
-    const auto bytes = std::as_bytes(std::span(&any_port, 1));
-    return {provider, "lo", "lo", {bytes.begin(), bytes.end()}};
-}
 
 // Both ranks send more at once than the window and the preposted buffers hold, before either receives.
 void exchange_over(const std::string& provider)
