@@ -3,8 +3,9 @@
 #pragma once
 
 #include "doctor/report.hpp"
-#include "link/ofi/fabric_link.hpp"
+#include "os/descriptor.hpp"
 #include "plan/plan.hpp"
+#include "prober/trial_link.hpp"
 #include "util/clock.hpp"
 
 namespace moor::doctor {
@@ -20,48 +21,29 @@ struct BenchEndpoint {
 
 // Each object measures with only one partner, because a provider that has lost a connection may fail with the
 // next partner too.
-class PathBench final : private link::Listener {
+class PathBench {
 public:
-    // Throws an Error if the endpoint cannot be opened. `timeout` applies to each reply.
-    PathBench(const BenchEndpoint& endpoint, Duration timeout);
+    // Throws an Error if the endpoint cannot be opened. `timeout` applies to each reply. Packets that do not
+    // carry `token` are ignored.
+    PathBench(const BenchEndpoint& endpoint, Duration timeout, std::uint64_t token);
 
-    plan::FabricAddress address() const { return link_->address(); }
-
-    // Packets that do not carry `token` are ignored.
-    void set_partner(const plan::FabricAddress& partner, std::uint64_t token);
+    plan::FabricAddress address() const { return link_.address(); }
 
     // Times round trips, and then large transfers from the partner. The partner must be calling serve().
-    void measure(Measurement& measurement);
+    void measure(const plan::FabricAddress& partner, Measurement& measurement);
 
     // Polls once, and answers the partner's requests.
     void serve();
 
 private:
-    struct Header;
+    using Fetch = prober::TrialLink::Fetch;
 
-    void on_packet(link::Packet packet) override;
-    void on_bulk_done(void* owner, Bytes size) override;
+    bool run(Fetch& fetch, plan::ProbeOperation operation, Bytes size);
+    Outcome time_round_trips(Fetch& fetch, Measurement& measurement);
+    Outcome time_transfers(Fetch& fetch, Measurement& measurement);
 
-    bool try_send(const Header& header, std::span<const std::byte> data);
-    void progress();
-    std::optional<Duration> time_request(const Header& request);
-    Outcome time_round_trips(Measurement& measurement);
-    Outcome time_transfers(Measurement& measurement);
-
-    BenchEndpoint endpoint_;
     Duration timeout_;
-    plan::FabricAddress partner_;
-    std::uint64_t token_ = 0;
-    std::vector<std::byte> outgoing_;
-    std::vector<std::byte> incoming_;
-    std::unique_ptr<link::ofi::FabricLink> link_; // declared after the buffers, which must outlive it
-
-    // Replies that the partner has requested, and that have not been sent yet.
-    bool echo_pending_ = false;
-    std::span<const std::byte> unsent_;
-    std::optional<link::BulkTag> unsent_bulk_tag_;
-
-    Bytes bytes_awaited_ = 0;
+    prober::TrialLink link_;
     Instant last_activity_ = Clock::now();
     std::string fault_; // the first error that the link has reported
 };

@@ -88,7 +88,7 @@ private:
         std::optional<PathBench> bench;
         PartnerAddresses own;
         try {
-            own.fabric = bench.emplace(endpoint, timeout_).address();
+            own.fabric = bench.emplace(endpoint, timeout_, token).address();
         } catch (const Error& error) {
             own.error = error.what();
         }
@@ -102,13 +102,12 @@ private:
             measurement.detail = own.error.empty() ? other.error : own.error;
             return measurement;
         }
-        bench->set_partner(other.fabric, token);
         const auto serve = [&] { bench->serve(); };
         if (group_.self() > partner &&
             group_.exchange(partner, Outcome::measured, serve) == Outcome::silent) {
             return std::nullopt; // the partner's round trips failed, so this node's would too
         }
-        bench->measure(measurement);
+        bench->measure(other.fabric, measurement);
         if (group_.self() < partner) {
             group_.exchange(partner, measurement.outcome, serve);
             if (measurement.outcome == Outcome::silent) {

@@ -1,7 +1,11 @@
 noinst_LTLIBRARIES += src/libprober.la
 src_libprober_la_SOURCES = \
-	src/prober/echo.cpp \
-	src/prober/echo.hpp \
 	src/prober/messages.hpp \
+	src/prober/path_probe.cpp \
+	src/prober/path_probe.hpp \
+	src/prober/pattern.cpp \
+	src/prober/pattern.hpp \
 	src/prober/prober.cpp \
-	src/prober/prober.hpp
+	src/prober/prober.hpp \
+	src/prober/trial_link.cpp \
+	src/prober/trial_link.hpp

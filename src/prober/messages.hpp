@@ -9,7 +9,7 @@ namespace moor::prober {
 // The descriptor on which a prober inherits the connection to its agent.
 constexpr int prober_socket = 3;
 
-// Identifies the sender of a ping or a reply.
+// Identifies the sender of a probe's packets.
 struct ProbeId {
     std::uint64_t token = 0;
     NodeId node = {};

@@ -3,16 +3,15 @@
 #include "link/ofi/library.hpp"
 #include "link/ofi/provider_list.hpp"
 #include "os/host.hpp"
-#include "os/tcp_probe.hpp"
-#include "os/tcp_socket.hpp"
-#include "prober/echo.hpp"
+#include "prober/messages.hpp"
+#include "prober/path_probe.hpp"
 #include "rpc/blocking_connection.hpp"
-#include "survey/survey.hpp"
 
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
 #include <csignal>
+#include <deque>
 #include <set>
 
 namespace moor::prober {
@@ -30,21 +29,6 @@ constexpr Duration busy_period = 20ms;
 // A longer gap between two polls means that this process was stopped or starved. The excess does not count
 // towards timeouts.
 constexpr Duration max_poll_gap = 50ms;
-
-// The TCP providers do not report a refused connection or a missing route. After this long without a reply, a
-// plain TCP connect tests the path.
-constexpr Duration tcp_probe_delay = 200ms;
-
-// A path counts as alive for this long after a TCP probe was accepted or refused.
-constexpr Duration tcp_answer_lifetime = 2s;
-
-// Extra time for a port that accepts connections. The provider's own connection may have lost its first
-// packets, which TCP retransmits after 1 and 3 s. Once a round has timed out the hub shortens the timeout,
-// and then no extra time is given, so that a job with no working network fails quickly.
-Duration retransmission_allowance(const rpc::ProbeRequest& probe)
-{
-    return probe.timeout >= 3s ? 1500ms : 0ms;
-}
 
 void forbid_core_dumps()
 {
@@ -77,17 +61,6 @@ plan::FailedTrial as_failed_trial(const ofi::FabricError& error, std::size_t ind
             static_cast<std::uint32_t>(error.code)};
 }
 
-std::optional<plan::Symptom> conclusive_symptom(int error)
-{
-    if (error == ECONNREFUSED) {
-        return plan::Symptom::refused;
-    }
-    if (error == EHOSTUNREACH || error == ENETUNREACH || error == ENETDOWN) {
-        return plan::Symptom::unreachable;
-    }
-    return std::nullopt;
-}
-
 class Prober {
 public:
     void serve()
@@ -95,7 +68,7 @@ public:
         while (!agent_.is_closed()) {
             const Duration interval =
                 Clock::now() - last_activity_ < busy_period ? busy_poll_interval : idle_poll_interval;
-            if (const auto frame = endpoints_.empty() ? agent_.receive() : agent_.receive(interval)) {
+            if (const auto frame = links_.empty() ? agent_.receive() : agent_.receive(interval)) {
                 on_agent_message(*frame);
                 last_activity_ = last_poll_ = Clock::now();
             }
@@ -104,15 +77,6 @@ public:
     }
 
 private:
-    // What is known about a ping's path apart from the replies. Times are values of `elapsed_`.
-    struct PathEvidence {
-        std::optional<os::ConnectAttempt> first_connect; // kept open: an ARP failure takes seconds to show
-        std::optional<os::TcpProbe> tcp_probe;
-        std::optional<Duration> answered_at;
-        bool has_listener = false;
-        std::optional<Duration> large_since;
-    };
-
     void on_agent_message(const rpc::Frame& frame)
     {
         if (frame.kind == rpc::Kind::load) {
@@ -134,9 +98,9 @@ private:
 
     void close()
     {
-        probe_.reset();
-        evidence_.clear();
-        endpoints_.clear();
+        request_.reset();
+        probes_.clear();
+        links_.clear();
     }
 
     rpc::EndpointsOpened open(const OpenNics& request)
@@ -145,12 +109,16 @@ private:
         open_request_ = request.open;
         rpc::EndpointsOpened opened = {open_request_.round_id};
         const std::size_t peers = std::max<std::size_t>(load_.peers, 64);
+        const std::uint64_t token =
+            load_.probe_id.token + open_request_.round_id; // earlier rounds get no answer
         for (const plan::Nic& nic : open_request_.nics) {
             const std::size_t index = opened.addresses.size();
             agent_.send(Opening{static_cast<std::uint8_t>(index)});
             try {
-                const plan::Rail rail = nic.rail(open_request_.provider, request.port);
-                endpoints_.emplace_back(rail, nic.index, peers, load_.probe_id, open_request_.round_id)
+                links_
+                    .emplace_back(TrialLink::Setup{open_request_.provider, nic, request.port, peers,
+                                                   large_probe_size(open_request_.provider), token,
+                                                   load_.probe_id.node})
                     .poll();
             } catch (const ofi::FabricError& error) {
                 close();
@@ -160,70 +128,54 @@ private:
                         {},
                         nic.address && !os::is_address_up(nic.address)};
             }
-            opened.addresses.push_back(endpoints_.back().address());
+            opened.addresses.push_back(links_.back().address());
         }
         return opened;
     }
 
-    void start_probe(const rpc::ProbeRequest& probe)
+    void start_probe(const rpc::ProbeRequest& request)
     {
-        probe_ = probe;
+        request_ = request;
         elapsed_ = {};
-        next_progress_report_ = probe.timeout;
-        for (const rpc::ProbeTarget& target : probe.targets) {
-            if (!with_endpoint(target.path.from_nic,
-                               [&](EchoEndpoint& endpoint) { endpoint.add_ping(target); })) {
-                return;
+        next_progress_report_ = request.timeout;
+        for (const rpc::ProbeTarget& target : request.targets) {
+            if (const std::size_t nic = target.path.from_nic; nic < links_.size()) {
+                probes_.emplace_back(links_[nic], open_request_.provider, open_request_.nics[nic], target);
             }
         }
     }
 
-    // Runs `action` on one NIC's endpoint. If the endpoint fails, this reports it, closes all endpoints and
-    // returns false.
-    bool with_endpoint(std::size_t index, const std::function<void(EchoEndpoint&)>& action)
+    // If an endpoint fails, this reports it and closes all of them.
+    void poll_links()
     {
-        try {
-            if (index < endpoints_.size()) {
-                action(endpoints_[index]);
+        for (std::size_t index = 0; index < links_.size(); index++) {
+            try {
+                for (int count = 0; count < 64 && links_[index].poll(); count++) {
+                    last_activity_ = Clock::now();
+                }
+            } catch (const ofi::FabricError& error) {
+                agent_.send(rpc::ProbeResult{open_request_.round_id, as_failed_trial(error, index)});
+                close();
             }
-            return true;
-        } catch (const ofi::FabricError& error) {
-            agent_.send(rpc::ProbeResult{open_request_.round_id, as_failed_trial(error, index)});
-            close();
-            return false;
         }
     }
 
     void poll()
     {
-        for (std::size_t index = 0; index < endpoints_.size(); index++) {
-            with_endpoint(index, [this](EchoEndpoint& endpoint) {
-                for (int count = 0; count < 64 && endpoint.poll(); count++) {
-                    last_activity_ = Clock::now();
-                }
-            });
-        }
+        poll_links();
         const Instant now = Clock::now();
         elapsed_ += std::min(now - std::exchange(last_poll_, now), max_poll_gap);
-        if (probe_) {
-            report_if_settled(*probe_);
+        if (request_) {
+            report_if_settled();
         }
     }
 
-    // Sends the ProbeResult once every ping has been answered or has failed.
-    void report_if_settled(const rpc::ProbeRequest& probe)
+    // Sends the ProbeResult once every probe has passed or failed.
+    void report_if_settled()
     {
-        std::vector<std::pair<const EchoEndpoint::Ping*, plan::Symptom>> failures;
         bool is_settled = true;
-        for (const EchoEndpoint& endpoint : endpoints_) {
-            for (const EchoEndpoint::Ping& ping : endpoint.pings()) {
-                if (ping.stage == EchoEndpoint::Ping::Stage::answered) {
-                    continue;
-                }
-                const auto symptom = symptom_of(ping, probe);
-                failures.emplace_back(&ping, symptom.value_or(plan::Symptom::timed_out));
-                is_settled = is_settled && symptom;
-            }
+        for (PathProbe& probe : probes_) {
+            is_settled = probe.is_settled(*request_, elapsed_) && is_settled;
         }
         if (!is_settled) {
             if (elapsed_ >= next_progress_report_) {
@@ -233,82 +185,22 @@ private:
             return;
         }
         rpc::ProbeResult result = {open_request_.round_id};
-        for (const auto& [ping, symptom] : failures) {
-            result.failed_probes.push_back(describe(*ping, symptom));
-        }
-        probe_.reset();
-        agent_.send(result);
-    }
-
-    // Why the ping has failed, or nothing if it may still succeed.
-    std::optional<plan::Symptom> symptom_of(const EchoEndpoint::Ping& ping, const rpc::ProbeRequest& probe)
-    {
-        if (ping.reached_wrong_peer) {
-            return plan::Symptom::wrong_peer;
-        }
-        PathEvidence& evidence = evidence_[&ping];
-        if (ping.stage == EchoEndpoint::Ping::Stage::large) {
-            evidence.large_since = evidence.large_since.value_or(elapsed_);
-            const bool is_lost = elapsed_ >= *evidence.large_since + probe.timeout + probe.extra_timeout;
-            return is_lost ? std::optional(plan::Symptom::large_lost) : std::nullopt;
-        }
-        auto symptom = conclusive_symptom(ping.error);
-        if (!symptom && elapsed_ >= tcp_probe_delay) {
-            symptom = conclusive_symptom(run_tcp_probe(ping, evidence));
-        }
-        Duration timeout = probe.timeout;
-        if (evidence.answered_at && elapsed_ - *evidence.answered_at < tcp_answer_lifetime) {
-            timeout += probe.extra_timeout +
-                       (evidence.has_listener ? retransmission_allowance(probe) : Duration::zero());
-        }
-        if (elapsed_ >= timeout) {
-            return symptom.value_or(ping.error != 0 ? plan::Symptom::error : plan::Symptom::timed_out);
-        }
-        return probe.keeps_retrying ? std::nullopt : symptom;
-    }
-
-    // Makes plain TCP connections to the ping's target. If the provider uses TCP too, returns the error of
-    // the first connection.
-    int run_tcp_probe(const EchoEndpoint::Ping& ping, PathEvidence& evidence)
-    {
-        const plan::Nic& nic = open_request_.nics.at(ping.target.path.from_nic);
-        if (!nic.address) {
-            return 0;
-        }
-        if (!evidence.tcp_probe) {
-            const plan::FabricAddress target = plan::with_ipv6_scope(ping.target.address, nic.index);
-            const plan::FabricAddress source = nic.address.socket(0, nic.index);
-            evidence.tcp_probe.emplace(target, source);
-            if (open_request_.provider.starts_with("tcp") || open_request_.provider.starts_with("net")) {
-                evidence.first_connect = os::begin_connecting(target, source);
+        for (const PathProbe& probe : probes_) {
+            if (auto failure = probe.failure(elapsed_)) {
+                result.failed_probes.push_back(std::move(*failure));
             }
         }
-        if (const auto answer = evidence.tcp_probe->poll_answer(); answer != os::TcpProbe::Answer::none) {
-            evidence.answered_at = elapsed_;
-            evidence.has_listener = evidence.first_connect && answer == os::TcpProbe::Answer::accepted;
-        }
-        if (evidence.first_connect && evidence.first_connect->error == 0) {
-            evidence.first_connect->error = os::connection_error(evidence.first_connect->socket);
-        }
-        return evidence.first_connect ? evidence.first_connect->error : 0;
-    }
-
-    plan::FailedProbe describe(const EchoEndpoint::Ping& ping, plan::Symptom symptom) const
-    {
-        const plan::Nic& nic = open_request_.nics.at(ping.target.path.from_nic);
-        const auto peer = IpAddress::from_socket(ping.target.address);
-        return {ping.target.path, symptom,
-                nic.address ? survey::query_neighbour_table(nic.index, peer) : plan::NeighbourState::unknown,
-                std::chrono::duration_cast<std::chrono::milliseconds>(elapsed_),
-                ping.error != 0 ? ofi::library().strerror(ping.error) : ""};
+        request_.reset();
+        probes_.clear();
+        agent_.send(result);
     }
 
     rpc::BlockingConnection agent_{os::Descriptor(prober_socket)};
     Load load_;
     rpc::OpenEndpoints open_request_;
-    std::deque<EchoEndpoint> endpoints_;
-    std::optional<rpc::ProbeRequest> probe_;
-    std::map<const EchoEndpoint::Ping*, PathEvidence> evidence_;
+    std::deque<TrialLink> links_; // by NIC
+    std::optional<rpc::ProbeRequest> request_;
+    std::deque<PathProbe> probes_;
     Duration elapsed_ = {}; // since the ProbeRequest, less the time that this process could not run
     Duration next_progress_report_ = {}; // when to send still_probing
     Instant last_poll_;
