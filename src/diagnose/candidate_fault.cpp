@@ -2,6 +2,7 @@
 
 #include "plan/providers.hpp"
 #include "plan/rxm_pools.hpp"
+#include "planner/provider_prechecks.hpp"
 #include "util/strings.hpp"
 
 #include <fmt/core.h>
@@ -140,6 +141,28 @@ plan::Finding diagnose_trials(const planner::NetworkChoice& choice, const planne
                         candidate.provider)};
 }
 
+// For a candidate that failed with GIDs in place of IP addresses.
+void blame_missing_address(const planner::NetworkChoice& choice, const planner::Candidate& candidate,
+                           plan::Finding& finding)
+{
+    NodeSet nodes;
+    const plan::Interface* example = nullptr;
+    for (std::uint32_t node = 0; node < choice.job().nodes.size(); ++node) {
+        for (const planner::NetworkMember& member : choice.network_of(candidate).members_on(node)) {
+            if (member.address == planner::NetworkMember::no_address) {
+                nodes.insert(NodeId{node});
+                example = example != nullptr ? example : &member.interface_in(choice.job().nodes[node]);
+            }
+        }
+    }
+    if (example != nullptr) {
+        const plan::Finding missing = planner::describe_obstacle(
+            planner::Obstacle::no_address, *example, candidate.provider, names_in(choice.job(), nodes));
+        finding = {fmt::format("{}, and GIDs did not work: {}", missing.seen, finding.seen), "",
+                   missing.advice};
+    }
+}
+
 } // namespace
 
 std::optional<plan::Finding> diagnose_candidate(const planner::NetworkChoice& choice,
@@ -154,10 +177,13 @@ std::optional<plan::Finding> diagnose_candidate(const planner::NetworkChoice& ch
     if (auto finding = diagnose_lock_limits(choice.job(), round)) {
         return finding;
     }
-    if (round.votes[0].trial) {
-        return diagnose_trials(choice, candidate, round);
+    plan::Finding finding =
+        round.votes[0].trial ? diagnose_trials(choice, candidate, round)
+                             : diagnose_probes(choice, candidate, probes, suspects_of(choice.job(), probes));
+    if (plan::provider_of(candidate.provider).addressing == plan::Addressing::ip_or_gid) {
+        blame_missing_address(choice, candidate, finding);
     }
-    return diagnose_probes(choice, candidate, probes, suspects_of(choice.job(), probes));
+    return finding;
 }
 
 plan::Finding diagnose_probes(const planner::NetworkChoice& choice, const planner::Candidate& candidate,
@@ -240,10 +266,11 @@ std::optional<plan::Finding> diagnose_lock_limits(const plan::Job& job, const pl
     const int peers = job.placement.size();
     const bool is_short =
         ran_out || lowest < static_cast<std::uint64_t>(plan::fit_rxm_pools(lowest, peers).need);
-    if (is_short && plan::core_of(round.provider) == "verbs") {
+    const plan::Provider row = plan::provider_of(round.provider);
+    if (is_short && row.nics == plan::NicFamily::verbs) {
         return plan::lack_of_locked_memory("a rank on " + limited_nodes, lowest, peers);
     }
-    if (!trial && round.provider.ends_with("ofi_rxm") &&
+    if (!trial && row.has_rxm_pools &&
         plan::fit_rxm_pools(lowest, peers).buffer_size != plan::fit_rxm_pools(highest, peers).buffer_size) {
         return plan::unequal_locked_memory(limited_nodes, lowest);
     }

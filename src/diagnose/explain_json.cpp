@@ -5,6 +5,7 @@
 #include "diagnose/json.hpp"
 #include "diagnose/nic_usage.hpp"
 #include "diagnose/probe_failure.hpp"
+#include "planner/domains.hpp"
 #include "planner/rejection.hpp"
 #include "util/error.hpp"
 #include "util/hostlist.hpp"
@@ -200,6 +201,7 @@ plan::Job read_report(std::string_view json)
     }
     plan::Job job;
     read_json(report["job"], job, "job");
+    std::ranges::for_each(job.nodes, planner::rematch_domains);
     return job;
 }
 

@@ -160,13 +160,8 @@ std::string who_is_cut_off(const plan::Job& job, const Failures& failures)
                        2 * failures.suspects.size() > job.nodes.size() ? "each other" : "the other nodes");
 }
 
-} // namespace
-
-std::string fallback_warning(const planner::NetworkChoice& choice)
+std::string describe_fallback(const planner::NetworkChoice& choice)
 {
-    if (choice.current() == nullptr) {
-        return "";
-    }
     const Failures failures = gather_failures(choice);
     const std::string chosen =
         fmt::format("{} on {}", choice.provider(), choice.network_of(*choice.current()).name);
@@ -183,6 +178,23 @@ std::string fallback_warning(const planner::NetworkChoice& choice)
     }
     return fmt::format("falling back to {}, because a better network does not work{}{}", chosen,
                        failures.findings.text(ranks_line(choice.job(), failures.suspects)), hints);
+}
+
+} // namespace
+
+std::string fallback_warning(const planner::NetworkChoice& choice)
+{
+    if (choice.current() == nullptr) {
+        return "";
+    }
+    std::vector<std::string> warnings;
+    add_once(warnings, describe_fallback(choice));
+    if (const std::optional<plan::Finding>& limit = choice.current()->exceeded_limit) {
+        warnings.push_back(
+            fmt::format("with {}, this job will fail if too many of its ranks talk to each other\n  {}",
+                        choice.provider(), limit->text()));
+    }
+    return join(warnings, "\n  ");
 }
 
 std::string failure_message(const planner::NetworkChoice& choice)

@@ -6,8 +6,8 @@
 
 namespace moor::diagnose {
 
-// For a proved choice: says that the job fell back to a worse network or lacks a NIC, and why. Empty for a
-// healthy job. The policy's own warnings are not part of it.
+// For a proved choice: says that the job fell back to a worse network, lacks a NIC or may outgrow one, and
+// why. Empty for a healthy job. The policy's own warnings are not part of it.
 std::string fallback_warning(const planner::NetworkChoice& choice);
 
 // For a failed choice: says why no network works.

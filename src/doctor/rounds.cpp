@@ -196,8 +196,7 @@ private:
             if (domain != nullptr && interface.state == plan::LinkState::up &&
                 (address || candidate.opaque) &&
                 std::ranges::count(unopened[index], candidate.provider) == 0) {
-                endpoints_[index] = {candidate.provider,
-                                     {interface.short_name(), domain->domain, address, interface.index}};
+                endpoints_[index] = {candidate.provider, planner::nic_of(candidate, node, member)};
                 trial_.nics[index] = {interface.label(), interface.mtu, interface.speed};
                 nodes_.push_back(index);
             }

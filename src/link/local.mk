@@ -19,6 +19,8 @@ src_liblink_la_SOURCES = \
 	src/link/ofi/hints.hpp \
 	src/link/ofi/library.cpp \
 	src/link/ofi/library.hpp \
+	src/link/ofi/nic_limits.cpp \
+	src/link/ofi/nic_limits.hpp \
 	src/link/ofi/operation.hpp \
 	src/link/ofi/operation_pool.hpp \
 	src/link/ofi/packets.cpp \

@@ -48,19 +48,19 @@ VerbsContext open_device(const std::string& name)
          name);
 }
 
-std::optional<int> longest_completion_queue()
+std::map<std::string, ibv_device_attr> query_devices()
 {
-    std::optional<int> longest;
+    std::map<std::string, ibv_device_attr> devices;
     for (const std::string& name : list_folder("/sys/class/infiniband")) {
         try {
             ibv_device_attr attributes = {};
-            if (verbs().query_device(open_device(name).get(), &attributes) == 0 && attributes.max_cqe > 0) {
-                longest = std::min(longest.value_or(attributes.max_cqe), attributes.max_cqe);
+            if (verbs().query_device(open_device(name).get(), &attributes) == 0) {
+                devices[name] = attributes;
             }
         } catch (const Error&) { // libfabric cannot use it either, and the planner says why
         }
     }
-    return longest;
+    return devices;
 }
 
 } // namespace moor::os

@@ -4,8 +4,8 @@
 
 #include <infiniband/verbs.h>
 
+#include <map>
 #include <memory>
-#include <optional>
 #include <string>
 
 namespace moor::os {
@@ -32,8 +32,7 @@ using VerbsContext = std::unique_ptr<ibv_context, CloseDevice>;
 // Throws an Error that says why the device cannot be opened.
 VerbsContext open_device(const std::string& name);
 
-// The largest completion queue that every device which this user can open supports. None if there is no such
-// device.
-std::optional<int> longest_completion_queue();
+// The attributes of the devices that this user can open, by name.
+std::map<std::string, ibv_device_attr> query_devices();
 
 } // namespace moor::os

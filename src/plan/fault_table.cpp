@@ -198,7 +198,8 @@ bool is_harmful(FaultCode code)
 // ibv_wc_status in prov_errno.
 FaultCode code_of_completion(std::string_view provider, int error, int provider_error)
 {
-    if (core_of(provider) == "verbs" && (error == FI_EIO || error == FI_ECANCELED) && provider_error > 0) {
+    if (provider_of(provider).quirks.reports_verbs_status && (error == FI_EIO || error == FI_ECANCELED) &&
+        provider_error > 0) {
         return {FaultSource::completion, provider_error};
     }
     return {FaultSource::fabric, std::abs(error)};

@@ -9,6 +9,17 @@ std::string Device::with_port() const
     return fmt::format("{}:{}", name, port);
 }
 
+bool is_domain_of(std::string_view domain, std::string_view device)
+{
+    return domain.starts_with(device) && (domain.size() == device.size() || domain[device.size()] == '-');
+}
+
+void Interface::inherit_port(const Interface& port)
+{
+    device = port.device;
+    speed = speed != 0 ? speed : port.speed;
+}
+
 std::string Interface::short_name() const
 {
     if (!name.empty() || !device) {

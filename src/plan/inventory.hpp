@@ -1,6 +1,7 @@
 // What a node has: its interfaces, and what libfabric offers on them.
 #pragma once
 
+#include "plan/nic_limits.hpp"
 #include "util/cpu_set.hpp"
 #include "util/ip_address.hpp"
 
@@ -72,8 +73,12 @@ struct Device {
     std::string name; // mlx5_0
     std::uint8_t port = 1;
     Rdma kind = Rdma::none;
-    std::string driver;            // mlx5_core
-    std::string inaccessible_file; // a device file that this user needs but cannot open, if any
+    std::string driver;                   // mlx5_core
+    std::string inaccessible_file;        // a device file that this user needs but cannot open, if any
+    std::optional<NicLimits> limits = {}; // set by planner::make_record, if libibverbs can open the device
+
+    // Such as "0000:5e:00.0". Only planner::make_record needs it, so `fields` leaves it out.
+    std::string pci_address = {};
 
     std::string with_port() const; // "mlx5_0:1"
 
@@ -84,8 +89,12 @@ struct Device {
         visit("kind", kind);
         visit("driver", driver);
         visit("barrier", inaccessible_file);
+        visit("limits", limits);
     }
 };
+
+// Providers add a suffix to the device's name: "mlx5_0-dgram", "rdmap0s6-rdm".
+bool is_domain_of(std::string_view domain, std::string_view device);
 
 // A netdev, an RDMA port, or the pair of them.
 struct Interface {
@@ -104,13 +113,15 @@ struct Interface {
     std::vector<CpuSet> nearby_cpus = {};
 
     // rp_filter=1: the kernel drops a packet if the route back to its source uses another interface.
-    bool strict_rp_filter =
-        false; // rp_filter=1: it drops what comes from an address that is routed elsewhere
+    bool strict_rp_filter = false;
 
     PolicyMatch match = {}; // set by planner::apply_policy
 
     std::string short_name() const; // the netdev's name, or else the device's
     std::string label() const;      // both names: "ib0 (mlx5_0:1)"
+
+    // For a netdev that is stacked on `port`, as a bond is: takes its device, and its speed if this has none.
+    void inherit_port(const Interface& port);
 
     void fields(auto& visit)
     {
@@ -136,12 +147,24 @@ struct Inventory {
 
 // One entry of fi_getinfo's list. Duplicates are harmless.
 struct ProviderEntry {
-    std::string provider; // fabric_attr->prov_name
-    std::string domain;   // domain_attr->name
-    IpAddress address;    // from src_addr; none if addr_format is not a kind of sockaddr
-    bool rma = false;     // FI_RMA is among its capabilities
+    std::string provider;                 // fabric_attr->prov_name
+    std::string domain;                   // domain_attr->name
+    IpAddress address = {};               // from src_addr; none if that is not an IP address
+    bool rma = false;                     // FI_RMA is among its capabilities
+    std::string device = {};              // nic->device_attr->name, if the provider fills it in
+    std::string pci_address = {};         // from nic->bus_attr, likewise
+    std::optional<NicLimits> limits = {}; // of the domain's device, if libibverbs can open it
 
-    void fields(auto& visit) { visit.all(provider, domain, address, rma); }
+    void fields(auto& visit)
+    {
+        visit("provider", provider);
+        visit("domain", domain);
+        visit("address", address);
+        visit("rma", rma);
+        visit("device", device);
+        visit("pci_address", pci_address);
+        visit("limits", limits);
+    }
 };
 
 } // namespace moor::plan

@@ -7,6 +7,7 @@ src_libplan_la_SOURCES = \
 	src/plan/inventory.cpp \
 	src/plan/inventory.hpp \
 	src/plan/job.hpp \
+	src/plan/nic_limits.hpp \
 	src/plan/node_record.cpp \
 	src/plan/node_record.hpp \
 	src/plan/placement.cpp \
@@ -24,6 +25,7 @@ src_libplan_la_SOURCES = \
 	src/plan/providers.cpp \
 	src/plan/providers.hpp \
 	src/plan/rail.hpp \
+	src/plan/rma_support.hpp \
 	src/plan/routing.cpp \
 	src/plan/routing.hpp \
 	src/plan/rxm_pools.cpp \

@@ -15,7 +15,7 @@ namespace moor::plan {
 
 Rail Nic::rail(const std::string& provider, std::uint16_t port) const
 {
-    return {provider, domain, interface, address.socket(port, index)};
+    return {provider, domain, interface, address.socket(port, index), device};
 }
 
 std::size_t NodePlan::nic_of(int local) const

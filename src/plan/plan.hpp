@@ -14,10 +14,11 @@ struct Nic {
     std::string domain;
     IpAddress address;       // none if the provider's addresses are opaque
     std::uint32_t index = 0; // the kernel's interface index, which scopes link-local addresses
+    std::string device = {}; // see Rail::device
 
     Rail rail(const std::string& provider, std::uint16_t port) const;
 
-    void fields(auto& visit) { visit.all(interface, domain, address, index); }
+    void fields(auto& visit) { visit.all(interface, domain, address, index, device); }
 };
 
 // A job's rails. The first is the network that was proved before the ranks started.

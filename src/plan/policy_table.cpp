@@ -1,5 +1,6 @@
 #include "plan/policy_table.hpp"
 
+#include "plan/provider_fit.hpp"
 #include "util/parse_values.hpp"
 #include "util/settings.hpp"
 #include "util/strings.hpp"
@@ -7,26 +8,39 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 
 namespace moor::plan {
 namespace {
 
+// The core providers that answer to one of Intel MPI's names. One that lists the name earlier comes first.
+std::string providers_called(const std::string& intel_name)
+{
+    std::multimap<std::ptrdiff_t, std::string> by_position;
+    for (const Provider& row : provider_table()) {
+        const std::vector<std::string> names = split(row.intel_names, ",");
+        if (const auto found = std::ranges::find(names, intel_name); found != names.end()) {
+            by_position.emplace(found - names.begin(), core_of(row.name));
+        }
+    }
+    std::vector<std::string> cores;
+    for (const auto& [position, core] : by_position) {
+        add_once(cores, core);
+    }
+    return join(cores, ",");
+}
+
 std::string from_intel_provider(const std::string& value, const Policy&)
 {
-    return lowercase(value) == "mlx" ? "verbs" : value; // Intel's own provider for Mellanox NICs
+    const std::string providers = providers_called(lowercase(value));
+    return providers.empty() || std::ranges::count(known_layers(), lowercase(value)) > 0 ? value : providers;
 }
 
 std::string from_intel_fabrics(const std::string& value, const Policy&)
 {
     const std::string between_nodes = lowercase(trim(value.substr(value.find(':') + 1)));
-    if (between_nodes == "ofa" || between_nodes == "dapl") {
-        return "verbs";
-    }
-    if (between_nodes == "tcp") {
-        return "net,tcp";
-    }
-    if (between_nodes == "tmi") {
-        return "opx,psm2,psm3";
+    if (std::string providers = providers_called(between_nodes); !providers.empty()) {
+        return providers;
     }
     if (between_nodes == "ofi") {
         return ""; // Moor uses libfabric anyway
@@ -48,12 +62,12 @@ std::string from_exclusions(const std::string& value, const Policy&)
 }
 
 // libfabric treats FI_*_IFACE as a prefix of the name, and applies it to one provider only.
-std::string from_libfabric_iface(const std::string& value, const Policy& policy,
-                                 std::initializer_list<const char*> stacks)
+std::string from_libfabric_iface(const std::string& value, const Policy& policy, std::string_view variable)
 {
-    if (std::ranges::none_of(stacks, [&](const char* stack) {
-            return policy.providers.preference_only ||
-                   match_policy(stack, policy.providers, {}).verdict == Verdict::allowed;
+    if (std::ranges::none_of(provider_table(), [&](const Provider& row) {
+            return row.iface_variables.find(variable) != std::string_view::npos &&
+                   (policy.providers.preference_only ||
+                    match_policy(std::string(row.name), policy.providers, {}).verdict == Verdict::allowed);
         })) {
         throw IrrelevantSetting(
             fmt::format("it is for a provider that {} rules out", policy.providers.origin));
@@ -63,22 +77,22 @@ std::string from_libfabric_iface(const std::string& value, const Policy& policy,
 
 std::string from_tcp_iface(const std::string& value, const Policy& policy)
 {
-    return from_libfabric_iface(value, policy, {"net", "net;ofi_rxm", "tcp", "tcp;ofi_rxm"});
+    return from_libfabric_iface(value, policy, "FI_TCP_IFACE");
 }
 
 std::string from_verbs_iface(const std::string& value, const Policy& policy)
 {
-    return from_libfabric_iface(value, policy, {"verbs;ofi_rxm", "verbs;ofi_rxd"});
+    return from_libfabric_iface(value, policy, "FI_VERBS_IFACE");
 }
 
 std::string from_sockets_iface(const std::string& value, const Policy& policy)
 {
-    return from_libfabric_iface(value, policy, {"sockets"});
+    return from_libfabric_iface(value, policy, "FI_SOCKETS_IFACE");
 }
 
 std::string from_udp_iface(const std::string& value, const Policy& policy)
 {
-    return from_libfabric_iface(value, policy, {"udp;ofi_rxd"});
+    return from_libfabric_iface(value, policy, "FI_UDP_IFACE");
 }
 
 std::string from_mpich_ports(const std::string& value, const Policy&)

@@ -11,10 +11,11 @@ namespace moor::plan {
 using FabricAddress = std::vector<std::byte>;
 
 struct Rail {
-    std::string provider;  // the whole stack, as libfabric spells it: "net", "verbs;ofi_rxm"
-    std::string domain;    // libfabric's name for the NIC; empty lets the address decide
-    std::string interface; // the netdev, for messages
-    FabricAddress address; // where to open the endpoint; empty if the provider picks an opaque one
+    std::string provider;    // the whole stack, as libfabric spells it: "net", "verbs;ofi_rxm"
+    std::string domain;      // libfabric's name for the NIC; empty lets the address decide
+    std::string interface;   // the netdev, for messages
+    FabricAddress address;   // where to open the endpoint; empty if the provider picks an opaque one
+    std::string device = {}; // the RDMA device and port, such as "mlx5_0:1"; set only if there is no address
 };
 
 } // namespace moor::plan

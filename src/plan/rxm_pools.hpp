@@ -3,10 +3,11 @@
 // ofi_rxm pins two pools of 1024 buffers. Each connection takes its receive buffers from one of them, unless
 // all connections share one receive queue, and that pool grows by 1024 buffers at a time. The completion
 // queue has an entry for every send and receive of FI_UNIVERSE_SIZE peers, even if the NIC cannot hold that
-// many.
+// many. Nothing else keeps it from overrunning, so it is made smaller only by making those queues shorter.
 #pragma once
 
 #include "plan/fault_table.hpp"
+#include "plan/nic_limits.hpp"
 #include "util/ids.hpp"
 
 namespace moor::plan {
@@ -14,21 +15,28 @@ namespace moor::plan {
 // The hard RLIMIT_MEMLOCK. None if it is unlimited.
 using LockLimit = std::optional<std::uint64_t>;
 
+// Of each connection's send queue and receive queue.
+constexpr int default_rxm_depth = 128;
+
 struct RxmPools {
     Bytes buffer_size = 0; // ofi_rxm refuses a peer with another size, so only the limit decides it
     bool shares_receives = false;
     int receive_depth = 0;
     int send_depth = 0;
-    int universe = 0;
-    int packets = 0; // the link's own buffers, for each direction
+    int universe = 0; // less than the job's size only if the NIC's completion queue is too short
+    int packets = 0;  // the link's own buffers, for each direction
 
-    // The memory that all of the above pins, and how much of the program's memory may be registered besides.
+    // The memory that all of the above pins: before the first connection, and with one to every peer.
+    Bytes at_start = 0;
     Bytes need = 0;
-    Bytes headroom = INT64_MAX;
+    Bytes headroom = INT64_MAX; // how much of the program's memory may be registered besides
+
+    // The length of the completion queue for this many peers.
+    Bytes completions(int peers) const;
+    bool fits(const NicLimits& nic) const;
 };
 
-// `longest_queue` is the most entries that the NIC allows in a completion queue.
-RxmPools fit_rxm_pools(LockLimit limit, int peers, int longest_queue = INT32_MAX);
+RxmPools fit_rxm_pools(LockLimit limit, int peers, const NicLimits& nic = {});
 
 // Below this limit the buffers are small, and messages of a few KiB are slower.
 constexpr Bytes limit_for_full_buffers = 64 * MiB;

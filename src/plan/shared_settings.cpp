@@ -1,6 +1,8 @@
 #include "plan/shared_settings.hpp"
 
+#include "plan/providers.hpp"
 #include "util/parse_values.hpp"
+#include "util/strings.hpp"
 #include "util/unicode.hpp"
 
 #include <fmt/core.h>
@@ -10,31 +12,10 @@
 namespace moor::plan {
 namespace {
 
-struct FabricVariable {
-    const char* name;
-    std::string_view provider; // a substring of the names of the stacks that read it
-    settings::Type type = settings::Type::flag;
-    const char* default_value = ""; // the default; empty if it depends on libfabric's release
-};
-
-// These change a provider's wire protocol. If two ranks differ, the provider either does not notice or
-// refuses the connection without a message.
-constexpr FabricVariable fabric_variables[] = {
-    {"FI_OFI_RXM_BUFFER_SIZE", "ofi_rxm", settings::Type::integer, "16384"},
-    {"FI_OFI_RXM_EAGER_LIMIT", "tcp;ofi_rxm", settings::Type::integer},
-    {"FI_OFI_RXM_EAGER_LIMIT", "net;ofi_rxm", settings::Type::integer},
-    {"FI_OFI_RXM_ENABLE_DIRECT_SEND", "ofi_rxm"},
-    {"FI_OFI_RXM_ENABLE_DYN_RBUF", "ofi_rxm"},
-    {"FI_OFI_RXM_ENABLE_PASSTHRU", "ofi_rxm"},
-    {"FI_OFI_RXM_USE_RNDV_WRITE", "ofi_rxm"},
-    {"FI_VERBS_PREFER_XRC", "verbs"},
-    {"FI_CXI_OPTIMIZED_MRS", "cxi"},
-};
-
-std::string normalized(std::string_view text, settings::Type type)
+std::string normalized(std::string_view text, bool is_flag)
 {
     const std::string_view value = unquote(text);
-    if (const std::optional<bool> flag = parse_flag(value); flag && type == settings::Type::flag) {
+    if (const std::optional<bool> flag = parse_flag(value); flag && is_flag) {
         return *flag ? "on" : "off";
     }
     return std::string(value);
@@ -51,11 +32,11 @@ std::string_view value_in(const Variables& variables, std::string_view name)
     return {};
 }
 
-void add_unless_default(Variables& values, const Variables& environment, const auto& setting)
+void add_unless_default(Variables& values, const Variables& environment, const WireVariable& setting)
 {
-    const std::string value = normalized(value_in(environment, setting.name), setting.type);
-    if (!value.empty() && value != normalized(setting.default_value, setting.type)) {
-        values.push_back(fmt::format("{}={}", setting.name, value));
+    const std::string value = normalized(value_in(environment, setting.name), setting.is_flag);
+    if (!value.empty() && value != normalized(setting.default_value, setting.is_flag)) {
+        add_once(values, fmt::format("{}={}", setting.name, value));
     }
 }
 
@@ -82,7 +63,9 @@ Variables shared_moor_settings(const Variables& environment, settings::Scope sco
     Variables values;
     for (const settings::Setting* setting : settings::all()) {
         if (setting->scope >= scope) {
-            add_unless_default(values, environment, *setting);
+            add_unless_default(
+                values, environment,
+                {setting->name, setting->type == settings::Type::flag, setting->default_value});
         }
     }
     return values;
@@ -91,9 +74,10 @@ Variables shared_moor_settings(const Variables& environment, settings::Scope sco
 Variables shared_fabric_settings(const Variables& environment, std::optional<std::string_view> provider)
 {
     Variables values;
-    for (const FabricVariable& known : fabric_variables) {
-        if (!provider || provider->find(known.provider) != std::string_view::npos) {
-            add_unless_default(values, environment, known);
+    const Provider own_row = provider_of(provider.value_or(""));
+    for (const Provider& row : provider ? std::span(&own_row, 1) : provider_table()) {
+        for (const WireVariable& variable : row.wire_variables) {
+            add_unless_default(values, environment, variable);
         }
     }
     return values;

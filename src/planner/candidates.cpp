@@ -1,5 +1,6 @@
 #include "planner/candidates.hpp"
 
+#include "planner/nic_capacity.hpp"
 #include "planner/provider_prechecks.hpp"
 #include "util/hostlist.hpp"
 #include "util/strings.hpp"
@@ -114,6 +115,29 @@ plan::ProviderStack typical_stack(const plan::Job& job, const std::string& provi
             plan::match_policy(provider, job.policy.providers, {})};
 }
 
+// Whether the provider must use GIDs in place of IP addresses, and can: some member has no address, and
+// libfabric offers the provider on each such member all the same. iWARP has no GIDs.
+bool needs_gids(const plan::Job& job, const Network& network, const NetworkSummary& summary,
+                const std::string& provider)
+{
+    bool lacks_address = false;
+    for (const std::size_t index : summary.samples) {
+        const plan::ProviderStack* stack = job.nodes[index].stack(provider);
+        for (const NetworkMember& member : network.members_on(index)) {
+            if (member.address != NetworkMember::no_address) {
+                continue;
+            }
+            const std::optional<plan::Device>& device = member.interface_in(job.nodes[index]).device;
+            if (!device || device->kind == plan::Rdma::iwarp || stack == nullptr ||
+                stack->domain_on(member.interface) == nullptr) {
+                return false;
+            }
+            lacks_address = true;
+        }
+    }
+    return lacks_address;
+}
+
 // Sets the candidate's known fault, if it has one. If some node simply has no RDMA device, that is not a
 // fault: this records a mismatch and returns false.
 bool check_members(const plan::Job& job, Ranking& ranking, const NetworkSummary& summary,
@@ -218,17 +242,22 @@ Ranking rank_candidates(const plan::Job& job)
             const bool on_device = summary.device && stack.rma && !stack.domains.empty() &&
                                    stack.domains[0].domain.starts_with(summary.device->name);
             const plan::Fit fit = plan::fit_of(provider, summary.device, on_device);
-            if (!stack.opaque && crossings_are_filtered(job, network)) {
+            const plan::Provider row = plan::provider_of(provider);
+            const bool opaque = stack.opaque || (row.addressing == plan::Addressing::ip_or_gid &&
+                                                 needs_gids(job, network, summary, provider));
+            if (!opaque && crossings_are_filtered(job, network)) {
                 ranking.mismatches.push_back(
                     {provider, index, "rp_filter=1 drops traffic between their subnets"});
                 continue;
             }
-            Candidate candidate = {provider, index, stack.opaque};
+            Candidate candidate = {provider, index, opaque};
             if (check_members(job, ranking, summary, candidate,
-                              fit <= plan::Fit::rdma || plan::core_of(provider) == "verbs")) {
+                              fit <= plan::Fit::rdma || row.nics == plan::NicFamily::verbs)) {
+                candidate.exceeded_limit = find_exceeded_limit(job, network, provider);
                 candidate.score = score({summary.traits, summary.preference, stack.match.preference, fit,
                                          plan::order_of(provider), candidate.known_fault.has_value(),
-                                         network.members.size(), network.one_subnet});
+                                         network.members.size(), network.one_subnet, job.nodes.size(),
+                                         candidate.exceeded_limit.has_value()});
                 ranking.candidates.push_back(std::move(candidate));
             }
         }
@@ -244,6 +273,14 @@ Ranking rank_candidates(const plan::Job& job)
         }
     }
     return ranking;
+}
+
+plan::Nic nic_of(const Candidate& candidate, const plan::NodeRecord& node, const NetworkMember& member)
+{
+    const plan::Interface& interface = member.interface_in(node);
+    return {interface.short_name(), node.stack(candidate.provider)->domain_on(member.interface)->domain,
+            candidate.opaque ? IpAddress{} : member.address_in(node), interface.index,
+            candidate.opaque && interface.device ? interface.device->with_port() : ""};
 }
 
 } // namespace moor::planner

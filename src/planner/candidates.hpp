@@ -2,6 +2,7 @@
 #pragma once
 
 #include "plan/fault_table.hpp"
+#include "plan/plan.hpp"
 #include "planner/networks.hpp"
 #include "planner/score.hpp"
 
@@ -15,6 +16,9 @@ struct Candidate {
 
     // A fault that the node records already show. Such a candidate is never probed.
     std::optional<plan::Finding> known_fault = {};
+
+    // A limit of its NICs that the job may exceed; see planner/nic_capacity.hpp.
+    std::optional<plan::Finding> exceeded_limit = {};
 
     Score score = {};
     std::string why_ranked_lower = {}; // than the best candidate with no known fault
@@ -34,5 +38,8 @@ struct Ranking {
 };
 
 Ranking rank_candidates(const plan::Job& job);
+
+// How the candidate uses one member of its network. libfabric must offer its provider on that member.
+plan::Nic nic_of(const Candidate& candidate, const plan::NodeRecord& node, const NetworkMember& member);
 
 } // namespace moor::planner

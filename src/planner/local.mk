@@ -2,6 +2,8 @@ noinst_LTLIBRARIES += src/libplanner.la
 src_libplanner_la_SOURCES = \
 	src/planner/candidates.cpp \
 	src/planner/candidates.hpp \
+	src/planner/domains.cpp \
+	src/planner/domains.hpp \
 	src/planner/failover_routes.cpp \
 	src/planner/failover_routes.hpp \
 	src/planner/make_record.cpp \
@@ -12,6 +14,8 @@ src_libplanner_la_SOURCES = \
 	src/planner/networks.hpp \
 	src/planner/nic_assignment.cpp \
 	src/planner/nic_assignment.hpp \
+	src/planner/nic_capacity.cpp \
+	src/planner/nic_capacity.hpp \
 	src/planner/provider_prechecks.cpp \
 	src/planner/provider_prechecks.hpp \
 	src/planner/rejection.cpp \

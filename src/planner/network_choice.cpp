@@ -109,13 +109,10 @@ std::vector<plan::Nic> NetworkChoice::nics(NodeId node) const
 std::vector<plan::Nic> NetworkChoice::nics(const Candidate& candidate, NodeId node) const
 {
     const plan::NodeRecord& record = job_.nodes.at(plan::index_of(node));
-    const plan::ProviderStack& stack = *record.stack(candidate.provider);
     std::vector<plan::Nic> result;
     result.reserve(network_of(candidate).members_on(plan::index_of(node)).size());
     for (const NetworkMember& member : network_of(candidate).members_on(plan::index_of(node))) {
-        const plan::Interface& interface = member.interface_in(record);
-        result.push_back({interface.short_name(), stack.domain_on(member.interface)->domain,
-                          candidate.opaque ? IpAddress{} : member.address_in(record), interface.index});
+        result.push_back(nic_of(candidate, record, member));
     }
     return result;
 }
@@ -240,6 +237,9 @@ std::optional<std::size_t> NetworkChoice::round_that_rules_out(const Candidate& 
 {
     for (std::size_t round = 0; round < tried_.size(); ++round) {
         const Candidate& tried = ranking_.candidates[tried_[round]];
+        if (tried.provider == candidate.provider && tried.opaque != candidate.opaque) {
+            continue; // IP addresses and GIDs fail for different reasons
+        }
         const auto uses = [&](NodeId node, std::uint8_t nic) {
             const std::uint8_t interface = network_of(tried).members_on(plan::index_of(node))[nic].interface;
             return std::ranges::count(network_of(candidate).members_on(plan::index_of(node)), interface,

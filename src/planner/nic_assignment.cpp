@@ -2,21 +2,28 @@
 
 #include "planner/score.hpp"
 
+#include <map>
+
 namespace moor::planner {
 namespace {
 
-// The score of the stack that this interface can be expected to run. None if it can run none.
-std::optional<Score> expected_score(const plan::Interface& interface, const plan::Policy& policy)
+// The score of the stack that this interface can be expected to run. None if it can run none. The node has
+// `alike` interfaces with the same traits.
+std::optional<Score> expected_score(const plan::Interface& interface, std::size_t alike,
+                                    const plan::Policy& policy)
 {
     std::vector<std::string> stacks;
     if (interface.device && interface.device->inaccessible_file.empty()) {
         const std::string stack = plan::expected_stack(*interface.device);
-        if (!interface.addresses.empty() || plan::addressed_by_ip(stack) != true) {
+        if (!interface.addresses.empty() || plan::addressed_by_ip(stack) != true ||
+            interface.device->kind == plan::Rdma::infiniband) {
             stacks.push_back(stack);
         }
     }
-    if (!interface.addresses.empty()) {
-        stacks.insert(stacks.end(), {"net", "tcp;ofi_rxm"});
+    for (const plan::Provider& row : plan::provider_table()) {
+        if (!interface.addresses.empty() && row.fit_elsewhere == plan::Fit::kernel) {
+            stacks.emplace_back(row.name);
+        }
     }
 
     std::optional<Score> best;
@@ -28,6 +35,7 @@ std::optional<Score> expected_score(const plan::Interface& interface, const plan
             .interface_preference = interface.match.preference,
             .provider_preference = allowed ? match.preference : plan::PolicyMatch::unlisted,
             .fit = allowed ? plan::fit_of(stack, interface.device) : plan::Fit::doubtful,
+            .members = alike,
         });
         best = best ? std::min(*best, next) : next;
     }
@@ -113,14 +121,20 @@ std::vector<const plan::Interface*> preferred_interfaces(const std::vector<plan:
     for (const bool spans_nodes : {!uses_own_network, nodes > 1}) {
         const plan::Interface* best = nullptr;
         std::optional<Score> best_score;
+        std::vector<const plan::Interface*> usable;
+        std::map<InterfaceTraits, std::size_t> alike;
         for (const plan::Interface& interface : interfaces) {
-            if (!is_eligible(interface, spans_nodes) || interface.state != plan::LinkState::up) {
-                continue;
+            if (is_eligible(interface, spans_nodes) && interface.state == plan::LinkState::up) {
+                usable.push_back(&interface);
+                ++alike[InterfaceTraits::of(interface)];
             }
-            if (const auto next = expected_score(interface, policy)) {
-                preferred.push_back(&interface);
+        }
+        for (const plan::Interface* interface : usable) {
+            if (const auto next =
+                    expected_score(*interface, alike[InterfaceTraits::of(*interface)], policy)) {
+                preferred.push_back(interface);
                 if (!best_score || *next < *best_score) {
-                    best = &interface;
+                    best = interface;
                     best_score = next;
                 }
             }

@@ -63,13 +63,16 @@ plan::Finding describe_obstacle(Obstacle obstacle, const plan::Interface& interf
         }
         return {fmt::format("{} has no IP address on {}", label, where), "",
                 interface.name.empty()
-                    ? "load ib_ipoib and give the port an address: RDMA connections need one"
+                    ? fmt::format("load ib_ipoib and give {} an address on {}", label, where)
                     : fmt::format("give {} an address on {}", interface.name, where)};
     case Obstacle::no_access:
-        return {fmt::format("this user cannot open {} on {}, which {} needs",
-                            interface.device->inaccessible_file, where, label),
-                "the device file is missing or has the wrong permissions",
-                "load the rdma_ucm and ib_uverbs modules, and let jobs and containers use /dev/infiniband"};
+        return {
+            fmt::format("this user cannot open {} on {}, which {} needs", interface.device->inaccessible_file,
+                        where, label),
+            "the device file is missing or has the wrong permissions",
+            interface.device->inaccessible_file.starts_with("/dev/infiniband")
+                ? "load the rdma_ucm and ib_uverbs modules, and let jobs and containers use /dev/infiniband"
+                : "let jobs and containers use " + interface.device->inaccessible_file};
     case Obstacle::no_provider:
         return {fmt::format("libfabric does not offer {} on {}", provider, where), "",
                 fmt::format("fi_info -p '{}' on {}; the library may have been built without it", provider,

@@ -35,7 +35,9 @@ constexpr Rule rules[] = {
      {"another interface was preferred", "the settings prefer another interface"}},
     {[](const ScoreInputs& it) -> Penalty { return !it.traits.loopback; },
      {"one node needs only loopback", "a job on one node needs only loopback"}},
-    {[](const ScoreInputs& it) -> Penalty { return it.fit == plan::Fit::kernel; },
+    {[](const ScoreInputs& it) -> Penalty {
+         return it.fit == plan::Fit::datagrams || it.fit == plan::Fit::kernel;
+     },
      {"no RDMA", "it offers no RDMA"}},
     {[](const ScoreInputs& it) -> Penalty { return it.fit == plan::Fit::rdma; },
      {"not the card's own provider", "only a generic RDMA provider runs on it"}},
@@ -50,11 +52,19 @@ constexpr Rule rules[] = {
      true},
     {[](const ScoreInputs& it) -> Penalty { return it.traits.management; },
      {"the management network", "it is the management network"}},
+    {[](const ScoreInputs& it) -> Penalty { // RDMA does not use the netdev's MTU, so this comes before that
+         return -Penalty(it.fit <= plan::Fit::rdma && !it.has_fault ? it.members : it.nodes);
+     },
+     {"fewer NICs", "the chosen network has more NICs"}},
+    {[](const ScoreInputs& it) -> Penalty { return it.traits.unconfigured; },
+     {"no IP address", "it has no IP address of its own, and is no faster"}},
     {[](const ScoreInputs& it) -> Penalty { return -Penalty{it.traits.mtu}; },
      {"a smaller MTU", "its MTU is smaller"}},
     {[](const ScoreInputs& it) -> Penalty { return !it.traits.fabric_name; },
      {"not named like a fabric", "it is not named like a fabric, as ib0 and hsn0 are"}},
     {[](const ScoreInputs& it) -> Penalty { return it.has_fault; }, {"it does not work", "it does not work"}},
+    {[](const ScoreInputs& it) -> Penalty { return it.exceeds_nic; },
+     {"too few queue pairs", "it has too few queue pairs for this job"}},
     {[](const ScoreInputs& it) -> Penalty { return -Penalty(it.members); },
      {"fewer NICs", "the chosen network has more NICs"}},
     {[](const ScoreInputs& it) -> Penalty { return !it.one_subnet; },

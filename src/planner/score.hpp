@@ -44,6 +44,8 @@ struct ScoreInputs {
     bool has_fault = false;
     std::size_t members = 1;
     bool one_subnet = true;
+    std::size_t nodes = 1;
+    bool exceeds_nic = false; // see planner/nic_capacity.hpp
 };
 
 // One penalty for each rule, in the order of the rules. Scores compare lexicographically, and lower is

@@ -1,5 +1,6 @@
 // Chooses a job's secondary rails, active and standby, and the number of NICs that a rank stripes over.
 #include "planner/network_choice.hpp"
+#include "planner/nic_capacity.hpp"
 #include "planner/score.hpp"
 
 namespace moor::planner {
@@ -76,7 +77,8 @@ void NetworkChoice::choose_rails()
         };
         if (secondary_.size() == max_secondary_rails || candidate.known_fault || candidate.opaque ||
             !can_reopen(candidate) || secondary.members.size() != job_.nodes.size() || overlaps(current_) ||
-            std::ranges::any_of(secondary_, overlaps) || round_that_rules_out(candidate)) {
+            std::ranges::any_of(secondary_, overlaps) || round_that_rules_out(candidate) ||
+            !holds_same_queues(job_, network, secondary, candidate.provider)) {
             continue;
         }
         const bool is_active = candidate.provider == first.provider && is_as_good(job_, network, secondary);

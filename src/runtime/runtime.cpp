@@ -6,6 +6,7 @@
 #include "link/ofi/domain_cache.hpp"
 #include "link/ofi/fabric_link.hpp"
 #include "link/ofi/library.hpp"
+#include "link/ofi/nic_limits.hpp"
 #include "link/rma_setting.hpp"
 #include "plan/shared_settings.hpp"
 #include "rpc/rank_env.hpp"
@@ -116,8 +117,13 @@ void Runtime::open()
 
 std::unique_ptr<link::Link> Runtime::open_rail(client::JobClient& job_client)
 {
-    link::ofi::library(identity().size); // while the agents are still probing
+    // Load libfabric while the agents are still probing, unless its queues depend on the NIC that they
+    // choose.
+    if (!link::ofi::devices_differ_in_limits()) {
+        link::ofi::library(identity().size);
+    }
     plan::Rail rail = job_client.await_rails().at(0);
+    link::ofi::library(identity().size, rail.domain);
 
     const link::ofi::AddressBook book = {
         [this](PeerId peer) {

@@ -18,6 +18,7 @@ src_libsurvey_la_SOURCES = \
 check_PROGRAMS += testsuite/unit/survey_test
 TESTS += testsuite/unit/survey_test
 testsuite_unit_survey_test_SOURCES = \
+	testsuite/unit/survey/clusters.cpp \
 	testsuite/unit/survey/hardware.cpp
-testsuite_unit_survey_test_LDADD = src/libsurvey.la src/libplanner.la src/libplan.la $(HWLOC_LIBS) $(NETLINK_LIBS) \
-	$(BASE_LIBS) $(UNIT_LIBS)
+testsuite_unit_survey_test_LDADD = testsuite/libmachines.la src/libsurvey.la src/libdiagnose.la src/libplanner.la \
+	$(RPC_LIBS) $(HWLOC_LIBS) $(NETLINK_LIBS) $(BASE_LIBS) $(UNIT_LIBS)

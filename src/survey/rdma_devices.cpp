@@ -4,6 +4,7 @@
 #include "survey/sources.hpp"
 
 #include "util/parse_values.hpp"
+#include "util/strings.hpp"
 
 #include <fmt/core.h>
 
@@ -18,6 +19,9 @@ using plan::Rdma;
 // The kernel fills a port's GID table from the front, and reading an empty entry is slow. So the scan stops
 // after this many empty entries in a row.
 constexpr int max_empty_gids = 4;
+
+// In a container the entries of other network namespaces read as empty, so the first may be anywhere.
+constexpr int gid_table_size = 256;
 
 Rdma kind_of(NodeFiles& files, const std::string& folder, const std::string& port, const std::string& driver)
 {
@@ -66,6 +70,9 @@ std::string first_inaccessible(NodeFiles& files, const std::vector<std::string>&
 
 std::string inaccessible_verbs_file(NodeFiles& files, const std::string& name, Rdma kind)
 {
+    if (kind == Rdma::omnipath) { // its own providers do not use verbs
+        return first_inaccessible(files, {"/dev/" + name});
+    }
     const std::string folder = "/sys/class/infiniband_verbs";
     std::vector<std::string> needed = {"/dev/infiniband/uverbs*"};
     for (const std::string& entry : files.list(folder)) {
@@ -73,7 +80,7 @@ std::string inaccessible_verbs_file(NodeFiles& files, const std::string& name, R
             needed = {"/dev/infiniband/" + entry};
         }
     }
-    if (kind != Rdma::efa && kind != Rdma::omnipath) {
+    if (kind != Rdma::efa) {
         needed.emplace_back("/dev/infiniband/rdma_cm");
     }
     return first_inaccessible(files, needed);
@@ -81,10 +88,11 @@ std::string inaccessible_verbs_file(NodeFiles& files, const std::string& name, R
 
 // A RoCE port lists its netdevs in its GID table, bonds and VLANs included. For any other port, the netdevs
 // are those on the same PCI function with the same port number.
-std::vector<std::string> netdevs_of(NodeFiles& files, const std::string& folder, int port)
+std::vector<std::string> netdevs_of(NodeFiles& files, const std::string& folder, int port, bool expects_gids)
 {
     std::vector<std::string> names;
-    for (int gid = 0, empty = 0; empty < max_empty_gids; ++gid) {
+    for (int gid = 0, empty = 0; empty < (expects_gids && names.empty() ? gid_table_size : max_empty_gids);
+         ++gid) {
         std::string name = files.read(fmt::format("{}/ports/{}/gid_attrs/ndevs/{}", folder, port, gid));
         empty = name.empty() ? empty + 1 : 0;
         if (!name.empty()) {
@@ -112,9 +120,11 @@ void attach(std::vector<Interface>& interfaces, const std::vector<std::string>& 
         }
         attached = true;
         interface.device = port.device;
-        if (port.medium ==
-            plan::Medium::infiniband) { // the port's speed and state are more accurate than IPoIB's
+        if (port.medium == plan::Medium::infiniband) { // the port knows better than IPoIB does
             interface.speed = port.speed;
+            if (interface.state == LinkState::enslaved) {
+                continue;
+            }
             if (port.state != LinkState::up) {
                 interface.state = port.state;
             } else if (interface.state == LinkState::down && interface.addresses.empty()) {
@@ -138,13 +148,37 @@ void read_rdma_ports(std::vector<Interface>& interfaces, NodeFiles& files)
             const Rdma kind = kind_of(files, folder, port, driver);
             const LinkState state = port_state(files, port);
             const bool is_infiniband_medium = kind == Rdma::infiniband || kind == Rdma::omnipath;
-            attach(
-                interfaces, netdevs_of(files, folder, number),
-                {.name = "",
-                 .medium = is_infiniband_medium ? plan::Medium::infiniband : plan::Medium::ethernet,
-                 .state = state,
-                 .speed = state == LinkState::up ? port_speed(files, port) : 0,
-                 .device = Device{name, number, kind, driver, inaccessible_verbs_file(files, name, kind)}});
+            attach(interfaces,
+                   netdevs_of(files, folder, number, kind == Rdma::roce && state == LinkState::up),
+                   {.name = "",
+                    .medium = is_infiniband_medium ? plan::Medium::infiniband : plan::Medium::ethernet,
+                    .state = state,
+                    .speed = state == LinkState::up ? port_speed(files, port) : 0,
+                    .device = Device{name,
+                                     number,
+                                     kind,
+                                     driver,
+                                     inaccessible_verbs_file(files, name, kind),
+                                     {},
+                                     files.link_name(folder + "/device")}});
+        }
+    }
+}
+
+// sysfs ties only the members of an IPoIB bond to their ports. Such a bond uses one member at a time.
+void attach_ipoib_bonds(std::vector<Interface>& interfaces, NodeFiles& files)
+{
+    for (Interface& bond : interfaces) {
+        if (bond.medium != plan::Medium::infiniband || bond.device) {
+            continue;
+        }
+        const std::string folder = "/sys/class/net/" + bond.name + "/bonding/";
+        for (const std::string& name :
+             split(files.read(folder + "active_slave") + " " + files.read(folder + "slaves"), " ")) {
+            const auto member = std::ranges::find(interfaces, name, &Interface::name);
+            if (!bond.device && member != interfaces.end()) {
+                bond.inherit_port(*member);
+            }
         }
     }
 }
@@ -154,8 +188,13 @@ void read_slingshot_nics(std::vector<Interface>& interfaces, NodeFiles& files)
 {
     for (const std::string& name : files.list("/sys/class/cxi")) {
         const std::string folder = "/sys/class/cxi/" + name;
-        const Device device = {name, 1, Rdma::slingshot, files.link_name(folder + "/device/driver"),
-                               first_inaccessible(files, {"/dev/" + name})};
+        const Device device = {name,
+                               1,
+                               Rdma::slingshot,
+                               files.link_name(folder + "/device/driver"),
+                               first_inaccessible(files, {"/dev/" + name}),
+                               {},
+                               files.link_name(folder + "/device")};
         attach(interfaces, files.list(folder + "/device/net"), {.name = "", .device = device});
     }
 }
@@ -178,6 +217,7 @@ void read_devices(std::vector<Interface>& interfaces, NodeFiles& files)
         }
     }
     read_rdma_ports(interfaces, files);
+    attach_ipoib_bonds(interfaces, files);
     read_slingshot_nics(interfaces, files);
 }
 

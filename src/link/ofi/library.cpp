@@ -1,7 +1,7 @@
 #include "link/ofi/library.hpp"
 
+#include "link/ofi/nic_limits.hpp"
 #include "link/ofi/provider_variables.hpp"
-#include "os/libibverbs.hpp"
 #include "os/shared_library.hpp"
 #include "util/error.hpp"
 #include "util/safe_setenv.hpp"
@@ -53,23 +53,25 @@ void propose(const char* name, Bytes value)
     set_private_default(name, std::to_string(value));
 }
 
-void size_provider_pools(Library& library, int peers)
+void size_provider_pools(Library& library, int peers, std::string_view domain)
 {
     unset_private_defaults(); // inherited from a parent rank, whose job had another size
     library.peers = peers;
-    const std::optional<int> longest_queue = os::longest_completion_queue();
-    if (!longest_queue) {
+    const std::optional<plan::NicLimits> own = limits_of_domain(domain);
+    const std::optional<plan::NicLimits> limits = own ? own : common_limits();
+    if (!limits) {
         library.pools = plan::fit_rxm_pools({}, peers);
         return;
     }
     library.lock_limit = raise_lock_limit();
-    const plan::RxmPools& pools = library.pools =
-        plan::fit_rxm_pools(library.lock_limit, peers, *longest_queue);
+    const plan::RxmPools& pools = library.pools = plan::fit_rxm_pools(library.lock_limit, peers, *limits);
     propose("FI_OFI_RXM_BUFFER_SIZE", pools.buffer_size);
     propose("FI_OFI_RXM_MSG_TX_SIZE", pools.send_depth);
     propose("FI_UNIVERSE_SIZE", pools.universe);
     if (pools.shares_receives) {
         propose("FI_OFI_RXM_USE_SRX", 1);
+    }
+    if (pools.receive_depth != plan::default_rxm_depth || pools.shares_receives) {
         propose("FI_OFI_RXM_MSG_RX_SIZE", pools.receive_depth);
     }
     if (library.lock_limit) { // the cache keeps memory locked after its transfer
@@ -77,7 +79,7 @@ void size_provider_pools(Library& library, int peers)
     }
 }
 
-Library load_libfabric(int peers)
+Library load_libfabric(int peers, std::string_view domain)
 {
     constexpr const char* advice =
         "install libfabric 1.11 or later (package libfabric1 or libfabric), or add it to LD_LIBRARY_PATH";
@@ -97,7 +99,7 @@ Library load_libfabric(int peers)
         fail("libfabric {}.{} is too old\n  try: {}", FI_MAJOR(version), FI_MINOR(version), advice);
     }
 
-    size_provider_pools(calls, peers);
+    size_provider_pools(calls, peers, domain);
     propose_load_variables(peers);
 
     // The first query loads the providers. This one asks for their names only.
@@ -114,9 +116,9 @@ void disable_rxm_rendezvous()
     propose("FI_OFI_RXM_EAGER_LIMIT", preferred_bulk);
 }
 
-const Library& library(int peers)
+const Library& library(int peers, std::string_view domain)
 {
-    static const Library loaded = load_libfabric(peers);
+    static const Library loaded = load_libfabric(peers, domain);
     return loaded;
 }
 

@@ -31,9 +31,10 @@ struct Library {
 constexpr std::uint32_t api_version = FI_VERSION(1, 11);
 
 // The first call loads libfabric and its providers, which takes up to 0.4 s, and preserves the program's
-// signal handlers. Throws an Error if the library is missing or too old. `peers` is the size of the job, and
-// only the first call uses it.
-const Library& library(int peers = 1);
+// signal handlers. Throws an Error if the library is missing or too old. Only the first call uses the
+// arguments: it sizes the providers' queues for a job of `peers` ranks, on the RDMA device of `domain`, or
+// else on any device.
+const Library& library(int peers = 1, std::string_view domain = {});
 
 // In ofi_rxm's rendezvous the receiver reads from the sender. The TCP providers of 1.17 fail a half-finished
 // read twice when its connection closes, and ofi_rxm then crashes. Moor posts bulk receives first, so it

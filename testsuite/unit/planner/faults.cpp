@@ -167,6 +167,9 @@ TEST(rdma_never_slips_to_tcp_in_silence)
 {
     const auto warning_if = [](const std::function<void(Cluster&)>& add_fault) {
         Cluster cluster = infiniband_cluster();
+        cluster.probe_fault = [](const Cluster::Hop& hop) {
+            return when(!hop.source.address, timeout_probe());
+        };
         add_fault(cluster);
         const NetworkChoice choice = cluster.choose();
         EXPECT_TEXT(choice.provider(), "net");

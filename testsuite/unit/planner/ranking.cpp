@@ -71,11 +71,11 @@ TEST(a_nic_that_only_libfabric_sees_is_still_used)
     EXPECT(cluster.choose().opaque());
 }
 
-TEST(psm3_on_another_vendors_nic_comes_after_tcp_and_rxd_and_sockets_come_last)
+TEST(psm3_on_another_vendors_nic_comes_after_tcp_and_verbs_and_only_udp_and_sockets_follow_it)
 {
-    EXPECT(providers_in_order(infiniband_cluster().choose()) ==
-           Strings{"verbs;ofi_rxm", "net", "net;ofi_rxm", "tcp;ofi_rxm", "psm3", "verbs;ofi_rxd",
-                   "udp;ofi_rxd", "sockets"});
+    EXPECT(providers_in_order(infiniband_cluster().choose()) == Strings{"verbs;ofi_rxm", "net", "net;ofi_rxm",
+                                                                        "tcp;ofi_rxm", "verbs;ofi_rxd",
+                                                                        "psm3", "udp;ofi_rxd", "sockets"});
 }
 
 TEST(an_unknown_provider_beats_tcp_only_with_rma_on_an_rdma_device)

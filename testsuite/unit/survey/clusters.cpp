@@ -1,0 +1,431 @@
+// Each kind of cluster takes its fast fabric. A node is staged as netlink, sysfs and fi_getinfo show it, and
+// goes through the survey, its record and the ranking.
+#include "diagnose/probe_failure.hpp"
+#include "planner/nic_assignment.hpp"
+#include "survey/snapshot.hpp"
+#include "testsuite/unit/planner/machines.hpp"
+
+using namespace moor;
+using namespace moor::plan;
+
+namespace {
+
+constexpr NicLimits connectx6 = {131'072, 32'768, 4'194'303, 8'388'608, 32'767};
+constexpr NicLimits without_shared_queues = {131'072, 4'063, 1'048'574, 0, 0};
+
+struct StagedCard {
+    std::string name;
+    std::string driver = "mlx5_core";
+    std::string link_layer = "InfiniBand";
+    int gigabits = 200;
+    std::string netdev = {};
+    NicLimits limits = connectx6;
+};
+
+// Node k has lo, and eno1 with the default route.
+class StagedNode {
+public:
+    explicit StagedNode(int k, int management_speed = 1000) : k_(k), snapshot_{fmt::format("n{}", k)}
+    {
+        add_netdev("lo", Medium::loopback, 0).addresses = {*IpAddress::parse("127.0.0.1/8")};
+        add_netdev("eno1", Medium::ethernet, 1).management = true;
+        write("/sys/class/net/eno1/speed", std::to_string(management_speed));
+    }
+
+    // Network 0 gives it no address. TCP is offered on any other.
+    Interface& add_netdev(const std::string& name, Medium medium, int network,
+                          LinkState state = LinkState::up)
+    {
+        Interface netdev = ethernet(name, network == 0 ? "" : host_in(network, k_), 0);
+        netdev.index = snapshot_.netdevs.size() + 1;
+        netdev.medium = medium;
+        netdev.state = state;
+        netdev.mtu = medium != Medium::infiniband ? 1500 : state == LinkState::down ? 4092 : 2044;
+        for (const IpAddress& address : netdev.addresses) {
+            for (const char* provider : {"tcp;ofi_rxm", "udp;ofi_rxd", "tcp", "sockets"}) {
+                list({provider, name, address, true});
+            }
+        }
+        return snapshot_.netdevs.emplace_back(netdev);
+    }
+
+    void add_card(const StagedCard& card)
+    {
+        const std::string folder = "/sys/class/infiniband/" + card.name;
+        write(folder + "/device/driver", card.driver);
+        write(folder + "/node_type", "1: CA");
+        write(folder + "/ports/1/link_layer", card.link_layer);
+        write(folder + "/ports/1/state", "4: ACTIVE");
+        write(folder + "/ports/1/rate", fmt::format("{} Gb/sec (4X HDR)", card.gigabits));
+        if (!card.netdev.empty()) {
+            write(folder + "/device/net/" + card.netdev + "/dev_port", "0");
+        }
+        if (card.link_layer == "Ethernet") {
+            write(folder + "/ports/1/gid_attrs/ndevs/0", card.netdev);
+        }
+        write("/sys/class/infiniband_verbs/uverbs-" + card.name + "/ibdev", card.name);
+        write("/dev/infiniband/uverbs-" + card.name, "rw");
+        write("/dev/infiniband/rdma_cm", "rw");
+    }
+
+    // verbs lists each domain for the netdev's address, if `network` gives one, and for the port's GID.
+    void list_verbs(const StagedCard& card, int network)
+    {
+        for (const char* suffix : {"", "-xrc"}) {
+            if (network != 0) {
+                list({"verbs;ofi_rxm", card.name + suffix, *IpAddress::parse(host_in(network, k_)), true,
+                      card.name, "", card.limits});
+            }
+            list({"verbs;ofi_rxm", card.name + suffix, {}, true, card.name, "", card.limits});
+        }
+        list({"verbs;ofi_rxd", card.name + "-dgram", {}, true, card.name});
+    }
+
+    // Its netdev is down unless `network` gives it an address.
+    void add_verbs_card(const StagedCard& card, int network)
+    {
+        if (!card.netdev.empty()) {
+            add_netdev(card.netdev, card.link_layer == "Ethernet" ? Medium::ethernet : Medium::infiniband,
+                       network, network == 0 ? LinkState::down : LinkState::up);
+            write("/sys/class/net/" + card.netdev + "/speed", std::to_string(1000 * card.gigabits));
+        }
+        add_card(card);
+        list_verbs(card, network);
+    }
+
+    void add_management_roce(const NicLimits& limits = connectx6)
+    {
+        const StagedCard card = {"bnxt_re0", "bnxt_en", "Ethernet", 10, "eno1", limits};
+        add_card(card);
+        list_verbs(card, 1);
+    }
+
+    void write(const std::string& path, const std::string& text)
+    {
+        snapshot_.files.push_back(path + " = " + text);
+    }
+    void list(const ProviderEntry& entry) { snapshot_.entries.push_back(entry); }
+    const survey::NodeSnapshot& snapshot() const { return snapshot_; }
+
+private:
+    int k_;
+    survey::NodeSnapshot snapshot_;
+};
+
+struct StagedJob {
+    std::function<void(StagedNode&)> stage;
+    int nodes = 2;
+    int ranks_per_node = 128;
+    int management_speed = 1000;
+    Strings environment = {};
+    Strings broken = {}; // the providers whose probes time out
+
+    planner::NetworkChoice choose() const
+    {
+        Job job = {read_policy({{}, {}, {}, environment, {}}),
+                   Placement::blocks(std::vector<int>(nodes, ranks_per_node)),
+                   {}};
+        for (int k = 1; k <= nodes; ++k) {
+            StagedNode node(k, management_speed);
+            stage(node);
+            job.nodes.push_back(decode<NodeRecord>(encode(survey::replay(node.snapshot(), job.policy))));
+            job.nodes.back().ports = {{12001, static_cast<std::uint16_t>(12000 + ranks_per_node)}};
+        }
+        planner::NetworkChoice choice(job);
+        while (choice.state() == planner::NetworkChoice::State::probing) {
+            Vote vote = {NodeId{0}};
+            if (std::ranges::count(broken, choice.provider()) > 0) {
+                for (const Path& path : choice.paths_from(NodeId{0})) {
+                    vote.probes.push_back({path, Symptom::timed_out});
+                }
+            }
+            choice.count_votes({vote});
+        }
+        return choice;
+    }
+
+    void expect_quietly(const std::string& expected) const
+    {
+        const planner::NetworkChoice choice = choose();
+        EXPECT_TEXT(outcome(choice), expected);
+        EXPECT_TEXT(diagnose::fallback_warning(choice), "");
+    }
+
+    // "DOMAIN DEVICE ADDRESS", as the plan gives it to the rank.
+    std::string rail_of(Rank rank) const
+    {
+        const Encoded image = choose().plan();
+        const Rail rail = Plan(image).rail_of(rank);
+        return fmt::format("{} {} {}", rail.domain, rail.device, IpAddress::from_socket(rail.address).host());
+    }
+};
+
+const ProviderEntry ucx_entry = {"ucx", "ucx", {}, true};
+
+void stage_without_ipoib(StagedNode& node)
+{
+    node.add_verbs_card({"mlx5_0"}, 0);
+    node.list({"psm3", "mlx5_0", {}, true});
+    node.list(ucx_entry);
+}
+
+void stage_ipoib_bond(StagedNode& node)
+{
+    node.add_management_roce();
+    for (const std::string unit : {"0", "1"}) {
+        node.add_netdev("ib" + unit, Medium::infiniband, 0, LinkState::enslaved);
+        node.add_card({.name = "mlx5_" + unit, .netdev = "ib" + unit});
+        node.list_verbs({"mlx5_" + unit}, unit == "1" ? 2 : 0);
+    }
+    node.add_netdev("bond0", Medium::infiniband, 2);
+}
+
+// The netdev that is called ib0 belongs to a slower Mellanox card.
+void stage_omnipath(StagedNode& node, int cards)
+{
+    node.add_verbs_card({.name = "mlx4_0", .driver = "mlx4_core", .gigabits = 56, .netdev = "ib0"}, 9);
+    for (int unit = 0; unit < cards; ++unit) {
+        const std::string name = fmt::format("hfi1_{}", unit);
+        node.add_verbs_card({name, "hfi1", "InfiniBand", 100, fmt::format("opa{}", unit)}, 2);
+        node.write("/dev/" + name, "rw");
+        node.write("/sys/class/infiniband/" + name + "/device", fmt::format("0000:5{}:00.0", unit));
+    }
+}
+
+} // namespace
+
+TEST(infiniband_without_ipoib_runs_on_gids_and_has_ethernet_as_its_standby)
+{
+    const StagedJob job = {stage_without_ipoib};
+    job.expect_quietly("verbs;ofi_rxm on mlx5_0");
+    EXPECT_TEXT(job.rail_of(200), "mlx5_0 mlx5_0:1 ");
+    const planner::NetworkChoice choice = job.choose();
+    EXPECT(choice.opaque() && choice.rails().count() == 2 && choice.rail(1).provider == "tcp");
+}
+
+TEST(without_ipoib_ucx_and_then_rxd_come_before_the_management_network_and_psm3_after_it)
+{
+    StagedJob job = {.stage = stage_without_ipoib, .management_speed = 100'000};
+    for (const char* expected :
+         {"ucx on mlx5_0", "verbs;ofi_rxd on mlx5_0", "tcp on eno1", "psm3 on mlx5_0"}) {
+        job.broken.push_back(job.choose().provider());
+        const planner::NetworkChoice choice = job.choose();
+        EXPECT_TEXT(outcome(choice), expected);
+        EXPECT_CONTAINS(diagnose::fallback_warning(choice),
+                        "mlx5_0 has no IP address on n[1-2], and GIDs did not work: ");
+    }
+}
+
+TEST(ucx_can_be_selected_by_its_own_name_and_by_intels)
+{
+    for (const char* setting : {"MOOR_PROVIDER=ucx", "I_MPI_OFI_PROVIDER=mlx"}) {
+        const StagedJob job = {.stage = stage_without_ipoib, .environment = {setting}};
+        job.expect_quietly("ucx on mlx5_0");
+        EXPECT_TEXT(job.rail_of(0), "ucx mlx5_0:1 ");
+    }
+}
+
+TEST(ucx_without_a_mellanox_card_runs_only_on_request)
+{
+    StagedJob job = {[](StagedNode& node) { node.list(ucx_entry); }};
+    job.expect_quietly("tcp on eno1");
+    job.environment = {"MOOR_PROVIDER=ucx"};
+    job.expect_quietly("ucx on eno1");
+}
+
+TEST(compute_cards_without_addresses_beat_a_storage_card_that_has_one)
+{
+    for (const int gigabits : {400, 200}) {
+        const StagedJob job = {[&](StagedNode& node) {
+            node.add_verbs_card({.name = "mlx5_8", .netdev = "ibs1"}, 2);
+            for (const std::string unit : {"0", "1", "2", "3"}) {
+                node.add_verbs_card({.name = "mlx5_" + unit, .gigabits = gigabits, .netdev = "ibp" + unit},
+                                    0);
+            }
+        }};
+        job.expect_quietly("verbs;ofi_rxm on ibp[0-3]");
+        EXPECT_TEXT(job.rail_of(3), "mlx5_3 mlx5_3:1 ");
+        const planner::NetworkChoice choice = job.choose();
+        EXPECT_TEXT(choice.network_of(choice.rail(1)).name, "ibs1");
+        const auto preferred = planner::preferred_interfaces(choice.job().nodes[0].interfaces, {}, 2);
+        EXPECT(preferred.size() == 4 && preferred[0]->name == "ibp0");
+    }
+}
+
+TEST(of_two_equal_ports_the_one_with_an_address_is_taken_whatever_their_mtus)
+{
+    const StagedJob job = {[](StagedNode& node) {
+        node.add_verbs_card({.name = "mlx5_0", .netdev = "ib0"}, 0);
+        node.add_verbs_card({.name = "mlx5_1", .netdev = "ib1"}, 2);
+        node.list(ucx_entry);
+    }};
+    job.expect_quietly("verbs;ofi_rxm on ib1");
+    EXPECT_TEXT(job.rail_of(0), "mlx5_1  10.2.0.1");
+}
+
+TEST(an_ipoib_bond_has_the_device_and_speed_of_its_active_port)
+{
+    StagedJob job = {[](StagedNode& node) {
+        stage_ipoib_bond(node);
+        node.write("/sys/class/net/bond0/bonding/slaves", "ib0 ib1");
+        node.write("/sys/class/net/bond0/bonding/active_slave", "ib1");
+    }};
+    job.management_speed = 10'000;
+    job.expect_quietly("verbs;ofi_rxm on bond0");
+    EXPECT_TEXT(job.rail_of(0), "mlx5_1  10.2.0.1");
+
+    StagedNode node(1);
+    job.stage(node);
+    survey::NodeSnapshot without_libfabric = node.snapshot();
+    without_libfabric.entries.clear();
+    const Interface bond = survey::replay(without_libfabric, {}).interfaces.back();
+    EXPECT(bond.label() == "bond0 (mlx5_1:1)" && bond.speed == 200'000);
+}
+
+TEST(a_netdev_that_sysfs_ties_to_no_card_takes_the_card_of_its_verbs_domain)
+{
+    StagedJob job = {.stage = stage_ipoib_bond, .management_speed = 10'000};
+    job.expect_quietly("verbs;ofi_rxm on bond0");
+    job.environment = {"MOOR_IFACE=^mlx5_1"};
+    job.expect_quietly("verbs;ofi_rxm on eno1");
+}
+
+TEST(opx_is_tied_to_its_card_under_every_name_that_its_domain_has_had)
+{
+    for (const char* domain : {"hfi1", "ib0", "hfi1_0"}) {
+        const StagedJob job = {[&](StagedNode& node) {
+            stage_omnipath(node, 1);
+            node.list({"psm2", "hfi1_0", {}, true});
+            node.list({"opx", domain, {}, true});
+        }};
+        job.expect_quietly("opx on opa0");
+        EXPECT_TEXT(job.rail_of(0), domain + std::string(" hfi1_0:1 "));
+    }
+}
+
+TEST(each_of_two_omnipath_cards_can_be_selected)
+{
+    const auto rail_with = [](const std::vector<ProviderEntry>& entries) {
+        const auto stage = [&](StagedNode& node) {
+            stage_omnipath(node, 2);
+            std::ranges::for_each(entries, [&](const ProviderEntry& entry) { node.list(entry); });
+        };
+        return StagedJob{.stage = stage, .environment = {"MOOR_IFACE=hfi1_1"}}.rail_of(0);
+    };
+    EXPECT_TEXT(rail_with({{"opx", "hfi1"}}), "hfi1 hfi1_1:1 ");
+    EXPECT_TEXT(rail_with({{"opx", "ib0"}, {"opx", "ib1"}}), "ib1 hfi1_1:1 ");
+    EXPECT_TEXT(rail_with({{"psm2", "hfi1_0;hfi1_1"}, {"psm2", "hfi1_0"}, {"psm2", "hfi1_1"}}),
+                "hfi1_1 hfi1_1:1 ");
+    EXPECT_TEXT(rail_with({{"opx", "a", {}, true, "hfi1_0"}, {"opx", "b", {}, true, "hfi1_1"}}),
+                "b hfi1_1:1 ");
+    EXPECT_TEXT(
+        rail_with({{"opx", "a", {}, true, "", "0000:50:00.0"}, {"opx", "b", {}, true, "", "0000:51:00.0"}}),
+        "b hfi1_1:1 ");
+}
+
+TEST(an_omnipath_card_whose_device_file_cannot_be_opened_is_reported)
+{
+    const StagedJob job = {[](StagedNode& node) {
+        node.add_verbs_card({"hfi1_0", "hfi1", "InfiniBand", 100, "ib0"}, 2);
+    }};
+    const planner::NetworkChoice choice = job.choose();
+    EXPECT_TEXT(outcome(choice), "verbs;ofi_rxm on ib0");
+    EXPECT_CONTAINS(diagnose::fallback_warning(choice), "try: let jobs and containers use /dev/hfi1_0");
+}
+
+TEST(efa_and_slingshot_take_their_own_providers)
+{
+    const StagedJob efa = {[](StagedNode& node) {
+        node.add_card({"rdmap0s6", "efa", "Unspecified", 100});
+        node.list({"efa", "rdmap0s6-rdm", {}, true, "rdmap0s6"});
+        node.list({"efa;ofi_rxd", "rdmap0s6-dgrm", {}, true, "rdmap0s6"});
+    }};
+    efa.expect_quietly("efa on rdmap0s6");
+    EXPECT_TEXT(efa.rail_of(0), "rdmap0s6-rdm rdmap0s6:1 ");
+
+    const StagedJob slingshot = {[](StagedNode& node) {
+        for (const std::string unit : {"0", "1"}) {
+            node.add_netdev("hsn" + unit, Medium::ethernet, 2);
+            node.write("/sys/class/net/hsn" + unit + "/speed", "200000");
+            node.write("/sys/class/cxi/cxi" + unit + "/device/net/hsn" + unit + "/dev_port", "0");
+            node.write("/dev/cxi" + unit, "rw");
+            node.list({"cxi", "cxi" + unit, {}, true, "cxi" + unit});
+        }
+    }};
+    slingshot.expect_quietly("cxi on hsn0+hsn1");
+}
+
+TEST(psm3_takes_a_cards_own_domain_and_its_automatic_one_only_if_there_is_no_other)
+{
+    for (const bool lists_each : {true, false}) {
+        const StagedJob job = {[&](StagedNode& node) {
+            node.list({"psm3", lists_each ? "autoselect_one:irdma0;irdma1" : "autoselect:irdma0;irdma1"});
+            for (const std::string unit : {"0", "1"}) {
+                node.add_verbs_card({"irdma" + unit, "ice", "Ethernet", 100, "ens" + unit}, 2);
+                if (lists_each) {
+                    node.list({"psm3", "irdma" + unit});
+                }
+            }
+        }};
+        job.expect_quietly("psm3 on ens0+ens1");
+        EXPECT_TEXT(job.rail_of(1), lists_each ? "irdma1 irdma1:1 " : "autoselect:irdma0;irdma1 irdma1:1 ");
+    }
+}
+
+TEST(a_container_finds_its_netdev_behind_the_gids_of_other_containers)
+{
+    StagedNode node(1);
+    node.add_netdev("net1", Medium::ethernet, 2);
+    node.add_card({"mlx5_0", "mlx5_core", "Ethernet"});
+    node.write("/sys/class/infiniband/mlx5_0/ports/1/gid_attrs/ndevs/38", "net1");
+    EXPECT_TEXT(survey::replay(node.snapshot(), {}).interfaces.back().label(), "net1 (mlx5_0:1)");
+}
+
+// 128 ranks with 1,024 peers each on 8 other nodes take exactly the card's 131,072 queue pairs.
+TEST(a_job_that_would_outgrow_the_cards_queue_pairs_takes_ucx_or_says_so)
+{
+    bool has_ucx = true;
+    StagedJob job = {[&](StagedNode& node) {
+        node.add_verbs_card({.name = "mlx5_0", .netdev = "ib0"}, 2);
+        node.list({"psm3", "mlx5_0", {}, true});
+        if (has_ucx) {
+            node.list(ucx_entry);
+        }
+    }};
+    job.nodes = 9;
+    job.expect_quietly("verbs;ofi_rxm on ib0");
+    job.nodes = 10;
+    job.expect_quietly("ucx on ib0");
+
+    has_ucx = false;
+    const planner::NetworkChoice choice = job.choose();
+    EXPECT_TEXT(outcome(choice), "verbs;ofi_rxm on ib0");
+    EXPECT_TEXT(
+        diagnose::fallback_warning(choice),
+        "with verbs;ofi_rxm, this job will fail if too many of its ranks talk to each other\n"
+        "  ib0 (mlx5_0:1) on n1 has 131072 queue pairs, and 128 ranks with 1152 peers each may need 147456\n"
+        "  try: a libfabric with the ucx provider, or fewer ranks with more threads each");
+}
+
+TEST(a_job_that_would_outgrow_the_cards_completion_queue_says_so)
+{
+    NicLimits limits = connectx6;
+    limits.max_cqe = 1023;
+    const StagedJob job = {[&](StagedNode& node) {
+        node.add_verbs_card({.name = "mlx5_0", .netdev = "ib0", .limits = limits}, 2);
+    }};
+    EXPECT_CONTAINS(diagnose::fallback_warning(job.choose()),
+                    "completion queues for 64 peers, and a rank may have 128");
+}
+
+TEST(a_standby_card_that_cannot_hold_the_first_cards_queues_runs_tcp)
+{
+    for (const bool is_small : {false, true}) {
+        const StagedJob job = {[&](StagedNode& node) {
+            node.add_management_roce(is_small ? without_shared_queues : connectx6);
+            node.add_verbs_card({.name = "mlx5_0", .netdev = "ib0"}, 2);
+        }};
+        job.expect_quietly("verbs;ofi_rxm on ib0");
+        EXPECT_TEXT(job.choose().rail(1).provider, is_small ? "tcp" : "verbs;ofi_rxm");
+    }
+}
