@@ -11,7 +11,6 @@ struct Tuning {
     long min_record_budget = 4096;     // see flow_receiver.cpp
     bool single_copy = true;           // whether CMA may be used
     int ranks_on_node = 1;
-    bool busy_wait = false; // waits never sleep
     bool use_cells = false; // see link/shm/cells.hpp; without cells, the engine prefetches rings
 };
 

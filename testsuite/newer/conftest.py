@@ -11,8 +11,8 @@ import pytest
 
 sys.path.append(str(Path(__file__).resolve().parent.parent / "cluster"))
 
-from cluster.conftest import (binary, commons, hello, installation, lab, open_lab,  # noqa: E402, F401
-                              publish, shared_lab)
+from cluster.conftest import (binary, commons, hello, installation, lab, new_lab,  # noqa: E402, F401
+                              open_lab, publish, shared_lab)
 
 
 @pytest.fixture(scope="session")
