@@ -153,6 +153,11 @@ bool Channel::poll_rails()
     return bulk_receiver_.retry_blocked() || any;
 }
 
+WaitDescriptors Channel::arm_links()
+{
+    return rails_.arm_links(failover_ ? failover_->polled_rails() : 1);
+}
+
 void Channel::on_packet(Packet packet)
 {
     if (packet.size() < sizeof(WireHeader)) {

@@ -173,6 +173,9 @@ public:
         return any;
     }
 
+    // To sleep until a link needs polling: call this, poll once more, and wait for the descriptors.
+    WaitDescriptors arm_links();
+
     // Called only by the links, as their Listener.
     void on_packet(Packet packet) override;
     void on_bulk_done(void* context, Bytes size) override;

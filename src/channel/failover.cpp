@@ -22,6 +22,11 @@ Bytes Failover::replay_bytes() const
     return stream_.replay_bytes();
 }
 
+std::uint32_t Failover::polled_rails() const
+{
+    return bulk_.has_in_flight() || sender_.has_offers() ? ~std::uint32_t{0} : rails_.packet_rails();
+}
+
 bool Failover::poll()
 {
     RailSet& rails = rails_;
@@ -29,8 +34,7 @@ bool Failover::poll()
         return try_resume();
     }
     bool any = false;
-    const std::uint32_t polled =
-        bulk_.has_in_flight() || sender_.has_offers() ? ~std::uint32_t{0} : rails.packet_rails();
+    const std::uint32_t polled = polled_rails();
     for (std::size_t rail = 0; rail < rails.size(); rail++) {
         if ((polled >> rail & 1) == 0 || rails[rail] == nullptr || rails.is_halted()) {
             continue;

@@ -27,6 +27,7 @@ public:
              BulkSender& sender, BulkReceiver& receiver, Rma& rma);
 
     bool poll();
+    std::uint32_t polled_rails() const; // a bit for each
 
     Bytes replay_bytes() const;
 

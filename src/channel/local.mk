@@ -36,7 +36,8 @@ src_libchannel_la_SOURCES = \
 	src/channel/shm_peer.hpp \
 	src/channel/stall_check.cpp \
 	src/channel/stall_check.hpp \
-	src/channel/traffic.hpp
+	src/channel/traffic.hpp \
+	src/channel/wait_descriptors.hpp
 
 check_PROGRAMS += testsuite/unit/channel_test
 TESTS += testsuite/unit/channel_test

@@ -20,6 +20,26 @@ void RailSet::enable_failover(std::unique_ptr<Routes> routes)
     open_links();
 }
 
+WaitDescriptors RailSet::arm_links(std::uint32_t rails)
+{
+    WaitDescriptors descriptors;
+    if (is_halted()) {
+        descriptors.covers_all_links = false;
+        return descriptors;
+    }
+    for (std::size_t rail = 0; rail < size_; rail++) {
+        if ((rails >> rail & 1) == 0 || !links_[rail]) {
+            continue;
+        }
+        if (const std::optional<int> number = links_[rail]->arm()) {
+            descriptors.numbers[descriptors.count++] = *number;
+        } else {
+            descriptors.covers_all_links = false;
+        }
+    }
+    return descriptors;
+}
+
 void RailSet::close_links()
 {
     for (std::unique_ptr<link::Link>& link : links_) {

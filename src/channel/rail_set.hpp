@@ -6,6 +6,7 @@
 
 #include "channel/callbacks.hpp"
 #include "channel/routes.hpp"
+#include "channel/wait_descriptors.hpp"
 
 #include <array>
 
@@ -41,6 +42,9 @@ public:
             return false;
         }
     }
+
+    // Arms the links that have a bit in `rails`. Halted links wake nobody.
+    WaitDescriptors arm_links(std::uint32_t rails);
 
     void close_links();
 

@@ -17,7 +17,7 @@ Engine::Engine(channel::Setup setup, RuntimeHooks& hooks, const Tuning& tuning)
       self_(PeerId(setup.rank)),
       requests_(deferred_),
       channel_(std::move(setup), *this),
-      waiter_(channel_.shm_endpoint(), tuning.ranks_on_node, channel_.uses_network()),
+      waiter_(channel_, tuning),
       prefetcher_(!tuning.use_cells),
       rendezvous_(channel_, requests_, shm_rendezvous_),
       shm_rendezvous_(self_, tuning, channel_, requests_, rendezvous_, waiter_, prefetcher_, hooks),
@@ -55,6 +55,7 @@ bool Engine::try_rma(Transfer& transfer, PeerId peer, const RmaOp& op)
 
 void Engine::on_bulk_done(void* owner, Bytes size)
 {
+    waiter_.on_delivery();
     Transfer& transfer = *static_cast<Transfer*>(owner);
     if (transfer.stage == Transfer::Stage::rma) {
         transfer.status.size = size;
@@ -94,6 +95,7 @@ inline channel::PollAction Engine::on_eager(Peer& from, channel::Packet packet)
 
 channel::PollAction Engine::on_packet(channel::Peer& from, channel::Kind kind, channel::Packet packet)
 {
+    waiter_.on_delivery();
     if (kind == protocol::eager) [[likely]] {
         return on_eager(static_cast<Peer&>(from), packet);
     }
@@ -159,21 +161,27 @@ bool Engine::poll_channel()
 
 [[gnu::flatten]] bool Engine::progress()
 {
-    const bool any = poll_channel();
+    bool any = poll_channel();
     if (requests_.has_callbacks()) [[unlikely]] {
         requests_.run_callbacks();
-        return true;
+        any = true;
+    }
+    if (any) {
+        waiter_.on_progress();
     }
     return any;
 }
 
-bool Engine::progress_internal()
+InternalProgress Engine::progress_internal()
 {
     try {
         const bool any = !has_network_failed_ && poll_channel();
-        return (!has_network_failed_ && requests_.run_internal_callbacks()) || any;
+        if (!has_network_failed_ && requests_.run_internal_callbacks()) {
+            return InternalProgress::served;
+        }
+        return any ? InternalProgress::moved : InternalProgress::none;
     } catch (const NetworkFailure&) {
-        return false;
+        return InternalProgress::none;
     }
 }
 
@@ -192,7 +200,7 @@ void Engine::idle(Waiter::Wait& wait, const Transfer* transfer, const Envelope* 
 {
     const Instant now = Clock::now();
     check_health(now, {transfer, probe});
-    waiter_.yield_or_sleep(wait, now, channel_.has_bulk_in_flight());
+    waiter_.pause(wait, now);
 }
 
 void Engine::check_health(Instant now, const WaitState& state)

@@ -24,6 +24,12 @@ namespace moor::engine {
 using RemoteKey = channel::RemoteKey;
 using RmaOp = link::RmaOp;
 
+enum class InternalProgress : std::uint8_t {
+    none,
+    moved,  // packets or data
+    served, // and a window or a file has acted on one
+};
+
 class Engine final : public channel::Client {
 public:
     Engine(channel::Setup setup, RuntimeHooks& hooks, const Tuning& tuning);
@@ -122,7 +128,7 @@ public:
 
     // The same for the progress thread, which must not run the program's code, such as an operator in a
     // nonblocking reduction. It leaves a NetworkFailure for the program's next call to throw.
-    bool progress_internal();
+    InternalProgress progress_internal();
 
     // Progress for calls that test rather than wait. Programs spin on those, so it also yields on an
     // oversubscribed node, and checks the job's health.
@@ -135,7 +141,7 @@ public:
         Waiter::Wait wait;
         while (!is_done()) {
             if (progress()) {
-                waiter_.note_progress(wait);
+                wait.note_progress();
             } else if (!waiter_.spin(wait)) {
                 idle(wait, transfer, probe);
             } else if (prefetcher_.has_work()) [[unlikely]] {
@@ -186,7 +192,7 @@ public:
     Bytes unexpected_bytes() const { return flow_receiver_.unexpected_bytes(); }
     Duration time_asleep() const { return waiter_.time_asleep(); }
 
-    // For the runtime alone, which connects other jobs and finalizes.
+    // For the runtime, which connects other jobs and finalizes, and for the progress thread.
     channel::Channel& channel() { return channel_; }
     Waiter& waiter() { return waiter_; }
 

@@ -21,6 +21,8 @@ src_libengine_la_SOURCES = \
 	src/engine/network_failure.hpp \
 	src/engine/pair_exchange.cpp \
 	src/engine/peer.hpp \
+	src/engine/progress_schedule.cpp \
+	src/engine/progress_schedule.hpp \
 	src/engine/progress_thread.cpp \
 	src/engine/progress_thread.hpp \
 	src/engine/protocol.hpp \
@@ -38,6 +40,8 @@ src_libengine_la_SOURCES = \
 	src/engine/shm_rendezvous.hpp \
 	src/engine/tuning.hpp \
 	src/engine/unexpected.cpp \
+	src/engine/wait_schedule.cpp \
+	src/engine/wait_schedule.hpp \
 	src/engine/waiter.cpp \
 	src/engine/waiter.hpp
 
@@ -63,5 +67,6 @@ testsuite_unit_engine_test_SOURCES = \
 	testsuite/unit/engine/messages.hpp \
 	testsuite/unit/engine/rendezvous.cpp \
 	testsuite/unit/engine/shm_rendezvous.cpp \
-	testsuite/unit/engine/transfers.cpp
+	testsuite/unit/engine/transfers.cpp \
+	testsuite/unit/engine/waiting.cpp
 testsuite_unit_engine_test_LDADD = testsuite/libcluster.la $(ENGINE_LIBS) $(RPC_LIBS) $(BASE_LIBS) $(UNIT_LIBS)

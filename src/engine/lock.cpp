@@ -1,6 +1,7 @@
 #include "engine/lock.hpp"
 
 #include <linux/membarrier.h>
+#include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -14,6 +15,8 @@ namespace {
 
 // Taking the bias away interrupts every running thread, so it comes back only after this many entries.
 constexpr int entries_to_regain_bias = 1000;
+
+constexpr int max_yields_to_others = 64;
 
 constexpr Duration pause_for_biased_owner = std::chrono::microseconds(20);
 
@@ -41,6 +44,12 @@ void Lock::bias_to_this_thread()
 }
 
 void Lock::enable()
+{
+    rivals_ |= program_threads;
+    enable_for_progress_thread();
+}
+
+void Lock::enable_for_progress_thread()
 {
     is_in_use_.store(true, std::memory_order_relaxed);
     is_enabled_.store(true, std::memory_order_relaxed);
@@ -75,6 +84,30 @@ void Lock::leave()
     unlock();
 }
 
+void Lock::leave_quietly()
+{
+    if (is_held() && --depth_ == 0) {
+        unlock();
+    }
+}
+
+// A mutex is not fair: a thread that polls would take it back before a blocked thread has woken.
+void Lock::yield()
+{
+    if (!is_held()) {
+        without(sched_yield);
+        return;
+    }
+    yielders_++;
+    without([this] {
+        int yields = 0;
+        do {
+            sched_yield();
+        } while ((is_contended() || is_taken()) && ++yields < max_yields_to_others);
+    });
+    yielders_--;
+}
+
 inline void Lock::acquire(int depth)
 {
     const bool has_bias = try_bias();
@@ -103,7 +136,11 @@ inline bool Lock::try_bias()
 
 [[gnu::noinline]] void Lock::lock_mutex()
 {
-    mutex_.lock();
+    if (!mutex_.try_lock()) {
+        rivals_ += contender;
+        mutex_.lock();
+        rivals_ -= contender;
+    }
     if (biased_to_.load(std::memory_order_acquire) != nobody) {
         membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED); // slow the first time, so not in MPI_Init
         biased_to_.store(nobody, std::memory_order_relaxed);
@@ -168,14 +205,6 @@ void Lock::when_released(std::function<void()> action)
         deferred_ = new Actions;
     }
     deferred_->push_back(std::move(action));
-}
-
-void Lock::sleep(link::shm::Doorbell& doorbell, link::shm::Doorbell::Sequence armed, Duration limit)
-{
-    doorbell_ = &doorbell;
-    sleepers_++;
-    without([&] { doorbell.sleep(armed, limit); });
-    sleepers_--;
 }
 
 void Lock::wake_sleepers()

@@ -13,21 +13,35 @@ namespace moor::engine {
 // Recursive, because a signal handler may abort or exit. None of the program's callbacks runs under it.
 class Lock {
 public:
-    // Both make all later calls take the lock, for good. Call them while holding it (Guard::Always).
+    // These make all later calls take the lock, for good. Call them while holding it (Guard::Always).
     //
     // With a bias, this thread takes the lock with no atomic instruction for as long as no other wants it.
-    // `enable` is for threads that communicate at the same time: there is no bias, and waits do not spin.
+    // The other two are for threads that communicate at the same time, and give no bias. After `enable`,
+    // which is for the program's own threads, waits do not spin, since those threads may share a CPU.
     void bias_to_this_thread();
+    void enable_for_progress_thread();
     void enable();
 
     bool is_in_use() const { return is_in_use_.load(std::memory_order_relaxed); }
     bool is_enabled() const { return is_enabled_.load(std::memory_order_relaxed); }
     bool is_taken() const { return owner_.load(std::memory_order_relaxed) != nobody; } // by any thread
+    bool has_program_threads() const { return (rivals() & program_threads) != 0; }
+    bool is_contended() const { return rivals() >= contender; } // a thread is blocked on it
+    bool allows_spinning() const { return rivals() == 0; }
+
+    // Whether a thread holds the lock, or has released it only to yield.
+    bool is_busy() const { return is_taken() || yielders_.load(std::memory_order_relaxed) != 0; }
 
     void enter();
 
     // Does nothing in a thread that does not hold it.
     void leave();
+
+    // The same for a thread that has changed nothing that sleepers wait for, or has woken them already.
+    void leave_quietly();
+
+    // Yields the CPU with the lock released. Threads that are blocked on the lock get it first.
+    void yield();
 
     // Runs `action` with the lock released, however deeply this thread holds it. If the lock has come into
     // use meanwhile, the rest of the call holds it.
@@ -42,8 +56,17 @@ public:
     // program's callbacks that become due where the lock cannot be released, as in a destructor.
     void when_released(std::function<void()> action);
 
-    // Sleeps with the lock released, until the doorbell rings or another thread has been in the library.
-    void sleep(link::shm::Doorbell& doorbell, link::shm::Doorbell::Sequence armed, Duration limit);
+    // Runs `sleep`, which sleeps on the doorbell, with the lock released. The doorbell is rung when another
+    // thread has been in the library.
+    template <class Sleep>
+    link::shm::Doorbell::Wake sleep(link::shm::Doorbell& doorbell, Sleep sleep)
+    {
+        doorbell_ = &doorbell;
+        sleepers_++;
+        const link::shm::Doorbell::Wake wake = without(sleep);
+        sleepers_--;
+        return wake;
+    }
 
     // For a thread that may have completed what the sleepers wait for, and is not releasing the lock yet.
     void wake_sleepers();
@@ -53,6 +76,10 @@ private:
     using Thread = const void*;
     static constexpr Thread nobody = nullptr;
 
+    // The parts of `rivals_`, which is one word so that a spinning thread needs only one load.
+    static constexpr unsigned program_threads = 1;
+    static constexpr unsigned contender = 2;
+
     struct Released {
         Lock& lock;
         int depth;
@@ -60,6 +87,7 @@ private:
         ~Released() { lock.reacquire(depth); }
     };
 
+    unsigned rivals() const { return rivals_.load(std::memory_order_relaxed); }
     bool is_held() const;
     void acquire(int depth);
     bool try_bias();
@@ -71,6 +99,8 @@ private:
 
     std::atomic<bool> is_in_use_ = false;
     std::atomic<bool> is_enabled_ = false;
+    std::atomic<unsigned> rivals_ = 0;
+    std::atomic<int> yielders_ = 0;
 
     // The owner has either the mutex or the bias. Only `favoured_` is ever given the bias, so only that
     // thread writes `is_held_by_bias_`.
@@ -115,6 +145,15 @@ public:
             library_lock.leave();
         }
     }
+};
+
+// Holds the lock for the progress thread, which wakes sleepers only if it has made progress.
+class QuietGuard {
+public:
+    QuietGuard() { library_lock.enter(); }
+    QuietGuard(const QuietGuard&) = delete;
+    QuietGuard& operator=(const QuietGuard&) = delete;
+    ~QuietGuard() { library_lock.leave_quietly(); }
 };
 
 // Calls a function of the program's, which may wait for one of its threads that is making an MPI call. Other

@@ -1,62 +1,148 @@
 #include "engine/progress_thread.hpp"
 
 #include "engine/engine.hpp"
+#include "engine/progress_schedule.hpp"
 #include "link/shm/doorbell.hpp"
 #include "os/thread.hpp"
 
 #include <unistd.h>
 
-#include <algorithm>
 #include <atomic>
 #include <cstdlib>
+#include <utility>
 
 namespace moor::engine {
 namespace {
 
 using namespace std::chrono_literals;
 
-// No network can wake the thread, so it polls now and then: soon after it had work, and seldom when idle.
-constexpr Duration min_poll_interval = 20us;
-constexpr Duration max_poll_interval = 1ms;
-constexpr int idle_time_fraction = 16;
+using link::shm::Doorbell;
+
 constexpr Duration infrequent_poll_interval = 10ms;
+
+// A thread that wakes preempts the program only if its time slice is the shorter one. Otherwise it waits for
+// the end of the program's, which takes milliseconds.
+constexpr Duration progress_time_slice = 100us;
+
+// Nor does it preempt if it has only just run, as the scheduler then finds it ahead of its share. So after it
+// has served a request, it polls for this long for the origin's next.
+constexpr Duration lingering = 50us;
 
 struct ProgressThread {
     Engine& engine;
+    Doorbell& rank_doorbell = engine.channel().shm_endpoint().doorbell(); // it listens on this one
+    Doorbell own_doorbell = {};                                           // and naps on this one
     pid_t process = getpid();
     long users = 0;
     std::atomic<long> prompt_users = 0;
-    std::atomic<bool> is_stopping = false;
-    link::shm::Doorbell doorbell = {}; // ends a sleep when either of those two changes
+    std::atomic<bool> is_stopping = false; // read without the lock, which would cost the program its bias
+    ProgressSchedule schedule{Clock::now()};
+
+    // For the next sleep, if it listens.
+    Doorbell::Sequence armed = 0;
+    channel::WaitDescriptors links = {};
+    link::shm::DoorbellSocket socket = {};
+
     std::jthread thread = {};
 
     void run();
+    void serve_infrequently();
+    void serve_promptly();
+    void take_turn(ProgressSchedule::Turn& turn);
+    void nap(Duration limit, ProgressMode mode);
+    ProgressMode mode() const { return prompt_users != 0 ? ProgressMode::prompt : ProgressMode::infrequent; }
+    bool is_in(ProgressMode expected) const { return !is_stopping && mode() == expected; }
 };
 
 ProgressThread* running = nullptr;
 
-// A thread that is inside MPI makes progress itself. So with no prompt user, this thread does not compete
-// for a lock that is taken.
 void ProgressThread::run()
 {
-    for (Instant last_work = Clock::now();;) {
-        const link::shm::Doorbell::Sequence armed = doorbell.arm();
-        const Duration interval =
-            std::clamp((Clock::now() - last_work) / idle_time_fraction, min_poll_interval, max_poll_interval);
-        if (!is_stopping) {
-            doorbell.sleep(armed, prompt_users != 0 ? interval : infrequent_poll_interval);
-        }
-        if (is_stopping) { // tested without the lock, since taking it would cost the program's thread its
-                           // bias
-            break;
-        }
-        for (bool has_worked = prompt_users != 0 || !library_lock.is_taken(); has_worked;) {
+    os::request_time_slice(progress_time_slice);
+    while (!is_stopping) {
+        serve_infrequently();
+        serve_promptly();
+    }
+}
+
+// A thread that is inside MPI makes progress itself, so this does not compete for the lock.
+void ProgressThread::serve_infrequently()
+{
+    while (is_in(ProgressMode::infrequent)) {
+        nap(infrequent_poll_interval, ProgressMode::infrequent);
+        for (bool has_worked = !is_stopping && !library_lock.is_busy(); has_worked;) {
             const Guard guard;
-            has_worked = !is_stopping && engine.progress_internal();
-            if (has_worked) {
-                last_work = Clock::now();
-            }
+            has_worked = !is_stopping && engine.progress_internal() != InternalProgress::none;
         }
+    }
+}
+
+// A program that is in the library is probably polling. But if it has made no progress during a whole sleep,
+// it may be in calls that never poll, or in a long wait that the thread can sleep through.
+void ProgressThread::serve_promptly()
+{
+    bool was_woken = false;
+    std::uint32_t progress_count = engine.waiter().progress_count();
+    while (is_in(ProgressMode::prompt)) {
+        const std::uint32_t before = std::exchange(progress_count, engine.waiter().progress_count());
+        ProgressSchedule::Turn turn = {was_woken};
+        turn.left_it_to_program = library_lock.is_busy() && (turn.was_woken || progress_count != before);
+        if (!turn.left_it_to_program) {
+            take_turn(turn);
+        }
+        const ProgressSchedule::Sleep sleep = schedule.next(turn, Clock::now());
+        if (sleep.listens) {
+            was_woken =
+                rank_doorbell.sleep(armed, sleep.limit, socket, links.all()) != Doorbell::Wake::timeout;
+        } else {
+            nap(sleep.limit, ProgressMode::prompt);
+            was_woken = false;
+        }
+    }
+}
+
+// Polls until nothing happens, and arms the doorbell and the links. It gives way to a program that wants the
+// lock.
+void ProgressThread::take_turn(ProgressSchedule::Turn& turn)
+{
+    const QuietGuard guard;
+    channel::Channel& channel = engine.channel();
+    armed = 0;
+    for (Instant lingers_until = {};;) {
+        const InternalProgress progress = is_stopping ? InternalProgress::none : engine.progress_internal();
+        if (progress != InternalProgress::none) {
+            library_lock.wake_sleepers();
+            turn.made_progress = true;
+            armed = 0;
+        }
+        if (progress == InternalProgress::served) {
+            turn.served = true;
+            lingers_until = engine.waiter().is_oversubscribed() ? Instant() : Clock::now() + lingering;
+        }
+        if (is_stopping || library_lock.is_contended()) {
+            turn.left_it_to_program = true;
+            return;
+        }
+        if (armed != 0) {
+            turn.hears_everything = links.covers_all_links && (links.count == 0 || socket.try_open()) &&
+                                    !engine.waiter().has_other_jobs() && !channel.has_backlog() &&
+                                    !channel.has_bulk_in_flight();
+            return;
+        }
+        if (progress == InternalProgress::none && Clock::now() >= lingers_until) {
+            armed = rank_doorbell.arm();
+            channel.shm_endpoint().scan_unwatched();
+            links = channel.arm_links();
+        }
+    }
+}
+
+// Ends early if the thread must stop, or change its mode.
+void ProgressThread::nap(Duration limit, ProgressMode mode)
+{
+    const Doorbell::Sequence sequence = own_doorbell.arm();
+    if (is_in(mode)) {
+        own_doorbell.sleep(sequence, limit);
     }
 }
 
@@ -83,7 +169,7 @@ void start_progress_thread(Engine& engine)
 void acquire_progress_thread(Engine& engine, ProgressMode mode)
 {
     if (mode == ProgressMode::prompt) {
-        library_lock.enable();
+        library_lock.enable_for_progress_thread();
     } else {
         library_lock.bias_to_this_thread();
     }
@@ -92,7 +178,7 @@ void acquire_progress_thread(Engine& engine, ProgressMode mode)
     }
     running->users++;
     if (mode == ProgressMode::prompt && running->prompt_users++ == 0) {
-        running->doorbell.ring();
+        running->own_doorbell.ring();
     }
 }
 
@@ -116,7 +202,8 @@ void stop_progress_thread()
 {
     if (const std::unique_ptr<ProgressThread> stopped{std::exchange(running, nullptr)}) {
         stopped->is_stopping = true;
-        stopped->doorbell.ring();
+        stopped->own_doorbell.ring();
+        stopped->rank_doorbell.ring();
         library_lock.without([&] { stopped->thread.join(); });
     }
 }

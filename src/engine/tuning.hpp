@@ -11,6 +11,7 @@ struct Tuning {
     long min_record_budget = 4096;     // see flow_receiver.cpp
     bool single_copy = true;           // whether CMA may be used
     int ranks_on_node = 1;
+    bool busy_wait = false; // waits never sleep
     bool use_cells = false; // see link/shm/cells.hpp; without cells, the engine prefetches rings
 };
 

@@ -1,40 +1,56 @@
-// How a rank passes the time while it waits: it spins, then yields, then sleeps.
+// How a rank passes the time while it waits: it spins, then yields, then sleeps, as its WaitSchedule says.
 #pragma once
 
+#include "channel/channel.hpp"
 #include "engine/lock.hpp"
-#include "link/shm/endpoint.hpp"
-#include "util/clock.hpp"
+#include "engine/tuning.hpp"
+#include "engine/wait_schedule.hpp"
+
+#include <atomic>
 
 namespace moor::engine {
 
 class Waiter {
 public:
-    // One thread's wait, since it last saw progress.
+    // One thread's wait.
     struct Wait {
         int spins = 0;
-        Instant idle_since = {};
-        Instant woke_at = {}; // if it has just slept
 
         // Not 0 during the one poll between arming the doorbell and sleeping.
         link::shm::Doorbell::Sequence armed = 0;
+
+        WaitSchedule::Wait times;
+
+        void note_progress()
+        {
+            spins = 0;
+            armed = 0;
+            times.note_progress();
+        }
     };
 
-    Waiter(link::shm::Endpoint& endpoint, int ranks_on_node, bool uses_network);
+    Waiter(channel::Channel& channel, const Tuning& tuning);
 
-    void note_progress(Wait& wait)
+    void on_delivery() { deliveries_++; }
+
+    // A thread of the program has made progress. Sleeping threads must look again, since it may have finished
+    // what they wait for, or have taken the event that would have woken them.
+    void on_progress()
     {
-        wait = {};
         if (library_lock.is_enabled()) [[unlikely]] {
-            library_lock.wake_sleepers();
+            progress_count_.store(progress_count() + 1, std::memory_order_relaxed);
+            doorbell_.ring();
         }
     }
 
-    // False once spinning is no longer worth it.
-    bool spin(Wait& wait) const { return ++wait.spins < spin_limit_ && !library_lock.is_enabled(); }
+    // Changes with each of those. It may be read without the lock.
+    std::uint32_t progress_count() const { return progress_count_.load(std::memory_order_relaxed); }
 
-    // Yields or sleeps once. Sleeps are shorter with bulk data in flight, because a provider moves that only
-    // while it is polled, and reports no progress meanwhile.
-    void yield_or_sleep(Wait& wait, Instant now, bool has_bulk_in_flight);
+    // False once it is time to call `pause`.
+    bool spin(Wait& wait) const { return ++wait.spins < spin_limit_ && library_lock.allows_spinning(); }
+
+    // Yields or sleeps at most once.
+    void pause(Wait& wait, Instant now);
 
     // Yields if others need the CPU.
     void yield_if_contended();
@@ -43,24 +59,30 @@ public:
     // processes of all the jobs together then share `cpus` CPUs.
     void add_remote_jobs(int ranks_on_node, int cpus);
 
-    bool is_oversubscribed() const { return is_oversubscribed_; }
+    bool is_oversubscribed() const { return schedule_.conditions.is_oversubscribed; }
+    bool has_other_jobs() const { return has_other_jobs_; }
     Duration time_asleep() const { return time_asleep_; }
 
 private:
-    void update_oversubscription();
-    void on_yield(Instant began, Instant ended);
-    bool is_woken_by_all_peers() const { return !uses_network_ && !has_other_jobs_; }
+    void update_conditions();
+    bool sleep(link::shm::Doorbell::Sequence armed, Duration limit);
 
-    link::shm::Endpoint& endpoint_;
+    int spin_limit_ = 0;
+    std::uint32_t deliveries_ = 0;
+    std::atomic<std::uint32_t> progress_count_ = 0;
+    channel::Channel& channel_;
+    link::shm::Doorbell& doorbell_;
+    WaitSchedule schedule_;
+
     int ranks_on_node_;
-    bool uses_network_;
     bool has_other_jobs_ = false;
     int cpus_with_others_ = 0;
     double cpu_quota_;
-    bool is_oversubscribed_ = true;
-    int spin_limit_ = 0;
-    Instant may_yield_at_ = {};
-    Duration yield_backoff_ = {};
+
+    // One thread at a time watches the links. Its progress wakes the others.
+    channel::WaitDescriptors links_;
+    link::shm::DoorbellSocket socket_;
+    bool is_watching_links_ = false;
     Duration time_asleep_ = {};
 };
 

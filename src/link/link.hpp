@@ -111,6 +111,10 @@ public:
 
     // Returns whether anything happened. The listener may send, but must not poll.
     virtual bool poll(Listener& listener) = 0;
+
+    // Returns a descriptor that becomes readable when the link needs polling, or nothing if it has none at
+    // the moment. Call it before each sleep, and poll once more in between.
+    virtual std::optional<int> arm() { return std::nullopt; }
 };
 
 } // namespace moor::link

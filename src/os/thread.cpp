@@ -3,7 +3,11 @@
 #include "util/error.hpp"
 
 #include <pthread.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
+#include <cstdint>
 #include <system_error>
 
 namespace moor::os {
@@ -30,6 +34,23 @@ std::jthread start_thread(const char* name, std::string_view purpose,
         return thread;
     } catch (const std::system_error& error) {
         fail("cannot start the thread that {} (see ulimit -u): {}", purpose, error.code().message());
+    }
+}
+
+void request_time_slice(Duration slice)
+{
+    // The kernel's struct sched_attr, whose header conflicts with the C library's.
+    struct {
+        std::uint32_t size, policy;
+        std::uint64_t flags;
+        std::int32_t nice;
+        std::uint32_t priority;
+        std::uint64_t runtime, deadline, period;
+    } attributes = {};
+    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) == 0 &&
+        attributes.policy == SCHED_OTHER) {
+        attributes.runtime = std::chrono::nanoseconds(slice).count();
+        syscall(SYS_sched_setattr, 0, &attributes, 0);
     }
 }
 

@@ -1,6 +1,8 @@
 // Starts the library's background threads, which must never receive the program's signals.
 #pragma once
 
+#include "util/clock.hpp"
+
 #include <csignal>
 #include <functional>
 #include <stop_token>
@@ -24,5 +26,9 @@ private:
 // debuggers. On failure it throws the Error "cannot start the thread that PURPOSE".
 std::jthread start_thread(const char* name, std::string_view purpose,
                           std::function<void(const std::stop_token&)> body);
+
+// Asks the scheduler for this time slice for the calling thread, which does not change its share of the CPU.
+// Linux before 6.12 ignores that.
+void request_time_slice(Duration slice);
 
 } // namespace moor::os

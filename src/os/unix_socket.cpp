@@ -4,6 +4,7 @@
 
 #include <sys/un.h>
 
+#include <atomic>
 #include <cstddef>
 
 namespace moor::os {
@@ -21,6 +22,11 @@ struct AbstractAddress {
 
     const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&address); }
 };
+
+Descriptor open_datagram_socket()
+{
+    return Descriptor(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+}
 
 ucred peer_credentials(int socket)
 {
@@ -67,6 +73,27 @@ Descriptor connect_abstract(std::string_view name)
              name, peer_credentials(connection.get()).uid, geteuid());
     }
     return connection;
+}
+
+Descriptor try_bind_datagrams(std::string_view name)
+{
+    Descriptor socket = open_datagram_socket();
+    const AbstractAddress address(name);
+    return socket && bind(socket.get(), address.get(), address.size) == 0 ? std::move(socket) : Descriptor();
+}
+
+// The socket is never closed, because other threads may send until the process has ended.
+void send_empty_datagram(std::string_view name)
+{
+    static std::atomic<int> sender = -1;
+    if (int none = -1; sender == none) {
+        Descriptor opened = open_datagram_socket();
+        if (sender.compare_exchange_strong(none, opened.get())) {
+            opened.release();
+        }
+    }
+    const AbstractAddress address(name);
+    sendto(sender, nullptr, 0, MSG_DONTWAIT | MSG_NOSIGNAL, address.get(), address.size);
 }
 
 std::pair<Descriptor, Descriptor> socket_pair()

@@ -21,6 +21,12 @@ Descriptor listen_abstract(std::string_view name);
 // Returns no descriptor if nobody listens at `name`. Throws an Error if another user does.
 Descriptor connect_abstract(std::string_view name);
 
+// Returns no descriptor on any failure.
+Descriptor try_bind_datagrams(std::string_view name);
+
+// Never blocks, and ignores failures. The process keeps one socket for all these datagrams.
+void send_empty_datagram(std::string_view name);
+
 std::pair<Descriptor, Descriptor> socket_pair();
 
 bool peer_is_own_user(const Descriptor& socket);

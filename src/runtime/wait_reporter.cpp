@@ -123,7 +123,7 @@ void WaitReporter::update_blocked_time(const engine::Engine& engine, const engin
     const std::uint64_t packets = engine.traffic().shm_packets + engine.traffic().network_packets;
     bool is_working =
         std::exchange(packets_, packets) != packets || wait.mode == engine::WaitState::Mode::polling;
-    if (engine::library_lock.is_enabled()) {
+    if (engine::library_lock.has_program_threads()) {
         const Duration used = process_cpu_time();
         is_working = used - std::exchange(cpu_time_, used) > gap / 4 || is_working;
     }

@@ -25,7 +25,7 @@ CASE(the_programs_signal_dispositions_are_untouched)
     }
 }
 
-CASE(a_rank_that_waits_for_seconds_uses_less_than_a_twentieth_of_a_core)
+CASE(a_waiting_rank_uses_less_than_a_twentieth_of_a_core_once_it_has_polled_for_a_second)
 {
     if (rank == 0) {
         sleep(2);
@@ -34,7 +34,7 @@ CASE(a_rank_that_waits_for_seconds_uses_less_than_a_twentieth_of_a_core)
         const double before = cpu_seconds();
         MPI_Recv(NULL, 0, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
         const double used = cpu_seconds() - before;
-        if (used > 2 * 0.05 && !IS_SANITIZED) {
+        if (used > 1.1 + 2 * 0.05 && !IS_SANITIZED) {
             FAIL("it used %.3f s", used);
         }
     }

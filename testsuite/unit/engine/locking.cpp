@@ -60,6 +60,31 @@ TEST(a_biased_lock_keeps_another_thread_out_each_time_that_the_bias_is_lost_and_
     EXPECT(counter == visits * (entries_between_visits + 2));
 }
 
+TEST(a_thread_that_polls_with_the_lock_stops_spinning_for_one_that_wants_it)
+{
+    Lock lock;
+    lock.enter();
+    lock.enable_for_progress_thread();
+    EXPECT(lock.allows_spinning());
+
+    bool has_entered = false;
+    std::jthread other([&] {
+        lock.enter();
+        has_entered = true;
+        lock.leave();
+    });
+    while (lock.allows_spinning()) {
+        std::this_thread::yield();
+    }
+    while (!has_entered) {
+        lock.yield();
+    }
+    EXPECT(lock.allows_spinning());
+    lock.enable();
+    EXPECT(!lock.allows_spinning());
+    lock.leave();
+}
+
 TEST(an_action_is_put_off_until_the_lock_is_released_and_an_exception_takes_the_lock_again)
 {
     Lock lock;

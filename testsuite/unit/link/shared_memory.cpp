@@ -2,6 +2,7 @@
 #include "testsuite/unit/unit.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <random>
 #include <thread>
@@ -125,6 +126,48 @@ TEST(a_packet_wakes_a_sleeping_reader)
     });
     reader.doorbell().sleep(sequence, std::chrono::hours(1));
     EXPECT(poll_count(reader) == 1);
+}
+
+TEST(a_packet_wakes_readers_that_also_watch_descriptors)
+{
+    const Node node(2);
+    Endpoint reader = node.endpoint(0);
+    const Endpoint writer = node.endpoint(1);
+    RingWriter ring = writer.writer_to(0);
+    const os::Pipe pipe = os::open_pipe();
+    const std::array silent = {pipe.reader.get()};
+
+    // The doorbell has room for the sockets of only two. The pause varies who gets there first.
+    std::array<DoorbellSocket, 3> sockets;
+    for (int round = 0; round < 40; round++) {
+        const Doorbell::Sequence sequence = reader.doorbell().arm();
+        std::vector<std::jthread> sleepers;
+        sleepers.reserve(sockets.size());
+        for (DoorbellSocket& socket : sockets) {
+            sleepers.emplace_back([&] {
+                // A datagram of the last round may end a sleep early.
+                while (reader.doorbell().sleep(sequence, std::chrono::hours(1), socket, silent) !=
+                       Doorbell::Wake::rung) {
+                }
+            });
+        }
+        std::this_thread::sleep_for(std::chrono::microseconds(round % 4 * 200));
+        send_empty(ring);
+        sleepers.clear();
+        EXPECT(poll_count(reader) == 1);
+    }
+}
+
+TEST(a_readable_descriptor_ends_a_sleep_on_the_doorbell)
+{
+    Doorbell doorbell = {};
+    DoorbellSocket socket;
+    const os::Pipe pipe = os::open_pipe();
+    const std::array descriptors = {pipe.reader.get()};
+    EXPECT(doorbell.sleep(doorbell.arm(), {}, socket, descriptors) == Doorbell::Wake::timeout);
+    EXPECT(write(pipe.writer.get(), "", 1) == 1);
+    EXPECT(doorbell.sleep(doorbell.arm(), std::chrono::hours(1), socket, descriptors) ==
+           Doorbell::Wake::descriptor);
 }
 
 TEST(cma_does_not_read_a_process_that_lacks_the_nonce)
