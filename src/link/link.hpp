@@ -4,6 +4,7 @@
 // Shared memory (shm/) carries packets too, but is a concrete class, to keep indirect calls off its path.
 #pragma once
 
+#include "link/atomic.hpp"
 #include "plan/rma_support.hpp"
 #include "util/ids.hpp"
 
@@ -45,6 +46,15 @@ struct RmaOp {
     Direction direction;
     std::span<std::byte> memory; // the local buffer
     RemoteAddress remote;
+};
+
+// Each value is in the first `kind.size` bytes of its word.
+struct AtomicOp {
+    AtomicKind kind;
+    RemoteAddress remote = {};
+    std::uint64_t operand = 0;
+    std::uint64_t expected = 0;         // for compare_swap
+    std::uint64_t* old_value = nullptr; // written at completion
 };
 
 // Receives a link's completions, from within Link::poll.
@@ -108,6 +118,11 @@ public:
     }
     virtual void revoke_memory(const void* /*name*/) {}
     virtual bool post_rma(PeerId, const RmaOp&, void* /*owner*/) { return false; }
+
+    // Atomics on exported memory, which may be this process's own. The peer's NIC does them, in any order.
+    // They exclude each other, but not what a CPU or another NIC does.
+    virtual bool has_atomic(AtomicKind) const { return false; }
+    virtual bool post_atomic(PeerId, const AtomicOp&, void* /*owner*/) { return false; }
 
     // Returns whether anything happened. The listener may send, but must not poll.
     virtual bool poll(Listener& listener) = 0;

@@ -1,9 +1,13 @@
 noinst_LTLIBRARIES += src/liblink.la
 src_liblink_la_SOURCES = \
+	src/link/atomic.hpp \
 	src/link/fault.hpp \
 	src/link/link.hpp \
 	src/link/ofi/bulk_reads.cpp \
 	src/link/ofi/bulk_reads.hpp \
+	src/link/ofi/atomics.cpp \
+	src/link/ofi/atomics.hpp \
+	src/link/ofi/bounce_buffers.hpp \
 	src/link/ofi/bulk_transfers.cpp \
 	src/link/ofi/bulk_transfers.hpp \
 	src/link/ofi/domain.cpp \

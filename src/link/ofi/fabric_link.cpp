@@ -10,7 +10,7 @@ FabricLink::FabricLink(std::shared_ptr<Domain> domain, std::size_t peers, Addres
       packets_(endpoint_, peers_),
       bulk_(endpoint_, peers_, packets_),
       reads_(endpoint_, peers_),
-      rma_(endpoint_, peers_, packets_)
+      rma_(endpoint_, peers_)
 {
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "link/link.hpp"
+#include "link/ofi/atomics.hpp"
 #include "link/ofi/bulk_reads.hpp"
 #include "link/ofi/bulk_transfers.hpp"
 #include "link/ofi/endpoint.hpp"
@@ -61,6 +62,11 @@ public:
     }
     void revoke_memory(const void* name) override { rma_.revoke_memory(name); }
     bool post_rma(PeerId peer, const RmaOp& rma, void* owner) override { return rma_.post(peer, rma, owner); }
+    bool has_atomic(AtomicKind kind) const override { return atomics_.supports(kind); }
+    bool post_atomic(PeerId peer, const AtomicOp& atomic, void* owner) override
+    {
+        return atomics_.post(peer, atomic, owner);
+    }
 
 private:
     void read_error();
@@ -71,6 +77,7 @@ private:
     BulkTransfers bulk_;
     BulkReads reads_;
     RmaTransfers rma_;
+    Atomics atomics_{endpoint_, peers_};
 
     // Any poll may accept a connection, whose socket must not take the number of a closed standard stream.
     // Programs that close those do so just after MPI_Init, so only the first polls guard against it.

@@ -46,17 +46,20 @@ bool RmaTransfers::post(PeerId peer, const RmaOp& rma, void* owner)
     return false;
 }
 
-// Up to the size of a packet, copying is cheaper than registering.
+// Short data is cheaper to copy than to register. When the buffers have run out, it is registered after all.
 bool RmaTransfers::prepare_memory(Access& access)
 {
     const std::span<std::byte> memory = access.rma.memory;
     const bool is_write = access.rma.direction == RmaOp::Direction::write;
-    if (std::ssize(memory) <= packets_.max_packet()) {
-        access.copy = packets_.is_low_on_buffers() ? nullptr : packets_.borrow(1);
-        if (access.copy != nullptr && is_write) {
-            std::ranges::copy(memory, access.copy);
+    for (BounceBuffers* buffers : {&small_buffers_, &large_buffers_}) {
+        access.copy = buffers->take(endpoint_, std::ssize(memory));
+        if (access.copy != nullptr) {
+            access.lender = buffers;
+            if (is_write) {
+                std::ranges::copy(memory, access.copy);
+            }
+            return true;
         }
-        return access.copy != nullptr;
     }
     if (std::ssize(memory) <= endpoint_.domain().max_transfer()) {
         access.registration = endpoint_.try_register(memory, is_write ? FI_WRITE : FI_READ);
@@ -68,7 +71,7 @@ bool RmaTransfers::post_access(Access& access)
 {
     const RmaOp& rma = access.rma;
     const iovec local = {access.registration ? rma.memory.data() : access.copy, rma.memory.size()};
-    void* descriptor = access.registration ? access.registration->descriptor : packets_.descriptor();
+    void* descriptor = access.registration ? access.registration->descriptor : access.lender->descriptor();
     const fi_rma_iov remote = {rma.remote.address, rma.memory.size(), rma.remote.key};
     const fi_msg_rma message = {&local, &descriptor,      1, peers_.handle_of(access.peer), &remote,
                                 1,      access.context(), 0};
@@ -83,7 +86,7 @@ bool RmaTransfers::post_access(Access& access)
 void RmaTransfers::release(Access& access)
 {
     if (access.copy != nullptr) {
-        packets_.give_back(std::exchange(access.copy, nullptr));
+        access.lender->give_back(std::exchange(access.copy, nullptr));
     }
     access.registration.reset();
     accesses_.release(access);

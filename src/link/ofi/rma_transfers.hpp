@@ -1,8 +1,9 @@
 // A FabricLink's RMA: the memory that it exports, and its reads and writes of other processes' memory.
 #pragma once
 
+#include "link/ofi/bounce_buffers.hpp"
 #include "link/ofi/operation_pool.hpp"
-#include "link/ofi/packets.hpp"
+#include "link/ofi/peer_table.hpp"
 
 #include <optional>
 #include <span>
@@ -10,13 +11,10 @@
 
 namespace moor::link::ofi {
 
-// An operation that cannot start at once is refused, and the caller uses messages instead.
+// An operation that cannot start at once is refused.
 class RmaTransfers {
 public:
-    RmaTransfers(Endpoint& endpoint, PeerTable& peers, Packets& packets)
-        : endpoint_(endpoint), peers_(peers), packets_(packets)
-    {
-    }
+    RmaTransfers(Endpoint& endpoint, PeerTable& peers) : endpoint_(endpoint), peers_(peers) {}
 
     std::optional<RemoteAddress> export_memory(const void* name, std::span<std::byte> memory);
     void revoke_memory(const void* name) { exports_.erase(name); }
@@ -30,7 +28,8 @@ private:
         RmaTransfers& transfers;
         RmaOp rma = {};
         void* owner = nullptr;
-        std::byte* copy = nullptr; // a packet buffer, if the program's memory is not registered
+        BounceBuffers* lender = nullptr; // of `copy`
+        std::byte* copy = nullptr;       // null if the program's memory is used in place
         std::optional<Registration> registration;
         Access* next = nullptr;
     };
@@ -41,7 +40,8 @@ private:
 
     Endpoint& endpoint_;
     PeerTable& peers_;
-    Packets& packets_;
+    BounceBuffers small_buffers_{256, 256};
+    BounceBuffers large_buffers_{16 * KiB, 16};
     OperationPool<Access> accesses_;
     std::unordered_map<const void*, Registration> exports_;
 };
