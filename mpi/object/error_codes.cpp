@@ -114,6 +114,8 @@ int class_of_fault(rma::Fault::Kind kind)
         return MPI_ERR_RMA_SHARED;
     case rma::Fault::Kind::attachment:
         return MPI_ERR_RMA_ATTACH;
+    case rma::Fault::Kind::interrupted:
+        return MPI_ERR_OTHER;
     default:
         return MPI_ERR_NO_MEM;
     }

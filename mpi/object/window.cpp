@@ -1,12 +1,13 @@
 #include "mpi/object/window.hpp"
 
+#include "engine/progress_thread.hpp"
 #include "mpi/object/library.hpp"
+#include "util/parse_values.hpp"
 
 namespace moor::mpi {
 namespace {
 
-// The assertions that a program may give as hints, with their defaults. They are stored and reported, but not
-// used.
+// The assertions that a program may give as hints, with their defaults. All are stored and reported.
 constexpr std::pair<const char*, const char*> window_assertions[] = {
     {"accumulate_ordering", "rar,raw,war,waw"},
     {"accumulate_ops", "same_op_no_op"},
@@ -15,6 +16,29 @@ constexpr std::pair<const char*, const char*> window_assertions[] = {
     {"same_disp_unit", "false"},
     {"no_locks", "false"},
 };
+
+constexpr const char* nic_atomics_key = "moor_nic_atomics";
+
+// A granularity of one element asks for low latency rather than throughput. Only then are accumulates worth
+// giving to the NIC, which must take long ones too, an element at a time.
+rma::WindowArgs with_nic_hints(rma::WindowArgs args, const Info* info)
+{
+    const std::optional<bool> is_on = parse_flag(value_in(info, nic_atomics_key).value_or(""));
+    const auto granularity =
+        parse_integer(value_in(info, "mpi_accumulate_granularity").value_or("")).value_or(0);
+    args.allows_interruption = is_on == true;
+    if (is_on.value_or(granularity >= 1 && granularity <= 8)) {
+        args.nic_use = rma::NicUse::accumulates;
+    } else if (is_on == false || is_hinted(info, "no_locks")) {
+        args.nic_use = rma::NicUse::none;
+    }
+    return args;
+}
+
+const char* name_of(rma::NicUse use)
+{
+    return use == rma::NicUse::none ? "none" : use == rma::NicUse::locks ? "locks" : "locks,accumulates";
+}
 
 int flavour_code(rma::Flavour flavour)
 {
@@ -32,9 +56,14 @@ int flavour_code(rma::Flavour flavour)
 
 } // namespace
 
-Window::Window(comm::Comm members, const rma::WindowArgs& args, Session* origin)
+bool is_hinted(const Info* info, std::string_view key)
+{
+    return parse_flag(value_in(info, key).value_or("")).value_or(false);
+}
+
+Window::Window(comm::Comm members, const rma::WindowArgs& args, const Info* info, Session* origin)
     : ErrorTarget(*find<Errhandler>(MPI_ERRORS_ARE_FATAL)),
-      core(std::move(members), args),
+      core(std::move(members), with_nic_hints(args, info)),
       session(origin),
       size_(args.size),
       unit_(std::in_range<int>(args.disp_unit) ? static_cast<int>(args.disp_unit) : MPI_UNDEFINED),
@@ -45,6 +74,19 @@ Window::Window(comm::Comm members, const rma::WindowArgs& args, Session* origin)
     }
     hints->set("alloc_shared_noncontig", args.allows_gaps ? "true" : "false");
     hints->set("mpi_memory_alloc_kinds", memory_kinds);
+    hints->set("moor_nic_atomics_used", name_of(core.nic_use()));
+    set_hints(info);
+    if (core.needs_progress()) {
+        engine::acquire_progress_thread(core.comm().engine());
+    }
+}
+
+void Window::close()
+{
+    core.close();
+    if (core.needs_progress()) {
+        engine::release_progress_thread();
+    }
 }
 
 std::optional<void*> Window::predefined_attribute(int keyval)
@@ -72,6 +114,7 @@ void Window::set_hints(const Info* info)
             hints->set(assertion.first, *value);
         }
     }
+    core.set_ordered(value_in(hints.get(), "accumulate_ordering") != "none");
 }
 
 } // namespace moor::mpi

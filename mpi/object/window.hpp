@@ -6,6 +6,8 @@
 
 namespace moor::mpi {
 
+bool is_hinted(const Info* info, std::string_view key);
+
 class Window final : public ErrorTarget {
 public:
     using Handle = MPI_Win;
@@ -14,8 +16,9 @@ public:
     static constexpr const char* noun = "window";
     static void define_predefined() {}
 
-    // Collective.
-    Window(comm::Comm members, const rma::WindowArgs& args, Session* origin);
+    // Both are collective. `info` may be null.
+    Window(comm::Comm members, const rma::WindowArgs& args, const Info* info, Session* origin);
+    void close();
 
     // False for MPI_PROC_NULL. Throws for a rank that the window does not have.
     bool is_target(const char* argument, Rank rank) const

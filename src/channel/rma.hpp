@@ -1,4 +1,5 @@
-// The provider's own RMA: exporting memory to a peer, and reading or writing what a peer has exported.
+// The provider's own RMA: exporting memory to a peer, and reading, writing or atomically updating what a
+// peer has exported.
 //
 // These operations are not ordered with packets, and are not replayed after failover.
 #pragma once
@@ -7,6 +8,7 @@
 
 #include <optional>
 #include <unordered_set>
+#include <vector>
 
 namespace moor::channel {
 
@@ -35,6 +37,18 @@ public:
     // Needs a key that is valid and current. The completion goes to Client::on_bulk_done.
     bool try_start(Peer& peer, const link::RmaOp& request, void* owner);
 
+    // Atomics take the first rail, to any process of the job, and only in the first generation. So all that
+    // act on one process's memory are done by one NIC.
+    bool has_atomic(link::AtomicKind kind) const;
+    std::optional<link::RemoteAddress> export_for_atomics(const void* name, std::span<std::byte> memory);
+    bool try_start(Peer& peer, const link::AtomicOp& request, void* owner);
+    bool can_fail_over() const;
+
+    // A watch completes like an aborted operation: when the first generation's links have been closed, or at
+    // `end_watch`.
+    void watch_atomics(void* owner);
+    void end_watch(void* owner);
+
     void complete(LinkOp& op, Bytes size);
     void abort_all(); // once the links are closed
 
@@ -42,6 +56,10 @@ public:
 
 private:
     link::Link* usable_link(const Peer& peer) const;
+    link::Link* atomic_link() const;
+
+    template <class Post>
+    bool try_post(Peer& peer, std::size_t rail, void* owner, Post post);
 
     std::optional<link::RmaSupport> min_support_;
     Client& client_;
@@ -50,6 +68,7 @@ private:
     Traffic& traffic_;
     Pool<LinkOp> ops_;
     std::unordered_set<LinkOp*> in_flight_;
+    std::vector<void*> watches_;
 };
 
 } // namespace moor::channel

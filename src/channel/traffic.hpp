@@ -13,7 +13,8 @@ struct Traffic {
     std::uint64_t shm_packets = 0;
     std::uint64_t shm_bytes = 0;
     std::uint64_t network_packets = 0;
-    std::uint64_t network_accesses = 0; // RMA operations
+    std::uint64_t network_accesses = 0; // RMA operations and atomics
+    std::uint64_t atomic_reads = 0;     // those of them with which a rank may be polling
     std::array<std::uint64_t, max_rails> rail_bytes = {};
 
     std::uint64_t network_bytes() const { return std::reduce(rail_bytes.begin(), rail_bytes.end()); }

@@ -63,7 +63,8 @@ void AsyncMessages::receive(Rank from, int tag, const datatype::Buffer& buffer, 
     engine().start_receive(new_message(buffer, std::move(callback)), envelope(from, tag), buffer);
 }
 
-bool AsyncMessages::try_rma(Rank target, const engine::RmaOp& op, Callback callback)
+template <class Op>
+bool AsyncMessages::try_rma(Rank target, const Op& op, Callback callback)
 {
     Message& message = new_message({}, std::move(callback));
     if (engine().try_rma(message, comm_.peer(target), op)) {
@@ -73,5 +74,8 @@ bool AsyncMessages::try_rma(Rank target, const engine::RmaOp& op, Callback callb
     delete &message;
     return false;
 }
+
+template bool AsyncMessages::try_rma(Rank, const engine::RmaOp&, Callback);
+template bool AsyncMessages::try_rma(Rank, const engine::AtomicOp&, Callback);
 
 } // namespace moor::comm

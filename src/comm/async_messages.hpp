@@ -32,8 +32,9 @@ public:
     void send(Rank to, int tag, const datatype::Buffer& buffer, Callback callback = {});
     void receive(Rank from, int tag, const datatype::Buffer& buffer, Callback callback);
 
-    // Starts a read or write with the provider's RMA. See Engine::try_rma.
-    bool try_rma(Rank target, const engine::RmaOp& op, Callback callback);
+    // Starts an engine::RmaOp or an engine::AtomicOp. See Engine::try_rma.
+    template <class Op>
+    bool try_rma(Rank target, const Op& op, Callback callback);
 
     long pending() const { return pending_; }
     long pending_copies() const { return pending_copies_; } // the pending transfers that came from send_copy

@@ -53,6 +53,23 @@ bool Engine::try_rma(Transfer& transfer, PeerId peer, const RmaOp& op)
     return channel_.rma().try_start(peer_of(peer), op, &transfer);
 }
 
+bool Engine::try_rma(Transfer& transfer, PeerId peer, const AtomicOp& op)
+{
+    require_network();
+    transfer.done = false;
+    transfer.stage = Transfer::Stage::rma;
+    transfer.buffer = datatype::plain_bytes(op.old_value, op.kind.size);
+    transfer.is_get = true;
+    return channel_.rma().try_start(peer_of(peer), op, &transfer);
+}
+
+void Engine::watch_atomics(Transfer& watch)
+{
+    watch.done = false;
+    watch.stage = Transfer::Stage::rma;
+    channel_.rma().watch_atomics(&watch);
+}
+
 void Engine::on_bulk_done(void* owner, Bytes size)
 {
     waiter_.on_delivery();

@@ -22,7 +22,10 @@
 namespace moor::engine {
 
 using RemoteKey = channel::RemoteKey;
+using RemoteAddress = link::RemoteAddress;
 using RmaOp = link::RmaOp;
+using AtomicKind = link::AtomicKind;
+using AtomicOp = link::AtomicOp;
 
 enum class InternalProgress : std::uint8_t {
     none,
@@ -120,6 +123,18 @@ public:
 
     // The size in the status is 0 if failover has aborted the operation.
     bool try_rma(Transfer& transfer, PeerId peer, const RmaOp& op);
+    bool try_rma(Transfer& transfer, PeerId peer, const AtomicOp& op);
+
+    bool has_atomic(AtomicKind kind) const { return channel_.rma().has_atomic(kind); }
+    bool can_fail_over() const { return channel_.rma().can_fail_over(); }
+
+    std::optional<RemoteAddress> export_for_atomics(const void* name, std::span<std::byte> memory)
+    {
+        return channel_.rma().export_for_atomics(name, memory);
+    }
+
+    void watch_atomics(Transfer& watch);
+    void end_watch(Transfer& watch) { channel_.rma().end_watch(&watch); }
 
     // Progress
 

@@ -53,7 +53,9 @@ testsuite_libcluster_la_SOURCES = \
 	testsuite/unit/support/cma_hooks.cpp \
 	testsuite/unit/support/cma_hooks.hpp \
 	testsuite/unit/support/simulated_link.cpp \
-	testsuite/unit/support/simulated_link.hpp
+	testsuite/unit/support/simulated_link.hpp \
+	testsuite/unit/support/simulated_rma.cpp \
+	testsuite/unit/support/simulated_rma.hpp
 
 check_PROGRAMS += testsuite/unit/engine_test
 TESTS += testsuite/unit/engine_test

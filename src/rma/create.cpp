@@ -7,6 +7,7 @@
 #include "os/random.hpp"
 #include "os/unix_socket.hpp"
 #include "rma/fault.hpp"
+#include "rma/nic_atomics.hpp"
 
 #include <algorithm>
 #include <optional>
@@ -24,6 +25,7 @@ struct SegmentInfo {
     Bytes padding; // enough to align the segment, or 0 if it must directly follow the previous one
     Bytes alignment;
     std::uint64_t socket; // names the socket at which a node's leader hands out the memfd
+    std::int64_t nic_use;
 };
 
 // What each rank contributes to the last allgather.
@@ -31,15 +33,6 @@ struct Outcome {
     std::int64_t has_failed;
     Bytes shift; // how much of the padding comes before the segment
 };
-
-template <class T>
-std::vector<T> allgather_values(comm::Comm& comm, const T& own)
-{
-    std::vector<T> all(comm.size());
-    coll::run(comm, coll::allgather, datatype::plain_bytes(&own, sizeof own),
-              coll::Blocks(datatype::plain_bytes(all.data(), sizeof own), sizeof own));
-    return all;
-}
 
 bool is_allocated(const WindowArgs& args)
 {
@@ -109,9 +102,12 @@ private:
     void exchange_sizes()
     {
         const bool may_have_gap = args_.flavour == Flavour::allocated || args_.allows_gaps;
-        SegmentInfo own = {args_.size, args_.disp_unit,
+        SegmentInfo own = {args_.size,
+                           args_.disp_unit,
                            may_have_gap ? std::max<Bytes>(args_.alignment, alignof(SegmentLocks)) : 0,
-                           args_.alignment, 0};
+                           args_.alignment,
+                           0,
+                           static_cast<std::int64_t>(NicAtomics::offer(comm_, args_))};
         if (is_leader()) {
             attempt([&] {
                 own.socket = os::random_number();
@@ -207,7 +203,8 @@ private:
                 is_allocated(args_) ? memory_.data() + starts_[index] + outcomes[anchor_.value_or(rank)].shift
                                     : static_cast<std::byte*>(args_.base);
         }
-        return {std::move(memory_), std::move(segments)};
+        const auto nic_use = static_cast<NicUse>(std::ranges::min(infos_, {}, &SegmentInfo::nic_use).nic_use);
+        return {std::move(memory_), std::move(segments), nic_use};
     }
 
     comm::Comm& comm_;
@@ -231,6 +228,12 @@ private:
 WindowMemory create_window(comm::Comm& comm, const WindowArgs& args)
 {
     return WindowCreation(comm, args).run();
+}
+
+void allgather_bytes(comm::Comm& comm, const void* own, void* all, Bytes size)
+{
+    coll::run(comm, coll::allgather, datatype::plain_bytes(own, size),
+              coll::Blocks(datatype::plain_bytes(all, size), size));
 }
 
 void barrier(comm::Comm& comm)

@@ -5,9 +5,14 @@
 #include "os/mapping.hpp"
 #include "rma/locks.hpp"
 
+#include <vector>
+
 namespace moor::rma {
 
 enum class Flavour { created, allocated, dynamic, shared };
+
+// What goes by the NIC's atomic operations. Each value includes the one before.
+enum class NicUse : std::uint8_t { none, locks, accumulates };
 
 // This rank's arguments to a window constructor.
 struct WindowArgs {
@@ -17,6 +22,10 @@ struct WindowArgs {
     Bytes disp_unit = 1;
     Bytes alignment = 1;
     bool allows_gaps = false; // between the segments of a shared window
+
+    // The most that the hints allow. Accumulates that a failover could interrupt need leave of their own.
+    NicUse nic_use = NicUse::locks;
+    bool allows_interruption = false;
 };
 
 // One rank's memory in a window.
@@ -30,10 +39,22 @@ struct Segment {
 struct WindowMemory {
     os::Mapping memory;
     std::vector<Segment> segments;
+    NicUse nic_use; // the least that any member allows and can do
 };
 
 // Collective. If it fails on one rank, it throws a Fault on all.
 WindowMemory create_window(comm::Comm& comm, const WindowArgs& args);
+
+// A blocking allgather of `size` bytes from each rank.
+void allgather_bytes(comm::Comm& comm, const void* own, void* all, Bytes size);
+
+template <class T>
+std::vector<T> allgather_values(comm::Comm& comm, const T& own)
+{
+    std::vector<T> all(comm.size());
+    allgather_bytes(comm, &own, all.data(), sizeof own);
+    return all;
+}
 
 // A blocking barrier.
 void barrier(comm::Comm& comm);

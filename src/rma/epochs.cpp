@@ -6,7 +6,6 @@
 namespace moor::rma {
 namespace {
 
-constexpr Duration max_deferral = std::chrono::milliseconds(250);
 constexpr Duration retry_interval = std::chrono::microseconds(200);
 
 } // namespace
@@ -77,7 +76,7 @@ void Window::fence(bool opens_epoch)
     barrier(comm_);
     access_epoch_ = AccessEpoch::none;
     follows_fence_ = opens_epoch;
-    origin_.check_range_errors();
+    origin_.check_errors();
 }
 
 void Window::post(const std::vector<Rank>& origins, bool is_checked)
@@ -119,7 +118,7 @@ void Window::complete()
     }
     messages_.notify(started_, protocol::complete_tag);
     access_epoch_ = AccessEpoch::none;
-    origin_.check_range_errors();
+    origin_.check_errors();
 }
 
 bool Window::try_end_exposure()
@@ -145,6 +144,17 @@ void Window::end_exposure()
 void Window::acquire(Rank rank, LockKind kind)
 {
     target_states_[rank] = TargetState::acquiring;
+    LockRequests::wait_for_thread();
+    if (!nic_locks_ || !nic_locks_->try_acquire(rank, kind)) {
+        acquire_by_cpu(rank, kind);
+    }
+    target_states_[rank] = kind == LockKind::shared      ? TargetState::shared
+                           : kind == LockKind::exclusive ? TargetState::exclusive
+                                                         : TargetState::shared_bypass;
+}
+
+void Window::acquire_by_cpu(Rank rank, LockKind kind)
+{
     if (SegmentLocks* locks = segments_[rank].locks) {
         if (kind == LockKind::shared_deferred && locks->epoch.has_queue()) {
             const Instant deadline = Clock::now() + max_deferral;
@@ -153,6 +163,8 @@ void Window::acquire(Rank rank, LockKind kind)
         const EpochLock::Request request = locks->epoch.request(kind);
         comm_.engine().wait_until([&] { return locks->epoch.try_acquire(request); });
         wake_remote_waiters(rank);
+    } else if (kind != LockKind::shared_deferred) {
+        origin_.request_lock(rank, kind);
     } else {
         const Instant deadline = Clock::now() + max_deferral;
         while (!origin_.lock(rank, kind)) {
@@ -161,22 +173,27 @@ void Window::acquire(Rank rank, LockKind kind)
             kind = next_try < deadline ? kind : LockKind::shared_bypass;
         }
     }
-    target_states_[rank] = kind == LockKind::shared      ? TargetState::shared
-                           : kind == LockKind::exclusive ? TargetState::exclusive
-                                                         : TargetState::shared_bypass;
 }
 
-void Window::release(Rank rank)
+// The caller must then wait for the remote completion of the target's operations.
+void Window::start_release(Rank rank)
 {
     const TargetState state = std::exchange(target_states_[rank], TargetState::none);
     const LockKind kind = state == TargetState::exclusive ? LockKind::exclusive : LockKind::shared;
     if (state <= TargetState::unchecked) {
+        return;
+    }
+    if (nic_locks_ && (nic_->is_active() || is_direct(rank))) [[unlikely]] {
         origin_.complete(rank, Completion::remote);
-    } else if (SegmentLocks* locks = segments_[rank].locks) {
+        if (nic_locks_->try_release(rank)) {
+            return;
+        }
+    }
+    if (SegmentLocks* locks = segments_[rank].locks) {
         locks->epoch.release(kind);
         wake_remote_waiters(rank);
     } else {
-        origin_.unlock(rank, kind);
+        origin_.start_unlock(rank, kind);
     }
 }
 
@@ -213,12 +230,16 @@ void Window::unlock(Rank rank)
     if (access_epoch_ != AccessEpoch::locked || target_states_[rank] < TargetState::unchecked) {
         throw_fault(Fault::Kind::epoch, "rank {} has not been locked with MPI_Win_lock", rank);
     }
-    release(rank);
+    origin_.wait_for_other_locks(rank);
+    start_release(rank);
+    if (!is_direct(rank) || nic_accumulates_) {
+        origin_.complete(rank, Completion::remote);
+    }
     if (--locks_held_ == 0) {
         access_epoch_ = AccessEpoch::none;
     }
     synchronize();
-    origin_.check_range_errors();
+    origin_.check_errors();
 }
 
 // An unmapped target is locked on its first access, so the cost grows only with the targets in use.
@@ -240,13 +261,17 @@ void Window::unlock_all()
     if (access_epoch_ != AccessEpoch::all_locked) {
         throw_fault(Fault::Kind::epoch, "MPI_Win_lock_all has not been called");
     }
-    origin_.complete(Origin::all_targets, Completion::remote);
-    for (Rank rank = 0; rank < comm_.size(); rank++) {
-        release(rank);
+    LockRequests::wait_for_thread();
+    if (nic_) { // an unlock by the NIC cannot follow its operations, so complete them all at once
+        origin_.complete(Origin::all_targets, Completion::remote);
     }
+    for (Rank rank = 0; rank < comm_.size(); rank++) {
+        start_release(rank);
+    }
+    origin_.complete(Origin::all_targets, Completion::remote);
     access_epoch_ = AccessEpoch::none;
     synchronize();
-    origin_.check_range_errors();
+    origin_.check_errors();
 }
 
 void Window::flush_all(Completion completion)

@@ -7,7 +7,7 @@ namespace moor::rma {
 
 class Fault : public Error {
 public:
-    enum class Kind { range, epoch, memory, sharing, attachment };
+    enum class Kind { range, epoch, memory, sharing, attachment, interrupted };
 
     Fault(Kind what, const std::string& text) : Error(text), kind(what) {}
 

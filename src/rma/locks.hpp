@@ -1,6 +1,8 @@
 // The two locks of one rank's window segment. Ranks that map the segment operate on them directly.
 #pragma once
 
+#include "util/clock.hpp"
+
 #include <sched.h>
 
 #include <atomic>
@@ -45,6 +47,8 @@ enum class LockKind : std::uint8_t {
     shared_deferred,
 };
 
+constexpr Duration max_deferral = std::chrono::milliseconds(250);
+
 // The lock of MPI_Win_lock: a reader-writer ticket lock. Requests are granted in order, so a rank that polls
 // under a lock cannot starve the rank that it waits for.
 class EpochLock {
@@ -66,7 +70,7 @@ public:
         const bool is_exclusive = request.kind == LockKind::exclusive;
         std::int32_t holders = holders_;
         do {
-            if (is_exclusive ? holders != 0 : holders == one_writer) {
+            if (is_exclusive ? holders != 0 : holders < 0) {
                 return false;
             }
         } while (!holders_.compare_exchange_weak(holders, is_exclusive ? one_writer : holders + 1));
@@ -76,7 +80,15 @@ public:
         return true;
     }
 
-    void release(LockKind kind) { holders_ -= kind == LockKind::exclusive ? one_writer : 1; }
+    void release(LockKind kind) { holders_ -= holders_for(kind); }
+
+    // What one holder adds to the count of holders.
+    static std::int32_t holders_for(LockKind kind) { return kind == LockKind::exclusive ? one_writer : 1; }
+
+    // A suspended lock grants nothing, because a NIC lock stands in for it. `resume` takes over the holders
+    // of that lock, who may have called `release` already.
+    void suspend() { holders_ += suspension; }
+    void resume(std::int32_t holders) { holders_ += holders - suspension; }
 
     // The number of requests that the owner's Target has queued for origins that cannot map the lock. The
     // Target increments it before trying the lock, and other ranks read it after changing the lock. Both are
@@ -85,6 +97,7 @@ public:
 
 private:
     static constexpr std::int32_t one_writer = -1;
+    static constexpr std::int32_t suspension = INT32_MIN / 2;
 
     std::atomic<std::uint32_t> next_ticket_ = 0;
     std::atomic<std::uint32_t> now_serving_ = 0;

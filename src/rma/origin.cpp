@@ -1,6 +1,6 @@
 #include "rma/origin.hpp"
 
-#include "rma/fault.hpp"
+#include <utility>
 
 namespace moor::rma {
 namespace {
@@ -8,13 +8,18 @@ namespace {
 // This bounds the memory that an epoch takes, however many operations it has.
 constexpr long max_outstanding = 256;
 
+Bytes message_size(Count runs, Bytes data_size)
+{
+    return Bytes{sizeof(protocol::OpHeader)} + runs * Bytes{sizeof(StridedRun)} + data_size;
+}
+
 } // namespace
 
 using datatype::plain_bytes;
 using protocol::Opcode;
 using protocol::OpHeader;
 
-Origin::Origin(comm::AsyncMessages& messages) : messages_(messages) {}
+Origin::Origin(comm::AsyncMessages& messages) : messages_(messages), lock_requests_(messages.engine()) {}
 
 void Origin::put(const TargetRange& range, const Buffer& from, CompletionCounter* counter)
 {
@@ -46,6 +51,9 @@ void Origin::accumulate(const TargetRange& range, const AccumulateOp& op, const 
 void Origin::compare_and_swap(const TargetRange& range, const void* value, const void* expected,
                               void* old_value)
 {
+    if (!lock_requests_.admits(range.rank, message_size(1, 2 * range.size))) {
+        lock_requests_.wait_for(range.rank);
+    }
     runs_.assign(1, {range.offset, range.size});
     OpHeader header = {.opcode = Opcode::compare_and_swap, .size = range.size};
     header.reply_tag = post_reply(range.rank, plain_bytes(old_value, range.size), nullptr);
@@ -68,6 +76,11 @@ void Origin::send_in_pieces(OpHeader header, const TargetRange& range, const Buf
             piece_limit = header.size / 2;
             continue;
         }
+        const Bytes data_size = from != nullptr ? header.size : 0;
+        if (!lock_requests_.admits(range.rank, message_size(std::ssize(runs_), data_size))) {
+            lock_requests_.wait_for(range.rank);
+            continue;
+        }
         if (std::ssize(runs_) < protocol::max_runs / 2) {
             piece_limit = std::min(2 * piece_limit, protocol::max_data);
         }
@@ -77,7 +90,7 @@ void Origin::send_in_pieces(OpHeader header, const TargetRange& range, const Buf
         } else {
             outstanding_[range.rank].needs_flush = true;
         }
-        std::byte* data = build_message(header, from != nullptr ? header.size : 0);
+        std::byte* data = build_message(header, data_size);
         if (from != nullptr) {
             datatype::pack(*from, done, data, header.size);
         }
@@ -95,6 +108,12 @@ bool Origin::try_contiguous(Direction direction, const TargetRange& range, const
         !range.layout.buffer(nullptr, (range.size - 1) / range.layout.size() + 1).is_contiguous()) {
         return false;
     }
+    if (lock_requests_.is_pending(range.rank)) {
+        if (range.size <= protocol::max_data) {
+            return false; // a message can follow the request, whereas RMA would have to wait
+        }
+        lock_requests_.wait_for(range.rank);
+    }
     const Bytes offset = range.offset + range.layout.true_lower_bound();
     if (!try_provider_rma(direction, range.rank, offset, buffer, counter)) {
         if (range.size <= protocol::max_data) {
@@ -106,10 +125,26 @@ bool Origin::try_contiguous(Direction direction, const TargetRange& range, const
     return true;
 }
 
-// If a failover aborts the operation, it is retried as a bulk transfer. That is safe: it has not completed,
-// so nothing relies on it, and the target closes its old links before it reads the retry.
+// A refusal usually means that the provider's queue is full. So the operation is tried again until those that
+// were under way have finished. The channel watches those for stalls.
 bool Origin::try_provider_rma(Direction direction, Rank target, Bytes offset, const Buffer& buffer,
                               CompletionCounter* counter)
+{
+    const long started_before = started_rma_;
+    while (!try_post_rma(direction, target, offset, buffer, counter)) {
+        const long finished = finished_rma_;
+        if (finished >= started_before || !buffer.is_contiguous() || remote_key_for(target) == nullptr) {
+            return false;
+        }
+        messages_.engine().wait_until([&] { return finished_rma_ != finished; });
+    }
+    return true;
+}
+
+// If a failover aborts the operation, it is retried as a bulk transfer. That is safe: it has not completed,
+// so nothing relies on it, and the target closes its old links before it reads the retry.
+bool Origin::try_post_rma(Direction direction, Rank target, Bytes offset, const Buffer& buffer,
+                          CompletionCounter* counter)
 {
     const engine::RemoteKey* key = buffer.is_contiguous() ? remote_key_for(target) : nullptr;
     if (key == nullptr) {
@@ -117,16 +152,19 @@ bool Origin::try_provider_rma(Direction direction, Rank target, Bytes offset, co
     }
     const engine::RmaOp op = {
         direction, std::span(buffer.address, buffer.size), {key->start.key, key->start.address + offset}};
-    const std::uint64_t serial = ++last_serial_;
-    const comm::AsyncMessages::Callback done = track_reply(target, counter, serial);
+    const comm::AsyncMessages::Callback done = track_unordered(target, counter);
+    const std::uint64_t serial = last_serial_;
     const bool has_begun = messages_.try_rma(target, op, [=, this, memory = op.memory](Bytes moved) {
+        finished_rma_++;
         if (moved == 0) {
             start_bulk(direction, target, offset, plain_bytes(memory.data(), std::ssize(memory)), counter,
                        serial);
         }
         done(1);
     });
-    if (!has_begun) {
+    if (has_begun) {
+        started_rma_++;
+    } else {
         done(1);
     }
     return has_begun;
@@ -166,6 +204,7 @@ void Origin::start_bulk(Direction direction, Rank target, Bytes offset, const Bu
     runs_.assign(1, {offset, buffer.size});
     OpHeader header = {.opcode = is_write ? Opcode::put_bulk : Opcode::get_bulk, .size = buffer.size};
     header.reply_tag = next_tag();
+    outstanding_[target].has_unordered = true;
     messages_.receive(target, header.reply_tag, is_write ? plain_bytes(&status_reply_, 1) : buffer,
                       track_reply(target, counter, serial));
     if (is_write) {
@@ -181,7 +220,7 @@ std::byte* Origin::build_message(OpHeader& header, Bytes data_size)
 {
     header.run_count = std::ssize(runs_);
     const auto runs = std::as_bytes(std::span(runs_));
-    message_.resize(sizeof header + runs.size() + data_size);
+    message_.resize(message_size(header.run_count, data_size));
     std::memcpy(message_.data(), &header, sizeof header);
     return std::ranges::copy(runs, message_.data() + sizeof header).out;
 }
@@ -232,9 +271,11 @@ comm::AsyncMessages::Callback Origin::track_reply(Rank target, CompletionCounter
         pending_--;
         if (retained) {
             retained->pending--;
-            retained->has_failed |= reply_size == 0;
-        } else if (reply_size == 0) {
-            range_error_target_ = target;
+        }
+        if (reply_size == 0) {
+            record_fault(retained.get(),
+                         {Fault::Kind::range,
+                          fmt::format("an access lay outside the memory that rank {} has attached", target)});
         }
     };
 }
@@ -275,7 +316,16 @@ int Origin::post_reply_piece(Rank target, const Buffer& stream, Bytes first, Byt
     return last_tag_;
 }
 
-// A lock request is not counted as outstanding, so that another thread's flush does not wait for it.
+void Origin::request_lock(Rank target, LockKind kind)
+{
+    lock_requests_.add(target);
+    const OpHeader header = {.opcode = Opcode::lock, .lock = kind, .reply_tag = next_tag()};
+    messages_.receive(target, header.reply_tag, plain_bytes(&status_reply_, 1),
+                      [this, target](Bytes) { lock_requests_.remove(target); });
+    send_header(target, header);
+}
+
+// The request is not counted as outstanding, so that another thread's flush does not wait for it.
 bool Origin::lock(Rank target, LockKind kind)
 {
     const auto is_granted = std::make_shared<std::optional<bool>>();
@@ -287,13 +337,24 @@ bool Origin::lock(Rank target, LockKind kind)
     return **is_granted;
 }
 
-// The target handles operations in order, but bulk data is not ordered with them. It must complete first.
-void Origin::unlock(Rank target, LockKind kind)
+// The target handles operations in order, so the unlock follows them at once. Its reply is waited for only if
+// it must stand for operations that have none of their own.
+void Origin::start_unlock(Rank target, LockKind kind)
 {
-    complete(target, Completion::local);
-    outstanding_[target].needs_flush = false;
-    send_with_reply(target, Opcode::unlock, kind);
-    complete(target, Completion::local);
+    auto outstanding = outstanding_.find(target);
+    if (outstanding != outstanding_.end() && std::exchange(outstanding->second.has_unordered, false)) {
+        complete(target, Completion::local);
+        outstanding = outstanding_.find(target);
+    }
+    if (outstanding != outstanding_.end() && std::exchange(outstanding->second.needs_flush, false)) {
+        send_with_reply(target, Opcode::unlock, kind);
+        return;
+    }
+    pending_unlocks_++;
+    const OpHeader header = {.opcode = Opcode::unlock, .lock = kind, .reply_tag = next_tag()};
+    messages_.receive(target, header.reply_tag, plain_bytes(&status_reply_, 1),
+                      [this](Bytes) { pending_unlocks_--; });
+    send_header(target, header);
 }
 
 void Origin::complete(Rank target, Completion completion)
@@ -312,6 +373,9 @@ void Origin::complete(Rank target, Completion completion)
         flush_if_needed(target, outstanding->second);
         wait_for_replies(target, outstanding->second.pending);
     }
+    if (completion == Completion::remote) {
+        target == all_targets ? lock_requests_.wait_for_all() : lock_requests_.wait_for(target);
+    }
 }
 
 void Origin::wait_for_replies(Rank target, long pending)
@@ -321,11 +385,15 @@ void Origin::wait_for_replies(Rank target, long pending)
     flush_waits_.erase(own);
 }
 
-void Origin::check_range_errors()
+void Origin::record_fault(CompletionCounter* counter, Fault fault)
 {
-    if (const auto target = std::exchange(range_error_target_, std::nullopt)) {
-        throw_fault(Fault::Kind::range, "an access lay outside the memory that rank {} has attached",
-                    *target);
+    (counter != nullptr ? counter->fault : fault_) = std::move(fault);
+}
+
+void Origin::check_errors()
+{
+    if (fault_) [[unlikely]] {
+        throw Fault(*std::exchange(fault_, std::nullopt));
     }
 }
 

@@ -3,9 +3,12 @@
 #pragma once
 
 #include "comm/async_messages.hpp"
+#include "rma/fault.hpp"
+#include "rma/lock_requests.hpp"
 #include "rma/protocol.hpp"
 
 #include <list>
+#include <optional>
 #include <unordered_map>
 
 namespace moor::rma {
@@ -13,7 +16,7 @@ namespace moor::rma {
 // Counts the outstanding replies of one request-based operation, such as MPI_Rput.
 struct CompletionCounter : RefCounted {
     long pending = 0;
-    bool has_failed = false;
+    std::optional<Fault> fault;
 };
 
 enum class Completion : bool { local, remote };
@@ -38,19 +41,41 @@ public:
                     const Buffer* old_values, CompletionCounter* counter);
     void compare_and_swap(const TargetRange& range, const void* value, const void* expected, void* old_value);
 
-    // Both block until the target replies.
-    bool lock(Rank target, LockKind kind); // false if a shared_deferred request must be retried
-    void unlock(Rank target, LockKind kind);
+    // Returns before the lock is granted. Operations may follow at once, and the target holds them back.
+    void request_lock(Rank target, LockKind kind);
+
+    // Blocks until the target replies. False if a shared_deferred request must be retried.
+    bool lock(Rank target, LockKind kind);
+
+    // Waits for this thread's request, unless that is for this window's lock of `target`.
+    void wait_for_other_locks(Rank target) { lock_requests_.wait_for_others(target); }
+
+    // The epoch has ended once `complete` has been called too.
+    void start_unlock(Rank target, LockKind kind);
 
     void notify_lock_changed(Rank target);
 
     static constexpr Rank all_targets = -1;
 
-    // Waits for all operations that have been started so far.
+    // Waits for all operations that have been started so far. Remote completion includes lock requests.
     void complete(Rank target, Completion completion);
 
-    // Throws a Fault if a completed operation was out of range. Each such error is thrown only once.
-    void check_range_errors();
+    // Counts an operation that goes by the NIC as outstanding, until the returned callback is called with a
+    // size other than 0.
+    comm::AsyncMessages::Callback track_unordered(Rank target, CompletionCounter* counter)
+    {
+        outstanding_[target].has_unordered = true;
+        return track_reply(target, counter);
+    }
+
+    // Waits while too many operations are outstanding.
+    void throttle();
+
+    // Keeps an operation's failure for its request, or else for `check_errors`, which throws it only once.
+    void record_fault(CompletionCounter* counter, Fault fault);
+    void check_errors();
+
+    bool has_pending_unlocks() const { return pending_unlocks_ != 0; }
 
 private:
     using Direction = engine::RmaOp::Direction;
@@ -58,7 +83,8 @@ private:
     // Exists only for a target with outstanding operations.
     struct Outstanding {
         long pending = 0;
-        bool needs_flush = false; // operations without a reply were sent since the last flush
+        bool needs_flush = false;   // operations without a reply were sent since the last flush
+        bool has_unordered = false; // an unlock could overtake some operation: RMA, or a bulk transfer
     };
 
     // One thread's wait for the operations up to `last_serial`. It ignores later ones, since other threads
@@ -76,10 +102,11 @@ private:
                         CompletionCounter* counter);
     bool try_provider_rma(Direction direction, Rank target, Bytes offset, const Buffer& buffer,
                           CompletionCounter* counter);
+    bool try_post_rma(Direction direction, Rank target, Bytes offset, const Buffer& buffer,
+                      CompletionCounter* counter);
     const engine::RemoteKey* remote_key_for(Rank target);
     void start_bulk(Direction direction, Rank target, Bytes offset, const Buffer& buffer,
                     CompletionCounter* counter, std::uint64_t serial);
-    void throttle();
     std::byte* build_message(protocol::OpHeader& header, Bytes data_size);
     void send_message(Rank target);
     void send_header(Rank target, const protocol::OpHeader& header);
@@ -106,7 +133,11 @@ private:
     long pending_ = 0;
     std::uint64_t last_serial_ = 0;
     std::list<FlushWait> flush_waits_;
-    std::optional<Rank> range_error_target_;
+    LockRequests lock_requests_;
+    long pending_unlocks_ = 0; // those whose reply no call waits for
+    long started_rma_ = 0;
+    long finished_rma_ = 0;
+    std::optional<Fault> fault_;
     int last_tag_ = protocol::first_reply_tag;
     std::byte status_reply_ = {}; // receives status replies, of which only the size matters
 

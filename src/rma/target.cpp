@@ -2,6 +2,7 @@
 
 #include "engine/engine.hpp"
 
+#include <algorithm>
 #include <mutex>
 
 namespace moor::rma {
@@ -23,7 +24,8 @@ Target::Target(comm::AsyncMessages& messages, const RegionSet& regions, std::spa
     receive_.on_done = [](engine::Request& request) {
         Target& target = *static_cast<OpReceive&>(request).target;
         if (!target.is_closing_) {
-            target.handle_op(request.status.source);
+            target.on_message(request.status.source,
+                              std::span(target.receive_buffer_.get(), request.status.size));
             target.post_receive();
         }
     };
@@ -39,17 +41,29 @@ void Target::post_receive()
 void Target::close()
 {
     is_closing_ = true;
-    messages_.engine().revoke_memory(this);
+    messages_.engine().revoke_memory(&regions_);
     messages_.engine().cancel(receive_);
     messages_.engine().wait(receive_);
 }
 
-void Target::handle_op(Rank origin)
+void Target::on_message(Rank origin, std::span<const std::byte> message)
+{
+    if (const auto early = early_ops_.find(origin); early != early_ops_.end()) {
+        early->second.emplace_back(message.begin(), message.end());
+        return;
+    }
+    handle_op(origin, message.data());
+    const auto opcode = static_cast<Opcode>(message[offsetof(OpHeader, opcode)]);
+    if (opcode == Opcode::lock || opcode == Opcode::unlock || opcode == Opcode::lock_changed) {
+        grant_locks();
+    }
+}
+
+void Target::handle_op(Rank origin, const std::byte* message)
 {
     OpHeader header;
-    std::memcpy(&header, receive_buffer_.get(), sizeof header);
-    const std::span runs(reinterpret_cast<const StridedRun*>(receive_buffer_.get() + sizeof header),
-                         header.run_count);
+    std::memcpy(&header, message, sizeof header);
+    const std::span runs(reinterpret_cast<const StridedRun*>(message + sizeof header), header.run_count);
 
     switch (header.opcode) {
     case Opcode::put_bulk:
@@ -63,26 +77,25 @@ void Target::handle_op(Rank origin)
         }
         locks_.epoch.remote_waiters++;
         waiters_.push_back({locks_.epoch.request(header.lock), origin, header.reply_tag});
-        grant_locks();
+        early_ops_.try_emplace(origin);
         break;
     case Opcode::unlock:
         locks_.epoch.release(header.lock);
-        grant_locks();
         [[fallthrough]];
     case Opcode::flush:
         std::atomic_thread_fence(std::memory_order_seq_cst);
         reply(origin, header.reply_tag, range_errors_.erase(origin) == 0);
         break;
     case Opcode::lock_changed:
-        grant_locks();
         break;
     case Opcode::get_key: {
-        const engine::RemoteKey key = messages_.engine().export_memory(messages_.peer(origin), this, memory_);
+        const engine::RemoteKey key =
+            messages_.engine().export_memory(messages_.peer(origin), &regions_, memory_);
         messages_.send_copy(origin, header.reply_tag, std::as_bytes(std::span(&key, 1)));
         break;
     }
     default:
-        handle_access(origin, header, runs, receive_buffer_.get() + sizeof header + runs.size_bytes());
+        handle_access(origin, header, runs, message + sizeof header + runs.size_bytes());
     }
 }
 
@@ -141,17 +154,26 @@ void Target::reply(Rank origin, int tag, bool is_success)
     messages_.send_copy(origin, tag, std::span(&success, is_success ? 1 : 0));
 }
 
-// The list is in ticket order, so one pass grants every request that can be granted.
+// The operations behind a request may end with its unlock, so each grant can make another possible.
 void Target::grant_locks()
 {
-    std::erase_if(waiters_, [this](const RemoteWaiter& waiting) {
-        if (!locks_.epoch.try_acquire(waiting.request)) {
-            return false;
+    const auto try_acquire = [this](const RemoteWaiter& waiting) {
+        return locks_.epoch.try_acquire(waiting.request);
+    };
+    for (;;) {
+        const auto granted = std::find_if(waiters_.begin(), waiters_.end(), try_acquire);
+        if (granted == waiters_.end()) {
+            return;
         }
+        const Rank origin = granted->origin;
+        reply(origin, granted->reply_tag, true);
+        waiters_.erase(granted);
         locks_.epoch.remote_waiters--;
-        reply(waiting.origin, waiting.reply_tag, true);
-        return true;
-    });
+        const auto early = early_ops_.extract(origin);
+        for (const std::vector<std::byte>& message : early.mapped()) {
+            handle_op(origin, message.data());
+        }
+    }
 }
 
 } // namespace moor::rma

@@ -8,20 +8,22 @@
 
 #include <list>
 #include <set>
+#include <unordered_map>
+#include <vector>
 
 namespace moor::rma {
 
 class Target {
 public:
     // `memory` may be exported for the provider's RMA. It is empty for a dynamic window, whose memory
-    // changes.
+    // changes. The name of the export is the address of `regions`.
     Target(comm::AsyncMessages& messages, const RegionSet& regions, std::span<std::byte> memory,
            SegmentLocks& locks);
 
     // Cancels the posted receive and waits for it. Call this before destruction.
     void close();
 
-    // Grants the lock to the queued requests that can now take it.
+    // Grants the lock to the queued requests that can now take it, and runs the operations behind them.
     void grant_locks();
 
 private:
@@ -36,7 +38,8 @@ private:
     };
 
     void post_receive();
-    void handle_op(Rank origin);
+    void on_message(Rank origin, std::span<const std::byte> message);
+    void handle_op(Rank origin, const std::byte* message);
     void handle_access(Rank origin, const protocol::OpHeader& header, std::span<const StridedRun> runs,
                        const std::byte* data);
     void handle_bulk(Rank origin, const protocol::OpHeader& header, const StridedRun& run);
@@ -50,6 +53,10 @@ private:
     std::unique_ptr<std::byte[]> receive_buffer_;
     std::vector<std::byte> values_;
     std::list<RemoteWaiter> waiters_;
+
+    // Has an entry for each origin in `waiters_`: the messages that have arrived behind its request.
+    std::unordered_map<Rank, std::vector<std::vector<std::byte>>> early_ops_;
+
     std::set<Rank> range_errors_; // origins with a range error that is not yet reported
     bool is_closing_ = false;
 };

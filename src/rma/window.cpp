@@ -3,10 +3,23 @@
 
 #include "datatype/walk.hpp"
 #include "engine/engine.hpp"
-#include "engine/progress_thread.hpp"
 #include "rma/fault.hpp"
 
 namespace moor::rma {
+namespace {
+
+// The memory of the contiguous element at `position` in a buffer's packed stream.
+Buffer element_at(const Buffer& stream, Bytes position, Bytes size)
+{
+    Bytes offset = position;
+    if (!stream.is_contiguous()) {
+        datatype::for_each_run(*stream.layout, position, size,
+                               [&](const datatype::Span& run) { offset = run.offset; });
+    }
+    return datatype::plain_bytes(datatype::displace(stream.address, offset), size);
+}
+
+} // namespace
 
 Window::Window(comm::Comm comm, const WindowArgs& args)
     : comm_(std::move(comm)), flavour_(args.flavour), target_states_(comm_.size())
@@ -23,23 +36,53 @@ Window::Window(comm::Comm comm, const WindowArgs& args)
     if (std::ranges::all_of(segments_, &Segment::locks)) {
         return;
     }
-    engine::acquire_progress_thread(comm_.engine());
-    target_.emplace(messages_, regions_, std::span(own.base, flavour_ == Flavour::dynamic ? 0 : own.size),
-                    *own.locks);
+    const std::span exposed(own.base, flavour_ == Flavour::dynamic ? 0 : own.size);
+    if (created.nic_use != NicUse::none) {
+        nic_ = std::make_unique<NicAtomics>(comm_, messages_);
+        own.locks->epoch.suspend(); // before any rank can learn that the NIC is in use, and then give it up
+        const NicUse use = nic_->exchange_keys(created.nic_use, &regions_, exposed);
+        if (use == NicUse::none) {
+            nic_.reset();
+            own.locks->epoch.resume(0);
+        } else {
+            nic_locks_ = std::make_unique<NicLocks>(*nic_);
+        }
+        if (use == NicUse::accumulates) {
+            nic_accumulates_ = std::make_unique<NicAccumulates>(*nic_, origin_);
+        }
+    }
+    target_.emplace(messages_, regions_, exposed, *own.locks);
+    if (nic_) {
+        nic_->watch_failover([this] { return nic_locks_->holdings(); },
+                             [this, locks = own.locks](std::int32_t holders) {
+                                 locks->epoch.resume(holders);
+                                 target_->grant_locks();
+                             });
+    }
 }
 
 void Window::close()
 {
-    // lock_changed has no reply. If flow control has deferred one, it must leave before the barrier, or it
-    // would find its Target closed.
-    comm_.engine().wait_until([&] { return messages_.pending_copies() == 0; });
+    // No call waits for a lock_changed, or for most unlocks. They must be on their way before the barrier, or
+    // they would find their target closed.
+    comm_.engine().wait_until([&] {
+        return messages_.pending_copies() == 0 && !origin_.has_pending_unlocks() &&
+               (!nic_ || nic_->is_idle());
+    });
     barrier(comm_);
+    if (nic_) {
+        nic_->close();
+    }
     if (target_) {
         target_->close();
     }
     comm_.engine().wait_until([&] { return messages_.pending() == 0; });
-    if (target_) {
-        engine::release_progress_thread();
+}
+
+void Window::set_ordered(bool is_ordered)
+{
+    if (nic_accumulates_) {
+        nic_accumulates_->set_ordered(is_ordered);
     }
 }
 
@@ -76,15 +119,55 @@ void Window::check_range(const TargetBuffer& to, bool has_overflowed) const
     }
 }
 
+// The NIC takes one element at a time. An element that it does not take goes to the CPU, as do all other
+// accumulates to that element.
+void Window::accumulate_by_nic(const TargetRange& range, const AccumulateOp& op, const Buffer& operand,
+                               const Buffer* old_values, CompletionCounter* counter)
+{
+    if (range.size == 0) {
+        return;
+    }
+    if (!nic_accumulates_->takes(op.element)) {
+        accumulate_by_cpu(range, op, operand, old_values, (range.size - 1) / range.layout.size() + 1,
+                          counter);
+        return;
+    }
+    const datatype::Layout& element = layout_of(op.element);
+    const Bytes size = element.size();
+    const Bytes updated = op.has_operand() ? operand.size : 0;
+    Bytes position = 0;
+    datatype::for_each_run(range.layout, 0, range.size, [&](const datatype::Span& run) {
+        for (Bytes done = 0; done < run.size; done += size, position += size) {
+            const TargetRange one = {range.rank, range.offset + run.offset + done, element, size};
+            const AccumulateOp update = {position < updated ? op.operation : datatype::Operation::no_op,
+                                         op.element};
+            std::uint64_t value = 0;
+            if (update.has_operand()) {
+                datatype::pack(operand, position, reinterpret_cast<std::byte*>(&value), size);
+            }
+            const Buffer old_value =
+                old_values != nullptr ? element_at(*old_values, position, size) : Buffer();
+            if (!nic_accumulates_->try_accumulate(one, update, value, old_value.address, counter)) {
+                accumulate_by_cpu(one, update, datatype::plain_bytes(&value, size),
+                                  old_values != nullptr ? &old_value : nullptr, 1, counter);
+            }
+        }
+    });
+}
+
 void Window::compare_and_swap(const void* value, const void* expected, void* old_value,
                               const TargetBuffer& to)
 {
     const TargetRange range = check_access(to, to.size());
+    if (nic_accumulates_ && nic_accumulates_->takes(to.layout.element()) &&
+        nic_accumulates_->try_compare_and_swap(range, value, expected, old_value)) [[unlikely]] {
+        return;
+    }
     if (!is_direct(to.rank)) {
         origin_.compare_and_swap(range, value, expected, old_value);
         return;
     }
-    std::byte* memory = memory_at(to, range).address;
+    std::byte* memory = memory_at(range, 1).address;
     const std::lock_guard guard(segments_[to.rank].locks->accumulate);
     const bool is_equal = std::memcmp(memory, expected, range.size) == 0;
     std::memmove(old_value, memory, range.size);
@@ -101,7 +184,7 @@ void Window::poll()
 void Window::complete_remotely(Rank rank, Completion completion)
 {
     origin_.complete(rank, completion);
-    origin_.check_range_errors();
+    origin_.check_errors();
 }
 
 } // namespace moor::rma

@@ -1,11 +1,15 @@
 // One rank's side of a window: its epochs and its operations. An operation uses loads and stores if this rank
-// maps the target's segment, and otherwise goes through the Origin.
+// maps the target's segment, and otherwise goes through the Origin. Locks and accumulates may go by the
+// NIC instead, whatever the target; see nic_atomics.hpp.
 #pragma once
 
 #include "rma/create.hpp"
+#include "rma/nic_accumulates.hpp"
+#include "rma/nic_locks.hpp"
 #include "rma/origin.hpp"
 #include "rma/target.hpp"
 
+#include <memory>
 #include <mutex>
 
 namespace moor::rma {
@@ -34,6 +38,16 @@ public:
     Flavour flavour() const { return flavour_; }
     const Segment& segment(Rank rank) const { return segments_[rank]; }
     RegionSet& regions() { return regions_; }
+    NicUse nic_use() const
+    {
+        return nic_accumulates_ ? NicUse::accumulates : nic_ ? NicUse::locks : NicUse::none;
+    }
+
+    // Whether this rank must make progress, until `close`, for other ranks' operations to complete.
+    bool needs_progress() const { return target_.has_value(); }
+
+    // False lets this rank's accumulates to one location overtake each other.
+    void set_ordered(bool is_ordered);
 
     // Operations. The source buffer must not be longer than the destination.
 
@@ -41,7 +55,7 @@ public:
     {
         const TargetRange range = check_access(to, from.size);
         if (is_direct(to.rank)) [[likely]] {
-            copy_buffer(memory_at(to, range), from, range.size);
+            copy_buffer(memory_at(range, to.count), from, range.size);
         } else {
             origin_.put(range, from, counter);
         }
@@ -51,7 +65,7 @@ public:
     {
         const TargetRange range = check_access(from, from.size());
         if (is_direct(from.rank)) [[likely]] {
-            copy_buffer(into, memory_at(from, range), range.size);
+            copy_buffer(into, memory_at(range, from.count), range.size);
         } else {
             origin_.get(range, into, counter);
         }
@@ -61,16 +75,11 @@ public:
                     const TargetBuffer& to, CompletionCounter* counter)
     {
         const TargetRange range = check_access(to, old_values != nullptr ? to.size() : operand.size);
-        if (!is_direct(to.rank)) [[unlikely]] {
-            origin_.accumulate(range, op, operand, old_values, counter);
-            return;
+        if (nic_accumulates_) [[unlikely]] {
+            accumulate_by_nic(range, op, operand, old_values, counter);
+        } else {
+            accumulate_by_cpu(range, op, operand, old_values, to.count, counter);
         }
-        const Buffer memory = memory_at(to, range);
-        const std::lock_guard guard(segments_[to.rank].locks->accumulate);
-        if (old_values != nullptr) {
-            copy_buffer(*old_values, memory, range.size);
-        }
-        apply(op, operand, memory);
     }
 
     void compare_and_swap(const void* value, const void* expected, void* old_value, const TargetBuffer& to);
@@ -97,7 +106,7 @@ public:
             [[unlikely]] {
             throw_not_locked(rank);
         }
-        if (!is_direct(rank)) [[unlikely]] {
+        if (!is_direct(rank) || nic_accumulates_) [[unlikely]] {
             complete_remotely(rank, completion);
         }
         synchronize();
@@ -148,12 +157,29 @@ private:
         return {to.rank, offset, to.layout, size};
     }
 
-    Buffer memory_at(const TargetBuffer& to, const TargetRange& range) const
+    Buffer memory_at(const TargetRange& range, Count count) const
     {
-        return to.layout.buffer(datatype::displace(segments_[to.rank].base, range.offset), to.count);
+        return range.layout.buffer(datatype::displace(segments_[range.rank].base, range.offset), count);
+    }
+
+    void accumulate_by_cpu(const TargetRange& range, const AccumulateOp& op, const Buffer& operand,
+                           const Buffer* old_values, Count count, CompletionCounter* counter)
+    {
+        if (!is_direct(range.rank)) [[unlikely]] {
+            origin_.accumulate(range, op, operand, old_values, counter);
+            return;
+        }
+        const Buffer memory = memory_at(range, count);
+        const std::lock_guard guard(segments_[range.rank].locks->accumulate);
+        if (old_values != nullptr) {
+            copy_buffer(*old_values, memory, range.size);
+        }
+        apply(op, operand, memory);
     }
 
     // window.cpp
+    void accumulate_by_nic(const TargetRange& range, const AccumulateOp& op, const Buffer& operand,
+                           const Buffer* old_values, CompletionCounter* counter);
     void check_range(const TargetBuffer& to, bool has_overflowed) const;
     void poll();
     void complete_remotely(Rank rank, Completion completion);
@@ -165,7 +191,8 @@ private:
     void require_no_exposure() const;
     [[noreturn]] static void throw_not_locked(Rank rank);
     void acquire(Rank rank, LockKind kind);
-    void release(Rank rank);
+    void acquire_by_cpu(Rank rank, LockKind kind);
+    void start_release(Rank rank);
     void wake_remote_waiters(Rank rank);
 
     comm::Comm comm_;
@@ -176,6 +203,11 @@ private:
     comm::AsyncMessages messages_{comm_};
     Origin origin_{messages_};
     std::optional<Target> target_; // only if some rank does not map this rank's segment
+
+    // Null unless the window began by using the NIC for these.
+    std::unique_ptr<NicAtomics> nic_;
+    std::unique_ptr<NicLocks> nic_locks_;
+    std::unique_ptr<NicAccumulates> nic_accumulates_;
 
     AccessEpoch access_epoch_ = AccessEpoch::none;
     bool follows_fence_ = false; // the next operation opens a fence epoch

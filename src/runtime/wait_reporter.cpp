@@ -120,7 +120,9 @@ void WaitReporter::update_blocked_time(const engine::Engine& engine, const engin
                                        Instant now)
 {
     const Duration gap = now - std::exchange(last_check_, now);
-    const std::uint64_t packets = engine.traffic().shm_packets + engine.traffic().network_packets;
+    const auto& traffic = engine.traffic();
+    const std::uint64_t packets =
+        traffic.shm_packets + traffic.network_packets + traffic.network_accesses - traffic.atomic_reads;
     bool is_working =
         std::exchange(packets_, packets) != packets || wait.mode == engine::WaitState::Mode::polling;
     if (engine::library_lock.has_program_threads()) {

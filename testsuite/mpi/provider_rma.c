@@ -71,10 +71,11 @@ CASE(runs_of_any_length_are_the_providers_and_touch_nothing_else)
     MPI_Win_free(&win);
 }
 
-CASE(more_puts_than_its_queue_holds_all_arrive)
+CASE(more_puts_than_its_queue_holds_are_all_the_providers)
 {
     enum { put_count = 5000 };
     MPI_Win win = open_window();
+    const unsigned long long before = accesses();
     for (int index = 0; index < put_count; index++) {
         own[index] = pattern(rank, put_count, index);
         MPI_Put(&own[index], 1, MPI_BYTE, 1 - rank, index, 1, MPI_BYTE, win);
@@ -83,6 +84,7 @@ CASE(more_puts_than_its_queue_holds_all_arrive)
     for (int index = 0; index < put_count; index++) {
         EXPECT_EQUAL(exposed[index], pattern(1 - rank, put_count, index));
     }
+    EXPECT_EQUAL(accesses() - before, put_count);
     MPI_Win_free(&win);
 }
 

@@ -13,8 +13,8 @@ public:
 
     void report(MPI_Status&) override
     {
-        if (counter_->has_failed) {
-            reject(MPI_ERR_RMA_RANGE, "the access lay outside the memory that its target has attached");
+        if (counter_->fault) {
+            throw rma::Fault(*counter_->fault);
         }
     }
 

@@ -2,15 +2,9 @@
 #include "mpi/call/coll/collective.hpp"
 #include "mpi/generated/window.hpp"
 #include "mpi/object/window.hpp"
-#include "util/parse_values.hpp"
 
 namespace moor::mpi {
 namespace {
-
-bool is_hinted(const Info* info, std::string_view key)
-{
-    return parse_flag(value_in(info, key).value_or("")).value_or(false);
-}
 
 void check_window_size(Count size)
 {
@@ -28,10 +22,7 @@ Ref<Window> make_window(rma::WindowArgs args, const Info* info, Communicator& co
     }
     args.alignment = requested_alignment(info);
     args.allows_gaps = is_hinted(info, "alloc_shared_noncontig");
-    Ref<Window> window =
-        make_ref<Window>(comm.core.duplicate(agree_on_context(comm.core)), args, comm.session.get());
-    window->set_hints(info);
-    return window;
+    return make_ref<Window>(comm.core.duplicate(agree_on_context(comm.core)), args, info, comm.session.get());
 }
 
 void give_address(const void* address, void* baseptr)
@@ -81,7 +72,7 @@ void call::win_free(Window& win)
 {
     win.core.require_no_epoch();
     delete_attributes(win);
-    win.core.close();
+    win.close();
 }
 
 void call::win_attach(Window& win, void* base, Count size)

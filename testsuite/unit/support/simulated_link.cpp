@@ -19,6 +19,7 @@ public:
     ~SimulatedLink() override
     {
         nic().is_open = false;
+        network_.rma_.close(rank_);
         nic().posted.clear();
         nic().reads.clear();
         nic().exposed.clear();
@@ -123,8 +124,38 @@ public:
         return link::PostResult::posted;
     }
 
+    link::RmaSupport rma_support() const override
+    {
+        return network_.model_.rma_depth > 0 ? link::RmaSupport::hardware : link::RmaSupport::none;
+    }
+
+    std::optional<link::RemoteAddress> export_memory(const void* name, std::span<std::byte> memory) override
+    {
+        return network_.rma_.export_memory(rank_, name, memory);
+    }
+
+    void revoke_memory(const void* name) override { network_.rma_.revoke_memory(rank_, name); }
+
+    bool post_rma(PeerId peer, const link::RmaOp& op, void* owner) override
+    {
+        return network_.rma_.post(rank_, static_cast<Rank>(peer), op, owner);
+    }
+
+    bool has_atomic(link::AtomicKind kind) const override
+    {
+        return network_.model_.rma_depth > 0 && SimulatedRma::has_atomic(kind);
+    }
+
+    bool post_atomic(PeerId peer, const link::AtomicOp& op, void* owner) override
+    {
+        return !refuses() && network_.rma_.post(rank_, static_cast<Rank>(peer), op, owner);
+    }
+
     bool poll(link::Listener& listener) override
     {
+        if (network_.on_poll) {
+            network_.on_poll();
+        }
         throw_if_failing();
         nic().connected.merge(nic().connecting);
         const bool has_read = complete_reads(listener);
@@ -179,7 +210,7 @@ private:
             std::copy_n(region->second.data() + read.source.address, read.memory.size(), read.memory.data());
             listener.on_bulk_done(read.owner, std::ssize(read.memory));
         }
-        return !arrived.empty();
+        return network_.rma_.poll(rank_, listener) || !arrived.empty() || network_.on_poll;
     }
 
     void deliver(const Delivery& delivery, link::Listener& listener)

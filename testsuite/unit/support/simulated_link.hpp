@@ -3,7 +3,9 @@
 #pragma once
 
 #include "link/link.hpp"
+#include "testsuite/unit/support/simulated_rma.hpp"
 
+#include <functional>
 #include <list>
 #include <map>
 #include <memory>
@@ -25,6 +27,7 @@ struct NetworkModel {
     Bytes max_copied = 8 * KiB;
 
     int max_exposures = 0; // at each rank; with none, all bulk transfers are tagged
+    long rma_depth = 0;    // the operations that a rank may have under way; with 0, there is no RMA
 
     NetworkModel reading(int exposures = 1000) const
     {
@@ -66,6 +69,10 @@ public:
     long round() const { return round_; }
     long bulk_transfers() const { return bulk_transfers_; } // tagged ones and reads
     long reads() const { return reads_; }
+    const SimulatedRma& rma() const { return rma_; }
+
+    // If set, every poll calls it first, and then reports progress so that no engine sleeps.
+    std::function<void()> on_poll;
 
 private:
     class SimulatedLink;
@@ -119,6 +126,7 @@ private:
     NetworkModel model_;
     std::minstd_rand random_;
     std::vector<Nic> nics_;
+    SimulatedRma rma_{model_.seed, model_.max_delay, model_.rma_depth};
     long round_ = 0;
     long bulk_transfers_ = 0;
     long reads_ = 0;
