@@ -28,9 +28,10 @@ static int control_nic(struct fid* fid, int command, void* argument)
     return 0;
 }
 
+// The text so far is the rest of the fi_info, and `size` is the room after it.
 static int print_nic(const struct fid* fid, char* text, size_t size)
 {
-    snprintf(text, size, "    nic:\n        name: %s\n", ((const struct nic*)fid)->card.device);
+    snprintf(strchr(text, '\0'), size, "    nic:\n        name: %s\n", ((const struct nic*)fid)->card.device);
     return 0;
 }
 

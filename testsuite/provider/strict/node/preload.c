@@ -1,6 +1,7 @@
 // Preloaded into a job on the staged cluster, for what namespaces cannot stage: libibverbs, and a limit on
 // locked memory above the machine's. STRICT_MEMLOCK gives that in bytes; by default there is none.
 #include <dlfcn.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -9,8 +10,8 @@
 void* dlopen(const char* file, int mode)
 {
     void* (*next)(const char*, int) = dlsym(RTLD_NEXT, "dlopen");
-    return next(file != NULL && strcmp(file, "libibverbs.so.1") == 0 ? getenv("STRICT_LIBIBVERBS") : file,
-                mode);
+    const bool is_verbs = file != NULL && strcmp(file, "libibverbs.so.1") == 0;
+    return is_verbs ? next(getenv("STRICT_LIBIBVERBS"), mode & ~RTLD_GLOBAL) : next(file, mode);
 }
 
 int getrlimit(__rlimit_resource_t resource, struct rlimit* limit)
