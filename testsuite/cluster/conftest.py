@@ -103,3 +103,8 @@ def new_lab(open_lab):
     finally:
         for lab in labs:
             lab.close()
+
+
+@pytest.fixture(scope="session")
+def faulty(faulty, publish):
+    return {name: str(publish(folder)) for name, folder in faulty.items()}

@@ -10,11 +10,6 @@ from networks import exchange, on_both, quietly_on, refusal, report, warning
 slow = pytest.mark.slow
 
 
-@pytest.fixture(scope="session")
-def faulty(faulty, publish):
-    return {name: str(publish(folder)) for name, folder in faulty.items()}
-
-
 def seconds_probing(job):
     """By the probes' own account, which a busy machine does not stretch."""
     rounds = report(job, must_run=False)["job"]["rounds"]
@@ -44,6 +39,33 @@ def test_a_provider_that_breaks_on_one_node_costs_only_itself(lab, hello, faulty
     assert re.match("moor: (falling back to|using) (net|tcp) on ib0", message)
     assert "efa" in message and "n2" in message and not re.search(r"of n(1|\[)", message)
     assert {"fail": f"fi_{stage}", "crash": "crashed", "hang": "hung"}[action] in message
+
+
+@pytest.mark.parametrize("stage, action, seen", [
+    ("tsend", "damage", "a large tagged transfer delivered other bytes than were sent"),
+    ("readmsg", "fail", "packets pass, but a one-sided RDMA read failed: Permission denied"),
+    pytest.param("tsend", "lose", "packets pass, but a large tagged transfer had not finished", marks=slow),
+    pytest.param("readmsg", "lose", "packets pass, but a one-sided RDMA read had not finished", marks=slow)])
+def test_a_provider_that_carries_only_packets_is_passed_over_with_the_operation_named(lab, hello, faulty,
+                                                                                      stage, action, seen):
+    job = exchange(lab, hello, **faulty, FAULTY_NAME="efa", FAULTY_CARD="eno2", FAULTY_STAGE=stage,
+                   FAULTY_ACTION=action, FAULTY_NODE="n2")
+    message = warning(job, "ib0")
+    assert seen in message and "--capture" in message and "MTU" not in message
+    assert ("MOOR_PROVIDER_RMA=off" in message) == (stage == "readmsg")
+
+
+@slow
+def test_a_job_that_makes_no_rdma_reads_is_not_probed_with_one(lab, hello, faulty):
+    job = exchange(lab, hello, **faulty, FAULTY_NAME="efa", FAULTY_CARD="eno2", FAULTY_STAGE="readmsg",
+                   FAULTY_ACTION="fail", MOOR_PROVIDER_RMA="off")
+    assert quietly_on(job) == {"eno2"}
+
+
+@slow
+def test_a_prober_that_hangs_as_it_closes_is_killed_and_the_job_goes_on(lab, hello, faulty):
+    job = exchange(lab, hello, **faulty, FAULTY_NAME="efa", FAULTY_CARD="eno2", FAULTY_CLOSE="hang")
+    assert quietly_on(job) == {"eno2"}
 
 
 def test_a_provider_that_crashes_as_it_is_put_away_is_not_held_against_the_next(lab, hello, faulty):

@@ -1,10 +1,13 @@
 // A libfabric provider for tests, loaded through FI_PROVIDER_PATH. It passes everything on to libfabric's own
 // TCP provider, apart from what these variables ask for:
 //
-//   FAULTY_STAGE   load, getinfo, fabric, domain, av_open, cq_open, endpoint, enable or send
-//   FAULTY_ACTION  fail, crash or hang, at that stage
+//   FAULTY_STAGE   load, getinfo, fabric, domain, av_open, cq_open, endpoint, enable, send, tsend or readmsg
+//   FAULTY_ACTION  fail, crash or hang, at that stage. tsend and readmsg can also lose the operation, and
+//   tsend
+//                  can damage its data.
+//   FAULTY_PROGRAM the one program in which to do so, such as moorctl; by default, all
 //   FAULTY_NODE    the one host on which to do so; by default, all
-//   FAULTY_CLOSE   if set, closing an endpoint also crashes, on every host
+//   FAULTY_CLOSE   crash: closing an endpoint also crashes, on every host. hang: it hangs, in probers.
 //   FAULTY_NAME    what it calls itself, such as efa; by default, faulty
 //   FAULTY_CARD    IFACE: offer only that interface, as a card named card0 that has opaque addresses
 #define _GNU_SOURCE
@@ -14,8 +17,11 @@
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_errno.h>
+#include <rdma/fi_rma.h>
+#include <rdma/fi_tagged.h>
 #include <rdma/providers/fi_prov.h>
 
+#include <errno.h>
 #include <netinet/in.h>
 #include <signal.h>
 #include <stdbool.h>
@@ -32,6 +38,8 @@ static struct {
     struct fi_ops endpoint;
     struct fi_ops_cm cm;
     struct fi_ops_msg msg;
+    struct fi_ops_tagged tagged;
+    struct fi_ops_rma rma;
 } inner, outer;
 
 static bool is_set_to(const char* name, const char* value)
@@ -52,7 +60,8 @@ static bool fails_at(const char* stage)
     char host[256] = "";
     gethostname(host, sizeof host - 1);
     if (!is_set_to("FAULTY_STAGE", stage) ||
-        (getenv("FAULTY_NODE") != NULL && !is_set_to("FAULTY_NODE", host))) {
+        (getenv("FAULTY_NODE") != NULL && !is_set_to("FAULTY_NODE", host)) ||
+        (getenv("FAULTY_PROGRAM") != NULL && !is_set_to("FAULTY_PROGRAM", program_invocation_short_name))) {
         return false;
     }
     if (is_set_to("FAULTY_ACTION", "crash")) {
@@ -135,6 +144,28 @@ static ssize_t send_message(struct fid_ep* endpoint, const void* data, size_t si
     return fails_at("send") ? -FI_ENOMEM : inner.msg.send(endpoint, data, size, descriptor, peer, context);
 }
 
+static ssize_t send_tagged(struct fid_ep* endpoint, const void* data, size_t size, void* descriptor,
+                           fi_addr_t peer, uint64_t tag, void* context)
+{
+    if (fails_at("tsend")) {
+        if (!is_set_to("FAULTY_ACTION", "damage")) {
+            return is_set_to("FAULTY_ACTION", "lose") ? 0 : -FI_EIO;
+        }
+        unsigned char* copy = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        data = memcpy(copy, data, size);
+        copy[size - 1] ^= 1;
+    }
+    return inner.tagged.send(endpoint, data, size, descriptor, peer, tag, context);
+}
+
+static ssize_t read_remote(struct fid_ep* endpoint, const struct fi_msg_rma* message, uint64_t flags)
+{
+    if (fails_at("readmsg")) {
+        return is_set_to("FAULTY_ACTION", "lose") ? 0 : -FI_EACCES;
+    }
+    return inner.rma.readmsg(endpoint, message, flags);
+}
+
 static int control(struct fid* endpoint, int command, void* argument)
 {
     return command == FI_ENABLE && fails_at("enable") ? -FI_EINVAL
@@ -143,8 +174,11 @@ static int control(struct fid* endpoint, int command, void* argument)
 
 static int close_endpoint(struct fid* endpoint)
 {
-    if (getenv("FAULTY_CLOSE") != NULL) {
+    if (is_set_to("FAULTY_CLOSE", "crash")) {
         crash();
+    }
+    while (is_set_to("FAULTY_CLOSE", "hang") && strcmp(program_invocation_short_name, "moor-agent") == 0) {
+        pause();
     }
     return inner.endpoint.close(endpoint);
 }
@@ -166,6 +200,8 @@ static int open_endpoint(struct fid_domain* domain, struct fi_info* info, struct
         COPY_TABLE((*endpoint)->fid.ops, endpoint)->control = control;
         outer.endpoint.close = close_endpoint;
         COPY_TABLE((*endpoint)->msg, msg)->send = send_message;
+        COPY_TABLE((*endpoint)->tagged, tagged)->send = send_tagged;
+        COPY_TABLE((*endpoint)->rma, rma)->readmsg = read_remote;
         if (getenv("FAULTY_CARD") != NULL) {
             COPY_TABLE((*endpoint)->cm, cm)->getname = get_opaque_name;
         }
@@ -246,7 +282,7 @@ struct fi_provider* fi_prov_ini(void)
     // Of two providers with one name, libfabric keeps the later version.
     static struct fi_provider provider = {
         .version = FI_VERSION(999, 0),
-        .fi_version = FI_VERSION(1, 11),
+        .fi_version = FI_VERSION(2, 99), // Moor asks efa for a recent API
         .getinfo = get_info,
         .fabric = open_fabric,
         .cleanup = clean_up,
