@@ -13,6 +13,23 @@ std::optional<plan::NicLimits> limits_of(const plan::Interface& interface)
     return interface.device ? interface.device->limits : std::nullopt;
 }
 
+// What one of the node's `nics` NICs has too little of. Empty if the job fits.
+std::string describe_shortage(const plan::Job& job, NodeId node, std::int64_t nics,
+                              const plan::NicLimits& limits)
+{
+    const Rank size = job.placement.size();
+    const std::int64_t local = std::ssize(job.placement.ranks_on(node));
+    const std::int64_t ranks = (local + nics - 1) / nics;
+    const std::int64_t peers = job.policy.shared_memory ? size - local : size;
+    if (ranks * peers > limits.max_qp) {
+        return fmt::format("{} queue pairs, and {} ranks with {} peers each may need {}", limits.max_qp,
+                           ranks, peers, ranks * peers);
+    }
+    const int room = plan::fit_rxm_pools(job.nodes[plan::index_of(node)].lock_limit, size, limits).universe;
+    return room < peers ? fmt::format("completion queues for {} peers, and a rank may have {}", room, peers)
+                        : "";
+}
+
 // The providers that were written for the NIC and need no queue pair for each peer.
 std::string advise_on_capacity(const plan::Device& device)
 {
@@ -33,32 +50,18 @@ std::optional<plan::Finding> find_exceeded_limit(const plan::Job& job, const Net
     if (!plan::provider_of(provider).queue_pair_per_peer) {
         return std::nullopt;
     }
-    const Rank size = job.placement.size();
-    const std::vector<std::vector<Rank>> ranks = job.placement.ranks_by_node();
-    for (std::size_t index = 0; index < ranks.size(); ++index) {
+    for (std::uint32_t index = 0; index < job.nodes.size(); ++index) {
         const plan::NodeRecord& node = job.nodes[index];
         const std::span<const NetworkMember> members = network.members_on(index);
-        const std::int64_t local = std::ssize(ranks[index]);
-        const std::int64_t ranks_per_nic = (local + std::ssize(members) - 1) / std::ssize(members);
-        const std::int64_t peers = job.policy.shared_memory ? size - local : size;
         for (const NetworkMember& member : members) {
             const plan::Interface& interface = member.interface_in(node);
-            if (!limits_of(interface)) {
-                continue;
+            const std::optional<plan::NicLimits> limits = limits_of(interface);
+            const std::string shortage =
+                limits ? describe_shortage(job, NodeId{index}, std::ssize(members), *limits) : "";
+            if (!shortage.empty()) {
+                return plan::Finding{fmt::format("{} on {} has {}", interface.label(), node.name, shortage),
+                                     "", advise_on_capacity(*interface.device)};
             }
-            const plan::NicLimits limits = *limits_of(interface);
-            std::string seen;
-            if (ranks_per_nic * peers > limits.max_qp) {
-                seen = fmt::format("{} queue pairs, and {} ranks with {} peers each may need {}",
-                                   limits.max_qp, ranks_per_nic, peers, ranks_per_nic * peers);
-            } else if (const int room = plan::fit_rxm_pools(node.lock_limit, size, limits).universe;
-                       room < peers) {
-                seen = fmt::format("completion queues for {} peers, and a rank may have {}", room, peers);
-            } else {
-                continue;
-            }
-            return plan::Finding{fmt::format("{} on {} has {}", interface.label(), node.name, seen), "",
-                                 advise_on_capacity(*interface.device)};
         }
     }
     return std::nullopt;
