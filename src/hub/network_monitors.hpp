@@ -36,6 +36,7 @@ public:
     void resume();
 
     bool has_outage() const { return health_.has_outage(); }
+    const std::string& probe_obstacle() const { return scheduler_.obstacle(); }
 
     // The provider, the network and the health events. The caller fills in the rest.
     rpc::JobStatus status() const;

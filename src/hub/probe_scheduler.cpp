@@ -154,6 +154,7 @@ std::optional<ProbeOutcome> ProbeScheduler::receive(NodeId node, const rpc::Fram
         actions_.send(participant, rpc::Kind::close_endpoints);
     }
     ProbeOutcome outcome = collect_outcome();
+    note_failed_trials(outcome);
     if (is_for_failover(outcome.purpose)) {
         return outcome;
     }
@@ -192,9 +193,6 @@ ProbeOutcome ProbeScheduler::collect_outcome() const
 
 void ProbeScheduler::evaluate_essential_paths(const ProbeOutcome& outcome, Instant now)
 {
-    for (const auto& [node, detail] : outcome.failed_trials) {
-        log_failed_trial(node, detail);
-    }
     const bool was_tested = outcome.failed_trials.empty();
     std::set<RailPath> failed;
     for (const plan::FailedProbe& probe : outcome.failed_probes) {
@@ -240,12 +238,18 @@ void ProbeScheduler::evaluate_failed_probe(const plan::FailedProbe& probe)
 
 // A trial endpoint may fail to open while the ranks' own endpoints work, above all if the ranks hold all of
 // the NIC's contexts. Most such probes follow a wait for a busy rank, so the job prints nothing.
-void ProbeScheduler::log_failed_trial(NodeId node, const std::string& detail)
+void ProbeScheduler::note_failed_trials(const ProbeOutcome& outcome)
 {
-    if (!current_->round.found_link_down() && !health_.had_fault_within(node, first_use_timeout) &&
-        !std::exchange(has_logged_failed_trial_, true)) {
-        health_.log_event(fmt::format("the agent on {} cannot probe paths while the job runs: {}",
-                                      network_.layout.name_of(node), detail));
+    if (outcome.purpose == ProbePurpose::secondary_rail || outcome.purpose == ProbePurpose::repaired_port ||
+        current_->round.found_link_down()) {
+        return;
+    }
+    for (const auto& [node, detail] : outcome.failed_trials) {
+        if (obstacle_.empty() && !health_.had_fault_within(node, first_use_timeout)) {
+            obstacle_ = fmt::format("the agent on {} could not probe a stalled path: {}",
+                                    network_.layout.name_of(node), detail);
+            health_.log_event(obstacle_);
+        }
     }
 }
 

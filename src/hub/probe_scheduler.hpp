@@ -73,6 +73,9 @@ public:
 
     void on_timer() { current_->round.on_timer(); }
 
+    // Why a stalled path could not be probed, the first time that happened. Empty if it never has.
+    const std::string& obstacle() const { return obstacle_; }
+
     // Drops the current round, the requested ones and the essential paths, since the agents may now exit.
     void cancel_all();
 
@@ -92,7 +95,7 @@ private:
     ProbeOutcome collect_outcome() const;
     void evaluate_essential_paths(const ProbeOutcome& outcome, Instant now);
     void evaluate_failed_probe(const plan::FailedProbe& probe);
-    void log_failed_trial(NodeId node, const std::string& detail);
+    void note_failed_trials(const ProbeOutcome& outcome);
 
     const ProvedNetwork& network_;
     HealthMonitor& health_;
@@ -106,7 +109,7 @@ private:
     std::optional<Current> current_;
 
     std::set<RailPath> retried_first_uses_;
-    bool has_logged_failed_trial_ = false;
+    std::string obstacle_;
 };
 
 } // namespace moor::hub

@@ -13,7 +13,8 @@ Run::Run(os::EventLoop& loop, AgentTable& agents, Duration agent_wait,
       executor_(loop, agents,
                 {.on_timer = std::bind_front(&Run::on_timer, this),
                  .end_job = [](const action::EndJob& end) { fail("{}", end.text); },
-                 .report_hang = std::move(report_hang),
+                 .report_hang = [this, report = std::move(report_hang)](
+                                    const rpc::Hang& hang) { report(with_probe_obstacle(hang)); },
                  .reply_with_status = std::bind_front(&Run::reply_with_status, this)}),
       wireup_(agents.layout(), agent_wait, executor_.actions()),
       hang_detector_(agents.layout(), executor_.actions()),
@@ -87,6 +88,15 @@ void Run::resume_monitors()
     if (monitors_) {
         executor_.handle([this] { monitors_->resume(); });
     }
+}
+
+// A dead path that no probe could find looks like a deadlock.
+rpc::Hang Run::with_probe_obstacle(rpc::Hang hang) const
+{
+    if (monitors_ && !monitors_->probe_obstacle().empty()) {
+        hang.details += "\n  the network may be at fault too, since " + monitors_->probe_obstacle();
+    }
+    return hang;
 }
 
 void Run::reply_with_status(action::ReplyWithStatus reply)

@@ -33,6 +33,7 @@ private:
     void dispatch(NodeId node, const rpc::Frame& frame);
     void hand_over_from_wireup();
     void on_timer(const Timer& timer);
+    rpc::Hang with_probe_obstacle(rpc::Hang hang) const;
     void reply_with_status(action::ReplyWithStatus reply);
 
     AgentTable& agents_;

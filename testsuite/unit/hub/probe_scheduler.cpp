@@ -121,18 +121,19 @@ TEST(a_first_use_during_a_known_outage_is_left_to_the_link_timeout)
 
 TEST(a_trial_endpoint_that_cannot_be_opened_is_only_noted_for_the_status)
 {
-    SimulatedJob job(8, RailSetup::single);
-    job.start();
-    job.fails_to_open = {{3, "ib0"}};
-    for (int repeat = 0; repeat < 3; repeat++) {
-        job.send_from(1, first_use_of_n3);
-        job.run_for(15s);
+    for (const RailSetup rails : {RailSetup::single, RailSetup::standby}) {
+        SimulatedJob job(8, rails);
+        job.start();
+        job.fails_to_open = {{3, "ib0"}};
+        for (int repeat = 0; repeat < 3; repeat++) {
+            job.send_from(1, first_use_of_n3);
+            job.run_for(15s);
+        }
+        EXPECT(!job.end && job.reports.empty());
+        const std::string& obstacle = job.monitors().probe_obstacle();
+        EXPECT_CONTAINS(obstacle, "n3 could not probe a stalled path: fi_endpoint: Cannot allocate memory");
+        EXPECT(job.monitors().status().health_events == std::vector{obstacle});
     }
-    EXPECT(!job.end && job.reports.empty());
-    const std::vector<std::string> events = job.monitors().status().health_events;
-    EXPECT(events.size() == 1);
-    EXPECT_CONTAINS(events[0],
-                    "n3 cannot probe paths while the job runs: fi_endpoint: Cannot allocate memory");
 }
 
 TEST(a_round_is_dropped_when_all_ranks_have_finalized)
