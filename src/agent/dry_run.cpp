@@ -62,7 +62,8 @@ std::vector<plan::TaskBinding> tasks_near_nics(const plan::Inventory& inventory,
 
 } // namespace
 
-planner::NetworkChoice dry_run_choice(plan::PolicySources sources, const std::string& node_name)
+planner::NetworkChoice dry_run_choice(plan::PolicySources sources, const std::string& node_name,
+                                      survey::NodeSnapshot* snapshot)
 {
     sources.environment = os::own_environment();
     plan::Policy policy = plan::read_policy(sources);
@@ -86,6 +87,11 @@ planner::NetworkChoice dry_run_choice(plan::PolicySources sources, const std::st
     record.error = listing.error;
     record.lock_limit = tester.lock_limit();
     record.provider_hint = !listing.hint.empty() ? listing.hint : survey::check_provider_path(policy);
+    if (snapshot != nullptr) {
+        snapshot->entries = listing.entries;
+        snapshot->lock_limit = record.lock_limit;
+        snapshot->error = listing.error;
+    }
     planner::NetworkChoice choice({.policy = policy,
                                    .placement = plan::Placement::blocks(std::vector<int>(1, tasks.size())),
                                    .nodes = {record},

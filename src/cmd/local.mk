@@ -16,7 +16,7 @@ src_cmd_moorctl_SOURCES = \
 	src/cmd/moorctl_status.hpp \
 	src/cmd/status_format.cpp \
 	src/cmd/status_format.hpp
-src_cmd_moorctl_LDADD = src/libdoctor.la src/libruntime.la src/libclient.la $(DAEMON_LIBS) \
+src_cmd_moorctl_LDADD = src/libdoctor.la src/librma.la src/libcoll.la src/libruntime.la src/libclient.la $(DAEMON_LIBS) \
 	$(ENGINE_LIBS) $(RPC_LIBS) $(BASE_LIBS)
 $(src_cmd_moorctl_OBJECTS): | src/rpc/installation.hpp
 

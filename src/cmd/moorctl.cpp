@@ -4,10 +4,13 @@
 #include "cmd/moorctl_run.hpp"
 #include "cmd/moorctl_settings.hpp"
 #include "cmd/moorctl_status.hpp"
+#include "doctor/fabric_dump.hpp"
+#include "doctor/traffic.hpp"
 #include "os/descriptor.hpp"
 #include "prober/prober.hpp"
 #include "util/error.hpp"
 #include "util/log.hpp"
+#include "util/parse_values.hpp"
 #include "util/spelling.hpp"
 
 #include <cstdio>
@@ -45,6 +48,21 @@ void show_help()
                "  --version   show the version and exit\n");
 }
 
+// moorctl runs itself with these, for work that may crash or hang. Returns false for any other name.
+bool run_internal_command(std::string_view name, std::string_view argument)
+{
+    if (name == "prober") {
+        prober::run_prober();
+    } else if (name == "fabric-dump") {
+        doctor::print_fabric_dump();
+    } else if (name == "traffic-rank") {
+        doctor::run_traffic(parse_integer(argument).value_or(0));
+    } else {
+        return false;
+    }
+    return true;
+}
+
 int dispatch(int argc, char** argv)
 {
     if (argc < 2) {
@@ -59,8 +77,7 @@ int dispatch(int argc, char** argv)
         fmt::print("moorctl (Moor MPI) {}\n", PACKAGE_VERSION);
         return 0;
     }
-    if (typed == "prober") { // internal: ProberManager runs its own program with this argument
-        prober::run_prober();
+    if (run_internal_command(typed, argc > 2 ? argv[2] : "")) {
         return 0;
     }
     std::vector<std::string> names;

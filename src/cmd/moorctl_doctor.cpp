@@ -3,6 +3,7 @@
 #include "cmd/moorctl_options.hpp"
 #include "doctor/run.hpp"
 #include "util/error.hpp"
+#include "util/log.hpp"
 #include "util/parse_values.hpp"
 
 namespace moor::cmd {
@@ -18,6 +19,7 @@ mpiexec it also compares the nodes, and measures latency, bandwidth and loss bet
   --site=ARGUMENTS   the plugin's arguments, in place of those in plugstack.conf
   --rounds=N|all     how many partners each node has (7)
   --timeout=SECONDS  how long a partner may take to answer (3)
+  --capture=FILE     also check the traffic of every MPI protocol, and save FILE for a bug report
   --json             print JSON
   --brief            print only the verdict, in one line
   -q, --quiet        show no progress
@@ -27,11 +29,17 @@ The exit status is 0 if no node has a fault, 1 if one has, and 2 for any other t
 )";
 
 constexpr option doctor_options[] = {
-    {"iface", required_argument, nullptr, 'i'},   {"provider", required_argument, nullptr, 'p'},
-    {"site", required_argument, nullptr, 's'},    {"rounds", required_argument, nullptr, 'r'},
-    {"timeout", required_argument, nullptr, 't'}, {"json", no_argument, nullptr, 'j'},
-    {"brief", no_argument, nullptr, 'b'},         {"quiet", no_argument, nullptr, 'q'},
-    {"help", no_argument, nullptr, 'h'},          {},
+    {"iface", required_argument, nullptr, 'i'},
+    {"provider", required_argument, nullptr, 'p'},
+    {"site", required_argument, nullptr, 's'},
+    {"rounds", required_argument, nullptr, 'r'},
+    {"timeout", required_argument, nullptr, 't'},
+    {"json", no_argument, nullptr, 'j'},
+    {"brief", no_argument, nullptr, 'b'},
+    {"quiet", no_argument, nullptr, 'q'},
+    {"help", no_argument, nullptr, 'h'},
+    {"capture", required_argument, nullptr, 'c'},
+    {},
 };
 
 std::uint32_t positive_number(const char* name, std::string_view typed)
@@ -64,6 +72,12 @@ int run_doctor(int argc, char** argv)
         case 't':
             options.timeout = std::chrono::seconds(positive_number("timeout", optarg));
             break;
+        case 'c':
+            options.capture = optarg;
+            if (options.capture.empty()) {
+                fail("--capture needs the name of a file");
+            }
+            break;
         case 'j':
             format = doctor::as_json;
             break;
@@ -85,6 +99,10 @@ int run_doctor(int argc, char** argv)
     const std::optional<doctor::Report> report = doctor::run(options);
     if (report) {
         fmt::print("{}\n", format(*report));
+        if (!options.capture.empty() && options.shows_progress) {
+            std::fflush(stdout);
+            moor::report(fmt::format("doctor: saved {} on {}", options.capture, report->nodes[0].node));
+        }
     }
     return !report || report->is_healthy() ? 0 : 1;
 }

@@ -4,6 +4,7 @@
 #include "cmd/moorctl_options.hpp"
 #include "diagnose/explain.hpp"
 #include "diagnose/probe_failure.hpp"
+#include "doctor/capture_file.hpp"
 #include "os/descriptor.hpp"
 #include "planner/make_record.hpp"
 #include "survey/slurm_conf.hpp"
@@ -24,8 +25,8 @@ It reads the same settings as a job does, and opens an endpoint, but sends nothi
   --site=ARGUMENTS  the plugin's arguments, in place of plugstack.conf's: --site='deny=eno1 bind=yes'
   --json            print JSON instead of a table
   --from=FILE       choose again for the nodes in a JSON report, from a job or from this
-                    command; - is standard input. Any of the first three options replaces
-                    all the settings that the report holds.
+                    command, or in a capture of doctor's; - is standard input. Any of the first
+                    three options replaces all the settings that the file holds.
   -h, --help        show this and exit
 
 The exit status is 0 if there is a network, 1 if there is none, and 2 for any other trouble.
@@ -98,7 +99,7 @@ std::string read_report_file(const std::string& path)
 planner::NetworkChoice choose_from_report(const std::string& path, const plan::PolicySources& sources)
 {
     try {
-        plan::Job job = diagnose::read_report(read_report_file(path));
+        plan::Job job = doctor::read_saved_job(read_report_file(path));
         if (sources.iface || sources.provider || !sources.site.empty()) {
             const bool shared_memory = job.policy.shared_memory;
             job.policy = plan::read_policy(sources);

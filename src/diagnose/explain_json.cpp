@@ -2,9 +2,9 @@
 #include "diagnose/candidate_fault.hpp"
 #include "diagnose/explain.hpp"
 
-#include "diagnose/json.hpp"
 #include "diagnose/nic_usage.hpp"
 #include "diagnose/probe_failure.hpp"
+#include "diagnose/read_json.hpp"
 #include "planner/domains.hpp"
 #include "planner/rejection.hpp"
 #include "util/error.hpp"
@@ -18,71 +18,6 @@ namespace {
 // Fields may be added without raising the version: a reader skips unknown fields, and gives absent ones their
 // defaults.
 constexpr int report_version = 1;
-
-// A report is nine levels deep. Copying a far deeper one would overflow the stack.
-constexpr int max_depth = 64;
-
-void require(bool holds, const std::string& where, const char* expected)
-{
-    if (!holds) {
-        fail("{} is not {}", where, expected);
-    }
-}
-
-template <class Value>
-void read_json(const Json& json, Value& value, const std::string& where)
-{
-    if constexpr (WrittenAsText<Value>) {
-        require(json.is_string(), where, "a string");
-        const auto& text = json.get_ref<const std::string&>();
-        const auto parsed = text.empty() ? Value{} : Value::parse(text);
-        require(parsed.has_value(), where, "well formed");
-        value = *parsed;
-    } else if constexpr (NamedEnum<Value>) {
-        const auto names = names_of(value);
-        const auto found = std::ranges::find_if(names, [&](const char* name) { return json == name; });
-        require(found != names.end(), where, "a word that this release knows");
-        value = static_cast<Value>(found - names.begin());
-    } else if constexpr (std::is_enum_v<Value>) {
-        std::underlying_type_t<Value> number = 0;
-        read_json(json, number, where);
-        value = static_cast<Value>(number);
-    } else if constexpr (is_a<Value, std::chrono::duration>) {
-        std::uint32_t count = 0;
-        read_json(json, count, where);
-        value = Value(count);
-    } else if constexpr (is_a<Value, std::optional>) {
-        if (!json.is_null()) {
-            read_json(json, value.emplace(), where);
-        }
-    } else if constexpr (is_a<Value, std::vector>) {
-        require(json.is_array(), where, "a list");
-        for (std::size_t index = 0; index < json.size(); ++index) {
-            read_json(json[index], value.emplace_back(), fmt::format("{}[{}]", where, index));
-        }
-    } else if constexpr (std::is_same_v<Value, bool>) {
-        require(json.is_boolean(), where, "true or false");
-        value = json.get<bool>();
-    } else if constexpr (std::is_integral_v<Value>) {
-        require(json.is_number_unsigned() && std::in_range<Value>(json.get<std::uint64_t>()), where,
-                "a whole number in range");
-        value = json.get<Value>();
-    } else if constexpr (std::is_same_v<Value, std::string>) {
-        require(json.is_string(), where, "a string");
-        value = json.get<std::string>();
-    } else {
-        require(json.is_object(), where, "an object");
-        auto visit = [&](const char* name, auto& field) {
-            if (const auto found = json.find(name); found != json.end()) {
-                read_json(*found, field, where + "." + name);
-            }
-        };
-        value.fields(visit);
-        if constexpr (requires { value.check(); }) {
-            value.check();
-        }
-    }
-}
 
 Json json_of_nodes(const planner::NetworkChoice& choice)
 {
@@ -144,24 +79,6 @@ Json json_of_rejected(const planner::NetworkChoice& choice)
     return rejected;
 }
 
-Json parse_report(std::string_view text)
-{
-    if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
-        fail("it is UTF-16, and JSON must be UTF-8");
-    }
-    try {
-        return Json::parse(text, [](int depth, Json::parse_event_t, const Json&) {
-            if (depth > max_depth) {
-                fail("it is nested more than {} levels deep", max_depth);
-            }
-            return true;
-        });
-    } catch (const Json::exception& error) {
-        const std::string_view reason = error.what();
-        fail("it is not JSON: {}", reason.substr(reason.find("] ") + 2, 200));
-    }
-}
-
 } // namespace
 
 std::string explain_json(const planner::NetworkChoice& choice)
@@ -190,15 +107,11 @@ std::string explain_json(const planner::NetworkChoice& choice)
 
 plan::Job read_report(std::string_view json)
 {
-    const Json report = parse_report(json);
+    const Json report = parse_json(json);
     if (!report.is_object() || !report.contains("version") || !report.contains("job")) {
         fail("it is not a report of Moor's: it lacks \"version\" or \"job\"");
     }
-    int version = 0;
-    read_json(report["version"], version, "version");
-    if (version > report_version) {
-        fail("it has version {}, and this release reads up to version {}", version, report_version);
-    }
+    check_json_version(report, report_version);
     plan::Job job;
     read_json(report["job"], job, "job");
     std::ranges::for_each(job.nodes, planner::rematch_domains);

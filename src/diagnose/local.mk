@@ -18,5 +18,7 @@ src_libdiagnose_la_SOURCES = \
 	src/diagnose/node_lists.hpp \
 	src/diagnose/probe_failure.cpp \
 	src/diagnose/probe_failure.hpp \
+	src/diagnose/read_json.cpp \
+	src/diagnose/read_json.hpp \
 	src/diagnose/rejected_rows.cpp \
 	src/diagnose/rejected_rows.hpp

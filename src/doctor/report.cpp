@@ -105,6 +105,17 @@ std::string draw_strip(const Report& report, const Trial& trial, std::span<const
                        tabulate(rows), describe_latency(usual.latency), describe_bandwidth(usual.receiving));
 }
 
+std::string list_traffic(const Report& report)
+{
+    std::vector<std::vector<std::string>> rows = {{"step", "result", "median", "slowest"}};
+    for (const TrafficResult& result : report.traffic) {
+        rows.push_back({result.step, name_of(result.outcome), describe_latency(result.median),
+                        describe_latency(result.slowest)});
+    }
+    return fmt::format("traffic{}{}{}\n\n", report.traffic_network.empty() ? "" : " over ",
+                       report.traffic_network, tabulate(rows));
+}
+
 } // namespace
 
 std::vector<std::string> Report::names() const
@@ -144,6 +155,9 @@ std::string as_text(const Report& report)
                             names.size() <= max_nodes_in_grid ? draw_grid(trial, names)
                                                               : draw_strip(report, trial, names));
     }
+    if (!report.traffic.empty()) {
+        text += list_traffic(report);
+    }
     for (const Problem& problem : report.problems) {
         text += fmt::format("{} on {}: {}\n\n", name_of(problem.severity), fold_names(problem.nodes),
                             problem.finding.text());
@@ -178,6 +192,8 @@ std::string as_json(const Report& report)
         {"findings", diagnose::json_of(report.problems)},
         {"nodes", std::move(nodes)},
         {"trials", diagnose::json_of(report.trials)},
+        {"traffic_network", report.traffic_network},
+        {"traffic", diagnose::json_of(report.traffic)},
     });
 }
 

@@ -16,7 +16,7 @@ constexpr auto names_of(Severity)
 
 struct Problem {
     Severity severity = Severity::fault;
-    std::string check; // "limits", "network", "settings", "slurm", "versions", "reach", "loss" or "speed"
+    std::string check; // limits, network, settings, slurm, versions, reach, loss, speed or traffic
     std::vector<std::string> nodes;
     plan::Finding finding;
 
@@ -120,10 +120,48 @@ struct Trial {
     }
 };
 
+enum class StepOutcome : std::uint8_t {
+    not_run,
+    passed,
+    wrong,      // it finished, with other data than were sent
+    unfinished, // the job failed, crashed or hung in it
+};
+
+constexpr auto names_of(StepOutcome)
+{
+    return std::array{"not run", "passed", "wrong", "unfinished"};
+}
+
+// One step of the traffic job, over all nodes.
+struct TrafficResult {
+    std::string step;
+    StepOutcome outcome = StepOutcome::not_run;
+    std::vector<std::string> nodes = {}; // on which it has not passed
+    std::string detail = {};
+    std::uint64_t median = 0; // nanoseconds for one repetition
+    std::uint64_t slowest = 0;
+    std::string slowest_node = {};
+
+    void fields(auto& visit)
+    {
+        visit("step", step);
+        visit("outcome", outcome);
+        visit("nodes", nodes);
+        visit("detail", detail);
+        visit("median_ns", median);
+        visit("slowest_ns", slowest);
+        visit("slowest_node", slowest_node);
+    }
+};
+
 struct Report {
     std::vector<NodeReport> nodes;
     std::vector<Trial> trials = {};
     std::vector<Problem> problems = {}; // faults first
+
+    // Only with --capture.
+    std::string traffic_network = {}; // "verbs;ofi_rxm on ib0", once the traffic job has started
+    std::vector<TrafficResult> traffic = {};
 
     std::vector<std::string> names() const;
     bool is_healthy() const; // true if there are only warnings

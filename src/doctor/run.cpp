@@ -4,6 +4,7 @@
 #include "agent/nic_assigner.hpp"
 #include "diagnose/probe_failure.hpp"
 #include "doctor/analysis.hpp"
+#include "doctor/capture.hpp"
 #include "doctor/group.hpp"
 #include "doctor/node_checks.hpp"
 #include "doctor/rounds.hpp"
@@ -92,7 +93,7 @@ std::vector<std::string> providers_that_failed(const planner::NetworkChoice& dry
 }
 
 std::optional<Report> run_as_member(NodeGroup& group, const Options& options, const survey::SlurmSetup& slurm,
-                                    const planner::NetworkChoice& dry_run)
+                                    const planner::NetworkChoice& dry_run, std::optional<Capture>& capture)
 {
     NodeReport own = {group.node_name()};
     check_slurm(own, slurm);
@@ -103,15 +104,23 @@ std::optional<Report> run_as_member(NodeGroup& group, const Options& options, co
     std::vector<plan::NodeRecord> records = group.gather(record);
     const auto unopened = group.gather(providers_that_failed(dry_run));
 
+    if (group.is_leader()) {
+        report.problems = compare_facts(report.nodes);
+    }
+    for (const NodeReport& node : report.nodes) {
+        report.problems.insert(report.problems.end(), node.problems.begin(), node.problems.end());
+    }
+    if (capture) { // before the rounds, in which a provider can take doctor itself down
+        capture->run(group, own, report);
+    }
     if (!group.is_leader()) {
         follow_rounds(group, options, dry_run.job());
         return std::nullopt;
     }
-    report.problems = compare_facts(report.nodes);
-    for (const NodeReport& node : report.nodes) {
-        report.problems.insert(report.problems.end(), node.problems.begin(), node.problems.end());
-    }
     if (group.size() > 1) {
+        if (capture) {
+            capture->save("measuring the paths", report);
+        }
         const planner::NetworkChoice choice({dry_run.job().policy,
                                              plan::Placement::blocks(std::vector<int>(group.size(), 1)),
                                              std::move(records)});
@@ -119,6 +128,9 @@ std::optional<Report> run_as_member(NodeGroup& group, const Options& options, co
         check_across_nodes(report, choice);
     }
     report.problems = merge_problems(std::move(report.problems));
+    if (capture) {
+        capture->save("finished", report);
+    }
     return report;
 }
 
@@ -128,8 +140,13 @@ std::optional<Report> run(Options options)
 {
     const survey::SlurmSetup slurm = survey::read_slurm_setup();
     adopt_launcher_options(options.sources, slurm.plugin_arguments);
+    survey::NodeSnapshot snapshot;
     const planner::NetworkChoice dry_run =
-        agent::dry_run_choice(options.sources, "the node"); // so that findings fold
+        agent::dry_run_choice(options.sources, "the node", &snapshot); // so that findings fold
+    std::optional<Capture> capture;
+    if (!options.capture.empty()) {
+        capture.emplace(options, dry_run, std::move(snapshot));
+    }
 
     // The user's selection applies to the network that is measured, and must not restrict the group's own.
     std::ranges::for_each(plan::libfabric_filters, unsetenv);
@@ -139,7 +156,7 @@ std::optional<Report> run(Options options)
     NodeGroup group(control_interfaces());
     std::optional<Report> report;
     try {
-        report = group.is_member() ? run_as_member(group, options, slurm, dry_run) : std::nullopt;
+        report = group.is_member() ? run_as_member(group, options, slurm, dry_run, capture) : std::nullopt;
     } catch (const Error& error) {
         NodeGroup::abort(error.what());
     }

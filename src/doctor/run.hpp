@@ -13,6 +13,7 @@ struct Options {
     std::uint32_t rounds = 7;
     Duration timeout = std::chrono::seconds(3);
     bool shows_progress = true;
+    std::string capture = {}; // the file to save; if it is empty, no traffic job runs either
 };
 
 // Every task of the job must call this. Only the leader gets a report.

@@ -85,9 +85,9 @@ std::string agent_program(CallerLocation location)
     return fmt::format("{}/{}", path.substr(0, path.rfind('/')), relative_path);
 }
 
-HubProcess start_hub(CallerLocation location, const std::optional<PortRange>& ports, pid_t srun)
+HubProcess start_hub(CallerLocation location, const std::optional<PortRange>& ports, pid_t srun, int errors)
 {
-    return start_hub_process(location, "hub", STDERR_FILENO, ports, srun);
+    return start_hub_process(location, "hub", errors, ports, srun);
 }
 
 HubProcess start_child_job_hub(const std::optional<PortRange>& ports, int errors)

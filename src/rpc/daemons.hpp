@@ -5,6 +5,8 @@
 #include "os/port_lock.hpp"
 #include "rpc/step_config.hpp"
 
+#include <unistd.h>
+
 namespace moor::rpc {
 
 // Where in the installation the calling code is. moor-agent is found relative to it, so the tree can be
@@ -36,7 +38,8 @@ struct HubProcess {
 };
 
 // Without `ports` the hub serves only its own node. A range that starts at port 0 lets the kernel choose.
-HubProcess start_hub(CallerLocation location, const std::optional<PortRange>& ports, pid_t srun = 0);
+HubProcess start_hub(CallerLocation location, const std::optional<PortRange>& ports, pid_t srun = 0,
+                     int errors = STDERR_FILENO);
 
 // Starts an agent as this process's child. The descriptors become its standard streams and
 // inherited::streams.
