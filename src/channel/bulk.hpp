@@ -12,7 +12,7 @@ struct Traffic;
 
 // The context that a link is given with an operation, and hands back at its completion.
 struct LinkOp {
-    enum class Type : std::uint8_t { bulk_send, bulk_receive, bulk_read, zcopy_send, rma };
+    enum class Type : std::uint8_t { bulk_send, bulk_receive, bulk_read, rma };
 
     Peer* peer = nullptr;
     Type type = Type::bulk_send;
@@ -31,20 +31,12 @@ public:
         int in_flight_ = 0; // in either direction
     };
 
-    BulkTransfers(Client& client, ReliableStream& stream) : client_(client), stream_(stream) {}
-
-    bool try_send_zcopy(Peer& to, Kind kind, Packet head, Packet body, void* owner);
-    void complete(LinkOp& op, Bytes size);
-
     void count_in_flight(Peer& peer, int change);
 
-    // RMA operations count, and zero-copy sends do not.
+    // RMA operations count too.
     bool has_in_flight() const { return in_flight_ != 0; }
 
 private:
-    Client& client_;
-    ReliableStream& stream_;
-    Pool<LinkOp> ops_;
     long in_flight_ = 0;
 };
 

@@ -10,7 +10,7 @@ namespace moor::channel {
 struct Peer;
 struct PendingSend;
 
-// Whether this poll should read more of the same peer's packets. Only shared memory honours `stop`.
+// Whether this poll should read more packets from the same ring of shared memory, or the same link.
 enum class PollAction : bool { stop, proceed };
 
 enum class SendResult : bool {
@@ -29,7 +29,7 @@ public:
     virtual SendResult send_pending(Peer& to, PendingSend& item) = 0;
 
     // A bulk transfer, a zero-copy send or an RMA operation has completed. The size is 0 for an RMA operation
-    // that failover has aborted; any part of that operation may have been done.
+    // that failover has aborted; any part of that operation may have been done. It is 0 for a zero-copy send.
     virtual void on_bulk_done(void* owner, Bytes size) = 0;
 
     // A stripe of a bulk transfer that has no memory of its own. Stripes come in any order.

@@ -26,9 +26,8 @@ Channel::Channel(Setup setup, Client& client)
                 local_rank_among(local_peers_, rank_)),
       segments_(peers_),
       rails_(client),
-      stream_(rank_, setup.replay_limit, peers_, rails_, backlog_, traffic_),
+      stream_(rank_, setup.replay_limit, client, peers_, rails_, backlog_, traffic_),
       stall_check_(peers_, rails_, stream_),
-      bulk_(client, stream_),
       bulk_sender_(client, rails_, bulk_, traffic_),
       bulk_receiver_(setup.job.token, client, rails_, stream_, bulk_),
       rma_(setup.min_rma_support, client, rails_, bulk_, traffic_)
@@ -60,7 +59,7 @@ bool Channel::shares_memory_with(PeerId id) const
     return known != nullptr ? known->is_local() : local_rank_among(local_peers_, static_cast<Rank>(id)) >= 0;
 }
 
-Peer& Channel::add_peer(PeerId id)
+[[gnu::noinline]] Peer& Channel::add_peer(PeerId id)
 {
     if (rails_.can_fail_over() && is_foreign(id) && rails_[0] == nullptr) {
         fail("other jobs are reached on the first rail alone, and this node has had to leave it");
@@ -75,12 +74,6 @@ Peer& Channel::add_peer(PeerId id)
         stream_.open(peer);
     }
     return peer;
-}
-
-bool Channel::accepts_long_packet(const Peer& to) const
-{
-    const link::Link* link = rails_[to.stream.route().rail];
-    return link != nullptr && !link->is_low_on_buffers();
 }
 
 bool Channel::try_send_copy(Peer& to, Kind kind, Packet packet)
@@ -149,7 +142,8 @@ void Channel::revoke_cma()
 
 bool Channel::poll_rails()
 {
-    const bool any = failover_ ? failover_->poll() : rails_[0]->poll(*this);
+    const bool any =
+        rails_.has_only_first() && !rails_.is_halted() ? rails_.poll(0, *this) : failover_->poll();
     return bulk_receiver_.retry_blocked() || any;
 }
 
@@ -158,7 +152,12 @@ WaitDescriptors Channel::arm_links()
     return rails_.arm_links(failover_ ? failover_->polled_rails() : 1);
 }
 
-void Channel::on_packet(Packet packet)
+[[gnu::flatten]] void Channel::on_packet(Packet packet)
+{
+    rails_.as_listener([&] { receive(packet); });
+}
+
+inline void Channel::receive(Packet packet)
 {
     if (packet.size() < sizeof(WireHeader)) {
         return;
@@ -203,10 +202,21 @@ void Channel::deliver(Peer& from, Packet packet)
 {
     const Kind kind = header_of(packet).kind;
     const Packet payload = packet.subspan(sizeof(WireHeader));
-    stream_.accept(from, kind, std::ssize(payload));
-    if (is_client_kind(kind)) [[likely]] {
-        from.disconnect.on_client_packet();
-        client_.on_packet(from, kind, payload);
+    stream_.accept(from, std::ssize(payload));
+    if (!is_client_kind(kind)) [[unlikely]] {
+        deliver_own(from, kind, payload);
+        return;
+    }
+    from.disconnect.on_client_packet();
+    if (client_.on_packet(from, kind, payload) == PollAction::stop) {
+        stop_poll();
+    }
+}
+
+[[gnu::noinline]] void Channel::deliver_own(Peer& from, Kind kind, Packet payload)
+{
+    if (kind == Kind::ack_request) {
+        stream_.schedule_ack(from);
     } else if (kind == Kind::disconnect) {
         on_disconnect(from, payload);
     } else if (kind == Kind::stripe_request) {
@@ -218,13 +228,14 @@ void Channel::deliver(Peer& from, Packet packet)
 
 void Channel::on_bulk_done(void* context, Bytes size)
 {
-    LinkOp& op = *static_cast<LinkOp*>(context);
+    rails_.as_listener([&] { complete(*static_cast<LinkOp*>(context), size); });
+}
+
+void Channel::complete(LinkOp& op, Bytes size)
+{
     switch (op.type) {
     case LinkOp::Type::rma:
         rma_.complete(op, size);
-        return;
-    case LinkOp::Type::zcopy_send:
-        bulk_.complete(op, size);
         return;
     case LinkOp::Type::bulk_send:
         bulk_sender_.on_stripe_done(op);

@@ -84,19 +84,24 @@ public:
     template <class Fill>
     bool try_send(Peer& to, Kind kind, Bytes size, Fill fill)
     {
-        const bool is_long = size >= link::shm::Cells::min_packet && to.is_local();
+        if (!to.is_local()) {
+            std::byte* room = stream_.reserve(to, size);
+            if (room == nullptr) [[unlikely]] {
+                return false;
+            }
+            fill(room);
+            return stream_.try_send(to, kind, size, room);
+        }
+        const bool is_long = size >= link::shm::Cells::min_packet;
         std::byte* room = is_long ? to.shm.reserve_cell() : nullptr;
         const bool is_in_cell = room != nullptr;
         if (!is_in_cell) [[likely]] {
-            room = to.is_local() ? to.shm.reserve(size) : stream_.reserve(to, size);
+            room = to.shm.reserve(size);
         }
         if (room == nullptr) [[unlikely]] {
             return false;
         }
         fill(room);
-        if (!to.is_local()) {
-            return stream_.try_send(to, kind, size, room);
-        }
         if (is_in_cell) [[unlikely]] {
             to.shm.publish_cell(kind, size);
         } else {
@@ -106,18 +111,13 @@ public:
         return true;
     }
 
-    // False while the link is low on buffers. Packets above a peer's `max_copied` are then best avoided.
-    bool accepts_long_packet(const Peer& to) const;
-
-    static bool can_send_zcopy(const Peer& to)
-    {
-        return !to.stream.is_replayable() && !to.disconnect.is_closed();
-    }
+    // False while slow peers hold much of the send memory. Packets above `max_copied` are then best avoided.
+    bool accepts_long_packet(const Peer& to) { return stream_.has_room_for_zcopy(to); }
 
     // Like try_send, for such a long packet. `body` must not change until Client::on_bulk_done.
     bool try_send_zcopy(Peer& to, Kind kind, Packet head, Packet body, void* owner)
     {
-        return bulk_.try_send_zcopy(to, kind, head, body, owner);
+        return stream_.try_send_zcopy(to, kind, head, body, owner);
     }
 
     // Sends now, or else queues a copy in the backlog.
@@ -178,6 +178,8 @@ public:
 
     // Called only by the links, as their Listener.
     void on_packet(Packet packet) override;
+    void on_sent(void* context) override { stream_.on_sent(context); }
+    void on_probe_delivered(PeerId to) override { StallCheck::on_probe_delivered(peer(to)); }
     void on_bulk_done(void* context, Bytes size) override;
 
     // Returns the peers to which traffic has been stuck for so long that the path should be tested. Call it a
@@ -246,7 +248,10 @@ private:
     bool poll_inter_job_segments();
     bool poll_rails();
     bool flush_backlog();
+    void receive(Packet packet);
     void deliver(Peer& from, Packet packet);
+    void deliver_own(Peer& from, Kind kind, Packet payload);
+    void complete(LinkOp& op, Bytes size);
     void deliver_early_packets(Peer& from);
     void on_disconnect(Peer& from, Packet packet);
 

@@ -1,10 +1,15 @@
 #include "channel/failover.hpp"
 
-#include "channel/channel.hpp"
+#include "channel/bulk_receiver.hpp"
+#include "channel/bulk_sender.hpp"
+#include "channel/peer.hpp"
+#include "channel/peer_table.hpp"
+#include "channel/rail_set.hpp"
+#include "channel/rma.hpp"
 
 namespace moor::channel {
 
-Failover::Failover(Channel& listener, PeerTable& peers, RailSet& rails, ReliableStream& stream,
+Failover::Failover(link::Listener& listener, PeerTable& peers, RailSet& rails, ReliableStream& stream,
                    BulkTransfers& bulk, BulkSender& sender, BulkReceiver& receiver, Rma& rma)
     : listener_(listener),
       peers_(peers),
@@ -36,33 +41,11 @@ bool Failover::poll()
     bool any = false;
     const std::uint32_t polled = polled_rails();
     for (std::size_t rail = 0; rail < rails.size(); rail++) {
-        if ((polled >> rail & 1) == 0 || rails[rail] == nullptr || rails.is_halted()) {
-            continue;
-        }
-        try {
-            any |= rails[rail]->poll(*this);
-        } catch (const std::exception& fault) {
-            if (is_delivering_) {
-                throw;
-            }
-            rails.report_fault(rail, fault);
+        if ((polled >> rail & 1) != 0 && rails[rail] != nullptr && !rails.is_halted()) {
+            any |= rails.poll(rail, listener_);
         }
     }
     return any;
-}
-
-void Failover::on_packet(Packet packet)
-{
-    is_delivering_ = true;
-    listener_.on_packet(packet);
-    is_delivering_ = false;
-}
-
-void Failover::on_bulk_done(void* context, Bytes size)
-{
-    is_delivering_ = true;
-    listener_.on_bulk_done(context, size);
-    is_delivering_ = false;
 }
 
 bool Failover::try_resume()
@@ -71,6 +54,7 @@ bool Failover::try_resume()
         return false;
     }
     rma_.abort_all();
+    stream_.reclaim_packets();
     for (Peer& peer : peers_) {
         if (peer.is_local()) {
             continue;

@@ -16,15 +16,14 @@ namespace moor::channel {
 
 class BulkReceiver;
 class BulkSender;
-class Channel;
 class PeerTable;
 class Rma;
 
-class Failover final : private link::Listener {
+class Failover {
 public:
-    // `listener` gets the links' events. It is passed as its own type so that those calls are direct.
-    Failover(Channel& listener, PeerTable& peers, RailSet& rails, ReliableStream& stream, BulkTransfers& bulk,
-             BulkSender& sender, BulkReceiver& receiver, Rma& rma);
+    // `listener` gets the links' events.
+    Failover(link::Listener& listener, PeerTable& peers, RailSet& rails, ReliableStream& stream,
+             BulkTransfers& bulk, BulkSender& sender, BulkReceiver& receiver, Rma& rma);
 
     bool poll();
     std::uint32_t polled_rails() const; // a bit for each
@@ -32,12 +31,9 @@ public:
     Bytes replay_bytes() const;
 
 private:
-    void on_packet(Packet packet) override;
-    void on_bulk_done(void* context, Bytes size) override;
-
     bool try_resume();
 
-    Channel& listener_;
+    link::Listener& listener_;
     PeerTable& peers_;
     RailSet& rails_;
     ReliableStream& stream_;
@@ -45,7 +41,6 @@ private:
     BulkSender& sender_;
     BulkReceiver& receiver_;
     Rma& rma_;
-    bool is_delivering_ = false; // so that the client's exceptions are not taken for a link's
 };
 
 } // namespace moor::channel

@@ -33,9 +33,11 @@ src_libchannel_la_SOURCES = \
 	src/channel/rma.cpp \
 	src/channel/rma.hpp \
 	src/channel/routes.hpp \
+	src/channel/send_ring.hpp \
 	src/channel/shm_peer.hpp \
 	src/channel/stall_check.cpp \
 	src/channel/stall_check.hpp \
+	src/channel/stream_send.cpp \
 	src/channel/traffic.hpp \
 	src/channel/wait_descriptors.hpp
 
@@ -45,5 +47,6 @@ testsuite_unit_channel_test_SOURCES = \
 	testsuite/unit/channel/bulk.cpp \
 	testsuite/unit/channel/failover.cpp \
 	testsuite/unit/channel/multirail_cluster.cpp \
-	testsuite/unit/channel/multirail_cluster.hpp
+	testsuite/unit/channel/multirail_cluster.hpp \
+	testsuite/unit/channel/send_memory.cpp
 testsuite_unit_channel_test_LDADD = testsuite/libcluster.la $(ENGINE_LIBS) $(RPC_LIBS) $(BASE_LIBS) $(UNIT_LIBS)

@@ -14,13 +14,14 @@ using link::Packet;
 
 // The client defines all values below these, which are the channel's own.
 enum class Kind : std::uint8_t {
-    disconnect = 249, // see disconnect.hpp
+    disconnect = 248, // see disconnect.hpp
     stripe_request,   // see bulk_protocol.hpp
     bulk_fin,         // see bulk_protocol.hpp
     ack_request,      // for this and the rest, see reliable_stream.hpp
     ack,
     probe,
     probe_reply,
+    ring_grant,
 };
 
 constexpr bool is_client_kind(Kind kind)
@@ -34,7 +35,7 @@ constexpr bool is_sequenced(Kind kind)
     return kind < Kind::ack;
 }
 
-constexpr std::uint8_t wire_version = 3;
+constexpr std::uint8_t wire_version = 4;
 
 // Starts every packet on a network.
 struct WireHeader {

@@ -1,5 +1,7 @@
 #include "channel/rail_set.hpp"
 
+#include "channel/send_ring.hpp"
+
 #include <algorithm>
 
 namespace moor::channel {
@@ -8,6 +10,8 @@ void RailSet::add(std::unique_ptr<link::Link> rail)
 {
     max_packet_ = rail->max_packet();
     max_copied_ = rail->max_copied();
+    send_memory_ = os::Mapping::anonymous(std::min(rail->send_memory_size(), SendRing::max_size));
+    rail->attach(send_memory());
     links_.at(size_++) = std::move(rail);
 }
 
@@ -56,6 +60,14 @@ void RailSet::on_link_fault(std::size_t rail, const std::exception& fault)
     report_fault(rail, fault);
 }
 
+void RailSet::on_poll_error(std::size_t rail, const std::exception& fault)
+{
+    if (!can_fail_over() || has_listener_failed_) {
+        throw; // the exception that `poll` is handling
+    }
+    report_fault(rail, fault);
+}
+
 void RailSet::halt()
 {
     client_.check_buffers();
@@ -94,6 +106,9 @@ void RailSet::open_links()
         try {
             if (!link) {
                 link = routes_->open(rail);
+                if (link) {
+                    link->attach(send_memory());
+                }
             }
             if (link && link->max_packet() < max_packet_) {
                 fail("it takes packets of only {} bytes, and the job's have up to {}", link->max_packet(),
@@ -105,6 +120,7 @@ void RailSet::open_links()
         }
         packet_rails_ |= routes_->carries_packets(rail) ? 1U << rail : 0;
     }
+    has_only_first_ = links_[0] && std::count(links_.begin(), links_.end(), nullptr) == max_rails - 1;
 }
 
 } // namespace moor::channel

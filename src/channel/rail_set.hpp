@@ -7,6 +7,7 @@
 #include "channel/callbacks.hpp"
 #include "channel/routes.hpp"
 #include "channel/wait_descriptors.hpp"
+#include "os/mapping.hpp"
 
 #include <array>
 
@@ -29,6 +30,40 @@ public:
 
     Bytes max_packet() const { return max_packet_; } // fits every rail that the job may come to use
     Bytes max_copied() const { return max_copied_; }
+
+    // For the SendRing. Every link has it attached, and it outlasts them all.
+    std::span<std::byte> send_memory() const
+    {
+        return {send_memory_.data(), std::size_t(send_memory_.size())};
+    }
+
+    // Returns whether anything happened. If the link throws and the job can fail over, it halts.
+    bool poll(std::size_t rail, link::Listener& listener)
+    {
+        polled_rail_ = rail;
+        try {
+            return links_[rail]->poll(listener);
+        } catch (const std::exception& fault) {
+            on_poll_error(rail, fault);
+            return false;
+        }
+    }
+
+    // Runs a listener's work, so that `poll` does not take its exceptions for the link's.
+    void as_listener(auto work)
+    {
+        try {
+            work();
+        } catch (...) {
+            has_listener_failed_ = true;
+            throw;
+        }
+    }
+
+    std::size_t polled_rail() const { return polled_rail_; }
+
+    // Whether only the first rail is open, which is so unless several are active or a standby is in use.
+    bool has_only_first() const { return has_only_first_; }
 
     // Returns `call(link)`. If that throws and the job can fail over, it halts, and returns false as a link
     // that is busy would.
@@ -72,6 +107,7 @@ private:
     static constexpr std::atomic<std::uint32_t> first_generation = 0;
 
     void on_link_fault(std::size_t rail, const std::exception& fault);
+    void on_poll_error(std::size_t rail, const std::exception& fault);
     void halt();
 
     Client& client_;
@@ -81,6 +117,10 @@ private:
     std::uint32_t working_generation_ = 0; // the same, or `no_generation` after a fault
     std::uint32_t packet_rails_ = 0;
     std::size_t size_ = 0;
+    std::size_t polled_rail_ = 0;
+    bool has_only_first_ = true;
+    bool has_listener_failed_ = false;
+    os::Mapping send_memory_; // must outlive the links too
     std::array<std::unique_ptr<link::Link>, max_rails> links_;
     Bytes max_packet_ = 0;
     Bytes max_copied_ = 0;

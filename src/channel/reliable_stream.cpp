@@ -3,28 +3,30 @@
 #include "channel/peer.hpp"
 #include "channel/peer_table.hpp"
 #include "channel/rail_set.hpp"
-#include "channel/traffic.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace moor::channel {
 namespace {
 
-// A packet takes one unit, and one more for each KiB. The window bounds what a peer can have in the
-// provider's queues, and among our early packets.
-constexpr std::uint32_t window = 512;
+// An interval that a sender has shortened doubles again after this many acks.
+constexpr std::uint32_t acks_per_doubling = 64;
 
-std::uint32_t units_of(Bytes payload)
-{
-    return 1 + payload / KiB;
-}
+// A busy peer sends at least one packet in this many.
+constexpr std::uint32_t busy_share = 32;
+
+// A rank is quiet with fewer packets than the first between two stall checks.
+constexpr std::uint32_t quiet_packets = 16;
+constexpr std::uint32_t prompt_acks = 4;
 
 } // namespace
 
-ReliableStream::ReliableStream(Rank rank, Bytes replay_limit, PeerTable& peers, RailSet& rails,
-                               Backlog& backlog, Traffic& traffic)
+ReliableStream::ReliableStream(Rank rank, Bytes replay_limit, Client& client, PeerTable& peers,
+                               RailSet& rails, Backlog& backlog, Traffic& traffic)
     : token_(peers.jobs().own_job().token),
       rank_(rank),
+      client_(client),
       peers_(peers),
       rails_(rails),
       backlog_(backlog),
@@ -38,6 +40,10 @@ ReliableStream::ReliableStream(Rank rank, Bytes replay_limit, PeerTable& peers, 
 // exited. So among several jobs, packets wait until a probe has been there and back.
 void ReliableStream::open(Peer& peer)
 {
+    if (!ring_.has_memory()) {
+        ring_.assign(rails_.send_memory());
+    }
+    peer.stream.counted_from_ = arrivals_;
     if (rails_.can_fail_over() && !peers_.is_foreign(peer)) {
         peer.stream.is_replayable_ = true;
         adopt_generation(peer);
@@ -61,119 +67,13 @@ void ReliableStream::restart(Peer& peer)
     release_copies(state);
     state.replay_.rewind();
     state.bulks_ = {};
+    state.remote_ring_.reset();
+    state.grant_.reset();
+    state.is_grant_due_ = false;
+    state.packets_until_busy_ = busy_packets;
     if (state.replay_.must_replay()) {
         backlog_.mark_pending(peer);
     }
-}
-
-std::byte* ReliableStream::reserve(Peer& to, Bytes size)
-{
-    const PeerState& state = to.stream;
-    if (state.sent_ - state.acked_ + units_of(size) > window || !state.is_open()) {
-        return nullptr;
-    }
-    if (rails_.can_fail_over() && (rails_.is_halted() || (replay_.is_filling() && !make_replay_room(to)))) {
-        return nullptr;
-    }
-    std::byte* packet = rails_[state.route_.rail]->reserve();
-    return packet != nullptr ? packet + sizeof(WireHeader) : nullptr;
-}
-
-bool ReliableStream::try_send(Peer& to, Kind kind, Bytes size, std::byte* payload)
-{
-    if (to.disconnect.is_closed() && is_client_kind(kind)) [[unlikely]] {
-        return true;
-    }
-    PeerState& state = to.stream;
-    if (!try_transmit(to, kind, state.sent_, size, payload)) {
-        return false;
-    }
-    state.sent_ += units_of(size);
-    to.disconnect.on_sent(kind);
-    if (state.is_replayable_) { // only now, so that copying does not delay the packet
-        release_copies(state);
-        replay_.add(state.replay_, Packet(payload - sizeof(WireHeader), payload + size));
-    }
-    return true;
-}
-
-bool ReliableStream::try_send_zcopy(Peer& to, Kind kind, Packet head, Packet body, void* context)
-{
-    const Bytes size = std::ssize(head) + std::ssize(body);
-    std::byte* payload = reserve(to, size);
-    if (payload == nullptr) {
-        return false;
-    }
-    std::copy(head.begin(), head.end(), payload);
-    write_header(to, kind, to.stream.sent_, payload);
-    if (!rails_.try_post(to.stream.route_.rail, [&](link::Link& link) {
-            return link.send_gathered(to.id, Bytes{sizeof(WireHeader)} + std::ssize(head), body, context);
-        })) {
-        return false;
-    }
-    on_transmitted(to, size);
-    to.stream.sent_ += units_of(size);
-    to.disconnect.on_sent(kind);
-    return true;
-}
-
-bool ReliableStream::try_send_copy(Peer& to, Kind kind, Packet payload)
-{
-    std::byte* room = to.backlog.empty() ? reserve(to, std::ssize(payload)) : nullptr;
-    if (room == nullptr) {
-        return false;
-    }
-    std::copy(payload.begin(), payload.end(), room);
-    return try_send(to, kind, std::ssize(payload), room);
-}
-
-void ReliableStream::send(Peer& to, Kind kind, Packet payload)
-{
-    if (!try_send_copy(to, kind, payload)) {
-        backlog_.push_copy(to, kind, payload);
-    }
-}
-
-void ReliableStream::write_header(const Peer& to, Kind kind, std::uint32_t sequence, std::byte* payload) const
-{
-    const PeerState& state = to.stream;
-    const WireHeader header = {
-        token_, rank_, sequence, state.received_, state.generation_, kind, wire_version,
-    };
-    std::memcpy(payload - sizeof header, &header, sizeof header);
-}
-
-void ReliableStream::on_transmitted(Peer& to, Bytes size)
-{
-    to.stream.ack_sent_ = to.stream.received_;
-    to.stream.is_ack_due_ = false;
-    traffic_.network_packets++;
-    traffic_.rail_bytes[to.stream.route_.rail] += size;
-}
-
-bool ReliableStream::try_transmit(Peer& to, Kind kind, std::uint32_t sequence, Bytes size, std::byte* payload)
-{
-    write_header(to, kind, sequence, payload);
-    const Bytes length = size + Bytes{sizeof(WireHeader)};
-    if (!rails_.try_post(to.stream.route_.rail, [&](link::Link& link) {
-            return kind == Kind::probe ? link.send_probe(to.id, length) : link.send(to.id, length);
-        })) {
-        return false;
-    }
-    on_transmitted(to, size);
-    return true;
-}
-
-// Ignores the window. Otherwise two peers with full windows would wait for each other's acks.
-bool ReliableStream::try_transmit_copy(Peer& to, Kind kind, std::uint32_t sequence, Packet payload)
-{
-    std::byte* room = rails_.is_halted() ? nullptr : rails_[to.stream.route_.rail]->reserve();
-    if (room == nullptr) {
-        return false;
-    }
-    room += sizeof(WireHeader);
-    std::copy(payload.begin(), payload.end(), room);
-    return try_transmit(to, kind, sequence, std::ssize(payload), room);
 }
 
 void ReliableStream::schedule_ack(Peer& to)
@@ -186,6 +86,14 @@ void ReliableStream::schedule_probe(Peer& to)
 {
     to.stream.is_probe_due_ = true;
     backlog_.mark_pending(to);
+}
+
+// A rank that gets few packets is likely to compute for long after each. Their senders would then probe it in
+// vain, and suspect the path.
+void ReliableStream::ack_promptly_if_quiet()
+{
+    const bool is_quiet = arrivals_ - std::exchange(arrivals_at_check_, arrivals_) < quiet_packets;
+    prompt_acks_left_ = is_quiet ? prompt_acks : 0;
 }
 
 void ReliableStream::advance_handshake(Peer& to)
@@ -216,8 +124,14 @@ void ReliableStream::send_due_control(Peer& to)
         try_transmit_copy(to, Kind::probe_reply, state.sent_, as_packet(state.bulks_.received))) {
         state.is_reply_due_ = false;
     }
-    if (state.is_probe_due_ && try_transmit_copy(to, Kind::probe, state.sent_, {})) {
+    if (state.is_probe_due_ &&
+        try_transmit_copy(to, Kind::probe, state.sent_, as_packet(state.wanted_ack_interval_))) {
         state.is_probe_due_ = false;
+        state.wanted_ack_interval_ = 0;
+    }
+    if (state.is_grant_due_ && state.grant_ &&
+        try_transmit_copy(to, Kind::ring_grant, state.sent_, as_packet(*state.grant_))) {
+        state.is_grant_due_ = false;
     }
     if (state.is_ack_due_) {
         try_transmit_copy(to, Kind::ack, state.sent_, {});
@@ -237,8 +151,7 @@ ReliableStream::Arrival ReliableStream::on_packet(Peer& from, const WireHeader& 
         state.acked_ = header.acked;
     }
 
-    // Copies are usually freed by the next send instead, so that freeing them does not delay a reply.
-    if (!state.is_open() || !is_sequenced(header.kind) || replay_.is_filling()) [[unlikely]] {
+    if (!state.is_open() || !is_sequenced(header.kind)) [[unlikely]] {
         on_heard(from, header.kind);
     }
     if (!is_sequenced(header.kind)) [[unlikely]] {
@@ -285,23 +198,79 @@ ReliableStream::Arrival ReliableStream::on_packet(Peer& from, const WireHeader& 
         }
         return Arrival::probe_reply;
     }
-
-    // A process that has disconnected may have exited, and a provider would refuse a reply to it for ever.
-    const bool has_disconnected = peers_.is_foreign(from) && state.has_received() &&
-                                  from.disconnect.is_idle() && header.sequence == state.ack_sent_;
-    if (header.kind == Kind::probe && !has_disconnected) {
-        state.is_reply_due_ = true;
-        backlog_.mark_pending(from);
+    if (header.kind == Kind::probe) {
+        on_probe(from, packet);
+    } else if (header.kind == Kind::ring_grant) {
+        on_ring_grant(from, payload_as<RingGrant>(payload));
     }
     return Arrival::consumed;
 }
 
-void ReliableStream::accept(Peer& from, Kind kind, Bytes size)
+void ReliableStream::on_probe(Peer& from, Packet packet)
+{
+    PeerState& state = from.stream;
+    if (const auto interval = payload_as<std::uint32_t>(packet.subspan(sizeof(WireHeader))); interval != 0) {
+        state.ack_interval_ = std::min(state.ack_interval_, interval);
+        state.acks_at_interval_ = 0;
+    }
+
+    // A process that has disconnected may have exited, and a provider would refuse a reply to it for ever.
+    const bool has_disconnected = peers_.is_foreign(from) && state.has_received() &&
+                                  from.disconnect.is_idle() && header_of(packet).sequence == state.ack_sent_;
+    if (!has_disconnected) {
+        state.is_reply_due_ = true;
+        backlog_.mark_pending(from);
+    }
+}
+
+void ReliableStream::accept(Peer& from, Bytes size)
 {
     PeerState& state = from.stream;
     state.received_ += units_of(size);
-    if (kind == Kind::ack_request || state.received_ - state.ack_sent_ >= window / 2) {
-        schedule_ack(from);
+    if (state.received_ - state.ack_sent_ >= state.ack_interval_ || prompt_acks_left_ != 0) [[unlikely]] {
+        on_ack_interval(from);
+    }
+    arrivals_++;
+    if (--state.packets_until_busy_ == 0) [[unlikely]] {
+        grant_ring_if_busy(from);
+    }
+}
+
+[[gnu::noinline]] void ReliableStream::on_ack_interval(Peer& from)
+{
+    PeerState& state = from.stream;
+    if (prompt_acks_left_ != 0) {
+        prompt_acks_left_--;
+    } else if (!state.is_ack_due_ && ++state.acks_at_interval_ == acks_per_doubling) {
+        state.ack_interval_ = std::min(2 * state.ack_interval_, window / 2);
+        state.acks_at_interval_ = 0;
+    }
+    schedule_ack(from);
+}
+
+// Rings are few, and are not taken back. A process of another job gets none, since it may exit at any time.
+[[gnu::noinline]] void ReliableStream::grant_ring_if_busy(Peer& from)
+{
+    PeerState& state = from.stream;
+    if (state.grant_ || peers_.is_foreign(from)) {
+        return;
+    }
+    if (arrivals_ - std::exchange(state.counted_from_, arrivals_) > busy_packets * busy_share) {
+        state.packets_until_busy_ = busy_packets;
+        return;
+    }
+    const std::size_t rail = rails_.polled_rail();
+    if (const auto ring = rails_.is_halted() ? std::nullopt : rails_[rail]->open_ring()) {
+        state.grant_ = {ring->start, ring->number, static_cast<std::uint32_t>(rail)};
+        state.is_grant_due_ = true;
+        backlog_.mark_pending(from);
+    }
+}
+
+void ReliableStream::on_ring_grant(Peer& from, const RingGrant& grant)
+{
+    if (grant.rail == from.stream.route_.rail && !rails_.is_halted() && rails_[grant.rail]->has_rings()) {
+        from.stream.remote_ring_ = {grant.start, grant.number};
     }
 }
 
@@ -352,35 +321,9 @@ void ReliableStream::abandon(Peer& peer)
     state.acked_ = state.sent_;
     state.ack_sent_ = state.received_;
     forget_bulk_acks(peer);
-    state.is_ack_due_ = state.is_reply_due_ = state.is_probe_due_ = false;
+    state.is_ack_due_ = state.is_reply_due_ = state.is_probe_due_ = state.is_grant_due_ = false;
     state.phase_ = Phase::open;
     release_copies(state);
-}
-
-// A peer acknowledges unasked only after half a window, which many peers may never reach, so this asks. When
-// the buffer is full, a peer with no copies may still be sent one packet. Busy peers therefore cannot stop
-// the traffic to others.
-bool ReliableStream::make_replay_room(Peer& to)
-{
-    replay_.sweep_if_due([this] {
-        for (Peer& peer : peers_) {
-            probe_for_ack(peer);
-        }
-    });
-    if (replay_.is_full()) {
-        probe_for_ack(to);
-    }
-    return !replay_.is_full() || !to.stream.replay_.has_sent();
-}
-
-void ReliableStream::probe_for_ack(Peer& to)
-{
-    PeerState& state = to.stream;
-    release_copies(state);
-    if (state.replay_.has_sent() && state.ack_requested_at_ != state.sent_) {
-        state.ack_requested_at_ = state.sent_;
-        schedule_probe(to);
-    }
 }
 
 void ReliableStream::release_copies(PeerState& state)

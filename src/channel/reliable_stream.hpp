@@ -2,13 +2,19 @@
 // and replay after failover. Within one generation, no packet is ever sent twice.
 //
 // Sequence numbers count units of window, not packets, so an ack alone tells how much room has come back.
-// Every packet's header carries an ack. `ack`, `probe` and `probe_reply` are not sequenced, and go in any
-// phase. Other packets are first sent only while the stream is open and its window has room.
+// Every packet's header carries an ack. `ack`, `probe`, `probe_reply` and `ring_grant` are not sequenced, and
+// go in any phase. Other packets are first sent only while the stream is open and its window has room.
 //
 //   Phase            Event                                    Sends                    Next phase
 //   open             draining, with packets unacked           ack_request
-//   any              `ack_request` or half a window arrives   ack, if no packet leaves
+//   any              `ack_request` arrives, or the interval   ack, if no packet leaves
+//                    between acks has passed
+//   any              a packet arrives at a quiet rank         the same
 //   any              a stall, or the replay buffer fills      probe
+//   any              a long packet leaves the SendRing        probe, with a shorter
+//                    unacked                                  interval between acks
+//   any              a peer proves busy                       ring_grant, if the link
+//                                                             has a ring for it
 //   any              `probe` arrives, or `flush_acks`         probe_reply, with the
 //                                                             count of bulks received
 //   any              a new generation begins                                           handshake_due
@@ -19,17 +25,23 @@
 // `ReliableStream::open` chooses the phase in which a stream starts. Only a replayable stream survives a new
 // generation, and replay ignores the window. A `disconnect` is acked at once, and a disconnected peer's probe
 // gets no reply.
+//
+// A packet's place in a link::ReceiveRing follows from its sequence number, with one slot for each unit. So
+// the window alone keeps a sender from overwriting what has not been read.
 #pragma once
 
 #include "channel/replay_buffer.hpp"
 #include "channel/routes.hpp"
+#include "channel/send_ring.hpp"
 
 #include <map>
+#include <optional>
 #include <vector>
 
 namespace moor::channel {
 
 class Backlog;
+class Client;
 class PeerTable;
 class RailSet;
 struct Peer;
@@ -47,6 +59,21 @@ class ReliableStream {
     };
 
     using PacketMap = std::map<std::uint32_t, std::vector<std::byte>>; // with their headers, by sequence
+
+    struct RingGrant {
+        link::RemoteAddress start;
+        std::uint32_t number = 0;
+        std::uint32_t rail = 0;
+    };
+
+    // A unit is a KiB of a packet, rounded up. The window bounds what a peer can have in the provider's
+    // queues, and among our early packets. It is one packet short of a ring, because a reply may acknowledge
+    // a packet that is still being read.
+    static constexpr Bytes unit = link::ReceiveRing::slot_size;
+    static constexpr std::uint32_t window = link::ReceiveRing::slots - link::ReceiveRing::max_packet / unit;
+
+    // A peer is busy if it has sent this many packets, and they are a fair share of all that have arrived.
+    static constexpr std::uint32_t busy_packets = 16;
 
 public:
     class PeerState {
@@ -66,7 +93,7 @@ public:
 
         bool has_control_due() const
         {
-            return is_ack_due_ || is_reply_due_ || is_probe_due_ || replay_.must_replay();
+            return is_ack_due_ || is_reply_due_ || is_probe_due_ || is_grant_due_ || replay_.must_replay();
         }
 
         // Changes whenever something is acknowledged, or bulk data arrives.
@@ -80,6 +107,9 @@ public:
         std::uint32_t received_ = 0;
         std::uint32_t ack_sent_ = 0;         // how much of that we have acknowledged
         std::uint32_t ack_requested_at_ = 0; // `sent_` at the last request
+        std::uint32_t ack_interval_ = window / 2;
+        std::uint32_t in_flight_ = 0; // packets in the SendRing that a link is still reading
+        std::uint32_t packets_until_busy_ = busy_packets;
         std::uint16_t generation_ = 0;
         Phase phase_ = Phase::open;
         bool is_replayable_ = false;
@@ -87,25 +117,36 @@ public:
         bool is_ack_due_ = false;
         bool is_reply_due_ = false;
         bool is_probe_due_ = false;
+        bool is_grant_due_ = false;
+        std::optional<link::ReceiveRing> remote_ring_; // the peer's, for our packets
+        std::optional<RingGrant> grant_;               // ours, for the peer's packets
+        std::uint32_t counted_from_ = 0;               // `arrivals_` when `packets_until_busy_` was set
+        std::uint32_t wanted_ack_interval_ = 0;        // for the next probe; 0 leaves it as it is
+        std::uint32_t acks_at_interval_ = 0;
         BulkCounts bulks_;
         PacketMap early_; // packets that have overtaken others
         ReplayBuffer::PeerState replay_;
     };
 
-    ReliableStream(Rank rank, Bytes replay_limit, PeerTable& peers, RailSet& rails, Backlog& backlog,
-                   Traffic& traffic);
+    ReliableStream(Rank rank, Bytes replay_limit, Client& client, PeerTable& peers, RailSet& rails,
+                   Backlog& backlog, Traffic& traffic);
 
     void open(Peer& peer);
 
-    // For a new generation, while the links are closed.
+    // For a new generation, while the links are closed: the first once, and then the second for each peer.
+    void reclaim_packets();
     void restart(Peer& peer);
 
     // Room for a payload, or null. Write the payload there, and then call `try_send`.
     std::byte* reserve(Peer& to, Bytes size);
     bool try_send(Peer& to, Kind kind, Bytes size, std::byte* payload);
 
-    // The link reads `body` in place, and then reports `context` as it does for a bulk transfer.
-    bool try_send_zcopy(Peer& to, Kind kind, Packet head, Packet body, void* context);
+    // The link reads `body` in place, until Client::on_bulk_done.
+    bool try_send_zcopy(Peer& to, Kind kind, Packet head, Packet body, void* owner);
+    bool has_room_for_zcopy(const Peer& to);
+
+    // For link::Listener::on_sent.
+    void on_sent(void* context);
 
     // Sends now, or else queues a copy in the backlog.
     void send(Peer& to, Kind kind, Packet payload);
@@ -113,6 +154,10 @@ public:
     // Both only mark the packet as due.
     void schedule_ack(Peer& to);
     void schedule_probe(Peer& to);
+
+    // Call it at each stall check. If little has arrived since the last, the next few packets are acked at
+    // once.
+    void ack_promptly_if_quiet();
 
     // For a pending peer: call the first before its backlog is flushed, and the second afterwards.
     void advance_handshake(Peer& to);
@@ -125,7 +170,7 @@ public:
     };
 
     Arrival on_packet(Peer& from, const WireHeader& header, Packet packet);
-    void accept(Peer& from, Kind kind, Bytes size);
+    void accept(Peer& from, Bytes size);
     static PacketMap::node_type take_next_early(Peer& from); // empty unless it is next in the sequence
 
     static void on_bulk_sent(Peer& to);
@@ -137,29 +182,53 @@ public:
     static void forget_bulk_acks(Peer& peer);
     void abandon(Peer& peer); // it has exited
 
+    // What has had to be copied for replay, and is still held.
     Bytes replay_bytes() const { return replay_.bytes(); }
 
 private:
+    static std::uint32_t units_of(Bytes payload)
+    {
+        return static_cast<std::uint32_t>((payload + sizeof(WireHeader) + unit - 1) / unit);
+    }
+
     void adopt_generation(Peer& peer);
+    void on_heard(Peer& from, Kind kind);
+    Arrival on_unsequenced(Peer& from, Packet packet);
+    void on_probe(Peer& from, Packet packet);
+    void on_ack_interval(Peer& from);
+    void grant_ring_if_busy(Peer& from);
+    void on_ring_grant(Peer& from, const RingGrant& grant);
+    static void keep_if_early(PeerState& state, Packet packet);
+    void release_copies(PeerState& state);
+
+    // stream_send.cpp
+    bool may_send(const PeerState& state, Bytes size) const;
+    std::byte* reserve_slowly(Peer& to, Bytes size);
+    bool make_ring_room(Bytes length);
+    void evict(SendRing::Record& record);
+    void copy_for_replay(PeerState& state, Packet packet);
+    bool make_replay_room(Peer& to);
+    void probe_for_ack(Peer& to);
+    bool try_send_from_link(Peer& to, Kind kind, Bytes size, std::byte* payload);
     bool try_send_copy(Peer& to, Kind kind, Packet payload);
     bool try_transmit(Peer& to, Kind kind, std::uint32_t sequence, Bytes size, std::byte* payload);
     bool try_transmit_copy(Peer& to, Kind kind, std::uint32_t sequence, Packet payload);
     void write_header(const Peer& to, Kind kind, std::uint32_t sequence, std::byte* payload) const;
     void on_transmitted(Peer& to, Bytes size);
-    void on_heard(Peer& from, Kind kind);
-    Arrival on_unsequenced(Peer& from, Packet packet);
-    static void keep_if_early(PeerState& state, Packet packet);
-    bool make_replay_room(Peer& to);
-    void probe_for_ack(Peer& to);
-    void release_copies(PeerState& state);
+    void on_sequenced(Peer& to, Kind kind, Bytes size);
 
     std::uint64_t token_;
     Rank rank_;
+    Client& client_;
     PeerTable& peers_;
     RailSet& rails_;
     Backlog& backlog_;
     Traffic& traffic_;
+    SendRing ring_;
     ReplayBuffer replay_;
+    std::uint32_t arrivals_ = 0; // sequenced packets, from all peers
+    std::uint32_t arrivals_at_check_ = 0;
+    std::uint32_t prompt_acks_left_ = 0;
 };
 
 } // namespace moor::channel

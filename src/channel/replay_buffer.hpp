@@ -1,15 +1,18 @@
-// Copies of the packets that have not been acknowledged, for sending again after failover.
+// Copies of the unacknowledged packets that have left the SendRing, for sending again after failover.
 #pragma once
 
 #include "channel/packet.hpp"
 
 #include <algorithm>
+#include <iterator>
 #include <list>
 #include <vector>
 
 namespace moor::channel {
 
 class ReplayBuffer {
+    using Packets = std::list<std::vector<std::byte>>; // with their headers
+
 public:
     class PeerState {
     public:
@@ -23,9 +26,8 @@ public:
 
     private:
         friend ReplayBuffer;
-        using Packets = std::list<std::vector<std::byte>>; // with their headers, and in order
 
-        Packets sent_;      // in this generation
+        Packets sent_;      // in this generation, and in order
         Packets to_replay_; // later in the sequence than those
     };
 
@@ -33,21 +35,37 @@ public:
 
     Bytes bytes() const { return bytes_; } // for all peers
     bool is_filling() const { return bytes_ >= sweep_step_; }
+    bool is_half_full() const { return 2 * bytes_ >= limit_; }
     bool is_full() const { return bytes_ >= limit_; }
 
+    // The ring skips packets in flight, so they may come here after later ones.
     void add(PeerState& state, Packet packet)
     {
-        state.sent_.emplace_back(packet.begin(), packet.end());
+        const std::uint32_t sequence = header_of(packet).sequence;
+        auto place = state.sent_.end();
+        while (place != state.sent_.begin() && precedes(sequence, header_of(*std::prev(place)).sequence)) {
+            --place;
+        }
+        if (spares_.empty() || packet.size() > max_spare_size) {
+            state.sent_.emplace(place, packet.begin(), packet.end());
+        } else {
+            spares_.front().assign(packet.begin(), packet.end());
+            state.sent_.splice(place, spares_, spares_.begin());
+        }
         bytes_ += std::ssize(packet);
     }
 
     // Frees the copies whose sequence numbers precede `acked`.
     void release(PeerState& state, std::uint32_t acked)
     {
-        for (PeerState::Packets* packets : {&state.sent_, &state.to_replay_}) {
+        for (Packets* packets : {&state.sent_, &state.to_replay_}) {
             while (!packets->empty() && precedes(header_of(packets->front()).sequence, acked)) {
                 bytes_ -= std::ssize(packets->front());
-                packets->pop_front();
+                if (packets->front().size() <= max_spare_size && spares_.size() < max_spares) {
+                    spares_.splice(spares_.begin(), *packets, packets->begin());
+                } else {
+                    packets->pop_front();
+                }
             }
         }
     }
@@ -63,11 +81,17 @@ public:
         sweep_at_ = std::min(sweep_at_, bytes_ + sweep_step_);
     }
 
+    // Copying a packet this short is cheaper than asking for its ack, so it happens in the steady state too.
+    static constexpr std::size_t max_spare_size = KiB;
+
 private:
+    static constexpr std::size_t max_spares = 1024;
+
     Bytes limit_;
     Bytes sweep_step_;
     Bytes sweep_at_;
     Bytes bytes_ = 0;
+    Packets spares_; // whose memory is reused
 };
 
 } // namespace moor::channel

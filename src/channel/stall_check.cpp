@@ -16,6 +16,9 @@ using namespace std::chrono_literals;
 constexpr Duration first_report_delay = 1s;
 constexpr Duration report_interval = 10s;
 
+// The peer's acks may take another rail than our probes, so delivered probes do not prove everything.
+constexpr Duration max_report_delay = 60s;
+
 // Each unanswered probe doubles the interval, up to `max_doublings` times.
 constexpr Duration probe_interval = 1s;
 constexpr Duration handshake_interval = 200ms;
@@ -28,6 +31,7 @@ constexpr int replies_to_prove_loss = 4;
 
 std::vector<PeerId> StallCheck::run(Instant now)
 {
+    stream_.ack_promptly_if_quiet();
     std::vector<PeerId> suspects;
     for (Peer& peer : peers_) {
         if (rails_.is_halted()) {
@@ -54,8 +58,11 @@ bool StallCheck::is_path_suspect(Peer& peer, Instant now)
         reset(peer);
         state.progress_ = progress;
         state.report_at_ = now + first_report_delay;
-        state.probe_at_ = now;
+        state.since_ = state.probe_at_ = now;
         return false;
+    }
+    if (state.is_probe_delivered_ && now < state.since_ + max_report_delay) {
+        state.report_at_ = now + first_report_delay;
     }
     if ((awaits_ack || !peer.stream.is_open()) && now >= state.probe_at_) {
         probe(peer, awaits_ack, now);
@@ -77,6 +84,7 @@ void StallCheck::probe(Peer& to, bool awaits_ack, Instant now)
     }
     state.probe_at_ = now + (is_open ? probe_interval : handshake_interval) * (1 << state.unanswered_probes_);
     state.unanswered_probes_ = std::min(state.unanswered_probes_ + 1, max_doublings);
+    state.is_probe_delivered_ = false;
     stream_.schedule_probe(to);
 }
 
@@ -98,6 +106,11 @@ void StallCheck::on_probe_reply(Peer& from)
 {
     from.stall.unanswered_probes_ = 0;
     from.stall.has_reply_ = true;
+}
+
+void StallCheck::on_probe_delivered(Peer& to)
+{
+    to.stall.is_probe_delivered_ = true;
 }
 
 void StallCheck::reset(Peer& peer)

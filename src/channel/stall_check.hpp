@@ -2,7 +2,8 @@
 //
 // A busy peer and a dead path both leave probes unanswered, and only the agents can tell them apart. A peer
 // that replies to probes, but still lacks what was sent before them, has lost that data: a connection was
-// reset, and the provider silently made another.
+// reset, and the provider silently made another. On some fabrics the peer's NIC acknowledges a probe by
+// itself, which shows that the peer is only busy.
 //
 //   State    At a check, if                             Action
 //   idle     something is unacked, in flight or queued  becomes watched
@@ -10,6 +11,7 @@
 //   watched  the stream has progressed                  restarts the timers
 //   watched  an ack or a handshake is awaited           sends `probe`, at growing intervals if unanswered
 //   watched  1 s has passed, and then each 10 s         reports the peer, so that the agents test the path
+//   watched  the peer's NIC has acked the last probe    puts off that report, for up to a minute
 //   watched  4 probes got a `probe_reply`, but no ack   data is lost: fails over, or throws
 #pragma once
 
@@ -37,11 +39,13 @@ public:
         friend StallCheck;
 
         std::uint32_t progress_ = 0;
+        Instant since_ = {};
         Instant report_at_ = {};
         Instant probe_at_ = {};
         int unanswered_probes_ = 0;
         int replies_without_ack_ = 0;
-        bool has_reply_ = false; // since the last probe
+        bool has_reply_ = false;          // since the last probe
+        bool is_probe_delivered_ = false; // likewise
     };
 
     StallCheck(PeerTable& peers, RailSet& rails, ReliableStream& stream)
@@ -53,6 +57,7 @@ public:
     std::vector<PeerId> run(Instant now);
 
     static void on_probe_reply(Peer& from);
+    static void on_probe_delivered(Peer& to);
     static void reset(Peer& peer);
 
 private:

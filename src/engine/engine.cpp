@@ -87,16 +87,14 @@ void Engine::on_bulk_data(void* owner, Bytes offset, channel::Packet data)
     datatype::unpack(static_cast<Transfer*>(owner)->buffer, offset, data.data(), std::ssize(data));
 }
 
-// With no receive posted, the next packet is better left in the ring than copied as unexpected.
+// With no receive posted, the next packet is better left in its ring or link than copied as unexpected.
 inline channel::PollAction Engine::poll_action() const
 {
     return matcher_.has_receives() ? channel::PollAction::proceed : channel::PollAction::stop;
 }
 
-inline channel::PollAction Engine::on_eager(Peer& from, channel::Packet packet)
+inline channel::PollAction Engine::on_eager(Peer& from, const Envelope& envelope, channel::Packet data)
 {
-    const auto envelope = channel::payload_as<Envelope>(packet);
-    const channel::Packet data = packet.subspan(sizeof envelope);
     if (Transfer* receive = matcher_.take_receive(envelope)) [[likely]] {
         deliver_eager(requests_, *receive, envelope, data);
         return poll_action();
@@ -114,15 +112,29 @@ channel::PollAction Engine::on_packet(channel::Peer& from, channel::Kind kind, c
 {
     waiter_.on_delivery();
     if (kind == protocol::eager) [[likely]] {
-        return on_eager(static_cast<Peer&>(from), packet);
+        const auto envelope = channel::payload_as<Envelope>(packet);
+        return on_eager(static_cast<Peer&>(from), envelope, packet.subspan(sizeof envelope));
+    }
+    if (kind == protocol::eager_short) {
+        return on_short_eager(static_cast<Peer&>(from), packet);
     }
     return on_control(static_cast<Peer&>(from), kind, packet);
+}
+
+[[gnu::noinline, gnu::flatten]] channel::PollAction Engine::on_short_eager(Peer& from, channel::Packet packet)
+{
+    const Envelope envelope = from.received_envelopes.expand(channel::payload_as<ShortEnvelope>(packet));
+    return on_eager(from, envelope, packet.subspan(sizeof(ShortEnvelope)));
 }
 
 [[gnu::noinline]] channel::PollAction Engine::on_control(Peer& from, channel::Kind kind,
                                                          channel::Packet packet)
 {
     using channel::payload_as;
+    if (kind == protocol::eager_bind) {
+        from.received_envelopes.bind(payload_as<Envelope>(packet));
+        return on_packet(from, protocol::eager, packet);
+    }
     if (kind == protocol::data) {
         rendezvous_.on_data(from, packet);
     } else if (kind == protocol::push_data) {

@@ -224,17 +224,26 @@ private:
 
     Peer& peer_of(PeerId id) { return static_cast<Peer&>(channel_.peer(id)); }
 
+    // Sends the envelope in whichever form `Head` is, and the data.
+    template <class Head>
+    bool try_send_with(Peer& to, channel::Kind kind, const Head& head, const datatype::Buffer& buffer)
+    {
+        return channel_.try_send(to, kind, Bytes{sizeof head} + buffer.size, [&](std::byte* room) {
+            std::memcpy(room, &head, sizeof head);
+            if (buffer.is_contiguous()) [[likely]] {
+                copy_bytes(room + sizeof head, buffer.address, buffer.size);
+            } else {
+                datatype::pack(buffer, 0, room + sizeof head, buffer.size);
+            }
+        });
+    }
+
     bool try_send_eager(Peer& to, const Envelope& envelope, const datatype::Buffer& buffer)
     {
-        const auto fill = [&](std::byte* room) {
-            std::memcpy(room, &envelope, sizeof envelope);
-            if (buffer.is_contiguous()) [[likely]] {
-                copy_bytes(room + sizeof envelope, buffer.address, buffer.size);
-            } else {
-                datatype::pack(buffer, 0, room + sizeof envelope, buffer.size);
-            }
-        };
-        if (!channel_.try_send(to, protocol::eager, Bytes{sizeof envelope} + buffer.size, fill)) {
+        if (!to.is_local()) [[unlikely]] {
+            return try_send_remote(to, envelope, buffer);
+        }
+        if (!try_send_with(to, protocol::eager, envelope, buffer)) {
             return false;
         }
         to.credit.charge_eager(buffer.size);
@@ -244,11 +253,15 @@ private:
         return true;
     }
 
+    [[gnu::noinline]] bool try_send_remote(Peer& to, Envelope envelope, datatype::Buffer buffer);
+    [[gnu::noinline]] bool try_send_and_bind(Peer& to, const Envelope& envelope,
+                                             const datatype::Buffer& buffer);
     bool try_start(Transfer& send);
     bool try_send_first_packet(Transfer& send);
     bool try_send_zcopy(Transfer& send);
 
-    channel::PollAction on_eager(Peer& from, channel::Packet packet);
+    channel::PollAction on_eager(Peer& from, const Envelope& envelope, channel::Packet data);
+    channel::PollAction on_short_eager(Peer& from, channel::Packet packet);
     channel::PollAction on_control(Peer& from, channel::Kind kind, channel::Packet packet);
     channel::PollAction poll_action() const;
     void receive_unexpected(Transfer& receive, UnexpectedMessage& message);

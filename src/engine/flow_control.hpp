@@ -19,6 +19,7 @@
 // very tag, which could not have matched those.
 #pragma once
 
+#include "engine/message_pool.hpp"
 #include "engine/rendezvous.hpp"
 #include "engine/tuning.hpp"
 
@@ -156,6 +157,7 @@ private:
     Matcher& matcher_;
     Rendezvous& rendezvous_;
 
+    MessagePool pool_;
     Bytes unexpected_bytes_ = 0;
     std::vector<Peer*> paused_;
     std::uint64_t flow_serial_ = 0;

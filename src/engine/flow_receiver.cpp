@@ -8,8 +8,6 @@
 // their number may have doubled, the receiver renews the pause, and both ends rebuild them from what is live.
 #include "engine/flow_control.hpp"
 
-#include "util/copy.hpp"
-
 #include <limits>
 
 namespace moor::engine {
@@ -19,14 +17,6 @@ bool could_match(const Envelope& pattern, const Source& source)
 {
     return pattern.context == source.context &&
            (pattern.source == any_source || pattern.source == source.rank);
-}
-
-UnexpectedMessage* new_message(const UnexpectedMessage& header, channel::Packet enclosed)
-{
-    auto* message = new (::operator new(sizeof header + enclosed.size())) UnexpectedMessage(header);
-    message->enclosed_size = enclosed.size();
-    copy_bytes(reinterpret_cast<std::byte*>(message + 1), enclosed.data(), std::ssize(enclosed));
-    return message;
 }
 
 Bytes cost_of(const UnexpectedMessage& message)
@@ -57,7 +47,7 @@ void FlowReceiver::match_or_store(const UnexpectedMessage& message, channel::Pac
 
 void FlowReceiver::store(const UnexpectedMessage& header, channel::Packet data)
 {
-    UnexpectedMessage* message = new_message(header, data);
+    UnexpectedMessage* message = pool_.create(header, data);
     matcher_.store(*message);
 
     unexpected_bytes_ += cost_of(*message);
@@ -79,7 +69,7 @@ void FlowReceiver::send_flow(Peer& sender, bool is_paused)
 void FlowReceiver::discard(UnexpectedMessage& message)
 {
     unexpected_bytes_ -= cost_of(message);
-    ::operator delete(&message);
+    pool_.destroy(message);
     resume_if_relieved();
 }
 
@@ -264,7 +254,7 @@ FlowReceiver::RemoteQueue* FlowReceiver::on_answer(const Peer& from, const Envel
 
 void FlowReceiver::on_rts_ahead(const UnexpectedMessage& message, channel::Packet data)
 {
-    ahead_.store(*new_message(message, data));
+    ahead_.store(*pool_.create(message, data));
     if (RemoteQueue* queue = on_answer(*message.peer, message.envelope)) {
         serve_receives(*queue, message.envelope.tag);
     }

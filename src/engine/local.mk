@@ -10,6 +10,7 @@ src_libengine_la_SOURCES = \
 	src/engine/engine.cpp \
 	src/engine/engine.hpp \
 	src/engine/envelope.hpp \
+	src/engine/envelope_slots.hpp \
 	src/engine/failure.cpp \
 	src/engine/flow_control.hpp \
 	src/engine/flow_receiver.cpp \
@@ -18,6 +19,7 @@ src_libengine_la_SOURCES = \
 	src/engine/lock.hpp \
 	src/engine/matcher.cpp \
 	src/engine/matcher.hpp \
+	src/engine/message_pool.hpp \
 	src/engine/network_failure.hpp \
 	src/engine/pair_exchange.cpp \
 	src/engine/peer.hpp \
@@ -69,6 +71,7 @@ testsuite_unit_engine_test_SOURCES = \
 	testsuite/unit/engine/messages.hpp \
 	testsuite/unit/engine/rendezvous.cpp \
 	testsuite/unit/engine/shm_rendezvous.cpp \
+	testsuite/unit/engine/small_messages.cpp \
 	testsuite/unit/engine/transfers.cpp \
 	testsuite/unit/engine/waiting.cpp
 testsuite_unit_engine_test_LDADD = testsuite/libcluster.la $(ENGINE_LIBS) $(RPC_LIBS) $(BASE_LIBS) $(UNIT_LIBS)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "channel/peer.hpp"
+#include "engine/envelope_slots.hpp"
 #include "engine/matcher.hpp"
 #include "engine/protocol.hpp"
 
@@ -69,6 +70,10 @@ struct PeerState {
 };
 
 // With the bases in this order, what a small send reads of each is adjacent in memory.
-struct Peer : PeerState, channel::Peer {};
+struct Peer : PeerState, channel::Peer {
+    // For a peer across a network.
+    EnvelopeSlots sent_envelopes;
+    EnvelopeSlots received_envelopes;
+};
 
 } // namespace moor::engine

@@ -11,6 +11,10 @@ namespace moor::engine::protocol {
 
 constexpr channel::Kind eager{0};
 
+// envelope_slots.hpp
+constexpr channel::Kind eager_bind{24};  // like `eager`
+constexpr channel::Kind eager_short{25}; // a ShortEnvelope, and then the data
+
 // rendezvous.hpp
 constexpr channel::Kind rts{1};
 constexpr channel::Kind fin{2};

@@ -70,13 +70,35 @@ bool Engine::try_send_first_packet(Transfer& send)
         return rendezvous_.try_send_rts(send, fits_after(sizeof(protocol::Rts)) ? send.buffer.size : 0);
     }
     if (Bytes{sizeof(Envelope)} + send.buffer.size > to.max_copied && send.buffer.is_contiguous() &&
-        channel::Channel::can_send_zcopy(to)) {
+        !to.disconnect.is_closed()) {
         return try_send_zcopy(send);
     }
     if (!try_send_eager(to, send.envelope, send.buffer)) {
         return false;
     }
     requests_.complete(send);
+    return true;
+}
+
+[[gnu::flatten]] bool Engine::try_send_remote(Peer& to, Envelope envelope, datatype::Buffer buffer)
+{
+    const std::optional<ShortEnvelope> shortened = to.sent_envelopes.shorten(envelope);
+    if (!(shortened ? try_send_with(to, protocol::eager_short, *shortened, buffer)
+                    : try_send_and_bind(to, envelope, buffer))) {
+        return false;
+    }
+    to.credit.charge_eager(buffer.size);
+    return true;
+}
+
+bool Engine::try_send_and_bind(Peer& to, const Envelope& envelope, const datatype::Buffer& buffer)
+{
+    if (!try_send_with(to, protocol::eager_bind, envelope, buffer)) {
+        return false;
+    }
+    if (!to.disconnect.is_closed()) { // or else the channel has dropped the packet
+        to.sent_envelopes.bind(envelope);
+    }
     return true;
 }
 

@@ -11,6 +11,7 @@
 #include <cstddef>
 #include <optional>
 #include <span>
+#include <utility>
 
 namespace moor::link {
 
@@ -57,18 +58,51 @@ struct AtomicOp {
     std::uint64_t* old_value = nullptr; // written at completion
 };
 
+enum class SendStatus : std::uint8_t {
+    refused,   // try again after a poll
+    copied,    // the packet's memory may be reused at once
+    in_flight, // it may be reused after Listener::on_sent
+};
+
+// Memory of a receiver's link, into which one peer writes its packets. A packet starts at a slot, and takes
+// as many as it needs, beyond the last one too. The two ends must see to it that none is overwritten too
+// soon.
+struct ReceiveRing {
+    static constexpr Bytes slot_size = KiB;
+    static constexpr std::uint32_t slots = 512;
+    static constexpr Bytes max_packet = 16 * KiB;
+    static constexpr Bytes size = slots * slot_size + max_packet;
+
+    RemoteAddress start;
+    std::uint32_t number = 0; // among the link's rings
+};
+
 // Receives a link's completions, from within Link::poll.
 class Listener {
 public:
-    // The packet is 8-byte aligned, and valid only during the call. It comes from the network: validate it.
+    // The packet may be unaligned, and is valid only during the call. It comes from the network: validate it.
     virtual void on_packet(Packet packet) = 0;
 
-    // A bulk or gathered send's buffer may be reused, the buffer of a bulk receive or read is full, or an
+    // For a packet that was in flight.
+    virtual void on_sent(void* /*context*/) {}
+
+    // The peer's NIC has acknowledged a probe. Not every link can tell.
+    virtual void on_probe_delivered(PeerId) {}
+
+    // A link calls this after each completion, and if it is true leaves the others for its next poll.
+    bool take_stop() { return std::exchange(is_stopping_, false); }
+
+    // A bulk send's buffer may be reused, the buffer of a bulk receive or read is full, or an
     // RMA operation is complete.
     virtual void on_bulk_done(void* owner, Bytes size) = 0;
 
 protected:
     ~Listener() = default;
+
+    void stop_poll() { is_stopping_ = true; }
+
+private:
+    bool is_stopping_ = false;
 };
 
 // A link delivers what it accepts, in any order. Any operation may return false for lack of resources: retry
@@ -80,19 +114,34 @@ public:
     virtual Bytes max_packet() const = 0;
     virtual Bytes max_bulk() const = 0;
 
-    // Returns a buffer for one packet, or null. The same buffer is returned until `send` accepts it.
+    // Returns one of the link's few buffers, or null. The same buffer is returned until `send` accepts it.
     virtual std::byte* reserve() = 0;
     virtual bool send(PeerId to, Bytes size) = 0;
-
-    // `send_gathered` sends the reserved buffer followed by `body` as one packet, without copying the body.
-    // on_bulk_done reports its completion. Use it only for packets longer than `max_copied`.
-    virtual Bytes max_copied() const { return max_packet(); }
-    virtual bool is_low_on_buffers() const { return false; }
-    virtual bool send_gathered(PeerId, Bytes /*size*/, Packet /*body*/, void* /*owner*/) { return false; }
 
     // Like `send`, for a peer that has stopped acknowledging. A link may use a slower operation here, if that
     // lets it detect a dead connection.
     virtual bool send_probe(PeerId to, Bytes size) { return send(to, size); }
+
+    // Packets in the caller's memory, which must outlive the link. Attach it once, before the calls below.
+    virtual Bytes send_memory_size() const = 0; // as much as suits this link
+    virtual void attach(std::span<const std::byte> /*memory*/) {}
+
+    // With a null `context`, a link that cannot copy the packet refuses it.
+    virtual SendStatus send_in_place(PeerId to, Packet packet, void* context) = 0;
+
+    // Sends `head`, in the attached memory, and `body` as one packet, which is then in flight. Use it only
+    // for packets longer than `max_copied`.
+    virtual Bytes max_copied() const { return max_packet(); }
+    virtual bool send_gathered(PeerId, Packet /*head*/, Packet /*body*/, void* /*context*/) { return false; }
+
+    // Only a link that would otherwise copy packets has rings, and it has few. They last as long as it does.
+    virtual bool has_rings() const { return false; }
+    virtual std::optional<ReceiveRing> open_ring() { return {}; }
+    virtual SendStatus write_in_place(PeerId to, Packet packet, void* context, const ReceiveRing&,
+                                      std::uint32_t /*slot*/)
+    {
+        return send_in_place(to, packet, context);
+    }
 
     // Tagged transfers of up to `max_bulk` bytes. The receive must be posted before the send. It is refused
     // if the link cannot use the memory now.

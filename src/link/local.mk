@@ -35,6 +35,10 @@ src_liblink_la_SOURCES = \
 	src/link/ofi/provider_list.hpp \
 	src/link/ofi/provider_variables.cpp \
 	src/link/ofi/provider_variables.hpp \
+	src/link/ofi/receive_buffers.cpp \
+	src/link/ofi/receive_buffers.hpp \
+	src/link/ofi/receive_rings.cpp \
+	src/link/ofi/receive_rings.hpp \
 	src/link/ofi/registry.cpp \
 	src/link/ofi/registry.hpp \
 	src/link/ofi/rma_transfers.cpp \

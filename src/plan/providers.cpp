@@ -29,8 +29,6 @@ constexpr ProposedVariable psm3_proposed[] = {
     {"FI_PSM3_UUID", ProposedValue::user_uuid},
     {"FI_PSM3_CONN_TIMEOUT", ProposedValue::text, "120"}, // it then aborts, so the agents must report first
     {"FI_PSM3_NAME_SERVER", ProposedValue::text, "0"},    // a thread that listens on a TCP port
-    {"PSM3_DEVICES", ProposedValue::text, "self,nic"},    // its shm leaves files behind
-    {"PSM3_NIC_LOOPBACK", ProposedValue::text, "1"},      // for local peers, with MOOR_SHM=off
 };
 
 // libfabric's private OFI_MR_NOCACHE, which ofi_rxm passes on, and uses for its own buffers.
@@ -63,6 +61,7 @@ constexpr Provider provider_rows[] = {
         .api_minor = 18, // with an older API it turns the NIC's RDMA off
         .offer_mr_local = false,
         .multi_receive = true,
+        .nic_acks = true,
         .bulk = BulkMethod::tagged, // it caches only the registrations that it makes itself
         .last_threshold = std::size_t{1024} * 1024,
         .rma = RmaSupport::hardware,
@@ -77,6 +76,7 @@ constexpr Provider provider_rows[] = {
         .proposed_variables = cxi_proposed,
         .wire_variables = cxi_variables,
         .multi_receive = true,
+        .nic_acks = true,
         .bulk = BulkMethod::tagged, // the NIC matches, and runs the rendezvous
         .rma = RmaSupport::hardware,
         .nic_atomics = true,
@@ -90,7 +90,6 @@ constexpr Provider provider_rows[] = {
         .domain_naming = DomainNaming::unit, // "hfi1" in 1.17, "ib0" until 2.5, and "hfi1_0" since
         .intel_names = "tmi",
         .proposed_variables = opx_proposed,
-        .multi_receive = true,
         .rma = RmaSupport::software,
     },
     {
@@ -111,7 +110,6 @@ constexpr Provider provider_rows[] = {
         .intel_names = "tmi",
         .proposed_variables = psm3_proposed,
         .wire_variables = psm3_variables,
-        .multi_receive = true,
         .rma = RmaSupport::software,
     },
     {
@@ -128,10 +126,12 @@ constexpr Provider provider_rows[] = {
         .wire_variables = verbs_rxm_variables,
         .max_inject = verbs_inline,
         .multi_receive = true,
+        .bounces_messages = true,
+        .nic_acks = true,
         .wait_object = true,
         .bulk = BulkMethod::read,
         .rma = RmaSupport::hardware,
-        .quirks = {.unsafe_close = true, .reports_verbs_status = true, .silent_inject_failure = true},
+        .quirks = {.unsafe_close = true, .reports_verbs_status = true},
     },
     {
         .name = "ucx",

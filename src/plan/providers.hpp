@@ -85,9 +85,6 @@ struct ProviderQuirks {
     // A failed completion is FI_EIO or FI_ECANCELED, with the NIC's ibv_wc_status in prov_errno.
     bool reports_verbs_status = false;
 
-    // It reports no error for an injected packet, even once the connection has failed.
-    bool silent_inject_failure = false;
-
     // Without FI_REMOTE_COMM in the hints, it opens a shared-memory provider as well.
     bool opens_shm = false;
 };
@@ -119,7 +116,9 @@ struct Provider {
     // Moving data.
     std::size_t packet_size = std::size_t{16} * 1024; // with Moor's headers
     std::size_t max_inject = SIZE_MAX; // the largest packet to inject, if the provider allows as much
-    bool multi_receive = false;        // FI_MULTI_RECV works
+    bool multi_receive = false;        // FI_MULTI_RECV works, and takes a burst better than single receives
+    bool bounces_messages = false;     // it copies a message at both ends, but not an RMA write with data
+    bool nic_acks = false;             // the peer's NIC acknowledges a send, with no help from its process
     bool wait_object = false;          // a completion queue with FI_WAIT_FD wakes a thread that sleeps on it
     BulkMethod bulk = BulkMethod::tagged;
     std::size_t last_threshold = std::size_t{128} * 1024; // its own protocol is the same for all longer data

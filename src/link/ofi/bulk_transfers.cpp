@@ -1,5 +1,7 @@
 #include "link/ofi/bulk_transfers.hpp"
 
+#include "link/ofi/receive_buffers.hpp"
+
 #include <rdma/fi_tagged.h>
 
 #include <algorithm>
@@ -8,9 +10,6 @@
 
 namespace moor::link::ofi {
 namespace {
-
-// Copied bulk sends leave this many buffers for packets, so that a slow receiver blocks no other peer.
-constexpr std::size_t buffers_kept_for_packets = 8;
 
 std::uint64_t wire_tag(BulkTag tag)
 {
@@ -24,8 +23,9 @@ BulkTransfers::BulkTransfers(Endpoint& endpoint, PeerTable& peers, Packets& pack
     : endpoint_(endpoint),
       peers_(peers),
       packets_(packets),
-      receives_left_(
-          endpoint.domain().provider().bulk == plan::BulkMethod::packets ? 0 : packets.receive_share() - 1)
+      receives_left_(endpoint.domain().provider().bulk == plan::BulkMethod::packets
+                         ? 0
+                         : ReceiveBuffers::queue_share(endpoint) - 1)
 {
 }
 
@@ -81,7 +81,7 @@ bool BulkTransfers::send_by_copy(Transfer& transfer)
 {
     std::span<std::byte>& rest = transfer.request.rest;
     while (!rest.empty()) {
-        std::byte* buffer = packets_.borrow(buffers_kept_for_packets);
+        std::byte* buffer = packets_.borrow();
         if (buffer == nullptr) {
             return false;
         }

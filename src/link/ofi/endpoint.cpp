@@ -1,5 +1,6 @@
 #include "link/ofi/endpoint.hpp"
 
+#include "link/ofi/library.hpp"
 #include "link/ofi/rxm_close_workaround.hpp"
 #include "os/descriptor.hpp"
 
@@ -25,7 +26,7 @@ Endpoint::Endpoint(std::shared_ptr<Domain> domain, std::size_t peers) : domain_(
     table.type = info().domain_attr->av_type == FI_AV_UNSPEC ? FI_AV_TABLE : info().domain_attr->av_type;
     table.count = peers;
     fi_cq_attr queue = {};
-    queue.format = FI_CQ_FORMAT_MSG;
+    queue.format = FI_CQ_FORMAT_DATA;
     queue.wait_obj = FI_WAIT_NONE;
 
     domain_->open(address_vector_, "fi_av_open",
@@ -36,10 +37,27 @@ Endpoint::Endpoint(std::shared_ptr<Domain> domain, std::size_t peers) : domain_(
                   [&](auto out) { return fi_endpoint(domain_->get(), &domain_->info(), out, nullptr); });
     check(fi_ep_bind(get(), &address_vector_->fid, 0), "fi_ep_bind");
     check(fi_ep_bind(get(), &queue_->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind");
+
+    // Providers take the least room of a shared receive buffer only before fi_enable from libfabric 2.0 on.
+    // In some earlier releases, efa crashes unless it comes afterwards.
+    const bool sets_options_first = library().version() >= FI_VERSION(2, 0);
+    has_multi_receive_ = sets_options_first && enable_multi_receive();
     check(fi_enable(get()), "fi_enable");
+    has_multi_receive_ = sets_options_first ? has_multi_receive_ : enable_multi_receive();
     if (domain_->provider().quirks.needs_progress_thread) {
         rxd_progress_.emplace(queue_.get());
     }
+}
+
+// ofi_rxm sends a packet in parts if its buffers, whose size is its inject size, are smaller. It may then
+// release a shared buffer that such a packet is still being written to.
+bool Endpoint::enable_multi_receive()
+{
+    const plan::Provider& provider = domain_->provider();
+    std::size_t least = provider.packet_size;
+    return provider.multi_receive && (info().caps & FI_MULTI_RECV) != 0 &&
+           (!provider.has_rxm_pools || info().tx_attr->inject_size >= least) &&
+           fi_setopt(&endpoint_->fid, FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV, &least, sizeof least) == 0;
 }
 
 void Endpoint::close()

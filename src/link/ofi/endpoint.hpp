@@ -12,7 +12,7 @@
 namespace moor::link::ofi {
 
 // Supports untagged and tagged messages. Every operation takes an fi_context2, and completes in `queue()` in
-// the format FI_CQ_FORMAT_MSG.
+// the format FI_CQ_FORMAT_DATA.
 class Endpoint {
 public:
     // `peers` is how many addresses may be inserted. Throws a FabricError.
@@ -24,6 +24,8 @@ public:
     fid_cq* queue() const { return queue_.get(); }
     const Domain& domain() const { return *domain_; }
     const fi_info& info() const { return domain_->info(); }
+
+    bool has_multi_receive() const { return has_multi_receive_; } // with room for any packet
 
     plan::FabricAddress address() const;
     fi_addr_t insert(const plan::FabricAddress& peer);
@@ -49,12 +51,15 @@ public:
     void check(long result, const char* call) const { domain_->check(result, call); }
 
 private:
+    bool enable_multi_receive();
+
     std::shared_ptr<Domain> domain_;
     Owned<fid_av> address_vector_;
     Owned<fid_cq> queue_;
     Owned<fid_ep> endpoint_;
     std::optional<RxdProgress> rxd_progress_;
     std::size_t inserted_ = 0;
+    bool has_multi_receive_ = false;
 };
 
 } // namespace moor::link::ofi

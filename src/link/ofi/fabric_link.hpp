@@ -9,7 +9,11 @@
 #include "link/ofi/endpoint.hpp"
 #include "link/ofi/packets.hpp"
 #include "link/ofi/peer_table.hpp"
+#include "link/ofi/receive_buffers.hpp"
+#include "link/ofi/receive_rings.hpp"
 #include "link/ofi/rma_transfers.hpp"
+
+#include <array>
 
 namespace moor::link::ofi {
 
@@ -27,13 +31,26 @@ public:
 
     Bytes max_packet() const override { return packets_.max_packet(); }
     Bytes max_copied() const override { return packets_.max_copied(); }
-    bool is_low_on_buffers() const override { return packets_.is_low_on_buffers(); }
     std::byte* reserve() override { return packets_.reserve(); }
     bool send(PeerId to, Bytes size) override { return packets_.send(to, size); }
     bool send_probe(PeerId to, Bytes size) override { return packets_.send_probe(to, size); }
-    bool send_gathered(PeerId to, Bytes size, Packet body, void* owner) override
+    Bytes send_memory_size() const override { return packets_.send_memory_size(); }
+    void attach(std::span<const std::byte> memory) override { packets_.attach(memory); }
+    SendStatus send_in_place(PeerId to, Packet packet, void* context) override
     {
-        return packets_.send_gathered(to, size, body, owner);
+        return packets_.send_in_place(to, packet, context);
+    }
+    bool send_gathered(PeerId to, Packet head, Packet body, void* context) override
+    {
+        return packets_.send_gathered(to, head, body, context);
+    }
+
+    bool has_rings() const override { return rings_.is_supported(); }
+    std::optional<ReceiveRing> open_ring() override { return rings_.open(); }
+    SendStatus write_in_place(PeerId to, Packet packet, void* context, const ReceiveRing& ring,
+                              std::uint32_t slot) override
+    {
+        return packets_.write_in_place(to, packet, context, ring, slot);
     }
 
     Bytes max_bulk() const override { return endpoint_.domain().max_transfer(); }
@@ -69,15 +86,23 @@ public:
     }
 
 private:
-    void read_error();
+    bool read_completions(Listener& listener);
+    bool handle_failed_read(ssize_t result, Listener& listener);
 
     Endpoint endpoint_;
     PeerTable peers_;
     Packets packets_;
+    ReceiveBuffers receives_;
+    ReceiveRings rings_;
     BulkTransfers bulk_;
     BulkReads reads_;
     RmaTransfers rma_;
     Atomics atomics_{endpoint_, peers_};
+
+    // What has been read from the queue. A listener may leave some for the next poll.
+    std::array<Completion, 16> completions_ = {};
+    const Completion* next_ = nullptr;
+    const Completion* end_ = nullptr;
 
     // Any poll may accept a connection, whose socket must not take the number of a closed standard stream.
     // Programs that close those do so just after MPI_Init, so only the first polls guard against it.

@@ -10,7 +10,7 @@
 namespace moor::link::ofi {
 
 // An entry of the endpoint's completion queue.
-using Completion = fi_cq_msg_entry;
+using Completion = fi_cq_data_entry;
 
 // It must stay in place from when it is posted until it completes, or the endpoint is closed.
 class Operation : private fi_context2 {

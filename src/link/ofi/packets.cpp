@@ -1,17 +1,32 @@
 #include "link/ofi/packets.hpp"
 
+#include "link/ofi/receive_rings.hpp"
+
+#include <rdma/fi_rma.h>
+
 #include <algorithm>
 #include <utility>
 
 namespace moor::link::ofi {
 namespace {
 
-// Up to this size, copying a packet costs less than gathering it.
-constexpr Bytes max_ungathered = 16 * KiB;
+// Above this size, a provider that needs no registration is faster if it reads the data in place.
+constexpr Bytes max_copied_packet = 16 * KiB;
+
+// Enough for two peers' windows and as much again. More would only take room in the caches.
+constexpr Bytes max_send_memory = 2 * MiB;
+
+constexpr std::size_t min_buffers = 8;
+constexpr std::size_t buffers_not_lent = 3;
 
 Bytes packet_size_for(const Domain& domain)
 {
     return std::min(domain.provider().packet_size, domain.max_message()) / 8 * 8;
+}
+
+std::size_t buffer_count_for(const Domain& domain)
+{
+    return std::max<std::size_t>(domain.pools().packets / 4, min_buffers);
 }
 
 } // namespace
@@ -22,158 +37,171 @@ Packets::Packets(Endpoint& endpoint, PeerTable& peers)
       packet_size_(packet_size_for(endpoint.domain())),
       inject_size_(endpoint.info().tx_attr->inject_size),
       max_always_injected_(std::min<std::size_t>(endpoint.domain().provider().max_inject, inject_size_)),
-      low_watermark_(endpoint.domain().pools().packets / 2),
-      buffers_(os::Mapping::anonymous(2 * packet_size_ * endpoint.domain().pools().packets)),
-      registration_(endpoint.register_memory(
-          {buffers_.data(), std::size_t(buffers_.size())},
-          FI_SEND | FI_RECV | (endpoint.domain().rma_support() == RmaSupport::none ? 0 : FI_READ | FI_WRITE)))
+      memory_(os::Mapping::anonymous(packet_size_ * buffer_count_for(endpoint.domain()))),
+      registration_(endpoint.register_memory({memory_.data(), std::size_t(memory_.size())}, FI_SEND))
 {
-    std::byte* next_buffer = buffers_.data();
-    const auto add = [&](auto& operations, auto& free_list, std::size_t count) {
-        operations.reserve(count);
-        for (std::size_t index = 0; index < count; index++) {
-            free_list.push_back(&operations.emplace_back(*this, next_buffer));
-            next_buffer += packet_size_;
-        }
-    };
-    const std::size_t count = endpoint.domain().pools().packets;
-    add(sends_, free_sends_, count);
-    add(receives_, free_receives_, std::min(count, receive_share()));
-    post_receives();
-}
-
-std::size_t Packets::receive_share() const
-{
-    return std::max<std::size_t>(endpoint_.info().rx_attr->size / 2, 1);
-}
-
-// An injected packet holds no send buffer, so slow receivers cannot use them all up.
-bool Packets::send(PeerId to, Bytes size)
-{
-    if (size <= max_always_injected_ || (size <= inject_size_ && is_low_on_buffers())) {
-        const std::byte* packet = free_sends_.back()->buffer;
-        return peers_.accepted(fi_inject(endpoint_.get(), packet, size, peers_.handle_of(to)), "fi_inject",
-                               to);
+    buffers_.reserve(memory_.size() / packet_size_);
+    for (Bytes offset = 0; offset < memory_.size(); offset += packet_size_) {
+        free_buffers_.push_back(&buffers_.emplace_back(*this, memory_.data() + offset));
     }
-    return post_send(Send::Kind::plain, to, size);
 }
 
 Bytes Packets::max_copied() const
 {
     const bool can_gather =
         !endpoint_.domain().needs_registration() && endpoint_.info().tx_attr->iov_limit > 1;
-    return can_gather ? max_ungathered : packet_size_;
+    return can_gather ? max_copied_packet : packet_size_;
 }
 
-bool Packets::send_gathered(PeerId to, Bytes size, Packet body, void* owner)
+// An injected packet holds no buffer, so slow receivers cannot use them all up.
+bool Packets::send(PeerId to, Bytes size)
 {
-    Send& operation = *free_sends_.back();
-    const iovec parts[] = {{operation.buffer, std::size_t(size)},
-                           {const_cast<std::byte*>(body.data()), body.size()}};
-    if (!peers_.accepted(fi_sendv(endpoint_.get(), parts, nullptr, std::size(parts), peers_.handle_of(to),
-                                  operation.context()),
-                         "fi_sendv", to)) {
-        return false;
+    if (size <= inject_size_ &&
+        (size <= max_always_injected_ || 2 * free_buffers_.size() <= buffer_count())) {
+        return inject(to, Packet(reserve(), size)) == SendStatus::copied;
     }
-    operation.kind = Send::Kind::gathered;
-    operation.peer = to;
-    operation.body_size = std::ssize(body);
-    operation.owner = owner;
-    free_sends_.pop_back();
-    return true;
+    return post_buffer(to, size, /*is_probe=*/false);
 }
 
-// On verbs a probe is sent with a completion. Otherwise a connection that failed while it carried only
-// injected packets would silently drop all later ones, although the path is healthy.
+// Where the NICs acknowledge packets, a probe is sent with a completion, which shows that the path works. And
+// on verbs, a connection that failed while it carried only injected packets would otherwise drop all later
+// ones silently.
 bool Packets::send_probe(PeerId to, Bytes size)
 {
-    const auto is_probe_to_peer = [to](const Send& other) {
-        return other.kind == Send::Kind::probe && other.peer == to;
-    };
-    const bool is_tracked = endpoint_.domain().provider().quirks.silent_inject_failure &&
-                            free_sends_.size() > low_watermark_ / 2 &&
-                            std::ranges::none_of(sends_, is_probe_to_peer);
-    return is_tracked ? post_send(Send::Kind::probe, to, size) : send(to, size);
+    const auto is_probe_to_peer = [to](const Buffer& other) { return other.is_probe && other.peer == to; };
+    const bool is_tracked = endpoint_.domain().provider().nic_acks && free_buffers_.size() > 1 &&
+                            std::ranges::none_of(buffers_, is_probe_to_peer);
+    return is_tracked ? post_buffer(to, size, /*is_probe=*/true) : send(to, size);
 }
 
-bool Packets::post_send(Send::Kind kind, PeerId to, Bytes size)
+bool Packets::post_buffer(PeerId to, Bytes size, bool is_probe)
 {
-    Send& operation = *free_sends_.back();
-    operation.peer = to;
-    const ssize_t result = fi_send(endpoint_.get(), operation.buffer, size, registration_.descriptor,
-                                   peers_.handle_of(to), operation.context());
+    if (free_buffers_.size() == 1) {
+        return false;
+    }
+    Buffer& buffer = *free_buffers_.back();
+    buffer.peer = to;
+    const iovec part = {buffer.memory, std::size_t(size)};
+    const fi_msg message = {&part, &registration_.descriptor, 1, peers_.handle_of(to), buffer.context(), 0};
+    const ssize_t result =
+        is_probe ? fi_sendmsg(endpoint_.get(), &message, FI_COMPLETION | FI_TRANSMIT_COMPLETE)
+                 : fi_send(endpoint_.get(), buffer.memory, size, descriptor(), message.addr, message.context);
     if (!peers_.accepted(result, "fi_send", to)) {
         return false;
     }
-    operation.kind = kind;
-    free_sends_.pop_back();
+    buffer.is_probe = is_probe;
+    free_buffers_.pop_back();
     return true;
 }
 
-void Packets::post_receives()
+Bytes Packets::send_memory_size() const
 {
-    while (!free_receives_.empty()) {
-        Receive& operation = *free_receives_.back();
-        const ssize_t result = fi_recv(endpoint_.get(), operation.buffer, packet_size_,
-                                       registration_.descriptor, FI_ADDR_UNSPEC, operation.context());
-        if (result == -FI_EAGAIN) {
-            return;
-        }
-        endpoint_.check(result, "fi_recv");
-        free_receives_.pop_back();
-    }
+    return std::min(endpoint_.domain().pools().packets * std::max(packet_size_, max_copied_packet),
+                    max_send_memory);
 }
 
-std::byte* Packets::borrow(std::size_t keep)
+void Packets::attach(std::span<const std::byte> memory)
 {
-    if (free_sends_.size() <= std::max<std::size_t>(keep, 1)) {
+    const bool may_write = endpoint_.domain().rma_support() != RmaSupport::none;
+    attached_ = endpoint_.register_memory(memory, FI_SEND | (may_write ? FI_WRITE : 0));
+}
+
+// `post_operation` takes the peer's handle and libfabric's context.
+SendStatus Packets::post(PeerId to, void* context, const char* call, auto post_operation)
+{
+    if (context == nullptr) {
+        return SendStatus::refused;
+    }
+    const fi_addr_t handle = peers_.handle_of(to);
+    InPlace& operation = in_place_.take(*this);
+    operation.peer = to;
+    operation.owner = context;
+    const ssize_t result = post_operation(handle, operation.context());
+    if (result != 0) [[unlikely]] {
+        in_place_.release(operation);
+    }
+    return peers_.accepted(result, call, to) ? SendStatus::in_flight : SendStatus::refused;
+}
+
+SendStatus Packets::post_in_place(PeerId to, Packet packet, void* context)
+{
+    return post(to, context, "fi_send", [&](fi_addr_t handle, void* operation) {
+        return fi_send(endpoint_.get(), packet.data(), packet.size(), attached_.descriptor, handle,
+                       operation);
+    });
+}
+
+SendStatus Packets::write_in_place(PeerId to, Packet packet, void* context, const ReceiveRing& ring,
+                                   std::uint32_t slot)
+{
+    const std::uint32_t place = ReceiveRings::encode(ring.number, slot, packet.size());
+    const std::uint64_t address = ring.start.address + slot * ReceiveRing::slot_size;
+    if (should_inject(packet, context)) {
+        const fi_addr_t handle = peers_.handle_of(to);
+        const ssize_t result = fi_inject_writedata(endpoint_.get(), packet.data(), packet.size(), place,
+                                                   handle, address, ring.start.key);
+        return peers_.accepted(result, "fi_inject_writedata", to) ? SendStatus::copied : SendStatus::refused;
+    }
+    return post(to, context, "fi_writedata", [&](fi_addr_t handle, void* operation) {
+        return fi_writedata(endpoint_.get(), packet.data(), packet.size(), attached_.descriptor, place,
+                            handle, address, ring.start.key, operation);
+    });
+}
+
+bool Packets::send_gathered(PeerId to, Packet head, Packet body, void* context)
+{
+    const iovec parts[] = {{const_cast<std::byte*>(head.data()), head.size()},
+                           {const_cast<std::byte*>(body.data()), body.size()}};
+    return post(to, context, "fi_sendv", [&](fi_addr_t handle, void* operation) {
+               return fi_sendv(endpoint_.get(), parts, nullptr, std::size(parts), handle, operation);
+           }) == SendStatus::in_flight;
+}
+
+std::byte* Packets::borrow()
+{
+    if (free_buffers_.size() <= buffers_not_lent) {
         return nullptr;
     }
-    std::byte* buffer = free_sends_.front()->buffer; // the last one belongs to `reserve`
-    free_sends_.erase(free_sends_.begin());
-    return buffer;
+    std::byte* memory = free_buffers_.front()->memory; // the last one belongs to `reserve`
+    free_buffers_.erase(free_buffers_.begin());
+    return memory;
 }
 
 void Packets::give_back(std::byte* buffer)
 {
-    free_sends_.insert(free_sends_.begin(), &sends_[(buffer - buffers_.data()) / packet_size_]);
+    release(buffers_[(buffer - memory_.data()) / packet_size_]);
 }
 
-void Packets::Send::on_complete(const Completion&, Listener& listener)
+void Packets::release(Buffer& buffer)
 {
-    packets.free_sends_.push_back(this);
-    const Kind done = std::exchange(kind, Kind::plain);
-    if (done == Kind::gathered) {
-        listener.on_bulk_done(owner, body_size);
-    } else if (done == Kind::probe) {
+    buffer.is_probe = false;
+    free_buffers_.insert(free_buffers_.begin(), &buffer);
+}
+
+void Packets::Buffer::on_complete(const Completion&, Listener& listener)
+{
+    if (is_probe) {
         packets.peers_.forget_failure(peer);
+        listener.on_probe_delivered(peer);
     }
+    packets.release(*this);
 }
 
 // A probe may hit a peer that is just closing its endpoint, and the next one then opens a new connection. So
 // only a second failure in a row is a fault.
-bool Packets::Send::recover(plan::FaultCode code)
+bool Packets::Buffer::recover(plan::FaultCode code)
 {
-    if (kind != Kind::probe) {
+    if (!is_probe) {
         return false;
     }
-    kind = Kind::plain;
-    packets.free_sends_.push_back(this);
+    packets.release(*this);
     return packets.peers_.note_failure(peer, code);
 }
 
-void Packets::Receive::on_complete(const Completion& completion, Listener& listener)
+void Packets::InPlace::on_complete(const Completion&, Listener& listener)
 {
-    listener.on_packet(Packet(buffer, completion.len));
-    packets.free_receives_.push_back(this);
-}
-
-// An oversized or truncated packet may come from outside the job. If a peer sent it, that peer sees the
-// fault.
-bool Packets::Receive::recover(plan::FaultCode)
-{
-    packets.free_receives_.push_back(this);
-    return true;
+    packets.in_place_.release(*this);
+    listener.on_sent(owner);
 }
 
 } // namespace moor::link::ofi

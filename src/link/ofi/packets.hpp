@@ -1,7 +1,8 @@
-// A FabricLink's packets: untagged messages, between buffers that are registered once.
+// The sending of a FabricLink's packets: from the channel's memory, or from a few buffers of the link's own.
 #pragma once
 
 #include "link/ofi/operation.hpp"
+#include "link/ofi/operation_pool.hpp"
 #include "link/ofi/peer_table.hpp"
 #include "os/mapping.hpp"
 
@@ -16,61 +17,84 @@ public:
 
     Bytes max_packet() const { return packet_size_; }
     Bytes max_copied() const;
-    bool is_low_on_buffers() const { return free_sends_.size() <= low_watermark_; }
-    std::byte* reserve() { return free_sends_.empty() ? nullptr : free_sends_.back()->buffer; }
+
+    std::byte* reserve() { return free_buffers_.back()->memory; }
     bool send(PeerId to, Bytes size);
-    bool send_gathered(PeerId to, Bytes size, Packet body, void* owner);
     bool send_probe(PeerId to, Bytes size);
 
-    void post_receives();
+    Bytes send_memory_size() const;
+    void attach(std::span<const std::byte> memory);
 
-    // How many entries of the provider's receive queue packets may take.
-    std::size_t receive_share() const;
+    SendStatus send_in_place(PeerId to, Packet packet, void* context)
+    {
+        return should_inject(packet, context) ? inject(to, packet) : post_in_place(to, packet, context);
+    }
 
-    // Lends a send buffer of max_packet() bytes to another part of the link, unless only `keep` are free. The
-    // buffer is registered for sends and for RMA, with `descriptor()`.
-    std::byte* borrow(std::size_t keep);
+    SendStatus write_in_place(PeerId to, Packet packet, void* context, const ReceiveRing& ring,
+                              std::uint32_t slot);
+    bool send_gathered(PeerId to, Packet head, Packet body, void* context);
+
+    // The link's own buffers, which count against the packets' share of locked memory.
+    std::size_t buffer_count() const { return buffers_.size(); }
+
+    // Lends a buffer of max_packet() bytes to another part of the link, unless few are free. It is registered
+    // for sends, with `descriptor()`.
+    std::byte* borrow();
     void give_back(std::byte* buffer);
     void* descriptor() const { return registration_.descriptor; }
 
 private:
-    struct Send final : Operation {
-        enum class Kind { plain, gathered, probe };
-
-        Send(Packets& all, std::byte* memory) : packets(all), buffer(memory) {}
+    struct Buffer final : Operation {
+        Buffer(Packets& all, std::byte* start) : packets(all), memory(start) {}
         void on_complete(const Completion& completion, Listener& listener) override;
         bool recover(plan::FaultCode code) override;
 
         Packets& packets;
-        std::byte* buffer;
-        Kind kind = Kind::plain;
-        Bytes body_size = 0; // of a gathered packet
+        std::byte* memory;
+        bool is_probe = false;
+    };
+
+    struct InPlace final : Operation {
+        explicit InPlace(Packets& all) : packets(all) {}
+        void on_complete(const Completion& completion, Listener& listener) override;
+
+        Packets& packets;
         void* owner = nullptr;
+        InPlace* next = nullptr;
     };
 
-    struct Receive final : Operation {
-        Receive(Packets& all, std::byte* memory) : packets(all), buffer(memory) {}
-        void on_complete(const Completion& completion, Listener& listener) override;
-        bool recover(plan::FaultCode code) override;
+    bool should_inject(Packet packet, const void* context) const
+    {
+        const Bytes size = std::ssize(packet);
+        return size <= max_always_injected_ || (context == nullptr && size <= inject_size_);
+    }
 
-        Packets& packets;
-        std::byte* buffer;
-    };
+    SendStatus inject(PeerId to, Packet packet)
+    {
+        const fi_addr_t handle = peers_.handle_of(to);
+        return peers_.accepted(fi_inject(endpoint_.get(), packet.data(), packet.size(), handle), "fi_inject",
+                               to)
+                   ? SendStatus::copied
+                   : SendStatus::refused;
+    }
 
-    bool post_send(Send::Kind kind, PeerId to, Bytes size);
+    SendStatus post_in_place(PeerId to, Packet packet, void* context);
+    SendStatus post(PeerId to, void* context, const char* call, auto post_operation);
+    bool post_buffer(PeerId to, Bytes size, bool is_probe);
+    void release(Buffer& buffer);
 
     Endpoint& endpoint_;
     PeerTable& peers_;
     Bytes packet_size_;
     Bytes inject_size_;
-    Bytes max_always_injected_; // longer packets are injected only when buffers are low
-    std::size_t low_watermark_;
-    os::Mapping buffers_;
+    Bytes max_always_injected_; // longer packets are injected only to spare memory
+    Registration attached_;
+    OperationPool<InPlace> in_place_;
+
+    os::Mapping memory_;
     Registration registration_;
-    std::vector<Send> sends_; // in the order of their buffers
-    std::vector<Receive> receives_;
-    std::vector<Send*> free_sends_;
-    std::vector<Receive*> free_receives_;
+    std::vector<Buffer> buffers_;       // in the order of their memory
+    std::vector<Buffer*> free_buffers_; // never empty, so that a packet can always be injected
 };
 
 } // namespace moor::link::ofi

@@ -48,6 +48,7 @@ TEST(thousands_of_fault_schedules_lose_repeat_and_reorder_nothing)
     long losses = 0;
     long reads = 0;
     long tagged = 0;
+    long ring_writes = 0;
     for (unsigned seed = 1; seed <= schedules; seed++) {
         std::minstd_rand random(seed * 7919);
         const int ranks = 2 + int(random() % 2);
@@ -55,8 +56,11 @@ TEST(thousands_of_fault_schedules_lose_repeat_and_reorder_nothing)
             ranks, 1 + int(random() % 2), {}, random() % 4 == 0 ? 2 * KiB : MiB};
         layout.scatters = seed % 5 == 0;
         for (int count = 2 + int(random() % 2); count > 0; count--) {
-            const NetworkModel model = {seed + count, int(random() % 5),           int(random() % 30), 5,
-                                        256,          Bytes(500 + random() % 3000)};
+            NetworkModel model = {seed + count, int(random() % 5),           int(random() % 30), 5,
+                                  256,          Bytes(500 + random() % 3000)};
+            model.send_memory = Bytes(1 + seed % 4) * KiB;
+            model.receive_rings = int(random() % 2);
+            model.acks_probes = seed % 3 == 0;
             layout.rails.push_back(model.reading(random() % 3 == 0 ? 0 : 1 + int(random() % 8)));
         }
         MultirailCluster cluster(layout);
@@ -70,6 +74,9 @@ TEST(thousands_of_fault_schedules_lose_repeat_and_reorder_nothing)
             const Bytes size = is_striped ? 130 * KiB : Bytes(random() % (count % 3 == 0 ? 3000 : 200));
             cluster.after(int(random() % faulty_steps), [=, &cluster] { cluster[from].send(to, size); });
         }
+        for (int step = 0; step < faulty_steps && seed % 16 == 1; step++) { // a peer that is worth a ring
+            cluster.after(step, [=, &cluster] { cluster[0].send(1, 2 * step); });
+        }
         cluster.run_for(faulty_steps);
         if (!cluster.finish()) {
             ck_abort_msg("schedule %u is stuck, with %ld ends unfinished", seed, cluster.unfinished);
@@ -78,9 +85,10 @@ TEST(thousands_of_fault_schedules_lose_repeat_and_reorder_nothing)
         faults += cluster.faults;
         losses += cluster.losses;
         reads += cluster.rail(0).reads();
+        ring_writes += cluster.rail(0).ring_writes();
         tagged += cluster.rail(0).bulk_transfers() - cluster.rail(0).reads();
     }
-    EXPECT(reads > schedules && tagged > schedules);
+    EXPECT(reads > schedules && tagged > schedules && ring_writes > schedules / 2);
     ck_assert_msg(generations > schedules && faults > schedules / 10 && losses > schedules / 20,
                   "the schedules are too mild: %ld generations, %ld faults, %ld losses", generations, faults,
                   losses);
@@ -107,7 +115,8 @@ TEST(a_standby_rail_is_opened_only_while_it_is_needed)
 TEST(copies_stay_within_their_bound_and_busy_peers_hold_up_nobody_else)
 {
     constexpr Bytes bound = 64 * KiB;
-    MultirailCluster cluster({6, 1, {{}, {}}, bound});
+    constexpr Bytes ring = 16 * KiB;
+    MultirailCluster cluster({6, 1, {{.send_memory = ring}, {}}, bound});
     for (Rank to = 1; to < 6; to++) {
         cluster[to].busy_until = to < 5 ? 1000 : 0;
         for (int count = 0; count < 50; count++) {
@@ -116,7 +125,8 @@ TEST(copies_stay_within_their_bound_and_busy_peers_hold_up_nobody_else)
     }
     cluster.run_for(500);
     const Bytes replay_bytes = cluster[0].channel.failover()->replay_bytes();
-    EXPECT(replay_bytes >= bound && replay_bytes < bound + 5 * 5 * KiB && cluster.unfinished == 200);
+    EXPECT(replay_bytes >= bound / 2 && replay_bytes < bound + ring + 5 * 5 * KiB &&
+           cluster.unfinished == 200);
     EXPECT(cluster.finish() && cluster[0].channel.failover()->replay_bytes() == 0 && cluster.generation == 0);
 }
 
@@ -146,4 +156,36 @@ TEST(a_peer_that_is_busy_for_long_is_not_taken_to_have_lost_anything)
     cluster[0].send(1, 20 * KiB);
     EXPECT(cluster.finish());
     cluster.run_for(1000);
+}
+
+TEST(a_busy_peer_is_not_suspected_while_its_nic_acknowledges_probes)
+{
+    for (const bool acks_probes : {false, true}) {
+        MultirailCluster cluster({2, 1, {{.acks_probes = acks_probes}}});
+        const auto run_for = [&](int seconds) {
+            cluster.run_for(int(std::chrono::seconds(seconds) / MultirailCluster::step_time));
+        };
+        cluster[1].busy_until = 10'000;
+        cluster[0].send(1, 8);
+        run_for(30);
+        EXPECT(cluster[0].suspicions == (acks_probes ? 0 : 3));
+        cluster.rail(0).drop_incoming(1);
+        run_for(10);
+        EXPECT(cluster[0].suspicions == (acks_probes ? 1 : 4));
+    }
+}
+
+TEST(a_peer_that_computes_after_each_message_is_not_suspected)
+{
+    MultirailCluster cluster({2, 1, {{}}});
+    for (int task = 0; task < 5; task++) {
+        cluster.run_for(6);
+        cluster[0].send(1, 8);
+        cluster[0].send(1, KiB);
+        cluster.step();
+        EXPECT(cluster.unfinished == 0);
+        cluster[1].busy_until = cluster.now() + 100;
+        cluster.run_for(100);
+    }
+    EXPECT(cluster[0].suspicions == 0);
 }

@@ -119,7 +119,7 @@ void CheckingClient::step()
     }
     channel.poll(static_cast<channel::Client&>(*this));
     if (cluster_.now() % 5 == 0) {
-        channel.check_stalls(Instant(cluster_.now() * MultirailCluster::step_time));
+        suspicions += std::ssize(channel.check_stalls(Instant(cluster_.now() * MultirailCluster::step_time)));
     }
 }
 

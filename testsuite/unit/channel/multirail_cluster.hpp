@@ -23,7 +23,8 @@ public:
     void step();
 
     channel::Channel channel;
-    int busy_until = 0; // it is outside the library until that step
+    int busy_until = 0;  // it is outside the library until that step
+    long suspicions = 0; // how often the stall check has named a peer
 
 private:
     // A buffer belongs to the channel until it is done, and is then overwritten.

@@ -69,7 +69,7 @@ TEST(a_scattered_receive_completes_while_its_sender_is_never_polled)
 TEST(an_rts_that_finds_the_window_full_leaves_if_an_ack_is_waiting)
 {
     Cluster cluster({0, 1}, reading);
-    for (int count = 0; count < 512; count++) {
+    for (int count = 0; count < 496; count++) {
         EXPECT(Send(cluster, 0, 1, 0, {}).done);
     }
     poll_receiver(cluster);

@@ -4,9 +4,15 @@
 #include "util/error.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 namespace moor::unit {
+namespace {
+
+constexpr std::size_t misalignment = 1; // of the packets that arrive
+
+} // namespace
 
 class SimulatedNetwork::SimulatedLink final : public link::Link {
 public:
@@ -24,7 +30,10 @@ public:
         nic().reads.clear();
         nic().exposed.clear();
         nic().connected.clear();
-        nic().incoming.remove_if([](const Delivery& delivery) { return delivery.sender != nullptr; });
+        nic().incoming.remove_if(
+            [](const Delivery& delivery) { return delivery.sender != nullptr || !delivery.in_ring.empty(); });
+        nic().sendings.clear();
+        nic().rings.clear();
         network_.has_closed_any_ = true;
     }
 
@@ -34,34 +43,49 @@ public:
 
     bool send(PeerId to, Bytes size) override
     {
-        EXPECT(size <= max_packet());
-        throw_if_failing();
-        if (refuses()) {
-            return false;
-        }
-        nic().connected.insert(static_cast<Rank>(to));
-        if (network_.loses(rank_, static_cast<Rank>(to))) {
-            return true;
-        }
-        do {
-            network_.inject(static_cast<Rank>(to), link::Packet(packet_.data(), size));
-        } while (network_.happens(network_.model_.repeat_percent));
-        return true;
+        return transmit(static_cast<Rank>(to), link::Packet(packet_.data(), size));
     }
 
+    bool send_probe(PeerId peer, Bytes size) override
+    {
+        const auto to = static_cast<Rank>(peer);
+        const bool is_sent = send(peer, size);
+        if (is_sent && network_.model_.acks_probes && !network_.loses(rank_, to) &&
+            !network_.loses(to, rank_)) {
+            nic().sendings.push_back({to, {}, {}, {}, nullptr, network_.random_delay()});
+        }
+        return is_sent;
+    }
+
+    Bytes send_memory_size() const override { return network_.model_.send_memory; }
+    void attach(std::span<const std::byte> memory) override { attached_ = memory; }
     Bytes max_copied() const override { return network_.model_.max_copied; }
 
-    bool is_low_on_buffers() const override { return network_.happens(network_.model_.refusal_percent); }
-
-    bool send_gathered(PeerId to, Bytes size, link::Packet body, void* owner) override
+    link::SendStatus send_in_place(PeerId to, link::Packet packet, void* context) override
     {
-        EXPECT(size + std::ssize(body) <= max_packet());
-        std::ranges::copy(body, packet_.begin() + size);
-        if (!send(to, size + std::ssize(body))) {
-            return false;
+        return post(to, packet, {}, context);
+    }
+
+    bool send_gathered(PeerId to, link::Packet head, link::Packet body, void* context) override
+    {
+        return post(to, head, body, context) != link::SendStatus::refused;
+    }
+
+    bool has_rings() const override { return network_.model_.receive_rings != 0; }
+
+    std::optional<link::ReceiveRing> open_ring() override
+    {
+        if (std::ssize(nic().rings) == network_.model_.receive_rings) {
+            return std::nullopt;
         }
-        network_.enqueue(rank_, {0, {body.begin(), body.end()}, true, {}, owner});
-        return true;
+        nic().rings.emplace(network_.next_key_, os::Mapping::anonymous(link::ReceiveRing::size));
+        return link::ReceiveRing{{network_.next_key_++, 0}};
+    }
+
+    link::SendStatus write_in_place(PeerId to, link::Packet packet, void* context,
+                                    const link::ReceiveRing& ring, std::uint32_t slot) override
+    {
+        return post(to, packet, {}, context, link::RemoteAddress{ring.start.key, slot * std::uint64_t{KiB}});
     }
 
     bool receive_bulk(PeerId, link::BulkTag tag, std::span<std::byte> memory, void* owner) override
@@ -158,6 +182,7 @@ public:
         }
         throw_if_failing();
         nic().connected.merge(nic().connecting);
+        const bool has_sent = complete_sendings(listener);
         const bool has_read = complete_reads(listener);
         std::list<Delivery>& incoming = nic().incoming;
         std::list<Delivery> arrived;
@@ -168,10 +193,16 @@ public:
                 arrived.splice(arrived.end(), incoming, current);
             }
         }
-        for (const Delivery& delivery : arrived) {
-            deliver(delivery, listener);
+        const bool any = has_sent || has_read || !arrived.empty();
+        for (bool is_stopped = false; !arrived.empty() && !is_stopped; arrived.pop_front()) {
+            deliver(arrived.front(), listener);
+            is_stopped = listener.take_stop();
         }
-        return has_read || !arrived.empty();
+        for (Delivery& left : arrived) {
+            left.delay = 0;
+        }
+        incoming.splice(incoming.begin(), arrived);
+        return any;
     }
 
 private:
@@ -184,6 +215,75 @@ private:
             nic().will_throw = false;
             fail("the link has failed");
         }
+    }
+
+    // A write lands at once, and its completion comes later. One with a stale key is lost.
+    bool transmit(Rank to, link::Packet packet, std::optional<link::RemoteAddress> place = {})
+    {
+        EXPECT(std::ssize(packet) <= max_packet());
+        throw_if_failing();
+        if (refuses()) {
+            return false;
+        }
+        nic().connected.insert(to);
+        if (network_.loses(rank_, to)) {
+            return true;
+        }
+        if (!place) {
+            do {
+                network_.inject(to, packet);
+            } while (network_.happens(network_.model_.repeat_percent));
+        } else if (auto& rings = network_.nics_[to].rings; rings.contains(place->key)) {
+            EXPECT(place->address + packet.size() <= link::ReceiveRing::size);
+            std::byte* start = rings.at(place->key).data() + place->address;
+            std::ranges::copy(packet, start);
+            network_.enqueue(to, {.bytes = {}, .in_ring = {start, packet.size()}});
+            network_.ring_writes_++;
+        }
+        return true;
+    }
+
+    link::SendStatus post(PeerId peer, link::Packet head, link::Packet body, void* context,
+                          std::optional<link::RemoteAddress> place = {})
+    {
+        EXPECT(head.data() >= attached_.data() &&
+               head.data() + head.size() <= attached_.data() + attached_.size());
+        std::vector<std::byte> bytes(head.begin(), head.end());
+        bytes.insert(bytes.end(), body.begin(), body.end());
+        const bool is_injected = body.empty() && std::ssize(head) <= network_.model_.max_injected;
+        const auto to = static_cast<Rank>(peer);
+        if ((!is_injected && context == nullptr) || !transmit(to, bytes, place)) {
+            return link::SendStatus::refused;
+        }
+        if (is_injected) {
+            return link::SendStatus::copied;
+        }
+        nic().sendings.push_back({to, head, body, std::move(bytes), context, network_.random_delay()});
+        return link::SendStatus::in_flight;
+    }
+
+    bool complete_sendings(link::Listener& listener)
+    {
+        std::list<Sending>& sendings = nic().sendings;
+        std::list<Sending> done;
+        for (auto next = sendings.begin(); next != sendings.end();) {
+            const auto sending = next++;
+            if (!network_.nics_[sending->to].holds_sends && sending->delay-- == 0) {
+                done.splice(done.end(), sendings, sending);
+            }
+        }
+        for (const Sending& sending : done) {
+            if (sending.context == nullptr) {
+                listener.on_probe_delivered(PeerId(sending.to));
+                continue;
+            }
+            const std::byte* bytes = sending.bytes.data();
+            EXPECT(std::memcmp(bytes, sending.head.data(), sending.head.size()) == 0);
+            EXPECT(sending.body.empty() ||
+                   std::memcmp(bytes + sending.head.size(), sending.body.data(), sending.body.size()) == 0);
+            listener.on_sent(sending.context);
+        }
+        return !done.empty();
     }
 
     // In lockstep, a read takes one round to get there and one to come back.
@@ -215,8 +315,10 @@ private:
 
     void deliver(const Delivery& delivery, link::Listener& listener)
     {
-        if (!delivery.is_bulk) {
-            listener.on_packet(delivery.bytes);
+        if (!delivery.in_ring.empty()) {
+            listener.on_packet(delivery.in_ring);
+        } else if (!delivery.is_bulk) {
+            listener.on_packet(link::Packet(delivery.bytes).subspan(misalignment));
         } else if (delivery.sender != nullptr) {
             listener.on_bulk_done(delivery.sender, std::ssize(delivery.bytes));
         } else if (!nic().posted.contains(delivery.tag)) {
@@ -234,6 +336,7 @@ private:
     SimulatedNetwork& network_;
     Rank rank_;
     std::vector<std::byte> packet_;
+    std::span<const std::byte> attached_;
 };
 
 SimulatedNetwork::SimulatedNetwork(int ranks, const NetworkModel& model)
@@ -260,7 +363,9 @@ bool SimulatedNetwork::may_access(Rank rank, std::span<const std::byte> memory) 
 
 void SimulatedNetwork::inject(Rank to, link::Packet packet)
 {
-    enqueue(to, {0, {packet.begin(), packet.end()}, false, {}, nullptr});
+    std::vector<std::byte> bytes(misalignment + packet.size());
+    std::ranges::copy(packet, bytes.begin() + misalignment);
+    enqueue(to, {0, std::move(bytes), false, {}, nullptr});
 }
 
 void SimulatedNetwork::enqueue(Rank to, Delivery delivery)

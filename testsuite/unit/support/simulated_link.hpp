@@ -3,8 +3,10 @@
 #pragma once
 
 #include "link/link.hpp"
+#include "os/mapping.hpp"
 #include "testsuite/unit/support/simulated_rma.hpp"
 
+#include <deque>
 #include <functional>
 #include <list>
 #include <map>
@@ -28,6 +30,10 @@ struct NetworkModel {
 
     int max_exposures = 0; // at each rank; with none, all bulk transfers are tagged
     long rma_depth = 0;    // the operations that a rank may have under way; with 0, there is no RMA
+    Bytes send_memory = MiB;
+    Bytes max_injected = 64; // a longer packet stays in flight for a while
+    int receive_rings = 0;   // at each rank
+    bool acks_probes = false;
 
     NetworkModel reading(int exposures = 1000) const
     {
@@ -36,11 +42,15 @@ struct NetworkModel {
         return model;
     }
 
-    // By the seed, bulk transfers are tagged, or read, or read as far as two keys allow.
+    // By the seed, bulk transfers are tagged, or read, or read as far as two keys allow. Odd
+    // seeds give each rank one receive ring.
     static NetworkModel adverse(unsigned seed)
     {
         const int exposures[] = {0, 1000, 2};
-        return {seed, 8, 30, 5, KiB, 3000, 1024 * MiB, false, KiB / 2, exposures[seed % 3]};
+        NetworkModel model = {seed, 8, 30, 5, KiB, 3000, 1024 * MiB, false, KiB / 2, exposures[seed % 3]};
+        model.send_memory = 8 * KiB;
+        model.receive_rings = static_cast<int>(seed % 2);
+        return model;
     }
 };
 
@@ -56,6 +66,9 @@ public:
     void drop_outgoing(Rank rank) { nics_[rank].drops_outgoing = true; }
     void repair(Rank rank) { nics_[rank].drops_incoming = nics_[rank].drops_outgoing = false; }
 
+    // Packets to this rank stay in flight at their senders, as they do when its queues are full.
+    void hold_sends_to(Rank rank, bool holds) { nics_[rank].holds_sends = holds; }
+
     // The rank's link throws, at one of its next calls.
     void inject_fault(Rank rank) { nics_[rank].will_throw = true; }
 
@@ -69,6 +82,7 @@ public:
     long round() const { return round_; }
     long bulk_transfers() const { return bulk_transfers_; } // tagged ones and reads
     long reads() const { return reads_; }
+    long ring_writes() const { return ring_writes_; }
     const SimulatedRma& rma() const { return rma_; }
 
     // If set, every poll calls it first, and then reports progress so that no engine sleeps.
@@ -85,6 +99,17 @@ private:
         void* sender = nullptr;    // if set, this is only the sender's completion
         bool is_truncated = false; // it overwrites its receive's memory, and never completes
         long round = 0;
+        link::Packet in_ring = {}; // instead of `bytes`
+    };
+
+    // A packet whose memory must not change until it is reported as sent.
+    struct Sending {
+        Rank to;
+        link::Packet head;
+        link::Packet body;
+        std::vector<std::byte> bytes;
+        void* context; // null for a probe
+        int delay;
     };
 
     struct Posted {
@@ -105,6 +130,8 @@ private:
     struct Nic {
         std::list<Delivery> incoming;
         std::map<link::BulkTag, Posted> posted;
+        std::list<Sending> sendings;
+        std::map<std::uint64_t, os::Mapping> rings; // by key
         std::list<Read> reads;
         std::map<std::uint64_t, std::span<const std::byte>> exposed; // by key
 
@@ -116,6 +143,7 @@ private:
         bool drops_incoming = false;
         bool drops_outgoing = false;
         bool will_throw = false;
+        bool holds_sends = false;
     };
 
     bool happens(int percent) { return static_cast<int>(random_() % 100) < percent; }
@@ -125,11 +153,12 @@ private:
 
     NetworkModel model_;
     std::minstd_rand random_;
-    std::vector<Nic> nics_;
+    std::deque<Nic> nics_;
     SimulatedRma rma_{model_.seed, model_.max_delay, model_.rma_depth};
     long round_ = 0;
     long bulk_transfers_ = 0;
     long reads_ = 0;
+    long ring_writes_ = 0;
     std::uint64_t next_key_ = 1;
     bool has_closed_any_ = false;
 };
