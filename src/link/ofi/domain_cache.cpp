@@ -7,7 +7,7 @@ namespace {
 
 bool is_same_rail(const plan::Rail& one, const plan::Rail& other)
 {
-    return one.provider == other.provider && one.domain == other.domain &&
+    return one.provider == other.provider && one.domain == other.domain && one.device == other.device &&
            one.address == other.address;
 }
 

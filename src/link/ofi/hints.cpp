@@ -122,7 +122,7 @@ bool is_entry_of(const fi_info& info, const plan::Rail& rail, const plan::Provid
         (info.domain_attr->name == nullptr || info.domain_attr->name != rail.domain)) {
         return false;
     }
-    return provider.addressing != plan::Addressing::ip_or_gid || has_gid_of(info, {});
+    return provider.addressing != plan::Addressing::ip_or_gid || has_gid_of(info, rail.device);
 }
 
 } // namespace

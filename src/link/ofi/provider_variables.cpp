@@ -65,9 +65,9 @@ void propose_rail_variables(const plan::Provider& provider, const plan::Rail& ra
 {
     for (const plan::ProposedVariable& variable : provider.proposed_variables) {
         if (variable.value == ValueKind::device) {
-            replace_proposal(variable.name, rail.interface);
+            replace_proposal(variable.name, rail.device.empty() ? rail.interface : rail.device);
         } else if (variable.value == ValueKind::unit) {
-            replace_proposal(variable.name, unit_of(rail.domain));
+            replace_proposal(variable.name, unit_of(rail.device));
         }
     }
 }

@@ -190,6 +190,18 @@ TEST(a_domain_closes_if_its_rail_has_failed_or_is_left)
                      [](DomainCache& domains, Endpoint&) { domains.note_fault(tcp_rail()); }));
 }
 
+TEST(each_rail_selects_its_own_nic_unless_the_user_has_chosen_one)
+{
+    propose_rail_variables(plan::provider_of("opx"), {"opx", "ib0", "ib0", {}, "hfi1_0:1"});
+    EXPECT(variable("FI_OPX_HFI_SELECT") == "0");
+    propose_rail_variables(plan::provider_of("opx"), {"opx", "ib1", "ib1", {}, "hfi1_1:2"});
+    EXPECT(variable("FI_OPX_HFI_SELECT") == "1");
+
+    setenv("UCX_NET_DEVICES", "mlx5_3:1", 1);
+    propose_rail_variables(plan::provider_of("ucx"), {"ucx", "ucx", "ib0", {}, "mlx5_0:1"});
+    EXPECT(variable("UCX_NET_DEVICES") == "mlx5_3:1");
+}
+
 TEST(the_registration_cache_has_room_for_an_all_to_all)
 {
     propose_load_variables(10000);
