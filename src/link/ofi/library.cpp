@@ -3,6 +3,7 @@
 #include "link/ofi/nic_limits.hpp"
 #include "link/ofi/provider_variables.hpp"
 #include "os/shared_library.hpp"
+#include "plan/providers.hpp"
 #include "util/error.hpp"
 #include "util/safe_setenv.hpp"
 
@@ -67,6 +68,7 @@ void size_provider_pools(Library& library, int peers, std::string_view domain)
     const plan::RxmPools& pools = library.pools = plan::fit_rxm_pools(library.lock_limit, peers, *limits);
     propose("FI_OFI_RXM_BUFFER_SIZE", pools.buffer_size);
     propose("FI_OFI_RXM_MSG_TX_SIZE", pools.send_depth);
+    propose("FI_OFI_RXM_SAR_LIMIT", plan::Provider().packet_size); // by default it copies up to 128 KiB twice
     propose("FI_UNIVERSE_SIZE", pools.universe);
     if (pools.shares_receives) {
         propose("FI_OFI_RXM_USE_SRX", 1);
@@ -75,7 +77,7 @@ void size_provider_pools(Library& library, int peers, std::string_view domain)
         propose("FI_OFI_RXM_MSG_RX_SIZE", pools.receive_depth);
     }
     if (library.lock_limit) { // the cache keeps memory locked after its transfer
-        propose("FI_MR_CACHE_MAX_SIZE", std::max<Bytes>(pools.headroom, 1));
+        propose("FI_MR_CACHE_MAX_SIZE", pools.headroom + 1); // it counts as full at this size
     }
 }
 
