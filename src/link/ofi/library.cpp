@@ -26,7 +26,9 @@ public:
         }
     }
 
-    ~SavedSignals()
+    ~SavedSignals() { restore(); }
+
+    void restore() const
     {
         for (std::size_t index = 0; index < numbers.size(); index++) {
             sigaction(numbers[index], &actions_[index], nullptr);
@@ -87,6 +89,7 @@ Library load_libfabric(int peers, std::string_view domain)
         "install libfabric 1.11 or later (package libfabric1 or libfabric), or add it to LD_LIBRARY_PATH";
     const SavedSignals saved;
     const os::SharedLibrary file("libfabric.so.1", advice);
+    saved.restore(); // PSM's handler calls exit, which deadlocks if a provider has crashed as it loads
 
     Library calls = {};
     file.find(calls.version, "fi_version");
