@@ -19,11 +19,13 @@ constexpr std::size_t verbs_inline = 192;
 // With matching in hardware alone, a burst that exhausts the NIC's list entries stalls or aborts the job.
 constexpr ProposedVariable cxi_proposed[] = {{"FI_CXI_RX_MATCH_MODE", ProposedValue::text, "hybrid"}};
 
-// These two ignore the domain in the hints. ucx would also wait for every peer as it closes, even one that is
-// cut off.
+// These two ignore the domain in the hints.
 constexpr ProposedVariable opx_proposed[] = {{"FI_OPX_HFI_SELECT", ProposedValue::unit}};
-constexpr ProposedVariable ucx_proposed[] = {{"UCX_NET_DEVICES", ProposedValue::device},
-                                             {"FI_UCX_EP_FLUSH", ProposedValue::text, "0"}};
+constexpr ProposedVariable ucx_proposed[] = {
+    {"UCX_NET_DEVICES", ProposedValue::device},
+    {"FI_UCX_EP_FLUSH", ProposedValue::text, "0"},     // or closing waits even for a peer that is cut off
+    {"FI_UCX_INJECT_LIMIT", ProposedValue::text, "0"}, // fi_inject blocks while the peer is busy
+};
 
 constexpr ProposedVariable psm3_proposed[] = {
     {"FI_PSM3_UUID", ProposedValue::user_uuid},
