@@ -9,7 +9,7 @@ MiB = 1 << 20
 
 
 @pytest.mark.parametrize("personality, limit", [
-    pytest.param(name, limit, marks=slow_unless((name, limit) == ("mlx5", 64 * MiB)))
+    pytest.param(name, limit, marks=slow_unless((name, limit) == ("mlx5", 12 * MiB)))
     for name in ("mlx5", "irdma", "efa", "cxi") for limit in (None, 64 * MiB, 12 * MiB)])
 def test_the_cache_stays_warm(job_on, source, program, efa_with_rdma, personality, limit):
     path = "testsuite/fabrics/programs/registrations.c"

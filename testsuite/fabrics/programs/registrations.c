@@ -34,6 +34,9 @@ CASE(a_warm_ping_pong_registers_nothing)
     const char* limit = getenv("FI_MR_CACHE_MAX_SIZE");
     const int longest = limit != NULL ? atoi(limit) / 2 : 16 * LONG;
     EXPECT(longest >= LONG);
+    for (int round = 0; round < 100; round++) { // a busy peer is given a ring, which is registered once
+        MPI_Barrier(MPI_COMM_WORLD);
+    }
     char* sent = calloc(longest, 1);
     char* received = calloc(longest, 1);
     for (int length = longest; length >= 16 * KIB; length /= 2) {
