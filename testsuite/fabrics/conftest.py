@@ -20,7 +20,7 @@ def on_cluster():
 
     def run(personality, *command, timeout=180, **settings):
         inherited = {name: value for name, value in os.environ.items()
-                     if not name.startswith(("MOOR_", "FI_", "SLURM_", "PMI", "STRICT_"))}
+                     if not name.startswith(("MOOR_", "FI_", "SLURM_", "PMI", "STRICT_", "TEST_SLOW"))}
         launch = [RUN, personality, "timeout", "--kill-after=5", str(timeout)]
         return subprocess.run([*launch, *map(str, command)], env={**inherited, **settings},
                               stdin=subprocess.DEVNULL, capture_output=True, text=True)

@@ -1,30 +1,34 @@
 """The MPI-level cases on each personality."""
 
+from itertools import product
+
 import pytest
 
 from case_files import assert_all_passed, network_jobs
 from personalities import PERSONALITIES, slow_unless
 
-# The plain variant has no standby. The others run only the files that move the most data.
+WIDEST = ("point_to_point", "one_sided")
+BUSIEST = (*WIDEST, "collectives", "datatypes", "floods", "window_contention")
+
+# Each variant's settings, and the files that it runs, if not all. In the plain one, the fabric also carries
+# what stays within a node.
 VARIANTS = {
-    "plain": {"standby": False},
-    "standby": {"STRICT_REFUSALS": "16"},
-    "two-cards": {"STRICT_CARDS": "2"},
-    "8-MiB-locked": {"STRICT_MEMLOCK": str(8 << 20)},
+    "plain": ({"standby": False, "MOOR_SHM": "off"}, None),
+    "standby": ({"STRICT_REFUSALS": "16"}, BUSIEST),
+    "two-cards": ({"STRICT_CARDS": "2"}, WIDEST),
+    "8-MiB-locked": ({"STRICT_MEMLOCK": str(8 << 20)}, WIDEST),
 }
-BUSIEST = ("point_to_point", "collectives", "datatypes", "floods", "one_sided", "window_contention")
 SAMPLE = {("mlx5", "point_to_point", "standby"), ("efa", "point_to_point", "plain"),
           ("opx", "matching", "plain"), ("cxi", "one_sided", "standby")}
 
 
 def jobs():
-    for path, ranks, settings in network_jobs():
-        for personality in PERSONALITIES:
-            for variant in VARIANTS if path.stem in BUSIEST else ["plain"]:
-                if variant in ("plain", "standby") or path.stem in ("point_to_point", "one_sided"):
-                    name = (personality, path.stem, variant)
-                    yield pytest.param(personality, path, ranks, {**settings, **VARIANTS[variant]},
-                                       id="-".join(name), marks=slow_unless(name in SAMPLE))
+    for (path, ranks, settings), personality, variant in product(network_jobs(), PERSONALITIES, VARIANTS):
+        more_settings, files = VARIANTS[variant]
+        if files is None or path.stem in files:
+            name = (personality, path.stem, variant)
+            yield pytest.param(personality, path, ranks, {**settings, **more_settings}, id="-".join(name),
+                               marks=slow_unless(name in SAMPLE))
 
 
 @pytest.mark.parametrize("personality, path, ranks, settings", jobs())

@@ -1,5 +1,6 @@
 // What distinguishes one real provider and its card from another, and the cards of the staged node.
 #pragma once
+#define _GNU_SOURCE
 
 #include <rdma/fabric.h>
 

@@ -2,6 +2,7 @@
 // that breaks that provider's rules. doc/internals/contributing.md says what it models. These are its
 // objects.
 #pragma once
+#define _GNU_SOURCE
 
 #include "counters.h"
 #include "personality.h"
@@ -222,7 +223,8 @@ void leave_domain(struct domain** domain);
 int not_modelled(void);
 
 // Holds the provider's lock until the end of the block, and checks the domain's threading model.
-#define ENTER(object) __attribute__((cleanup(leave_domain))) struct domain* entered = enter_domain(object)
+#define ENTER(object)                                                                                        \
+    __attribute__((cleanup(leave_domain), unused)) struct domain* entered = enter_domain(object)
 
 // For an entry of a table of operations.
 #define NOT_MODELLED ((void*)not_modelled)

@@ -1,14 +1,15 @@
 // The network: one shared file, in which each endpoint has a port and each process a table of the memory that
 // it exposes. Data moves through a port's ring, or straight between processes.
 #pragma once
+#define _GNU_SOURCE
+
+#include "personality.h"
 
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 #include <sys/uio.h>
-
-#include "personality.h"
 
 enum { MAX_PORTS = 320, MAX_TICKETS = 4096, MAX_EXPOSED = 16384, RING_SIZE = 1 << 20 };
 

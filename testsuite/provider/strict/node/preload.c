@@ -1,5 +1,7 @@
 // Preloaded into a job on the staged cluster, for what namespaces cannot stage: libibverbs, and a limit on
 // locked memory above the machine's. STRICT_MEMLOCK gives that in bytes; by default there is none.
+#define _GNU_SOURCE
+
 #include <dlfcn.h>
 #include <stdbool.h>
 #include <stdlib.h>
