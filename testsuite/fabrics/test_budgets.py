@@ -36,13 +36,13 @@ def costs(job_on, program, efa_with_rdma):
 
     @functools.cache
     def measure(personality, standby, sizes):
-        job = job_on(personality, 2, program("testsuite/fabrics/programs/costs.c"), *sizes, standby=standby,
-                     **efa_with_rdma)
-        assert (job.returncode, job.stderr) == (0, "")
-        return {row["size"]: row for row in map(json.loads, job.stdout.splitlines())}
+        return job_on(personality, 2, program("testsuite/fabrics/programs/costs.c"), *sizes, standby=standby,
+                      **efa_with_rdma)
 
     def rows(personality, standby, sizes):
-        table = measure(personality, standby, tuple(HUGE if sizes == HUGE else SHORT + MEDIUM + LONG))
+        job = measure(personality, standby, tuple(HUGE if sizes == HUGE else SHORT + MEDIUM + LONG))
+        assert (job.returncode, job.stderr) == (0, "")
+        table = {row["size"]: row for row in map(json.loads, job.stdout.splitlines())}
         return [table[size] for size in sizes]
 
     return rows
@@ -51,34 +51,34 @@ def costs(job_on, program, efa_with_rdma):
 @each_job
 def test_a_short_message_is_one_packet_with_32_bytes_of_header(costs, personality, standby):
     for row in costs(personality, standby, SHORT):
-        assert 1 <= row["messages"] <= 1 + SLACK, row
-        assert 1 <= row["crossings"] <= 1 + SLACK, row
-        assert row["size"] <= row["bytes"] <= row["size"] + 32 * (1 + SLACK), row
+        assert 1 <= row["messages"] <= 1 + SLACK, str(row)
+        assert 1 <= row["crossings"] <= 1 + SLACK, str(row)
+        assert row["size"] <= row["bytes"] <= row["size"] + 32 * (1 + SLACK), str(row)
 
 
 @each_job
 def test_a_short_message_is_copied_into_a_packet_and_out_of_it_and_no_more(costs, personality, standby):
     for row in costs(personality, standby, SHORT[1:]):
-        assert 1 <= row["copies"] <= 2 + SLACK, row
+        assert 1 <= row["copies"] <= 2 + SLACK, str(row)
 
 
 @each_job
 def test_a_short_message_allocates_nothing(costs, personality, standby):
     for row in costs(personality, standby, SHORT):
-        assert row["allocations"] == 0, row
+        assert row["allocations"] == 0, str(row)
 
 
 @each_job
 def test_a_medium_message_pays_for_copies_or_for_a_rendezvous_but_not_both(costs, personality, standby):
     for row in costs(personality, standby, MEDIUM):
         is_eager = row["copies"] <= 2 + SLACK and row["crossings"] <= 1 + SLACK
-        assert is_eager or (row["copies"] == 0 and row["crossings"] <= RTS_READ_DATA + SLACK), row
+        assert is_eager or (row["copies"] == 0 and row["crossings"] <= RTS_READ_DATA + SLACK), str(row)
 
 
 def assert_one_rendezvous(row):
-    assert row["copies"] == 0, row
-    assert row["crossings"] <= RTS_READ_DATA + SLACK, row
-    assert row["allocations"] <= 4, row
+    assert row["copies"] == 0, str(row)
+    assert row["crossings"] <= RTS_READ_DATA + SLACK, str(row)
+    assert row["allocations"] <= 4, str(row)
 
 
 @each_job
@@ -90,15 +90,15 @@ def test_a_long_message_has_one_rendezvous_and_no_copy(costs, personality, stand
 @each_job
 def test_a_buffer_is_registered_once_and_a_short_one_never(costs, personality, standby):
     for row in costs(personality, standby, SHORT + MEDIUM + LONG):
-        assert row["first_registrations"] <= (0 if row["size"] in SHORT else 2), row
-        assert row["registrations"] == 0, row
+        assert row["first_registrations"] <= (0 if row["size"] in SHORT else 2), str(row)
+        assert row["registrations"] == 0, str(row)
 
 
 @jobs(sample=())
 def test_a_huge_message_costs_no_more_than_a_long_one(costs, personality, standby):
     [row] = costs(personality, standby, HUGE)
     assert_one_rendezvous(row)
-    assert row["first_registrations"] <= 2 and row["registrations"] == 0, row
+    assert row["first_registrations"] <= 2 and row["registrations"] == 0, str(row)
 
 
 @jobs(sample=("irdma", "efa", "cxi"))
