@@ -51,9 +51,12 @@ bool Registry::needs_region(std::uint64_t access) const
     return (access & remote_access) != 0 || domain_.needs_registration();
 }
 
+// A provider whose NIC reads memory itself would otherwise register each packet's own range as it is sent.
 Registration Registry::register_own(fid_ep* endpoint, std::span<const std::byte> memory, std::uint64_t access)
 {
-    return needs_region(access) ? open_region(endpoint, memory, access, true) : Registration();
+    const bool is_read_by_nic = domain_.provider().rma == plan::RmaSupport::hardware;
+    return needs_region(access) || is_read_by_nic ? open_region(endpoint, memory, access, true)
+                                                  : Registration();
 }
 
 std::optional<Registration> Registry::try_register(fid_ep* endpoint, std::span<const std::byte> memory,

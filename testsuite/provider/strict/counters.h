@@ -5,7 +5,7 @@
 
 struct strict_counters {
     int64_t messages;      // sent, tagged or not, and writes with remote CQ data
-    int64_t message_bytes; // of those, with their CQ data
+    int64_t message_bytes; // of those; CQ data travels in the transport's own header
     int64_t arrivals;      // messages received
     int64_t reads;
     int64_t writes;

@@ -21,9 +21,8 @@ static struct record record_of(const struct operation* operation, enum record_ki
 
 static void count_message(const struct record* record)
 {
-    const size_t data_size = (record->flags & FI_REMOTE_CQ_DATA) != 0 ? personality()->cq_data_size : 0;
     strict_counters.messages++;
-    strict_counters.message_bytes += (int64_t)(record->length + data_size);
+    strict_counters.message_bytes += (int64_t)record->length;
 }
 
 static int find_free_ticket(const struct port* port)
