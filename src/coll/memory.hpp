@@ -7,16 +7,17 @@
 #include <bit>
 #include <cstddef>
 #include <new>
+#include <utility>
 
 namespace moor::coll {
 
-// Caches a few free blocks of each power-of-two size. The library's lock protects it.
+// Caches a few free blocks of each power-of-two size, and one larger block. The library's lock protects it.
 class BlockCache {
 public:
     static void* allocate(std::size_t size)
     {
         if (size > max_size) [[unlikely]] {
-            return ::operator new(size);
+            return allocate_large(size);
         }
         const int order = order_of(size);
         SizeClass& size_class = classes_[order];
@@ -31,7 +32,7 @@ public:
     {
         const int order = order_of(size);
         if (size > max_size || classes_[order].count >= capacity(order)) [[unlikely]] {
-            ::operator delete(memory);
+            release(memory);
             return;
         }
         SizeClass& size_class = classes_[order];
@@ -52,6 +53,38 @@ private:
     static constexpr int max_order = 22;
     static constexpr std::size_t max_size = std::size_t{1} << max_order;
 
+    // `malloc` may return such a block to the kernel, and the next collective would then have to fault it in
+    // and register it again. This is enough for an allgather among 16,384 ranks.
+    static constexpr std::size_t max_large_size = std::size_t{64} << 20;
+
+    struct LargeBlock {
+        void* memory;
+        std::size_t size;
+        bool is_in_use;
+    };
+
+    [[gnu::noinline]] static void* allocate_large(std::size_t size)
+    {
+        if (large_.is_in_use || size > max_large_size || capacity(max_order) == 0) {
+            return ::operator new(size);
+        }
+        if (size > large_.size) {
+            ::operator delete(std::exchange(large_, {}).memory);
+            large_ = {::operator new(size), size, false};
+        }
+        large_.is_in_use = true;
+        return large_.memory;
+    }
+
+    [[gnu::noinline]] static void release(void* memory)
+    {
+        if (memory == large_.memory) {
+            large_.is_in_use = false;
+        } else {
+            ::operator delete(memory);
+        }
+    }
+
     static int order_of(std::size_t size) { return static_cast<int>(std::bit_width((size - 1) | 63)); }
 
     static int capacity([[maybe_unused]] int order)
@@ -64,6 +97,7 @@ private:
     }
 
     static inline constinit SizeClass classes_[max_order + 1] = {};
+    static inline constinit LargeBlock large_ = {};
 };
 
 // A temporary buffer. It is uninitialized, and has the alignment of memory from `new`.

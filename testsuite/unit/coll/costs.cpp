@@ -174,3 +174,17 @@ TEST(derived_contexts_differ_with_the_members_their_order_the_parent_and_the_pur
     }
     EXPECT(contexts.size() == 12);
 }
+
+#ifndef __SANITIZE_ADDRESS__
+// Memory that has gone back to the kernel comes back as zeros, and without its registration.
+TEST(large_scratch_keeps_its_pages_from_one_collective_to_the_next)
+{
+    {
+        const coll::Scratch first(40 * MiB);
+        const coll::Scratch second(40 * MiB);
+        EXPECT(first.data() != second.data());
+        first.data()[MiB] = std::byte{7};
+    }
+    EXPECT(coll::Scratch(35 * MiB).data()[MiB] == std::byte{7});
+}
+#endif
