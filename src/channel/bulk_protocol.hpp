@@ -12,6 +12,11 @@
 //   bulk_fin        BulkFin        receiver  All stripes have arrived. It is left out if all were requested
 //                                            and the job cannot fail over, since none will be needed again.
 //
+// Some providers have a rendezvous of their own in each tagged transfer, and no cheap way to expose memory.
+// On those the whole message is *sent ahead*, just after its RTS, so that the two rendezvous run side by
+// side. The offer then has its tag, and the receiver only posts the receive. It must do that even for a
+// message that it does not want, since the sender cannot take it back.
+//
 // A receiver whose links refuse its memory gives up, and sends no `bulk_fin`. The two clients then close the
 // offer, and move the rest themselves.
 #pragma once
@@ -28,11 +33,23 @@ namespace moor::channel {
 
 enum class OfferId : std::uint64_t { none };
 
+// A longer message is not sent ahead, because its receiver may need a temporary buffer for all of it.
+constexpr Bytes max_sent_ahead = 256 * MiB;
+
+// About how much of such a message the receiver's provider may hold until the receive is posted.
+constexpr Bytes max_held_ahead = 64 * KiB;
+
+// Set in the tags that senders choose, and clear in those that receivers choose.
+constexpr std::uint64_t ahead_tag_bit = std::uint64_t{1} << 47;
+
 // Offer and BulkFin end in an element for each rail. Those after the last rail in use are not sent.
 struct Offer {
     OfferId id = {};
     std::uint32_t generation = 0;
-    std::uint32_t rails = 0; // a bit for each rail that has a key
+    std::uint16_t rails = 0; // a bit for each rail that has a key
+    std::uint16_t ahead_rail = 0;
+    link::BulkTag ahead_tag = {};
+    Bytes ahead_size = 0; // of the message, or 0 if it is not sent ahead
     std::array<link::RemoteAddress, max_rails> by_rail = {};
 };
 

@@ -11,11 +11,6 @@ namespace {
 
 using link::PostResult;
 
-// A rail reads its share of a message in a pipeline of several stripes, so that the later ones are registered
-// while the first moves. More would take too many entries of the provider's registration cache.
-constexpr Bytes max_reads_per_rail = 4;
-constexpr Bytes min_pipelined_read = MiB;
-
 // Enough to keep the rails busy. More would only pin memory, and delay the packets behind them.
 constexpr int max_reads_per_peer = 16;
 
@@ -23,6 +18,16 @@ constexpr Bytes bounce_buffer_size = 128 * KiB;
 constexpr int bounce_buffers = 8;
 
 } // namespace
+
+BulkReceiver::~BulkReceiver()
+{
+    restart(); // which blocks every receive
+    while (PeerState* state = blocked_peers_.pop_front()) {
+        while (Receive* receive = state->blocked_.pop_front()) {
+            receives_.destroy(receive);
+        }
+    }
+}
 
 void BulkReceiver::start(Peer& from, Packet offer, Bytes size, std::optional<std::byte*> memory, void* owner)
 {
@@ -43,6 +48,11 @@ void BulkReceiver::start(Peer& from, Packet offer, Bytes size, std::optional<std
     advance_or_block(receive);
 }
 
+bool BulkReceiver::is_sent_ahead(const Receive& receive)
+{
+    return receive.offer.ahead_size != 0 && receive.offer.generation == receive.peer->stream.generation();
+}
+
 std::uint32_t BulkReceiver::readable_rails(const Receive& receive)
 {
     const ReliableStream::PeerState& stream = receive.peer->stream;
@@ -58,16 +68,14 @@ std::uint32_t BulkReceiver::rails_for(const Receive& receive)
 
 bool BulkReceiver::needs_fin(const Receive& receive)
 {
-    return receive.peer->stream.is_replayable() || readable_rails(receive) != 0;
+    return receive.owner != nullptr &&
+           (receive.peer->stream.is_replayable() || readable_rails(receive) != 0 || is_sent_ahead(receive));
 }
 
 // The same message is always cut in the same places, so that a registration cache finds its stripes.
 Bytes BulkReceiver::stripe_size(const Receive& receive)
 {
-    Bytes count = stripe_width(receive.size, rails_for(receive));
-    if (readable_rails(receive) != 0) {
-        count *= std::clamp<Bytes>(receive.size / count / min_pipelined_read, 1, max_reads_per_rail);
-    }
+    const Bytes count = stripe_width(receive.size, rails_for(receive));
     return std::min((receive.size + count - 1) / count, receive.max_stripe);
 }
 
@@ -110,6 +118,14 @@ bool BulkReceiver::retry()
 // False if it must be called again after a poll. Otherwise the receive has a stripe in flight, or has ended.
 bool BulkReceiver::try_advance(Receive& receive)
 {
+    if (is_sent_ahead(receive)) {
+        return try_post_ahead(receive);
+    }
+    if (receive.owner == nullptr) {
+        finish(receive);
+        return true;
+    }
+
     // A sender may be able to register only one stripe at a time on each rail, and would copy the others.
     const int depth =
         readable_rails(receive) != 0 ? max_reads_per_peer : stripe_width(receive.size, rails_for(receive));
@@ -131,6 +147,38 @@ bool BulkReceiver::try_advance(Receive& receive)
         }
         receive.max_stripe = std::max(refused / 4, min_stripe);
     }
+    return true;
+}
+
+// It never posts a receive that is too short, since providers report truncation as a failure. These links
+// register nothing, so they refuse only while their queue is full.
+bool BulkReceiver::try_post_ahead(Receive& receive)
+{
+    const Offer& offer = receive.offer;
+    if (rails_.is_halted()) {
+        return false;
+    }
+    if (offer.ahead_rail >= rails_.size() || rails_[offer.ahead_rail] == nullptr ||
+        offer.ahead_size < receive.size || offer.ahead_size > max_sent_ahead) {
+        fail("a peer sent bytes that were not asked for");
+    }
+    if ((!receive.memory || receive.size != offer.ahead_size) && receive.whole_message == nullptr) {
+        receive.whole_message = std::make_unique_for_overwrite<std::byte[]>(offer.ahead_size);
+    }
+    const std::span into(receive.whole_message ? receive.whole_message.get() : *receive.memory,
+                         offer.ahead_size);
+    Stripe& stripe = *receive.missing.first();
+    stripe.peer = receive.peer;
+    stripe.type = LinkOp::Type::bulk_receive;
+    stripe.receive = &receive;
+    const auto post_receive = [&](link::Link& link) {
+        return link.receive_bulk(stripe.peer->id, offer.ahead_tag, into, static_cast<LinkOp*>(&stripe));
+    };
+    if (!rails_.try_post(offer.ahead_rail, post_receive)) {
+        return false;
+    }
+    posted_.push_back(*receive.missing.pop_front());
+    receive.stripes_in_flight++;
     return true;
 }
 
@@ -205,7 +253,7 @@ PostResult BulkReceiver::post_tagged(Stripe& stripe)
 {
     const Receive& receive = *stripe.receive;
     Peer& from = *stripe.peer;
-    const auto tag = link::BulkTag(next_tag_++);
+    const auto tag = link::BulkTag(next_tag_++ % ahead_tag_bit);
     stripe.type = LinkOp::Type::bulk_receive;
     const auto post_receive = [&](link::Link& link) {
         const std::span into(*receive.memory + stripe.offset, stripe.size);
@@ -239,15 +287,16 @@ void BulkReceiver::on_stripe_done(LinkOp& op)
 {
     auto& stripe = static_cast<Stripe&>(op);
     Receive& receive = *stripe.receive;
+    stripe.peer->bulk_receives.stripes_done_++;
     if (stripe.type == LinkOp::Type::bulk_read) {
-        stripe.peer->bulk_receives.reads_done_++;
         receive.fin.by_rail[stripe.rail] += stripe.size;
         receive.rails_read |= 1U << stripe.rail;
-    } else {
+    } else if (!is_sent_ahead(receive)) {
         ReliableStream::on_bulk_received(*stripe.peer);
     }
-    if (stripe.bounce_buffer != nullptr) {
-        client_.on_bulk_data(receive.owner, stripe.offset, Packet(stripe.bounce_buffer, stripe.size));
+    const std::byte* bounced = is_sent_ahead(receive) ? receive.whole_message.get() : stripe.bounce_buffer;
+    if (bounced != nullptr && receive.owner != nullptr) {
+        client_.on_bulk_data(receive.owner, stripe.offset, Packet(bounced, stripe.size));
     }
     take_back(stripe);
     stripes_.destroy(&stripe);
@@ -274,7 +323,9 @@ void BulkReceiver::finish(Receive& receive)
     void* const owner = receive.owner;
     bulk_.count_in_flight(*receive.peer, -1);
     receives_.destroy(&receive);
-    client_.on_bulk_done(owner, arrived);
+    if (owner != nullptr) {
+        client_.on_bulk_done(owner, arrived);
+    }
 }
 
 void BulkReceiver::restart()

@@ -10,6 +10,7 @@
 #include "util/list.hpp"
 #include "util/pool.hpp"
 
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -21,14 +22,14 @@ class BulkReceiver {
 public:
     class PeerState : public Hook<PeerState> { // linked while it has blocked receives
     public:
-        std::uint32_t reads_done() const { return reads_done_; }
+        std::uint32_t stripes_done() const { return stripes_done_; }
 
     private:
         friend BulkReceiver;
 
         List<Receive, Receive> blocked_; // a link had no room for the first one's next stripe
         int reads_in_flight_ = 0;
-        std::uint32_t reads_done_ = 0;
+        std::uint32_t stripes_done_ = 0;
     };
 
     BulkReceiver(std::uint64_t job_token, Client& client, RailSet& rails, ReliableStream& stream,
@@ -37,10 +38,15 @@ public:
     {
     }
 
-    // Takes the first `size` bytes of an offer. With no `memory` they are read into bounce buffers, and go to
+    ~BulkReceiver();
+
+    // Takes the first `size` bytes of an offer. With no `memory` they come through bounce buffers, and go to
     // Client::on_bulk_data. Client::on_bulk_done, which may come within this call, tells how many have
     // arrived from the start on: fewer than `size` if the receiver has given up.
     void start(Peer& from, Packet offer, Bytes size, std::optional<std::byte*> memory, void* owner);
+
+    // Takes nothing of an offer. The client must tell the sender to close it.
+    void discard(Peer& from, Packet offer) { start(from, offer, 0, std::nullopt, nullptr); }
 
     void on_stripe_done(LinkOp& op);
 
@@ -62,12 +68,13 @@ private:
 
     struct Receive : Hook<Receive> { // linked while it is blocked
         Peer* peer = nullptr;
-        void* owner = nullptr;
+        void* owner = nullptr; // null if it only discards
         std::optional<std::byte*> memory;
         Bytes size = 0;
         Offer offer;
         BulkFin fin;
         std::uint32_t rails_read = 0;
+        std::unique_ptr<std::byte[]> whole_message; // if it was sent ahead, and does not fit `memory`
 
         List<Stripe, Stripe> missing;
         int stripes_in_flight = 0;
@@ -75,6 +82,7 @@ private:
         Bytes max_stripe = 0; // shrinks if the links refuse
     };
 
+    static bool is_sent_ahead(const Receive& receive);
     static std::uint32_t readable_rails(const Receive& receive);
     static std::uint32_t rails_for(const Receive& receive);
     static bool needs_fin(const Receive& receive);
@@ -84,6 +92,7 @@ private:
     void block(Receive& receive);
     bool retry();
     bool try_advance(Receive& receive);
+    bool try_post_ahead(Receive& receive);
     link::PostResult post_on_any_rail(Receive& receive);
     link::PostResult post(Receive& receive, std::uint32_t rail);
     link::PostResult post_read(Stripe& stripe);

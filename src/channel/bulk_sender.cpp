@@ -1,12 +1,21 @@
 #include "channel/bulk_sender.hpp"
 
 #include "channel/peer.hpp"
+#include "channel/peer_table.hpp"
 #include "channel/rail_set.hpp"
 #include "channel/traffic.hpp"
 
 #include <utility>
 
 namespace moor::channel {
+namespace {
+
+// The fields of the tag of a message that is sent ahead, below `ahead_tag_bit`.
+constexpr int tag_rank_bits = 20;
+constexpr int tag_serial_bits = 22;
+constexpr int tag_slot_bits = 5;
+
+} // namespace
 
 OfferId BulkSender::open(Peer& to, std::span<const std::byte> memory, void* owner)
 {
@@ -29,7 +38,7 @@ OfferId BulkSender::open(Peer& to, std::span<const std::byte> memory, void* owne
 }
 
 // It starts with the rail that the RTS takes, because only that one is known to be connected by then.
-Packet BulkSender::expose(OfferId id)
+Packet BulkSender::expose(OfferId id, bool may_send_ahead)
 {
     Send& send = send_of(id);
     if (!rails_.is_halted() && !std::exchange(send.has_tried_exposing, true)) {
@@ -41,7 +50,62 @@ Packet BulkSender::expose(OfferId id)
             rail = rail_from(rail + 1, route.bulk_rails);
         }
     }
+    send.offer.ahead_size = 0;
+    if (may_send_ahead && can_send_ahead(send)) {
+        send.offer.ahead_rail = send.peer->stream.route().rail;
+        send.offer.ahead_tag = next_ahead_tag();
+        send.offer.ahead_size = std::ssize(send.memory);
+    }
     return trim_to_rails(send.offer, send.offer.rails);
+}
+
+// Tags are unique only within a job. A message that can be striped gains more from that.
+bool BulkSender::can_send_ahead(const Send& send) const
+{
+    const Route& route = send.peer->stream.route();
+    const Bytes size = std::ssize(send.memory);
+    return !rails_.is_halted() && rails_[route.rail]->takes_unexpected_bulk() && send.offer.rails == 0 &&
+           ahead_slots_ != UINT32_MAX && !peers_.is_foreign(*send.peer) && rank_ >> tag_rank_bits == 0 &&
+           size <= std::min(max_sent_ahead, rails_[route.rail]->max_bulk()) &&
+           stripe_width(size, route.bulk_rails) == 1;
+}
+
+// The slot tells the tag from those of open offers, however old. The serial tells it from those of recent
+// ones, whose data may still be on its way to be discarded.
+link::BulkTag BulkSender::next_ahead_tag()
+{
+    ahead_serial_ = (ahead_serial_ + 1) % (1U << tag_serial_bits);
+    const std::uint64_t rank_and_serial =
+        static_cast<std::uint64_t>(rank_) << tag_serial_bits | ahead_serial_;
+    const std::uint64_t fields = rank_and_serial << tag_slot_bits | std::countr_one(ahead_slots_);
+    return link::BulkTag(ahead_tag_bit | (fields ^ peers_.jobs().own_job().token) % ahead_tag_bit);
+}
+
+void BulkSender::on_offer_sent(OfferId id)
+{
+    Send& send = send_of(id);
+    const Offer& offer = send.offer;
+    if (offer.ahead_size != 0 && !rails_.is_halted() &&
+        try_post(send, offer.ahead_rail, offer.ahead_tag, send.memory)) {
+        send.ahead_slot = 1U << std::countr_one(ahead_slots_);
+        ahead_slots_ |= send.ahead_slot;
+    }
+}
+
+bool BulkSender::try_post(Send& send, std::uint32_t rail, link::BulkTag tag,
+                          std::span<const std::byte> stripe)
+{
+    const auto post = [&](link::Link& link) {
+        link.send_bulk(send.peer->id, tag, stripe, static_cast<LinkOp*>(&send));
+        return true;
+    };
+    if (!rails_.try_post(rail, post)) {
+        return false;
+    }
+    send.stripes_in_flight++;
+    traffic_.network_packets++;
+    traffic_.rail_bytes[rail] += stripe.size();
+    return true;
 }
 
 bool BulkSender::try_expose(Send& send, std::uint32_t rail)
@@ -76,21 +140,14 @@ void BulkSender::on_request(Peer& from, Packet packet)
     if (request.rail >= rails_.size() || rails_[request.rail] == nullptr) {
         fail("a peer asked for bytes on a rail that is not in use");
     }
-    if (request.offset < 0 || request.size <= 0 || request.size > std::ssize(send.memory) - request.offset) {
+    if (send.ahead_slot != 0 || request.offset < 0 || request.size <= 0 ||
+        request.size > std::ssize(send.memory) - request.offset) {
         fail("a peer asked for bytes that were not offered");
     }
-    const auto post = [&](link::Link& link) {
-        LinkOp* context = &send;
-        link.send_bulk(from.id, request.tag, send.memory.subspan(request.offset, request.size), context);
-        return true;
-    };
-    if (!rails_.try_post(request.rail, post)) {
+    if (!try_post(send, request.rail, request.tag, send.memory.subspan(request.offset, request.size))) {
         return;
     }
-    send.stripes_in_flight++;
     bulk_.count_in_flight(from, 1);
-    traffic_.network_packets++;
-    traffic_.rail_bytes[request.rail] += request.size;
     if (request.closes_offer != 0) {
         close(send);
     }
@@ -109,9 +166,11 @@ void BulkSender::on_fin(Peer& from, Packet packet)
 void BulkSender::on_stripe_done(LinkOp& op)
 {
     auto& send = static_cast<Send&>(op);
-    ReliableStream::on_bulk_sent(*send.peer);
     send.stripes_in_flight--;
-    bulk_.count_in_flight(*send.peer, -1);
+    if (send.ahead_slot == 0) { // or else the stall check would take an unmatched message for a lost one
+        ReliableStream::on_bulk_sent(*send.peer);
+        bulk_.count_in_flight(*send.peer, -1);
+    }
     finish_if_done(send);
 }
 
@@ -130,6 +189,7 @@ void BulkSender::close(Send& send)
 void BulkSender::finish_if_done(Send& send)
 {
     if (send.is_closed && send.stripes_in_flight == 0) {
+        ahead_slots_ &= ~std::exchange(send.ahead_slot, 0);
         send.peer = nullptr;
         free_.push(send);
         offers_--;
@@ -139,11 +199,14 @@ void BulkSender::finish_if_done(Send& send)
 
 void BulkSender::restart()
 {
+    ahead_slots_ = 0;
     for (Send& send : sends_) {
         if (send.peer != nullptr) {
             send.offer.rails = 0;
             send.has_tried_exposing = false;
-            bulk_.count_in_flight(*send.peer, -std::exchange(send.stripes_in_flight, 0));
+            bulk_.count_in_flight(*send.peer, send.ahead_slot == 0 ? -send.stripes_in_flight : 0);
+            send.stripes_in_flight = 0;
+            send.ahead_slot = 0;
             finish_if_done(send);
         }
     }

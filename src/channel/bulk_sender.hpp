@@ -9,10 +9,13 @@
 
 namespace moor::channel {
 
+class PeerTable;
+
 class BulkSender {
 public:
-    BulkSender(Client& client, RailSet& rails, BulkTransfers& bulk, Traffic& traffic)
-        : client_(client), rails_(rails), bulk_(bulk), traffic_(traffic)
+    BulkSender(Rank rank, Client& client, const PeerTable& peers, RailSet& rails, BulkTransfers& bulk,
+               Traffic& traffic)
+        : rank_(rank), client_(client), peers_(peers), rails_(rails), bulk_(bulk), traffic_(traffic)
     {
     }
 
@@ -20,14 +23,19 @@ public:
     // links have let go of it.
     OfferId open(Peer& to, std::span<const std::byte> memory, void* owner);
 
-    // Exposes the memory if the links can, and returns the Offer to send.
-    Packet expose(OfferId id);
+    // Exposes the memory if the links can, and returns the Offer to send. If `may_send_ahead`, call
+    // `on_offer_sent` as soon as that has left, or else this again.
+    Packet expose(OfferId id, bool may_send_ahead);
+    void on_offer_sent(OfferId id);
 
     // For an offer of which the receiver will take no more. It may call Client::on_bulk_done.
     void close(OfferId id) { close(send_of(id)); }
 
     // The receivers may then need any rail to be polled, if only to connect.
     bool has_offers() const { return offers_ != 0; }
+
+    // Such a transfer may be unmatched, so it does not count as in flight. But it moves only while polled.
+    bool has_sent_ahead() const { return ahead_slots_ != 0; }
 
     void on_request(Peer& from, Packet packet);
     void on_fin(Peer& from, Packet packet);
@@ -43,6 +51,7 @@ private:
         Offer offer;
         std::array<void*, max_rails> exposures = {};
         int stripes_in_flight = 0;
+        std::uint32_t ahead_slot = 0;    // its bit of `ahead_slots_`, if it was sent ahead in this generation
         bool has_tried_exposing = false; // in this generation
         bool is_closed = false;
         Send* next = nullptr;
@@ -54,10 +63,15 @@ private:
     Send& find_open(OfferId id, const Peer& peer);
 
     bool try_expose(Send& send, std::uint32_t rail);
+    bool can_send_ahead(const Send& send) const;
+    link::BulkTag next_ahead_tag();
+    bool try_post(Send& send, std::uint32_t rail, link::BulkTag tag, std::span<const std::byte> stripe);
     void close(Send& send);
     void finish_if_done(Send& send);
 
+    Rank rank_;
     Client& client_;
+    const PeerTable& peers_;
     RailSet& rails_;
     BulkTransfers& bulk_;
     Traffic& traffic_;
@@ -65,6 +79,11 @@ private:
     std::deque<Send> sends_;
     FreeList<Send> free_;
     long offers_ = 0;
+
+    // Unmatched messages must not fill the provider's queues, so each that is sent ahead takes one of these
+    // bits.
+    std::uint32_t ahead_slots_ = 0;
+    std::uint32_t ahead_serial_ = 0;
 };
 
 } // namespace moor::channel

@@ -28,7 +28,7 @@ Channel::Channel(Setup setup, Client& client)
       rails_(client),
       stream_(rank_, setup.replay_limit, client, peers_, rails_, backlog_, traffic_),
       stall_check_(peers_, rails_, stream_),
-      bulk_sender_(client, rails_, bulk_, traffic_),
+      bulk_sender_(rank_, client, peers_, rails_, bulk_, traffic_),
       bulk_receiver_(setup.job.token, client, rails_, stream_, bulk_),
       rma_(setup.min_rma_support, client, rails_, bulk_, traffic_)
 {

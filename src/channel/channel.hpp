@@ -230,7 +230,7 @@ public:
     void close_links() { rails_.close_links(); }
 
     bool uses_network() const { return !rails_.empty(); }
-    bool has_bulk_in_flight() const { return bulk_.has_in_flight(); }
+    bool has_bulk_in_flight() const { return bulk_.has_in_flight() || bulk_sender_.has_sent_ahead(); }
     bool has_backlog() const { return !backlog_.empty(); }
     link::shm::Endpoint& shm_endpoint() { return endpoint_; }
     const Traffic& traffic() const { return traffic_; }

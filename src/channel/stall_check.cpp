@@ -53,7 +53,7 @@ bool StallCheck::is_path_suspect(Peer& peer, Instant now)
         reset(peer);
         return false;
     }
-    const std::uint32_t progress = peer.stream.progress() + peer.bulk_receives.reads_done();
+    const std::uint32_t progress = peer.stream.progress() + peer.bulk_receives.stripes_done();
     if (!state.is_watched() || progress != state.progress_) {
         reset(peer);
         state.progress_ = progress;

@@ -8,6 +8,7 @@
 // their number may have doubled, the receiver renews the pause, and both ends rebuild them from what is live.
 #include "engine/flow_control.hpp"
 
+#include <algorithm>
 #include <limits>
 
 namespace moor::engine {
@@ -21,7 +22,8 @@ bool could_match(const Envelope& pattern, const Source& source)
 
 Bytes cost_of(const UnexpectedMessage& message)
 {
-    return unexpected_overhead + message.enclosed_size;
+    const Bytes in_provider = message.is_sent_ahead ? std::min(message.size, channel::max_held_ahead) : 0;
+    return unexpected_overhead + message.enclosed_size + in_provider;
 }
 
 } // namespace
@@ -92,6 +94,7 @@ void FlowReceiver::on_cancel(Peer& from, const protocol::Rts& rts)
 {
     if (UnexpectedMessage* message = matcher_.find_rts(rts.envelope, from, rts.sender_id)) {
         matcher_.remove(*message);
+        rendezvous_.discard(*message, message->enclosed());
         discard(*message);
     } else if (take_ahead(ahead_.find_rts(rts.envelope, from, rts.sender_id)) == nullptr) {
         return; // it has matched

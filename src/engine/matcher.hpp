@@ -31,7 +31,8 @@ struct UnexpectedMessage : QueueEntry, Hook<UnexpectedMessage> {
     RequestId sender_id = 0;   // for an RTS
     std::uint64_t address = 0; // see protocol::Rts
     std::uint32_t enclosed_size = 0;
-    bool has_data = false; // or else it encloses a channel::Offer, or nothing
+    bool has_data = false;      // or else it encloses a channel::Offer, or nothing
+    bool is_sent_ahead = false; // the provider holds some of it; see channel/bulk_protocol.hpp
 
     channel::Packet enclosed() const { return {reinterpret_cast<const std::byte*>(this + 1), enclosed_size}; }
     Status status() const { return {envelope.source, envelope.tag, size, size}; }

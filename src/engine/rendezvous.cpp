@@ -27,7 +27,7 @@ bool Rendezvous::is_bulk(const Transfer& send)
 }
 
 // The offer is kept while the RTS waits for room, since exposing the memory again could be costly.
-channel::Packet Rendezvous::offer_for(Transfer& send)
+channel::Packet Rendezvous::offer_for(Transfer& send, bool may_send_ahead)
 {
     if (!is_bulk(send)) {
         return {};
@@ -36,7 +36,7 @@ channel::Packet Rendezvous::offer_for(Transfer& send)
     if (send.offer == channel::OfferId::none) {
         send.offer = sender.open(*send.peer, std::span(send.buffer.address, send.buffer.size), &send);
     }
-    return sender.expose(send.offer);
+    return sender.expose(send.offer, may_send_ahead);
 }
 
 bool Rendezvous::try_send_rts(Transfer& send, Bytes enclosed)
@@ -48,7 +48,8 @@ bool Rendezvous::try_send_rts(Transfer& send, Bytes enclosed)
         rts.address = 0;
     }
     const bool pushes = enclosed != send.buffer.size && shm_.should_push(send);
-    const channel::Packet offer = enclosed == 0 ? offer_for(send) : channel::Packet();
+    const channel::Packet offer =
+        enclosed == 0 ? offer_for(send, !send.peer->credit.is_paused()) : channel::Packet();
     const auto fill = [&](std::byte* room) {
         std::memcpy(room, &rts, sizeof rts);
         std::copy(offer.begin(), offer.end(), room + sizeof rts);
@@ -60,6 +61,8 @@ bool Rendezvous::try_send_rts(Transfer& send, Bytes enclosed)
     }
     if (pushes) {
         shm_.push(send);
+    } else if (!offer.empty()) {
+        channel_.bulk_sender().on_offer_sent(send.offer);
     }
     shm_.on_rts_sent(send, uses_cells);
     send.peer->credit.charge_rts(enclosed + std::ssize(offer));
@@ -70,7 +73,7 @@ bool Rendezvous::try_send_rts(Transfer& send, Bytes enclosed)
 void Rendezvous::send_rts(Transfer& send, channel::Kind kind)
 {
     const protocol::Rts rts = rts_for(send);
-    const channel::Packet offer = offer_for(send);
+    const channel::Packet offer = offer_for(send, /*may_send_ahead=*/false);
     std::array<std::byte, sizeof rts + sizeof(channel::Offer)> packet = {};
     std::memcpy(packet.data(), &rts, sizeof rts);
     std::copy(offer.begin(), offer.end(), packet.begin() + sizeof rts);
@@ -157,7 +160,10 @@ UnexpectedMessage Rendezvous::parse_rts(Peer& from, channel::Packet packet)
     message.size = rts.size;
     message.sender_id = rts.sender_id;
     message.address = rts.address;
-    message.has_data = std::ssize(packet) - Bytes{sizeof rts} == rts.size;
+    const channel::Packet enclosed = packet.subspan(sizeof rts);
+    message.has_data = std::ssize(enclosed) == rts.size;
+    message.is_sent_ahead = !message.has_data && !enclosed.empty() && !from.is_local() &&
+                            channel::trimmed_payload_as<channel::Offer>(enclosed).ahead_size != 0;
     return message;
 }
 
@@ -186,6 +192,7 @@ void Rendezvous::accept(Transfer& receive, const UnexpectedMessage& message, cha
 
     const bool is_contiguous = receive.buffer.is_contiguous();
     if (receive.accepted_size == 0) {
+        discard(message, data);
         complete_with_fin(receive);
     } else if (arrival == Arrival::pushed) {
         shm_.expect_push(receive);
@@ -197,6 +204,13 @@ void Rendezvous::accept(Transfer& receive, const UnexpectedMessage& message, cha
         channel_.bulk_receiver().start(from, data, receive.accepted_size, memory, &receive);
     } else {
         send_cts(receive);
+    }
+}
+
+void Rendezvous::discard(const UnexpectedMessage& message, channel::Packet enclosed)
+{
+    if (message.is_sent_ahead) {
+        channel_.bulk_receiver().discard(*message.peer, enclosed);
     }
 }
 

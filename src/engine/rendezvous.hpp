@@ -65,6 +65,9 @@ public:
     // Starts a receive that has matched. `data` is what has come with the message.
     void accept(Transfer& receive, const UnexpectedMessage& message, channel::Packet data, Arrival arrival);
 
+    // For a message of which nothing will be received.
+    void discard(const UnexpectedMessage& message, channel::Packet enclosed);
+
     void send_cts(Transfer& receive);
     void send_fin(const Transfer& receive);
     void complete_with_fin(Transfer& receive);
@@ -74,7 +77,7 @@ public:
     void on_bulk_done(Transfer& transfer, Bytes size);
 
 private:
-    channel::Packet offer_for(Transfer& send);
+    channel::Packet offer_for(Transfer& send, bool may_send_ahead);
 
     channel::Channel& channel_;
     RequestTable& requests_;

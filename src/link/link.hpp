@@ -148,6 +148,9 @@ public:
     virtual bool receive_bulk(PeerId from, BulkTag tag, std::span<std::byte> memory, void* owner) = 0;
     virtual void send_bulk(PeerId to, BulkTag tag, std::span<const std::byte> memory, void* owner) = 0;
 
+    // Whether a send may come first after all, at little cost. Such a link refuses a receive only for a time.
+    virtual bool takes_unexpected_bulk() const { return false; }
+
     // Reads of up to `max_bulk` bytes, in which the sender takes no part. A link exposes nothing if it does
     // better with tagged transfers, or has exposed too much already. An exposure lasts until it is revoked or
     // the link is destroyed.

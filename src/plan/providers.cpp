@@ -66,6 +66,7 @@ constexpr Provider provider_rows[] = {
         .nic_acks = true,
         .bulk = BulkMethod::tagged, // it caches only the registrations that it makes itself
         .last_threshold = std::size_t{1024} * 1024,
+        .sends_ahead = true,
         .rma = RmaSupport::hardware,
         .quirks = {.opens_shm = true},
     },
@@ -79,7 +80,7 @@ constexpr Provider provider_rows[] = {
         .wire_variables = cxi_variables,
         .multi_receive = true,
         .nic_acks = true,
-        .bulk = BulkMethod::tagged, // the NIC matches, and runs the rendezvous
+        .bulk = BulkMethod::read, // it caches the keys of exposed memory
         .rma = RmaSupport::hardware,
         .nic_atomics = true,
     },
@@ -92,6 +93,7 @@ constexpr Provider provider_rows[] = {
         .domain_naming = DomainNaming::unit, // "hfi1" in 1.17, "ib0" until 2.5, and "hfi1_0" since
         .intel_names = "tmi",
         .proposed_variables = opx_proposed,
+        .sends_ahead = true,
         .rma = RmaSupport::software,
     },
     {
@@ -102,6 +104,7 @@ constexpr Provider provider_rows[] = {
         .addressing = Addressing::opaque,
         .domain_naming = DomainNaming::unit,
         .intel_names = "tmi",
+        .sends_ahead = true,
     },
     {
         .name = "psm3",
@@ -112,6 +115,7 @@ constexpr Provider provider_rows[] = {
         .intel_names = "tmi",
         .proposed_variables = psm3_proposed,
         .wire_variables = psm3_variables,
+        .sends_ahead = true,
         .rma = RmaSupport::software,
     },
     {
@@ -145,6 +149,7 @@ constexpr Provider provider_rows[] = {
         .intel_names = "mlx",
         .offer_mr_local = false,
         .proposed_variables = ucx_proposed,
+        .sends_ahead = true,
         .rma = RmaSupport::none, // its keys are longer than 64 bits
     },
     {

@@ -122,6 +122,7 @@ struct Provider {
     bool wait_object = false;          // a completion queue with FI_WAIT_FD wakes a thread that sleeps on it
     BulkMethod bulk = BulkMethod::tagged;
     std::size_t last_threshold = std::size_t{128} * 1024; // its own protocol is the same for all longer data
+    bool sends_ahead = false; // a tagged transfer has its own rendezvous, so post it with the RTS
     RmaSupport rma = RmaSupport::none;
     bool nic_atomics = false; // the target's NIC does FI_ATOMIC operations
 

@@ -1,5 +1,6 @@
 #include "link/ofi/bulk_reads.hpp"
 
+#include "link/ofi/bulk_transfers.hpp"
 #include "plan/providers.hpp"
 
 #include <rdma/fi_rma.h>
@@ -65,7 +66,7 @@ PostResult BulkReads::read(PeerId from, RemoteAddress source, std::span<std::byt
     if (std::ssize(memory) > endpoint_.domain().pinnable() && reads_in_flight_ != 0) {
         return PostResult::retry; // those reads end with nobody's help, and give their memory back
     }
-    auto registration = is_enabled_ ? endpoint_.try_register(memory, FI_READ) : std::nullopt;
+    auto registration = is_enabled_ ? try_register_message(endpoint_, memory, FI_READ) : std::nullopt;
     if (!registration) {
         return PostResult::refused;
     }

@@ -1,6 +1,8 @@
 #include "link/ofi/bulk_transfers.hpp"
 
 #include "link/ofi/receive_buffers.hpp"
+#include "os/memory_map.hpp"
+#include "util/error.hpp"
 
 #include <rdma/fi_tagged.h>
 
@@ -18,6 +20,19 @@ std::uint64_t wire_tag(BulkTag tag)
 
 } // namespace
 
+std::optional<Registration> try_register_message(Endpoint& endpoint, std::span<const std::byte> memory,
+                                                 std::uint64_t access)
+{
+    std::optional<Registration> registration = endpoint.try_register(memory, access);
+    if (!registration && std::ssize(memory) <= endpoint.domain().pinnable()) {
+        const auto use = access == FI_SEND ? os::MemoryMap::Use::read : os::MemoryMap::Use::write;
+        if (const auto fault = os::MemoryMap().find_fault(memory, use)) {
+            fail("the buffer of a message {}", *fault);
+        }
+    }
+    return registration;
+}
+
 // Bulk receives may share the provider's receive queue with packets, and must always leave room for them.
 BulkTransfers::BulkTransfers(Endpoint& endpoint, PeerTable& peers, Packets& packets)
     : endpoint_(endpoint),
@@ -25,13 +40,15 @@ BulkTransfers::BulkTransfers(Endpoint& endpoint, PeerTable& peers, Packets& pack
       packets_(packets),
       receives_left_(endpoint.domain().provider().bulk == plan::BulkMethod::packets
                          ? 0
-                         : ReceiveBuffers::queue_share(endpoint) - 1)
+                         : ReceiveBuffers::queue_share(endpoint) - 1),
+      takes_unexpected_(endpoint.domain().provider().sends_ahead && !endpoint.domain().needs_registration() &&
+                        receives_left_ != 0)
 {
 }
 
 bool BulkTransfers::receive(PeerId from, BulkTag tag, std::span<std::byte> memory, void* owner)
 {
-    auto registration = receives_left_ > 0 ? endpoint_.try_register(memory, FI_RECV) : std::nullopt;
+    auto registration = receives_left_ > 0 ? try_register_message(endpoint_, memory, FI_RECV) : std::nullopt;
     if (!registration) {
         return false;
     }
@@ -43,7 +60,7 @@ bool BulkTransfers::receive(PeerId from, BulkTag tag, std::span<std::byte> memor
 void BulkTransfers::send(PeerId to, BulkTag tag, std::span<const std::byte> memory, void* owner)
 {
     const std::span rest(const_cast<std::byte*>(memory.data()), memory.size());
-    begin(to, {false, tag, rest, owner, endpoint_.try_register(memory, FI_SEND)});
+    begin(to, {false, tag, rest, owner, try_register_message(endpoint_, memory, FI_SEND)});
 }
 
 // If the provider has no room, the transfer waits here and keeps its registration, which is costly to redo.

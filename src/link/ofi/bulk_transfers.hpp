@@ -10,6 +10,11 @@
 
 namespace moor::link::ofi {
 
+// As Endpoint::try_register, for the buffer of a message. Throws if the memory is not valid, because the copy
+// that replaces a failed registration would end the process with no explanation.
+std::optional<Registration> try_register_message(Endpoint& endpoint, std::span<const std::byte> memory,
+                                                 std::uint64_t access);
+
 // If the sender cannot register its buffer, it copies the data through packet buffers, as many tagged
 // messages. So a receive is posted again until its buffer is full.
 class BulkTransfers {
@@ -18,6 +23,8 @@ public:
 
     bool receive(PeerId from, BulkTag tag, std::span<std::byte> memory, void* owner);
     void send(PeerId to, BulkTag tag, std::span<const std::byte> memory, void* owner);
+
+    bool takes_unexpected() const { return takes_unexpected_; }
 
     // Posts the transfers for which the provider had no room. Returns whether any has finished.
     bool has_waiting() const { return !waiting_.empty(); }
@@ -65,6 +72,7 @@ private:
     OperationPool<CopiedPart> copied_parts_;
     std::vector<Transfer*> waiting_; // accepted, but not yet posted to the provider
     std::size_t receives_left_;
+    bool takes_unexpected_;
 };
 
 } // namespace moor::link::ofi

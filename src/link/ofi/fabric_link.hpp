@@ -62,6 +62,7 @@ public:
     {
         bulk_.send(to, tag, memory, owner);
     }
+    bool takes_unexpected_bulk() const override { return bulk_.takes_unexpected(); }
     std::optional<Exposure> expose(std::span<const std::byte> memory) override
     {
         return reads_.expose(memory);

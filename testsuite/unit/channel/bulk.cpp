@@ -114,6 +114,17 @@ TEST(a_transfer_resumes_in_parts_on_a_rail_that_cannot_lock_it_whole_or_else_is_
     }
 }
 
+TEST(a_message_that_was_sent_ahead_is_requested_again_after_failover)
+{
+    MultirailCluster cluster({2, 1, {tagged_rail.sending_ahead(), tagged_rail}});
+    cluster.rail(0).drop_outgoing(1);
+    cluster[0].send(1, MiB);
+    cluster.run_for(10);
+    EXPECT(cluster.unfinished == 2 && cluster.rail(0).unmatched_sends(0) == 1);
+    cluster.disable_port(1, 0);
+    EXPECT(cluster.finish() && transfers_by_rail(cluster) == std::pair(1L, 1L));
+}
+
 TEST(reads_that_keep_completing_are_not_a_stall_and_one_that_does_not_is)
 {
     MultirailCluster cluster({2, 1, {NetworkModel{.max_bulk = 256}.reading()}});

@@ -61,7 +61,10 @@ TEST(thousands_of_fault_schedules_lose_repeat_and_reorder_nothing)
             model.send_memory = Bytes(1 + seed % 4) * KiB;
             model.receive_rings = int(random() % 2);
             model.acks_probes = seed % 3 == 0;
-            layout.rails.push_back(model.reading(random() % 3 == 0 ? 0 : 1 + int(random() % 8)));
+            const unsigned method = random() % 4;
+            layout.rails.push_back(method == 0   ? model
+                                   : method == 1 ? model.sending_ahead()
+                                                 : model.reading(1 + int(random() % 8)));
         }
         MultirailCluster cluster(layout);
         for (int count = 1 + int(random() % 6); count > 0; count--) {

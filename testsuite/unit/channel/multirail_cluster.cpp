@@ -50,16 +50,21 @@ void CheckingClient::send(Rank to, Bytes size)
     std::vector<std::byte> packet(sizeof header + (is_small ? size : 0));
     std::memcpy(packet.data(), &header, sizeof header);
     std::copy_n(payload.begin(), packet.size() - sizeof header, packet.begin() + sizeof header);
+    bool may_send_ahead = false;
     if (!is_small) {
         large_messages_.push_back(
             {to, false, std::uint32_t(header.number), {payload.begin(), payload.end()}, {}});
         LargeMessage& message = large_messages_.back();
         message.offer = channel.bulk_sender().open(peer, message.bytes, &message);
-        const channel::Packet offer = channel.bulk_sender().expose(message.offer);
+        may_send_ahead = peer.backlog.empty();
+        const channel::Packet offer = channel.bulk_sender().expose(message.offer, may_send_ahead);
         packet.insert(packet.end(), offer.begin(), offer.end());
     }
     cluster_.unfinished += is_small ? 1 : 2;
     channel.send(peer, is_small ? eager : rts, packet);
+    if (may_send_ahead) {
+        channel.bulk_sender().on_offer_sent(large_messages_.back().offer);
+    }
 }
 
 channel::PollAction CheckingClient::on_packet(channel::Peer& from, channel::Kind kind, channel::Packet packet)

@@ -54,8 +54,8 @@ void on_every_path(Test test, engine::Tuning tuning = {})
     };
     run({0, 0}, {});
     run({0, 1}, {});
-    run({0, 1}, NetworkModel::adverse(6));
-    run({0, 1}, NetworkModel::adverse(7));
+    run({0, 1}, NetworkModel::adverse(6)); // reads, and tagged transfers when the keys run out
+    run({0, 1}, NetworkModel::adverse(7)); // sent ahead
     tuning.single_copy = false;
     run({0, 0}, {});
     tuning.single_copy = tuning.use_cells = true;

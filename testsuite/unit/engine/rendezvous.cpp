@@ -12,6 +12,7 @@ namespace {
 
 constexpr NetworkModel tagging = {.max_bulk = 64 * MiB};
 const NetworkModel reading = tagging.reading();
+const NetworkModel sending_ahead = tagging.sending_ahead();
 
 // Rank 0, the sender, is never polled.
 void poll_receiver(Cluster& cluster)
@@ -80,11 +81,11 @@ TEST(an_rts_that_finds_the_window_full_leaves_if_an_ack_is_waiting)
     cluster.run_until([&] { return send.done; });
 }
 
-// A read counts twice, for its request and its data. A tagged transfer counts once here, but a provider may
-// run a rendezvous of its own inside it.
+// A read counts twice, for its request and its data, and so does the provider's rendezvous for a message that
+// was sent ahead. A tagged transfer that was requested counts once, as on TCP.
 TEST(a_large_message_takes_three_crossings_and_two_packets)
 {
-    for (NetworkModel model : {tagging, reading}) {
+    for (NetworkModel model : {tagging, reading, sending_ahead}) {
         model.is_lockstep = true;
         Cluster cluster({0, 1}, model);
         const Receive receive(cluster, 1, 0, 0, MiB);
@@ -92,7 +93,7 @@ TEST(a_large_message_takes_three_crossings_and_two_packets)
         cluster.run_until([&] { return receive.done; });
         EXPECT(cluster.network().round() == 3);
         cluster.run_until([&] { return send.done; });
-        EXPECT(cluster.network().round() == (model.max_exposures != 0 ? 4 : 3));
+        EXPECT(cluster.network().round() == (model.max_exposures != 0 || model.sends_ahead ? 4 : 3));
 
         cluster.run_until_quiet();
         EXPECT(cluster.network().bulk_transfers() == 1 && cluster[1].traffic().network_packets == 1);
@@ -103,13 +104,13 @@ TEST(a_large_message_takes_three_crossings_and_two_packets)
 
 TEST(a_long_message_is_read_in_a_pipeline)
 {
-    Cluster cluster({0, 1}, reading);
-    const Receive receive(cluster, 1, 0, 0, 5 * MiB);
-    const Send send(cluster, 0, 1, 0, payload_of(1, 5 * MiB));
+    Cluster cluster({0, 1}, NetworkModel().reading());
+    const Receive receive(cluster, 1, 0, 0, 2 * MiB);
+    const Send send(cluster, 0, 1, 0, payload_of(1, 2 * MiB));
     cluster[1].progress();
-    EXPECT(cluster.network().reads() == 4 && !receive.done);
+    EXPECT(cluster.network().reads() == 16 && !receive.done);
     cluster.run_until([&] { return send.done; });
-    EXPECT(receive.holds(send.bytes) && cluster.network().bulk_transfers() == 4);
+    EXPECT(receive.holds(send.bytes) && cluster.network().reads() == 32);
 }
 
 TEST(a_large_message_is_split_at_the_providers_limit)
@@ -193,6 +194,48 @@ TEST(a_deferred_send_exposes_nothing_until_it_is_asked_for_and_is_then_read)
     const Receive other(cluster, 1, 0, 1, 20 * KiB);
     cluster.run_until([&] { return older.done; });
     EXPECT(by_tag.holds(newer.bytes) && other.holds(older.bytes) && cluster.network().reads() == 2);
+}
+
+TEST(what_was_sent_ahead_is_taken_from_the_provider_even_if_it_is_not_wanted)
+{
+    for (const Bytes size : {10 * KiB, 100 * KiB}) { // the provider completes the shorter send at once
+        Cluster cluster({0, 1}, sending_ahead);
+        Send cancelled(cluster, 0, 1, 1, payload_of(1, size));
+        const Send unwanted(cluster, 0, 1, 2, payload_of(2, size));
+        const Send cut_short(cluster, 0, 1, 3, payload_of(3, size));
+        cluster.run_until_quiet();
+        EXPECT(cluster.network().unmatched_sends(0) == 3 && !cancelled.done && !unwanted.done);
+        EXPECT(cluster[1].unexpected_bytes() > 3 * std::min(size, 64 * KiB));
+
+        cluster[0].cancel(cancelled);
+        const Receive empty(cluster, 1, 0, 2, 0);
+        const Receive small(cluster, 1, 0, 3, 100);
+        cluster.run_until_quiet();
+        EXPECT(cancelled.done && cancelled.status.outcome == Outcome::cancelled);
+        EXPECT(unwanted.done && empty.done && cut_short.done && small.holds(payload_of(3, 100)));
+        EXPECT(cluster.network().unmatched_sends(0) == 0 && cluster[1].unexpected_bytes() == 0);
+        EXPECT(!cluster[0].channel().has_bulk_in_flight() && !cluster[1].channel().has_bulk_in_flight());
+    }
+}
+
+TEST(only_so_many_messages_are_sent_ahead_and_none_is_taken_for_lost_while_it_is_unmatched)
+{
+    Cluster cluster({0, 1}, sending_ahead);
+    std::deque<Send> sends;
+    for (int tag = 0; tag < 40; tag++) {
+        sends.emplace_back(cluster, 0, 1, tag, payload_of(tag, 10 * KiB));
+    }
+    for (int second = 1; second < 30; second++) {
+        cluster.run_until_quiet();
+        const auto stalled = cluster[0].channel().check_stalls(Instant(std::chrono::seconds(second)));
+        EXPECT(stalled.empty() || second < 5);
+    }
+    EXPECT(cluster.network().unmatched_sends(0) == 32);
+    for (int tag = 39; tag >= 0; tag--) {
+        const Receive receive(cluster, 1, 0, tag, 10 * KiB);
+        cluster.run_until([&] { return receive.done && sends[tag].done; });
+        EXPECT(receive.holds(sends[tag].bytes));
+    }
 }
 
 TEST(a_request_for_a_transfer_that_was_not_offered_is_an_error)

@@ -28,6 +28,7 @@ public:
         network_.rma_.close(rank_);
         nic().posted.clear();
         nic().reads.clear();
+        nic().unmatched.clear();
         nic().exposed.clear();
         nic().connected.clear();
         nic().incoming.remove_if(
@@ -88,11 +89,17 @@ public:
         return post(to, packet, {}, context, link::RemoteAddress{ring.start.key, slot * std::uint64_t{KiB}});
     }
 
-    bool receive_bulk(PeerId, link::BulkTag tag, std::span<std::byte> memory, void* owner) override
+    bool receive_bulk(PeerId from, link::BulkTag tag, std::span<std::byte> memory, void* owner) override
     {
         throw_if_failing();
         if (refuses() || std::ssize(memory) > network_.model_.max_pinned) {
             return false;
+        }
+        if (takes_unexpected_bulk()) {
+            const link::RemoteAddress source = {static_cast<std::uint64_t>(tag), 0};
+            nic().reads.push_back({static_cast<Rank>(from), source, memory, owner, network_.random_delay(),
+                                   network_.round_, true});
+            return true;
         }
         EXPECT(nic().posted.emplace(tag, Posted{memory, owner}).second);
         return true;
@@ -102,13 +109,19 @@ public:
     {
         EXPECT(std::ssize(memory) <= max_bulk());
         throw_if_failing();
+        network_.bulk_transfers_++;
+        if (takes_unexpected_bulk()) {
+            send_unexpected(static_cast<Rank>(to), tag, memory, owner);
+            return;
+        }
         Delivery delivery = {0, {memory.begin(), memory.end()}, true, tag, nullptr};
         delivery.is_truncated = network_.loses(rank_, static_cast<Rank>(to));
         network_.enqueue(static_cast<Rank>(to), delivery);
         delivery.sender = owner;
         network_.enqueue(rank_, std::move(delivery));
-        network_.bulk_transfers_++;
     }
+
+    bool takes_unexpected_bulk() const override { return network_.model_.sends_ahead; }
 
     std::optional<link::Exposure> expose(std::span<const std::byte> memory) override
     {
@@ -286,6 +299,47 @@ private:
         return !done.empty();
     }
 
+    void send_unexpected(Rank to, link::BulkTag tag, std::span<const std::byte> memory, void* owner)
+    {
+        const auto [entry, is_new] = nic().unmatched.try_emplace({to, tag}, Unmatched{memory, owner, {}});
+        EXPECT(is_new);
+        if (Unmatched& send = entry->second; std::ssize(memory) <= 2 * max_packet()) {
+            send.copy.assign(memory.begin(), memory.end());
+            send.memory = send.copy;
+            network_.enqueue(rank_, {0, send.copy, true, tag, std::exchange(send.owner, nullptr)});
+        }
+    }
+
+    bool awaits_send(const Read& read) const
+    {
+        return read.is_tagged &&
+               !network_.nics_[read.from].unmatched.contains({rank_, link::BulkTag(read.source.key)});
+    }
+
+    void take_unexpected(const Read& read)
+    {
+        const auto entry =
+            network_.nics_[read.from].unmatched.extract({rank_, link::BulkTag(read.source.key)});
+        const Unmatched& send = entry.mapped();
+        EXPECT(send.memory.size() == read.memory.size());
+        std::ranges::copy(send.memory, read.memory.begin());
+        if (send.owner != nullptr) {
+            network_.enqueue(read.from, {0, {send.memory.begin(), send.memory.end()}, true, {}, send.owner});
+        }
+    }
+
+    void take_exposed(const Read& read)
+    {
+        const auto& exposed = network_.nics_[read.from].exposed;
+        const auto region = exposed.find(read.source.key);
+        if (region == exposed.end()) {
+            EXPECT(network_.has_closed_any_);
+            fail("a read has an invalid key");
+        }
+        EXPECT(read.source.address + read.memory.size() <= region->second.size());
+        std::copy_n(region->second.data() + read.source.address, read.memory.size(), read.memory.data());
+    }
+
     // In lockstep, a read takes one round to get there and one to come back.
     bool complete_reads(link::Listener& listener)
     {
@@ -295,19 +349,12 @@ private:
             const auto read = next++;
             const bool is_delayed = network_.model_.is_lockstep && network_.round_ < read->round + 2;
             const bool is_cut = network_.loses(rank_, read->from) || network_.loses(read->from, rank_);
-            if (!is_delayed && !is_cut && read->delay-- == 0) {
+            if (!is_delayed && !is_cut && !awaits_send(*read) && read->delay-- == 0) {
                 arrived.splice(arrived.end(), reads, read);
             }
         }
         for (const Read& read : arrived) {
-            const auto& exposed = network_.nics_[read.from].exposed;
-            const auto region = exposed.find(read.source.key);
-            if (region == exposed.end()) {
-                EXPECT(network_.has_closed_any_);
-                fail("a read has an invalid key");
-            }
-            EXPECT(read.source.address + read.memory.size() <= region->second.size());
-            std::copy_n(region->second.data() + read.source.address, read.memory.size(), read.memory.data());
+            read.is_tagged ? take_unexpected(read) : take_exposed(read);
             listener.on_bulk_done(read.owner, std::ssize(read.memory));
         }
         return network_.rma_.poll(rank_, listener) || !arrived.empty() || network_.on_poll;
@@ -358,6 +405,8 @@ bool SimulatedNetwork::may_access(Rank rank, std::span<const std::byte> memory) 
     return std::ranges::any_of(nic.posted,
                                [&](const auto& entry) { return is_inside(entry.second.memory); }) ||
            std::ranges::any_of(nic.reads, [&](const Read& read) { return is_inside(read.memory); }) ||
+           std::ranges::any_of(nic.unmatched,
+                               [&](const auto& entry) { return is_inside(entry.second.memory); }) ||
            std::ranges::any_of(nic.exposed, [&](const auto& entry) { return is_inside(entry.second); });
 }
 

@@ -35,6 +35,17 @@ struct NetworkModel {
     int receive_rings = 0;   // at each rank
     bool acks_probes = false;
 
+    // A tagged send may precede its receive. It is retransmitted while the path is cut, and completes at once
+    // only if it is short.
+    bool sends_ahead = false;
+
+    NetworkModel sending_ahead() const
+    {
+        NetworkModel model = *this;
+        model.sends_ahead = true;
+        return model;
+    }
+
     NetworkModel reading(int exposures = 1000) const
     {
         NetworkModel model = *this;
@@ -42,12 +53,13 @@ struct NetworkModel {
         return model;
     }
 
-    // By the seed, bulk transfers are tagged, or read, or read as far as two keys allow. Odd
+    // By the seed, bulk transfers are tagged, or read, or read as far as two keys allow, or sent ahead. Odd
     // seeds give each rank one receive ring.
     static NetworkModel adverse(unsigned seed)
     {
-        const int exposures[] = {0, 1000, 2};
-        NetworkModel model = {seed, 8, 30, 5, KiB, 3000, 1024 * MiB, false, KiB / 2, exposures[seed % 3]};
+        const int exposures[] = {0, 1000, 2, 0};
+        NetworkModel model = {
+            seed, 8, 30, 5, KiB, 3000, 1024 * MiB, false, KiB / 2, exposures[seed % 4], seed % 4 == 3};
         model.send_memory = 8 * KiB;
         model.receive_rings = static_cast<int>(seed % 2);
         return model;
@@ -74,6 +86,7 @@ public:
 
     bool is_open(Rank rank) const { return nics_[rank].is_open; }
     bool may_access(Rank rank, std::span<const std::byte> memory) const; // by a receive, a read or a key
+    long unmatched_sends(Rank rank) const { return std::ssize(nics_[rank].unmatched); }
     long exposures(Rank rank) const { return std::ssize(nics_[rank].exposed); }
 
     void inject(Rank to, link::Packet packet);
@@ -125,6 +138,13 @@ private:
         void* owner;
         int delay;
         long round;
+        bool is_tagged = false; // with `sends_ahead`; its key is then the tag
+    };
+
+    struct Unmatched {
+        std::span<const std::byte> memory;
+        void* owner;                 // null if the send has completed
+        std::vector<std::byte> copy; // and then `memory` is here
     };
 
     struct Nic {
@@ -133,7 +153,8 @@ private:
         std::list<Sending> sendings;
         std::map<std::uint64_t, os::Mapping> rings; // by key
         std::list<Read> reads;
-        std::map<std::uint64_t, std::span<const std::byte>> exposed; // by key
+        std::map<std::pair<Rank, link::BulkTag>, Unmatched> unmatched; // its own sends, by receiver
+        std::map<std::uint64_t, std::span<const std::byte>> exposed;   // by key
 
         // A read needs a connection. A packet makes one, and so does a poll by the read's target.
         std::set<Rank> connected;
