@@ -17,6 +17,8 @@ src_libengine_la_SOURCES = \
 	src/engine/flow_sender.cpp \
 	src/engine/lock.cpp \
 	src/engine/lock.hpp \
+	src/engine/long_waits.cpp \
+	src/engine/long_waits.hpp \
 	src/engine/matcher.cpp \
 	src/engine/matcher.hpp \
 	src/engine/message_pool.hpp \

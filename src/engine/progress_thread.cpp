@@ -9,6 +9,7 @@
 
 #include <atomic>
 #include <cstdlib>
+#include <optional>
 #include <utility>
 
 namespace moor::engine {
@@ -49,6 +50,7 @@ struct ProgressThread {
     void serve_infrequently();
     void serve_promptly();
     void take_turn(ProgressSchedule::Turn& turn);
+    bool try_park();
     void nap(Duration limit, ProgressMode mode);
     ProgressMode mode() const { return prompt_users != 0 ? ProgressMode::prompt : ProgressMode::infrequent; }
     bool is_in(ProgressMode expected) const { return !is_stopping && mode() == expected; }
@@ -78,12 +80,15 @@ void ProgressThread::serve_infrequently()
 }
 
 // A program that is in the library is probably polling. But if it has made no progress during a whole sleep,
-// it may be in calls that never poll, or in a long wait that the thread can sleep through.
+// it may be in calls that never poll.
 void ProgressThread::serve_promptly()
 {
     bool was_woken = false;
     std::uint32_t progress_count = engine.waiter().progress_count();
     while (is_in(ProgressMode::prompt)) {
+        if (!was_woken && library_lock.is_busy() && try_park()) {
+            continue;
+        }
         const std::uint32_t before = std::exchange(progress_count, engine.waiter().progress_count());
         ProgressSchedule::Turn turn = {was_woken};
         turn.left_it_to_program = library_lock.is_busy() && (turn.was_woken || progress_count != before);
@@ -135,6 +140,21 @@ void ProgressThread::take_turn(ProgressSchedule::Turn& turn)
             links = channel.arm_links();
         }
     }
+}
+
+// The sleep has a limit, because the waiting thread may leave the library to run a callback.
+bool ProgressThread::try_park()
+{
+    LongWaits& long_waits = engine.waiter().long_waits();
+    const std::optional<int> timer = socket.try_open() ? long_waits.try_park() : std::nullopt;
+    if (timer) {
+        const Doorbell::Sequence sequence = own_doorbell.arm();
+        if (!is_stopping) {
+            own_doorbell.sleep(sequence, infrequent_poll_interval, socket, {&*timer, 1});
+        }
+        long_waits.unpark();
+    }
+    return timer.has_value();
 }
 
 // Ends early if the thread must stop, or change its mode.

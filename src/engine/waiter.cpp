@@ -74,6 +74,11 @@ void Waiter::pause(Wait& wait, Instant now)
     wait.spins = next.kind == Kind::spin ? 0 : spin_limit_;
 
     if (next.kind == Kind::yield) {
+        if (wait.counted_in == nullptr && library_lock.is_enabled() && !is_oversubscribed()) {
+            wait.counted_in = &long_waits_;
+            long_waits_.begin();
+            doorbell_.ring(); // so that the progress thread stops listening
+        }
         library_lock.yield();
         schedule_.on_yield(wait.times, now, Clock::now());
     } else if (next.kind == Kind::sleep && armed == 0) {

@@ -3,6 +3,7 @@
 
 #include "channel/channel.hpp"
 #include "engine/lock.hpp"
+#include "engine/long_waits.hpp"
 #include "engine/tuning.hpp"
 #include "engine/wait_schedule.hpp"
 
@@ -20,6 +21,18 @@ public:
         link::shm::Doorbell::Sequence armed = 0;
 
         WaitSchedule::Wait times;
+        LongWaits* counted_in = nullptr;
+
+        Wait() = default;
+        Wait(const Wait&) = delete;
+        Wait& operator=(const Wait&) = delete;
+
+        ~Wait()
+        {
+            if (counted_in != nullptr) [[unlikely]] {
+                counted_in->end();
+            }
+        }
 
         void note_progress()
         {
@@ -61,6 +74,7 @@ public:
 
     bool is_oversubscribed() const { return schedule_.conditions.is_oversubscribed; }
     bool has_other_jobs() const { return has_other_jobs_; }
+    LongWaits& long_waits() { return long_waits_; }
     Duration time_asleep() const { return time_asleep_; }
 
 private:
@@ -73,6 +87,7 @@ private:
     channel::Channel& channel_;
     link::shm::Doorbell& doorbell_;
     WaitSchedule schedule_;
+    LongWaits long_waits_;
 
     int ranks_on_node_;
     bool has_other_jobs_ = false;

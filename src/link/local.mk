@@ -49,6 +49,8 @@ src_liblink_la_SOURCES = \
 	src/link/ofi/rxm_close_workaround.hpp \
 	src/link/rma_setting.cpp \
 	src/link/rma_setting.hpp \
+	src/link/ofi/wait_object.cpp \
+	src/link/ofi/wait_object.hpp \
 	src/link/shm/cells.cpp \
 	src/link/shm/cells.hpp \
 	src/link/shm/cma.cpp \

@@ -134,7 +134,7 @@ constexpr Provider provider_rows[] = {
         .multi_receive = true,
         .bounces_messages = true,
         .nic_acks = true,
-        .wait_object = true,
+        .wait_object = WaitObject::of_endpoint,
         .bulk = BulkMethod::read,
         .rma = RmaSupport::hardware,
         .quirks = {.unsafe_close = true, .reports_verbs_status = true},
@@ -160,6 +160,7 @@ constexpr Provider provider_rows[] = {
         .iface_variables = "FI_TCP_IFACE,FI_NET_IFACE",
         .intel_names = "tcp",
         .packet_size = tcp_packet,
+        .wait_object = WaitObject::of_domain,
         .rma = RmaSupport::software,
     },
     {
@@ -170,7 +171,7 @@ constexpr Provider provider_rows[] = {
         .iface_variables = "FI_TCP_IFACE,FI_NET_IFACE",
         .intel_names = "tcp",
         .packet_size = tcp_packet,
-        .wait_object = true,
+        .wait_object = WaitObject::of_domain,
         .rma = RmaSupport::software,
     },
     {
@@ -193,7 +194,7 @@ constexpr Provider provider_rows[] = {
         .iface_variables = "FI_TCP_IFACE,FI_NET_IFACE",
         .intel_names = "tcp",
         .wire_variables = tcp_rxm_variables,
-        .wait_object = true,
+        .wait_object = WaitObject::of_endpoint,
         .quirks = {.unsafe_rendezvous = true},
     },
     {

@@ -46,6 +46,13 @@ enum class BulkMethod : std::uint8_t {
     read,    // the receiver reads from the sender's memory
 };
 
+// How a link gets a descriptor on which a thread can sleep; see link/ofi/wait_object.hpp.
+enum class WaitObject : std::uint8_t {
+    none,
+    of_domain,   // the wait object of any completion queue watches all the sockets of the domain
+    of_endpoint, // only that of a queue or a counter that is bound to the endpoint does
+};
+
 // An environment variable that the link sets for the provider, unless the user has set it.
 struct ProposedVariable {
     enum class Value : std::uint8_t {
@@ -119,7 +126,7 @@ struct Provider {
     bool multi_receive = false;        // FI_MULTI_RECV works, and takes a burst better than single receives
     bool bounces_messages = false;     // it copies a message at both ends, but not an RMA write with data
     bool nic_acks = false;             // the peer's NIC acknowledges a send, with no help from its process
-    bool wait_object = false;          // a completion queue with FI_WAIT_FD wakes a thread that sleeps on it
+    WaitObject wait_object = WaitObject::none;
     BulkMethod bulk = BulkMethod::tagged;
     std::size_t last_threshold = std::size_t{128} * 1024; // its own protocol is the same for all longer data
     bool sends_ahead = false; // a tagged transfer has its own rendezvous, so post it with the RTS

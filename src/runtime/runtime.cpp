@@ -85,6 +85,7 @@ void Runtime::open()
         .unexpected_limit = settings::integer(settings::unexpected_limit) * MiB,
         .single_copy = settings::flag(settings::single_copy),
         .ranks_on_node = static_cast<int>(job_client_->local_ranks().size()),
+        .busy_wait = settings::flag(settings::busy_wait),
         .use_cells = is_amd_cpu(),
     };
 

@@ -48,6 +48,9 @@ inline constexpr Setting shm = {"MOOR_SHM", Type::flag, "on",
 inline constexpr Setting single_copy = {
     "MOOR_SINGLE_COPY", Type::flag, "on",
     "Let a rank read large messages straight from a neighbour's memory, where the kernel allows it."};
+inline constexpr Setting busy_wait = {
+    "MOOR_BUSY_WAIT", Type::flag, "off",
+    "Poll for as long as a call waits. Off lets a rank with its own CPU sleep after about a second."};
 inline constexpr Setting provider_rma = {
     "MOOR_PROVIDER_RMA", Type::text, "auto",
     "Make puts and gets between nodes with the provider's own RMA: on, off, or auto for RDMA cards alone."};

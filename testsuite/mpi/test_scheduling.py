@@ -37,3 +37,14 @@ def test_a_machine_with_thousands_of_cpus_yields_only_if_ranks_share_one(
 def test_ranks_take_turns_on_a_machine_with_thousands_of_cpus(mpiexec, many_cpus, program):
     oversubscribed = program("testsuite/mpi/programs/oversubscribed.c")
     assert cases_passed(mpiexec(4, *many_cpus, oversubscribed, "one_packet")) == 1
+
+
+@pytest.mark.parametrize("settings", [{}, {"MOOR_BUSY_WAIT": "on"}])
+def test_a_setting_keeps_ranks_from_sleeping(mpiexec, many_cpus, program, settings):
+    sleeps = program("testsuite/mpi/programs/sleeps.c")
+    assert cases_passed(mpiexec(2, *many_cpus, sleeps, "oversubscribed", **settings)) == 1
+
+
+@pytest.mark.parametrize("transport", ["shm", "network"])
+def test_a_progress_thread_that_can_be_woken_does_not_poll(mpiexec, program, transport):
+    assert cases_passed(mpiexec(2, program("testsuite/mpi/programs/sleeps.c"), "idle", transport=transport)) == 1

@@ -37,6 +37,7 @@ Endpoint::Endpoint(std::shared_ptr<Domain> domain, std::size_t peers) : domain_(
                   [&](auto out) { return fi_endpoint(domain_->get(), &domain_->info(), out, nullptr); });
     check(fi_ep_bind(get(), &address_vector_->fid, 0), "fi_ep_bind");
     check(fi_ep_bind(get(), &queue_->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind");
+    wait_object_.emplace(*domain_, get());
 
     // Providers take the least room of a shared receive buffer only before fi_enable from libfabric 2.0 on.
     // In some earlier releases, efa crashes unless it comes afterwards.

@@ -4,6 +4,7 @@
 
 #include "link/ofi/domain.hpp"
 #include "link/ofi/rxd_progress.hpp"
+#include "link/ofi/wait_object.hpp"
 
 #include <memory>
 #include <optional>
@@ -44,6 +45,9 @@ public:
         return domain_->registry().try_register(get(), memory, access);
     }
 
+    // See Link::arm.
+    std::optional<int> arm() { return wait_object_->arm(); }
+
     // Stops all traffic. Call it before freeing memory that operations still use. Afterwards registrations
     // may only be destroyed.
     void close();
@@ -56,6 +60,7 @@ private:
     std::shared_ptr<Domain> domain_;
     Owned<fid_av> address_vector_;
     Owned<fid_cq> queue_;
+    std::optional<WaitObject> wait_object_;
     Owned<fid_ep> endpoint_;
     std::optional<RxdProgress> rxd_progress_;
     std::size_t inserted_ = 0;

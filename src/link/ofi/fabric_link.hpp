@@ -28,6 +28,7 @@ public:
 
     plan::FabricAddress address() const { return endpoint_.address(); }
     bool poll(Listener& listener) override;
+    std::optional<int> arm() override { return endpoint_.arm(); }
 
     Bytes max_packet() const override { return packets_.max_packet(); }
     Bytes max_copied() const override { return packets_.max_copied(); }

@@ -123,7 +123,7 @@ static int open_fabric(struct fi_fabric_attr* attributes, struct fid_fabric** op
         .domain = open_domain,
         .passive_ep = NOT_MODELLED,
         .eq_open = NOT_MODELLED,
-        .wait_open = NOT_MODELLED,
+        .wait_open = open_wait_set,
         .trywait = try_wait,
     };
     REQUIRE(strcmp(attributes->name, personality()->fabric) == 0, "fi_fabric: there is no fabric %s",

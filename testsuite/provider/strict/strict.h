@@ -110,6 +110,12 @@ struct counter {
     struct fid_cntr fid;
     struct domain* domain;
     struct endpoint* endpoint;
+    struct wait_set* wait_set;
+};
+
+struct wait_set {
+    struct fid_wait fid;
+    struct counter* counter;
     uint32_t serial;
     int bell;
 };
@@ -270,6 +276,7 @@ void add_completion(struct queue* queue, struct fi_cq_err_entry entry, struct op
 // wait_objects.c
 int get_wait_object(int bell, int command, void* argument);
 int try_wait(struct fid_fabric* fabric, struct fid** objects, int count);
+int open_wait_set(struct fid_fabric* fabric, struct fi_wait_attr* attributes, struct fid_wait** opened);
 int open_counter(struct fid_domain* domain, struct fi_cntr_attr* attributes, struct fid_cntr** opened,
                  void* context);
 

@@ -1,5 +1,5 @@
-// FI_WAIT_FD and fi_trywait, for queues and for counters. A counter serves only for waiting, and never
-// counts.
+// FI_WAIT_FD and fi_trywait, for queues and for wait sets. A counter only ties a wait set to an endpoint, and
+// never counts.
 #include "strict.h"
 
 #include <sys/socket.h>
@@ -46,12 +46,12 @@ static bool arm_queue(struct queue* queue)
     return is_idle;
 }
 
-// Only ofi_rxm ties a counter's descriptor to the card. efa's never becomes readable.
-static bool arm_counter(struct counter* counter)
+static bool arm_wait_set(struct wait_set* set)
 {
-    ENTER(counter->domain);
-    silence_bell(counter->bell);
-    return personality()->family != RXM || arm_endpoint(counter->endpoint, counter->serial);
+    REQUIRE(set->counter != NULL, "fi_trywait on an empty wait set");
+    ENTER(set->counter->domain);
+    silence_bell(set->bell);
+    return arm_endpoint(set->counter->endpoint, set->serial);
 }
 
 int try_wait(struct fid_fabric* fabric, struct fid** objects, int count)
@@ -59,19 +59,46 @@ int try_wait(struct fid_fabric* fabric, struct fid** objects, int count)
     (void)fabric;
     for (int index = 0; index < count; index++) {
         struct fid* object = objects[index];
-        REQUIRE(object->fclass == FI_CLASS_CQ || object->fclass == FI_CLASS_CNTR,
-                "fi_trywait on something other than a queue or a counter");
+        REQUIRE(object->fclass == FI_CLASS_CQ || object->fclass == FI_CLASS_WAIT,
+                "fi_trywait on something other than a queue or a wait set");
         if (!(object->fclass == FI_CLASS_CQ ? arm_queue((struct queue*)object)
-                                            : arm_counter((struct counter*)object))) {
+                                            : arm_wait_set((struct wait_set*)object))) {
             return -FI_EAGAIN;
         }
     }
     return 0;
 }
 
-static int control_counter(struct fid* fid, int command, void* argument)
+static int control_wait_set(struct fid* fid, int command, void* argument)
 {
-    return get_wait_object(((struct counter*)fid)->bell, command, argument);
+    return get_wait_object(((struct wait_set*)fid)->bell, command, argument);
+}
+
+static int close_wait_set(struct fid* fid)
+{
+    struct wait_set* set = (struct wait_set*)fid;
+    REQUIRE(set->counter == NULL, "fi_close of a wait set that a counter uses (-FI_EBUSY)");
+    close(set->bell);
+    free(set);
+    return 0;
+}
+
+// Only ofi_rxm ties a wait set to the card.
+int open_wait_set(struct fid_fabric* fabric, struct fi_wait_attr* attributes, struct fid_wait** opened)
+{
+    static struct fi_ops object_calls = {sizeof object_calls, close_wait_set, NOT_MODELLED, control_wait_set,
+                                         NOT_MODELLED,        NULL,           NULL};
+    static struct fi_ops_wait calls = {sizeof calls, NOT_MODELLED};
+    (void)fabric;
+    if (attributes->wait_obj != FI_WAIT_FD || personality()->family != RXM) {
+        return not_modelled();
+    }
+    struct wait_set* set = allocate(sizeof *set);
+    set->fid = (struct fid_wait){{FI_CLASS_WAIT, NULL, &object_calls}, &calls};
+    set->serial = new_serial();
+    set->bell = open_bell(set->serial);
+    *opened = &set->fid;
+    return 0;
 }
 
 static int close_counter(struct fid* fid)
@@ -79,29 +106,28 @@ static int close_counter(struct fid* fid)
     struct counter* counter = (struct counter*)fid;
     ENTER(counter->domain);
     REQUIRE(counter->endpoint == NULL, "fi_close of a counter that an endpoint uses (-FI_EBUSY)");
-    close(counter->bell);
+    counter->wait_set->counter = NULL;
     entered->users--;
     free(counter);
     return 0;
 }
 
-// The counters of cxi and opx have no descriptor.
 int open_counter(struct fid_domain* domain, struct fi_cntr_attr* attributes, struct fid_cntr** opened,
                  void* context)
 {
-    static struct fi_ops object_calls = {sizeof object_calls, close_counter, NOT_MODELLED, control_counter,
+    static struct fi_ops object_calls = {sizeof object_calls, close_counter, NOT_MODELLED, NOT_MODELLED,
                                          NOT_MODELLED,        NULL,          NULL};
     static struct fi_ops_cntr calls = {sizeof calls, NOT_MODELLED, NOT_MODELLED, NOT_MODELLED,
                                        NOT_MODELLED, NOT_MODELLED, NOT_MODELLED, NOT_MODELLED};
     ENTER((struct domain*)domain);
-    if (attributes->wait_obj != FI_WAIT_FD || personality()->family == CXI || personality()->family == OPX) {
-        return -FI_ENOSYS;
+    if (attributes->wait_obj != FI_WAIT_SET) {
+        return not_modelled();
     }
     struct counter* counter = allocate(sizeof *counter);
     counter->fid = (struct fid_cntr){{FI_CLASS_CNTR, context, &object_calls}, &calls};
     counter->domain = entered;
-    counter->serial = new_serial();
-    counter->bell = open_bell(counter->serial);
+    counter->wait_set = (struct wait_set*)attributes->wait_set;
+    counter->wait_set->counter = counter;
     entered->users++;
     *opened = &counter->fid;
     return 0;

@@ -4,6 +4,8 @@
 #include "testsuite/unit/engine/messages.hpp"
 #include "testsuite/unit/link/loopback_rail.hpp"
 
+#include <poll.h>
+
 #include <csignal>
 #include <deque>
 
@@ -12,18 +14,28 @@ using namespace moor::unit;
 
 namespace {
 
+const char* native_tcp()
+{
+    return link::ofi::library().version() < FI_VERSION(1, 18) ? "net" : "tcp";
+}
+
+// For a cluster of two.
+Cluster::LinkMaker links_over(const std::string& provider)
+{
+    const auto addresses = std::make_shared<std::vector<plan::FabricAddress>>(2);
+    const link::ofi::AddressBook book = {[=](PeerId peer) { return addresses->at(static_cast<Rank>(peer)); },
+                                         [](PeerId) { return "the other"; }};
+    return [=](Rank rank) {
+        auto link = std::make_unique<link::ofi::FabricLink>(loopback_rail(provider), 2, book);
+        addresses->at(rank) = link->address();
+        return link;
+    };
+}
+
 // Both ranks send more at once than the window and the preposted buffers hold, before either receives.
 void exchange_over(const std::string& provider)
 {
-    std::vector<plan::FabricAddress> addresses(2);
-    const link::ofi::AddressBook book = {[&](PeerId peer) { return addresses[static_cast<Rank>(peer)]; },
-                                         [](PeerId) { return "the other"; }};
-    Cluster cluster({0, 1}, {}, {}, [&](Rank rank) {
-        auto link = std::make_unique<link::ofi::FabricLink>(loopback_rail(provider), 2, book);
-        addresses[rank] = link->address();
-        return link;
-    });
-
+    Cluster cluster({0, 1}, {}, {}, links_over(provider));
     std::deque<Send> sends;
     std::minstd_rand random(1);
     for (int number = 0; number < 3000; number++) {
@@ -43,11 +55,51 @@ void exchange_over(const std::string& provider)
     }
 }
 
+// In the first round, what must wake the receiver is the request to connect.
+void wake_over(const std::string& provider)
+{
+    Cluster cluster({0, 1}, {}, {}, links_over(provider));
+    for (int round = 0; round < 20; round++) {
+        cluster.run_until_quiet();
+        const channel::WaitDescriptors links = cluster[1].channel().arm_links();
+        EXPECT(links.count == 1 && links.covers_all_links && !cluster[1].progress());
+        pollfd descriptor = {links.numbers[0], POLLIN, 0};
+        EXPECT(poll(&descriptor, 1, 0) == 0);
+
+        Receive receive(cluster, 1, 0, 0, 8);
+        Send send(cluster, 0, 1, 0, payload_of(round, 8));
+        while (poll(&descriptor, 1, 1) == 0) {
+            cluster[0].progress();
+        }
+        while (!send.done || !receive.done) {
+            cluster.step();
+        }
+        EXPECT(receive.holds(send.bytes));
+    }
+}
+
 } // namespace
+
+TEST(the_descriptor_of_a_tcp_link_is_readable_only_when_something_has_arrived)
+{
+    wake_over(native_tcp());
+}
+
+TEST(the_descriptor_of_a_link_under_rxm_is_readable_only_when_something_has_arrived)
+{
+    wake_over("tcp;ofi_rxm");
+}
+
+TEST(a_link_with_no_wait_object_is_known_to_need_polling)
+{
+    Cluster cluster({0, 1}, {}, {}, links_over("udp;ofi_rxd"));
+    const channel::WaitDescriptors links = cluster[0].channel().arm_links();
+    EXPECT(links.count == 0 && !links.covers_all_links);
+}
 
 TEST(mixed_traffic_crosses_the_native_tcp_provider)
 {
-    exchange_over(link::ofi::library().version() < FI_VERSION(1, 18) ? "net" : "tcp");
+    exchange_over(native_tcp());
 }
 
 TEST(mixed_traffic_crosses_tcp_under_rxm)

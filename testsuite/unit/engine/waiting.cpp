@@ -1,7 +1,10 @@
 // The schedules of a waiting rank and of the progress thread, on a simulated clock.
+#include "engine/long_waits.hpp"
 #include "engine/progress_schedule.hpp"
 #include "engine/wait_schedule.hpp"
 #include "testsuite/unit/unit.hpp"
+
+#include <poll.h>
 
 #include <algorithm>
 
@@ -185,6 +188,23 @@ TEST(a_nap_is_short_again_once_the_thread_has_been_needed_or_undisturbed)
                     {.made_progress = has_served, .served = has_served, .hears_everything = true});
         EXPECT(thread.last.listens);
         EXPECT(thread.schedule.next(in_vain, thread.now).limit == 20us);
+    }
+}
+
+TEST(the_progress_thread_parks_during_long_waits_and_the_end_of_the_last_wakes_it)
+{
+    LongWaits waits;
+    EXPECT(!waits.try_park());
+    for (int round = 0; round < 2; round++) {
+        waits.begin();
+        waits.begin();
+        pollfd timer = {waits.try_park().value_or(-1), POLLIN, 0};
+        waits.end();
+        EXPECT(timer.fd >= 0 && poll(&timer, 1, 2) == 0);
+        waits.end();
+        EXPECT(poll(&timer, 1, -1) == 1);
+        waits.unpark();
+        EXPECT(!waits.try_park());
     }
 }
 
