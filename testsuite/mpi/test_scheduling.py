@@ -47,4 +47,5 @@ def test_a_setting_keeps_ranks_from_sleeping(mpiexec, many_cpus, program, settin
 
 @pytest.mark.parametrize("transport", ["shm", "network"])
 def test_a_progress_thread_that_can_be_woken_does_not_poll(mpiexec, program, transport):
-    assert cases_passed(mpiexec(2, program("testsuite/mpi/programs/sleeps.c"), "idle", transport=transport)) == 1
+    sleeps = program("testsuite/mpi/programs/sleeps.c")
+    assert cases_passed(mpiexec(2, sleeps, "idle", transport=transport)) == 1
