@@ -20,8 +20,10 @@ def network_jobs():
     for path in FILES:
         asked = asked_by(path)
         sizes = [n for n in asked.get("network ranks", asked.get("ranks", ["2"])) if 2 <= int(n) <= 5]
-        if {"network", "rma"} & set(asked.get("transports", ["network"])) and sizes and "speed" not in asked:
-            yield path, sizes[0], settings_of(asked)
+        transports = asked.get("transports", ["network"])
+        if {"network", "rma"} & set(transports) and sizes and "speed" not in asked:
+            forced = {} if "network" in transports else {"MOOR_PROVIDER_RMA": "on"}
+            yield path, sizes[0], {**forced, **settings_of(asked)}
 
 
 def assert_all_passed(job, text):
