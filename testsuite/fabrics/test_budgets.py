@@ -18,6 +18,7 @@ HUGE = [64 * MiB]
 # Acknowledgements and the like are rare, but add a little to each average.
 SLACK = 0.05
 RTS_READ_DATA = 3
+SAVED_REGISTERS = 256  # bytes of a payload that the stack may hold, although nothing copied it
 
 
 def jobs(sample):
@@ -68,23 +69,22 @@ def test_a_short_message_allocates_nothing(costs, personality, standby):
         assert row["allocations"] == 0, str(row)
 
 
+def is_one_rendezvous(row):
+    """A second rendezvous would add two crossings."""
+    return row["copies"] * row["size"] <= SAVED_REGISTERS and row["crossings"] < RTS_READ_DATA + 1
+
+
 @each_job
 def test_a_medium_message_pays_for_copies_or_for_a_rendezvous_but_not_both(costs, personality, standby):
     for row in costs(personality, standby, MEDIUM):
         is_eager = row["copies"] <= 2 + SLACK and row["crossings"] <= 1 + SLACK
-        assert is_eager or (row["copies"] == 0 and row["crossings"] <= RTS_READ_DATA + SLACK), str(row)
-
-
-def assert_one_rendezvous(row):
-    assert row["copies"] == 0, str(row)
-    assert row["crossings"] <= RTS_READ_DATA + SLACK, str(row)
-    assert row["allocations"] <= 4, str(row)
+        assert is_eager or is_one_rendezvous(row), str(row)
 
 
 @each_job
-def test_a_long_message_has_one_rendezvous_and_no_copy(costs, personality, standby):
+def test_a_long_message_has_one_rendezvous_and_no_copy_or_allocation(costs, personality, standby):
     for row in costs(personality, standby, LONG):
-        assert_one_rendezvous(row)
+        assert is_one_rendezvous(row) and row["allocations"] < 1, str(row)
 
 
 @each_job
@@ -97,7 +97,7 @@ def test_a_buffer_is_registered_once_and_a_short_one_never(costs, personality, s
 @jobs(sample=())
 def test_a_huge_message_costs_no_more_than_a_long_one(costs, personality, standby):
     [row] = costs(personality, standby, HUGE)
-    assert_one_rendezvous(row)
+    assert is_one_rendezvous(row) and row["allocations"] < 1, str(row)
     assert row["first_registrations"] <= 2 and row["registrations"] == 0, str(row)
 
 
