@@ -29,11 +29,15 @@ def on_cluster():
 
 
 @pytest.fixture(scope="session")
-def efa_with_rdma():
-    """What a user of efa must set for the card's RDMA: nothing, unless libfabric is older than 1.18."""
+def libfabric_version():
     query = "import ctypes; print(ctypes.CDLL('libfabric.so.1').fi_version())"
-    version = int(subprocess.check_output([sys.executable, "-c", query]))
-    return {} if version >= (1 << 16) + 18 else {"FI_EFA_USE_DEVICE_RDMA": "1"}
+    return divmod(int(subprocess.check_output([sys.executable, "-c", query])), 1 << 16)
+
+
+@pytest.fixture(scope="session")
+def efa_with_rdma(libfabric_version):
+    """What a user of efa must set for the card's RDMA: nothing, unless libfabric is older than 1.18."""
+    return {} if libfabric_version >= (1, 18) else {"FI_EFA_USE_DEVICE_RDMA": "1"}
 
 
 @pytest.fixture(scope="session")

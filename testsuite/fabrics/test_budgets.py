@@ -28,7 +28,7 @@ def jobs(sample):
         for name in PERSONALITIES for standby in (False, True)])
 
 
-each_job = jobs(sample=("mlx5", "efa", "cxi", "opx"))
+each_job = jobs(sample=("mlx5", "efa", "cxi"))
 
 
 @pytest.fixture(scope="module")

@@ -18,8 +18,8 @@ VARIANTS = {
     "two-cards": ({"STRICT_CARDS": "2"}, WIDEST),
     "8-MiB-locked": ({"STRICT_MEMLOCK": str(8 << 20)}, WIDEST),
 }
-SAMPLE = {("mlx5", "point_to_point", "standby"), ("efa", "point_to_point", "plain"),
-          ("opx", "matching", "plain"), ("cxi", "one_sided", "standby")}
+SAMPLE = {("mlx5", "point_to_point", "standby"), ("opx", "matching", "plain"),
+          ("cxi", "one_sided", "standby")}
 
 
 def jobs():

@@ -43,8 +43,10 @@ OWN = {
 
 
 @pytest.mark.parametrize("personality", PERSONALITIES)
-def test_each_trial_ends_as_it_would_on_the_real_provider(on_cluster, program, personality):
+def test_each_trial_ends_as_on_the_real_provider(on_cluster, program, libfabric_version, personality):
     expected = {**EVERYWHERE, **USUALLY, **OWN[personality]}
+    if personality == "opx" and libfabric_version >= (2, 0):
+        del expected["name_another_domain"]  # a recent libfabric drops the entry itself
     violations = [words for words in expected.values() if isinstance(words, str)]
     run = on_cluster(personality, program("testsuite/fabrics/programs/misuse.c", "-lfabric"),
                      PERSONALITIES[personality][0], *expected)
