@@ -14,6 +14,7 @@ EVERYWHERE = {
     "read_a_closed_region": "no open region with the key",
     "inject_too_much": "exceeds inject_size",
     "change_a_buffer_in_flight": "the buffer of fi_send was changed before its completion",
+    "change_a_long_buffer_before_it_is_fetched": "before it was fetched",
     "close_the_queue_first": "a queue that an endpoint uses",
 }
 USUALLY = {

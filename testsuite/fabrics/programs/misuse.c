@@ -141,6 +141,17 @@ static long change_a_buffer_in_flight(void)
     return 0;
 }
 
+static long change_a_long_buffer_before_it_is_fetched(void)
+{
+    open_and_connect();
+    fi_send(endpoint, memory, sizeof memory / 2, NULL, self, &context);
+    memory[7]++;
+    fi_recv(endpoint, memory + sizeof memory / 2, sizeof memory / 2, NULL, FI_ADDR_UNSPEC,
+            &(struct fi_context2){0});
+    poll_a_while();
+    return 0;
+}
+
 static long send_without_a_descriptor(void)
 {
     connect_with_local_regions();
@@ -281,6 +292,7 @@ static const struct {
     TRIAL(read_a_closed_region),
     TRIAL(inject_too_much),
     TRIAL(change_a_buffer_in_flight),
+    TRIAL(change_a_long_buffer_before_it_is_fetched),
     TRIAL(send_without_a_descriptor),
     TRIAL(send_beyond_the_descriptor),
     TRIAL(close_a_region_in_use),

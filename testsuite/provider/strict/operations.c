@@ -1,7 +1,7 @@
 // What all transfers share: the checks of their arguments, their place in a queue, and their end.
 #include "strict.h"
 
-enum { CONTEXT_FILLER = 0xa5, CHECKED_BYTES = 256 };
+enum { CONTEXT_FILLER = 0xa5 };
 
 static uint64_t needed_caps(const struct request* request)
 {
@@ -83,23 +83,12 @@ static void check_context_is_intact(const struct operation* operation)
     }
 }
 
-// Covers both ends of each part.
-static uint64_t checksum_of(const struct operation* operation)
-{
-    uint64_t sum = 0;
-    for (size_t part = 0; part < operation->request.part_count; part++) {
-        const unsigned char* bytes = operation->parts[part].iov_base;
-        const size_t size = operation->parts[part].iov_len;
-        for (size_t index = 0; index < size && index < CHECKED_BYTES; index++) {
-            sum = (sum * 257 + bytes[index]) * 257 + bytes[size - 1 - index];
-        }
-    }
-    return sum;
-}
-
+// A rendezvous message is checked as it is fetched instead. Its receiver may act on it, and so cause a change
+// to the buffer, before the sender has seen the completion.
 static bool lends_payload(const struct operation* operation)
 {
-    return operation->request.action == SEND && (operation->request.flags & FI_INJECT) == 0;
+    return operation->request.action == SEND && (operation->request.flags & FI_INJECT) == 0 &&
+           operation->length <= personality()->max_eager;
 }
 
 static int hold_buffers(struct operation* operation, void** descriptors)
@@ -156,7 +145,8 @@ void end_operation(struct operation* operation, bool has_completed)
     if (has_completed && lends_context(operation)) {
         check_context_is_intact(operation);
     }
-    REQUIRE(!has_completed || !lends_payload(operation) || checksum_of(operation) == operation->checksum,
+    REQUIRE(!has_completed || !lends_payload(operation) ||
+                checksum_of(operation->parts, operation->request.part_count) == operation->checksum,
             "the buffer of %s was changed before its completion", operation->request.call);
     for (size_t index = 0; index < operation->held; index++) {
         if (operation->regions[index] != NULL) {
@@ -224,7 +214,8 @@ ssize_t post(struct fid_ep* fid, struct request request)
     }
     result = result != 0 ? result : hold_buffers(operation, request.descriptors);
     if (result == 0) {
-        operation->checksum = lends_payload(operation) ? checksum_of(operation) : 0;
+        operation->checksum =
+            lends_payload(operation) ? checksum_of(operation->parts, operation->request.part_count) : 0;
         result = is_receive ? start_receive(operation) : start_transmit(operation);
     }
     if (result != 0) {

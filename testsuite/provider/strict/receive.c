@@ -49,6 +49,11 @@ void finish_pull(struct operation* pull, struct port* sender)
     const struct record* record = &pull->record;
     const int error = copy_with(sender->process, FROM_PEER, pull->parts, pull->request.part_count,
                                 record->parts, record->part_count);
+    const struct iovec fetched = {pull->parts->iov_base, record->length};
+    const bool is_comparable =
+        error == 0 && record->part_count == 1 && pull->parts->iov_len >= record->length;
+    REQUIRE(!is_comparable || checksum_of(&fetched, 1) == record->checksum,
+            "a peer changed the buffer of a send before it was fetched");
     sender->tickets[record->ticket].crossings = pull->crossings + 1;
     sender->tickets[record->ticket].state = TICKET_DONE;
     wake_port(sender);

@@ -44,6 +44,7 @@ static int start_send(struct operation* operation, struct port* peer)
                                      FI_RECV | ((request->flags & FI_TAGGED) != 0 ? FI_TAGGED : FI_MSG));
     if (!is_eager) {
         record.ticket = operation->ticket = find_free_ticket(endpoint->port);
+        record.checksum = checksum_of(operation->parts, request->part_count);
         record.part_count = request->part_count;
         memcpy(record.parts, operation->parts, sizeof record.parts);
     }

@@ -255,6 +255,20 @@ uint32_t ask_port(struct port* port)
     return answers;
 }
 
+uint64_t checksum_of(const struct iovec* parts, size_t count)
+{
+    enum { CHECKED_BYTES = 256 };
+    uint64_t sum = 0;
+    for (size_t part = 0; part < count; part++) {
+        const unsigned char* bytes = parts[part].iov_base;
+        const size_t size = parts[part].iov_len;
+        for (size_t index = 0; index < size && index < CHECKED_BYTES; index++) {
+            sum = (sum * 257 + bytes[index]) * 257 + bytes[size - 1 - index];
+        }
+    }
+    return sum;
+}
+
 // Drops `size` bytes from the front of a list, and any empty parts after them. Returns how many parts remain.
 static size_t skip_bytes(struct iovec* parts, size_t count, size_t size)
 {

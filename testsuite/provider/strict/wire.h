@@ -35,6 +35,7 @@ struct record {
     uint64_t data;
     size_t length;
     int64_t crossings;
+    uint64_t checksum;
     size_t part_count;
     struct iovec parts[MAX_PARTS]; // of a rendezvous message, in its sender's memory
 };
@@ -107,6 +108,9 @@ void wake_port(struct port* port);
 
 // Returns the value of `answers` to wait beyond.
 uint32_t ask_port(struct port* port);
+
+// Covers both ends of each part.
+uint64_t checksum_of(const struct iovec* parts, size_t count);
 
 enum direction { FROM_PEER, TO_PEER };
 
