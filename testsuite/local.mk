@@ -13,12 +13,15 @@ stage: all-am
 
 include testsuite/fuzz/local.mk
 
-SUITES += testsuite/tree.suite testsuite/site.suite testsuite/cluster.suite testsuite/verbs.suite
+SUITES += testsuite/tree.suite testsuite/site.suite testsuite/cluster.suite testsuite/verbs.suite \
+	testsuite/fabrics.suite
 TESTS += $(SUITES)
 EXTRA_DIST += \
+	testsuite/case_files.py \
 	testsuite/clients \
 	testsuite/cluster \
 	testsuite/conftest.py \
+	testsuite/fabrics \
 	testsuite/lanes \
 	testsuite/leaks.supp \
 	testsuite/mpi \
@@ -44,4 +47,4 @@ AM_TESTS_ENVIRONMENT = export PYTEST='$(PYTEST)' TEST_BUILD='$(abs_builddir)' \
 	TEST_PREFIX='$(STAGE)$(prefix)' TEST_CFLAGS='$(WARNING_FLAGS) $(SANITIZER_FLAGS)';
 
 clean-local:
-	rm -rf stage programs
+	rm -rf stage programs strict
