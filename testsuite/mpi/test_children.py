@@ -98,7 +98,7 @@ def test_children_that_have_ended_cost_their_parent_no_address_space_or_descript
     job = mpiexec(1, "-hosts", "localhost:2", children, "growth", how, transport=transport)
     kibibytes, descriptors = map(int, lines(job)[0].split())
     assert kibibytes < 8 * 1024  # each shares 3 MiB with it, and the last may still be there
-    assert descriptors <= 2
+    assert descriptors <= (2 if transport == "shm" else 7)  # the first sleep on a link opens up to five
 
 
 def test_a_child_gets_the_users_libfabric_variables_and_not_those_set_for_its_parent(mpiexec, children):
