@@ -16,7 +16,7 @@ constexpr std::uint32_t acks_per_doubling = 64;
 // A busy peer sends at least one packet in this many.
 constexpr std::uint32_t busy_share = 32;
 
-// A rank is quiet with fewer packets than the first between two stall checks.
+// A rank that gets fewer than `quiet_packets` between two stall checks acks its next few at once.
 constexpr std::uint32_t quiet_packets = 16;
 constexpr std::uint32_t prompt_acks = 4;
 

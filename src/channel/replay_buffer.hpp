@@ -81,7 +81,7 @@ public:
         sweep_at_ = std::min(sweep_at_, bytes_ + sweep_step_);
     }
 
-    // Copying a packet this short is cheaper than asking for its ack, so it happens in the steady state too.
+    // Packets this short are routinely copied here, which is cheaper than asking for their acks.
     static constexpr std::size_t max_spare_size = KiB;
 
 private:

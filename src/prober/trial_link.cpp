@@ -35,6 +35,7 @@ struct TrialLink::Header {
     std::uint32_t serial = 0;
     std::uint32_t size = 0;   // the bytes that are wanted, or that the key gives access to
     std::uint32_t offset = 0; // of the data
+    std::int32_t ring = -1;   // the number of the requester's ring, which starts at `remote`
     link::RemoteAddress remote = {};
     std::uint64_t token = 0;
     NodeId sender = {};
@@ -171,6 +172,15 @@ bool TrialLink::try_send(PeerId to, Header header, std::span<const std::byte> ad
     return link_.send(to, data - room + payload);
 }
 
+// A header alone is short enough to be injected.
+bool TrialLink::try_write(PeerId to, Header header, const link::ReceiveRing& ring)
+{
+    header.token = setup_.token;
+    header.sender = setup_.node;
+    return link_.write_in_place(to, std::as_bytes(std::span(&header, 1)), nullptr, ring, 0) ==
+           link::SendStatus::copied;
+}
+
 void TrialLink::on_packet(link::Packet packet)
 {
     Header header;
@@ -194,13 +204,18 @@ void TrialLink::advance(Fetch& fetch)
     if (fetch.step_ == Fetch::Step::begin) {
         begin_attempt(fetch);
     }
-    if (fetch.step_ == Fetch::Step::request &&
-        try_send(fetch.peer_,
-                 {.operation = fetch.operation,
-                  .fetch = fetch.index_,
-                  .serial = fetch.serial_,
-                  .size = static_cast<std::uint32_t>(fetch.size)},
-                 address_, is_echo(fetch.operation) ? fetch.size : 0)) {
+    if (fetch.step_ != Fetch::Step::request) {
+        return;
+    }
+    Header request = {.operation = fetch.operation,
+                      .fetch = fetch.index_,
+                      .serial = fetch.serial_,
+                      .size = static_cast<std::uint32_t>(fetch.size)};
+    if (fetch.ring_) {
+        request.ring = static_cast<std::int32_t>(fetch.ring_->number);
+        request.remote = fetch.ring_->start;
+    }
+    if (try_send(fetch.peer_, request, address_, is_echo(fetch.operation) ? fetch.size : 0)) {
         fetch.step_ = Fetch::Step::wait;
     }
 }
@@ -211,6 +226,9 @@ void TrialLink::begin_attempt(Fetch& fetch)
     fetch.serial_ = next_serial_++;
     fetch.offsets_.clear();
     fetch.missing_ = fetch.size;
+    if (fetch.operation == Operation::read_transfer && !fetch.ring_) {
+        fetch.ring_ = link_.open_ring();
+    }
     if (fetch.operation == Operation::tagged_transfer &&
         !link_.receive_bulk(fetch.peer_, link::BulkTag(setup_.token + fetch.serial_),
                             {fetch.buffer_.data(), static_cast<std::size_t>(fetch.size)}, &fetch)) {
@@ -293,6 +311,9 @@ void TrialLink::on_request(const Header& header, link::Packet rest)
     if (header.serial > answer.serial) {
         answer = {header.operation, header.serial, header.size,
                   find_mismatch(rest.subspan(header.address_size), setup_.token).has_value()};
+        if (header.ring >= 0 && link_.has_rings()) {
+            answer.ring = {header.remote, static_cast<std::uint32_t>(header.ring)};
+        }
     }
 }
 
@@ -308,7 +329,7 @@ bool TrialLink::try_answer(PeerId to, std::uint32_t fetch, Answer& answer)
         exposure_ = exposure_ ? exposure_ : link_.expose(source(max_transfer_));
         header.remote = exposure_ ? exposure_->start : link::RemoteAddress{};
         header.size = exposure_ ? max_transfer_ : 0;
-        return try_send(to, header, {}, 0);
+        return answer.ring ? try_write(to, header, *answer.ring) : try_send(to, header, {}, 0);
     }
     if (answer.operation == Operation::rma_read) {
         const std::span<std::byte> window = source(std::min(window_size, setup_.max_size));

@@ -5,7 +5,8 @@
 //   small_packet, full_packet  with the data     the data, in a packet
 //   packet_burst               .                 the data, in packets
 //   tagged_transfer            a posted receive  a tagged send
-//   read_transfer, rma_read    .                 a key, with which the requester reads
+//   rma_read                   .                 a key, with which the requester reads
+//   read_transfer              a receive ring    the same, written into that ring if the link has rings
 #pragma once
 
 #include "link/ofi/fabric_link.hpp"
@@ -60,6 +61,7 @@ public:
         Step step_ = Step::wait;
         std::uint32_t serial_ = 0; // of the attempt
         link::RemoteAddress remote_;
+        std::optional<link::ReceiveRing> ring_;
         std::set<Bytes> offsets_; // of the packets that have arrived
         Bytes missing_ = 0;
         Instant started_;
@@ -100,6 +102,7 @@ private:
         std::uint32_t serial = 0;
         Bytes size = 0;
         bool was_damaged = false; // the request
+        std::optional<link::ReceiveRing> ring = {};
         Bytes sent = 0;
         bool is_due = true;
         Instant not_before = {};
@@ -110,6 +113,7 @@ private:
     void on_fault(const link::ofi::TransferFault& fault);
     PeerId peer_at(const plan::FabricAddress& address);
     bool try_send(PeerId to, Header header, std::span<const std::byte> address, Bytes payload);
+    bool try_write(PeerId to, Header header, const link::ReceiveRing& ring);
     void post_all();
 
     // The requester's side.

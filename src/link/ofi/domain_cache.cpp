@@ -18,7 +18,7 @@ bool is_same_rail(const plan::Rail& one, const plan::Rail& other)
 // keeping.
 bool is_worth_keeping(Domain& domain)
 {
-    return domain.needs_registration() && !domain.registry().has_issued_write_key();
+    return domain.needs_registration() && !domain.registry().may_cache_write_key();
 }
 
 } // namespace

@@ -15,6 +15,12 @@ FabricLink::FabricLink(std::shared_ptr<Domain> domain, std::size_t peers, Addres
       reads_(endpoint_, peers_),
       rma_(endpoint_, peers_)
 {
+    try {
+        receives_.post_free();
+    } catch (const std::exception&) {
+        endpoint_.close(); // as in the destructor
+        throw;
+    }
 }
 
 FabricLink::~FabricLink()

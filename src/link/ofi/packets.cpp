@@ -65,11 +65,12 @@ bool Packets::send(PeerId to, Bytes size)
 
 // Where the NICs acknowledge packets, a probe is sent with a completion, which shows that the path works. And
 // on verbs, a connection that failed while it carried only injected packets would otherwise drop all later
-// ones silently.
+// ones silently. A busy peer may hold its probe's buffer for hours, so probes take at most half of them.
 bool Packets::send_probe(PeerId to, Bytes size)
 {
     const auto is_probe_to_peer = [to](const Buffer& other) { return other.is_probe && other.peer == to; };
-    const bool is_tracked = endpoint_.domain().provider().nic_acks && free_buffers_.size() > 1 &&
+    const bool is_tracked = endpoint_.domain().provider().nic_acks &&
+                            2 * free_buffers_.size() > buffer_count() &&
                             std::ranges::none_of(buffers_, is_probe_to_peer);
     return is_tracked ? post_buffer(to, size, /*is_probe=*/true) : send(to, size);
 }

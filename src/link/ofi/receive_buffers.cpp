@@ -35,7 +35,6 @@ ReceiveBuffers::ReceiveBuffers(Endpoint& endpoint, Bytes packet_size, std::size_
     for (Bytes offset = 0; offset < memory_.size(); offset += buffer_size_) {
         free_.push(buffers_.emplace_back(*this, memory_.data() + offset));
     }
-    post();
 }
 
 std::size_t ReceiveBuffers::queue_share(const Endpoint& endpoint)

@@ -91,14 +91,14 @@ Registration Registry::open_region(fid_ep* endpoint, std::span<const std::byte> 
     const std::uint64_t key = choose_key(is_exported);
     Registration registration;
     registration.region.reset(&regions_.take(*this));
+    std::uint64_t flags = is_lasting ? domain_.provider().uncached_mr_flag : 0;
     domain_.open(registration.region->handle, "fi_mr_reg", [&](fid_mr** out) {
-        const auto register_with = [&](std::uint64_t flags) {
+        const auto try_once = [&] {
             return fi_mr_reg(domain_.get(), memory.data(), memory.size(), access, 0, key, flags, out,
                              nullptr);
         };
-        const std::uint64_t flags = is_lasting ? domain_.provider().uncached_mr_flag : 0;
-        const int result = register_with(flags);
-        return result == -FI_EBADFLAGS && flags != 0 ? register_with(0) : result;
+        const int result = try_once();
+        return result == -FI_EBADFLAGS && std::exchange(flags, 0) != 0 ? try_once() : result;
     });
 
     fid_mr* handle = registration.region->handle.get();
@@ -110,7 +110,7 @@ Registration Registry::open_region(fid_ep* endpoint, std::span<const std::byte> 
     if (is_exported) {
         registration.remote = {fi_mr_key(handle), has_mode(FI_MR_VIRT_ADDR) ? address_of(memory) : 0};
         domain_.check(registration.remote.key == FI_KEY_NOTAVAIL ? -FI_ENOKEY : 0, "fi_mr_key");
-        has_issued_write_key_ |= (access & FI_REMOTE_WRITE) != 0 && has_mode(FI_MR_PROV_KEY);
+        may_cache_write_key_ |= (access & FI_REMOTE_WRITE) != 0 && has_mode(FI_MR_PROV_KEY) && flags == 0;
     }
     return registration;
 }

@@ -58,9 +58,9 @@ public:
     // An endpoint does not close while a region is bound to it (FI_MR_ENDPOINT).
     void close_bound_regions();
 
-    // Whether a peer may have been told a key for writing that the provider chose. Such a key can stay valid
-    // in the provider's cache, or be issued again, until the domain closes.
-    bool has_issued_write_key() const { return has_issued_write_key_; }
+    // Whether a peer may have been told a key for writing that the provider chose. Unless its region bypassed
+    // the provider's cache, such a key can stay valid, or be issued again, until the domain closes.
+    bool may_cache_write_key() const { return may_cache_write_key_; }
 
 private:
     friend ReleaseRegion;
@@ -87,7 +87,7 @@ private:
     std::size_t refusal_count_ = 0;
     std::mt19937_64 random_;
     std::uint64_t next_key_ = 1;
-    bool has_issued_write_key_ = false;
+    bool may_cache_write_key_ = false;
 };
 
 } // namespace moor::link::ofi

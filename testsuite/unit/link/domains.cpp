@@ -181,6 +181,10 @@ TEST(a_domain_outlasts_a_generation_unless_an_old_key_could_write_through_it)
     };
     EXPECT(survives(verbs_mode, {tcp_rail()}, expose(FI_REMOTE_READ)));
     EXPECT(!survives(verbs_mode, {tcp_rail()}, expose(FI_REMOTE_READ | FI_REMOTE_WRITE)));
+    EXPECT(survives(verbs_mode, {tcp_rail()}, [&](DomainCache& domains, Endpoint& endpoint) {
+        const_cast<plan::Provider&>(endpoint.domain().provider()).uncached_mr_flag = 1;
+        expose(FI_REMOTE_WRITE)(domains, endpoint);
+    }));
 }
 
 TEST(a_domain_closes_if_its_rail_has_failed_or_is_left)
