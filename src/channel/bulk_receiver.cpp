@@ -150,6 +150,16 @@ bool BulkReceiver::try_advance(Receive& receive)
     return true;
 }
 
+// What the posted receives hold in `whole_message`.
+Bytes BulkReceiver::temporary_bytes()
+{
+    Bytes total = 0;
+    for (const Stripe* stripe = posted_.first(); stripe != nullptr; stripe = posted_.after(*stripe)) {
+        total += stripe->receive->whole_message != nullptr ? stripe->receive->offer.ahead_size : 0;
+    }
+    return total;
+}
+
 // It never posts a receive that is too short, since providers report truncation as a failure. These links
 // register nothing, so they refuse only while their queue is full.
 bool BulkReceiver::try_post_ahead(Receive& receive)
@@ -163,6 +173,9 @@ bool BulkReceiver::try_post_ahead(Receive& receive)
         fail("a peer sent bytes that were not asked for");
     }
     if ((!receive.memory || receive.size != offer.ahead_size) && receive.whole_message == nullptr) {
+        if (temporary_bytes() + offer.ahead_size > max_sent_ahead) {
+            return false;
+        }
         receive.whole_message = std::make_unique_for_overwrite<std::byte[]>(offer.ahead_size);
     }
     const std::span into(receive.whole_message ? receive.whole_message.get() : *receive.memory,

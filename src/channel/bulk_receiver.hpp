@@ -92,6 +92,7 @@ private:
     void block(Receive& receive);
     bool retry();
     bool try_advance(Receive& receive);
+    Bytes temporary_bytes();
     bool try_post_ahead(Receive& receive);
     link::PostResult post_on_any_rail(Receive& receive);
     link::PostResult post(Receive& receive, std::uint32_t rail);
