@@ -23,7 +23,7 @@ struct WindowArgs {
     Bytes alignment = 1;
     bool allows_gaps = false; // between the segments of a shared window
 
-    // The most that the hints allow. Accumulates that a failover could interrupt need leave of their own.
+    // The most that the hints allow. Accumulates that a failover could interrupt need `moor_nic_atomics=on`.
     NicUse nic_use = NicUse::locks;
     bool allows_interruption = false;
 };

@@ -144,7 +144,6 @@ void Window::end_exposure()
 void Window::acquire(Rank rank, LockKind kind)
 {
     target_states_[rank] = TargetState::acquiring;
-    LockRequests::wait_for_thread();
     if (!nic_locks_ || !nic_locks_->try_acquire(rank, kind)) {
         acquire_by_cpu(rank, kind);
     }
@@ -163,8 +162,6 @@ void Window::acquire_by_cpu(Rank rank, LockKind kind)
         const EpochLock::Request request = locks->epoch.request(kind);
         comm_.engine().wait_until([&] { return locks->epoch.try_acquire(request); });
         wake_remote_waiters(rank);
-    } else if (kind != LockKind::shared_deferred) {
-        origin_.request_lock(rank, kind);
     } else {
         const Instant deadline = Clock::now() + max_deferral;
         while (!origin_.lock(rank, kind)) {
@@ -230,7 +227,6 @@ void Window::unlock(Rank rank)
     if (access_epoch_ != AccessEpoch::locked || target_states_[rank] < TargetState::unchecked) {
         throw_fault(Fault::Kind::epoch, "rank {} has not been locked with MPI_Win_lock", rank);
     }
-    origin_.wait_for_other_locks(rank);
     start_release(rank);
     if (!is_direct(rank) || nic_accumulates_) {
         origin_.complete(rank, Completion::remote);
@@ -261,7 +257,6 @@ void Window::unlock_all()
     if (access_epoch_ != AccessEpoch::all_locked) {
         throw_fault(Fault::Kind::epoch, "MPI_Win_lock_all has not been called");
     }
-    LockRequests::wait_for_thread();
     if (nic_) { // an unlock by the NIC cannot follow its operations, so complete them all at once
         origin_.complete(Origin::all_targets, Completion::remote);
     }

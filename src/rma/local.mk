@@ -8,8 +8,6 @@ src_librma_la_SOURCES = \
 	src/rma/fault.hpp \
 	src/rma/handover.cpp \
 	src/rma/handover.hpp \
-	src/rma/lock_requests.cpp \
-	src/rma/lock_requests.hpp \
 	src/rma/locks.hpp \
 	src/rma/nic_accumulates.cpp \
 	src/rma/nic_accumulates.hpp \

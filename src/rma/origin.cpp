@@ -8,18 +8,13 @@ namespace {
 // This bounds the memory that an epoch takes, however many operations it has.
 constexpr long max_outstanding = 256;
 
-Bytes message_size(Count runs, Bytes data_size)
-{
-    return Bytes{sizeof(protocol::OpHeader)} + runs * Bytes{sizeof(StridedRun)} + data_size;
-}
-
 } // namespace
 
 using datatype::plain_bytes;
 using protocol::Opcode;
 using protocol::OpHeader;
 
-Origin::Origin(comm::AsyncMessages& messages) : messages_(messages), lock_requests_(messages.engine()) {}
+Origin::Origin(comm::AsyncMessages& messages) : messages_(messages) {}
 
 void Origin::put(const TargetRange& range, const Buffer& from, CompletionCounter* counter)
 {
@@ -51,9 +46,6 @@ void Origin::accumulate(const TargetRange& range, const AccumulateOp& op, const 
 void Origin::compare_and_swap(const TargetRange& range, const void* value, const void* expected,
                               void* old_value)
 {
-    if (!lock_requests_.admits(range.rank, message_size(1, 2 * range.size))) {
-        lock_requests_.wait_for(range.rank);
-    }
     runs_.assign(1, {range.offset, range.size});
     OpHeader header = {.opcode = Opcode::compare_and_swap, .size = range.size};
     header.reply_tag = post_reply(range.rank, plain_bytes(old_value, range.size), nullptr);
@@ -76,11 +68,6 @@ void Origin::send_in_pieces(OpHeader header, const TargetRange& range, const Buf
             piece_limit = header.size / 2;
             continue;
         }
-        const Bytes data_size = from != nullptr ? header.size : 0;
-        if (!lock_requests_.admits(range.rank, message_size(std::ssize(runs_), data_size))) {
-            lock_requests_.wait_for(range.rank);
-            continue;
-        }
         if (std::ssize(runs_) < protocol::max_runs / 2) {
             piece_limit = std::min(2 * piece_limit, protocol::max_data);
         }
@@ -90,7 +77,7 @@ void Origin::send_in_pieces(OpHeader header, const TargetRange& range, const Buf
         } else {
             outstanding_[range.rank].needs_flush = true;
         }
-        std::byte* data = build_message(header, data_size);
+        std::byte* data = build_message(header, from != nullptr ? header.size : 0);
         if (from != nullptr) {
             datatype::pack(*from, done, data, header.size);
         }
@@ -107,12 +94,6 @@ bool Origin::try_contiguous(Direction direction, const TargetRange& range, const
     if (range.size == 0 || range.size != buffer.size ||
         !range.layout.buffer(nullptr, (range.size - 1) / range.layout.size() + 1).is_contiguous()) {
         return false;
-    }
-    if (lock_requests_.is_pending(range.rank)) {
-        if (range.size <= protocol::max_data) {
-            return false; // a message can follow the request, whereas RMA would have to wait
-        }
-        lock_requests_.wait_for(range.rank);
     }
     const Bytes offset = range.offset + range.layout.true_lower_bound();
     if (!try_provider_rma(direction, range.rank, offset, buffer, counter)) {
@@ -220,7 +201,7 @@ std::byte* Origin::build_message(OpHeader& header, Bytes data_size)
 {
     header.run_count = std::ssize(runs_);
     const auto runs = std::as_bytes(std::span(runs_));
-    message_.resize(message_size(header.run_count, data_size));
+    message_.resize(sizeof header + runs.size() + data_size);
     std::memcpy(message_.data(), &header, sizeof header);
     return std::ranges::copy(runs, message_.data() + sizeof header).out;
 }
@@ -316,16 +297,7 @@ int Origin::post_reply_piece(Rank target, const Buffer& stream, Bytes first, Byt
     return last_tag_;
 }
 
-void Origin::request_lock(Rank target, LockKind kind)
-{
-    lock_requests_.add(target);
-    const OpHeader header = {.opcode = Opcode::lock, .lock = kind, .reply_tag = next_tag()};
-    messages_.receive(target, header.reply_tag, plain_bytes(&status_reply_, 1),
-                      [this, target](Bytes) { lock_requests_.remove(target); });
-    send_header(target, header);
-}
-
-// The request is not counted as outstanding, so that another thread's flush does not wait for it.
+// A lock request is not counted as outstanding, so that another thread's flush does not wait for it.
 bool Origin::lock(Rank target, LockKind kind)
 {
     const auto is_granted = std::make_shared<std::optional<bool>>();
@@ -372,9 +344,6 @@ void Origin::complete(Rank target, Completion completion)
     } else if (const auto outstanding = outstanding_.find(target); outstanding != outstanding_.end()) {
         flush_if_needed(target, outstanding->second);
         wait_for_replies(target, outstanding->second.pending);
-    }
-    if (completion == Completion::remote) {
-        target == all_targets ? lock_requests_.wait_for_all() : lock_requests_.wait_for(target);
     }
 }
 

@@ -4,7 +4,6 @@
 
 #include "comm/async_messages.hpp"
 #include "rma/fault.hpp"
-#include "rma/lock_requests.hpp"
 #include "rma/protocol.hpp"
 
 #include <list>
@@ -41,14 +40,8 @@ public:
                     const Buffer* old_values, CompletionCounter* counter);
     void compare_and_swap(const TargetRange& range, const void* value, const void* expected, void* old_value);
 
-    // Returns before the lock is granted. Operations may follow at once, and the target holds them back.
-    void request_lock(Rank target, LockKind kind);
-
     // Blocks until the target replies. False if a shared_deferred request must be retried.
     bool lock(Rank target, LockKind kind);
-
-    // Waits for this thread's request, unless that is for this window's lock of `target`.
-    void wait_for_other_locks(Rank target) { lock_requests_.wait_for_others(target); }
 
     // The epoch has ended once `complete` has been called too.
     void start_unlock(Rank target, LockKind kind);
@@ -57,7 +50,7 @@ public:
 
     static constexpr Rank all_targets = -1;
 
-    // Waits for all operations that have been started so far. Remote completion includes lock requests.
+    // Waits for all operations that have been started so far.
     void complete(Rank target, Completion completion);
 
     // Counts an operation that goes by the NIC as outstanding, until the returned callback is called with a
@@ -133,7 +126,6 @@ private:
     long pending_ = 0;
     std::uint64_t last_serial_ = 0;
     std::list<FlushWait> flush_waits_;
-    LockRequests lock_requests_;
     long pending_unlocks_ = 0; // those whose reply no call waits for
     long started_rma_ = 0;
     long finished_rma_ = 0;

@@ -20,9 +20,6 @@
 // A status is one byte. An empty reply, in place of a status or of data, means that the operation was out of
 // range. The next flush or unlock reports that for a put or an accumulate. An empty reply to a lock means
 // that a shared_deferred request found a queue, and must be sent again.
-//
-// An origin need not wait for the reply to any other lock. The target keeps the operations that arrive behind
-// the request, the unlock included, and runs them when it grants the lock.
 #pragma once
 
 #include "datatype/strided_runs.hpp"
@@ -71,8 +68,5 @@ struct OpHeader {
 constexpr Count max_runs = 96;
 constexpr Bytes max_data = 12 * KiB;
 constexpr Bytes max_op_size = sizeof(OpHeader) + max_runs * sizeof(StridedRun) + max_data;
-
-// The most that an origin sends behind a lock request, and so that a target keeps for each waiting origin.
-constexpr Bytes max_early_bytes = 4 * KiB;
 
 } // namespace moor::rma::protocol

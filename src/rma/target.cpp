@@ -2,7 +2,6 @@
 
 #include "engine/engine.hpp"
 
-#include <algorithm>
 #include <mutex>
 
 namespace moor::rma {
@@ -24,8 +23,7 @@ Target::Target(comm::AsyncMessages& messages, const RegionSet& regions, std::spa
     receive_.on_done = [](engine::Request& request) {
         Target& target = *static_cast<OpReceive&>(request).target;
         if (!target.is_closing_) {
-            target.on_message(request.status.source,
-                              std::span(target.receive_buffer_.get(), request.status.size));
+            target.handle_op(request.status.source);
             target.post_receive();
         }
     };
@@ -46,24 +44,12 @@ void Target::close()
     messages_.engine().wait(receive_);
 }
 
-void Target::on_message(Rank origin, std::span<const std::byte> message)
-{
-    if (const auto early = early_ops_.find(origin); early != early_ops_.end()) {
-        early->second.emplace_back(message.begin(), message.end());
-        return;
-    }
-    handle_op(origin, message.data());
-    const auto opcode = static_cast<Opcode>(message[offsetof(OpHeader, opcode)]);
-    if (opcode == Opcode::lock || opcode == Opcode::unlock || opcode == Opcode::lock_changed) {
-        grant_locks();
-    }
-}
-
-void Target::handle_op(Rank origin, const std::byte* message)
+void Target::handle_op(Rank origin)
 {
     OpHeader header;
-    std::memcpy(&header, message, sizeof header);
-    const std::span runs(reinterpret_cast<const StridedRun*>(message + sizeof header), header.run_count);
+    std::memcpy(&header, receive_buffer_.get(), sizeof header);
+    const std::span runs(reinterpret_cast<const StridedRun*>(receive_buffer_.get() + sizeof header),
+                         header.run_count);
 
     switch (header.opcode) {
     case Opcode::put_bulk:
@@ -77,16 +63,18 @@ void Target::handle_op(Rank origin, const std::byte* message)
         }
         locks_.epoch.remote_waiters++;
         waiters_.push_back({locks_.epoch.request(header.lock), origin, header.reply_tag});
-        early_ops_.try_emplace(origin);
+        grant_locks();
         break;
     case Opcode::unlock:
         locks_.epoch.release(header.lock);
+        grant_locks();
         [[fallthrough]];
     case Opcode::flush:
         std::atomic_thread_fence(std::memory_order_seq_cst);
         reply(origin, header.reply_tag, range_errors_.erase(origin) == 0);
         break;
     case Opcode::lock_changed:
+        grant_locks();
         break;
     case Opcode::get_key: {
         const engine::RemoteKey key =
@@ -95,7 +83,7 @@ void Target::handle_op(Rank origin, const std::byte* message)
         break;
     }
     default:
-        handle_access(origin, header, runs, message + sizeof header + runs.size_bytes());
+        handle_access(origin, header, runs, receive_buffer_.get() + sizeof header + runs.size_bytes());
     }
 }
 
@@ -154,26 +142,17 @@ void Target::reply(Rank origin, int tag, bool is_success)
     messages_.send_copy(origin, tag, std::span(&success, is_success ? 1 : 0));
 }
 
-// The operations behind a request may end with its unlock, so each grant can make another possible.
+// The list is in ticket order, so one pass grants every request that can be granted.
 void Target::grant_locks()
 {
-    const auto try_acquire = [this](const RemoteWaiter& waiting) {
-        return locks_.epoch.try_acquire(waiting.request);
-    };
-    for (;;) {
-        const auto granted = std::find_if(waiters_.begin(), waiters_.end(), try_acquire);
-        if (granted == waiters_.end()) {
-            return;
+    std::erase_if(waiters_, [this](const RemoteWaiter& waiting) {
+        if (!locks_.epoch.try_acquire(waiting.request)) {
+            return false;
         }
-        const Rank origin = granted->origin;
-        reply(origin, granted->reply_tag, true);
-        waiters_.erase(granted);
         locks_.epoch.remote_waiters--;
-        const auto early = early_ops_.extract(origin);
-        for (const std::vector<std::byte>& message : early.mapped()) {
-            handle_op(origin, message.data());
-        }
-    }
+        reply(waiting.origin, waiting.reply_tag, true);
+        return true;
+    });
 }
 
 } // namespace moor::rma

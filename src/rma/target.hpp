@@ -8,8 +8,6 @@
 
 #include <list>
 #include <set>
-#include <unordered_map>
-#include <vector>
 
 namespace moor::rma {
 
@@ -23,7 +21,7 @@ public:
     // Cancels the posted receive and waits for it. Call this before destruction.
     void close();
 
-    // Grants the lock to the queued requests that can now take it, and runs the operations behind them.
+    // Grants the lock to the queued requests that can now take it.
     void grant_locks();
 
 private:
@@ -38,8 +36,7 @@ private:
     };
 
     void post_receive();
-    void on_message(Rank origin, std::span<const std::byte> message);
-    void handle_op(Rank origin, const std::byte* message);
+    void handle_op(Rank origin);
     void handle_access(Rank origin, const protocol::OpHeader& header, std::span<const StridedRun> runs,
                        const std::byte* data);
     void handle_bulk(Rank origin, const protocol::OpHeader& header, const StridedRun& run);
@@ -53,10 +50,6 @@ private:
     std::unique_ptr<std::byte[]> receive_buffer_;
     std::vector<std::byte> values_;
     std::list<RemoteWaiter> waiters_;
-
-    // Has an entry for each origin in `waiters_`: the messages that have arrived behind its request.
-    std::unordered_map<Rank, std::vector<std::vector<std::byte>>> early_ops_;
-
     std::set<Rank> range_errors_; // origins with a range error that is not yet reported
     bool is_closing_ = false;
 };

@@ -68,7 +68,7 @@ long rounds_of(const std::function<void(WindowMember&)>& epoch)
 
 } // namespace
 
-TEST(by_messages_a_lock_an_operation_and_an_unlock_take_one_round_trip)
+TEST(by_messages_a_lock_takes_one_round_trip_and_an_operation_with_its_unlock_another)
 {
     std::int64_t value = 0;
     const auto add = [&](WindowMember& self) { self.fetch_and_op(datatype::Operation::sum, 1, value, 1, 0); };
@@ -81,62 +81,24 @@ TEST(by_messages_a_lock_an_operation_and_an_unlock_take_one_round_trip)
     };
     const long round_trip = locked(false, add);
     EXPECT(round_trip == 2);
-    EXPECT(locked(true, add) == round_trip && value == 1);
-    EXPECT(locked(true, [&](WindowMember& self) { self.put(value, 1, 0); }) == round_trip);
-    EXPECT(locked(true, [&](WindowMember& self) { self.get(value, 1, 0); }) == round_trip && value == 0);
+    EXPECT(locked(true, add) == 2 * round_trip && value == 1);
+    EXPECT(locked(true, [&](WindowMember& self) { self.put(value, 1, 0); }) == 2 * round_trip);
+    EXPECT(locked(true, [&](WindowMember& self) { self.get(value, 1, 0); }) == 2 * round_trip && value == 0);
     EXPECT(locked(true,
                   [&](WindowMember& self) {
                       add(self);
                       self.flush(1);
-                  }) == round_trip &&
+                  }) == 2 * round_trip &&
            value == 1);
 }
 
-TEST(operations_behind_a_lock_request_wait_at_the_target_and_take_bounded_room)
+// Programs use a window's lock to guard other things, such as a file or another window.
+TEST(a_remote_lock_is_held_when_the_call_returns)
 {
-    WindowJob job({});
-    Count sent = 0;
-    job.run([&](WindowMember& self) {
-        if (self.rank == 1) {
-            self.window->lock(1, LockKind::exclusive, true);
-        }
-        self.barrier();
-        if (self.rank == 0) {
-            self.window->lock(1, LockKind::exclusive, true);
-            for (; sent < WindowMember::words; sent++) {
-                self.put(sent + 1, 1, sent);
-            }
-        } else {
-            self.pause(200);
-            EXPECT(sent > 1 &&
-                   sent * Bytes{sizeof(rma::protocol::OpHeader)} < rma::protocol::max_early_bytes);
-            EXPECT(self.own()[0] == 0);
-        }
-        self.window->unlock(1);
-        self.barrier();
-        for (Count index = 0; self.rank == 1 && index < WindowMember::words; index++) {
-            EXPECT(self.own()[index] == index + 1);
-        }
-    });
-}
-
-// Rank 1 holds its own lock for a while. Each of rank 0's calls after its request must wait for that.
-TEST(a_requested_lock_is_held_after_a_flush_an_unlock_or_a_call_on_another_lock)
-{
-    enum class Call : std::uint8_t {
-        flush,
-        flush_all,
-        unlock,
-        lock_other,
-        unlock_other,
-        lock_in_other_window
-    };
-    for (int number = 0; number <= int(Call::lock_in_other_window); number++) {
-        const auto call = Call(number);
-        WindowJob job({.nodes = {0, 1, 2}});
+    for (const LockKind kind : {LockKind::exclusive, LockKind::shared}) {
+        WindowJob job({});
         bool is_taken = true;
         job.run([&](WindowMember& self) {
-            WindowMember other(job, self.rank, {rma::Flavour::created});
             if (self.rank == 1) {
                 self.window->lock(1, LockKind::exclusive, true);
             }
@@ -144,28 +106,11 @@ TEST(a_requested_lock_is_held_after_a_flush_an_unlock_or_a_call_on_another_lock)
             if (self.rank == 1) {
                 self.pause(30);
                 is_taken = false;
-                self.window->unlock(1);
-            } else if (self.rank == 0) {
-                rma::Window& second = call == Call::lock_in_other_window ? *other.window : *self.window;
-                if (call == Call::unlock_other) {
-                    second.lock(2, LockKind::exclusive, true);
-                }
-                self.window->lock(1, LockKind::exclusive, true);
-                EXPECT(is_taken);
-                call == Call::flush          ? self.flush(1)
-                : call == Call::flush_all    ? self.window->flush_all(rma::Completion::remote)
-                : call == Call::unlock       ? self.window->unlock(1)
-                : call == Call::unlock_other ? second.unlock(2)
-                                             : second.lock(2, LockKind::exclusive, true);
+            } else {
+                self.window->lock(1, kind, true);
                 EXPECT(!is_taken);
-                if (call == Call::lock_other || call == Call::lock_in_other_window) {
-                    second.unlock(2);
-                }
-                if (call != Call::unlock) {
-                    self.window->unlock(1);
-                }
             }
-            other.close();
+            self.window->unlock(1);
         });
     }
 }
