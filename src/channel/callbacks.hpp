@@ -25,6 +25,12 @@ public:
 
     virtual PollAction on_packet(Peer& from, Kind kind, Packet packet) = 0;
 
+    // For a client that has more kinds of packet on a network.
+    virtual PollAction on_network_packet(Peer& from, Kind kind, Packet packet)
+    {
+        return on_packet(from, kind, packet);
+    }
+
     // Sends an item that was queued. The item has left its queue, and `retry` puts it back at the front.
     virtual SendResult send_pending(Peer& to, PendingSend& item) = 0;
 

@@ -208,7 +208,7 @@ void Channel::deliver(Peer& from, Packet packet)
         return;
     }
     from.disconnect.on_client_packet();
-    if (client_.on_packet(from, kind, payload) == PollAction::stop) {
+    if (client_.on_network_packet(from, kind, payload) == PollAction::stop) {
         stop_poll();
     }
 }

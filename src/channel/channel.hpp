@@ -85,12 +85,7 @@ public:
     bool try_send(Peer& to, Kind kind, Bytes size, Fill fill)
     {
         if (!to.is_local()) {
-            std::byte* room = stream_.reserve(to, size);
-            if (room == nullptr) [[unlikely]] {
-                return false;
-            }
-            fill(room);
-            return stream_.try_send(to, kind, size, room);
+            return try_send_remote(to, kind, size, fill);
         }
         const bool is_long = size >= link::shm::Cells::min_packet;
         std::byte* room = is_long ? to.shm.reserve_cell() : nullptr;
@@ -109,6 +104,18 @@ public:
         }
         count_shm_packet(size);
         return true;
+    }
+
+    // The same, for a peer that is known not to be local.
+    template <class Fill>
+    bool try_send_remote(Peer& to, Kind kind, Bytes size, Fill fill)
+    {
+        std::byte* room = stream_.reserve(to, size);
+        if (room == nullptr) [[unlikely]] {
+            return false;
+        }
+        fill(room);
+        return stream_.try_send(to, kind, size, room);
     }
 
     // False while slow peers hold much of the send memory. Packets above `max_copied` are then best avoided.

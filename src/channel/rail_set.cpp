@@ -1,7 +1,5 @@
 #include "channel/rail_set.hpp"
 
-#include "channel/send_ring.hpp"
-
 #include <algorithm>
 
 namespace moor::channel {
@@ -10,7 +8,7 @@ void RailSet::add(std::unique_ptr<link::Link> rail)
 {
     max_packet_ = rail->max_packet();
     max_copied_ = rail->max_copied();
-    send_memory_ = os::Mapping::anonymous(std::min(rail->send_memory_size(), SendRing::max_size));
+    send_memory_ = os::Mapping::anonymous(rail->send_memory_size());
     rail->attach(send_memory());
     links_.at(size_++) = std::move(rail);
 }

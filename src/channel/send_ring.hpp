@@ -22,7 +22,7 @@ public:
     struct Record {
         Peer* peer;
         void* owner;          // of a zero-copy send, or null; only while it is in flight
-        std::uint16_t stride; // to the next record, in units of `alignment`
+        std::uint16_t stride; // to the next record, in words
         bool is_in_flight;
         bool is_kept;       // for replay
         std::uint32_t size; // of the packet
@@ -50,7 +50,9 @@ public:
     bool make_room(Bytes size, auto retire)
     {
         for (int wraps = 0; wraps < 2;) {
-            free_up_to(cursor_ + std::min(end_ - cursor_, size + batch), retire);
+            free_up_to(cursor_ +
+                           std::min(end_ - cursor_, size + Bytes{sizeof(Record)} + (end_ - begin_) / batches),
+                       retire);
             if (has_room(size)) {
                 return true;
             }
@@ -66,13 +68,14 @@ public:
     Record& commit(Peer& peer, Bytes stored, bool is_kept, bool is_in_flight)
     {
         Record& record = draft();
-        const std::size_t stride = (sizeof(Record) + std::size_t(stored) + alignment - 1) / alignment;
+        const std::size_t length =
+            (sizeof(Record) + std::size_t(stored) + alignment - 1) / alignment * alignment;
         record.peer = &peer;
-        record.stride = static_cast<std::uint16_t>(stride);
+        record.stride = static_cast<std::uint16_t>(length / word);
         record.is_in_flight = is_in_flight;
         record.is_kept = is_kept;
         record.size = static_cast<std::uint32_t>(stored);
-        cursor_ += stride * alignment;
+        cursor_ += length;
         if (is_in_flight) {
             in_flight_ += weight_of(record);
         }
@@ -105,31 +108,32 @@ public:
         }
     }
 
-    static constexpr Bytes max_size = 2 * MiB;
-
 private:
     static constexpr std::size_t alignment = 64; // so the smallest gap can hold a Record
-    static_assert(sizeof(Record) <= alignment && max_size / alignment <= UINT16_MAX);
+    static_assert(sizeof(Record) <= alignment);
 
-    // How much is freed ahead of need.
-    static constexpr Bytes batch = 8 * KiB;
+    // A gap is filled only if a packet does not fit, so a stride need only span the longest packet.
+    static constexpr std::size_t word = 8;
+
+    // The ring frees one part in this many ahead of need.
+    static constexpr Bytes batches = 32;
 
     // Short packets count as this long, which bounds the number of operations in flight.
     static constexpr Bytes min_weight = 2 * KiB;
 
     static Record& at(std::byte* place) { return *reinterpret_cast<Record*>(place); }
-    static std::byte* after(std::byte* place) { return place + at(place).stride * alignment; }
-    static Bytes weight_of(const Record& record)
-    {
-        return std::max<Bytes>(record.stride * alignment, min_weight);
-    }
+    static std::byte* after(std::byte* place) { return place + at(place).stride * word; }
+    static Bytes weight_of(const Record& record) { return std::max<Bytes>(record.stride * word, min_weight); }
 
     void free_up_to(const std::byte* goal, auto retire)
     {
         std::byte* place = limit_;
-        for (; place < goal && !at(place).is_in_flight; place = after(place)) {
-            if (at(place).is_kept) {
-                retire(at(place));
+        for (; place < goal; place = after(place)) {
+            Record& record = at(place);
+            if (!record.is_in_flight && record.is_kept) [[likely]] {
+                retire(record);
+            } else if (record.is_in_flight) {
+                break;
             }
         }
         limit_ = place;
@@ -138,7 +142,7 @@ private:
     void fill_gap()
     {
         if (cursor_ != limit_) {
-            draft() = {nullptr, nullptr, static_cast<std::uint16_t>((limit_ - cursor_) / alignment),
+            draft() = {nullptr, nullptr, static_cast<std::uint16_t>((limit_ - cursor_) / word),
                        false,   false,   0};
         }
     }

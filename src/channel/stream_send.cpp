@@ -9,6 +9,7 @@
 #include "util/copy.hpp"
 
 #include <algorithm>
+#include <new>
 
 namespace moor::channel {
 namespace {
@@ -167,10 +168,8 @@ void ReliableStream::send(Peer& to, Kind kind, Packet payload)
 void ReliableStream::write_header(const Peer& to, Kind kind, std::uint32_t sequence, std::byte* payload) const
 {
     const PeerState& state = to.stream;
-    const WireHeader header = {
-        token_, rank_, sequence, state.received_, state.generation_, kind, wire_version,
-    };
-    std::memcpy(payload - sizeof header, &header, sizeof header);
+    new (payload - header_size)
+        WireHeader{token_, rank_, sequence, state.received_, state.generation_, kind, wire_version};
 }
 
 void ReliableStream::on_transmitted(Peer& to, Bytes size)

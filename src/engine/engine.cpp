@@ -115,26 +115,36 @@ channel::PollAction Engine::on_packet(channel::Peer& from, channel::Kind kind, c
         const auto envelope = channel::payload_as<Envelope>(packet);
         return on_eager(static_cast<Peer&>(from), envelope, packet.subspan(sizeof envelope));
     }
-    if (kind == protocol::eager_short) {
-        return on_short_eager(static_cast<Peer&>(from), packet);
-    }
     return on_control(static_cast<Peer&>(from), kind, packet);
 }
 
-[[gnu::noinline, gnu::flatten]] channel::PollAction Engine::on_short_eager(Peer& from, channel::Packet packet)
+[[gnu::flatten]] channel::PollAction Engine::on_network_packet(channel::Peer& sender, channel::Kind kind,
+                                                               channel::Packet packet)
 {
-    const Envelope envelope = from.received_envelopes.expand(channel::payload_as<ShortEnvelope>(packet));
-    return on_eager(from, envelope, packet.subspan(sizeof(ShortEnvelope)));
+    Peer& from = static_cast<Peer&>(sender);
+    const std::uint32_t slot = static_cast<std::uint32_t>(kind) - protocol::first_eager_short;
+    if (slot >= EnvelopeSlots::count) {
+        return on_other_network_packet(from, kind, packet);
+    }
+    waiter_.on_delivery();
+    const int tag = channel::payload_as<int>(packet);
+    return on_eager(from, from.received_envelopes.expand(slot, tag), packet.subspan(sizeof tag));
+}
+
+[[gnu::noinline]] channel::PollAction Engine::on_other_network_packet(Peer& from, channel::Kind kind,
+                                                                      channel::Packet packet)
+{
+    if (kind != protocol::eager_bind) {
+        return on_packet(from, kind, packet);
+    }
+    from.received_envelopes.bind(channel::payload_as<Envelope>(packet));
+    return on_packet(from, protocol::eager, packet);
 }
 
 [[gnu::noinline]] channel::PollAction Engine::on_control(Peer& from, channel::Kind kind,
                                                          channel::Packet packet)
 {
     using channel::payload_as;
-    if (kind == protocol::eager_bind) {
-        from.received_envelopes.bind(payload_as<Envelope>(packet));
-        return on_packet(from, protocol::eager, packet);
-    }
     if (kind == protocol::data) {
         rendezvous_.on_data(from, packet);
     } else if (kind == protocol::push_data) {

@@ -216,6 +216,8 @@ public:
 
 private:
     channel::Peer& create_peer() override { return peers_.emplace_back(); }
+    channel::PollAction on_network_packet(channel::Peer& sender, channel::Kind kind,
+                                          channel::Packet packet) override;
     channel::SendResult send_pending(channel::Peer& to, channel::PendingSend& item) override;
     void on_bulk_done(void* owner, Bytes size) override;
     void on_bulk_data(void* owner, Bytes offset, channel::Packet data) override;
@@ -224,18 +226,15 @@ private:
 
     Peer& peer_of(PeerId id) { return static_cast<Peer&>(channel_.peer(id)); }
 
-    // Sends the envelope in whichever form `Head` is, and the data.
-    template <class Head>
-    bool try_send_with(Peer& to, channel::Kind kind, const Head& head, const datatype::Buffer& buffer)
+    // Writes an eager packet. `head` is an envelope or a tag.
+    static void write_eager(std::byte* room, const auto& head, const datatype::Buffer& buffer)
     {
-        return channel_.try_send(to, kind, Bytes{sizeof head} + buffer.size, [&](std::byte* room) {
-            std::memcpy(room, &head, sizeof head);
-            if (buffer.is_contiguous()) [[likely]] {
-                copy_bytes(room + sizeof head, buffer.address, buffer.size);
-            } else {
-                datatype::pack(buffer, 0, room + sizeof head, buffer.size);
-            }
-        });
+        std::memcpy(room, &head, sizeof head);
+        if (buffer.is_contiguous()) [[likely]] {
+            copy_bytes(room + sizeof head, buffer.address, buffer.size);
+        } else {
+            datatype::pack(buffer, 0, room + sizeof head, buffer.size);
+        }
     }
 
     bool try_send_eager(Peer& to, const Envelope& envelope, const datatype::Buffer& buffer)
@@ -243,7 +242,8 @@ private:
         if (!to.is_local()) [[unlikely]] {
             return try_send_remote(to, envelope, buffer);
         }
-        if (!try_send_with(to, protocol::eager, envelope, buffer)) {
+        const auto fill = [&](std::byte* room) { write_eager(room, envelope, buffer); };
+        if (!channel_.try_send(to, protocol::eager, Bytes{sizeof envelope} + buffer.size, fill)) {
             return false;
         }
         to.credit.charge_eager(buffer.size);
@@ -261,7 +261,7 @@ private:
     bool try_send_zcopy(Transfer& send);
 
     channel::PollAction on_eager(Peer& from, const Envelope& envelope, channel::Packet data);
-    channel::PollAction on_short_eager(Peer& from, channel::Packet packet);
+    channel::PollAction on_other_network_packet(Peer& from, channel::Kind kind, channel::Packet packet);
     channel::PollAction on_control(Peer& from, channel::Kind kind, channel::Packet packet);
     channel::PollAction poll_action() const;
     void receive_unexpected(Transfer& receive, UnexpectedMessage& message);

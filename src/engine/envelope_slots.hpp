@@ -10,35 +10,32 @@
 
 #include <algorithm>
 #include <array>
-#include <optional>
 
 namespace moor::engine {
 
-struct ShortEnvelope {
-    std::uint32_t slot = 0;
-    int tag = 0;
-};
-
 class EnvelopeSlots {
 public:
-    std::optional<ShortEnvelope> shorten(const Envelope& envelope) const
+    static constexpr std::uint32_t count = 8;
+
+    // Returns `count` if no slot has the envelope's context and source.
+    std::uint32_t find(const Envelope& envelope) const
     {
         for (std::uint32_t slot = 0; slot < used_; slot++) {
             const Envelope& bound = slots_[slot];
             if (bound.context.serial == envelope.context.serial &&
                 bound.context.origin == envelope.context.origin && bound.source == envelope.source) {
-                return ShortEnvelope{slot, envelope.tag};
+                return slot;
             }
         }
-        return std::nullopt;
+        return count;
     }
 
-    Envelope expand(ShortEnvelope envelope) const
+    Envelope expand(std::uint32_t slot, int tag) const
     {
-        if (envelope.slot >= used_) [[unlikely]] {
+        if (slot >= used_) [[unlikely]] {
             fail("a peer referred to a context that it has not named");
         }
-        return {slots_[envelope.slot].context, slots_[envelope.slot].source, envelope.tag};
+        return {slots_[slot].context, slots_[slot].source, tag};
     }
 
     void bind(const Envelope& envelope)
@@ -47,8 +44,6 @@ public:
         used_ = std::max(used_, next_ + 1);
         next_ = (next_ + 1) % count;
     }
-
-    static constexpr std::uint32_t count = 8;
 
 private:
     std::uint32_t used_ = 0;

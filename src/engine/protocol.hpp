@@ -12,8 +12,15 @@ namespace moor::engine::protocol {
 constexpr channel::Kind eager{0};
 
 // envelope_slots.hpp
-constexpr channel::Kind eager_bind{24};  // like `eager`
-constexpr channel::Kind eager_short{25}; // a ShortEnvelope, and then the data
+constexpr channel::Kind eager_bind{24}; // like `eager`
+
+// The kind names the slot, and the packet has a tag and then the data.
+constexpr std::uint32_t first_eager_short = 32;
+
+constexpr channel::Kind eager_short(std::uint32_t slot)
+{
+    return static_cast<channel::Kind>(first_eager_short + slot);
+}
 
 // rendezvous.hpp
 constexpr channel::Kind rts{1};

@@ -82,9 +82,11 @@ bool Engine::try_send_first_packet(Transfer& send)
 
 [[gnu::flatten]] bool Engine::try_send_remote(Peer& to, Envelope envelope, datatype::Buffer buffer)
 {
-    const std::optional<ShortEnvelope> shortened = to.sent_envelopes.shorten(envelope);
-    if (!(shortened ? try_send_with(to, protocol::eager_short, *shortened, buffer)
-                    : try_send_and_bind(to, envelope, buffer))) {
+    const std::uint32_t slot = to.sent_envelopes.find(envelope);
+    const auto fill = [&](std::byte* room) { write_eager(room, envelope.tag, buffer); };
+    const Bytes size = Bytes{sizeof envelope.tag} + buffer.size;
+    if (!(slot != EnvelopeSlots::count ? channel_.try_send_remote(to, protocol::eager_short(slot), size, fill)
+                                       : try_send_and_bind(to, envelope, buffer))) {
         return false;
     }
     to.credit.charge_eager(buffer.size);
@@ -93,7 +95,8 @@ bool Engine::try_send_first_packet(Transfer& send)
 
 bool Engine::try_send_and_bind(Peer& to, const Envelope& envelope, const datatype::Buffer& buffer)
 {
-    if (!try_send_with(to, protocol::eager_bind, envelope, buffer)) {
+    const auto fill = [&](std::byte* room) { write_eager(room, envelope, buffer); };
+    if (!channel_.try_send_remote(to, protocol::eager_bind, Bytes{sizeof envelope} + buffer.size, fill)) {
         return false;
     }
     if (!to.disconnect.is_closed()) { // or else the channel has dropped the packet

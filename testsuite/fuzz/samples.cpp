@@ -2,7 +2,6 @@
 
 #include "diagnose/explain.hpp"
 #include "dpm/port.hpp"
-#include "engine/envelope_slots.hpp"
 #include "engine/protocol.hpp"
 #include "rpc/messages.hpp"
 #include "testsuite/unit/planner/machines.hpp"
@@ -39,7 +38,7 @@ std::string sample_for(std::string_view target)
         {"message", '\0' + as_text(encode(rpc::Hello{"n1", {0, 1}, 4}))},
         {"packets", packet_sample(0, protocol::rts, protocol::Rts{{{}, 1, 0}, 7, 40000, 0}) +
                         packet_sample(1, protocol::eager_bind, Envelope{{}, 1, 3}) +
-                        packet_sample(2, protocol::eager_short, ShortEnvelope{0, 4})},
+                        packet_sample(2, protocol::eager_short(0), 4)},
         {"plan", as_text(choice.plan())},
         {"pmi", "cmd=response_to_init rc=0\ncmd=my_kvsname kvsname=k\ncmd=get value=(vector,(0,2,2))\n"
                 "cmd=appnum appnum=0\ncmd=universe_size size=5\ncmd=barrier_out\ncmd=get value=" +

@@ -33,7 +33,7 @@ void receive_one(Cluster& cluster, Message& message)
 
 } // namespace
 
-TEST(a_message_in_a_context_that_is_in_use_has_32_bytes_of_header)
+TEST(a_message_in_a_context_that_is_in_use_has_28_bytes_of_header)
 {
     Cluster cluster({0, 1});
     std::vector<Context> contexts(EnvelopeSlots::count);
@@ -46,7 +46,7 @@ TEST(a_message_in_a_context_that_is_in_use_has_32_bytes_of_header)
             receive_one(cluster, message);
             const auto header =
                 sizeof(channel::WireHeader) + cluster[0].traffic().network_bytes() - before - 8;
-            EXPECT(header == (round == 0 ? 48 : 32));
+            EXPECT(header == (round == 0 ? 48 : 28));
         }
     }
 }
@@ -72,9 +72,9 @@ TEST(a_short_envelope_that_names_no_context_is_an_error)
 {
     Cluster cluster({0, 1});
     const struct {
-        channel::WireHeader header = {Cluster::token,       0, 0, 0, 0, protocol::eager_short,
+        channel::WireHeader header = {Cluster::token,       0, 0, 0, 0, protocol::eager_short(0),
                                       channel::wire_version};
-        ShortEnvelope envelope;
+        std::int64_t tag_and_data = 0;
     } packet;
     cluster.network().inject(1, channel::as_packet(packet));
     EXPECT_CONTAINS(error_of([&] { cluster.run_until_quiet(); }), "a context that it has not named");
