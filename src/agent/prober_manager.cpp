@@ -14,8 +14,9 @@ using rpc::Kind;
 // For one fi_getinfo, or for opening one endpoint. The slowest healthy provider takes about a tenth of this.
 constexpr auto provider_timeout = std::chrono::seconds(3);
 
-// The first prober has the ranks' queue sizes, so that it fails where they would. A later one only tests a
-// few paths.
+// The first prober sizes its queues for the whole job, so that it fails where the ranks would. It loads
+// libfabric before a NIC is chosen, though: on a node with unlike cards its queues fit them all, and the
+// ranks', which fit only the chosen card, may be larger. A later prober only tests a few paths.
 constexpr Rank peers_of_later_probers = 32;
 
 // Finds the targets that the kernel would route through an interface that the policy excludes. TCP and UDP
@@ -55,7 +56,9 @@ ProberManager::ProberManager(os::EventLoop& loop, Children& children, const rpc:
     }
     // Before it looks for a device, the verbs provider reads all of /proc/kallsyms, which takes 0.1 s.
     if (access("/dev/infiniband", F_OK) != 0) {
-        os::set_variable(environment_, "FI_PROVIDER", "^verbs");
+        const std::span<const plan::Provider> table = plan::provider_table();
+        const auto verbs = std::ranges::find(table, plan::NicFamily::verbs, &plan::Provider::nics);
+        os::set_variable(environment_, "FI_PROVIDER", fmt::format("^{}", plan::core_of(verbs->name)));
     }
 }
 

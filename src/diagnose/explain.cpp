@@ -3,7 +3,9 @@
 #include "diagnose/nic_usage.hpp"
 #include "diagnose/node_lists.hpp"
 #include "diagnose/rejected_rows.hpp"
+#include "plan/providers.hpp"
 #include "util/hostlist.hpp"
+#include "util/parse_values.hpp"
 #include "util/strings.hpp"
 
 #include <fmt/core.h>
@@ -115,11 +117,25 @@ Rows node_rows(const planner::NetworkChoice& choice)
     return rows;
 }
 
-void add_notes(const plan::Policy& policy, Rows& rows)
+// A variable that means nothing to Moor may belong to the library under the chosen provider, as UCX_TLS does.
+std::vector<plan::SettingNote> notes_of(const planner::NetworkChoice& choice)
+{
+    const std::string core(plan::core_of(choice.provider()));
+    std::vector<plan::SettingNote> notes = choice.job().policy.notes;
+    for (plan::SettingNote& note : notes) {
+        const bool is_bare_name = note.setting.find('=') == std::string::npos;
+        if (!core.empty() && is_bare_name && lowercase(note.setting).starts_with(core + "_")) {
+            note = {note.setting, true, fmt::format("read by the {} provider", core)};
+        }
+    }
+    return notes;
+}
+
+void add_notes(const std::vector<plan::SettingNote>& notes, Rows& rows)
 {
     for (const bool honoured : {true, false}) {
         std::vector<std::pair<std::string, std::vector<std::string>>> by_remark;
-        for (const plan::SettingNote& note : policy.notes) {
+        for (const plan::SettingNote& note : notes) {
             if (note.honoured == honoured) {
                 if (by_remark.empty() || by_remark.back().first != note.remark) {
                     by_remark.push_back({note.remark, {}});
@@ -143,7 +159,7 @@ std::string explain_text(const planner::NetworkChoice& choice)
     for (const std::string& row : rejected_rows(choice)) {
         rows.push_back({"rejected", row});
     }
-    add_notes(choice.job().policy, rows);
+    add_notes(notes_of(choice), rows);
     std::vector<std::string> phases;
     for (const plan::Phase& phase : choice.job().phases) {
         phases.push_back(fmt::format("{} {:.1f} ms", phase.name, seconds(phase.time) * 1000));

@@ -104,7 +104,9 @@ Failures gather_failures(const planner::NetworkChoice& choice)
             failures.ends.merge(ends_of(probes));
             failures.suspects.merge(suspects_of(choice.job(), probes));
         }
-        if (!choice.job().policy.fallback && !outcome.only_cross_subnet_failed) {
+        const bool went_on = outcome.only_cross_subnet_failed ||
+                             (outcome.tried && *outcome.round + 1 < choice.job().rounds.size());
+        if (!choice.job().policy.fallback && !went_on) {
             break;
         }
     }

@@ -17,6 +17,7 @@ struct NetworkSummary {
     InterfaceTraits traits;
     int preference = 0;
     bool is_broken = false;
+    bool is_spare = false;
     bool is_unused = true;              // no member has been set up
     std::vector<std::string> providers; // all that libfabric offers on any member
     std::optional<plan::Device> device; // the RDMA device of the first member that has one
@@ -83,7 +84,7 @@ void add_missing_providers(const plan::Job& job, NetworkSummary& summary)
 {
     const auto lists = [&](plan::Fit fit) {
         return std::ranges::any_of(summary.providers, [&](const std::string& provider) {
-            return plan::fit_of(provider, summary.device) == fit;
+            return plan::fit_of(provider, summary.device) == fit && !is_listed_untested(provider);
         });
     };
     if (summary.device && summary.device->kind != plan::Rdma::none && !lists(plan::Fit::own)) {
@@ -214,6 +215,34 @@ void guess_speeds(std::vector<NetworkSummary>& summaries)
     }
 }
 
+void mark_spares(const std::vector<Network>& networks, std::vector<NetworkSummary>& summaries)
+{
+    for (std::size_t index = 0; index < networks.size(); ++index) {
+        for (std::size_t other = 0; other < networks.size(); ++other) {
+            summaries[index].is_spare |=
+                is_spare_beside(summaries[index].traits, networks[index].members.size(),
+                                summaries[other].traits, networks[other].members.size());
+        }
+    }
+}
+
+// Whether a better provider suits the same NICs, by their IP addresses. If that one cannot use them as one
+// network, it still uses them all as separate rails, which a provider with opaque addresses cannot do.
+bool is_second_choice(const plan::Job& job, const Network& network, const NetworkSummary& summary,
+                      const plan::ProviderStack& stack)
+{
+    const auto is_better = [&](const std::string& provider) {
+        const plan::ProviderStack* other = job.nodes[0].stack(provider);
+        return other != nullptr && !other->opaque &&
+               other->domain_on(network.members[0].interface) != nullptr &&
+               other->match.preference == stack.match.preference &&
+               plan::fit_of(provider, summary.device) == plan::fit_of(stack.provider, summary.device) &&
+               plan::order_of(provider) < plan::order_of(stack.provider) &&
+               !find_exceeded_limit(job, network, provider);
+    };
+    return stack.opaque && !summary.is_broken && std::ranges::any_of(summary.providers, is_better);
+}
+
 } // namespace
 
 Ranking rank_candidates(const plan::Job& job)
@@ -229,6 +258,7 @@ Ranking rank_candidates(const plan::Job& job)
         summaries.push_back(summarize(job, network, repeats_stacks));
     }
     guess_speeds(summaries);
+    mark_spares(ranking.networks, summaries);
 
     for (std::size_t index = 0; index < summaries.size(); ++index) {
         const Network& network = ranking.networks[index];
@@ -254,10 +284,13 @@ Ranking rank_candidates(const plan::Job& job)
             if (check_members(job, ranking, summary, candidate,
                               fit <= plan::Fit::rdma || row.nics == plan::NicFamily::verbs)) {
                 candidate.exceeded_limit = find_exceeded_limit(job, network, provider);
+                const std::size_t members = is_second_choice(job, network, summary, stack)
+                                                ? job.nodes.size()
+                                                : network.members.size();
                 candidate.score = score({summary.traits, summary.preference, stack.match.preference, fit,
-                                         plan::order_of(provider), candidate.known_fault.has_value(),
-                                         network.members.size(), network.one_subnet, job.nodes.size(),
-                                         candidate.exceeded_limit.has_value()});
+                                         plan::order_of(provider), candidate.known_fault.has_value(), members,
+                                         network.one_subnet, job.nodes.size(),
+                                         candidate.exceeded_limit.has_value(), summary.is_spare});
                 ranking.candidates.push_back(std::move(candidate));
             }
         }

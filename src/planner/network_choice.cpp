@@ -37,16 +37,34 @@ bool would_fail_too(const plan::FailedProbe& probe, const std::string& tried, co
                       : protocol == plan::provider_of(other).protocol;
 }
 
+// The addresses that show which subnets a node's NICs are in. An opaque candidate does not use them, but they
+// still tell its fabrics apart, unless they are link-local.
+std::vector<IpAddress> subnets_on(const plan::Job& job, const Network& network, bool opaque, NodeId node)
+{
+    const plan::NodeRecord& record = job.nodes.at(plan::index_of(node));
+    std::vector<IpAddress> addresses;
+    for (const NetworkMember& member : network.members_on(plan::index_of(node))) {
+        const IpAddress address = member.address_in(record);
+        addresses.push_back(opaque && address.is_link_local() ? IpAddress{} : address);
+    }
+    return addresses;
+}
+
 // The index of the target NIC that is in the subnet of `source`, or else of the one at the same position.
-std::size_t matching_nic(const plan::Nic& source, std::size_t position, const std::vector<plan::Nic>& targets)
+std::size_t matching_nic(const IpAddress& source, std::size_t position, const std::vector<IpAddress>& targets)
 {
     for (std::size_t step = 0; step < targets.size(); ++step) {
         const std::size_t nic = (position + step) % targets.size();
-        if (source.address.contains(targets[nic].address)) {
+        if (source.contains(targets[nic])) {
             return nic;
         }
     }
     return position % targets.size();
+}
+
+bool is_tcp(const std::string& provider)
+{
+    return plan::fit_of(provider, {}) == plan::Fit::kernel;
 }
 
 } // namespace
@@ -127,12 +145,13 @@ std::vector<plan::Path> NetworkChoice::paths_from(NodeId node) const
 std::vector<plan::Path> NetworkChoice::paths_from(const Candidate& candidate, NodeId node) const
 {
     const std::size_t nodes = job_.nodes.size();
-    const std::vector<plan::Nic> sources = nics(candidate, node);
+    const std::vector<IpAddress> sources = subnets_on(job_, network_of(candidate), candidate.opaque, node);
     std::vector<plan::Path> paths;
     for (std::size_t crossing = 0; crossing <= 1 && nodes > 1; ++crossing) {
         const std::size_t step = crossing == 0 || nodes == 2 ? 1 : std::max<std::size_t>(2, nodes / 2);
         const auto target = static_cast<NodeId>((plan::index_of(node) + step) % nodes);
-        const std::vector<plan::Nic> targets = nics(candidate, target);
+        const std::vector<IpAddress> targets =
+            subnets_on(job_, network_of(candidate), candidate.opaque, target);
         for (std::size_t nic = 0; nic < sources.size(); ++nic) {
             const std::size_t to_nic = (matching_nic(sources[nic], nic, targets) + crossing) % targets.size();
             const plan::Path path = {node, std::uint8_t(nic), target, std::uint8_t(to_nic)};
@@ -146,8 +165,8 @@ std::vector<plan::Path> NetworkChoice::paths_from(const Candidate& candidate, No
 
 Duration NetworkChoice::probe_timeout() const
 {
-    const std::size_t slow_rounds = std::ranges::count_if(job_.rounds, [](const plan::RoundResult& round) {
-        return std::ranges::any_of(round.votes, was_slow);
+    const std::size_t slow_rounds = std::ranges::count_if(job_.rounds, [&](const plan::RoundResult& round) {
+        return (is_tcp(round.provider) || !is_tcp(provider())) && std::ranges::any_of(round.votes, was_slow);
     });
     return probe_timeouts[std::min(slow_rounds, std::size(probe_timeouts) - 1)];
 }
@@ -191,7 +210,7 @@ void NetworkChoice::count_votes(std::vector<plan::Vote> votes)
         state_ = State::proved;
         choose_rails();
     } else if (!job_.policy.fallback && !outcomes_[current_].only_cross_subnet_failed) {
-        state_ = State::failed;
+        try_same_nics();
     } else {
         ++current_;
         advance();
@@ -200,10 +219,13 @@ void NetworkChoice::count_votes(std::vector<plan::Vote> votes)
 
 bool NetworkChoice::crosses_subnets(const plan::Path& path) const
 {
-    const IpAddress source = nics(path.from)[path.from_nic].address;
-    const std::vector<plan::Nic> targets = nics(path.to);
-    const auto in_subnet = [&](const plan::Nic& nic) { return source.contains(nic.address); };
-    return !in_subnet(targets[path.to_nic]) && std::ranges::any_of(targets, in_subnet);
+    const Network& network = network_of(*current());
+    const IpAddress source = subnets_on(job_, network, opaque(), path.from)[path.from_nic];
+    const std::vector<IpAddress> targets = subnets_on(job_, network, opaque(), path.to);
+    if (std::ranges::any_of(targets, [&](const IpAddress& target) { return source.contains(target); })) {
+        return !source.contains(targets[path.to_nic]);
+    }
+    return opaque() && path.to_nic != matching_nic(source, path.from_nic, targets);
 }
 
 bool NetworkChoice::only_crossings_failed(const std::vector<plan::Vote>& votes) const
@@ -232,6 +254,24 @@ void NetworkChoice::advance()
     state_ = State::failed;
 }
 
+// With fallback=no, a failed round ends the job, unless it used GIDs. Only a probe can show whether those
+// work, so another RDMA provider gets its turn on the same NICs.
+void NetworkChoice::try_same_nics()
+{
+    const Candidate& failed = ranking_.candidates[current_];
+    if (failed.opaque && plan::provider_of(failed.provider).addressing == plan::Addressing::ip_or_gid) {
+        const plan::Interface& nic = network_of(failed).members[0].interface_in(job_.nodes[0]);
+        while (++current_ < ranking_.candidates.size()) {
+            const Candidate& next = ranking_.candidates[current_];
+            if (next.network == failed.network && !next.known_fault &&
+                plan::fit_of(next.provider, nic.device) <= plan::Fit::rdma) {
+                return;
+            }
+        }
+    }
+    state_ = State::failed;
+}
+
 // An earlier round whose failure the candidate would repeat, because it uses the same NICs in the same way.
 std::optional<std::size_t> NetworkChoice::round_that_rules_out(const Candidate& candidate) const
 {
@@ -245,8 +285,10 @@ std::optional<std::size_t> NetworkChoice::round_that_rules_out(const Candidate& 
             return std::ranges::count(network_of(candidate).members_on(plan::index_of(node)), interface,
                                       &NetworkMember::interface) > 0;
         };
+        // No IP route is to blame for an opaque candidate's failed crossings: the fabrics are separate.
+        const bool are_separate = tried.opaque && outcomes_[tried_[round]].only_cross_subnet_failed;
         const auto rules_out = [&](const plan::FailedProbe& probe) {
-            return would_fail_too(probe, tried.provider, candidate.provider) &&
+            return (are_separate || would_fail_too(probe, tried.provider, candidate.provider)) &&
                    uses(probe.path.from, probe.path.from_nic) && uses(probe.path.to, probe.path.to_nic);
         };
         for (const plan::Vote& vote : job_.rounds[round].votes) {

@@ -48,7 +48,7 @@ public:
     std::vector<plan::Path> paths_from(const Candidate& candidate, NodeId node) const;
 
     // How long the probes may take. It shrinks as rounds time out, so that a job with no working network ends
-    // soon.
+    // soon. Rounds of other providers do not shorten TCP's.
     Duration probe_timeout() const;
 
     // Ends the round. A node with no vote counts as a yes. If any trial endpoint failed, the caller may skip
@@ -78,6 +78,7 @@ public:
     plan::NodePlan node_plan(NodeId node) const;
 
     // Whether the path leaves its source's subnet, although the target node has another NIC in that subnet.
+    // If the candidate is opaque and no subnet pairs the NICs, their positions do.
     bool crosses_subnets(const plan::Path& path) const;
 
     // Throws an Error unless both ends are NICs of the current network.
@@ -85,6 +86,7 @@ public:
 
 private:
     void advance();
+    void try_same_nics();
     void choose_rails(); // in standby_rails.cpp
     bool only_crossings_failed(const std::vector<plan::Vote>& votes) const;
     std::optional<std::size_t> round_that_rules_out(const Candidate& candidate) const;

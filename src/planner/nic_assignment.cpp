@@ -7,11 +7,16 @@
 namespace moor::planner {
 namespace {
 
-// The score of the stack that this interface can be expected to run. None if it can run none. The node has
-// `alike` interfaces with the same traits.
-std::optional<Score> expected_score(const plan::Interface& interface, std::size_t alike,
+// The score of the stack that this interface can be expected to run. None if it can run none. `alike` counts
+// the node's interfaces by their traits.
+std::optional<Score> expected_score(const plan::Interface& interface,
+                                    const std::map<InterfaceTraits, std::size_t>& alike,
                                     const plan::Policy& policy)
 {
+    const InterfaceTraits traits = InterfaceTraits::of(interface);
+    const bool is_spare = std::ranges::any_of(alike, [&](const auto& other) {
+        return is_spare_beside(traits, alike.at(traits), other.first, other.second);
+    });
     std::vector<std::string> stacks;
     if (interface.device && interface.device->inaccessible_file.empty()) {
         const std::string stack = plan::expected_stack(*interface.device);
@@ -31,11 +36,12 @@ std::optional<Score> expected_score(const plan::Interface& interface, std::size_
         const plan::PolicyMatch match = plan::match_policy(stack, policy.providers, policy.deny);
         const bool allowed = match.verdict == plan::Verdict::allowed;
         const Score next = score({
-            .traits = InterfaceTraits::of(interface),
+            .traits = traits,
             .interface_preference = interface.match.preference,
             .provider_preference = allowed ? match.preference : plan::PolicyMatch::unlisted,
             .fit = allowed ? plan::fit_of(stack, interface.device) : plan::Fit::doubtful,
-            .members = alike,
+            .members = alike.at(traits),
+            .is_spare = is_spare,
         });
         best = best ? std::min(*best, next) : next;
     }
@@ -130,8 +136,7 @@ std::vector<const plan::Interface*> preferred_interfaces(const std::vector<plan:
             }
         }
         for (const plan::Interface* interface : usable) {
-            if (const auto next =
-                    expected_score(*interface, alike[InterfaceTraits::of(*interface)], policy)) {
+            if (const auto next = expected_score(*interface, alike, policy)) {
                 preferred.push_back(interface);
                 if (!best_score || *next < *best_score) {
                     best = interface;

@@ -21,7 +21,19 @@ plan::Finding describe_link(const plan::Interface& interface, const std::string&
     return finding;
 }
 
+// The connection manager's file does not count, because only some providers need it.
+bool cannot_open_nic(const plan::Interface& interface)
+{
+    return interface.device && !interface.device->inaccessible_file.empty() &&
+           !interface.device->inaccessible_file.ends_with("/rdma_cm");
+}
+
 } // namespace
+
+bool is_listed_untested(const std::string& provider)
+{
+    return plan::provider_of(provider).domain_naming == plan::DomainNaming::shared;
+}
 
 Obstacle obstacle_of(const plan::NodeRecord& node, const NetworkMember& member, const std::string& provider,
                      bool opaque, bool needs_device)
@@ -35,6 +47,9 @@ Obstacle obstacle_of(const plan::NodeRecord& node, const NetworkMember& member, 
     }
     if (interface.state != plan::LinkState::up) {
         return Obstacle::link_down;
+    }
+    if (needs_device && cannot_open_nic(interface) && (!has_domain || is_listed_untested(provider))) {
+        return Obstacle::no_access;
     }
     if (!opaque && member.address == NetworkMember::no_address) {
         return Obstacle::no_address;

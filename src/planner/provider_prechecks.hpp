@@ -17,6 +17,9 @@ enum class Obstacle {
     not_on_interface, // libfabric offers the provider, but only on other interfaces
 };
 
+// Whether libfabric lists the provider without opening a NIC, so that the listing proves nothing.
+bool is_listed_untested(const std::string& provider);
+
 Obstacle obstacle_of(const plan::NodeRecord& node, const NetworkMember& member, const std::string& provider,
                      bool opaque, bool needs_device);
 

@@ -1,5 +1,7 @@
 #include "planner/score.hpp"
 
+#include <utility>
+
 namespace moor::planner {
 namespace {
 
@@ -23,6 +25,10 @@ std::int64_t speed_of(const ScoreInputs& inputs)
     return inputs.traits.speed != 0 ? inputs.traits.speed : assumed_speed;
 }
 
+// Each of these counts early for some candidates, and later for all.
+constexpr RankReason fewer_nics = {"fewer NICs", "the chosen network has more NICs"};
+constexpr RankReason no_address = {"no IP address", "it has no IP address of its own, and is no faster"};
+
 // In order of importance: a rule decides only between candidates that tie on all the earlier ones.
 constexpr Rule rules[] = {
     {[](const ScoreInputs& it) -> Penalty { return it.provider_preference; },
@@ -45,6 +51,7 @@ constexpr Rule rules[] = {
      {"a tunnel", "it is a tunnel or a bridge"}},
     {[](const ScoreInputs& it) -> Penalty { return it.traits.unconfigured && it.fit >= plan::Fit::kernel; },
      {"only link-local addresses", "it has only link-local addresses"}},
+    {[](const ScoreInputs& it) -> Penalty { return it.is_spare; }, no_address},
     {[](const ScoreInputs& it) -> Penalty {
          return -speed_of(it) * (it.traits.management ? 1 : management_handicap);
      },
@@ -55,9 +62,8 @@ constexpr Rule rules[] = {
     {[](const ScoreInputs& it) -> Penalty { // RDMA does not use the netdev's MTU, so this comes before that
          return -Penalty(it.fit <= plan::Fit::rdma && !it.has_fault ? it.members : it.nodes);
      },
-     {"fewer NICs", "the chosen network has more NICs"}},
-    {[](const ScoreInputs& it) -> Penalty { return it.traits.unconfigured; },
-     {"no IP address", "it has no IP address of its own, and is no faster"}},
+     fewer_nics},
+    {[](const ScoreInputs& it) -> Penalty { return it.traits.unconfigured; }, no_address},
     {[](const ScoreInputs& it) -> Penalty { return -Penalty{it.traits.mtu}; },
      {"a smaller MTU", "its MTU is smaller"}},
     {[](const ScoreInputs& it) -> Penalty { return !it.traits.fabric_name; },
@@ -65,8 +71,7 @@ constexpr Rule rules[] = {
     {[](const ScoreInputs& it) -> Penalty { return it.has_fault; }, {"it does not work", "it does not work"}},
     {[](const ScoreInputs& it) -> Penalty { return it.exceeds_nic; },
      {"too few queue pairs", "it has too few queue pairs for this job"}},
-    {[](const ScoreInputs& it) -> Penalty { return -Penalty(it.members); },
-     {"fewer NICs", "the chosen network has more NICs"}},
+    {[](const ScoreInputs& it) -> Penalty { return -Penalty(it.members); }, fewer_nics},
     {[](const ScoreInputs& it) -> Penalty { return !it.one_subnet; },
      {"no common subnet", "its addresses are not in one subnet"}},
     {[](const ScoreInputs& it) -> Penalty { return it.provider_order; },
@@ -131,6 +136,14 @@ void InterfaceTraits::lower_to(const InterfaceTraits& other)
     fabric_name &= other.fabric_name;
     speed = speed == 0 || other.speed == 0 ? std::max(speed, other.speed) : std::min(speed, other.speed);
     mtu = std::min(mtu, other.mtu);
+}
+
+bool is_spare_beside(const InterfaceTraits& traits, std::size_t nics, const InterfaceTraits& other,
+                     std::size_t other_nics)
+{
+    const bool is_ethernet = traits.rdma == plan::Rdma::roce || traits.rdma == plan::Rdma::iwarp;
+    return is_ethernet && traits.unconfigured && other.rdma != plan::Rdma::none && !other.unconfigured &&
+           std::pair(traits.speed, nics) <= std::pair(other.speed, other_nics);
 }
 
 Score score(const ScoreInputs& inputs)

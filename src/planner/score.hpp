@@ -35,6 +35,11 @@ struct InterfaceTraits {
     friend auto operator<=>(const InterfaceTraits&, const InterfaceTraits&) = default;
 };
 
+// Whether `nics` NICs with these traits are taken for spare ports beside the others: Ethernet ports that
+// nobody gave an address, and that are slower than RDMA NICs that have one, or as fast and no more numerous.
+bool is_spare_beside(const InterfaceTraits& traits, std::size_t nics, const InterfaceTraits& other,
+                     std::size_t other_nics);
+
 struct ScoreInputs {
     InterfaceTraits traits;
     int interface_preference = 0;
@@ -46,6 +51,7 @@ struct ScoreInputs {
     bool one_subnet = true;
     std::size_t nodes = 1;
     bool exceeds_nic = false; // see planner/nic_capacity.hpp
+    bool is_spare = false;
 };
 
 // One penalty for each rule, in the order of the rules. Scores compare lexicographically, and lower is

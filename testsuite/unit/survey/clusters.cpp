@@ -104,6 +104,10 @@ public:
     {
         snapshot_.files.push_back(path + " = " + text);
     }
+    void remove(const std::string& prefix)
+    {
+        std::erase_if(snapshot_.files, [&](const std::string& line) { return line.starts_with(prefix); });
+    }
     void list(const ProviderEntry& entry) { snapshot_.entries.push_back(entry); }
     const survey::NodeSnapshot& snapshot() const { return snapshot_; }
 
@@ -118,7 +122,9 @@ struct StagedJob {
     int ranks_per_node = 128;
     int management_speed = 1000;
     Strings environment = {};
-    Strings broken = {}; // the providers whose probes time out
+    Strings broken = {};           // the providers whose probes time out
+    bool separate_fabrics = false; // so do all probes between NICs at different positions
+    bool strict_rp_filter = false;
 
     planner::NetworkChoice choose() const
     {
@@ -129,14 +135,20 @@ struct StagedJob {
             StagedNode node(k, management_speed);
             stage(node);
             job.nodes.push_back(decode<NodeRecord>(encode(survey::replay(node.snapshot(), job.policy))));
+            for (Interface& interface : job.nodes.back().interfaces) {
+                interface.strict_rp_filter = strict_rp_filter;
+            }
             job.nodes.back().ports = {{12001, static_cast<std::uint16_t>(12000 + ranks_per_node)}};
         }
         planner::NetworkChoice choice(job);
         while (choice.state() == planner::NetworkChoice::State::probing) {
             Vote vote = {NodeId{0}};
-            if (std::ranges::count(broken, choice.provider()) > 0) {
-                for (const Path& path : choice.paths_from(NodeId{0})) {
+            for (const Path& path : choice.paths_from(NodeId{0})) {
+                if (std::ranges::count(broken, choice.provider()) > 0 ||
+                    (separate_fabrics && path.from_nic != path.to_nic)) {
                     vote.probes.push_back({path, Symptom::timed_out});
+                    vote.probes.back().waited =
+                        std::chrono::duration_cast<std::chrono::milliseconds>(choice.probe_timeout());
                 }
             }
             choice.count_votes({vote});
@@ -166,6 +178,13 @@ void stage_without_ipoib(StagedNode& node)
 {
     node.add_verbs_card({"mlx5_0"}, 0);
     node.list({"psm3", "mlx5_0", {}, true});
+    node.list(ucx_entry);
+}
+
+void stage_two_subnets(StagedNode& node)
+{
+    node.add_verbs_card({.name = "mlx5_0", .netdev = "ib0"}, 2);
+    node.add_verbs_card({.name = "mlx5_1", .netdev = "ib1"}, 3);
     node.list(ucx_entry);
 }
 
@@ -214,6 +233,116 @@ TEST(without_ipoib_ucx_and_then_rxd_come_before_the_management_network_and_psm3_
         EXPECT_CONTAINS(diagnose::fallback_warning(choice),
                         "mlx5_0 has no IP address on n[1-2], and GIDs did not work: ");
     }
+}
+
+TEST(tcp_has_its_whole_timeout_after_the_rdma_providers_have_timed_out)
+{
+    const StagedJob job = {.stage = stage_without_ipoib,
+                           .broken = {"verbs;ofi_rxm", "ucx", "verbs;ofi_rxd", "tcp"}};
+    const planner::NetworkChoice choice = job.choose();
+    std::string waits;
+    for (const RoundResult& round : choice.job().rounds) {
+        if (!round.votes.empty()) {
+            waits += fmt::format("{} {}, ", round.provider, round.votes[0].probes.at(0).waited.count());
+        }
+    }
+    EXPECT_TEXT(waits, "verbs;ofi_rxm 3000, ucx 2000, verbs;ofi_rxd 1000, tcp 3000, ");
+}
+
+TEST(with_fallback_off_ucx_is_tried_after_gids_but_nothing_slower_is)
+{
+    StagedJob job = {
+        .stage = stage_without_ipoib, .environment = {"MOOR_FALLBACK=no"}, .broken = {"verbs;ofi_rxm"}};
+    EXPECT_TEXT(outcome(job.choose()), "ucx on mlx5_0");
+    job.broken.emplace_back("ucx");
+    const planner::NetworkChoice choice = job.choose();
+    EXPECT_TEXT(outcome(choice), "nothing");
+    EXPECT_CONTAINS(diagnose::failure_message(choice), "GIDs did not work");
+    EXPECT_CONTAINS(diagnose::failure_message(choice), " ucx ");
+}
+
+TEST(two_subnets_are_two_rails_of_verbs_although_ucx_could_take_both)
+{
+    for (const bool is_filtered : {false, true}) {
+        for (const char* fallback : {"MOOR_FALLBACK=yes", "MOOR_FALLBACK=no"}) {
+            const StagedJob job = {.stage = stage_two_subnets,
+                                   .environment = {fallback},
+                                   .separate_fabrics = !is_filtered,
+                                   .strict_rp_filter = is_filtered};
+            job.expect_quietly("verbs;ofi_rxm on ib0");
+            const planner::NetworkChoice choice = job.choose();
+            EXPECT(choice.job().rounds.size() == (is_filtered ? 1 : 2));
+            EXPECT(choice.rails().secondary.at(0).is_active);
+        }
+    }
+}
+
+TEST(a_job_too_large_for_verbs_takes_ucx_on_both_subnets_unless_the_fabrics_are_separate)
+{
+    StagedJob job = {.stage = stage_two_subnets, .nodes = 18, .environment = {"MOOR_FALLBACK=no"}};
+    job.expect_quietly("ucx on ib0+ib1");
+    job.separate_fabrics = true;
+    job.expect_quietly("ucx on ib0");
+    EXPECT(job.choose().job().rounds.size() == 2);
+}
+
+TEST(separate_fabrics_without_addresses_cost_one_round_and_no_warning)
+{
+    const auto stage = [](StagedNode& node) {
+        stage_without_ipoib(node);
+        node.add_verbs_card({"mlx5_1"}, 0);
+    };
+    const StagedJob job = {.stage = stage, .environment = {"MOOR_FALLBACK=no"}, .separate_fabrics = true};
+    job.expect_quietly("verbs;ofi_rxm on mlx5_0");
+    EXPECT(job.choose().job().rounds.size() == 2);
+}
+
+TEST(a_roce_port_with_no_address_must_be_faster_than_the_management_networks_card)
+{
+    for (const int gigabits : {25, 100, 200}) {
+        const auto stage = [&](StagedNode& node) {
+            const StagedCard card = {"mlx5_0", "mlx5_core", "Ethernet", 100, "eno1"};
+            node.add_card(card);
+            node.list_verbs(card, 1);
+            const StagedCard spare = {"mlx5_1", "mlx5_core", "Ethernet", gigabits, "ens1"};
+            node.add_netdev("ens1", Medium::ethernet, 0).addresses = {*IpAddress::parse("fe80::1/64")};
+            node.write("/sys/class/net/ens1/speed", std::to_string(1000 * gigabits));
+            node.add_card(spare);
+            node.list_verbs(spare, 0);
+        };
+        const planner::NetworkChoice choice = StagedJob{.stage = stage, .management_speed = 100'000}.choose();
+        const std::string expected = gigabits > 100 ? "ens1" : "eno1";
+        EXPECT_TEXT(outcome(choice), "verbs;ofi_rxm on " + expected);
+        EXPECT_TEXT(planner::preferred_interfaces(choice.job().nodes[0].interfaces, {}, 2).at(0)->name,
+                    expected);
+    }
+}
+
+TEST(ucx_does_not_hide_that_a_container_lacks_the_device_files)
+{
+    for (const int network : {0, 2}) {
+        std::string missing = "/dev/infiniband/";
+        const StagedJob job = {[&](StagedNode& node) {
+            node.add_netdev("ib0", Medium::infiniband, network);
+            node.add_card({.name = "mlx5_0", .netdev = "ib0"});
+            node.list(ucx_entry);
+            node.remove(missing);
+        }};
+        const planner::NetworkChoice choice = job.choose();
+        EXPECT(choice.provider() == "tcp" && choice.job().rounds.size() == 1);
+        EXPECT_CONTAINS(diagnose::fallback_warning(choice), "cannot open /dev/infiniband/uverbs");
+        EXPECT_LACKS(diagnose::fallback_warning(choice), "no IP address");
+        missing = "/dev/infiniband/rdma_cm";
+        job.expect_quietly("ucx on ib0");
+    }
+}
+
+TEST(ucxs_own_variables_are_ignored_only_by_other_providers)
+{
+    StagedJob job = {.stage = stage_without_ipoib, .environment = {"UCX_TLS=rc"}};
+    EXPECT_CONTAINS(diagnose::explain_text(job.choose()), "ignored   UCX_TLS");
+    job.environment.emplace_back("MOOR_PROVIDER=ucx");
+    EXPECT_CONTAINS(diagnose::explain_text(job.choose()), "honoured  UCX_TLS: read by the ucx provider");
 }
 
 TEST(ucx_can_be_selected_by_its_own_name_and_by_intels)
