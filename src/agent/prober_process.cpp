@@ -1,5 +1,6 @@
 #include "agent/prober_process.hpp"
 
+#include "os/kill_deadline.hpp"
 #include "os/unix_socket.hpp"
 #include "rpc/daemons.hpp"
 #include "util/error.hpp"
@@ -20,9 +21,6 @@ constexpr auto load_timeout = std::chrono::seconds(100);
 // provider's buffer pools.
 constexpr Duration slow_load = std::chrono::seconds(1);
 constexpr Duration max_extra_timeout = std::chrono::seconds(30);
-
-// SIGKILL does not end a process that waits in a driver.
-constexpr Duration exit_timeout = std::chrono::seconds(2);
 
 } // namespace
 
@@ -96,11 +94,11 @@ void ProberProcess::start_deadline(Duration delay, Duration timeout)
 void ProberProcess::kill_as_hung(const std::string& detail)
 {
     is_killed_ = true;
-    process_.signal(SIGKILL);
     exit_watch_ = {};
     exit_watch_ =
         children_.await(pid_, [this, detail](int) { report_death(plan::FailureMode::hung, detail); });
-    deadline_ = loop_.after(exit_timeout, [this, detail] { report_death(plan::FailureMode::hung, detail); });
+    deadline_ = os::kill_with_deadline(loop_, process_,
+                                       [this, detail] { report_death(plan::FailureMode::hung, detail); });
 }
 
 void ProberProcess::report_death(plan::FailureMode mode, const std::string& detail)

@@ -1,6 +1,7 @@
 #include "doctor/path_bench.hpp"
 
 #include "os/port_lock.hpp"
+#include "util/poll_gap.hpp"
 
 #include <linux/sock_diag.h>
 #include <sys/socket.h>
@@ -25,10 +26,6 @@ constexpr Duration time_for_transfers = 100ms;
 
 constexpr Duration idle_time_before_sleep = 2ms;
 constexpr Duration sleep_time = 200us;
-
-// A longer gap between two polls means that this process was stopped or starved. The excess does not count
-// towards the timeout.
-constexpr Duration max_poll_gap = 50ms;
 
 constexpr std::size_t datagram_size = 512;
 constexpr int burst_size = 48;
@@ -123,7 +120,7 @@ bool PathBench::run(Fetch& fetch, plan::ProbeOperation operation, Bytes size)
     for (Duration waited = {}; fetch.state == Fetch::State::pending && fault_.empty() && waited < timeout_;) {
         serve();
         const Instant now = Clock::now();
-        waited += std::min(now - std::exchange(last, now), max_poll_gap);
+        waited += count_poll_gap(last, now);
         if (fetch.fault) {
             fault_ = fetch.fault->what();
         }

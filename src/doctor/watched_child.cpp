@@ -1,14 +1,13 @@
 #include "doctor/watched_child.hpp"
 
 #include "os/event_loop.hpp"
+#include "os/kill_deadline.hpp"
 #include "os/process.hpp"
 #include "rpc/daemons.hpp"
 #include "util/error.hpp"
 
 #include <fcntl.h>
 #include <sys/wait.h>
-
-#include <csignal>
 
 namespace moor::doctor {
 namespace {
@@ -17,9 +16,6 @@ namespace {
 constexpr std::size_t max_kept_lines = 100;
 constexpr std::size_t max_kept_length = 500;
 constexpr std::size_t max_line_length = 64 * KiB;
-
-// SIGKILL does not end a process that waits in a driver.
-constexpr Duration time_to_exit = std::chrono::seconds(2);
 
 class ChildWatch {
 public:
@@ -58,8 +54,7 @@ private:
     {
         deadline_ = loop_.after(patience_, [this] {
             output_.failure = fmt::format("made no progress for {:.0f} s", seconds(patience_));
-            process_.signal(SIGKILL);
-            deadline_ = loop_.after(time_to_exit, [this] { is_over_ = true; });
+            deadline_ = os::kill_with_deadline(loop_, process_, [this] { is_over_ = true; });
         });
     }
 

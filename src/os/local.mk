@@ -16,6 +16,7 @@ src_libos_la_SOURCES = \
 	src/os/host.hpp \
 	src/os/kernel_file.cpp \
 	src/os/kernel_file.hpp \
+	src/os/kill_deadline.hpp \
 	src/os/libibverbs.cpp \
 	src/os/libibverbs.hpp \
 	src/os/mapping.cpp \

@@ -6,6 +6,7 @@
 #include "prober/messages.hpp"
 #include "prober/path_probe.hpp"
 #include "rpc/blocking_connection.hpp"
+#include "util/poll_gap.hpp"
 
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -25,10 +26,6 @@ namespace ofi = link::ofi;
 constexpr Duration busy_poll_interval = 50us;
 constexpr Duration idle_poll_interval = 1ms;
 constexpr Duration busy_period = 20ms;
-
-// A longer gap between two polls means that this process was stopped or starved. The excess does not count
-// towards timeouts.
-constexpr Duration max_poll_gap = 50ms;
 
 void forbid_core_dumps()
 {
@@ -164,7 +161,7 @@ private:
     {
         poll_links();
         const Instant now = Clock::now();
-        elapsed_ += std::min(now - std::exchange(last_poll_, now), max_poll_gap);
+        elapsed_ += count_poll_gap(last_poll_, now);
         if (request_) {
             report_if_settled();
         }

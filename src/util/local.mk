@@ -21,6 +21,7 @@ src_libutil_la_SOURCES = \
 	src/util/log.hpp \
 	src/util/parse_values.cpp \
 	src/util/parse_values.hpp \
+	src/util/poll_gap.hpp \
 	src/util/pool.hpp \
 	src/util/ref.hpp \
 	src/util/report_queue.hpp \
