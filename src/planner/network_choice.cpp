@@ -165,9 +165,16 @@ std::vector<plan::Path> NetworkChoice::paths_from(const Candidate& candidate, No
 
 Duration NetworkChoice::probe_timeout() const
 {
-    const std::size_t slow_rounds = std::ranges::count_if(job_.rounds, [&](const plan::RoundResult& round) {
-        return (is_tcp(round.provider) || !is_tcp(provider())) && std::ranges::any_of(round.votes, was_slow);
-    });
+    std::size_t slow_rounds = 0;
+    std::size_t slow_tcp_rounds = 0;
+    for (const plan::RoundResult& round : job_.rounds) {
+        const bool is_slow = std::ranges::any_of(round.votes, was_slow);
+        slow_rounds += is_slow ? 1 : 0;
+        slow_tcp_rounds += is_slow && is_tcp(round.provider) ? 1 : 0;
+    }
+    if (is_tcp(provider())) { // it needs time to repeat a SYN, however many RDMA providers have failed
+        slow_rounds = std::min(slow_rounds, slow_tcp_rounds + 1);
+    }
     return probe_timeouts[std::min(slow_rounds, std::size(probe_timeouts) - 1)];
 }
 

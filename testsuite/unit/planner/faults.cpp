@@ -292,14 +292,14 @@ TEST(one_dead_nic_among_many_does_not_cost_rdma)
     EXPECT_CONTAINS(fallback_warning(choice), "n2 ib0 (mlx5_0:1) 10.2.0.2:12000");
 }
 
-TEST(a_job_whose_many_nics_all_fail_gives_up_in_eleven_seconds_of_probing)
+TEST(a_job_whose_many_nics_all_fail_gives_up_in_nine_seconds_of_probing)
 {
     for (const bool one_subnet : {true, false}) {
         Cluster cluster = rail_cluster(32, one_subnet);
         cluster.probe_fault = [](const Cluster::Hop&) { return Fault(timeout_probe()); };
         const NetworkChoice choice = cluster.choose();
         EXPECT_TEXT(outcome(choice), "nothing");
-        ck_assert_int_le(time_spent(choice).count(), 11000);
+        ck_assert_int_le(time_spent(choice).count(), 9000);
     }
 }
 

@@ -235,7 +235,7 @@ TEST(without_ipoib_ucx_and_then_rxd_come_before_the_management_network_and_psm3_
     }
 }
 
-TEST(tcp_has_its_whole_timeout_after_the_rdma_providers_have_timed_out)
+TEST(tcp_has_time_to_repeat_a_syn_after_the_rdma_providers_have_timed_out)
 {
     const StagedJob job = {.stage = stage_without_ipoib,
                            .broken = {"verbs;ofi_rxm", "ucx", "verbs;ofi_rxd", "tcp"}};
@@ -246,7 +246,7 @@ TEST(tcp_has_its_whole_timeout_after_the_rdma_providers_have_timed_out)
             waits += fmt::format("{} {}, ", round.provider, round.votes[0].probes.at(0).waited.count());
         }
     }
-    EXPECT_TEXT(waits, "verbs;ofi_rxm 3000, ucx 2000, verbs;ofi_rxd 1000, tcp 3000, ");
+    EXPECT_TEXT(waits, "verbs;ofi_rxm 3000, ucx 2000, verbs;ofi_rxd 1000, tcp 2000, ");
 }
 
 TEST(with_fallback_off_ucx_is_tried_after_gids_but_nothing_slower_is)
