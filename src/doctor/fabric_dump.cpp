@@ -40,7 +40,7 @@ std::string join_fields(const std::string& text)
 std::string key_of(const fi_info& info)
 {
     const auto text = [](const char* name) { return name != nullptr ? name : ""; };
-    const std::string provider = text(info.fabric_attr->prov_name);
+    std::string provider = text(info.fabric_attr->prov_name);
     const plan::Provider row = plan::provider_of(provider);
     if (!row.protocol.empty() || row.fit_elsewhere == plan::Fit::unusable) {
         return provider;

@@ -49,20 +49,19 @@ bool crosses_nodes(std::string_view stack)
 
 int order_of(std::string_view stack)
 {
-    const std::span<const Provider> table = provider_table();
-    return static_cast<int>(std::ranges::find(table, provider_of(stack).name, &Provider::name) -
-                            table.begin());
+    const std::span<const Provider> rows = provider_table();
+    return static_cast<int>(std::ranges::find(rows, provider_of(stack).name, &Provider::name) - rows.begin());
 }
 
 // Intel's Ethernet NICs work with verbs too, and libfabric is often built without psm3.
 std::string expected_stack(const Device& device)
 {
-    const std::span<const Provider> table = provider_table();
-    const auto own = std::ranges::find_if(table, [&](const Provider& row) {
+    const std::span<const Provider> rows = provider_table();
+    const auto own = std::ranges::find_if(rows, [&](const Provider& row) {
         return row.nics != NicFamily::intel_ethernet && is_in_family(device, row.nics);
     });
     return std::string(
-        (own != table.end() ? own : std::ranges::find(table, NicFamily::verbs, &Provider::nics))->name);
+        (own != rows.end() ? own : std::ranges::find(rows, NicFamily::verbs, &Provider::nics))->name);
 }
 
 std::vector<std::string> known_layers()

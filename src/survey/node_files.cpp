@@ -4,6 +4,8 @@
 #include "os/sysfs.hpp"
 #include "util/parse_values.hpp"
 
+#include <fmt/core.h>
+
 #include <unistd.h>
 
 #include <algorithm>
@@ -90,7 +92,7 @@ std::vector<std::string> NodeFiles::lines() const
     for (const auto& [path, text] : texts_) {
         const auto inside = texts_.lower_bound(path + "/");
         if (!text.empty()) {
-            lines.push_back(path + " = " + text);
+            lines.push_back(fmt::format("{} = {}", path, text));
         } else if (inside == texts_.end() || !inside->first.starts_with(path + "/")) {
             lines.push_back(path);
         }

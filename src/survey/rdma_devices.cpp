@@ -76,7 +76,7 @@ std::string inaccessible_verbs_file(NodeFiles& files, const std::string& name, R
     const std::string folder = "/sys/class/infiniband_verbs";
     std::vector<std::string> needed = {"/dev/infiniband/uverbs*"};
     for (const std::string& entry : files.list(folder)) {
-        if (files.read(folder + "/" + entry + "/ibdev") == name) {
+        if (files.read(fmt::format("{}/{}/ibdev", folder, entry)) == name) {
             needed = {"/dev/infiniband/" + entry};
         }
     }

@@ -3,6 +3,8 @@
 #include "planner/make_record.hpp"
 #include "survey/sources.hpp"
 
+#include <fmt/core.h>
+
 namespace moor::survey {
 namespace {
 
@@ -32,14 +34,14 @@ void read_pci_function(NodeFiles& files, const std::string& folder)
 void read_cards(NodeFiles& files, const std::string& kind)
 {
     for (const std::string& name : files.list(kind)) {
-        const std::string card = kind + "/" + name;
+        const std::string card = fmt::format("{}/{}", kind, name);
         read_each(files, card, card_files);
         read_pci_function(files, card);
         for (const std::string& number : files.list(card + "/ports")) {
-            const std::string port = card + "/ports/" + number;
+            const std::string port = fmt::format("{}/ports/{}", card, number);
             read_each(files, port, port_files);
             for (const std::string& counter : files.list(port + "/counters")) {
-                files.read(port + "/counters/" + counter);
+                files.read(fmt::format("{}/counters/{}", port, counter));
             }
         }
     }

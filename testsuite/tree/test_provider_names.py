@@ -7,8 +7,8 @@ TABLE = "src/plan/providers.cpp"
 EXEMPT = {TABLE, "src/util/codec.cpp"}
 # Moor's own shared memory has this name too.
 AMBIGUOUS = {"shm"}
-COMMENT_OR_STRING = re.compile(r'''//[^\n]*|/\*.*?\*/|'(?:\\.|[^'\\\n])'|(driver == )?"((?:\\.|[^"\\\n])*)"''',
-                               re.DOTALL)
+COMMENT_OR_STRING = re.compile(
+    r'''//[^\n]*|/\*.*?\*/|'(?:\\.|[^'\\\n])'|(driver == )?"((?:\\.|[^"\\\n])*)"''', re.DOTALL)
 
 
 def layers_in_table(source):

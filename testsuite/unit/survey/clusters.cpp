@@ -434,22 +434,24 @@ TEST(opx_is_tied_to_its_card_under_every_name_that_its_domain_has_had)
 
 TEST(each_of_two_omnipath_cards_can_be_selected)
 {
-    const auto rail_with = [](const std::vector<ProviderEntry>& entries) {
+    const auto rail_with = [](const auto&... entries) {
         const auto stage = [&](StagedNode& node) {
             stage_omnipath(node, 2);
-            std::ranges::for_each(entries, [&](const ProviderEntry& entry) { node.list(entry); });
+            (node.list(entries), ...);
         };
         return StagedJob{.stage = stage, .environment = {"MOOR_IFACE=hfi1_1"}}.rail_of(0);
     };
-    EXPECT_TEXT(rail_with({{"opx", "hfi1"}}), "hfi1 hfi1_1:1 ");
-    EXPECT_TEXT(rail_with({{"opx", "ib0"}, {"opx", "ib1"}}), "ib1 hfi1_1:1 ");
-    EXPECT_TEXT(rail_with({{"psm2", "hfi1_0;hfi1_1"}, {"psm2", "hfi1_0"}, {"psm2", "hfi1_1"}}),
+    const auto entry = [](const char* provider, const char* domain, const char* device = "",
+                          const char* pci = "") {
+        return ProviderEntry{provider, domain, {}, true, device, pci};
+    };
+    EXPECT_TEXT(rail_with(entry("opx", "hfi1")), "hfi1 hfi1_1:1 ");
+    EXPECT_TEXT(rail_with(entry("opx", "ib0"), entry("opx", "ib1")), "ib1 hfi1_1:1 ");
+    EXPECT_TEXT(rail_with(entry("psm2", "hfi1_0;hfi1_1"), entry("psm2", "hfi1_0"), entry("psm2", "hfi1_1")),
                 "hfi1_1 hfi1_1:1 ");
-    EXPECT_TEXT(rail_with({{"opx", "a", {}, true, "hfi1_0"}, {"opx", "b", {}, true, "hfi1_1"}}),
+    EXPECT_TEXT(rail_with(entry("opx", "a", "hfi1_0"), entry("opx", "b", "hfi1_1")), "b hfi1_1:1 ");
+    EXPECT_TEXT(rail_with(entry("opx", "a", "", "0000:50:00.0"), entry("opx", "b", "", "0000:51:00.0")),
                 "b hfi1_1:1 ");
-    EXPECT_TEXT(
-        rail_with({{"opx", "a", {}, true, "", "0000:50:00.0"}, {"opx", "b", {}, true, "", "0000:51:00.0"}}),
-        "b hfi1_1:1 ");
 }
 
 TEST(an_omnipath_card_whose_device_file_cannot_be_opened_is_reported)
@@ -476,7 +478,7 @@ TEST(efa_and_slingshot_take_their_own_providers)
         for (const std::string unit : {"0", "1"}) {
             node.add_netdev("hsn" + unit, Medium::ethernet, 2);
             node.write("/sys/class/net/hsn" + unit + "/speed", "200000");
-            node.write("/sys/class/cxi/cxi" + unit + "/device/net/hsn" + unit + "/dev_port", "0");
+            node.write(fmt::format("/sys/class/cxi/cxi{0}/device/net/hsn{0}/dev_port", unit), "0");
             node.write("/dev/cxi" + unit, "rw");
             node.list({"cxi", "cxi" + unit, {}, true, "cxi" + unit});
         }
