@@ -1,6 +1,7 @@
 """moorctl doctor --capture: the traffic job, and the file that must be there whatever goes wrong."""
 
 import json
+import subprocess
 
 import pytest
 
@@ -8,7 +9,9 @@ from lab import the_message
 
 slow = pytest.mark.slow
 
-FAULTY_EFA = {"FAULTY_NAME": "efa", "FAULTY_CARD": "eno2"}
+# The faulty provider is TCP inside. It takes the name that this libfabric's own TCP provider does not have.
+NAME = "tcp" if subprocess.call(["pkg-config", "--atleast-version=1.18", "libfabric"]) else "net"
+FAULTY_TCP = {"FAULTY_NAME": NAME, "MOOR_PROVIDER": NAME, "MOOR_PROVIDER_RMA": "on"}
 
 
 def capture(lab, *options, nodes=1, **settings):
@@ -50,8 +53,8 @@ def test_healthy_nodes_pass_every_step_and_their_file_gives_the_same_choice_agai
 
 
 def test_a_crash_costs_only_its_step_and_the_file_names_both(lab, faulty):
-    job, file = capture(lab, **faulty, **FAULTY_EFA, FAULTY_STAGE="readmsg", FAULTY_ACTION="crash")
-    assert (job.returncode, file["stage"], file["doctor"]["traffic_network"][:4]) == (1, "finished", "efa ")
+    job, file = capture(lab, **faulty, **FAULTY_TCP, FAULTY_STAGE="readmsg", FAULTY_ACTION="crash")
+    assert (job.returncode, file["stage"], file["doctor"]["traffic_network"][:3]) == (1, "finished", NAME)
     assert not_passed(file)["get, 512 KiB"] == "unfinished" and "put, 512 KiB" not in not_passed(file)
     assert "compare and swap" not in not_passed(file)
     assert 'the step "get, 512 KiB" did not finish: rank ' in job.stdout and "signal 11" in job.stdout
@@ -60,7 +63,7 @@ def test_a_crash_costs_only_its_step_and_the_file_names_both(lab, faulty):
 
 @slow
 def test_wrong_data_is_reported_with_its_place(lab, faulty):
-    job, file = capture(lab, **faulty, **FAULTY_EFA, FAULTY_STAGE="tsend", FAULTY_ACTION="damage")
+    job, file = capture(lab, **faulty, **FAULTY_TCP, FAULTY_STAGE="tsend", FAULTY_ACTION="damage")
     assert job.returncode == 1 and len(file["runs"]) == 1
     assert not_passed(file)["rendezvous, 512 KiB"] == "wrong" and "eager, 1 KiB" not in not_passed(file)
     assert "byte 524287 of 524288 is wrong in message 0" in job.stdout
@@ -69,7 +72,7 @@ def test_wrong_data_is_reported_with_its_place(lab, faulty):
 @slow
 @pytest.mark.parametrize("action", ["hang", "lose"])
 def test_a_hang_is_ended_and_the_file_names_its_step(lab, faulty, action):
-    job, file = capture(lab, "--timeout=1", **faulty, **FAULTY_EFA, FAULTY_STAGE="readmsg",
+    job, file = capture(lab, "--timeout=1", **faulty, **FAULTY_TCP, FAULTY_STAGE="readmsg",
                         FAULTY_ACTION=action)
     assert (job.returncode, not_passed(file)["get, 512 KiB"]) == (1, "unfinished")
     assert "the job on n1 made no progress for 10 s" in job.stdout
@@ -77,7 +80,7 @@ def test_a_hang_is_ended_and_the_file_names_its_step(lab, faulty, action):
 
 @slow
 def test_the_file_is_there_when_the_provider_takes_doctor_itself_down(lab, faulty):
-    job, file = capture(lab, nodes=2, **faulty, **FAULTY_EFA, FAULTY_STAGE="tsend", FAULTY_ACTION="crash",
+    job, file = capture(lab, nodes=2, **faulty, **FAULTY_TCP, FAULTY_STAGE="tsend", FAULTY_ACTION="crash",
                         FAULTY_PROGRAM="moorctl", FAULTY_NODE="n2")
     assert job.returncode != 0 and file["stage"] == "measuring the paths"
     assert not_passed(file)["rendezvous, 512 KiB"] == "unfinished"

@@ -2,9 +2,8 @@
 // TCP provider, apart from what these variables ask for:
 //
 //   FAULTY_STAGE   load, getinfo, fabric, domain, av_open, cq_open, endpoint, enable, send, tsend or readmsg
-//   FAULTY_ACTION  fail, crash or hang, at that stage. tsend and readmsg can also lose the operation, and
-//   tsend
-//                  can damage its data.
+//   FAULTY_ACTION  fail, crash or hang, at that stage. tsend and readmsg can also lose the operation,
+//                  and tsend can damage its data.
 //   FAULTY_PROGRAM the one program in which to do so, such as moorctl; by default, all
 //   FAULTY_NODE    the one host on which to do so; by default, all
 //   FAULTY_CLOSE   crash: closing an endpoint also crashes, on every host. hang: it hangs, in probers.
