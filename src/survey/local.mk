@@ -19,6 +19,7 @@ check_PROGRAMS += testsuite/unit/survey_test
 TESTS += testsuite/unit/survey_test
 testsuite_unit_survey_test_SOURCES = \
 	testsuite/unit/survey/clusters.cpp \
-	testsuite/unit/survey/hardware.cpp
+	testsuite/unit/survey/hardware.cpp \
+	testsuite/unit/survey/staged_job.hpp
 testsuite_unit_survey_test_LDADD = testsuite/libmachines.la src/libsurvey.la src/libdiagnose.la src/libplanner.la \
 	$(RPC_LIBS) $(HWLOC_LIBS) $(NETLINK_LIBS) $(BASE_LIBS) $(UNIT_LIBS)
