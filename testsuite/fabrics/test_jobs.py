@@ -32,6 +32,11 @@ def test_a_job_takes_a_fabric_that_has_no_ip_addresses(job_on, hello, personalit
     assert choice_of(job) == {PERSONALITIES[personality]}
 
 
+def test_nothing_is_written_with_data_to_a_shared_receive_queue(job_on, hello):
+    job = job_on("mlx5", 2, hello, MOOR_EXPLAIN="json", FI_OFI_RXM_USE_SRX="1")
+    assert choice_of(job) == {PERSONALITIES["mlx5"]}
+
+
 @pytest.mark.parametrize("standby", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_opx_starts_with_as_many_ranks_as_contexts(job_on, hello, standby):
     job = job_on("opx", 4, hello, standby=standby, MOOR_EXPLAIN="json", STRICT_CONTEXTS="2",

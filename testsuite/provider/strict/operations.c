@@ -48,6 +48,8 @@ static void check_limits(const struct operation* operation)
         REQUIRE(request->action != WRITE || self->family != CXI ||
                     flag_variable("FI_CXI_ENABLE_WRITEDATA", false),
                 "%s with CQ data needs FI_CXI_ENABLE_WRITEDATA (-FI_ENOSYS)", call);
+        REQUIRE(request->action != WRITE || !flag_variable("FI_OFI_RXM_USE_SRX", false),
+                "%s: on a shared receive queue, verbs reports a write with CQ data as a message", call);
     }
     if (request->action == ATOMIC) {
         const size_t count = max_atomic_count(request->datatype, request->op);
