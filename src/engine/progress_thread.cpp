@@ -27,7 +27,7 @@ constexpr Duration progress_time_slice = 100us;
 
 // Nor does it preempt if it has only just run, as the scheduler then finds it ahead of its share. So after it
 // has served a request, it polls for this long for the origin's next.
-constexpr Duration lingering = 50us;
+constexpr Duration lingering = 150us;
 
 struct ProgressThread {
     Engine& engine;
