@@ -127,6 +127,15 @@ public:
         return stream_.try_send_zcopy(to, kind, head, body, owner);
     }
 
+    // For a peer across the network; see ReliableStream.
+    bool has_room_for_burst(const Peer& to, int packets, Bytes size) const
+    {
+        return stream_.has_room_for_burst(to, packets, size);
+    }
+
+    // Whether the links had finished with all that was sent across the network, at the last poll.
+    bool is_sending_idle() const { return !stream_.has_in_flight() && !bulk_sender_.has_offers(); }
+
     // Sends now, or else queues a copy in the backlog.
     void send(Peer& to, Kind kind, Packet packet);
 

@@ -16,9 +16,13 @@ constexpr std::uint32_t acks_per_doubling = 64;
 // A busy peer sends at least one packet in this many.
 constexpr std::uint32_t busy_share = 32;
 
-// A rank that gets fewer than `quiet_packets` between two stall checks acks its next few at once.
+// A rank is quiet if it gets fewer packets than this between two stall checks.
 constexpr std::uint32_t quiet_packets = 16;
-constexpr std::uint32_t prompt_acks = 4;
+
+// How many packets a quiet rank acks at once.
+constexpr std::uint32_t prompt_acks_per_check = 4;
+constexpr std::uint32_t prompt_acks_at_start = 8;
+constexpr std::uint32_t prompt_acks_after_absence = 64;
 
 } // namespace
 
@@ -31,7 +35,8 @@ ReliableStream::ReliableStream(Rank rank, Bytes replay_limit, Client& client, Pe
       rails_(rails),
       backlog_(backlog),
       traffic_(traffic),
-      replay_(replay_limit)
+      replay_(replay_limit),
+      prompt_ack_budget_(prompt_acks_at_start)
 {
 }
 
@@ -88,12 +93,16 @@ void ReliableStream::schedule_probe(Peer& to)
     backlog_.mark_pending(to);
 }
 
-// A rank that gets few packets is likely to compute for long after each. Their senders would then probe it in
-// vain, and suspect the path.
-void ReliableStream::ack_promptly_if_quiet()
+// A rank that gets few packets may compute for long after each. Their senders would then probe it in vain,
+// and suspect the path. But an ack delays the message that it answers by a whole send, which over TCP is as
+// much as the message itself took. So a rank keeps acking at once only if it does have long absences.
+void ReliableStream::plan_prompt_acks(bool was_away)
 {
     const bool is_quiet = arrivals_ - std::exchange(arrivals_at_check_, arrivals_) < quiet_packets;
-    prompt_acks_left_ = is_quiet ? prompt_acks : 0;
+    const std::uint32_t budget =
+        was_away ? prompt_acks_after_absence : prompt_ack_budget_ + prompt_acks_left_;
+    prompt_acks_left_ = is_quiet ? std::min(budget, prompt_acks_per_check) : 0;
+    prompt_ack_budget_ = budget - prompt_acks_left_;
 }
 
 void ReliableStream::advance_handshake(Peer& to)
@@ -261,7 +270,7 @@ void ReliableStream::accept(Peer& from, Bytes size)
     }
     const std::size_t rail = rails_.polled_rail();
     if (const auto ring = rails_.is_halted() ? std::nullopt : rails_[rail]->open_ring()) {
-        state.grant_ = {ring->start, ring->number, static_cast<std::uint32_t>(rail)};
+        state.grant_ = {ring->start, ring->number, ring->needs_notice, static_cast<std::uint32_t>(rail)};
         state.is_grant_due_ = true;
         backlog_.mark_pending(from);
     }
@@ -270,7 +279,7 @@ void ReliableStream::accept(Peer& from, Bytes size)
 void ReliableStream::on_ring_grant(Peer& from, const RingGrant& grant)
 {
     if (grant.rail == from.stream.route_.rail && !rails_.is_halted() && rails_[grant.rail]->has_rings()) {
-        from.stream.remote_ring_ = {grant.start, grant.number};
+        from.stream.remote_ring_ = {grant.start, grant.number, grant.needs_notice != 0};
     }
 }
 

@@ -9,7 +9,8 @@
 //   open             draining, with packets unacked           ack_request
 //   any              `ack_request` arrives, or the interval   ack, if no packet leaves
 //                    between acks has passed
-//   any              a packet arrives at a quiet rank         the same
+//   any              a packet arrives at a quiet rank that    the same
+//                    computes for long spells
 //   any              a stall, or the replay buffer fills      probe
 //   any              a long packet leaves the SendRing        probe, with a shorter
 //                    unacked                                  interval between acks
@@ -62,7 +63,8 @@ class ReliableStream {
 
     struct RingGrant {
         link::RemoteAddress start;
-        std::uint32_t number = 0;
+        std::uint16_t number = 0;
+        std::uint16_t needs_notice = 0;
         std::uint32_t rail = 0;
     };
 
@@ -85,6 +87,7 @@ public:
         // Whether the stream keeps copies, and so survives failover.
         bool is_replayable() const { return is_replayable_; }
 
+        bool has_remote_ring() const { return remote_ring_.has_value(); }
         bool has_received() const { return received_ != 0; }
         bool has_early_packets() const { return !early_.empty(); }
         bool are_packets_acked() const { return acked_ == sent_; }
@@ -145,6 +148,10 @@ public:
     bool try_send_zcopy(Peer& to, Kind kind, Packet head, Packet body, void* owner);
     bool has_room_for_zcopy(const Peer& to);
 
+    // Whether so many packets, with `size` bytes in all, are likely to be accepted one after another.
+    bool has_room_for_burst(const Peer& to, int packets, Bytes size) const;
+    bool has_in_flight() const { return ring_.has_in_flight(); } // to any peer
+
     // For link::Listener::on_sent.
     void on_sent(void* context);
 
@@ -155,9 +162,8 @@ public:
     void schedule_ack(Peer& to);
     void schedule_probe(Peer& to);
 
-    // Call it at each stall check. If little has arrived since the last, the next few packets are acked at
-    // once.
-    void ack_promptly_if_quiet();
+    // Call it at each stall check. `was_away` says that peers may have suspected their paths since the last.
+    void plan_prompt_acks(bool was_away);
 
     // For a pending peer: call the first before its backlog is flushed, and the second afterwards.
     void advance_handshake(Peer& to);
@@ -228,7 +234,8 @@ private:
     ReplayBuffer replay_;
     std::uint32_t arrivals_ = 0; // sequenced packets, from all peers
     std::uint32_t arrivals_at_check_ = 0;
-    std::uint32_t prompt_acks_left_ = 0;
+    std::uint32_t prompt_acks_left_ = 0; // until the next check
+    std::uint32_t prompt_ack_budget_;    // for later checks
 };
 
 } // namespace moor::channel

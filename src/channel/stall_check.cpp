@@ -31,7 +31,8 @@ constexpr int replies_to_prove_loss = 4;
 
 std::vector<PeerId> StallCheck::run(Instant now)
 {
-    stream_.ack_promptly_if_quiet();
+    const Instant last_run = std::exchange(last_run_, now);
+    stream_.plan_prompt_acks(last_run != Instant{} && now - last_run >= first_report_delay);
     std::vector<PeerId> suspects;
     for (Peer& peer : peers_) {
         if (rails_.is_halted()) {

@@ -68,6 +68,7 @@ private:
     PeerTable& peers_;
     RailSet& rails_;
     ReliableStream& stream_;
+    Instant last_run_ = {};
 };
 
 } // namespace moor::channel

@@ -71,9 +71,10 @@ bool ReliableStream::try_send(Peer& to, Kind kind, Bytes size, std::byte* payloa
     void* context = state.in_flight_ != 0 && ring_.is_half_in_flight() ? nullptr : &ring_.draft();
     link::SendStatus status = link::SendStatus::refused;
     const bool is_sent = rails_.try_post(state.route_.rail, [&](link::Link& link) {
-        status = state.remote_ring_ ? link.write_in_place(to.id, packet, context, *state.remote_ring_,
-                                                          state.sent_ % link::ReceiveRing::slots)
-                                    : link.send_in_place(to.id, packet, context);
+        status = state.remote_ring_ && state.remote_ring_->suits(packet)
+                     ? link.write_in_place(to.id, packet, context, *state.remote_ring_,
+                                           state.sent_ % link::ReceiveRing::slots)
+                     : link.send_in_place(to.id, packet, context);
         return status != link::SendStatus::refused;
     });
     if (!is_sent) [[unlikely]] {
@@ -106,6 +107,12 @@ bool ReliableStream::has_room_for_zcopy(const Peer& to)
 {
     const Bytes stored = to.stream.is_replayable_ ? to.max_packet : to.max_copied;
     return !ring_.is_half_in_flight() && make_ring_room(header_size + stored);
+}
+
+bool ReliableStream::has_room_for_burst(const Peer& to, int packets, Bytes size) const
+{
+    return may_send(to.stream, size + packets * (header_size + unit)) && !ring_.is_half_in_flight() &&
+           !replay_.is_filling() && packets <= rails_[to.stream.route_.rail]->max_burst();
 }
 
 // A send must complete without the receiver's help, so a replayable stream needs a copy of the body. That is

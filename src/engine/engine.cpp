@@ -22,7 +22,8 @@ Engine::Engine(channel::Setup setup, RuntimeHooks& hooks, const Tuning& tuning)
       rendezvous_(channel_, requests_, shm_rendezvous_),
       shm_rendezvous_(self_, tuning, channel_, requests_, rendezvous_, waiter_, prefetcher_, hooks),
       flow_sender_(tuning, channel_, requests_, rendezvous_, deferred_),
-      flow_receiver_(tuning, channel_, matcher_, rendezvous_)
+      flow_receiver_(tuning, channel_, matcher_, rendezvous_),
+      long_eager_(channel_, matcher_, requests_, rendezvous_, flow_receiver_)
 {
     if (tuning.use_cells) {
         channel_.enable_cells();
@@ -145,8 +146,14 @@ channel::PollAction Engine::on_packet(channel::Peer& from, channel::Kind kind, c
                                                          channel::Packet packet)
 {
     using channel::payload_as;
-    if (kind == protocol::data) {
+    bool has_finished_eager = false;
+    if (kind == protocol::data &&
+        payload_as<protocol::Data>(packet).receiver_id != protocol::continues_eager) {
         rendezvous_.on_data(from, packet);
+    } else if (kind == protocol::data) {
+        has_finished_eager = long_eager_.on_data(from, packet.subspan(sizeof(protocol::Data)));
+    } else if (kind == protocol::eager_first) {
+        has_finished_eager = long_eager_.on_first(from, packet);
     } else if (kind == protocol::push_data) {
         shm_rendezvous_.on_push_data(from, packet);
     } else if (kind == protocol::rts || kind == protocol::rts_push) {
@@ -182,7 +189,7 @@ channel::PollAction Engine::on_packet(channel::Peer& from, channel::Kind kind, c
     } else {
         fail("a peer sent a packet of unknown kind {}", static_cast<int>(kind));
     }
-    return channel::PollAction::proceed;
+    return has_finished_eager ? poll_action() : channel::PollAction::proceed;
 }
 
 bool Engine::poll_channel()

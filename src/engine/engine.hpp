@@ -4,6 +4,7 @@
 //
 //   Matcher                   posted receives and unexpected messages
 //   RequestTable              request ids, and completion
+//   LongEager                 eager messages of several packets
 //   Rendezvous                large messages: RTS, CTS and FIN
 //   ShmRendezvous             their data between local peers: push, cells and CMA
 //   FlowSender, FlowReceiver  the bound on unexpected messages
@@ -12,6 +13,7 @@
 
 #include "channel/channel.hpp"
 #include "engine/flow_control.hpp"
+#include "engine/long_eager.hpp"
 #include "engine/shm_rendezvous.hpp"
 #include "util/copy.hpp"
 
@@ -298,6 +300,7 @@ private:
     ShmRendezvous shm_rendezvous_;
     FlowSender flow_sender_;
     FlowReceiver flow_receiver_;
+    LongEager long_eager_;
 
     std::uint64_t next_context_serial_ = Context::subcontexts;
     unsigned idle_polls_ = 0;

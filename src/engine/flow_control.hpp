@@ -24,7 +24,6 @@
 #include "engine/tuning.hpp"
 
 #include <map>
-#include <memory>
 #include <set>
 #include <vector>
 
@@ -97,6 +96,13 @@ public:
     void match_or_store(const UnexpectedMessage& message, channel::Packet data, Arrival arrival);
     void store(const UnexpectedMessage& header, channel::Packet data);
 
+    // For a message whose data comes in parts.
+    OwnedMessage allocate(const UnexpectedMessage& header)
+    {
+        return OwnedMessage(pool_.create(header, header.size));
+    }
+    void store(OwnedMessage owned);
+
     // For a message that has left the Matcher.
     void discard(UnexpectedMessage& message);
 
@@ -127,11 +133,6 @@ public:
     [[gnu::noinline]] void on_in_order(Peer& from, const protocol::Rts& rts);
 
 private:
-    struct FreeMessage {
-        void operator()(UnexpectedMessage* message) const { ::operator delete(message); }
-    };
-    using OwnedMessage = std::unique_ptr<UnexpectedMessage, FreeMessage>;
-
     // A sender's DeferredQueue, as this receiver knows it.
     struct RemoteQueue {
         Peer* peer = nullptr;

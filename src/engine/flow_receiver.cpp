@@ -49,7 +49,12 @@ void FlowReceiver::match_or_store(const UnexpectedMessage& message, channel::Pac
 
 void FlowReceiver::store(const UnexpectedMessage& header, channel::Packet data)
 {
-    UnexpectedMessage* message = pool_.create(header, data);
+    store(OwnedMessage(pool_.create(header, data)));
+}
+
+void FlowReceiver::store(OwnedMessage owned)
+{
+    UnexpectedMessage* message = owned.release();
     matcher_.store(*message);
 
     unexpected_bytes_ += cost_of(*message);
@@ -212,7 +217,7 @@ UnexpectedMessage* FlowReceiver::find_ahead(const Envelope& pattern)
     return pattern.tag != any_tag ? ahead_.find_message(pattern) : nullptr;
 }
 
-FlowReceiver::OwnedMessage FlowReceiver::take_ahead(UnexpectedMessage* message)
+OwnedMessage FlowReceiver::take_ahead(UnexpectedMessage* message)
 {
     if (message != nullptr) {
         ahead_.remove(*message);

@@ -17,6 +17,8 @@ src_libengine_la_SOURCES = \
 	src/engine/flow_sender.cpp \
 	src/engine/lock.cpp \
 	src/engine/lock.hpp \
+	src/engine/long_eager.cpp \
+	src/engine/long_eager.hpp \
 	src/engine/long_waits.cpp \
 	src/engine/long_waits.hpp \
 	src/engine/matcher.cpp \
@@ -69,6 +71,7 @@ testsuite_unit_engine_test_SOURCES = \
 	testsuite/unit/engine/flow_control.cpp \
 	testsuite/unit/engine/groups.cpp \
 	testsuite/unit/engine/locking.cpp \
+	testsuite/unit/engine/long_eager.cpp \
 	testsuite/unit/engine/matching.cpp \
 	testsuite/unit/engine/messages.hpp \
 	testsuite/unit/engine/rendezvous.cpp \

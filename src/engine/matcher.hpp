@@ -5,6 +5,7 @@
 #include "util/pool.hpp"
 
 #include <array>
+#include <memory>
 
 namespace moor::engine {
 
@@ -35,9 +36,17 @@ struct UnexpectedMessage : QueueEntry, Hook<UnexpectedMessage> {
     bool is_sent_ahead = false; // the provider holds some of it; see channel/bulk_protocol.hpp
 
     channel::Packet enclosed() const { return {reinterpret_cast<const std::byte*>(this + 1), enclosed_size}; }
+    std::byte* storage() { return reinterpret_cast<std::byte*>(this + 1); }
     Status status() const { return {envelope.source, envelope.tag, size, size}; }
     bool is_eager() const { return has_data && sender_id == 0; }
 };
+
+struct FreeMessage {
+    void operator()(UnexpectedMessage* message) const { ::operator delete(message); }
+};
+
+// A message that is in no Matcher.
+using OwnedMessage = std::unique_ptr<UnexpectedMessage, FreeMessage>;
 
 // What an unexpected message costs its receiver beyond its data, with its share of tables and aliases.
 constexpr Bytes unexpected_overhead = 2 * sizeof(UnexpectedMessage);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "engine/matcher.hpp"
+#include "engine/protocol.hpp"
 #include "util/copy.hpp"
 #include "util/free_list.hpp"
 
@@ -19,11 +20,17 @@ public:
     ~MessagePool() { clear(); }
 
     // The result may also be freed with `operator delete`.
+    UnexpectedMessage* create(const UnexpectedMessage& header, std::size_t enclosed_size)
+    {
+        auto* message = new (allocate(class_of(enclosed_size))) UnexpectedMessage(header);
+        message->enclosed_size = enclosed_size;
+        return message;
+    }
+
     UnexpectedMessage* create(const UnexpectedMessage& header, channel::Packet enclosed)
     {
-        auto* message = new (allocate(class_of(enclosed.size()))) UnexpectedMessage(header);
-        message->enclosed_size = enclosed.size();
-        copy_bytes(reinterpret_cast<std::byte*>(message + 1), enclosed.data(), std::ssize(enclosed));
+        UnexpectedMessage* message = create(header, enclosed.size());
+        copy_bytes(message->storage(), enclosed.data(), std::ssize(enclosed));
         return message;
     }
 
@@ -55,7 +62,8 @@ private:
     static constexpr std::size_t fine_step = 16;
     static constexpr std::size_t fine_limit = KiB;
     static constexpr std::size_t coarse_step = 256;
-    static constexpr std::size_t classes = fine_limit / fine_step + 65 * KiB / coarse_step;
+    static constexpr std::size_t classes =
+        fine_limit / fine_step + protocol::max_long_eager / coarse_step + 1;
     static constexpr std::size_t max_free_bytes = 2 * MiB;
 
     static SizeClass class_of(std::size_t data_size)

@@ -63,6 +63,14 @@ private:
     Bytes allowance_ = 0;
 };
 
+// The message that is arriving from a peer, if any; see long_eager.hpp. It has a receive, or else is
+// unexpected.
+struct LongEagerArrival {
+    Bytes missing = 0;
+    Transfer* receive = nullptr;
+    OwnedMessage message;
+};
+
 struct PeerState {
     RequestId latest_rts = 0;     // ShmRendezvous's: the last send to this peer that has sent an RTS
     bool is_paused_by_us = false; // FlowReceiver's
@@ -74,6 +82,15 @@ struct Peer : PeerState, channel::Peer {
     // For a peer across a network.
     EnvelopeSlots sent_envelopes;
     EnvelopeSlots received_envelopes;
+    LongEagerArrival long_eager;
 };
+
+// How much of a message goes in each of its packets. That is whole cache lines, so that fixed-size elements
+// rarely straddle two.
+template <class Header>
+Bytes data_per_packet(const Peer& to)
+{
+    return (to.max_packet - Bytes{sizeof(Header)}) / link::shm::cache_line * link::shm::cache_line;
+}
 
 } // namespace moor::engine

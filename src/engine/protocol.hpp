@@ -54,6 +54,18 @@ struct Data {
     RequestId receiver_id;
 };
 
+// long_eager.hpp
+constexpr channel::Kind eager_first{17};
+constexpr RequestId continues_eager = 0;
+
+// Beyond this, two copies take longer than the round trip of a rendezvous, even on a large network.
+constexpr Bytes max_long_eager = 128 * KiB;
+
+struct EagerFirst {
+    Envelope envelope;
+    Bytes size;
+};
+
 // shm_rendezvous.hpp
 constexpr channel::Kind cma_write_request{8};
 constexpr channel::Kind cma_write_done{9};

@@ -10,6 +10,20 @@
 
 namespace moor::engine {
 
+void begin_receiving(Transfer& receive, const UnexpectedMessage& message)
+{
+    receive.stage = Transfer::Stage::receiving;
+    receive.peer = message.peer;
+    receive.request_id = 0;
+    receive.remote_id = message.sender_id;
+    receive.remote_address = message.address;
+    receive.accepted_size = std::min(message.size, receive.buffer.size);
+    receive.moved_size = 0;
+    receive.status = message.status();
+    receive.status.size = receive.accepted_size;
+    receive.status.outcome = receive.accepted_size < message.size ? Outcome::truncated : Outcome::success;
+}
+
 protocol::Rts Rendezvous::rts_for(const Transfer& send)
 {
     const std::byte* address =
@@ -100,12 +114,11 @@ void Rendezvous::on_cts(Peer& from, const protocol::Cts& cts)
     }
 }
 
-// The packets are whole cache lines, so that fixed-size elements rarely straddle two.
 channel::SendResult Rendezvous::send_data(Transfer& send)
 {
     Peer& to = *send.peer;
     const protocol::Data header = {send.remote_id};
-    const Bytes most = (to.max_packet - Bytes{sizeof header}) / link::shm::cache_line * link::shm::cache_line;
+    const Bytes most = data_per_packet<protocol::Data>(to);
     while (send.moved_size < send.accepted_size) {
         const Bytes size = std::min(most, send.accepted_size - send.moved_size);
         const auto fill = [&](std::byte* room) {
@@ -179,17 +192,7 @@ void Rendezvous::accept(Transfer& receive, const UnexpectedMessage& message, cha
         return;
     }
 
-    receive.stage = Transfer::Stage::receiving;
-    receive.peer = &from;
-    receive.request_id = 0;
-    receive.remote_id = message.sender_id;
-    receive.remote_address = message.address;
-    receive.accepted_size = std::min(message.size, receive.buffer.size);
-    receive.moved_size = 0;
-    receive.status = message.status();
-    receive.status.size = receive.accepted_size;
-    receive.status.outcome = receive.accepted_size < message.size ? Outcome::truncated : Outcome::success;
-
+    begin_receiving(receive, message);
     const bool is_contiguous = receive.buffer.is_contiguous();
     if (receive.accepted_size == 0) {
         discard(message, data);

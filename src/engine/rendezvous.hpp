@@ -28,6 +28,9 @@ enum class Arrival : std::uint8_t {
     pushed,  // in this poll, with `push_data` behind it
 };
 
+// For a receive that has matched a message whose data is still to come.
+void begin_receiving(Transfer& receive, const UnexpectedMessage& message);
+
 class Rendezvous {
 public:
     Rendezvous(channel::Channel& channel, RequestTable& requests, ShmRendezvous& shm)
@@ -49,7 +52,7 @@ public:
     void send_rts(Transfer& send, channel::Kind kind);
 
     void on_cts(Peer& from, const protocol::Cts& cts);
-    channel::SendResult send_data(Transfer& send); // from the backlog, where `on_cts` has put it
+    channel::SendResult send_data(Transfer& send); // in Stage::sending_packets
     void send_cancel(Transfer& send);
 
     // If the transfer has made an offer, it completes once the channel has let go of its memory.

@@ -51,13 +51,13 @@ struct BacklogItem : channel::PendingSend {
 // A send, a receive or an RMA operation. Once it is done it can be started again. Only the engine writes the
 // members that are not Request's.
 struct Transfer : Request, BacklogItem, QueueEntry {
-    // The transitions are in rendezvous.hpp, shm_rendezvous.hpp and flow_control.hpp.
+    // The transitions are in long_eager.hpp, rendezvous.hpp, shm_rendezvous.hpp and flow_control.hpp.
     enum class Stage : std::uint8_t {
         idle,
 
         // Receives
         posted,    // not matched yet
-        receiving, // matched by an RTS, and waiting for the data
+        receiving, // matched, and waiting for the data
 
         // Sends
         queued,          // the first packet waits for room

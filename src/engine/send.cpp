@@ -31,9 +31,9 @@ void Engine::start_send(Transfer& send, PeerId to, const Envelope& envelope, con
     }
     channel_.queue(peer, send);
 
-    // Once its RTS has left, a large message may need no further call. Often a poll is enough to make room.
+    // Once it has left the backlog, a large message may need no further call. Often a poll makes room.
     int polls_left = Rendezvous::is_bulk(send) ? max_polls_for_rts : 0;
-    while (polls_left-- > 0 && poll_channel() && send.stage == Transfer::Stage::queued) {
+    while (polls_left-- > 0 && poll_channel() && send.is_queued()) {
     }
 }
 
@@ -67,6 +67,9 @@ bool Engine::try_send_first_packet(Transfer& send)
                (size <= to.max_copied || channel_.accepts_long_packet(to));
     };
     if (send.mode != SendMode::standard || !fits_after(sizeof(Envelope))) {
+        if (send.mode == SendMode::standard && long_eager_.suits(send)) {
+            return long_eager_.try_send(send);
+        }
         return rendezvous_.try_send_rts(send, fits_after(sizeof(protocol::Rts)) ? send.buffer.size : 0);
     }
     if (Bytes{sizeof(Envelope)} + send.buffer.size > to.max_copied && send.buffer.is_contiguous() &&

@@ -74,7 +74,13 @@ struct ReceiveRing {
     static constexpr Bytes size = slots * slot_size + max_packet;
 
     RemoteAddress start;
-    std::uint32_t number = 0; // among the link's rings
+    std::uint16_t number = 0; // among the link's rings
+
+    // The receiver's link cannot see a write arrive, so a notice must follow each. That costs more than
+    // copying a packet of one slot.
+    bool needs_notice = false;
+
+    bool suits(Packet packet) const { return !needs_notice || std::ssize(packet) > slot_size; }
 };
 
 // Receives a link's completions, from within Link::poll.
@@ -113,6 +119,9 @@ public:
 
     virtual Bytes max_packet() const = 0;
     virtual Bytes max_bulk() const = 0;
+
+    // How many packets an idle connection accepts with no poll in between.
+    virtual int max_burst() const { return 1; }
 
     // Returns one of the link's few buffers, or null. The same buffer is returned until `send` accepts it.
     virtual std::byte* reserve() = 0;

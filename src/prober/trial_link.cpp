@@ -35,7 +35,8 @@ struct TrialLink::Header {
     std::uint32_t serial = 0;
     std::uint32_t size = 0;   // the bytes that are wanted, or that the key gives access to
     std::uint32_t offset = 0; // of the data
-    std::int32_t ring = -1;   // the number of the requester's ring, which starts at `remote`
+    std::int16_t ring = -1;   // the number of the requester's ring, which starts at `remote`
+    std::uint16_t needs_notice = 0;
     link::RemoteAddress remote = {};
     std::uint64_t token = 0;
     NodeId sender = {};
@@ -212,7 +213,8 @@ void TrialLink::advance(Fetch& fetch)
                       .serial = fetch.serial_,
                       .size = static_cast<std::uint32_t>(fetch.size)};
     if (fetch.ring_) {
-        request.ring = static_cast<std::int32_t>(fetch.ring_->number);
+        request.ring = static_cast<std::int16_t>(fetch.ring_->number);
+        request.needs_notice = fetch.ring_->needs_notice ? 1 : 0;
         request.remote = fetch.ring_->start;
     }
     if (try_send(fetch.peer_, request, address_, is_echo(fetch.operation) ? fetch.size : 0)) {
@@ -312,7 +314,7 @@ void TrialLink::on_request(const Header& header, link::Packet rest)
         answer = {header.operation, header.serial, header.size,
                   find_mismatch(rest.subspan(header.address_size), setup_.token).has_value()};
         if (header.ring >= 0 && link_.has_rings()) {
-            answer.ring = {header.remote, static_cast<std::uint32_t>(header.ring)};
+            answer.ring = {header.remote, static_cast<std::uint16_t>(header.ring), header.needs_notice != 0};
         }
     }
 }

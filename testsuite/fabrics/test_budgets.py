@@ -18,7 +18,7 @@ HUGE = [64 * MiB]
 # Acknowledgements and the like are rare, but add a little to each average.
 SLACK = 0.05
 RTS_READ_DATA = 3
-SAVED_REGISTERS = 256  # bytes of a payload that the stack may hold, although nothing copied it
+SAVED_REGISTERS = 2 * 32 * 64  # bytes of a payload that two stacks may hold, from the registers of AVX-512
 
 
 def jobs(sample):
@@ -36,12 +36,13 @@ def costs(job_on, program, efa_with_rdma):
     """costs("efa", True, SHORT) gives a row for each of those sizes."""
 
     @functools.cache
-    def measure(personality, standby, sizes):
+    def measure(personality, standby, sizes, **settings):
         return job_on(personality, 2, program("testsuite/fabrics/programs/costs.c"), *sizes, standby=standby,
-                      **efa_with_rdma)
+                      **efa_with_rdma, **settings)
 
-    def rows(personality, standby, sizes):
-        job = measure(personality, standby, tuple(HUGE if sizes == HUGE else SHORT + MEDIUM + LONG))
+    def rows(personality, standby, sizes, **settings):
+        job = measure(personality, standby, tuple(HUGE if sizes == HUGE else SHORT + MEDIUM + LONG),
+                      **settings)
         assert (job.returncode, job.stderr) == (0, "")
         table = {row["size"]: row for row in map(json.loads, job.stdout.splitlines())}
         return [table[size] for size in sizes]
@@ -79,6 +80,14 @@ def test_a_medium_message_pays_for_copies_or_for_a_rendezvous_but_not_both(costs
     for row in costs(personality, standby, MEDIUM):
         is_eager = row["copies"] <= 2 + SLACK and row["crossings"] <= 1 + SLACK
         assert is_eager or is_one_rendezvous(row), str(row)
+
+
+@pytest.mark.parametrize("settings", [{}, {"FI_OFI_RXM_USE_SRX": "1"}], ids=["own-queues", "shared-queue"])
+def test_up_to_128_kib_a_message_crosses_verbs_once_in_writes_which_ofi_rxm_does_not_copy(costs, settings):
+    for row in costs("mlx5", True, [KiB, 8 * KiB, *MEDIUM], **settings):
+        assert row["copies"] <= 2 + SLACK and row["crossings"] <= 1 + SLACK, str(row)
+        assert row["writes"] >= max(row["size"] // (16 * KiB), 1), str(row)
+        assert row["first_registrations"] == 0 and row["allocations"] < 1, str(row)
 
 
 @each_job

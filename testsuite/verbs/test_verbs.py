@@ -56,6 +56,9 @@ def files_of_cases():
         if path.stem in WINDOWS:
             yield pytest.param(path, ranks, {**settings, "MOOR_PROVIDER_RMA": "off"},
                                id=f"{path.stem}-by-messages")
+        if path.stem in ("busy_pairs", "point_to_point"):  # as in a job of more than 128 ranks
+            yield pytest.param(path, ranks, {**settings, "FI_OFI_RXM_USE_SRX": "1"},
+                               id=f"{path.stem}-shared-queue")
 
 
 @pytest.mark.slow

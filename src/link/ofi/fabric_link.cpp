@@ -8,9 +8,9 @@ FabricLink::FabricLink(std::shared_ptr<Domain> domain, std::size_t peers, Addres
     : endpoint_(std::move(domain), peers),
       peers_(endpoint_, std::move(book)),
       packets_(endpoint_, peers_),
-      receives_(endpoint_, packets_.max_packet(),
-                endpoint_.domain().pools().packets - packets_.buffer_count()),
       rings_(endpoint_, packets_.max_packet()),
+      receives_(endpoint_, rings_, packets_.max_packet(),
+                endpoint_.domain().pools().packets - packets_.buffer_count()),
       bulk_(endpoint_, peers_, packets_),
       reads_(endpoint_, peers_),
       rma_(endpoint_, peers_)
@@ -41,7 +41,7 @@ bool FabricLink::poll(Listener& listener)
         if (completion.op_context != nullptr) {
             Operation::of(completion.op_context)->on_complete(completion, listener);
         } else {
-            rings_.on_written(completion, listener);
+            rings_.on_written(static_cast<std::uint32_t>(completion.data), listener);
         }
     } while (!listener.take_stop() && next_ != end_);
     return true;

@@ -31,6 +31,7 @@ public:
     std::optional<int> arm() override { return endpoint_.arm(); }
 
     Bytes max_packet() const override { return packets_.max_packet(); }
+    int max_burst() const override { return packets_.max_burst(); }
     Bytes max_copied() const override { return packets_.max_copied(); }
     std::byte* reserve() override { return packets_.reserve(); }
     bool send(PeerId to, Bytes size) override { return packets_.send(to, size); }
@@ -94,8 +95,8 @@ private:
     Endpoint endpoint_;
     PeerTable peers_;
     Packets packets_;
-    ReceiveBuffers receives_;
     ReceiveRings rings_;
+    ReceiveBuffers receives_;
     BulkTransfers bulk_;
     BulkReads reads_;
     RmaTransfers rma_;

@@ -5,12 +5,14 @@
 #include "os/shared_library.hpp"
 #include "plan/providers.hpp"
 #include "util/error.hpp"
+#include "util/parse_values.hpp"
 #include "util/safe_setenv.hpp"
 
 #include <sys/resource.h>
 
 #include <array>
 #include <csignal>
+#include <cstdlib>
 
 namespace moor::link::ofi {
 namespace {
@@ -81,6 +83,8 @@ void size_provider_pools(Library& library, int peers, std::string_view domain)
     if (library.lock_limit) { // the cache keeps memory locked after its transfer
         propose("FI_MR_CACHE_MAX_SIZE", pools.headroom + 1); // it counts as full at this size
     }
+    const char* shares_receives = std::getenv("FI_OFI_RXM_USE_SRX");
+    library.pools.shares_receives = shares_receives != nullptr && parse_flag(shares_receives) != false;
 }
 
 Library load_libfabric(int peers, std::string_view domain)

@@ -53,6 +53,14 @@ Bytes Packets::max_copied() const
     return can_gather ? max_copied_packet : packet_size_;
 }
 
+// A packet may take two entries of the send queue, with its notice. A receiver returns credits only after
+// half of its receives.
+int Packets::max_burst() const
+{
+    const plan::RxmPools& pools = endpoint_.domain().pools();
+    return std::min(pools.send_depth, pools.receive_depth) / 2 - 1;
+}
+
 // An injected packet holds no buffer, so slow receivers cannot use them all up.
 bool Packets::send(PeerId to, Bytes size)
 {
@@ -137,6 +145,9 @@ SendStatus Packets::write_in_place(PeerId to, Packet packet, void* context, cons
 {
     const std::uint32_t place = ReceiveRings::encode(ring.number, slot, packet.size());
     const std::uint64_t address = ring.start.address + slot * ReceiveRing::slot_size;
+    if (ring.needs_notice) {
+        return write_with_notice(to, packet, context, {ring.start.key, address}, place);
+    }
     if (should_inject(packet, context)) {
         const fi_addr_t handle = peers_.handle_of(to);
         const ssize_t result = fi_inject_writedata(endpoint_.get(), packet.data(), packet.size(), place,
@@ -147,6 +158,38 @@ SendStatus Packets::write_in_place(PeerId to, Packet packet, void* context, cons
         return fi_writedata(endpoint_.get(), packet.data(), packet.size(), attached_.descriptor, place,
                             handle, address, ring.start.key, operation);
     });
+}
+
+// If the notice is refused, so is the packet. Its write then goes on, to slots that the receiver does not
+// read until a later write has filled them.
+SendStatus Packets::write_with_notice(PeerId to, Packet packet, void* context, RemoteAddress target,
+                                      std::uint32_t place)
+{
+    InPlace* write = nullptr;
+    if (should_inject(packet, context)) {
+        const ssize_t result = fi_inject_write(endpoint_.get(), packet.data(), packet.size(),
+                                               peers_.handle_of(to), target.address, target.key);
+        if (!peers_.accepted(result, "fi_inject_write", to)) {
+            return SendStatus::refused;
+        }
+    } else if (post(to, context, "fi_write", [&](fi_addr_t handle, void* operation) {
+                   write = static_cast<InPlace*>(Operation::of(operation));
+                   return fi_write(endpoint_.get(), packet.data(), packet.size(), attached_.descriptor,
+                                   handle, target.address, target.key, operation);
+               }) == SendStatus::refused) {
+        return SendStatus::refused;
+    }
+
+    const ReceiveRings::Notice notice = {target.key, place};
+    if (write == nullptr) {
+        return inject(to, std::as_bytes(std::span(&notice, 1)));
+    }
+    write->owner = nullptr;
+    if (inject(to, std::as_bytes(std::span(&notice, 1))) == SendStatus::refused) {
+        return SendStatus::refused;
+    }
+    write->owner = context;
+    return SendStatus::in_flight;
 }
 
 bool Packets::send_gathered(PeerId to, Packet head, Packet body, void* context)
@@ -202,7 +245,9 @@ bool Packets::Buffer::recover(plan::FaultCode code)
 void Packets::InPlace::on_complete(const Completion&, Listener& listener)
 {
     packets.in_place_.release(*this);
-    listener.on_sent(owner);
+    if (owner != nullptr) [[likely]] {
+        listener.on_sent(owner);
+    }
 }
 
 } // namespace moor::link::ofi

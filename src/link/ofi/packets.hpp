@@ -17,6 +17,7 @@ public:
 
     Bytes max_packet() const { return packet_size_; }
     Bytes max_copied() const;
+    int max_burst() const;
 
     std::byte* reserve() { return free_buffers_.back()->memory; }
     bool send(PeerId to, Bytes size);
@@ -59,7 +60,7 @@ private:
         void on_complete(const Completion& completion, Listener& listener) override;
 
         Packets& packets;
-        void* owner = nullptr;
+        void* owner = nullptr; // null if its packet was refused after all
         InPlace* next = nullptr;
     };
 
@@ -79,6 +80,8 @@ private:
     }
 
     SendStatus post_in_place(PeerId to, Packet packet, void* context);
+    SendStatus write_with_notice(PeerId to, Packet packet, void* context, RemoteAddress target,
+                                 std::uint32_t place);
     SendStatus post(PeerId to, void* context, const char* call, auto post_operation);
     bool post_buffer(PeerId to, Bytes size, bool is_probe);
     void release(Buffer& buffer);

@@ -17,8 +17,9 @@ constexpr Bytes ample_memory = 256 * MiB;
 
 } // namespace
 
-ReceiveBuffers::ReceiveBuffers(Endpoint& endpoint, Bytes packet_size, std::size_t packets)
-    : endpoint_(endpoint), are_shared_(endpoint.has_multi_receive()), buffer_size_(packet_size)
+ReceiveBuffers::ReceiveBuffers(Endpoint& endpoint, const ReceiveRings& rings, Bytes packet_size,
+                               std::size_t packets)
+    : endpoint_(endpoint), rings_(rings), are_shared_(endpoint.has_multi_receive()), buffer_size_(packet_size)
 {
     std::size_t count = packets;
     if (are_shared_ && endpoint.domain().pinnable() >= ample_memory) {
@@ -71,14 +72,15 @@ void ReceiveBuffers::Buffer::on_complete(const Completion& completion, Listener&
 {
     if (!buffers.are_shared_) {
         buffers.free_.push(*this);
-        listener.on_packet(Packet(memory, completion.len));
+        buffers.rings_.on_message(Packet(memory, completion.len), listener);
         return;
     }
     if ((completion.flags & FI_MULTI_RECV) != 0) {
         buffers.free_.push(*this);
     }
     if ((completion.flags & FI_RECV) != 0 && completion.len != 0) {
-        listener.on_packet(Packet(static_cast<const std::byte*>(completion.buf), completion.len));
+        buffers.rings_.on_message(Packet(static_cast<const std::byte*>(completion.buf), completion.len),
+                                  listener);
     }
 }
 

@@ -6,6 +6,7 @@
 
 #include "link/ofi/endpoint.hpp"
 #include "link/ofi/operation.hpp"
+#include "link/ofi/receive_rings.hpp"
 #include "os/mapping.hpp"
 #include "util/free_list.hpp"
 
@@ -16,7 +17,7 @@ namespace moor::link::ofi {
 class ReceiveBuffers {
 public:
     // Under a limit on locked memory, they take no more than `packets` packets would.
-    ReceiveBuffers(Endpoint& endpoint, Bytes packet_size, std::size_t packets);
+    ReceiveBuffers(Endpoint& endpoint, const ReceiveRings& rings, Bytes packet_size, std::size_t packets);
 
     void post_free()
     {
@@ -43,6 +44,7 @@ private:
     ssize_t post_shared(Buffer& buffer);
 
     Endpoint& endpoint_;
+    const ReceiveRings& rings_;
     bool are_shared_;
     Bytes buffer_size_;
     FreeList<Buffer> free_;

@@ -162,13 +162,14 @@ static void print_costs(int size, int serial)
         (double)(after.messages - before.messages) / messages,
         (double)(after.message_bytes - before.message_bytes) / messages,
         rank == 0 ? (double)(after.crossings - before.crossings) / messages : 0,
+        (double)(after.writes - before.writes) / messages,
         count_copies(buffer, size, serial),
     };
     MPI_Allreduce(MPI_IN_PLACE, costs, sizeof costs / sizeof *costs, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
     if (rank == 0) {
         printf("{\"size\": %d, \"allocations\": %g, \"first_registrations\": %g, \"registrations\": %g, "
-               "\"messages\": %g, \"bytes\": %.10g, \"crossings\": %g, \"copies\": %g}\n",
-               size, costs[0], costs[1], costs[2], costs[3], costs[4], costs[5], costs[6]);
+               "\"messages\": %g, \"bytes\": %.10g, \"crossings\": %g, \"writes\": %g, \"copies\": %g}\n",
+               size, costs[0], costs[1], costs[2], costs[3], costs[4], costs[5], costs[6], costs[7]);
     }
 }
 

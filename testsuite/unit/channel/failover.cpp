@@ -178,10 +178,24 @@ TEST(a_busy_peer_is_not_suspected_while_its_nic_acknowledges_probes)
     }
 }
 
+TEST(a_peer_that_only_waits_between_messages_soon_stops_acknowledging_each_at_once)
+{
+    MultirailCluster cluster({2, 1, {{}}});
+    int prompt_acks = 0;
+    for (int task = 0; task < 50; task++) {
+        cluster.run_for(20);
+        const auto before = cluster[1].channel.traffic().network_packets;
+        cluster[0].send(1, 8);
+        cluster.step();
+        prompt_acks += int(cluster[1].channel.traffic().network_packets - before);
+    }
+    EXPECT(cluster.unfinished == 0 && prompt_acks == 8 && cluster[0].suspicions == 0);
+}
+
 TEST(a_peer_that_computes_after_each_message_is_not_suspected)
 {
     MultirailCluster cluster({2, 1, {{}}});
-    for (int task = 0; task < 5; task++) {
+    for (int task = 0; task < 50; task++) {
         cluster.run_for(6);
         cluster[0].send(1, 8);
         cluster[0].send(1, KiB);

@@ -40,6 +40,7 @@ public:
 
     Bytes max_packet() const override { return network_.model_.max_packet; }
     Bytes max_bulk() const override { return network_.model_.max_bulk; }
+    int max_burst() const override { return network_.model_.max_burst; }
     std::byte* reserve() override { return refuses() ? nullptr : packet_.data(); }
 
     bool send(PeerId to, Bytes size) override

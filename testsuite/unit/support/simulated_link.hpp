@@ -34,6 +34,7 @@ struct NetworkModel {
     Bytes max_injected = 64; // a longer packet stays in flight for a while
     int receive_rings = 0;   // at each rank
     bool acks_probes = false;
+    int max_burst = 1;
 
     // A tagged send may precede its receive. It is retransmitted while the path is cut, and completes at once
     // only if it is short.
@@ -62,6 +63,7 @@ struct NetworkModel {
             seed, 8, 30, 5, KiB, 3000, 1024 * MiB, false, KiB / 2, exposures[seed % 4], seed % 4 == 3};
         model.send_memory = 8 * KiB;
         model.receive_rings = static_cast<int>(seed % 2);
+        model.max_burst = 8;
         return model;
     }
 };
