@@ -85,7 +85,7 @@ bool RxmPools::fits(const NicLimits& nic) const
            completions(universe) <= nic.max_cqe;
 }
 
-RxmPools fit_rxm_pools(LockLimit limit, int peers, const NicLimits& nic)
+RxmPools fit_rxm_pools(LockLimit limit, int peers, const NicLimits& nic, int rails)
 {
     const Bytes room = std::min<std::uint64_t>(limit.value_or(INT64_MAX), INT64_MAX);
     const bool is_full = room >= limit_for_full_buffers;
@@ -116,7 +116,8 @@ RxmPools fit_rxm_pools(LockLimit limit, int peers, const NicLimits& nic)
     pools.at_start = pinned_for(pools, 0);
     pools.need = pinned_for(pools, peers);
     if (limit) {
-        pools.headroom = std::max<Bytes>(room - pools.need, 0) / 2; // the pools may have to grow
+        const Bytes sharers = std::clamp<Bytes>(room / pools.need, 1, rails); // more could not be opened
+        pools.headroom = std::max<Bytes>(room / sharers - pools.need, 0) / 2; // the pools may have to grow
     }
     return pools;
 }
@@ -135,9 +136,10 @@ Finding lack_of_locked_memory(std::string_view who, std::uint64_t limit, int pee
 {
     Finding finding = describe_fault({FaultSource::fabric, ENOMEM});
     const Bytes need = (fit_rxm_pools(limit, peers).need + MiB - 1) / MiB * MiB;
-    finding.seen =
-        fmt::format("{} may lock only {} of memory, and needs {}{}", who, describe_limit(limit),
-                    static_cast<std::uint64_t>(need) > limit ? "" : "more than ", describe_limit(need));
+    finding.seen = fmt::format("{} may lock only {} of memory, and needs {}", who, describe_limit(limit),
+                               static_cast<std::uint64_t>(need) > limit
+                                   ? describe_limit(need)
+                                   : fmt::format("more (at least {} for each NIC)", describe_limit(need)));
     return finding;
 }
 

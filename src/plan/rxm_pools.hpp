@@ -29,14 +29,15 @@ struct RxmPools {
     // The memory that all of the above pins: before the first connection, and with one to every peer.
     Bytes at_start = 0;
     Bytes need = 0;
-    Bytes headroom = INT64_MAX; // how much of the program's memory may be registered besides
+    Bytes headroom = INT64_MAX; // how much of the program's memory each rail may register besides
 
     // The length of the completion queue for this many peers.
     Bytes completions(int peers) const;
     bool fits(const NicLimits& nic) const;
 };
 
-RxmPools fit_rxm_pools(LockLimit limit, int peers, const NicLimits& nic = {});
+// Each of the `rails` has pools of its own, and they share the limit.
+RxmPools fit_rxm_pools(LockLimit limit, int peers, const NicLimits& nic = {}, int rails = 1);
 
 // Below this limit the buffers are small, and messages of a few KiB are slower.
 constexpr Bytes limit_for_full_buffers = 64 * MiB;

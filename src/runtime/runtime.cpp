@@ -6,7 +6,6 @@
 #include "link/ofi/domain_cache.hpp"
 #include "link/ofi/fabric_link.hpp"
 #include "link/ofi/library.hpp"
-#include "link/ofi/nic_limits.hpp"
 #include "link/rma_setting.hpp"
 #include "plan/shared_settings.hpp"
 #include "rpc/rank_env.hpp"
@@ -118,13 +117,14 @@ void Runtime::open()
 
 std::unique_ptr<link::Link> Runtime::open_rail(client::JobClient& job_client)
 {
-    // Load libfabric while the agents are still probing, unless its queues depend on the NIC that they
+    // Load libfabric while the agents are still probing, unless its queues depend on what they
     // choose.
-    if (!link::ofi::devices_differ_in_limits()) {
+    if (!link::ofi::do_pools_depend_on_rails()) {
         link::ofi::library(identity().size);
     }
-    plan::Rail rail = job_client.await_rails().at(0);
-    link::ofi::library(identity().size, rail.domain);
+    const std::vector<plan::Rail> rails = job_client.await_rails();
+    link::ofi::library(identity().size, rails);
+    plan::Rail rail = rails.at(0);
 
     const link::ofi::AddressBook book = {
         [this](PeerId peer) {

@@ -10,6 +10,7 @@
 
 #include <sys/resource.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <cstdlib>
@@ -58,18 +59,27 @@ void propose(const char* name, Bytes value)
     set_private_default(name, std::to_string(value));
 }
 
-void size_provider_pools(Library& library, int peers, std::string_view domain)
+bool pins_pools(const plan::Rail& rail)
+{
+    const plan::Provider provider = plan::provider_of(rail.provider);
+    return provider.has_rxm_pools && provider.nics != plan::NicFamily::none;
+}
+
+void size_provider_pools(Library& library, int peers, std::span<const plan::Rail> rails)
 {
     unset_private_defaults(); // inherited from a parent rank, whose job had another size
     library.peers = peers;
-    const std::optional<plan::NicLimits> own = limits_of_domain(domain);
+    const std::optional<plan::NicLimits> own =
+        rails.empty() ? std::nullopt : limits_of_domain(rails.front().domain);
     const std::optional<plan::NicLimits> limits = own ? own : common_limits();
     if (!limits) {
         library.pools = plan::fit_rxm_pools({}, peers);
         return;
     }
     library.lock_limit = raise_lock_limit();
-    const plan::RxmPools& pools = library.pools = plan::fit_rxm_pools(library.lock_limit, peers, *limits);
+    const auto pinning_rails = static_cast<int>(std::ranges::count_if(rails, pins_pools));
+    const plan::RxmPools& pools = library.pools =
+        plan::fit_rxm_pools(library.lock_limit, peers, *limits, std::max(pinning_rails, 1));
     propose("FI_OFI_RXM_BUFFER_SIZE", pools.buffer_size);
     propose("FI_OFI_RXM_MSG_TX_SIZE", pools.send_depth);
     propose("FI_OFI_RXM_SAR_LIMIT", plan::Provider().packet_size); // by default it copies up to 128 KiB twice
@@ -87,7 +97,7 @@ void size_provider_pools(Library& library, int peers, std::string_view domain)
     library.pools.shares_receives = shares_receives != nullptr && parse_flag(shares_receives) != false;
 }
 
-Library load_libfabric(int peers, std::string_view domain)
+Library load_libfabric(int peers, std::span<const plan::Rail> rails)
 {
     constexpr const char* advice =
         "install libfabric 1.11 or later (package libfabric1 or libfabric), or add it to LD_LIBRARY_PATH";
@@ -108,7 +118,7 @@ Library load_libfabric(int peers, std::string_view domain)
         fail("libfabric {}.{} is too old\n  try: {}", FI_MAJOR(version), FI_MINOR(version), advice);
     }
 
-    size_provider_pools(calls, peers, domain);
+    size_provider_pools(calls, peers, rails);
     propose_load_variables(peers);
 
     // The first query loads the providers. This one asks for their names only.
@@ -120,14 +130,19 @@ Library load_libfabric(int peers, std::string_view domain)
 
 } // namespace
 
+bool do_pools_depend_on_rails()
+{
+    return devices_differ_in_limits() || (has_several_devices() && raise_lock_limit());
+}
+
 void disable_rxm_rendezvous()
 {
     propose("FI_OFI_RXM_EAGER_LIMIT", preferred_bulk);
 }
 
-const Library& library(int peers, std::string_view domain)
+const Library& library(int peers, std::span<const plan::Rail> rails)
 {
-    static const Library loaded = load_libfabric(peers, domain);
+    static const Library loaded = load_libfabric(peers, rails);
     return loaded;
 }
 

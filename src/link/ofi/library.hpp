@@ -1,12 +1,14 @@
 // libfabric's exported functions, loaded on first use. The rest of its API is inline in its headers.
 #pragma once
 
+#include "plan/rail.hpp"
 #include "plan/rxm_pools.hpp"
 
 #include <rdma/fabric.h>
 #include <rdma/fi_errno.h>
 
 #include <cstdint>
+#include <span>
 
 namespace moor::link::ofi {
 
@@ -32,9 +34,12 @@ constexpr std::uint32_t api_version = FI_VERSION(1, 11);
 
 // The first call loads libfabric and its providers, which takes up to 0.4 s, and preserves the program's
 // signal handlers. Throws an Error if the library is missing or too old. Only the first call uses the
-// arguments: it sizes the providers' queues for a job of `peers` ranks, on the RDMA device of `domain`, or
-// else on any device.
-const Library& library(int peers = 1, std::string_view domain = {});
+// arguments: it sizes the providers' queues for a job of `peers` ranks, on these rails, or
+// else on any one device.
+const Library& library(int peers = 1, std::span<const plan::Rail> rails = {});
+
+// Whether the rails could change those sizes, so that the first call should wait until they are known.
+bool do_pools_depend_on_rails();
 
 // In ofi_rxm's rendezvous the receiver reads from the sender. The TCP providers of 1.17 fail a half-finished
 // read twice when its connection closes, and ofi_rxm then crashes. Moor posts bulk receives first, so it

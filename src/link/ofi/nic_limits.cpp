@@ -50,6 +50,11 @@ std::optional<plan::NicLimits> common_limits()
     return common;
 }
 
+bool has_several_devices()
+{
+    return limits_by_device().size() > 1;
+}
+
 bool devices_differ_in_limits()
 {
     return std::ranges::any_of(limits_by_device(),

@@ -14,6 +14,7 @@ std::optional<plan::NicLimits> limits_of_domain(std::string_view domain);
 // The limits that every device meets. None if there is no device.
 std::optional<plan::NicLimits> common_limits();
 
+bool has_several_devices();
 bool devices_differ_in_limits();
 
 } // namespace moor::link::ofi

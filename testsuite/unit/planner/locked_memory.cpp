@@ -71,6 +71,17 @@ TEST(the_limits_that_distributions_set_are_enough_for_a_large_job)
     EXPECT(fit_rxm_pools(64 * MiB, 4096).need <= 64 * MiB);
 }
 
+TEST(rails_share_the_limit_and_leave_half_of_the_rest_for_their_pools_to_grow)
+{
+    for (const int rails : {1, 2, 4}) {
+        const RxmPools pools = fit_rxm_pools(256 * MiB, 8, {}, rails);
+        EXPECT(pools.headroom > 0 && rails * (pools.need + 2 * pools.headroom) <= 256 * MiB);
+    }
+    EXPECT(fit_rxm_pools(64 * MiB, 8, {}, 2).headroom ==
+           fit_rxm_pools(64 * MiB, 8).headroom); // only one fits
+    EXPECT_CONTAINS(lack_of_locked_memory("it", 8 * MiB, 4).seen, "needs more (at least 6 MiB for each NIC)");
+}
+
 TEST(a_timeout_under_rxm_is_attributed_to_the_one_node_with_an_rdma_nic_and_small_buffers)
 {
     Job job = infiniband_cluster().job();
