@@ -32,8 +32,8 @@ Channel::Channel(Setup setup, Client& client)
       bulk_receiver_(setup.job.token, client, rails_, stream_, bulk_),
       rma_(setup.min_rma_support, client, rails_, bulk_, traffic_)
 {
-    for (auto& rail : setup.rails) {
-        rails_.add(std::move(rail));
+    if (setup.first_rail) {
+        rails_.set_first(std::move(setup.first_rail));
     }
     if (setup.routes) {
         rails_.enable_failover(std::move(setup.routes));

@@ -45,7 +45,7 @@ struct Setup {
     std::vector<Rank> local_peers;
     os::Mapping memory;
 
-    std::vector<std::unique_ptr<link::Link>> rails; // the first rail, or none if all ranks are local peers
+    std::unique_ptr<link::Link> first_rail; // null if all ranks are local peers
 
     // Only for a job with several rails. Its ReplayBuffer may exceed the limit by one packet for each peer.
     std::unique_ptr<Routes> routes = {};
@@ -216,7 +216,10 @@ public:
 
     PeerId add_job(const JobTable::Job& job);
     bool is_foreign(PeerId id) const { return jobs().is_foreign(id); }
-    void add_rail(std::unique_ptr<link::Link> rail) { rails_.add(std::move(rail)); } // if the job had none
+    void set_first_rail(std::unique_ptr<link::Link> rail)
+    {
+        rails_.set_first(std::move(rail));
+    } // if the job had none
 
     void add_inter_job_segment(std::unique_ptr<link::shm::Endpoint> endpoint, std::vector<PeerId> members);
     void release_unused_segments() { segments_.release_unused(); }

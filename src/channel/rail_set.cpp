@@ -4,13 +4,14 @@
 
 namespace moor::channel {
 
-void RailSet::add(std::unique_ptr<link::Link> rail)
+void RailSet::set_first(std::unique_ptr<link::Link> rail)
 {
     max_packet_ = rail->max_packet();
     max_copied_ = rail->max_copied();
     send_memory_ = os::Mapping::anonymous(rail->send_memory_size());
     rail->attach(send_memory());
-    links_.at(size_++) = std::move(rail);
+    links_[0] = std::move(rail);
+    size_ = 1;
 }
 
 void RailSet::enable_failover(std::unique_ptr<Routes> routes)

@@ -17,7 +17,8 @@ class RailSet {
 public:
     explicit RailSet(Client& client) : client_(client) {}
 
-    void add(std::unique_ptr<link::Link> rail);
+    // Call it once. Routes opens any others.
+    void set_first(std::unique_ptr<link::Link> rail);
 
     // Also opens the links of the first generation.
     void enable_failover(std::unique_ptr<Routes> routes);

@@ -8,6 +8,7 @@
 #include "rpc/auth_listener.hpp"
 #include "rpc/message_kinds.hpp"
 #include "util/error.hpp"
+#include "util/poll_gap.hpp"
 
 #include <algorithm>
 
@@ -37,7 +38,7 @@ std::optional<rpc::Connection> PortListener::poll()
 {
     using State = Client::State;
     const Instant now = Clock::now();
-    time_polled_ += std::min<Duration>(now - std::exchange(last_poll_, now), max_poll_gap);
+    time_polled_ += count_poll_gap(last_poll_, now, max_poll_gap);
     accept_clients();
     for (Client& client : clients_) {
         poll_client(client);

@@ -3,13 +3,11 @@ src_liblink_la_SOURCES = \
 	src/link/atomic.hpp \
 	src/link/fault.hpp \
 	src/link/link.hpp \
-	src/link/ofi/bulk_reads.cpp \
-	src/link/ofi/bulk_reads.hpp \
 	src/link/ofi/atomics.cpp \
 	src/link/ofi/atomics.hpp \
 	src/link/ofi/bounce_buffers.hpp \
-	src/link/ofi/bulk_transfers.cpp \
-	src/link/ofi/bulk_transfers.hpp \
+	src/link/ofi/bulk_reads.cpp \
+	src/link/ofi/bulk_reads.hpp \
 	src/link/ofi/domain.cpp \
 	src/link/ofi/domain.hpp \
 	src/link/ofi/domain_cache.cpp \
@@ -29,8 +27,8 @@ src_liblink_la_SOURCES = \
 	src/link/ofi/operation_pool.hpp \
 	src/link/ofi/packets.cpp \
 	src/link/ofi/packets.hpp \
-	src/link/ofi/peer_table.cpp \
-	src/link/ofi/peer_table.hpp \
+	src/link/ofi/peer_handles.cpp \
+	src/link/ofi/peer_handles.hpp \
 	src/link/ofi/provider_list.cpp \
 	src/link/ofi/provider_list.hpp \
 	src/link/ofi/provider_variables.cpp \
@@ -47,10 +45,12 @@ src_liblink_la_SOURCES = \
 	src/link/ofi/rxd_progress.hpp \
 	src/link/ofi/rxm_close_workaround.cpp \
 	src/link/ofi/rxm_close_workaround.hpp \
-	src/link/rma_setting.cpp \
-	src/link/rma_setting.hpp \
+	src/link/ofi/tagged_transfers.cpp \
+	src/link/ofi/tagged_transfers.hpp \
 	src/link/ofi/wait_object.cpp \
 	src/link/ofi/wait_object.hpp \
+	src/link/rma_setting.cpp \
+	src/link/rma_setting.hpp \
 	src/link/shm/cells.cpp \
 	src/link/shm/cells.hpp \
 	src/link/shm/cma.cpp \

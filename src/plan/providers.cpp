@@ -51,8 +51,36 @@ constexpr WireVariable psm3_variables[] = {{"FI_PSM3_UUID", false}};
 
 constexpr ProviderQuirks rxd_quirks = {.needs_progress_thread = true, .single_packet_messages = true};
 
-// `net` is libfabric 1.17's name for what later became `tcp`. Over TCP and UDP, ofi_rxm and ofi_rxd report
-// success for data that is lost. They cannot confirm an RMA write, so they count as having no RMA.
+// `net` is libfabric 1.17's name for what later became `tcp`.
+constexpr Provider tcp_row(std::string_view name)
+{
+    return {
+        .name = name,
+        .fit_elsewhere = Fit::kernel,
+        .protocol = "TCP",
+        .addressing = Addressing::ip,
+        .iface_variables = "FI_TCP_IFACE,FI_NET_IFACE",
+        .intel_names = "tcp",
+        .packet_size = tcp_packet,
+        .wait_object = WaitObject::of_domain,
+        .rma = RmaSupport::software,
+    };
+}
+
+// Over TCP and UDP, ofi_rxm and ofi_rxd report success for data that is lost. They cannot confirm an RMA
+// write, so they count as having no RMA.
+constexpr Provider tcp_rxm_row(std::string_view name, WaitObject wait_object)
+{
+    Provider row = tcp_row(name);
+    row.has_rxm_pools = true;
+    row.wire_variables = tcp_rxm_variables;
+    row.packet_size = Provider().packet_size;
+    row.wait_object = wait_object;
+    row.rma = RmaSupport::none;
+    row.quirks.unsafe_rendezvous = true;
+    return row;
+}
+
 constexpr Provider provider_rows[] = {
     {
         .name = "efa",
@@ -152,51 +180,10 @@ constexpr Provider provider_rows[] = {
         .sends_ahead = true,
         .rma = RmaSupport::none, // its keys are longer than 64 bits
     },
-    {
-        .name = "net",
-        .fit_elsewhere = Fit::kernel,
-        .protocol = "TCP",
-        .addressing = Addressing::ip,
-        .iface_variables = "FI_TCP_IFACE,FI_NET_IFACE",
-        .intel_names = "tcp",
-        .packet_size = tcp_packet,
-        .wait_object = WaitObject::of_domain,
-        .rma = RmaSupport::software,
-    },
-    {
-        .name = "tcp",
-        .fit_elsewhere = Fit::kernel,
-        .protocol = "TCP",
-        .addressing = Addressing::ip,
-        .iface_variables = "FI_TCP_IFACE,FI_NET_IFACE",
-        .intel_names = "tcp",
-        .packet_size = tcp_packet,
-        .wait_object = WaitObject::of_domain,
-        .rma = RmaSupport::software,
-    },
-    {
-        .name = "net;ofi_rxm",
-        .fit_elsewhere = Fit::kernel,
-        .protocol = "TCP",
-        .addressing = Addressing::ip,
-        .has_rxm_pools = true,
-        .iface_variables = "FI_TCP_IFACE,FI_NET_IFACE",
-        .intel_names = "tcp",
-        .wire_variables = tcp_rxm_variables,
-        .quirks = {.unsafe_rendezvous = true},
-    },
-    {
-        .name = "tcp;ofi_rxm",
-        .fit_elsewhere = Fit::kernel,
-        .protocol = "TCP",
-        .addressing = Addressing::ip,
-        .has_rxm_pools = true,
-        .iface_variables = "FI_TCP_IFACE,FI_NET_IFACE",
-        .intel_names = "tcp",
-        .wire_variables = tcp_rxm_variables,
-        .wait_object = WaitObject::of_endpoint,
-        .quirks = {.unsafe_rendezvous = true},
-    },
+    tcp_row("net"),
+    tcp_row("tcp"),
+    tcp_rxm_row("net;ofi_rxm", WaitObject::none),
+    tcp_rxm_row("tcp;ofi_rxm", WaitObject::of_endpoint),
     {
         .name = "verbs;ofi_rxd",
         .nics = NicFamily::verbs,

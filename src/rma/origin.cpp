@@ -222,11 +222,12 @@ void Origin::send_header(Rank target, const OpHeader& header)
     messages_.send_copy(target, protocol::op_tag, std::as_bytes(std::span(&header, 1)));
 }
 
-void Origin::send_with_reply(Rank target, Opcode opcode, LockKind kind)
+void Origin::request_status(Rank target, Opcode opcode, LockKind kind,
+                            comm::AsyncMessages::Callback on_status)
 {
-    send_header(target, {.opcode = opcode,
-                         .lock = kind,
-                         .reply_tag = post_reply(target, plain_bytes(&status_reply_, 1), nullptr)});
+    const OpHeader header = {.opcode = opcode, .lock = kind, .reply_tag = next_tag()};
+    messages_.receive(target, header.reply_tag, plain_bytes(&status_reply_, 1), std::move(on_status));
+    send_header(target, header);
 }
 
 void Origin::notify_lock_changed(Rank target)
@@ -301,10 +302,7 @@ int Origin::post_reply_piece(Rank target, const Buffer& stream, Bytes first, Byt
 bool Origin::lock(Rank target, LockKind kind)
 {
     const auto is_granted = std::make_shared<std::optional<bool>>();
-    const OpHeader header = {.opcode = Opcode::lock, .lock = kind, .reply_tag = next_tag()};
-    messages_.receive(target, header.reply_tag, plain_bytes(&status_reply_, 1),
-                      [is_granted](Bytes size) { *is_granted = size != 0; });
-    send_header(target, header);
+    request_status(target, Opcode::lock, kind, [is_granted](Bytes size) { *is_granted = size != 0; });
     messages_.engine().wait_until([&] { return is_granted->has_value(); });
     return **is_granted;
 }
@@ -319,21 +317,18 @@ void Origin::start_unlock(Rank target, LockKind kind)
         outstanding = outstanding_.find(target);
     }
     if (outstanding != outstanding_.end() && std::exchange(outstanding->second.needs_flush, false)) {
-        send_with_reply(target, Opcode::unlock, kind);
+        request_status(target, Opcode::unlock, kind, track_reply(target, nullptr));
         return;
     }
     pending_unlocks_++;
-    const OpHeader header = {.opcode = Opcode::unlock, .lock = kind, .reply_tag = next_tag()};
-    messages_.receive(target, header.reply_tag, plain_bytes(&status_reply_, 1),
-                      [this](Bytes) { pending_unlocks_--; });
-    send_header(target, header);
+    request_status(target, Opcode::unlock, kind, [this](Bytes) { pending_unlocks_--; });
 }
 
 void Origin::complete(Rank target, Completion completion)
 {
     const auto flush_if_needed = [&](Rank rank, Outstanding& outstanding) {
         if (completion == Completion::remote && std::exchange(outstanding.needs_flush, false)) {
-            send_with_reply(rank, Opcode::flush);
+            request_status(rank, Opcode::flush, {}, track_reply(rank, nullptr));
         }
     };
     if (target == all_targets) {

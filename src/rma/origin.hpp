@@ -103,7 +103,8 @@ private:
     std::byte* build_message(protocol::OpHeader& header, Bytes data_size);
     void send_message(Rank target);
     void send_header(Rank target, const protocol::OpHeader& header);
-    void send_with_reply(Rank target, protocol::Opcode opcode, LockKind kind = {});
+    void request_status(Rank target, protocol::Opcode opcode, LockKind kind,
+                        comm::AsyncMessages::Callback on_status);
 
     // Counts one reply as outstanding, until the returned callback is called. A retried operation keeps its
     // serial number, so the flushes that waited for it keep waiting.

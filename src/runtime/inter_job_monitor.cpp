@@ -1,5 +1,7 @@
 #include "runtime/inter_job_monitor.hpp"
 
+#include "util/poll_gap.hpp"
+
 #include <algorithm>
 
 namespace moor::runtime {
@@ -57,7 +59,7 @@ bool InterJobMonitor::would_answer(std::uint64_t host_id, const PathCheck& check
 std::optional<PeerId> InterJobMonitor::poll()
 {
     const Instant now = Clock::now();
-    const Duration elapsed = std::min(now - std::exchange(last_poll_, now), max_poll_gap);
+    const Duration elapsed = count_poll_gap(last_poll_, now, max_poll_gap);
     for (auto entry = checks_.begin(); entry != checks_.end();) {
         PathCheck& check = entry->second;
         const bool is_answered = check.probe.poll_answer() != os::TcpProbe::Answer::none;

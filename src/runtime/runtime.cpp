@@ -99,7 +99,7 @@ void Runtime::open()
     if (job_client_->uses_network()) {
         fd_limit_.emplace(me.size - static_cast<Rank>(setup.local_peers.size()));
         link_timeout_ = std::chrono::seconds(settings::integer(settings::link_timeout));
-        setup.rails.push_back(open_rail(*job_client_));
+        setup.first_rail = open_rail(*job_client_);
         setup.routes = make_routes(*job_client_, *domains_,
                                    {[this](PeerId peer) { return remote_jobs_->address_of(peer); },
                                     [this](PeerId peer) { return describe(peer); }},
@@ -204,7 +204,7 @@ void Runtime::open_network(const plan::Rail& preferred, bool spans_nodes)
         using NetworkScope = rpc::SpawnInfo::NetworkScope;
         const auto network_job = client::start_singleton_job(options, spans_nodes ? NetworkScope::other_nodes
                                                                                   : NetworkScope::own_node);
-        engine_->channel().add_rail(open_rail(*network_job));
+        engine_->channel().set_first_rail(open_rail(*network_job));
         remote_jobs().set_rail(first_rail_, probe_port_of(*network_job), fabric_settings_);
         engine_->waiter().add_remote_jobs(0, 0);
         network_job->enter_fence();

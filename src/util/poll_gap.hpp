@@ -10,9 +10,9 @@ namespace moor {
 
 // The time since `last_poll`, which becomes `now`. A long gap means that this process was stopped or starved,
 // so only a little of it counts.
-inline Duration count_poll_gap(Instant& last_poll, Instant now)
+inline Duration count_poll_gap(Instant& last_poll, Instant now,
+                               Duration max_gap = std::chrono::milliseconds(50))
 {
-    constexpr Duration max_gap = std::chrono::milliseconds(50);
     return std::min(now - std::exchange(last_poll, now), max_gap);
 }
 

@@ -2,13 +2,13 @@
 #pragma once
 
 #include "link/ofi/operation_pool.hpp"
-#include "link/ofi/peer_table.hpp"
+#include "link/ofi/peer_handles.hpp"
 
 namespace moor::link::ofi {
 
 class Atomics {
 public:
-    Atomics(Endpoint& endpoint, PeerTable& peers) : endpoint_(endpoint), peers_(peers) {}
+    Atomics(Endpoint& endpoint, PeerHandles& peers) : endpoint_(endpoint), peers_(peers) {}
 
     // False for all kinds unless the provider's row says that the NIC does them. Other providers emulate them
     // when the target polls, which gains nothing over a message.
@@ -29,7 +29,7 @@ private:
     };
 
     Endpoint& endpoint_;
-    PeerTable& peers_;
+    PeerHandles& peers_;
     OperationPool<Fetch> fetches_;
 };
 

@@ -1,6 +1,6 @@
 #include "link/ofi/bulk_reads.hpp"
 
-#include "link/ofi/bulk_transfers.hpp"
+#include "link/ofi/tagged_transfers.hpp"
 #include "plan/providers.hpp"
 
 #include <rdma/fi_rma.h>
@@ -23,7 +23,7 @@ std::size_t exposure_limit(const fi_info& info)
 
 } // namespace
 
-BulkReads::BulkReads(Endpoint& endpoint, PeerTable& peers)
+BulkReads::BulkReads(Endpoint& endpoint, PeerHandles& peers)
     : endpoint_(endpoint),
       peers_(peers),
       is_enabled_(endpoint.domain().provider().bulk == plan::BulkMethod::read &&

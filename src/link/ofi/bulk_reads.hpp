@@ -4,7 +4,7 @@
 #include "link/ofi/endpoint.hpp"
 #include "link/ofi/operation.hpp"
 #include "link/ofi/operation_pool.hpp"
-#include "link/ofi/peer_table.hpp"
+#include "link/ofi/peer_handles.hpp"
 
 #include <optional>
 #include <span>
@@ -13,7 +13,7 @@ namespace moor::link::ofi {
 
 class BulkReads {
 public:
-    BulkReads(Endpoint& endpoint, PeerTable& peers);
+    BulkReads(Endpoint& endpoint, PeerHandles& peers);
 
     std::optional<Exposure> expose(std::span<const std::byte> memory);
     void revoke(const Exposure& exposure);
@@ -42,7 +42,7 @@ private:
     };
 
     Endpoint& endpoint_;
-    PeerTable& peers_;
+    PeerHandles& peers_;
     bool is_enabled_;
     std::size_t regions_left_;
     Bytes exposed_ = 0;

@@ -5,13 +5,13 @@
 #include "link/link.hpp"
 #include "link/ofi/atomics.hpp"
 #include "link/ofi/bulk_reads.hpp"
-#include "link/ofi/bulk_transfers.hpp"
 #include "link/ofi/endpoint.hpp"
 #include "link/ofi/packets.hpp"
-#include "link/ofi/peer_table.hpp"
+#include "link/ofi/peer_handles.hpp"
 #include "link/ofi/receive_buffers.hpp"
 #include "link/ofi/receive_rings.hpp"
 #include "link/ofi/rma_transfers.hpp"
+#include "link/ofi/tagged_transfers.hpp"
 
 #include <array>
 
@@ -93,11 +93,11 @@ private:
     bool handle_failed_read(ssize_t result, Listener& listener);
 
     Endpoint endpoint_;
-    PeerTable peers_;
+    PeerHandles peers_;
     Packets packets_;
     ReceiveRings rings_;
     ReceiveBuffers receives_;
-    BulkTransfers bulk_;
+    TaggedTransfers bulk_;
     BulkReads reads_;
     RmaTransfers rma_;
     Atomics atomics_{endpoint_, peers_};

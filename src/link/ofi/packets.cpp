@@ -31,7 +31,7 @@ std::size_t buffer_count_for(const Domain& domain)
 
 } // namespace
 
-Packets::Packets(Endpoint& endpoint, PeerTable& peers)
+Packets::Packets(Endpoint& endpoint, PeerHandles& peers)
     : endpoint_(endpoint),
       peers_(peers),
       packet_size_(packet_size_for(endpoint.domain())),

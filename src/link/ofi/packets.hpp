@@ -3,7 +3,7 @@
 
 #include "link/ofi/operation.hpp"
 #include "link/ofi/operation_pool.hpp"
-#include "link/ofi/peer_table.hpp"
+#include "link/ofi/peer_handles.hpp"
 #include "os/mapping.hpp"
 
 #include <vector>
@@ -13,7 +13,7 @@ namespace moor::link::ofi {
 // Link describes the calls that have no comment here.
 class Packets {
 public:
-    Packets(Endpoint& endpoint, PeerTable& peers);
+    Packets(Endpoint& endpoint, PeerHandles& peers);
 
     Bytes max_packet() const { return packet_size_; }
     Bytes max_copied() const;
@@ -87,7 +87,7 @@ private:
     void release(Buffer& buffer);
 
     Endpoint& endpoint_;
-    PeerTable& peers_;
+    PeerHandles& peers_;
     Bytes packet_size_;
     Bytes inject_size_;
     Bytes max_always_injected_; // longer packets are injected only to spare memory

@@ -3,7 +3,7 @@
 
 #include "link/ofi/bounce_buffers.hpp"
 #include "link/ofi/operation_pool.hpp"
-#include "link/ofi/peer_table.hpp"
+#include "link/ofi/peer_handles.hpp"
 
 #include <optional>
 #include <span>
@@ -14,7 +14,7 @@ namespace moor::link::ofi {
 // An operation that cannot start at once is refused.
 class RmaTransfers {
 public:
-    RmaTransfers(Endpoint& endpoint, PeerTable& peers) : endpoint_(endpoint), peers_(peers) {}
+    RmaTransfers(Endpoint& endpoint, PeerHandles& peers) : endpoint_(endpoint), peers_(peers) {}
 
     std::optional<RemoteAddress> export_memory(const void* name, std::span<std::byte> memory);
     void revoke_memory(const void* name) { exports_.erase(name); }
@@ -39,7 +39,7 @@ private:
     void release(Access& access);
 
     Endpoint& endpoint_;
-    PeerTable& peers_;
+    PeerHandles& peers_;
     BounceBuffers small_buffers_{256, 256};
     BounceBuffers large_buffers_{16 * KiB, 16};
     OperationPool<Access> accesses_;

@@ -193,7 +193,7 @@ MultirailCluster::MultirailCluster(Layout layout)
                                 {rank},
                                 os::Mapping::anonymous(link::shm::segment_size(1)),
                                 {}};
-        setup.rails.push_back(rails_.front().link_for(rank));
+        setup.first_rail = rails_.front().link_for(rank);
         setup.replay_limit = layout_.replay_limit;
         if (rails_.size() > 1) {
             auto routes = std::make_unique<SimulatedRoutes>(*this, rank);

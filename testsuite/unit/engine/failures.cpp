@@ -117,7 +117,7 @@ TEST(a_rail_that_cannot_be_opened_at_the_start_is_reported)
 
     SimulatedNetwork network(2, {});
     channel::Setup setup = {{JobId(1), 2, 2}, 0, {0}, os::Mapping::anonymous(link::shm::segment_size(1)), {}};
-    setup.rails.push_back(network.link_for(0));
+    setup.first_rail = network.link_for(0);
     setup.routes = std::make_unique<BrokenRoutes>();
     const auto& routes = static_cast<const BrokenRoutes&>(*setup.routes);
     Hooks hooks;

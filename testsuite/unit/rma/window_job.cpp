@@ -115,7 +115,7 @@ WindowJob::WindowJob(Options options)
             memory = os::create_memfd(link::shm::segment_size(static_cast<int>(setup.local_peers.size())));
         }
         setup.memory = os::Mapping::shared(memory);
-        setup.rails.push_back(first_rail_.link_for(rank));
+        setup.first_rail = first_rail_.link_for(rank);
         if (options_.has_standby) {
             setup.routes = std::make_unique<StandbyRoutes>(*this, rank);
         }

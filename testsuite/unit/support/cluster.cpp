@@ -25,7 +25,7 @@ Cluster::Cluster(std::vector<int> nodes, const NetworkModel& model, const engine
             channel::Setup setup = {
                 {JobId(0x10b1d), token, size()}, rank, ranks, os::Mapping::shared(memory), {}};
             if (ranks_of.size() > 1) {
-                setup.rails.push_back(make_link ? make_link(rank) : network_.link_for(rank));
+                setup.first_rail = make_link ? make_link(rank) : network_.link_for(rank);
             }
             engines_[rank] =
                 std::make_unique<engine::Engine>(std::move(setup), static_cast<RuntimeHooks&>(*this), tuning);

@@ -32,9 +32,9 @@ public:
     plan::FaultCode code;
 };
 
-class PeerTable {
+class PeerHandles {
 public:
-    PeerTable(Endpoint& endpoint, AddressBook book) : endpoint_(endpoint), book_(std::move(book)) {}
+    PeerHandles(Endpoint& endpoint, AddressBook book) : endpoint_(endpoint), book_(std::move(book)) {}
 
     fi_addr_t handle_of(PeerId peer)
     {

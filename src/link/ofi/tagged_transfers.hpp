@@ -17,9 +17,9 @@ std::optional<Registration> try_register_message(Endpoint& endpoint, std::span<c
 
 // If the sender cannot register its buffer, it copies the data through packet buffers, as many tagged
 // messages. So a receive is posted again until its buffer is full.
-class BulkTransfers {
+class TaggedTransfers {
 public:
-    BulkTransfers(Endpoint& endpoint, PeerTable& peers, Packets& packets);
+    TaggedTransfers(Endpoint& endpoint, PeerHandles& peers, Packets& packets);
 
     bool receive(PeerId from, BulkTag tag, std::span<std::byte> memory, void* owner);
     void send(PeerId to, BulkTag tag, std::span<const std::byte> memory, void* owner);
@@ -40,22 +40,22 @@ private:
     };
 
     struct Transfer final : Operation {
-        explicit Transfer(BulkTransfers& all) : bulk(all) {}
+        explicit Transfer(TaggedTransfers& all) : bulk(all) {}
         void on_complete(const Completion& completion, Listener& listener) override;
         bool is_incoming() const override { return request.is_receive; }
 
-        BulkTransfers& bulk;
+        TaggedTransfers& bulk;
         Request request;
         Bytes size = 0;
         Transfer* next = nullptr;
     };
 
     struct CopiedPart final : Operation {
-        explicit CopiedPart(BulkTransfers& all) : bulk(all) {}
+        explicit CopiedPart(TaggedTransfers& all) : bulk(all) {}
         void on_complete(const Completion&, Listener&) override { release(); }
         void release();
 
-        BulkTransfers& bulk;
+        TaggedTransfers& bulk;
         std::byte* buffer = nullptr;
         CopiedPart* next = nullptr;
     };
@@ -66,7 +66,7 @@ private:
     void finish(Transfer& transfer, Listener& listener);
 
     Endpoint& endpoint_;
-    PeerTable& peers_;
+    PeerHandles& peers_;
     Packets& packets_;
     OperationPool<Transfer> transfers_;
     OperationPool<CopiedPart> copied_parts_;

@@ -1,4 +1,4 @@
-#include "link/ofi/peer_table.hpp"
+#include "link/ofi/peer_handles.hpp"
 
 #include "os/descriptor.hpp"
 
@@ -6,7 +6,7 @@
 
 namespace moor::link::ofi {
 
-fi_addr_t PeerTable::insert(PeerId peer)
+fi_addr_t PeerHandles::insert(PeerId peer)
 {
     os::reserve_standard_streams(); // the provider is about to connect
     const fi_addr_t handle = endpoint_.insert(book_.address_of(peer));
@@ -15,7 +15,7 @@ fi_addr_t PeerTable::insert(PeerId peer)
     return handles_[index] = handle;
 }
 
-void PeerTable::fail_to_post(int error, const char* call, PeerId peer) const
+void PeerHandles::fail_to_post(int error, const char* call, PeerId peer) const
 {
     const Domain& domain = endpoint_.domain();
     throw TransferFault(fmt::format("cannot send to {}: {} failed for {}: {}", book_.describe(peer), call,
@@ -24,7 +24,7 @@ void PeerTable::fail_to_post(int error, const char* call, PeerId peer) const
                         peer, call, {plan::FaultSource::fabric, error});
 }
 
-void PeerTable::fail_transfer(const Operation* operation, plan::FaultCode code)
+void PeerHandles::fail_transfer(const Operation* operation, plan::FaultCode code)
 {
     std::optional<PeerId> peer;
     std::string other_end = "with another rank";

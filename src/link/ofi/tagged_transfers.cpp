@@ -1,4 +1,4 @@
-#include "link/ofi/bulk_transfers.hpp"
+#include "link/ofi/tagged_transfers.hpp"
 
 #include "link/ofi/receive_buffers.hpp"
 #include "os/memory_map.hpp"
@@ -34,7 +34,7 @@ std::optional<Registration> try_register_message(Endpoint& endpoint, std::span<c
 }
 
 // Bulk receives may share the provider's receive queue with packets, and must always leave room for them.
-BulkTransfers::BulkTransfers(Endpoint& endpoint, PeerTable& peers, Packets& packets)
+TaggedTransfers::TaggedTransfers(Endpoint& endpoint, PeerHandles& peers, Packets& packets)
     : endpoint_(endpoint),
       peers_(peers),
       packets_(packets),
@@ -46,7 +46,7 @@ BulkTransfers::BulkTransfers(Endpoint& endpoint, PeerTable& peers, Packets& pack
 {
 }
 
-bool BulkTransfers::receive(PeerId from, BulkTag tag, std::span<std::byte> memory, void* owner)
+bool TaggedTransfers::receive(PeerId from, BulkTag tag, std::span<std::byte> memory, void* owner)
 {
     auto registration = receives_left_ > 0 ? try_register_message(endpoint_, memory, FI_RECV) : std::nullopt;
     if (!registration) {
@@ -57,14 +57,14 @@ bool BulkTransfers::receive(PeerId from, BulkTag tag, std::span<std::byte> memor
     return true;
 }
 
-void BulkTransfers::send(PeerId to, BulkTag tag, std::span<const std::byte> memory, void* owner)
+void TaggedTransfers::send(PeerId to, BulkTag tag, std::span<const std::byte> memory, void* owner)
 {
     const std::span rest(const_cast<std::byte*>(memory.data()), memory.size());
     begin(to, {false, tag, rest, owner, try_register_message(endpoint_, memory, FI_SEND)});
 }
 
 // If the provider has no room, the transfer waits here and keeps its registration, which is costly to redo.
-void BulkTransfers::begin(PeerId peer, Request request)
+void TaggedTransfers::begin(PeerId peer, Request request)
 {
     Transfer& transfer = transfers_.take(*this);
     transfer.peer = peer;
@@ -75,7 +75,7 @@ void BulkTransfers::begin(PeerId peer, Request request)
     }
 }
 
-bool BulkTransfers::post(Transfer& transfer)
+bool TaggedTransfers::post(Transfer& transfer)
 {
     const Request& request = transfer.request;
     void* descriptor = request.registration->descriptor;
@@ -94,7 +94,7 @@ bool BulkTransfers::post(Transfer& transfer)
 }
 
 // Returns true once all the data has been copied and posted.
-bool BulkTransfers::send_by_copy(Transfer& transfer)
+bool TaggedTransfers::send_by_copy(Transfer& transfer)
 {
     std::span<std::byte>& rest = transfer.request.rest;
     while (!rest.empty()) {
@@ -119,7 +119,7 @@ bool BulkTransfers::send_by_copy(Transfer& transfer)
     return true;
 }
 
-bool BulkTransfers::post_waiting(Listener& listener)
+bool TaggedTransfers::post_waiting(Listener& listener)
 {
     bool any = false;
     for (Transfer* transfer : std::exchange(waiting_, {})) {
@@ -135,7 +135,7 @@ bool BulkTransfers::post_waiting(Listener& listener)
 }
 
 // The listener is called last, because it may ask for the next piece.
-void BulkTransfers::finish(Transfer& transfer, Listener& listener)
+void TaggedTransfers::finish(Transfer& transfer, Listener& listener)
 {
     receives_left_ += transfer.request.is_receive ? 1 : 0;
     transfer.request.registration.reset();
@@ -143,7 +143,7 @@ void BulkTransfers::finish(Transfer& transfer, Listener& listener)
     listener.on_bulk_done(transfer.request.owner, transfer.size);
 }
 
-void BulkTransfers::Transfer::on_complete(const Completion& completion, Listener& listener)
+void TaggedTransfers::Transfer::on_complete(const Completion& completion, Listener& listener)
 {
     if (!request.is_receive || completion.len >= request.rest.size()) {
         bulk.finish(*this, listener);
@@ -155,7 +155,7 @@ void BulkTransfers::Transfer::on_complete(const Completion& completion, Listener
     }
 }
 
-void BulkTransfers::CopiedPart::release()
+void TaggedTransfers::CopiedPart::release()
 {
     bulk.packets_.give_back(buffer);
     bulk.copied_parts_.release(*this);
