@@ -216,10 +216,9 @@ public:
 
     PeerId add_job(const JobTable::Job& job);
     bool is_foreign(PeerId id) const { return jobs().is_foreign(id); }
-    void set_first_rail(std::unique_ptr<link::Link> rail)
-    {
-        rails_.set_first(std::move(rail));
-    } // if the job had none
+
+    // For a job that had none.
+    void set_first_rail(std::unique_ptr<link::Link> rail) { rails_.set_first(std::move(rail)); }
 
     void add_inter_job_segment(std::unique_ptr<link::shm::Endpoint> endpoint, std::vector<PeerId> members);
     void release_unused_segments() { segments_.release_unused(); }

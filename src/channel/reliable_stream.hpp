@@ -105,11 +105,20 @@ public:
     private:
         friend ReliableStream;
 
+        // A notice costs more than copying a packet of one slot. And a queue that is nearly full would take
+        // each write and refuse its notice, so after a refusal packets go as messages until the next ack.
+        bool should_write(Packet packet) const
+        {
+            return remote_ring_ && (!remote_ring_->needs_notice ||
+                                    (std::ssize(packet) > unit && acked_ != acked_at_refusal_));
+        }
+
         std::uint32_t sent_ = 0;
         std::uint32_t acked_ = 0; // how much of that the peer has acknowledged
         std::uint32_t received_ = 0;
         std::uint32_t ack_sent_ = 0;         // how much of that we have acknowledged
         std::uint32_t ack_requested_at_ = 0; // `sent_` at the last request
+        std::uint32_t acked_at_refusal_ = UINT32_MAX;
         std::uint32_t ack_interval_ = window / 2;
         std::uint32_t in_flight_ = 0; // packets in the SendRing that a link is still reading
         std::uint32_t packets_until_busy_ = busy_packets;

@@ -71,18 +71,25 @@ bool ReliableStream::try_send(Peer& to, Kind kind, Bytes size, std::byte* payloa
     void* context = state.in_flight_ != 0 && ring_.is_half_in_flight() ? nullptr : &ring_.draft();
     link::SendStatus status = link::SendStatus::refused;
     const bool is_sent = rails_.try_post(state.route_.rail, [&](link::Link& link) {
-        status = state.remote_ring_ && state.remote_ring_->suits(packet)
+        status = state.should_write(packet)
                      ? link.write_in_place(to.id, packet, context, *state.remote_ring_,
                                            state.sent_ % link::ReceiveRing::slots)
                      : link.send_in_place(to.id, packet, context);
-        return status != link::SendStatus::refused;
+        return status == link::SendStatus::copied || status == link::SendStatus::in_flight;
     });
+    const auto lend_to_link = [&](bool is_kept) {
+        ring_.commit(to, std::ssize(packet), is_kept, /*is_in_flight=*/true).owner = nullptr;
+        state.in_flight_++;
+    };
     if (!is_sent) [[unlikely]] {
+        state.acked_at_refusal_ = state.acked_;
+        if (status == link::SendStatus::abandoned) {
+            lend_to_link(/*is_kept=*/false);
+        }
         return false;
     }
     if (status == link::SendStatus::in_flight) {
-        ring_.commit(to, std::ssize(packet), state.is_replayable_, /*is_in_flight=*/true).owner = nullptr;
-        state.in_flight_++;
+        lend_to_link(state.is_replayable_);
     } else if (state.is_replayable_) {
         ring_.commit(to, std::ssize(packet), /*is_kept=*/true, /*is_in_flight=*/false);
     }

@@ -105,7 +105,7 @@ std::vector<plan::Rail> AgentClient::await_rails()
     while (!plan_) {
         receive(lock_period);
     }
-    return {plan_->rail_of(identity_.rank)};
+    return plan_->rails_of(identity_.rank);
 }
 
 plan::FabricAddress AgentClient::next_address()

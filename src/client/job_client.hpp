@@ -56,7 +56,7 @@ public:
     // while the agents probe. The next five calls are only for a job where it is true.
     virtual bool uses_network() const = 0;
 
-    // Waits for the plan, and returns this rank's rails, best first.
+    // Waits for the plan, and returns the rail on which this rank starts, and then all that it may open.
     virtual std::vector<plan::Rail> await_rails() = 0;
 
     // Another address on the first rail, for a rank whose port turned out to be taken.

@@ -30,7 +30,7 @@ constexpr TrafficStep checked_steps[] = {
     {"burst, 200 of 8 KiB", [](Ring& ring) { return check_burst(ring, 8 * KiB, 200); }},
     {"unexpected, 100 of 1 KiB", [](Ring& ring) { return check_unexpected(ring, KiB, 100); }},
     {"synchronous, 8 B", check_synchronous},
-    {"rendezvous, 96 KiB", [](Ring& ring) { return check_exchanges(ring, 96 * KiB, 10); }},
+    {"medium, 96 KiB", [](Ring& ring) { return check_exchanges(ring, 96 * KiB, 10); }},
     {"rendezvous, 512 KiB", [](Ring& ring) { return check_exchanges(ring, 512 * KiB, 5); }},
     {"rendezvous, 4 MiB", [](Ring& ring) { return check_exchanges(ring, 4 * MiB, 3); }},
     {"burst, 16 of 160 KiB", [](Ring& ring) { return check_burst(ring, 160 * KiB, 16); }},

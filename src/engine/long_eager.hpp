@@ -2,8 +2,7 @@
 //
 //   Packet       Payload            Meaning
 //   eager_first  EagerFirst, bytes  Matches as `eager` does.
-//   data         Data, bytes        With `continues_eager` as the receiver's id, it goes on with that
-//   message.
+//   data         Data, bytes        Goes on with that message, if the receiver's id is `continues_eager`.
 //
 // A send that finds no room for all its packets becomes sending_packets, and waits at the head of the
 // backlog. So no other message comes between them, and an unexpected one need not be matched until it is

@@ -62,6 +62,7 @@ enum class SendStatus : std::uint8_t {
     refused,   // try again after a poll
     copied,    // the packet's memory may be reused at once
     in_flight, // it may be reused after Listener::on_sent
+    abandoned, // refused, but its memory is in use as if it were in flight
 };
 
 // Memory of a receiver's link, into which one peer writes its packets. A packet starts at a slot, and takes
@@ -76,11 +77,8 @@ struct ReceiveRing {
     RemoteAddress start;
     std::uint16_t number = 0; // among the link's rings
 
-    // The receiver's link cannot see a write arrive, so a notice must follow each. That costs more than
-    // copying a packet of one slot.
+    // The receiver's link cannot see a write arrive, so a notice must follow each.
     bool needs_notice = false;
-
-    bool suits(Packet packet) const { return !needs_notice || std::ssize(packet) > slot_size; }
 };
 
 // Receives a link's completions, from within Link::poll.

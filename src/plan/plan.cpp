@@ -1,5 +1,6 @@
 #include "plan/plan.hpp"
 
+#include "plan/routing.hpp"
 #include "util/error.hpp"
 
 #include <endian.h>
@@ -94,6 +95,20 @@ Rail Plan::rail_of(Rank rank) const
     const NodePlan entry = node(location.node);
     return entry.nics[entry.nic_of(location.local_rank)].rail(provider_,
                                                               port_at(entry.ports, location.local_rank));
+}
+
+std::vector<Rail> Plan::rails_of(Rank rank) const
+{
+    const Location location = placement_.location_of(rank);
+    const NodePlan entry = node(location.node);
+    std::vector<Rail> rails;
+    for (const std::optional<NicPort>& port : endpoints_of(rails_, {.rails = ~Bits{0}}, entry, location)) {
+        if (port) {
+            rails.push_back(entry.nic(port->rail, port->nic)
+                                .rail(provider(port->rail), port_at(entry.ports, location.local_rank)));
+        }
+    }
+    return rails;
 }
 
 FabricAddress Plan::address_of(Rank rank, Rank sender) const

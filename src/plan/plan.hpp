@@ -89,7 +89,11 @@ class Plan {
 public:
     explicit Plan(std::span<const std::byte> image); // the image must outlive the Plan
 
-    const std::string& provider() const { return provider_; }
+    const std::string& provider(std::size_t rail = 0) const
+    {
+        return rail == 0 ? provider_ : rails_.secondary.at(rail - 1).provider;
+    }
+
     const Placement& placement() const { return placement_; }
     const Rails& rails() const { return rails_; }
     std::size_t node_count() const { return node_count_; }
@@ -99,7 +103,10 @@ public:
     // address_of return empty addresses.
     bool opaque() const { return opaque_; }
 
+    // The rail on which a rank starts, and then all others that it may open.
+    std::vector<Rail> rails_of(Rank rank) const;
     Rail rail_of(Rank rank) const;
+
     // The address of `rank` as `sender` must use it: a link-local address gets the sender's scope.
     FabricAddress address_of(Rank rank, Rank sender) const;
 

@@ -165,9 +165,7 @@ private:
 
     plan::Rail own_rail(std::size_t rail) const
     {
-        const std::uint8_t number = own_ports_[rail].value().rail;
-        const std::string& provider =
-            number == 0 ? failover_.plan.provider() : rails_.secondary[number - 1].provider;
+        const std::string& provider = failover_.plan.provider(own_ports_[rail].value().rail);
         return own_nic(rail).rail(provider, port_of(job_client_.identity().rank, node_, location_));
     }
 

@@ -110,8 +110,26 @@ def test_a_huge_message_costs_no_more_than_a_long_one(costs, personality, standb
     assert row["first_registrations"] <= 2 and row["registrations"] == 0, str(row)
 
 
-@jobs(sample=("irdma", "efa", "cxi"))
-def test_pinning_exposure_and_overlap(job_on, source, program, efa_with_rdma, personality, standby):
+@pytest.fixture(scope="module")
+def check_resources(job_on, source, program, efa_with_rdma):
+    """Runs the named cases of resources.c, or else all."""
     path = "testsuite/fabrics/programs/resources.c"
-    job = job_on(personality, 2, program(path), standby=standby, **efa_with_rdma)
-    assert_all_passed(job, (source / path).read_text())
+
+    def check(personality, *cases, **settings):
+        job = job_on(personality, 2, program(path), *cases, **efa_with_rdma, **settings)
+        assert_all_passed(job, "".join(f"CASE({case})\n" for case in cases) or (source / path).read_text())
+
+    return check
+
+
+@jobs(sample=("irdma", "efa", "cxi"))
+def test_pinning_exposure_and_overlap(check_resources, personality, standby):
+    # opx moves data only while both ends poll, so it has neither overlap nor windows on the card.
+    for_opx = ["a_rank_pins_under_64_mib_at_its_start",
+               "a_transfer_exposes_only_its_buffer_and_only_while_it_lasts"]
+    check_resources(personality, *(for_opx if personality == "opx" else []), standby=standby)
+
+
+def test_a_short_send_queue_wastes_few_writes_on_notices_that_it_refuses(check_resources):
+    check_resources("mlx5", "a_full_send_queue_makes_no_message_travel_twice", FI_OFI_RXM_USE_SRX="1",
+                    FI_OFI_RXM_MSG_TX_SIZE="9")

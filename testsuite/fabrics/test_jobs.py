@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from case_files import assert_all_passed
 from personalities import PERSONALITIES
 
 
@@ -37,6 +38,19 @@ def test_nothing_is_written_with_data_to_a_shared_receive_queue(job_on, hello):
     assert choice_of(job) == {PERSONALITIES["mlx5"]}
 
 
+@pytest.mark.slow
+def test_only_one_end_may_have_a_shared_receive_queue(job_on, source, program):
+    path = "testsuite/mpi/busy_pairs.c"
+    job = job_on("mlx5", 1, "env", "FI_OFI_RXM_USE_SRX=1", program(path), ":", "-n", 1, program(path))
+    assert_all_passed(job, (source / path).read_text())
+
+
+def test_two_cards_carry_a_long_message_and_share_the_limit_on_locked_memory(job_on, source, program):
+    path = "testsuite/fabrics/programs/two_cards.c"
+    job = job_on("mlx5", 2, program(path), STRICT_CARDS="2", STRICT_MEMLOCK=str(128 << 20))
+    assert_all_passed(job, (source / path).read_text())
+
+
 @pytest.mark.parametrize("standby", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_opx_starts_with_as_many_ranks_as_contexts(job_on, hello, standby):
     job = job_on("opx", 4, hello, standby=standby, MOOR_EXPLAIN="json", STRICT_CONTEXTS="2",
@@ -45,9 +59,11 @@ def test_opx_starts_with_as_many_ranks_as_contexts(job_on, hello, standby):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("personality", PERSONALITIES)
-def test_a_job_moves_to_its_standby_when_the_fabric_falls_silent(job_on, program, personality):
-    job = job_on(personality, 2, program("testsuite/fabrics/programs/cut.c"))
+@pytest.mark.parametrize("personality, settings", [
+    *(pytest.param(name, {}, id=name) for name in PERSONALITIES),
+    pytest.param("mlx5", {"FI_OFI_RXM_USE_SRX": "1"}, id="mlx5-shared-queue")])
+def test_a_job_moves_to_its_standby_when_the_fabric_falls_silent(job_on, program, personality, settings):
+    job = job_on(personality, 2, program("testsuite/fabrics/programs/cut.c"), **settings)
     assert job.returncode == 0, job.stderr
     assert job.stdout == "ok everything_arrives_once_although_the_fabric_is_cut\n"
     assert "traffic continues on eno1" in job.stderr

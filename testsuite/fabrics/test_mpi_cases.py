@@ -33,6 +33,6 @@ def jobs():
 
 
 @pytest.mark.parametrize("personality, path, ranks, settings", jobs())
-def test_every_case_passes(job_on, source, program, personality, path, ranks, settings):
-    job = job_on(personality, ranks, program(path.relative_to(source)), **settings)
+def test_every_case_passes(job_on, source, program, efa_with_rdma, personality, path, ranks, settings):
+    job = job_on(personality, ranks, program(path.relative_to(source)), **efa_with_rdma, **settings)
     assert_all_passed(job, path.read_text())

@@ -34,8 +34,8 @@ constexpr std::uint32_t api_version = FI_VERSION(1, 11);
 
 // The first call loads libfabric and its providers, which takes up to 0.4 s, and preserves the program's
 // signal handlers. Throws an Error if the library is missing or too old. Only the first call uses the
-// arguments: it sizes the providers' queues for a job of `peers` ranks, on these rails, or
-// else on any one device.
+// arguments: it sizes the providers' queues for a job of `peers` ranks, on these rails, or else on any one
+// device.
 const Library& library(int peers = 1, std::span<const plan::Rail> rails = {});
 
 // Whether the rails could change those sizes, so that the first call should wait until they are known.

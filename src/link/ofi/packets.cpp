@@ -165,31 +165,24 @@ SendStatus Packets::write_in_place(PeerId to, Packet packet, void* context, cons
 SendStatus Packets::write_with_notice(PeerId to, Packet packet, void* context, RemoteAddress target,
                                       std::uint32_t place)
 {
-    InPlace* write = nullptr;
-    if (should_inject(packet, context)) {
-        const ssize_t result = fi_inject_write(endpoint_.get(), packet.data(), packet.size(),
-                                               peers_.handle_of(to), target.address, target.key);
-        if (!peers_.accepted(result, "fi_inject_write", to)) {
-            return SendStatus::refused;
-        }
-    } else if (post(to, context, "fi_write", [&](fi_addr_t handle, void* operation) {
-                   write = static_cast<InPlace*>(Operation::of(operation));
-                   return fi_write(endpoint_.get(), packet.data(), packet.size(), attached_.descriptor,
-                                   handle, target.address, target.key, operation);
-               }) == SendStatus::refused) {
-        return SendStatus::refused;
+    SendStatus status = SendStatus::refused;
+    if (!should_inject(packet, context)) {
+        status = post(to, context, "fi_write", [&](fi_addr_t handle, void* operation) {
+            return fi_write(endpoint_.get(), packet.data(), packet.size(), attached_.descriptor, handle,
+                            target.address, target.key, operation);
+        });
+    } else if (peers_.accepted(fi_inject_write(endpoint_.get(), packet.data(), packet.size(),
+                                               peers_.handle_of(to), target.address, target.key),
+                               "fi_inject_write", to)) {
+        status = SendStatus::copied;
     }
 
     const ReceiveRings::Notice notice = {target.key, place};
-    if (write == nullptr) {
-        return inject(to, std::as_bytes(std::span(&notice, 1)));
+    if (status == SendStatus::refused ||
+        inject(to, std::as_bytes(std::span(&notice, 1))) == SendStatus::copied) {
+        return status;
     }
-    write->owner = nullptr;
-    if (inject(to, std::as_bytes(std::span(&notice, 1))) == SendStatus::refused) {
-        return SendStatus::refused;
-    }
-    write->owner = context;
-    return SendStatus::in_flight;
+    return status == SendStatus::in_flight ? SendStatus::abandoned : SendStatus::refused;
 }
 
 bool Packets::send_gathered(PeerId to, Packet head, Packet body, void* context)
@@ -245,9 +238,7 @@ bool Packets::Buffer::recover(plan::FaultCode code)
 void Packets::InPlace::on_complete(const Completion&, Listener& listener)
 {
     packets.in_place_.release(*this);
-    if (owner != nullptr) [[likely]] {
-        listener.on_sent(owner);
-    }
+    listener.on_sent(owner);
 }
 
 } // namespace moor::link::ofi

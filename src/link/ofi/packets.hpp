@@ -60,7 +60,7 @@ private:
         void on_complete(const Completion& completion, Listener& listener) override;
 
         Packets& packets;
-        void* owner = nullptr; // null if its packet was refused after all
+        void* owner = nullptr;
         InPlace* next = nullptr;
     };
 

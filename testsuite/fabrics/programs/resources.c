@@ -55,11 +55,9 @@ CASE(a_transfer_exposes_only_its_buffer_and_only_while_it_lasts)
     }
 }
 
-// opx moves data only while its sender polls.
 CASE(a_long_receive_finishes_while_its_sender_is_outside_mpi)
 {
-    const int needs_sender = strcmp(getenv("STRICT_PERSONALITY"), "opx") == 0;
-    for (int length = MIB; length <= LONG && !needs_sender; length *= 4) {
+    for (int length = MIB; length <= LONG; length *= 4) {
         memset(buffer, rank == 0 ? length / MIB : 0, length);
         if (rank == 0) {
             MPI_Request request;
@@ -79,6 +77,7 @@ CASE(a_window_is_exposed_only_until_it_is_freed)
 {
     warm_up();
     const int64_t before = counted().exposed_bytes;
+    const int64_t writes_before = counted().writes;
     MPI_Win win;
     MPI_Win_create(buffer, MIB, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &win);
     for (int round = 0; round < 3; round++) {
@@ -88,6 +87,26 @@ CASE(a_window_is_exposed_only_until_it_is_freed)
     }
     MPI_Barrier(MPI_COMM_WORLD);
     EXPECT(counted().exposed_bytes - before <= MIB + 4096); // with room for the state of its lock
+    EXPECT(counted().exposed_bytes - before >= MIB);
+    EXPECT(counted().writes - writes_before >= 2); // the first put has no key yet
     MPI_Win_free(&win);
     EXPECT_EQUAL(counted().exposed_bytes, before);
+}
+
+CASE(a_full_send_queue_makes_no_message_travel_twice)
+{
+    enum { MESSAGES = 2000, LENGTH = 2048 };
+    static MPI_Request requests[MESSAGES];
+    warm_up();
+    const int64_t before = counted().writes;
+    for (int index = 0; index < MESSAGES; index++) {
+        unsigned char* place = buffer + (size_t)index * LENGTH;
+        if (rank == 0) {
+            MPI_Isend(place, LENGTH, MPI_BYTE, 1, 0, MPI_COMM_WORLD, &requests[index]);
+        } else {
+            MPI_Irecv(place, LENGTH, MPI_BYTE, 0, 0, MPI_COMM_WORLD, &requests[index]);
+        }
+    }
+    MPI_Waitall(MESSAGES, requests, MPI_STATUSES_IGNORE);
+    EXPECT(counted().writes - before <= MESSAGES + MESSAGES / 20);
 }

@@ -100,6 +100,7 @@ static int enable_endpoint(struct endpoint* endpoint)
     if (endpoint->port != NULL) {
         endpoint->port->domain = endpoint->domain->serial;
         endpoint->port->network_key = key;
+        endpoint->port->shares_receives = personality()->family == RXM && rxm_shares_receives();
     }
     unlock_wire();
     return -error;

@@ -48,8 +48,6 @@ static void check_limits(const struct operation* operation)
         REQUIRE(request->action != WRITE || self->family != CXI ||
                     flag_variable("FI_CXI_ENABLE_WRITEDATA", false),
                 "%s with CQ data needs FI_CXI_ENABLE_WRITEDATA (-FI_ENOSYS)", call);
-        REQUIRE(request->action != WRITE || !flag_variable("FI_OFI_RXM_USE_SRX", false),
-                "%s: on a shared receive queue, verbs reports a write with CQ data as a message", call);
     }
     if (request->action == ATOMIC) {
         const size_t count = max_atomic_count(request->datatype, request->op);
@@ -89,7 +87,8 @@ static void check_context_is_intact(const struct operation* operation)
 // to the buffer, before the sender has seen the completion.
 static bool lends_payload(const struct operation* operation)
 {
-    return operation->request.action == SEND && (operation->request.flags & FI_INJECT) == 0 &&
+    const enum action action = operation->request.action;
+    return (action == SEND || action == WRITE) && (operation->request.flags & FI_INJECT) == 0 &&
            operation->length <= personality()->max_eager;
 }
 

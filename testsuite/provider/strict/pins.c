@@ -91,8 +91,11 @@ struct pin* pin_memory(struct domain* domain, const void* start, size_t length, 
     if (pin != NULL) {
         return pin;
     }
-    // The cache of verbs registers everything for writing.
+    // The cache of verbs registers everything for writing. After any failure, a cache makes room and retries.
     if (!is_accessible(start, length, writes || personality()->family == RXM)) {
+        if (is_cached) {
+            flush_cache(domain);
+        }
         *error = EFAULT;
         return NULL;
     }

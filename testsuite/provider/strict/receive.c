@@ -23,12 +23,12 @@ static int64_t later_of(int64_t one, int64_t other)
     return one > other ? one : other;
 }
 
-// opx releases a multi-receive buffer in a completion of its own. The others flag the last message's.
+// A multi-receive buffer is released in the last message's completion, or in one of its own.
 static void finish_message(struct operation* receive, const struct record* record, struct iovec place,
                            int error, int64_t crossings)
 {
     const bool is_last = --receive->unfinished == 0 && receive->is_retired;
-    const bool is_released_apart = is_last && is_multi(receive) && personality()->family == OPX;
+    const bool is_released_apart = is_last && is_multi(receive) && random_below(2) == 0;
     const size_t length = record->length < place.iov_len ? record->length : place.iov_len;
     struct fi_cq_err_entry entry = {.flags = record->flags,
                                     .len = length,

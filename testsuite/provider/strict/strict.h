@@ -198,6 +198,7 @@ struct endpoint {
     struct port* port; // null until it is enabled
     size_t min_multi_recv;
     size_t pinned_bytes;
+    size_t send_depth; // of each of ofi_rxm's connections
     int bound_regions;
 
     TAILQ_HEAD(, operation) operations;
@@ -215,6 +216,8 @@ struct endpoint {
         uint32_t serial;
         uint32_t answers;
         bool is_counted;
+        struct address address;
+        size_t queued; // entries of the send queue
     } connecting[MAX_PORTS];
 };
 
@@ -244,9 +247,13 @@ bool is_known_domain(const char* name);
 struct fid_nic* describe_nic(const struct card* card);
 
 // rxm.c
+bool rxm_shares_receives(void);
 bool rxm_queues_fit(void);
 int rxm_open_queues(struct endpoint* endpoint);
 bool rxm_connect(struct endpoint* endpoint, struct port* peer);
+bool rxm_is_connected(const struct endpoint* endpoint, const struct address* address);
+bool rxm_take_credit(struct endpoint* endpoint, const struct port* peer);
+void rxm_return_credits(struct endpoint* endpoint);
 void rxm_close_queues(struct endpoint* endpoint);
 
 // addresses.c

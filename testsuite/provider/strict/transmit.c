@@ -99,6 +99,9 @@ static bool perform_access(struct operation* operation, struct port* peer)
         return false;
     }
     if (request->action == WRITE && (request->flags & FI_REMOTE_CQ_DATA) != 0) {
+        REQUIRE(!peer->shares_receives,
+                "%s: on a shared receive queue, verbs reports a write with CQ data as a message",
+                request->call);
         const struct record notice = record_of(operation, WRITE_NOTICE, FI_RMA | FI_REMOTE_WRITE);
         if (!push_record(peer, &notice, NULL, 0)) {
             return false;
@@ -195,7 +198,31 @@ static void start_access(struct operation* operation, struct port* peer)
     }
 }
 
-// Faults are silent: ofi_rxm keeps trying to connect, and the others keep retransmitting.
+static bool writes_first(const struct endpoint* endpoint, const struct port* peer)
+{
+    for (const struct operation* other = TAILQ_FIRST(&endpoint->pending); other != NULL;
+         other = TAILQ_NEXT(other, link)) {
+        if (other->request.action == WRITE && other->target.serial == peer->serial) {
+            return true;
+        }
+    }
+    return false;
+}
+
+// On a connection, a send may not overtake a write.
+static bool rxm_accepts(const struct operation* operation, const struct address* address, struct port* peer)
+{
+    struct endpoint* endpoint = operation->endpoint;
+    if (peer == NULL) {
+        return rxm_is_connected(endpoint, address);
+    }
+    return rxm_connect(endpoint, peer) &&
+           !(operation->request.action == SEND && writes_first(endpoint, peer)) &&
+           rxm_take_credit(endpoint, peer);
+}
+
+// Faults are silent: ofi_rxm keeps trying to connect, and a connection or any other provider keeps
+// retransmitting.
 int start_transmit(struct operation* operation)
 {
     struct endpoint* endpoint = operation->endpoint;
@@ -203,7 +230,7 @@ int start_transmit(struct operation* operation)
     int result = 0;
     lock_wire();
     struct port* peer = find_port(endpoint->port, address);
-    if (personality()->family == RXM && (peer == NULL || !rxm_connect(endpoint, peer))) {
+    if (personality()->family == RXM && !rxm_accepts(operation, address, peer)) {
         result = -FI_EAGAIN;
     } else if (peer == NULL) {
         if (operation->request.is_silent) {
@@ -259,6 +286,9 @@ static bool advance_transfer(struct operation* operation)
 
 void advance_pending(struct endpoint* endpoint)
 {
+    if (personality()->family == RXM) {
+        rxm_return_credits(endpoint);
+    }
     for (struct operation *operation = TAILQ_FIRST(&endpoint->pending), *next; operation != NULL;
          operation = next) {
         next = TAILQ_NEXT(operation, link);

@@ -54,6 +54,7 @@ struct port {
     char node[64];
     struct address address;
     uint64_t network_key; // ports hear each other only if theirs are equal
+    bool shares_receives;
 
     // What needs the owner's CPU sets `is_wanted`, and goes ahead when `answers` has changed.
     atomic_bool is_wanted;
