@@ -10,6 +10,7 @@ MiB = 1 << 20
 # For an emulator, where each takes a millisecond.
 TOO_MANY_MESSAGES = ("floods", "limits", "many_communicators")
 NEED_FILE_LOCKS = ("files",)  # which the guests' shared folder lacks
+NEED_ONE_CLOCK = ("constructors",)  # each guest has its own
 WINDOWS = ("one_sided", "windows")  # also run without the card's RMA
 
 
@@ -51,7 +52,7 @@ def test_a_send_buffer_that_cannot_be_registered_is_copied_through(guests, trans
 
 def files_of_cases():
     for path, ranks, settings in network_jobs():
-        if path.stem not in TOO_MANY_MESSAGES + NEED_FILE_LOCKS:
+        if path.stem not in TOO_MANY_MESSAGES + NEED_FILE_LOCKS + NEED_ONE_CLOCK:
             yield pytest.param(path, ranks, settings, id=path.stem)
         if path.stem in WINDOWS:
             yield pytest.param(path, ranks, {**settings, "MOOR_PROVIDER_RMA": "off"},
