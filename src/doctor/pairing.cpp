@@ -79,8 +79,17 @@ std::vector<Pair> pairs_to_retry(const Trial& trial, std::uint32_t attempt)
             (speeds[node].latency == 0 || is_slow(speeds[node], usual) ? suspects : healthy).push_back(node);
         }
     }
-    for (std::size_t index = 0; index < std::min(suspects.size(), healthy.size()); index++) {
-        pairs.emplace_back(suspects[index], healthy[(index + attempt) % healthy.size()]);
+    // One bad measurement makes suspects of both its ends, so three nodes may leave no healthy partner.
+    const auto is_measured = [&](std::uint32_t node) { return speeds[node].latency != 0; };
+    if (const auto partner = std::ranges::find_if(suspects, is_measured);
+        healthy.empty() && suspects.size() > 2 && partner != suspects.end()) {
+        healthy.push_back(*partner);
+        suspects.erase(partner);
+    }
+    const std::size_t count = std::min(suspects.size(), healthy.size());
+    for (std::size_t index = 0; index < count; index++) {
+        pairs.emplace_back(suspects[(attempt * count + index) % suspects.size()],
+                           healthy[(index + attempt) % healthy.size()]);
     }
     return pairs;
 }

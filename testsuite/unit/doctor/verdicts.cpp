@@ -1,6 +1,7 @@
 // Which nodes doctor names as faulty, on simulated measurements.
 #include "doctor/analysis.hpp"
 #include "doctor/pairing.hpp"
+#include "doctor/speeds.hpp"
 #include "testsuite/unit/unit.hpp"
 
 #include <fmt/core.h>
@@ -133,6 +134,31 @@ TEST(where_all_measurements_scatter_only_a_node_that_is_worse_than_bad_luck_is_s
 TEST(neither_of_two_nodes_is_called_slow)
 {
     EXPECT(simulate(2, [](Measurement& one) { one.bandwidth /= one.to == 1 ? 10 : 1; }).problems.empty());
+}
+
+// After the first round, one node has had no partner, and each of the others is slow in one direction.
+TEST(three_nodes_that_are_all_suspect_are_measured_again_before_one_is_called_slow)
+{
+    for (const bool is_lasting : {false, true}) {
+        Trial trial = {"net", "ib0", std::vector<TrialNic>(3, {"ib0"})};
+        const auto measure = [&](const std::vector<Pair>& pairs, bool is_slow) {
+            for (const auto& [one, other] : pairs) {
+                for (const auto& [from, to] : {Pair(one, other), Pair(other, one)}) {
+                    trial.measurements.push_back(
+                        {from, to, Outcome::measured, "", 1000, is_slow && to == 1 ? 1000U : 4000U});
+                }
+            }
+        };
+        const Names names = {"0", "1", "2"};
+        measure({{1, 2}}, true);
+        EXPECT(analyse(trial, names).empty());
+        for (std::uint32_t attempt = 0; attempt < 12; attempt++) {
+            measure(pairs_to_retry(trial, attempt), is_lasting);
+        }
+        EXPECT(best_speeds(trial)[0].latency != 0);
+        const std::vector<Problem> problems = analyse(trial, names);
+        EXPECT(is_lasting ? problems.size() == 1 && problems[0].nodes == Names{"1"} : problems.empty());
+    }
 }
 
 TEST(a_fault_that_fits_no_single_node_is_attributed_to_all_that_could_cause_it)
