@@ -71,10 +71,9 @@ bool ReliableStream::try_send(Peer& to, Kind kind, Bytes size, std::byte* payloa
     void* context = state.in_flight_ != 0 && ring_.is_half_in_flight() ? nullptr : &ring_.draft();
     link::SendStatus status = link::SendStatus::refused;
     const bool is_sent = rails_.try_post(state.route_.rail, [&](link::Link& link) {
-        status = state.should_write(packet)
-                     ? link.write_in_place(to.id, packet, context, *state.remote_ring_,
-                                           state.sent_ % link::ReceiveRing::slots)
-                     : link.send_in_place(to.id, packet, context);
+        status = state.should_write(packet) ? link.write_in_place(to.id, packet, context, *state.remote_ring_,
+                                                                  state.sent_ % link::ReceiveRing::slots)
+                                            : link.send_in_place(to.id, packet, context);
         return status == link::SendStatus::copied || status == link::SendStatus::in_flight;
     });
     const auto lend_to_link = [&](bool is_kept) {

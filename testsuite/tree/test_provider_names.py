@@ -12,7 +12,7 @@ COMMENT_OR_STRING = re.compile(
 
 
 def layers_in_table(source):
-    stacks = re.findall(r'\.name = "([^"]+)"', (source / TABLE).read_text())
+    stacks = re.findall(r'(?:\.name = |_row\()"([^"]+)"', (source / TABLE).read_text())
     return {layer for stack in stacks for layer in stack.split(";")} - AMBIGUOUS
 
 

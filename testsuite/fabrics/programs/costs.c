@@ -153,6 +153,7 @@ static void print_costs(int size, int serial)
     ping_pong(buffer, size, rounds);
     const int64_t allocated = allocations - allocations_before;
     const struct strict_counters after = counted();
+    ping_pong(NULL, 0, 1); // or rank 1's next message could arrive in time to be counted
 
     const double messages = 2.0 * rounds;
     double costs[] = {
