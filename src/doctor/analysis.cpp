@@ -112,7 +112,7 @@ private:
     void check_speeds()
     {
         const std::vector<NodeSpeeds> speeds = best_speeds(trial_);
-        if (std::ranges::count_if(speeds, [](const NodeSpeeds& best) { return best.latency != 0; }) < 3) {
+        if (std::ranges::count_if(speeds, &NodeSpeeds::is_measured) < 3) {
             return; // with two nodes, one's send rate is the other's receive rate, so neither stands out
         }
         const NodeSpeeds usual = median_of(speeds);

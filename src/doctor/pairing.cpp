@@ -62,7 +62,8 @@ std::vector<Pair> pairs_to_retry(const Trial& trial, std::uint32_t attempt)
     for (const FaultAttribution& fault : attribute_faults(paths_by_reach(trial))) {
         const std::uint32_t one = fault.nodes.front();
         const std::uint32_t other = fault.nodes.back();
-        const bool both_work = usual.latency == 0 || (speeds[one].latency != 0 && speeds[other].latency != 0);
+        const bool both_work =
+            !usual.is_measured() || (speeds[one].is_measured() && speeds[other].is_measured());
         if (fault.nodes.size() == 1) {
             taken.insert(one);
         } else if (fault.nodes.size() == 2 && attempt == 0 && both_work && !taken.contains(one) &&
@@ -76,11 +77,12 @@ std::vector<Pair> pairs_to_retry(const Trial& trial, std::uint32_t attempt)
     std::vector<std::uint32_t> healthy;
     for (std::uint32_t node = 0; node < speeds.size(); node++) {
         if (!trial.nics[node].label.empty() && !taken.contains(node)) {
-            (speeds[node].latency == 0 || is_slow(speeds[node], usual) ? suspects : healthy).push_back(node);
+            (!speeds[node].is_measured() || is_slow(speeds[node], usual) ? suspects : healthy)
+                .push_back(node);
         }
     }
     // One bad measurement makes suspects of both its ends, so three nodes may leave no healthy partner.
-    const auto is_measured = [&](std::uint32_t node) { return speeds[node].latency != 0; };
+    const auto is_measured = [&](std::uint32_t node) { return speeds[node].is_measured(); };
     if (const auto partner = std::ranges::find_if(suspects, is_measured);
         healthy.empty() && suspects.size() > 2 && partner != suspects.end()) {
         healthy.push_back(*partner);

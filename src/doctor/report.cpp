@@ -97,7 +97,7 @@ std::string draw_strip(const Report& report, const Trial& trial, std::span<const
             rows.push_back({names[node], ""});
         }
         rows.back()[1] += std::ranges::binary_search(at_fault, names[node]) ? 'X'
-                          : speeds[node].latency == 0                       ? '-'
+                          : !speeds[node].is_measured()                     ? '-'
                                                                             : '.';
     }
     return fmt::format("{}\n  (a mark for each node, from the one named: . good, X at fault, - not tried)"

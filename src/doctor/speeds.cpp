@@ -80,7 +80,7 @@ std::vector<NodeSpeeds> best_speeds(const Trial& trial)
             continue;
         }
         for (NodeSpeeds* best : {&speeds[one.from], &speeds[one.to]}) {
-            best->latency = best->latency == 0 ? one.latency : std::min(best->latency, one.latency);
+            best->latency = best->is_measured() ? std::min(best->latency, one.latency) : one.latency;
         }
         speeds[one.from].sending = std::max(speeds[one.from].sending, one.bandwidth);
         speeds[one.to].receiving = std::max(speeds[one.to].receiving, one.bandwidth);

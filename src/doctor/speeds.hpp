@@ -10,6 +10,8 @@ struct NodeSpeeds {
     std::uint64_t latency = 0; // each figure is 0 if it was never measured
     std::uint64_t sending = 0;
     std::uint64_t receiving = 0;
+
+    bool is_measured() const { return latency != 0; }
 };
 
 std::vector<NodeSpeeds> best_speeds(const Trial& trial);
