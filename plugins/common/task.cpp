@@ -18,45 +18,46 @@ namespace {
 // The agent needs a few milliseconds, or as long as hwloc takes on a node with several NICs.
 constexpr auto assignment_timeout = std::chrono::seconds(10);
 
-rpc::HubContact read_hub_contact(const TaskHook& hook, const slurm::SlurmStep& step)
+StepHub read_step_hub(const os::Environment& environment)
 {
-    const std::string text = os::get_variable(hook.environment, StepHub::variable).value_or("");
+    const std::string text = os::get_variable(environment, StepHub::variable).value_or("");
     if (text.empty()) {
-        fail(
-            "srun has not loaded Moor's plugin\n  try: the same plugstack.conf on every node that runs srun");
+        return {.error = "srun has not loaded Moor's plugin\n"
+                         "  try: the same plugstack.conf on every node that runs srun"};
     }
-    StepHub step_hub;
     try {
-        step_hub = decode<StepHub>(rpc::from_versioned_hex(text));
+        return decode<StepHub>(rpc::from_versioned_hex(text));
     } catch (const Error& error) {
-        fail("cannot read what srun's plugin sent: {}\n  try: the same release of Moor on every node",
-             error.what());
+        return {.error = fmt::format("cannot read what srun's plugin sent: {}\n"
+                                     "  try: the same release of Moor on every node",
+                                     error.what())};
     }
+}
+
+rpc::AgentConfig agent_config_for(const TaskHook& hook, const StepHub& step_hub,
+                                  const slurm::Allocation& slurm, const rpc::RankEnv& rank_env)
+{
+    const slurm::SlurmStep& step = *slurm.step;
     if (!step_hub.contact) {
         fail("{}", step_hub.error);
     }
-    step_hub.contact->addresses = step.srun_addresses;
-    return *step_hub.contact;
-}
-
-rpc::AgentConfig agent_config_for(const TaskHook& hook, const slurm::Allocation& slurm,
-                                  const rpc::RankEnv& rank_env)
-{
-    const slurm::SlurmStep& step = *slurm.step;
     if (step.local_ranks.empty()) {
         fail("Slurm's list of this node's tasks, in SLURM_GTIDS, cannot be read");
     }
-    rpc::AgentConfig config = {read_hub_contact(hook, step), "", slurm.node_name, step.local_ranks,
-                               rank_env.size};
+    rpc::AgentConfig config = {*step_hub.contact, "", slurm.node_name, step.local_ranks, rank_env.size};
+    if (config.hub_contact.addresses.empty()) {
+        config.hub_contact.addresses = step.srun_addresses;
+    }
     config.socket = config.hub_contact.agent_socket(config.ranks.front());
     config.nodes = step.nodes;
-    config.network_options = hook.network_options;
+    config.network_options = rank_env.network_options;
     config.environment = hook.environment;
     os::unset_variable(config.environment, StepHub::variable);
     config.task_parent =
         hook.exit_reports >= 0 ? rpc::TaskParent::slurm_with_reports : rpc::TaskParent::slurm_without_reports;
     config.parent_pid = getppid();
     config.can_use_pmix = rank_env.has_pmix;
+    config.waits_for_children = step_hub.waits_for_children;
     return config;
 }
 
@@ -106,6 +107,11 @@ void replace_environment(const TaskHook& hook, const os::Environment& environmen
 
 void prepare_task(const TaskHook& hook)
 {
+    const StepHub step_hub = read_step_hub(hook.environment);
+    if (step_hub.is_off || is_turned_off(hook.environment)) {
+        drop_inherited_rank(hook);
+        return;
+    }
     os::Environment environment = without_inherited_rank(hook.environment);
     const rpc::VariableSetter set = [&](const char* name, const std::string& value) {
         os::set_variable(environment, name, value);
@@ -114,14 +120,16 @@ void prepare_task(const TaskHook& hook)
     // Unlike the items of spank_get_item, the variables count across the components of a heterogeneous job.
     slurm::Allocation slurm = slurm::Allocation::from(environment);
     const slurm::SlurmStep& step = slurm.step.emplace(slurm::SlurmStep::from(environment));
-    rpc::RankEnv rank_env = {step.rank, step.tasks, "", hook.network_options};
+    rpc::RankEnv rank_env = {step.rank, step.tasks, "", hook.network_options, step.local_ranks};
+    rank_env.network_options.listens_at_host_name = step_hub.listens_at_host_name;
+    rank_env.scancel = slurm::command_beside(getpid(), "scancel");
     rank_env.slurm_step = slurm.job + "." + step.id;
     rank_env.has_pmix = rpc::is_pmix_of_step(rpc::LauncherFingerprint::from(environment).pmix, slurm);
     const bool wants_pmi = step.tasks > 1 && os::get_variable(hook.environment, mpi_marker);
 
     rpc::TaskAssignment assignment;
     try {
-        const rpc::AgentConfig config = agent_config_for(hook, slurm, rank_env);
+        const rpc::AgentConfig config = agent_config_for(hook, step_hub, slurm, rank_env);
         rank_env.socket = config.socket;
         assignment = register_with_agent(
             rpc::connect_or_start_agent(rpc::CallerLocation::plugin, config, hook.exit_reports),

@@ -27,14 +27,25 @@ int slurm_spank_init(spank_t spank, int /*count*/, char** /*arguments*/)
     return ESPANK_SUCCESS;
 }
 
-// Of srun's hooks, this is the last whose environment reaches every component of a heterogeneous job.
 int slurm_spank_init_post_opt(spank_t spank, int count, char** arguments)
 {
     if (spank_context() == S_CTX_LOCAL) {
-        plugin::ignore_exceptions([&] { plugin::start_step_hub(plugin::network_options(count, arguments)); });
+        plugin::ignore_exceptions(
+            [&] { plugin::on_srun_options(plugin::network_options(count, arguments)); });
     } else if (spank_context() == S_CTX_REMOTE) {
         plugin::prepare_step_as_root(spank);
     }
+    return ESPANK_SUCCESS;
+}
+
+// In srun, once the step has its nodes.
+int slurm_spank_local_user_init(spank_t spank, int count, char** arguments)
+{
+    plugin::ignore_exceptions([&] {
+        std::uint32_t nodes = 1;
+        spank_get_item(spank, S_JOB_NNODES, &nodes);
+        plugin::start_step_hub(plugin::network_options(count, arguments), nodes);
+    });
     return ESPANK_SUCCESS;
 }
 

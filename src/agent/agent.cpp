@@ -4,6 +4,7 @@
 #include "os/rlimits.hpp"
 #include "rpc/daemons.hpp"
 #include "util/error.hpp"
+#include "util/settings.hpp"
 
 #include <algorithm>
 #include <csignal>
@@ -69,16 +70,19 @@ bool Agent::has_work() const
 {
     // A running child job may still spawn on any node.
     const bool is_needed_by_children = spawned_jobs_.are_running && !ending_;
-    if (config_.task_parent != TaskParent::other_launcher) {
-        return (!tasks_.have_all_exited() || is_needed_by_children) && !is_orphaned_;
+    if (is_orphaned_ || (config_.task_parent != TaskParent::other_launcher && tasks_.have_all_exited())) {
+        return is_needed_by_children && !is_orphaned_;
     }
-    // All ranks have passed the launcher's barrier before any joins, so the missing ones are about to.
+    if (config_.task_parent != TaskParent::other_launcher && !tasks_.delays_task()) {
+        return true;
+    }
+    // The agent now stays only for a run that has been requested, whose missing ranks are about to join.
     const auto is_connected_or_expected = [this](const LocalRank& local) {
         return local.connection != nullptr ||
-               (local.run < last_requested_run_ && !ending_ && hub_failure_.empty());
+               (local.run < last_request_.run && !local.task_has_ended && !ending_ && hub_failure_.empty());
     };
     return !listener_.has_accepted_any() || listener_.has_pending() || is_needed_by_children ||
-           std::ranges::any_of(ranks_, is_connected_or_expected);
+           guests_.has_guests() || std::ranges::any_of(ranks_, is_connected_or_expected);
 }
 
 void Agent::clean_up()
@@ -90,11 +94,19 @@ void Agent::clean_up()
     }
     parent_watch_ = {};
     run_.reset();
+    spawn_service_.end_child_jobs();
+    fork_server_.reset();
 
     bool is_overdue = false;
     const auto deadline = loop_.after(grace_period, [&] { is_overdue = true; });
     const auto has_leftovers = [this] { return tasks_.has_launched() && !ending_ && os::has_children(); };
-    while (hub_.is_dialling() || (!is_overdue && (!hub_.is_drained() || has_leftovers()))) {
+    const auto must_wait = [&] {
+        if (hub_.is_dialling()) { // a step must not wait for a hub that is behind a firewall
+            return !config_.waits_for_children || (hub_.is_handshaking() && !is_overdue);
+        }
+        return !is_overdue && (!hub_.is_drained() || has_leftovers());
+    };
+    while (must_wait()) {
         abort_job_on_error([this] { loop_.run_once(); });
     }
     os::kill_and_reap_children();
@@ -108,7 +120,7 @@ void Agent::on_new_client(LocalListener::Client client, const rpc::Frame& frame)
     } else if (frame.kind == Kind::join) {
         join(std::move(client), frame.as<rpc::Join>());
     } else if (frame.kind == Kind::spawn_message) {
-        spawn_service_.add_client(std::move(client.connection), frame.as<rpc::SpawnMessage>());
+        spawn_service_.add_client(std::move(client), frame.as<rpc::SpawnMessage>());
     }
 }
 
@@ -141,18 +153,39 @@ void Agent::join(LocalListener::Client client, rpc::Join request)
     }
     local.cpus = os::cpus_of(client.pid);
     local.state = LocalRank::State::waiting;
-    local.run++;
-    if (local.run > last_requested_run_) {
-        last_requested_run_ = local.run;
-        hub_.send(rpc::RequestRun{local.run, request.late_after});
-    }
+    request_run({++local.run, request.late_after});
     local.request = std::move(request);
     admit_waiting();
+}
+
+LocalRank& Agent::join_guest(Rank rank)
+{
+    LocalRank& local = find_rank(rank);
+    disconnect(local);
+    local.state = LocalRank::State::absent;
+    request_run({++local.run, std::chrono::seconds(settings::integer(settings::late_report)), true});
+    if (!hub_failure_.empty() && !falls_back_to_pmix_) {
+        end_without_hub();
+    }
+    return local;
+}
+
+// The hub gets one request for each run, unless it must be told that guests and other ranks are mixed.
+void Agent::request_run(const rpc::RequestRun& request)
+{
+    if (request.run > last_request_.run ||
+        (request.run == last_request_.run && request.is_guest != last_request_.is_guest)) {
+        last_request_ = request;
+        hub_.send(request);
+    }
 }
 
 // Replies to the ranks that are waiting in MPI_Init, if there is a reply yet.
 void Agent::admit_waiting()
 {
+    if (falls_back_to_pmix_ && !ending_) {
+        guests_.send_to_pmix();
+    }
     for (LocalRank& local : ranks_) {
         if (local.state != LocalRank::State::waiting || !local.connection) {
             continue;
@@ -224,9 +257,12 @@ void Agent::on_hub_message(const rpc::Frame& frame)
 {
     spawn_service_.on_hub_message(frame);
     if (frame.kind == Kind::begin_run) {
-        run_.emplace(AgentContext{loop_, children_, config_, hub_, ranks_, tasks_.assignments(), ports_},
+        run_.emplace(AgentContext{loop_, fork_server_, config_, hub_, ranks_, tasks_.assignments(), ports_},
                      frame.as<rpc::BeginRun>());
         admit_waiting();
+    } else if (frame.kind == Kind::guest_value) {
+        run_.reset();
+        guests_.on_value(frame.as<rpc::GuestValue>());
     } else if (frame.kind == Kind::use_pmix) {
         falls_back_to_pmix_ = true;
         admit_waiting();
@@ -259,6 +295,7 @@ void Agent::on_hub_failure(const std::string& message)
     falls_back_to_pmix_ = falls_back_to_pmix_ || (config_.can_use_pmix && !run_);
     admit_waiting();
     if (tasks_.has_launched() || spawned_jobs_.are_running || has_foreign_mpi_ ||
+        (guests_.has_waiting() && !falls_back_to_pmix_) ||
         std::ranges::any_of(ranks_, &LocalRank::is_in_mpi)) {
         end_without_hub();
     }
@@ -294,6 +331,7 @@ void Agent::end_job(rpc::EndJob end)
     }
     ending_ = std::move(end);
     run_.reset();
+    guests_.end_job(*ending_);
     if (tasks_.has_launched()) {
         kill_ranks();
         return;

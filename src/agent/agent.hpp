@@ -3,6 +3,7 @@
 #pragma once
 
 #include "agent/foreign_mpi.hpp"
+#include "agent/guest_service.hpp"
 #include "agent/local_listener.hpp"
 #include "agent/run.hpp"
 #include "agent/signal_watch.hpp"
@@ -28,6 +29,8 @@ private:
     void on_new_client(LocalListener::Client client, const rpc::Frame& frame);
     LocalRank& find_rank(Rank rank);
     void join(LocalListener::Client client, rpc::Join request);
+    LocalRank& join_guest(Rank rank);
+    void request_run(const rpc::RequestRun& request);
     void admit_waiting();
     void on_rank_message(LocalRank& local, const rpc::Frame& frame);
     void disconnect(LocalRank& local);
@@ -49,9 +52,11 @@ private:
     rpc::HubConnection hub_;
     SignalWatch signal_watch_{loop_, hub_};
     LocalRanks ranks_;
-    SpawnService spawn_service_{loop_, children_, config_, hub_, ranks_};
+    std::shared_ptr<ForkServer> fork_server_;
+    SpawnService spawn_service_{loop_, fork_server_, config_, hub_, ranks_};
     LocalListener listener_;
     ForeignMpiListener foreign_mpi_{loop_, config_, std::bind_front(&Agent::on_foreign_mpi, this)};
+    GuestService guests_{loop_, config_, hub_, std::bind_front(&Agent::join_guest, this)};
     TaskTracker tasks_;
     std::optional<Run> run_;
 
@@ -60,7 +65,7 @@ private:
     bool is_orphaned_ = false;
 
     rpc::SpawnedJobs spawned_jobs_;
-    int last_requested_run_ = 0;
+    rpc::RequestRun last_request_;
     bool falls_back_to_pmix_ = false;
     bool has_foreign_mpi_ = false;
     std::string hub_failure_; // empty unless the hub is unreachable or lost

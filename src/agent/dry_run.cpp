@@ -26,8 +26,6 @@ public:
         return *listing;
     }
 
-    plan::LockLimit lock_limit() const { return probers_.lock_limit(); }
-
     std::optional<plan::FailedTrial> try_proposal(const planner::NetworkChoice& choice)
     {
         opened_.reset();
@@ -44,8 +42,9 @@ public:
 
 private:
     os::EventLoop loop_;
-    Children children_{loop_};
-    ProberManager probers_{loop_, children_, {0, os::own_environment(), {}}, {}, 1};
+    std::shared_ptr<ForkServer> server_ = std::make_shared<ForkServer>(
+        loop_, getpid(), 0, std::bind_front(rpc::start_fork_server, rpc::CallerLocation::command));
+    ProberManager probers_{loop_, server_, {0, os::own_environment()}, {}, 1};
     std::optional<rpc::EndpointsOpened> opened_;
 };
 
@@ -69,10 +68,6 @@ planner::NetworkChoice dry_run_choice(plan::PolicySources sources, const std::st
     plan::Policy policy = plan::read_policy(sources);
     policy.explain = plan::Explain::text;
 
-    sigset_t child_signal;
-    sigemptyset(&child_signal);
-    sigaddset(&child_signal, SIGCHLD);
-    sigprocmask(SIG_BLOCK, &child_signal, nullptr);
     FabricTester tester;
 
     const Instant start = Clock::now();
@@ -85,8 +80,8 @@ planner::NetworkChoice dry_run_choice(plan::PolicySources sources, const std::st
     const std::vector<plan::TaskBinding> tasks = tasks_near_nics(inventory, policy);
     plan::NodeRecord record = planner::make_record(inventory, listing.entries, policy, tasks);
     record.error = listing.error;
-    record.lock_limit = tester.lock_limit();
-    record.provider_hint = !listing.hint.empty() ? listing.hint : survey::check_provider_path(policy);
+    record.lock_limit = listing.lock_limit;
+    record.provider_hint = listing.hint;
     if (snapshot != nullptr) {
         snapshot->entries = listing.entries;
         snapshot->lock_limit = record.lock_limit;

@@ -16,6 +16,12 @@ src_libagent_la_SOURCES = \
 	src/agent/finalize_fence.hpp \
 	src/agent/foreign_mpi.cpp \
 	src/agent/foreign_mpi.hpp \
+	src/agent/fork_server.cpp \
+	src/agent/fork_server.hpp \
+	src/agent/fork_server_process.cpp \
+	src/agent/fork_server_process.hpp \
+	src/agent/guest_service.cpp \
+	src/agent/guest_service.hpp \
 	src/agent/heartbeat.cpp \
 	src/agent/heartbeat.hpp \
 	src/agent/library_redirect.cpp \

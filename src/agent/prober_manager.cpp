@@ -4,8 +4,6 @@
 #include "survey/survey.hpp"
 #include "util/error.hpp"
 
-#include <sys/resource.h>
-
 namespace moor::agent {
 namespace {
 
@@ -44,12 +42,9 @@ std::vector<plan::FailedProbe> find_misrouted(const rpc::OpenEndpoints& open, co
 
 } // namespace
 
-ProberManager::ProberManager(os::EventLoop& loop, Children& children, const rpc::Join& request,
-                             prober::ProbeId probe_id, Rank job_size)
-    : loop_(loop),
-      children_(children),
-      environment_(request.environment),
-      load_{request.limits, probe_id, job_size}
+ProberManager::ProberManager(os::EventLoop& loop, std::shared_ptr<ForkServer> server,
+                             const rpc::Join& request, prober::ProbeId probe_id, Rank job_size)
+    : loop_(loop), server_(std::move(server)), environment_(request.environment), load_{probe_id, job_size}
 {
     for (const char* filter : plan::libfabric_filters) {
         os::unset_variable(environment_, filter);
@@ -60,14 +55,6 @@ ProberManager::ProberManager(os::EventLoop& loop, Children& children, const rpc:
         const auto verbs = std::ranges::find(table, plan::NicFamily::verbs, &plan::Provider::nics);
         os::set_variable(environment_, "FI_PROVIDER", fmt::format("^{}", plan::core_of(verbs->name)));
     }
-}
-
-plan::LockLimit ProberManager::lock_limit() const
-{
-    const std::uint64_t own = os::own_limit(RLIMIT_MEMLOCK).hard;
-    const auto ranks = std::ranges::find(load_.limits, RLIMIT_MEMLOCK, &os::ResourceLimit::resource);
-    const std::uint64_t limit = ranks != load_.limits.end() ? std::min(ranks->hard, own) : own;
-    return limit == RLIM_INFINITY ? plan::LockLimit() : limit;
 }
 
 void ProberManager::list_providers(std::function<void(const ProviderListing&)> on_listed)
@@ -138,7 +125,7 @@ void ProberManager::stop_prober()
 void ProberManager::start_prober()
 {
     prober_ = std::make_unique<ProberProcess>(
-        loop_, children_, environment_, load_,
+        loop_, *server_, environment_, load_,
         ProberProcess::Handlers{
             [this](const rpc::Frame& frame) { on_prober_message(frame); },
             [this](plan::FailureMode mode, const std::string& detail) { on_prober_died(mode, detail); }});
@@ -179,6 +166,8 @@ void ProberManager::on_prober_message(const rpc::Frame& frame)
 
 void ProberManager::on_loaded(prober::Loaded loaded)
 {
+    listing_.lock_limit = loaded.lock_limit;
+    provider_path_fault_ = std::move(loaded.provider_path_fault);
     if (loaded.error.empty()) {
         providers_ = std::move(loaded.providers);
         prober_->expect_reply(provider_timeout);
@@ -251,12 +240,15 @@ void ProberManager::list_provider(const std::string& provider)
     os::Environment environment = environment_;
     os::set_variable(environment, "FI_PROVIDER", provider);
     auto& lister = listers_[provider] = std::make_unique<ProberProcess>(
-        loop_, children_, environment, load_, ProberProcess::Handlers{received, died});
+        loop_, *server_, environment, load_, ProberProcess::Handlers{received, died});
     lister->send(Kind::provider_entries);
 }
 
 void ProberManager::finish_listing()
 {
+    if (listing_.hint.empty()) {
+        listing_.hint = provider_path_fault_;
+    }
     std::exchange(on_listed_, nullptr)(std::exchange(listing_, {}));
 }
 

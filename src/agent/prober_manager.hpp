@@ -9,17 +9,18 @@ namespace moor::agent {
 
 struct ProviderListing {
     std::vector<plan::ProviderEntry> entries;
-    std::string error; // set if libfabric cannot be used at all
-    std::string hint;  // names the providers that crashed or hung, and were left out
+    plan::LockLimit lock_limit; // of the probers, and so of the ranks
+    std::string error;          // set if libfabric cannot be used at all
+    std::string hint; // names the providers that crashed or hung, or else a fault in FI_PROVIDER_PATH
 };
 
 class ProberManager {
 public:
     using ResultHandler = std::function<void(const std::variant<rpc::EndpointsOpened, rpc::ProbeResult>&)>;
 
-    // The probers run with the environment and the resource limits of the rank that sent `request`.
-    ProberManager(os::EventLoop& loop, Children& children, const rpc::Join& request, prober::ProbeId probe_id,
-                  Rank job_size);
+    // The probers run with the environment of the rank that sent `request`, which has started the server.
+    ProberManager(os::EventLoop& loop, std::shared_ptr<ForkServer> server, const rpc::Join& request,
+                  prober::ProbeId probe_id, Rank job_size);
     ProberManager(const ProberManager&) = delete;
 
     void list_providers(std::function<void(const ProviderListing&)> on_listed);
@@ -35,9 +36,6 @@ public:
     // Kills the prober to free its memory. The next `open` starts another, with queues for a few peers only.
     void stop_prober();
 
-    // The probers' limit on locked memory.
-    plan::LockLimit lock_limit() const;
-
 private:
     void start_prober();
     void on_prober_message(const rpc::Frame& frame);
@@ -49,7 +47,7 @@ private:
     void finish_closing();
 
     os::EventLoop& loop_;
-    Children& children_;
+    std::shared_ptr<ForkServer> server_;
     os::Environment environment_;
     prober::Load load_;
     std::unique_ptr<ProberProcess> prober_;
@@ -57,6 +55,7 @@ private:
     std::function<void(const ProviderListing&)> on_listed_; // set while providers are being listed
     ProviderListing listing_;
     std::vector<std::string> providers_;
+    std::string provider_path_fault_;
     std::map<std::string, std::unique_ptr<ProberProcess>> listers_;
 
     ResultHandler on_result_;

@@ -2,7 +2,6 @@
 
 #include "os/kill_deadline.hpp"
 #include "os/unix_socket.hpp"
-#include "rpc/daemons.hpp"
 #include "util/error.hpp"
 
 #include <sys/wait.h>
@@ -24,24 +23,15 @@ constexpr Duration max_extra_timeout = std::chrono::seconds(30);
 
 } // namespace
 
-ProberProcess::ProberProcess(os::EventLoop& loop, Children& children, const os::Environment& environment,
+ProberProcess::ProberProcess(os::EventLoop& loop, ForkServer& server, const os::Environment& environment,
                              const prober::Load& load, Handlers handlers)
-    : loop_(loop), children_(children), handlers_(std::move(handlers))
+    : loop_(loop), handlers_(std::move(handlers))
 {
     auto [ours, theirs] = os::socket_pair();
-    pid_ = os::start_child({{rpc::agent_program(rpc::CallerLocation::agent), "prober"},
-                            environment,
-                            {-1, -1, -1, theirs.get()}});
-    process_ = os::Process(pid_);
-    exit_watch_ = children.await(pid_, [this](int status) {
-        const std::string detail = WIFSIGNALED(status) ? strsignal(WTERMSIG(status))
-                                                       : "the process " + os::describe_wait_status(status);
-        // Let the event loop read the prober's last messages first. They show which NIC it was opening.
-        exit_watch_ = loop_.after(std::chrono::milliseconds(1),
-                                  [this, detail] { report_death(plan::FailureMode::crashed, detail); });
-    });
+    process_ = server.start({"prober", environment, {-1, -1, -1, theirs.get()}},
+                            std::bind_front(&ProberProcess::on_exit, this));
     const auto received = [this](const rpc::Frame& frame) {
-        if (is_killed_) {
+        if (!hang_.empty()) {
             return;
         }
         deadline_ = {};
@@ -61,12 +51,29 @@ ProberProcess::ProberProcess(os::EventLoop& loop, Children& children, const os::
 
 ProberProcess::~ProberProcess()
 {
-    process_.signal(SIGKILL);
+    process_->kill();
+}
+
+void ProberProcess::on_exit(const rpc::DaemonEnded& end)
+{
+    if (!hang_.empty()) {
+        report_death(plan::FailureMode::hung, std::string(hang_));
+    } else if (!end.error.empty()) { // as if libfabric could not be loaded
+        const auto handler = handlers_.received;
+        handler({rpc::Kind::loaded, encode(prober::Loaded{{}, end.error})});
+    } else {
+        const int status = end.wait_status;
+        const std::string detail = WIFSIGNALED(status) ? strsignal(WTERMSIG(status))
+                                                       : "the process " + os::describe_wait_status(status);
+        // Let the event loop read the prober's last messages first. They show which NIC it was opening.
+        exit_timer_ = loop_.after(std::chrono::milliseconds(1),
+                                  [this, detail] { report_death(plan::FailureMode::crashed, detail); });
+    }
 }
 
 void ProberProcess::expect_reply(Duration timeout)
 {
-    if (!is_killed_) {
+    if (hang_.empty()) {
         start_deadline(timeout + extra_timeout(), timeout + extra_timeout());
     }
 }
@@ -75,7 +82,7 @@ Duration ProberProcess::run_queue_time() const
 {
     std::int64_t running = 0;
     std::int64_t queueing = 0;
-    std::ifstream(fmt::format("/proc/{}/schedstat", pid_)) >> running >> queueing;
+    std::ifstream(fmt::format("/proc/{}/schedstat", process_->pid())) >> running >> queueing;
     return std::chrono::nanoseconds(queueing);
 }
 
@@ -93,18 +100,15 @@ void ProberProcess::start_deadline(Duration delay, Duration timeout)
 
 void ProberProcess::kill_as_hung(const std::string& detail)
 {
-    is_killed_ = true;
-    exit_watch_ = {};
-    exit_watch_ =
-        children_.await(pid_, [this, detail](int) { report_death(plan::FailureMode::hung, detail); });
-    deadline_ = os::kill_with_deadline(loop_, process_,
-                                       [this, detail] { report_death(plan::FailureMode::hung, detail); });
+    hang_ = detail;
+    process_->kill();
+    deadline_ = os::await_killed(loop_, [this, detail] { report_death(plan::FailureMode::hung, detail); });
 }
 
 void ProberProcess::report_death(plan::FailureMode mode, const std::string& detail)
 {
     connection_.reset();
-    exit_watch_ = {};
+    exit_timer_ = {};
     deadline_ = {};
     const auto died = handlers_.died;
     died(mode, detail);

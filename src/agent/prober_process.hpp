@@ -2,7 +2,7 @@
 // as a rank would.
 #pragma once
 
-#include "agent/children.hpp"
+#include "agent/fork_server.hpp"
 #include "prober/messages.hpp"
 #include "rpc/async_connection.hpp"
 
@@ -17,7 +17,7 @@ public:
         std::function<void(plan::FailureMode, const std::string& detail)> died;
     };
 
-    ProberProcess(os::EventLoop& loop, Children& children, const os::Environment& environment,
+    ProberProcess(os::EventLoop& loop, ForkServer& server, const os::Environment& environment,
                   const prober::Load& load, Handlers handlers);
     ProberProcess(const ProberProcess&) = delete;
     ~ProberProcess();
@@ -35,22 +35,21 @@ public:
     Duration cpu_wait() const { return cpu_wait_; }
 
 private:
+    void on_exit(const rpc::DaemonEnded& end);
     Duration run_queue_time() const;
     void start_deadline(Duration delay, Duration timeout);
     void kill_as_hung(const std::string& detail);
     void report_death(plan::FailureMode mode, const std::string& detail);
 
     os::EventLoop& loop_;
-    Children& children_;
     Handlers handlers_;
     Instant started_ = Clock::now();
     std::optional<Duration> extra_timeout_;
     Duration cpu_wait_ = {};
-    pid_t pid_ = 0;
-    bool is_killed_ = false;
-    os::Process process_;
+    std::string hang_; // set once it has been killed as hung
+    std::unique_ptr<ForkServer::Child> process_;
     std::optional<rpc::AsyncConnection> connection_;
-    os::EventLoop::Registration exit_watch_;
+    os::EventLoop::Registration exit_timer_;
     os::EventLoop::Registration deadline_;
 };
 

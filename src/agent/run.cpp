@@ -51,7 +51,7 @@ void Run::admit(LocalRank& local)
     const rpc::Join request = std::exchange(local.request, {});
     local.state = LocalRank::State::active;
     if (joined_++ == 0) {
-        prepare(request);
+        prepare(local, request);
     } else if (is_prepared_ && !accepts_settings(request)) {
         return;
     }
@@ -70,7 +70,7 @@ void Run::admit(LocalRank& local)
     send_description_if_ready();
 }
 
-void Run::prepare(const rpc::Join& first)
+void Run::prepare(LocalRank& local, const rpc::Join& first)
 {
     phase_began_ = Clock::now();
     policy_ = context_.config.network_options.policy(first.environment);
@@ -93,7 +93,10 @@ void Run::prepare(const rpc::Join& first)
     inventory_.name = context_.config.node_name;
     if (join_reply_.uses_network) { // the prober takes longest, so it starts first
         const prober::ProbeId probe_id = {join_reply_.token, begin_.node};
-        probers_.emplace(context_.loop, context_.children, first, probe_id, context_.config.size);
+        context_.fork_server = std::make_shared<ForkServer>(
+            context_.loop, local.mpi_process.id(), number(),
+            [&](const os::Descriptor& socket) { local.send(Kind::start_fork_server, socket); });
+        probers_.emplace(context_.loop, context_.fork_server, first, probe_id, context_.config.size);
         probers_->list_providers([this](const ProviderListing& listing) { complete_description(listing); });
     }
     if (join_reply_.uses_network || policy_.explain != plan::Explain::off) {
@@ -175,8 +178,8 @@ void Run::complete_description(const ProviderListing& listing)
 {
     end_phase("libfabric");
     plan::NodeRecord node = planner::make_record(inventory_, listing.entries, policy_, {});
-    node.provider_hint = !listing.hint.empty() ? listing.hint : survey::check_provider_path(policy_);
-    node.lock_limit = probers_->lock_limit();
+    node.provider_hint = listing.hint;
+    node.lock_limit = listing.lock_limit;
     if (!listing.error.empty()) {
         node.error = listing.error;
     } else {

@@ -15,7 +15,7 @@ namespace moor::agent {
 // The parts of the agent that outlive a run.
 struct AgentContext {
     os::EventLoop& loop;
-    Children& children;
+    std::shared_ptr<ForkServer>& fork_server; // the latest
     const rpc::AgentConfig& config;
     rpc::HubConnection& hub;
     LocalRanks& ranks;
@@ -30,7 +30,8 @@ public:
 
     int number() const { return begin_.request.run; }
 
-    // Replies to a waiting rank's Join. The first rank's environment and limits are taken for the whole node.
+    // Replies to a waiting rank's Join. The first rank's environment and container are taken for the whole
+    // node.
     void admit(LocalRank& local);
 
     void on_rank_message(LocalRank& local, const rpc::Frame& frame);
@@ -40,7 +41,7 @@ public:
     void on_process_exit(LocalRank& local) { fence_.on_process_exit(local); }
 
 private:
-    void prepare(const rpc::Join& first);
+    void prepare(LocalRank& local, const rpc::Join& first);
     plan::SharedSettings shared_settings(const rpc::Join& request, settings::Scope scope) const;
     bool accepts_policy(const plan::Policy& policy);
     bool accepts_settings(const rpc::Join& later);

@@ -2,15 +2,10 @@
 
 #include "agent/output_stream.hpp"
 #include "os/affinity.hpp"
-#include "os/host.hpp"
 #include "os/mapping.hpp"
 #include "rpc/daemons.hpp"
 #include "slurm/allocation.hpp"
 #include "util/error.hpp"
-
-#include <sys/prctl.h>
-
-#include <csignal>
 
 namespace moor::agent {
 namespace {
@@ -32,16 +27,29 @@ bool is_node_variable(const std::string& entry)
 
 } // namespace
 
-SpawnService::SpawnService(os::EventLoop& loop, Children& children, const rpc::AgentConfig& config,
-                           rpc::HubConnection& hub, const LocalRanks& ranks)
-    : loop_(loop), children_(children), config_(config), hub_(hub), ranks_(ranks)
+SpawnService::SpawnService(os::EventLoop& loop, std::shared_ptr<ForkServer>& fork_server,
+                           const rpc::AgentConfig& config, rpc::HubConnection& hub, const LocalRanks& ranks)
+    : loop_(loop), fork_server_(fork_server), config_(config), hub_(hub), ranks_(ranks)
 {
 }
 
-void SpawnService::add_client(std::unique_ptr<rpc::AsyncConnection> connection,
-                              const rpc::SpawnMessage& message)
+// Any process of the user can reach the socket, also one of another job that is confined to a container.
+void SpawnService::add_client(LocalListener::Client caller, const rpc::SpawnMessage& message)
 {
-    const auto client = clients_.insert(clients_.end(), {std::move(connection)});
+    const auto rank = std::ranges::find_if(ranks_, [&](const LocalRank& local) {
+        return local.connection && local.state != LocalRank::State::waiting &&
+               local.mpi_process.id() == caller.pid;
+    });
+    if (rank == ranks_.end()) {
+        return;
+    }
+    // An agent that a rank has started is in that rank's container, so it cannot judge the others.
+    const bool is_in_container =
+        config_.task_parent != rpc::TaskParent::other_launcher && !os::sees_same_files(caller.pid);
+    const auto client = clients_.insert(clients_.end(), {.connection = std::move(caller.connection),
+                                                         .is_in_container = is_in_container,
+                                                         .run = rank->run,
+                                                         .pid = caller.pid});
     client->connection->set_handlers(handlers_for(client));
     forward_to_hub(*client, message);
 }
@@ -56,7 +64,7 @@ rpc::AsyncConnection::Handlers SpawnService::handlers_for(Clients::iterator clie
 void SpawnService::forward_to_hub(Client& client, rpc::SpawnMessage message)
 {
     if (auto* spawn = std::get_if<spawn::SpawnJob>(&message.body)) {
-        spawn->launcher_hosts = config_.command.hosts;
+        prepare_spawn(client, *spawn);
     }
     if (std::holds_alternative<spawn::ChildOutcome>(message.body)) {
         message.rpc_id = client.spawn_id;
@@ -71,6 +79,35 @@ void SpawnService::forward_to_hub(Client& client, rpc::SpawnMessage message)
         routes_[message.rpc_id] = &client;
     }
     hub_.send(message);
+}
+
+void SpawnService::prepare_spawn(Client& client, spawn::SpawnJob& spawn)
+{
+    spawn.launcher_hosts = config_.command.hosts;
+    spawn.is_from_container = spawn.is_from_container || client.is_in_container;
+
+    // A run without a network has had no need of a fork server. Only the first job's agents start children.
+    if (config_.spawn_info.spawn_id == 0 && client.run > (fork_server_ ? fork_server_->run() : 0)) {
+        fork_server_ =
+            std::make_shared<ForkServer>(loop_, client.pid, client.run, [&](const os::Descriptor& socket) {
+                client.connection->send(rpc::Kind::start_fork_server, socket);
+            });
+    }
+}
+
+ForkServer& SpawnService::fork_server() const
+{
+    if (!fork_server_) {
+        fail("no rank has called MPI_Init there yet");
+    }
+    return *fork_server_;
+}
+
+void SpawnService::end_child_jobs()
+{
+    agents_.clear();
+    routes_.clear();
+    clients_.clear();
 }
 
 void SpawnService::remove_client(Clients::iterator client)
@@ -126,13 +163,18 @@ void SpawnService::on_spawn_message(const rpc::SpawnMessage& message)
 
 void SpawnService::start_child_hub(rpc::RpcId spawn_id, const spawn::StartHub& request)
 {
-    const PortRange ports = config_.network_options.policy(request.environment).ports.value_or(PortRange{});
-    rpc::HubProcess hub = rpc::start_child_job_hub(request.spans_nodes ? std::optional(ports) : std::nullopt,
-                                                   job_stream(STDERR_FILENO));
-    if (request.spans_nodes) {
-        hub.contact.addresses = os::own_addresses();
-    }
+    const rpc::HubListener listener = config_.network_options.hub_listener(request.environment);
+    std::unique_ptr<ForkServer::Child> process;
+    const auto start = [&](const rpc::Daemon& daemon) { // its exit shows as the end of its connection
+        process = fork_server().start(daemon, [](const rpc::DaemonEnded&) {});
+    };
+    rpc::HubProcess hub = rpc::start_child_job_hub(
+        start, request.environment, request.spans_nodes ? std::optional(listener) : std::nullopt,
+        job_stream(STDERR_FILENO));
     const auto client = clients_.insert(clients_.end(), {nullptr, {}, spawn_id});
+    client->is_in_container =
+        config_.task_parent != rpc::TaskParent::other_launcher && fork_server().is_in_container();
+    client->hub_process = std::move(process);
     client->connection = std::make_unique<rpc::AsyncConnection>(
         loop_, rpc::Connection(std::move(hub.starter_socket)), handlers_for(client));
     hub_.send(rpc::SpawnMessage{spawn_id, spawn::HubStarted{hub.contact}});
@@ -140,43 +182,53 @@ void SpawnService::start_child_hub(rpc::RpcId spawn_id, const spawn::StartHub& r
 
 void SpawnService::start_child_agent(rpc::RpcId spawn_id, const spawn::StartAgents& request)
 {
-    prctl(PR_SET_CHILD_SUBREAPER, 1); // to adopt what an ended child job leaves behind
+    if (request.spawn.is_from_container && !fork_server().is_in_container()) {
+        fail("the parent runs in a container, and the ranks there do not\n"
+             "  try: run all ranks in the container, or spawn from a rank outside it");
+    }
     const rpc::AgentConfig config = child_config(spawn_id, request);
     const auto agent = agents_.emplace(spawn_id, ChildAgent{});
-    const int streams = config.command.streams.are_relayed ? rpc::inherited::streams : -1;
-    const pid_t child = request.is_on_new_hosts
-                            ? start_remote_spawn({config, request.node_ranks}, agent->second.error_file)
-                            : rpc::start_child_job_agent(config, job_stream(STDOUT_FILENO),
-                                                         job_stream(STDERR_FILENO), streams);
-    agent->second.process = os::Process(child);
-    agent->second.watch =
-        children_.await(child, [this, agent, node_name = config.node_name](int wait_status) {
-            char error[2048] = {};
-            if (agent->second.error_file &&
-                pread(agent->second.error_file.get(), error, sizeof error - 1, 0) > 0) {
-                hub_.send(rpc::SpawnMessage{agent->first, spawn::ChildOutcome{true, 1, error}});
-            }
-            hub_.send(rpc::SpawnMessage{agent->first,
-                                        spawn::AgentEnded{node_name, os::describe_wait_status(wait_status)}});
-            agents_.erase(agent);
-        });
+    const auto on_exit = [this, agent, node_name = config.node_name](const rpc::DaemonEnded& end) {
+        char written[2048] = {};
+        const bool has_written = pread(agent->second.error_file.get(), written, sizeof written - 1, 0) > 0;
+        if (const std::string error = has_written ? written : end.error; !error.empty()) {
+            hub_.send(rpc::SpawnMessage{agent->first, spawn::ChildOutcome{true, 1, error}});
+        }
+        hub_.send(rpc::SpawnMessage{agent->first,
+                                    spawn::AgentEnded{node_name, os::describe_wait_status(end.wait_status)}});
+        agents_.erase(agent);
+    };
+    const auto start = [&](const rpc::Daemon& daemon) {
+        agent->second.process = fork_server().start(daemon, on_exit);
+    };
+    if (request.is_on_new_hosts) {
+        start_remote_spawn(start, {config, request.node_ranks}, agent->second.error_file);
+    } else {
+        rpc::start_child_job_agent(start, config, job_stream(STDOUT_FILENO), job_stream(STDERR_FILENO),
+                                   config.command.streams.are_relayed ? rpc::inherited::streams : -1);
+    }
 }
 
-pid_t SpawnService::start_remote_spawn(const rpc::RemoteSpawnConfig& remote, os::Descriptor& error_file) const
+void SpawnService::start_remote_spawn(const rpc::DaemonStarter& start, const rpc::RemoteSpawnConfig& remote,
+                                      os::Descriptor& error_file) const
 {
     error_file = os::create_memfd(0);
     const os::Descriptor output = config_.command.streams.are_relayed
                                       ? open_output_stream({remote.agent_config.ranks.front(), false}, false)
                                       : os::Descriptor();
-    return rpc::start_remote_spawn(remote, output ? output.get() : job_stream(STDOUT_FILENO),
-                                   job_stream(STDERR_FILENO), error_file.get());
+    rpc::start_remote_spawn(start, remote, output ? output.get() : job_stream(STDOUT_FILENO),
+                            job_stream(STDERR_FILENO), error_file.get());
 }
 
 // A child job's ranks die with their agent, and its hub exits when its connection to this agent closes.
 void SpawnService::end_child_job(rpc::RpcId spawn_id)
 {
     const auto [first, end] = agents_.equal_range(spawn_id);
-    std::for_each(first, end, [](const auto& entry) { entry.second.process.signal(SIGKILL); });
+    for (auto agent = first; agent != end; ++agent) {
+        if (agent->second.process) {
+            agent->second.process->kill();
+        }
+    }
     agents_.erase(first, end);
     if (const auto hub = std::ranges::find(clients_, spawn_id, &Client::spawn_id); hub != clients_.end()) {
         hub->spawn_id = 0;
@@ -197,7 +249,6 @@ rpc::AgentConfig SpawnService::child_config(rpc::RpcId spawn_id, const spawn::St
     restrict_to_own_network(config.network_options, request.is_on_new_hosts);
     config.environment = child_environment(request);
     config.task_parent = rpc::TaskParent::agent;
-    config.parent_pid = request.is_on_new_hosts ? 0 : getpid();
     config.command = config_.command;
     config.command.hosts.clear();
     config.command.programs = request.spawn.programs;

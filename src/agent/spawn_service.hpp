@@ -1,9 +1,9 @@
 // The agent's side of spawning and of published names. It relays spawn messages between local clients and the
-// hub, and starts the hubs and agents of child jobs. The agent starts those itself, so they stay in the job's
-// cgroup. See rpc/spawn_messages.hpp.
+// hub, and has the fork server start the hubs and agents of child jobs. See rpc/spawn_messages.hpp.
 #pragma once
 
-#include "agent/children.hpp"
+#include "agent/fork_server.hpp"
+#include "agent/local_listener.hpp"
 #include "agent/local_ranks.hpp"
 #include "rpc/hub_connection.hpp"
 #include "rpc/spawn_messages.hpp"
@@ -14,15 +14,18 @@ namespace moor::agent {
 
 class SpawnService {
 public:
-    SpawnService(os::EventLoop& loop, Children& children, const rpc::AgentConfig& config,
-                 rpc::HubConnection& hub, const LocalRanks& ranks);
+    SpawnService(os::EventLoop& loop, std::shared_ptr<ForkServer>& fork_server,
+                 const rpc::AgentConfig& config, rpc::HubConnection& hub, const LocalRanks& ranks);
     SpawnService(const SpawnService&) = delete;
 
-    // Takes over a new connection, whose first message was `message`.
-    void add_client(std::unique_ptr<rpc::AsyncConnection> connection, const rpc::SpawnMessage& message);
+    // Takes over a new connection, whose first message was `message`. It serves only ranks.
+    void add_client(LocalListener::Client caller, const rpc::SpawnMessage& message);
 
     // Call it for every message from the hub. It ignores those that it does not need.
     void on_hub_message(const rpc::Frame& frame);
+
+    // Lets go of the fork servers, which then kill what is left.
+    void end_child_jobs();
 
 private:
     // A rank, or a child job's hub, which multiplexes the RPCs of its own ranks.
@@ -31,23 +34,29 @@ private:
         std::set<rpc::RpcId> rpc_ids = {};
         rpc::RpcId spawn_id = 0;   // of the child job; 0 for a rank
         bool has_reported = false; // the hub has sent the child job's outcome
+        bool is_in_container = false;
+        int run = 0; // of a rank
+        pid_t pid = 0;
+        std::unique_ptr<ForkServer::Child> hub_process = {};
     };
     using Clients = std::list<Client>;
 
     struct ChildAgent {
-        os::Process process;
-        os::EventLoop::Registration watch;
+        std::unique_ptr<ForkServer::Child> process;
         os::Descriptor error_file; // only for mpiexec, when it starts the agents on new hosts
     };
 
     rpc::AsyncConnection::Handlers handlers_for(Clients::iterator client);
     void forward_to_hub(Client& client, rpc::SpawnMessage message);
+    void prepare_spawn(Client& client, rpc::spawn::SpawnJob& spawn);
     void remove_client(Clients::iterator client);
 
     void on_spawn_message(const rpc::SpawnMessage& message);
     void start_child_hub(rpc::RpcId spawn_id, const rpc::spawn::StartHub& request);
     void start_child_agent(rpc::RpcId spawn_id, const rpc::spawn::StartAgents& request);
-    pid_t start_remote_spawn(const rpc::RemoteSpawnConfig& remote, os::Descriptor& error_file) const;
+    void start_remote_spawn(const rpc::DaemonStarter& start, const rpc::RemoteSpawnConfig& remote,
+                            os::Descriptor& error_file) const;
+    ForkServer& fork_server() const;
     void end_child_job(rpc::RpcId spawn_id);
 
     rpc::AgentConfig child_config(rpc::RpcId spawn_id, const rpc::spawn::StartAgents& request) const;
@@ -56,7 +65,7 @@ private:
     int job_stream(int number) const;
 
     os::EventLoop& loop_;
-    Children& children_;
+    std::shared_ptr<ForkServer>& fork_server_;
     const rpc::AgentConfig& config_;
     rpc::HubConnection& hub_;
     const LocalRanks& ranks_;

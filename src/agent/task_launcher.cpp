@@ -80,8 +80,9 @@ pid_t TaskLauncher::start(std::size_t local_rank)
     const rpc::VariableSetter set = [&](const char* name, const std::string& value) {
         os::set_variable(task.environment, name, value);
     };
-    rpc::RankEnv rank_env = {rank, config_.size, config_.socket, config_.network_options,
-                             rpc::LauncherFingerprint::from(task.environment)};
+    rpc::RankEnv rank_env = {rank,           config_.size,
+                             config_.socket, config_.network_options,
+                             config_.ranks,  rpc::LauncherFingerprint::from(task.environment)};
     rank_env.application = task.application;
     rank_env.universe = command.universe;
     rank_env.export_variables(set);

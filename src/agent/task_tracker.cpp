@@ -1,8 +1,12 @@
 #include "agent/task_tracker.hpp"
 
 #include "os/affinity.hpp"
+#include "os/cgroup.hpp"
+#include "os/kernel_file.hpp"
 #include "os/rlimits.hpp"
 #include "rpc/daemons.hpp"
+
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <csignal>
@@ -52,6 +56,8 @@ void TaskTracker::register_task(LocalRank& local, LocalListener::Client client,
     local.task = os::Process(client.pid);
     if (config_.task_parent == rpc::TaskParent::slurm_without_reports && local.task) {
         local.task_watch = loop_.watch(local.task.descriptor(), [this, &local] { on_task_exit(local, {}); });
+    } else if (config_.waits_for_children && os::cgroup_of(client.pid) == os::cgroup_of(getpid())) {
+        await_empty_cgroup(local);
     }
     const std::size_t index = &local - ranks_.data();
     rpc::TaskAssignment assignment =
@@ -66,10 +72,27 @@ void TaskTracker::register_task(LocalRank& local, LocalListener::Client client,
     }
 
     // Slurm kills the agent when the node's tasks have exited. If the agent has not reached the hub by then,
-    // the other nodes wait for it forever. So the last task gets its reply only when dialling is over.
+    // the other nodes wait for it forever. So the last task gets its reply only after a brief wait.
     last_to_register_ = std::move(client.connection);
     last_to_register_->set_handlers({[](const rpc::Frame&) {}, [](const std::string&) {}});
-    hub_.after_dialling([this, reply] { last_to_register_->send(reply); });
+    hub_.after_brief_dialling([this, reply] { last_to_register_->send(reply); });
+}
+
+// The agent is in the cgroup of the task that started it. With --wait-for-children, Slurm does not count that
+// task as ended until the agent has left too, so no ExitReport will come.
+void TaskTracker::await_empty_cgroup(LocalRank& local)
+{
+    local.task_watch = {};
+    for (const pid_t process : os::processes_in_cgroup(os::cgroup_of(getpid()))) {
+        if (os::read_kernel_file(fmt::format("/proc/{}/comm", process)) != "moor-agent" &&
+            (cgroup_neighbour_ = os::Process(process))) {
+            local.task_watch =
+                loop_.watch(cgroup_neighbour_.descriptor(), [this, &local] { await_empty_cgroup(local); });
+            return;
+        }
+    }
+    delays_task_ = true;
+    on_task_exit(local, {});
 }
 
 // A wrapper script cannot forward SIGSTOP or SIGCONT, so the MPI process gets those directly.

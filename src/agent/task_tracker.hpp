@@ -37,11 +37,16 @@ public:
     void register_task(LocalRank& local, LocalListener::Client client, const rpc::RegisterTask& request);
 
     bool have_all_exited() const { return exited_ >= ranks_.size(); }
+
+    // Whether a task has ended, and Slurm will not notice until the agent exits.
+    bool delays_task() const { return delays_task_; }
+
     const std::vector<plan::TaskBinding>& assignments() const { return nic_assigner_.tasks(); }
 
     void signal_all(int number) const;
 
 private:
+    void await_empty_cgroup(LocalRank& local);
     void read_exit_report();
     void on_task_exit(LocalRank& local, std::optional<int> wait_status);
 
@@ -58,6 +63,8 @@ private:
     os::EventLoop::Registration exit_report_watch_;
     std::size_t registered_ = 0;
     std::unique_ptr<rpc::AsyncConnection> last_to_register_;
+    os::Process cgroup_neighbour_;
+    bool delays_task_ = false;
     std::size_t exited_ = 0;
     int fewest_runs_reported_ = std::numeric_limits<int>::max();
 };

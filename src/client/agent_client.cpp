@@ -3,6 +3,7 @@
 #include "os/host.hpp"
 #include "os/process.hpp"
 #include "rpc/address_table.hpp"
+#include "rpc/daemons.hpp"
 #include "rpc/health_messages.hpp"
 #include "util/error.hpp"
 #include "util/log.hpp"
@@ -35,10 +36,10 @@ std::unique_ptr<AgentClient> AgentClient::join(os::Descriptor agent, Rank rank, 
     std::unique_ptr<AgentClient> client(new AgentClient(std::move(agent), std::move(launcher)));
     std::optional<rpc::Frame> answer;
     try {
-        client->send(rpc::Join{rank, environment_for_prober(), limits_for_prober(),
+        client->send(rpc::Join{rank, environment_for_prober(),
                                std::chrono::seconds(settings::integer(settings::late_report)),
                                std::chrono::seconds(settings::integer(settings::link_timeout))});
-        while (!answer) {
+        while (!answer || answer->kind == rpc::Kind::start_fork_server) {
             answer = client->receive(lock_period);
         }
     } catch (const Error& error) {
@@ -260,6 +261,8 @@ std::optional<rpc::Frame> AgentClient::receive(Duration timeout)
         }
     } else if (frame->kind == rpc::Kind::end_job) {
         exit_with_job(frame->as<rpc::EndJob>());
+    } else if (frame->kind == rpc::Kind::start_fork_server) {
+        rpc::start_fork_server(rpc::CallerLocation::library, agent_.take_file());
     } else if (frame->kind == rpc::Kind::fence_complete) {
         is_fence_complete_ = true;
     } else if (frame->kind == rpc::Kind::ranks_exited) {

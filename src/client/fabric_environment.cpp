@@ -4,8 +4,6 @@
 #include "plan/policy.hpp"
 #include "util/safe_setenv.hpp"
 
-#include <sys/resource.h>
-
 #include <cstdlib>
 
 namespace moor::client {
@@ -19,12 +17,6 @@ os::Environment environment_for_prober()
         os::set_variable(environment, "LD_LIBRARY_PATH", rest.empty() ? folder : folder + ":" + rest);
     }
     return environment;
-}
-
-std::vector<os::ResourceLimit> limits_for_prober()
-{
-    return {os::own_limit(RLIMIT_MEMLOCK), os::own_limit(RLIMIT_NOFILE), os::own_limit(RLIMIT_AS),
-            os::own_limit(RLIMIT_DATA)};
 }
 
 HiddenFilters::HiddenFilters()

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "os/environment.hpp"
-#include "os/rlimits.hpp"
 
 #include <string>
 #include <utility>
@@ -10,9 +9,8 @@
 
 namespace moor::client {
 
-// This rank's environment and resource limits, for the prober to take on.
+// This rank's environment, for the prober to take on.
 os::Environment environment_for_prober();
-std::vector<os::ResourceLimit> limits_for_prober();
 
 // While it exists, libfabric's filter variables, such as FI_PROVIDER, are unset. They could exclude the
 // network that the plan has chosen.

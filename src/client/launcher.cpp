@@ -17,11 +17,12 @@ constexpr auto time_to_forward_output = std::chrono::milliseconds(250);
 
 // Given a signal, scancel goes straight to the nodes, and misses those that have not launched the step yet.
 // Given none, it has the controller tell srun to abort the step.
-void cancel_step(const std::string& step)
+void cancel_step(const std::string& scancel, const std::string& step)
 {
-    const std::vector<std::string> command = {"scancel", step};
+    const std::vector<std::string> command = {access(scancel.c_str(), X_OK) == 0 ? scancel : "scancel", step};
     pid_t child = 0;
-    if (posix_spawnp(&child, "scancel", nullptr, nullptr, os::to_c_strings(command).data(), environ) == 0) {
+    if (posix_spawnp(&child, command[0].c_str(), nullptr, nullptr, os::to_c_strings(command).data(),
+                     environ) == 0) {
         waitpid(child, nullptr, 0);
     }
 }
@@ -52,7 +53,7 @@ void Launcher::abort(int status, bool last_resort) noexcept
     }
     if (last_resort && !slurm_step.empty()) {
         await_output_forwarded();
-        cancel_step(slurm_step);
+        cancel_step(scancel, slurm_step);
     }
 }
 

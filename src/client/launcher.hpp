@@ -16,6 +16,7 @@ struct Launcher {
     int application = 0;                          // MPI_APPNUM
     Rank universe = 0;                            // MPI_UNIVERSE_SIZE
     std::string slurm_step = {};
+    std::string scancel = {};           // tried before the one in PATH
     os::Descriptor rank_lock = {};      // keeps programs that this rank runs from joining as the same rank
     os::Descriptor starter_socket = {}; // keeps the hub alive, if this rank started it
     bool survives_job = false;          // the end of the job throws an Error, and the process does not exit

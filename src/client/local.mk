@@ -4,6 +4,8 @@ src_libclient_la_SOURCES = \
 	src/client/agent_client.hpp \
 	src/client/fabric_environment.cpp \
 	src/client/fabric_environment.hpp \
+	src/client/guest.cpp \
+	src/client/guest.hpp \
 	src/client/job_client.cpp \
 	src/client/job_client.hpp \
 	src/client/launcher.cpp \

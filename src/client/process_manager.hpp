@@ -1,5 +1,5 @@
-// The interface to another launcher's PMI-1 or PMIx server, through which a rank learns its position,
-// exchanges data with the other ranks, and aborts.
+// The interface to another launcher's PMI-1 or PMIx server, or another release's agent, through which a rank
+// learns its position, exchanges data with the other ranks, and aborts.
 #pragma once
 
 #include "util/codec.hpp"
@@ -20,6 +20,9 @@ public:
 
     // Waits for all ranks, and returns the bytes that rank 0 passed.
     virtual Encoded broadcast(const Encoded& bytes) = 0;
+
+    // The rank has joined its agent, which notices its exit from now on.
+    virtual void on_joined() {}
 
     // If `last_resort` is false, the hub is already ending the ranks.
     virtual void abort(int status, bool last_resort) = 0;

@@ -1,6 +1,7 @@
 // moor-agent, the daemon that the plugins, mpiexec and libmpi start. Its one argument selects its role: an
-// agent, a step's hub, a child job's hub, or a prober.
+// agent, a step's hub, a child job's hub, a fork server or a prober.
 #include "agent/agent.hpp"
+#include "agent/fork_server_process.hpp"
 #include "hosts/host_list.hpp"
 #include "hub/child_hub.hpp"
 #include "hub/daemon.hpp"
@@ -53,12 +54,14 @@ int main(int argc, char** argv)
             hub::run_hub(read_config<rpc::HubConfig>());
         } else if (role == "child-hub") {
             hub::run_child_hub(read_config<rpc::HubConfig>());
+        } else if (role == "fork-server") {
+            agent::run_fork_server();
         } else if (role == "prober") {
             prober::run_prober();
         } else if (role == "--version") {
             fmt::print("moor-agent (Moor MPI) {}\n", PACKAGE_VERSION);
         } else {
-            fmt::print("Usage: moor-agent agent|hub|child-hub|prober\n"
+            fmt::print("Usage: moor-agent agent|hub|child-hub|fork-server|prober\n"
                        "Serves one job. Moor's Slurm plugins, mpiexec and libmpi start it; people do not.\n");
             return role == "--help" ? 0 : 2;
         }

@@ -7,7 +7,6 @@
 #include "doctor/fabric_dump.hpp"
 #include "doctor/traffic.hpp"
 #include "os/descriptor.hpp"
-#include "prober/prober.hpp"
 #include "util/error.hpp"
 #include "util/log.hpp"
 #include "util/parse_values.hpp"
@@ -51,9 +50,7 @@ void show_help()
 // moorctl runs itself with these, for work that may crash or hang. Returns false for any other name.
 bool run_internal_command(std::string_view name, std::string_view argument)
 {
-    if (name == "prober") {
-        prober::run_prober();
-    } else if (name == "fabric-dump") {
+    if (name == "fabric-dump") {
         doctor::print_fabric_dump();
     } else if (name == "traffic-rank") {
         doctor::run_traffic(parse_integer(argument).value_or(0));

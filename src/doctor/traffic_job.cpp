@@ -222,16 +222,13 @@ void run_traffic_job(NodeGroup& group, const plan::PolicySources& sources, Durat
     for (std::string& name : traffic_steps()) {
         report.traffic.push_back({std::move(name)});
     }
-    const PortRange ports = plan::read_policy(sources).ports.value_or(PortRange{});
+    const rpc::HubListener listener = {plan::read_policy(sources).ports.value_or(PortRange{})};
     std::size_t first_step = 0;
     for (int count = 0; count < max_traffic_runs && first_step < report.traffic.size(); count++) {
         const os::Descriptor hub_output = os::create_memfd(0);
         rpc::HubProcess hub =
             rpc::start_hub(rpc::CallerLocation::command,
-                           group.size() > 1 ? std::optional(ports) : std::nullopt, 0, hub_output.get());
-        if (group.size() > 1) {
-            hub.contact.addresses = os::own_addresses();
-        }
+                           group.size() > 1 ? std::optional(listener) : std::nullopt, 0, hub_output.get());
         const TrafficOrder order = {hub.contact, static_cast<std::uint32_t>(first_step)};
         const std::vector<TrafficReply> replies = run_order(group.scatter(std::vector(group.size(), order)));
         TrafficRun run = collect_output(hub_output, replies, report.names());

@@ -54,7 +54,8 @@ private:
     {
         deadline_ = loop_.after(patience_, [this] {
             output_.failure = fmt::format("made no progress for {:.0f} s", seconds(patience_));
-            deadline_ = os::kill_with_deadline(loop_, process_, [this] { is_over_ = true; });
+            process_.signal(SIGKILL);
+            deadline_ = os::await_killed(loop_, [this] { is_over_ = true; });
         });
     }
 

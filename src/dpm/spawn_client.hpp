@@ -5,6 +5,7 @@
 #include "dpm/blocking.hpp"
 #include "os/random.hpp"
 #include "os/unix_socket.hpp"
+#include "rpc/daemons.hpp"
 #include "rpc/spawn_messages.hpp"
 #include "runtime/runtime.hpp"
 
@@ -29,7 +30,7 @@ public:
     Reply call(Body body)
     {
         send(std::move(body));
-        auto reply = await_frame(engine_, agent_, "the job's agent").as<rpc::SpawnMessage>();
+        auto reply = await_reply();
         if (const auto* refusal = std::get_if<rpc::spawn::Refusal>(&reply.body)) {
             fail("{}", refusal->cause);
         }
@@ -43,6 +44,17 @@ public:
     }
 
 private:
+    rpc::SpawnMessage await_reply()
+    {
+        while (true) {
+            const rpc::Frame frame = await_frame(engine_, agent_, "the job's agent");
+            if (frame.kind != rpc::Kind::start_fork_server) {
+                return frame.as<rpc::SpawnMessage>();
+            }
+            rpc::start_fork_server(rpc::CallerLocation::library, agent_.take_file());
+        }
+    }
+
     engine::Engine& engine_;
     rpc::RpcId id_ = os::random_number() | 1; // never 0
     rpc::Connection agent_;

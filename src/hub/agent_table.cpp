@@ -105,6 +105,7 @@ void AgentTable::admit(rpc::Hello hello, std::unique_ptr<rpc::AsyncConnection> c
     node.connection->send(rpc::Kind::admitted);
     if (joined_ranks_ == node_of_rank_.size() && !is_complete()) {
         number_nodes();
+        listener_.close(); // its port may be one of the few that srun has
     }
     handlers_.joined(node);
 }

@@ -2,6 +2,7 @@
 
 #include "hub/hub.hpp"
 #include "rpc/daemons.hpp"
+#include "slurm/allocation.hpp"
 
 #include <sys/socket.h>
 
@@ -29,6 +30,9 @@ void run_hub(const rpc::HubConfig& config)
     }
 
     const os::Process srun = config.srun != 0 ? os::Process(config.srun) : os::Process();
+    if (config.srun != 0) {
+        hub.set_sstat(slurm::command_beside(config.srun, "sstat"));
+    }
     bool is_needed = true;
     bool is_overdue = false;
     os::EventLoop::Registration overdue_timer;
@@ -36,6 +40,7 @@ void run_hub(const rpc::HubConfig& config)
         starter_watch = {};
         is_needed = false;
         if (config.srun != 0) {
+            is_overdue = !hub.has_been_asked_for_run();
             overdue_timer = loop.after(max_time_after_srun, [&] { is_overdue = true; });
         }
     });

@@ -13,10 +13,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Longer than an agent tries to reach the hub, for a job of any size that Slurm starts at once.
-constexpr Duration join_timeout = 4s;
-constexpr Duration join_timeout_per_rank = 20us;
-
 // A rank's connection closes a moment before its parent has its wait status.
 constexpr Duration wait_status_timeout = 1s;
 
@@ -67,7 +63,7 @@ void Hub::end(int status, const std::string& text, bool status_is_known)
                agents_.is_complete() && lost_node_ == nullptr && !agents_.has_disconnected_any()};
     on_ending_(*ending_);
     run_.reset();
-    join_deadline_ = {};
+    stop_awaiting_agents();
     late_report_timer_ = {};
     agents_.broadcast(rpc::EndJob{status});
 }
@@ -89,6 +85,9 @@ void Hub::end_for_spawned_job(int status, const std::string& text)
 void Hub::on_agent_joined(Node& node)
 {
     cancellation_.on_agent_joined(static_cast<Rank>(node.hello.ranks.size()));
+    if (agents_.is_complete()) {
+        stop_awaiting_agents();
+    }
     if (ending_) {
         node.connection->send(rpc::EndJob{ending_->status});
     } else if (uses_pmix_) {
@@ -108,6 +107,9 @@ void Hub::receive(Node& node, const rpc::Frame& frame)
     switch (frame.kind) {
     case rpc::Kind::request_run:
         return on_run_requested(node, frame.as<rpc::RequestRun>());
+    case rpc::Kind::guest_value:
+        guest_value_ = frame.as<rpc::GuestValue>();
+        return begin_run_if_ready();
     case rpc::Kind::late_ranks:
         return on_late_ranks(frame.as<rpc::LateRanks>().ranks);
     case rpc::Kind::rank_died:
@@ -199,35 +201,60 @@ void Hub::on_exited_rank_needed(Rank rank)
 
 void Hub::on_run_requested(const Node& node, const rpc::RequestRun& request)
 {
+    if (request.run == run_request_.run && request.is_guest != run_request_.is_guest) {
+        fail("the ranks have loaded different releases of Moor, as seen on {}\n"
+             "  try: the same libmpi for all ranks",
+             node.hello.node_name);
+    }
     if (request.run <= run_request_.run) {
         return;
     }
     run_request_ = request;
     run_requested_at_ = Clock::now();
-    if (agents_.is_complete()) {
-        join_deadline_ = {};
-    } else if (node.hello.can_use_pmix) {
-        join_deadline_ = loop_.after(join_timeout + node.hello.size * join_timeout_per_rank, [this] {
-            uses_pmix_ = true;
-            agents_.broadcast(rpc::Kind::use_pmix);
-        });
-    } else if (request.late_after > 0s) { // a node's prolog can take minutes
-        join_deadline_ = loop_.after(request.late_after, [this] { on_late_ranks(agents_.missing_ranks()); });
+    if (!agents_.is_complete()) {
+        await_agents(node.hello);
     }
     begin_run_if_ready();
+}
+
+// There is no deadline, because a node's prolog can take minutes.
+void Hub::await_agents(const rpc::Hello& hello)
+{
+    if (run_request_.late_after > 0s) {
+        join_deadline_ =
+            loop_.after(run_request_.late_after, [this] { on_late_ranks(agents_.missing_ranks()); });
+    }
+    if (hello.can_use_pmix) {
+        launch_watch_.emplace(loop_, sstat_, hello, [this] {
+            uses_pmix_ = true;
+            agents_.broadcast(rpc::Kind::use_pmix);
+            stop_awaiting_agents();
+        });
+    }
+}
+
+void Hub::stop_awaiting_agents()
+{
+    join_deadline_ = {};
+    launch_watch_.reset();
 }
 
 void Hub::begin_run_if_ready()
 {
     end_if_needed_rank_is_gone();
     // A rank that has only used sessions can go on to its next program while others are still in this one.
-    const bool is_run_over = run_number_ == 0 || in_fence_.size() == agents_.size();
+    const bool is_run_over = !run_ || in_fence_.size() == agents_.size();
     if (run_request_.run == run_number_ || !is_run_over || !agents_.is_complete() || dead_rank_ ||
-        cancellation_.is_pending() || ending_) {
+        cancellation_.is_pending() || ending_ ||
+        (run_request_.is_guest && guest_value_.run != run_request_.run)) {
         return;
     }
     run_number_ = run_request_.run;
-    join_deadline_ = {};
+    if (run_request_.is_guest) { // they have a hub of their own for the rest
+        run_.reset();
+        agents_.broadcast(guest_value_);
+        return;
+    }
     in_fence_.clear();
     idle_nodes_.clear();
     exited_ = {};
@@ -310,7 +337,7 @@ void Hub::end_if_needed_rank_is_gone()
                     : fmt::format("without starting MPI program number {} as other ranks did",
                                   earliest_ended_task_->last_run + 1));
     } else if (lost_node_ != nullptr && run_request_.run > 0 &&
-               (run_request_.run > run_number_ || !in_fence_.contains(lost_node_))) {
+               (run_request_.run > run_number_ || (run_ && !in_fence_.contains(lost_node_)))) {
         end_unless_cancelled(
             {1, fmt::format("the job has lost its agent for {}, and has been ended\n"
                             "  likely cause: the job was cancelled, the node has failed, or the agent was "

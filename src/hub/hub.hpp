@@ -5,6 +5,7 @@
 #include "hub/action_executor.hpp"
 #include "hub/agent_table.hpp"
 #include "hub/cancellation.hpp"
+#include "hub/launch_watch.hpp"
 #include "hub/run.hpp"
 #include "hub/spawn_manager.hpp"
 
@@ -28,6 +29,9 @@ public:
 
     void listen(os::Descriptor socket) { agents_.listen(std::move(socket)); }
 
+    // For a hub that srun has started. See LaunchWatch.
+    void set_sstat(std::string path) { sstat_ = std::move(path); }
+
     // Runs the event loop once. An exception in it ends the job.
     void serve();
 
@@ -48,6 +52,7 @@ public:
     SpawnManager& spawn_manager() { return spawn_manager_; }
     bool has_agents() const { return agents_.has_agents(); }
     bool has_several_ranks() const { return agents_.is_complete() && agents_.placement().size() > 1; }
+    bool has_been_asked_for_run() const { return run_request_.run > 0; }
     bool have_all_agents_joined() const { return agents_.is_complete(); }
     const std::optional<Ending>& ending() const { return ending_; }
 
@@ -65,6 +70,8 @@ private:
     void on_exited_rank_needed(Rank rank);
 
     void on_run_requested(const Node& node, const rpc::RequestRun& request);
+    void await_agents(const rpc::Hello& hello);
+    void stop_awaiting_agents();
     void begin_run_if_ready();
     void on_late_ranks(const std::vector<Rank>& ranks);
 
@@ -91,6 +98,9 @@ private:
     rpc::RanksExited exited_;          // and not yet broadcast
     os::EventLoop::Registration exit_broadcast_timer_;
     os::EventLoop::Registration join_deadline_;
+    std::string sstat_;
+    std::optional<LaunchWatch> launch_watch_;
+    rpc::GuestValue guest_value_;
 
     std::vector<Rank> late_ranks_;
     os::EventLoop::Registration late_report_timer_;

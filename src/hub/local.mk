@@ -28,6 +28,8 @@ src_libhub_la_SOURCES = \
 	src/hub/hub.cpp \
 	src/hub/hub.hpp \
 	src/hub/job_layout.hpp \
+	src/hub/launch_watch.cpp \
+	src/hub/launch_watch.hpp \
 	src/hub/name_service.cpp \
 	src/hub/name_service.hpp \
 	src/hub/network_monitors.cpp \

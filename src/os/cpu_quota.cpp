@@ -1,5 +1,6 @@
 #include "os/cpu_quota.hpp"
 
+#include "os/cgroup.hpp"
 #include "os/kernel_file.hpp"
 #include "util/parse_values.hpp"
 
@@ -11,16 +12,13 @@ namespace moor::os {
 double cpu_quota(const std::string& root)
 {
     double quota = std::numeric_limits<double>::infinity();
-    const std::string groups = "\n" + read_kernel_file(root + "/proc/self/cgroup");
-    constexpr std::string_view unified = "\n0::/";
-    const std::size_t line = groups.find(unified);
-    if (line == std::string::npos) {
+    const std::string own = unified_cgroup(read_kernel_file(root + "/proc/self/cgroup"));
+    if (own.empty()) {
         return quota;
     }
 
-    const std::string top = root + "/sys/fs/cgroup";
-    const std::size_t start = line + unified.size() - 1;
-    std::string group = top + groups.substr(start, groups.find('\n', start) - start);
+    const std::string top = root + cgroup_mount;
+    std::string group = top + own;
     for (; group.size() >= top.size(); group.resize(group.rfind('/'))) {
         const std::string limit = read_kernel_file(group + "/cpu.max"); // "150000 100000" or "max 100000"
         const std::size_t space = limit.find(' ');

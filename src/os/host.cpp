@@ -6,6 +6,7 @@
 
 #include <ifaddrs.h>
 #include <net/if.h>
+#include <netdb.h>
 #include <netinet/in.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -65,6 +66,22 @@ std::vector<IpAddress> own_addresses()
     std::vector<IpAddress> addresses = addresses_of_interfaces_with(IFF_UP);
     std::erase_if(addresses, [](const IpAddress& one) { return one.is_loopback() || one.is_link_local(); });
     return addresses;
+}
+
+IpAddress address_of_host_name()
+{
+    addrinfo* first = nullptr;
+    if (const int error = getaddrinfo(own_host_name().c_str(), nullptr, nullptr, &first)) {
+        fail("cannot look up {}, at whose address the hub must listen: {}", own_host_name(),
+             gai_strerror(error));
+    }
+    const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(first, freeaddrinfo);
+    const addrinfo* best = first;
+    for (const addrinfo* entry = first; entry != nullptr && best->ai_family != AF_INET;
+         entry = entry->ai_next) {
+        best = entry->ai_family == AF_INET ? entry : best;
+    }
+    return IpAddress::from_socket({reinterpret_cast<const std::byte*>(best->ai_addr), best->ai_addrlen});
 }
 
 void drop_own_addresses(std::vector<IpAddress>& addresses)

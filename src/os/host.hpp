@@ -19,6 +19,9 @@ std::uint64_t host_id_of(std::string_view node_name);
 // The addresses at which other nodes might reach this one: all but the loopback and link-local ones.
 std::vector<IpAddress> own_addresses();
 
+// What the node's own name resolves to, preferring IPv4. Throws an Error if it does not resolve.
+IpAddress address_of_host_name();
+
 // Removes from another node's addresses those that this node has too, such as docker0's. They would lead
 // here.
 void drop_own_addresses(std::vector<IpAddress>& addresses);

@@ -2,6 +2,8 @@ noinst_LTLIBRARIES += src/libos.la
 src_libos_la_SOURCES = \
 	src/os/affinity.cpp \
 	src/os/affinity.hpp \
+	src/os/cgroup.cpp \
+	src/os/cgroup.hpp \
 	src/os/cpu_quota.cpp \
 	src/os/cpu_quota.hpp \
 	src/os/descriptor.cpp \
@@ -19,6 +21,8 @@ src_libos_la_SOURCES = \
 	src/os/kill_deadline.hpp \
 	src/os/libibverbs.cpp \
 	src/os/libibverbs.hpp \
+	src/os/line_socket.cpp \
+	src/os/line_socket.hpp \
 	src/os/mapping.cpp \
 	src/os/mapping.hpp \
 	src/os/memory_map.cpp \

@@ -7,6 +7,7 @@
 #include "util/error.hpp"
 #include "util/strings.hpp"
 
+#include <netinet/in.h>
 #include <sys/socket.h>
 
 namespace moor::os {
@@ -76,14 +77,23 @@ bool is_port_free(std::uint16_t port, std::span<const IpAddress> addresses)
     });
 }
 
-Descriptor listen_in_port_range(const PortRange& range, std::string_view owner)
+int count_free_ports(const PortRange& range, int enough)
+{
+    int free = 0;
+    for (int port = range.first; port <= range.last && free < enough; port++) {
+        free += is_taken(IpAddress{sizeof(in_addr)}.socket(port), SOCK_STREAM) ? 0 : 1;
+    }
+    return free;
+}
+
+Descriptor listen_in_port_range(const PortRange& range, std::string_view owner, const IpAddress& address)
 {
     Descriptor listener;
     if (range.first == 0) {
-        listener = listen_on_port(0);
+        listener = listen_on_port(0, address);
     } else {
         PortLocks({range}).lock_next([&](std::uint16_t port) {
-            listener = listen_on_port(port);
+            listener = listen_on_port(port, address);
             return static_cast<bool>(listener);
         });
     }

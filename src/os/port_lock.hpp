@@ -44,9 +44,13 @@ private:
 // Whether both a TCP and a UDP socket could bind that port on each of the addresses.
 bool is_port_free(std::uint16_t port, std::span<const IpAddress> addresses);
 
+// How many TCP ports of the range nobody listens on, up to `enough`. Counting takes none of them.
+int count_free_ports(const PortRange& range, int enough);
+
 // Listens on a free port of the range. A range that starts at port 0 lets the kernel choose. If no port is
 // free, it throws an Error that names the `owner`.
-Descriptor listen_in_port_range(const PortRange& range, std::string_view owner = "the job's hub");
+Descriptor listen_in_port_range(const PortRange& range, std::string_view owner = "the job's hub",
+                                const IpAddress& address = {});
 
 // Parses a list such as Slurm's "12000-12002,12007". Returns no ports for any other text.
 Ports parse_port_list(std::string_view text);

@@ -17,6 +17,7 @@
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
+#include <filesystem>
 #include <memory>
 
 namespace moor::os {
@@ -94,13 +95,35 @@ struct PreparedExec {
     }
 };
 
-pid_t fork_helper(const HelperProgram& helper, bool starts_session, const std::function<void()>& exec)
+// The child shares this process's memory until `body` calls exec or returns, so `body` must not allocate.
+template <class Body>
+pid_t vfork_and_run(const Body& body)
 {
-    const pid_t child = fork_and_exec({.starts_session = starts_session, .blocks_signals = true}, exec);
+    // NOLINTBEGIN(clang-analyzer-*fork): posix_spawn can neither daemonize nor set a parent-death signal
+    const pid_t child = vfork();
+    if (child == 0) {
+        body();
+        _exit(status_exec_failed);
+    }
+    // NOLINTEND(clang-analyzer-*fork)
+    return child;
+}
+
+template <class Body>
+pid_t start_helper(const HelperProgram& helper, const Body& body)
+{
+    const BlockedSignals blocked;
+    const pid_t child = vfork_and_run(body);
     if (child < 0) {
         fail_system("cannot start {} (see ulimit -u)", helper.command[0]);
     }
     return child;
+}
+
+bool is_same_file(const std::string& one, const char* other)
+{
+    std::error_code ignored;
+    return std::filesystem::equivalent(one, other, ignored);
 }
 
 // /proc/PID/stat reads "ID (NAME) STATE PARENT ...", where NAME may hold any character.
@@ -160,27 +183,39 @@ pid_t fork_and_exec(const ChildSetup& setup, const std::function<void()>& exec)
 pid_t start_child(const HelperProgram& helper)
 {
     const PreparedExec prepared(helper);
-    return fork_helper(helper, false, [&] { prepared.exec(); });
+    return start_helper(helper, [&] {
+        if (helper.dies_with_parent) {
+            prctl(PR_SET_PDEATHSIG, SIGKILL);
+        }
+        prepared.exec();
+    });
 }
 
 void start_detached(const HelperProgram& helper)
 {
     const PreparedExec prepared(helper);
-    const pid_t child = fork_helper(helper, true, [&] {
+    const pid_t child = start_helper(helper, [&] {
+        setsid();
         unbind_from_cpus(); // the caller may be bound to one core, which its rank needs
-        if (fork() != 0) {
-            _exit(0);
-        }
-        prepared.exec();
+        vfork_and_run([&] { prepared.exec(); });
     });
     while (waitpid(child, nullptr, 0) < 0 && errno == EINTR) {
     }
 }
 
-Process::Process(pid_t id) : pidfd_(syscall(SYS_pidfd_open, id, 0))
+Process::Process(pid_t id) : pidfd_(syscall(SYS_pidfd_open, id, 0)), id_(id)
 {
     if (!pidfd_ && errno != ESRCH && errno != EINVAL) { // EINVAL: the process is in another PID namespace
         fail_system("cannot watch process {} (Moor needs Linux 5.3 or later)", id);
+    }
+}
+
+Process::Process(Descriptor pidfd) : pidfd_(std::move(pidfd))
+{
+    constexpr std::string_view label = "\nPid:";
+    const std::string text = read_kernel_file(fmt::format("/proc/self/fdinfo/{}", pidfd_.get()));
+    if (const std::size_t found = text.find(label); found != std::string::npos) {
+        id_ = static_cast<pid_t>(std::strtol(&text[found + label.size()], nullptr, 10));
     }
 }
 
@@ -192,6 +227,12 @@ void Process::signal(int number) const
 pid_t parent_of(pid_t process)
 {
     return read_process_stat(process).parent;
+}
+
+bool sees_same_files(pid_t process)
+{
+    return is_same_file(fmt::format("/proc/{}/ns/mnt", process), "/proc/self/ns/mnt") &&
+           is_same_file(fmt::format("/proc/{}/root", process), "/");
 }
 
 bool is_stopped(pid_t process)

@@ -40,10 +40,12 @@ pid_t fork_and_exec(const ChildSetup& setup, const std::function<void()>& exec);
 struct HelperProgram {
     std::vector<std::string> command; // a path and its arguments
     Environment environment;
-    std::vector<int> descriptors; // become 0, 1, 2 and so on; -1 gives /dev/null. No others are inherited.
+    std::vector<int> descriptors;  // become 0, 1, 2 and so on; -1 gives /dev/null. No others are inherited.
+    bool dies_with_parent = false; // for start_child, in a process that has no threads
 };
 
-// Both are safe in a process that has threads, and throw an Error on failure.
+// Both are safe in a process that has threads, and throw an Error on failure. They copy no page tables, so a
+// large process can afford them.
 pid_t start_child(const HelperProgram& helper);
 
 // Starts the helper as a daemon: it is unbound and in a new session, and this process's wait() never sees it.
@@ -54,18 +56,27 @@ class Process {
 public:
     Process() = default;
     explicit Process(pid_t id);
+    explicit Process(Descriptor pidfd);
 
     // False if the process had exited before the pidfd was opened.
     explicit operator bool() const { return static_cast<bool>(pidfd_); }
     int descriptor() const { return pidfd_.get(); }
+    const Descriptor& pidfd() const { return pidfd_; }
     void signal(int number) const;
+
+    // 0 or less if the process is in a PID namespace that this one cannot see.
+    pid_t id() const { return id_; }
 
 private:
     Descriptor pidfd_;
+    pid_t id_ = 0;
 };
 
 // 0 if the process has exited.
 pid_t parent_of(pid_t process);
+
+// Whether the process has this one's mount namespace and root. False if /proc does not tell.
+bool sees_same_files(pid_t process);
 
 // Whether a signal or a debugger has stopped the process.
 bool is_stopped(pid_t process);

@@ -31,18 +31,19 @@ Descriptor bind_and_listen(Descriptor listener, const SocketAddress& address)
 
 } // namespace
 
-Descriptor listen_on_port(std::uint16_t port)
+Descriptor listen_on_port(std::uint16_t port, const IpAddress& address)
 {
-    IpAddress anywhere = {sizeof(in6_addr)};
-    Descriptor listener = open_stream_socket(AF_INET6, SOCK_NONBLOCK);
+    IpAddress local = address ? address : IpAddress{sizeof(in6_addr)};
+    Descriptor listener =
+        local.size == sizeof(in6_addr) ? open_stream_socket(AF_INET6, SOCK_NONBLOCK) : Descriptor();
     if (listener) {
         set_socket_option(listener, IPPROTO_IPV6, IPV6_V6ONLY, 0);
     } else {
-        anywhere.size = sizeof(in_addr);
+        local.size = sizeof(in_addr);
         listener = open_stream_socket(AF_INET, SOCK_NONBLOCK);
     }
     set_socket_option(listener, SOL_SOCKET, SO_REUSEADDR, 1);
-    return bind_and_listen(std::move(listener), anywhere.socket(port));
+    return bind_and_listen(std::move(listener), local.socket(port));
 }
 
 Descriptor listen_on_loopback()

@@ -9,9 +9,9 @@
 
 namespace moor::os {
 
-// Listens on all of the node's addresses. Port 0 lets the kernel choose. Returns no descriptor if the port is
-// taken.
-Descriptor listen_on_port(std::uint16_t port);
+// Listens at the address, or else on all of the node's. Port 0 lets the kernel choose. Returns no descriptor
+// if the port is taken.
+Descriptor listen_on_port(std::uint16_t port, const IpAddress& address = {});
 
 // Listens at 127.0.0.1, on any port. Returns no descriptor if the loopback interface is down.
 Descriptor listen_on_loopback();

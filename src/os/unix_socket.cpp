@@ -75,6 +75,16 @@ Descriptor connect_abstract(std::string_view name)
     return connection;
 }
 
+bool is_name_held_by_own_user(std::string_view name)
+{
+    const Descriptor connection = open_stream_socket(AF_UNIX, SOCK_NONBLOCK);
+    const AbstractAddress address(name);
+    if (connect(connection.get(), address.get(), address.size) != 0) {
+        return errno == EAGAIN; // thousands have asked before, and have filled its queue
+    }
+    return peer_is_own_user(connection);
+}
+
 Descriptor try_bind_datagrams(std::string_view name)
 {
     Descriptor socket = open_datagram_socket();

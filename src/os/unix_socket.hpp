@@ -21,6 +21,9 @@ Descriptor listen_abstract(std::string_view name);
 // Returns no descriptor if nobody listens at `name`. Throws an Error if another user does.
 Descriptor connect_abstract(std::string_view name);
 
+// Whether a process of this user listens at `name`. It need not accept connections.
+bool is_name_held_by_own_user(std::string_view name);
+
 // Returns no descriptor on any failure.
 Descriptor try_bind_datagrams(std::string_view name);
 

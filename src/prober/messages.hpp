@@ -2,6 +2,7 @@
 // EndpointsOpened and ProbeResult back.
 #pragma once
 
+#include "plan/rxm_pools.hpp"
 #include "rpc/messages.hpp"
 
 namespace moor::prober {
@@ -20,19 +21,20 @@ struct ProbeId {
 // The agent's first message. The reply is Loaded.
 struct Load {
     static constexpr rpc::Kind kind = rpc::Kind::load;
-    std::vector<os::ResourceLimit> limits;
     ProbeId probe_id;
     Rank peers = 0; // what the provider's queues are sized for
 
-    void fields(auto& visit) { visit.all(limits, probe_id, peers); }
+    void fields(auto& visit) { visit.all(probe_id, peers); }
 };
 
 struct Loaded {
     static constexpr rpc::Kind kind = rpc::Kind::loaded;
     std::vector<std::string> providers; // core providers only
     std::string error;
+    std::string provider_path_fault = {};
+    plan::LockLimit lock_limit = {};
 
-    void fields(auto& visit) { visit.all(providers, error); }
+    void fields(auto& visit) { visit.all(providers, error, provider_path_fault, lock_limit); }
 };
 
 // The reply to a message of the same kind with no body.

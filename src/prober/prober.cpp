@@ -6,12 +6,11 @@
 #include "prober/messages.hpp"
 #include "prober/path_probe.hpp"
 #include "rpc/blocking_connection.hpp"
+#include "survey/survey.hpp"
 #include "util/poll_gap.hpp"
 
-#include <sys/prctl.h>
 #include <sys/resource.h>
 
-#include <csignal>
 #include <deque>
 #include <set>
 
@@ -35,6 +34,13 @@ void forbid_core_dumps()
 
 Loaded load_library(Rank peers)
 {
+    Loaded loaded;
+    const char* provider_path = std::getenv("FI_PROVIDER_PATH");
+    loaded.provider_path_fault = survey::check_provider_path(provider_path != nullptr ? provider_path : "");
+    if (const std::uint64_t limit = os::own_limit(RLIMIT_MEMLOCK).hard; limit != RLIM_INFINITY) {
+        loaded.lock_limit = limit;
+    }
+
     std::set<std::string> names;
     try {
         fi_info* listed = nullptr;
@@ -46,9 +52,10 @@ Loaded load_library(Rank peers)
             }
         }
     } catch (const Error& error) {
-        return {{}, error.what()};
+        loaded.error = error.what();
     }
-    return {{names.begin(), names.end()}, ""};
+    loaded.providers.assign(names.begin(), names.end());
+    return loaded;
 }
 
 plan::FailedTrial as_failed_trial(const ofi::FabricError& error, std::size_t index)
@@ -78,7 +85,6 @@ private:
     {
         if (frame.kind == rpc::Kind::load) {
             load_ = frame.as<Load>();
-            os::apply_limits(load_.limits);
             forbid_core_dumps();
             agent_.send(load_library(load_.peers));
         } else if (frame.kind == rpc::Kind::provider_entries) {
@@ -208,7 +214,6 @@ private:
 
 void run_prober()
 {
-    prctl(PR_SET_PDEATHSIG, SIGKILL); // it may be stuck in a provider when the agent exits
     Prober().serve();
 }
 

@@ -1,5 +1,6 @@
 #include "rpc/daemons.hpp"
 
+#include "os/host.hpp"
 #include "os/mapping.hpp"
 #include "os/port_lock.hpp"
 #include "os/socket.hpp"
@@ -32,33 +33,45 @@ os::Descriptor config_file(const Encoded& config)
     return os::create_sealed_memfd(std::as_bytes(std::span(text)));
 }
 
-HubProcess start_hub_process(CallerLocation location, const char* role, int errors,
-                             const std::optional<PortRange>& ports, pid_t srun)
+constexpr const char* remote_spawn_role = "remote-spawn";
+
+DaemonStarter detached(CallerLocation location)
+{
+    return [location](const Daemon& daemon) { os::start_detached(program_of(daemon, location)); };
+}
+
+HubProcess start_hub_process(const DaemonStarter& start, const char* role, const os::Environment& environment,
+                             int errors, const std::optional<HubListener>& listener, pid_t srun)
 {
     HubContact contact = HubContact::create();
     const os::Descriptor local = os::listen_abstract(contact.hub_socket());
     os::Descriptor remote;
-    if (ports) {
-        remote = os::listen_in_port_range(*ports);
+    if (listener) {
+        const IpAddress address = listener->at_host_name ? os::address_of_host_name() : IpAddress();
+        remote = os::listen_in_port_range(listener->ports, "the job's hub", address);
         contact.port = os::port_of(remote);
+        if (address) {
+            contact.addresses = {address};
+        } else if (srun == 0) {
+            contact.addresses = os::own_addresses();
+        }
     }
     auto [ours, theirs] = os::socket_pair();
     const os::Descriptor config = config_file(encode(HubConfig{contact, srun}));
-    os::start_detached({{agent_program(location), role},
-                        without_preloads(os::own_environment()),
-                        {-1, -1, errors, config.get(), local.get(), theirs.get(), remote.get()}});
+    start({role,
+           without_preloads(environment),
+           {-1, -1, errors, config.get(), local.get(), theirs.get(), remote.get()}});
     return {contact, std::move(ours)};
 }
 
-// `streams` are the three standard ones, and inherited::streams.
-pid_t start_agent_process(CallerLocation location, const AgentConfig& config,
-                          const std::array<int, 4>& streams)
+// `streams` are the three standard ones, and inherited::streams or inherited::exit_reports.
+void start_agent_process(const DaemonStarter& start, const AgentConfig& config,
+                         const os::Descriptor& listener, const std::array<int, 4>& streams)
 {
-    const os::Descriptor listener = os::listen_abstract(config.socket);
     const os::Descriptor file = config_file(encode(config));
-    return os::start_child({{agent_program(location), "agent"},
-                            without_preloads(config.environment),
-                            {streams[0], streams[1], streams[2], file.get(), listener.get(), streams[3]}});
+    start({"agent",
+           without_preloads(config.environment),
+           {streams[0], streams[1], streams[2], file.get(), listener.get(), streams[3]}});
 }
 
 } // namespace
@@ -85,34 +98,56 @@ std::string agent_program(CallerLocation location)
     return fmt::format("{}/{}", path.substr(0, path.rfind('/')), relative_path);
 }
 
-HubProcess start_hub(CallerLocation location, const std::optional<PortRange>& ports, pid_t srun, int errors)
+os::HelperProgram program_of(const Daemon& daemon, CallerLocation location)
 {
-    return start_hub_process(location, "hub", errors, ports, srun);
+    const std::string agent = agent_program(location);
+    std::vector<std::string> command = {agent, daemon.role};
+    if (daemon.role == remote_spawn_role) {
+        command = {fmt::format("{}/{}", agent.substr(0, agent.rfind('/')), from_agent_to_mpiexec),
+                   "--remote-spawn"};
+    }
+    return {command, daemon.environment, daemon.descriptors};
 }
 
-HubProcess start_child_job_hub(const std::optional<PortRange>& ports, int errors)
+HubProcess start_hub(CallerLocation location, const std::optional<HubListener>& listener, pid_t srun,
+                     int errors)
 {
-    return start_hub_process(CallerLocation::agent, "child-hub", errors, ports, 0);
+    return start_hub_process(detached(location), "hub", os::own_environment(), errors, listener, srun);
+}
+
+HubProcess start_child_job_hub(const DaemonStarter& start, const os::Environment& environment,
+                               const std::optional<HubListener>& listener, int errors)
+{
+    return start_hub_process(start, "child-hub", environment, errors, listener, 0);
 }
 
 pid_t start_agent_as_child(const AgentConfig& config, int input, int errors, int streams)
 {
-    return start_agent_process(CallerLocation::command, config, {input, errors, errors, streams});
+    pid_t agent = 0;
+    start_agent_process(
+        [&](const Daemon& daemon) { agent = os::start_child(program_of(daemon, CallerLocation::command)); },
+        config, os::listen_abstract(config.socket), {input, errors, errors, streams});
+    return agent;
 }
 
-pid_t start_child_job_agent(const AgentConfig& config, int output, int errors, int streams)
+void start_child_job_agent(const DaemonStarter& start, const AgentConfig& config, int output, int errors,
+                           int streams)
 {
-    return start_agent_process(CallerLocation::agent, config, {-1, output, errors, streams});
+    start_agent_process(start, config, os::listen_abstract(config.socket), {-1, output, errors, streams});
 }
 
-pid_t start_remote_spawn(const RemoteSpawnConfig& spawn, int output, int errors, int error_file)
+void start_remote_spawn(const DaemonStarter& start, const RemoteSpawnConfig& spawn, int output, int errors,
+                        int error_file)
 {
-    const std::string agent = agent_program(CallerLocation::agent);
     const os::Descriptor file = config_file(encode(spawn));
-    return os::start_child(
-        {{fmt::format("{}/{}", agent.substr(0, agent.rfind('/')), from_agent_to_mpiexec), "--remote-spawn"},
-         without_preloads(spawn.agent_config.environment),
-         {-1, output, errors, file.get(), error_file}});
+    start({remote_spawn_role,
+           without_preloads(spawn.agent_config.environment),
+           {-1, output, errors, file.get(), error_file}});
+}
+
+void start_fork_server(CallerLocation location, const os::Descriptor& socket)
+{
+    detached(location)({"fork-server", without_preloads(os::own_environment()), {-1, -1, -1, socket.get()}});
 }
 
 Encoded read_inherited_config()
@@ -133,11 +168,8 @@ os::Descriptor connect_or_start_agent(CallerLocation location, const AgentConfig
     for (int count = 0; count < tries; count++) {
         if (const os::Descriptor listener = os::try_lock_name(socket)) {
             os::start_listening(listener);
-            const os::Descriptor file = config_file(encode(config));
             os::Descriptor connection = os::connect_abstract(socket);
-            os::start_detached({{agent_program(location), "agent"},
-                                without_preloads(config.environment),
-                                {-1, -1, -1, file.get(), listener.get(), exit_reports}});
+            start_agent_process(detached(location), config, listener, {-1, -1, -1, exit_reports});
             return connection;
         }
         if (os::Descriptor connection = os::connect_abstract(socket)) {

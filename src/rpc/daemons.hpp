@@ -1,4 +1,4 @@
-// Starts a step's hub and its agents. Both are roles of one program, moor-agent.
+// Starts a step's daemons, which are roles of one program, moor-agent.
 #pragma once
 
 #include "os/mapping.hpp"
@@ -7,12 +7,24 @@
 
 #include <unistd.h>
 
+#include <functional>
+
 namespace moor::rpc {
 
 // Where in the installation the calling code is. moor-agent is found relative to it, so the tree can be
 // moved.
 enum class CallerLocation { command, agent, library, plugin };
 std::string agent_program(CallerLocation location);
+
+// A daemon, as it can be described without knowing where Moor is installed.
+struct Daemon {
+    std::string role;
+    os::Environment environment;
+    std::vector<int> descriptors; // as in os::HelperProgram
+};
+using DaemonStarter = std::function<void(const Daemon&)>;
+
+os::HelperProgram program_of(const Daemon& daemon, CallerLocation location);
 
 // The descriptors that moor-agent starts with.
 namespace inherited {
@@ -37,8 +49,9 @@ struct HubProcess {
     os::Descriptor starter_socket;
 };
 
-// Without `ports` the hub serves only its own node. A range that starts at port 0 lets the kernel choose.
-HubProcess start_hub(CallerLocation location, const std::optional<PortRange>& ports, pid_t srun = 0,
+// Without a `listener` the hub serves only its own node. The contact has the node's addresses, unless srun's
+// plugin is the caller: Slurm tells each node a better one.
+HubProcess start_hub(CallerLocation location, const std::optional<HubListener>& listener, pid_t srun = 0,
                      int errors = STDERR_FILENO);
 
 // Starts an agent as this process's child. The descriptors become its standard streams and
@@ -46,11 +59,17 @@ HubProcess start_hub(CallerLocation location, const std::optional<PortRange>& po
 pid_t start_agent_as_child(const AgentConfig& config, int input, int errors, int streams);
 
 // An agent calls these two to start a child job's hub and agent.
-HubProcess start_child_job_hub(const std::optional<PortRange>& ports, int errors);
-pid_t start_child_job_agent(const AgentConfig& config, int output, int errors, int streams);
+HubProcess start_child_job_hub(const DaemonStarter& start, const os::Environment& environment,
+                               const std::optional<HubListener>& listener, int errors);
+void start_child_job_agent(const DaemonStarter& start, const AgentConfig& config, int output, int errors,
+                           int streams);
 
 // Runs mpiexec, to start a child job's agents on other hosts.
-pid_t start_remote_spawn(const RemoteSpawnConfig& spawn, int output, int errors, int error_file);
+void start_remote_spawn(const DaemonStarter& start, const RemoteSpawnConfig& spawn, int output, int errors,
+                        int error_file);
+
+// Starts a fork server for the agent that has the other end of the socket. See agent/fork_server.hpp.
+void start_fork_server(CallerLocation location, const os::Descriptor& socket);
 
 // Connects to the node's agent, and starts it if no other process has. The agent inherits none of the task's
 // streams, so it cannot delay the end of the step.

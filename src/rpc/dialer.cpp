@@ -68,6 +68,11 @@ bool Dialer::has_open_routes() const
                                [](const Route& route) { return route.connecting || route.connection; });
 }
 
+bool Dialer::has_connected() const
+{
+    return std::ranges::any_of(routes_, [](const Route& route) { return route.connection.has_value(); });
+}
+
 std::vector<Dialer::OpenSocket> Dialer::open_sockets() const
 {
     std::vector<OpenSocket> sockets;

@@ -36,6 +36,7 @@ public:
 
     // False once every route has failed.
     bool has_open_routes() const;
+    bool has_connected() const; // on a route that is still open
 
     // For an event loop: the sockets on which `poll` is waiting. The next `poll` may close any of them.
     struct OpenSocket {

@@ -1,31 +1,39 @@
 #include "rpc/hub_connection.hpp"
 
 #include "os/tcp_socket.hpp"
+#include "slurm/allocation.hpp"
 
 #include <fmt/core.h>
 
 namespace moor::rpc {
 namespace {
 
-// Shorter if the ranks can fall back on PMIx. It grows with the job, because a large job's agents overflow
-// the hub's accept queue and TCP has to retry.
-Duration dialling_timeout(const AgentConfig& config)
-{
-    using namespace std::chrono_literals;
-    return (config.can_use_pmix ? 3s : 6s) + config.nodes * 2ms;
-}
+using namespace std::chrono_literals;
+
+// Within a cluster, TCP connects in a fraction of this.
+constexpr Duration brief_connect_timeout = 1ms;
+constexpr Duration brief_handshake_timeout = 1s;
 
 } // namespace
+
+Duration dialling_timeout(std::uint32_t nodes, bool can_use_pmix)
+{
+    return (can_use_pmix ? 3s : 6s) + nodes * 2ms;
+}
 
 // The hello goes out on every route that connects. The hub admits a node only once.
 HubConnection::HubConnection(os::EventLoop& loop, const AgentConfig& config, Handlers handlers)
     : loop_(loop), config_(config), handlers_(std::move(handlers))
 {
-    deadline_ = loop_.after(dialling_timeout(config), [this] { on_unreachable(); });
+    deadline_ =
+        loop_.after(dialling_timeout(config.nodes, config.can_use_pmix), [this] { on_unreachable(); });
     const HubContact& hub = config.hub_contact;
-    dialer_.emplace(Dialer::Server{hub.hub_socket(), hub.addresses, hub.port, hub.secret},
-                    Hello{config.node_name, config.ranks, config.size, config.can_use_pmix},
-                    "closed unanswered, as by the hub of another job or another release");
+    const std::string steps =
+        config.can_use_pmix ? slurm::Allocation::from(config.environment).step_names() : "";
+    dialer_.emplace(
+        Dialer::Server{hub.hub_socket(), hub.addresses, hub.port, hub.secret},
+        Hello{config.node_name, config.ranks, config.size, config.can_use_pmix, config.nodes, steps},
+        "closed unanswered, as by the hub of another job or another release");
     watch_dialer();
 }
 
@@ -45,11 +53,27 @@ void HubConnection::set_ack_timeout(Duration timeout)
     }
 }
 
-void HubConnection::after_dialling(std::function<void()> action)
+void HubConnection::after_brief_dialling(std::function<void()> action)
 {
-    if (is_dialling()) {
-        after_dialling_ = std::move(action);
-    } else {
+    if (!is_dialling()) {
+        action();
+        return;
+    }
+    after_dialling_ = std::move(action);
+    wait_timer_ = loop_.after(brief_connect_timeout, [this] {
+        poll_dialer();
+        if (is_handshaking()) {
+            wait_timer_ = loop_.after(brief_handshake_timeout, [this] { stop_waiting(); });
+        } else {
+            stop_waiting();
+        }
+    });
+}
+
+void HubConnection::stop_waiting()
+{
+    wait_timer_ = {};
+    if (const auto action = std::exchange(after_dialling_, nullptr)) {
         action();
     }
 }
@@ -94,7 +118,7 @@ void HubConnection::on_admitted(Connection connection)
     for (const Packet& packet : std::exchange(queued_, {})) {
         connection_->send(packet);
     }
-    after_dialling_();
+    stop_waiting();
     connection_->serve(); // messages that were read together with the admission raise no further event
 }
 
@@ -118,7 +142,7 @@ void HubConnection::on_failure(const std::string& message)
 {
     connection_.reset();
     stop_dialling();
-    after_dialling_();
+    stop_waiting();
     handlers_.failed(message);
 }
 

@@ -12,6 +12,10 @@
 
 namespace moor::rpc {
 
+// How long an agent dials. It is shorter if the ranks can fall back on PMIx, and grows with the job, because
+// a large job's agents overflow the hub's accept queue and TCP has to retry.
+Duration dialling_timeout(std::uint32_t nodes, bool can_use_pmix);
+
 class HubConnection {
 public:
     struct Handlers {
@@ -32,8 +36,12 @@ public:
     // Dialling lasts a few seconds at most.
     bool is_dialling() const { return dialer_.has_value(); }
 
-    // Runs the action when dialling has succeeded or failed. A second call replaces a waiting action.
-    void after_dialling(std::function<void()> action);
+    // Whether a route has connected, and the hub has yet to admit this agent.
+    bool is_handshaking() const { return dialer_ && dialer_->has_connected(); }
+
+    // Runs the action when dialling is over. It does not wait for a hub behind a firewall, nor for more than
+    // a second for one that is slow. A second call replaces a waiting action.
+    void after_brief_dialling(std::function<void()> action);
 
     // Whether everything has been sent, or never will be.
     bool is_drained() const;
@@ -41,6 +49,7 @@ public:
 private:
     void watch_dialer();
     void poll_dialer();
+    void stop_waiting();
     void on_admitted(Connection connection);
     void on_unreachable();
     void on_failure(const std::string& message);
@@ -55,7 +64,8 @@ private:
     std::vector<os::EventLoop::Registration> watches_;
     os::EventLoop::Registration deadline_;
     std::vector<Packet> queued_;
-    std::function<void()> after_dialling_ = [] {};
+    std::function<void()> after_dialling_;
+    os::EventLoop::Registration wait_timer_;
 
     std::unique_ptr<AsyncConnection> connection_; // from admission until a failure
 };

@@ -18,6 +18,8 @@ src_librpc_la_SOURCES = \
 	src/rpc/dialer.hpp \
 	src/rpc/exit_messages.hpp \
 	src/rpc/failover_messages.hpp \
+	src/rpc/fork_server_messages.hpp \
+	src/rpc/guest_protocol.hpp \
 	src/rpc/handshake.cpp \
 	src/rpc/handshake.hpp \
 	src/rpc/health_messages.hpp \

@@ -5,8 +5,8 @@
 
 namespace moor::rpc {
 
-// Raise it with any change to the order of the kinds, to a message, to a daemon's config or to RankEnv.
-constexpr std::uint16_t protocol_version = 4;
+// Raise it with any change to the order of the kinds, to a message or to a daemon's config.
+constexpr std::uint16_t protocol_version = 5;
 
 // A message's body is the struct with the kind's name, in the header that its group names: `begin_run`
 // carries a BeginRun. A kind with no such struct has no body. "+ fd" means that a descriptor travels with the
@@ -26,6 +26,7 @@ enum class Kind : std::uint16_t {
     join,               // rank > agent
     request_run,        // agent > hub
     begin_run,          // hub > agents
+    guest_value,        // agent > hub > agents, in place of begin_run and all that follows
     use_pmix,           // hub > agents > ranks: some agent cannot reach the hub, so start again through PMIx
     join_reply,         // agent > rank, + fd of the node's shared memory
     late_ranks,         // agent > hub
@@ -98,6 +99,13 @@ enum class Kind : std::uint16_t {
     credit,          // either way: there is room for another output or input
     terminal_signal, // mpiexec > proxy
     proxy_exit,      // proxy > mpiexec
+
+    // An agent and its fork server (fork_server_messages.hpp).
+    start_fork_server, // agent > rank, + fd of the server's end of a socket
+    daemon_descriptor, // agent > fork server, + fd
+    start_daemon,      // agent > fork server
+    daemon_started,    // fork server > agent, + pidfd
+    daemon_ended,      // fork server > agent
 
     // An agent and its prober (prober/messages.hpp).
     load,             // agent > prober

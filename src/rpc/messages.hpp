@@ -20,8 +20,10 @@ struct Hello {
     std::vector<Rank> ranks;
     Rank size = 0;
     bool can_use_pmix = false;
+    std::uint32_t nodes = 1;
+    std::string slurm_steps = {}; // if it can use PMIx; see slurm::Allocation::step_names
 
-    void fields(auto& visit) { visit.all(node_name, ranks, size, can_use_pmix); }
+    void fields(auto& visit) { visit.all(node_name, ranks, size, can_use_pmix, nodes, slurm_steps); }
 };
 
 // The PMI server given to a task that might load another MPI library. See agent/foreign_mpi.hpp.
@@ -52,17 +54,16 @@ struct TaskAssignment {
     void fields(auto& visit) { visit.all(task, cpus_narrowed, pmi); }
 };
 
-// A rank has called MPI_Init. The probes must run with the rank's environment and limits, which a wrapper
-// script may have changed since the agent started.
+// A rank has called MPI_Init. The probes must run with the rank's environment, which a wrapper script may
+// have changed since the agent started.
 struct Join {
     static constexpr Kind kind = Kind::join;
     Rank rank = 0;
     os::Environment environment;
-    std::vector<os::ResourceLimit> limits;
     Duration late_after = {};
     Duration link_timeout = {};
 
-    void fields(auto& visit) { visit.all(rank, environment, limits, late_after, link_timeout); }
+    void fields(auto& visit) { visit.all(rank, environment, late_after, link_timeout); }
 };
 
 // The node's first rank has joined this run.
@@ -70,8 +71,18 @@ struct RequestRun {
     static constexpr Kind kind = Kind::request_run;
     int run = 0;
     Duration late_after = {}; // when to report the ranks that have not joined; zero for never
+    bool is_guest = false;    // see guest_protocol.hpp
 
-    void fields(auto& visit) { visit.all(run, late_after); }
+    void fields(auto& visit) { visit.all(run, late_after, is_guest); }
+};
+
+// What rank 0 of a run of guests has for the other ranks.
+struct GuestValue {
+    static constexpr Kind kind = Kind::guest_value;
+    int run = 0;
+    std::string text;
+
+    void fields(auto& visit) { visit.all(run, text); }
 };
 
 // All agents have reached the hub, so the job's layout is known.

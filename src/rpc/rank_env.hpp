@@ -1,6 +1,7 @@
 // What a launcher tells each task through its environment.
 #pragma once
 
+#include "rpc/message_kinds.hpp"
 #include "rpc/step_config.hpp"
 
 #include <functional>
@@ -19,37 +20,33 @@ struct LauncherFingerprint {
     std::string pmi;
 
     static LauncherFingerprint from(const os::Environment& environment);
-
-    void fields(auto& visit) { visit.all(pmix, pmi); }
 };
 
 // Tells a rank who it is and where its agent listens. It is an environment variable, so that it survives
-// wrappers that close descriptors. It holds no secret.
+// wrappers that close descriptors. It holds no secret. Any release can read what any other has written: the
+// text is KEY=VALUE entries, joined by "+" and percent-encoded, and unknown keys are ignored.
 struct RankEnv {
     static constexpr const char* variable = "MOOR_RANK_TICKET";
 
     Rank rank = 0;
     Rank size = 1;
-    std::string socket;
+    std::string socket = {};
     NetworkOptions network_options = {};
+    std::vector<Rank> local_ranks = {};   // ascending
     LauncherFingerprint fingerprint = {}; // if a process's own differs, another launcher started it
     std::string slurm_step = {};          // "JOB.STEP"
+    std::string scancel = {};             // where the node's Slurm has it
     bool has_pmix = false;                // the step was started with --mpi=pmix
     std::string agent_error = {};         // why the node has no agent
     int application = 0;
-    Rank universe = 0; // 0 if the launcher does not say
+    Rank universe = 0;               // 0 if the launcher does not say
+    int protocol = protocol_version; // the agent's
 
-    // Returns nothing if the variable is unset. Throws an Error if another release wrote it.
+    // Returns nothing if the variable is unset, or is not in this form.
     static std::optional<RankEnv> from(const os::Environment& environment);
 
     // Sets the variable, and also MOOR_RANK and MOOR_RANK_COUNT for scripts.
     void export_variables(const VariableSetter& set) const;
-
-    void fields(auto& visit)
-    {
-        visit.all(rank, size, socket, network_options, fingerprint, slurm_step, has_pmix, agent_error,
-                  application, universe);
-    }
 };
 
 // The options that this process's launcher was given, if any.

@@ -57,11 +57,12 @@ struct SpawnJob {
     Duration late_after = {};
     std::vector<JobId> disconnected_jobs = {};  // recently, so their slots may soon be free
     std::vector<HostSlots> launcher_hosts = {}; // filled in by the launched job's agent
+    bool is_from_container = false;             // so is this; the children must then run in one too
 
     void fields(auto& visit)
     {
         visit.all(programs, placements, binding, root_node, environment, limits, late_after,
-                  disconnected_jobs, launcher_hosts);
+                  disconnected_jobs, launcher_hosts, is_from_container);
     }
 };
 

@@ -27,6 +27,11 @@ plan::Policy NetworkOptions::policy(const os::Environment& environment) const
     return plan::read_policy({iface, provider, explain, environment, plugstack_arguments});
 }
 
+HubListener NetworkOptions::hub_listener(const os::Environment& environment) const
+{
+    return {policy(environment).ports.value_or(PortRange{}), listens_at_host_name};
+}
+
 int LaunchCommand::application_of(Rank rank) const
 {
     int application = 0;

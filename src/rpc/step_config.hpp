@@ -38,6 +38,12 @@ struct HubContact {
     void fields(auto& visit) { visit.all(id, token, secret, port, addresses); }
 };
 
+// Where a hub listens for the agents of other nodes.
+struct HubListener {
+    PortRange ports = {};      // starting at 0, it lets the kernel choose
+    bool at_host_name = false; // only at the address of the node's name, as Slurm does with NoInAddrAny
+};
+
 // The inputs to the policy that are not in a rank's environment: the launcher's options and the site's
 // arguments.
 struct NetworkOptions {
@@ -45,10 +51,15 @@ struct NetworkOptions {
     std::optional<std::string> provider;
     std::optional<std::string> explain;
     std::vector<std::string> plugstack_arguments;
+    bool listens_at_host_name = false;
 
     plan::Policy policy(const os::Environment& environment) const;
+    HubListener hub_listener(const os::Environment& environment) const;
 
-    void fields(auto& visit) { visit.all(iface, provider, explain, plugstack_arguments); }
+    void fields(auto& visit)
+    {
+        visit.all(iface, provider, explain, plugstack_arguments, listens_at_host_name);
+    }
 };
 
 // Which of a node's CPUs each task gets.
@@ -147,11 +158,12 @@ struct AgentConfig {
     bool can_use_pmix = false; // the ranks have PMIx to fall back on
     LaunchCommand command = {};
     SpawnInfo spawn_info = {};
+    bool waits_for_children = false; // Slurm ends a task only when its cgroup is empty
 
     void fields(auto& visit)
     {
         visit.all(hub_contact, socket, node_name, ranks, size, nodes, network_options, environment,
-                  task_parent, parent_pid, can_use_pmix, command, spawn_info);
+                  task_parent, parent_pid, can_use_pmix, command, spawn_info, waits_for_children);
     }
 };
 

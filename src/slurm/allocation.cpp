@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <filesystem>
 
 namespace moor::slurm {
 namespace {
@@ -35,19 +36,6 @@ private:
     const os::Environment& environment_;
     std::string suffix_;
 };
-
-std::vector<Rank> parse_task_list(std::string_view text)
-{
-    std::vector<Rank> ranks;
-    for (const std::string& word : split(text, ",")) {
-        const auto rank = parse_integer(word);
-        if (!rank || *rank <= (ranks.empty() ? -1 : ranks.back()) || *rank > INT32_MAX) {
-            return {};
-        }
-        ranks.push_back(static_cast<Rank>(*rank));
-    }
-    return ranks;
-}
 
 Allocation::Component read_component(const SlurmVariables& slurm)
 {
@@ -133,6 +121,19 @@ std::vector<Rank> parse_node_counts(std::string_view text)
     return counts;
 }
 
+std::vector<Rank> parse_task_list(std::string_view text, std::string_view separator)
+{
+    std::vector<Rank> ranks;
+    for (const std::string& word : split(text, separator)) {
+        const auto rank = parse_integer(word);
+        if (!rank || *rank <= (ranks.empty() ? -1 : ranks.back()) || *rank > INT32_MAX) {
+            return {};
+        }
+        ranks.push_back(static_cast<Rank>(*rank));
+    }
+    return ranks;
+}
+
 SlurmStep SlurmStep::from(const os::Environment& environment)
 {
     const SlurmVariables slurm(environment);
@@ -173,6 +174,25 @@ bool Allocation::is_own_step(std::string_view name) const
 {
     const auto is_of = [&](const std::string& id) { return name == id + "." + step->id; };
     return step && (is_of(job) || std::ranges::any_of(components, is_of, &Component::job));
+}
+
+std::string Allocation::step_names() const
+{
+    if (!step) {
+        return job;
+    }
+    std::vector<std::string> names = {job + "." + step->id};
+    for (const Component& component : components) {
+        add_once(names, component.job + "." + step->id);
+    }
+    return join(names, ",");
+}
+
+std::string command_beside(pid_t process, std::string_view name)
+{
+    std::error_code ignored;
+    const auto program = std::filesystem::read_symlink(fmt::format("/proc/{}/exe", process), ignored);
+    return program.parent_path().parent_path() / "bin" / name;
 }
 
 Rank default_universe(const os::Environment& environment, Rank size)

@@ -15,6 +15,9 @@ namespace moor::slurm {
 // Parses Slurm's per-node counts, in which "4(x2),1" means 4, 4 and 1. Returns none for any other text.
 std::vector<Rank> parse_node_counts(std::string_view text);
 
+// Parses ascending ranks such as "0,1,4". Returns none for any other text.
+std::vector<Rank> parse_task_list(std::string_view text, std::string_view separator = ",");
+
 // A step, as one of its tasks sees it. The numbers count across all the components of a heterogeneous job.
 struct SlurmStep {
     std::string id;
@@ -57,9 +60,15 @@ struct Allocation {
     // Whether "JOB.STEP" names this process's step.
     bool is_own_step(std::string_view name) const;
 
+    // "JOB.STEP" for each component, separated by commas.
+    std::string step_names() const;
+
     // Whether other tasks of the step run the same command as this one.
     bool has_other_tasks() const { return step && step->tasks > 1 && !step->has_terminal; }
 };
+
+// The path of a Slurm command in the installation that this srun or slurmstepd is from. PATH may lack it.
+std::string command_beside(pid_t process, std::string_view name);
 
 // MPI_UNIVERSE_SIZE if the launcher gives none: the number of tasks that fit into the Slurm allocation, or
 // outside one the number of CPUs that this process may use. It is never less than `size`.

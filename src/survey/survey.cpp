@@ -29,10 +29,10 @@ plan::Inventory read_node(const plan::Policy& policy, std::span<const IpAddress>
     return inventory;
 }
 
-std::string check_provider_path(const plan::Policy& policy)
+std::string check_provider_path(std::string_view path)
 {
     // libfabric 2 reads a leading @ or + as an instruction about order, and + is followed by files.
-    std::string_view path = policy.provider_path;
+    path = trim(path);
     if (path.starts_with('+')) {
         return "";
     }

@@ -21,8 +21,8 @@ plan::NeighbourState query_neighbour_table(std::uint32_t interface_index, const 
 // The index of the interface by which the kernel would send from `source` to `peer`. 0 if it has no route.
 std::uint32_t query_route(const IpAddress& source, const IpAddress& peer);
 
-// What is wrong with FI_PROVIDER_PATH on this node, for NodeRecord::provider_hint. Empty if nothing is.
-std::string check_provider_path(const plan::Policy& policy);
+// What is wrong with this FI_PROVIDER_PATH here, for NodeRecord::provider_hint. Empty if nothing is.
+std::string check_provider_path(std::string_view path);
 
 // The CPUs that this thread may use, with one set for each core, NUMA node or other object of that level, in
 // hwloc's order. Empty if hwloc cannot read the machine.

@@ -74,6 +74,9 @@ inline constexpr Setting stall_report = {
 inline constexpr Setting syslog = {
     "MOOR_SYSLOG", Type::text, "/dev/log",
     "The socket that also gets the report of a failed network, where the launcher runs. Off sends none."};
+inline constexpr Setting plugin = {
+    "MOOR_PLUGIN", Type::flag, "on",
+    "Off makes srun start its step as if Moor's plugins, and so the site's policy, were not installed."};
 inline constexpr Setting connect_timeout = {"MOOR_CONNECT_TIMEOUT", Type::integer, "180",
                                             "Seconds for which MPI_Comm_connect waits for an open port's job "
                                             "to accept. 0 waits for as long as it lives."};

@@ -9,6 +9,7 @@
 #include "os/unix_socket.hpp"
 #include "rpc/exit_messages.hpp"
 #include "rpc/failover_messages.hpp"
+#include "rpc/fork_server_messages.hpp"
 #include "rpc/health_messages.hpp"
 #include "rpc/messages.hpp"
 #include "rpc/rank_env.hpp"
@@ -58,17 +59,17 @@ void decode_any_of(std::string_view input)
 void read_message(std::string_view input)
 {
     using namespace rpc;
-    decode_any_of<
-        rpc::Hello, rpc::RegisterTask, rpc::TaskAssignment, rpc::Join, rpc::BeginRun, rpc::JoinReply,
-        rpc::LateRanks, rpc::NodeDescription, rpc::OpenEndpoints, rpc::EndpointsOpened, rpc::ProbeRequest,
-        rpc::ProbeResult, rpc::PublishAddresses, rpc::AddressTable, rpc::PathSuspect, rpc::Abort,
-        rpc::RankDied, rpc::TaskEnded, rpc::EndJob, rpc::MonitorRail, rpc::HealthReport, rpc::LinkFault,
-        rpc::HaltRails, rpc::BeginGeneration, rpc::RailError, rpc::RankState, rpc::Stalled, rpc::NodeState,
-        JobStatus, rpc::SpawnMessage, rpc::RankEnv, rpc::AgentConfig, rpc::RemoteSpawnConfig, rpc::HubContact,
-        rpc::CommitPlan, rpc::Warning, rpc::NewPort, rpc::OutputStream, rpc::Signal, rpc::NetworkFailed,
-        rpc::RequestRun, rpc::RanksExited, rpc::ExitedRankNeeded, rpc::SpawnedJobs, mpiexec::ProxyConfig,
-        mpiexec::JobSpec, mpiexec::Output, mpiexec::Input, mpiexec::TerminalSignal, mpiexec::ProxyExit>(
-        input);
+    decode_any_of<rpc::Hello, rpc::RegisterTask, rpc::TaskAssignment, rpc::Join, rpc::BeginRun,
+                  rpc::JoinReply, rpc::LateRanks, rpc::NodeDescription, rpc::OpenEndpoints,
+                  rpc::EndpointsOpened, rpc::ProbeRequest, rpc::ProbeResult, rpc::PublishAddresses,
+                  rpc::AddressTable, rpc::PathSuspect, rpc::Abort, rpc::RankDied, rpc::TaskEnded, rpc::EndJob,
+                  rpc::MonitorRail, rpc::HealthReport, rpc::LinkFault, rpc::HaltRails, rpc::BeginGeneration,
+                  rpc::RailError, rpc::RankState, rpc::Stalled, rpc::NodeState, JobStatus, rpc::SpawnMessage,
+                  rpc::GuestValue, rpc::StartDaemon, rpc::DaemonEnded, rpc::AgentConfig,
+                  rpc::RemoteSpawnConfig, rpc::HubContact, rpc::CommitPlan, rpc::Warning, rpc::NewPort,
+                  rpc::OutputStream, rpc::Signal, rpc::NetworkFailed, rpc::RequestRun, rpc::RanksExited,
+                  rpc::ExitedRankNeeded, rpc::SpawnedJobs, mpiexec::ProxyConfig, mpiexec::JobSpec,
+                  mpiexec::Output, mpiexec::Input, mpiexec::TerminalSignal, mpiexec::ProxyExit>(input);
 }
 
 // The input is a stream of unencrypted messages, so nothing in it may get past the handshake, in either role.

@@ -225,9 +225,7 @@ TEST(the_cores_cover_each_of_this_processs_cpus_once)
 TEST(a_wrong_provider_path_is_told_from_a_right_one)
 {
     const StagedRoot stage;
-    const auto hint_for = [](const std::string& path) {
-        return survey::check_provider_path(read_policy({{}, {}, {}, {"FI_PROVIDER_PATH=" + path}, {}}));
-    };
+    const auto hint_for = [](const std::string& path) { return survey::check_provider_path(path); };
     const std::string file = stage.write("/lib/libefa-fi.so", "");
     EXPECT(hint_for(stage.root() + "/lib").empty() && hint_for("").empty());
     EXPECT_CONTAINS(hint_for(file), "it must name the folder");
