@@ -49,12 +49,6 @@ ProberManager::ProberManager(os::EventLoop& loop, std::shared_ptr<ForkServer> se
     for (const char* filter : plan::libfabric_filters) {
         os::unset_variable(environment_, filter);
     }
-    // Before it looks for a device, the verbs provider reads all of /proc/kallsyms, which takes 0.1 s.
-    if (access("/dev/infiniband", F_OK) != 0) {
-        const std::span<const plan::Provider> table = plan::provider_table();
-        const auto verbs = std::ranges::find(table, plan::NicFamily::verbs, &plan::Provider::nics);
-        os::set_variable(environment_, "FI_PROVIDER", fmt::format("^{}", plan::core_of(verbs->name)));
-    }
 }
 
 void ProberManager::list_providers(std::function<void(const ProviderListing&)> on_listed)

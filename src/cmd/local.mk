@@ -24,7 +24,7 @@ SUITES += testsuite/moorctl.suite
 EXTRA_DIST += testsuite/moorctl
 
 pkglibexec_PROGRAMS = src/cmd/moor-agent
-src_cmd_moor_agent_SOURCES = src/cmd/agent_main.cpp
+src_cmd_moor_agent_SOURCES = src/cmd/agent_kallsyms.cpp src/cmd/agent_main.cpp
 src_cmd_moor_agent_LDADD = $(DAEMON_LIBS) $(RPC_LIBS) $(LEAN_LIBS)
 
 bin_PROGRAMS += src/cmd/mpiexec

@@ -19,6 +19,10 @@ constexpr std::size_t verbs_inline = 192;
 // With matching in hardware alone, a burst that exhausts the NIC's list entries stalls or aborts the job.
 constexpr ProposedVariable cxi_proposed[] = {{"FI_CXI_RX_MATCH_MODE", ProposedValue::text, "hybrid"}};
 
+// Each domain clears 1,024 buffers of this size as it opens, which takes 7 ms at the default of 16 KiB. They
+// only hold tagged messages that arrive before their receives, and Moor posts the receive first.
+constexpr ProposedVariable tcp_proposed[] = {{"FI_TCP_MAX_RX_SIZE", ProposedValue::text, "128"}};
+
 // These two ignore the domain in the hints.
 constexpr ProposedVariable opx_proposed[] = {{"FI_OPX_HFI_SELECT", ProposedValue::unit}};
 constexpr ProposedVariable ucx_proposed[] = {
@@ -61,6 +65,7 @@ constexpr Provider tcp_row(std::string_view name)
         .addressing = Addressing::ip,
         .iface_variables = "FI_TCP_IFACE,FI_NET_IFACE",
         .intel_names = "tcp",
+        .proposed_variables = tcp_proposed,
         .packet_size = tcp_packet,
         .wait_object = WaitObject::of_domain,
         .rma = RmaSupport::software,
