@@ -88,63 +88,26 @@ struct Failures {
 Failures gather_failures(const planner::NetworkChoice& choice)
 {
     Failures failures;
-    for (const planner::Candidate& candidate : choice.ranking().candidates) {
-        const planner::NetworkChoice::Outcome& outcome = choice.outcome_of(candidate);
-        if (&candidate == choice.current()) {
-            break;
-        }
-        const auto finding = diagnose_candidate(choice, candidate);
-        if (!finding ||
-            (outcome.only_cross_subnet_failed && choice.state() != planner::NetworkChoice::State::failed)) {
-            continue;
-        }
-        failures.findings.add(choice, candidate, *finding);
-        if (outcome.tried) {
+    for (const auto& [candidate, finding] : failed_candidates(choice)) {
+        failures.findings.add(choice, *candidate, finding);
+        if (const planner::NetworkChoice::Outcome& outcome = choice.outcome_of(*candidate); outcome.tried) {
             const std::vector<plan::FailedProbe> probes = failed_probes(choice.job().rounds[*outcome.round]);
             failures.ends.merge(ends_of(probes));
             failures.suspects.merge(suspects_of(choice.job(), probes));
-        }
-        const bool went_on = outcome.only_cross_subnet_failed ||
-                             (outcome.tried && *outcome.round + 1 < choice.job().rounds.size());
-        if (!choice.job().policy.fallback && !went_on) {
-            break;
         }
     }
     return failures;
 }
 
-// A network consists only of NICs that work, so one dead NIC among several is not a fault of any candidate. A
-// dead NIC was meant to be part of the chosen network if a member has the same name, or if it is in the
-// subnet of its own node's first member.
 std::string list_dead_nics(const planner::NetworkChoice& choice)
 {
-    const plan::Job& job = choice.job();
-    const planner::Network& network = choice.network_of(*choice.current());
-    std::set<std::string> names;
-    for (std::size_t node = 0; node < job.nodes.size(); ++node) {
-        for (const planner::NetworkMember& member : network.members_on(node)) {
-            names.insert(member.interface_in(job.nodes[node]).short_name());
-        }
-    }
     std::map<std::string, NodeSet> missing;
-    for (std::uint32_t node = 0; node < job.nodes.size(); ++node) {
-        const IpAddress first_address = network.members_on(node)[0].address_in(job.nodes[node]);
-        const auto in_same_subnet = [&](const IpAddress& other) {
-            return !other.is_link_local() && first_address.contains(other);
-        };
-        for (const plan::Interface& interface : job.nodes[node].interfaces) {
-            if (interface.state != plan::LinkState::up &&
-                planner::is_eligible(interface, job.spans_nodes()) &&
-                (interface.device || planner::is_configured(interface)) &&
-                (names.contains(interface.short_name()) ||
-                 std::ranges::any_of(interface.addresses, in_same_subnet))) {
-                missing[interface.label() + " " + planner::describe(interface.state)].insert(NodeId{node});
-            }
-        }
+    for (const auto& [node, interface] : dead_nics(choice)) {
+        missing[interface->label() + " " + planner::describe(interface->state)].insert(node);
     }
     std::string lines;
     for (const auto& [what, nodes] : missing) {
-        lines += fmt::format("\n  {} on {}", what, names_in(job, nodes));
+        lines += fmt::format("\n  {} on {}", what, names_in(choice.job(), nodes));
     }
     return lines;
 }
@@ -183,6 +146,61 @@ std::string describe_fallback(const planner::NetworkChoice& choice)
 }
 
 } // namespace
+
+std::vector<FailedCandidate> failed_candidates(const planner::NetworkChoice& choice)
+{
+    std::vector<FailedCandidate> failed;
+    for (const planner::Candidate& candidate : choice.ranking().candidates) {
+        const planner::NetworkChoice::Outcome& outcome = choice.outcome_of(candidate);
+        if (&candidate == choice.current()) {
+            break;
+        }
+        const auto finding = diagnose_candidate(choice, candidate);
+        if (!finding ||
+            (outcome.only_cross_subnet_failed && choice.state() != planner::NetworkChoice::State::failed)) {
+            continue;
+        }
+        failed.push_back({&candidate, *finding});
+        const bool went_on = outcome.only_cross_subnet_failed ||
+                             (outcome.tried && *outcome.round + 1 < choice.job().rounds.size());
+        if (!choice.job().policy.fallback && !went_on) {
+            break;
+        }
+    }
+    return failed;
+}
+
+// A network consists only of NICs that work, so one dead NIC among several is not a fault of any candidate. A
+// dead NIC was meant to be part of the chosen network if a member has the same name, or if it is in the
+// subnet of its own node's first member.
+std::vector<DeadNic> dead_nics(const planner::NetworkChoice& choice)
+{
+    const plan::Job& job = choice.job();
+    const planner::Network& network = choice.network_of(*choice.current());
+    std::set<std::string> names;
+    for (std::size_t node = 0; node < job.nodes.size(); ++node) {
+        for (const planner::NetworkMember& member : network.members_on(node)) {
+            names.insert(member.interface_in(job.nodes[node]).short_name());
+        }
+    }
+    std::vector<DeadNic> dead;
+    for (std::uint32_t node = 0; node < job.nodes.size(); ++node) {
+        const IpAddress first_address = network.members_on(node)[0].address_in(job.nodes[node]);
+        const auto in_same_subnet = [&](const IpAddress& other) {
+            return !other.is_link_local() && first_address.contains(other);
+        };
+        for (const plan::Interface& interface : job.nodes[node].interfaces) {
+            if (interface.state != plan::LinkState::up &&
+                planner::is_eligible(interface, job.spans_nodes()) &&
+                (interface.device || planner::is_configured(interface)) &&
+                (names.contains(interface.short_name()) ||
+                 std::ranges::any_of(interface.addresses, in_same_subnet))) {
+                dead.push_back({NodeId{node}, &interface});
+            }
+        }
+    }
+    return dead;
+}
 
 std::string fallback_warning(const planner::NetworkChoice& choice)
 {

@@ -2,6 +2,7 @@
 
 #include "hosts/text_file.hpp"
 #include "util/error.hpp"
+#include "util/hostlist.hpp"
 #include "util/ip_address.hpp"
 #include "util/parse_values.hpp"
 #include "util/strings.hpp"
@@ -39,26 +40,6 @@ void check_name(std::string_view name)
     }
 }
 
-// "01-03,7" gives 01, 02, 03 and 7.
-std::vector<std::string> expand_numbers(std::string_view ranges)
-{
-    std::vector<std::string> numbers;
-    for (const std::string& range : split(ranges, ",")) {
-        const std::size_t dash = range.find('-');
-        const std::string_view from = trim(std::string_view(range).substr(0, dash));
-        const auto first = parse_integer(from);
-        const auto last = parse_integer(range.substr(dash + 1));
-        if (!first || !last || *last < *first || *last > INT32_MAX || from.size() > max_name_length) {
-            fail("'{}' is not a number or a rising range such as 01-05", range);
-        }
-        check_slot_limit(std::ssize(numbers) + *last - *first + 1);
-        for (std::int64_t number = *first; number <= *last; number++) {
-            numbers.push_back(fmt::format("{:0{}}", number, from.size()));
-        }
-    }
-    return numbers;
-}
-
 // A name may have several ranges, as in "rack[1-2]n[1-4]".
 std::vector<std::string> expand_name(std::string_view pattern)
 {
@@ -70,7 +51,7 @@ std::vector<std::string> expand_name(std::string_view pattern)
         if (!rest.empty()) {
             const std::size_t end = rest.find(']');
             if (end == std::string_view::npos ||
-                (numbers = expand_numbers(rest.substr(1, end - 1))).empty()) {
+                (numbers = unfold_numbers(rest.substr(1, end - 1), check_slot_limit)).empty()) {
                 fail("'{}' has a range that is empty or not closed\n  try: n[01-05,07]", pattern);
             }
             rest.remove_prefix(end + 1);

@@ -80,9 +80,7 @@ std::string FailoverText::fatal_rail_error(const rpc::RailError& error) const
 
 const plan::Interface& FailoverText::interface_at(const plan::NicPort& port) const
 {
-    const std::size_t node = plan::index_of(port.node);
-    const planner::Network& network = choice_.network_of(choice_.rail(port.rail));
-    return network.members_on(node)[port.nic].interface_in(choice_.job().nodes.at(node));
+    return choice_.interface_at(choice_.rail(port.rail), port.node, port.nic);
 }
 
 std::string FailoverText::name_of(const plan::NicPort& port) const

@@ -1,7 +1,6 @@
 #include "planner/candidates.hpp"
 
 #include "planner/nic_capacity.hpp"
-#include "planner/provider_prechecks.hpp"
 #include "util/hostlist.hpp"
 #include "util/strings.hpp"
 
@@ -155,27 +154,33 @@ bool check_members(const plan::Job& job, Ranking& ranking, const NetworkSummary&
         return true;
     }
 
-    std::map<Obstacle, std::vector<std::string>> names;
-    std::map<Obstacle, const plan::Interface*> examples;
-    for (std::size_t index = 0; index < job.nodes.size(); ++index) {
+    std::map<Obstacle, std::vector<std::pair<NodeId, NetworkMember>>> obstructed;
+    for (std::uint32_t index = 0; index < job.nodes.size(); ++index) {
         const plan::NodeRecord& node = job.nodes[index];
         for (const NetworkMember& member : network.members_on(index)) {
             const Obstacle obstacle =
                 obstacle_of(node, member, candidate.provider, candidate.opaque, needs_device);
             if (obstacle != Obstacle::none) {
-                names[obstacle].push_back(node.name);
-                examples.emplace(obstacle, &member.interface_in(node));
+                obstructed[obstacle].emplace_back(NodeId{index}, member);
             }
         }
     }
-    const auto& [obstacle, example] = *examples.begin();
-    const std::string where = fold_names(names[obstacle]);
+    auto& [obstacle, members] = *obstructed.begin();
+    std::vector<std::string> names;
+    for (const auto& [node, member] : members) {
+        names.push_back(job.nodes[plan::index_of(node)].name);
+    }
+    const std::string where = fold_names(names);
     if (obstacle == Obstacle::no_device) {
         ranking.mismatches.push_back(
             {candidate.provider, candidate.network, fmt::format("no RDMA device on {}", where)});
         return false;
     }
-    candidate.known_fault = describe_obstacle(obstacle, *example, candidate.provider, where);
+    const plan::Interface& example =
+        members[0].second.interface_in(job.nodes[plan::index_of(members[0].first)]);
+    candidate.known_fault = describe_obstacle(obstacle, example, candidate.provider, where);
+    candidate.obstacle = obstacle;
+    candidate.obstructed = std::move(members);
     return true;
 }
 

@@ -4,6 +4,7 @@
 #include "plan/fault_table.hpp"
 #include "plan/plan.hpp"
 #include "planner/networks.hpp"
+#include "planner/provider_prechecks.hpp"
 #include "planner/score.hpp"
 
 namespace moor::planner {
@@ -16,6 +17,8 @@ struct Candidate {
 
     // A fault that the node records already show. Such a candidate is never probed.
     std::optional<plan::Finding> known_fault = {};
+    Obstacle obstacle = Obstacle::none;                            // behind the known fault
+    std::vector<std::pair<NodeId, NetworkMember>> obstructed = {}; // the members that have it
 
     // A limit of its NICs that the job may exceed; see planner/nic_capacity.hpp.
     std::optional<plan::Finding> exceeded_limit = {};

@@ -135,6 +135,13 @@ std::vector<plan::Nic> NetworkChoice::nics(const Candidate& candidate, NodeId no
     return result;
 }
 
+const plan::Interface& NetworkChoice::interface_at(const Candidate& candidate, NodeId node,
+                                                   std::uint8_t nic) const
+{
+    const std::size_t index = plan::index_of(node);
+    return network_of(candidate).members_on(index)[nic].interface_in(job_.nodes.at(index));
+}
+
 std::vector<plan::Path> NetworkChoice::paths_from(NodeId node) const
 {
     return current() != nullptr ? paths_from(*current(), node) : std::vector<plan::Path>{};

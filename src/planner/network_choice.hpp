@@ -75,6 +75,7 @@ public:
     }
     // The candidate must have no known fault.
     std::vector<plan::Nic> nics(const Candidate& candidate, NodeId node) const;
+    const plan::Interface& interface_at(const Candidate& candidate, NodeId node, std::uint8_t nic) const;
     plan::NodePlan node_plan(NodeId node) const;
 
     // Whether the path leaves its source's subnet, although the target node has another NIC in that subnet.
