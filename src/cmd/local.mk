@@ -1,6 +1,8 @@
 
 bin_PROGRAMS += src/cmd/moorctl
 src_cmd_moorctl_SOURCES = \
+	src/cmd/child_output.cpp \
+	src/cmd/child_output.hpp \
 	src/cmd/moorctl.cpp \
 	src/cmd/moorctl_doctor.cpp \
 	src/cmd/moorctl_doctor.hpp \

@@ -17,12 +17,9 @@ namespace {
          suggestion.empty() ? fmt::format("moorctl {} --help", command) : suggestion);
 }
 
-} // namespace
-
-int read_leading_options(int argc, char** argv, const option* table,
-                         const std::function<void(int code)>& on_option, std::string_view short_options)
+int read_with_getopt(int argc, char** argv, const option* table,
+                     const std::function<void(int code)>& on_option, const std::string& optstring)
 {
-    const std::string optstring = fmt::format("+:h{}", short_options);
     for (int code = 0, index = 1; (code = getopt_long(argc, argv, optstring.c_str(), table, nullptr)) != -1;
          index = optind) {
         if (code == ':') {
@@ -34,6 +31,31 @@ int read_leading_options(int argc, char** argv, const option* table,
         on_option(code);
     }
     return optind;
+}
+
+} // namespace
+
+int read_leading_options(int argc, char** argv, const option* table,
+                         const std::function<void(int code)>& on_option, std::string_view short_options)
+{
+    return read_with_getopt(argc, argv, table, on_option, fmt::format("+:h{}", short_options));
+}
+
+std::vector<std::string> read_options_and_operands(int argc, char** argv, const option* table,
+                                                   const std::function<void(int code)>& on_option)
+{
+    constexpr int operand_code = 1; // with a dash at the start of the option string
+    std::vector<std::string> operands;
+    const auto on_argument = [&](int code) {
+        if (code == operand_code) {
+            operands.emplace_back(optarg);
+        } else {
+            on_option(code);
+        }
+    };
+    const int rest = read_with_getopt(argc, argv, table, on_argument, "-:h");
+    operands.insert(operands.end(), argv + rest, argv + argc);
+    return operands;
 }
 
 void read_options(int argc, char** argv, const option* table, const std::function<void(int code)>& on_option,

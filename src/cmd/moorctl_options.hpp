@@ -20,6 +20,10 @@ void read_options(int argc, char** argv, const option* table, const std::functio
 int read_leading_options(int argc, char** argv, const option* table,
                          const std::function<void(int code)>& on_option, std::string_view short_options = "");
 
+// The same, but it returns the arguments that are not options, which may stand anywhere.
+std::vector<std::string> read_options_and_operands(int argc, char** argv, const option* table,
+                                                   const std::function<void(int code)>& on_option);
+
 // Stores `optarg` for --iface, --provider or --site, whose codes are 'i', 'p' and 's'.
 void read_policy_option(int code, plan::PolicySources& sources);
 

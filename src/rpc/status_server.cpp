@@ -4,6 +4,8 @@
 #include "os/unix_socket.hpp"
 #include "rpc/messages.hpp"
 #include "util/error.hpp"
+#include "util/parse_values.hpp"
+#include "util/strings.hpp"
 
 #include <fstream>
 #include <set>
@@ -11,20 +13,18 @@
 namespace moor::rpc {
 namespace {
 
-std::string status_socket_prefix()
-{
-    return fmt::format("moor/status/{}/", geteuid());
-}
+// "USER/LABEL/RANDOM" follows it.
+constexpr std::string_view status_socket_prefix = "moor/status/";
 
 } // namespace
 
 StatusServer::StatusServer(os::EventLoop& loop, const std::string& label, std::function<void()> on_query)
     : loop_(loop),
       on_query_(std::move(on_query)),
-      acceptor_(
-          loop,
-          os::listen_abstract(fmt::format("{}{}/{:x}", status_socket_prefix(), label, os::random_number())),
-          [this](os::Descriptor socket) { on_accept(std::move(socket)); })
+      acceptor_(loop,
+                os::listen_abstract(
+                    fmt::format("{}{}/{}/{:x}", status_socket_prefix, geteuid(), label, os::random_number())),
+                [this](os::Descriptor socket) { on_accept(std::move(socket)); })
 {
 }
 
@@ -68,14 +68,18 @@ std::vector<StatusServer::Address> StatusServer::list()
     }
     std::set<std::string> sockets; // a client's connection is listed under the same name
     for (std::string row; std::getline(table, row);) {
-        if (const std::size_t start = row.find(" @" + status_socket_prefix()); start != std::string::npos) {
+        if (const std::size_t start = row.find(" @" + std::string(status_socket_prefix));
+            start != std::string::npos) {
             sockets.insert(row.substr(start + 2));
         }
     }
     std::vector<Address> addresses;
     for (const std::string& socket : sockets) {
-        const std::string rest = socket.substr(status_socket_prefix().size());
-        addresses.push_back({rest.substr(0, rest.rfind('/')), socket});
+        const std::vector<std::string> parts = split(socket.substr(status_socket_prefix.size()), "/");
+        const std::int64_t user = parts.size() == 3 ? parse_integer(parts[0]).value_or(-1) : -1;
+        if (user >= 0 && user < UINT32_MAX) {
+            addresses.push_back({parts[1], socket, static_cast<uid_t>(user)});
+        }
     }
     return addresses;
 }

@@ -23,9 +23,10 @@ public:
     struct Address {
         std::string label;
         std::string socket;
+        uid_t user = 0; // as the socket's name claims
     };
 
-    // The status servers that this user has on this node.
+    // The status servers of all users on this node.
     static std::vector<Address> list();
 
 private:

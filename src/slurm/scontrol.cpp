@@ -1,5 +1,6 @@
 #include "slurm/scontrol.hpp"
 
+#include "util/parse_values.hpp"
 #include "util/strings.hpp"
 
 #include <fmt/core.h>
@@ -10,9 +11,9 @@
 namespace moor::slurm {
 namespace {
 
-std::string run_scontrol(std::string_view arguments)
+std::string output_of(std::string_view words)
 {
-    const std::string command = fmt::format("timeout 20 scontrol {} </dev/null 2>/dev/null", arguments);
+    const std::string command = fmt::format("timeout 20 {} </dev/null 2>/dev/null", words);
     const std::unique_ptr<FILE, int (*)(FILE*)> output(popen(command.c_str(), "re"), pclose);
     std::string text;
     for (char line[4096]; output && fgets(line, sizeof line, output.get()) != nullptr;) {
@@ -25,13 +26,26 @@ std::string run_scontrol(std::string_view arguments)
 
 std::string slurm_version()
 {
-    const auto words = split(run_scontrol("--version"), " \n"); // "slurm-wlm 22.05.8"
+    const auto words = split(output_of("scontrol --version"), " \n"); // "slurm-wlm 22.05.8"
     return words.size() == 2 ? words[1] : "";
 }
 
 std::string job_details(std::int64_t job)
 {
-    return run_scontrol(fmt::format("--details show job {}", job));
+    return output_of(fmt::format("scontrol --details show job {}", job));
+}
+
+// In scontrol's output, a job's name could pass for its UserId.
+std::optional<JobOwner> owner_of_job(std::int64_t job)
+{
+    const auto words =
+        split(output_of(fmt::format("squeue --noheader --jobs={} --format='%U %G'", job)), " \n");
+    const auto user = words.size() >= 2 ? parse_integer(words[0]) : std::nullopt;
+    const auto group = words.size() >= 2 ? parse_integer(words[1]) : std::nullopt;
+    if (!user || !group) {
+        return std::nullopt;
+    }
+    return JobOwner{static_cast<uid_t>(*user), static_cast<gid_t>(*group)};
 }
 
 } // namespace moor::slurm

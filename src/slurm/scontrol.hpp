@@ -1,8 +1,11 @@
-// Runs scontrol for facts that no variable gives. Each result is empty if scontrol is not in the PATH, or
-// fails.
+// Runs scontrol and squeue for facts that no variable gives. Each result is empty if the command is not in
+// the PATH, or fails.
 #pragma once
 
+#include <sys/types.h>
+
 #include <cstdint>
+#include <optional>
 #include <string>
 
 namespace moor::slurm {
@@ -12,5 +15,12 @@ std::string slurm_version();
 
 // What `scontrol --details show job` prints.
 std::string job_details(std::int64_t job);
+
+struct JobOwner {
+    uid_t user = 0;
+    gid_t group = 0;
+};
+
+std::optional<JobOwner> owner_of_job(std::int64_t job);
 
 } // namespace moor::slurm
