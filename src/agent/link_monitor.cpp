@@ -2,6 +2,7 @@
 
 #include "os/host.hpp"
 #include "os/kernel_file.hpp"
+#include "planner/score.hpp"
 #include "util/error.hpp"
 #include "util/parse_values.hpp"
 
@@ -40,7 +41,8 @@ std::optional<plan::Finding> fault_of(const plan::Inventory& node, const std::st
     case plan::LinkState::down:
         return plan::Finding{"has been switched off", "an administrator, or a network manager", advice};
     case plan::LinkState::unplugged:
-        return plan::Finding{"has no carrier", "a loose or bad cable, or its switch port is down",
+        return plan::Finding{planner::describe(interface->state),
+                             "a loose or bad cable, or its switch port is down",
                              "reseat or replace the cable; `moorctl doctor` there"};
     case plan::LinkState::unmanaged:
         return plan::Finding{"is not active", "the link has come back, and no subnet manager has taken it in",

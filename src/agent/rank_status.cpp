@@ -2,7 +2,7 @@
 
 #include "os/process.hpp"
 #include "os/unix_socket.hpp"
-#include "slurm/allocation.hpp"
+#include "slurm/step_identity.hpp"
 
 namespace moor::agent {
 namespace {
@@ -25,10 +25,9 @@ RankStatusCollector::RankStatusCollector(os::EventLoop& loop, rpc::HubConnection
       report_nics_(std::move(report_nics)),
       stalls_(ranks.size())
 {
-    const auto slurm = slurm::Allocation::from(config.environment);
-    if (!slurm.job.empty() && config.ranks.front() == 0) {
-        const std::string step = slurm.step ? slurm.step->id : "";
-        status_server_.emplace(loop, rpc::StatusServer::step_label(slurm.job, step),
+    const auto identity = slurm::StepIdentity::from(config.environment);
+    if (!identity.job.empty() && config.ranks.front() == 0) {
+        status_server_.emplace(loop, rpc::StatusServer::step_label(identity.job, identity.step),
                                [this] { hub_.send(Kind::job_status); });
     }
 }

@@ -207,6 +207,7 @@ void Run::send_description_if_ready()
         description_->policy = policy_;
         description_->phases = phases_;
         description_->link_timeout = link_timeout_;
+        description_->step = slurm::StepIdentity::from(context_.config.environment);
     }
     context_.hub.send(*std::exchange(description_, std::nullopt));
 }

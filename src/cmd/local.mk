@@ -8,6 +8,8 @@ src_cmd_moorctl_SOURCES = \
 	src/cmd/moorctl_doctor.hpp \
 	src/cmd/moorctl_explain.cpp \
 	src/cmd/moorctl_explain.hpp \
+	src/cmd/moorctl_history.cpp \
+	src/cmd/moorctl_history.hpp \
 	src/cmd/moorctl_options.cpp \
 	src/cmd/moorctl_options.hpp \
 	src/cmd/moorctl_run.cpp \

@@ -1,6 +1,7 @@
 // moorctl: inspects nodes and jobs. Each command has a file of its own.
 #include "cmd/moorctl_doctor.hpp"
 #include "cmd/moorctl_explain.hpp"
+#include "cmd/moorctl_history.hpp"
 #include "cmd/moorctl_run.hpp"
 #include "cmd/moorctl_settings.hpp"
 #include "cmd/moorctl_status.hpp"
@@ -32,6 +33,8 @@ constexpr Command commands[] = {
     {"doctor", "check this node, or under srun or mpiexec, many and the network between them",
      cmd::run_doctor},
     {"explain", "show which network a job would take on this node, and why", cmd::run_explain},
+    {"history", "rank cables, ports and nodes by the jobs that they hurt, from the system log",
+     cmd::run_history},
     {"run", "run a program that was built for MPICH, Intel MPI or MVAPICH on Moor", cmd::run_program},
     {"settings", "list the MOOR_ variables, and their values here", cmd::run_settings},
     {"status", "show who waits for whom in a running job, and its traffic", cmd::run_status},

@@ -1,6 +1,5 @@
 #include "hub/action_executor.hpp"
 
-#include "os/system_log.hpp"
 #include "util/log.hpp"
 
 #include <cstdio>
@@ -74,9 +73,9 @@ void ActionExecutor::perform(const action::PrintJson& json)
     std::fputs((json.text + "\n").c_str(), stderr);
 }
 
-void ActionExecutor::perform(const action::Syslog& message)
+void ActionExecutor::perform(const action::Log& entry)
 {
-    os::log_to_syslog(message.text);
+    handlers_.log(entry.event);
 }
 
 void ActionExecutor::perform(const action::EndJob& end)

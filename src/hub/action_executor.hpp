@@ -19,6 +19,7 @@ public:
         std::function<void(const action::EndJob&)> end_job;
         std::function<void(const rpc::Hang&)> report_hang = {};
         std::function<void(action::ReplyWithStatus)> reply_with_status = {};
+        std::function<void(const history::Event&)> log = {};
     };
 
     ActionExecutor(os::EventLoop& loop, AgentTable& agents, Handlers handlers);
@@ -41,7 +42,7 @@ private:
     void perform(const action::CancelTimer& cancel);
     void perform(const action::Report& message);
     void perform(const action::PrintJson& json);
-    void perform(const action::Syslog& message);
+    void perform(const action::Log& entry);
     void perform(const action::EndJob& end);
     void perform(const action::ReportHang& message);
     void perform(action::ReplyWithStatus& reply);

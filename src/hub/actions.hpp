@@ -3,6 +3,7 @@
 // simulator.
 #pragma once
 
+#include "history/record.hpp"
 #include "plan/routing.hpp"
 #include "rpc/wait_messages.hpp"
 #include "util/clock.hpp"
@@ -84,8 +85,9 @@ struct PrintJson {
     std::string text;
 };
 
-struct Syslog {
-    std::string text;
+// For the step's record in the system log.
+struct Log {
+    history::Event event;
 };
 
 // The actions that follow this one are dropped.
@@ -110,7 +112,7 @@ struct ReplyWithStatus {
 
 using Action = std::variant<action::Send, action::Broadcast, action::SetAckTimeout, action::Disconnect,
                             action::StartTimer, action::CancelTimer, action::Report, action::PrintJson,
-                            action::Syslog, action::EndJob, action::ReportHang, action::ReplyWithStatus>;
+                            action::Log, action::EndJob, action::ReportHang, action::ReplyWithStatus>;
 
 // The machines of one run share one list, so that their actions keep their order.
 class Actions {
@@ -123,6 +125,7 @@ public:
     void start_timer(const Timer& timer, Duration delay) { add(action::StartTimer{timer, delay}); }
     void cancel_timer(const Timer& timer) { add(action::CancelTimer{timer}); }
     void report(std::string text) { add(action::Report{std::move(text)}); }
+    void log(history::Event event) { add(action::Log{std::move(event)}); }
     void end_job(std::string text) { add(action::EndJob{std::move(text)}); }
 
 private:

@@ -34,6 +34,7 @@ FailoverManager::FailoverManager(const ProvedNetwork& network, HealthMonitor& he
       scheduler_(scheduler),
       actions_(actions),
       text_(network),
+      log_(network.choice, actions),
       disabled_(network, actions)
 {
     prove_secondary_rails();
@@ -124,6 +125,7 @@ void FailoverManager::on_secondary_rail_probed(const ProbeOutcome& outcome)
         proved_rails_ |= plan::bit(rail);
         schedule_reroute();
     } else if (choice_.rails().is_active(rail)) {
+        log_.on_active_rail_unusable(outcome, text_.unusable_rail(outcome));
         announce(text_.unusable_rail(outcome));
     } else {
         health_.log_event(text_.unusable_rail(outcome));
@@ -152,6 +154,7 @@ void FailoverManager::start_if_ready()
 void FailoverManager::on_outage_began(const diagnose::Outage& outage)
 {
     if (disabled_.on_outage_began(outage)) {
+        log_.note(outage, health_.blame(outage), outage.text);
         schedule_reroute();
     }
 }
@@ -204,6 +207,7 @@ void FailoverManager::on_redundant_paths_probed(const ProbeOutcome& outcome, Ins
             scheduler_.probe_redundant_path({outcome.rail, path}, now);
         } else {
             const std::string cause = text_.failed_probe(outcome.rail, *failure);
+            log_.note(outcome.rail, *failure, cause);
             disabled_.disable(from, cause, to);
             disabled_.disable(to, cause, from);
             schedule_reroute();
@@ -231,11 +235,13 @@ void FailoverManager::act_on_rail_error(const rpc::RailError& error)
     }
     const bool can_reopen = !is_frozen_ && !(choice_.opaque() && error.nic_port.rail == 0);
     if ((error.blames_nic_port || !can_reopen) && can_do_without({error.nic_port})) {
+        log_.note(error, text_.rail_error(error));
         disabled_.disable(error.nic_port, text_.rail_error(error), std::nullopt);
         schedule_reroute();
     } else if (can_reopen && reconnect_backoff_ < link_timeout_ / 2) {
         reconnect_backoff_ = rail_error_delay + 2 * reconnect_backoff_;
         actions_.start_timer({Timer::Kind::reconnect_backoff}, link_timeout_ + backoff_reset_delay);
+        log_.on_reconnecting(text_.rail_error(error));
         announce(text_.reconnecting(error));
         halt();
     } else {
@@ -369,6 +375,7 @@ void FailoverManager::announce_changes(bool has_moved)
             remaining.push_back(own);
         }
     }
+    log_.on_rerouted(generation_.routing, has_moved, disabled_.all(), remaining);
     if (!disabled.causes.empty()) {
         announce(text_.ports_disabled(disabled.causes, remaining, has_moved));
     }
@@ -377,7 +384,6 @@ void FailoverManager::announce_changes(bool has_moved)
 void FailoverManager::announce(const std::string& line)
 {
     actions_.report(line);
-    actions_.add(action::Syslog{line});
     health_.log_event(line);
 }
 

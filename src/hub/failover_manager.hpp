@@ -11,6 +11,7 @@
 
 #include "hub/actions.hpp"
 #include "hub/disabled_ports.hpp"
+#include "hub/failover_log.hpp"
 #include "hub/failover_text.hpp"
 #include "hub/health_monitor.hpp"
 #include "hub/probe_scheduler.hpp"
@@ -83,6 +84,7 @@ private:
     ProbeScheduler& scheduler_;
     Actions& actions_;
     FailoverText text_;
+    FailoverLog log_;
     DisabledPorts disabled_;
 
     plan::Bits proved_rails_ = 1;

@@ -1,5 +1,7 @@
 #include "hub/health_monitor.hpp"
 
+#include "hub/blame.hpp"
+
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -210,7 +212,8 @@ void HealthMonitor::enforce_timeouts(const std::function<bool(const Outage&)>& i
         return;
     }
     if (link_fault_ && ticks_ - link_fault_tick_ >= link_fault_delay_ticks) {
-        fail_network(describe(*link_fault_));
+        const diagnose::Incident incident = describe(*link_fault_);
+        fail_network(incident, blame_link_fault(incident));
         return;
     }
     const Outage* worst = nullptr;
@@ -226,8 +229,39 @@ void HealthMonitor::enforce_timeouts(const std::function<bool(const Outage&)>& i
         }
     }
     if (worst != nullptr) {
-        fail_network(describe(*worst));
+        std::vector<history::Fault> faults;
+        for (const auto& [port, outage] : outages_) {
+            if (outage.is_certain == worst->is_certain && !is_survivable(outage)) {
+                faults.push_back(blame(outage));
+            }
+        }
+        fail_network(describe(*worst), std::move(faults));
     }
+}
+
+history::Fault HealthMonitor::blame(const Outage& outage) const
+{
+    return blame_outage(outage, view_of(outage));
+}
+
+// The rank that reports an error is often the healthy peer. So only an outage at one end places the fault.
+std::vector<history::Fault> HealthMonitor::blame_link_fault(const diagnose::Incident& incident) const
+{
+    std::vector<history::Fault> faults;
+    for (const Outage& outage : locator_.outages(agent_states())) {
+        const diagnose::PortView view = view_of(outage);
+        if (outage.is_certain && (!link_fault_->peer || std::ranges::count(incident.ends, view.node,
+                                                                           &diagnose::PortView::node) > 0)) {
+            faults.push_back(blame_outage(outage, view));
+        }
+    }
+    if (faults.empty() && incident.ends.size() == 2) {
+        for (const diagnose::PortView& end : incident.ends) {
+            faults.push_back(
+                {history::Part::port, end.node, end.interface.short_name(), failed_connection, false});
+        }
+    }
+    return faults;
 }
 
 bool HealthMonitor::affects_no_rank(const Outage& outage) const
@@ -294,7 +328,7 @@ diagnose::Incident HealthMonitor::describe(const rpc::LinkFault& fault) const
 }
 
 // The job goes on only if all its ranks have asked for errors to be returned, and no node is lost.
-void HealthMonitor::fail_network(const diagnose::Incident& incident)
+void HealthMonitor::fail_network(const diagnose::Incident& incident, std::vector<history::Fault> faults)
 {
     has_network_failed_ = true;
     bool errors_return = true;
@@ -307,8 +341,9 @@ void HealthMonitor::fail_network(const diagnose::Incident& incident)
     }
     const std::string text =
         incident.text(errors_return ? "MPI calls now return errors" : "the job has been ended");
-    if (agents_.size() > 1) {
-        actions_.add(action::Syslog{text});
+    if (job_.spans_nodes()) {
+        actions_.log({errors_return ? history::EventKind::returned_errors : history::EventKind::ended,
+                      incident.headline, std::move(faults)});
     }
     if (!errors_return) {
         actions_.end_job(text);

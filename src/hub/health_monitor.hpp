@@ -63,6 +63,8 @@ public:
     // A node may have more NICs than ranks. Without failover, only an outage of such a NIC is survivable.
     bool affects_no_rank(const diagnose::Outage& outage) const;
 
+    history::Fault blame(const diagnose::Outage& outage) const;
+
     // Whether that node had a link event or lost heartbeats in the last `span`.
     bool had_fault_within(NodeId node, Duration span) const;
     bool has_outage() const { return !outages_.empty(); }
@@ -96,7 +98,8 @@ private:
     diagnose::PortView view_of(const plan::NicPort& port) const;
     diagnose::Incident describe(const diagnose::Outage& outage) const;
     diagnose::Incident describe(const rpc::LinkFault& fault) const;
-    void fail_network(const diagnose::Incident& incident);
+    std::vector<history::Fault> blame_link_fault(const diagnose::Incident& incident) const;
+    void fail_network(const diagnose::Incident& incident, std::vector<history::Fault> faults);
 
     const plan::Job& job_;
     Duration link_timeout_;

@@ -260,7 +260,7 @@ void Hub::begin_run_if_ready()
     exited_ = {};
     exit_broadcast_timer_ = {};
     spawn_manager_.set_finalized(false);
-    run_.emplace(loop_, agents_, Clock::now() - run_requested_at_,
+    run_.emplace(loop_, agents_, step_log_, Clock::now() - run_requested_at_,
                  [this](const rpc::Hang& hang) { spawn_manager_.on_hang(hang); });
     const auto nodes = static_cast<std::uint32_t>(agents_.size());
     for (std::uint32_t index = 0; index < nodes; index++) {

@@ -92,6 +92,7 @@ private:
     int run_number_ = 0;
     rpc::RequestRun run_request_; // for the highest run number so far
     Instant run_requested_at_;
+    StepLog step_log_;
     std::optional<Run> run_;
     std::set<const Node*> in_fence_;   // of the current run's MPI_Finalize
     std::set<const Node*> idle_nodes_; // whose ranks may all exit at any moment

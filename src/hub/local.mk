@@ -5,6 +5,8 @@ src_libhub_la_SOURCES = \
 	src/hub/actions.hpp \
 	src/hub/agent_table.cpp \
 	src/hub/agent_table.hpp \
+	src/hub/blame.cpp \
+	src/hub/blame.hpp \
 	src/hub/cancellation.cpp \
 	src/hub/cancellation.hpp \
 	src/hub/child_hub.cpp \
@@ -13,6 +15,8 @@ src_libhub_la_SOURCES = \
 	src/hub/daemon.hpp \
 	src/hub/disabled_ports.cpp \
 	src/hub/disabled_ports.hpp \
+	src/hub/failover_log.cpp \
+	src/hub/failover_log.hpp \
 	src/hub/failover_manager.cpp \
 	src/hub/failover_manager.hpp \
 	src/hub/failover_text.cpp \
@@ -45,12 +49,15 @@ src_libhub_la_SOURCES = \
 	src/hub/run.hpp \
 	src/hub/spawn_manager.cpp \
 	src/hub/spawn_manager.hpp \
+	src/hub/step_log.cpp \
+	src/hub/step_log.hpp \
 	src/hub/wireup.cpp \
 	src/hub/wireup.hpp
 
 check_PROGRAMS += testsuite/unit/hub_test
 TESTS += testsuite/unit/hub_test
 testsuite_unit_hub_test_SOURCES = \
+	testsuite/unit/hub/blame.cpp \
 	testsuite/unit/hub/cancellation.cpp \
 	testsuite/unit/hub/failover_manager.cpp \
 	testsuite/unit/hub/fault_locator.cpp \
@@ -66,5 +73,6 @@ testsuite_unit_hub_test_SOURCES = \
 	testsuite/unit/hub/simulated_job.hpp \
 	testsuite/unit/hub/simulator.cpp \
 	testsuite/unit/hub/simulator.hpp \
+	testsuite/unit/hub/step_log.cpp \
 	testsuite/unit/hub/wireup.cpp
-testsuite_unit_hub_test_LDADD = $(DAEMON_LIBS) $(RPC_LIBS) $(BASE_LIBS) $(UNIT_LIBS)
+testsuite_unit_hub_test_LDADD = testsuite/libmachines.la $(DAEMON_LIBS) $(RPC_LIBS) $(BASE_LIBS) $(UNIT_LIBS)

@@ -1,6 +1,7 @@
 #include "hub/probe_scheduler.hpp"
 
 #include "diagnose/probe_failure.hpp"
+#include "hub/blame.hpp"
 
 #include <fmt/core.h>
 
@@ -232,7 +233,10 @@ void ProbeScheduler::evaluate_failed_probe(const plan::FailedProbe& probe)
     } else if (retried_first_uses_.insert({rail, probe.path}).second) {
         essential_.add({rail, probe.path});
     } else {
-        actions_.end_job(diagnose::dead_path_message(network_.choice, probe, rail));
+        const std::string text = diagnose::dead_path_message(network_.choice, probe, rail);
+        actions_.log({history::EventKind::ended, text.substr(0, text.find('\n')),
+                      suspect_ends(network_.choice, rail, probe)});
+        actions_.end_job(text);
     }
 }
 

@@ -7,15 +7,18 @@
 
 namespace moor::hub {
 
-Run::Run(os::EventLoop& loop, AgentTable& agents, Duration agent_wait,
+Run::Run(os::EventLoop& loop, AgentTable& agents, StepLog& log, Duration agent_wait,
          std::function<void(const rpc::Hang&)> report_hang)
     : agents_(agents),
-      executor_(loop, agents,
-                {.on_timer = std::bind_front(&Run::on_timer, this),
-                 .end_job = [](const action::EndJob& end) { fail("{}", end.text); },
-                 .report_hang = [this, report = std::move(report_hang)](
-                                    const rpc::Hang& hang) { report(with_probe_obstacle(hang)); },
-                 .reply_with_status = std::bind_front(&Run::reply_with_status, this)}),
+      executor_(
+          loop, agents,
+          {.on_timer = std::bind_front(&Run::on_timer, this),
+           .end_job = [](const action::EndJob& end) { fail("{}", end.text); },
+           .report_hang = [this, report = std::move(report_hang)](
+                              const rpc::Hang& hang) { report(with_probe_obstacle(hang)); },
+           .reply_with_status = std::bind_front(&Run::reply_with_status, this),
+           .log = [this,
+                   &log](const history::Event& event) { log.add(wireup_.step(), agents_.layout(), event); }}),
       wireup_(agents.layout(), agent_wait, executor_.actions()),
       hang_detector_(agents.layout(), executor_.actions()),
       status_server_(

@@ -7,6 +7,7 @@
 #include "hub/agent_table.hpp"
 #include "hub/hang_detector.hpp"
 #include "hub/network_monitors.hpp"
+#include "hub/step_log.hpp"
 #include "hub/wireup.hpp"
 #include "rpc/status_server.hpp"
 
@@ -19,7 +20,7 @@ namespace moor::hub {
 class Run {
 public:
     // `agent_wait` is how long the first rank has waited for all agents to reach the hub.
-    Run(os::EventLoop& loop, AgentTable& agents, Duration agent_wait,
+    Run(os::EventLoop& loop, AgentTable& agents, StepLog& log, Duration agent_wait,
         std::function<void(const rpc::Hang&)> report_hang);
     Run(const Run&) = delete;
 

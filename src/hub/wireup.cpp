@@ -2,6 +2,7 @@
 
 #include "diagnose/explain.hpp"
 #include "diagnose/probe_failure.hpp"
+#include "hub/blame.hpp"
 #include "rpc/address_table.hpp"
 
 #include <algorithm>
@@ -54,6 +55,7 @@ void Wireup::on_description(NodeId node, rpc::NodeDescription description)
         job_.policy = std::move(*description.policy);
         job_.phases.insert(job_.phases.end(), description.phases.begin(), description.phases.end());
         link_timeout_ = std::max(description.link_timeout, first_use_timeout);
+        step_ = std::move(description.step);
     }
     if (++descriptions_ == layout_.node_count()) {
         rank_networks();
@@ -86,6 +88,9 @@ void Wireup::advance()
     }
     if (round_) {
         end_phase("probe");
+    }
+    if (std::optional<history::Event> event = event_at_start(*choice_)) {
+        actions_.log(std::move(*event));
     }
     if (choice_->state() == planner::NetworkChoice::State::failed) {
         explain();

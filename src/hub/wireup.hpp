@@ -32,6 +32,9 @@ public:
     // Set once the plan has been sent. Never set for a job that uses no network.
     const std::optional<ProvedNetwork>& network() const { return network_; }
 
+    // Known once the first node has described itself.
+    const slurm::StepIdentity& step() const { return step_; }
+
     // Gives the AddressTable message once, when all agents have published their ranks' addresses.
     std::optional<rpc::Packet> take_address_table() { return std::exchange(address_table_, std::nullopt); }
 
@@ -50,6 +53,7 @@ private:
     plan::Job job_; // until the choice takes it
     std::size_t descriptions_ = 0;
     Duration link_timeout_ = {};
+    slurm::StepIdentity step_;
     plan::SharedSettings settings_; // of the first description to arrive
 
     std::optional<planner::NetworkChoice> choice_;

@@ -4,8 +4,6 @@
 #include "util/log.hpp"
 #include "util/parse_values.hpp"
 #include "util/settings.hpp"
-#include "util/strings.hpp"
-#include "util/unicode.hpp"
 
 #include <fmt/core.h>
 #include <sys/socket.h>
@@ -15,7 +13,7 @@
 namespace moor::os {
 
 // syslog() would block on a full log, and cannot be given another socket.
-void log_to_syslog(std::string_view text)
+void log_to_syslog(std::string_view line)
 {
     const std::string path = settings::text(settings::syslog);
     sockaddr_un address = {AF_UNIX, {}};
@@ -28,12 +26,7 @@ void log_to_syslog(std::string_view text)
     }
     path.copy(address.sun_path, path.size());
 
-    std::vector<std::string> lines = split(printable_message(text), "\n");
-    for (std::string& line : lines) {
-        line = join(split(line, " "), " ");
-    }
-    const std::string entry =
-        fmt::format("<{}>moor[{}]: uid {}: {}", LOG_USER | LOG_ERR, getpid(), getuid(), join(lines, " | "));
+    const std::string entry = fmt::format("<{}>{}[{}]: {}", LOG_USER | LOG_ERR, syslog_tag, getpid(), line);
     const Descriptor log(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
     sendto(log.get(), entry.data(), entry.size(), MSG_DONTWAIT, reinterpret_cast<const sockaddr*>(&address),
            sizeof address);

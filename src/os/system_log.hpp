@@ -1,12 +1,13 @@
-// Reports network faults to syslog, where an administrator can see that the same NIC port fails job after
-// job.
+// Writes to the system log.
 #pragma once
 
 #include <string_view>
 
 namespace moor::os {
 
-// Sends the text as one line to the socket that MOOR_SYSLOG names. It never blocks, and never fails.
-void log_to_syslog(std::string_view text);
+constexpr const char* syslog_tag = "moor";
+
+// Sends one line of printable text to the socket that MOOR_SYSLOG names. It never blocks, and never fails.
+void log_to_syslog(std::string_view line);
 
 } // namespace moor::os

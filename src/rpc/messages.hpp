@@ -9,6 +9,7 @@
 #include "plan/shared_settings.hpp"
 #include "rpc/connection.hpp"
 #include "rpc/step_config.hpp"
+#include "slurm/step_identity.hpp"
 #include "util/clock.hpp"
 
 namespace moor::rpc {
@@ -143,10 +144,11 @@ struct NodeDescription {
     std::optional<plan::Policy> policy = {};
     std::vector<plan::Phase> phases = {};
     Duration link_timeout = {};
+    slurm::StepIdentity step = {};
 
     void fields(auto& visit)
     {
-        visit.all(node, node.host_id, settings, has_remote_peers, policy, phases, link_timeout);
+        visit.all(node, node.host_id, settings, has_remote_peers, policy, phases, link_timeout, step);
     }
 };
 

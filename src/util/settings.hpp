@@ -73,7 +73,7 @@ inline constexpr Setting stall_report = {
     "whom. It goes on waiting. 0 turns the report off."};
 inline constexpr Setting syslog = {
     "MOOR_SYSLOG", Type::text, "/dev/log",
-    "The socket that also gets the report of a failed network, where the launcher runs. Off sends none."};
+    "The socket that gets the records for moorctl history, where the launcher runs. Off sends none."};
 inline constexpr Setting plugin = {
     "MOOR_PLUGIN", Type::flag, "on",
     "Off makes srun start its step as if Moor's plugins, and so the site's policy, were not installed."};

@@ -1,12 +1,12 @@
 """A network that fails under a running job is named once, and one that is only slow to answer is not."""
 
 import re
-import socket
 import time
 
 import pytest
 
 from lab import drop, eventually, the_message
+from system_log import SystemLog
 from watching import PROGRAM, await_heartbeats, job_id, read_until, stage, start_watched
 
 slow = pytest.mark.slow
@@ -40,15 +40,14 @@ def finish_quietly(lab, process):
 ])
 def test_a_dead_link_ends_the_job_with_both_ends_named_and_logged(new_lab, watched, fault, words):
     lab = new_lab(nodes=3)
-    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as log:
-        log.bind(str(lab.work / "log"))
-        (lab.work / "log").chmod(0o666)
+    with SystemLog(lab) as log:
         process = start_watched(lab, watched, "talk", "never", each=2, MOOR_LINK_TIMEOUT="4",
-                                MOOR_SYSLOG=str(lab.work / "log"))
+                                MOOR_SYSLOG=log.path)
         await_heartbeats(lab)
         stage(lab, fault, "n2")
         job = lab.finish(process)
-        entry = log.recv(65536, socket.MSG_DONTWAIT).decode()
+        [entry] = log.entries()
+        blamed = [(port["node"], port["port"]) for port in log.history()["ports"]]
     message = the_message(job)
     assert job.returncode == 1
     assert re.match(rf"moor: ib0 on n2 {words}; after \d+ s, the job has been ended\n", message), message
@@ -57,6 +56,7 @@ def test_a_dead_link_ends_the_job_with_both_ends_named_and_logged(new_lab, watch
     assert fault != "unplugged" or "counters that rose: carrier_" in row_of(message, "n2")
     assert "likely cause: " in message and "try: " in message
     assert entry.startswith("<11>moor[") and f"ib0 on n2 {words}" in entry and "\n" not in entry
+    assert blamed == [("n2", "ib0")]
 
 
 @slow

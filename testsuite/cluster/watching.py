@@ -45,17 +45,19 @@ def start_watched(lab, *command, nodes=None, each=1, mpi="pmix", **variables):
     return process
 
 
-def await_heartbeats(lab, rails=1):
+def await_heartbeats(lab, rails=1, nodes=None):
     """Returns once each node's agent has had time for an echo: it has sent, and so has every other.
 
     A standby has heartbeats only after its proof, which takes place while the ranks already run.
     """
+    nodes = nodes or lab.nodes
+
     def datagrams(node):
         return int(lab.admin(node, "grep ^Udp: /proc/net/snmp | tail -n 1").split()[1])
 
-    assert eventually(lambda: all(lab.admin(node, "ss -Huln").count("\n") >= rails for node in lab.nodes))
-    before = {node: datagrams(node) for node in lab.nodes}
-    assert eventually(lambda: all(datagrams(node) >= before[node] + 2 * rails for node in lab.nodes))
+    assert eventually(lambda: all(lab.admin(node, "ss -Huln").count("\n") >= rails for node in nodes))
+    before = {node: datagrams(node) for node in nodes}
+    assert eventually(lambda: all(datagrams(node) >= before[node] + 2 * rails for node in nodes))
 
 
 def job_id(lab):

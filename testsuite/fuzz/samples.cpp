@@ -4,6 +4,7 @@
 #include "dpm/port.hpp"
 #include "engine/protocol.hpp"
 #include "rpc/messages.hpp"
+#include "testsuite/unit/history/records.hpp"
 #include "testsuite/unit/planner/machines.hpp"
 
 #include <map>
@@ -35,6 +36,8 @@ std::string sample_for(std::string_view target)
         {"connection", as_text(rpc::Packet(rpc::Abort{3, "text"}).bytes())},
         {"counts", "2(x3),1"},
         {"hosts", "a:2,n[01-03,07]"},
+        {"log",
+         history::format_record(history::record_of(1, {history::unplugged("n1"), history::unplugged("n2")}))},
         {"message", '\0' + as_text(encode(rpc::Hello{"n1", {0, 1}, 4}))},
         {"packets", packet_sample(0, protocol::rts, protocol::Rts{{{}, 1, 0}, 7, 40000, 0}) +
                         packet_sample(1, protocol::eager_bind, Envelope{{}, 1, 3}) +

@@ -3,6 +3,7 @@
 #include "client/pmi.hpp"
 #include "diagnose/explain.hpp"
 #include "dpm/port.hpp"
+#include "history/reports.hpp"
 #include "hosts/host_list.hpp"
 #include "mpiexec/messages.hpp"
 #include "os/port_lock.hpp"
@@ -172,6 +173,15 @@ void read_hosts(std::string_view input)
     require(!hosts::parse_host_list(input).empty());
 }
 
+void read_log_line(std::string_view input)
+{
+    history::Ledger ledger;
+    ledger.add_line(input);
+    const history::History found = ledger.take_history();
+    require(std::ranges::count(history::history_json(found), '\n') == 1);
+    require(history::history_text(found, "", 10).find('\x1b') == std::string::npos);
+}
+
 void read_node_counts(std::string_view input)
 {
     slurm::parse_node_counts(input);
@@ -189,6 +199,7 @@ constexpr Target table[] = {
     {"connection", read_connection},
     {"counts", read_node_counts},
     {"hosts", read_hosts},
+    {"log", read_log_line},
     {"message", read_message},
     {"packets", read_packets},
     {"plan", read_plan},

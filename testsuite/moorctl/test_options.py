@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-COMMANDS = ["doctor", "explain", "run", "settings", "status"]
-VALUES = {"--rounds": "1", "--timeout": "1", "--pid": "1"}
+COMMANDS = ["doctor", "explain", "history", "run", "settings", "status"]
+VALUES = {"--rounds": "1", "--timeout": "1", "--pid": "1", "--since": "7d", "--until": "1d"}
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -17,9 +17,10 @@ ALLOWED = {
     "survey": f"{BASE} plan planner",
     "rpc": f"{BASE} slurm plan",
     "diagnose": f"{BASE} plan planner rpc",
+    "history": f"{BASE} slurm diagnose",
     "client": f"{BASE} slurm plan rpc",
     "prober": f"{BASE} plan survey rpc link",
-    "hub": f"{BASE} slurm plan planner rpc diagnose",
+    "hub": f"{BASE} slurm plan planner rpc diagnose history",
     "agent": f"{BASE} slurm plan planner survey rpc link prober",
     "hosts": f"{BASE} slurm plan rpc",
     "mpiexec": f"{BASE} slurm plan rpc hub hosts",
@@ -39,7 +40,7 @@ ALLOWED = {
     "doctor": f"{BASE} slurm plan planner survey rpc diagnose client prober agent link datatype engine comm"
               " rma runtime",
     # What is installed.
-    "cmd": f"{BASE} slurm plan planner survey rpc diagnose prober hub agent hosts mpiexec doctor",
+    "cmd": f"{BASE} slurm plan planner survey rpc diagnose history prober hub agent hosts mpiexec doctor",
     "plugins": f"{BASE} slurm plan rpc",
     "mpi/generated": "",
     "mpi/abi": f"{BASE} engine mpi/generated mpi/object mpi/call",

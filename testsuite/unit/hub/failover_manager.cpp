@@ -78,7 +78,6 @@ TEST(a_link_event_moves_the_job_at_once_and_it_outlives_the_link_timeout)
     job.run_for(5min);
     EXPECT(!job.end && job.generations().size() == 2);
     EXPECT(job.printed() == "ib0 on n2 has no carrier; traffic continues on eno2\n");
-    EXPECT(job.syslog == std::vector{job.reports[0].text});
 }
 
 TEST(the_ports_of_a_failed_switch_cost_one_generation_and_one_line)

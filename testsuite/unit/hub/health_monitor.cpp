@@ -29,7 +29,6 @@ TEST(a_link_that_stays_down_ends_the_job_at_the_link_timeout_and_both_ends_are_s
     EXPECT_CONTAINS(job.end->text, "ib0 on n2 has no carrier; after 20 s, the job has been ended\n"
                                    "  n2  ranks 2-3  ib0  10.2.0.2  has no carrier; no error counter rose\n"
                                    "  n1  ranks 0-1  ib0  10.2.0.1  is up; no error counter rose\n");
-    EXPECT(job.syslog == std::vector{job.end->text});
 }
 
 TEST(outages_that_are_shorter_than_the_link_timeout_never_end_the_job)

@@ -76,6 +76,7 @@ TEST(a_path_that_is_dead_on_first_use_ends_the_job_after_two_probes_of_three_sec
     EXPECT(probes_sent(job) == 2);
     EXPECT(job.end && is_between(job.end->time - SimulatedJob::started, 6s, 6100ms));
     EXPECT_CONTAINS(job.end->text, "n1 cannot reach n3");
+    EXPECT(faults_of(job.logged.at(0)) == "port n1 ib0?, port n3 ib0?");
 }
 
 TEST(a_first_use_survives_a_flap_that_outlasts_one_probe)

@@ -25,6 +25,16 @@ rpc::Frame frame_of(const rpc::Packet& packet)
     return frame;
 }
 
+std::string faults_of(const history::Event& event)
+{
+    std::string text;
+    for (const history::Fault& fault : event.faults) {
+        text += (text.empty() ? "" : ", ") + (name_of(fault.part) + (" " + fault.node));
+        text += (fault.port.empty() ? "" : " " + fault.port) + (fault.is_certain ? "" : "?");
+    }
+    return text;
+}
+
 void Simulator::after(Duration delay, std::function<void()> event)
 {
     events_[{elapsed + delay, next_event_++}] = std::move(event);
@@ -72,8 +82,8 @@ void Simulator::perform(const Action& next)
         reports.push_back({elapsed, report->text});
     } else if (const auto* json = std::get_if<action::PrintJson>(&next)) {
         reports.push_back({elapsed, json->text});
-    } else if (const auto* line = std::get_if<action::Syslog>(&next)) {
-        syslog.push_back(line->text);
+    } else if (const auto* entry = std::get_if<action::Log>(&next)) {
+        logged.push_back(entry->event);
     } else if (const auto* end_job = std::get_if<action::EndJob>(&next)) {
         end = {elapsed, end_job->text};
     } else if (const auto* hang = std::get_if<action::ReportHang>(&next)) {

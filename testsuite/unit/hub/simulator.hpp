@@ -55,7 +55,7 @@ public:
     Duration elapsed = {};
     std::vector<Message> messages;
     std::vector<Line> reports;
-    std::vector<std::string> syslog;
+    std::vector<history::Event> logged;
     std::optional<Line> end;
     std::map<NodeId, Duration> ack_timeouts;
     std::vector<NodeId> disconnected;
@@ -72,6 +72,9 @@ private:
     std::map<Timer, Key> timers_;
     std::uint64_t next_event_ = 0;
 };
+
+// "cable n2 ib0, port n3 ib0?", in which the second is only a suspect.
+std::string faults_of(const history::Event& event);
 
 inline bool is_between(Duration time, Duration earliest, Duration latest)
 {
