@@ -36,4 +36,6 @@ EXTRA_DIST += \
 	contrib/offline \
 	contrib/site/modulefile.in \
 	contrib/site/plugstack.conf.in \
-	contrib/test
+	contrib/test \
+	contrib/unpack-debian \
+	contrib/with-slurm
