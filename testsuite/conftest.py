@@ -86,7 +86,9 @@ class Tap:
             self.count += 1
             verdict = "not ok" if report.failed else "ok"
             name = report.nodeid.replace("#", "")
-            print(verdict, self.count, name, "# SKIP" if report.skipped else "", file=self.output)
+            reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else ""
+            directive = ["# SKIP", *reason.removeprefix("Skipped:").split()] if report.skipped else []
+            print(verdict, self.count, name, *directive, file=self.output)
 
     def pytest_sessionfinish(self):
         print(f"1..{self.count}", file=self.output)

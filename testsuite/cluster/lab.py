@@ -1,11 +1,14 @@
 """A real Slurm cluster for one test or for many: contrib/lab, with Moor's plugins loaded."""
 
+import functools
 import os
 import pwd
 import re
 import subprocess
 import time
 from pathlib import Path
+
+import pytest
 
 # Jobs never run as root.
 USER = "nobody" if os.geteuid() == 0 else pwd.getpwuid(os.geteuid()).pw_name
@@ -45,12 +48,29 @@ class Lab:
                        pass_fds=[tether], check=True)
         os.close(tether)
 
+    @functools.cached_property
+    def has_pmix(self):
+        listing = self.run("srun", "--mpi=list")
+        assert listing.returncode == 0, listing.stderr
+        return "pmix" in (listing.stdout + listing.stderr).split()
+
+    @property
+    def mpi(self):
+        """The --mpi type for tests that name none. Those with no SPANK plugin are about PMIx."""
+        has_spank_plugin = "spank_moor.so" in (self.folder / "plugstack.conf").read_text()
+        return "moor" if has_spank_plugin and not self.has_pmix else "pmix"
+
+    def skip_if_slurm_cannot_run(self, *command):
+        if any("--mpi=pmix" in str(word) for word in command) and not self.has_pmix:
+            pytest.skip("this Slurm was built without its PMIx plugin")
+
     def close(self):
         subprocess.run([self.script, "down"], env=self.environment, check=True)
         os.close(self.tether)
 
     def start(self, *command, node="head", **variables):
         """Starts a command as the user, with its output in pipes."""
+        self.skip_if_slurm_cannot_run(*command)
         environment = {**self.environment, "LAB_USER": USER,
                        "LD_LIBRARY_PATH": str(self.installation / "lib"), **variables}
         return subprocess.Popen([self.script, "on", node, *map(str, command)], env=environment, cwd=self.work,
@@ -70,11 +90,18 @@ class Lab:
     def run(self, *command, timeout=60, **options):
         return self.finish(self.start(*command, **options), timeout)
 
-    def srun(self, *arguments, mpi="pmix", **options):
-        return self.run("srun", "--quiet", f"--mpi={mpi}", *arguments, **options)
+    def srun_command(self, mpi=None):
+        return ["srun", "--quiet", f"--mpi={mpi or self.mpi}"]
+
+    def start_srun(self, *arguments, mpi=None, **options):
+        return self.start(*self.srun_command(mpi), *arguments, **options)
+
+    def srun(self, *arguments, mpi=None, **options):
+        return self.run(*self.srun_command(mpi), *arguments, **options)
 
     def sbatch(self, script, *options, **variables):
         """Runs the script to its end. Its output is in the result."""
+        self.skip_if_slurm_cannot_run(script)
         (self.work / "batch.sh").write_text(f"#!/bin/bash\nset -e\n{script}\n")
         (self.work / "batch.sh").chmod(0o755)
         submitted = self.run("sbatch", "--parsable", "-o", "%j.out", "-e", "%j.err", *options, "batch.sh",

@@ -46,13 +46,13 @@ class Mixed:
 
     numbers = itertools.count()
 
-    def __init__(self, lab, program, *options, rest=5, mpi="pmix", patience=60, **variables):
+    def __init__(self, lab, program, *options, rest=5, mpi=None, patience=60, **variables):
         self.lab = lab
         self.patience = patience
         self.name = f"mixed{next(self.numbers)}"
         self.errors = ""
-        self.process = lab.start("srun", "--quiet", f"--mpi={mpi}", f"-N{len(lab.nodes)}", *options, program,
-                                 self.name, rest, **variables)
+        self.process = lab.start_srun(f"-N{len(lab.nodes)}", *options, program, self.name, rest, mpi=mpi,
+                                      **variables)
         os.set_blocking(self.process.stderr.fileno(), False)
 
     def file(self, suffix):

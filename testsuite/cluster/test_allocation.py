@@ -47,7 +47,7 @@ def test_an_allocation_that_a_task_makes_is_used_whole(lab, mpiexec, hello):
 @pytest.mark.parametrize("plugin", ["", None])
 def test_a_step_that_a_rank_starts_is_a_job_of_its_own(lab, mpiexec, hello, plugin):
     lab.plugstack(plugin)
-    job = lab.sbatch(f"{mpiexec} -n 1 srun --mpi=pmix -n2 {hello}", "-N2", "-w", "n1,n2")
+    job = lab.sbatch(f"{mpiexec} -n 1 srun --mpi={lab.mpi} -n2 {hello}", "-N2", "-w", "n1,n2")
     assert places(job) == ["n1", "n2"]
 
 

@@ -30,7 +30,8 @@ def test_a_cancelled_job_or_step_blames_nobody(lab, hello, launcher, step):
     check_nobody_is_blamed(lab.finish(process))
 
 
-@pytest.mark.parametrize("launcher, pattern", [("--mpi=pmix", "^srun"), ("mpiexec", "^[^ ]*mpiexec /")])
+@pytest.mark.parametrize("launcher, pattern", [("--mpi=pmix", "^srun"), ("--mpi=moor", "^srun"),
+                                               ("mpiexec", "^[^ ]*mpiexec /")])
 def test_terminating_the_launcher_blames_nobody(lab, hello, launcher, pattern):
     process, _ = start(lab, hello, launcher)
     lab.kill(pattern, "head", "TERM")
@@ -54,11 +55,11 @@ def test_with_no_spank_plugin_a_cancelled_job_blames_nobody(lab, hello):
 
 @pytest.mark.slow
 def test_slurms_time_limit_blames_nobody(lab, hello):
-    process, _ = start(lab, hello, "--mpi=pmix --time=1")
+    process, _ = start(lab, hello, f"--mpi={lab.mpi} --time=1")
     check_nobody_is_blamed(lab.finish(process, timeout=150))
 
 
 @pytest.mark.parametrize("number, options", [(15, []), (9, ["--kill-on-bad-exit"])])
 def test_a_rank_that_alone_is_killed_is_named(lab, hello, number, options):
-    job = lab.run(*SRUN, "--mpi=pmix", *options, hello, "rank=3", f"signal={number}")
+    job = lab.run(*SRUN, f"--mpi={lab.mpi}", *options, hello, "rank=3", f"signal={number}")
     assert re.match(f"moor: rank 3 on n2 was killed by signal {number} ", the_message(job))

@@ -63,8 +63,7 @@ def test_a_task_that_exits_without_mpi_ends_the_job(lab, hello, mpi, arguments, 
 
 def test_a_late_rank_is_named_and_waited_for(lab, hello):
     script = f"[ $SLURM_PROCID -lt 3 ] || until [ -e late-may-start ]; do sleep 0.05; done; exec {hello}"
-    process = lab.start("srun", "--quiet", "--mpi=pmix", "-N3", "--ntasks-per-node=2", "sh", "-c", script,
-                        MOOR_LATE_REPORT="2")
+    process = lab.start_srun("-N3", "--ntasks-per-node=2", "sh", "-c", script, MOOR_LATE_REPORT="2")
     assert "still waiting for ranks 3-5 on n[2-3] to call MPI_Init" in process.stderr.readline()
     (lab.work / "late-may-start").touch()
     assert places(lab.finish(process)) == ["n1", "n1", "n2", "n2", "n3", "n3"]
@@ -98,7 +97,7 @@ def test_a_killed_hub_ends_the_job(lab, hello):
 
 def test_a_stopped_srun_does_not_stop_the_job(lab, hello):
     script = f"{hello} until=srun-is-stopped && touch finished-$SLURM_PROCID"
-    process = lab.start("srun", "--quiet", "--mpi=pmix", "-N2", "sh", "-c", script)
+    process = lab.start_srun("-N2", "sh", "-c", script)
     await_hello_lines(process, 2)
     lab.kill("^srun", "head", "STOP")
     (lab.work / "srun-is-stopped").touch()
@@ -110,7 +109,7 @@ def test_a_stopped_srun_does_not_stop_the_job(lab, hello):
 
 @pytest.mark.slow
 def test_a_job_that_is_suspended_as_it_starts_carries_on(lab, hello):
-    process = lab.start("srun", "--quiet", "--mpi=pmix", "-N2", "--moor-provider=tcp;ofi_rxm", hello)
+    process = lab.start_srun("-N2", "--moor-provider=tcp;ofi_rxm", hello)
     assert eventually(lambda: lab.processes("moor-agent prober"))
     lab.kill("moor-agent (agent|prober)|^/.*/hello$", None, "STOP")
     time.sleep(8)  # past the deadlines of trials and probes
@@ -119,7 +118,7 @@ def test_a_job_that_is_suspended_as_it_starts_carries_on(lab, hello):
 
 
 def test_a_cancelled_job_leaves_nothing(lab, hello):
-    process = lab.start("srun", "--quiet", "--mpi=pmix", "-N2", hello, "until=never")
+    process = lab.start_srun("-N2", hello, "until=never")
     await_hello_lines(process, 2)
     assert len(lab.leftovers()) >= 5  # the hub, two agents and two ranks
     lab.cancel_jobs()
@@ -127,7 +126,7 @@ def test_a_cancelled_job_leaves_nothing(lab, hello):
 
 
 def test_the_agents_outlast_signals_that_are_meant_for_the_ranks(lab, hello):
-    process = lab.start("srun", "--quiet", "--mpi=pmix", "-N2", hello, "until=signals-sent")
+    process = lab.start_srun("-N2", hello, "until=signals-sent")
     await_hello_lines(process, 2)
     for name in ["USR1", "TERM", "HUP"]:
         lab.kill("moor-agent agent", "n2", name)

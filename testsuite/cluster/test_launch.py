@@ -98,7 +98,7 @@ def test_the_option_reaches_the_ranks_from_every_command(lab, hello, launcher):
     if launcher == "srun":
         job = lab.srun("-N2", "--moor-iface=eno2", hello)
     elif launcher == "sbatch":
-        job = lab.sbatch(f"srun --mpi=pmix {hello}", "-N2", "--moor-iface=eno2")
+        job = lab.sbatch(f"srun --mpi={lab.mpi} {hello}", "-N2", "--moor-iface=eno2")
     else:
         job = lab.run("salloc", "--quiet", "-N2", "--moor-iface=eno2", "srun", "--mpi=moor", hello)
     assert [words[3:] for words in hello_lines(job)] == [["eno2", "10.1.0.1"], ["eno2", "10.1.0.2"]]

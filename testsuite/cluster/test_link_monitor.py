@@ -179,8 +179,8 @@ def test_a_path_that_passes_only_the_heartbeats_ends_the_job(new_lab, watched):
 @slow
 def test_a_busy_rank_raises_no_alarm_where_probes_and_heartbeats_are_both_udp(new_lab, hello):
     lab = new_lab(nodes=4)
-    process = lab.start("srun", "--quiet", "--mpi=pmix", "--moor-provider=udp;ofi_rxd", "-N4", hello,
-                        "until=enough", MOOR_LINK_TIMEOUT="3")
+    process = lab.start_srun("--moor-provider=udp;ofi_rxd", "-N4", hello,
+                             "until=enough", MOOR_LINK_TIMEOUT="3")
     read_until(process.stdout, lambda text: text.count("\n") == 4)
     time.sleep(14)  # for the start's proof to run out, and the path to be suspected again
     finish_quietly(lab, process)

@@ -15,8 +15,7 @@ def listening_ports(lab, node):
 
 
 def start_step(lab, hello):
-    process = lab.start("srun", "--quiet", "--mpi=pmix", "-N2", "--ntasks-per-node=2", hello,
-                        "until=ports-seen")
+    process = lab.start_srun("-N2", "--ntasks-per-node=2", hello, "until=ports-seen")
     await_hello_lines(process, 4)
     return process
 
@@ -99,8 +98,8 @@ def test_a_pair_that_was_not_probed_gets_the_same_message_on_first_use(new_lab, 
 
 def start_paused(lab, hello, **variables):
     """Rank 0 waits for the file "go", and then all ranks exchange large messages again."""
-    process = lab.start("srun", "--quiet", "--mpi=pmix", f"-N{len(lab.nodes)}", hello, "bytes=8000000",
-                        "rank=0", "until=go", MOOR_IFACE="ib0", **variables)
+    process = lab.start_srun(f"-N{len(lab.nodes)}", hello, "bytes=8000000",
+                             "rank=0", "until=go", MOOR_IFACE="ib0", **variables)
     await_hello_lines(process, len(lab.nodes))
     return process
 

@@ -52,7 +52,7 @@ def test_every_random_fault_ends_the_job_and_is_traced_to_the_right_port(new_lab
         rank = chance.randrange(6)
         node = lab.nodes[rank // 2]
         mode = chance.choice(["talk", "talk", "late"])
-        process = start_watched(lab, watched, mode, "never", each=2, mpi=chance.choice(["pmix", "moor"]),
+        process = start_watched(lab, watched, mode, "never", each=2, mpi=chance.choice([lab.mpi, "moor"]),
                                 MOOR_LINK_TIMEOUT=str(LINK_TIMEOUT))
         if kind == "link":
             await_heartbeats(lab)
@@ -88,7 +88,7 @@ def test_no_healthy_job_raises_an_alarm_on_an_overloaded_machine(new_lab, binary
         mode = chance.choice(["talk", "late", "poll"])
         began = time.monotonic()
         process = start_watched(lab, watched, mode, "enough", each=chance.randint(1, 4),
-                                mpi=chance.choice(["pmix", "moor"]), MOOR_LINK_TIMEOUT=str(LINK_TIMEOUT),
+                                mpi=chance.choice([lab.mpi, "moor"]), MOOR_LINK_TIMEOUT=str(LINK_TIMEOUT),
                                 MOOR_STALL_REPORT="3", MOOR_IFACE=chance.choice(["", "", "ib0"]))
         time.sleep(chance.uniform(LINK_TIMEOUT + 1, LINK_TIMEOUT + 4))
         (lab.work / "enough").touch()

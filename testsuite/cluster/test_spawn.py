@@ -78,7 +78,7 @@ def test_mpiexec_spawns_over_ssh_on_listed_hosts_that_have_no_rank(new_lab, inst
 
 
 def connect(lab, dynamic, how, server_options, client_options, **variables):
-    server = lab.start("srun", "--quiet", "--mpi=pmix", *server_options, dynamic, "serve", how, **variables)
+    server = lab.start_srun(*server_options, dynamic, "serve", how, **variables)
     port = server.stdout.readline()
     client = lab.srun(*client_options, dynamic, "call", how, port, **variables)
     return client, lab.finish(server)
@@ -141,7 +141,7 @@ def test_a_dead_path_between_a_parent_and_its_child_ends_both(new_lab, dynamic, 
 @pytest.mark.slow
 def test_a_dead_path_between_connected_jobs_ends_both(new_lab, dynamic):
     lab = new_lab()
-    srun = ["srun", "--quiet", "--mpi=pmix", "-n1", "env", "MOOR_IFACE=ib0", "MOOR_LINK_TIMEOUT=3", dynamic]
+    srun = [*lab.srun_command(), "-n1", "env", "MOOR_IFACE=ib0", "MOOR_LINK_TIMEOUT=3", dynamic]
     server = lab.start(*srun[:3], "-wn1", *srun[3:], "serve", "chat")
     port = read_until(server.stdout, lambda text: "\n" in text)
     client = lab.start(*srun[:3], "-wn2", *srun[3:], "call", "chat", port)
@@ -169,7 +169,7 @@ def test_a_child_that_is_stopped_is_not_taken_for_a_dead_path(new_lab, dynamic, 
 
 @pytest.mark.slow
 def test_cancelling_a_job_ends_its_children(lab, dynamic):
-    process = lab.start("srun", "--quiet", "--mpi=pmix", "-N2", dynamic, "succession")
+    process = lab.start_srun("-N2", dynamic, "succession")
     assert eventually(lambda: len(lab.processes(r"^\S*/dynamic succession")) > 2, 60)
     lab.cancel_jobs()
     assert lab.finish(process).returncode != 0
@@ -183,7 +183,7 @@ def test_ten_ranks_spawn_twenty_across_nodes_twenty_times(new_lab, spawn_merge, 
     for node in lab.nodes:
         drop(lab, node, f"iifname ib0 numgen random mod 100 lt {loss} counter")
     for turn in range(20):
-        job = lab.srun("-N2", "-n10", spawn_merge, mpi=["pmix", "moor"][turn % 2], timeout=180,
+        job = lab.srun("-N2", "-n10", spawn_merge, mpi=[lab.mpi, "moor"][turn % 2], timeout=180,
                        MOOR_IFACE="ib0", MOOR_PROVIDER=provider)
         assert lines_of(job) == sorted(f"{rank} 30" for rank in range(30))
     assert ("packets 0 " in lab.admin("n1", "nft list ruleset")) == (loss == 0)

@@ -21,7 +21,7 @@ def outlive(lab, children, how, launch):
     (lab.work / "parent-has-finished").unlink(missing_ok=True)
     if launch == "mpiexec":
         return lab.run("salloc", "--quiet", "-N2", lab.installation / "bin/mpiexec", children, "outlive", how)
-    mpi, options = {"pmix": ("pmix", "-N2"), "moor": ("moor", "-N2"), "one task": ("pmix", "-n1"),
+    mpi, options = {"pmix": ("pmix", "-N2"), "moor": ("moor", "-N2"), "one task": (lab.mpi, "-n1"),
                     "pmix with no plugin": ("pmix", "-N2"), "pmi2 with no plugin": ("pmi2", "-N2"),
                     "moor with no SPANK plugin": ("moor", "-N2")}[launch]
     if launch.endswith("plugin"):
@@ -75,7 +75,7 @@ def test_children_that_follow_a_disconnect_get_the_slots_of_the_last(lab, childr
 
 @pytest.mark.slow
 def test_a_step_may_add_another_node_of_its_allocation(lab, children):
-    job = lab.run("salloc", "--quiet", "-N3", "srun", "--quiet", "--mpi=pmix", "-N2", "-n2", "-wn1,n2",
+    job = lab.run("salloc", "--quiet", "-N3", *lab.srun_command(), "-N2", "-n2", "-wn1,n2",
                   children, "place", 2, "add-host", "n3:2", "then", 1, "host", "n3")
     assert lines_of(job) == ["n3 n3", "n3"]
 

@@ -19,7 +19,7 @@ def test_a_binary_built_for_mpich_crosses_the_chosen_interface(lab, launcher, op
     if launcher == "srun":
         job = lab.srun("-N2", *options, *NETPIPE.split())
     else:
-        job = lab.sbatch(f"srun --mpi=pmix {NETPIPE}", "-N2", *options)
+        job = lab.sbatch(f"srun --mpi={lab.mpi} {NETPIPE}", "-N2", *options)
     assert job.returncode == 0, job.stderr
     assert (job.stdout + job.stderr).count("Integrity check passed") == 36
     assert lab.bytes_sent("n2", used) - before[used] > NETPIPE_BYTES

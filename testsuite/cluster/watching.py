@@ -35,11 +35,11 @@ def read_until(stream, is_complete, seconds=60):
     return text
 
 
-def start_watched(lab, *command, nodes=None, each=1, mpi="pmix", **variables):
+def start_watched(lab, *command, nodes=None, each=1, mpi=None, **variables):
     """Starts the job on the fabric alone. Once its ranks have met it gives the process, with their `ids`."""
     nodes = nodes or len(lab.nodes)
-    process = lab.start("srun", "--quiet", f"--mpi={mpi}", f"-N{nodes}", f"--ntasks-per-node={each}",
-                        *command, **{"MOOR_IFACE": "ib0", **variables})
+    process = lab.start_srun(f"-N{nodes}", f"--ntasks-per-node={each}", *command, mpi=mpi,
+                             **{"MOOR_IFACE": "ib0", **variables})
     lines = read_until(process.stdout, lambda text: text.count("\n") >= nodes * each).splitlines()
     process.ids = dict(map(int, line.split()) for line in lines)
     return process
