@@ -5,6 +5,8 @@
 #include "engine/engine.hpp"
 #include "rma/fault.hpp"
 
+#include <cstring>
+
 namespace moor::rma {
 namespace {
 
@@ -143,7 +145,7 @@ void Window::accumulate_by_nic(const TargetRange& range, const AccumulateOp& op,
                                          op.element};
             std::uint64_t value = 0;
             if (update.has_operand()) {
-                datatype::pack(operand, position, reinterpret_cast<std::byte*>(&value), size);
+                std::memcpy(&value, element_at(operand, position, size).address, size);
             }
             const Buffer old_value =
                 old_values != nullptr ? element_at(*old_values, position, size) : Buffer();
