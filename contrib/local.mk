@@ -30,6 +30,7 @@ EXTRA_DIST += \
 	contrib/guests \
 	contrib/install-packages \
 	contrib/lab \
+	contrib/lay-over \
 	contrib/lint \
 	contrib/make-debs \
 	contrib/moor-mpi.spec \
