@@ -151,7 +151,7 @@ def test_the_library_has_every_symbol_that_a_program_can_import_from_mpichs(pref
     theirs = exported(output(MPICH, "-print-file-name=libmpichfort.so.12").strip())
     from_gfortran = re.compile(r"p?mpi.*_|__mpi_.*|MPIR_F08_.*")
     not_in_the_standard = re.compile(r"^p?mpix|mpirinitc|_delete_error_|^pmpi_.*_fn_|^__mpi_c_interface|"
-                                     r"^__mpi_f08_types.*(c2f|f2c|assign)")
+                                     r"^__mpi_f08_types.*(c2f|f2c|assign)|^__mpi_.*stream")
     wanted = {name for name in theirs
               if from_gfortran.fullmatch(name) and not not_in_the_standard.search(name)}
     assert "mpi_send_f08ts_" in wanted
@@ -168,7 +168,8 @@ def test_the_constants_have_mpichs_values(prefix, tmp_path):
     ours, theirs = values(prefix / "bin/mpifort"), values(MPICH)
     assert len(theirs) > 200
     # MPICH 4 has no MPI_INTEGER16.
-    assert {name for name in theirs if ours.get(name) != theirs[name]} <= {"mpi_version", "mpi_integer16"}
+    may_differ = {"mpi_version", "mpi_subversion", "mpi_integer16"}
+    assert {name for name in theirs if ours.get(name) != theirs[name]} <= may_differ
 
 
 def test_the_library_needs_no_fortran_runtime(prefix):

@@ -36,8 +36,8 @@ def hello_from(source, tmp_path_factory):
 @pytest.fixture(scope="module")
 def with_mpich_rpath(hello_from):
     """Its run path is of the old kind, which outranks LD_LIBRARY_PATH."""
-    folder = subprocess.run(["pkg-config", "--variable=libdir", "mpich"], capture_output=True, text=True)
-    return hello_from("mpicc.mpich", f"-Wl,--disable-new-dtags,-rpath,{folder.stdout.strip()}")
+    library = subprocess.check_output(["cc", "-print-file-name=libmpich.so.12"], text=True).strip()
+    return hello_from("mpicc.mpich", f"-Wl,--disable-new-dtags,-rpath,{os.path.dirname(library)}")
 
 
 def greetings(job):
