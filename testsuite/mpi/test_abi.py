@@ -27,8 +27,9 @@ LATER_FUNCTIONS = re.compile(
     r"Request_get_status_\w+|Status_[gs]et_(source|tag|error)|Status_set_elements_c|Type_get_value_index|"
     r"Abi_\w+|\w+_(to|from)int)")
 
-# MPICH 4.0 declares these without a const that the standard has, and gives this constant as an int.
-LATER_CORRECTED = re.compile(r"P?MPI_(Pready_list|Psend_init|DISPLACEMENT_CURRENT)")
+# MPICH 4.0 or 4.2 declares these without a const that the standard has, and gives this constant as an int.
+LATER_CORRECTED = re.compile(r"P?MPI_(Pready_list|Psend_init|Request_get_status_(all|any|some)|"
+                             r"Status_get_(source|tag|error)|DISPLACEMENT_CURRENT)")
 
 
 @pytest.fixture(scope="module")
