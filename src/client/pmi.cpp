@@ -32,24 +32,80 @@ int pmi_number(const std::optional<std::string>& text, const char* name)
     return static_cast<int>(*number);
 }
 
+// Expands PMI_process_mapping into the node of each rank, for one repetition of its pattern.
+class MappingReader {
+public:
+    MappingReader(std::string_view mapping, Rank size) : rest_(mapping), size_(size) {}
+
+    // Empty if the mapping is malformed.
+    std::vector<std::int64_t> read()
+    {
+        bool is_valid = take("(vector");
+        while (is_valid && take(",")) {
+            is_valid = take("[") ? read_repeated_blocks() : read_block();
+        }
+        return is_valid && rest_ == ")" ? nodes_ : std::vector<std::int64_t>();
+    }
+
+private:
+    bool take(std::string_view text)
+    {
+        const bool is_next = rest_.starts_with(text);
+        rest_.remove_prefix(is_next ? text.size() : 0);
+        return is_next;
+    }
+
+    bool take_number(std::int64_t& number)
+    {
+        const std::string_view digits = rest_.substr(0, rest_.find_first_not_of("0123456789"));
+        number = parse_integer(digits).value_or(-1);
+        return take(digits) && number >= 0 && number <= INT32_MAX;
+    }
+
+    bool read_block()
+    {
+        std::int64_t first = 0;
+        std::int64_t count = 1;
+        std::int64_t each = 1;
+        const bool is_valid = take("(") ? take_number(first) && take(",") && take_number(count) &&
+                                              take(",") && take_number(each) && take(")")
+                                        : take_number(first);
+        for (std::int64_t index = 0; is_valid && index < count * each && std::ssize(nodes_) < size_;
+             index++) {
+            nodes_.push_back(first + index / each);
+        }
+        return is_valid;
+    }
+
+    bool read_repeated_blocks()
+    {
+        const std::int64_t start = std::ssize(nodes_);
+        bool is_valid = read_block();
+        while (is_valid && take(",")) {
+            is_valid = read_block();
+        }
+        std::int64_t times = 0;
+        if (!is_valid || !take("]x") || !take_number(times) || times == 0) {
+            return false;
+        }
+        const std::int64_t period = std::ssize(nodes_) - start;
+        while (std::ssize(nodes_) < std::min<std::int64_t>(start + period * times, size_)) {
+            nodes_.push_back(nodes_[nodes_.size() - period]);
+        }
+        return true;
+    }
+
+    std::string_view rest_;
+    Rank size_;
+    std::vector<std::int64_t> nodes_;
+};
+
 } // namespace
 
 std::vector<Rank> ranks_on_same_node(Rank rank, Rank size, std::string_view mapping)
 {
-    const std::vector<std::string> words = split(mapping, "(,)");
-    std::vector<std::int64_t> nodes; // by rank, for one repetition of the pattern
-    for (std::size_t block = 1; words.size() % 3 == 1 && block < words.size(); block += 3) {
-        const auto number = [&](int offset) -> std::int64_t {
-            return pmi_number(words[block + offset], "a part of PMI_process_mapping");
-        };
-        const std::int64_t first = number(0);
-        const std::int64_t each = number(2);
-        const std::int64_t placed = std::min(number(1) * each, size - std::ssize(nodes));
-        for (std::int64_t index = 0; index < placed; index++) {
-            nodes.push_back(first + index / each);
-        }
-    }
-    if (nodes.empty() || words.front() != "vector" || rank >= size) {
+    const std::vector<std::int64_t> nodes = MappingReader(mapping, size).read();
+    if (nodes.empty() || rank >= size) {
         fail("the launcher's PMI gives '{}' as the nodes of {} ranks, of which this is rank {}", mapping,
              size, rank);
     }

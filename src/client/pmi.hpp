@@ -40,7 +40,8 @@ private:
 };
 
 // The ranks on the node of `rank`, from PMI_process_mapping. "(vector,(0,2,4))" says that two nodes from
-// node 0 have four consecutive ranks each, and the pattern repeats until `size` are placed.
+// node 0 have four consecutive ranks each, and the pattern repeats until `size` are placed. The Hydra of
+// MPICH 4.2 also writes "3" for (3,1,1), and "[BLOCK,...]x5" for five repetitions of those blocks.
 std::vector<Rank> ranks_on_same_node(Rank rank, Rank size, std::string_view mapping);
 
 } // namespace moor::client

@@ -165,3 +165,16 @@ TEST(pmis_process_mapping_repeats_until_all_ranks_are_placed)
                         "the launcher's PMI gives");
     }
 }
+
+TEST(pmis_process_mapping_may_have_single_nodes_and_repeated_blocks)
+{
+    using Ranks = std::vector<Rank>;
+    EXPECT(client::ranks_on_same_node(0, 3, "(vector,(0,2,1),0)") == Ranks{0, 2});
+    EXPECT(client::ranks_on_same_node(2, 3, "(vector,(0,1,2),1)") == Ranks{2});
+    EXPECT(client::ranks_on_same_node(3, 8, "(vector,1,[(0,1,2),1]x2,0)") == Ranks{0, 3, 6});
+    EXPECT(client::ranks_on_same_node(1, 4, "(vector,[(0,2,1)]x2000000000)") == Ranks{1, 3});
+    for (const char* mapping : {"(vector,[0,1])", "(vector,[0]x0)", "(vector,[[0]x2]x2)", "(vector,0,)"}) {
+        EXPECT_CONTAINS(unit::error_of([&] { client::ranks_on_same_node(0, 2, mapping); }),
+                        "the launcher's PMI gives");
+    }
+}
