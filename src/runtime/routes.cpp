@@ -1,6 +1,7 @@
 #include "runtime/routes.hpp"
 
 #include "client/agent_client.hpp"
+#include "client/fabric_environment.hpp"
 #include "link/fault.hpp"
 #include "os/thread.hpp"
 #include "util/settings.hpp"
@@ -94,6 +95,7 @@ public:
         book.address_of = [this, rail](PeerId peer) {
             return Rank(peer) < job_client_.identity().size ? address_of(peer, rail) : book_.address_of(peer);
         };
+        const client::HiddenFilters hidden; // libfabric 2's tcp reads FI_TCP_IFACE in every fi_getinfo
         return std::make_unique<link::ofi::FabricLink>(domains_.open(own_rail(rail)),
                                                        job_client_.identity().size, std::move(book));
     }
