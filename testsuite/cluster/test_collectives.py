@@ -12,8 +12,10 @@ PLACEMENTS = ["11112222", "11111112", "11111111"]
 
 def run_placed(lab, placement, program, **settings):
     hosts = ",".join(f"n{node}" for node in placement)
-    job = lab.srun("--overcommit", "--distribution=arbitrary", f"--nodelist={hosts}", f"-n{len(placement)}",
-                   program, **settings)
+    # Slurm 24.11 allocates no more tasks to a node than it has CPUs, but a step may have more.
+    job = lab.run("salloc", "--quiet", "--exclusive", f"-N{max(placement)}", *lab.srun_command(),
+                  "--overcommit", "--distribution=arbitrary", f"--nodelist={hosts}", f"-n{len(placement)}",
+                  program, **settings)
     assert (job.returncode, job.stderr) == (0, "")
     return job.stdout
 

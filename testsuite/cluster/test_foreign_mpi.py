@@ -80,6 +80,9 @@ def test_another_library_behind_a_wrapper_ends_the_job(lab, mpiexec, built, laun
                                                        advice):
     lab.plugstack(plugin)
     wrapper = ["/usr/bin/python3", "-Sc", "import subprocess, sys; subprocess.run(sys.argv[1:])"]
+    # Open MPI 5 runs alone once the agent has gone, and with no cgroups Slurm does not kill an orphan.
+    if program == "open-mpi":
+        wrapper += ["setpriv", "--pdeathsig=KILL"]
     assert advice in refusal(lab.run(*launcher.format(mpiexec).split(), *wrapper, built / program))
 
 

@@ -259,9 +259,12 @@ def test_the_mpiexec_of_another_mpi_starts_one_job(lab, identity, installation, 
     peer(next(word for word in launcher if word.startswith("mpiexec")))
     (lab.work / "two").write_text("n1 slots=2\nn2 slots=2\n")
     program = ["env", f"LD_LIBRARY_PATH={installation}/lib", identity]
-    job = lab.run(*launcher, "-n", 2, *program, ":", "-n", 1, *program)
-    assert [words[:4] for words in hello_lines(job)] == [
-        [str(rank), "3", node, str(rank // 2)] for rank, node in enumerate(nodes)]
+    commands, applications = ["-n", 2, *program, ":", "-n", 1, *program], "001"
+    # That of Debian 13's Open MPI 5.0.7 crashes if it is given two commands, whatever they are.
+    if launcher[0] == OPEN_MPI[0] and lab.run(*OPEN_MPI, "-n", 1, "true", ":", "-n", 1, "true").returncode:
+        commands, applications = ["-n", 3, *program], "000"
+    assert [words[:4] for words in hello_lines(lab.run(*launcher, *commands))] == [
+        [str(rank), "3", node, applications[rank]] for rank, node in enumerate(nodes)]
 
 
 @pytest.mark.parametrize("plugin, layout, nodes", [

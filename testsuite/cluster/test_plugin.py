@@ -175,8 +175,8 @@ def test_bind_yes_narrows_a_task_within_what_slurm_allows_and_never_against_the_
                        HWLOC_XMLFILE="node.xml", MOOR_IFACE="ib0")
         return sorted(line.split()[1] for line in job.stdout.splitlines())
 
-    assert cpus("-n1") == ["0-1"]
+    assert cpus("-n1", "-c2") == ["0-1"]
     lab.plugstack("bind=yes")
-    assert cpus("-n1") == ["1"]
+    assert cpus("-n1", "-c2") == ["1"]
     assert cpus("-n2") == ["0", "1"]
-    assert cpus("-n1", "--cpu-bind=mask_cpu:3") == ["0-1"]
+    assert cpus("-n1", "-c2", "--cpu-bind=mask_cpu:3") == ["0-1"]
