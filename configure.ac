@@ -109,24 +109,32 @@ AM_CONDITIONAL([STANDARD_ABI], [test "$enable_standard_abi" != no])
 
 dnl Not AC_PROG_FC, which would have libtool probe a compiler that it never runs.
 AC_ARG_ENABLE([fortran], [AS_HELP_STRING([--disable-fortran], [leave out the Fortran bindings])])
-AC_ARG_VAR([FC], [Fortran compiler, which must be gfortran])
+AC_ARG_VAR([FC], [Fortran compiler, which must be gfortran or LLVM's flang])
 AC_ARG_VAR([FCFLAGS], [Fortran compiler flags])
-have_fortran=no
+
+dnl MOOR_FORTRAN_IS(family, condition for the preprocessor)
+AC_DEFUN([MOOR_FORTRAN_IS],
+  [printf '#if $2\nend\n#else\n#error\n#endif\n' >conftest.F90
+   AS_IF([$FC $FCFLAGS -c conftest.F90 >&AS_MESSAGE_LOG_FD 2>&1], [FC_FAMILY=$1])])
+
+FC_FAMILY=neither
 AS_IF([test "$enable_fortran" != no],
   [: "${FC:=gfortran}" "${FCFLAGS=-O2}"
-   AC_MSG_CHECKING([whether $FC is gfortran 8 or later])
-   printf '#if __GFORTRAN__ && __GNUC__ >= 8\nend\n#else\n#error\n#endif\n' >conftest.F90
-   AS_IF([$FC $FCFLAGS -c conftest.F90 >&AS_MESSAGE_LOG_FD 2>&1], [have_fortran=yes])
-   AC_MSG_RESULT([$have_fortran])
+   AC_MSG_CHECKING([whether $FC is gfortran 8 or later, or flang 19 or later])
+   MOOR_FORTRAN_IS([flang], [__flang_major__ >= 19])
+   MOOR_FORTRAN_IS([gfortran], [__GFORTRAN__ && __GNUC__ >= 8])
+   AC_MSG_RESULT([$FC_FAMILY])
    # From version 10, gfortran needs this for a file that passes two types of buffer through mpif.h.
    AS_IF([$FC -fallow-argument-mismatch -c conftest.F90 >&AS_MESSAGE_LOG_FD 2>&1],
      [FC_LENIENCE=-fallow-argument-mismatch])
    rm -f conftest.F90 conftest.o])
-AS_CASE([$have_fortran,$enable_fortran],
-  [no,yes], [MOOR_MISSING([gfortran 8 or later], [gfortran], [gcc-gfortran])],
-  [no,], [AC_MSG_WARN([gfortran 8 or later was not found, so the Fortran bindings are left out.])])
+AS_CASE([$FC_FAMILY,$enable_fortran],
+  [neither,yes], [MOOR_MISSING([gfortran 8 or later, or flang 19 or later,], [gfortran], [gcc-gfortran])],
+  [neither,], [AC_MSG_WARN([$FC is not gfortran 8 or later, or flang 19 or later, so the Fortran bindings are left out.])])
+AC_SUBST([FC_FAMILY])
 AC_SUBST([FC_LENIENCE])
-AM_CONDITIONAL([FORTRAN], [test "$have_fortran" = yes])
+AM_CONDITIONAL([FORTRAN], [test "$FC_FAMILY" != neither])
+AM_CONDITIONAL([FLANG], [test "$FC_FAMILY" = flang])
 
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT

@@ -6,6 +6,7 @@ Programs that were compiled with MPICH import those modules' symbols, so their n
 import re
 
 from fortran_arguments import HANDLES
+from fortran_compilers import Compiler
 from tables import Constant
 
 NOTICE = "! Generated from mpi/api. Edit the tables there, not this file."
@@ -40,6 +41,7 @@ SIZES = {"character": ("character(len=*)", 1), "logical": ("logical", 4),
 OLDER_SIZES = {"ch": 1, "l": 4, "i": 4, "r": 4, "d": 8, "cx": 8, "ch1": 1, "l4": 4, "i1": 1, "i2": 2, "i4": 4,
                "i8": 8, "r4": 4, "r8": 8, "cx8": 8, "cx16": 16}
 
+# With any compiler, these have the symbols that gfortran gives to MPICH's.
 LINK_CONSTANTS = """
 module mpi_f08_link_constants
 use mpi_f08_types, only: MPI_Status, c_int
@@ -48,10 +50,14 @@ integer(c_int), bind(C, name="MPIR_F08_MPI_BOTTOM"), target :: MPI_BOTTOM
 integer(c_int), bind(C, name="MPIR_F08_MPI_IN_PLACE"), target :: MPI_IN_PLACE
 type(MPI_Status), bind(C, name="MPIR_F08_MPI_STATUS_IGNORE_OBJ"), target :: MPI_STATUS_IGNORE
 type(MPI_Status), bind(C, name="MPIR_F08_MPI_STATUSES_IGNORE_OBJ"), target :: MPI_STATUSES_IGNORE(1)
-integer, target :: MPI_ERRCODES_IGNORE(1), MPI_UNWEIGHTED(1), MPI_WEIGHTS_EMPTY(1), MPI_BUFFER_AUTOMATIC
-character, target :: MPI_ARGV_NULL(1), MPI_ARGVS_NULL(1, 1)
+integer(c_int), bind(C, name="{prefix}mpi_errcodes_ignore"), target :: MPI_ERRCODES_IGNORE(1)
+integer(c_int), bind(C, name="{prefix}mpi_unweighted"), target :: MPI_UNWEIGHTED(1)
+integer(c_int), bind(C, name="{prefix}mpi_weights_empty"), target :: MPI_WEIGHTS_EMPTY(1)
+integer(c_int), bind(C, name="{prefix}mpi_buffer_automatic"), target :: MPI_BUFFER_AUTOMATIC
+character, bind(C, name="{prefix}mpi_argv_null"), target :: MPI_ARGV_NULL(1)
+character, bind(C, name="{prefix}mpi_argvs_null"), target :: MPI_ARGVS_NULL(1, 1)
 end module
-"""
+""".format(prefix="__mpi_f08_link_constants_MOD_")
 
 
 def in_fortran(constant: Constant) -> tuple[str, int]:
@@ -134,8 +140,8 @@ def sizeof(name: str, declaration: str, size: int) -> str:
                       "if (present(ierror)) ierror = 0", "end subroutine"])
 
 
-def types_module() -> str:
-    sizes = {f"MPI_Sizeof_{name}": sizeof(f"MPI_Sizeof_{name}", f"{kind}, dimension(..) :: x", size)
+def types_module(compiler: Compiler) -> str:
+    sizes = {f"MPI_Sizeof_{name}": sizeof(f"MPI_Sizeof_{name}", compiler.any_rank(kind, "x"), size)
              for name, (kind, size) in SIZES.items()}
     generics = {"MPI_Sizeof": sizes, "PMPI_Sizeof": sizes}
     for operator, word in (("==", "eq"), ("/=", "neq")):
@@ -150,10 +156,10 @@ def types_module() -> str:
     return module("mpi_f08_types", types() + interfaces, list(procedures.values()))
 
 
-def base_modules(constants: list[Constant]) -> str:
+def base_modules(constants: list[Constant], compiler: Compiler) -> str:
     return "\n".join([
         NOTICE,
-        types_module(),
+        types_module(compiler),
         module("mpi_f08_compile_constants",
                ["use mpi_f08_types", "implicit none", *parameters(constants, is_f08=True)], []),
         LINK_CONSTANTS,

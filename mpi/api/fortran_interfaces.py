@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from fortran_arguments import HANDLES, REMOVED, Argument, Procedure
+from fortran_compilers import Compiler
 from fortran_constants import NOTICE, PREDEFINED_CALLBACKS, module, older_declarations
 from tables import Constant
 
@@ -49,7 +50,7 @@ def declaration(argument: Argument, is_f08: bool, is_asynchronous: bool = False)
         return f"type(*), dimension(..){intent}{', asynchronous' * is_asynchronous} :: {name}"
     if argument.type == "choice":
         # Without `target`, gfortran's optimizer assumes that no later call, such as MPI_Wait, touches it.
-        return f"!GCC$ ATTRIBUTES NO_ARG_CHECK :: {name}\ntype(*), dimension(*), target :: {name}"
+        return f"@ANY_BUFFER@ {name}\ntype(*), dimension(*), target :: {name}"
     if argument.type == "MPI_Status" and not is_f08:
         shape = "(MPI_STATUS_SIZE, *)" if shape else "(MPI_STATUS_SIZE)"
     kind = TYPES.get(argument.type, f"type({argument.type})" if is_f08 else "integer")
@@ -93,7 +94,7 @@ def older_interface(procedure: Procedure, prefix: str) -> str:
     return interface_block(name, [procedure_interface(procedure, name), with_pointer])
 
 
-def mpi_module(procedures: list[Procedure], constants: list[Constant]) -> str:
+def mpi_module(procedures: list[Procedure], constants: list[Constant], compiler: Compiler) -> str:
     """Calls that the standard has removed get no interface, so that old programs compile as they did."""
     types = ", ".join("MPI_" + each for each in [*HANDLES, "Status"])
     return NOTICE + "\n" + module("mpi", [
@@ -105,7 +106,7 @@ def mpi_module(procedures: list[Procedure], constants: list[Constant]) -> str:
         *(older_interface(each, prefix) for prefix in ("", "P") for each in procedures
           if not REMOVED.fullmatch(each.name)),
         *(sync_reg(prefix, is_f08=False) for prefix in ("", "P")),
-    ], [])
+    ], []).replace("@ANY_BUFFER@", compiler.any_buffer)
 
 
 def callback_interfaces() -> list[str]:
@@ -132,10 +133,9 @@ def generics(procedures: list[Procedure]) -> dict[str, list[Procedure]]:
     return groups
 
 
-def f08_module(procedures: list[Procedure], gfortran: int) -> str:
-    """gfortran 11 gives a bind(C) procedure a wrong descriptor for a component of an allocatable array."""
+def f08_module(procedures: list[Procedure], compiler: Compiler) -> str:
     def specific(procedure: Procedure, prefix: str) -> str:
-        return procedure_interface(procedure, prefix + procedure.specific_name, may_bind_c=gfortran >= 12)
+        return procedure_interface(procedure, prefix + procedure.specific_name, compiler.uses_bind_c)
 
     return NOTICE + "\n" + module("mpi_f08", [
         "use, intrinsic :: iso_c_binding, only: c_ptr",

@@ -1,5 +1,7 @@
 """Writes the entry points of libmpifort, in C++, under every name that gfortran gives them with MPICH.
 
+flang's names are among those, and the same entry points serve both compilers.
+
 Each calls its C function once. The MPI form calls MPI_, so that a profiler in C sees it, and the PMPI form
 calls PMPI_, so that one which wraps both languages does not see it twice.
 """
@@ -23,7 +25,7 @@ TAKES_ANY_DATATYPE = re.compile(r"MPI_(File_.*|R?(put|get|accumulate|get_accumul
 
 def c_type(argument: Argument, is_f08: bool) -> str:
     if argument.type == "choice" and is_f08:
-        return "const Descriptor"
+        return "const void"
     if argument.is_procedure and argument.passed != argument.name:
         return next(word for word in PROCEDURE_TYPES if word.lower() in argument.name) + "Procedure"
     return C_TYPES.get(argument.type, argument.type)
@@ -54,13 +56,15 @@ def with_sections(procedure: Procedure, passed: dict[str, str]) -> tuple[list[st
     name = procedure.name.removesuffix("_c")
     before, after = [], []
     for buffer in procedure.buffers:
+        array = buffer.name + "_array"
+        before.append(f"const NativeDescriptor {array}({buffer.name});")
         if NEEDS_ONLY_ADDRESS.fullmatch(name) or NEEDS_CONTIGUITY.fullmatch(name):
-            passed[buffer.name] = f"c_buffer({buffer.name}->first_element)"
+            passed[buffer.name] = f"c_buffer({array}->first_element)"
             if NEEDS_CONTIGUITY.fullmatch(name):
-                before += refusal(procedure, f"!is_contiguous(*{buffer.name})")
+                before += refusal(procedure, f"!is_contiguous(*{array})")
             continue
         section = buffer.name + "_"
-        arguments = f"*{buffer.name}, Access::{'read' if buffer.intent == 'in' else 'write'}"
+        arguments = f"*{array}, Access::{'read' if buffer.intent == 'in' else 'write'}"
         passed[buffer.name] = section + ".address()"
         if TAKES_ANY_DATATYPE.fullmatch(name):
             count, datatype = buffer.others
@@ -100,10 +104,9 @@ def symbols(procedure: Procedure, prefix: str) -> list[str]:
 
 def bind_c_entry_point(procedure: Procedure, prefix: str) -> str:
     """It goes through the name that MPICH's programs call, which is the one that tools wrap."""
-    parameters = parameter_list(procedure).replace("const Descriptor", "const CDescriptor")
-    arguments = [f"NativeDescriptor({each.name})" if each.type == "choice" else each.name
+    arguments = [f"&*NativeDescriptor({each.name})" if each.type == "choice" else each.name
                  for each in procedure.dummies]
-    return (f"[[gnu::weak]] void {prefix}{procedure.specific_name}({parameters})\n"
+    return (f"[[gnu::weak]] void {prefix}{procedure.specific_name}({parameter_list(procedure)})\n"
             f"{{\n    {symbols(procedure, prefix)[0]}({', '.join(arguments)}, ierror);\n}}")
 
 

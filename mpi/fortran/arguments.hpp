@@ -1,7 +1,7 @@
 // Turns Fortran's arguments into C's, for the generated entry points. The classes are made as temporaries in
 // the C call's argument list, and hand their results back when that call has returned.
 //
-// A LOGICAL of gfortran's is C's 0 or 1, a status has C's layout, and a handle is C's number.
+// A LOGICAL of gfortran's or flang's is C's 0 or 1, a status has C's layout, and a handle is C's number.
 #pragma once
 
 #include <mpi.h>

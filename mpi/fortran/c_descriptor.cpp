@@ -11,12 +11,13 @@ constexpr signed char assumed_type = 11;
 
 } // namespace
 
-NativeDescriptor::NativeDescriptor(const CDescriptor* array)
+NativeDescriptor::NativeDescriptor(const void* descriptor)
 {
-    // gfortran 8 can read a later one's modules, but passes its own descriptor even to bind(C). That has the
-    // top bits of the element's size here.
-    if (array->type == 0) {
-        result_ = reinterpret_cast<const Descriptor*>(array);
+    // Where a CDescriptor has its type, a Descriptor has the top bits of the element's size. The procedure's
+    // name does not tell which it is: gfortran 8 passes a Descriptor even to bind(C).
+    const auto* array = static_cast<const CDescriptor*>(descriptor);
+    if (std::ranges::all_of(array->type_and_attribute, [](std::uint8_t each) { return each == 0; })) {
+        result_ = static_cast<const Descriptor*>(descriptor);
         return;
     }
 

@@ -1,4 +1,5 @@
-// The array descriptor that gfortran passes to a bind(C) procedure, and its translation into the other one.
+// The array descriptor that gfortran passes to a bind(C) procedure, and flang to any, and its translation
+// into gfortran's own.
 #pragma once
 
 #include "mpi/fortran/shape.hpp"
@@ -8,7 +9,8 @@
 
 namespace moor::fortran {
 
-// gfortran's CFI_cdesc_t. The C++ compiler need not be GCC, and may have another ISO_Fortran_binding.h.
+// What gfortran's and flang's CFI_cdesc_t have in common. The C++ compiler's ISO_Fortran_binding.h, if it has
+// one, describes only one of them.
 struct CDescriptor {
     struct Dimension {
         std::ptrdiff_t lower_bound;
@@ -20,18 +22,19 @@ struct CDescriptor {
     std::size_t element_size;
     int version;
     std::int8_t rank;
-    std::int8_t attribute;
-    std::int16_t type;        // never 0
-    Dimension dimensions[15]; // only `rank` of them exist
+    std::uint8_t type_and_attribute[3]; // in an order that differs; the type is never 0
+    Dimension dimensions[15];           // only `rank` of them exist
 };
 
-// Made as a temporary in a call's argument list.
+// A buffer of mpi_f08, whichever compiler has described it. It lasts for one call.
 class NativeDescriptor {
 public:
-    explicit NativeDescriptor(const CDescriptor* array);
+    // The argument is a CDescriptor or a Descriptor.
+    explicit NativeDescriptor(const void* descriptor);
     NativeDescriptor(const NativeDescriptor&) = delete;
 
-    operator const Descriptor*() const { return result_; }
+    const Descriptor& operator*() const { return *result_; }
+    const Descriptor* operator->() const { return result_; }
 
 private:
     Descriptor translated_;

@@ -1,5 +1,6 @@
 FORTRAN_GENERATOR = \
 	mpi/api/fortran_arguments.py \
+	mpi/api/fortran_compilers.py \
 	mpi/api/fortran_constants.py \
 	mpi/api/fortran_interfaces.py \
 	mpi/api/fortran_library.py \
@@ -12,14 +13,14 @@ FORTRAN_GENERATED = $(addprefix $(FORTRAN_FOLDER)/,entry_points.cpp mpif.h base.
 
 mpi/generated/fortran/stamp: $(FORTRAN_GENERATOR) $(MPI_GENERATOR) $(MPI_TABLES) Makefile
 	$(AM_V_GEN)$(PYTHON) -B $(srcdir)/mpi/api/generate_fortran.py --output=$(@D) \
-		--gfortran="$$($(FC) -dumpversion)" $(MPI_TABLES)
+		--compiler=$(FC_FAMILY) --version="$$($(FC) -dumpversion)" $(MPI_TABLES)
 	@touch $@
 $(FORTRAN_GENERATED): mpi/generated/fortran/stamp
 	@:
 
-# gfortran leaves a module file alone if it would not change, so the objects stand for them.
+# The compilers leave a module file alone if it would not change, so the objects stand for them.
 $(FORTRAN_FOLDER)/%.o: $(FORTRAN_FOLDER)/%.f90
-	$(AM_V_GEN)$(FC) -fPIC -ffree-line-length-none -J$(@D) $(FCFLAGS) -c $< -o $@
+	$(AM_V_GEN)$(FC) -fPIC $(FORTRAN_LONG_LINES) -J$(@D) $(FCFLAGS) -c $< -o $@
 mpi/generated/fortran/mpi.o mpi/generated/fortran/mpi_f08.o: mpi/generated/fortran/base.o
 $(FORTRAN_FOLDER)/%.mod: $(FORTRAN_FOLDER)/%.o
 	@:
@@ -27,6 +28,19 @@ nodist_include_HEADERS += \
 	mpi/generated/fortran/mpi.mod \
 	mpi/generated/fortran/mpi_f08.mod \
 	mpi/generated/fortran/mpif.h
+
+if FLANG
+# A module file of flang's only names the modules that it uses, where gfortran's holds a copy of them.
+nodist_include_HEADERS += $(FORTRAN_BASE_MODULES)
+FORTRAN_BASE_MODULES = \
+	mpi/generated/fortran/mpi_f08_compile_constants.mod \
+	mpi/generated/fortran/mpi_f08_link_constants.mod \
+	mpi/generated/fortran/mpi_f08_types.mod
+$(FORTRAN_BASE_MODULES): mpi/generated/fortran/base.o
+	@:
+else
+FORTRAN_LONG_LINES = -ffree-line-length-none
+endif
 
 lib_LTLIBRARIES += mpi/libmpifort.la
 nodist_mpi_libmpifort_la_SOURCES = mpi/generated/fortran/entry_points.cpp

@@ -25,19 +25,24 @@ def exported(library):
 
 
 @pytest.fixture(scope="module")
-def built(prefix, tmp_path_factory):
+def is_flang(prefix):
+    return "flang" in output(prefix / "bin/mpifort", "--version").splitlines()[0]
+
+
+@pytest.fixture(scope="module")
+def built(prefix, is_flang, tmp_path_factory):
     """built("mpif90", "x.f90") gives the program. Moor's wrappers run from a folder that was moved."""
     folder = tmp_path_factory.mktemp("fortran")
     moved = shutil.copytree(prefix, folder / "moved", symlinks=True)
     output(moved / "bin/mpicc", "-c", PROGRAMS / "c_side.c", cwd=folder)
-    output(moved / "bin/mpifort", "-c", PROGRAMS / "check.f90", cwd=folder)
 
     @functools.cache
     def build(wrapper, name, level="-O0"):
         binary = folder / f"{wrapper}-{Path(name).stem}"
         compiler = wrapper if wrapper == MPICH else moved / "bin" / wrapper
-        output(compiler, level, "-fcheck=bounds", *SANITIZERS, PROGRAMS / name, "check.o", "c_side.o", "-o",
-               binary, cwd=folder)
+        checks = [] if is_flang and wrapper != MPICH else ["-fcheck=bounds"]
+        output(compiler, level, *checks, *SANITIZERS, PROGRAMS / name, PROGRAMS / "check.f90", "c_side.o",
+               "-o", binary, cwd=folder)
         return binary
 
     return build
@@ -63,7 +68,10 @@ def test_a_program_built_with_moor_passes_its_checks(built, run, tmp_path, wrapp
 
 @needs_mpich
 @pytest.mark.parametrize("name, ranks", [case[1:] for case in CASES])
-def test_a_program_built_with_mpich_passes_its_checks_on_moor(built, run, prefix, tmp_path, name, ranks):
+def test_a_program_built_with_mpich_passes_its_checks_on_moor(built, run, prefix, is_flang, tmp_path, name,
+                                                              ranks):
+    if is_flang and name in ("older.f90", "modern.f90", "files.f90"):
+        pytest.skip("MPI_Sizeof and == are in gfortran's modules, whose symbols a build with flang lacks")
     printed = run(ranks, "env", f"LD_LIBRARY_PATH={prefix}/lib", built(MPICH, name), tmp_path / "file")
     assert printed == "passed on Moor MPI\n" * ranks
 
@@ -73,18 +81,21 @@ def test_the_optimizer_keeps_no_buffer_in_a_register_across_a_wait(built, run):
 
 
 @pytest.fixture
-def gfortran_12(prefix):
+def components(prefix):
+    """Every flang that Moor accepts has a higher version."""
     if int(output(prefix / "bin/mpifort", "-dumpversion").split(".")[0]) < 12:
-        pytest.skip("needs gfortran 12")
+        pytest.skip("needs gfortran 12, or flang")
 
 
-def test_components_are_used_in_place_and_c_may_tend_a_copied_section(gfortran_12, built, run, tmp_path):
+def test_components_are_used_in_place_and_c_may_tend_a_copied_section(components, built, run, tmp_path):
     assert run(2, built("mpifort", "components.f90", "-O2"), tmp_path / "file") == "passed on Moor MPI\n" * 2
 
 
-def test_a_tool_in_fortran_can_wrap_a_call_that_takes_a_component(gfortran_12, built, run, prefix, tmp_path):
+def test_a_tool_in_fortran_can_wrap_a_call_that_takes_a_component(components, built, run, prefix, is_flang,
+                                                                  tmp_path):
     tool = tmp_path / "tool.so"
-    output(prefix / "bin/mpifort", "-shared", "-fPIC", PROGRAMS / "wrapper.f90", "-o", tool)
+    flags = ["-mmlir", "-allow-assumed-rank"] if is_flang else []
+    output(prefix / "bin/mpifort", *flags, "-shared", "-fPIC", PROGRAMS / "wrapper.f90", "-o", tool)
     printed = run(2, "env", f"LD_PRELOAD={tool}", "ASAN_OPTIONS=verify_asan_link_order=0",
                   built("mpifort", "components.f90", "-O2"), tmp_path / "file")
     assert (printed.count("wrapped\n"), printed.count("passed on Moor MPI\n")) == (2 * 8, 2)
@@ -94,7 +105,6 @@ def test_a_tool_in_fortran_can_wrap_a_call_that_takes_a_component(gfortran_12, b
 def open_modules(prefix, run, tmp_path_factory):
     """Runs module_host.c, linked with `extras`. A step is one of its words, or how to compile a module."""
     folder = tmp_path_factory.mktemp("modules")
-    output(prefix / "bin/mpifort", "-c", "-fPIC", PROGRAMS / "check.f90", cwd=folder)
 
     @functools.cache
     def argument(step):
@@ -103,8 +113,8 @@ def open_modules(prefix, run, tmp_path_factory):
         wrapper, *flags = step
         module = folder / ("".join(step).replace("=", "") + ".so")
         compiler = [MPICH, "-DMPICH_4"] if wrapper == MPICH else [prefix / "bin" / wrapper]
-        output(*compiler, "-w", "-shared", "-fPIC", *flags, PROGRAMS / "sentinels.F90", "check.o", "-o",
-               module, cwd=folder)
+        output(*compiler, "-w", "-shared", "-fPIC", *flags, PROGRAMS / "sentinels.F90",
+               PROGRAMS / "check.f90", "-o", module, cwd=folder)
         return str(module)
 
     def launch(extras, *steps):
@@ -133,8 +143,9 @@ def test_the_sentinels_work_in_modules_that_were_built_with_mpich(open_modules):
 
 
 @pytest.mark.skipif(bool(SANITIZERS), reason="the sanitizers refuse RTLD_DEEPBIND")
-def test_the_sentinels_work_in_a_module_that_ignores_the_programs_own_copies(open_modules):
-    open_modules([PROGRAMS / "own_sentinels.f90", "-lmpifort"], ("mpifort", "-DHEADER", GOLD), "deep",
+def test_the_sentinels_work_in_a_module_that_ignores_the_programs_own_copies(open_modules, prefix, tmp_path):
+    output(prefix / "bin/mpifort", "-c", "-fPIE", PROGRAMS / "own_sentinels.f90", cwd=tmp_path)
+    open_modules([tmp_path / "own_sentinels.o", "-lmpifort"], ("mpifort", "-DHEADER", GOLD), "deep",
                  ("mpifort", "-DOLDER"), ("mpifort", "-DMODERN"))
 
 
@@ -147,9 +158,9 @@ def test_a_preloaded_profiler_sees_each_call_once_and_none_of_the_bindings_own(b
 
 
 @needs_mpich
-def test_the_library_has_every_symbol_that_a_program_can_import_from_mpichs(prefix):
+def test_the_library_has_every_symbol_that_a_program_can_import_from_mpichs(prefix, is_flang):
     theirs = exported(output(MPICH, "-print-file-name=libmpichfort.so.12").strip())
-    from_gfortran = re.compile(r"p?mpi.*_|__mpi_.*|MPIR_F08_.*")
+    from_gfortran = re.compile(r"p?mpi.*_|MPIR_F08_.*" + ("" if is_flang else "|__mpi_.*"))
     not_in_the_standard = re.compile(r"^p?mpix|mpirinitc|_delete_error_|^pmpi_.*_fn_|^__mpi_c_interface|"
                                      r"^__mpi_f08_types.*(c2f|f2c|assign)|^__mpi_.*stream")
     wanted = {name for name in theirs
@@ -160,12 +171,12 @@ def test_the_library_has_every_symbol_that_a_program_can_import_from_mpichs(pref
 
 @needs_mpich
 def test_the_constants_have_mpichs_values(prefix, tmp_path):
-    def values(wrapper):
-        tree = output(wrapper, "-fsyntax-only", "-fdump-fortran-original", tmp_path / "empty.f")
+    def values(*compiler):
+        tree = output(*compiler, "-fsyntax-only", "-fdump-fortran-original", tmp_path / "empty.f")
         return dict(re.findall(r"symbol: '(mpi_\w+)'\s+type spec.*\s+attributes.*\s+value: (\S+)", tree))
 
     (tmp_path / "empty.f").write_text("      include 'mpif.h'\n      end\n")
-    ours, theirs = values(prefix / "bin/mpifort"), values(MPICH)
+    ours, theirs = values("gfortran", f"-I{prefix}/include"), values(MPICH)
     assert len(theirs) > 200
     # MPICH 4 has no MPI_INTEGER16.
     may_differ = {"mpi_version", "mpi_subversion", "mpi_integer16"}
@@ -174,7 +185,7 @@ def test_the_constants_have_mpichs_values(prefix, tmp_path):
 
 def test_the_library_needs_no_fortran_runtime(prefix):
     needed = re.findall(r"NEEDED.*\[(.*)\]", output("readelf", "-d", prefix / "lib/libmpifort.so.12"))
-    assert "libmpi.so.12" in needed and not [name for name in needed if "gfortran" in name]
+    assert "libmpi.so.12" in needed and not re.search("fortran|flang", " ".join(needed), re.IGNORECASE)
 
 
 @pytest.mark.slow

@@ -34,7 +34,7 @@ subroutine use_sentinels() bind(C)
 contains
 
     subroutine buffers_and_statuses()
-        integer, volatile :: value, received
+        integer :: value, received
         integer(MPI_ADDRESS_KIND) :: address(1)
         HANDLE(MPI_Datatype) :: absolute
         HANDLE(MPI_Request) :: requests(1)
@@ -48,6 +48,7 @@ contains
         call MPI_Get_address(value, address(1), ierror)
         call MPI_Type_create_hindexed(1, [1], address, MPI_INTEGER, absolute, ierror)
         call MPI_Type_commit(absolute, ierror)
+        call MPI_F_sync_reg(value)
         call MPI_Isend(MPI_BOTTOM, 1, absolute, 0, 0, MPI_COMM_WORLD, requests(1), ierror)
         call MPI_Recv(received, 1, MPI_INTEGER, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE, ierror)
         call MPI_Waitall(1, requests, MPI_STATUSES_IGNORE, ierror)
