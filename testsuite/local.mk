@@ -21,6 +21,7 @@ EXTRA_DIST += \
 	testsuite/clients \
 	testsuite/cluster \
 	testsuite/conftest.py \
+	testsuite/containers \
 	testsuite/fabrics \
 	testsuite/lanes \
 	testsuite/leaks.supp \
