@@ -80,7 +80,7 @@ void start_hub(StepHub& step_hub, rpc::NetworkOptions options, std::uint32_t nod
 
     rpc::HubListener listener = options.hub_listener(os::own_environment());
     listener.ports = spare_srun_ports(nodes).value_or(listener.ports);
-    rpc::HubProcess hub = rpc::start_hub(rpc::CallerLocation::plugin, listener, getpid());
+    rpc::HubProcess hub = rpc::start_hub(rpc::CallerLocation::plugin, listener, {getpid()});
     step_hub.contact = hub.contact;
     step_hub.starter_socket = hub.starter_socket.release(); // stays open until srun exits
 }

@@ -41,7 +41,7 @@ void GuestService::end_job(const rpc::EndJob& end)
 void GuestService::read(Guests::iterator guest)
 {
     while (const auto line = guest->lines.receive()) {
-        on_line(*guest, split(*line, " "));
+        on_line(*guest, *line);
     }
     if (guest->lines.is_closed()) {
         if (guest->is_watched) {
@@ -51,13 +51,14 @@ void GuestService::read(Guests::iterator guest)
     }
 }
 
-void GuestService::on_line(Guest& guest, const std::vector<std::string>& words)
+void GuestService::on_line(Guest& guest, std::string_view line)
 {
+    const std::vector<std::string> words = split(line, " ");
     const std::string command = words.empty() ? "" : words[0];
     const int number = words.size() > 1 ? static_cast<int>(parse_integer(words[1]).value_or(-1)) : -1;
     if (command == "join" && guest.local == nullptr) {
         guest.local = &on_join_(number);
-        guest.is_watched = true;
+        guest.is_waiting = guest.is_watched = true;
         if (words.size() > 2) {
             hub_.send(rpc::GuestValue{guest.local->run, words[2]});
         }
@@ -66,6 +67,8 @@ void GuestService::on_line(Guest& guest, const std::vector<std::string>& words)
         guest.is_watched = false;
     } else if (command == "abort") {
         hub_.send(rpc::Abort{number, ""});
+    } else if (command == "log") {
+        hub_.send(rpc::LogRecord{std::string(trim(trim(line).substr(command.size())))});
     }
 }
 
@@ -78,16 +81,16 @@ void GuestService::answer_all(std::string line)
 void GuestService::answer_waiting()
 {
     for (Guest& guest : guests_) {
-        if (guest.local == nullptr || guest.is_answered) {
+        if (!guest.is_waiting) {
             continue;
         }
         if (!common_answer_.empty()) {
             guest.lines.send(common_answer_);
-            guest.is_answered = true;
+            guest.is_waiting = false;
             guest.is_watched = false;
         } else if (const auto value = values_.find(guest.local->run); value != values_.end()) {
             guest.lines.send("value " + value->second);
-            guest.is_answered = true;
+            guest.is_waiting = false;
         }
     }
 }

@@ -23,20 +23,20 @@ public:
     void end_job(const rpc::EndJob& end);
 
     bool has_guests() const { return !guests_.empty(); }
-    bool has_waiting() const { return !std::ranges::all_of(guests_, &Guest::is_answered); }
+    bool has_waiting() const { return std::ranges::any_of(guests_, &Guest::is_waiting); }
 
 private:
     struct Guest {
         os::LineSocket lines;
         os::EventLoop::Registration watch = {};
         LocalRank* local = nullptr;
-        bool is_answered = false;
+        bool is_waiting = false; // for the answer to its join
         bool is_watched = false; // until its own agent takes over, its exit is a failure
     };
     using Guests = std::list<Guest>;
 
     void read(Guests::iterator guest);
-    void on_line(Guest& guest, const std::vector<std::string>& words);
+    void on_line(Guest& guest, std::string_view line);
     void answer_all(std::string line);
     void answer_waiting();
 

@@ -56,9 +56,14 @@ void SpawnService::add_client(LocalListener::Client caller, const rpc::SpawnMess
 
 rpc::AsyncConnection::Handlers SpawnService::handlers_for(Clients::iterator client)
 {
-    return {
-        [this, client](const rpc::Frame& frame) { forward_to_hub(*client, frame.as<rpc::SpawnMessage>()); },
-        [this, client](const std::string&) { remove_client(client); }};
+    const auto received = [this, client](const rpc::Frame& frame) {
+        if (frame.kind == rpc::Kind::log_record) {
+            hub_.send(frame.as<rpc::LogRecord>());
+        } else {
+            forward_to_hub(*client, frame.as<rpc::SpawnMessage>());
+        }
+    };
+    return {received, [this, client](const std::string&) { remove_client(client); }};
 }
 
 void SpawnService::forward_to_hub(Client& client, rpc::SpawnMessage message)

@@ -38,7 +38,8 @@ std::string fingerprint_text(const os::Environment& environment)
 // Rank 0 starts the hub, and the launcher broadcasts the hub contact to the other ranks. Returns null if a
 // Guest must start again through PMIx.
 std::unique_ptr<JobClient> join_by_process_manager(const rpc::NetworkOptions& options,
-                                                   const os::Environment& environment, Launcher& launcher)
+                                                   const os::Environment& environment, Launcher& launcher,
+                                                   const std::string& guest_socket = "")
 {
     ProcessManager& manager = *launcher.manager;
     const std::string slurm_name = slurm::Allocation::from(environment).node_name;
@@ -56,7 +57,8 @@ std::unique_ptr<JobClient> join_by_process_manager(const rpc::NetworkOptions& op
     if (manager.rank() == 0) {
         rpc::HubProcess hub =
             rpc::start_hub(rpc::CallerLocation::library,
-                           spans_nodes ? std::optional(options.hub_listener(environment)) : std::nullopt);
+                           spans_nodes ? std::optional(options.hub_listener(environment)) : std::nullopt,
+                           {.guest_socket = guest_socket});
         launcher.starter_socket = std::move(hub.starter_socket);
         config.hub_contact = hub.contact;
     }
@@ -92,7 +94,8 @@ std::unique_ptr<JobClient> join_as_guest(os::Descriptor agent, const rpc::RankEn
 {
     launcher.manager = std::make_unique<Guest>(std::move(agent), rank_env);
     launcher.offers_pmix = false;
-    auto client = join_by_process_manager(rank_env.network_options, environment, launcher);
+    auto client = join_by_process_manager(rank_env.network_options, environment, launcher,
+                                          rpc::guest::socket_beside(rank_env.socket));
     if (!client) {
         launcher.manager.reset();
         launcher.offers_pmix = true;

@@ -228,7 +228,7 @@ void run_traffic_job(NodeGroup& group, const plan::PolicySources& sources, Durat
         const os::Descriptor hub_output = os::create_memfd(0);
         rpc::HubProcess hub =
             rpc::start_hub(rpc::CallerLocation::command,
-                           group.size() > 1 ? std::optional(listener) : std::nullopt, 0, hub_output.get());
+                           group.size() > 1 ? std::optional(listener) : std::nullopt, {}, hub_output.get());
         const TrafficOrder order = {hub.contact, static_cast<std::uint32_t>(first_step)};
         const std::vector<TrafficReply> replies = run_order(group.scatter(std::vector(group.size(), order)));
         TrafficRun run = collect_output(hub_output, replies, report.names());

@@ -27,6 +27,8 @@ void run_child_hub(const rpc::HubConfig& config)
                                       {receive, [&](const std::string&) { is_needed = false; }});
     hub.spawn_manager().forward_to_parent(
         [&](const rpc::SpawnMessage& message) { parent_agent.send(message); });
+    hub.step_log().redirect(
+        [&](std::string_view line) { parent_agent.send(rpc::LogRecord{std::string(line)}); });
 
     // Only the root hub knows whether a failure is an error of MPI_Comm_spawn or ends the whole job tree. So
     // the message goes there.

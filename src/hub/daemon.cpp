@@ -1,9 +1,12 @@
 #include "hub/daemon.hpp"
 
 #include "hub/hub.hpp"
+#include "os/line_socket.hpp"
+#include "os/unix_socket.hpp"
 #include "rpc/daemons.hpp"
 #include "slurm/allocation.hpp"
 
+#include <fmt/core.h>
 #include <sys/socket.h>
 
 #include <csignal>
@@ -32,6 +35,11 @@ void run_hub(const rpc::HubConfig& config)
     const os::Process srun = config.srun != 0 ? os::Process(config.srun) : os::Process();
     if (config.srun != 0) {
         hub.set_sstat(slurm::command_beside(config.srun, "sstat"));
+    }
+    if (!config.guest_socket.empty()) {
+        hub.step_log().redirect([&](std::string_view line) {
+            os::LineSocket(os::connect_abstract(config.guest_socket), 0).send(fmt::format("log {}", line));
+        });
     }
     bool is_needed = true;
     bool is_overdue = false;

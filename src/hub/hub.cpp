@@ -99,6 +99,9 @@ void Hub::on_agent_joined(Node& node)
 
 void Hub::receive(Node& node, const rpc::Frame& frame)
 {
+    if (frame.kind == rpc::Kind::log_record) {
+        return step_log_.pass_on(frame.as<rpc::LogRecord>().line);
+    }
     // Once the ranks use PMIx instead, only the ends of tasks matter: a task that never calls MPI_Init would
     // leave the others in PMIx's fence.
     if (ending_ || (uses_pmix_ && frame.kind != rpc::Kind::task_ended)) {

@@ -49,6 +49,7 @@ public:
     // Stores the message of `end` in `text` instead of printing it.
     void capture_end_message(std::string& text) { end_message_ = &text; }
 
+    StepLog& step_log() { return step_log_; }
     SpawnManager& spawn_manager() { return spawn_manager_; }
     bool has_agents() const { return agents_.has_agents(); }
     bool has_several_ranks() const { return agents_.is_complete() && agents_.placement().size() > 1; }

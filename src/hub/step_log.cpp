@@ -3,6 +3,7 @@
 #include "history/record_line.hpp"
 #include "os/random.hpp"
 #include "util/hostlist.hpp"
+#include "util/unicode.hpp"
 
 #include <fmt/core.h>
 #include <unistd.h>
@@ -22,6 +23,12 @@ void StepLog::add(const slurm::StepIdentity& step, const JobLayout& layout, hist
     write_(history::format_record({id_, static_cast<std::uint64_t>(std::time(nullptr)), getuid(), step,
                                    fold_names(layout.node_names),
                                    static_cast<std::uint32_t>(layout.node_count()), std::move(event)}));
+}
+
+void StepLog::pass_on(std::string_view line) const
+{
+    constexpr std::size_t max_size = 8192;
+    write_(printable(line.substr(0, max_size)));
 }
 
 bool StepLog::is_news(const history::Event& event)

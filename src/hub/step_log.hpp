@@ -23,6 +23,11 @@ public:
 
     void add(const slurm::StepIdentity& step, const JobLayout& layout, history::Event event);
 
+    // A line from another hub. That may be of another release, so it is only made safe, and not parsed.
+    void pass_on(std::string_view line) const;
+
+    void redirect(std::function<void(std::string_view)> write) { write_ = std::move(write); }
+
 private:
     bool is_news(const history::Event& event);
 

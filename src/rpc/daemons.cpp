@@ -41,9 +41,9 @@ DaemonStarter detached(CallerLocation location)
 }
 
 HubProcess start_hub_process(const DaemonStarter& start, const char* role, const os::Environment& environment,
-                             int errors, const std::optional<HubListener>& listener, pid_t srun)
+                             int errors, const std::optional<HubListener>& listener, HubConfig config)
 {
-    HubContact contact = HubContact::create();
+    HubContact& contact = config.hub_contact = HubContact::create();
     const os::Descriptor local = os::listen_abstract(contact.hub_socket());
     os::Descriptor remote;
     if (listener) {
@@ -52,15 +52,15 @@ HubProcess start_hub_process(const DaemonStarter& start, const char* role, const
         contact.port = os::port_of(remote);
         if (address) {
             contact.addresses = {address};
-        } else if (srun == 0) {
+        } else if (config.srun == 0) {
             contact.addresses = os::own_addresses();
         }
     }
     auto [ours, theirs] = os::socket_pair();
-    const os::Descriptor config = config_file(encode(HubConfig{contact, srun}));
+    const os::Descriptor file = config_file(encode(config));
     start({role,
            without_preloads(environment),
-           {-1, -1, errors, config.get(), local.get(), theirs.get(), remote.get()}});
+           {-1, -1, errors, file.get(), local.get(), theirs.get(), remote.get()}});
     return {contact, std::move(ours)};
 }
 
@@ -109,16 +109,17 @@ os::HelperProgram program_of(const Daemon& daemon, CallerLocation location)
     return {command, daemon.environment, daemon.descriptors};
 }
 
-HubProcess start_hub(CallerLocation location, const std::optional<HubListener>& listener, pid_t srun,
+HubProcess start_hub(CallerLocation location, const std::optional<HubListener>& listener, HubConfig config,
                      int errors)
 {
-    return start_hub_process(detached(location), "hub", os::own_environment(), errors, listener, srun);
+    return start_hub_process(detached(location), "hub", os::own_environment(), errors, listener,
+                             std::move(config));
 }
 
 HubProcess start_child_job_hub(const DaemonStarter& start, const os::Environment& environment,
                                const std::optional<HubListener>& listener, int errors)
 {
-    return start_hub_process(start, "child-hub", environment, errors, listener, 0);
+    return start_hub_process(start, "child-hub", environment, errors, listener, {});
 }
 
 pid_t start_agent_as_child(const AgentConfig& config, int input, int errors, int streams)

@@ -51,8 +51,8 @@ struct HubProcess {
 
 // Without a `listener` the hub serves only its own node. The contact has the node's addresses, unless srun's
 // plugin is the caller: Slurm tells each node a better one.
-HubProcess start_hub(CallerLocation location, const std::optional<HubListener>& listener, pid_t srun = 0,
-                     int errors = STDERR_FILENO);
+HubProcess start_hub(CallerLocation location, const std::optional<HubListener>& listener,
+                     HubConfig config = {}, int errors = STDERR_FILENO);
 
 // Starts an agent as this process's child. The descriptors become its standard streams and
 // inherited::streams.

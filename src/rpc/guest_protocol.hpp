@@ -10,6 +10,7 @@
 //                     end STATUS [TEXT]   the job is over; print the TEXT, whose lines are separated by tabs
 //     guest > agent   started             the guests' own agents now watch this rank
 //                     abort STATUS        end the job, and print nothing
+//     hub > agent     log TEXT            a line for the system log, from the guests' hub
 #pragma once
 
 #include <string>

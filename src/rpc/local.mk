@@ -61,5 +61,6 @@ testsuite_unit_rpc_test_SOURCES = \
 	testsuite/unit/rpc/connection.cpp \
 	testsuite/unit/rpc/dialer.cpp \
 	testsuite/unit/rpc/handshake.cpp \
-	testsuite/unit/rpc/hub_connection.cpp
+	testsuite/unit/rpc/hub_connection.cpp \
+	testsuite/unit/rpc/rank_env.cpp
 testsuite_unit_rpc_test_LDADD = $(RPC_LIBS) $(BASE_LIBS) $(UNIT_LIBS)

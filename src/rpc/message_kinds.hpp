@@ -50,6 +50,7 @@ enum class Kind : std::uint16_t {
     abort,        // rank > agent > hub
     rank_died,    // agent > hub
     task_ended,   // agent > hub
+    log_record,   // a child job's or guests' hub > agent > hub
     end_job,      // hub > agents > ranks
 
     // Network health (health_messages.hpp).

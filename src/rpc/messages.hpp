@@ -294,6 +294,14 @@ struct TaskEnded {
     void fields(auto& visit) { visit.all(rank, wait_status, last_run); }
 };
 
+// A line for the system log, which only the launcher's hub writes. Other hubs may be inside a container.
+struct LogRecord {
+    static constexpr Kind kind = Kind::log_record;
+    std::string line;
+
+    void fields(auto& visit) { visit.all(line); }
+};
+
 // The job is over, and every rank must exit with this status.
 struct EndJob {
     static constexpr Kind kind = Kind::end_job;

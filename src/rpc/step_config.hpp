@@ -184,10 +184,11 @@ struct RemoteSpawnConfig {
 };
 
 struct HubConfig {
-    HubContact hub_contact;
-    pid_t srun = 0; // if srun started the hub
+    pid_t srun = 0;                // if srun started the hub
+    std::string guest_socket = {}; // if a guest did: where the launcher's agent takes its records
+    HubContact hub_contact = {};
 
-    void fields(auto& visit) { visit.all(hub_contact, srun); }
+    void fields(auto& visit) { visit.all(srun, guest_socket, hub_contact); }
 };
 
 // Encodes bytes as "VERSION:HEX", for an environment variable. Decoding throws an Error for any text that

@@ -16,6 +16,8 @@ USER = "nobody" if os.geteuid() == 0 else pwd.getpwuid(os.geteuid()).pw_name
 CLEAN_ENVIRONMENT = {name: value for name, value in os.environ.items()
                      if not name.startswith(("MOOR_", "FI_", "SLURM_", "PMI", "LAB_", "TMPDIR"))}
 
+PROLOG_LINE = "Prolog=/run/lab/prolog"
+
 
 def eventually(condition, seconds=20):
     """Waits for the condition, and gives its last value."""
@@ -181,6 +183,13 @@ def await_hello_lines(process, count):
     """Returns once that many ranks of a started `hello` are past their first exchange."""
     for _ in range(count):
         assert process.stdout.readline(), process.stderr.read()
+
+
+def set_prolog(lab, node, command):
+    """In a lab whose slurm.conf has PROLOG_LINE, gives one node a prolog."""
+    lab.admin("head", f"""printf '%s\\n' '#!/bin/sh' '[ $SLURMD_NODENAME != {node} ] || {command}' \\
+                              >/run/lab/prolog
+                          chmod 755 /run/lab/prolog""")
 
 
 def drop(lab, node, rule, hook="input", verdict="drop"):

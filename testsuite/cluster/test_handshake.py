@@ -16,8 +16,8 @@ PORTS = "15000-15031"
 MARK = "a variable that only the job may see"
 FRAME_HEADER = struct.Struct("=HHI")
 
-# srun runs it, with the variable by which it invites the nodes.
-PROLOG = "#!/bin/sh\necho $SLURM_MOOR_HUB >hub-contact\n"
+# srun runs it last, with the variable by which it has invited the nodes.
+EPILOG = "#!/bin/sh\necho $SLURM_MOOR_HUB >hub-contact\n"
 
 # In place of ssh. It keeps a copy of the proxy's standard input, and holds n2 back while there is a file.
 REMOTE_SHELL = """#!/bin/sh
@@ -33,7 +33,7 @@ def tapped_lab(open_lab):
     lab = open_lab(nodes=2)
     try:
         start_sshd(lab)
-        for name, text in {"rsh": REMOTE_SHELL, "prolog": PROLOG}.items():
+        for name, text in {"rsh": REMOTE_SHELL, "epilog": EPILOG}.items():
             (lab.work / name).write_text(text)
             (lab.work / name).chmod(0o755)
         yield lab
@@ -138,23 +138,23 @@ def check_holds_none(recording, secrets):
             if any(form in stream for form in spellings(secret) for stream in streams)] == []
 
 
-def test_a_recording_of_the_hub_holds_no_secret_and_the_hub_refuses_its_replay(lab, wiretap, rendezvous):
+def test_a_recording_of_the_hub_holds_no_secret_and_its_port_is_closed_to_a_replay(lab, wiretap, rendezvous):
     wiretap.record()
-    job = lab.start("srun", "--quiet", "--mpi=pmix", "-N2", "--prolog=./prolog", rendezvous, "spawn",
+    job = lab.start("srun", "--quiet", "--mpi=pmix", "-N2", "--epilog=./epilog", rendezvous, "spawn",
                     "replayed", MOOR_PORTS=PORTS, MARK=MARK)
     try:
         port_password, _ = read_port_name(job.stdout.readline())
         assert job.stdout.readline() == "served 2\n"
         recording = wiretap.stop()
-        password, port = read_hub_contact(lab.work / "hub-contact")
         ids = hub_ids(lab)
-        assert len(ids) == 2 and len([call for call in recording if call[0] == (HEAD, port)]) == 2
-        check_holds_none(recording, [*password, *port_password, *ids, MARK])
-        wiretap.check_replays_are_refused(recording, port)
+        assert "moor-agent" not in lab.admin("head", "ss -Hltnp")
     finally:
         (lab.work / "replayed").touch()
     ending = lab.finish(job)
     assert (ending.returncode, ending.stderr) == (0, "")
+    password, port = read_hub_contact(lab.work / "hub-contact")
+    assert len(ids) == 2 and len([call for call in recording if call[0] == (HEAD, port)]) == 2
+    check_holds_none(recording, [*password, *port_password, *ids, MARK])
 
 
 def test_a_recording_of_mpiexecs_hosts_holds_no_secret_and_mpiexec_refuses_its_replay(

@@ -45,7 +45,7 @@ def test_an_intruder_at_every_port(new_lab, installation, hello, intruder, way):
     def start_intruder():
         addresses = [address for node in ["head", *lab.nodes] for address in listeners(lab, node, "tcp")
                      if node == "n1" or not address.startswith("127.")]
-        assert len(addresses) >= 5, "the hub and four ranks"
+        assert len(addresses) >= 4, "four ranks"
         heartbeats = eventually(lambda: [f"udp:{address}" for address in listeners(lab, "n2", "udp")])
         assert heartbeats
         return [lab.start(*intruder, *addresses, *heartbeats, node="n1")]

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from lab import await_hello_lines, places, the_message
+from lab import PROLOG_LINE, await_hello_lines, places, set_prolog, the_message
 
 BAD_ARGUMENTS = ["ports=9-1", "iface=10.0.0.0/99", "fallback=perhaps"]
 
@@ -99,9 +99,8 @@ def test_a_node_with_a_broken_installation_leaves_no_other_waiting(new_lab, hell
 
 
 def test_a_broken_node_ends_a_step_that_another_has_yet_to_launch(new_lab, hello):
-    lab = new_lab(conf="Prolog=/run/lab/prolog")
-    lab.admin("head", """printf '#!/bin/sh\\n[ $SLURMD_NODENAME != n1 ] || sleep 2\\n' >/run/lab/prolog
-                         chmod 755 /run/lab/prolog""")
+    lab = new_lab(conf=PROLOG_LINE)
+    set_prolog(lab, "n1", "sleep 2")
     break_agent(lab, "n2")
     job = lab.srun("-N2", hello, mpi="moor", timeout=25)
     assert job.returncode != 0 and "finds no agent on n2" in job.stderr, job.stderr

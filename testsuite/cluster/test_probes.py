@@ -37,17 +37,8 @@ def test_steps_that_share_nodes_share_a_range_that_is_just_wide_enough(lab, hell
     lab.plugstack("ports=15000-15005")
     first, second = start_step(lab, hello), start_step(lab, hello)
     assert eventually(lambda: listening_ports(lab, "n2") == [15000, 15001, 15003, 15004])
-    assert listening_ports(lab, "head") == [15000, 15001]
     assert re.findall(r"10.2.0.2:(\d+)", lab.admin("n2", "ss -Hlnu | sort -k4")) == ["15002", "15005"]
     finish_steps(lab, first, second)
-
-
-def test_the_hub_listens_in_the_range_that_the_site_has_opened_for_srun(new_lab, hello):
-    lab = new_lab(conf="SrunPortRange=16000-16099")
-    process = start_step(lab, hello)
-    [port] = listening_ports(lab, "head")
-    assert 16000 <= port <= 16099
-    finish_steps(lab, process)
 
 
 def test_a_rank_whose_port_is_taken_at_the_last_moment_gets_another(lab, hello):

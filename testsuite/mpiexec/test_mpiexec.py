@@ -371,10 +371,10 @@ def test_a_bad_setting_stops_the_job_and_a_misspelt_one_is_pointed_out_once(run,
     assert (job.returncode, job.stderr.count("MOOR_IFACE")) == (0, 1)
 
 
-@pytest.mark.parametrize("ticket", ["999:00", "3:0", "3:01ff", "rubbish"])
-def test_a_ticket_of_another_release_is_refused_in_words(run, hello, ticket):
-    job = run(launcher=hello, MOOR_RANK_TICKET=ticket)
-    assert job.returncode != 0 and "different releases" in job.stderr
+@pytest.mark.parametrize("ticket", ["3:01ff", "rubbish", "protocol=5+rank=2+size=2+agent=x", "=+%+rank=%"])
+def test_a_ticket_that_cannot_be_read_is_refused_in_words(run, hello, ticket):
+    job = run(launcher=hello, MOOR_RANK_TICKET=ticket, MOOR_RANK_COUNT="2")
+    assert job.returncode != 0 and "cannot read MOOR_RANK_TICKET" in job.stderr
 
 
 def test_copies_under_a_launcher_that_moor_cannot_speak_to_do_not_run_alone(run, hello):
