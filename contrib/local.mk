@@ -18,6 +18,7 @@ EXTRA_DIST += \
 	contrib/bench/count \
 	contrib/bench/counts \
 	contrib/bench/hello.c \
+	contrib/bench/load_libfabric.c \
 	contrib/bench/mpibench \
 	contrib/bench/peers.py \
 	contrib/bench/programs.py \

@@ -19,6 +19,9 @@ namespace {
 constexpr auto wait_for_ports = std::chrono::milliseconds(500);
 constexpr useconds_t port_poll_microseconds = 5000;
 
+// One for an mpi plugin, one for --pty, one for the hub, and the five of a small srun that starts meanwhile.
+constexpr int spare_ports = 8;
+
 std::optional<StepHub> own_step_hub()
 {
     const char* text = std::getenv(StepHub::variable);
@@ -56,8 +59,8 @@ std::optional<PortRange> spare_srun_ports(std::uint32_t nodes)
         return std::nullopt;
     }
     const PortRange range = {ends[0], ends[1]};
-    const int least = 3 + 2 * static_cast<int>((std::max(nodes, 1U) - 1) / 48); // see slurm.conf(5)
-    const int enough = std::min(2 * (least + 1) + 1, range.size());             // an mpi plugin takes one too
+    const int least = 2 * static_cast<int>((std::max(nodes, 1U) + 47) / 48); // that srun has yet to open
+    const int enough = least + spare_ports;
     const Instant deadline = Clock::now() + wait_for_ports;
     int free = 0;
     while ((free = os::count_free_ports(range, enough)) < least && Clock::now() < deadline) {

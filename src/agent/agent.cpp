@@ -101,8 +101,8 @@ void Agent::clean_up()
     const auto deadline = loop_.after(grace_period, [&] { is_overdue = true; });
     const auto has_leftovers = [this] { return tasks_.has_launched() && !ending_ && os::has_children(); };
     const auto must_wait = [&] {
-        if (hub_.is_dialling()) { // a step must not wait for a hub that is behind a firewall
-            return !config_.waits_for_children || (hub_.is_handshaking() && !is_overdue);
+        if (hub_.is_dialling()) { // a step that is not Moor's must not wait for a hub behind a firewall
+            return tasks_.has_launched() || last_request_.run > 0 || (hub_.is_handshaking() && !is_overdue);
         }
         return !is_overdue && (!hub_.is_drained() || has_leftovers());
     };

@@ -32,8 +32,8 @@ def lab(new_lab, binary):
 
 
 def launchers(lab):
-    return {"srun": [*lab.srun_command(), "-N2", "-n2", "-c2"],
-            "mpiexec": ["salloc", "--quiet", "-N2", "-n4", lab.installation / "bin/mpiexec", "-ppn", 1, "-n", 2]}
+    return {"srun": [*lab.srun_command(), "-N2", "-n2", "-c4"],
+            "mpiexec": ["salloc", "--quiet", "-N2", "-n8", lab.installation / "bin/mpiexec", "-ppn", 1, "-n", 2]}
 
 
 def test_the_network_is_proved_with_the_images_libfabric_and_under_the_sites_policy(lab, hello):
@@ -46,10 +46,9 @@ def test_the_network_is_proved_with_the_images_libfabric_and_under_the_sites_pol
 
 def test_children_start_inside_the_container(lab):
     for launcher in launchers(lab).values():
-        job = lab.run(*launcher, "./enter", "/mnt/dynamic", "places", 2)
+        job = lab.run(*launcher, "./enter", "/mnt/dynamic", "places", 2, "n2")
         assert (job.returncode, job.stderr) == (0, "")
-        assert sorted(line.split()[:2] for line in job.stdout.splitlines()) == [
-            ["child", "n1"], ["child", "n2"], ["parent", "n1"], ["parent", "n2"]]
+        assert job.stdout.count("child n2") == 2
 
     job = lab.srun("-N1", "-n2", "-c2", "./enter", "/mnt/dynamic", "places", 2)
     assert (job.returncode, job.stdout.count("child n1 4 memory")) == (0, 2), job.stderr

@@ -116,7 +116,7 @@ def read_port_name(name):
 def hub_ids(lab):
     """A spawned job's password is nowhere to be read, but its id travels beside it, in the hub contact."""
     sockets = "".join(lab.admin(node, "ss -Hxl") for node in ["head", *lab.nodes])
-    return [int(digits, 16) for digits in set(re.findall(r"@moor/hub/(\w{16})", sockets))]
+    return [int(digits, 16) for digits in set(re.findall(r"@moor/agent/(\w{16})", sockets))]
 
 
 def spellings(secret):

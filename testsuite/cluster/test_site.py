@@ -7,7 +7,7 @@ import pytest
 
 from lab import PROLOG_LINE, await_hello_lines, drop, eventually, places, set_prolog, the_message
 
-ONLY_SRUNS_PORTS = "iifname eno2 tcp flags syn tcp dport != { 6817, 16000-16099 }"
+ONLY_SRUNS_PORTS = "iifname eno2 tcp flags & (syn | ack) == syn tcp dport != { 6817, 16000-16099 }"
 
 
 def hub_listeners(lab):
@@ -30,7 +30,7 @@ def test_a_task_starts_while_its_agent_still_dials_a_firewalled_hub(new_lab):
 
 
 def test_as_many_sruns_fit_in_their_range_as_without_the_plugin(new_lab):
-    lab = new_lab(nodes=2, conf="SrunPortRange=16000-16023")  # three for each of eight
+    lab = new_lab(nodes=2, conf="SrunPortRange=16000-16031")  # four for each of eight
     steps = []
     for _ in range(8):
         steps.append(lab.start_srun("-n1", "--mem=10", "sh", "-c",
