@@ -28,6 +28,7 @@ EXTRA_DIST += \
 	contrib/build \
 	contrib/debian \
 	contrib/demo \
+	contrib/guest-site \
 	contrib/guests \
 	contrib/install-packages \
 	contrib/lab \

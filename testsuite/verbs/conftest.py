@@ -21,15 +21,22 @@ from guests import Guests  # noqa: E402
 
 
 @pytest.fixture(scope="session")
-def shared_guests(source, commons, publish, installation):  # noqa: F811
-    verdict = subprocess.run([source / "contrib/guests", "check"], capture_output=True, text=True)
+def kind_of_guests():
+    return "verbs"
+
+
+@pytest.fixture(scope="session")
+def shared_guests(source, commons, publish, installation, kind_of_guests):  # noqa: F811
+    verdict = subprocess.run([source / "contrib/guests", "check"], capture_output=True, text=True,
+                             env={**os.environ, "LAB_KIND": kind_of_guests})
     if verdict.returncode == 77:
         pytest.skip(verdict.stderr.strip())
     assert verdict.returncode == 0, verdict.stderr
     kept = os.environ.get("TEST_GUESTS")
     folder = Path(kept or commons / "pair")
     folder.mkdir(mode=0o755, exist_ok=True)
-    pair = Guests(publish(source / "contrib/guests"), installation, folder, tethered=not kept)
+    publish(source / "contrib/guest-site")
+    pair = Guests(publish(source / "contrib/guests"), installation, folder, kind_of_guests, tethered=not kept)
     yield pair
     if not kept:
         pair.close()

@@ -1,4 +1,4 @@
-"""Two emulated machines with Soft-RoCE, under Slurm: contrib/guests, with the methods of a Lab."""
+"""Two emulated machines under Slurm: contrib/guests, with the methods of a Lab."""
 
 import os
 import subprocess
@@ -15,9 +15,9 @@ PATIENCE = 600
 
 
 class Guests(Lab):
-    """The nodes are n1, which is also the head, and n2. ib0 carries rxe0, and eno2 is plain Ethernet."""
+    """The nodes are n1, which is also the head, and n2. `kind` is contrib/guests's LAB_KIND."""
 
-    def __init__(self, script, installation, folder, tethered=True):
+    def __init__(self, script, installation, folder, kind, tethered=True):
         self.script = script
         self.installation = installation
         self.nodes = ["n1", "n2"]
@@ -27,11 +27,13 @@ class Guests(Lab):
         self.work.chmod(0o1777)
         cache = os.environ.get("XDG_CACHE_HOME", os.path.expanduser("~/.cache"))
         self.environment = {**CLEAN_ENVIRONMENT, "LAB_DIR": str(self.folder), "HOME": str(self.work),
-                            "XDG_CACHE_HOME": cache}
+                            "XDG_CACHE_HOME": cache, "LAB_KIND": kind}
 
         tether, self.tether = os.pipe()
         if not self.folder.exists():
             settings = {"LAB_TETHER": str(tether)} if tethered else {}
+            if kind == "site":  # for --mpi=moor
+                settings["LAB_PLUGINDIR"] = str(installation / "lib/slurm")
             subprocess.run([script, "up"], env={**self.environment, **settings}, cwd=self.work,
                            pass_fds=[tether], check=True)
         os.close(tether)
