@@ -10,6 +10,7 @@
 #include <sys/vfs.h>
 
 #include <climits>
+#include <optional>
 
 namespace moor::io {
 namespace {
@@ -20,6 +21,33 @@ void throw_if_bad_buffer(int error, std::span<const std::byte> buffer, os::Memor
     if (const auto fault = error == EFAULT ? os::MemoryMap().find_fault(buffer, use) : std::nullopt) {
         throw_fault(Fault::Kind::buffer, "the buffer for '{}' {}", printable(path), *fault);
     }
+}
+
+// An NFS client remembers for up to a minute what a name stood for, or that it was missing. It would then
+// miss a file that another node has just made, or open the one that used to have the name. It forgets a
+// folder's names when it sees that the folder has changed, so make it look at each folder of the path. Any
+// error is left for the call that uses the path.
+void refresh_folders_of(const std::string& path)
+{
+    const auto refresh = [](const std::string& folder) {
+        struct statx status = {};
+        statx(AT_FDCWD, folder.c_str(), AT_STATX_FORCE_SYNC, STATX_MTIME, &status);
+    };
+    if (!path.starts_with('/')) {
+        refresh(".");
+    }
+    for (std::size_t slash = path.find('/'); slash < PATH_MAX; slash = path.find('/', slash + 1)) {
+        refresh(path.substr(0, slash + 1));
+    }
+}
+
+int allocate(int descriptor, Bytes start, Bytes end)
+{
+    int error = start < end ? EINTR : 0;
+    while (error == EINTR) {
+        error = posix_fallocate(descriptor, start, end - start);
+    }
+    return error;
 }
 
 } // namespace
@@ -33,6 +61,7 @@ void Storage::check(long result, const char* action) const
 
 void Storage::open(int flags, mode_t permissions)
 {
+    refresh_folders_of(path_);
     descriptor_ = os::Descriptor(TEMP_FAILURE_RETRY(::open(path_.c_str(), flags | O_CLOEXEC, permissions)));
     const int number = descriptor_.get();
     check(number, "open");
@@ -72,20 +101,31 @@ Bytes Storage::block_size() const
     return status.st_blksize;
 }
 
-void Storage::resize(Bytes size)
+// An NFS client drops a request for the size that it has in its cache, so that must be fetched first.
+void Storage::resize(Bytes new_size)
 {
-    check(TEMP_FAILURE_RETRY(ftruncate(descriptor_.get(), size)), "resize");
+    if (needs_locks_) {
+        size();
+    }
+    check(TEMP_FAILURE_RETRY(ftruncate(descriptor_.get(), new_size)), "resize");
     has_changed_ = true;
 }
 
-void Storage::preallocate(Bytes size)
+// Where the file system cannot allocate, as with NFS before 4.2, glibc writes a zero into each block, unless
+// it reads something else there. That needs the lock like any other access. If the descriptor is not for
+// reading, only the part beyond the end of the file can be allocated.
+void Storage::preallocate(Bytes new_size)
 {
-    int error = size != 0 ? EINTR : 0;
-    while (error == EINTR) {
-        error = posix_fallocate(descriptor_.get(), 0, size);
+    std::optional<Lock> lock;
+    if (needs_locks_ && new_size != 0) {
+        lock.emplace(*this, Direction::write, 0, new_size);
+    }
+    int error = allocate(descriptor_.get(), 0, new_size);
+    if (error == EBADF) {
+        error = allocate(descriptor_.get(), size(), new_size);
     }
     if (error != 0) {
-        throw_system_error(error, fmt::format("reserve {} bytes for", size), path_);
+        throw_system_error(error, fmt::format("reserve {} bytes for", new_size), path_);
     }
     has_changed_ = true;
 }
@@ -123,14 +163,19 @@ void Storage::write(Bytes position, const std::byte* from, Bytes size)
 }
 
 Storage::Lock::Lock(Storage& storage, Direction direction, Bytes start, Bytes end)
-    : guard_(storage.lock_mutex_), storage_(storage), start_(start), end_(end)
+    : guard_(storage.lock_mutex_), storage_(storage), direction_(direction), start_(start), end_(end)
 {
     storage_.check(set(direction == Direction::write ? F_WRLCK : F_RDLCK), "lock");
 }
 
+// An NFS client takes every change up to its own write for its own, and so goes on trusting pages that lack
+// other clients' bytes. A later lock does not always drop them: not if the server has delegated the file.
 Storage::Lock::~Lock()
 {
     set(F_UNLCK);
+    if (storage_.needs_locks_ && direction_ == Direction::write) {
+        posix_fadvise(storage_.descriptor_.get(), 0, 0, POSIX_FADV_DONTNEED);
+    }
 }
 
 int Storage::Lock::set(short type) const
@@ -154,6 +199,7 @@ std::string absolute_path(const std::string& path)
 
 void delete_file(const std::string& path)
 {
+    refresh_folders_of(path);
     if (unlink(path.c_str()) != 0) {
         throw_system_error(errno, "delete", path);
     }

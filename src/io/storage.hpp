@@ -32,8 +32,8 @@ public:
     // other clients' bytes, and reads from a stale cache.
     bool needs_locks() const { return needs_locks_; }
 
-    void resize(Bytes size);
-    void preallocate(Bytes size);
+    void resize(Bytes new_size);
+    void preallocate(Bytes new_size);
 
     // Returns less than `size` only at the end of the file.
     Bytes read(Bytes position, std::byte* to, Bytes size) const;
@@ -54,6 +54,7 @@ public:
         // An OFD lock belongs to the descriptor, so one thread's unlock would release another thread's lock.
         std::lock_guard<std::mutex> guard_;
         const Storage& storage_;
+        Direction direction_;
         Bytes start_;
         Bytes end_;
     };

@@ -7,20 +7,6 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
-static MPI_Offset size_of(MPI_File file)
-{
-    MPI_Offset bytes;
-    MPI_File_get_size(file, &bytes);
-    return bytes;
-}
-
-static MPI_Offset position_of(MPI_File file, int is_shared)
-{
-    MPI_Offset position;
-    (is_shared ? MPI_File_get_position_shared : MPI_File_get_position)(file, &position);
-    return position;
-}
-
 static const char* hint_of(MPI_File file, const char* key)
 {
     static char value[MPI_MAX_INFO_VAL];
@@ -69,7 +55,9 @@ CASE(a_file_tells_how_it_was_opened_and_goes_when_it_is_closed)
 
     MPI_File stale = file;
     MPI_File_close(&file);
-    EXPECT(file == MPI_FILE_NULL && access(path, F_OK) != 0);
+    EXPECT(file == MPI_FILE_NULL);
+    EXPECT_ERROR(MPI_File_open(MPI_COMM_SELF, path, MPI_MODE_RDONLY, MPI_INFO_NULL, &file),
+                 MPI_ERR_NO_SUCH_FILE, path);
     EXPECT_ERROR(MPI_File_sync(stale), MPI_ERR_FILE, "fh");
 }
 
@@ -228,8 +216,8 @@ static void write_three_bytes_behind_rank_0(MPI_File file)
     if (rank != 0) {
         MPI_File_write_shared(file, "abc", 3, MPI_CHAR, MPI_STATUS_IGNORE);
     }
-    struct stat status;
-    for (int naps = 0; rank == 0 && stat(path, &status) == 0 && status.st_size < 3L * (size - 1); naps++) {
+    char bytes[3 * most_ranks];
+    for (int naps = 0; rank == 0 && read_without_mpi(bytes, sizeof bytes) < 3L * (size - 1); naps++) {
         EXPECT(naps < 60000);
         usleep(1000);
     }

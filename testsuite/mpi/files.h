@@ -28,15 +28,37 @@ static inline MPI_File new_file(MPI_Info info)
     return file;
 }
 
+/* Gives the length. Without the lock, NFS may answer from its cache. */
+static inline long read_without_mpi(void* contents, long room)
+{
+    const int descriptor = open(path, O_RDONLY);
+    fcntl(descriptor, F_SETLKW, &(struct flock){.l_type = F_RDLCK});
+    const long length = read(descriptor, contents, room);
+    close(descriptor);
+    return length;
+}
+
 /* What the file holds once all ranks have come here. Gives its length. */
 static inline long peek(void* contents, long room)
 {
     MPI_Barrier(WORLD);
-    const int descriptor = open(path, O_RDONLY);
-    const long length = read(descriptor, contents, room);
-    close(descriptor);
+    const long length = read_without_mpi(contents, room);
     MPI_Barrier(WORLD);
     return length;
+}
+
+static inline MPI_Offset size_of(MPI_File file)
+{
+    MPI_Offset bytes;
+    MPI_File_get_size(file, &bytes);
+    return bytes;
+}
+
+static inline MPI_Offset position_of(MPI_File file, int is_shared)
+{
+    MPI_Offset position;
+    (is_shared ? MPI_File_get_position_shared : MPI_File_get_position)(file, &position);
+    return position;
 }
 
 static inline int count_in(const MPI_Status* status, MPI_Datatype type)
