@@ -4,6 +4,7 @@
 #include "diagnose/probe_failure.hpp"
 #include "link/ofi/library.hpp"
 #include "os/kernel_file.hpp"
+#include "os/process.hpp"
 #include "os/sysfs.hpp"
 #include "plan/rxm_pools.hpp"
 #include "planner/score.hpp"
@@ -86,6 +87,22 @@ void check_limits(NodeReport& report, const plan::NodeRecord& node)
     }
 }
 
+void check_yama(NodeReport& report)
+{
+    const os::PtraceScope scope = os::ptrace_scope();
+    if (scope <= os::PtraceScope::descendants) {
+        report.facts.push_back(
+            {"single copy", scope == os::PtraceScope::any ? "not limited by Yama" : "within a job step"});
+        return;
+    }
+    report.facts.push_back({"single copy", "forbidden by Yama"});
+    add_problem(
+        report, Severity::warning, "limits",
+        {fmt::format("kernel.yama.ptrace_scope is {}, so large messages within a node are copied twice",
+                     static_cast<int>(scope)),
+         "", "set it to 1, with which a rank opens its memory only to its own job step"});
+}
+
 // A link with no carrier reports no speed, so it may rank below the chosen network although it is the fabric,
 // or one of its NICs. Such links are therefore reported separately.
 std::vector<plan::Finding> dead_links(const plan::NodeRecord& node)
@@ -162,6 +179,7 @@ void check_node(NodeReport& report, const planner::NetworkChoice& dry_run)
         report.facts.push_back({"libfabric", fmt::format("{}.{}", FI_MAJOR(version), FI_MINOR(version))});
     }
     check_limits(report, node);
+    check_yama(report);
     check_network(report, dry_run);
 }
 

@@ -241,6 +241,12 @@ bool is_stopped(pid_t process)
     return state == 'T' || state == 't';
 }
 
+PtraceScope ptrace_scope()
+{
+    const std::string text = read_kernel_file("/proc/sys/kernel/yama/ptrace_scope");
+    return static_cast<PtraceScope>(parse_integer(text).value_or(0));
+}
+
 bool has_children()
 {
     siginfo_t unused = {};

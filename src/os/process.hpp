@@ -81,6 +81,12 @@ bool sees_same_files(pid_t process);
 // Whether a signal or a debugger has stopped the process.
 bool is_stopped(pid_t process);
 
+// Yama's kernel.yama.ptrace_scope: which of the user's processes one may trace, or read and write by CMA.
+enum class PtraceScope { any, descendants, only_as_admin, none };
+
+// `any` if the kernel has no Yama.
+PtraceScope ptrace_scope();
+
 // Zombies count too.
 bool has_children();
 

@@ -8,6 +8,8 @@ src_libruntime_la_SOURCES = \
 	src/runtime/job_watch.cpp \
 	src/runtime/job_watch.hpp \
 	src/runtime/process_address.hpp \
+	src/runtime/ptracer.cpp \
+	src/runtime/ptracer.hpp \
 	src/runtime/remote_jobs.cpp \
 	src/runtime/remote_jobs.hpp \
 	src/runtime/routes.cpp \

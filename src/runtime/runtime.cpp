@@ -9,6 +9,7 @@
 #include "link/rma_setting.hpp"
 #include "plan/shared_settings.hpp"
 #include "rpc/rank_env.hpp"
+#include "runtime/ptracer.hpp"
 #include "runtime/remote_jobs.hpp"
 #include "runtime/routes.hpp"
 #include "util/cpu_vendor.hpp"
@@ -93,6 +94,9 @@ void Runtime::open()
     if (const os::Descriptor memory = job_client_->take_shared_memory()) {
         setup.local_peers = job_client_->local_ranks();
         setup.memory = os::Mapping::shared(memory);
+        if (tuning.single_copy) {
+            name_launcher_as_ptracer();
+        }
     } else {
         setup.memory = os::Mapping::anonymous(link::shm::segment_size(1));
     }
