@@ -31,6 +31,7 @@ EXTRA_DIST += \
 	testsuite/pytest.ini \
 	testsuite/run-suite \
 	testsuite/site \
+	testsuite/site_guests \
 	testsuite/tree \
 	testsuite/verbs
 

@@ -32,7 +32,7 @@ class Guests(Lab):
         tether, self.tether = os.pipe()
         if not self.folder.exists():
             settings = {"LAB_TETHER": str(tether)} if tethered else {}
-            if kind == "site":  # for --mpi=moor
+            if kind == "site" and tethered:  # for --mpi=moor; guests that stay would outlive the folder
                 settings["LAB_PLUGINDIR"] = str(installation / "lib/slurm")
             subprocess.run([script, "up"], env={**self.environment, **settings}, cwd=self.work,
                            pass_fds=[tether], check=True)
