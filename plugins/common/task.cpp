@@ -15,7 +15,7 @@
 namespace moor::plugin {
 namespace {
 
-// The agent needs a few milliseconds, or as long as hwloc takes on a node with several NICs.
+// The agent needs a few milliseconds, unless it is loaded from a busy file server.
 constexpr auto assignment_timeout = std::chrono::seconds(10);
 
 StepHub read_step_hub(const os::Environment& environment)

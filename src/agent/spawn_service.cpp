@@ -88,8 +88,10 @@ void SpawnService::forward_to_hub(Client& client, rpc::SpawnMessage message)
 
 void SpawnService::prepare_spawn(Client& client, spawn::SpawnJob& spawn)
 {
-    spawn.launcher_hosts = config_.command.hosts;
     spawn.is_from_container = spawn.is_from_container || client.is_in_container;
+    if (!spawn.is_from_container) { // a host that has no ranks has no container either
+        spawn.launcher_hosts = config_.command.hosts;
+    }
 
     // A run without a network has had no need of a fork server. Only the first job's agents start children.
     if (config_.spawn_info.spawn_id == 0 && client.run > (fork_server_ ? fork_server_->run() : 0)) {
@@ -187,9 +189,10 @@ void SpawnService::start_child_hub(rpc::RpcId spawn_id, const spawn::StartHub& r
 
 void SpawnService::start_child_agent(rpc::RpcId spawn_id, const spawn::StartAgents& request)
 {
-    if (request.spawn.is_from_container && !fork_server().is_in_container()) {
-        fail("the parent runs in a container, and the ranks there do not\n"
-             "  try: run all ranks in the container, or spawn from a rank outside it");
+    if (request.spawn.is_from_container && (request.is_on_new_hosts || !fork_server().is_in_container())) {
+        fail("the parent runs in a container, and the job has none on {}\n"
+             "  try: start a rank in the container there, or spawn from a rank outside it",
+             request.node_ranks.at(0).node_name);
     }
     const rpc::AgentConfig config = child_config(spawn_id, request);
     const auto agent = agents_.emplace(spawn_id, ChildAgent{});

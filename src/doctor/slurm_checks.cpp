@@ -46,7 +46,7 @@ void check_slurm(NodeReport& report, const survey::SlurmSetup& setup)
         }
     };
     if (setup.configuration.empty()) {
-        report.facts.push_back({"Slurm", "not configured"});
+        report.facts.push_back({"Slurm", "not configured, or configless with no slurmd here"});
         return;
     }
     if (access(setup.configuration.c_str(), R_OK) != 0) { // scontrol would try for a minute
@@ -70,7 +70,13 @@ void check_slurm(NodeReport& report, const survey::SlurmSetup& setup)
         add_problem(Severity::warning,
                     {{setup.plugstack +
                           " does not load spank_moor.so, so jobs need srun --mpi=, and start more slowly",
-                      "", "add the line: optional PREFIX/lib/slurm/spank_moor.so"}});
+                      setup.is_configless ? "the site is configless, and the controller sends no included "
+                                            "file that has a path or a wildcard"
+                                          : "",
+                      fmt::format("add the line{}: optional PREFIX/lib/slurm/spank_moor.so",
+                                  setup.is_configless
+                                      ? " to the controller's plugstack.conf, and run scontrol reconfigure"
+                                      : "")}});
     }
 }
 

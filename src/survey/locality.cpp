@@ -1,9 +1,10 @@
-// The part of the survey that uses hwloc: which CPUs are near each NIC, and how the CPUs are grouped.
+// Which CPUs are near each NIC, and how the CPUs are grouped.
 #include "survey/sources.hpp"
 #include "survey/survey.hpp"
 
 #include "os/affinity.hpp"
 
+#include <fmt/core.h>
 #include <hwloc.h>
 
 #include <cstdlib>
@@ -65,20 +66,55 @@ hwloc_obj_t find_os_device(const Topology& topology, const plan::Interface& inte
     return device;
 }
 
+void add_level(plan::Interface& interface, CpuSet cpus)
+{
+    if (!cpus.empty() && (interface.nearby_cpus.empty() || interface.nearby_cpus.back() != cpus)) {
+        interface.nearby_cpus.push_back(std::move(cpus));
+    }
+}
+
+// The levels are the NIC's NUMA node, its package and the machine.
+void read_sysfs_locality(plan::Interface& interface, NodeFiles& files)
+{
+    const auto cpus_at = [&](const std::string& path) {
+        return CpuSet::parse(files.read(path)).value_or(CpuSet());
+    };
+    const std::string device = interface.device
+                                   ? "/sys/class/infiniband/" + interface.device->name + "/device"
+                                   : "/sys/class/net/" + interface.name + "/device";
+    CpuSet local = cpus_at(device + "/local_cpulist");
+    if (local.empty()) {
+        local = cpus_at(device + "/../local_cpulist"); // a virtio device is a child of the PCI device
+    }
+    if (local.empty()) {
+        return;
+    }
+    const CpuSet package = cpus_at(
+        fmt::format("/sys/devices/system/cpu/cpu{}/topology/core_siblings_list", local.list().front()));
+    add_level(interface, local);
+    add_level(interface, (package & local) == local ? package : CpuSet());
+    add_level(interface, cpus_at("/sys/devices/system/cpu/online"));
+}
+
 } // namespace
 
-void read_locality(std::vector<plan::Interface>& interfaces)
+// Every step waits for this, whether or not it uses Moor, and hwloc's discovery reads several files for each
+// CPU and each PCI device. So hwloc is used only for a topology that the site has stored.
+void read_locality(std::vector<plan::Interface>& interfaces, NodeFiles& files)
 {
+    if (std::getenv("HWLOC_XMLFILE") == nullptr) {
+        for (plan::Interface& interface : interfaces) {
+            read_sysfs_locality(interface, files);
+        }
+        return;
+    }
     const Topology topology = load_topology(true);
     for (plan::Interface& interface : interfaces) {
         hwloc_obj_t device = topology ? find_os_device(topology, interface) : nullptr;
         hwloc_obj_t object =
             device != nullptr ? hwloc_get_non_io_ancestor_obj(topology.get(), device) : nullptr;
         for (; object != nullptr; object = object->parent) {
-            CpuSet cpus = cpus_in(object->cpuset);
-            if (!cpus.empty() && (interface.nearby_cpus.empty() || interface.nearby_cpus.back() != cpus)) {
-                interface.nearby_cpus.push_back(std::move(cpus));
-            }
+            add_level(interface, cpus_in(object->cpuset));
         }
     }
 }

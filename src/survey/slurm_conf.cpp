@@ -102,6 +102,8 @@ SlurmSetup read_slurm_setup()
     const std::vector<Words> lines = read_lines(setup.configuration);
     const std::string folders = value_of(lines, "plugindir", "");
     setup.plugstack = relative_to(setup.configuration, value_of(lines, "plugstackconfig", "plugstack.conf"));
+    setup.is_configless = setup.configuration.ends_with("/conf-cache/slurm.conf") ||
+                          setup.configuration.starts_with("/run/slurm/conf/");
     setup.mpi_default = value_of(lines, "mpidefault", "none");
     setup.mpi_plugin = find_plugin(folders, "mpi_moor.so");
     for (const Words& line : read_lines(setup.plugstack)) {

@@ -18,6 +18,7 @@ struct SlurmSetup {
     // plugstack.conf does not load it.
     std::optional<std::string> spank_plugin;
     std::vector<std::string> plugin_arguments;
+    bool is_configless = false; // the files are slurmd's copies of the controller's
 };
 
 // Follows include lines. A file that cannot be read counts as empty.

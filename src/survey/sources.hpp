@@ -13,8 +13,8 @@ std::vector<plan::Interface> read_netdevs(std::span<const IpAddress> launcher);
 // no netdev.
 void read_devices(std::vector<plan::Interface>& interfaces, NodeFiles& files);
 
-// Sets each interface's nearby CPUs from hwloc, which obeys HWLOC_XMLFILE. An interface that hwloc does not
-// know is left as it is.
-void read_locality(std::vector<plan::Interface>& interfaces);
+// Sets each interface's nearby CPUs from sysfs, or from HWLOC_XMLFILE if that is set. An interface with no
+// device is left as it is.
+void read_locality(std::vector<plan::Interface>& interfaces, NodeFiles& files);
 
 } // namespace moor::survey

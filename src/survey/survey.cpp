@@ -24,7 +24,7 @@ plan::Inventory read_node(const plan::Policy& policy, std::span<const IpAddress>
     const std::size_t several_nodes = 2;
     if (policy.bind ||
         planner::preferred_interfaces(inventory.interfaces, policy, several_nodes).size() > 1) {
-        read_locality(inventory.interfaces);
+        read_locality(inventory.interfaces, files);
     }
     return inventory;
 }

@@ -54,6 +54,12 @@ def test_children_start_inside_the_container(lab):
     assert (job.returncode, job.stdout.count("child n1 4 memory")) == (0, 2), job.stderr
 
 
+def test_children_keep_off_a_host_that_has_no_container(lab):
+    job = lab.run("salloc", "--quiet", "-N2", "-n2", lab.installation / "bin/mpiexec", "-n", 1, "./enter",
+                  "/mnt/dynamic", "places", 2)
+    assert (job.returncode, job.stdout.count("child n1")) == (0, 2), job.stderr
+
+
 def test_what_a_rank_preloads_runs_only_inside_its_container(lab, hello, binary):
     witness = binary("testsuite/cluster/programs/witness.c", "-shared", "-fPIC")
     assert places(lab.srun("-N2", "./enter", "env", f"LD_PRELOAD={witness}", hello)) == ["n1", "n2"]
@@ -68,4 +74,4 @@ def test_a_rank_in_a_container_cannot_spawn_beside_ranks_that_are_in_none(new_la
     job = lab.srun("-N2", "-n2", "-c2", "sh", "-c", '[ $SLURM_PROCID = 0 ] && exec ./enter "$@"; exec "$@"', "sh",
                    binary("testsuite/mpi/programs/dynamic.c"), "places", 1, "n2")
     assert job.returncode != 0 and "child" not in job.stdout
-    assert "the parent runs in a container, and the ranks there do not" in job.stderr
+    assert "the parent runs in a container, and the job has none on n2" in job.stderr

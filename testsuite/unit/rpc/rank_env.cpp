@@ -25,13 +25,13 @@ TEST(a_ticket_of_another_release_gives_the_rank_and_the_sites_policy)
                                               "moor/agent/0a/1+site=deny%3dib%2a%2ceno1+"
                                               "site=fallback%3dno+later=1+explain=+no_in_addr_any=1+step=12."
                                               "0+has_pmix=1+application=0+universe=0"});
-    ck_assert(rank_env && rank_env->protocol == 77 && rank_env->rank == 5 && rank_env->size == 8);
-    ck_assert((rank_env->local_ranks == std::vector<Rank>{1, 5}));
-    ck_assert(rank_env->socket == "moor/agent/0a/1" && rank_env->slurm_step == "12.0" && rank_env->has_pmix);
+    EXPECT(rank_env && rank_env->protocol == 77 && rank_env->rank == 5 && rank_env->size == 8);
+    EXPECT((rank_env->local_ranks == std::vector<Rank>{1, 5}));
+    EXPECT(rank_env->socket == "moor/agent/0a/1" && rank_env->slurm_step == "12.0" && rank_env->has_pmix);
 
     const rpc::NetworkOptions& options = rank_env->network_options;
-    ck_assert((options.plugstack_arguments == std::vector<std::string>{"deny=ib*,eno1", "fallback=no"}));
-    ck_assert(options.explain == "" && !options.iface && options.listens_at_host_name);
+    EXPECT((options.plugstack_arguments == std::vector<std::string>{"deny=ib*,eno1", "fallback=no"}));
+    EXPECT(options.explain == "" && !options.iface && options.listens_at_host_name);
 }
 
 TEST(any_text_comes_back_from_a_ticket_that_a_shell_would_leave_alone)
@@ -47,8 +47,8 @@ TEST(any_text_comes_back_from_a_ticket_that_a_shell_would_leave_alone)
             1, 2, "agent", {any_text(), std::nullopt, any_text(), {any_text(), any_text()}}, {1}};
         const os::Environment environment = exported(sent);
         const auto received = rpc::RankEnv::from(environment);
-        ck_assert(received && encode(received->network_options) == encode(sent.network_options));
-        ck_assert(os::get_variable(environment, rpc::RankEnv::variable)->find_first_of(" \n\"'$,;*\\") ==
-                  std::string::npos);
+        EXPECT(received && encode(received->network_options) == encode(sent.network_options));
+        EXPECT(os::get_variable(environment, rpc::RankEnv::variable)->find_first_of(" \n\"'$,;*\\") ==
+               std::string::npos);
     }
 }

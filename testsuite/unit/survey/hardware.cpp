@@ -195,7 +195,8 @@ TEST(hwloc_puts_each_task_on_a_nic_of_its_own_socket_and_loads_all_nics_alike)
         for (int nic = 0; nic < nics; ++nic) {
             interfaces[nic].device = Device{fmt::format("mlx5_{}", nic), 1, Rdma::efa, "", ""};
         }
-        survey::read_locality(interfaces);
+        survey::NodeFiles files(stage.root());
+        survey::read_locality(interfaces, files);
         EXPECT(interfaces.back().nearby_cpus == std::vector{*CpuSet::parse("4-7"), *CpuSet::parse("0-7")});
 
         std::vector<TaskBinding> tasks;
@@ -209,6 +210,28 @@ TEST(hwloc_puts_each_task_on_a_nic_of_its_own_socket_and_loads_all_nics_alike)
         }
         EXPECT(loads == std::vector<int>(nics, 64 / nics));
     }
+}
+
+TEST(sysfs_gives_a_nics_numa_node_then_its_package_and_then_the_machine)
+{
+    const StagedRoot stage;
+    stage.write("/sys/class/infiniband/mlx5_0/device/local_cpulist", "80-95,208-223");
+    stage.write("/sys/class/net/eno1/device/local_cpulist", "0-255");
+    stage.write("/sys/devices/system/cpu/cpu0/topology/core_siblings_list", "0-63,128-191");
+    stage.write("/sys/devices/system/cpu/cpu80/topology/core_siblings_list", "64-127,192-255");
+    stage.write("/sys/devices/system/cpu/online", "0-255");
+    std::vector<Interface> interfaces(3);
+    interfaces[0].device = Device{"mlx5_0", 1, Rdma::efa, "", ""};
+    interfaces[1].name = "eno1";
+    interfaces[2].name = "docker0";
+
+    unsetenv("HWLOC_XMLFILE");
+    survey::NodeFiles files(stage.root());
+    survey::read_locality(interfaces, files);
+    const CpuSet all = *CpuSet::parse("0-255");
+    EXPECT(interfaces[0].nearby_cpus ==
+           std::vector{*CpuSet::parse("80-95,208-223"), *CpuSet::parse("64-127,192-255"), all});
+    EXPECT(interfaces[1].nearby_cpus == std::vector{all} && interfaces[2].nearby_cpus.empty());
 }
 
 TEST(the_cores_cover_each_of_this_processs_cpus_once)
