@@ -67,16 +67,14 @@ void check_slurm(NodeReport& report, const survey::SlurmSetup& setup)
     if (setup.spank_plugin && setup.spank_plugin->starts_with('/')) { // otherwise only Slurm knows the folder
         add_problem(Severity::fault, check_plugin(*setup.spank_plugin, version, false));
     } else if (!setup.spank_plugin && !is_default) {
-        add_problem(Severity::warning,
-                    {{setup.plugstack +
-                          " does not load spank_moor.so, so jobs need srun --mpi=, and start more slowly",
-                      setup.is_configless ? "the site is configless, and the controller sends no included "
-                                            "file that has a path or a wildcard"
-                                          : "",
-                      fmt::format("add the line{}: optional PREFIX/lib/slurm/spank_moor.so",
-                                  setup.is_configless
-                                      ? " to the controller's plugstack.conf, and run scontrol reconfigure"
-                                      : "")}});
+        plan::Finding finding = {
+            setup.plugstack + " does not load spank_moor.so, so jobs need srun --mpi=, and start more slowly",
+            "", "add the line: optional PREFIX/lib/slurm/spank_moor.so"};
+        if (setup.is_configless) {
+            finding.cause = "the site is configless, and the controller sends no file from another folder";
+            finding.advice += ", to the controller's plugstack.conf itself, and run scontrol reconfigure";
+        }
+        add_problem(Severity::warning, finding);
     }
 }
 

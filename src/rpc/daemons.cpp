@@ -11,6 +11,7 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <link.h>
 
 #include <climits>
 #include <cstdlib>
@@ -79,10 +80,15 @@ void start_agent_process(const DaemonStarter& start, const AgentConfig& config,
 std::string agent_program(CallerLocation location)
 {
     const char* own_file = "/proc/self/exe";
-    Dl_info loaded = {};
-    const bool is_program = location == CallerLocation::command || location == CallerLocation::agent;
-    if (!is_program && dladdr(reinterpret_cast<void*>(&agent_program), &loaded) != 0) {
-        own_file = loaded.dli_fname;
+    if (location == CallerLocation::library || location == CallerLocation::plugin) {
+        Dl_info loaded = {};
+        void* object = nullptr;
+        dladdr1(reinterpret_cast<void*>(&agent_program), &loaded, &object, RTLD_DL_LINKMAP);
+        if (const char* name = static_cast<link_map*>(object)->l_name; *name != '\0') {
+            own_file = name;
+        } else {
+            location = CallerLocation::command; // moorctl has a rank's code in it
+        }
     }
     char resolved[PATH_MAX];
     if (realpath(own_file, resolved) == nullptr) {

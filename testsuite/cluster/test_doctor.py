@@ -136,6 +136,10 @@ def test_a_plugin_that_is_absent_unloadable_misconfigured_or_for_another_slurm_i
     assert re.match("fault: .*ports=many", complaint())
     lab.plugstack(None)
     assert re.match("warning: .*does not load spank_moor.so", complaint())
+    (lab.work / "conf-cache").mkdir()
+    (lab.work / "conf-cache/slurm.conf").write_text((lab.folder / "slurm.conf").read_text())
+    configless = examine(lab, node="n1", settings=[f"SLURM_CONF={lab.work}/conf-cache/slurm.conf"])
+    assert "the controller's plugstack.conf" in json.dumps(configless["findings"])
     (lab.folder / "plugstack.conf").write_text("optional /nowhere/spank_moor.so\n")
     assert re.match("fault: Slurm cannot load the plugin: /nowhere/spank_moor.so", complaint())
 

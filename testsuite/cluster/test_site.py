@@ -112,7 +112,7 @@ def test_a_node_that_is_running_and_cannot_reach_the_hub_makes_all_meet_by_pmix(
 def test_srun_async_runs_other_programs_and_tells_moors_why_not(new_lab, lab, hello):
     if "--async" not in lab.run("srun", "--help").stdout:
         pytest.skip("srun --async needs Slurm 26.05")
-    lab = new_lab(conf="SlurmctldParameters=enable_stepmgr\nPrologFlags=Alloc")
+    lab = new_lab(conf="SlurmctldParameters=enable_stepmgr\nPrologFlags=Contain")
     job = lab.sbatch(f"""srun --async -N2 -o other.out hostname
                          srun --async -N2 -o moor.out {hello}
                          until [ -s other.out ] && [ -s moor.out ]; do sleep 0.1; done""", "-N2", "--stepmgr")
