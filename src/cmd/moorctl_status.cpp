@@ -212,10 +212,12 @@ bool show_jobs_here(const StatusOptions& options)
 bool show_jobs_by_srun(const StatusOptions& options)
 {
     const std::string job = options.job.substr(0, options.job.find('.'));
+    // Without --nodes, srun takes one node, and not always the same one.
+    const std::int64_t nodes = slurm::job_node_count(*parse_integer(job)).value_or(1);
     ChildCommand relay = relay_of(options);
     relay.words.insert(relay.words.begin(),
                        {"srun", "--jobid=" + job, "--overlap", "--quiet", "--immediate=20", "--mpi=none",
-                        "--ntasks-per-node=1", "--gres=none", "--chdir=/"});
+                        fmt::format("--nodes={}", nodes), "--ntasks-per-node=1", "--gres=none", "--chdir=/"});
     if (geteuid() == 0) {
         if (const auto owner = slurm::owner_of_job(*parse_integer(job)); owner && owner->user != 0) {
             run_as(relay, owner->user, owner->group);

@@ -48,4 +48,10 @@ std::optional<JobOwner> owner_of_job(std::int64_t job)
     return JobOwner{static_cast<uid_t>(*user), static_cast<gid_t>(*group)};
 }
 
+std::optional<std::int64_t> job_node_count(std::int64_t job)
+{
+    const auto words = split(output_of(fmt::format("squeue --noheader --jobs={} --format=%D", job)), "\n");
+    return words.empty() ? std::nullopt : parse_integer(words.front());
+}
+
 } // namespace moor::slurm

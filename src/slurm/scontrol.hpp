@@ -23,4 +23,7 @@ struct JobOwner {
 
 std::optional<JobOwner> owner_of_job(std::int64_t job);
 
+// How many nodes a running job has.
+std::optional<std::int64_t> job_node_count(std::int64_t job);
+
 } // namespace moor::slurm

@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from lab import await_hello_lines
 from watching import PROGRAM, job_id, read_until, start_watched
 
 
@@ -58,6 +59,17 @@ def test_a_cycle_is_reported_once_and_shown_on_demand(lab, watched):
                                              for rank in range(12)]
     assert all(0 < port["bytes_sent"] < 1e6 for port in status["interfaces"])
     cancel(lab, process)
+
+
+def test_status_finds_a_step_on_any_node_of_its_job(lab, hello):
+    process = lab.start("salloc", "--quiet", "-N3", *lab.srun_command(), "-N2", "-n2", "-wn2,n3", hello,
+                        "until=never")
+    await_hello_lines(process, 2)
+    job = job_id(lab)
+    for _ in lab.nodes:
+        assert moorctl_status(lab, job).startswith(f"job {job}.0, on ")
+    lab.cancel_jobs()
+    lab.finish(process)
 
 
 @pytest.mark.parametrize("mode, expected", [
