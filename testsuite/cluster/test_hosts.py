@@ -245,7 +245,9 @@ def peer(name):
     return shutil.which(name) or pytest.skip(f"{name} is not installed; try: contrib/install-packages test")
 
 
-OPEN_MPI = ["mpiexec.openmpi", "--oversubscribe", "--mca", "oob_tcp_if_include", "eno2"]
+# With --oversubscribe, Open MPI 5 puts all ranks on the first host.
+OPEN_MPI_ON_HOSTS = ["mpiexec.openmpi", "--bind-to", "none", "--mca", "oob_tcp_if_include", "eno2"]
+OPEN_MPI = [*OPEN_MPI_ON_HOSTS, "--oversubscribe"]
 
 
 @pytest.mark.parametrize("launcher, nodes", [
@@ -253,7 +255,7 @@ OPEN_MPI = ["mpiexec.openmpi", "--oversubscribe", "--mca", "oob_tcp_if_include",
     (["mpiexec.hydra", "-hosts", "n1,n2"], ["n1", "n2", "n1"]),
     (["salloc", "--quiet", "-N2", "mpiexec.hydra", "-ppn", "2"], ["n1", "n1", "n2"]),
     (OPEN_MPI, ["head"] * 3),
-    ([*OPEN_MPI, "-x", "LD_LIBRARY_PATH", "--hostfile", "two"], ["n1", "n1", "n2"]),
+    ([*OPEN_MPI_ON_HOSTS, "-x", "LD_LIBRARY_PATH", "--hostfile", "two"], ["n1", "n1", "n2"]),
 ], ids=["hydra", "hydra-ssh", "hydra-srun", "open-mpi", "open-mpi-ssh"])
 def test_the_mpiexec_of_another_mpi_starts_one_job(lab, identity, installation, launcher, nodes):
     peer(next(word for word in launcher if word.startswith("mpiexec")))
@@ -263,7 +265,9 @@ def test_the_mpiexec_of_another_mpi_starts_one_job(lab, identity, installation, 
     # That of Debian 13's Open MPI 5.0.7 crashes if it is given two commands, whatever they are.
     if launcher[0] == OPEN_MPI[0] and lab.run(*OPEN_MPI, "-n", 1, "true", ":", "-n", 1, "true").returncode:
         commands, applications = ["-n", 3, *program], "000"
-    assert [words[:4] for words in hello_lines(lab.run(*launcher, *commands))] == [
+    job = lab.run(*launcher, *commands)
+    job.stderr = re.sub(r".*plm:ssh: Warning: setpgid.*\n", "", job.stderr)  # a race within that mpiexec
+    assert [words[:4] for words in hello_lines(job)] == [
         [str(rank), "3", node, applications[rank]] for rank, node in enumerate(nodes)]
 
 

@@ -170,12 +170,13 @@ def test_bind_yes_narrows_a_task_within_what_slurm_allows_and_never_against_the_
     (lab.work / "node.xml").write_text(two_sockets_with_ib0_on_the_second())
 
     def cpus(*options):
-        job = lab.srun("--mincpus=2", *options, "grep", "Cpus_allowed_list", "/proc/self/status",
-                       HWLOC_XMLFILE="node.xml", MOOR_IFACE="ib0")
+        job = lab.run("salloc", "--quiet", "--exclusive", *lab.srun_command(), *options,
+                      "grep", "Cpus_allowed_list", "/proc/self/status",
+                      HWLOC_XMLFILE="node.xml", MOOR_IFACE="ib0")
         return sorted(line.split()[1] for line in job.stdout.splitlines())
 
-    assert cpus("-n1", "-c2") == ["0-1"]
+    assert cpus("-n1") == ["0-1"]
     lab.plugstack("bind=yes")
-    assert cpus("-n1", "-c2") == ["1"]
+    assert cpus("-n1") == ["1"]
     assert cpus("-n2") == ["0", "1"]
-    assert cpus("-n1", "-c2", "--cpu-bind=mask_cpu:3") == ["0-1"]
+    assert cpus("-n1", "--cpu-bind=mask_cpu:3") == ["0-1"]
