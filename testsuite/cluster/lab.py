@@ -127,7 +127,7 @@ class Lab:
         (self.folder / "plugstack.conf").write_text("" if arguments is None else line)
 
     def cancel_jobs(self):
-        self.run("scancel", "--quiet", "--user", USER)
+        self.run("scancel", "--quiet", "--me")  # that of Slurm 26.05 refuses --user=nobody
 
     def bytes_sent(self, node, interface):
         return int(self.admin(node, f"cat /sys/class/net/{interface}/statistics/tx_bytes"))
