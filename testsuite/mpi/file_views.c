@@ -154,9 +154,10 @@ static void check_one_access(MPI_File file, const struct tiling* tiling, MPI_Dat
     EXPECT(is_write ? memcmp(memory, model, model_size) == 0 : memcmp(memory, expected, sizeof memory) == 0);
 }
 
+/* TEST_FEW_FILES is for NFS between emulators, where each run of bytes takes milliseconds. */
 CASE(random_accesses_through_random_views_agree_with_a_model)
 {
-    for (int files = 0; files < 6; files++) {
+    for (int files = getenv("TEST_FEW_FILES") != NULL ? 1 : 6; files > 0; files--) {
         MPI_File file = new_file(MPI_INFO_NULL);
         memset(model, 0, sizeof model);
         model_size = 0;

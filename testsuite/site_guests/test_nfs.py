@@ -24,7 +24,8 @@ class Folder:
             assert f"vers={mount[-1]}" in options and "noac" not in options and "local_lock=none" in options
 
     def srun(self, ranks, *command):
-        return self.guests.srun("-N2", f"-n{ranks}", "--distribution=cyclic", "--chdir", self.path, *command)
+        return self.guests.srun("-N2", f"-n{ranks}", "--distribution=cyclic", "--chdir", self.path, *command,
+                                TEST_FEW_FILES="1")
 
     def serve(self, script):
         return self.guests.admin("n1", f"cd {self.on_server}; {script}")
