@@ -102,7 +102,8 @@ void Agent::clean_up()
     const auto has_leftovers = [this] { return tasks_.has_launched() && !ending_ && os::has_children(); };
     const auto must_wait = [&] {
         if (hub_.is_dialling()) { // a step that is not Moor's must not wait for a hub behind a firewall
-            return tasks_.has_launched() || last_request_.run > 0 || (hub_.is_handshaking() && !is_overdue);
+            return tasks_.has_launched() || tasks_.has_failure() || last_request_.run > 0 ||
+                   (hub_.is_handshaking() && !is_overdue);
         }
         return !is_overdue && (!hub_.is_drained() || has_leftovers());
     };
@@ -281,10 +282,13 @@ void Agent::on_hub_message(const rpc::Frame& frame)
 }
 
 // mpiexec waits for its agents, and so for child jobs. Any other launcher waits only for its tasks and takes
-// their status, so there the ranks themselves must wait for the child jobs before they exit.
+// their status, so there the ranks themselves must wait for the child jobs before they exit. So must
+// ranks in a container, which may end with them and holds the child jobs.
 void Agent::send_spawned_jobs(LocalRank& local)
 {
-    if (config_.task_parent != TaskParent::agent && local.state != LocalRank::State::waiting) {
+    const bool is_in_container = fork_server_ && fork_server_->is_in_container();
+    if ((config_.task_parent != TaskParent::agent || is_in_container) &&
+        local.state != LocalRank::State::waiting) {
         local.send(spawned_jobs_);
     }
 }

@@ -110,6 +110,15 @@ ForkServer& SpawnService::fork_server() const
     return *fork_server_;
 }
 
+void SpawnService::require_container(const std::string& node_name, bool is_new_host) const
+{
+    if (is_new_host || !fork_server().is_in_container()) {
+        fail("the parent runs in a container, and the job has none on {}\n"
+             "  try: start a rank in the container there, or spawn from a rank outside it",
+             node_name);
+    }
+}
+
 void SpawnService::end_child_jobs()
 {
     agents_.clear();
@@ -170,6 +179,10 @@ void SpawnService::on_spawn_message(const rpc::SpawnMessage& message)
 
 void SpawnService::start_child_hub(rpc::RpcId spawn_id, const spawn::StartHub& request)
 {
+    if (request
+            .is_from_container) { // the hub gets the rank's environment, and so can be made to run anything
+        require_container(config_.node_name, false);
+    }
     const rpc::HubListener listener = config_.network_options.hub_listener(request.environment);
     std::unique_ptr<ForkServer::Child> process;
     const auto start = [&](const rpc::Daemon& daemon) { // its exit shows as the end of its connection
@@ -189,10 +202,8 @@ void SpawnService::start_child_hub(rpc::RpcId spawn_id, const spawn::StartHub& r
 
 void SpawnService::start_child_agent(rpc::RpcId spawn_id, const spawn::StartAgents& request)
 {
-    if (request.spawn.is_from_container && (request.is_on_new_hosts || !fork_server().is_in_container())) {
-        fail("the parent runs in a container, and the job has none on {}\n"
-             "  try: start a rank in the container there, or spawn from a rank outside it",
-             request.node_ranks.at(0).node_name);
+    if (request.spawn.is_from_container) {
+        require_container(request.node_ranks.at(0).node_name, request.is_on_new_hosts);
     }
     const rpc::AgentConfig config = child_config(spawn_id, request);
     const auto agent = agents_.emplace(spawn_id, ChildAgent{});

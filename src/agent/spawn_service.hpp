@@ -57,6 +57,7 @@ private:
     void start_remote_spawn(const rpc::DaemonStarter& start, const rpc::RemoteSpawnConfig& remote,
                             os::Descriptor& error_file) const;
     ForkServer& fork_server() const;
+    void require_container(const std::string& node_name, bool is_new_host) const;
     void end_child_job(rpc::RpcId spawn_id);
 
     rpc::AgentConfig child_config(rpc::RpcId spawn_id, const rpc::spawn::StartAgents& request) const;

@@ -72,10 +72,11 @@ void TaskTracker::register_task(LocalRank& local, LocalListener::Client client,
     }
 
     // Slurm kills the agent when the node's tasks have exited. If the agent has not reached the hub by then,
-    // the other nodes wait for it forever. So the last task gets its reply only after a brief wait.
+    // the other nodes cannot learn of that. So the last task is held back, though only briefly unless the
+    // step is known to be Moor's.
     last_to_register_ = std::move(client.connection);
     last_to_register_->set_handlers({[](const rpc::Frame&) {}, [](const std::string&) {}});
-    hub_.after_brief_dialling([this, reply] { last_to_register_->send(reply); });
+    hub_.after_dialling([this, reply] { last_to_register_->send(reply); }, !request.wants_pmi);
 }
 
 // The agent is in the cgroup of the task that started it. With --wait-for-children, Slurm does not count that
@@ -83,9 +84,17 @@ void TaskTracker::register_task(LocalRank& local, LocalListener::Client client,
 void TaskTracker::await_empty_cgroup(LocalRank& local)
 {
     local.task_watch = {};
-    for (const pid_t process : os::processes_in_cgroup(os::cgroup_of(getpid()))) {
-        if (os::read_kernel_file(fmt::format("/proc/{}/comm", process)) != "moor-agent" &&
-            (cgroup_neighbour_ = os::Process(process))) {
+    const auto is_the_tasks = [](pid_t process) {
+        return os::read_kernel_file(fmt::format("/proc/{}/comm", process)) != "moor-agent";
+    };
+    while (true) { // a listed process may fork and exit before it is watched
+        const std::vector<pid_t> processes = os::processes_in_cgroup(os::cgroup_of(getpid()));
+        const auto neighbour =
+            std::ranges::find_if(processes, [&](pid_t one) { return one > 0 && is_the_tasks(one); });
+        if (neighbour == processes.end()) {
+            break;
+        }
+        if ((cgroup_neighbour_ = os::Process(*neighbour))) {
             local.task_watch =
                 loop_.watch(cgroup_neighbour_.descriptor(), [this, &local] { await_empty_cgroup(local); });
             return;
@@ -125,6 +134,7 @@ void TaskTracker::on_task_exit(LocalRank& local, std::optional<int> wait_status)
         return;
     }
     exited_++;
+    has_failure_ = has_failure_ || wait_status.value_or(0) != 0;
     on_exited_(local);
     const bool was_in_mpi = local.is_in_mpi();
     if (was_in_mpi) {

@@ -37,6 +37,7 @@ public:
     void register_task(LocalRank& local, LocalListener::Client client, const rpc::RegisterTask& request);
 
     bool have_all_exited() const { return exited_ >= ranks_.size(); }
+    bool has_failure() const { return has_failure_; } // a task's status was not 0
 
     // Whether a task has ended, and Slurm will not notice until the agent exits.
     bool delays_task() const { return delays_task_; }
@@ -65,6 +66,7 @@ private:
     std::unique_ptr<rpc::AsyncConnection> last_to_register_;
     os::Process cgroup_neighbour_;
     bool delays_task_ = false;
+    bool has_failure_ = false;
     std::size_t exited_ = 0;
     int fewest_runs_reported_ = std::numeric_limits<int>::max();
 };

@@ -86,7 +86,7 @@ void Hub::on_agent_joined(Node& node)
 {
     cancellation_.on_agent_joined(static_cast<Rank>(node.hello.ranks.size()));
     if (agents_.is_complete()) {
-        stop_awaiting_agents();
+        launch_watch_.reset();
     }
     if (ending_) {
         node.connection->send(rpc::EndJob{ending_->status});
@@ -214,20 +214,23 @@ void Hub::on_run_requested(const Node& node, const rpc::RequestRun& request)
     }
     run_request_ = request;
     run_requested_at_ = Clock::now();
-    if (!agents_.is_complete()) {
-        await_agents(node.hello);
-    }
+    await_agents(node.hello);
     begin_run_if_ready();
 }
 
-// There is no deadline, because a node's prolog can take minutes.
+// A node's prolog can take minutes, so late ranks are named and waited for. Guests need rank 0 too.
 void Hub::await_agents(const rpc::Hello& hello)
 {
     if (run_request_.late_after > 0s) {
-        join_deadline_ =
-            loop_.after(run_request_.late_after, [this] { on_late_ranks(agents_.missing_ranks()); });
+        join_deadline_ = loop_.after(run_request_.late_after, [this] {
+            if (!agents_.is_complete()) {
+                on_late_ranks(agents_.missing_ranks());
+            } else if (run_request_.is_guest && guest_value_.run != run_request_.run) {
+                on_late_ranks({0});
+            }
+        });
     }
-    if (hello.can_use_pmix) {
+    if (hello.can_use_pmix && !agents_.is_complete()) {
         launch_watch_.emplace(loop_, sstat_, hello, [this] {
             uses_pmix_ = true;
             agents_.broadcast(rpc::Kind::use_pmix);

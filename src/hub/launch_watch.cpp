@@ -18,8 +18,8 @@ using namespace std::chrono_literals;
 constexpr Duration first_interval = 1s;
 constexpr Duration max_interval = 16s;
 
-// Without sstat, a prolog gets this long. The ranks that wait in PMIx's fence give up after 300 s.
-constexpr Duration timeout_without_sstat = 120s;
+// In case sstat never tells. The ranks that already wait in PMIx's fence give up after 300 s.
+constexpr Duration launch_timeout = 270s;
 
 } // namespace
 
@@ -30,7 +30,8 @@ LaunchWatch::LaunchWatch(os::EventLoop& loop, const std::string& sstat, const rp
       nodes_(hello.nodes),
       on_agents_lost_(std::move(on_agents_lost)),
       interval_(first_interval),
-      next_(loop.after(interval_, [this] { ask(); }))
+      next_(loop.after(interval_, [this] { ask(); })),
+      deadline_(loop.after(launch_timeout, on_agents_lost_))
 {
 }
 
@@ -46,8 +47,7 @@ void LaunchWatch::ask()
         sstat_ =
             os::Process(os::start_child({command_, os::own_environment(), {-1, output_.get(), -1}, true}));
         next_ = loop_.watch(sstat_.descriptor(), [this] { on_answer(); });
-    } catch (const Error&) {
-        next_ = loop_.after(timeout_without_sstat, on_agents_lost_);
+    } catch (const Error&) { // there is no sstat, which leaves the deadline
     }
 }
 

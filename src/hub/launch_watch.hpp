@@ -30,6 +30,7 @@ private:
     os::Descriptor output_;
     os::Process sstat_;
     os::EventLoop::Registration next_;
+    os::EventLoop::Registration deadline_;
 };
 
 } // namespace moor::hub

@@ -115,8 +115,8 @@ void SpawnManager::start(rpc::RpcId id, rpc::spawn::SpawnJob spawn, HostPool::La
     const std::optional<NodeId> first = (*hosts_)[child.layout.ranks.begin()->first].node;
     child.hub_node = first.value_or(origins_.at(id));
     agents_.send(child.hub_node,
-                 rpc::SpawnMessage{
-                     id, rpc::spawn::StartHub{child.layout.ranks.size() > 1 || !first, spawn.environment}});
+                 rpc::SpawnMessage{id, rpc::spawn::StartHub{child.layout.ranks.size() > 1 || !first,
+                                                            spawn.environment, spawn.is_from_container}});
     child.spawn = std::move(spawn);
     children_.emplace(id, std::move(child));
     announce_children();

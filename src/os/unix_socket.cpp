@@ -3,6 +3,7 @@
 #include "util/error.hpp"
 
 #include <sys/un.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <cstddef>
@@ -79,8 +80,12 @@ bool is_name_held_by_own_user(std::string_view name)
 {
     const Descriptor connection = open_stream_socket(AF_UNIX, SOCK_NONBLOCK);
     const AbstractAddress address(name);
-    if (connect(connection.get(), address.get(), address.size) != 0) {
-        return errno == EAGAIN; // thousands have asked before, and have filled its queue
+    constexpr int tries = 200; // the holder listens a moment after it has bound the name
+    for (int count = 1; connect(connection.get(), address.get(), address.size) != 0; count++) {
+        if (errno != ECONNREFUSED || count == tries) {
+            return errno == EAGAIN; // thousands have asked before, and have filled its queue
+        }
+        usleep(1000);
     }
     return peer_is_own_user(connection);
 }

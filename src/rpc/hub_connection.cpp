@@ -53,13 +53,16 @@ void HubConnection::set_ack_timeout(Duration timeout)
     }
 }
 
-void HubConnection::after_brief_dialling(std::function<void()> action)
+void HubConnection::after_dialling(std::function<void()> action, bool is_brief)
 {
     if (!is_dialling()) {
         action();
         return;
     }
     after_dialling_ = std::move(action);
+    if (!is_brief) {
+        return;
+    }
     wait_timer_ = loop_.after(brief_connect_timeout, [this] {
         poll_dialer();
         if (is_handshaking()) {

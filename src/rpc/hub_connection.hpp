@@ -39,9 +39,9 @@ public:
     // Whether a route has connected, and the hub has yet to admit this agent.
     bool is_handshaking() const { return dialer_ && dialer_->has_connected(); }
 
-    // Runs the action when dialling is over. It does not wait for a hub behind a firewall, nor for more than
+    // Runs the action when dialling is over. A brief wait ends at once for a hub behind a firewall, and after
     // a second for one that is slow. A second call replaces a waiting action.
-    void after_brief_dialling(std::function<void()> action);
+    void after_dialling(std::function<void()> action, bool is_brief);
 
     // Whether everything has been sent, or never will be.
     bool is_drained() const;

@@ -110,8 +110,9 @@ struct CloseRpc {
 struct StartHub {
     bool spans_nodes = false;
     os::Environment environment;
+    bool is_from_container = false;
 
-    void fields(auto& visit) { visit.all(spans_nodes, environment); }
+    void fields(auto& visit) { visit.all(spans_nodes, environment, is_from_container); }
 };
 
 struct HubStarted {

@@ -3,10 +3,13 @@
 
 import glob
 import os
+import shutil
 
 import pytest
 
 from lab import places, the_message
+
+DYNAMIC = "testsuite/mpi/programs/dynamic.c"
 
 # Runs a command where /mnt shows what the node has in ./image.
 ENTER = """#!/bin/sh
@@ -21,8 +24,8 @@ def lab(new_lab, binary):
     image = lab.work / "image"
     image.mkdir()
     libfabric = os.path.realpath(glob.glob("/usr/lib/*/libfabric.so.1")[0])
-    (image / "libfabric.so.1").write_bytes(open(libfabric, "rb").read())
-    (image / "dynamic").symlink_to(binary("testsuite/mpi/programs/dynamic.c"))
+    shutil.copy(libfabric, image / "libfabric.so.1")
+    (image / "dynamic").symlink_to(binary(DYNAMIC))
     for node in lab.nodes:
         lab.admin(node, f"mount --bind /dev/null {libfabric}")
     lab.environment["INSIDE"] = f"/mnt:{lab.installation}/lib"
@@ -71,7 +74,17 @@ def test_a_rank_in_a_container_cannot_spawn_beside_ranks_that_are_in_none(new_la
     (lab.work / "image").mkdir()
     (lab.work / "enter").write_text(ENTER)
     (lab.work / "enter").chmod(0o755)
-    job = lab.srun("-N2", "-n2", "-c2", "sh", "-c", '[ $SLURM_PROCID = 0 ] && exec ./enter "$@"; exec "$@"', "sh",
-                   binary("testsuite/mpi/programs/dynamic.c"), "places", 1, "n2")
+    (lab.work / "image/libfabric.so.1").touch()
+    witness = binary("testsuite/cluster/programs/witness.c", "-shared", "-fPIC")
+    script = f'[ $SLURM_PROCID = 0 ] && exec ./enter env LD_AUDIT={witness} "$@"; exec "$@"'
+    job = lab.srun("-N2", "-n2", "-c2", "sh", "-c", script, "sh", binary(DYNAMIC), "places", 1, "n2")
     assert job.returncode != 0 and "child" not in job.stdout
     assert "the parent runs in a container, and the job has none on n2" in job.stderr
+    assert {line.split()[1] for line in (lab.work / "witnessed").read_text().splitlines()} == {"inside"}
+
+
+def test_under_mpiexec_a_container_lasts_until_the_children_in_it_have_finished(new_lab, binary):
+    lab = new_lab(nodes=1)
+    job = lab.run(lab.installation / "bin/mpiexec", "-n", 1, "unshare", "--map-current-user", "--pid", "--fork",
+                  "--mount-proc", binary(DYNAMIC), "ending", "well", node="n1")
+    assert (job.returncode, job.stdout.count("has finished")) == (0, 2), job.stderr

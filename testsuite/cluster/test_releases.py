@@ -51,6 +51,14 @@ def test_a_task_that_never_calls_mpi_ends_the_job(lab, hello, rank):
     assert job.returncode == 3 and "exited with status 3 without calling MPI_Init" in the_message(job)
 
 
+def test_a_late_rank_0_is_named(lab, hello):
+    wait = '[ $SLURM_PROCID != 0 ] || until [ -e rank-0-may-go ]; do sleep 0.02; done; exec "$@"'
+    process = lab.start_srun("-N2", *under_another_release(wait), hello, MOOR_LATE_REPORT="1")
+    assert "still waiting for rank 0 on" in process.stderr.readline()
+    (lab.work / "rank-0-may-go").touch()
+    assert len(places(lab.finish(process))) == 2
+
+
 @pytest.mark.parametrize("nodes, rank", [(2, 0), (1, 1)])
 def test_ranks_of_two_releases_are_refused_in_words(lab, hello, nodes, rank):
     job = lab.srun(f"-N{nodes}", "-n2", "sh", "-c",

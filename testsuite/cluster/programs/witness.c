@@ -14,3 +14,9 @@ __attribute__((constructor)) static void witness(void)
         fclose(file);
     }
 }
+
+/* It serves as LD_AUDIT too. */
+unsigned la_version(unsigned version)
+{
+    return version;
+}
