@@ -61,6 +61,19 @@ def test_an_abort_inside_gives_srun_its_code(lab, inside, image, mpi):
     assert job.returncode == 7 and "rank 2 on n2 called MPI_Abort" in the_message(job), job.stderr
 
 
+@every_launch
+def test_ranks_with_their_own_processes_and_tmp_are_one_job(lab, inside, image, mpi):
+    assert network_of(lab, inside(image, "--contain", "--pid", "--ipc"), mpi=mpi) == ("tcp", "ib0")
+
+
+@pytest.mark.parametrize("option", ["--cleanenv", "--containall"])
+def test_the_ticket_is_all_that_a_clean_environment_needs(lab, inside, option):
+    lab.plugstack("deny=ib*")
+    script = 'export APPTAINERENV_MOOR_RANK_TICKET="$MOOR_RANK_TICKET" APPTAINERENV_MOOR_EXPLAIN=1; exec "$@"'
+    command = ["sh", "-c", script, "sh", *inside("same-protocol", option)]
+    assert network_of(lab, command, mpi="moor") == ("tcp", "eno2")
+
+
 def test_with_no_plugin_the_ranks_meet_through_the_images_pmix(lab, inside, containers):
     lab.plugstack(None)
     assert network_of(lab, inside("same-protocol")) == ("tcp", "ib0")
