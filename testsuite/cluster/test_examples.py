@@ -65,6 +65,7 @@ def test_an_example_of_the_manual_succeeds(site, installation, environment, scri
 @pytest.mark.parametrize("command", ["pi.sbatch", "hybrid.sbatch ./program",
                                      "mpich-binary.sbatch ./built_with_mpich"])
 def test_an_example_script_computes_pi_on_the_fabric(site, environment, command):
+    site.skip_if_slurm_cannot_run((site.work / command.split()[0]).read_text())
     job = site.run("sbatch", "--parsable", *command.split(), **environment).stdout.strip()
     assert eventually(lambda: not site.run("squeue", "-h", "-j", job).stdout, 60)
     shown = (site.work / f"slurm-{job}.out").read_text()

@@ -50,8 +50,8 @@ def test_a_step_that_is_not_mpi_never_loads_libfabric(lab):
 def test_another_mpi_runs_as_it_would_without_the_plugin(lab, source):
     subprocess.run(["mpicc.openmpi", source / "testsuite/cluster/programs/hello.c", "-o", lab.work / "other"],
                    check=True)
-    job = lab.srun("-N2", "./other", LD_LIBRARY_PATH="", OMPI_MCA_pml="ob1", OMPI_MCA_btl="tcp,self",
-                   OMPI_MCA_btl_tcp_if_include="eno2")
+    job = lab.srun("-N2", "./other", mpi="pmix", LD_LIBRARY_PATH="", OMPI_MCA_pml="ob1",
+                   OMPI_MCA_btl="tcp,self", OMPI_MCA_btl_tcp_if_include="eno2")
     assert (job.returncode, len(job.stdout.splitlines())) == (0, 2), job.stderr
     assert "moor" not in job.stderr
 
@@ -59,7 +59,7 @@ def test_another_mpi_runs_as_it_would_without_the_plugin(lab, source):
 @pytest.mark.parametrize("argument", BAD_ARGUMENTS)
 def test_a_bad_argument_stops_only_moors_jobs_and_drains_nothing(lab, hello, argument):
     lab.plugstack(argument)
-    job = lab.sbatch(f"srun hostname; srun --mpi=pmix {hello}", "-N2")
+    job = lab.sbatch(f"srun hostname; srun --mpi={lab.mpi} {hello}", "-N2")
     assert job.returncode != 0 and sorted(job.stdout.split()) == ["n1", "n2"]
     assert argument in the_message(job)
 
@@ -123,7 +123,7 @@ def test_a_task_that_exits_without_mpi_ends_a_job_that_has_regrouped(new_lab, he
 def test_a_hub_that_cannot_be_reached_is_done_without_and_the_options_still_count(new_lab, hello):
     lab = new_lab()
     lab.admin("head", f"mount --bind /bin/false {lab.installation}/libexec/moor-mpi/moor-agent")
-    job = lab.srun("-N2", "--moor-iface=eno2", "--moor-explain", hello)
+    job = lab.srun("-N2", "--moor-iface=eno2", "--moor-explain", hello, mpi="pmix")
     assert job.returncode == 0 and " on eno2, proved" in the_message(job)
 
     job = lab.srun("-N2", hello, mpi="moor")
