@@ -8,8 +8,8 @@ from lab import await_hello_lines, drop, eventually, places, the_message
 
 
 def listening_ports(lab, node):
-    """Of Moor's processes and the tests' programs."""
-    lines = [line for line in lab.admin(node, "ss -Hlntp").splitlines()
+    """Of Moor's processes and the tests' programs. With --mpi=moor the agent has one more, on loopback."""
+    lines = [line for line in lab.admin(node, "ss -Hlntp not src 127.0.0.1").splitlines()
              if re.search("hello|moor-", line) and "slurmstepd" not in line]  # Slurm lets tasks inherit one
     return sorted(int(line.split()[3].rsplit(":")[-1]) for line in lines)
 
