@@ -16,6 +16,12 @@ static int draw(int limit)
     return (int)((seed >> 33) % limit);
 }
 
+/* As on NFS between emulators, where each run of bytes takes milliseconds. Runs are then fewer and longer. */
+static int are_writes_slow(void)
+{
+    return getenv("TEST_SLOW_WRITES") != NULL;
+}
+
 /* A tile of `period` units of `unit` bytes, each of which belongs to one rank or to none. */
 struct tiling {
     int unit;
@@ -27,6 +33,7 @@ struct tiling {
 static struct tiling draw_tiling(void)
 {
     struct tiling tiling = {1 + draw(draw(4) == 0 ? 200 : 9), 1 + draw(60), draw(50), {0}};
+    tiling.unit += are_writes_slow() ? 300 : 0;
     const int is_regular = draw(3) == 0;
     const int choices = size + draw(2);
     for (int index = 0; index < tiling.period; index++) {
@@ -154,10 +161,9 @@ static void check_one_access(MPI_File file, const struct tiling* tiling, MPI_Dat
     EXPECT(is_write ? memcmp(memory, model, model_size) == 0 : memcmp(memory, expected, sizeof memory) == 0);
 }
 
-/* TEST_FEW_FILES is for NFS between emulators, where each run of bytes takes milliseconds. */
 CASE(random_accesses_through_random_views_agree_with_a_model)
 {
-    for (int files = getenv("TEST_FEW_FILES") != NULL ? 1 : 6; files > 0; files--) {
+    for (int files = are_writes_slow() ? 2 : 6; files > 0; files--) {
         MPI_File file = new_file(MPI_INFO_NULL);
         memset(model, 0, sizeof model);
         model_size = 0;

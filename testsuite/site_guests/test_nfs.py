@@ -25,7 +25,7 @@ class Folder:
 
     def srun(self, ranks, *command):
         return self.guests.srun("-N2", f"-n{ranks}", "--distribution=cyclic", "--chdir", self.path, *command,
-                                TEST_FEW_FILES="1")
+                                TEST_SLOW_WRITES="1")
 
     def serve(self, script):
         return self.guests.admin("n1", f"cd {self.on_server}; {script}")
