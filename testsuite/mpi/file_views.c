@@ -16,12 +16,6 @@ static int draw(int limit)
     return (int)((seed >> 33) % limit);
 }
 
-/* As on NFS between emulators, where each run of bytes takes milliseconds. Runs are then fewer and longer. */
-static int are_writes_slow(void)
-{
-    return getenv("TEST_SLOW_WRITES") != NULL;
-}
-
 /* A tile of `period` units of `unit` bytes, each of which belongs to one rank or to none. */
 struct tiling {
     int unit;

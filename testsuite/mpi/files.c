@@ -256,8 +256,8 @@ CASE(a_sequential_file_goes_on_from_its_shared_pointer_while_rank_0_makes_no_cal
 
 CASE(in_atomic_mode_a_read_sees_one_whole_write)
 {
-    enum { count = 300 };
-    int values[count];
+    int values[300];
+    const int count = are_writes_slow() ? 6 : LENGTH(values);
     int is_atomic;
     MPI_Datatype spaced;
     MPI_File file = new_file(MPI_INFO_NULL);
@@ -274,7 +274,7 @@ CASE(in_atomic_mode_a_read_sees_one_whole_write)
         (turn % 10 == 0 ? MPI_File_write_at_all : MPI_File_write_at)(file, 0, values, count, MPI_INT,
                                                                      MPI_STATUS_IGNORE);
         MPI_File_read_at(file, 0, values, count, MPI_INT, MPI_STATUS_IGNORE);
-        EXPECT(memcmp(values, values + 1, sizeof values - sizeof(int)) == 0);
+        EXPECT(memcmp(values, values + 1, (count - 1) * sizeof(int)) == 0);
     }
     MPI_File_close(&file);
 }

@@ -12,6 +12,12 @@
 /* Of the last file that was named. It is in the working folder, which all ranks must see. */
 static char path[64];
 
+/* As on NFS between emulators, where each run of bytes takes milliseconds. Cases then write fewer runs. */
+static inline int are_writes_slow(void)
+{
+    return getenv("TEST_SLOW_WRITES") != NULL;
+}
+
 static inline void name_a_file(void)
 {
     snprintf(path, sizeof path, "file-%d-%.0f", (int)getpid(), MPI_Wtime() * 1e6);
