@@ -36,7 +36,8 @@ def lab(new_lab, binary):
 
 def launchers(lab):
     return {"srun": [*lab.srun_command(), "-N2", "-n2", "-c4"],
-            "mpiexec": ["salloc", "--quiet", "-N2", "-n8", lab.installation / "bin/mpiexec", "-ppn", 1, "-n", 2]}
+            "mpiexec": ["salloc", "--quiet", "-N2", "-n8", lab.installation / "bin/mpiexec",
+                        "-ppn", 1, "-n", 2]}
 
 
 def test_the_network_is_proved_with_the_images_libfabric_and_under_the_sites_policy(lab, hello):
@@ -66,7 +67,7 @@ def test_children_keep_off_a_host_that_has_no_container(lab):
 def test_what_a_rank_preloads_runs_only_inside_its_container(lab, hello, binary):
     witness = binary("testsuite/cluster/programs/witness.c", "-shared", "-fPIC")
     assert places(lab.srun("-N2", "./enter", "env", f"LD_PRELOAD={witness}", hello)) == ["n1", "n2"]
-    assert sorted(set((lab.work / "witnessed").read_text().splitlines())) == ["hello inside", "moor-agent inside"]
+    assert set((lab.work / "witnessed").read_text().splitlines()) == {"hello inside", "moor-agent inside"}
 
 
 def test_a_rank_in_a_container_cannot_spawn_beside_ranks_that_are_in_none(new_lab, binary):
@@ -85,6 +86,6 @@ def test_a_rank_in_a_container_cannot_spawn_beside_ranks_that_are_in_none(new_la
 
 def test_under_mpiexec_a_container_lasts_until_the_children_in_it_have_finished(new_lab, binary):
     lab = new_lab(nodes=1)
-    job = lab.run(lab.installation / "bin/mpiexec", "-n", 1, "unshare", "--map-current-user", "--pid", "--fork",
-                  "--mount-proc", binary(DYNAMIC), "ending", "well", node="n1")
+    job = lab.run(lab.installation / "bin/mpiexec", "-n", 1, "unshare", "--map-current-user", "--pid",
+                  "--fork", "--mount-proc", binary(DYNAMIC), "ending", "well", node="n1")
     assert (job.returncode, job.stdout.count("has finished")) == (0, 2), job.stderr

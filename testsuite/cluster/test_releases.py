@@ -6,7 +6,7 @@ import pytest
 from lab import drop, places, the_message
 from system_log import SystemLog
 
-OTHER_RELEASE = 'MOOR_RANK_TICKET=$(echo "$MOOR_RANK_TICKET" | sed "s/^protocol=[0-9]*/new=%2b+protocol=999/")'
+OTHER_RELEASE = 'MOOR_RANK_TICKET=new=%2b+protocol=999+${MOOR_RANK_TICKET#protocol=*+}'
 
 
 def under_another_release(script='exec "$@"'):
@@ -17,7 +17,8 @@ def under_another_release(script='exec "$@"'):
 def test_the_job_runs_under_the_sites_policy(lab, hello, mpi):
     lab.plugstack("deny=ib0,sockets ports=15000-15031")
     job = lab.srun("-N2", "-n3", "--moor-explain", *under_another_release(), hello, mpi=mpi)
-    assert job.returncode == 0 and "3 ranks on 2 nodes" in the_message(job) and " on eno2, proved" in job.stderr
+    assert job.returncode == 0 and "3 ranks on 2 nodes" in the_message(job)
+    assert " on eno2, proved" in the_message(job)
     job = lab.srun("-N2", "--moor-iface=ib0", *under_another_release(), hello, mpi=mpi)
     assert job.returncode != 0 and "deny=ib0,sockets in plugstack.conf" in the_message(job)
 

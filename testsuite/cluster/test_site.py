@@ -136,8 +136,8 @@ def test_a_rank_with_no_agent_ends_the_step_though_scancel_is_not_in_its_path(ne
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can be two users")
 def test_a_rank_whose_name_another_user_holds_is_still_that_rank(lab, hello):
-    process = lab.start_srun("-N2", "--nodelist=n1,n2", "sh", "-c",
-                             f"echo $(id -u) $MOOR_RANK_TICKET; until [ -e held ]; do sleep 0.02; done; {hello}")
+    script = f"echo $(id -u) $MOOR_RANK_TICKET; until [ -e held ]; do sleep 0.02; done; {hello}"
+    process = lab.start_srun("-N2", "--nodelist=n1,n2", "sh", "-c", script)
     tickets = [process.stdout.readline() for _ in range(2)]
     user, agent = next(re.search(r"^(\d+) .*\+rank=0\+.*agent=([^+]*)", ticket).groups()
                        for ticket in tickets if "+rank=0+" in ticket)
