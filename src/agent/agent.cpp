@@ -244,6 +244,22 @@ void Agent::disconnect(LocalRank& local)
     }
     local.mpi_process_watch = {};
     local.mpi_process = {};
+    stop_idle_fork_server();
+}
+
+// The server descends from a rank, so a wrapper such as `strace -f` would wait for it, and the agent for the
+// wrapper.
+void Agent::stop_idle_fork_server()
+{
+    if (!fork_server_ || spawned_jobs_.are_running) {
+        return;
+    }
+    const auto may_need_it = [this](const LocalRank& local) {
+        return local.run < fork_server_->run() || (local.run == fork_server_->run() && local.connection);
+    };
+    if (std::ranges::none_of(ranks_, may_need_it)) {
+        std::exchange(fork_server_, nullptr)->stop();
+    }
 }
 
 void Agent::on_task_exit(LocalRank& local)
@@ -274,6 +290,7 @@ void Agent::on_hub_message(const rpc::Frame& frame)
         for (LocalRank& local : ranks_) {
             send_spawned_jobs(local);
         }
+        stop_idle_fork_server();
     } else if (frame.kind == Kind::end_job) {
         end_job(frame.as<rpc::EndJob>());
     } else if (run_) {

@@ -34,6 +34,7 @@ private:
     void admit_waiting();
     void on_rank_message(LocalRank& local, const rpc::Frame& frame);
     void disconnect(LocalRank& local);
+    void stop_idle_fork_server();
     void on_task_exit(LocalRank& local);
 
     void on_hub_message(const rpc::Frame& frame);

@@ -43,10 +43,7 @@ ForkServer::ForkServer(os::EventLoop& loop, pid_t rank, int run,
     start_process(theirs);
     connection_.emplace(loop, rpc::Connection(std::move(ours)),
                         rpc::AsyncConnection::Handlers{std::bind_front(&ForkServer::receive, this),
-                                                       [this](const std::string&) {
-                                                           connection_.reset();
-                                                           report_loss_later();
-                                                       }});
+                                                       [this](const std::string&) { stop(); }});
 }
 
 std::unique_ptr<ForkServer::Child> ForkServer::start(const rpc::Daemon& daemon, ExitHandler on_exit)
@@ -66,6 +63,12 @@ std::unique_ptr<ForkServer::Child> ForkServer::start(const rpc::Daemon& daemon, 
     }
     connection_->send(request);
     return child;
+}
+
+void ForkServer::stop()
+{
+    connection_.reset();
+    report_loss_later();
 }
 
 void ForkServer::receive(const rpc::Frame& frame)

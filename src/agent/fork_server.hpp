@@ -47,6 +47,9 @@ public:
     // The daemon gets the agent's CPUs. The handler may destroy the result.
     std::unique_ptr<Child> start(const rpc::Daemon& daemon, ExitHandler on_exit);
 
+    // Ends the process now. Children that are still awaited, or are started later, are reported as lost.
+    void stop();
+
     int run() const { return run_; }
 
     // Whether it sees other files than the agent does.

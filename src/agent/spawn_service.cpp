@@ -105,7 +105,7 @@ void SpawnService::prepare_spawn(Client& client, spawn::SpawnJob& spawn)
 ForkServer& SpawnService::fork_server() const
 {
     if (!fork_server_) {
-        fail("no rank has called MPI_Init there yet");
+        fail("no rank is using MPI there");
     }
     return *fork_server_;
 }

@@ -198,6 +198,7 @@ void start_detached(const HelperProgram& helper)
         setsid();
         unbind_from_cpus(); // the caller may be bound to one core, which its rank needs
         vfork_and_run([&] { prepared.exec(); });
+        _exit(0);
     });
     while (waitpid(child, nullptr, 0) < 0 && errno == EINTR) {
     }

@@ -129,6 +129,13 @@ def test_the_explanation_in_json_replays_to_the_same_choice(lab, hello, installa
     assert " on eno2, proved" in replay.stdout
 
 
+def test_a_wrapper_may_wait_for_all_its_descendants(lab, hello):
+    wrapper = ("import ctypes, os, sys; ctypes.CDLL(None).prctl(36, 1)  # PR_SET_CHILD_SUBREAPER\n"
+               "os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:])\n"
+               "try:\n    while True: assert os.wait()[1] == 0\nexcept ChildProcessError: pass")
+    assert len(places(lab.srun("-N2", "-n4", "/usr/bin/python3", "-c", wrapper, hello, timeout=20))) == 4
+
+
 def test_a_wrapper_may_close_every_descriptor(lab, hello):
     wrapper = "import subprocess, sys; sys.exit(subprocess.run(sys.argv[1:], close_fds=True).returncode)"
     assert places(lab.srun("-N2", "-n3", "/usr/bin/python3", "-c", wrapper, hello)) == ["n1", "n1", "n2"]
