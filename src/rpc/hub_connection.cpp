@@ -28,8 +28,7 @@ HubConnection::HubConnection(os::EventLoop& loop, const AgentConfig& config, Han
     deadline_ =
         loop_.after(dialling_timeout(config.nodes, config.can_use_pmix), [this] { on_unreachable(); });
     const HubContact& hub = config.hub_contact;
-    const std::string steps =
-        config.can_use_pmix ? slurm::Allocation::from(config.environment).step_names() : "";
+    const std::string steps = config.can_use_pmix ? slurm::step_names(config.environment) : "";
     dialer_.emplace(
         Dialer::Server{hub.hub_socket(), hub.addresses, hub.port, hub.secret},
         Hello{config.node_name, config.ranks, config.size, config.can_use_pmix, config.nodes, steps},

@@ -22,7 +22,7 @@ struct Hello {
     Rank size = 0;
     bool can_use_pmix = false;
     std::uint32_t nodes = 1;
-    std::string slurm_steps = {}; // if it can use PMIx; see slurm::Allocation::step_names
+    std::string slurm_steps = {}; // if it can use PMIx; see slurm::step_names
 
     void fields(auto& visit) { visit.all(node_name, ranks, size, can_use_pmix, nodes, slurm_steps); }
 };

@@ -176,14 +176,15 @@ bool Allocation::is_own_step(std::string_view name) const
     return step && (is_of(job) || std::ranges::any_of(components, is_of, &Component::job));
 }
 
-std::string Allocation::step_names() const
+// Slurm 22.05 gives the components' ids only under their old name, with PACK for HET.
+std::string step_names(const os::Environment& environment)
 {
-    if (!step) {
-        return job;
-    }
-    std::vector<std::string> names = {job + "." + step->id};
-    for (const Component& component : components) {
-        add_once(names, component.job + "." + step->id);
+    const std::string step = SlurmVariables(environment).text("STEP_ID");
+    std::vector<std::string> names;
+    for (const std::string& entry : environment) {
+        if (os::name_matches(entry, {"SLURM_JOB_ID", "SLURM_JOB_ID_*_GROUP_*"})) {
+            add_once(names, entry.substr(entry.find('=') + 1) + "." + step);
+        }
     }
     return join(names, ",");
 }

@@ -60,12 +60,12 @@ struct Allocation {
     // Whether "JOB.STEP" names this process's step.
     bool is_own_step(std::string_view name) const;
 
-    // "JOB.STEP" for each component, separated by commas.
-    std::string step_names() const;
-
     // Whether other tasks of the step run the same command as this one.
     bool has_other_tasks() const { return step && step->tasks > 1 && !step->has_terminal; }
 };
+
+// For a task: "JOB.STEP" for each component, separated by commas.
+std::string step_names(const os::Environment& environment);
 
 // The path of a Slurm command in the installation that this srun or slurmstepd is from. PATH may lack it.
 std::string command_beside(pid_t process, std::string_view name);

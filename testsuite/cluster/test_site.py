@@ -100,12 +100,14 @@ def test_a_node_with_a_slow_prolog_is_waited_for_and_named(new_lab, hello):
     assert places(lab.finish(process)) == ["n1", "n2"]
 
 
-@pytest.mark.parametrize("layout", [
-    ["-N2"], pytest.param(["-N1", "-wn1", ":", "-N1", "-wn2"], marks=pytest.mark.slow)])
-def test_a_node_that_is_running_and_cannot_reach_the_hub_makes_all_meet_by_pmix(new_lab, hello, layout):
+@pytest.mark.parametrize("is_heterogeneous", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_running_node_that_cannot_reach_the_hub_makes_all_meet_by_pmix(new_lab, hello, is_heterogeneous):
+    # Slurm 22.05's PMIx plugin can hang when two components end together.
+    components = ["-N1", "-wn1", hello, ":", "-N1", "-wn2", "sh", "-c", f"{hello}; sleep 1"]
+    layout = components if is_heterogeneous else ["-N2", hello]
     lab = new_lab()
     drop(lab, "head", "ip saddr 10.1.0.2 tcp dport 15000-15031")
-    job = lab.srun(*layout, hello, mpi="pmix", MOOR_PORTS="15000-15031", timeout=25)
+    job = lab.srun(*layout, mpi="pmix", MOOR_PORTS="15000-15031", timeout=25)
     assert places(job) == ["n1", "n2"]
 
 
