@@ -179,8 +179,8 @@ void SpawnService::on_spawn_message(const rpc::SpawnMessage& message)
 
 void SpawnService::start_child_hub(rpc::RpcId spawn_id, const spawn::StartHub& request)
 {
-    if (request
-            .is_from_container) { // the hub gets the rank's environment, and so can be made to run anything
+    // The hub gets the rank's environment, and so can be made to run anything.
+    if (request.is_from_container) {
         require_container(config_.node_name, false);
     }
     const rpc::HubListener listener = config_.network_options.hub_listener(request.environment);

@@ -98,8 +98,7 @@ TrafficRun collect_output(const os::Descriptor& hub_output, const std::vector<Tr
                           const std::vector<std::string>& names)
 {
     TrafficRun run;
-    std::string text(lseek(hub_output.get(), 0, SEEK_CUR), '\0');
-    text.resize(std::max<ssize_t>(pread(hub_output.get(), text.data(), text.size(), 0), 0));
+    const std::string text = os::read_memfd(hub_output);
     std::istringstream lines(text);
     for (std::string line; std::getline(lines, line);) {
         (line.starts_with('{') ? run.network_report : run.messages.emplace_back()) = line;

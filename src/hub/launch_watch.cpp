@@ -55,9 +55,9 @@ void LaunchWatch::ask()
 void LaunchWatch::on_answer()
 {
     waitpid(sstat_.id(), nullptr, 0);
-    std::string text(lseek(output_.get(), 0, SEEK_END), '\0');
-    const bool is_launched = pread(output_.get(), text.data(), text.size(), 0) > 0 &&
-                             std::cmp_greater_equal(std::ranges::count(text, '\n'), nodes_);
+    const std::string lines = os::read_memfd(output_);
+    const bool is_launched =
+        !lines.empty() && std::cmp_greater_equal(std::ranges::count(lines, '\n'), nodes_);
     interval_ = std::min(2 * interval_, max_interval);
     next_ = is_launched ? loop_.after(rpc::dialling_timeout(nodes_, true), on_agents_lost_)
                         : loop_.after(interval_, [this] { ask(); });

@@ -6,6 +6,8 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include <algorithm>
+
 namespace moor::os {
 
 Mapping::Mapping(void* address, Bytes size) : data_(static_cast<std::byte*>(address)), size_(size)
@@ -77,6 +79,13 @@ Descriptor create_memfd(Bytes size)
         fail_system("cannot create {} KiB of shared memory (see ulimit -n and -f)", size / KiB);
     }
     return file;
+}
+
+std::string read_memfd(const Descriptor& file)
+{
+    std::string text(std::max<off_t>(lseek(file.get(), 0, SEEK_CUR), 0), '\0');
+    text.resize(std::max<ssize_t>(pread(file.get(), text.data(), text.size(), 0), 0));
+    return text;
 }
 
 Descriptor create_sealed_memfd(std::span<const std::byte> contents)

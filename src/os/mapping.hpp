@@ -6,6 +6,7 @@
 
 #include <cstddef>
 #include <span>
+#include <string>
 
 namespace moor::os {
 
@@ -44,5 +45,8 @@ Descriptor create_memfd(Bytes size);
 
 // A memfd with these contents, sealed so that nobody can change it.
 Descriptor create_sealed_memfd(std::span<const std::byte> contents);
+
+// All that a child has written to a memfd. It leaves the offset, which the child may share, as it is.
+std::string read_memfd(const Descriptor& file);
 
 } // namespace moor::os
