@@ -131,26 +131,9 @@ LinkMonitor::MonitoredNic* LinkMonitor::monitor_nic(const plan::Nic& planned)
     return &nic;
 }
 
-// Prefers the RDMA port's counters, which on some NICs include the netdev's traffic. port_xmit_data and
-// port_rcv_data count in units of four bytes.
 LinkMonitor::Traffic LinkMonitor::traffic_of(const plan::Interface& interface)
 {
-    const auto number_in = [](const std::string& path) {
-        return static_cast<std::uint64_t>(parse_integer(os::read_kernel_file(path)).value_or(0));
-    };
-    if (const auto& device = interface.device) {
-        const std::string port =
-            fmt::format("/sys/class/infiniband/{}/ports/{}/", device->name, device->port);
-        if (!os::read_kernel_file(port + "counters/port_xmit_data").empty()) {
-            return {4 * number_in(port + "counters/port_xmit_data"),
-                    4 * number_in(port + "counters/port_rcv_data")};
-        }
-        if (!os::read_kernel_file(port + "hw_counters/tx_bytes").empty()) {
-            return {number_in(port + "hw_counters/tx_bytes"), number_in(port + "hw_counters/rx_bytes")};
-        }
-    }
-    const std::string netdev = fmt::format("/sys/class/net/{}/statistics/", interface.name);
-    return {number_in(netdev + "tx_bytes"), number_in(netdev + "rx_bytes")};
+    return os::read_nic_traffic(interface.name, interface.device ? interface.device->with_port() : "");
 }
 
 void LinkMonitor::read_kernel_events()

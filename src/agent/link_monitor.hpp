@@ -3,6 +3,7 @@
 #pragma once
 
 #include "agent/heartbeat.hpp"
+#include "os/nic_traffic.hpp"
 #include "rpc/hub_connection.hpp"
 #include "survey/nic_health.hpp"
 
@@ -21,10 +22,7 @@ public:
     std::vector<rpc::NicReport> nic_reports() const;
 
 private:
-    struct Traffic {
-        std::uint64_t sent = 0;
-        std::uint64_t received = 0;
-    };
+    using Traffic = os::NicTraffic;
 
     struct MonitoredNic {
         const plan::Interface& interface;

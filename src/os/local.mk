@@ -27,6 +27,8 @@ src_libos_la_SOURCES = \
 	src/os/mapping.hpp \
 	src/os/memory_map.cpp \
 	src/os/memory_map.hpp \
+	src/os/nic_traffic.cpp \
+	src/os/nic_traffic.hpp \
 	src/os/port_lock.cpp \
 	src/os/port_lock.hpp \
 	src/os/process.cpp \

@@ -16,9 +16,13 @@ struct Nic {
     std::uint32_t index = 0; // the kernel's interface index, which scopes link-local addresses
     std::string device = {}; // see Rail::device
 
+    // For judging its traffic.
+    std::string rdma_port = {}; // such as "mlx5_0:1", if the rail's provider bypasses the kernel
+    std::uint32_t speed = 0;    // Mb/s; 0 if unknown, or if software stands in for the NIC
+
     Rail rail(const std::string& provider, std::uint16_t port) const;
 
-    void fields(auto& visit) { visit.all(interface, domain, address, index, device); }
+    void fields(auto& visit) { visit.all(interface, domain, address, index, device, rdma_port, speed); }
 };
 
 // A job's rails. The first is the network that was proved before the ranks started.
@@ -29,7 +33,10 @@ struct Rails {
         // An active rail is as good as the first and shares the load. Any other is a standby rail.
         bool is_active = false;
 
-        void fields(auto& visit) { visit.all(provider, is_active); }
+        // It is better than the first, but was dead at the start. The job moves to it once it works.
+        bool is_preferred = false;
+
+        void fields(auto& visit) { visit.all(provider, is_active, is_preferred); }
     };
 
     bool can_fail_over = false; // the job can survive the loss of a NIC

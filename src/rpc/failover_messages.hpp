@@ -1,58 +1,57 @@
-// The messages that move a job with several rails from one routing to the next.
-//
-// Each routing has a *generation* number. A rank's links last for one generation.
+// The messages between the hub and the ranks about failover. Two ranks repair their path between themselves
+// (channel/recovery.hpp), and never wait for any of these.
 #pragma once
 
-#include "os/mapping.hpp"
 #include "plan/routing.hpp"
 #include "rpc/messages.hpp"
 
-#include <atomic>
-#include <functional>
-
 namespace moor::rpc {
 
-// Announces the next generation. The agent stores the number in shared memory, where its ranks check it
-// before they use a link, and then echoes the message.
-struct HaltRails {
-    static constexpr Kind kind = Kind::halt_rails;
-    std::uint32_t generation = 0;
-
-    void fields(auto& visit) { visit.all(generation); }
-};
-
-// Gives the routing of a generation. With generation 0, a rank also receives the memory that holds the
-// AnnouncedGeneration.
-struct BeginGeneration {
-    static constexpr Kind kind = Kind::begin_generation;
-    std::uint32_t number = 0;
+// The rails that have passed their tests, and the NIC ports to avoid. The first precedes the address table,
+// and decides the route on which each pair of ranks starts.
+struct RailAdvice {
+    static constexpr Kind kind = Kind::rail_advice;
     plan::Routing routing = {};
 
-    void fields(auto& visit) { visit.all(number, routing); }
+    void fields(auto& visit) { visit.all(routing); }
 };
 
-using AnnouncedGeneration = std::atomic<std::uint32_t>;
+// What a rank has done about its path to one peer, once traffic flows again. Either end may report it.
+struct PathEvent {
+    enum class Cause : std::uint8_t {
+        lost,   // data went missing, as when a connection is reset
+        silent, // the peer is running, and nothing gets through
+        error,  // the provider reported one
+        slow,   // far below the port's speed, for the delay or the loss on the way
+    };
 
-// A rank's link has failed in this generation.
-struct RailError {
-    static constexpr Kind kind = Kind::rail_error;
-    std::uint32_t generation = 0;
+    enum class Outcome : std::uint8_t {
+        reconnected, // on the same rail
+        left,        // for `now_on`
+        stayed,      // on a slow path, since no other rail would be faster
+        stuck,       // nothing flows yet, and new connections have failed on every rail
+    };
+
+    static constexpr Kind kind = Kind::path_event;
     Rank rank = 0;
-    std::optional<Rank> peer;
-    plan::NicPort nic_port;
-    std::string text;
-    bool blames_nic_port = false;
+    plan::NicPort port;
+    std::optional<plan::NicPort> peer_port; // none for a peer in another job
+    std::string peer;                       // "rank 3 on n2", or "rank 0 of another job on n4"
+    Cause cause = Cause::lost;
+    Outcome outcome = Outcome::reconnected;
+    std::string detail; // the provider's error, or "it carries 1.2 MB/s, and 31% of its packets are resent"
+    plan::NicPort now_on;
 
-    void fields(auto& visit) { visit.all(generation, rank, peer, nic_port, text, blames_nic_port); }
+    void fields(auto& visit) { visit.all(rank, port, peer_port, peer, cause, outcome, detail, now_on); }
 };
 
-// What a rank's routing code needs from its connection to the agent.
-struct FailoverClient {
-    const plan::Plan& plan;
-    os::Mapping announced_generation;
-    BeginGeneration latest;
-    std::function<void()> poll_agent; // handles one message from the agent, if one is waiting
-    std::function<void(const Packet&)> send;
+// A datagram from one rank to another of its job, which goes this way as well if it has had no answer.
+struct RelayedSignal {
+    static constexpr Kind kind = Kind::relayed_signal;
+    Rank to = 0;
+    Encoded bytes;
+
+    void fields(auto& visit) { visit.all(to, bytes); }
 };
 
 } // namespace moor::rpc

@@ -6,7 +6,7 @@
 namespace moor::rpc {
 
 // Raise it with any change to the order of the kinds, to a message or to a daemon's config.
-constexpr std::uint16_t protocol_version = 5;
+constexpr std::uint16_t protocol_version = 6;
 
 // A message's body is the struct with the kind's name, in the header that its group names: `begin_run`
 // carries a BeginRun. A kind with no such struct has no body. "+ fd" means that a descriptor travels with the
@@ -71,10 +71,9 @@ enum class Kind : std::uint16_t {
 
     // Failover between rails (failover_messages.hpp).
     standby_rails_probed, // hub > agents: the probers are no longer needed
-    halt_rails,           // hub > agents, and back
-    begin_generation,     // hub > agents > ranks
-    rail_error,           // rank > agent > hub
-    freeze_rails,         // rank > agent > hub
+    rail_advice,          // hub > agents > ranks
+    path_event,           // rank > agent > hub
+    relayed_signal,       // rank > agent > hub > agent > rank
 
     // The fence in MPI_Finalize. An agent enters it once all of its ranks have.
     enter_fence,    // rank > agent > hub
