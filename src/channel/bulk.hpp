@@ -12,11 +12,18 @@ struct Traffic;
 
 // The context that a link is given with an operation, and hands back at its completion.
 struct LinkOp {
-    enum class Type : std::uint8_t { bulk_send, bulk_receive, bulk_read, rma };
+    enum class Type : std::uint8_t { bulk_send, bulk_receive, bulk_read, rma_read, rma_write, atomic };
 
     Peer* peer = nullptr;
     Type type = Type::bulk_send;
     void* owner = nullptr; // for Client::on_bulk_done; a receiver's stripe has none
+
+    // A sender's operation stands for all its stripes, and does not use these.
+    Bytes size = 0;
+    std::uint8_t rail = 0;
+    bool is_marked = false; // see open_transfers.hpp
+
+    bool is_rma() const { return type >= Type::rma_read; }
 };
 
 class BulkTransfers {

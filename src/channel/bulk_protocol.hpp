@@ -5,12 +5,11 @@
 //
 // - It reads the stripe, if the offer has keys of this generation. The sender takes no part in that.
 // - Otherwise it posts a tagged receive, and requests the stripe. That serves providers that do not read,
-//   messages that could not be exposed, and whatever is missing after failover.
+//   messages that could not be exposed, and whatever is missing after a repair.
 //
 //   Packet          Payload        From      Meaning
 //   stripe_request  StripeRequest  receiver  This stripe's receive is posted: send it.
-//   bulk_fin        BulkFin        receiver  All stripes have arrived. It is left out if all were requested
-//                                            and the job cannot fail over, since none will be needed again.
+//   bulk_fin        BulkFin        receiver  All stripes have arrived, so none will be needed again.
 //
 // Some providers have a rendezvous of their own in each tagged transfer, and no cheap way to expose memory.
 // On those the whole message is *sent ahead*, just after its RTS, so that the two rendezvous run side by
@@ -64,8 +63,7 @@ struct StripeRequest {
     Bytes offset = 0;
     Bytes size = 0;
     std::uint32_t generation = 0;
-    std::uint16_t rail = 0;
-    std::uint16_t closes_offer = 0; // no other request follows, and no `bulk_fin`
+    std::uint32_t rail = 0;
 };
 
 template <class Value>

@@ -21,7 +21,9 @@ constexpr int bounce_buffers = 8;
 
 BulkReceiver::~BulkReceiver()
 {
-    restart(); // which blocks every receive
+    while (Stripe* stripe = posted_.first()) {
+        on_stripe_failed(*stripe); // which blocks its receive
+    }
     while (PeerState* state = blocked_peers_.pop_front()) {
         while (Receive* receive = state->blocked_.pop_front()) {
             receives_.destroy(receive);
@@ -64,12 +66,6 @@ std::uint32_t BulkReceiver::rails_for(const Receive& receive)
 {
     const std::uint32_t readable = readable_rails(receive);
     return readable != 0 ? readable : receive.peer->stream.route().bulk_rails;
-}
-
-bool BulkReceiver::needs_fin(const Receive& receive)
-{
-    return receive.owner != nullptr &&
-           (receive.peer->stream.is_replayable() || readable_rails(receive) != 0 || is_sent_ahead(receive));
 }
 
 // The same message is always cut in the same places, so that a registration cache finds its stripes.
@@ -118,6 +114,9 @@ bool BulkReceiver::retry()
 // False if it must be called again after a poll. Otherwise the receive has a stripe in flight, or has ended.
 bool BulkReceiver::try_advance(Receive& receive)
 {
+    if (!receive.peer->stream.is_open()) {
+        return false;
+    }
     if (is_sent_ahead(receive)) {
         return try_post_ahead(receive);
     }
@@ -165,10 +164,7 @@ Bytes BulkReceiver::temporary_bytes()
 bool BulkReceiver::try_post_ahead(Receive& receive)
 {
     const Offer& offer = receive.offer;
-    if (rails_.is_halted()) {
-        return false;
-    }
-    if (offer.ahead_rail >= rails_.size() || rails_[offer.ahead_rail] == nullptr ||
+    if (offer.ahead_rail >= rails_.size() || !receive.peer->stream.route().has(offer.ahead_rail) ||
         offer.ahead_size < receive.size || offer.ahead_size > max_sent_ahead) {
         fail("a peer sent bytes that were not asked for");
     }
@@ -184,6 +180,7 @@ bool BulkReceiver::try_post_ahead(Receive& receive)
     stripe.peer = receive.peer;
     stripe.type = LinkOp::Type::bulk_receive;
     stripe.receive = &receive;
+    stripe.rail = offer.ahead_rail;
     const auto post_receive = [&](link::Link& link) {
         return link.receive_bulk(stripe.peer->id, offer.ahead_tag, into, static_cast<LinkOp*>(&stripe));
     };
@@ -199,7 +196,7 @@ PostResult BulkReceiver::post_on_any_rail(Receive& receive)
 {
     const std::uint32_t rails = rails_for(receive);
     bool may_retry = false;
-    for (int left = std::popcount(rails); left > 0 && !rails_.is_halted(); left--) {
+    for (int left = std::popcount(rails); left > 0; left--) {
         const std::uint32_t rail = rail_from(receive.next_rail, rails);
         receive.next_rail = rail + 1;
         const PostResult result = post(receive, rail);
@@ -208,7 +205,7 @@ PostResult BulkReceiver::post_on_any_rail(Receive& receive)
         }
         may_retry |= result == PostResult::retry;
     }
-    return may_retry || rails_.is_halted() ? PostResult::retry : PostResult::refused;
+    return may_retry ? PostResult::retry : PostResult::refused;
 }
 
 PostResult BulkReceiver::post(Receive& receive, std::uint32_t rail)
@@ -275,14 +272,12 @@ PostResult BulkReceiver::post_tagged(Stripe& stripe)
     if (!receive.memory || !rails_.try_post(stripe.rail, post_receive)) {
         return PostResult::refused;
     }
-    const bool closes_offer = !needs_fin(receive) && stripe.offset + stripe.size == receive.size;
     const StripeRequest request = {.offer = receive.offer.id,
                                    .tag = tag,
                                    .offset = stripe.offset,
                                    .size = stripe.size,
                                    .generation = from.stream.generation(),
-                                   .rail = static_cast<std::uint16_t>(stripe.rail),
-                                   .closes_offer = static_cast<std::uint16_t>(closes_offer)};
+                                   .rail = stripe.rail};
     stream_.send(from, Kind::stripe_request, as_packet(request));
     return PostResult::posted;
 }
@@ -300,12 +295,9 @@ void BulkReceiver::on_stripe_done(LinkOp& op)
 {
     auto& stripe = static_cast<Stripe&>(op);
     Receive& receive = *stripe.receive;
-    stripe.peer->bulk_receives.stripes_done_++;
     if (stripe.type == LinkOp::Type::bulk_read) {
         receive.fin.by_rail[stripe.rail] += stripe.size;
         receive.rails_read |= 1U << stripe.rail;
-    } else if (!is_sent_ahead(receive)) {
-        ReliableStream::on_bulk_received(*stripe.peer);
     }
     const std::byte* bounced = is_sent_ahead(receive) ? receive.whole_message.get() : stripe.bounce_buffer;
     if (bounced != nullptr && receive.owner != nullptr) {
@@ -319,7 +311,7 @@ void BulkReceiver::on_stripe_done(LinkOp& op)
             advance_or_block(receive);
         }
     } else if (receive.stripes_in_flight == 0) {
-        if (needs_fin(receive)) {
+        if (receive.owner != nullptr) {
             stream_.send(*receive.peer, Kind::bulk_fin, trim_to_rails(receive.fin, receive.rails_read));
         }
         finish(receive);
@@ -341,14 +333,23 @@ void BulkReceiver::finish(Receive& receive)
     }
 }
 
-void BulkReceiver::restart()
+void BulkReceiver::on_stripe_failed(LinkOp& op)
 {
-    while (Stripe* stripe = posted_.first()) {
-        Receive& receive = *stripe->receive;
-        take_back(*stripe);
-        receive.missing.push_front(*stripe);
-        if (!receive.is_linked()) {
-            block(receive);
+    auto& stripe = static_cast<Stripe&>(op);
+    Receive& receive = *stripe.receive;
+    take_back(stripe);
+    receive.missing.push_front(stripe);
+    if (!receive.is_linked()) {
+        block(receive);
+    }
+}
+
+void BulkReceiver::on_closed(std::size_t rail)
+{
+    for (Stripe* next = posted_.first(); next != nullptr;) {
+        Stripe& stripe = *std::exchange(next, posted_.after(*next));
+        if (stripe.rail == rail) {
+            on_stripe_failed(stripe);
         }
     }
 }

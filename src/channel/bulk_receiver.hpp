@@ -21,15 +21,11 @@ class BulkReceiver {
 
 public:
     class PeerState : public Hook<PeerState> { // linked while it has blocked receives
-    public:
-        std::uint32_t stripes_done() const { return stripes_done_; }
-
     private:
         friend BulkReceiver;
 
         List<Receive, Receive> blocked_; // a link had no room for the first one's next stripe
         int reads_in_flight_ = 0;
-        std::uint32_t stripes_done_ = 0;
     };
 
     BulkReceiver(std::uint64_t job_token, Client& client, RailSet& rails, ReliableStream& stream,
@@ -50,19 +46,25 @@ public:
 
     void on_stripe_done(LinkOp& op);
 
+    // The stripe is asked for again once the peer's path has been repaired.
+    void on_stripe_failed(LinkOp& op);
+    void on_closed(std::size_t rail);
+
+    void for_each_posted(auto visit)
+    {
+        for (Stripe* stripe = posted_.first(); stripe != nullptr; stripe = posted_.after(*stripe)) {
+            visit(*stripe);
+        }
+    }
+
     // Call it at each poll. Returns whether any blocked receive has got going.
     bool retry_blocked() { return !blocked_peers_.empty() && retry(); }
-
-    // For a new generation. The links of the last one have been closed.
-    void restart();
 
 private:
     // It is either in `posted_`, or in its receive's `missing`.
     struct Stripe : LinkOp, Hook<Stripe> {
         Receive* receive = nullptr;
         Bytes offset = 0;
-        Bytes size = 0;
-        std::uint32_t rail = 0;
         std::byte* bounce_buffer = nullptr;
     };
 
@@ -85,7 +87,6 @@ private:
     static bool is_sent_ahead(const Receive& receive);
     static std::uint32_t readable_rails(const Receive& receive);
     static std::uint32_t rails_for(const Receive& receive);
-    static bool needs_fin(const Receive& receive);
     static Bytes stripe_size(const Receive& receive);
 
     void advance_or_block(Receive& receive);

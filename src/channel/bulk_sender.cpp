@@ -41,9 +41,12 @@ OfferId BulkSender::open(Peer& to, std::span<const std::byte> memory, void* owne
 Packet BulkSender::expose(OfferId id, bool may_send_ahead)
 {
     Send& send = send_of(id);
-    if (!rails_.is_halted() && !std::exchange(send.has_tried_exposing, true)) {
-        const Route& route = send.peer->stream.route();
-        send.offer.generation = send.peer->stream.generation();
+    const ReliableStream::PeerState& stream = send.peer->stream;
+    if (!stream.is_suspended() && (!send.has_tried_exposing || send.offer.generation != stream.generation())) {
+        const Route& route = stream.route();
+        revoke(send);
+        send.has_tried_exposing = true;
+        send.offer.generation = stream.generation();
         std::uint32_t rail = route.rail;
         for (int left = stripe_width(std::ssize(send.memory), route.bulk_rails);
              left > 0 && try_expose(send, rail); left--) {
@@ -59,12 +62,13 @@ Packet BulkSender::expose(OfferId id, bool may_send_ahead)
     return trim_to_rails(send.offer, send.offer.rails);
 }
 
-// Tags are unique only within a job. A message that can be striped gains more from that.
+// Tags are unique only within a job. A message that can be striped gains more from that. And only
+// closing its link ends such a send, so after a repair it could make the next rank close its link too.
 bool BulkSender::can_send_ahead(const Send& send) const
 {
     const Route& route = send.peer->stream.route();
     const Bytes size = std::ssize(send.memory);
-    return !rails_.is_halted() && rails_[route.rail]->takes_unexpected_bulk() && send.offer.rails == 0 &&
+    return send.peer->is_settled && send.peer->stream.is_open() && rails_[route.rail]->takes_unexpected_bulk() && send.offer.rails == 0 &&
            ahead_slots_ != UINT32_MAX && !peers_.is_foreign(*send.peer) && rank_ >> tag_rank_bits == 0 &&
            size <= std::min(max_sent_ahead, rails_[route.rail]->max_bulk()) &&
            stripe_width(size, route.bulk_rails) == 1;
@@ -85,10 +89,10 @@ void BulkSender::on_offer_sent(OfferId id)
 {
     Send& send = send_of(id);
     const Offer& offer = send.offer;
-    if (offer.ahead_size != 0 && !rails_.is_halted() &&
-        try_post(send, offer.ahead_rail, offer.ahead_tag, send.memory)) {
+    if (offer.ahead_size != 0 && try_post(send, offer.ahead_rail, offer.ahead_tag, send.memory)) {
         send.ahead_slot = 1U << std::countr_one(ahead_slots_);
         ahead_slots_ |= send.ahead_slot;
+        send.is_ahead_in_flight = true;
     }
 }
 
@@ -102,7 +106,8 @@ bool BulkSender::try_post(Send& send, std::uint32_t rail, link::BulkTag tag,
     if (!rails_.try_post(rail, post)) {
         return false;
     }
-    send.stripes_in_flight++;
+    send.stripes_in_flight[rail]++;
+    send.busy_rails |= 1U << rail;
     traffic_.network_packets++;
     traffic_.rail_bytes[rail] += stripe.size();
     return true;
@@ -134,22 +139,20 @@ void BulkSender::on_request(Peer& from, Packet packet)
 {
     const auto request = payload_as<StripeRequest>(packet);
     Send& send = find_open(request.offer, from);
-    if (request.generation != from.stream.generation() || rails_.is_halted()) {
+    if (request.generation != from.stream.generation() || from.stream.is_suspended()) {
         return; // the receiver repeats it in the new generation
     }
-    if (request.rail >= rails_.size() || rails_[request.rail] == nullptr) {
+    const Route& route = from.stream.route();
+    const std::uint32_t rail = peers_.is_foreign(from) ? route.rail : request.rail;
+    if (rail >= rails_.size() || !route.has(rail)) {
         fail("a peer asked for bytes on a rail that is not in use");
     }
-    if (send.ahead_slot != 0 || request.offset < 0 || request.size <= 0 ||
+    if (send.is_ahead_in_flight || request.offset < 0 || request.size <= 0 ||
         request.size > std::ssize(send.memory) - request.offset) {
         fail("a peer asked for bytes that were not offered");
     }
-    if (!try_post(send, request.rail, request.tag, send.memory.subspan(request.offset, request.size))) {
-        return;
-    }
-    bulk_.count_in_flight(from, 1);
-    if (request.closes_offer != 0) {
-        close(send);
+    if (try_post(send, rail, request.tag, send.memory.subspan(request.offset, request.size))) {
+        bulk_.count_in_flight(from, 1);
     }
 }
 
@@ -165,16 +168,22 @@ void BulkSender::on_fin(Peer& from, Packet packet)
 
 void BulkSender::on_stripe_done(LinkOp& op)
 {
-    auto& send = static_cast<Send&>(op);
-    send.stripes_in_flight--;
-    if (send.ahead_slot == 0) { // or else the stall check would take an unmatched message for a lost one
-        ReliableStream::on_bulk_sent(*send.peer);
-        bulk_.count_in_flight(*send.peer, -1);
+    end_stripes(static_cast<Send&>(op), rails_.polled_rail(), 1);
+}
+
+// One that was sent ahead is not counted as in flight, or an unmatched message would look like a stall.
+void BulkSender::end_stripes(Send& send, std::size_t rail, int count)
+{
+    if (!std::exchange(send.is_ahead_in_flight, false)) {
+        bulk_.count_in_flight(*send.peer, -count);
+    }
+    if ((send.stripes_in_flight[rail] -= count) == 0) {
+        send.busy_rails &= ~(1U << rail);
     }
     finish_if_done(send);
 }
 
-void BulkSender::close(Send& send)
+void BulkSender::revoke(Send& send)
 {
     for (std::uint32_t rails = std::exchange(send.offer.rails, 0); rails != 0; rails &= rails - 1) {
         const int rail = std::countr_zero(rails);
@@ -182,13 +191,18 @@ void BulkSender::close(Send& send)
             link->revoke({send.offer.by_rail[rail], send.exposures[rail]});
         }
     }
+}
+
+void BulkSender::close(Send& send)
+{
+    revoke(send);
     send.is_closed = true;
     finish_if_done(send);
 }
 
 void BulkSender::finish_if_done(Send& send)
 {
-    if (send.is_closed && send.stripes_in_flight == 0) {
+    if (send.is_closed && send.busy_rails == 0) {
         ahead_slots_ &= ~std::exchange(send.ahead_slot, 0);
         send.peer = nullptr;
         free_.push(send);
@@ -197,17 +211,12 @@ void BulkSender::finish_if_done(Send& send)
     }
 }
 
-void BulkSender::restart()
+void BulkSender::on_closed(std::size_t rail)
 {
-    ahead_slots_ = 0;
     for (Send& send : sends_) {
-        if (send.peer != nullptr) {
-            send.offer.rails = 0;
-            send.has_tried_exposing = false;
-            bulk_.count_in_flight(*send.peer, send.ahead_slot == 0 ? -send.stripes_in_flight : 0);
-            send.stripes_in_flight = 0;
-            send.ahead_slot = 0;
-            finish_if_done(send);
+        send.offer.rails &= ~(1U << rail);
+        if (send.stripes_in_flight[rail] != 0) {
+            end_stripes(send, rail, send.stripes_in_flight[rail]);
         }
     }
 }

@@ -39,10 +39,19 @@ public:
 
     void on_request(Peer& from, Packet packet);
     void on_fin(Peer& from, Packet packet);
+    // For one that has failed too, since the receiver asks again for what it lacks.
     void on_stripe_done(LinkOp& op);
+    void on_closed(std::size_t rail);
 
-    // For a new generation. The links of the last one have been closed.
-    void restart();
+    // Calls `visit(peer, size, rails)`, with a bit for each rail whose link is sending from the memory.
+    void for_each_offer(auto visit) const
+    {
+        for (auto send = sends_.begin(); has_offers() && send != sends_.end(); ++send) {
+            if (send->peer != nullptr) {
+                visit(*send->peer, std::ssize(send->memory), send->busy_rails);
+            }
+        }
+    }
 
 private:
     // It is the context of all its stripes. Its peer is null while it is free.
@@ -50,9 +59,11 @@ private:
         std::span<const std::byte> memory;
         Offer offer;
         std::array<void*, max_rails> exposures = {};
-        int stripes_in_flight = 0;
-        std::uint32_t ahead_slot = 0;    // its bit of `ahead_slots_`, if it was sent ahead in this generation
-        bool has_tried_exposing = false; // in this generation
+        std::array<int, max_rails> stripes_in_flight = {};
+        std::uint32_t busy_rails = 0; // a bit for each that has any
+        std::uint32_t ahead_slot = 0; // its bit of `ahead_slots_`, if it was sent ahead
+        bool is_ahead_in_flight = false;
+        bool has_tried_exposing = false; // in the generation of its offer
         bool is_closed = false;
         Send* next = nullptr;
     };
@@ -66,6 +77,8 @@ private:
     bool can_send_ahead(const Send& send) const;
     link::BulkTag next_ahead_tag();
     bool try_post(Send& send, std::uint32_t rail, link::BulkTag tag, std::span<const std::byte> stripe);
+    void end_stripes(Send& send, std::size_t rail, int count);
+    void revoke(Send& send);
     void close(Send& send);
     void finish_if_done(Send& send);
 

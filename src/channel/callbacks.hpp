@@ -2,6 +2,7 @@
 #pragma once
 
 #include "channel/packet.hpp"
+#include "util/clock.hpp"
 
 #include <exception>
 
@@ -35,7 +36,7 @@ public:
     virtual SendResult send_pending(Peer& to, PendingSend& item) = 0;
 
     // A bulk transfer, a zero-copy send or an RMA operation has completed. The size is 0 for an RMA operation
-    // that failover has aborted; any part of that operation may have been done. It is 0 for a zero-copy send.
+    // that has been aborted; any part of that operation may have been done. It is 0 for a zero-copy send.
     virtual void on_bulk_done(void* owner, Bytes size) = 0;
 
     // A stripe of a bulk transfer that has no memory of its own. Stripes come in any order.
@@ -46,8 +47,12 @@ public:
     virtual void on_fault(const std::exception& fault) = 0;
 
     // A transfer has failed, here or at a peer. Does not return if the client's own memory is the cause.
-    // The channel's constructor may call it.
     virtual void check_buffers() {}
+
+    // Traffic to this peer has been stuck for a while. It may only be stopped.
+    virtual void on_stalled(const Peer&) {}
+
+    virtual Instant now() const { return Clock::now(); }
 
 protected:
     ~Client() = default;

@@ -1,6 +1,5 @@
 #include "channel/channel.hpp"
 
-#include "channel/failover.hpp"
 #include "util/copy.hpp"
 
 #include <algorithm>
@@ -27,19 +26,21 @@ Channel::Channel(Setup setup, Client& client)
       segments_(peers_),
       rails_(client),
       stream_(rank_, setup.replay_limit, client, peers_, rails_, backlog_, traffic_),
-      stall_check_(peers_, rails_, stream_),
       bulk_sender_(rank_, client, peers_, rails_, bulk_, traffic_),
       bulk_receiver_(setup.job.token, client, rails_, stream_, bulk_),
-      rma_(setup.min_rma_support, client, rails_, bulk_, traffic_)
+      rma_(setup.min_rma_support, client, peers_, rails_, bulk_, traffic_),
+      monitor_(rank_, {client, *this, peers_, rails_, stream_, bulk_sender_, bulk_receiver_, rma_,
+                       [this](PeerId id) -> Peer& { return peer(id); }, [this] { return poll_links(); }})
 {
     if (setup.first_rail) {
-        rails_.set_first(std::move(setup.first_rail));
+        start_network(std::move(setup.first_rail), std::move(setup.routes));
     }
-    if (setup.routes) {
-        rails_.enable_failover(std::move(setup.routes));
-        failover_ = std::make_unique<Failover>(*this, peers_, rails_, stream_, bulk_, bulk_sender_,
-                                               bulk_receiver_, rma_);
-    }
+}
+
+void Channel::start_network(std::unique_ptr<link::Link> first_rail, std::unique_ptr<Routes> routes)
+{
+    rails_.start(std::move(first_rail), std::move(routes));
+    monitor_.start();
 }
 
 Channel::~Channel()
@@ -61,9 +62,6 @@ bool Channel::shares_memory_with(PeerId id) const
 
 [[gnu::noinline]] Peer& Channel::add_peer(PeerId id)
 {
-    if (rails_.can_fail_over() && is_foreign(id) && rails_[0] == nullptr) {
-        fail("other jobs are reached on the first rail alone, and this node has had to leave it");
-    }
     Peer& peer = peers_.add(id);
     if (const int local_rank = local_rank_among(local_peers_, static_cast<Rank>(id)); local_rank >= 0) {
         peer.shm = ShmPeer(endpoint_, local_rank, endpoint_.pair_slot_to(local_rank));
@@ -71,7 +69,7 @@ bool Channel::shares_memory_with(PeerId id) const
     } else {
         peer.max_packet = rails_.max_packet() - Bytes{sizeof(WireHeader)};
         peer.max_copied = std::min(peer.max_packet, rails_.max_copied());
-        stream_.open(peer);
+        monitor_.add(peer);
     }
     return peer;
 }
@@ -142,14 +140,36 @@ void Channel::revoke_cma()
 
 bool Channel::poll_rails()
 {
-    const bool any =
-        rails_.has_only_first() && !rails_.is_halted() ? rails_.poll(0, *this) : failover_->poll();
+    const bool any = rails_.is_plain() ? rails_.poll(0, *this) : poll_and_check();
     return bulk_receiver_.retry_blocked() || any;
+}
+
+[[gnu::noinline]] bool Channel::poll_and_check()
+{
+    const bool any = poll_links();
+    return (rails_.take_check_request() && monitor_.check(client_.now())) || any;
+}
+
+std::uint32_t Channel::polled_rails() const
+{
+    return bulk_.has_in_flight() || bulk_sender_.has_offers() ? ~std::uint32_t{0} : rails_.packet_rails();
+}
+
+bool Channel::poll_links()
+{
+    bool any = false;
+    const std::uint32_t polled = polled_rails();
+    for (std::size_t rail = 0; rail < rails_.size(); rail++) {
+        if ((polled >> rail & 1) != 0 && rails_[rail] != nullptr) {
+            any |= rails_.poll(rail, *this);
+        }
+    }
+    return any;
 }
 
 WaitDescriptors Channel::arm_links()
 {
-    return rails_.arm_links(failover_ ? failover_->polled_rails() : 1);
+    return rails_.arm_links(polled_rails());
 }
 
 [[gnu::flatten]] void Channel::on_packet(Packet packet)
@@ -176,18 +196,11 @@ inline void Channel::receive(Packet packet)
     if (from.is_local()) {
         return;
     }
-    switch (stream_.on_packet(from, header, packet)) {
-    case ReliableStream::Arrival::consumed:
-        break;
-    case ReliableStream::Arrival::probe_reply:
-        StallCheck::on_probe_reply(from);
-        break;
-    case ReliableStream::Arrival::in_order:
+    if (stream_.on_packet(from, header, packet) == ReliableStream::Arrival::in_order) {
         deliver(from, packet);
         if (from.stream.has_early_packets()) [[unlikely]] {
             deliver_early_packets(from);
         }
-        break;
     }
 }
 
@@ -233,23 +246,39 @@ void Channel::on_bulk_done(void* context, Bytes size)
 
 void Channel::complete(LinkOp& op, Bytes size)
 {
-    switch (op.type) {
-    case LinkOp::Type::rma:
+    if (op.is_rma()) {
         rma_.complete(op, size);
-        return;
-    case LinkOp::Type::bulk_send:
+    } else if (op.type == LinkOp::Type::bulk_send) {
         bulk_sender_.on_stripe_done(op);
-        return;
-    case LinkOp::Type::bulk_receive:
-    case LinkOp::Type::bulk_read:
+    } else {
         bulk_receiver_.on_stripe_done(op);
-        return;
     }
 }
 
-std::vector<PeerId> Channel::check_stalls(Instant now)
+// The stream is suspended at once, so that nothing that follows from the failure can take the old route.
+void Channel::on_bulk_failed(void* context)
 {
-    return stall_check_.run(now);
+    auto& op = *static_cast<LinkOp*>(context);
+    Peer& peer = *op.peer;
+    rails_.as_listener([&] {
+        if (!peer.stream.is_suspended()) {
+            client_.check_buffers();
+            if (rails_.routes() == nullptr) {
+                return; // the link's exception ends the job
+            }
+            rails_.add_fault({RailSet::Fault::Type::failed_transfer, std::uint8_t(rails_.polled_rail()), peer.id, {}});
+            if (!peer.is_local()) {
+                stream_.suspend(peer);
+            }
+        }
+        if (op.is_rma()) {
+            rma_.abort(op);
+        } else if (op.type == LinkOp::Type::bulk_send) {
+            bulk_sender_.on_stripe_done(op);
+        } else {
+            bulk_receiver_.on_stripe_failed(op);
+        }
+    });
 }
 
 } // namespace moor::channel

@@ -8,11 +8,10 @@
 //   InterJobSegments  shared memory with other jobs
 //   RailSet           the network links
 //   ReliableStream    sequence numbers, acks, reordering and replay on those links
-//   StallCheck        traffic that has stopped moving
 //   BulkSender, BulkReceiver
 //                     large messages, which the links move with no copy
 //   Rma               the provider's own puts and gets
-//   Failover          with several rails only: changes of generation
+//   PathMonitor       faulty paths, and their repair
 //
 // A try_send function returns false if it found no room. Call it again after a poll.
 #pragma once
@@ -20,6 +19,7 @@
 #include "channel/bulk_receiver.hpp"
 #include "channel/bulk_sender.hpp"
 #include "channel/inter_job_segments.hpp"
+#include "channel/path_monitor.hpp"
 #include "channel/peer.hpp"
 #include "channel/peer_table.hpp"
 #include "channel/rail_set.hpp"
@@ -34,8 +34,6 @@
 
 namespace moor::channel {
 
-class Failover;
-
 struct Setup {
     JobTable::Job job;
     Rank rank;
@@ -47,8 +45,9 @@ struct Setup {
 
     std::unique_ptr<link::Link> first_rail; // null if all ranks are local peers
 
-    // Only for a job with several rails. Its ReplayBuffer may exceed the limit by one packet for each peer.
-    std::unique_ptr<Routes> routes = {};
+    std::unique_ptr<Routes> routes = {};    // null if a path cannot be repaired
+
+    // The ReplayBuffer may exceed it by one packet for each peer.
     Bytes replay_limit = 32 * MiB;
 
     // A link with less support is not used for RMA. With no value, no link is.
@@ -112,7 +111,7 @@ public:
     {
         std::byte* room = stream_.reserve(to, size);
         if (room == nullptr) [[unlikely]] {
-            return false;
+            return is_unreachable(to);
         }
         fill(room);
         return stream_.try_send(to, kind, size, room);
@@ -195,30 +194,25 @@ public:
     // Called only by the links, as their Listener.
     void on_packet(Packet packet) override;
     void on_sent(void* context) override { stream_.on_sent(context); }
-    void on_probe_delivered(PeerId to) override { StallCheck::on_probe_delivered(peer(to)); }
     void on_bulk_done(void* context, Bytes size) override;
+    void on_bulk_failed(void* context) override;
 
-    // Returns the peers to which traffic has been stuck for so long that the path should be tested. Call it a
-    // few times a second while waiting. Throws if data has been lost for good.
-    std::vector<PeerId> check_stalls(Instant now);
+    // The paths should be checked at that time, which the next poll does after a request. Any thread may call
+    // these two, without the lock.
+    Instant next_path_check() const { return monitor_.next_check(); }
+    void request_path_check() { rails_.request_check(); }
 
-    bool has_received_from(PeerId id) { return peer(id).stream.has_received(); } // across the network
-
-    // For a peer that `check_stalls` has returned: take a mark, and ask later whether nothing has moved
-    // since.
+    // For a peer that Client::on_stalled has named: take a mark, and ask later whether nothing has moved since.
     std::uint32_t stall_mark(PeerId id) { return peer(id).stall.progress(); }
-    bool is_stalled_at(PeerId id, std::uint32_t mark)
-    {
-        return peer(id).stall.is_watched() && stall_mark(id) == mark;
-    }
+    bool is_stalled_at(PeerId id, std::uint32_t mark) { return peer(id).is_waiting() && stall_mark(id) == mark; }
 
-    // Other jobs; see remote_jobs.cpp. Across a network, they are reached on the first rail alone.
+    // Other jobs; see remote_jobs.cpp.
 
-    PeerId add_job(const JobTable::Job& job);
+    PeerId add_job(const JobTable::Job& job) { return peers_.add_job(job); }
     bool is_foreign(PeerId id) const { return jobs().is_foreign(id); }
 
     // For a job that had none.
-    void set_first_rail(std::unique_ptr<link::Link> rail) { rails_.set_first(std::move(rail)); }
+    void start_network(std::unique_ptr<link::Link> first_rail, std::unique_ptr<Routes> routes);
 
     void add_inter_job_segment(std::unique_ptr<link::shm::Endpoint> endpoint, std::vector<PeerId> members);
     void release_unused_segments() { segments_.release_unused(); }
@@ -239,7 +233,6 @@ public:
     void send_acks();
     void request_acks();
     bool is_all_acked() const;
-    void on_fence_passed();                          // nobody is owed an ack for what came before
     void forget_exited(const std::set<Rank>& ranks); // repeat it, since their last packets may come late
 
     // For a client that has failed for good. After revoke_cma, no local peer can use this process's memory.
@@ -252,7 +245,7 @@ public:
     bool has_backlog() const { return !backlog_.empty(); }
     link::shm::Endpoint& shm_endpoint() { return endpoint_; }
     const Traffic& traffic() const { return traffic_; }
-    const Failover* failover() const { return failover_.get(); }
+    Bytes replay_bytes() const { return stream_.replay_bytes(); }
 
 private:
     void count_shm_packet(Bytes size)
@@ -261,10 +254,16 @@ private:
         traffic_.shm_bytes += size;
     }
 
+    // It has exited during a repair, so packets to it are dropped.
+    static bool is_unreachable(const Peer& peer) { return peer.disconnect.is_closed() && peer.stream.is_suspended(); }
+
     Peer& add_peer(PeerId id);
     bool try_send_copy(Peer& to, Kind kind, Packet packet);
     bool poll_inter_job_segments();
     bool poll_rails();
+    bool poll_and_check();
+    bool poll_links();
+    std::uint32_t polled_rails() const; // a bit for each
     bool flush_backlog();
     void receive(Packet packet);
     void deliver(Peer& from, Packet packet);
@@ -285,12 +284,11 @@ private:
 
     RailSet rails_;
     ReliableStream stream_;
-    StallCheck stall_check_;
     BulkTransfers bulk_;
     BulkSender bulk_sender_;
     BulkReceiver bulk_receiver_;
     Rma rma_;
-    std::unique_ptr<Failover> failover_;
+    PathMonitor monitor_;
 };
 
 } // namespace moor::channel

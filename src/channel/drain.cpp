@@ -36,7 +36,7 @@ void Channel::send_acks()
 void Channel::request_acks()
 {
     for (Peer& peer : peers_) {
-        if (!is_foreign(peer.id) && peer.stream.awaits_ack()) {
+        if (!is_foreign(peer.id) && !peer.stream.are_packets_acked()) {
             stream_.schedule_probe(peer);
         }
     }
@@ -45,18 +45,9 @@ void Channel::request_acks()
 bool Channel::is_all_acked() const
 {
     const auto awaits_ack = [this](const Peer& peer) {
-        return !is_foreign(peer.id) && peer.stream.awaits_ack();
+        return !is_foreign(peer.id) && !peer.stream.are_packets_acked();
     };
     return !has_backlog() && !has_bulk_in_flight() && std::none_of(peers_.begin(), peers_.end(), awaits_ack);
-}
-
-void Channel::on_fence_passed()
-{
-    for (Peer& peer : peers_) {
-        if (!is_foreign(peer.id)) {
-            ReliableStream::forget_bulk_acks(peer);
-        }
-    }
 }
 
 void Channel::forget_exited(const std::set<Rank>& ranks)

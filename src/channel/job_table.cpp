@@ -12,12 +12,16 @@ std::optional<PeerId> JobTable::Entry::peer(Rank rank) const
     return PeerId(first + rank);
 }
 
+const JobTable::Entry& JobTable::entry_of(PeerId peer) const
+{
+    const auto starts_before = [peer](const Entry& entry) { return PeerId(entry.first) <= peer; };
+    return *std::prev(std::partition_point(entries_.begin(), entries_.end(), starts_before));
+}
+
 ProcessName JobTable::name_of(PeerId peer) const
 {
-    const auto index = static_cast<std::uint32_t>(peer);
-    const auto starts_before = [index](const Entry& entry) { return entry.first <= index; };
-    const Entry& entry = *std::prev(std::partition_point(entries_.begin(), entries_.end(), starts_before));
-    return {entry.job.id, static_cast<Rank>(index - entry.first)};
+    const Entry& entry = entry_of(peer);
+    return {entry.job.id, static_cast<Rank>(static_cast<std::uint32_t>(peer) - entry.first)};
 }
 
 std::optional<PeerId> JobTable::find(const ProcessName& name) const

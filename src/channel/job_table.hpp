@@ -30,6 +30,7 @@ public:
     bool is_foreign(PeerId peer) const { return peer >= PeerId(own_job().size); }
 
     ProcessName name_of(PeerId peer) const;
+    std::uint64_t token_of(PeerId peer) const { return entry_of(peer).job.token; }
     std::optional<PeerId> find(const ProcessName& name) const;
     std::optional<PeerId> find_sender(std::uint64_t token, Rank rank) const;
 
@@ -40,6 +41,8 @@ private:
 
         std::optional<PeerId> peer(Rank rank) const;
     };
+
+    const Entry& entry_of(PeerId peer) const;
 
     std::vector<Entry> entries_;
     std::uint32_t size_ = 0;

@@ -14,27 +14,45 @@ src_libchannel_la_SOURCES = \
 	src/channel/channel.hpp \
 	src/channel/disconnect.hpp \
 	src/channel/drain.cpp \
-	src/channel/failover.cpp \
-	src/channel/failover.hpp \
+	src/channel/incidents.cpp \
+	src/channel/incidents.hpp \
 	src/channel/inter_job_segments.cpp \
 	src/channel/inter_job_segments.hpp \
 	src/channel/job_table.cpp \
 	src/channel/job_table.hpp \
+	src/channel/link_keeper.cpp \
+	src/channel/link_keeper.hpp \
+	src/channel/open_transfers.cpp \
+	src/channel/open_transfers.hpp \
 	src/channel/packet.hpp \
+	src/channel/path_monitor.cpp \
+	src/channel/path_monitor.hpp \
+	src/channel/path_state.hpp \
 	src/channel/peer.hpp \
 	src/channel/peer_table.cpp \
 	src/channel/peer_table.hpp \
+	src/channel/rail_record.cpp \
+	src/channel/rail_record.hpp \
 	src/channel/rail_set.cpp \
 	src/channel/rail_set.hpp \
+	src/channel/rate_check.cpp \
+	src/channel/rate_check.hpp \
+	src/channel/recovery.cpp \
+	src/channel/recovery.hpp \
 	src/channel/reliable_stream.cpp \
 	src/channel/reliable_stream.hpp \
 	src/channel/remote_jobs.cpp \
 	src/channel/replay_buffer.hpp \
 	src/channel/rma.cpp \
 	src/channel/rma.hpp \
+	src/channel/route_choice.cpp \
+	src/channel/route_choice.hpp \
 	src/channel/routes.hpp \
 	src/channel/send_ring.hpp \
 	src/channel/shm_peer.hpp \
+	src/channel/signal.hpp \
+	src/channel/signaller.cpp \
+	src/channel/signaller.hpp \
 	src/channel/stall_check.cpp \
 	src/channel/stall_check.hpp \
 	src/channel/stream_send.cpp \

@@ -35,7 +35,7 @@ constexpr bool is_sequenced(Kind kind)
     return kind < Kind::ack;
 }
 
-constexpr std::uint8_t wire_version = 5;
+constexpr std::uint8_t wire_version = 6;
 
 // Starts every packet on a network.
 struct WireHeader {
@@ -43,7 +43,7 @@ struct WireHeader {
     Rank source;
     std::uint32_t sequence;
     std::uint32_t acked;
-    std::uint16_t generation; // see routes.hpp; packets of any other generation are dropped
+    std::uint16_t generation; // the pair's, see recovery.hpp; packets of any other are dropped
     Kind kind;
     std::uint8_t version;
 };

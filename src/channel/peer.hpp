@@ -5,7 +5,10 @@
 #include "channel/bulk.hpp"
 #include "channel/bulk_receiver.hpp"
 #include "channel/disconnect.hpp"
+#include "channel/open_transfers.hpp"
+#include "channel/path_state.hpp"
 #include "channel/reliable_stream.hpp"
+#include "channel/rma.hpp"
 #include "channel/shm_peer.hpp"
 #include "channel/stall_check.hpp"
 
@@ -24,9 +27,24 @@ struct Peer : Hook<Peer> { // linked while it is pending in the Backlog
     DisconnectState disconnect;
     BulkTransfers::PeerState bulk;
     BulkReceiver::PeerState bulk_receives;
+    Rma::PeerState rma;
+    OpenTransfers::PeerState transfers;
     StallCheck::PeerState stall;
+    bool is_settled = true; // its path has not been repaired lately
 
     bool is_local() const { return static_cast<bool>(shm); }
+
+    // Whether anything needs the network to move.
+    bool is_waiting() const
+    {
+        return !stream.are_packets_acked() || bulk.has_in_flight() || is_linked() || stream.is_handshaking();
+    }
+
+    bool has_path() const { return path_state != nullptr; }
+    const PathState& path() const { return *path_state; }
+    PathState& path() { return *(path_state ? path_state : path_state = std::make_unique<PathState>()); }
+
+    std::unique_ptr<PathState> path_state;
 };
 
 } // namespace moor::channel

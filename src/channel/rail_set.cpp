@@ -1,35 +1,50 @@
 #include "channel/rail_set.hpp"
 
+#include "link/fault.hpp"
+
 #include <algorithm>
 
 namespace moor::channel {
 
-void RailSet::set_first(std::unique_ptr<link::Link> rail)
-{
-    max_packet_ = rail->max_packet();
-    max_copied_ = rail->max_copied();
-    send_memory_ = os::Mapping::anonymous(rail->send_memory_size());
-    rail->attach(send_memory());
-    links_[0] = std::move(rail);
-    size_ = 1;
-}
-
-void RailSet::enable_failover(std::unique_ptr<Routes> routes)
+void RailSet::start(std::unique_ptr<link::Link> first, std::unique_ptr<Routes> routes)
 {
     routes_ = std::move(routes);
-    announced_ = &routes_->announced_generation();
-    max_packet_ = std::min(max_packet_, routes_->max_packet());
-    size_ = routes_->rail_count();
-    open_links();
+    max_packet_ = std::min(first->max_packet(), routes_ ? routes_->max_packet() : INT64_MAX);
+    max_copied_ = first->max_copied();
+    send_memory_ = os::Mapping::anonymous(first->send_memory_size());
+    first->attach(send_memory());
+    links_[0] = std::move(first);
+    size_ = routes_ ? routes_->rails().size() : 1;
+}
+
+void RailSet::request_check()
+{
+    is_check_requested_ = true;
+    is_plain_ = false;
+}
+
+bool RailSet::take_check_request()
+{
+    if (!is_check_requested_.load(std::memory_order_relaxed)) {
+        return false;
+    }
+    is_check_requested_ = false;
+    update_plain();
+    return true;
+}
+
+// The request is read last, so that one from another thread is not lost.
+void RailSet::update_plain()
+{
+    is_plain_ = links_[0] && std::count(links_.begin(), links_.end(), nullptr) == max_rails - 1;
+    if (is_check_requested_) {
+        is_plain_ = false;
+    }
 }
 
 WaitDescriptors RailSet::arm_links(std::uint32_t rails)
 {
     WaitDescriptors descriptors;
-    if (is_halted()) {
-        descriptors.covers_all_links = false;
-        return descriptors;
-    }
     for (std::size_t rail = 0; rail < size_; rail++) {
         if ((rails >> rail & 1) == 0 || !links_[rail]) {
             continue;
@@ -43,6 +58,26 @@ WaitDescriptors RailSet::arm_links(std::uint32_t rails)
     return descriptors;
 }
 
+void RailSet::open(std::size_t rail)
+{
+    std::unique_ptr<link::Link> link = routes_->open(rail);
+    if (link->max_packet() < max_packet_) {
+        fail("it takes packets of only {} bytes, and the job's have up to {}", link->max_packet(), max_packet_);
+    }
+    link->attach(send_memory());
+    links_[rail] = std::move(link);
+    if (routes_->rails()[rail].carries_packets) {
+        expect_packets(rail);
+    }
+    update_plain();
+}
+
+void RailSet::close(std::size_t rail, bool will_reopen)
+{
+    routes_->close(rail, std::move(links_[rail]), will_reopen);
+    update_plain();
+}
+
 void RailSet::close_links()
 {
     for (std::unique_ptr<link::Link>& link : links_) {
@@ -50,76 +85,51 @@ void RailSet::close_links()
     }
 }
 
-void RailSet::on_link_fault(std::size_t rail, const std::exception& fault)
+bool RailSet::is_fatal(const std::exception& fault) const
 {
-    if (!can_fail_over()) {
+    const auto* transfer_fault = dynamic_cast<const link::Fault*>(&fault);
+    return !routes_ || (size_ == 1 && transfer_fault != nullptr && transfer_fault->is_local);
+}
+
+void RailSet::on_post_error(std::size_t rail, const std::exception& fault)
+{
+    if (is_fatal(fault)) {
         client_.on_fault(fault);
         throw; // the exception that `try_post` is handling
     }
-    report_fault(rail, fault);
+    note_error(Fault::Type::refused_post, rail, fault);
 }
 
 void RailSet::on_poll_error(std::size_t rail, const std::exception& fault)
 {
-    if (!can_fail_over() || has_listener_failed_) {
+    if (is_fatal(fault) || has_listener_failed_) {
         throw; // the exception that `poll` is handling
     }
-    report_fault(rail, fault);
+    note_error(Fault::Type::failed_packet, rail, fault);
 }
 
-void RailSet::halt()
+// A failed transfer with no peer was an injected packet. Probes will show who has lost it.
+void RailSet::note_error(Fault::Type type, std::size_t rail, const std::exception& fault)
 {
-    client_.check_buffers();
-    working_generation_ = no_generation;
-}
-
-void RailSet::report_fault(std::size_t rail, const std::exception& fault)
-{
-    halt();
-    routes_->report_fault(rail, fault);
-}
-
-void RailSet::report_loss(std::size_t rail, PeerId peer)
-{
-    halt();
-    routes_->report_loss(rail, peer);
-}
-
-bool RailSet::try_next_generation()
-{
-    const std::uint32_t latest = routes_->update_generation();
-    if (latest == generation_) {
-        return false;
+    const auto* transfer_fault = dynamic_cast<const link::Fault*>(&fault);
+    if (transfer_fault == nullptr) {
+        add_fault({Fault::Type::broken_link, std::uint8_t(rail), {}, fault.what()});
+    } else if (transfer_fault->peer) {
+        add_fault({type, std::uint8_t(rail), *transfer_fault->peer, fault.what()});
     }
-    client_.check_buffers(); // closing the links discards their errors
-    generation_ = working_generation_ = latest;
-    close_links();
-    return true;
 }
 
-void RailSet::open_links()
+// A failed transfer is added with no text, just before its link throws the error.
+void RailSet::add_fault(Fault fault)
 {
-    packet_rails_ = 0;
-    for (std::size_t rail = 0; rail < size_; rail++) {
-        std::unique_ptr<link::Link>& link = links_.at(rail);
-        try {
-            if (!link) {
-                link = routes_->open(rail);
-                if (link) {
-                    link->attach(send_memory());
-                }
-            }
-            if (link && link->max_packet() < max_packet_) {
-                fail("it takes packets of only {} bytes, and the job's have up to {}", link->max_packet(),
-                     max_packet_);
-            }
-        } catch (const std::exception& fault) {
-            report_fault(rail, fault);
-            return;
-        }
-        packet_rails_ |= routes_->carries_packets(rail) ? 1U << rail : 0;
+    Fault* last = faults_.empty() ? nullptr : &faults_.back();
+    if (last == nullptr || last->peer != fault.peer || last->rail != fault.rail ||
+        fault.type > Fault::Type::failed_packet) {
+        faults_.push_back(std::move(fault));
+    } else if (last->text.empty()) {
+        last->text = std::move(fault.text);
     }
-    has_only_first_ = links_[0] && std::count(links_.begin(), links_.end(), nullptr) == max_rails - 1;
+    request_check();
 }
 
 } // namespace moor::channel

@@ -1,7 +1,4 @@
-// A channel's network links, one for each rail, and whether they may be used at the moment.
-//
-// A job with several rails has Routes, and can fail over. Its links are *halted* after a fault, and from the
-// announcement of a new generation until Failover has reopened them.
+// A channel's network links, one for each rail that is in use, and the faults that they have reported.
 #pragma once
 
 #include "channel/callbacks.hpp"
@@ -10,21 +7,30 @@
 #include "os/mapping.hpp"
 
 #include <array>
+#include <atomic>
+#include <vector>
 
 namespace moor::channel {
 
 class RailSet {
 public:
+    struct Fault {
+        enum class Type : std::uint8_t { refused_post, failed_packet, failed_transfer, broken_link };
+
+        Type type;
+        std::uint8_t rail;
+        PeerId peer; // unless the link is broken
+        std::string text;
+    };
+
     explicit RailSet(Client& client) : client_(client) {}
 
-    // Call it once. Routes opens any others.
-    void set_first(std::unique_ptr<link::Link> rail);
-
-    // Also opens the links of the first generation.
-    void enable_failover(std::unique_ptr<Routes> routes);
+    // Call it once. With no `routes`, the first rail is the only one, and its faults end the job.
+    void start(std::unique_ptr<link::Link> first, std::unique_ptr<Routes> routes);
 
     bool empty() const { return size_ == 0; }
     std::size_t size() const { return size_; }
+    Routes* routes() const { return routes_.get(); }
 
     // Null if the rail is not in use.
     link::Link* operator[](std::size_t rail) const { return links_[rail].get(); }
@@ -38,7 +44,14 @@ public:
         return {send_memory_.data(), std::size_t(send_memory_.size())};
     }
 
-    // Returns whether anything happened. If the link throws and the job can fail over, it halts.
+    // Whether a poll has nothing to do but to poll the first rail.
+    bool is_plain() const { return is_plain_.load(std::memory_order_relaxed); }
+
+    // Any thread may make the request, without the lock.
+    void request_check();
+    bool take_check_request();
+
+    // Returns whether anything happened.
     bool poll(std::size_t rail, link::Listener& listener)
     {
         polled_rail_ = rail;
@@ -46,8 +59,14 @@ public:
             return links_[rail]->poll(listener);
         } catch (const std::exception& fault) {
             on_poll_error(rail, fault);
-            return false;
+            return true;
         }
+    }
+
+    void cancel_bulk(std::size_t rail, PeerId peer, link::Listener& listener)
+    {
+        polled_rail_ = rail;
+        links_[rail]->cancel_bulk(peer, listener);
     }
 
     // Runs a listener's work, so that `poll` does not take its exceptions for the link's.
@@ -61,66 +80,52 @@ public:
         }
     }
 
-    std::size_t polled_rail() const { return polled_rail_; }
+    std::size_t polled_rail() const { return polled_rail_; } // whose link is calling its listener
 
-    // Whether only the first rail is open, which is so unless several are active or a standby is in use.
-    bool has_only_first() const { return has_only_first_; }
+    // A bit for each rail on which a packet may arrive.
+    std::uint32_t packet_rails() const { return packet_rails_; }
+    void expect_packets(std::size_t rail) { packet_rails_ |= 1U << rail; }
 
-    // Returns `call(link)`. If that throws and the job can fail over, it halts, and returns false as a link
-    // that is busy would.
+    // Returns `call(link)`. If that throws, it notes the fault, and returns false as a link that is busy would.
     template <class Call>
     bool try_post(std::size_t rail, Call call)
     {
         try {
             return call(*links_[rail]);
         } catch (const std::exception& fault) {
-            on_link_fault(rail, fault);
+            on_post_error(rail, fault);
             return false;
         }
     }
 
-    // Arms the links that have a bit in `rails`. Halted links wake nobody.
+    void add_fault(Fault fault);
+    std::vector<Fault> take_faults() { return std::exchange(faults_, {}); }
+
+    // Arms the links that have a bit in `rails`.
     WaitDescriptors arm_links(std::uint32_t rails);
 
-    void close_links();
+    // Only with Routes. `open` throws an Error if it fails.
+    void open(std::size_t rail);
+    void close(std::size_t rail, bool will_reopen);
 
-    bool can_fail_over() const { return routes_ != nullptr; }
-    std::uint32_t generation() const { return generation_; }
-
-    // While halted, no link may be touched, and some may be missing.
-    bool is_halted() const { return announced_->load(std::memory_order_relaxed) != working_generation_; }
-
-    // The rest is only for a job that can fail over.
-    Route route_to(PeerId peer) const { return routes_->route_to(peer); }
-    std::uint32_t packet_rails() const { return packet_rails_; } // a bit for each
-    void freeze() { routes_->freeze(); }
-
-    // Both halt until the next generation.
-    void report_fault(std::size_t rail, const std::exception& fault);
-    void report_loss(std::size_t rail, PeerId peer);
-
-    // If a new generation has begun, adopts it and closes all links. Then call `open_links`.
-    bool try_next_generation();
-    void open_links();
+    void close_links(); // for good
 
 private:
-    static constexpr std::uint32_t no_generation = ~std::uint32_t{0};
-    static constexpr std::atomic<std::uint32_t> first_generation = 0;
-
-    void on_link_fault(std::size_t rail, const std::exception& fault);
+    void on_post_error(std::size_t rail, const std::exception& fault);
     void on_poll_error(std::size_t rail, const std::exception& fault);
-    void halt();
+    bool is_fatal(const std::exception& fault) const;
+    void note_error(Fault::Type type, std::size_t rail, const std::exception& fault);
+    void update_plain();
 
     Client& client_;
     std::unique_ptr<Routes> routes_; // must outlive the links that it has opened
-    const std::atomic<std::uint32_t>* announced_ = &first_generation;
-    std::uint32_t generation_ = 0;
-    std::uint32_t working_generation_ = 0; // the same, or `no_generation` after a fault
-    std::uint32_t packet_rails_ = 0;
+    std::atomic<bool> is_plain_ = true;
+    std::atomic<bool> is_check_requested_ = false;
+    bool has_listener_failed_ = false;
+    std::uint32_t packet_rails_ = 1;
     std::size_t size_ = 0;
     std::size_t polled_rail_ = 0;
-    bool has_only_first_ = true;
-    bool has_listener_failed_ = false;
+    std::vector<Fault> faults_;
     os::Mapping send_memory_; // must outlive the links too
     std::array<std::unique_ptr<link::Link>, max_rails> links_;
     Bytes max_packet_ = 0;

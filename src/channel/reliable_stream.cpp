@@ -16,14 +16,6 @@ constexpr std::uint32_t acks_per_doubling = 64;
 // A busy peer sends at least one packet in this many.
 constexpr std::uint32_t busy_share = 32;
 
-// A rank is quiet if it gets fewer packets than this between two stall checks.
-constexpr std::uint32_t quiet_packets = 16;
-
-// How many packets a quiet rank acks at once.
-constexpr std::uint32_t prompt_acks_per_check = 4;
-constexpr std::uint32_t prompt_acks_at_start = 8;
-constexpr std::uint32_t prompt_acks_after_absence = 64;
-
 } // namespace
 
 ReliableStream::ReliableStream(Rank rank, Bytes replay_limit, Client& client, PeerTable& peers,
@@ -35,80 +27,75 @@ ReliableStream::ReliableStream(Rank rank, Bytes replay_limit, Client& client, Pe
       rails_(rails),
       backlog_(backlog),
       traffic_(traffic),
-      replay_(replay_limit),
-      prompt_ack_budget_(prompt_acks_at_start)
+      replay_(replay_limit)
 {
 }
 
 // When two processes connect to each other at once, libfabric's TCP provider may take the second request for
 // a restart of the peer, and close the connection with data in it. It does so only once a former peer has
 // exited. So among several jobs, packets wait until a probe has been there and back.
-void ReliableStream::open(Peer& peer)
+void ReliableStream::open(Peer& peer, const Route& route)
 {
     if (!ring_.has_memory()) {
         ring_.assign(rails_.send_memory());
     }
+    peer.stream.route_ = route;
     peer.stream.counted_from_ = arrivals_;
-    if (rails_.can_fail_over() && !peers_.is_foreign(peer)) {
-        peer.stream.is_replayable_ = true;
-        adopt_generation(peer);
-    } else if (peers_.jobs().has_other_jobs()) {
-        peer.stream.phase_ = Phase::handshake_due;
-    }
+    peer.stream.phase_ = peers_.jobs().has_other_jobs() ? Phase::handshake_due : Phase::open;
 }
 
-void ReliableStream::adopt_generation(Peer& peer)
+void ReliableStream::suspend(Peer& peer)
 {
-    PeerState& state = peer.stream;
-    state.route_ = rails_.route_to(peer.id);
-    state.generation_ = static_cast<std::uint16_t>(rails_.generation());
-    state.phase_ = rails_.generation() != 0 ? Phase::handshake_due : Phase::open;
+    peer.stream.phase_ = Phase::suspended;
+    has_unreclaimed_ = true;
+    drop_control(peer);
 }
 
-void ReliableStream::restart(Peer& peer)
+// The peer's old ring is not used again, since writes to it may still be on their way.
+void ReliableStream::resume(Peer& peer, const Route& route, std::uint32_t generation)
 {
     PeerState& state = peer.stream;
-    adopt_generation(peer);
+    state.route_ = route;
+    state.generation_ = generation;
+    state.phase_ = Phase::handshake_sent;
+    state.answered_probe_ = state.acked_;
     release_copies(state);
     state.replay_.rewind();
-    state.bulks_ = {};
     state.remote_ring_.reset();
     state.grant_.reset();
-    state.is_grant_due_ = false;
     state.packets_until_busy_ = busy_packets;
-    if (state.replay_.must_replay()) {
-        backlog_.mark_pending(peer);
+    schedule_probe(peer);
+}
+
+void ReliableStream::drop_control(Peer& to)
+{
+    PeerState& state = to.stream;
+    state.is_ack_due_ = state.is_reply_due_ = state.is_probe_due_ = state.is_grant_due_ = false;
+}
+
+// The handshake of the next generation does the work of whatever a suspended stream leaves out.
+void ReliableStream::mark_due(Peer& to, bool& is_due)
+{
+    if (!to.stream.is_suspended()) {
+        is_due = true;
+        backlog_.mark_pending(to);
     }
 }
 
 void ReliableStream::schedule_ack(Peer& to)
 {
-    to.stream.is_ack_due_ = true;
-    backlog_.mark_pending(to);
+    mark_due(to, to.stream.is_ack_due_);
 }
 
 void ReliableStream::schedule_probe(Peer& to)
 {
-    to.stream.is_probe_due_ = true;
-    backlog_.mark_pending(to);
-}
-
-// A rank that gets few packets may compute for long after each. Their senders would then probe it in vain,
-// and suspect the path. But an ack delays the message that it answers by a whole send, which over TCP is as
-// much as the message itself took. So a rank keeps acking at once only if it does have long absences.
-void ReliableStream::plan_prompt_acks(bool was_away)
-{
-    const bool is_quiet = arrivals_ - std::exchange(arrivals_at_check_, arrivals_) < quiet_packets;
-    const std::uint32_t budget =
-        was_away ? prompt_acks_after_absence : prompt_ack_budget_ + prompt_acks_left_;
-    prompt_acks_left_ = is_quiet ? std::min(budget, prompt_acks_per_check) : 0;
-    prompt_ack_budget_ = budget - prompt_acks_left_;
+    mark_due(to, to.stream.is_probe_due_);
 }
 
 void ReliableStream::advance_handshake(Peer& to)
 {
     PeerState& state = to.stream;
-    if (state.phase_ == Phase::handshake_due && (state.is_replayable_ || !to.backlog.empty())) {
+    if (state.phase_ == Phase::handshake_due && !to.backlog.empty()) {
         state.phase_ = Phase::handshake_sent;
         schedule_probe(to);
     }
@@ -130,7 +117,7 @@ void ReliableStream::send_due_control(Peer& to)
 {
     PeerState& state = to.stream;
     if (state.is_reply_due_ &&
-        try_transmit_copy(to, Kind::probe_reply, state.sent_, as_packet(state.bulks_.received))) {
+        try_transmit_copy(to, Kind::probe_reply, state.sent_, as_packet(state.heard_probe_))) {
         state.is_reply_due_ = false;
     }
     if (state.is_probe_due_ &&
@@ -151,7 +138,7 @@ void ReliableStream::send_due_control(Peer& to)
 ReliableStream::Arrival ReliableStream::on_packet(Peer& from, const WireHeader& header, Packet packet)
 {
     PeerState& state = from.stream;
-    if (header.generation != state.generation_) {
+    if (header.generation != static_cast<std::uint16_t>(state.generation_)) {
         return Arrival::consumed;
     }
 
@@ -164,7 +151,8 @@ ReliableStream::Arrival ReliableStream::on_packet(Peer& from, const WireHeader& 
         on_heard(from, header.kind);
     }
     if (!is_sequenced(header.kind)) [[unlikely]] {
-        return on_unsequenced(from, packet);
+        on_unsequenced(from, packet);
+        return Arrival::consumed;
     }
     if (header.sequence != state.received_) [[unlikely]] {
         keep_if_early(state, packet);
@@ -185,34 +173,35 @@ ReliableStream::Arrival ReliableStream::on_packet(Peer& from, const WireHeader& 
 {
     PeerState& state = from.stream;
     release_copies(state);
-    if (state.is_open()) {
+    if (state.phase_ != Phase::handshake_due && state.phase_ != Phase::handshake_sent) {
         return;
     }
-    if (state.is_replayable_) {
-        state.phase_ = Phase::replaying;
-        backlog_.mark_pending(from);
-    } else if (kind != Kind::probe) { // the peer's probe does not show that our packets get through
-        state.phase_ = Phase::open;
+    if (kind == Kind::probe) { // that does not show that our packets get through
+        if (state.is_handshaking() && std::exchange(state.heard_generation_, state.generation_) != state.generation_) {
+            schedule_probe(from); // the peer may not have been ready for the last
+        }
+        return;
+    }
+    state.phase_ = state.replay_.must_replay() ? Phase::replaying : Phase::open;
+    from.rma.has_lost_writes = false;
+    backlog_.mark_pending(from);
+    if (state.generation_ != 0) {
+        rails_.request_check(); // for the report, since the job may be about to end
     }
 }
 
-[[gnu::noinline]] ReliableStream::Arrival ReliableStream::on_unsequenced(Peer& from, Packet packet)
+[[gnu::noinline]] void ReliableStream::on_unsequenced(Peer& from, Packet packet)
 {
     const WireHeader header = header_of(packet);
     const Packet payload = packet.subspan(sizeof header);
-    PeerState& state = from.stream;
     if (header.kind == Kind::probe_reply) {
-        if (const auto count = payload_as<std::uint32_t>(payload); precedes(state.bulks_.acked, count)) {
-            state.bulks_.acked = count;
-        }
-        return Arrival::probe_reply;
-    }
-    if (header.kind == Kind::probe) {
+        from.stream.answered_probe_ = payload_as<std::uint32_t>(payload);
+        from.stream.replies_++;
+    } else if (header.kind == Kind::probe) {
         on_probe(from, packet);
     } else if (header.kind == Kind::ring_grant) {
         on_ring_grant(from, payload_as<RingGrant>(payload));
     }
-    return Arrival::consumed;
 }
 
 void ReliableStream::on_probe(Peer& from, Packet packet)
@@ -224,11 +213,11 @@ void ReliableStream::on_probe(Peer& from, Packet packet)
     }
 
     // A process that has disconnected may have exited, and a provider would refuse a reply to it for ever.
-    const bool has_disconnected = peers_.is_foreign(from) && state.has_received() &&
-                                  from.disconnect.is_idle() && header_of(packet).sequence == state.ack_sent_;
+    state.heard_probe_ = header_of(packet).sequence;
+    const bool has_disconnected = peers_.is_foreign(from) && state.has_received() && from.is_settled &&
+                                  from.disconnect.is_idle() && state.heard_probe_ == state.ack_sent_;
     if (!has_disconnected) {
-        state.is_reply_due_ = true;
-        backlog_.mark_pending(from);
+        mark_due(from, state.is_reply_due_);
     }
 }
 
@@ -236,7 +225,7 @@ void ReliableStream::accept(Peer& from, Bytes size)
 {
     PeerState& state = from.stream;
     state.received_ += units_of(size);
-    if (state.received_ - state.ack_sent_ >= state.ack_interval_ || prompt_acks_left_ != 0) [[unlikely]] {
+    if (state.received_ - state.ack_sent_ >= state.ack_interval_) [[unlikely]] {
         on_ack_interval(from);
     }
     arrivals_++;
@@ -248,9 +237,7 @@ void ReliableStream::accept(Peer& from, Bytes size)
 [[gnu::noinline]] void ReliableStream::on_ack_interval(Peer& from)
 {
     PeerState& state = from.stream;
-    if (prompt_acks_left_ != 0) {
-        prompt_acks_left_--;
-    } else if (!state.is_ack_due_ && ++state.acks_at_interval_ == acks_per_doubling) {
+    if (!state.is_ack_due_ && ++state.acks_at_interval_ == acks_per_doubling) {
         state.ack_interval_ = std::min(2 * state.ack_interval_, window / 2);
         state.acks_at_interval_ = 0;
     }
@@ -269,16 +256,15 @@ void ReliableStream::accept(Peer& from, Bytes size)
         return;
     }
     const std::size_t rail = rails_.polled_rail();
-    if (const auto ring = rails_.is_halted() ? std::nullopt : rails_[rail]->open_ring()) {
+    if (const auto ring = state.is_suspended() ? std::nullopt : rails_[rail]->open_ring()) {
         state.grant_ = {ring->start, ring->number, ring->needs_notice, static_cast<std::uint32_t>(rail)};
-        state.is_grant_due_ = true;
-        backlog_.mark_pending(from);
+        mark_due(from, state.is_grant_due_);
     }
 }
 
 void ReliableStream::on_ring_grant(Peer& from, const RingGrant& grant)
 {
-    if (grant.rail == from.stream.route_.rail && !rails_.is_halted() && rails_[grant.rail]->has_rings()) {
+    if (grant.rail == from.stream.route_.rail && !from.stream.is_suspended() && rails_[grant.rail]->has_rings()) {
         from.stream.remote_ring_ = {grant.start, grant.number, grant.needs_notice != 0};
     }
 }
@@ -286,16 +272,6 @@ void ReliableStream::on_ring_grant(Peer& from, const RingGrant& grant)
 ReliableStream::PacketMap::node_type ReliableStream::take_next_early(Peer& from)
 {
     return from.stream.early_.extract(from.stream.received_);
-}
-
-void ReliableStream::on_bulk_sent(Peer& to)
-{
-    to.stream.bulks_.sent++;
-}
-
-void ReliableStream::on_bulk_received(Peer& from)
-{
-    from.stream.bulks_.received++;
 }
 
 void ReliableStream::request_ack(Peer& to)
@@ -306,22 +282,11 @@ void ReliableStream::request_ack(Peer& to)
     }
 }
 
-// It sends a `probe_reply`, because an `ack` does not carry the count of bulk transfers.
 void ReliableStream::flush_acks(Peer& to)
 {
-    PeerState& state = to.stream;
-    if (state.ack_sent_ != state.received_ || state.bulks_.ack_sent != state.bulks_.received) {
-        state.bulks_.ack_sent = state.bulks_.received;
-        state.is_reply_due_ = true;
-        backlog_.mark_pending(to);
+    if (to.stream.ack_sent_ != to.stream.received_) {
+        schedule_ack(to);
     }
-}
-
-void ReliableStream::forget_bulk_acks(Peer& peer)
-{
-    BulkCounts& bulks = peer.stream.bulks_;
-    bulks.acked = bulks.sent;
-    bulks.ack_sent = bulks.received;
 }
 
 void ReliableStream::abandon(Peer& peer)
@@ -329,9 +294,8 @@ void ReliableStream::abandon(Peer& peer)
     PeerState& state = peer.stream;
     state.acked_ = state.sent_;
     state.ack_sent_ = state.received_;
-    forget_bulk_acks(peer);
-    state.is_ack_due_ = state.is_reply_due_ = state.is_probe_due_ = state.is_grant_due_ = false;
-    state.phase_ = Phase::open;
+    drop_control(peer);
+    state.phase_ = state.is_suspended() ? Phase::suspended : Phase::open;
     release_copies(state);
 }
 

@@ -1,31 +1,30 @@
 // Ordered, exactly-once delivery of packets across a network: sequence numbers, the window, acks, reordering,
-// and replay after failover. Within one generation, no packet is ever sent twice.
+// and replay after a repair. Within one generation, no packet is ever sent twice.
 //
 // Sequence numbers count units of window, not packets, so an ack alone tells how much room has come back.
 // Every packet's header carries an ack. `ack`, `probe`, `probe_reply` and `ring_grant` are not sequenced, and
-// go in any phase. Other packets are first sent only while the stream is open and its window has room.
+// go unless the stream is suspended. Other packets are first sent only while it is open and its window has
+// room.
 //
 //   Phase            Event                                    Sends                    Next phase
 //   open             draining, with packets unacked           ack_request
 //   any              `ack_request` arrives, or the interval   ack, if no packet leaves
 //                    between acks has passed
-//   any              a packet arrives at a quiet rank that    the same
-//                    computes for long spells
 //   any              a stall, or the replay buffer fills      probe
 //   any              a long packet leaves the SendRing        probe, with a shorter
 //                    unacked                                  interval between acks
 //   any              a peer proves busy                       ring_grant, if the link
 //                                                             has a ring for it
-//   any              `probe` arrives, or `flush_acks`         probe_reply, with the
-//                                                             count of bulks received
-//   any              a new generation begins                                           handshake_due
+//   any              `probe` arrives                          probe_reply, with the
+//                                                             probe's sequence number
+//   any              a repair begins                                                   suspended
+//   suspended        the repair has a new route               probe                    handshake_sent
 //   handshake_due    there is something to send               probe                    handshake_sent
-//   handshake_*      the peer is heard in this generation                              replaying, or open
+//   handshake_*      the peer shows that it hears us                                   replaying
 //   replaying        the link has room                        the unacked packets      open, after the last
 //
-// `ReliableStream::open` chooses the phase in which a stream starts. Only a replayable stream survives a new
-// generation, and replay ignores the window. A `disconnect` is acked at once, and a disconnected peer's probe
-// gets no reply.
+// `ReliableStream::open` chooses the phase in which a stream starts. Replay ignores the window. A
+// `disconnect` is acked at once, and a disconnected peer's probe gets no reply.
 //
 // A packet's place in a link::ReceiveRing follows from its sequence number, with one slot for each unit. So
 // the window alone keeps a sender from overwriting what has not been read.
@@ -49,15 +48,7 @@ struct Peer;
 struct Traffic;
 
 class ReliableStream {
-    enum class Phase : std::uint8_t { open, handshake_due, handshake_sent, replaying };
-
-    // Bulk transfers that the links have completed in this generation. A `probe_reply` acknowledges them.
-    struct BulkCounts {
-        std::uint32_t sent = 0;
-        std::uint32_t acked = 0;
-        std::uint32_t received = 0;
-        std::uint32_t ack_sent = 0; // by `flush_acks`
-    };
+    enum class Phase : std::uint8_t { open, handshake_due, handshake_sent, replaying, suspended };
 
     using PacketMap = std::map<std::uint32_t, std::vector<std::byte>>; // with their headers, by sequence
 
@@ -81,26 +72,30 @@ public:
     class PeerState {
     public:
         const Route& route() const { return route_; }
-        std::uint16_t generation() const { return generation_; }
+        std::uint32_t generation() const { return generation_; }
         bool is_open() const { return phase_ == Phase::open; }
+        bool is_handshaking() const { return phase_ == Phase::handshake_sent; }
 
-        // Whether the stream keeps copies, and so survives failover.
-        bool is_replayable() const { return is_replayable_; }
+        // The links of its route may then be closed.
+        bool is_suspended() const { return phase_ == Phase::suspended; }
 
         bool has_remote_ring() const { return remote_ring_.has_value(); }
         bool has_received() const { return received_ != 0; }
+        bool has_worked() const { return has_received() || acked_ != 0 || replies_ != 0; }
         bool has_early_packets() const { return !early_.empty(); }
         bool are_packets_acked() const { return acked_ == sent_; }
-        bool awaits_ack() const { return !are_packets_acked() || precedes(bulks_.acked, bulks_.sent); }
         bool is_ack_due() const { return is_ack_due_; }
 
         bool has_control_due() const
         {
-            return is_ack_due_ || is_reply_due_ || is_probe_due_ || is_grant_due_ || replay_.must_replay();
+            return is_ack_due_ || is_reply_due_ || is_probe_due_ || is_grant_due_ || phase_ == Phase::replaying;
         }
 
-        // Changes whenever something is acknowledged, or bulk data arrives.
-        std::uint32_t progress() const { return acked_ + bulks_.acked + bulks_.received; }
+        std::uint32_t acked() const { return acked_; }
+        std::uint32_t replies() const { return replies_; } // to probes
+
+        // Whether the last probe that was answered had overtaken packets that are still unacked.
+        bool has_gap() const { return precedes(acked_, answered_probe_); }
 
     private:
         friend ReliableStream;
@@ -122,9 +117,8 @@ public:
         std::uint32_t ack_interval_ = window / 2;
         std::uint32_t in_flight_ = 0; // packets in the SendRing that a link is still reading
         std::uint32_t packets_until_busy_ = busy_packets;
-        std::uint16_t generation_ = 0;
+        std::uint32_t generation_ = 0;
         Phase phase_ = Phase::open;
-        bool is_replayable_ = false;
         Route route_;
         bool is_ack_due_ = false;
         bool is_reply_due_ = false;
@@ -135,7 +129,10 @@ public:
         std::uint32_t counted_from_ = 0;               // `arrivals_` when `packets_until_busy_` was set
         std::uint32_t wanted_ack_interval_ = 0;        // for the next probe; 0 leaves it as it is
         std::uint32_t acks_at_interval_ = 0;
-        BulkCounts bulks_;
+        std::uint32_t heard_probe_ = 0; // sequence numbers: of the peer's last probe,
+        std::uint32_t answered_probe_ = 0; // and of the last of ours that it has answered
+        std::uint32_t replies_ = 0;
+        std::uint32_t heard_generation_ = 0; // of the last probe that came during a handshake
         PacketMap early_; // packets that have overtaken others
         ReplayBuffer::PeerState replay_;
     };
@@ -143,11 +140,30 @@ public:
     ReliableStream(Rank rank, Bytes replay_limit, Client& client, PeerTable& peers, RailSet& rails,
                    Backlog& backlog, Traffic& traffic);
 
-    void open(Peer& peer);
+    void open(Peer& peer, const Route& route);
 
-    // For a new generation, while the links are closed: the first once, and then the second for each peer.
+    // For a repair, in this order. `reclaim_packets` serves all suspended peers.
+    void suspend(Peer& peer);
     void reclaim_packets();
-    void restart(Peer& peer);
+    void resume(Peer& peer, const Route& route, std::uint32_t generation);
+
+    // Sends a suspended peer one byte, so that TCP notices if their connection has ended at the other end.
+    void touch_connection(const Peer& peer, std::size_t rail);
+
+    // A link may keep a packet in flight for ever if its path has failed. This has a bit for each link that
+    // holds so many of them that it should be closed.
+    std::uint32_t clogged_rails();
+    void on_closed(std::size_t rail);
+
+    // Calls `visit(peer, rail)` for each packet that a link reads from the client's memory.
+    void for_each_zcopy(auto visit)
+    {
+        ring_.for_each([&](SendRing::Record& record) {
+            if (record.is_in_flight && record.owner != nullptr) {
+                visit(*record.peer, rail_of(record));
+            }
+        });
+    }
 
     // Room for a payload, or null. Write the payload there, and then call `try_send`.
     std::byte* reserve(Peer& to, Bytes size);
@@ -171,8 +187,7 @@ public:
     void schedule_ack(Peer& to);
     void schedule_probe(Peer& to);
 
-    // Call it at each stall check. `was_away` says that peers may have suspected their paths since the last.
-    void plan_prompt_acks(bool was_away);
+    static void drop_control(Peer& to); // that is due
 
     // For a pending peer: call the first before its backlog is flushed, and the second afterwards.
     void advance_handshake(Peer& to);
@@ -180,7 +195,6 @@ public:
 
     enum class Arrival : std::uint8_t {
         consumed, // dropped, kept for later, or a control packet
-        probe_reply,
         in_order, // call `accept` and deliver it, and then do the same for each of `take_next_early`
     };
 
@@ -188,13 +202,9 @@ public:
     void accept(Peer& from, Bytes size);
     static PacketMap::node_type take_next_early(Peer& from); // empty unless it is next in the sequence
 
-    static void on_bulk_sent(Peer& to);
-    static void on_bulk_received(Peer& from);
-
     // For finalizing; see drain.cpp.
     void request_ack(Peer& to);
     void flush_acks(Peer& to);
-    static void forget_bulk_acks(Peer& peer);
     void abandon(Peer& peer); // it has exited
 
     // What has had to be copied for replay, and is still held.
@@ -206,9 +216,9 @@ private:
         return static_cast<std::uint32_t>((payload + sizeof(WireHeader) + unit - 1) / unit);
     }
 
-    void adopt_generation(Peer& peer);
+    void mark_due(Peer& to, bool& is_due);
     void on_heard(Peer& from, Kind kind);
-    Arrival on_unsequenced(Peer& from, Packet packet);
+    void on_unsequenced(Peer& from, Packet packet);
     void on_probe(Peer& from, Packet packet);
     void on_ack_interval(Peer& from);
     void grant_ring_if_busy(Peer& from);
@@ -217,7 +227,8 @@ private:
     void release_copies(PeerState& state);
 
     // stream_send.cpp
-    bool may_send(const PeerState& state, Bytes size) const;
+    static std::size_t rail_of(const SendRing::Record& record);
+    static bool may_send(const PeerState& state, Bytes size);
     std::byte* reserve_slowly(Peer& to, Bytes size);
     bool make_ring_room(Bytes length);
     void evict(SendRing::Record& record);
@@ -242,9 +253,7 @@ private:
     SendRing ring_;
     ReplayBuffer replay_;
     std::uint32_t arrivals_ = 0; // sequenced packets, from all peers
-    std::uint32_t arrivals_at_check_ = 0;
-    std::uint32_t prompt_acks_left_ = 0; // until the next check
-    std::uint32_t prompt_ack_budget_;    // for later checks
+    bool has_unreclaimed_ = false;
 };
 
 } // namespace moor::channel

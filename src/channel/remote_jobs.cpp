@@ -5,14 +5,6 @@
 
 namespace moor::channel {
 
-PeerId Channel::add_job(const JobTable::Job& job)
-{
-    if (rails_.can_fail_over()) {
-        rails_.freeze();
-    }
-    return peers_.add_job(job);
-}
-
 void Channel::add_inter_job_segment(std::unique_ptr<link::shm::Endpoint> endpoint,
                                     std::vector<PeerId> members)
 {

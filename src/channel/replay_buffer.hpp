@@ -1,4 +1,4 @@
-// Copies of the unacknowledged packets that have left the SendRing, for sending again after failover.
+// Copies of the unacknowledged packets that have left the SendRing, for sending again after a repair.
 #pragma once
 
 #include "channel/packet.hpp"
@@ -19,7 +19,7 @@ public:
         bool has_sent() const { return !sent_.empty(); }
         bool must_replay() const { return !to_replay_.empty(); }
 
-        // After failover, every copy has to be sent again, oldest first.
+        // After a repair, every copy has to be sent again, oldest first.
         void rewind() { to_replay_.splice(to_replay_.begin(), sent_); }
         Packet next_to_replay() const { return to_replay_.front(); }
         void on_replayed() { sent_.splice(sent_.end(), to_replay_, to_replay_.begin()); }

@@ -1,6 +1,7 @@
 #include "channel/rma.hpp"
 
 #include "channel/peer.hpp"
+#include "channel/peer_table.hpp"
 #include "channel/rail_set.hpp"
 #include "channel/traffic.hpp"
 
@@ -8,7 +9,7 @@ namespace moor::channel {
 
 link::Link* Rma::usable_link(const Peer& peer) const
 {
-    if (peer.is_local() || !peer.stream.is_open() || rails_.is_halted()) {
+    if (peer.is_local() || peer.stream.is_suspended() || peer.stream.is_handshaking()) {
         return nullptr;
     }
     return rails_[peer.stream.route().rail];
@@ -25,10 +26,11 @@ bool Rma::is_current(const Peer& peer, const RemoteKey& key)
     return key.generation == peer.stream.generation();
 }
 
-RemoteKey Rma::export_memory(const Peer& to, const void* name, std::span<std::byte> memory)
+RemoteKey Rma::export_memory(Peer& to, const void* name, std::span<std::byte> memory)
 {
     const auto start =
         is_usable(to) && !memory.empty() ? usable_link(to)->export_memory(name, memory) : std::nullopt;
+    to.rma.exported_rails |= start ? 1U << to.stream.route().rail : 0;
     return {start.value_or(link::RemoteAddress()), to.stream.generation(), start.has_value()};
 }
 
@@ -42,10 +44,11 @@ void Rma::revoke_memory(const void* name)
 }
 
 template <class Post>
-bool Rma::try_post(Peer& peer, std::size_t rail, void* owner, Post post)
+bool Rma::try_post(const LinkOp& request, Post post)
 {
-    LinkOp* op = ops_.create(LinkOp{&peer, LinkOp::Type::rma, owner});
-    if (!rails_.try_post(rail, [&](link::Link& link) { return post(link, op); })) {
+    Peer& peer = *request.peer;
+    LinkOp* op = ops_.create(request);
+    if (!rails_.try_post(op->rail, [&](link::Link& link) { return post(link, op); })) {
         ops_.destroy(op);
         return false;
     }
@@ -60,19 +63,19 @@ bool Rma::try_start(Peer& peer, const link::RmaOp& request, void* owner)
     if (usable_link(peer) == nullptr) {
         return false;
     }
-    const std::size_t rail = peer.stream.route().rail;
-    if (!try_post(peer, rail, owner,
+    const std::uint8_t rail = peer.stream.route().rail;
+    const bool is_write = request.direction == link::RmaOp::Direction::write;
+    if (!try_post({&peer, is_write ? LinkOp::Type::rma_write : LinkOp::Type::rma_read, owner, std::ssize(request.memory), rail},
                   [&](link::Link& link, LinkOp* op) { return link.post_rma(peer.id, request, op); })) {
         return false;
     }
-    traffic_.rail_bytes[rail] +=
-        request.direction == link::RmaOp::Direction::write ? request.memory.size() : 0;
+    traffic_.rail_bytes[rail] += is_write ? request.memory.size() : 0;
     return true;
 }
 
 link::Link* Rma::atomic_link() const
 {
-    return min_support_ && rails_.generation() == 0 && !rails_.is_halted() ? rails_[0] : nullptr;
+    return min_support_ && !has_stopped_atomics_ ? rails_[0] : nullptr;
 }
 
 bool Rma::has_atomic(link::AtomicKind kind) const
@@ -87,7 +90,7 @@ std::optional<link::RemoteAddress> Rma::export_for_atomics(const void* name, std
 
 bool Rma::try_start(Peer& peer, const link::AtomicOp& request, void* owner)
 {
-    if (atomic_link() == nullptr || !try_post(peer, /*rail=*/0, owner, [&](link::Link& link, LinkOp* op) {
+    if (atomic_link() == nullptr || !try_post({&peer, LinkOp::Type::atomic, owner, request.kind.size}, [&](link::Link& link, LinkOp* op) {
             return link.post_atomic(peer.id, request, op);
         })) {
         return false;
@@ -96,15 +99,18 @@ bool Rma::try_start(Peer& peer, const link::AtomicOp& request, void* owner)
     return true;
 }
 
-bool Rma::can_fail_over() const
+void Rma::stop_atomics()
 {
-    return rails_.can_fail_over();
+    has_stopped_atomics_ = true;
+    while (!watches_.empty()) {
+        end_watch(watches_.back());
+    }
 }
 
 void Rma::watch_atomics(void* owner)
 {
     watches_.push_back(owner);
-    if (rails_.generation() != 0) {
+    if (has_stopped_atomics_) {
         end_watch(owner);
     }
 }
@@ -120,20 +126,29 @@ void Rma::complete(LinkOp& op, Bytes size)
 {
     in_flight_.erase(&op);
     bulk_.count_in_flight(*op.peer, -1);
-    if (!op.peer->bulk.has_in_flight() && !op.peer->stream.awaits_ack() && !Backlog::is_pending(*op.peer)) {
-        StallCheck::reset(*op.peer); // or a busy series of operations would look like one that is stuck
-    }
     client_.on_bulk_done(op.owner, size);
     ops_.destroy(&op);
 }
 
-void Rma::abort_all()
+void Rma::abort(LinkOp& op)
 {
-    while (!in_flight_.empty()) {
-        complete(**in_flight_.begin(), 0);
+    op.peer->rma.has_lost_writes |= op.type == LinkOp::Type::rma_write;
+    stop_atomics();
+    complete(op, 0);
+}
+
+void Rma::on_closed(std::size_t rail)
+{
+    if (rail == 0) {
+        stop_atomics();
     }
-    while (!watches_.empty()) {
-        end_watch(watches_.back());
+    for (LinkOp* op : std::vector(in_flight_.begin(), in_flight_.end())) {
+        if (op->rail == rail) {
+            abort(*op);
+        }
+    }
+    for (Peer& peer : peers_) {
+        peer.rma.exported_rails &= ~(1U << rail);
     }
 }
 

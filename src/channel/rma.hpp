@@ -1,7 +1,7 @@
 // The provider's own RMA: exporting memory to a peer, and reading, writing or atomically updating what a
 // peer has exported.
 //
-// These operations are not ordered with packets, and are not replayed after failover.
+// These operations are not ordered with packets, and are not replayed after a repair.
 #pragma once
 
 #include "channel/bulk.hpp"
@@ -12,18 +12,25 @@
 
 namespace moor::channel {
 
-// Lets one peer access exported memory, until the generation ends.
+class PeerTable;
+
+// Lets one peer access exported memory, until the pair's generation ends.
 struct RemoteKey {
     link::RemoteAddress start;
-    std::uint16_t generation = 0;
+    std::uint32_t generation = 0;
     bool is_valid = false;
 };
 
 class Rma {
 public:
-    Rma(std::optional<link::RmaSupport> min_support, Client& client, RailSet& rails, BulkTransfers& bulk,
+    struct PeerState {
+        std::uint32_t exported_rails = 0; // a bit for each open link to which the peer has had a key
+        bool has_lost_writes = false;     // and the peer may not have been told
+    };
+
+    Rma(std::optional<link::RmaSupport> min_support, Client& client, PeerTable& peers, RailSet& rails, BulkTransfers& bulk,
         Traffic& traffic)
-        : min_support_(min_support), client_(client), rails_(rails), bulk_(bulk), traffic_(traffic)
+        : min_support_(min_support), client_(client), peers_(peers), rails_(rails), bulk_(bulk), traffic_(traffic)
     {
     }
 
@@ -31,26 +38,28 @@ public:
     static bool is_current(const Peer& peer, const RemoteKey& key);
 
     // The caller chooses `name`, which identifies the export.
-    RemoteKey export_memory(const Peer& to, const void* name, std::span<std::byte> memory);
+    RemoteKey export_memory(Peer& to, const void* name, std::span<std::byte> memory);
     void revoke_memory(const void* name);
 
     // Needs a key that is valid and current. The completion goes to Client::on_bulk_done.
     bool try_start(Peer& peer, const link::RmaOp& request, void* owner);
 
-    // Atomics take the first rail, to any process of the job, and only in the first generation. So all that
+    // Atomics take the first rail, to any process of the job, and only until `stop_atomics`. So all that
     // act on one process's memory are done by one NIC.
     bool has_atomic(link::AtomicKind kind) const;
     std::optional<link::RemoteAddress> export_for_atomics(const void* name, std::span<std::byte> memory);
     bool try_start(Peer& peer, const link::AtomicOp& request, void* owner);
-    bool can_fail_over() const;
 
-    // A watch completes like an aborted operation: when the first generation's links have been closed, or at
-    // `end_watch`.
+    // For this process's first repair. Those under way still complete, or are aborted.
+    void stop_atomics();
+
+    // A watch completes like an aborted operation: at `stop_atomics`, or at `end_watch`.
     void watch_atomics(void* owner);
     void end_watch(void* owner);
 
     void complete(LinkOp& op, Bytes size);
-    void abort_all(); // once the links are closed
+    void abort(LinkOp& op);
+    void on_closed(std::size_t rail);
 
     const std::unordered_set<LinkOp*>& in_flight() const { return in_flight_; }
 
@@ -59,16 +68,18 @@ private:
     link::Link* atomic_link() const;
 
     template <class Post>
-    bool try_post(Peer& peer, std::size_t rail, void* owner, Post post);
+    bool try_post(const LinkOp& request, Post post);
 
     std::optional<link::RmaSupport> min_support_;
     Client& client_;
+    PeerTable& peers_;
     RailSet& rails_;
     BulkTransfers& bulk_;
     Traffic& traffic_;
     Pool<LinkOp> ops_;
     std::unordered_set<LinkOp*> in_flight_;
     std::vector<void*> watches_;
+    bool has_stopped_atomics_ = false;
 };
 
 } // namespace moor::channel

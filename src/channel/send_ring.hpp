@@ -24,8 +24,13 @@ public:
         void* owner;          // of a zero-copy send, or null; only while it is in flight
         std::uint16_t stride; // to the next record, in words
         bool is_in_flight;
-        bool is_kept;       // for replay
+        std::uint8_t state;
         std::uint32_t size; // of the packet
+
+        // A record whose packet has been reclaimed has `reclaimed` plus the rail of its old route.
+        enum : std::uint8_t { unused, kept, reclaimed };
+
+        bool is_kept() const { return state == kept; } // for replay
 
         std::byte* bytes() { return reinterpret_cast<std::byte*>(this + 1); }
         Packet packet() { return {bytes(), size}; }
@@ -38,7 +43,8 @@ public:
     {
         begin_ = memory.data();
         end_ = begin_ + memory.size() / alignment * alignment;
-        rewind();
+        cursor_ = begin_;
+        limit_ = end_;
     }
 
     // Whether a packet of this size can be written at `draft`. If not, call `make_room`.
@@ -73,7 +79,7 @@ public:
         record.peer = &peer;
         record.stride = static_cast<std::uint16_t>(length / word);
         record.is_in_flight = is_in_flight;
-        record.is_kept = is_kept;
+        record.state = is_kept ? Record::kept : Record::unused;
         record.size = static_cast<std::uint32_t>(stored);
         cursor_ += length;
         if (is_in_flight) {
@@ -88,15 +94,10 @@ public:
         in_flight_ -= weight_of(record);
     }
 
+    static Bytes weight_of(const Record& record) { return std::max<Bytes>(record.stride * word, min_weight); }
+    Bytes size() const { return end_ - begin_; }
     bool has_in_flight() const { return in_flight_ != 0; }
     bool is_half_in_flight() const { return 2 * in_flight_ >= end_ - begin_; }
-
-    // Forgets all records. None may be in flight.
-    void rewind()
-    {
-        cursor_ = begin_;
-        limit_ = end_;
-    }
 
     // Visits every record, and gaps as records that are neither kept nor in flight.
     void for_each(auto visit)
@@ -123,14 +124,13 @@ private:
 
     static Record& at(std::byte* place) { return *reinterpret_cast<Record*>(place); }
     static std::byte* after(std::byte* place) { return place + at(place).stride * word; }
-    static Bytes weight_of(const Record& record) { return std::max<Bytes>(record.stride * word, min_weight); }
 
     void free_up_to(const std::byte* goal, auto retire)
     {
         std::byte* place = limit_;
         for (; place < goal; place = after(place)) {
             Record& record = at(place);
-            if (!record.is_in_flight && record.is_kept) [[likely]] {
+            if (!record.is_in_flight && record.is_kept()) [[likely]] {
                 retire(record);
             } else if (record.is_in_flight) {
                 break;
@@ -143,7 +143,7 @@ private:
     {
         if (cursor_ != limit_) {
             draft() = {nullptr, nullptr, static_cast<std::uint16_t>((limit_ - cursor_) / word),
-                       false,   false,   0};
+                       false, Record::unused, 0};
         }
     }
 

@@ -1,74 +1,99 @@
-// Finds the peers to which traffic has stopped moving, and tells lost data from a slow peer.
+// Finds the peers to which traffic has stopped, and tells a faulty path from a peer that is not running.
 //
-// A busy peer and a dead path both leave probes unanswered, and only the agents can tell them apart. A peer
-// that replies to probes, but still lacks what was sent before them, has lost that data: a connection was
-// reset, and the provider silently made another. On some fabrics the peer's NIC acknowledges a probe by
-// itself, which shows that the peer is only busy.
+// A peer that computes still reads its links at every tick. One that is stopped or starved of CPU does not,
+// but it answers no Signal either. So a path is judged only by what a peer says after it has read its links.
 //
-//   State    At a check, if                             Action
-//   idle     something is unacked, in flight or queued  becomes watched
-//   watched  nothing is any more                        becomes idle
-//   watched  the stream has progressed                  restarts the timers
-//   watched  an ack or a handshake is awaited           sends `probe`, at growing intervals if unanswered
-//   watched  1 s has passed, and then each 10 s         reports the peer, so that the agents test the path
-//   watched  the peer's NIC has acked the last probe    puts off that report, for up to a minute
-//   watched  4 probes got a `probe_reply`, but no ack   data is lost: fails over, or throws
+//   If, for a tick                                       Then
+//   something is unacked or queued, and no ack comes     sends a `probe`
+//   replies show that later probes have overtaken it     the data is lost
+//   a probe has no reply, or a transfer does not end     queries the peer by signals
+//   ...and the peer keeps answering, and no bytes move   the path is silent
+//   ...for 1 s, and then each 10 s                       tells the client, so that the agents test the path
 #pragma once
 
-#include "util/clock.hpp"
-#include "util/ids.hpp"
+#include "channel/routes.hpp"
 
-#include <cstdint>
-#include <vector>
+#include <algorithm>
+#include <optional>
 
 namespace moor::channel {
 
+class Client;
 class PeerTable;
 class RailSet;
 class ReliableStream;
+class Signaller;
 struct Peer;
 
 class StallCheck {
 public:
     class PeerState {
     public:
-        bool is_watched() const { return report_at_ != Instant{}; }
-        std::uint32_t progress() const { return progress_; } // the stream's, when the timers were started
+        bool is_watched() const { return probe_at_ != Instant{}; }
+        bool is_stalled() const { return stalled_since_ != Instant{}; }
+
+        bool has_moved_bytes() const { return bytes_ != bytes_at_stall_; } // in this stall
+
+        // Whether it is worth checking again before the next tick. A peer that is stopped is not.
+        bool is_urgent(Instant now) const
+        {
+            return overtaken_at_ != Instant{} ||
+                   (is_stalled() && now - std::max(stalled_since_, answered_at_) < std::chrono::seconds(1));
+        }
+
+        // Changes whenever something is acknowledged, or a transfer ends.
+        std::uint32_t progress() const { return progress_; }
 
     private:
         friend StallCheck;
 
         std::uint32_t progress_ = 0;
-        Instant since_ = {};
-        Instant report_at_ = {};
+        std::uint32_t acked_ = 0;
+        int marked_transfers_ = 0;
         Instant probe_at_ = {};
-        int unanswered_probes_ = 0;
-        int replies_without_ack_ = 0;
-        bool has_reply_ = false;          // since the last probe
-        bool is_probe_delivered_ = false; // likewise
+        Instant unanswered_since_ = {}; // the first probe that has had no reply
+        Instant overtaken_at_ = {};     // the first reply that showed a gap
+        Instant transfers_since_ = {};  // when the count of marked transfers last changed
+        Instant stalled_since_ = {};
+        Instant answered_at_ = {};
+        Instant report_at_ = {};
+        std::uint32_t replies_ = 0; // the stream's count, at the last check
+
+        // Since bytes last moved, in this stall.
+        Instant first_answer_at_ = {};
+        std::uint32_t last_answer_ = 0;
+        int answers_ = 0;
+        std::uint64_t bytes_at_stall_ = 0;
+        std::uint64_t bytes_ = 0;
     };
 
-    StallCheck(PeerTable& peers, RailSet& rails, ReliableStream& stream)
-        : peers_(peers), rails_(rails), stream_(stream)
+    StallCheck(Client& client, PeerTable& peers, RailSet& rails, ReliableStream& stream, Signaller& signaller)
+        : client_(client), peers_(peers), rails_(rails), stream_(stream), signaller_(signaller)
     {
     }
 
-    // Returns the peers whose paths should be tested.
-    std::vector<PeerId> run(Instant now);
+    // Call it for every peer at each tick, after `begin_tick`, and in between for those that are urgent.
+    void begin_tick();
+    std::optional<PathFault> check(Peer& peer, Instant now);
 
-    static void on_probe_reply(Peer& from);
-    static void on_probe_delivered(Peer& to);
-    static void reset(Peer& peer);
+    // For a new route. The client still hears of a stall that outlasts it.
+    static void restart(Peer& peer);
 
 private:
-    bool is_path_suspect(Peer& peer, Instant now);
-    void probe(Peer& to, bool awaits_ack, Instant now);
-    void report_loss(const Peer& to);
+    bool has_lost_packets(Peer& peer, Instant now);
+    void probe(Peer& peer, Instant now);
+    void watch_transfers(Peer& peer, Instant now);
+    void report_if_due(Peer& peer, Instant now);
+    bool is_silent(Peer& peer, std::size_t rail, Instant now);
+    bool have_bytes_moved(Peer& peer, std::size_t rail);
+    Duration patience(const Peer& peer, std::size_t rail) const;
 
+    Client& client_;
     PeerTable& peers_;
     RailSet& rails_;
     ReliableStream& stream_;
-    Instant last_run_ = {};
+    Signaller& signaller_;
+    int first_probes_left_ = 0; // in this tick
 };
 
 } // namespace moor::channel

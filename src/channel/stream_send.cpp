@@ -25,9 +25,9 @@ bool is_acked(SendRing::Record& record, std::uint32_t acked)
 
 } // namespace
 
-bool ReliableStream::may_send(const PeerState& state, Bytes size) const
+bool ReliableStream::may_send(const PeerState& state, Bytes size)
 {
-    return state.sent_ - state.acked_ + units_of(size) <= window && state.is_open() && !rails_.is_halted();
+    return state.sent_ - state.acked_ + units_of(size) <= window && state.is_open();
 }
 
 std::byte* ReliableStream::reserve(Peer& to, Bytes size)
@@ -88,8 +88,8 @@ bool ReliableStream::try_send(Peer& to, Kind kind, Bytes size, std::byte* payloa
         return false;
     }
     if (status == link::SendStatus::in_flight) {
-        lend_to_link(state.is_replayable_);
-    } else if (state.is_replayable_) {
+        lend_to_link(/*is_kept=*/true);
+    } else {
         ring_.commit(to, std::ssize(packet), /*is_kept=*/true, /*is_in_flight=*/false);
     }
     on_transmitted(to, size);
@@ -103,16 +103,13 @@ bool ReliableStream::try_send(Peer& to, Kind kind, Bytes size, std::byte* payloa
         return false;
     }
     on_sequenced(to, kind, size);
-    if (to.stream.is_replayable_) {
-        copy_for_replay(to.stream, Packet(payload - header_size, payload + size));
-    }
+    copy_for_replay(to.stream, Packet(payload - header_size, payload + size));
     return true;
 }
 
 bool ReliableStream::has_room_for_zcopy(const Peer& to)
 {
-    const Bytes stored = to.stream.is_replayable_ ? to.max_packet : to.max_copied;
-    return !ring_.is_half_in_flight() && make_ring_room(header_size + stored);
+    return !ring_.is_half_in_flight() && make_ring_room(header_size + to.max_packet);
 }
 
 bool ReliableStream::has_room_for_burst(const Peer& to, int packets, Bytes size) const
@@ -121,14 +118,14 @@ bool ReliableStream::has_room_for_burst(const Peer& to, int packets, Bytes size)
            !replay_.is_filling() && packets <= rails_[to.stream.route_.rail]->max_burst();
 }
 
-// A send must complete without the receiver's help, so a replayable stream needs a copy of the body. That is
-// made while the packet travels.
+// A send must complete without the receiver's help, so replay needs a copy of the body. That is made
+// while the packet travels.
 bool ReliableStream::try_send_zcopy(Peer& to, Kind kind, Packet head, Packet body, void* owner)
 {
     PeerState& state = to.stream;
     const Bytes size = std::ssize(head) + std::ssize(body);
     const Bytes head_length = header_size + std::ssize(head);
-    const Bytes stored = state.is_replayable_ ? header_size + size : head_length;
+    const Bytes stored = header_size + size;
     if (!may_send(state, size) || !make_replay_room(to) || !make_ring_room(stored)) {
         return false;
     }
@@ -141,7 +138,7 @@ bool ReliableStream::try_send_zcopy(Peer& to, Kind kind, Packet head, Packet bod
         return false;
     }
     copy_bytes(record.bytes() + head_length, body.data(), stored - head_length);
-    ring_.commit(to, stored, state.is_replayable_, /*is_in_flight=*/true).owner = owner;
+    ring_.commit(to, stored, /*is_kept=*/true, /*is_in_flight=*/true).owner = owner;
     state.in_flight_++;
     on_transmitted(to, size);
     on_sequenced(to, kind, size);
@@ -153,9 +150,6 @@ void ReliableStream::on_sent(void* context)
     auto& record = *static_cast<SendRing::Record*>(context);
     ring_.on_sent(record);
     record.peer->stream.in_flight_--;
-    if (!ring_.has_in_flight() && !rails_.can_fail_over()) {
-        ring_.rewind(); // to memory that is still in the cache
-    }
     if (record.owner != nullptr) {
         client_.on_bulk_done(record.owner, 0);
     }
@@ -182,7 +176,7 @@ void ReliableStream::write_header(const Peer& to, Kind kind, std::uint32_t seque
 {
     const PeerState& state = to.stream;
     new (payload - header_size)
-        WireHeader{token_, rank_, sequence, state.received_, state.generation_, kind, wire_version};
+        WireHeader{token_, rank_, sequence, state.received_, static_cast<std::uint16_t>(state.generation_), kind, wire_version};
 }
 
 void ReliableStream::on_transmitted(Peer& to, Bytes size)
@@ -216,7 +210,7 @@ bool ReliableStream::try_transmit(Peer& to, Kind kind, std::uint32_t sequence, B
 // Ignores the window. Otherwise two peers with full windows would wait for each other's acks.
 bool ReliableStream::try_transmit_copy(Peer& to, Kind kind, std::uint32_t sequence, Packet payload)
 {
-    std::byte* room = rails_.is_halted() ? nullptr : rails_[to.stream.route_.rail]->reserve();
+    std::byte* room = to.stream.is_suspended() ? nullptr : rails_[to.stream.route_.rail]->reserve();
     if (room == nullptr) {
         return false;
     }
@@ -254,17 +248,57 @@ void ReliableStream::copy_for_replay(PeerState& state, Packet packet)
     traffic_.replay_copies++;
 }
 
+std::size_t ReliableStream::rail_of(const SendRing::Record& record)
+{
+    return record.state >= SendRing::Record::reclaimed ? record.state - SendRing::Record::reclaimed
+                                                       : record.peer->stream.route_.rail;
+}
+
 void ReliableStream::reclaim_packets()
 {
+    if (!std::exchange(has_unreclaimed_, false)) {
+        return;
+    }
     ring_.for_each([&](SendRing::Record& record) {
-        if (record.is_kept && !is_acked(record, record.peer->stream.acked_)) {
-            copy_for_replay(record.peer->stream, record.packet());
+        if (record.peer == nullptr || record.state >= SendRing::Record::reclaimed || !record.peer->stream.is_suspended()) {
+            return;
         }
-        if (record.is_in_flight) {
+        PeerState& state = record.peer->stream;
+        if (record.is_kept() && !is_acked(record, state.acked_)) {
+            copy_for_replay(state, record.packet());
+        }
+        record.state = SendRing::Record::reclaimed + state.route_.rail;
+    });
+}
+
+// Less than half of the ring must be held in all, or every peer would be limited to one packet in flight.
+std::uint32_t ReliableStream::clogged_rails()
+{
+    Bytes held = 0;
+    std::uint32_t rails = 0;
+    if (ring_.has_in_flight()) {
+        ring_.for_each([&](const SendRing::Record& record) {
+            if (record.is_in_flight && record.state >= SendRing::Record::reclaimed) {
+                held += SendRing::weight_of(record);
+                rails |= 1U << rail_of(record);
+            }
+        });
+    }
+    return held > ring_.size() / 4 ? rails : 0;
+}
+
+void ReliableStream::on_closed(std::size_t rail)
+{
+    ring_.for_each([&](SendRing::Record& record) {
+        if (record.is_in_flight && rail_of(record) == rail) {
             on_sent(&record);
         }
     });
-    ring_.rewind();
+}
+
+void ReliableStream::touch_connection(const Peer& peer, std::size_t rail)
+{
+    rails_.try_post(rail, [&](link::Link& link) { return link.reserve() != nullptr && link.send(peer.id, 1); });
 }
 
 // A peer acknowledges unasked only after half a window, which many peers may never reach, so this asks. A
@@ -285,7 +319,7 @@ bool ReliableStream::make_replay_room(Peer& to)
     });
     PeerState& state = to.stream;
     release_copies(state);
-    const bool is_held = replay_.is_full() ? state.is_replayable_ && !state.are_packets_acked()
+    const bool is_held = replay_.is_full() ? !state.are_packets_acked()
                                            : replay_.is_half_full() && state.replay_.has_sent();
     if (is_held) {
         probe_for_ack(to);

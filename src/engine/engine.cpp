@@ -245,6 +245,9 @@ void Engine::poll()
 void Engine::idle(Waiter::Wait& wait, const Transfer* transfer, const Envelope* probe)
 {
     const Instant now = Clock::now();
+    if (now >= next_path_check() && channel_.uses_network()) {
+        request_path_check();
+    }
     check_health(now, {transfer, probe});
     waiter_.pause(wait, now);
 }
@@ -258,13 +261,6 @@ void Engine::check_health(Instant now, const WaitState& state)
     try {
         hooks_.check_alive();
         hooks_.report_wait(state, now);
-        const std::vector<PeerId> stalled = channel_.check_stalls(now);
-        if (!stalled.empty() && !has_network_failed_) {
-            check_buffers(); // a provider may silently drop a transfer whose buffer is bad
-        }
-        for (const PeerId peer : stalled) {
-            hooks_.report_stalled_path(peer, channel_.has_received_from(peer));
-        }
     } catch (const std::exception& error) {
         on_fault(error);
     }

@@ -123,12 +123,11 @@ public:
 
     void revoke_memory(const void* name) { channel_.rma().revoke_memory(name); }
 
-    // The size in the status is 0 if failover has aborted the operation.
+    // The size in the status is 0 if a repair has aborted the operation.
     bool try_rma(Transfer& transfer, PeerId peer, const RmaOp& op);
     bool try_rma(Transfer& transfer, PeerId peer, const AtomicOp& op);
 
     bool has_atomic(AtomicKind kind) const { return channel_.rma().has_atomic(kind); }
-    bool can_fail_over() const { return channel_.rma().can_fail_over(); }
 
     std::optional<RemoteAddress> export_for_atomics(const void* name, std::span<std::byte> memory)
     {
@@ -150,6 +149,10 @@ public:
     // Progress for calls that test rather than wait. Programs spin on those, so it also yields on an
     // oversubscribed node, and checks the job's health.
     void poll();
+
+    // See channel::Channel. Any thread may call these two, without the lock.
+    Instant next_path_check() const { return channel_.next_path_check(); }
+    void request_path_check() { channel_.request_path_check(); }
 
     // Makes progress until `is_done()`. Other threads can take the lock meanwhile.
     template <class Condition>
@@ -225,6 +228,7 @@ private:
     void on_bulk_data(void* owner, Bytes offset, channel::Packet data) override;
     void on_fault(const std::exception& fault) override;
     void check_buffers() override;
+    void on_stalled(const channel::Peer& peer) override;
 
     Peer& peer_of(PeerId id) { return static_cast<Peer&>(channel_.peer(id)); }
 
@@ -286,8 +290,7 @@ private:
     PeerId self_;
     bool has_network_failed_ = false;
 
-    // These precede the channel, which points to the peers, and may call `check_buffers` as it is
-    // constructed.
+    // These precede the channel, which points to the peers.
     std::deque<Peer> peers_;
     DeferredSends deferred_;
     RequestTable requests_;

@@ -12,6 +12,12 @@ void Engine::check_buffers()
     abort_on_bad_buffer(requests_, channel_, hooks_);
 }
 
+void Engine::on_stalled(const channel::Peer& peer)
+{
+    check_buffers(); // a provider may silently drop a transfer whose buffer is bad
+    hooks_.report_stalled_path(peer.id, peer.stream.has_worked());
+}
+
 void Engine::on_fault(const std::exception& fault)
 {
     if (!has_network_failed_) {

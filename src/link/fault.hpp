@@ -15,6 +15,7 @@ public:
     Fault(const std::string& text, std::optional<PeerId> other_end) : Error(text), peer(other_end) {}
 
     std::optional<PeerId> peer;
+    bool is_local = false; // this process lacks a resource, so a new connection would fail too
 };
 
 } // namespace moor::link

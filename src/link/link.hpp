@@ -5,6 +5,8 @@
 #pragma once
 
 #include "link/atomic.hpp"
+#include "os/tcp_connections.hpp"
+#include "plan/rail.hpp"
 #include "plan/rma_support.hpp"
 #include "util/ids.hpp"
 
@@ -21,6 +23,12 @@ using Packet = std::span<const std::byte>;
 enum class BulkTag : std::uint64_t {};
 
 using plan::RmaSupport;
+
+// Where peers reach a link.
+using Address = plan::FabricAddress;
+
+// What the peer needs in order to find its end of a connection that this end has made. 0 is none.
+using ConnectionId = std::uint16_t;
 
 // What a peer needs in order to access a byte of exported memory. Consecutive bytes have consecutive
 // addresses.
@@ -87,11 +95,8 @@ public:
     // The packet may be unaligned, and is valid only during the call. It comes from the network: validate it.
     virtual void on_packet(Packet packet) = 0;
 
-    // For a packet that was in flight.
+    // For a packet that was in flight, whether it has arrived or not.
     virtual void on_sent(void* /*context*/) {}
-
-    // The peer's NIC has acknowledged a probe. Not every link can tell.
-    virtual void on_probe_delivered(PeerId) {}
 
     // A link calls this after each completion, and if it is true leaves the others for its next poll.
     bool take_stop() { return std::exchange(is_stopping_, false); }
@@ -99,6 +104,9 @@ public:
     // A bulk send's buffer may be reused, the buffer of a bulk receive or read is full, or an
     // RMA operation is complete.
     virtual void on_bulk_done(void* owner, Bytes size) = 0;
+
+    // Instead of that: the link has let go of the memory, and any part of the operation may have been done.
+    virtual void on_bulk_failed(void* /*owner*/) {}
 
 protected:
     ~Listener() = default;
@@ -110,7 +118,8 @@ private:
 };
 
 // A link delivers what it accepts, in any order. Any operation may return false for lack of resources: retry
-// it after `poll`. A link throws an Error for a fault that it detects, but most faults are silent.
+// it after `poll`. A link throws a Fault for a transfer that has failed, and can be used again afterwards. It
+// throws another Error if it is broken. Most faults are silent.
 class Link {
 public:
     virtual ~Link() = default;
@@ -182,6 +191,20 @@ public:
     // They exclude each other, but not what a CPU or another NIC does.
     virtual bool has_atomic(AtomicKind) const { return false; }
     virtual bool post_atomic(PeerId, const AtomicOp&, void* /*owner*/) { return false; }
+
+    // For repairing a path.
+    virtual Address address() const = 0;
+    virtual void set_address(PeerId peer, const Address& address) = 0;
+
+    // Fails the bulk transfers with that peer that have not begun. The others may never end.
+    virtual void cancel_bulk(PeerId peer, Listener& listener) = 0;
+
+    // A link that has TCP connections can end a single one, which fails all its operations. On any other,
+    // only a new link at one end gives two peers a new connection.
+    virtual bool has_tcp_connections() const { return false; }
+    virtual ConnectionId connection_id(PeerId) { return 0; }
+    virtual std::optional<os::TcpCounts> connection_counts(PeerId, ConnectionId /*peers*/) { return {}; }
+    virtual void reset_connection(PeerId, ConnectionId /*peers*/) {}
 
     // Returns whether anything happened. The listener may send, but must not poll.
     virtual bool poll(Listener& listener) = 0;

@@ -47,6 +47,8 @@ src_liblink_la_SOURCES = \
 	src/link/ofi/rxm_close_workaround.hpp \
 	src/link/ofi/tagged_transfers.cpp \
 	src/link/ofi/tagged_transfers.hpp \
+	src/link/ofi/tcp_connections.cpp \
+	src/link/ofi/tcp_connections.hpp \
 	src/link/ofi/wait_object.cpp \
 	src/link/ofi/wait_object.hpp \
 	src/link/rma_setting.cpp \

@@ -45,6 +45,8 @@ src_libos_la_SOURCES = \
 	src/os/sysfs.hpp \
 	src/os/system_log.cpp \
 	src/os/system_log.hpp \
+	src/os/tcp_connections.cpp \
+	src/os/tcp_connections.hpp \
 	src/os/tcp_probe.cpp \
 	src/os/tcp_probe.hpp \
 	src/os/tcp_socket.cpp \

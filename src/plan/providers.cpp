@@ -69,6 +69,7 @@ constexpr Provider tcp_row(std::string_view name)
         .packet_size = tcp_packet,
         .wait_object = WaitObject::of_domain,
         .rma = RmaSupport::software,
+        .quirks = {.has_resettable_sockets = true},
     };
 }
 

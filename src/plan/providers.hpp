@@ -92,6 +92,9 @@ struct ProviderQuirks {
     // A failed completion is FI_EIO or FI_ECANCELED, with the NIC's ibv_wc_status in prov_errno.
     bool reports_verbs_status = false;
 
+    // It has one TCP socket for each peer, and connects again once that has been reset.
+    bool has_resettable_sockets = false;
+
     // Without FI_REMOTE_COMM in the hints, it opens a shared-memory provider as well.
     bool opens_shm = false;
 };

@@ -125,7 +125,6 @@ void Runtime::pass_fence()
         interval = made_progress ? Duration::zero()
                                  : std::clamp(interval * 9 / 8, min_fence_interval, max_fence_interval);
     }
-    engine_->channel().on_fence_passed();
 }
 
 // A rank that fails does not wait in the fence: the others may be waiting for it in another session.

@@ -132,6 +132,16 @@ void IpAddress::check() const
     }
 }
 
+std::uint16_t port_in(std::span<const std::byte> socket_address)
+{
+    static_assert(offsetof(sockaddr_in, sin_port) == offsetof(sockaddr_in6, sin6_port));
+    in_port_t port = 0;
+    if (IpAddress::from_socket(socket_address)) {
+        std::memcpy(&port, &socket_address[offsetof(sockaddr_in, sin_port)], sizeof port);
+    }
+    return ntohs(port);
+}
+
 std::optional<PortRange> PortRange::parse(std::string_view text)
 {
     const auto separator = text.find_first_of("-:");

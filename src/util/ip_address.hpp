@@ -52,6 +52,8 @@ struct IpAddress {
     }
 };
 
+std::uint16_t port_in(std::span<const std::byte> socket_address); // 0 unless it holds an IP address
+
 // Both ends are included.
 struct PortRange {
     std::uint16_t first = 0;

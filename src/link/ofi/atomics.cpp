@@ -73,11 +73,16 @@ bool Atomics::post(PeerId peer, const AtomicOp& atomic, void* owner)
         is_swap ? fi_compare_atomicmsg(endpoint_.get(), &message, &expected, &descriptor, 1, &result,
                                        &descriptor, 1, flags)
                 : fi_fetch_atomicmsg(endpoint_.get(), &message, &result, &descriptor, 1, flags);
-    if (peers_.accepted(posted, is_swap ? "fi_compare_atomicmsg" : "fi_fetch_atomicmsg", peer)) {
-        return true;
+    if (posted != 0) {
+        fetches_.release(fetch);
     }
-    fetches_.release(fetch);
-    return false;
+    return peers_.accepted(posted, is_swap ? "fi_compare_atomicmsg" : "fi_fetch_atomicmsg", peer);
+}
+
+void Atomics::Fetch::on_failed(Listener& listener)
+{
+    atomics.fetches_.release(*this);
+    listener.on_bulk_failed(owner);
 }
 
 void Atomics::Fetch::on_complete(const Completion&, Listener& listener)

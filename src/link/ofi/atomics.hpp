@@ -20,6 +20,7 @@ private:
     struct Fetch final : Operation {
         explicit Fetch(Atomics& all) : atomics(all) {}
         void on_complete(const Completion& completion, Listener& listener) override;
+        void on_failed(Listener& listener) override;
 
         Atomics& atomics;
         AtomicOp op = {};

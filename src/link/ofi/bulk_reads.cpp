@@ -76,13 +76,18 @@ PostResult BulkReads::read(PeerId from, RemoteAddress source, std::span<std::byt
     read.size = std::ssize(memory);
     read.owner = owner;
     reads_in_flight_++;
-    if (!peers_.accepted(fi_read(endpoint_.get(), memory.data(), memory.size(), read.registration->descriptor,
-                                 peers_.handle_of(from), source.address, source.key, read.context()),
-                         "fi_read", from)) {
+    const ssize_t result = fi_read(endpoint_.get(), memory.data(), memory.size(), read.registration->descriptor,
+                                   peers_.handle_of(from), source.address, source.key, read.context());
+    if (result != 0) {
         read.release();
-        return PostResult::retry;
     }
-    return PostResult::posted;
+    return peers_.accepted(result, "fi_read", from) ? PostResult::posted : PostResult::retry;
+}
+
+void BulkReads::Read::on_failed(Listener& listener)
+{
+    release();
+    listener.on_bulk_failed(owner);
 }
 
 void BulkReads::Read::release()

@@ -31,6 +31,7 @@ private:
     struct Read final : Operation {
         explicit Read(BulkReads& all) : reads(all) {}
         void on_complete(const Completion& completion, Listener& listener) override;
+        void on_failed(Listener& listener) override;
         bool is_incoming() const override { return true; }
         void release();
 

@@ -17,6 +17,9 @@ FabricLink::FabricLink(std::shared_ptr<Domain> domain, std::size_t peers, Addres
 {
     try {
         receives_.post_free();
+        if (endpoint_.domain().provider().quirks.has_resettable_sockets) {
+            tcp_.emplace(address());
+        }
     } catch (const std::exception&) {
         endpoint_.close(); // as in the destructor
         throw;
@@ -25,6 +28,9 @@ FabricLink::FabricLink(std::shared_ptr<Domain> domain, std::size_t peers, Addres
 
 FabricLink::~FabricLink()
 {
+    if (tcp_) {
+        tcp_->stop_listening();
+    }
     endpoint_.close(); // first, because the provider still uses the parts' buffers and operations
 }
 
@@ -83,7 +89,7 @@ inline bool FabricLink::read_completions(Listener& listener)
     Operation* operation = Operation::of(error.op_context);
     const plan::FaultCode code = endpoint_.domain().code_of(error);
     if (operation == nullptr || !operation->recover(code)) {
-        peers_.fail_transfer(operation, code);
+        peers_.fail_transfer(operation, code, listener);
     }
     if ((error.flags & FI_MULTI_RECV) != 0) {
         operation->on_complete({error.op_context, FI_MULTI_RECV, 0, nullptr, 0}, listener);

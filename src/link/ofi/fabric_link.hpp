@@ -12,6 +12,7 @@
 #include "link/ofi/receive_rings.hpp"
 #include "link/ofi/rma_transfers.hpp"
 #include "link/ofi/tagged_transfers.hpp"
+#include "link/ofi/tcp_connections.hpp"
 
 #include <array>
 
@@ -26,7 +27,6 @@ public:
     }
     ~FabricLink() override;
 
-    plan::FabricAddress address() const { return endpoint_.address(); }
     bool poll(Listener& listener) override;
     std::optional<int> arm() override { return endpoint_.arm(); }
 
@@ -88,6 +88,20 @@ public:
         return atomics_.post(peer, atomic, owner);
     }
 
+    Address address() const override { return endpoint_.address(); }
+    void set_address(PeerId peer, const Address& address) override { peers_.set_address(peer, address); }
+    void cancel_bulk(PeerId peer, Listener& listener) override { bulk_.cancel(peer, listener); }
+    bool has_tcp_connections() const override { return tcp_.has_value(); }
+    ConnectionId connection_id(PeerId peer) override { return tcp_ ? tcp_->id_of(peers_.address_of(peer)) : 0; }
+    std::optional<os::TcpCounts> connection_counts(PeerId peer, ConnectionId peers_id) override
+    {
+        return tcp_ ? tcp_->counts(peers_.address_of(peer), peers_id) : std::nullopt;
+    }
+    void reset_connection(PeerId peer, ConnectionId peers_id) override
+    {
+        tcp_->reset(peers_.address_of(peer), peers_id);
+    }
+
 private:
     bool read_completions(Listener& listener);
     bool handle_failed_read(ssize_t result, Listener& listener);
@@ -101,6 +115,7 @@ private:
     BulkReads reads_;
     RmaTransfers rma_;
     Atomics atomics_{endpoint_, peers_};
+    std::optional<TcpConnections> tcp_;
 
     // What has been read from the queue. A listener may leave some for the next poll.
     std::array<Completion, 16> completions_ = {};

@@ -24,8 +24,9 @@ public:
 
     virtual void on_complete(const Completion& completion, Listener& listener) = 0;
 
-    // Returns whether the link can carry on. If not, the failure is reported as a Fault.
+    // Returns whether the failure is harmless. If not, `on_failed` is called, and a Fault is thrown.
     virtual bool recover(plan::FaultCode) { return false; }
+    virtual void on_failed(Listener& listener) { on_complete({}, listener); }
 
     // Whether the data comes from `peer`, for an error message.
     virtual bool is_incoming() const { return false; }

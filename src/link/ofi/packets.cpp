@@ -71,9 +71,9 @@ bool Packets::send(PeerId to, Bytes size)
     return post_buffer(to, size, /*is_probe=*/false);
 }
 
-// Where the NICs acknowledge packets, a probe is sent with a completion, which shows that the path works. And
-// on verbs, a connection that failed while it carried only injected packets would otherwise drop all later
-// ones silently. A busy peer may hold its probe's buffer for hours, so probes take at most half of them.
+// Where the NICs acknowledge packets, a probe is sent with a completion, which fails if the path is dead. A
+// connection that failed while it carried only injected packets would otherwise drop all later ones silently.
+// A stopped peer may hold its probe's buffer for hours, so probes take at most half of them.
 bool Packets::send_probe(PeerId to, Bytes size)
 {
     const auto is_probe_to_peer = [to](const Buffer& other) { return other.is_probe && other.peer == to; };
@@ -215,11 +215,10 @@ void Packets::release(Buffer& buffer)
     free_buffers_.insert(free_buffers_.begin(), &buffer);
 }
 
-void Packets::Buffer::on_complete(const Completion&, Listener& listener)
+void Packets::Buffer::on_complete(const Completion&, Listener&)
 {
     if (is_probe) {
         packets.peers_.forget_failure(peer);
-        listener.on_probe_delivered(peer);
     }
     packets.release(*this);
 }

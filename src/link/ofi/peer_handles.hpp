@@ -26,6 +26,7 @@ public:
                   plan::FaultCode error)
         : Fault(text, other_end), call(failed_call), code(error)
     {
+        is_local = call != nullptr && code.number == FI_ENOMEM;
     }
 
     const char* call; // null for a completion
@@ -45,6 +46,9 @@ public:
         return insert(peer);
     }
 
+    plan::FabricAddress address_of(PeerId peer) const;
+    void set_address(PeerId peer, plan::FabricAddress address); // in place of the book's
+
     // Takes the result of posting an operation. Returns false for FI_EAGAIN, and throws a Fault for an error.
     bool accepted(ssize_t result, const char* call, PeerId peer) const
     {
@@ -58,8 +62,8 @@ public:
     bool note_failure(PeerId peer, plan::FaultCode code) { return failures_.try_emplace(peer, code).second; }
     void forget_failure(PeerId peer) { failures_.erase(peer); }
 
-    // Throws the Fault for a failed completion. `operation` is null if the provider does not name one.
-    [[noreturn]] void fail_transfer(const Operation* operation, plan::FaultCode code);
+    // Ends an operation whose completion has failed, and throws the Fault. The provider may not name one.
+    [[noreturn]] void fail_transfer(Operation* operation, plan::FaultCode code, Listener& listener);
 
 private:
     fi_addr_t insert(PeerId peer);
@@ -68,6 +72,7 @@ private:
     Endpoint& endpoint_;
     std::vector<fi_addr_t> handles_; // by PeerId
     AddressBook book_;
+    std::unordered_map<PeerId, plan::FabricAddress> new_addresses_;
     std::unordered_map<PeerId, plan::FaultCode> failures_;
 };
 

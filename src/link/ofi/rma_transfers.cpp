@@ -39,11 +39,11 @@ bool RmaTransfers::post(PeerId peer, const RmaOp& rma, void* owner)
     access.peer = peer;
     access.rma = rma;
     access.owner = owner;
-    if (prepare_memory(access) && post_access(access)) {
-        return true;
+    const ssize_t result = prepare_memory(access) ? post_access(access) : -FI_EAGAIN;
+    if (result != 0) {
+        release(access);
     }
-    release(access);
-    return false;
+    return peers_.accepted(result, rma.direction == RmaOp::Direction::read ? "fi_readmsg" : "fi_writemsg", peer);
 }
 
 // Short data is cheaper to copy than to register. When the buffers have run out, it is registered after all.
@@ -67,7 +67,7 @@ bool RmaTransfers::prepare_memory(Access& access)
     return access.registration.has_value();
 }
 
-bool RmaTransfers::post_access(Access& access)
+ssize_t RmaTransfers::post_access(Access& access)
 {
     const RmaOp& rma = access.rma;
     const iovec local = {access.registration ? rma.memory.data() : access.copy, rma.memory.size()};
@@ -75,12 +75,15 @@ bool RmaTransfers::post_access(Access& access)
     const fi_rma_iov remote = {rma.remote.address, rma.memory.size(), rma.remote.key};
     const fi_msg_rma message = {&local, &descriptor,      1, peers_.handle_of(access.peer), &remote,
                                 1,      access.context(), 0};
-    if (rma.direction == RmaOp::Direction::read) {
-        return peers_.accepted(fi_readmsg(endpoint_.get(), &message, FI_COMPLETION), "fi_readmsg",
-                               access.peer);
-    }
-    return peers_.accepted(fi_writemsg(endpoint_.get(), &message, FI_COMPLETION | FI_DELIVERY_COMPLETE),
-                           "fi_writemsg", access.peer);
+    return rma.direction == RmaOp::Direction::read
+               ? fi_readmsg(endpoint_.get(), &message, FI_COMPLETION)
+               : fi_writemsg(endpoint_.get(), &message, FI_COMPLETION | FI_DELIVERY_COMPLETE);
+}
+
+void RmaTransfers::Access::on_failed(Listener& listener)
+{
+    transfers.release(*this);
+    listener.on_bulk_failed(owner);
 }
 
 void RmaTransfers::release(Access& access)

@@ -24,6 +24,7 @@ private:
     struct Access final : Operation {
         explicit Access(RmaTransfers& all) : transfers(all) {}
         void on_complete(const Completion& completion, Listener& listener) override;
+        void on_failed(Listener& listener) override;
 
         RmaTransfers& transfers;
         RmaOp rma = {};
@@ -35,7 +36,7 @@ private:
     };
 
     bool prepare_memory(Access& access);
-    bool post_access(Access& access);
+    ssize_t post_access(Access& access);
     void release(Access& access);
 
     Endpoint& endpoint_;

@@ -70,8 +70,13 @@ void TaggedTransfers::begin(PeerId peer, Request request)
     transfer.peer = peer;
     transfer.size = std::ssize(request.rest);
     transfer.request = std::move(request);
-    if (!transfer.request.registration || !post(transfer)) {
-        waiting_.push_back(&transfer);
+    try {
+        if (!transfer.request.registration || !post(transfer)) {
+            waiting_.push_back(&transfer);
+        }
+    } catch (const Fault&) {
+        release(transfer);
+        throw;
     }
 }
 
@@ -90,7 +95,7 @@ bool TaggedTransfers::post(Transfer& transfer)
     if (result != -FI_EAGAIN) {
         endpoint_.check(result, "fi_trecv");
     }
-    return result == 0;
+    return transfer.is_cancellable = result == 0;
 }
 
 // Returns true once all the data has been copied and posted.
@@ -107,44 +112,73 @@ bool TaggedTransfers::send_by_copy(Transfer& transfer)
         part.buffer = buffer;
         const std::size_t size = std::min<std::size_t>(packets_.max_packet(), rest.size());
         std::memcpy(buffer, rest.data(), size);
-        if (!peers_.accepted(fi_tsend(endpoint_.get(), buffer, size, packets_.descriptor(),
-                                      peers_.handle_of(part.peer), wire_tag(transfer.request.tag),
-                                      part.context()),
-                             "fi_tsend", part.peer)) {
+        const ssize_t result = fi_tsend(endpoint_.get(), buffer, size, packets_.descriptor(),
+                                        peers_.handle_of(part.peer), wire_tag(transfer.request.tag), part.context());
+        if (result != 0) {
             part.release();
-            return false;
+            return peers_.accepted(result, "fi_tsend", transfer.peer);
         }
         rest = rest.subspan(size);
     }
     return true;
 }
 
+// A transfer that cannot be posted stays in the list, until its peer's are cancelled.
 bool TaggedTransfers::post_waiting(Listener& listener)
 {
     bool any = false;
-    for (Transfer* transfer : std::exchange(waiting_, {})) {
+    for (std::size_t left = waiting_.size(); left > 0; left--) {
+        Transfer* transfer = waiting_.front();
+        waiting_.pop_front();
+        waiting_.push_back(transfer);
         const bool is_copied = !transfer->request.registration;
-        if (!(is_copied ? send_by_copy(*transfer) : post(*transfer))) {
-            waiting_.push_back(transfer);
-        } else if (is_copied) {
-            finish(*transfer, listener);
-            any = true;
+        if (is_copied ? send_by_copy(*transfer) : post(*transfer)) {
+            waiting_.pop_back();
+            if (is_copied) {
+                finish(*transfer, listener);
+                any = true;
+            }
         }
     }
     return any;
 }
 
+void TaggedTransfers::cancel(PeerId peer, Listener& listener)
+{
+    for (Transfer* transfer : std::exchange(waiting_, {})) {
+        transfer->peer == peer ? transfer->on_failed(listener) : waiting_.push_back(transfer);
+    }
+    for (Transfer& transfer : transfers_.all()) {
+        if (transfer.peer == peer && std::exchange(transfer.is_cancellable, false)) {
+            fi_cancel(&endpoint_.get()->fid, transfer.context());
+        }
+    }
+}
+
+void TaggedTransfers::release(Transfer& transfer)
+{
+    receives_left_ += transfer.request.is_receive ? 1 : 0;
+    transfer.is_cancellable = false;
+    transfer.request.registration.reset();
+    transfers_.release(transfer);
+}
+
 // The listener is called last, because it may ask for the next piece.
 void TaggedTransfers::finish(Transfer& transfer, Listener& listener)
 {
-    receives_left_ += transfer.request.is_receive ? 1 : 0;
-    transfer.request.registration.reset();
-    transfers_.release(transfer);
+    release(transfer);
     listener.on_bulk_done(transfer.request.owner, transfer.size);
+}
+
+void TaggedTransfers::Transfer::on_failed(Listener& listener)
+{
+    bulk.release(*this);
+    listener.on_bulk_failed(request.owner);
 }
 
 void TaggedTransfers::Transfer::on_complete(const Completion& completion, Listener& listener)
 {
+    is_cancellable = false;
     if (!request.is_receive || completion.len >= request.rest.size()) {
         bulk.finish(*this, listener);
         return;

@@ -4,9 +4,9 @@
 #include "link/ofi/operation_pool.hpp"
 #include "link/ofi/packets.hpp"
 
+#include <deque>
 #include <optional>
 #include <span>
-#include <vector>
 
 namespace moor::link::ofi {
 
@@ -23,6 +23,8 @@ public:
 
     bool receive(PeerId from, BulkTag tag, std::span<std::byte> memory, void* owner);
     void send(PeerId to, BulkTag tag, std::span<const std::byte> memory, void* owner);
+
+    void cancel(PeerId peer, Listener& listener); // see Link::cancel_bulk
 
     bool takes_unexpected() const { return takes_unexpected_; }
 
@@ -42,11 +44,13 @@ private:
     struct Transfer final : Operation {
         explicit Transfer(TaggedTransfers& all) : bulk(all) {}
         void on_complete(const Completion& completion, Listener& listener) override;
+        void on_failed(Listener& listener) override;
         bool is_incoming() const override { return request.is_receive; }
 
         TaggedTransfers& bulk;
         Request request;
         Bytes size = 0;
+        bool is_cancellable = false; // a receive that is posted
         Transfer* next = nullptr;
     };
 
@@ -63,6 +67,7 @@ private:
     void begin(PeerId peer, Request request);
     bool post(Transfer& transfer);
     bool send_by_copy(Transfer& transfer);
+    void release(Transfer& transfer);
     void finish(Transfer& transfer, Listener& listener);
 
     Endpoint& endpoint_;
@@ -70,7 +75,7 @@ private:
     Packets& packets_;
     OperationPool<Transfer> transfers_;
     OperationPool<CopiedPart> copied_parts_;
-    std::vector<Transfer*> waiting_; // accepted, but not yet posted to the provider
+    std::deque<Transfer*> waiting_; // accepted, but not yet posted to the provider
     std::size_t receives_left_;
     bool takes_unexpected_;
 };

@@ -69,8 +69,8 @@ plan::Rail tcp_rail()
     return unit::loopback_rail("tcp;ofi_rxm");
 }
 
-// Whether a domain with these modes is kept for `next_rails`, after `use` has had an endpoint on it.
-bool survives(int mode, const std::vector<plan::Rail>& next_rails, auto use)
+// Whether a domain with these modes is kept, after `use` has had an endpoint on it.
+bool survives(int mode, bool may_keep, auto use)
 {
     DomainCache domains;
     const std::weak_ptr<Domain> first = domains.open(tcp_rail());
@@ -79,7 +79,7 @@ bool survives(int mode, const std::vector<plan::Rail>& next_rails, auto use)
         FakeRegions::install(*first.lock(), mode);
         use(domains, endpoint);
     }
-    domains.begin_generation(next_rails);
+    domains.on_closed(tcp_rail(), may_keep);
     const bool is_kept = !first.expired();
     const Endpoint second(domains.open(tcp_rail()), 1);
     EXPECT(is_kept == (&second.domain() == first.lock().get()));
@@ -158,7 +158,7 @@ TEST(regions_that_are_bound_to_an_endpoint_close_before_it)
     EXPECT(FakeRegions::open == 0);
 }
 
-TEST(no_generation_begins_while_an_old_endpoint_is_open)
+TEST(an_endpoint_that_refuses_to_close_is_an_error)
 {
     DomainCache domains;
     Endpoint endpoint(domains.open(tcp_rail()), 1);
@@ -167,11 +167,11 @@ TEST(no_generation_begins_while_an_old_endpoint_is_open)
     std::array<std::byte, 64> memory = {};
     const Registration unbound = endpoint.register_memory(memory);
     endpoint.close();
-    EXPECT_CONTAINS(unit::error_of([&] { domains.begin_generation({}); }),
+    EXPECT_CONTAINS(unit::error_of([&] { domains.on_closed(tcp_rail(), false); }),
                     "on lo refuses to close its endpoint");
 }
 
-TEST(a_domain_outlasts_a_generation_unless_an_old_key_could_write_through_it)
+TEST(a_domain_outlasts_its_endpoint_unless_an_old_key_could_write_through_it)
 {
     std::array<std::byte, 64> memory = {};
     const auto expose = [&](std::uint64_t access) {
@@ -179,9 +179,9 @@ TEST(a_domain_outlasts_a_generation_unless_an_old_key_could_write_through_it)
             EXPECT(endpoint.try_register(memory, access).has_value());
         };
     };
-    EXPECT(survives(verbs_mode, {tcp_rail()}, expose(FI_REMOTE_READ)));
-    EXPECT(!survives(verbs_mode, {tcp_rail()}, expose(FI_REMOTE_READ | FI_REMOTE_WRITE)));
-    EXPECT(survives(verbs_mode, {tcp_rail()}, [&](DomainCache& domains, Endpoint& endpoint) {
+    EXPECT(survives(verbs_mode, true, expose(FI_REMOTE_READ)));
+    EXPECT(!survives(verbs_mode, true, expose(FI_REMOTE_READ | FI_REMOTE_WRITE)));
+    EXPECT(survives(verbs_mode, true, [&](DomainCache& domains, Endpoint& endpoint) {
         const_cast<plan::Provider&>(endpoint.domain().provider()).uncached_mr_flag = 1;
         expose(FI_REMOTE_WRITE)(domains, endpoint);
     }));
@@ -189,9 +189,7 @@ TEST(a_domain_outlasts_a_generation_unless_an_old_key_could_write_through_it)
 
 TEST(a_domain_closes_if_its_rail_has_failed_or_is_left)
 {
-    EXPECT(!survives(verbs_mode, {}, [](DomainCache&, Endpoint&) {}));
-    EXPECT(!survives(verbs_mode, {tcp_rail()},
-                     [](DomainCache& domains, Endpoint&) { domains.note_fault(tcp_rail()); }));
+    EXPECT(!survives(verbs_mode, false, [](DomainCache&, Endpoint&) {}));
 }
 
 TEST(each_rail_selects_its_own_nic_unless_the_user_has_chosen_one)
