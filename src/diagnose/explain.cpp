@@ -22,6 +22,14 @@ void add_secondary_rails(const planner::NetworkChoice& choice, Rows& rows)
     for (std::size_t rail = 1; rail < choice.rails().count(); ++rail) {
         const planner::Candidate& secondary = choice.rail(rail);
         const bool is_active = choice.rails().is_active(rail);
+        if (choice.was_dead_at_start(rail)) {
+            const char* role = is_active                           ? "shares the load"
+                               : choice.rails().is_preferred(rail) ? "takes over"
+                                                                   : "stands by";
+            rows.push_back({"awaited", fmt::format("{} on {}: {} once it works", secondary.provider,
+                                                   choice.network_of(secondary).name, role)});
+            continue;
+        }
         rows.push_back(
             {is_active ? "active" : "standby",
              fmt::format("{} on {}: {}", secondary.provider, choice.network_of(secondary).name,

@@ -49,17 +49,17 @@ std::string why_it_lost(const planner::NetworkChoice& choice, const planner::Can
     return candidate.why_ranked_lower.empty() ? "fallback=no" : candidate.why_ranked_lower;
 }
 
-bool is_secondary_rail(const planner::NetworkChoice& choice, const planner::Candidate& candidate)
+bool is_spare(const planner::NetworkChoice& choice, const planner::Candidate& candidate)
 {
     for (std::size_t rail = 1; rail < choice.rails().count(); ++rail) {
         if (&candidate == &choice.rail(rail)) {
-            return true;
+            return !choice.was_dead_at_start(rail);
         }
     }
     return false;
 }
 
-// Every candidate that is not a rail, then everything that never was a candidate.
+// Every candidate that is not a working rail, then everything that never was a candidate.
 Json json_of_rejected(const planner::NetworkChoice& choice)
 {
     Json rejected = Json::array();
@@ -67,7 +67,7 @@ Json json_of_rejected(const planner::NetworkChoice& choice)
         rejected.push_back({{"provider", provider}, {"subject", subject}, {"reason", reason}});
     };
     for (const planner::Candidate& candidate : choice.ranking().candidates) {
-        if (&candidate != choice.current() && !is_secondary_rail(choice, candidate)) {
+        if (&candidate != choice.current() && !is_spare(choice, candidate)) {
             add(candidate.provider, choice.network_of(candidate).name, why_it_lost(choice, candidate));
         }
     }
@@ -84,11 +84,18 @@ Json json_of_rejected(const planner::NetworkChoice& choice)
 std::string explain_json(const planner::NetworkChoice& choice)
 {
     constexpr const char* states[] = {"not probed", "proved", "failed"};
-    Json secondary = Json::array();
+    Json spares = Json::array();
+    Json awaited = Json::array();
     for (std::size_t rail = 1; rail < choice.rails().count(); ++rail) {
-        secondary.push_back({{"provider", choice.rail(rail).provider},
-                             {"network", choice.network_of(choice.rail(rail)).name},
-                             {"active", choice.rails().is_active(rail)}});
+        Json entry = {{"provider", choice.rail(rail).provider},
+                      {"network", choice.network_of(choice.rail(rail)).name},
+                      {"active", choice.rails().is_active(rail)}};
+        if (choice.was_dead_at_start(rail)) {
+            entry["preferred"] = choice.rails().is_preferred(rail);
+            awaited.push_back(std::move(entry));
+        } else {
+            spares.push_back(std::move(entry));
+        }
     }
     const Json report = {
         {"version", report_version},
@@ -98,7 +105,8 @@ std::string explain_json(const planner::NetworkChoice& choice)
         {"message", choice.state() == planner::NetworkChoice::State::failed ? failure_message(choice)
                                                                             : fallback_warning(choice)},
         {"nodes", json_of_nodes(choice)},
-        {"spares", std::move(secondary)},
+        {"spares", std::move(spares)},
+        {"awaited", std::move(awaited)},
         {"rejected", json_of_rejected(choice)},
         {"job", json_of(choice.job())},
     };

@@ -19,8 +19,9 @@ struct Outage : plan::NicPort {
     bool is_certain = true; // if not, the fault may as well be at the partner, or lie between the two
     std::optional<plan::NicPort> partner = {}; // the other end of a path from or to this port
     Duration age = {};
-    plan::Finding finding = {}; // if the node's agent has one
-    std::string text = {};      // from `summarize`: "ib0 (mlx5_0:1) on n2 has no carrier"
+    plan::Finding finding = {};  // if the node's agent has one
+    std::string text = {};       // from `summarize`: "ib0 (mlx5_0:1) on n2 has no carrier"
+    bool reaches_others = false; // heartbeats pass on another of its paths
 };
 
 // All that the hub knows of one NIC port.

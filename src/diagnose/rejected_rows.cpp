@@ -78,7 +78,8 @@ const planner::Candidate* rail_on(const planner::NetworkChoice& choice, std::siz
 {
     for (std::size_t rail = 0; choice.current() != nullptr && rail < choice.rails().count(); ++rail) {
         const auto members = choice.network_of(choice.rail(rail)).members_on(node);
-        if (std::ranges::count(members, interface, &planner::NetworkMember::interface) > 0) {
+        if (std::ranges::count(members, interface, &planner::NetworkMember::interface) > 0 &&
+            !choice.was_dead_at_start(rail)) {
             return &choice.rail(rail);
         }
     }

@@ -41,7 +41,8 @@ struct Job {
     std::vector<RoundResult> rounds = {};
     std::vector<Phase> phases = {};
 
-    // Set by `moorctl explain`: there is only one node, but it chooses as if the job had more like it.
+    // There is only one node, but it chooses as if the job had more like it: for `moorctl explain`, or
+    // because its peers are in other jobs.
     bool hypothetical = false;
 
     bool spans_nodes() const { return nodes.size() > 1 || hypothetical; }

@@ -45,6 +45,7 @@ struct Rails {
 
     std::size_t count() const { return 1 + secondary.size(); }
     bool is_active(std::size_t rail) const { return rail == 0 || secondary[rail - 1].is_active; }
+    bool is_preferred(std::size_t rail) const { return rail != 0 && secondary[rail - 1].is_preferred; }
 
     void fields(auto& visit) { visit.all(can_fail_over, width, secondary); }
 };

@@ -31,12 +31,19 @@ Endpoints endpoints_of(const Rails& rails, const Routing& routing, const NodePla
 
 Bits endpoints_between(const Rails& rails, const Endpoints& ours, const Endpoints& theirs)
 {
+    Bits preferred = 0;
     Bits active = 0;
     Bits standby = 0;
     for (std::size_t position = 0; position < ours.size(); ++position) {
         if (ours[position] && theirs[position]) {
-            (rails.is_active(ours[position]->rail) ? active : standby) |= bit(position);
+            const std::size_t rail = ours[position]->rail;
+            (rails.is_preferred(rail) ? preferred
+             : rails.is_active(rail)  ? active
+                                      : standby) |= bit(position);
         }
+    }
+    if (preferred != 0) {
+        return preferred & -preferred;
     }
     return active != 0 ? active : standby & -standby;
 }

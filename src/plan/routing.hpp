@@ -1,6 +1,5 @@
-// Which NIC ports carry a job's traffic while some are out of service. The hub decides the Routing (see
-// planner/failover_routes.hpp). From it each rank computes which endpoints to open, and which of them to use
-// for a peer.
+// Which NIC ports carry a job's traffic while some are out of service. The hub sends a Routing as its advice.
+// From it each rank computes which endpoints it may open, and which of them it prefers for a peer.
 #pragma once
 
 #include "plan/plan.hpp"
@@ -42,7 +41,7 @@ constexpr Bits bit(std::size_t position)
 }
 
 struct Routing {
-    Bits rails = 1;                     // the rails in use; the others stand by, or are not proved
+    Bits rails = 1;                     // the rails that may be used
     std::vector<NicPort> disabled = {}; // sorted; the ports of those rails that must not be used
 
     friend bool operator==(const Routing&, const Routing&) = default;
@@ -56,8 +55,8 @@ struct Routing {
 using Endpoints = std::vector<std::optional<NicPort>>;
 Endpoints endpoints_of(const Rails& rails, const Routing& routing, const NodePlan& node, Location location);
 
-// The endpoints that two ranks use with each other: all the active ones that both have open, or else the best
-// standby one that both have open.
+// The endpoints that two ranks use with each other, of those that both have open: the best preferred one, or
+// else all the active ones, or else the best standby one.
 Bits endpoints_between(const Rails& rails, const Endpoints& ours, const Endpoints& theirs);
 
 } // namespace moor::plan

@@ -248,6 +248,13 @@ bool is_second_choice(const plan::Job& job, const Network& network, const Networ
     return stack.opaque && !summary.is_broken && std::ranges::any_of(summary.providers, is_better);
 }
 
+// Soft-RoCE and Soft-iWARP. Depending on the kernel, such a device has no driver or that of its netdev.
+bool is_software(const plan::Device& device)
+{
+    return device.name.starts_with("rxe") || device.name.starts_with("siw") ||
+           (device.driver.empty() && plan::is_in_family(device, plan::NicFamily::verbs));
+}
+
 } // namespace
 
 Ranking rank_candidates(const plan::Job& job)
@@ -316,9 +323,28 @@ Ranking rank_candidates(const plan::Job& job)
 plan::Nic nic_of(const Candidate& candidate, const plan::NodeRecord& node, const NetworkMember& member)
 {
     const plan::Interface& interface = member.interface_in(node);
-    return {interface.short_name(), node.stack(candidate.provider)->domain_on(member.interface)->domain,
-            candidate.opaque ? IpAddress{} : member.address_in(node), interface.index,
-            candidate.opaque && interface.device ? interface.device->with_port() : ""};
+    plan::Nic nic = {interface.short_name(), "", {}, interface.index};
+
+    // libfabric does not list a NIC whose link is down. Its address will then select the domain.
+    const plan::ProviderStack* stack = node.stack(candidate.provider);
+    if (const plan::InterfaceDomain* listed =
+            stack != nullptr ? stack->domain_on(member.interface) : nullptr) {
+        nic.domain = listed->domain;
+    }
+    if (!candidate.opaque) {
+        nic.address = member.address_in(node);
+    } else if (interface.device) {
+        nic.device = interface.device->with_port();
+    }
+
+    nic.speed = interface.state == plan::LinkState::up ? interface.speed : 0;
+    const std::optional<plan::Device>& device = interface.device;
+    if (device && plan::fit_of(candidate.provider, device, plan::is_domain_of(nic.domain, device->name)) <
+                      plan::Fit::kernel) {
+        nic.rdma_port = device->with_port();
+        nic.speed = is_software(*device) ? 0 : nic.speed;
+    }
+    return nic;
 }
 
 } // namespace moor::planner

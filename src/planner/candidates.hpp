@@ -42,7 +42,7 @@ struct Ranking {
 
 Ranking rank_candidates(const plan::Job& job);
 
-// How the candidate uses one member of its network. libfabric must offer its provider on that member.
+// How the candidate uses one member of its network.
 plan::Nic nic_of(const Candidate& candidate, const plan::NodeRecord& node, const NetworkMember& member);
 
 } // namespace moor::planner

@@ -58,6 +58,11 @@ public:
     // The job's rails, once the state is `proved`. Rail 0 is the current candidate.
     const plan::Rails& rails() const { return rails_; }
     const Candidate& rail(std::size_t number) const;
+    std::size_t nic_count(std::size_t number, NodeId node) const;
+
+    // Whether that secondary rail had a link down or failed a probe, so that it is in the plan only in case
+    // it comes to work.
+    bool was_dead_at_start(std::size_t number) const;
 
     // The image for a plan::Plan. Throws an Error unless the state is `proved`.
     Encoded plan() const;
@@ -73,7 +78,6 @@ public:
     {
         return ranking_.networks[candidate.network];
     }
-    // The candidate must have no known fault.
     std::vector<plan::Nic> nics(const Candidate& candidate, NodeId node) const;
     const plan::Interface& interface_at(const Candidate& candidate, NodeId node, std::uint8_t nic) const;
     plan::NodePlan node_plan(NodeId node) const;
@@ -88,7 +92,13 @@ public:
 private:
     void advance();
     void try_same_nics();
-    void choose_rails(); // in standby_rails.cpp
+
+    // In standby_rails.cpp.
+    void choose_rails();
+    bool fits_beside_rails(const Candidate& candidate) const;
+    bool may_come_to_work(const Candidate& candidate) const;
+    plan::Rails::Secondary role_of(std::size_t index) const;
+
     bool only_crossings_failed(const std::vector<plan::Vote>& votes) const;
     std::optional<std::size_t> round_that_rules_out(const Candidate& candidate) const;
 

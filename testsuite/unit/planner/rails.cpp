@@ -11,12 +11,15 @@ using namespace moor::planner;
 
 namespace {
 
-// "+" marks an active rail.
+// "+" marks an active rail, "!" a preferred one, and "?" one that was dead at the start.
 std::string secondary_rails_of(const NetworkChoice& choice)
 {
     std::string text;
     for (std::size_t rail = 1; rail < choice.rails().count(); ++rail) {
-        text += fmt::format("{}{} on {};", choice.rails().secondary[rail - 1].is_active ? "+" : "",
+        text += fmt::format("{}{}{} on {};", choice.was_dead_at_start(rail) ? "?" : "",
+                            choice.rails().is_active(rail)      ? "+"
+                            : choice.rails().is_preferred(rail) ? "!"
+                                                                : "",
                             choice.rail(rail).provider, choice.network_of(choice.rail(rail)).name);
     }
     return text;
@@ -159,4 +162,73 @@ TEST(an_unplugged_nic_among_several_is_named)
     cluster.at(2, "ib1").state = LinkState::unplugged;
     EXPECT_CONTAINS(fallback_warning(cluster.choose()),
                     "fewer NICs than it should have\n  ib1 (mlx5_1:1) has no carrier on n2");
+}
+
+TEST(a_better_network_that_is_unplugged_is_planned_and_takes_over_once_it_is_proved)
+{
+    Cluster cluster = infiniband_cluster(3);
+    cluster.at(2, "ib0").state = LinkState::unplugged;
+    const NetworkChoice choice = cluster.choose();
+    EXPECT_TEXT(outcome(choice), "net on eno2");
+    EXPECT_TEXT(secondary_rails_of(choice), "?!verbs;ofi_rxm on ib0;");
+    EXPECT_TEXT(choice.node_plan(NodeId{1}).nic(1, 0).address.host(), "10.2.0.2");
+    EXPECT_TEXT(port_pairs_between(choice, *route_around(choice, 1, {}), 0, 2), "eno2-eno2");
+    EXPECT_TEXT(port_pairs_between(choice, {all_proved}, 0, 2), "ib0-ib0");
+    EXPECT(route_around(choice, all_proved, {}) == Routing{0b10});
+    EXPECT_TEXT(port_pairs_between(choice, *route_around(choice, all_proved, {{NodeId{1}, 1, 0}}), 0, 2),
+                "eno2-eno2");
+
+    EXPECT_CONTAINS(explain_text(choice), "verbs;ofi_rxm on ib0: takes over once it works");
+    EXPECT_CONTAINS(explain_text(choice), "has no carrier on n2");
+    EXPECT_CONTAINS(explain_json(choice), R"("spares":[],"awaited":[{"provider":"verbs;ofi_rxm")");
+    EXPECT_CONTAINS(explain_json(choice), R"({"provider":"verbs;ofi_rxm","subject":"ib0")");
+}
+
+TEST(a_network_that_failed_its_probe_is_awaited_but_not_one_with_no_address_or_a_failed_trial)
+{
+    Cluster silent = lab();
+    silent.probe_fault = [](const Cluster::Hop& hop) {
+        return hop.source.interface == "ib0" ? std::optional(timeout_probe(NeighbourState::silent))
+                                             : std::nullopt;
+    };
+    EXPECT_TEXT(secondary_rails_of(silent.choose()), "?!net on ib0;");
+
+    Cluster unaddressed = lab();
+    unaddressed.at(2, "ib0").state = LinkState::down;
+    unaddressed.at(2, "ib0").addresses.clear();
+    EXPECT_TEXT(secondary_rails_of(unaddressed.choose()), "");
+
+    Cluster crashing = infiniband_cluster();
+    crashing.sources.environment = {"MOOR_PROVIDER=verbs,net"};
+    crashing.trial_fault = [](const std::string& provider, int) {
+        return provider == "net" ? std::nullopt : std::optional(FailedTrial{});
+    };
+    EXPECT_LACKS(secondary_rails_of(crashing.choose()), "?");
+}
+
+TEST(a_job_on_one_node_has_secondary_rails_only_if_it_has_peers_elsewhere)
+{
+    Job job = infiniband_cluster(1).job();
+    job.hypothetical = true;
+    NetworkChoice choice(job);
+    choice.count_votes({});
+    EXPECT(choice.rails().can_fail_over);
+    EXPECT_TEXT(secondary_rails_of(choice), "net on eno2;");
+    EXPECT(!infiniband_cluster(1).choose().rails().can_fail_over);
+}
+
+TEST(a_nic_has_an_rdma_port_if_its_provider_bypasses_the_kernel_and_a_speed_if_it_is_hardware)
+{
+    Cluster cluster = infiniband_cluster();
+    const Nic verbs = cluster.choose().nics(NodeId{0}).at(0);
+    EXPECT(verbs.rdma_port == "mlx5_0:1" && verbs.speed == cluster.at(1, "ib0").speed && verbs.speed > 0);
+
+    cluster.sources.environment = {"MOOR_PROVIDER=net"};
+    const Nic tcp = cluster.choose().nics(NodeId{0}).at(0);
+    EXPECT(tcp.rdma_port.empty() && tcp.speed == verbs.speed);
+
+    const Cluster soft(
+        2, [](int k) { return std::vector{rdma_nic("ib0", host_in(2, k), "rxe0", Rdma::roce, "")}; });
+    const Nic rxe = soft.choose().nics(NodeId{0}).at(0);
+    EXPECT(rxe.rdma_port == "rxe0:1" && rxe.speed == 0);
 }
