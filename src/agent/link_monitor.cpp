@@ -91,15 +91,16 @@ void LinkMonitor::add(const rpc::MonitorRail& request)
     for (MonitoredNic& nic : nics_) {
         std::erase_if(nic.uses, [&](const rpc::NicFault& use) { return use.rail == request.rail; });
     }
-    bool has_lost_address = false; // a NIC may have failed since it was probed
+    bool may_be_down = false; // a NIC may have been dead at the start, or have failed since it was probed
     for (std::size_t index = 0; index < request.nics.size(); index++) {
         if (MonitoredNic* nic = monitor_nic(request.nics[index])) {
             nic->uses.push_back({request.rail, static_cast<std::uint8_t>(index), {}});
-            has_lost_address = has_lost_address || (nic->address && !os::is_address_up(nic->address));
+            may_be_down = may_be_down || nic->interface.state != plan::LinkState::up ||
+                          (nic->address && !os::is_address_up(nic->address));
         }
     }
     heartbeat_.add(request);
-    if (has_lost_address) {
+    if (may_be_down) {
         check_links();
         send_report(false);
     }

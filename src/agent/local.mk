@@ -35,6 +35,8 @@ src_libagent_la_SOURCES = \
 	src/agent/nic_assigner.hpp \
 	src/agent/output_stream.cpp \
 	src/agent/output_stream.hpp \
+	src/agent/path_event_filter.cpp \
+	src/agent/path_event_filter.hpp \
 	src/agent/port_allocator.cpp \
 	src/agent/port_allocator.hpp \
 	src/agent/prober_manager.cpp \
@@ -58,5 +60,6 @@ src/agent/library_redirect.lo: src/rpc/installation.hpp
 check_PROGRAMS += testsuite/unit/agent_test
 TESTS += testsuite/unit/agent_test
 testsuite_unit_agent_test_SOURCES = \
-	testsuite/unit/agent/cores.cpp
+	testsuite/unit/agent/cores.cpp \
+	testsuite/unit/agent/path_event_filter.cpp
 testsuite_unit_agent_test_LDADD = $(DAEMON_LIBS) $(RPC_LIBS) $(BASE_LIBS) $(UNIT_LIBS)

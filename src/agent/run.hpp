@@ -77,7 +77,7 @@ private:
     bool has_released_ranks_ = false;
     os::Descriptor plan_;
     FinalizeFence fence_{context_.hub, context_.ranks, number()};
-    FailoverRelay failover_relay_{context_.hub, context_.ranks};
+    FailoverRelay failover_relay_{context_.hub, context_.ranks, number()};
     std::optional<LinkMonitor> link_monitor_;
     RankStatusCollector rank_status_;
 
