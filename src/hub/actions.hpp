@@ -24,11 +24,11 @@ struct Timer {
         link_events,
         // ProbeRound
         probe_round,
+        // PathReporter
+        path_events,
         // FailoverManager
         reroute,
-        halt,
-        rail_error,
-        reconnect_backoff,
+        rail_retry,
         nic_port,
         // HangDetector
         rank_states,
@@ -37,7 +37,7 @@ struct Timer {
     };
 
     Kind kind = {};
-    plan::NicPort port = {}; // only for Kind::nic_port
+    plan::NicPort port = {}; // for Kind::nic_port, and its rail for Kind::rail_retry
 
     // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads what the compiler generates
     friend auto operator<=>(const Timer&, const Timer&) = default;

@@ -53,6 +53,12 @@ void AgentTable::send(NodeId node, const rpc::Packet& packet)
     }
 }
 
+bool AgentTable::has_backlog(NodeId node) const
+{
+    const auto& connection = nodes_by_id_.at(plan::index_of(node))->connection;
+    return connection && connection->has_backlog();
+}
+
 void AgentTable::set_ack_timeout(NodeId node, Duration timeout)
 {
     if (const auto& connection = nodes_by_id_.at(plan::index_of(node))->connection) {

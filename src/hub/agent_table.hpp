@@ -46,6 +46,9 @@ public:
     const std::string& name_of(NodeId node) const { return layout_.name_of(node); }
     void send(NodeId node, const rpc::Packet& packet);
 
+    // Whether messages are waiting for room in that agent's socket.
+    bool has_backlog(NodeId node) const;
+
     // The connection fails if the node's kernel acknowledges nothing for that long. Zero is TCP's default.
     void set_ack_timeout(NodeId node, Duration timeout);
 

@@ -25,6 +25,13 @@ Fault fault_at(const planner::NetworkChoice& choice, const planner::Candidate& c
             choice.interface_at(candidate, port.node, port.nic).short_name(), std::move(seen)};
 }
 
+Fault suspect_at(const planner::NetworkChoice& choice, const plan::NicPort& port, std::string seen)
+{
+    Fault fault = fault_at(choice, choice.rail(port.rail), port, std::move(seen));
+    fault.is_certain = false;
+    return fault;
+}
+
 std::string seen_in(const plan::FailedProbe& probe)
 {
     return fmt::format("failed a probe ({})", name_of(probe.symptom));
@@ -127,20 +134,33 @@ Fault blame_outage(const diagnose::Outage& outage, const diagnose::PortView& end
             outage.finding.seen};
 }
 
-std::vector<Fault> suspect_ends(const planner::NetworkChoice& choice, const plan::PortPair& ends,
-                                const std::string& seen)
-{
-    std::vector<Fault> faults;
-    for (const plan::NicPort& end : {ends.first, ends.second}) {
-        faults.emplace_back(fault_at(choice, choice.rail(end.rail), end, seen)).is_certain = false;
-    }
-    return faults;
-}
-
 std::vector<Fault> suspect_ends(const planner::NetworkChoice& choice, std::uint8_t rail,
                                 const plan::FailedProbe& probe)
 {
-    return suspect_ends(choice, plan::port_pair_of(rail, probe.path), seen_in(probe));
+    const auto [from, to] = plan::port_pair_of(rail, probe.path);
+    return {suspect_at(choice, from, seen_in(probe)), suspect_at(choice, to, seen_in(probe))};
+}
+
+// One rank's trouble, or a firewall's, also breaks all connections of a port. So only silence or slowness on
+// several paths makes it certain that the port is at fault.
+std::vector<Fault> blame_paths(const planner::NetworkChoice& choice, const PathFault& fault)
+{
+    using Cause = rpc::PathEvent::Cause;
+    const rpc::PathEvent& event = fault.event;
+    const bool is_slow = event.cause == Cause::slow;
+    const bool points_to_network = is_slow || event.cause == Cause::silent;
+    if (fault.is_located() && points_to_network) {
+        return {fault_at(choice, choice.rail(fault.port.rail), fault.port,
+                         is_slow ? "is slow on several paths" : "has stalled on several paths")};
+    }
+    const std::string seen = is_slow             ? "is on a slow path"
+                             : points_to_network ? "is on a silent path"
+                                                 : failed_connection;
+    std::vector<Fault> faults = {suspect_at(choice, fault.port, seen)};
+    if (const auto other = fault.other_end(); other && !fault.is_located()) {
+        faults.push_back(suspect_at(choice, *other, seen));
+    }
+    return faults;
 }
 
 std::vector<Fault> blame_probes(const planner::NetworkChoice& choice, const planner::Candidate& candidate,

@@ -3,6 +3,7 @@
 
 #include "diagnose/link_report.hpp"
 #include "history/record.hpp"
+#include "hub/path_evidence.hpp"
 #include "planner/network_choice.hpp"
 
 #include <span>
@@ -15,10 +16,11 @@ history::Fault blame_outage(const diagnose::Outage& outage, const diagnose::Port
 constexpr const char* failed_connection = "is on a connection that failed";
 
 // Both ends of a path that failed by itself, which shows nothing about which is at fault.
-std::vector<history::Fault> suspect_ends(const planner::NetworkChoice& choice, const plan::PortPair& ends,
-                                         const std::string& seen);
 std::vector<history::Fault> suspect_ends(const planner::NetworkChoice& choice, std::uint8_t rail,
                                          const plan::FailedProbe& probe);
+
+// For what the ranks have reported.
+std::vector<history::Fault> blame_paths(const planner::NetworkChoice& choice, const PathFault& fault);
 
 // For a round in which all nodes probed their paths of that candidate.
 std::vector<history::Fault> blame_probes(const planner::NetworkChoice& choice,

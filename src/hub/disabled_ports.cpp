@@ -23,11 +23,13 @@ DisabledPorts::DisabledPorts(const ProvedNetwork& network, Actions& actions)
 {
 }
 
-// Silence towards a port that the job has already left says nothing against the port at this end.
+// Silence towards a port that the job has already left says nothing against the port at this end. And
+// if both ends reach other ports, only that path is broken, which its ranks leave by themselves.
 bool DisabledPorts::on_outage_began(const diagnose::Outage& outage)
 {
     const std::optional<plan::NicPort>& partner = outage.partner;
-    if (!outage.is_certain && partner && ports_[*partner].is_announced && !ports_[outage].is_disabled) {
+    const bool is_explained = partner && ports_[*partner].is_announced && !ports_[outage].is_disabled;
+    if (!outage.is_certain && (is_explained || outage.reaches_others)) {
         return false;
     }
     ports_[outage].is_faulty = true;
@@ -65,13 +67,12 @@ void DisabledPorts::restart_hold_times()
     }
 }
 
-// Restarts a disabled port's hold time, which does not run during an outage. A port with opaque addresses is
-// never taken back.
+// Restarts a disabled port's hold time, which does not run during an outage.
 void DisabledPorts::hold(const plan::NicPort& port)
 {
     PortState& state = ports_.at(port);
     state.needs_probe = false;
-    if (state.is_faulty || (choice_.opaque() && port.rail == 0)) {
+    if (state.is_faulty) {
         actions_.cancel_timer({Timer::Kind::nic_port, port});
         return;
     }
@@ -83,12 +84,16 @@ void DisabledPorts::hold(const plan::NicPort& port)
 bool DisabledPorts::on_timer(const plan::NicPort& port)
 {
     PortState& state = ports_.at(port);
-    if (state.is_disabled) {
-        state.needs_probe = true;
-    } else {
+    if (!state.is_disabled) {
         state.failures = 0;
+        return false;
     }
-    return state.is_disabled;
+    if (choice_.job().nodes.size() == 1) { // there is no path to probe
+        enable(port);
+    } else {
+        state.needs_probe = true;
+    }
+    return true;
 }
 
 std::vector<ProbeTask> DisabledPorts::take_due_probes()
@@ -118,19 +123,25 @@ std::vector<ProbeTask> DisabledPorts::take_due_probes()
     return tasks;
 }
 
-// The path on which the port failed, or else another whose far end has no outage.
+// The path on which the port failed, or else another. A far end that is in service is best, since a bad one
+// would keep a healthy port disabled. One with an outage is of no use.
 std::optional<plan::Path> DisabledPorts::path_to_probe(const plan::NicPort& port) const
 {
-    const auto is_faulty = [this](const plan::NicPort& other) {
-        return ports_.contains(other) && ports_.at(other).is_faulty;
-    };
-    if (const auto& partner = ports_.at(port).partner; partner && !is_faulty(*partner)) {
-        return plan::path_between(port, *partner);
+    std::vector<plan::NicPort> targets;
+    if (const auto& partner = ports_.at(port).partner;
+        partner && partner->node != port.node && partner->rail == port.rail) {
+        targets.push_back(*partner);
     }
     for (const plan::Path& path : choice_.paths_from(choice_.rail(port.rail), port.node)) {
-        if (path.from_nic == port.nic && !is_faulty({path.to, port.rail, path.to_nic}) &&
-            (port.rail != 0 || !choice_.crosses_subnets(path))) {
-            return path;
+        if (path.from_nic == port.nic && (port.rail != 0 || !choice_.crosses_subnets(path))) {
+            targets.push_back({path.to, port.rail, path.to_nic});
+        }
+    }
+    for (const auto obstacle : {&PortState::is_disabled, &PortState::is_faulty}) {
+        for (const plan::NicPort& target : targets) {
+            if (!has(target, obstacle) && !has(target, &PortState::is_faulty)) {
+                return plan::path_between(port, target);
+            }
         }
     }
     return std::nullopt;
@@ -172,6 +183,12 @@ void DisabledPorts::enable(const plan::NicPort& port)
     if (std::exchange(state.is_announced, false)) {
         newly_enabled_.push_back(port);
     }
+}
+
+bool DisabledPorts::has(const plan::NicPort& port, bool PortState::*flag) const
+{
+    const auto found = ports_.find(port);
+    return found != ports_.end() && found->second.*flag;
 }
 
 DisabledPorts::Ports DisabledPorts::ports_with(bool PortState::*flag) const

@@ -1,9 +1,9 @@
 // The NIC ports that failover avoids, and when each may be used again. A port that flaps is held back for
-// longer each time, so that it does not cost a generation at every flap.
+// longer each time, so that ranks do not return to it at every flap.
 //
 //   State               Event                                      Next state
 //   enabled             an outage begins                           disabled, faulty
-//   enabled             two probes fail, or a rank blames it       disabled, held
+//   enabled             the ranks' failed paths point to it        disabled, held
 //   disabled, faulty    the outage ends                            disabled, held
 //   disabled, held      the hold time is over and a probe passes   enabled
 //   disabled, held      that probe fails                           disabled, held for twice as long
@@ -27,8 +27,8 @@ public:
     using Ports = std::set<plan::NicPort>;
 
     struct NewlyDisabled {
-        std::vector<plan::NicPort> ports;
-        std::vector<std::string> causes; // each once
+        std::vector<plan::NicPort> ports; // sorted
+        std::vector<std::string> causes;  // each once
     };
 
     DisabledPorts(const ProvedNetwork& network, Actions& actions);
@@ -55,6 +55,8 @@ public:
     Ports unrepaired() const { return ports_with(&PortState::is_unrepaired); }
     Ports faulty() const { return ports_with(&PortState::is_faulty); }
 
+    bool is_unrepaired(const plan::NicPort& port) const { return has(port, &PortState::is_unrepaired); }
+
     // The changes that the user has not been told of. A port is listed as enabled only if it was as disabled.
     std::vector<plan::NicPort> take_newly_enabled() { return std::exchange(newly_enabled_, {}); }
     NewlyDisabled take_newly_disabled();
@@ -76,6 +78,7 @@ private:
 
     void hold(const plan::NicPort& port);
     std::optional<plan::Path> path_to_probe(const plan::NicPort& port) const;
+    bool has(const plan::NicPort& port, bool PortState::*flag) const;
     Ports ports_with(bool PortState::*flag) const;
 
     const planner::NetworkChoice& choice_;

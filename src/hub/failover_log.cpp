@@ -3,6 +3,9 @@
 #include "hub/blame.hpp"
 #include "util/strings.hpp"
 
+#include <algorithm>
+#include <iterator>
+
 namespace moor::hub {
 
 void FailoverLog::note(const plan::NicPort& port, history::Fault fault, const std::string& cause)
@@ -10,25 +13,9 @@ void FailoverLog::note(const plan::NicPort& port, history::Fault fault, const st
     evidence_[port] = {{std::move(fault)}, cause};
 }
 
-void FailoverLog::note(std::uint8_t rail, const plan::FailedProbe& probe, const std::string& cause)
+void FailoverLog::note(const PathFault& fault, const std::string& cause)
 {
-    evidence_.try_emplace(plan::port_pair_of(rail, probe.path).second,
-                          Evidence{suspect_ends(choice_, rail, probe), cause});
-}
-
-// The rank that gets an error may well be the healthy peer of a dead port. A peer with several NICs on the
-// rail may have used any of them.
-void FailoverLog::note(const rpc::RailError& error, const std::string& cause)
-{
-    Evidence evidence = {{}, cause};
-    if (error.peer) {
-        const plan::NicPort peer = {choice_.job().placement.location_of(*error.peer).node,
-                                    error.nic_port.rail, 0};
-        if (choice_.nics(choice_.rail(peer.rail), peer.node).size() == 1) {
-            evidence.faults = suspect_ends(choice_, {error.nic_port, peer}, failed_connection);
-        }
-    }
-    evidence_.try_emplace(error.nic_port, std::move(evidence));
+    evidence_.try_emplace(fault.port, Evidence{blame_paths(choice_, fault), cause});
 }
 
 // Evidence also counts if it comes after the move, as when one end of a silent path turns out to be at fault.
@@ -37,6 +24,7 @@ void FailoverLog::on_rerouted(const plan::Routing& routing, bool has_moved,
                               const std::vector<plan::NicPort>& remaining)
 {
     history::Event event = {history::EventKind::lost_standby, ""};
+    std::set<history::Fault> listed; // both ends of a path bring the same evidence
     for (auto& [port, evidence] : std::exchange(evidence_, {})) {
         if (!disabled.contains(port)) {
             continue;
@@ -45,18 +33,14 @@ void FailoverLog::on_rerouted(const plan::Routing& routing, bool has_moved,
             event.kind = history::EventKind::changed_rails;
         }
         event.cause = event.cause.empty() ? evidence.cause : event.cause;
-        event.faults.insert(event.faults.end(), evidence.faults.begin(), evidence.faults.end());
-    }
-    if (has_moved && !remaining.empty()) {
-        std::vector<std::string> providers;
-        std::vector<std::string> interfaces;
-        for (const plan::NicPort& port : remaining) {
-            add_once(providers, choice_.rail(port.rail).provider);
-            add_once(interfaces,
-                     choice_.interface_at(choice_.rail(port.rail), port.node, port.nic).short_name());
+        for (history::Fault& fault : evidence.faults) {
+            if (listed.insert(fault).second) {
+                event.faults.push_back(std::move(fault));
+            }
         }
-        event.provider = join(providers, "+");
-        event.network = join(interfaces, "+");
+    }
+    if (has_moved) {
+        set_destination(event, remaining);
     }
     if (!event.cause.empty()) {
         actions_.log(std::move(event));
@@ -76,9 +60,32 @@ void FailoverLog::on_active_rail_unusable(const ProbeOutcome& outcome, const std
                   choice_.provider(), choice_.network_of(choice_.rail(0)).name});
 }
 
-void FailoverLog::on_reconnecting(const std::string& cause)
+void FailoverLog::on_reconnected(const std::string& cause)
 {
     actions_.log({history::EventKind::reconnected, cause});
+}
+
+void FailoverLog::on_paths_left(const std::vector<PathFault>& faults, const std::string& cause,
+                                const std::vector<plan::NicPort>& now_on)
+{
+    history::Event event = {history::EventKind::changed_rails, cause};
+    for (const PathFault& fault : faults) {
+        std::ranges::move(blame_paths(choice_, fault), std::back_inserter(event.faults));
+    }
+    set_destination(event, now_on);
+    actions_.log(std::move(event));
+}
+
+void FailoverLog::set_destination(history::Event& event, const std::vector<plan::NicPort>& ports) const
+{
+    std::vector<std::string> providers;
+    std::vector<std::string> interfaces;
+    for (const plan::NicPort& port : ports) {
+        add_once(providers, choice_.rail(port.rail).provider);
+        add_once(interfaces, choice_.interface_at(choice_.rail(port.rail), port.node, port.nic).short_name());
+    }
+    event.provider = join(providers, "+");
+    event.network = join(interfaces, "+");
 }
 
 } // namespace moor::hub

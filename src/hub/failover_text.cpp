@@ -27,22 +27,68 @@ std::string FailoverText::failed_probe(std::uint8_t rail, const plan::FailedProb
                        moor::name_of(probe.symptom));
 }
 
-std::string FailoverText::rail_error(const rpc::RailError& error) const
+std::string FailoverText::path_fault(const PathFault& fault) const
 {
-    return fmt::format("{} failed for rank {}: {}", name_of(error.nic_port), error.rank,
-                       error.text.substr(0, error.text.find('\n')));
+    const rpc::PathEvent& event = fault.event;
+    std::string ends;
+    if (fault.is_located()) {
+        ends = fmt::format("{} and {} other ports", name_of(fault.port), fault.paths);
+    } else if (event.peer_port) {
+        const auto [first, second] = std::minmax(event.port, *event.peer_port);
+        ends = fmt::format("{} and {}", name_of(first), name_of(second));
+    } else {
+        ends = fmt::format("{} and {}", name_of(event.port), event.peer);
+    }
+    const std::string detail =
+        event.detail.empty() ? "" : fmt::format(" ({})", event.detail.substr(0, event.detail.find('\n')));
+    switch (event.cause) {
+    case rpc::PathEvent::Cause::lost:
+        return fmt::format("data was lost between {}{}", ends, detail);
+    case rpc::PathEvent::Cause::silent:
+        return fmt::format("traffic stalled between {}{}", ends, detail);
+    case rpc::PathEvent::Cause::slow:
+        return fmt::format("traffic is slow between {}{}", ends, detail);
+    default:
+        return fmt::format("a connection failed between {}{}", ends, detail);
+    }
 }
 
-std::string FailoverText::ports_disabled(const std::vector<std::string>& causes,
-                                         const std::vector<plan::NicPort>& remaining, bool has_moved) const
+std::vector<std::string> FailoverText::path_faults(const std::vector<PathFault>& faults) const
 {
-    std::vector<std::string> names;
-    for (const plan::NicPort& port : remaining) {
-        add_once(names, interface_at(port).short_name());
+    std::vector<std::string> causes;
+    causes.reserve(faults.size());
+    for (const PathFault& fault : faults) {
+        causes.push_back(path_fault(fault));
     }
-    return fmt::format("{}; {} {}", list_some(causes, "; "),
-                       has_moved ? "traffic continues on" : "the job has no need of it while it has",
-                       list_some(names, ", "));
+    return causes;
+}
+
+std::string FailoverText::moved(const std::vector<std::string>& causes,
+                                const std::vector<plan::NicPort>& remaining) const
+{
+    return fmt::format("{}; traffic continues on {}", list_some(causes, "; "), interface_names(remaining));
+}
+
+std::string FailoverText::not_needed(const std::vector<std::string>& causes,
+                                     const std::vector<plan::NicPort>& remaining) const
+{
+    return fmt::format("{}; the job has no need of it while it has {}", list_some(causes, "; "),
+                       interface_names(remaining));
+}
+
+std::string FailoverText::reconnected(const std::vector<PathFault>& faults) const
+{
+    return list_some(path_faults(faults), "; ") + "; traffic continues on new connections";
+}
+
+std::string FailoverText::stayed(const std::vector<PathFault>& faults) const
+{
+    return list_some(path_faults(faults), "; ") + "; the job has no faster rail";
+}
+
+std::string FailoverText::stuck(const std::vector<PathFault>& faults) const
+{
+    return list_some(path_faults(faults), "; ") + "; new connections have failed on every rail";
 }
 
 std::string FailoverText::ports_enabled(const std::vector<plan::NicPort>& ports, bool is_in_use) const
@@ -67,15 +113,21 @@ std::string FailoverText::unusable_rail(const ProbeOutcome& outcome) const
                        why);
 }
 
-std::string FailoverText::reconnecting(const rpc::RailError& error) const
+std::string FailoverText::rail_works_now(std::uint8_t rail) const
 {
-    return rail_error(error) + "; traffic continues on new connections";
+    const plan::Rails::Secondary& secondary = choice_.rails().secondary.at(rail - 1);
+    return fmt::format("{} works now, and the job has {}", choice_.network_of(choice_.rail(rail)).name,
+                       secondary.is_active || secondary.is_preferred ? "taken it into use"
+                                                                     : "it standing by");
 }
 
-std::string FailoverText::fatal_rail_error(const rpc::RailError& error) const
+std::string FailoverText::interface_names(const std::vector<plan::NicPort>& ports) const
 {
-    const NodeId node = layout_.placement.location_of(error.rank).node;
-    return fmt::format("rank {} on {}: {}", error.rank, layout_.name_of(node), error.text);
+    std::vector<std::string> names;
+    for (const plan::NicPort& port : ports) {
+        add_once(names, interface_at(port).short_name());
+    }
+    return list_some(names, ", ");
 }
 
 const plan::Interface& FailoverText::interface_at(const plan::NicPort& port) const

@@ -85,16 +85,16 @@ void FaultLocator::on_probe_failed(std::uint8_t rail, const plan::Path& path, Du
                               PathOutage{.initial_age = age, .is_from_probe = true});
 }
 
-std::set<NodeId> FaultLocator::involved() const
+std::set<plan::NicPort> FaultLocator::involved() const
 {
-    std::set<NodeId> nodes;
+    std::set<plan::NicPort> ports;
     for (const auto& [ends, path_outage] : path_outages_) {
-        nodes.insert({ends.first.node, ends.second.node});
+        ports.insert({ends.first, ends.second});
     }
     for (const auto& [port, fault] : link_events_) {
-        nodes.insert({port.node, partner_of(port, path_states_).value_or(port).node});
+        ports.insert({port, partner_of(port, path_states_).value_or(port)});
     }
-    return nodes;
+    return ports;
 }
 
 // Where heartbeats do not work, a path counts as silent if the hub cannot reach its receiver. If the hub
@@ -170,6 +170,7 @@ std::vector<Outage> FaultLocator::outages(const StateOf& state_of) const
             Outage& outage =
                 found.try_emplace(port, Outage{port, Outage::Cause::silent, false}).first->second;
             outage.is_certain = outage.is_certain || fault_score(port) > fault_score(other);
+            outage.reaches_others = fault_score(port) == 0;
             outage.partner = outage.partner.value_or(other);
             outage.age = std::max(outage.age, path_outage.age());
         }

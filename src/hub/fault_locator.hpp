@@ -42,8 +42,8 @@ public:
     // Whether some live heartbeat goes to that node, so that its loss would be noticed.
     bool is_covered(NodeId node) const { return live_paths_into_[plan::index_of(node)] > 0; }
 
-    // The nodes at either end of a fault. `tick` needs their agents' states, and those of uncovered nodes.
-    std::set<NodeId> involved() const;
+    // The ports at either end of a fault. `tick` needs the states of their agents, and of uncovered nodes.
+    std::set<plan::NicPort> involved() const;
 
     // One heartbeat interval has passed. Returns the paths that have just become suspect.
     std::vector<rpc::PathStatus> tick(const StateOf& state_of);

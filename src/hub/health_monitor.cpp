@@ -76,7 +76,9 @@ void HealthMonitor::on_health_report(NodeId node, rpc::HealthReport report)
         agent.has_replied = true;
         agent.nic_reports = std::move(report.nic_reports);
     } else if (!report.faults.empty()) {
-        agent.last_fault_at = elapsed();
+        for (const rpc::NicFault& fault : report.faults) {
+            agent.last_fault_at[fault.rail] = elapsed();
+        }
         if (!std::exchange(is_gathering_link_events_, true)) {
             actions_.start_timer({Timer::Kind::link_events}, link_event_gather_time);
         }
@@ -101,14 +103,16 @@ void HealthMonitor::on_probe_failed(std::uint8_t rail, const plan::Path& path, s
     diagnoses_[to] = std::move(diagnosis);
 }
 
-bool HealthMonitor::had_fault_within(NodeId node, Duration span) const
+bool HealthMonitor::had_fault_within(NodeId node, std::uint8_t rail, Duration span) const
 {
-    const std::optional<Duration>& last = agents_[plan::index_of(node)].last_fault_at;
-    return last && elapsed() - *last <= span;
+    const std::map<std::uint8_t, Duration>& times = agents_[plan::index_of(node)].last_fault_at;
+    const auto last = times.find(rail);
+    return last != times.end() && elapsed() - last->second <= span;
 }
 
 void HealthMonitor::log_event(std::string line)
 {
+    std::erase(event_log_, line);
     event_log_.push_back(std::move(line));
     if (event_log_.size() > max_events) {
         event_log_.pop_front();
@@ -135,9 +139,10 @@ std::vector<RailPath> HealthMonitor::tick(const IsUnreachable& is_unreachable)
     if (!is_active()) {
         return {};
     }
-    std::set<NodeId> involved = locator_.involved();
-    for (const NodeId node : involved) {
-        agents_[plan::index_of(node)].last_fault_at = elapsed();
+    std::set<NodeId> involved;
+    for (const plan::NicPort& port : locator_.involved()) {
+        involved.insert(port.node);
+        agents_[plan::index_of(port.node)].last_fault_at[port.rail] = elapsed();
     }
     if (link_fault_) {
         involved.insert(port_of(link_fault_->rank).node);
@@ -185,7 +190,7 @@ HealthMonitor::Changes HealthMonitor::update_outages()
     if (std::exchange(is_gathering_link_events_, false)) {
         actions_.cancel_timer({Timer::Kind::link_events});
     }
-    if (!is_active() || agents_.size() == 1) {
+    if (!is_active() || !job_.spans_nodes()) {
         return {};
     }
     Changes changes;
@@ -195,6 +200,7 @@ HealthMonitor::Changes HealthMonitor::update_outages()
         outages_[outage] = outage;
         const auto before = earlier.extract(outage);
         if (!before || (outage.is_certain && !before.mapped().is_certain) ||
+            (!outage.reaches_others && before.mapped().reaches_others) ||
             (outage.cause == Outage::Cause::link_down && before.mapped().cause != outage.cause)) {
             changes.began.push_back(std::move(outage));
         }
@@ -214,6 +220,9 @@ void HealthMonitor::enforce_timeouts(const std::function<bool(const Outage&)>& i
     if (link_fault_ && ticks_ - link_fault_tick_ >= link_fault_delay_ticks) {
         const diagnose::Incident incident = describe(*link_fault_);
         fail_network(incident, blame_link_fault(incident));
+        return;
+    }
+    if (agents_.size() == 1) { // only its ranks know whether they still need their peers in other jobs
         return;
     }
     const Outage* worst = nullptr;
@@ -250,8 +259,8 @@ std::vector<history::Fault> HealthMonitor::blame_link_fault(const diagnose::Inci
     std::vector<history::Fault> faults;
     for (const Outage& outage : locator_.outages(agent_states())) {
         const diagnose::PortView view = view_of(outage);
-        if (outage.is_certain && (!link_fault_->peer || std::ranges::count(incident.ends, view.node,
-                                                                           &diagnose::PortView::node) > 0)) {
+        if (outage.is_certain &&
+            std::ranges::count(incident.ends, view.node, &diagnose::PortView::node) > 0) {
             faults.push_back(blame_outage(outage, view));
         }
     }

@@ -25,7 +25,8 @@ class HealthMonitor {
 public:
     struct Changes {
         // At once for a link event, and after about 3.5 s for lost heartbeats. Never for a stopped agent. An
-        // outage is listed again when its port becomes certain to be at fault, or when its link goes down.
+        // outage is listed again when its port becomes certain to be at fault, when it loses its last working
+        // path, or when its link goes down.
         std::vector<diagnose::Outage> began;
         std::vector<diagnose::Outage> ended;
     };
@@ -65,8 +66,11 @@ public:
 
     history::Fault blame(const diagnose::Outage& outage) const;
 
-    // Whether that node had a link event or lost heartbeats in the last `span`.
-    bool had_fault_within(NodeId node, Duration span) const;
+    // The time since the start, in whole ticks.
+    Duration elapsed() const { return ticks_ * rpc::heartbeat_interval; }
+
+    // Whether that node had a link event or lost heartbeats on that rail in the last `span`.
+    bool had_fault_within(NodeId node, std::uint8_t rail, Duration span) const;
     bool has_outage() const { return !outages_.empty(); }
 
     // The network has failed for good: the job has been ended, or its MPI calls now return errors.
@@ -76,7 +80,7 @@ public:
     void pause() { is_paused_ = true; }
     void resume() { is_paused_ = false; }
 
-    // For `moorctl status`: the present outages, and then the latest events that were logged.
+    // For `moorctl status`: the present outages, and then the latest events that were logged, each once.
     void log_event(std::string line);
     std::vector<std::string> events() const;
 
@@ -86,12 +90,11 @@ private:
         bool is_queried = false;  // and has not replied yet
         bool has_replied = false; // since the last tick
         bool errors_return = false;
-        std::optional<Duration> last_fault_at = {};
+        std::map<std::uint8_t, Duration> last_fault_at = {}; // by rail
         std::vector<rpc::NicReport> nic_reports = {};
     };
 
     bool is_active() const { return !is_paused_ && !has_network_failed_; }
-    Duration elapsed() const { return ticks_ * rpc::heartbeat_interval; }
     void poll_agents(const std::set<NodeId>& involved, const IsUnreachable& is_unreachable);
     FaultLocator::StateOf agent_states() const;
     plan::NicPort port_of(Rank rank, std::uint8_t rail = 0) const;

@@ -54,6 +54,9 @@ void Hub::end(int status, const std::string& text, bool status_is_known)
     if (ending_) {
         return;
     }
+    if (run_) {
+        run_->pause_monitors(); // which report the faults that they were gathering
+    }
     if (end_message_ != nullptr) {
         *end_message_ = text;
     } else if (!text.empty()) {

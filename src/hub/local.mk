@@ -38,13 +38,19 @@ src_libhub_la_SOURCES = \
 	src/hub/name_service.hpp \
 	src/hub/network_monitors.cpp \
 	src/hub/network_monitors.hpp \
+	src/hub/path_evidence.cpp \
+	src/hub/path_evidence.hpp \
 	src/hub/path_queue.cpp \
 	src/hub/path_queue.hpp \
+	src/hub/path_reporter.cpp \
+	src/hub/path_reporter.hpp \
 	src/hub/probe_round.cpp \
 	src/hub/probe_round.hpp \
 	src/hub/probe_scheduler.cpp \
 	src/hub/probe_scheduler.hpp \
 	src/hub/proved_network.hpp \
+	src/hub/rail_prover.cpp \
+	src/hub/rail_prover.hpp \
 	src/hub/run.cpp \
 	src/hub/run.hpp \
 	src/hub/spawn_manager.cpp \
@@ -67,8 +73,10 @@ testsuite_unit_hub_test_SOURCES = \
 	testsuite/unit/hub/host_pool.cpp \
 	testsuite/unit/hub/hub.cpp \
 	testsuite/unit/hub/name_service.cpp \
+	testsuite/unit/hub/path_reporter.cpp \
 	testsuite/unit/hub/probe_round.cpp \
 	testsuite/unit/hub/probe_scheduler.cpp \
+	testsuite/unit/hub/rail_prover.cpp \
 	testsuite/unit/hub/simulated_job.cpp \
 	testsuite/unit/hub/simulated_job.hpp \
 	testsuite/unit/hub/simulator.cpp \

@@ -6,7 +6,8 @@ NetworkMonitors::NetworkMonitors(const ProvedNetwork& network, Actions& actions,
     : network_(network),
       actions_(actions),
       health_(network.choice.job(), network.link_timeout, actions),
-      scheduler_(network, health_, actions, now)
+      scheduler_(network, health_, actions, now),
+      reporter_(network, health_, actions)
 {
     std::vector<plan::NodePlan> nodes;
     for (const NodeId node : network.layout.nodes()) {
@@ -19,7 +20,7 @@ NetworkMonitors::NetworkMonitors(const ProvedNetwork& network, Actions& actions,
     health_.monitor_rail(0, std::move(nodes), paths);
 
     if (network.choice.rails().can_fail_over) {
-        failover_.emplace(network, health_, scheduler_, actions);
+        failover_.emplace(network, health_, scheduler_, reporter_, actions);
     }
 }
 
@@ -34,22 +35,19 @@ void NetworkMonitors::release_ranks(const rpc::Packet& address_table)
 
 void NetworkMonitors::receive(NodeId node, const rpc::Frame& frame, Instant now)
 {
-    if (failover_ && !health_.has_network_failed() && receive_for_failover(node, frame, now)) {
-        return;
-    }
     switch (frame.kind) {
     case rpc::Kind::endpoints_opened:
     case rpc::Kind::probe_result:
         if (const std::optional<ProbeOutcome> outcome = scheduler_.receive(node, frame, now)) {
-            failover_->on_probe_outcome(*outcome, now);
+            failover_->on_probe_outcome(*outcome);
         }
-        return scheduler_.advance(now);
-    case rpc::Kind::path_suspect: {
-        const auto suspect = frame.as<rpc::PathSuspect>();
-        return scheduler_.on_essential_path_stuck(path_on_first_rail(suspect), suspect.has_worked, now);
-    }
+        return scheduler_.advance();
+    case rpc::Kind::path_suspect:
+        return on_path_suspect(frame.as<rpc::PathSuspect>(), now);
+    case rpc::Kind::path_event:
+        return reporter_.on_event(frame.as<rpc::PathEvent>());
     case rpc::Kind::health_report:
-        return health_.on_health_report(node, frame.as<rpc::HealthReport>());
+        return on_health_report(node, frame.as<rpc::HealthReport>());
     case rpc::Kind::link_fault:
         return health_.on_link_fault(frame.as<rpc::LinkFault>());
     case rpc::Kind::errors_return:
@@ -59,20 +57,31 @@ void NetworkMonitors::receive(NodeId node, const rpc::Frame& frame, Instant now)
     }
 }
 
-bool NetworkMonitors::receive_for_failover(NodeId node, const rpc::Frame& frame, Instant now)
+void NetworkMonitors::on_path_suspect(const rpc::PathSuspect& suspect, Instant now)
 {
-    if (frame.kind == rpc::Kind::path_suspect) {
-        failover_->on_path_suspect(frame.as<rpc::PathSuspect>(), now);
-    } else if (frame.kind == rpc::Kind::rail_error) {
-        failover_->on_rail_error(frame.as<rpc::RailError>());
-    } else if (frame.kind == rpc::Kind::halt_rails) {
-        failover_->on_halted(node, frame.as<rpc::HaltRails>().generation);
-    } else if (frame.kind == rpc::Kind::freeze_rails) {
-        failover_->freeze_rails();
+    if (failover_ && !health_.has_network_failed()) {
+        failover_->on_path_suspect(suspect, now);
     } else {
-        return false;
+        scheduler_.on_essential_path_stuck(path_on_first_rail(suspect), suspect.has_worked, now);
     }
-    return true;
+}
+
+void NetworkMonitors::on_health_report(NodeId node, rpc::HealthReport report)
+{
+    if (failover_) {
+        failover_->take_faults_of_unproved_rails(node, report);
+    }
+    health_.on_health_report(node, std::move(report));
+}
+
+// A link event that is still being gathered may explain the paths.
+void NetworkMonitors::report_paths()
+{
+    update_outages();
+    if (failover_ && !health_.has_network_failed()) {
+        failover_->locate_path_faults();
+    }
+    reporter_.report();
 }
 
 RailPath NetworkMonitors::path_on_first_rail(const rpc::PathSuspect& suspect) const
@@ -85,12 +94,14 @@ RailPath NetworkMonitors::path_on_first_rail(const rpc::PathSuspect& suspect) co
     return {0, plan::path_between(port_of(suspect.from), port_of(suspect.to))};
 }
 
-void NetworkMonitors::on_timer(const Timer& timer, Instant now, const IsUnreachable& is_unreachable)
+void NetworkMonitors::on_timer(const Timer& timer, const IsUnreachable& is_unreachable)
 {
     if (timer.kind == Timer::Kind::health_tick) {
-        tick(now, is_unreachable);
+        tick(is_unreachable);
     } else if (timer.kind == Timer::Kind::link_events) {
         update_outages();
+    } else if (timer.kind == Timer::Kind::path_events) {
+        report_paths();
     } else if (timer.kind == Timer::Kind::probe_round) {
         scheduler_.on_timer();
     } else {
@@ -98,12 +109,12 @@ void NetworkMonitors::on_timer(const Timer& timer, Instant now, const IsUnreacha
     }
 }
 
-// A job that can fail over leaves a silent path at once. The probe only shows whether that was needed.
-void NetworkMonitors::tick(Instant now, const IsUnreachable& is_unreachable)
+// A job that can fail over leaves a silent port at once. The probe only shows whether that was needed.
+void NetworkMonitors::tick(const IsUnreachable& is_unreachable)
 {
     for (const RailPath& silent : health_.tick(is_unreachable)) {
         if (failover_) {
-            scheduler_.probe_redundant_path(silent, now);
+            scheduler_.probe_silent_path(silent);
         } else {
             scheduler_.probe_essential_path(silent);
         }
@@ -130,16 +141,21 @@ void NetworkMonitors::update_outages()
 
 void NetworkMonitors::pause()
 {
-    scheduler_.cancel_all();
-    health_.pause();
+    if (reporter_.is_gathering()) {
+        report_paths();
+    }
+    reporter_.pause();
     if (failover_) {
         failover_->pause();
     }
+    scheduler_.cancel_all();
+    health_.pause();
 }
 
 void NetworkMonitors::resume()
 {
     health_.resume();
+    reporter_.resume();
     if (failover_) {
         failover_->resume();
     }

@@ -1,8 +1,9 @@
-// Connects the three state machines that look after the network of a running job, and gives each its events.
+// Connects the state machines that look after the network of a running job, and gives each its events.
 //
-//   FailoverManager   only if the job can fail over; calls the other two
+//   FailoverManager   only if the job can fail over; calls the other three
+//   PathReporter      calls the HealthMonitor
 //   ProbeScheduler    calls the HealthMonitor
-//   HealthMonitor     calls neither
+//   HealthMonitor     calls none
 //
 // Calls go only down this list. What a lower machine finds is a return value, which this class passes up.
 #pragma once
@@ -10,6 +11,7 @@
 #include "hub/actions.hpp"
 #include "hub/failover_manager.hpp"
 #include "hub/health_monitor.hpp"
+#include "hub/path_reporter.hpp"
 #include "hub/probe_scheduler.hpp"
 #include "hub/proved_network.hpp"
 
@@ -29,9 +31,10 @@ public:
 
     // Ignores a message that is not about the network.
     void receive(NodeId node, const rpc::Frame& frame, Instant now);
-    void on_timer(const Timer& timer, Instant now, const IsUnreachable& is_unreachable);
+    void on_timer(const Timer& timer, const IsUnreachable& is_unreachable);
 
-    // No fault counts while all ranks have finalized, or while the job is ending for another reason.
+    // No fault counts while all ranks have finalized, or while the job is ending for another reason. What
+    // is known by then is reported at once.
     void pause();
     void resume();
 
@@ -42,15 +45,18 @@ public:
     rpc::JobStatus status() const;
 
 private:
-    bool receive_for_failover(NodeId node, const rpc::Frame& frame, Instant now);
+    void on_path_suspect(const rpc::PathSuspect& suspect, Instant now);
+    void on_health_report(NodeId node, rpc::HealthReport report);
+    void report_paths();
     RailPath path_on_first_rail(const rpc::PathSuspect& suspect) const;
-    void tick(Instant now, const IsUnreachable& is_unreachable);
+    void tick(const IsUnreachable& is_unreachable);
     void update_outages();
 
     const ProvedNetwork& network_;
     Actions& actions_;
     HealthMonitor health_;
     ProbeScheduler scheduler_;
+    PathReporter reporter_;
     std::optional<FailoverManager> failover_;
 };
 

@@ -52,7 +52,6 @@ public:
     void mark_probed(const RailPath& path, Instant now);
     bool was_ever_probed(const RailPath& path) const { return probes_.contains(path); }
     bool was_just_probed(const RailPath& path, Instant now) const;
-    void forget_probes() { probes_.clear(); }
 
 private:
     struct LatestProbe {

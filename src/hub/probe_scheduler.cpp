@@ -30,7 +30,6 @@ ProbeScheduler::ProbeScheduler(const ProvedNetwork& network, HealthMonitor& heal
 {
     for (const plan::Path& path : network.paths) {
         essential_.mark_probed({0, path}, now);
-        redundant_.mark_probed({0, path}, now);
     }
 }
 
@@ -42,41 +41,30 @@ void ProbeScheduler::on_essential_path_stuck(const RailPath& path, bool has_work
     }
 }
 
-void ProbeScheduler::on_redundant_paths_stuck(const std::vector<RailPath>& paths, Instant now)
-{
-    for (const RailPath& path : paths) {
-        if (!redundant_.was_just_probed(path, now)) {
-            redundant_.add(path);
-        }
-    }
-    request_redundant_batch(now);
-}
-
 void ProbeScheduler::probe_essential_path(const RailPath& path)
 {
     essential_.add(path, true);
     start_if_idle();
 }
 
-void ProbeScheduler::probe_redundant_path(const RailPath& path, Instant now)
+void ProbeScheduler::probe_silent_path(const RailPath& path)
 {
-    redundant_.add(path);
-    request_redundant_batch(now);
+    silent_.add(path);
+    request_silent_batch();
 }
 
 // Only one batch is requested at a time, so that the paths that are reported meanwhile share the next.
-void ProbeScheduler::request_redundant_batch(Instant now)
+void ProbeScheduler::request_silent_batch()
 {
-    std::optional<PathQueue::Batch> batch = has_redundant_batch_ ? std::nullopt : redundant_.next_batch();
+    std::optional<PathQueue::Batch> batch = has_silent_batch_ ? std::nullopt : silent_.next_batch();
     if (!batch) {
         return;
     }
     for (const plan::Path& path : batch->paths) {
-        redundant_.remove({batch->rail, path});
-        redundant_.mark_probed({batch->rail, path}, now);
+        silent_.remove({batch->rail, path});
     }
-    has_redundant_batch_ = true;
-    request({ProbePurpose::redundant_path, batch->rail, std::move(batch->paths)});
+    has_silent_batch_ = true;
+    request({ProbePurpose::silent_path, batch->rail, std::move(batch->paths)});
 }
 
 void ProbeScheduler::request(ProbeTask task)
@@ -88,8 +76,9 @@ void ProbeScheduler::request(ProbeTask task)
 void ProbeScheduler::cancel_all()
 {
     essential_.remove_all();
+    silent_.remove_all();
     requests_.clear();
-    has_redundant_batch_ = false;
+    has_silent_batch_ = false;
     current_.reset();
     actions_.cancel_timer({Timer::Kind::probe_round});
 }
@@ -163,14 +152,14 @@ std::optional<ProbeOutcome> ProbeScheduler::receive(NodeId node, const rpc::Fram
     return std::nullopt;
 }
 
-void ProbeScheduler::advance(Instant now)
+void ProbeScheduler::advance()
 {
     if (!current_ || !current_->round.is_finished()) {
         return;
     }
-    if (current_->task.purpose == ProbePurpose::redundant_path) {
-        has_redundant_batch_ = false;
-        request_redundant_batch(now);
+    if (current_->task.purpose == ProbePurpose::silent_path) {
+        has_silent_batch_ = false;
+        request_silent_batch();
     }
     current_.reset();
     start_if_idle();
@@ -223,11 +212,12 @@ void ProbeScheduler::evaluate_essential_paths(const ProbeOutcome& outcome, Insta
 // a link flap that is too short for heartbeats to notice, so it gets a second chance.
 void ProbeScheduler::evaluate_failed_probe(const plan::FailedProbe& probe)
 {
+    const std::uint8_t rail = current_->task.rail;
     const Duration span = current_->round.spec().timeout + first_use_timeout;
-    if (health_.had_fault_within(probe.path.from, span) || health_.had_fault_within(probe.path.to, span)) {
+    if (health_.had_fault_within(probe.path.from, rail, span) ||
+        health_.had_fault_within(probe.path.to, rail, span)) {
         return;
     }
-    const std::uint8_t rail = current_->task.rail;
     if (current_->task.purpose == ProbePurpose::essential_path) {
         health_.on_probe_failed(rail, probe.path, diagnose::dead_path_message(network_.choice, probe, rail));
     } else if (retried_first_uses_.insert({rail, probe.path}).second) {
@@ -249,7 +239,7 @@ void ProbeScheduler::note_failed_trials(const ProbeOutcome& outcome)
         return;
     }
     for (const auto& [node, detail] : outcome.failed_trials) {
-        if (obstacle_.empty() && !health_.had_fault_within(node, first_use_timeout)) {
+        if (obstacle_.empty() && !health_.had_fault_within(node, outcome.rail, first_use_timeout)) {
             obstacle_ = fmt::format("the agent on {} could not probe a stalled path: {}",
                                     network_.layout.name_of(node), detail);
             health_.log_event(obstacle_);

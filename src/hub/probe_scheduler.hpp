@@ -1,13 +1,13 @@
 // Schedules all probes of a running job. An agent can take part in only one round at a time, so they queue.
 //
-// Start-up probes only a few pairs of nodes. Any other pair is probed here when its traffic sticks. A path is
-// *essential* if the job has no way round it, and *redundant* otherwise.
+// Start-up probes only a few pairs of nodes. Any other pair is probed here when its traffic sticks, if the
+// path is *essential*: the two nodes have no way round it.
 //
 //   Purpose          Timeout             Judged by         A failure
 //   first_use        3 s                 this class        is retried once, and then ends the job
 //   essential_path   MOOR_LINK_TIMEOUT   this class        is an outage, which the HealthMonitor times
-//   redundant_path   3 s                 FailoverManager   is retried once, and then disables both ends
-//   secondary_rail   3 s                 FailoverManager   leaves the rail unused
+//   silent_path      3 s                 FailoverManager   confirms that more than its heartbeats is lost
+//   secondary_rail   3 s                 FailoverManager   leaves the rail unused until a retry passes
 //   repaired_port    3 s                 FailoverManager   keeps the NIC port disabled for longer
 //
 // The FailoverManager's rounds go first, in the order in which they were requested.
@@ -26,7 +26,7 @@
 
 namespace moor::hub {
 
-enum class ProbePurpose { first_use, essential_path, redundant_path, secondary_rail, repaired_port };
+enum class ProbePurpose { first_use, essential_path, silent_path, secondary_rail, repaired_port };
 
 struct ProbeTask {
     ProbePurpose purpose = {};
@@ -48,20 +48,15 @@ public:
     ProbeScheduler(const ProvedNetwork& network, HealthMonitor& health, Actions& actions, Instant now);
     ProbeScheduler(const ProbeScheduler&) = delete;
 
-    // A rank's traffic is stuck on an essential path, or on redundant ones. A path that was just probed is
-    // skipped.
+    // A rank's traffic is stuck on an essential path. A path that was just probed is skipped.
     void on_essential_path_stuck(const RailPath& path, bool has_worked, Instant now);
-    void on_redundant_paths_stuck(const std::vector<RailPath>& paths, Instant now);
 
     // These probe a path that has worked, even if it was just probed.
     void probe_essential_path(const RailPath& path);
-    void probe_redundant_path(const RailPath& path, Instant now);
+    void probe_silent_path(const RailPath& path);
 
     // For a secondary rail or for repaired NIC ports.
     void request(ProbeTask task);
-
-    // The ranks make new connections, of which earlier probes say nothing.
-    void forget_redundant_probes() { redundant_.forget_probes(); }
 
     // Takes an EndpointsOpened or a ProbeResult. If that ends a round for the FailoverManager, it returns the
     // outcome. The caller passes that on and then calls `advance`, so that a retry keeps its place in the
@@ -69,14 +64,14 @@ public:
     [[nodiscard]] std::optional<ProbeOutcome> receive(NodeId node, const rpc::Frame& frame, Instant now);
 
     // Starts the next round if the current one has ended.
-    void advance(Instant now);
+    void advance();
 
     void on_timer() { current_->round.on_timer(); }
 
     // Why a stalled path could not be probed, the first time that happened. Empty if it never has.
     const std::string& obstacle() const { return obstacle_; }
 
-    // Drops the current round, the requested ones and the essential paths, since the agents may now exit.
+    // Drops the current round, the requested ones and the waiting paths, since the agents may now exit.
     void cancel_all();
 
 private:
@@ -89,7 +84,7 @@ private:
         ProbeRound round;
     };
 
-    void request_redundant_batch(Instant now);
+    void request_silent_batch();
     void start_if_idle();
     void start(ProbeTask task);
     ProbeOutcome collect_outcome() const;
@@ -103,8 +98,8 @@ private:
     int next_round_id_;
 
     PathQueue essential_;
-    PathQueue redundant_;
-    bool has_redundant_batch_ = false; // requested or running
+    PathQueue silent_;
+    bool has_silent_batch_ = false; // requested or running
     std::deque<ProbeTask> requests_;
     std::optional<Current> current_;
 

@@ -50,10 +50,24 @@ void Run::dispatch(NodeId node, const rpc::Frame& frame)
         return hang_detector_.on_status_request(node);
     case rpc::Kind::node_state:
         return hang_detector_.on_node_state(node, frame.as<rpc::NodeState>());
+    case rpc::Kind::relayed_signal:
+        return relay(frame.as<rpc::RelayedSignal>());
     default:
         if (!wireup_.receive(node, frame) && monitors_) {
             monitors_->receive(node, frame, Clock::now());
         }
+    }
+}
+
+// Ranks repeat their signals, so none is queued for an agent that has stopped reading.
+void Run::relay(const rpc::RelayedSignal& signal)
+{
+    if (signal.to < 0 || signal.to >= agents_.placement().size()) {
+        return;
+    }
+    const NodeId node = agents_.placement().location_of(signal.to).node;
+    if (!agents_.has_backlog(node)) {
+        executor_.actions().send(node, signal);
     }
 }
 
@@ -72,8 +86,7 @@ void Run::on_timer(const Timer& timer)
     if (timer.kind == Timer::Kind::rank_states) {
         hang_detector_.on_timer();
     } else if (monitors_) {
-        monitors_->on_timer(timer, Clock::now(),
-                            [this](NodeId node) { return agents_.is_unreachable(node); });
+        monitors_->on_timer(timer, [this](NodeId node) { return agents_.is_unreachable(node); });
     } else {
         wireup_.on_timer();
     }

@@ -32,6 +32,7 @@ public:
 
 private:
     void dispatch(NodeId node, const rpc::Frame& frame);
+    void relay(const rpc::RelayedSignal& signal);
     void hand_over_from_wireup();
     void on_timer(const Timer& timer);
     rpc::Hang with_probe_obstacle(rpc::Hang hang) const;

@@ -145,9 +145,9 @@ TEST(a_providers_error_does_not_blame_the_rank_that_reports_it)
 {
     SimulatedJob job(3, RailSetup::standby);
     job.start();
-    job.send_from(2, rpc::RailError{0, 2, 0, {NodeId{1}, 0, 0}, "retry exceeded", true});
+    job.report(SimulatedJob::path_event(2, 1, rpc::PathEvent::Outcome::left, rpc::PathEvent::Cause::error));
     job.run_for(2s);
-    EXPECT_TEXT(faults_of(job.logged.at(0)), "port n2 ib0?, port n1 ib0?");
+    EXPECT_TEXT(faults_of(job.logged.at(0)), "port n1 ib0?, port n2 ib0?");
 
     SimulatedJob single(3, RailSetup::single);
     single.start();
@@ -156,6 +156,31 @@ TEST(a_providers_error_does_not_blame_the_rank_that_reports_it)
     single.run_for(5s);
     EXPECT(single.logged.at(0).kind == EventKind::ended);
     EXPECT_TEXT(faults_of(single.logged[0]), "cable n1 ib0");
+}
+
+TEST(a_port_that_several_paths_share_is_certain_to_be_at_fault_unless_only_connections_broke)
+{
+    for (const auto cause : {rpc::PathEvent::Cause::silent, rpc::PathEvent::Cause::error}) {
+        SimulatedJob job(4, RailSetup::standby);
+        job.start();
+        job.report(SimulatedJob::path_event(1, 2, rpc::PathEvent::Outcome::left, cause));
+        job.report(SimulatedJob::path_event(3, 2, rpc::PathEvent::Outcome::left, cause));
+        job.run_for(1s);
+        EXPECT(job.logged.size() == 1 && job.logged[0].kind == EventKind::changed_rails &&
+               job.logged[0].network == "eno2");
+        EXPECT_TEXT(faults_of(job.logged[0]),
+                    cause == rpc::PathEvent::Cause::silent ? "port n2 ib0" : "port n2 ib0?");
+    }
+}
+
+TEST(an_error_with_no_known_peer_is_not_laid_to_an_outage_on_another_node)
+{
+    SimulatedJob job(4, RailSetup::standby);
+    job.start();
+    job.unplug({4, "eno2"});
+    job.send_from(2, rpc::LinkFault{2, std::nullopt, "out of memory"});
+    job.run_for(5s);
+    EXPECT(job.logged.back().kind == EventKind::ended && job.logged.back().faults.empty());
 }
 
 TEST(a_crashed_node_is_blamed_and_not_its_cable)

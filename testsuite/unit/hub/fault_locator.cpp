@@ -122,7 +122,7 @@ TEST(without_heartbeats_a_node_is_missed_only_if_the_hub_reaches_the_others)
     ring.states = {AgentState::unresponsive, AgentState::unreachable, AgentState::unresponsive,
                    AgentState::unresponsive};
     ring.after(heartbeat_interval);
-    EXPECT(ring.locator.involved().contains(NodeId{1}));
+    EXPECT(ring.locator.involved().contains({NodeId{1}}));
     ring.states = {AgentState::responsive, AgentState::unreachable, AgentState::responsive,
                    AgentState::responsive};
     EXPECT(blames_only(ring.after(1s), NodeId{1}));

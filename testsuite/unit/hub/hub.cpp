@@ -118,6 +118,22 @@ TEST(the_fence_opens_only_while_every_node_has_left)
     EXPECT(kinds_received(other) == std::vector{Kind::fence_complete});
 }
 
+TEST(a_signal_reaches_the_agent_of_its_rank_even_in_the_fence_and_one_for_no_rank_is_dropped)
+{
+    Step step;
+    Connection one = step.admit("n1", {0}, 2);
+    Connection other = step.admit("n2", {1}, 2);
+    step.send_from(one, RequestRun{1});
+    step.send_from(other, Kind::enter_fence);
+    next_message<BeginRun>(other);
+    for (const Rank to : {-1, 2, 1}) {
+        step.send_from(one, RelayedSignal{to, Encoded(40)});
+    }
+    const auto signal = next_message<RelayedSignal>(other);
+    EXPECT(signal.to == 1 && signal.bytes.size() == 40 && !other.receive() && !step.hub.ending());
+    EXPECT(kinds_received(one) == std::vector{Kind::begin_run});
+}
+
 TEST(the_first_rank_to_die_is_blamed_rather_than_those_that_abort_because_of_it)
 {
     Step step;

@@ -122,19 +122,31 @@ TEST(a_first_use_during_a_known_outage_is_left_to_the_link_timeout)
 
 TEST(a_trial_endpoint_that_cannot_be_opened_is_only_noted_for_the_status)
 {
-    for (const RailSetup rails : {RailSetup::single, RailSetup::standby}) {
-        SimulatedJob job(8, rails);
-        job.start();
-        job.fails_to_open = {{3, "ib0"}};
-        for (int repeat = 0; repeat < 3; repeat++) {
-            job.send_from(1, first_use_of_n3);
-            job.run_for(15s);
-        }
-        EXPECT(!job.end && job.reports.empty());
-        const std::string& obstacle = job.monitors().probe_obstacle();
-        EXPECT_CONTAINS(obstacle, "n3 could not probe a stalled path: fi_endpoint: Cannot allocate memory");
-        EXPECT(job.monitors().status().health_events == std::vector{obstacle});
+    SimulatedJob job(8, RailSetup::single);
+    job.start();
+    job.fails_to_open = {{3, "ib0"}};
+    for (int repeat = 0; repeat < 3; repeat++) {
+        job.send_from(1, first_use_of_n3);
+        job.run_for(15s);
     }
+    EXPECT(!job.end && job.reports.empty());
+    const std::string& obstacle = job.monitors().probe_obstacle();
+    EXPECT_CONTAINS(obstacle, "n3 could not probe a stalled path: fi_endpoint: Cannot allocate memory");
+    EXPECT(job.monitors().status().health_events == std::vector{obstacle});
+}
+
+TEST(a_stuck_path_is_probed_and_ends_the_job_once_its_nodes_have_lost_their_standby)
+{
+    SimulatedJob job(8, RailSetup::standby);
+    job.start();
+    job.unplug({3, "eno2"});
+    job.run_for(1min);
+    job.lose_all(between_n1_and_n3());
+    job.send_from(1, rpc::PathSuspect{0, 4, true});
+    job.run_for(1s);
+    EXPECT(probes_sent(job) > 0 && !job.end);
+    job.run_for(1min);
+    EXPECT(job.end && job.end->text.starts_with("n1 cannot reach n3"));
 }
 
 TEST(a_round_is_dropped_when_all_ranks_have_finalized)
@@ -149,7 +161,7 @@ TEST(a_round_is_dropped_when_all_ranks_have_finalized)
     EXPECT(!job.end && job.reports.empty());
 }
 
-TEST(every_suspect_path_is_probed_once_whether_or_not_the_job_has_a_standby_rail)
+TEST(every_suspect_path_is_probed_once_unless_the_job_has_a_standby_rail)
 {
     for (const RailSetup rails : {RailSetup::single, RailSetup::standby}) {
         constexpr int nodes = 40;
@@ -161,7 +173,7 @@ TEST(every_suspect_path_is_probed_once_whether_or_not_the_job_has_a_standby_rail
             job.send_from(1, rpc::PathSuspect{0, peer, true});
         }
         job.run_for(1s);
-        EXPECT(probes_sent(job) == nodes - 1);
+        EXPECT(probes_sent(job) == (rails == RailSetup::single ? nodes - 1 : 0));
     }
 }
 

@@ -24,7 +24,8 @@ int number_of(NodeId node)
 plan::Interface interface_named(const std::string& name, int subnet, int node, std::uint32_t speed)
 {
     plan::Interface interface = {.name = name, .speed = speed, .mtu = 1500};
-    interface.addresses = {IpAddress::parse(fmt::format("10.{}.0.{}/16", subnet, node)).value()};
+    interface.addresses = {
+        IpAddress::parse(fmt::format("10.{}.{}.{}/16", subnet, node / 256, node % 256)).value()};
     interface.index = subnet;
     interface.strict_rp_filter = subnet == 3; // so that the planner does not try to cross subnets
     return interface;
@@ -32,7 +33,7 @@ plan::Interface interface_named(const std::string& name, int subnet, int node, s
 
 } // namespace
 
-plan::Job job_of(const JobLayout& layout, RailSetup rails)
+plan::Job job_of(const JobLayout& layout, RailSetup rails, const std::set<SimulatedJob::Nic>& unplugged)
 {
     plan::Job job = {plan::read_policy({}), layout.placement, {}};
     for (const NodeId node : layout.nodes()) {
@@ -46,21 +47,27 @@ plan::Job job_of(const JobLayout& layout, RailSetup rails)
             inventory.interfaces.push_back(interface_named("ib1", 2, 100 + number_of(node), 100'000));
         }
         std::vector<plan::ProviderEntry> entries;
-        for (const plan::Interface& interface : inventory.interfaces) {
-            entries.push_back({"net", interface.name, interface.addresses.front(), true});
+        for (plan::Interface& interface : inventory.interfaces) {
+            if (unplugged.contains({number_of(node), interface.name})) {
+                interface.state = plan::LinkState::unplugged;
+            } else {
+                entries.push_back({"net", interface.name, interface.addresses.front(), true});
+            }
         }
         plan::NodeRecord& record =
             job.nodes.emplace_back(planner::make_record(inventory, entries, job.policy, {}));
         record.probe_port = 12000;
         record.ports = {{12001, 12002}};
     }
+    job.hypothetical = layout.node_count() == 1;
     return job;
 }
 
-SimulatedJob::SimulatedJob(int nodes, RailSetup rails, Duration link_timeout)
+SimulatedJob::SimulatedJob(int nodes, RailSetup rails, Duration link_timeout, const std::set<Nic>& unplugged)
     : layout_(layout_of(nodes)),
-      choice_(job_of(layout_, rails)),
-      network_{layout_, choice_, {}, link_timeout, 3}
+      choice_(job_of(layout_, rails, unplugged)),
+      network_{layout_, choice_, {}, link_timeout, 3},
+      unplugged_(unplugged)
 {
     choice_.count_votes({});
     for (const NodeId node : layout_.nodes()) {
@@ -68,8 +75,7 @@ SimulatedJob::SimulatedJob(int nodes, RailSetup rails, Duration link_timeout)
         agents_[number_of(node)];
     }
     on_timer = [this](const Timer& timer) {
-        monitors_->on_timer(timer, now(),
-                            [this](NodeId node) { return agents_.at(number_of(node)).has_crashed; });
+        monitors_->on_timer(timer, [this](NodeId node) { return agents_.at(number_of(node)).has_crashed; });
     };
     on_message = [this](const Message& message) {
         after(latency, [this, message] {
@@ -91,6 +97,25 @@ void SimulatedJob::start()
 void SimulatedJob::send_from(int node, const rpc::Packet& packet)
 {
     after(latency, [this, node, packet] { monitors_->receive(NodeId(node - 1), frame_of(packet), now()); });
+}
+
+rpc::PathEvent SimulatedJob::path_event(int node, int peer, rpc::PathEvent::Outcome outcome,
+                                        rpc::PathEvent::Cause cause)
+{
+    const auto own = NodeId(node - 1);
+    return {2 * (node - 1),
+            {own},
+            plan::NicPort{NodeId(peer - 1)},
+            fmt::format("rank {} on n{}", 2 * (peer - 1), peer),
+            cause,
+            outcome,
+            "",
+            {own, 1}};
+}
+
+void SimulatedJob::report(const rpc::PathEvent& event)
+{
+    send_from(number_of(event.port.node), event);
 }
 
 void SimulatedJob::unplug(const Nic& nic)
@@ -149,6 +174,9 @@ void SimulatedJob::deliver(int node, const rpc::Frame& frame)
         for (const rpc::HeartbeatPeer& peer : rail.peers) {
             agent.heartbeats.push_back({{rail.rail, peer.path}});
         }
+        if (unplugged_.contains({node, rail.nics.front().interface})) {
+            report_health(node, false);
+        }
     } else if (frame.kind == rpc::Kind::query_health) {
         report_health(node, true);
     } else if (frame.kind == rpc::Kind::open_endpoints) {
@@ -157,8 +185,6 @@ void SimulatedJob::deliver(int node, const rpc::Frame& frame)
         agent.open = {};
     } else if (frame.kind == rpc::Kind::probe_request) {
         probe(node, agent.open.round_id, frame.as<rpc::ProbeRequest>(), {});
-    } else if (frame.kind == rpc::Kind::halt_rails) {
-        send_from(node, frame.as<rpc::HaltRails>());
     }
 }
 
@@ -211,8 +237,9 @@ void SimulatedJob::send_heartbeats()
         for (auto& [status, missed] : agent.heartbeats) {
             const int peer = number_of(status.path.to);
             const Nic from = {node, agent.rails.at(status.rail).at(status.path.from_nic).interface};
-            const Nic to = {peer,
-                            choice_.node_plan(status.path.to).nic(status.rail, status.path.to_nic).interface};
+            const Nic to = {
+                peer,
+                choice_.interface_at(choice_.rail(status.rail), status.path.to, status.path.to_nic).name};
             missed = is_answered(from, to, loses_heartbeats) ? 0 : missed + 1;
             const rpc::PathState former = status.state;
             if (missed == 0) {

@@ -18,7 +18,8 @@ enum class RailSetup {
 };
 
 // The records of that layout's nodes, with the default policy. Every interface has the provider `net`.
-plan::Job job_of(const JobLayout& layout, RailSetup rails);
+plan::Job job_of(const JobLayout& layout, RailSetup rails,
+                 const std::set<std::pair<int, std::string>>& unplugged = {});
 
 class SimulatedJob : public Simulator {
 public:
@@ -30,8 +31,10 @@ public:
 
     static constexpr Duration default_link_timeout = std::chrono::seconds(20);
 
-    // The first rail has just been proved. The job has two ranks on each node.
-    SimulatedJob(int nodes, RailSetup rails, Duration link_timeout = default_link_timeout);
+    // The first rail has just been proved. The job has two ranks on each node. On one node, it has peers in
+    // other jobs.
+    SimulatedJob(int nodes, RailSetup rails, Duration link_timeout = default_link_timeout,
+                 const std::set<Nic>& unplugged = {});
 
     // Releases the ranks, and runs until the heartbeats are steady. `elapsed` is then `started`.
     void start();
@@ -39,6 +42,12 @@ public:
 
     // A message from that node's agent.
     void send_from(int node, const rpc::Packet& packet);
+
+    // A PathEvent from the first rank of a node, about the first NICs of the first rail. If it has left them,
+    // it is now on the second rail.
+    static rpc::PathEvent path_event(int node, int peer, rpc::PathEvent::Outcome outcome,
+                                     rpc::PathEvent::Cause cause = rpc::PathEvent::Cause::silent);
+    void report(const rpc::PathEvent& event);
 
     // The node's agent sees the link event at once.
     void unplug(const Nic& nic);
@@ -56,7 +65,9 @@ public:
     void crash(int node);
 
     NetworkMonitors& monitors() { return *monitors_; }
-    std::vector<rpc::BeginGeneration> generations() const { return sent<rpc::BeginGeneration>(); }
+    std::vector<rpc::RailAdvice> advice() const { return sent<rpc::RailAdvice>(); }
+    plan::Routing latest_advice() const { return advice().back().routing; }
+    const plan::Rails& rails() const { return choice_.rails(); }
 
     // All that the hub has printed, with a newline after each message.
     std::string printed() const;
