@@ -124,13 +124,19 @@ def guarded_steps(function: Function) -> list[str]:
     else:
         recovery = f'raise_error("{function.name}", {", ".join(["failure", *targets[:1]])})'
     always_locks = bool(function.flags & {"anytime", "threaded", "tool"})
-    requirement = "tool::require_initialized();" if "tool" in function.flags else "require_running();"
+    is_query = "query" in function.flags
+    guard = "LockGuard" if always_locks else "QueryGuard" if is_query else "Guard"
+    if "tool" in function.flags:
+        requirement = "tool::require_initialized();"
+    else:
+        requirement = "require_running();" if always_locks else "require_running(guard);"
     check = [] if "anytime" in function.flags else [requirement]
     return [
-        f"const engine::Guard guard{'(engine::Guard::Always{})' if always_locks else ''};",
+        f"const engine::{guard} guard;",
         "try {",
         *("    " + line for line in [*check, *steps(function), "return MPI_SUCCESS;"]),
         "} catch (const std::exception& failure) {",
+        *(["    const engine::LockGuard for_handler;"] if is_query else []),
         f"    return {recovery};",
         "}",
     ]

@@ -36,17 +36,19 @@ void add_client(int thread_level)
         engine::library_lock.bias_to_this_thread();
     }
     detail::running_engine = &runtime::Runtime::acquire().engine();
+    engine::library_lock.set_running(true);
     clients++;
 }
 
 void remove_client(runtime::Runtime::ReleaseMode mode)
 {
     if (clients == 1) {
-        engine::stop_progress_thread(); // for windows that were not freed
+        engine::release_all_progress(); // windows may not have been freed
     }
     current_runtime().release(mode);
     reap_abandoned_requests();
     if (--clients == 0) {
+        engine::library_lock.set_running(false);
         detail::running_engine = nullptr;
     }
 }

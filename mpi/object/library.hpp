@@ -22,6 +22,14 @@ inline void require_running()
     }
 }
 
+// The same for a call that has a Guard or a QueryGuard, which has already made the test.
+inline void require_running(const auto& guard)
+{
+    if (guard.was_gate_closed()) [[unlikely]] {
+        require_running();
+    }
+}
+
 // Valid only while MPI is running. Every entry point checks that, unless its row in the API table opts out.
 inline engine::Engine& current_engine()
 {

@@ -81,7 +81,7 @@ std::optional<StepLine> StepLine::parse(std::string_view line)
 
 void run_traffic(std::size_t first_step)
 {
-    const engine::Guard guard(engine::Guard::Always{}); // windows start the progress thread
+    const engine::LockGuard guard; // against the progress thread
     Instant began = Clock::now();
     runtime::Runtime& runtime = runtime::Runtime::acquire();
     print_step({0, Clock::now() - began});

@@ -27,6 +27,8 @@ src_libengine_la_SOURCES = \
 	src/engine/network_failure.hpp \
 	src/engine/pair_exchange.cpp \
 	src/engine/peer.hpp \
+	src/engine/polling_permit.cpp \
+	src/engine/polling_permit.hpp \
 	src/engine/progress_schedule.cpp \
 	src/engine/progress_schedule.hpp \
 	src/engine/progress_thread.cpp \
@@ -49,7 +51,9 @@ src_libengine_la_SOURCES = \
 	src/engine/wait_schedule.cpp \
 	src/engine/wait_schedule.hpp \
 	src/engine/waiter.cpp \
-	src/engine/waiter.hpp
+	src/engine/waiter.hpp \
+	src/engine/watch.cpp \
+	src/engine/watch.hpp
 
 # Engines joined by a simulated network, for the unit tests of this folder and those above it.
 check_LTLIBRARIES += testsuite/libcluster.la

@@ -20,6 +20,9 @@ constexpr int max_yields_to_others = 64;
 
 constexpr Duration pause_for_biased_owner = std::chrono::microseconds(20);
 
+// A patient visitor's pauses double up to this, which is the longest that it keeps a call waiting in vain.
+constexpr Duration max_visitor_pause = std::chrono::milliseconds(1);
+
 // One instruction, where pthread_self and a thread_local each cost a call.
 const void* this_thread()
 {
@@ -31,13 +34,32 @@ long membarrier(int command)
     return syscall(SYS_membarrier, command, 0, 0);
 }
 
+bool has_membarrier()
+{
+    return (std::max(membarrier(MEMBARRIER_CMD_QUERY), 0L) & MEMBARRIER_CMD_PRIVATE_EXPEDITED) != 0;
+}
+
+// It takes milliseconds the first time, so it is not done in MPI_Init.
+void register_for_membarrier()
+{
+    membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
+}
+
 } // namespace
+
+void Lock::set_running(bool is_running)
+{
+    if (is_running) {
+        gate_ &= static_cast<std::uint8_t>(~not_running);
+    } else {
+        gate_ |= not_running;
+    }
+}
 
 void Lock::bias_to_this_thread()
 {
-    is_in_use_.store(true, std::memory_order_relaxed);
-    if (favoured_ == nobody && !is_enabled() &&
-        (std::max(membarrier(MEMBARRIER_CMD_QUERY), 0L) & MEMBARRIER_CMD_PRIVATE_EXPEDITED) != 0) {
+    gate_ |= in_use;
+    if (favoured_ == nobody && !is_enabled() && has_membarrier()) {
         favoured_ = this_thread();
         biased_to_.store(favoured_, std::memory_order_relaxed);
     }
@@ -51,7 +73,7 @@ void Lock::enable()
 
 void Lock::enable_for_progress_thread()
 {
-    is_in_use_.store(true, std::memory_order_relaxed);
+    gate_ |= in_use;
     is_enabled_.store(true, std::memory_order_relaxed);
     favoured_ = nobody;
     biased_to_.store(nobody, std::memory_order_release); // whoever sees this sees `is_held_by_bias_` too
@@ -67,7 +89,135 @@ void Lock::enter()
     if (is_held()) {
         depth_++;
     } else {
-        acquire(1);
+        acquire();
+    }
+}
+
+void Lock::enter_for_call()
+{
+    if (is_held()) {
+        depth_++;
+        return;
+    }
+    if (!try_bias()) {
+        is_inside_.store(false, std::memory_order_release); // a visitor may be waiting for that
+        lock_mutex();
+    }
+    owner_.store(this_thread(), std::memory_order_relaxed);
+}
+
+bool Lock::step_outside()
+{
+    const bool was_inside = is_inside_.load(std::memory_order_relaxed);
+    is_inside_.store(false, std::memory_order_release);
+    return was_inside;
+}
+
+// A thread that holds the lock needs the mark too, if it is in a LockGuard within a call.
+void Lock::step_inside(bool was_inside)
+{
+    if (!was_inside) {
+        return;
+    }
+    is_inside_.store(true, std::memory_order_relaxed);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    if ((gate_.load(std::memory_order_acquire) & visited) != 0 && !is_held()) {
+        enter_for_call();
+    }
+}
+
+void Lock::allow_visits()
+{
+    if (!is_in_use() && !has_membarrier()) {
+        if (!is_held()) {
+            acquire(); // until the end of the call
+        }
+        gate_ |= in_use;
+    }
+}
+
+bool Lock::is_program_inside() const
+{
+    return is_in_use() ? is_held_by_bias_.load(std::memory_order_acquire)
+                       : is_inside_.load(std::memory_order_acquire);
+}
+
+// Tells whether the program has left.
+bool Lock::await_program(Duration patience) const
+{
+    Duration pause = pause_for_biased_owner;
+    for (Duration waited = {}; is_program_inside(); waited += pause) {
+        if (waited >= patience) {
+            return false;
+        }
+        pause = std::min(2 * pause, max_visitor_pause);
+        std::this_thread::sleep_for(pause);
+    }
+    return true;
+}
+
+bool Lock::try_visit(Duration patience)
+{
+    const bool is_patient = patience != Duration::zero();
+    if (!is_patient && (is_busy() || is_program_inside())) {
+        return false;
+    }
+    if (!is_enabled()) {
+        register_for_membarrier();
+    }
+    if (is_patient) {
+        await_mutex();
+    } else if (!mutex_.try_lock()) {
+        return false;
+    }
+
+    // The visitor holds the bias meanwhile. The thread that had it may still end it for good, in `enable`.
+    gate_ |= visited;
+    suspended_bias_ = biased_to_.load(std::memory_order_acquire);
+    if (suspended_bias_ != nobody) {
+        biased_to_.compare_exchange_strong(suspended_bias_, this_thread());
+    }
+    const bool needs_fence = suspended_bias_ != nobody || !is_in_use();
+    if ((needs_fence && membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED) != 0) || !await_program(patience)) {
+        open_gate();
+        mutex_.unlock();
+        return false;
+    }
+    holds_mutex_ = true;
+    owner_.store(this_thread(), std::memory_order_relaxed);
+    return true;
+}
+
+// The gate opens last, because a call that passes it expects the lock to be free.
+void Lock::end_visit()
+{
+    holds_mutex_ = false;
+    owner_.store(nobody, std::memory_order_relaxed);
+    open_gate();
+    mutex_.unlock();
+}
+
+void Lock::open_gate()
+{
+    Thread visitor = this_thread();
+    biased_to_.compare_exchange_strong(visitor, std::exchange(suspended_bias_, nobody));
+    gate_ &= static_cast<std::uint8_t>(~visited);
+}
+
+void Lock::forget_other_threads()
+{
+    gate_ &= static_cast<std::uint8_t>(~visited);
+    rivals_ &= program_threads;
+    yielders_ = 0;
+    biased_to_ = nobody;
+    if (!is_held()) {
+        owner_ = nobody;
+        is_held_by_bias_ = false;
+        holds_mutex_ = false;
+        depth_ = 1;
+    }
+    if (!holds_mutex_) {
+        std::construct_at(&mutex_);
     }
 }
 
@@ -86,7 +236,12 @@ void Lock::leave()
 
 void Lock::leave_quietly()
 {
-    if (is_held() && --depth_ == 0) {
+    if (!is_held()) {
+        return;
+    }
+    if (depth_ > 1) {
+        depth_--;
+    } else {
         unlock();
     }
 }
@@ -95,11 +250,11 @@ void Lock::leave_quietly()
 void Lock::yield()
 {
     if (!is_held()) {
-        without(sched_yield);
+        unlocked(sched_yield);
         return;
     }
     yielders_++;
-    without([this] {
+    unlocked([this] {
         int yields = 0;
         do {
             sched_yield();
@@ -108,18 +263,16 @@ void Lock::yield()
     yielders_--;
 }
 
-inline void Lock::acquire(int depth)
+inline void Lock::acquire()
 {
-    const bool has_bias = try_bias();
-    if (!has_bias) {
+    if (!try_bias()) {
         lock_mutex();
     }
-    holds_mutex_ = !has_bias;
     owner_.store(this_thread(), std::memory_order_relaxed);
-    depth_ = depth;
 }
 
-// Dekker's protocol. The membarrier in `lock_mutex` turns the compiler's fence here into a full one.
+// Dekker's protocol. The membarrier in `lock_mutex` or `try_visit` turns the compiler's fence here into a
+// full one.
 inline bool Lock::try_bias()
 {
     if (biased_to_.load(std::memory_order_relaxed) != this_thread()) {
@@ -127,27 +280,38 @@ inline bool Lock::try_bias()
     }
     is_held_by_bias_.store(true, std::memory_order_relaxed);
     std::atomic_signal_fence(std::memory_order_seq_cst);
-    if (biased_to_.load(std::memory_order_relaxed) != nobody) [[likely]] {
+    if (biased_to_.load(std::memory_order_acquire) == this_thread()) [[likely]] {
         return true;
     }
     is_held_by_bias_.store(false, std::memory_order_release);
     return false;
 }
 
-[[gnu::noinline]] void Lock::lock_mutex()
+inline void Lock::await_mutex()
 {
     if (!mutex_.try_lock()) {
         rivals_ += contender;
         mutex_.lock();
         rivals_ -= contender;
     }
-    if (biased_to_.load(std::memory_order_acquire) != nobody) {
-        membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED); // slow the first time, so not in MPI_Init
+}
+
+// A thread that has waited for a visit to end finds its own bias restored.
+[[gnu::noinline]] void Lock::lock_mutex()
+{
+    await_mutex();
+    if (const Thread biased = biased_to_.load(std::memory_order_acquire);
+        biased != nobody && biased != this_thread()) {
+        register_for_membarrier();
         biased_to_.store(nobody, std::memory_order_relaxed);
         membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED);
     }
     while (is_held_by_bias_.load(std::memory_order_acquire)) {
         std::this_thread::sleep_for(pause_for_biased_owner);
+    }
+    holds_mutex_ = true;
+    if (favoured_ == nobody) {
+        return;
     }
     favoured_streak_ = this_thread() == favoured_ ? favoured_streak_ + 1 : 0;
     if (favoured_streak_ >= entries_to_regain_bias) {
@@ -163,6 +327,7 @@ inline void Lock::unlock()
     }
     owner_.store(nobody, std::memory_order_relaxed);
     if (holds_mutex_) {
+        holds_mutex_ = false;
         mutex_.unlock();
     } else {
         is_held_by_bias_.store(false, std::memory_order_release);
@@ -183,7 +348,7 @@ int Lock::release()
     if (!is_held()) {
         return 0;
     }
-    const int depth = depth_;
+    const int depth = std::exchange(depth_, 1);
     unlock();
     return depth;
 }
@@ -191,7 +356,8 @@ int Lock::release()
 void Lock::reacquire(int depth)
 {
     if (depth != 0 || is_in_use()) {
-        acquire(std::max(depth, 1));
+        acquire();
+        depth_ = std::max(depth, 1);
     }
 }
 
@@ -211,6 +377,15 @@ void Lock::wake_sleepers()
 {
     if (sleepers_ != 0) {
         doorbell_->ring();
+    }
+}
+
+void Lock::ring_after_calls(link::shm::Doorbell* doorbell)
+{
+    sleepers_ -= std::exchange(rings_after_calls_, doorbell != nullptr) ? 1 : 0;
+    if (doorbell != nullptr) {
+        doorbell_ = doorbell;
+        sleepers_++;
     }
 }
 

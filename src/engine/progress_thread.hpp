@@ -1,5 +1,6 @@
-// The thread that serves windows and shared file pointers while the program computes. It runs only while one
-// of them needs it.
+// The thread that works while the program computes. It serves windows and shared file pointers, has the
+// network's paths checked on time, and can advance nonblocking operations. It runs only while one of these
+// needs it, and never runs the program's code.
 #pragma once
 
 namespace moor::engine {
@@ -16,9 +17,27 @@ enum class ProgressMode : bool {
 void acquire_progress_thread(Engine& engine, ProgressMode mode = ProgressMode::prompt);
 void release_progress_thread(ProgressMode mode = ProgressMode::prompt);
 
-bool is_progress_thread();
+// Acquires it for MOOR_ASYNC_PROGRESS, until `release_all_progress`.
+void start_async_progress(Engine& engine);
 
-// Stops the thread even if it still has users.
-void stop_progress_thread();
+namespace detail {
+inline constinit bool has_async_progress = false;
+}
+
+inline bool has_async_progress()
+{
+    return detail::has_async_progress;
+}
+
+// Drops all the thread's users. The watch goes on.
+void release_all_progress();
+
+// The *watch* sees to it that the engine is polled whenever Engine::next_path_check has come. It does not
+// bring the lock into use, so from now on every use of the engine needs one of the guards of lock.hpp, as do
+// these two calls. Both may be repeated, and the first does nothing in a process without a network.
+void start_watch(Engine& engine);
+void stop_watch(); // other threads can take the lock meanwhile
+
+bool is_progress_thread();
 
 } // namespace moor::engine

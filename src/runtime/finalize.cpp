@@ -1,5 +1,6 @@
 // How a process leaves its job: by MPI_Finalize, by its last session, at exit, or by aborting.
 #include "engine/network_failure.hpp"
+#include "engine/progress_thread.hpp"
 #include "link/ofi/domain_cache.hpp"
 #include "runtime/remote_jobs.hpp"
 #include "runtime/runtime.hpp"
@@ -105,6 +106,7 @@ void Runtime::finalize()
         remote_jobs_->close_watches();
     }
     is_finalized_ = true;
+    engine::stop_watch();
 }
 
 void Runtime::pass_fence()
@@ -138,7 +140,7 @@ void Runtime::at_exit(int status, void* /*unused*/)
     if (status != 0 && runtime.clients_ != 0) { // another thread may hold the lock
         return;
     }
-    const engine::Guard guard{engine::Guard::Always()};
+    const engine::LockGuard guard;
     try {
         if (runtime.clients_ == 0 && !runtime.is_finalized_ && status == 0) {
             runtime.finalize();
@@ -156,6 +158,7 @@ void Runtime::at_exit(int status, void* /*unused*/)
 void Runtime::prepare_for_exit()
 {
     if (engine_->channel().uses_network() && job_client_->must_await_spawned_jobs()) {
+        engine::stop_watch();
         engine_->channel().close_links();
         domains_.reset();
         has_closed_links_ = true;

@@ -3,6 +3,7 @@
 #include "client/agent_client.hpp"
 #include "client/singleton.hpp"
 #include "engine/network_failure.hpp"
+#include "engine/progress_thread.hpp"
 #include "link/ofi/domain_cache.hpp"
 #include "link/ofi/fabric_link.hpp"
 #include "link/ofi/library.hpp"
@@ -70,6 +71,7 @@ Runtime& Runtime::acquire()
     if (current_->is_finalized_ || current_->is_idle_) {
         current_->is_finalized_ = current_->is_idle_ = false;
         current_->job_client_->rejoin();
+        engine::start_watch(*current_->engine_);
     }
     current_->clients_++;
     return *current_;
@@ -117,6 +119,7 @@ void Runtime::open()
     }
     engine_ =
         std::make_unique<engine::Engine>(std::move(setup), static_cast<engine::RuntimeHooks&>(*this), tuning);
+    engine::start_watch(*engine_);
 }
 
 std::unique_ptr<link::Link> Runtime::open_rail(client::JobClient& job_client)
@@ -211,6 +214,7 @@ void Runtime::open_network(const plan::Rail& preferred, bool spans_nodes)
         engine_->channel().set_first_rail(open_rail(*network_job));
         remote_jobs().set_rail(first_rail_, probe_port_of(*network_job), fabric_settings_);
         engine_->waiter().add_remote_jobs(0, 0);
+        engine::start_watch(*engine_);
         network_job->enter_fence();
         while (!network_job->await_fence(fence_poll_interval)) {
         }

@@ -1,7 +1,7 @@
 // ranks: 2
+#include "background.h"
 #include "messages.h"
 
-#include <glob.h>
 #include <signal.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -63,23 +63,6 @@ CASE(a_hundred_thousand_receives_or_messages_may_wait)
     }
     MPI_Waitall(MANY, requests, MPI_STATUSES_IGNORE);
     MPI_Barrier(WORLD);
-}
-
-static int progress_threads(void)
-{
-    glob_t names;
-    int count = 0;
-    EXPECT_EQUAL(glob("/proc/self/task/*/comm", 0, NULL, &names), 0);
-    for (size_t index = 0; index < names.gl_pathc; index++) {
-        char name[32] = "";
-        FILE* file = fopen(names.gl_pathv[index], "r");
-        if (file != NULL) {
-            count += fgets(name, sizeof name, file) != NULL && strcmp(name, "moor-progress\n") == 0;
-            fclose(file);
-        }
-    }
-    globfree(&names);
-    return count;
 }
 
 CASE(only_a_window_that_needs_a_thread_has_one_and_it_rests)
