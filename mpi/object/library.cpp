@@ -3,6 +3,7 @@
 #include "engine/progress_thread.hpp"
 #include "mpi/object/failure.hpp"
 #include "mpi/object/request.hpp"
+#include "util/settings.hpp"
 
 namespace moor::mpi {
 namespace {
@@ -29,6 +30,8 @@ std::string this_process()
 
 void add_client(int thread_level)
 {
+    const bool is_async = settings::flag(settings::async_progress);
+
     // Clients may belong to different threads, whatever level each has asked for.
     if (thread_level == MPI_THREAD_MULTIPLE || clients > 0) {
         engine::library_lock.enable();
@@ -37,7 +40,9 @@ void add_client(int thread_level)
     }
     detail::running_engine = &runtime::Runtime::acquire().engine();
     engine::library_lock.set_running(true);
-    clients++;
+    if (clients++ == 0 && is_async) {
+        engine::start_async_progress(current_engine());
+    }
 }
 
 void remove_client(runtime::Runtime::ReleaseMode mode)

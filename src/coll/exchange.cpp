@@ -130,6 +130,7 @@ void Exchange::suspend(Task::Frame frame, int limit)
     waiting_ = frame;
     waiting_limit_ = limit;
     oldest_->exchange = this;
+    oldest_->is_internal = is_internal_;
     oldest_->on_done = on_oldest_done;
 }
 

@@ -59,6 +59,9 @@ public:
     const comm::Comm& comm() const { return comm_; }
     bool is_blocking() const { return is_blocking_; }
 
+    // Lets the progress thread resume the task, which must then run none of the program's code.
+    void allow_background_progress() { is_internal_ = true; }
+
     // See Comm::is_oversubscribed. Only blocking collectives finish in the same order at all ranks, so only
     // they can agree on the answer.
     bool is_oversubscribed() { return comm_.size() > 2 && is_blocking_ && comm_.is_oversubscribed(); }
@@ -124,6 +127,7 @@ private:
     Message* oldest_ = nullptr;
     Message* newest_ = nullptr;
     bool is_blocking_;
+    bool is_internal_ = false;
     std::optional<Mismatch> mismatch_;
 
     Task::Frame waiting_;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "coll/collectives.hpp"
+#include "engine/progress_thread.hpp"
 
 #include <tuple>
 
@@ -30,6 +31,10 @@ public:
         : exchange_(comm, mode), algorithm_(algorithm), arguments_(std::move(arguments)...)
     {
         std::apply([&](const Arguments&... each) { (retain_layouts(each), ...); }, arguments_);
+        if (engine::has_async_progress() &&
+            !std::apply([](const Arguments&... each) { return (calls_program(each) || ...); }, arguments_)) {
+            exchange_.allow_background_progress();
+        }
     }
 
     // A persistent collective may be started again once it is done.
@@ -44,6 +49,9 @@ public:
     const std::optional<Mismatch>& mismatch() const { return exchange_.mismatch(); }
 
 private:
+    static bool calls_program(const auto&) { return false; }
+    static bool calls_program(const Reduction& reduction) { return !reduction.is_built_in(); }
+
     void retain_layouts(const auto&) {}
 
     void retain_layouts(const Buffer& buffer)

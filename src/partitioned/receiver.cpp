@@ -24,6 +24,7 @@ void Receiver::connect(const engine::Envelope& pattern)
 {
     setup_receive_ = new SetupReceive;
     setup_receive_->owner = this;
+    setup_receive_->is_internal = true;
     setup_receive_->on_done = [](engine::Request& done) {
         const std::unique_ptr<SetupReceive> receive(static_cast<SetupReceive*>(&done));
         if (receive->owner != nullptr) {
@@ -65,6 +66,7 @@ void Receiver::on_setup(const Setup& setup)
     receives_ = std::vector<PartitionReceive>(setup.partitions);
     for (PartitionReceive& each : receives_) {
         each.owner = this;
+        each.is_internal = true;
         each.on_done = [](engine::Request& done) {
             auto& receive = static_cast<PartitionReceive&>(done);
             receive.owner->on_received(&receive - receive.owner->receives_.data());

@@ -19,6 +19,7 @@ void send_setup(engine::Engine& engine, PeerId to, const engine::Envelope& envel
     }
     auto* send = new SetupSend;
     send->setup = setup;
+    send->is_internal = true;
     send->on_done = [](engine::Request& done) { delete static_cast<SetupSend*>(&done); };
     engine.start_send(*send, to, envelope, datatype::plain_bytes(&send->setup, sizeof setup));
     engine.progress(); // only progress frees the copies, and a program that just initializes would make none
@@ -31,6 +32,7 @@ Sender::Sender(engine::Engine& engine, Buffer buffer)
 {
     for (PartitionSend& each : sends_) {
         each.owner = this;
+        each.is_internal = true;
         each.on_done = [](engine::Request& done) { static_cast<PartitionSend&>(done).owner->remaining_--; };
     }
 }

@@ -51,6 +51,9 @@ inline constexpr Setting single_copy = {
 inline constexpr Setting busy_wait = {
     "MOOR_BUSY_WAIT", Type::flag, "off",
     "Poll for as long as a call waits. Off lets a rank with its own CPU sleep after about a second."};
+inline constexpr Setting async_progress = {
+    "MOOR_ASYNC_PROGRESS", Type::flag, "off",
+    "Advance nonblocking transfers and collectives in a thread, while the program computes."};
 inline constexpr Setting provider_rma = {
     "MOOR_PROVIDER_RMA", Type::text, "auto",
     "Make puts and gets between nodes with the provider's own RMA: on, off, or auto for RDMA cards alone."};
