@@ -19,15 +19,11 @@ constexpr std::pair<const char*, const char*> window_assertions[] = {
 
 constexpr const char* nic_atomics_key = "moor_nic_atomics";
 
-// A granularity of one element asks for low latency rather than throughput. Only then are accumulates worth
-// giving to the NIC, which must take long ones too, an element at a time.
+// Accumulates go by the NIC only on request, because the repair of a path can interrupt them.
 rma::WindowArgs with_nic_hints(rma::WindowArgs args, const Info* info)
 {
     const std::optional<bool> is_on = parse_flag(value_in(info, nic_atomics_key).value_or(""));
-    const auto granularity =
-        parse_integer(value_in(info, "mpi_accumulate_granularity").value_or("")).value_or(0);
-    args.allows_interruption = is_on == true;
-    if (is_on.value_or(granularity >= 1 && granularity <= 8)) {
+    if (is_on == true) {
         args.nic_use = rma::NicUse::accumulates;
     } else if (is_on == false || is_hinted(info, "no_locks")) {
         args.nic_use = rma::NicUse::none;

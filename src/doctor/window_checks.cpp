@@ -38,8 +38,7 @@ Message with_window(Ring& ring, Message contents, const std::function<void(rma::
     rma::Window window(ring.duplicate_comm(), {.flavour = rma::Flavour::created,
                                                .base = contents.data(),
                                                .size = std::ssize(contents),
-                                               .nic_use = rma::NicUse::accumulates,
-                                               .allows_interruption = true});
+                                               .nic_use = rma::NicUse::accumulates});
     engine::acquire_progress_thread(ring.engine());
     access(window);
     window.close();

@@ -23,9 +23,9 @@ struct WindowArgs {
     Bytes alignment = 1;
     bool allows_gaps = false; // between the segments of a shared window
 
-    // The most that the hints allow. Accumulates that a failover could interrupt need `moor_nic_atomics=on`.
+    // The most that the hints allow. Accumulates need `moor_nic_atomics=on`, since a repair can interrupt
+    // them.
     NicUse nic_use = NicUse::locks;
-    bool allows_interruption = false;
 };
 
 // One rank's memory in a window.

@@ -7,6 +7,20 @@
 
 namespace moor::rma {
 
+void Handover::listen(const std::function<void()>& on_stop)
+{
+    for (const Rank neighbour : neighbours()) {
+        messages_.receive(neighbour, protocol::stop_tag, {}, [on_stop](Bytes) { on_stop(); });
+    }
+}
+
+void Handover::announce_stop()
+{
+    for (const Rank neighbour : neighbours()) {
+        messages_.send_copy(neighbour, protocol::stop_tag, {});
+    }
+}
+
 void Handover::start(Holdings own, Done done)
 {
     sum_ = std::move(own);
@@ -34,6 +48,15 @@ std::vector<Rank> Handover::children() const
     return ranks;
 }
 
+std::vector<Rank> Handover::neighbours() const
+{
+    std::vector<Rank> ranks = children();
+    if (comm_.rank() != 0) {
+        ranks.push_back(parent());
+    }
+    return ranks;
+}
+
 void Handover::receive(Rank from, std::function<void(const Holdings&)> action)
 {
     const auto part = std::make_shared<Holdings>(comm_.size());
@@ -55,9 +78,8 @@ void Handover::send_up()
         send_down();
         return;
     }
-    const Rank parent = (comm_.rank() - 1) / 2;
-    send(parent);
-    receive(parent, [this](const Holdings& total) {
+    send(parent());
+    receive(parent(), [this](const Holdings& total) {
         sum_ = total;
         send_down();
     });

@@ -2,6 +2,9 @@
 //
 // It is an allreduce on a binary tree that runs from the engine's internal progress, so it needs no call from
 // the program. Its end also tells each member that all the others have stopped.
+//
+// Any member can set it off. The news spreads along the same tree, in one stop message each way on every
+// edge.
 #pragma once
 
 #include "comm/async_messages.hpp"
@@ -21,11 +24,16 @@ public:
 
     Handover(const comm::Comm& comm, comm::AsyncMessages& messages) : comm_(comm), messages_(messages) {}
 
-    // Every member must call it, once.
+    // Every member must call these three, once each and in this order. `on_stop` runs for each neighbour that
+    // announces its stop.
+    void listen(const std::function<void()>& on_stop);
+    void announce_stop();
     void start(Holdings own, Done done);
 
 private:
+    Rank parent() const { return (comm_.rank() - 1) / 2; }
     std::vector<Rank> children() const;
+    std::vector<Rank> neighbours() const;
     void receive(Rank from, std::function<void(const Holdings&)> action);
     void send(Rank to);
     void send_up();

@@ -17,7 +17,6 @@ bool has_basic_atomics(const engine::Engine& engine, std::uint8_t size)
 
 } // namespace
 
-// Jobs do not share generations, so a window with members in several could not be handed over.
 NicUse NicAtomics::offer(const comm::Comm& comm, const WindowArgs& args)
 {
     const engine::Engine& engine = comm.engine();
@@ -34,9 +33,8 @@ NicUse NicAtomics::offer(const comm::Comm& comm, const WindowArgs& args)
     if (!uses_network) {
         return NicUse::none;
     }
-    const bool can_accumulate =
-        args.flavour != Flavour::dynamic && (args.allows_interruption || !engine.can_fail_over()) &&
-        has_basic_atomics(engine, 4) && has_basic_atomics(engine, 2) && has_basic_atomics(engine, 1);
+    const bool can_accumulate = args.flavour != Flavour::dynamic && has_basic_atomics(engine, 4) &&
+                                has_basic_atomics(engine, 2) && has_basic_atomics(engine, 1);
     return can_accumulate ? args.nic_use : NicUse::locks;
 }
 
@@ -62,31 +60,44 @@ NicUse NicAtomics::exchange_keys(NicUse use, const void* name, std::span<std::by
     return use;
 }
 
-void NicAtomics::watch_failover(std::function<Holdings()> holdings, Handover::Done on_handover)
+void NicAtomics::watch_paths(std::function<Holdings()> holdings, Handover::Done on_handover)
 {
-    if (!engine().can_fail_over()) {
-        return;
-    }
-    Watch& watch = watch_.emplace();
-    watch.is_internal = true;
-    watch.on_done = [](engine::Request& request) { static_cast<Watch&>(request).action(); };
-    watch.action = [this, holdings = std::move(holdings), on_handover = std::move(on_handover)] {
-        state_ = State::handing_over;
-        handover_.start(holdings(), [this, on_handover](std::int32_t holders) {
-            state_ = State::handed_over;
-            on_handover(holders);
-        });
-    };
-    engine().watch_atomics(watch);
+    holdings_ = std::move(holdings);
+    on_handover_ = std::move(on_handover);
+    handover_.listen([this] { stop(); });
+
+    watch_.owner = this;
+    watch_.is_internal = true;
+    watch_.on_done = [](engine::Request& request) { static_cast<Watch&>(request).owner->stop(); };
+    engine().watch_atomics(watch_);
 }
 
-// Some members may have seen a failover that others have not. So all take part in a handover now.
+void NicAtomics::stop()
+{
+    if (state_ == State::active) {
+        state_ = State::draining;
+        handover_.announce_stop();
+        hand_over_if_drained();
+    }
+}
+
+void NicAtomics::hand_over_if_drained()
+{
+    if (state_ != State::draining || !is_idle()) {
+        return;
+    }
+    state_ = State::handing_over;
+    handover_.start(holdings_(), [this](std::int32_t holders) {
+        state_ = State::handed_over;
+        on_handover_(holders);
+    });
+}
+
+// Another member may have stopped, with the news still on its way. So all take part in a handover now.
 void NicAtomics::close()
 {
-    if (watch_) {
-        engine().end_watch(*watch_);
-        wait_for_handover();
-    }
+    end_watch();
+    engine().wait_until([&] { return watch_.done && state_ == State::handed_over; });
     engine().revoke_memory(this);
 }
 
@@ -114,6 +125,11 @@ bool NicAtomics::start(Rank target, AtomicOp op, const Callback& callback)
     const auto on_done = [this, old_value, callback](Bytes size) {
         in_flight_--;
         callback(size != 0 ? std::optional(*old_value) : std::nullopt);
+        if (size ==
+            0) { // the watch may complete later, and no other operation may follow one that is in doubt
+            stop();
+        }
+        hand_over_if_drained();
     };
     bool has_started = false;
     engine().wait_until([&] {

@@ -4,14 +4,18 @@
 // the NIC, and all of them then use the target's endpoint on the first rail: its local peers too, and the
 // target itself.
 //
-//   State        Event                          Action
-//   active       the job's first failover       the links are closed; starts the Handover
-//   handing over every member has joined that   the CPUs' locks take over the holders
-//   handed over                                 everything goes by shared memory or messages, for good
+//   State         Event                                    Action
+//   active        a path of this member's begins a repair, starts no more atomics, and tells its neighbours
+//                 or a neighbour has stopped
+//   draining      its last atomic completes or is aborted  joins the Handover
+//   handing over  every member has joined that             the CPUs' locks take over the holders
+//   handed over                                            everything goes by shared memory or messages
 //
-// The failover aborts the operations that are under way, and nothing shows whether the NIC has done them.
-// That does not matter for locks, whose words are abandoned: each member knows which locks it holds. It does
-// for accumulates, so these use the NIC in a job with several rails only if the window's hints say so.
+// Members stop at different times, but no CPU grants a lock or applies an accumulate before all have drained.
+//
+// A repair may abort an operation, and nothing shows whether the NIC has done it. That does not matter for
+// locks, whose words are abandoned: each member knows which locks it holds. It does for accumulates, so these
+// use the NIC only if the window's hints say so.
 #pragma once
 
 #include "rma/create.hpp"
@@ -29,7 +33,7 @@ class NicAtomics {
 public:
     static constexpr std::size_t lock_word_count = 3;
 
-    // Gets the old value, in the first bytes of the word. It gets none if a failover has aborted the
+    // Gets the old value, in the first bytes of the word. It gets none if a repair has aborted the
     // operation.
     using Callback = std::function<void(std::optional<std::uint64_t>)>;
 
@@ -45,7 +49,10 @@ public:
     NicUse exchange_keys(NicUse use, const void* name, std::span<std::byte> memory);
 
     // Call it once, after `exchange_keys`.
-    void watch_failover(std::function<Holdings()> holdings, Handover::Done on_handover);
+    void watch_paths(std::function<Holdings()> holdings, Handover::Done on_handover);
+
+    // Has the same effect as a repair of one of this member's paths.
+    void end_watch() { engine().end_watch(watch_); }
 
     // Collective. No member may have an operation under way, or start another.
     void close();
@@ -66,7 +73,7 @@ public:
     bool start(Rank target, AtomicOp op, const Callback& callback);
 
 private:
-    enum class State : std::uint8_t { active, handing_over, handed_over };
+    enum class State : std::uint8_t { active, draining, handing_over, handed_over };
 
     struct Keys {
         engine::RemoteAddress lock_words;
@@ -76,8 +83,11 @@ private:
     };
 
     struct Watch : engine::Transfer {
-        std::function<void()> action;
+        NicAtomics* owner = nullptr;
     };
+
+    void stop();
+    void hand_over_if_drained();
 
     comm::Comm& comm_;
     comm::AsyncMessages& messages_;
@@ -85,7 +95,9 @@ private:
     std::vector<Keys> keys_;
     State state_ = State::active;
     long in_flight_ = 0;
-    std::optional<Watch> watch_;
+    Watch watch_;
+    std::function<Holdings()> holdings_;
+    Handover::Done on_handover_;
 
     // Only the NIC touches them.
     alignas(64) std::array<std::uint64_t, lock_word_count> lock_words_ = {};

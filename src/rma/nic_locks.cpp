@@ -118,7 +118,9 @@ private:
 
 } // namespace
 
-// A lock that the NIC granted just before the handover began is not among the holdings, and does not count.
+// The holdings are fixed from the moment that this member stops. A lock that the NIC grants around then is
+// not among them, and does not count. Whatever such an attempt leaves in the words can only keep out the
+// members that are still active, until they stop too. So can a lock that is released by the CPU.
 bool NicLocks::try_acquire(Rank target, LockKind kind)
 {
     if (!nic_.is_active()) {
@@ -132,7 +134,7 @@ bool NicLocks::try_acquire(Rank target, LockKind kind)
     return nic_.is_active();
 }
 
-// The lock leaves the holdings first, so it is released even if a failover aborts the operation.
+// The lock leaves the holdings first, so it is released even if a repair aborts the operation.
 bool NicLocks::try_release(Rank target)
 {
     if (!nic_.is_active()) {

@@ -36,9 +36,10 @@ constexpr int op_tag = 0;       // an operation
 constexpr int post_tag = 1;     // empty: the target has opened an exposure epoch
 constexpr int complete_tag = 2; // empty: the origin has closed its access epoch
 constexpr int handover_tag = 3; // see handover.hpp
+constexpr int stop_tag = 4;     // empty: the sender has stopped using the NIC
 
 // The origin chooses an even tag for each reply, from this one on.
-constexpr int first_reply_tag = 4;
+constexpr int first_reply_tag = 6;
 
 enum class Opcode : std::uint8_t {
     put,

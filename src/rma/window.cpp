@@ -55,11 +55,11 @@ Window::Window(comm::Comm comm, const WindowArgs& args)
     }
     target_.emplace(messages_, regions_, exposed, *own.locks);
     if (nic_) {
-        nic_->watch_failover([this] { return nic_locks_->holdings(); },
-                             [this, locks = own.locks](std::int32_t holders) {
-                                 locks->epoch.resume(holders);
-                                 target_->grant_locks();
-                             });
+        nic_->watch_paths([this] { return nic_locks_->holdings(); },
+                          [this, locks = own.locks](std::int32_t holders) {
+                              locks->epoch.resume(holders);
+                              target_->grant_locks();
+                          });
     }
 }
 
@@ -79,6 +79,13 @@ void Window::close()
         target_->close();
     }
     comm_.engine().wait_until([&] { return messages_.pending() == 0; });
+}
+
+void Window::stop_using_nic()
+{
+    if (nic_) {
+        nic_->end_watch();
+    }
 }
 
 void Window::set_ordered(bool is_ordered)

@@ -43,6 +43,9 @@ public:
         return nic_accumulates_ ? NicUse::accumulates : nic_ ? NicUse::locks : NicUse::none;
     }
 
+    // Local. It moves all members' locks and accumulates to the CPUs, as the repair of a path does.
+    void stop_using_nic();
+
     // Whether this rank must make progress, until `close`, for other ranks' operations to complete.
     bool needs_progress() const { return target_.has_value(); }
 

@@ -8,6 +8,7 @@ def passive_target(program):
     return program("testsuite/fabrics/programs/passive_target.c")
 
 
+# Any job can repair a path, so the hints mean the same with and without a standby.
 @pytest.mark.parametrize("standby", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_the_nic_serves_a_passive_target_where_the_hints_allow(job_on, passive_target, standby):
     job = job_on("cxi", 4, passive_target, "the_hints_choose", "an_epoch_is", standby=standby)

@@ -37,10 +37,8 @@ static void expect_use(const char* key, const char* value, const char* expected_
 
 CASE(the_hints_choose_what_goes_by_the_nic)
 {
-    const int has_standby = strcmp(getenv("MOOR_FALLBACK"), "yes") == 0;
     expect_use("mpi_accumulate_granularity", "0", "locks");
-    expect_use("mpi_accumulate_granularity", "8", has_standby ? "locks" : "locks,accumulates");
-    expect_use("mpi_accumulate_granularity", "4096", "locks");
+    expect_use("mpi_accumulate_granularity", "8", "locks");
     expect_use("moor_nic_atomics", "on", "locks,accumulates");
     expect_use("moor_nic_atomics", rank == 1 ? "off" : "on", "none");
     expect_use("no_locks", "true", "none");

@@ -12,10 +12,9 @@ namespace {
 using datatype::Element;
 using datatype::Operation;
 
-rma::WindowArgs by_nic(rma::Flavour flavour, bool allows_interruption = false)
+rma::WindowArgs by_nic(rma::Flavour flavour)
 {
-    return {
-        .flavour = flavour, .nic_use = rma::NicUse::accumulates, .allows_interruption = allows_interruption};
+    return {.flavour = flavour, .nic_use = rma::NicUse::accumulates};
 }
 
 struct Draws {
@@ -118,10 +117,10 @@ TEST(a_ranks_accumulates_to_one_element_keep_their_order_on_a_nic_that_does_not)
     });
 }
 
-TEST(with_a_standby_accumulates_leave_the_nic_alone_and_survive_a_failover)
+TEST(by_default_accumulates_leave_the_nic_alone_and_survive_a_failover)
 {
     for (unsigned seed = 1; seed <= 6; seed++) {
-        WindowJob job({{0, 0, 1, 2}, WindowJob::with_atomics(seed), true, by_nic(rma::Flavour::allocated)});
+        WindowJob job({{0, 0, 1, 2}, WindowJob::with_atomics(seed), true});
         const Draws draws = draw_numbers(job, rma::NicUse::locks, 10L * seed);
         EXPECT(draws.interrupted == 0 && draws.counter == 32 && draws.numbers.size() == 32);
     }
@@ -131,14 +130,66 @@ TEST(an_accumulate_that_a_failover_interrupts_is_reported_and_never_repeated)
 {
     int interrupted = 0;
     for (unsigned seed = 1; seed <= 16; seed++) {
-        WindowJob job(
-            {{0, 0, 1, 2}, WindowJob::with_atomics(seed), true, by_nic(rma::Flavour::allocated, true)});
+        WindowJob job({{0, 0, 1, 2}, WindowJob::with_atomics(seed), true, by_nic(rma::Flavour::allocated)});
         const Draws draws = draw_numbers(job, rma::NicUse::accumulates, 4L * seed);
         EXPECT(draws.counter <= 32 && draws.counter >= 32 - draws.interrupted &&
                draws.interrupted <= job.size());
         interrupted += draws.interrupted;
     }
     EXPECT(interrupted > 0);
+}
+
+TEST(accumulates_are_all_done_once_when_only_some_members_stop_using_the_nic)
+{
+    constexpr int turns = 10;
+    for (unsigned seed = 1; seed <= 24; seed++) {
+        NetworkModel model = WindowJob::with_atomics(seed);
+        model.max_delay = 2 + seed % 3 * 10;
+        WindowJob job({.nodes = {0, 0, 1, 2, 3}, .model = model, .args = by_nic(rma::Flavour::allocated)});
+        std::set<std::int64_t> numbers;
+        job.run([&](WindowMember& self) {
+            std::int64_t drawn[turns] = {};
+            self.window->set_ordered(false);
+            self.window->fence(true);
+            for (unsigned turn = 0; turn < turns; turn++) {
+                if (turn == seed % turns && is_chosen(seed, self.rank, job.size())) {
+                    self.window->stop_using_nic();
+                }
+                self.fetch_and_op(Operation::sum, 1, drawn[turn], 0, 0);
+                self.pause(seed % 4);
+            }
+            self.window->fence(false);
+            numbers.insert(std::begin(drawn), std::end(drawn));
+            EXPECT(self.rank != 0 || self.own()[0] == turns * job.size());
+        });
+        EXPECT(std::ssize(numbers) == turns * job.size() && *numbers.rbegin() == turns * job.size() - 1);
+    }
+}
+
+// Rank 1's atomics are in flight as it stops. Its next one goes by the CPU, and must not overtake them.
+TEST(a_member_joins_the_handover_only_after_its_atomics_have_completed)
+{
+    for (unsigned seed = 1; seed <= 40; seed++) {
+        NetworkModel model = WindowJob::with_atomics(seed);
+        model.max_delay = 20;
+        WindowJob job({.model = model, .args = by_nic(rma::Flavour::allocated)});
+        job.run([&](WindowMember& self) {
+            std::int64_t old_values[8];
+            std::ranges::fill(old_values, -1);
+            self.window->fence(true);
+            if (self.rank == 1) {
+                for (Count index = 0; index < std::ssize(old_values); index++) {
+                    self.fetch_and_op(Operation::sum, 1, old_values[index], 0, index);
+                }
+                self.window->stop_using_nic();
+                self.pause(1);
+                std::int64_t ignored = 0;
+                self.fetch_and_op(Operation::sum, 1, ignored, 1, 0);
+                EXPECT(std::ranges::count(old_values, 0) == std::ssize(old_values));
+            }
+            self.window->fence(false);
+        });
+    }
 }
 
 TEST(one_member_that_declines_keeps_all_off_the_nic)

@@ -18,13 +18,13 @@ NetworkModel model_for(bool has_atomics, unsigned seed)
 }
 
 // Writers increment two words, one at a time. Readers must never find them different.
-void contend(WindowJob& job, long failover_round = 0)
+void contend(WindowJob& job, const std::function<void(WindowMember&)>& at_start = {})
 {
     constexpr int turns = 4;
     std::int64_t writes = 0;
     job.run([&](WindowMember& self) {
-        if (self.rank == 0 && failover_round != 0) {
-            job.fail_over_after(failover_round);
+        if (at_start) {
+            at_start(self);
         }
         for (int turn = 0; turn < turns; turn++) {
             const bool is_writer = (self.rank + turn) % 2 == 0;
@@ -129,8 +129,44 @@ TEST(nic_locks_still_exclude_whenever_a_failover_comes)
     for (unsigned seed = 1; seed <= 30; seed++) {
         const rma::Flavour flavour = seed % 3 != 0 ? rma::Flavour::allocated : rma::Flavour::created;
         WindowJob job({{0, 0, 1, 2}, WindowJob::with_atomics(seed), true, {flavour}});
-        contend(job, seed * seed / 2 + 1);
+        contend(job, [&](WindowMember& self) {
+            if (self.rank == 0) {
+                job.fail_over_after(seed * seed / 2 + 1);
+            }
+        });
         EXPECT(job.engine(2).traffic().network_accesses > 0);
+    }
+}
+
+// The others hear of it only from their neighbours, and go on taking the lock by the NIC until then.
+TEST(nic_locks_still_exclude_when_only_one_or_two_members_stop_using_the_nic)
+{
+    for (unsigned seed = 1; seed <= 48; seed++) {
+        const rma::Flavour flavour = seed % 3 != 0 ? rma::Flavour::allocated : rma::Flavour::created;
+        WindowJob job(
+            {.nodes = {0, 0, 1, 2, 3, 3}, .model = WindowJob::with_atomics(seed), .args = {flavour}});
+        contend(job, [&](WindowMember& self) {
+            if (is_chosen(seed, self.rank, job.size())) {
+                job.call_after(seed * seed / 4 + 7 * self.rank, [&self] { self.window->stop_using_nic(); });
+            }
+        });
+        EXPECT(job.engine(2).traffic().network_accesses > 0);
+    }
+}
+
+TEST(every_member_leaves_the_nic_soon_after_any_one_has)
+{
+    for (Rank first = 0; first < 6; first++) {
+        WindowJob job({.nodes = {0, 1, 2, 3, 4, 5}, .model = WindowJob::with_atomics(first + 1)});
+        job.run([&](WindowMember& self) {
+            if (self.rank == first) {
+                self.window->stop_using_nic();
+            }
+            self.pause(100);
+            self.window->lock(0, LockKind::exclusive, true);
+            self.window->unlock(0);
+            EXPECT(self.engine.traffic().network_accesses == 0);
+        });
     }
 }
 

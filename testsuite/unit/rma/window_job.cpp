@@ -143,6 +143,7 @@ void WindowJob::run(const std::function<void(WindowMember&)>& body)
             WindowMember member(*this, rank, options_.args);
             member.barrier();
             body(member);
+            std::erase_if(alarms_, [&](const Alarm& alarm) { return alarm.rank == rank; });
             member.close();
             finished_++;
             member.wait_until([this] { return finished_ == size(); });
@@ -171,9 +172,19 @@ void WindowJob::fail_over_after(long rounds)
     }
 }
 
+void WindowJob::call_after(long rounds, std::function<void()> action)
+{
+    alarms_.push_back({turn_, round_ + rounds, std::move(action)});
+}
+
 void WindowJob::pass_turn()
 {
     const Rank rank = turn_;
+    for (Alarm& alarm : alarms_) {
+        if (alarm.rank == rank && round_ >= alarm.round && alarm.action) {
+            std::exchange(alarm.action, nullptr)();
+        }
+    }
     if (rank == 0) {
         EXPECT(++round_ < max_rounds);
         first_rail_.next_round();

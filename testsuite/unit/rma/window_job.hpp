@@ -15,6 +15,12 @@ namespace moor::unit {
 
 class WindowJob;
 
+// Chooses one or two of a job's ranks, as the ends of a failed path.
+inline bool is_chosen(unsigned seed, Rank rank, Rank size)
+{
+    return rank == static_cast<Rank>(seed % size) || rank == static_cast<Rank>(seed / 2 % size);
+}
+
 // One rank's view of a window of 64-bit words, all 0 at first.
 class WindowMember {
 public:
@@ -67,6 +73,9 @@ public:
     // Each rank hears of it within a few rounds, at a time of its own.
     void fail_over_after(long rounds);
 
+    // Runs `action` between two polls, unless the calling rank has left its `body` by then.
+    void call_after(long rounds, std::function<void()> action);
+
     Rank size() const { return static_cast<Rank>(options_.nodes.size()); }
     long round() const { return round_; }
     engine::Engine& engine(Rank rank) { return *engines_[rank]; }
@@ -74,6 +83,12 @@ public:
 
 private:
     class StandbyRoutes;
+
+    struct Alarm {
+        Rank rank;
+        long round;
+        std::function<void()> action;
+    };
 
     void pass_turn();
     void wait_for_turn(Rank rank);
@@ -92,6 +107,7 @@ private:
     std::vector<engine::Context> contexts_;
     std::vector<std::size_t> contexts_used_;
     long round_ = 0;
+    std::vector<Alarm> alarms_;
 
     std::mutex mutex_;
     std::deque<std::condition_variable> wakeups_;
