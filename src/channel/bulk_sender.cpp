@@ -42,7 +42,8 @@ Packet BulkSender::expose(OfferId id, bool may_send_ahead)
 {
     Send& send = send_of(id);
     const ReliableStream::PeerState& stream = send.peer->stream;
-    if (!stream.is_suspended() && (!send.has_tried_exposing || send.offer.generation != stream.generation())) {
+    if (!stream.is_suspended() &&
+        (!send.has_tried_exposing || send.offer.generation != stream.generation())) {
         const Route& route = stream.route();
         revoke(send);
         send.has_tried_exposing = true;
@@ -68,7 +69,8 @@ bool BulkSender::can_send_ahead(const Send& send) const
 {
     const Route& route = send.peer->stream.route();
     const Bytes size = std::ssize(send.memory);
-    return send.peer->is_settled && send.peer->stream.is_open() && rails_[route.rail]->takes_unexpected_bulk() && send.offer.rails == 0 &&
+    return send.peer->is_settled && send.peer->stream.is_open() &&
+           rails_[route.rail]->takes_unexpected_bulk() && send.offer.rails == 0 &&
            ahead_slots_ != UINT32_MAX && !peers_.is_foreign(*send.peer) && rank_ >> tag_rank_bits == 0 &&
            size <= std::min(max_sent_ahead, rails_[route.rail]->max_bulk()) &&
            stripe_width(size, route.bulk_rails) == 1;

@@ -266,7 +266,8 @@ void Channel::on_bulk_failed(void* context)
             if (rails_.routes() == nullptr) {
                 return; // the link's exception ends the job
             }
-            rails_.add_fault({RailSet::Fault::Type::failed_transfer, std::uint8_t(rails_.polled_rail()), peer.id, {}});
+            rails_.add_fault(
+                {RailSet::Fault::Type::failed_transfer, std::uint8_t(rails_.polled_rail()), peer.id, {}});
             if (!peer.is_local()) {
                 stream_.suspend(peer);
             }

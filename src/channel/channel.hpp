@@ -45,7 +45,7 @@ struct Setup {
 
     std::unique_ptr<link::Link> first_rail; // null if all ranks are local peers
 
-    std::unique_ptr<Routes> routes = {};    // null if a path cannot be repaired
+    std::unique_ptr<Routes> routes = {}; // null if a path cannot be repaired
 
     // The ReplayBuffer may exceed it by one packet for each peer.
     Bytes replay_limit = 32 * MiB;
@@ -202,14 +202,21 @@ public:
     Instant next_path_check() const { return monitor_.next_check(); }
     void request_path_check() { rails_.request_check(); }
 
-    // For a peer that Client::on_stalled has named: take a mark, and ask later whether nothing has moved since.
+    // For a peer that Client::on_stalled has named: take a mark, and ask later whether nothing has moved
+    // since.
     std::uint32_t stall_mark(PeerId id) { return peer(id).stall.progress(); }
-    bool is_stalled_at(PeerId id, std::uint32_t mark) { return peer(id).is_waiting() && stall_mark(id) == mark; }
+    bool is_stalled_at(PeerId id, std::uint32_t mark)
+    {
+        return peer(id).is_waiting() && stall_mark(id) == mark;
+    }
 
     // Other jobs; see remote_jobs.cpp.
 
     PeerId add_job(const JobTable::Job& job) { return peers_.add_job(job); }
     bool is_foreign(PeerId id) const { return jobs().is_foreign(id); }
+
+    // The addresses of this end and of the peer's, if their path has been repaired.
+    std::optional<std::pair<link::Address, link::Address>> repaired_addresses(PeerId id) const;
 
     // For a job that had none.
     void start_network(std::unique_ptr<link::Link> first_rail, std::unique_ptr<Routes> routes);
@@ -255,7 +262,10 @@ private:
     }
 
     // It has exited during a repair, so packets to it are dropped.
-    static bool is_unreachable(const Peer& peer) { return peer.disconnect.is_closed() && peer.stream.is_suspended(); }
+    static bool is_unreachable(const Peer& peer)
+    {
+        return peer.disconnect.is_closed() && peer.stream.is_suspended();
+    }
 
     Peer& add_peer(PeerId id);
     bool try_send_copy(Peer& to, Kind kind, Packet packet);

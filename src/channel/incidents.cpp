@@ -84,7 +84,8 @@ void Incidents::on_slow_path(Peer& peer, const PathFault& fault, double rate, In
         open(peer, fault);
         peer.path().recovery.record.mark_slow(fault.rail, hold_time(), now);
         recovery_.begin(peer, now);
-    } else if (state.slow_reported_at_ == Instant{} || now - state.slow_reported_at_ >= slow_report_interval) {
+    } else if (state.slow_reported_at_ == Instant{} ||
+               now - state.slow_reported_at_ >= slow_report_interval) {
         state.slow_reported_at_ = now;
         report(peer, {.peer = peer.id, .fault = fault, .nic = links_.nic(fault.rail)}, Outcome::stayed);
     }
@@ -114,7 +115,8 @@ bool Incidents::follow(Peer& peer, Instant now, Duration elapsed)
                : event.fault.cause == Cause::slow         ? Outcome::stayed
                                                           : Outcome::reconnected);
     }
-    if (is_connected && (state.faults_ == 0 || peer.stall.progress() != state.progress_ || !peer.is_waiting())) {
+    if (is_connected &&
+        (state.faults_ == 0 || peer.stall.progress() != state.progress_ || !peer.is_waiting())) {
         const Instant slow_reported_at = state.slow_reported_at_;
         state = {};
         state.slow_reported_at_ = slow_reported_at;
@@ -138,7 +140,8 @@ void Incidents::report(Peer& peer, PathEvent event, Outcome outcome) const
 {
     const std::vector<RailOffer>& offers = peer.path().signals.heard().repair.offers;
     event.outcome = outcome;
-    event.peer_nic = event.fault.rail < offers.size() ? std::optional(offers[event.fault.rail].nic) : std::nullopt;
+    event.peer_nic =
+        event.fault.rail < offers.size() ? std::optional(offers[event.fault.rail].nic) : std::nullopt;
     event.new_rail = peer.stream.route().rail;
     rails_.routes()->report(event);
 }

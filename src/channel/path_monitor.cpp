@@ -159,7 +159,8 @@ bool PathMonitor::has_better_route(const Peer& peer) const
         const std::uint32_t before = offers.empty() ? first_penalties_[rail] : offers[rail].penalty;
         const std::uint32_t penalty = cost_of(rail).first;
         const bool may_be_used = route.has(rail) || peer.stream.is_suspended();
-        if (penalty > before ? may_be_used : penalty < before && !route.has(rail) && cost_of(rail) <= cost_of(route.rail)) {
+        if (penalty > before ? may_be_used
+                             : penalty < before && !route.has(rail) && cost_of(rail) <= cost_of(route.rail)) {
             return true;
         }
     }
@@ -189,8 +190,9 @@ void PathMonitor::on_link_fault(const RailSet::Fault& fault)
         return;
     }
     const PathState& path = peer.path();
-    const bool is_late = fault.type == Type::failed_packet &&
-                         (!peer.stream.route().has(fault.rail) || now_ - path.recovery.committed_at() < late_error_time);
+    const bool is_late =
+        fault.type == Type::failed_packet &&
+        (!peer.stream.route().has(fault.rail) || now_ - path.recovery.committed_at() < late_error_time);
     if (path.signals.own().step != RepairState::Step::committed || is_late) {
         return;
     }

@@ -62,7 +62,8 @@ void RailSet::open(std::size_t rail)
 {
     std::unique_ptr<link::Link> link = routes_->open(rail);
     if (link->max_packet() < max_packet_) {
-        fail("it takes packets of only {} bytes, and the job's have up to {}", link->max_packet(), max_packet_);
+        fail("it takes packets of only {} bytes, and the job's have up to {}", link->max_packet(),
+             max_packet_);
     }
     link->attach(send_memory());
     links_[rail] = std::move(link);

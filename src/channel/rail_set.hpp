@@ -86,7 +86,8 @@ public:
     std::uint32_t packet_rails() const { return packet_rails_; }
     void expect_packets(std::size_t rail) { packet_rails_ |= 1U << rail; }
 
-    // Returns `call(link)`. If that throws, it notes the fault, and returns false as a link that is busy would.
+    // Returns `call(link)`. If that throws, it notes the fault, and returns false as a link that is busy
+    // would.
     template <class Call>
     bool try_post(std::size_t rail, Call call)
     {

@@ -75,8 +75,9 @@ std::vector<RateCheck::SlowPath> RateCheck::tick(Instant now)
             return false;
         }
         if (rate) {
-            slow.push_back(
-                {observation.peer, {PathFault::Cause::slow, observation.rail, describe(observation, *rate)}, *rate});
+            slow.push_back({observation.peer,
+                            {PathFault::Cause::slow, observation.rail, describe(observation, *rate)},
+                            *rate});
         }
         return true;
     });
@@ -92,7 +93,8 @@ void RateCheck::sample(Observation& observation, Instant now)
     bool is_held = peer.transfers.has_marked_read && peer.transfers.marked_rail == rail;
     bool needs_id = false;
     if (rails_[rail]->has_tcp_connections()) {
-        const auto before = std::exchange(observation.counts, rails_[rail]->connection_counts(peer.id, peers.connection));
+        const auto before =
+            std::exchange(observation.counts, rails_[rail]->connection_counts(peer.id, peers.connection));
         const auto& counts = observation.counts;
         is_held = before && counts && counts->bytes_acked < before->bytes_written &&
                   counts->window_limited == before->window_limited;
@@ -134,7 +136,8 @@ std::optional<double> RateCheck::slow_rate(Observation& observation, Instant now
     window.own.add(rails_.routes()->port_bytes(observation.rail), now);
     const std::optional<double> own = window.own.rate();
     const std::optional<double> peers = window.peers.rate();
-    const double expected = std::max(rails_.routes()->rails()[observation.rail].speed, best_rates_[observation.rail]);
+    const double expected =
+        std::max(rails_.routes()->rails()[observation.rail].speed, best_rates_[observation.rail]);
     const bool has_moved = !observation.counts || !window.first_counts ||
                            observation.counts->bytes_acked != window.first_counts->bytes_acked;
     if (!own || !peers || !has_moved || std::max(*own, *peers) >= expected * idle_share) {
@@ -150,8 +153,8 @@ std::string RateCheck::describe(const Observation& observation, double rate)
     const auto& last = observation.counts;
     if (first && last && last->segments_sent > first->segments_sent &&
         last->segments_resent > first->segments_resent) {
-        const double share =
-            double(last->segments_resent - first->segments_resent) / (last->segments_sent - first->segments_sent);
+        const double share = double(last->segments_resent - first->segments_resent) /
+                             (last->segments_sent - first->segments_sent);
         text += share >= 0.01 ? fmt::format(", and {:.0f}% of its packets are resent", 100 * share) : "";
     }
     return text;

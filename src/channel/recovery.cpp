@@ -253,7 +253,8 @@ Offers Recovery::offers_of(Peer& peer) const
     const JobTable& jobs = peers_.jobs();
     const Signaller::PeerState& signals = peer.path().signals;
     return {signals.own().offers, signals.heard().repair.offers,
-            std::pair(jobs.own_job().token, rank_) < std::pair(jobs.token_of(peer.id), jobs.name_of(peer.id).rank),
+            std::pair(jobs.own_job().token, rank_) <
+                std::pair(jobs.token_of(peer.id), jobs.name_of(peer.id).rank),
             peers_.is_foreign(peer)};
 }
 
@@ -296,8 +297,10 @@ bool Recovery::try_release_old_route(Peer& peer, Instant now)
         const bool is_tcp = link->has_tcp_connections();
         if (is_tcp) {
             const std::size_t peer_rail = state.peer_rail(rail);
-            const link::ConnectionId id = peer_rail < theirs.offers.size() ? theirs.offers[peer_rail].connection : 0;
-            if (id == 0 && signals.own().offers[rail].connection == 0 && !state.has_reset_ && has_bit(held, rail)) {
+            const link::ConnectionId id =
+                peer_rail < theirs.offers.size() ? theirs.offers[peer_rail].connection : 0;
+            if (id == 0 && signals.own().offers[rail].connection == 0 && !state.has_reset_ &&
+                has_bit(held, rail)) {
                 stream_.touch_connection(peer, rail);
             }
             link->reset_connection(peer.id, id);
@@ -305,7 +308,8 @@ bool Recovery::try_release_old_route(Peer& peer, Instant now)
         if (is_tcp || !is_settling) {
             rails_.cancel_bulk(rail, peer.id, listener_);
         }
-        if (has_bit(held, rail) && waited >= (is_tcp || is_planned(signals) ? drain_time : faulty_drain_time)) {
+        if (has_bit(held, rail) &&
+            waited >= (is_tcp || is_planned(signals) ? drain_time : faulty_drain_time)) {
             retire(rail, now);
         }
     }
@@ -363,9 +367,12 @@ void Recovery::commit(Peer& peer, Instant now)
             state.used_links_[rail] = links_.number(rail);
         }
     }
+    const std::size_t rail = state.committed_.route.rail;
+    state.addresses = {signals.own().links[rail].address,
+                       signals.heard().repair.links[state.peer_rail(rail)].address};
     signals.own().step = Step::committed;
     signaller_.tell(peer, now);
-    rails_.expect_packets(state.committed_.route.rail);
+    rails_.expect_packets(rail);
     stream_.resume(peer, state.committed_.route, signals.own().generation);
     StallCheck::restart(peer);
 }

@@ -36,6 +36,7 @@ public:
         RailRecord record;
 
         // Of the present route.
+        std::pair<link::Address, link::Address> addresses; // for packets: this end's, and the peer's
         std::uint8_t peer_rail(std::size_t rail) const { return committed_.peer_rails[rail]; }
         Instant committed_at() const { return committed_at_; }
 

@@ -177,7 +177,8 @@ ReliableStream::Arrival ReliableStream::on_packet(Peer& from, const WireHeader& 
         return;
     }
     if (kind == Kind::probe) { // that does not show that our packets get through
-        if (state.is_handshaking() && std::exchange(state.heard_generation_, state.generation_) != state.generation_) {
+        if (state.is_handshaking() &&
+            std::exchange(state.heard_generation_, state.generation_) != state.generation_) {
             schedule_probe(from); // the peer may not have been ready for the last
         }
         return;
@@ -264,7 +265,8 @@ void ReliableStream::accept(Peer& from, Bytes size)
 
 void ReliableStream::on_ring_grant(Peer& from, const RingGrant& grant)
 {
-    if (grant.rail == from.stream.route_.rail && !from.stream.is_suspended() && rails_[grant.rail]->has_rings()) {
+    if (grant.rail == from.stream.route_.rail && !from.stream.is_suspended() &&
+        rails_[grant.rail]->has_rings()) {
         from.stream.remote_ring_ = {grant.start, grant.number, grant.needs_notice != 0};
     }
 }

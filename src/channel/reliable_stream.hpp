@@ -88,7 +88,8 @@ public:
 
         bool has_control_due() const
         {
-            return is_ack_due_ || is_reply_due_ || is_probe_due_ || is_grant_due_ || phase_ == Phase::replaying;
+            return is_ack_due_ || is_reply_due_ || is_probe_due_ || is_grant_due_ ||
+                   phase_ == Phase::replaying;
         }
 
         std::uint32_t acked() const { return acked_; }
@@ -129,11 +130,11 @@ public:
         std::uint32_t counted_from_ = 0;               // `arrivals_` when `packets_until_busy_` was set
         std::uint32_t wanted_ack_interval_ = 0;        // for the next probe; 0 leaves it as it is
         std::uint32_t acks_at_interval_ = 0;
-        std::uint32_t heard_probe_ = 0; // sequence numbers: of the peer's last probe,
+        std::uint32_t heard_probe_ = 0;    // sequence numbers: of the peer's last probe,
         std::uint32_t answered_probe_ = 0; // and of the last of ours that it has answered
         std::uint32_t replies_ = 0;
         std::uint32_t heard_generation_ = 0; // of the last probe that came during a handshake
-        PacketMap early_; // packets that have overtaken others
+        PacketMap early_;                    // packets that have overtaken others
         ReplayBuffer::PeerState replay_;
     };
 

@@ -5,6 +5,13 @@
 
 namespace moor::channel {
 
+std::optional<std::pair<link::Address, link::Address>> Channel::repaired_addresses(PeerId id) const
+{
+    const Peer* peer = peers_.find(id);
+    return peer != nullptr && peer->stream.generation() != 0 ? std::optional(peer->path().recovery.addresses)
+                                                             : std::nullopt;
+}
+
 void Channel::add_inter_job_segment(std::unique_ptr<link::shm::Endpoint> endpoint,
                                     std::vector<PeerId> members)
 {

@@ -65,7 +65,8 @@ bool Rma::try_start(Peer& peer, const link::RmaOp& request, void* owner)
     }
     const std::uint8_t rail = peer.stream.route().rail;
     const bool is_write = request.direction == link::RmaOp::Direction::write;
-    if (!try_post({&peer, is_write ? LinkOp::Type::rma_write : LinkOp::Type::rma_read, owner, std::ssize(request.memory), rail},
+    if (!try_post({&peer, is_write ? LinkOp::Type::rma_write : LinkOp::Type::rma_read, owner,
+                   std::ssize(request.memory), rail},
                   [&](link::Link& link, LinkOp* op) { return link.post_rma(peer.id, request, op); })) {
         return false;
     }
@@ -90,9 +91,9 @@ std::optional<link::RemoteAddress> Rma::export_for_atomics(const void* name, std
 
 bool Rma::try_start(Peer& peer, const link::AtomicOp& request, void* owner)
 {
-    if (atomic_link() == nullptr || !try_post({&peer, LinkOp::Type::atomic, owner, request.kind.size}, [&](link::Link& link, LinkOp* op) {
-            return link.post_atomic(peer.id, request, op);
-        })) {
+    if (atomic_link() == nullptr ||
+        !try_post({&peer, LinkOp::Type::atomic, owner, request.kind.size},
+                  [&](link::Link& link, LinkOp* op) { return link.post_atomic(peer.id, request, op); })) {
         return false;
     }
     traffic_.atomic_reads += request.kind.operation == link::AtomicKind::Operator::read ? 1 : 0;

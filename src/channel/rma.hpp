@@ -28,9 +28,14 @@ public:
         bool has_lost_writes = false;     // and the peer may not have been told
     };
 
-    Rma(std::optional<link::RmaSupport> min_support, Client& client, PeerTable& peers, RailSet& rails, BulkTransfers& bulk,
-        Traffic& traffic)
-        : min_support_(min_support), client_(client), peers_(peers), rails_(rails), bulk_(bulk), traffic_(traffic)
+    Rma(std::optional<link::RmaSupport> min_support, Client& client, PeerTable& peers, RailSet& rails,
+        BulkTransfers& bulk, Traffic& traffic)
+        : min_support_(min_support),
+          client_(client),
+          peers_(peers),
+          rails_(rails),
+          bulk_(bulk),
+          traffic_(traffic)
     {
     }
 

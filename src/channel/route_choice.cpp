@@ -70,7 +70,8 @@ bool must_replace_link(const Offers& offers, const RouteChoice& choice, std::siz
     const RailOffer& own = offers.own[rail];
     const RailOffer& peers = offers.peers[choice.peer_rails[rail]];
     return (own.faulty_with == peers.link || peers.faulty_with == own.link) &&
-           std::pair(own.troubled_share, offers.is_leader) > std::pair(peers.troubled_share, !offers.is_leader);
+           std::pair(own.troubled_share, offers.is_leader) >
+               std::pair(peers.troubled_share, !offers.is_leader);
 }
 
 } // namespace moor::channel

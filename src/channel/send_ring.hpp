@@ -142,8 +142,8 @@ private:
     void fill_gap()
     {
         if (cursor_ != limit_) {
-            draft() = {nullptr, nullptr, static_cast<std::uint16_t>((limit_ - cursor_) / word),
-                       false, Record::unused, 0};
+            draft() = {nullptr, nullptr,        static_cast<std::uint16_t>((limit_ - cursor_) / word),
+                       false,   Record::unused, 0};
         }
     }
 

@@ -93,8 +93,8 @@ struct Signal {
 
     void fields(auto& visit)
     {
-        visit.all(token, source, target_token, target, serial, is_relayed, wants_answer, query, answer, repair,
-                  traffic);
+        visit.all(token, source, target_token, target, serial, is_relayed, wants_answer, query, answer,
+                  repair, traffic);
     }
 };
 

@@ -86,7 +86,8 @@ std::optional<PathFault> StallCheck::check(Peer& peer, Instant now)
     watch_transfers(peer, now);
     const std::uint8_t packet_rail = peer.stream.route().rail;
     if (peer.is_local()) { // it has atomics under way
-        const bool is_stuck = state.marked_transfers_ != 0 && now - state.transfers_since_ > rdma_patience.silence;
+        const bool is_stuck =
+            state.marked_transfers_ != 0 && now - state.transfers_since_ > rdma_patience.silence;
         return is_stuck ? std::optional(PathFault{PathFault::Cause::silent, 0}) : std::nullopt;
     }
     if (has_lost_packets(peer, now)) {
@@ -107,7 +108,8 @@ std::optional<PathFault> StallCheck::check(Peer& peer, Instant now)
         report_if_due(peer, now);
     }
     const std::uint8_t rail = is_unanswered ? packet_rail : peer.transfers.marked_rail;
-    return is_silent(peer, rail, now) ? std::optional(PathFault{PathFault::Cause::silent, rail}) : std::nullopt;
+    return is_silent(peer, rail, now) ? std::optional(PathFault{PathFault::Cause::silent, rail})
+                                      : std::nullopt;
 }
 
 void StallCheck::watch_transfers(Peer& peer, Instant now)
@@ -137,7 +139,8 @@ bool StallCheck::has_lost_packets(Peer& peer, Instant now)
     } else if (has_reply && stream.has_gap() && !stream.is_suspended()) {
         state.unanswered_since_ = {};
         state.overtaken_at_ = state.overtaken_at_ != Instant{} ? state.overtaken_at_ : now;
-        const Duration limit = stream.is_open() ? patience_of(*rails_[stream.route().rail]).gap : rdma_patience.silence;
+        const Duration limit =
+            stream.is_open() ? patience_of(*rails_[stream.route().rail]).gap : rdma_patience.silence;
         if (rails_.routes() != nullptr && now - state.overtaken_at_ >= limit) {
             return true;
         }
@@ -187,7 +190,8 @@ bool StallCheck::is_silent(Peer& peer, std::size_t rail, Instant now)
         return false;
     }
     const Signaller::PeerState& signals = peer.path().signals;
-    const bool has_answer = std::exchange(state.last_answer_, signals.answers()) != signals.answers() && !is_new;
+    const bool has_answer =
+        std::exchange(state.last_answer_, signals.answers()) != signals.answers() && !is_new;
     state.answered_at_ = has_answer ? now : state.answered_at_;
     signaller_.ask(peer, now);
     const RepairState& theirs = signals.heard().repair;
@@ -202,7 +206,8 @@ bool StallCheck::is_silent(Peer& peer, std::size_t rail, Instant now)
         state.first_answer_at_ = now;
         state.answers_ = 0;
     }
-    return ++state.answers_ >= answers_to_prove_silence && now - state.first_answer_at_ >= patience(peer, rail);
+    return ++state.answers_ >= answers_to_prove_silence &&
+           now - state.first_answer_at_ >= patience(peer, rail);
 }
 
 // A link reports nothing until a transfer has ended, and probes wait behind it. So this looks at the kernel's

@@ -175,8 +175,9 @@ void ReliableStream::send(Peer& to, Kind kind, Packet payload)
 void ReliableStream::write_header(const Peer& to, Kind kind, std::uint32_t sequence, std::byte* payload) const
 {
     const PeerState& state = to.stream;
-    new (payload - header_size)
-        WireHeader{token_, rank_, sequence, state.received_, static_cast<std::uint16_t>(state.generation_), kind, wire_version};
+    new (payload - header_size) WireHeader{
+        token_, rank_,       sequence, state.received_, static_cast<std::uint16_t>(state.generation_),
+        kind,   wire_version};
 }
 
 void ReliableStream::on_transmitted(Peer& to, Bytes size)
@@ -260,7 +261,8 @@ void ReliableStream::reclaim_packets()
         return;
     }
     ring_.for_each([&](SendRing::Record& record) {
-        if (record.peer == nullptr || record.state >= SendRing::Record::reclaimed || !record.peer->stream.is_suspended()) {
+        if (record.peer == nullptr || record.state >= SendRing::Record::reclaimed ||
+            !record.peer->stream.is_suspended()) {
             return;
         }
         PeerState& state = record.peer->stream;
@@ -298,7 +300,8 @@ void ReliableStream::on_closed(std::size_t rail)
 
 void ReliableStream::touch_connection(const Peer& peer, std::size_t rail)
 {
-    rails_.try_post(rail, [&](link::Link& link) { return link.reserve() != nullptr && link.send(peer.id, 1); });
+    rails_.try_post(rail,
+                    [&](link::Link& link) { return link.reserve() != nullptr && link.send(peer.id, 1); });
 }
 
 // A peer acknowledges unasked only after half a window, which many peers may never reach, so this asks. A
@@ -319,8 +322,8 @@ bool ReliableStream::make_replay_room(Peer& to)
     });
     PeerState& state = to.stream;
     release_copies(state);
-    const bool is_held = replay_.is_full() ? !state.are_packets_acked()
-                                           : replay_.is_half_full() && state.replay_.has_sent();
+    const bool is_held =
+        replay_.is_full() ? !state.are_packets_acked() : replay_.is_half_full() && state.replay_.has_sent();
     if (is_held) {
         probe_for_ack(to);
     }

@@ -24,6 +24,8 @@ constexpr auto lock_period = std::chrono::milliseconds(100);
 // How long to wait for the reply to an abort. The agent may be stopped, or the hub's node may be down.
 constexpr int periods_for_abort = 50;
 
+constexpr std::size_t max_relayed_signals = 4096;
+
 } // namespace
 
 AgentClient::AgentClient(os::Descriptor agent, Launcher launcher)
@@ -153,6 +155,34 @@ void AgentClient::poll_agent()
     }
 }
 
+void AgentClient::poll_while_running()
+{
+    try {
+        poll_agent();
+    } catch (const Error&) {
+        if (!agent_.is_closed()) {
+            throw;
+        }
+    }
+}
+
+void AgentClient::send_while_running(const rpc::Packet& packet)
+{
+    if (!agent_.is_closed()) {
+        send(packet);
+    }
+}
+
+std::optional<Encoded> AgentClient::take_relayed_signal()
+{
+    if (relayed_signals_.empty()) {
+        return std::nullopt;
+    }
+    Encoded signal = std::move(relayed_signals_.front());
+    relayed_signals_.pop_front();
+    return signal;
+}
+
 void AgentClient::enter_fence()
 {
     flush_output(); // after the fence, another rank's failure may kill this one at any moment
@@ -274,15 +304,14 @@ std::optional<rpc::Frame> AgentClient::receive(Duration timeout)
         has_state_query_ = true;
     } else if (frame->kind == rpc::Kind::network_failed) {
         network_failure_ = frame->as<rpc::NetworkFailed>().reason;
-    } else if (frame->kind == rpc::Kind::begin_generation && failover_client_) {
-        failover_client_->latest = frame->as<rpc::BeginGeneration>();
-    } else if (frame->kind == rpc::Kind::begin_generation) {
-        failover_client_.emplace(rpc::FailoverClient{
-            *plan_, os::Mapping::read_only(agent_.take_file()), frame->as<rpc::BeginGeneration>(),
-            [this] { receive(Duration::zero()); }, [this](const rpc::Packet& packet) { send(packet); }});
+    } else if (frame->kind == rpc::Kind::rail_advice) {
+        latest_advice_ = frame->as<rpc::RailAdvice>().routing;
+        first_advice_ = first_advice_.value_or(latest_advice_);
+    } else if (frame->kind == rpc::Kind::relayed_signal && relayed_signals_.size() < max_relayed_signals) {
+        relayed_signals_.push_back(frame->as<rpc::RelayedSignal>().bytes);
     } else if (frame->kind == rpc::Kind::plan_file) {
-        plan_image_ = os::Mapping::read_only(agent_.take_file());
-        plan_.emplace(std::span(plan_image_.data(), plan_image_.size()));
+        plan_image_ = std::make_shared<os::Mapping>(os::Mapping::read_only(agent_.take_file()));
+        plan_.emplace(std::span(plan_image_->data(), plan_image_->size()));
     }
     return frame;
 }

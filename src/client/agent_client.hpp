@@ -9,6 +9,7 @@
 #include "rpc/exit_messages.hpp"
 #include "rpc/failover_messages.hpp"
 
+#include <deque>
 #include <mutex>
 
 namespace moor::client {
@@ -46,8 +47,15 @@ public:
     // Valid after `await_rails`. 0 if the rail has no IP address.
     std::uint16_t probe_port() const;
 
-    // Valid after `publish_address`. Null unless the job has several rails.
-    rpc::FailoverClient* failover_client() { return failover_client_ ? &*failover_client_ : nullptr; }
+    // For repairing paths. These are valid after `publish_address`.
+    std::shared_ptr<const os::Mapping> plan_image() const { return plan_image_; }
+    plan::Routing first_advice() const { return first_advice_.value_or(plan::Routing()); }
+    const plan::Routing& latest_advice() const { return latest_advice_; }
+    std::optional<Encoded> take_relayed_signal();
+
+    // They do nothing once the agent has gone, which it may after the fence. Otherwise a wait reports that.
+    void poll_while_running();
+    void send_while_running(const rpc::Packet& packet);
 
 private:
     AgentClient(os::Descriptor agent, Launcher launcher);
@@ -65,10 +73,12 @@ private:
     rpc::JoinReply join_reply_;
     std::vector<Rank> local_ranks_;
     os::Descriptor shared_memory_;
-    os::Mapping plan_image_;
+    std::shared_ptr<const os::Mapping> plan_image_;
     std::optional<plan::Plan> plan_;
     os::Mapping address_table_;
-    std::optional<rpc::FailoverClient> failover_client_;
+    std::optional<plan::Routing> first_advice_;
+    plan::Routing latest_advice_;
+    std::deque<Encoded> relayed_signals_;
     std::optional<HiddenFilters> hidden_filters_; // until the endpoint is open
     bool is_fence_complete_ = false;
     std::set<Rank> exited_ranks_;

@@ -3,6 +3,7 @@
 
 #include "os/environment.hpp"
 #include "plan/rail.hpp"
+#include "runtime/signal_sockets.hpp"
 #include "util/error.hpp"
 #include "util/ids.hpp"
 
@@ -23,7 +24,8 @@ struct ProcessAddress {
     plan::Rail rail = {};                 // with no provider until the process has a network
     std::uint16_t probe_port = 0;         // of its job on its node; 0 unless the rail has an IP address
     os::Environment fabric_settings = {}; // of the rail's provider; see plan/shared_settings.hpp
-    std::uint64_t socket_id = 0;          // names the socket at which it receives an inter-job segment
+    SignalAddress signal_address = {};
+    std::uint64_t socket_id = 0; // names the socket at which it receives an inter-job segment
 
     void check() const
     {
@@ -35,7 +37,8 @@ struct ProcessAddress {
     void fields(auto& visit)
     {
         visit.all(job, token, job_size, rank, node_name, host_id, shares_memory, is_reproducible,
-                  rail.provider, rail.interface, rail.address, probe_port, fabric_settings, socket_id);
+                  rail.provider, rail.interface, rail.address, probe_port, fabric_settings, signal_address,
+                  socket_id);
     }
 };
 

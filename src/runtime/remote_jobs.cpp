@@ -40,8 +40,10 @@ RemoteJobs::RemoteJobs(engine::Engine& engine, ProcessAddress own, const std::ve
     }
 }
 
-void RemoteJobs::set_rail(plan::Rail rail, std::uint16_t probe_port, os::Environment fabric_settings)
+void RemoteJobs::set_rail(plan::Rail rail, std::uint16_t probe_port, os::Environment fabric_settings,
+                          SignalAddress signal_address)
 {
+    own_.signal_address = std::move(signal_address);
     own_.rail = std::move(rail);
     own_.probe_port = probe_port;
     own_.fabric_settings = std::move(fabric_settings);
@@ -61,6 +63,7 @@ PeerId RemoteJobs::add_process(const ProcessAddress& process)
         if (!process.rail.provider.empty()) {
             remote.address = process.rail.address;
             remote.probe_port = process.probe_port;
+            remote.signal_address = process.signal_address;
         }
         engine_.channel().reconnect(peer);
         if (const auto path = path_to(peer)) {
@@ -103,12 +106,15 @@ void RemoteJobs::verify_paths(const std::function<void()>& exchange)
 std::optional<InterJobMonitor::Path> RemoteJobs::path_to(PeerId peer) const
 {
     const RemoteProcess& remote = processes_.at(peer);
-    if (remote.host_id == own_.host_id || remote.probe_port == 0 || own_.probe_port == 0 ||
-        !IpAddress::from_socket(remote.address)) {
+    if (remote.host_id == own_.host_id || remote.probe_port == 0 || own_.probe_port == 0) {
         return std::nullopt;
     }
-    return InterJobMonitor::Path{peer, remote.host_id, at_port(address_of(peer), remote.probe_port),
-                                 at_port(own_.rail.address, 0),
+    const auto [own, peers] =
+        engine_.channel().repaired_addresses(peer).value_or(std::pair(own_.rail.address, address_of(peer)));
+    if (!IpAddress::from_socket(own) || !IpAddress::from_socket(peers)) {
+        return std::nullopt;
+    }
+    return InterJobMonitor::Path{peer, remote.host_id, at_port(peers, remote.probe_port), at_port(own, 0),
                                  plan::provider_of(own_.rail.provider).protocol == "TCP"};
 }
 

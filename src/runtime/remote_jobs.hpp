@@ -24,7 +24,8 @@ public:
                Duration link_timeout);
 
     const ProcessAddress& own_address() const { return own_; }
-    void set_rail(plan::Rail rail, std::uint16_t probe_port, os::Environment fabric_settings);
+    void set_rail(plan::Rail rail, std::uint16_t probe_port, os::Environment fabric_settings,
+                  SignalAddress signal_address);
 
     // From now on, packets can be sent to that process and are accepted from it.
     PeerId add_process(const ProcessAddress& process);
@@ -33,6 +34,7 @@ public:
     NodeId node_of(PeerId peer) const { return node_of_host_.at(processes_.at(peer).host_id); }
     bool is_reproducible(PeerId peer) const { return processes_.at(peer).is_reproducible; }
     plan::FabricAddress address_of(PeerId peer) const;
+    const SignalAddress& signal_address_of(PeerId peer) const { return processes_.at(peer).signal_address; }
     std::string describe(PeerId peer) const;
 
     // Adds an inter-job segment. `peers` are the processes that have mapped it, by local rank.
@@ -64,6 +66,7 @@ private:
         plan::FabricAddress address;
         std::uint16_t probe_port = 0;
         bool is_reproducible = false;
+        SignalAddress signal_address = {};
     };
 
     std::optional<InterJobMonitor::Path> path_to(PeerId peer) const;

@@ -106,20 +106,37 @@ void Runtime::open()
         fd_limit_.emplace(me.size - static_cast<Rank>(setup.local_peers.size()));
         link_timeout_ = std::chrono::seconds(settings::integer(settings::link_timeout));
         setup.first_rail = open_rail(*job_client_);
-        setup.routes = make_routes(*job_client_, *domains_,
-                                   {[this](PeerId peer) { return remote_jobs_->address_of(peer); },
-                                    [this](PeerId peer) { return describe(peer); }},
-                                   [this] {
-                                       try {
-                                           fd_limit_->check(Duration::zero());
-                                       } catch (const Error& cause) {
-                                           fail_job(cause.what());
-                                       }
-                                   });
+        setup.routes = make_routes(*job_client_);
     }
     engine_ =
         std::make_unique<engine::Engine>(std::move(setup), static_cast<engine::RuntimeHooks&>(*this), tuning);
     engine::start_watch(*engine_);
+}
+
+link::ofi::AddressBook Runtime::address_book()
+{
+    return {[this](PeerId peer) {
+                return is_foreign(peer) ? remote_jobs_->address_of(peer)
+                                        : job_client_->address_of(static_cast<Rank>(peer));
+            },
+            [this](PeerId peer) { return describe(peer); }};
+}
+
+std::unique_ptr<JobRoutes> Runtime::make_routes(client::JobClient& job_client)
+{
+    if (!JobRoutes::suits(first_rail_.provider)) {
+        return nullptr;
+    }
+    auto routes = std::make_unique<JobRoutes>(
+        dynamic_cast<client::AgentClient&>(job_client), *domains_,
+        JobRoutes::Process{identity().size, address_book(),
+                           [this](PeerId peer) { return remote_jobs_->signal_address_of(peer); },
+                           [this](const std::string& reason) {
+                               job_client_->abort(
+                                   1, fmt::format("{} {}", describe(PeerId(identity().rank)), reason));
+                           }});
+    signal_address_ = routes->signal_address();
+    return routes;
 }
 
 std::unique_ptr<link::Link> Runtime::open_rail(client::JobClient& job_client)
@@ -133,18 +150,12 @@ std::unique_ptr<link::Link> Runtime::open_rail(client::JobClient& job_client)
     link::ofi::library(identity().size, rails);
     plan::Rail rail = rails.at(0);
 
-    const link::ofi::AddressBook book = {
-        [this](PeerId peer) {
-            return is_foreign(peer) ? remote_jobs_->address_of(peer)
-                                    : job_client_->address_of(static_cast<Rank>(peer));
-        },
-        [this](PeerId peer) { return describe(peer); },
-    };
     std::unique_ptr<link::ofi::FabricLink> link;
     for (int attempt = 1; !link; attempt++) {
         try {
             domains_ = std::make_unique<link::ofi::DomainCache>();
-            link = std::make_unique<link::ofi::FabricLink>(domains_->open(rail), identity().size, book);
+            link = std::make_unique<link::ofi::FabricLink>(domains_->open(rail), identity().size,
+                                                           address_book());
         } catch (const link::ofi::FabricError& error) {
             // The agent has probed this rail, so these errors can only mean that another process took the
             // port.
@@ -182,7 +193,7 @@ RemoteJobs& Runtime::remote_jobs()
             ProcessAddress{job.id, job.token, job.size, identity().rank, node_name(), host_id, shares_memory_,
                            is_reproducible_, first_rail_,
                            first_rail_.provider.empty() ? std::uint16_t{0} : probe_port_of(*job_client_),
-                           fabric_settings_},
+                           fabric_settings_, signal_address_},
             host_ids, link_timeout_);
     }
     return *remote_jobs_;
@@ -211,8 +222,13 @@ void Runtime::open_network(const plan::Rail& preferred, bool spans_nodes)
         using NetworkScope = rpc::SpawnInfo::NetworkScope;
         const auto network_job = client::start_singleton_job(options, spans_nodes ? NetworkScope::other_nodes
                                                                                   : NetworkScope::own_node);
-        engine_->channel().set_first_rail(open_rail(*network_job));
-        remote_jobs().set_rail(first_rail_, probe_port_of(*network_job), fabric_settings_);
+        std::unique_ptr<link::Link> link = open_rail(*network_job);
+        std::unique_ptr<JobRoutes> routes = make_routes(*network_job);
+        if (routes) {
+            routes->forget_agent();
+        }
+        engine_->channel().start_network(std::move(link), std::move(routes));
+        remote_jobs().set_rail(first_rail_, probe_port_of(*network_job), fabric_settings_, signal_address_);
         engine_->waiter().add_remote_jobs(0, 0);
         engine::start_watch(*engine_);
         network_job->enter_fence();

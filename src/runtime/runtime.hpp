@@ -8,14 +8,17 @@
 #include "engine/engine.hpp"
 #include "os/environment.hpp"
 #include "runtime/fd_limit.hpp"
+#include "runtime/signal_sockets.hpp"
 #include "runtime/wait_reporter.hpp"
 
 namespace moor::link::ofi {
 class DomainCache;
-}
+struct AddressBook;
+} // namespace moor::link::ofi
 
 namespace moor::runtime {
 
+class JobRoutes;
 class RemoteJobs;
 
 // Once started, the runtime and its links last as long as the process. Ranks need not open and close their
@@ -72,6 +75,8 @@ private:
 
     void open();
     std::unique_ptr<link::Link> open_rail(client::JobClient& job_client);
+    std::unique_ptr<JobRoutes> make_routes(client::JobClient& job_client);
+    link::ofi::AddressBook address_book();
     void go_idle();
     void finalize();
     void pass_fence();
@@ -99,7 +104,8 @@ private:
     std::unique_ptr<engine::Engine> engine_;
     plan::Rail first_rail_;           // with the address at which it is open
     os::Environment fabric_settings_; // with which that rail was opened
-    bool is_reproducible_ = false;    // both are read at the start: the program may change its environment
+    SignalAddress signal_address_;
+    bool is_reproducible_ = false; // both are read at the start: the program may change its environment
     bool shares_memory_ = true;
     std::unique_ptr<RemoteJobs> remote_jobs_;
     Ref<const comm::Group> world_;

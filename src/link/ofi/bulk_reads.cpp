@@ -76,8 +76,9 @@ PostResult BulkReads::read(PeerId from, RemoteAddress source, std::span<std::byt
     read.size = std::ssize(memory);
     read.owner = owner;
     reads_in_flight_++;
-    const ssize_t result = fi_read(endpoint_.get(), memory.data(), memory.size(), read.registration->descriptor,
-                                   peers_.handle_of(from), source.address, source.key, read.context());
+    const ssize_t result =
+        fi_read(endpoint_.get(), memory.data(), memory.size(), read.registration->descriptor,
+                peers_.handle_of(from), source.address, source.key, read.context());
     if (result != 0) {
         read.release();
     }

@@ -92,7 +92,10 @@ public:
     void set_address(PeerId peer, const Address& address) override { peers_.set_address(peer, address); }
     void cancel_bulk(PeerId peer, Listener& listener) override { bulk_.cancel(peer, listener); }
     bool has_tcp_connections() const override { return tcp_.has_value(); }
-    ConnectionId connection_id(PeerId peer) override { return tcp_ ? tcp_->id_of(peers_.address_of(peer)) : 0; }
+    ConnectionId connection_id(PeerId peer) override
+    {
+        return tcp_ ? tcp_->id_of(peers_.address_of(peer)) : 0;
+    }
     std::optional<os::TcpCounts> connection_counts(PeerId peer, ConnectionId peers_id) override
     {
         return tcp_ ? tcp_->counts(peers_.address_of(peer), peers_id) : std::nullopt;

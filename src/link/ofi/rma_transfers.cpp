@@ -43,7 +43,8 @@ bool RmaTransfers::post(PeerId peer, const RmaOp& rma, void* owner)
     if (result != 0) {
         release(access);
     }
-    return peers_.accepted(result, rma.direction == RmaOp::Direction::read ? "fi_readmsg" : "fi_writemsg", peer);
+    return peers_.accepted(result, rma.direction == RmaOp::Direction::read ? "fi_readmsg" : "fi_writemsg",
+                           peer);
 }
 
 // Short data is cheaper to copy than to register. When the buffers have run out, it is registered after all.

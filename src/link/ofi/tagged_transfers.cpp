@@ -112,8 +112,9 @@ bool TaggedTransfers::send_by_copy(Transfer& transfer)
         part.buffer = buffer;
         const std::size_t size = std::min<std::size_t>(packets_.max_packet(), rest.size());
         std::memcpy(buffer, rest.data(), size);
-        const ssize_t result = fi_tsend(endpoint_.get(), buffer, size, packets_.descriptor(),
-                                        peers_.handle_of(part.peer), wire_tag(transfer.request.tag), part.context());
+        const ssize_t result =
+            fi_tsend(endpoint_.get(), buffer, size, packets_.descriptor(), peers_.handle_of(part.peer),
+                     wire_tag(transfer.request.tag), part.context());
         if (result != 0) {
             part.release();
             return peers_.accepted(result, "fi_tsend", transfer.peer);
