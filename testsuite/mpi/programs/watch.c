@@ -67,7 +67,7 @@ static void stay_inside(void)
     static double operands[2][1 << 16];
     for (const double began = MPI_Wtime(); peek(&word) != size;) {
         MPI_Reduce_local(operands[0], operands[1], LENGTH(operands[0]), MPI_DOUBLE, MPI_SUM);
-        EXPECT(MPI_Wtime() - began < PATIENCE_IN_MILLISECONDS / 1000);
+        EXPECT(MPI_Wtime() - began < PATIENCE_IN_MILLISECONDS / 1000.0);
     }
 }
 
@@ -130,7 +130,7 @@ CASE(a_forked_child_can_ask_about_mpi_and_exit)
         if (child == 0) {
             alarm(PATIENCE_IN_MILLISECONDS / 1000);
             MPI_Finalized(&status);
-            exit(status);
+            IS_SANITIZED ? _exit(status) : exit(status); /* a sanitizer would wait for the lost threads */
         }
         EXPECT(waitpid(child, &status, 0) == child && status == 0);
     }
