@@ -6,6 +6,7 @@
 #include "rpc/daemons.hpp"
 #include "slurm/allocation.hpp"
 #include "util/error.hpp"
+#include "util/strings.hpp"
 
 namespace moor::agent {
 namespace {
@@ -305,7 +306,8 @@ os::Environment SpawnService::child_environment(const spawn::StartAgents& reques
     return environment;
 }
 
-// A child job probes its network again, but may choose only the parent's provider and interfaces.
+// A child job probes its network again, but may choose only the parent's providers and interfaces, in
+// the same order. A rail that outranks the parent's first is left out, or it could become the child's.
 void SpawnService::restrict_to_own_network(rpc::NetworkOptions& options, bool is_on_new_hosts) const
 {
     if (committed_plan_.empty()) {
@@ -313,13 +315,20 @@ void SpawnService::restrict_to_own_network(rpc::NetworkOptions& options, bool is
     }
     const Encoded image = decode<rpc::CommitPlan>(committed_plan_).image;
     const plan::Plan plan(image);
-    options.provider = plan.provider();
-    std::string interfaces;
-    for (const plan::Nic& nic : plan.node(node_).nics) {
-        interfaces += interfaces.empty() ? "" : ",";
-        interfaces += nic.address && !is_on_new_hosts ? nic.address.host() : nic.interface;
+    const plan::NodePlan node = plan.node(node_);
+    std::vector<std::string> providers;
+    std::vector<std::string> interfaces;
+    for (std::size_t rail = 0; rail < plan.rails().count(); rail++) {
+        if (plan.rails().is_preferred(rail)) {
+            continue;
+        }
+        add_once(providers, plan.provider(rail));
+        for (const plan::Nic& nic : rail == 0 ? node.nics : std::vector{node.nic(rail, 0)}) {
+            interfaces.push_back(nic.address && !is_on_new_hosts ? nic.address.host() : nic.interface);
+        }
     }
-    options.iface = interfaces;
+    options.provider = join(providers, ",");
+    options.iface = join(interfaces, ",");
 }
 
 // The descriptor for the job's stdout or stderr. Under another launcher than mpiexec, the agent has no such

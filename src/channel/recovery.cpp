@@ -24,6 +24,9 @@ constexpr Duration settling_time = 200ms;
 // After this, a peer that does not answer is asked only while something waits for it.
 constexpr Duration asking_time = 5s;
 
+// A provider that has stopped reading a TCP connection never notices its reset, and refuses all new ones.
+constexpr int handshakes_before_new_link = 3;
+
 bool has_bit(std::uint32_t bits, std::size_t number)
 {
     return (bits >> number & 1) != 0;
@@ -94,6 +97,9 @@ void Recovery::enter(Peer& peer, std::uint32_t generation, Instant now)
     state.began_at_ = now;
     state.next_.reset();
     state.has_reset_ = false;
+    if (!peer.stream.is_suspended()) {
+        state.failed_handshakes_ = peer.stream.is_handshaking() ? state.failed_handshakes_ + 1 : 0;
+    }
     peer.is_settled = false;
     stream_.suspend(peer);
     rma_.stop_atomics();
@@ -267,9 +273,13 @@ void Recovery::choose(Peer& peer, Instant now)
     if (!state.next_) {
         fail("it has no rail in common with {}", rails_.routes()->describe(peer.id));
     }
+    const bool is_due = state.failed_handshakes_ == handshakes_before_new_link;
+    state.failed_handshakes_ += is_due ? 1 : 0;
     for (std::size_t rail = 0; rail < rails_.size(); rail++) {
+        const bool is_last_resort = is_due && peer.stream.route().has(rail) && rails_[rail] != nullptr &&
+                                    rails_[rail]->has_tcp_connections();
         if (state.next_->route.has(rail) && offers.own[rail].link == links_.number(rail) &&
-            must_replace_link(offers, *state.next_, rail)) {
+            (is_last_resort || must_replace_link(offers, *state.next_, rail))) {
             retire(rail, now);
         }
     }

@@ -56,6 +56,7 @@ public:
         Instant chosen_at_ = {};
         std::optional<RouteChoice> next_;
         bool has_reset_ = false;
+        int failed_handshakes_ = 0; // in a row
     };
 
     Recovery(Rank rank, PeerTable& peers, RailSet& rails, LinkKeeper& links, ReliableStream& stream,

@@ -124,6 +124,9 @@ void ReliableStream::send_due_control(Peer& to)
         try_transmit_copy(to, Kind::probe, state.sent_, as_packet(state.wanted_ack_interval_))) {
         state.is_probe_due_ = false;
         state.wanted_ack_interval_ = 0;
+    } else if (state.is_handshaking() && state.generation_ != 0) {
+        // Each attempt may open a connection that is refused at once, so the StallCheck keeps them apart.
+        state.is_probe_due_ = false;
     }
     if (state.is_grant_due_ && state.grant_ &&
         try_transmit_copy(to, Kind::ring_grant, state.sent_, as_packet(*state.grant_))) {

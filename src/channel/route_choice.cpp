@@ -20,16 +20,17 @@ struct Candidate {
     std::pair<std::uint32_t, std::uint8_t> cost;
 };
 
-// Jobs that have connected share their first rail.
+// Jobs that have connected have the same provider on their first rails, and have been using those.
 std::vector<Candidate> candidates_of(std::span<const RailOffer> leader, std::span<const RailOffer> follower,
                                      bool is_foreign)
 {
     std::vector<Candidate> candidates;
     for (std::size_t one = 0; one < leader.size(); one++) {
         for (std::size_t other = 0; other < follower.size(); other++) {
-            const bool is_joined = !is_foreign || one == 0 || other == 0
-                                       ? one == other
-                                       : is_same_network(leader[one].network, follower[other].network);
+            const bool is_joined = is_foreign
+                                       ? (one == 0 && other == 0) ||
+                                             is_same_network(leader[one].network, follower[other].network)
+                                       : one == other;
             const std::uint32_t penalty = std::max(leader[one].penalty, follower[other].penalty);
             if (is_joined && penalty != RailOffer::unusable) {
                 candidates.push_back({std::uint8_t(one), std::uint8_t(other), {penalty, leader[one].tier}});

@@ -168,7 +168,7 @@ void AgentClient::poll_while_running()
 
 void AgentClient::send_while_running(const rpc::Packet& packet)
 {
-    if (!agent_.is_closed()) {
+    if (agent_.can_send_now()) { // not if the agent has long been stopped
         send(packet);
     }
 }

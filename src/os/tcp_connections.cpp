@@ -25,10 +25,12 @@ bool TcpSocket::is_open() const
     return cookie_of(descriptor) == cookie;
 }
 
+// The shutdown makes it readable. Otherwise an owner that waits for input would not notice.
 void TcpSocket::reset() const
 {
     const sockaddr nowhere = {AF_UNSPEC, {}};
     [[maybe_unused]] const int result = connect(descriptor, &nowhere, sizeof nowhere);
+    shutdown(descriptor, SHUT_RDWR);
 }
 
 void TcpSocket::stop_listening() const

@@ -14,6 +14,12 @@ void BlockingConnection::send(const Packet& packet, const os::Descriptor& file)
     }
 }
 
+bool BlockingConnection::can_send_now() const
+{
+    pollfd writable = {connection_.descriptor(), POLLOUT, 0};
+    return !is_closed() && poll(&writable, 1, 0) == 1;
+}
+
 std::optional<Frame> BlockingConnection::receive(Duration timeout)
 {
     std::optional<Frame> frame = connection_.receive();

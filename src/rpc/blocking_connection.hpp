@@ -19,6 +19,8 @@ public:
     // Returns nothing only if the peer has closed.
     std::optional<Frame> receive();
 
+    bool can_send_now() const;
+
     os::Descriptor take_file() { return connection_.take_file(); }
     bool is_closed() const { return connection_.is_closed(); }
 
