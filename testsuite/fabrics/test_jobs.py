@@ -1,11 +1,12 @@
 """A job's start and its failover on each personality."""
 
+import itertools
 import json
 
 import pytest
 
 from case_files import assert_all_passed
-from personalities import PERSONALITIES
+from personalities import PERSONALITIES, slow_unless
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +64,36 @@ def test_opx_starts_with_as_many_ranks_as_contexts(job_on, hello, standby):
     *(pytest.param(name, {}, id=name) for name in PERSONALITIES),
     pytest.param("mlx5", {"FI_OFI_RXM_USE_SRX": "1"}, id="mlx5-shared-queue")])
 def test_a_job_moves_to_its_standby_when_the_fabric_falls_silent(job_on, program, personality, settings):
-    job = job_on(personality, 2, program("testsuite/fabrics/programs/cut.c"), **settings)
+    job = job_on(personality, 2, program("testsuite/fabrics/programs/cut.c"), "fabric_is_cut", **settings)
     assert job.returncode == 0, job.stderr
     assert job.stdout == "ok everything_arrives_once_although_the_fabric_is_cut\n"
     assert "traffic continues on eno1" in job.stderr
+
+
+LOSSES = {"silence": "everything_arrives_once_although_the_endpoints_lose_each_other",
+          "errors": "everything_arrives_once_although_operations_fail"}
+
+
+def assert_new_connections_sufficed(job, *cases):
+    assert job.returncode == 0, job.stderr
+    assert job.stdout.splitlines() == [f"ok {case}" for case in cases]
+    lines = job.stderr.splitlines()
+    assert lines and all(line.endswith("; traffic continues on new connections") for line in lines), lines
+
+
+@pytest.mark.parametrize("personality, loss, ranks, standby", [
+    pytest.param(*case, marks=slow_unless(case == ("efa", "silence", 2, False)))
+    for case in itertools.product(PERSONALITIES, LOSSES, [2, 4], [False, True])])
+def test_ranks_whose_connection_is_lost_go_on_over_the_same_card(job_on, program, personality, loss, ranks,
+                                                                 standby):
+    job = job_on(personality, ranks, program("testsuite/fabrics/programs/cut.c"), LOSSES[loss],
+                 standby=standby, timeout=60)
+    assert_new_connections_sufficed(job, LOSSES[loss])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("personality", ["mlx5", "efa", "cxi", "opx"])
+def test_a_single_rail_with_no_ip_addresses_outlives_one_loss_after_another(job_on, program, personality):
+    job = job_on(personality, 2, program("testsuite/fabrics/programs/cut.c"), *LOSSES.values(), standby=False,
+                 timeout=60, STRICT_ADDRESSES="off")
+    assert_new_connections_sufficed(job, *LOSSES.values())

@@ -44,6 +44,14 @@ static void finish_message(struct operation* receive, const struct record* recor
     }
 }
 
+void end_pull(struct operation* pull, int error)
+{
+    TAILQ_REMOVE(&pull->endpoint->pending, pull, link);
+    finish_message(pull->receive, &pull->record, (struct iovec){pull->parts->iov_base, pull->length}, error,
+                   pull->crossings);
+    end_operation(pull, false);
+}
+
 void finish_pull(struct operation* pull, struct port* sender)
 {
     const struct record* record = &pull->record;
@@ -57,10 +65,7 @@ void finish_pull(struct operation* pull, struct port* sender)
     sender->tickets[record->ticket].crossings = pull->crossings + 1;
     sender->tickets[record->ticket].state = TICKET_DONE;
     wake_port(sender);
-    TAILQ_REMOVE(&pull->endpoint->pending, pull, link);
-    finish_message(pull->receive, record, (struct iovec){pull->parts->iov_base, pull->length},
-                   error != 0 ? FI_EIO : 0, pull->crossings);
-    end_operation(pull, false);
+    end_pull(pull, error != 0 ? FI_EIO : 0);
 }
 
 // Later messages may complete first, as FI_ORDER_SAS orders only the matching.

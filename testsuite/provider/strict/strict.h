@@ -305,6 +305,7 @@ bool has_work(const struct endpoint* endpoint);
 int start_receive(struct operation* receive);
 void take_arrivals(struct endpoint* endpoint);
 void finish_pull(struct operation* pull, struct port* sender);
+void end_pull(struct operation* pull, int error);
 ssize_t cancel_receive(fid_t fid, void* context);
 
 // atomics.c

@@ -221,16 +221,19 @@ static bool rxm_accepts(const struct operation* operation, const struct address*
            rxm_take_credit(endpoint, peer);
 }
 
-// Faults are silent: ofi_rxm keeps trying to connect, and a connection or any other provider keeps
-// retransmitting.
+// Faults are silent, unless a test has broken the endpoints: ofi_rxm keeps trying to connect, and a
+// connection or any other provider keeps retransmitting.
 int start_transmit(struct operation* operation)
 {
     struct endpoint* endpoint = operation->endpoint;
     const struct address* address = address_of_peer(endpoint, &operation->request);
     int result = 0;
     lock_wire();
-    struct port* peer = find_port(endpoint->port, address);
-    if (personality()->family == RXM && !rxm_accepts(operation, address, peer)) {
+    const struct port_id target = find_port(address);
+    struct port* peer = reach_port(endpoint->port, target);
+    if (is_broken(endpoint->port, target)) {
+        complete(operation, (struct fi_cq_err_entry){.err = FI_ECONNRESET}, 0, true);
+    } else if (personality()->family == RXM && !rxm_accepts(operation, address, peer)) {
         result = -FI_EAGAIN;
     } else if (peer == NULL) {
         if (operation->request.is_silent) {
@@ -241,7 +244,7 @@ int start_transmit(struct operation* operation)
                  (strcmp(peer->node, endpoint->port->node) == 0 ? FI_LOCAL_COMM | FI_REMOTE_COMM
                                                                 : FI_REMOTE_COMM)) != 0,
                 "%s to another node without FI_REMOTE_COMM", operation->request.call);
-        operation->target = id_of(peer);
+        operation->target = target;
         if (operation->request.action == SEND) {
             result = start_send(operation, peer);
         } else {
@@ -257,12 +260,25 @@ static bool is_fetched(const struct operation* send)
     return send->endpoint->port->tickets[send->ticket].state == TICKET_DONE;
 }
 
-static void finish_send(struct operation* send)
+static void finish_send(struct operation* send, int error)
 {
     struct ticket* ticket = &send->endpoint->port->tickets[send->ticket];
     ticket->state = TICKET_FREE;
     TAILQ_REMOVE(&send->endpoint->pending, send, link);
-    complete(send, (struct fi_cq_err_entry){0}, ticket->crossings, true);
+    complete(send, (struct fi_cq_err_entry){.err = error}, ticket->crossings, true);
+}
+
+// A send fails even if it has been fetched, as when its acknowledgement is lost.
+static void fail_transfer(struct operation* operation)
+{
+    if (operation->request.action == SEND) {
+        finish_send(operation, FI_ECONNRESET);
+    } else if (operation->request.action == PULL) {
+        end_pull(operation, FI_ECONNRESET);
+    } else {
+        TAILQ_REMOVE(&operation->endpoint->pending, operation, link);
+        complete(operation, (struct fi_cq_err_entry){.err = FI_ECONNRESET}, 0, true);
+    }
 }
 
 // Returns whether the operation has left the list.
@@ -293,9 +309,11 @@ void advance_pending(struct endpoint* endpoint)
          operation = next) {
         next = TAILQ_NEXT(operation, link);
         const bool is_long = operation->length >= LONG_TRANSFER;
-        if (operation->request.action == SEND) {
+        if (is_broken(endpoint->port, operation->target)) {
+            fail_transfer(operation);
+        } else if (operation->request.action == SEND) {
             if (is_fetched(operation)) {
-                finish_send(operation);
+                finish_send(operation, 0);
             }
         } else if (advance_transfer(operation) && is_long) {
             return;
@@ -310,7 +328,8 @@ bool has_work(const struct endpoint* endpoint)
     bool any = endpoint->was_refused || port->is_wanted || port->head != port->tail;
     for (const struct operation* operation = TAILQ_FIRST(&endpoint->pending); operation != NULL && !any;
          operation = TAILQ_NEXT(operation, link)) {
-        any = operation->request.action != SEND || is_fetched(operation);
+        any =
+            operation->request.action != SEND || is_fetched(operation) || is_broken(port, operation->target);
     }
     return any;
 }

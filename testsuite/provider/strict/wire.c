@@ -16,6 +16,8 @@ struct wire {
     pthread_mutex_t mutex;
     _Atomic uint32_t serials;
     atomic_bool is_cut;
+    _Atomic uint32_t last_cut;    // ports with serials up to this one do not hear each other
+    _Atomic uint32_t last_broken; // and up to this one, their operations fail too
     int ports_used;
     int exposures_used;
     struct exposure exposures[MAX_EXPOSED];
@@ -76,6 +78,39 @@ __attribute__((visibility("default"))) void strict_cut(void)
     attached_wire()->is_cut = true;
 }
 
+// For test programs: the endpoints that exist now lose everything between each other, for good and in
+// silence. A new endpoint works with old and new ones.
+__attribute__((visibility("default"))) void strict_cut_endpoints(void)
+{
+    lock_wire();
+    wire->last_cut = wire->serials;
+    unlock_wire();
+}
+
+// The same, but the operations that are under way between them, and all later ones, complete with an error.
+__attribute__((visibility("default"))) void strict_break_endpoints(void)
+{
+    lock_wire();
+    wire->last_cut = wire->serials;
+    wire->last_broken = wire->last_cut;
+    for (struct port* port = wire->ports; port < wire->ports + wire->ports_used; port++) {
+        if (port->serial != 0) {
+            wake_port(port);
+        }
+    }
+    unlock_wire();
+}
+
+static bool are_both_up_to(uint32_t last, const struct port* from, struct port_id id)
+{
+    return id.serial != 0 && id.serial != from->serial && id.serial <= last && from->serial <= last;
+}
+
+bool is_broken(const struct port* from, struct port_id id)
+{
+    return are_both_up_to(wire->last_broken, from, id);
+}
+
 // A port's process holds a lock on the file's byte at the port's serial. The kernel drops the lock when the
 // process ends, as it frees a real card's resources.
 static struct flock lease_of(const struct port* port)
@@ -133,17 +168,18 @@ struct port* reach_port(const struct port* from, struct port_id id)
 {
     struct port* port = &wire->ports[id.slot];
     const bool is_open = id.serial != 0 && port->serial == id.serial;
-    return is_open && port->network_key == from->network_key && !wire->is_cut ? port : NULL;
+    const bool is_cut = wire->is_cut || are_both_up_to(wire->last_cut, from, id);
+    return is_open && port->network_key == from->network_key && !is_cut ? port : NULL;
 }
 
-struct port* find_port(const struct port* from, const struct address* address)
+struct port_id find_port(const struct address* address)
 {
     for (struct port* port = wire->ports; port < wire->ports + wire->ports_used; port++) {
         if (port->serial != 0 && memcmp(&port->address, address, sizeof *address) == 0) {
-            return reach_port(from, id_of(port));
+            return id_of(port);
         }
     }
-    return NULL;
+    return (struct port_id){0, 0};
 }
 
 static size_t payload_size(const struct record* record)

@@ -89,9 +89,14 @@ uint32_t new_serial(void); // unique in the job; needs no lock
 struct port* open_port(const struct address* address, uint32_t serial, size_t contexts, int* error);
 struct port_id id_of(const struct port* port);
 
-// These return null for a port that is closed, or that `from` cannot reach.
-struct port* find_port(const struct port* from, const struct address* address);
+// The serial is 0 if no open port has the address.
+struct port_id find_port(const struct address* address);
+
+// Returns null for a port that is closed, or that `from` cannot reach.
 struct port* reach_port(const struct port* from, struct port_id id);
+
+// Whether operations towards that port fail. It needs no lock: once it is true, no transfer is in progress.
+bool is_broken(const struct port* from, struct port_id id);
 
 // Returns false if the ring is full. Wakes the owner.
 bool push_record(struct port* port, const struct record* record, const struct iovec* payload, size_t count);
