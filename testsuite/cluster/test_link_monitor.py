@@ -111,14 +111,28 @@ def test_a_node_that_is_cut_off_from_everything_ends_its_own_ranks(new_lab, watc
     assert lab.finish(process).returncode != 0
 
 
-@pytest.mark.parametrize("fault", ["unplugged", pytest.param("silent", marks=slow)])
-def test_a_flap_of_two_seconds_raises_no_alarm(new_lab, watched, fault):
-    lab = new_lab()
-    process = start_watched(lab, watched, "talk", "enough")
+def flap(lab, fault):
     stage(lab, fault, "n2")
     time.sleep(2)
     stage(lab, fault, "n2", mend=True)
+
+
+def test_a_flap_of_two_seconds_raises_no_alarm(new_lab, watched):
+    lab = new_lab()
+    process = start_watched(lab, watched, "talk", "enough")
+    flap(lab, "unplugged")
     finish_quietly(lab, process)
+
+
+@slow
+def test_a_silence_of_two_seconds_costs_at_most_new_connections(new_lab, watched):
+    lab = new_lab()
+    process = start_watched(lab, watched, "talk", "enough")
+    flap(lab, "silent")
+    (lab.work / "enough").touch()
+    job = lab.finish(process)
+    assert job.returncode == 0
+    assert re.fullmatch(r"(moor: .*ib0.*; traffic continues on new connections\n)?", job.stderr)
 
 
 @slow

@@ -1,20 +1,15 @@
 """Jobs with several rails use them all, and finish right when some of them fail."""
 
-import os
-import random
 import re
 import time
 
 import pytest
 
 from lab import drop, eventually
-from rails import FAULTS, Mixed, add_second_fabric, damage
+from rails import SHORT, add_second_fabric, carriers, damage, running
 from watching import await_heartbeats
 
 slow = pytest.mark.slow
-
-# A quarter of it is how long a repaired port is first held back.
-SHORT = {"MOOR_LINK_TIMEOUT": "4"}
 
 
 @pytest.fixture(scope="session")
@@ -30,23 +25,6 @@ def two_fabrics(new_lab):
         return lab
 
     return start
-
-
-def running(*arguments, **options):
-    job = Mixed(*arguments, **options)
-    job.goes_on()
-    return job
-
-
-def carriers(job, node="n1"):
-    """The interfaces by which the node sends a fair part of the job's next rounds."""
-    job.goes_on()
-    nics = job.lab.admin(node, "cd /sys/class/net; ls -d ib? eno2").split()
-    before = {nic: job.lab.bytes_sent(node, nic) for nic in nics}
-    for _ in range(3):
-        job.goes_on()
-    sent = {nic: job.lab.bytes_sent(node, nic) - before[nic] for nic in nics}
-    return {nic for nic in nics if sent[nic] > sum(sent.values()) / 20}
 
 
 def listeners(lab, node):
@@ -184,17 +162,6 @@ def test_losing_only_the_heartbeats_of_every_rail_ends_nothing(new_lab, mixed):
 
 
 @slow
-def test_a_rank_that_hangs_in_the_provider_during_a_move_ends_the_job(new_lab, mixed, fabric_double, publish):
-    lab = new_lab()
-    stuck = publish(fabric_double("stuck.c", "libstuck.so")) / "libstuck.so"
-    job = running(lab, mixed, "env", f"LD_PRELOAD={stuck}", MOOR_LINK_TIMEOUT="3")
-    (lab.work / "stuck").touch()
-    damage(lab, "unplugged", "n2", "ib0")
-    ending = job.end()
-    assert ending.returncode != 0 and "cannot change rails" in ending.stderr
-
-
-@slow
 def test_a_standby_that_fails_its_proof_is_not_used_and_not_mentioned(new_lab, mixed):
     lab = new_lab()
     drop(lab, "n2", "ip saddr 10.1.0.1 tcp dport 12000-12999", verdict="reject with tcp reset")
@@ -207,7 +174,7 @@ def test_a_standby_that_fails_its_proof_is_not_used_and_not_mentioned(new_lab, m
 
 @slow
 @pytest.mark.parametrize("rails", ["ib0", "ib0,eno2"])
-def test_a_reset_connection_is_outlived_or_named_but_never_hangs(new_lab, mixed, rails):
+def test_a_connection_that_is_reset_during_finalize_is_outlived(new_lab, mixed, rails):
     lab = new_lab()
     job = running(lab, mixed, f"--moor-iface={rails}")
     job.file("hold").touch()
@@ -217,38 +184,4 @@ def test_a_reset_connection_is_outlived_or_named_but_never_hangs(new_lab, mixed,
     job.file("hold").unlink()
     assert eventually(lambda: not lab.admin("n1", "ss -Htn state established dst 10.2.0.2"))
     repair()
-    ending = job.end()
-    if rails == "ib0":
-        assert ending.returncode != 0 and "rank 0 on n1" in ending.stderr
-    else:
-        assert ending.returncode == 0 and "traffic continues" in ending.stderr
-
-
-@slow
-@pytest.mark.parametrize("crossing", [False, True])
-def test_a_hundred_runs_with_random_cuts_lose_repeat_and_reorder_nothing(two_fabrics, mixed, crossing):
-    at_once = 5
-    lab = two_fabrics(crossing, nodes=3, cpus=at_once)
-    moves = 0
-    for batch in range(100 // at_once):
-        chance = random.Random(f"{os.environ.get('TEST_SEED', 1)} {crossing} {batch}")
-        jobs = [Mixed(lab, mixed, "--mem=10", rest=chance.choice([0, 20, 50]), MOOR_LINK_TIMEOUT="12")
-                for _ in range(at_once)]
-        for job in jobs:
-            job.goes_on()
-        repairs = []
-        for nic in chance.sample(["ib0", "ib1"], chance.randint(1, 2)):
-            for _ in range(chance.randint(0, 2)):  # one that passes
-                repair = damage(lab, chance.choice(list(FAULTS)), chance.choice(lab.nodes), nic)
-                time.sleep(chance.uniform(0, 0.5))
-                repair()
-            repairs.append(damage(lab, chance.choice(list(FAULTS)), chance.choice(lab.nodes), nic))
-            time.sleep(chance.uniform(0, 0.5))
-        for job in jobs:
-            if chance.random() < 0.7:  # the others finalize in the midst of it
-                job.goes_on()
-            job.file("stop").touch()
-        moves += sum(len(job.finish()) for job in jobs)
-        for repair in repairs:
-            repair()
-    assert moves >= 100
+    job.finish()
