@@ -10,7 +10,6 @@
 #include "util/settings.hpp"
 
 #include <condition_variable>
-#include <thread>
 
 namespace moor::runtime {
 namespace {
@@ -21,25 +20,6 @@ constexpr std::size_t max_signal_hosts = max_rails;
 
 // Reading a NIC's counters may take a command to its firmware.
 constexpr Duration port_reading_life = std::chrono::milliseconds(50);
-
-// Calls `abort` unless the returned thread is stopped in time. The timeout is counted in ticks, to leave out
-// time spent suspended.
-std::jthread start_abort_timer(Duration timeout, std::function<void()> abort)
-{
-    auto timer = [timeout, abort = std::move(abort)](const std::stop_token& stop) {
-        constexpr std::chrono::seconds tick(1);
-        std::mutex mutex;
-        std::unique_lock lock(mutex);
-        std::condition_variable_any stopped;
-        for (Duration waited = {}; waited < timeout; waited += tick) {
-            if (stopped.wait_for(lock, stop, tick, [&] { return stop.stop_requested(); })) {
-                return;
-            }
-        }
-        abort();
-    };
-    return os::start_thread("moor-failover", "times a change of rails", std::move(timer));
-}
 
 std::string assigned_interface()
 {
@@ -110,6 +90,7 @@ std::unique_ptr<link::Link> JobRoutes::open(std::size_t rail)
     link::ofi::AddressBook book = process_.book;
     book.address_of = [this, rail](PeerId peer) { return first_address_of(peer, rail); };
     const client::HiddenFilters hidden; // libfabric 2's tcp reads FI_TCP_IFACE in every fi_getinfo
+    const std::jthread deadline = start_deadline("opening");
     try {
         return std::make_unique<link::ofi::FabricLink>(domains_.open(*opened_[rail]), process_.job_size,
                                                        std::move(book));
@@ -119,26 +100,40 @@ std::unique_ptr<link::Link> JobRoutes::open(std::size_t rail)
     }
 }
 
-// Closing an endpoint whose peer is silent can hang in a driver, and the peers would take this rank for one
-// that is stopped.
 void JobRoutes::close(std::size_t rail, std::unique_ptr<link::Link> link, bool will_reopen)
 {
-    const auto give_up = [this](const std::string& why, const char* advice) {
-        process_.abort(fmt::format("cannot change rails: {}\n  try: {}", why, advice));
-    };
-    const Duration timeout = 3 * std::max<Duration>(link_timeout_, std::chrono::seconds(3));
-    const std::jthread deadline = start_abort_timer(timeout, [&] {
-        give_up(fmt::format("closing its endpoint has hung for {:.0f} s\n"
-                            "  likely cause: the provider or its driver waits for a peer that is cut off",
-                            seconds(timeout)),
-                "repair the port");
-    });
+    const std::jthread deadline = start_deadline("closing");
     link.reset();
     try {
         domains_.on_closed(*opened_[rail], will_reopen);
     } catch (const Error& error) {
-        give_up(error.what(), "a newer libfabric");
+        process_.abort(fmt::format("cannot change rails: {}\n  try: a newer libfabric", error.what()));
     }
+}
+
+// Aborts the job unless the returned thread is stopped in time. A driver can hang over a peer that is silent,
+// and the other ranks would take this one for stopped. The timeout is counted in ticks, to leave out time
+// spent suspended.
+std::jthread JobRoutes::start_deadline(const char* action) const
+{
+    auto timer = [this, action](const std::stop_token& stop) {
+        constexpr std::chrono::seconds tick(1);
+        const Duration timeout = 3 * std::max<Duration>(link_timeout_, 3 * tick);
+        std::mutex mutex;
+        std::unique_lock lock(mutex);
+        std::condition_variable_any stopped;
+        for (Duration waited = {}; waited < timeout; waited += tick) {
+            if (stopped.wait_for(lock, stop, tick, [&] { return stop.stop_requested(); })) {
+                return;
+            }
+        }
+        process_.abort(
+            fmt::format("cannot change rails: {} an endpoint has hung for {:.0f} s\n"
+                        "  likely cause: the provider or its driver waits for a peer that is cut off\n"
+                        "  try: repair the port",
+                        action, seconds(timeout)));
+    };
+    return os::start_thread("moor-failover", "times a change of rails", std::move(timer));
 }
 
 std::uint64_t JobRoutes::port_bytes(std::size_t rail) const
@@ -236,10 +231,23 @@ void JobRoutes::report(const channel::PathEvent& event)
     }
     if (agent_ != nullptr) {
         agent_->send_while_running(message);
-    } else if (!std::exchange(has_reported_, true)) {
-        moor::report(fmt::format("the path over {} to {} has failed or is slow; traffic continues on {}",
-                                 own_.nic(event.fault.rail).interface, message.peer,
-                                 own_.nic(event.new_rail).interface));
+    } else if (!std::exchange(has_reported_.at(std::size_t(event.outcome)), true)) {
+        report_without_hub(event);
+    }
+}
+
+void JobRoutes::report_without_hub(const channel::PathEvent& event) const
+{
+    using enum channel::PathEvent::Outcome;
+    const std::string detail = event.fault.detail.substr(0, event.fault.detail.find('\n'));
+    if (event.outcome != stuck) {
+        moor::report(fmt::format(
+            "{} between {} and {}{}; {}",
+            event.fault.cause == channel::PathFault::Cause::slow ? "traffic is slow" : "a connection failed",
+            own_.nic(event.fault.rail).interface, describe(event.peer), detail.empty() ? "" : " (" + detail + ")",
+            event.outcome == stayed ? "the job has no faster rail"
+            : event.outcome == left ? "traffic continues on " + own_.nic(event.new_rail).interface
+                                    : "traffic continues on new connections"));
     }
 }
 

@@ -10,6 +10,7 @@
 #include "runtime/signal_sockets.hpp"
 
 #include <functional>
+#include <thread>
 
 namespace moor::runtime {
 
@@ -57,6 +58,8 @@ private:
     plan::FabricAddress first_address_of(PeerId peer, std::size_t rail) const;
     SignalAddress signal_address_of(Rank rank) const;
     SignalAddress own_signal_address() const;
+    std::jthread start_deadline(const char* action) const;
+    void report_without_hub(const channel::PathEvent& event) const;
 
     client::AgentClient* agent_;
     link::ofi::DomainCache& domains_;
@@ -70,7 +73,7 @@ private:
     SignalAddress signal_address_;
     SignalSockets sockets_;
     Duration link_timeout_;
-    bool has_reported_ = false;                               // with no agent
+    std::array<bool, 4> has_reported_ = {};                   // by outcome, if there is no hub
     std::array<std::optional<plan::Rail>, max_rails> opened_; // the latest link of each rail
     mutable std::array<PortReading, max_rails> readings_ = {};
 };

@@ -162,6 +162,17 @@ def test_losing_only_the_heartbeats_of_every_rail_ends_nothing(new_lab, mixed):
 
 
 @slow
+def test_a_rank_that_hangs_in_the_provider_during_a_move_ends_the_job(new_lab, mixed, fabric_double, publish):
+    lab = new_lab()
+    stuck = publish(fabric_double("stuck.c", "libstuck.so")) / "libstuck.so"
+    job = running(lab, mixed, "env", f"LD_PRELOAD={stuck}", MOOR_LINK_TIMEOUT="3")
+    (lab.work / "stuck").touch()
+    damage(lab, "unplugged", "n2", "ib0")
+    ending = job.end()
+    assert ending.returncode != 0 and "cannot change rails" in ending.stderr
+
+
+@slow
 def test_a_standby_that_fails_its_proof_is_not_used_and_not_mentioned(new_lab, mixed):
     lab = new_lab()
     drop(lab, "n2", "ip saddr 10.1.0.1 tcp dport 12000-12999", verdict="reject with tcp reset")

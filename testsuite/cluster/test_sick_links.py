@@ -278,7 +278,7 @@ def test_a_nic_that_was_unplugged_at_the_start_is_used_once_it_works(start, new_
     job = start(LARGE, lab=lab, rails="", **SHORT)
     assert carriers(job) == before
     repair()
-    job.says(f"{nic}.*{TAKEN_BACK}")
+    job.says(f"^{nic} works now, and the job has taken it into use$")
     assert eventually(lambda: carriers(job) == after)
     ending = job.stop()
     assert ending.returncode == 0 and float(ending.stdout) < AFTER_ANY_FAULT, ending.stderr
