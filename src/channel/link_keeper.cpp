@@ -25,7 +25,7 @@ void LinkKeeper::start()
 
 std::uint32_t LinkKeeper::penalty_of(std::size_t rail, Instant now) const
 {
-    constexpr std::uint32_t by_advice[] = {penalty::none, penalty::unproved, penalty::advised_against,
+    constexpr std::uint32_t by_advice[] = {penalty::none, RailOffer::unusable, penalty::advised_against,
                                            RailOffer::unusable};
     const std::uint32_t advised = by_advice[std::size_t(rails_.routes()->rails()[rail].advice)];
     return now < states_[rail].retry_at ? std::max(advised, penalty::cannot_open) : advised;

@@ -13,9 +13,8 @@ namespace moor::channel {
 namespace penalty {
 constexpr std::uint32_t none = 0;
 constexpr std::uint32_t slow = 1;
-constexpr std::uint32_t unproved = 2;
-constexpr std::uint32_t advised_against = 3;
-constexpr std::uint32_t failed = 4; // and above: the rail that has failed last has the most
+constexpr std::uint32_t advised_against = 2;
+constexpr std::uint32_t failed = 3; // and above: the rail that has failed last has the most
 constexpr std::uint32_t cannot_open = 1U << 30;
 } // namespace penalty
 

@@ -32,7 +32,12 @@ struct NetworkName {
 
 // This rank's NIC on one rail.
 struct RailInfo {
-    enum class Advice : std::uint8_t { use, unproved, avoid, no_nic };
+    enum class Advice : std::uint8_t {
+        use,
+        unproved,
+        avoid,
+        no_nic
+    }; // a rail to avoid is still a last resort
 
     Advice advice = Advice::use;
     std::uint8_t tier = 0;       // a pair uses all the rails of the lowest tier that works

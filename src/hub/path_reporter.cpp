@@ -10,6 +10,9 @@ using namespace std::chrono_literals;
 // The ranks that one fault hits report at about the same time, and so do the agents.
 constexpr Duration gather_time = 500ms;
 
+// Ranks give up a silent port a little before lost heartbeats can show which end is at fault.
+constexpr Duration silence_gather_time = 1500ms;
+
 // A pair of ranks may take this long after the end of an outage to make new connections.
 constexpr Duration outage_aftermath = 10s;
 
@@ -34,8 +37,11 @@ void PathReporter::on_event(const rpc::PathEvent& event)
         return;
     }
     evidence(event.outcome).add(event, health_.elapsed());
-    if (!std::exchange(is_gathering_, true)) {
-        actions_.start_timer({Timer::Kind::path_events}, is_paused_ ? Duration::zero() : gather_time);
+    const bool is_silent =
+        event.cause == rpc::PathEvent::Cause::silent && event.outcome != Outcome::reconnected;
+    if (const Duration time = is_silent ? silence_gather_time : gather_time; time > gathering_for_) {
+        gathering_for_ = time;
+        actions_.start_timer({Timer::Kind::path_events}, is_paused_ ? Duration::zero() : time);
     }
 }
 
@@ -47,7 +53,7 @@ bool PathReporter::is_planned(const plan::NicPort& port) const
 
 void PathReporter::report()
 {
-    is_gathering_ = false;
+    gathering_for_ = {};
     actions_.cancel_timer({Timer::Kind::path_events});
     report_moves();
     report_reconnections();

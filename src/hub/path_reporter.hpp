@@ -24,7 +24,7 @@ public:
     void on_event(const rpc::PathEvent& event);
 
     // For Timer::Kind::path_events, or sooner if the job may end.
-    bool is_gathering() const { return is_gathering_; }
+    bool is_gathering() const { return gathering_for_ != Duration::zero(); }
     void report();
 
     PathEvidence& evidence(Outcome outcome) { return evidence_.at(static_cast<std::size_t>(outcome)); }
@@ -45,7 +45,7 @@ private:
     FailoverText text_;
     FailoverLog log_;
     std::array<PathEvidence, static_cast<std::size_t>(Outcome::stuck) + 1> evidence_;
-    bool is_gathering_ = false;
+    Duration gathering_for_ = {};
     bool is_paused_ = false;
 };
 
