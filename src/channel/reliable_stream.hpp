@@ -34,6 +34,7 @@
 #include "channel/routes.hpp"
 #include "channel/send_ring.hpp"
 
+#include <concepts>
 #include <map>
 #include <optional>
 #include <vector>
@@ -167,7 +168,17 @@ public:
     }
 
     // Room for a payload, or null. Write the payload there, and then call `try_send`.
-    std::byte* reserve(Peer& to, Bytes size);
+    std::byte* reserve(std::same_as<Peer> auto& to, Bytes size) // a template, since Peer is incomplete here
+    {
+        if (!may_send(to.stream, size)) [[unlikely]] {
+            return nullptr;
+        }
+        if (replay_.is_filling() || !ring_.has_room(Bytes{sizeof(WireHeader)} + size)) [[unlikely]] {
+            return reserve_slowly(to, size);
+        }
+        return ring_.draft().bytes() + sizeof(WireHeader);
+    }
+
     bool try_send(Peer& to, Kind kind, Bytes size, std::byte* payload);
 
     // The link reads `body` in place, until Client::on_bulk_done.
@@ -217,6 +228,11 @@ private:
         return static_cast<std::uint32_t>((payload + sizeof(WireHeader) + unit - 1) / unit);
     }
 
+    static bool may_send(const PeerState& state, Bytes size)
+    {
+        return state.sent_ - state.acked_ + units_of(size) <= window && state.is_open();
+    }
+
     void mark_due(Peer& to, bool& is_due);
     void on_heard(Peer& from, Kind kind);
     void on_unsequenced(Peer& from, Packet packet);
@@ -229,7 +245,6 @@ private:
 
     // stream_send.cpp
     static std::size_t rail_of(const SendRing::Record& record);
-    static bool may_send(const PeerState& state, Bytes size);
     std::byte* reserve_slowly(Peer& to, Bytes size);
     bool make_ring_room(Bytes length);
     void evict(SendRing::Record& record);

@@ -25,22 +25,6 @@ bool is_acked(SendRing::Record& record, std::uint32_t acked)
 
 } // namespace
 
-bool ReliableStream::may_send(const PeerState& state, Bytes size)
-{
-    return state.sent_ - state.acked_ + units_of(size) <= window && state.is_open();
-}
-
-std::byte* ReliableStream::reserve(Peer& to, Bytes size)
-{
-    if (!may_send(to.stream, size)) [[unlikely]] {
-        return nullptr;
-    }
-    if (replay_.is_filling() || !ring_.has_room(header_size + size)) [[unlikely]] {
-        return reserve_slowly(to, size);
-    }
-    return ring_.draft().bytes() + header_size;
-}
-
 // Packets to slow peers may leave the ring no gap. A peer that has none in flight is not to blame for that,
 // so it may use a buffer of the link's.
 [[gnu::noinline]] std::byte* ReliableStream::reserve_slowly(Peer& to, Bytes size)

@@ -1,9 +1,13 @@
 // Sends 8-byte messages under callgrind, and dumps one profile for each way of sending and of receiving.
 // The messages have arrived before they are received, so that no idle poll is counted.
+#define _GNU_SOURCE
 #include <mpi.h>
 #include <valgrind/callgrind.h>
 
+#include <dlfcn.h>
+#include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 enum { batch = 20, warm_batches = 5 };
@@ -16,6 +20,29 @@ static const char* const names[][styles] = {
 
 static long values[batch];
 static MPI_Request requests[batch];
+
+// Moor's progress thread would take the messages during the pauses, where nothing is counted. So a thread
+// that C++ starts is held back until the end. Only one is.
+static pthread_mutex_t counting = PTHREAD_MUTEX_INITIALIZER;
+static void* (*held_body)(void*);
+
+static void* run_after_counting(void* argument)
+{
+    pthread_mutex_lock(&counting);
+    return held_body(argument);
+}
+
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): glibc's names are reserved
+int pthread_create(pthread_t* thread, const pthread_attr_t* attributes, void* (*body)(void*), void* argument)
+{
+    Dl_info origin;
+    if (held_body == NULL && dladdr(body, &origin) != 0 && strstr(origin.dli_fname, "libstdc++") != NULL) {
+        held_body = body;
+        body = run_after_counting;
+    }
+    __typeof__(pthread_create)* create = dlsym(RTLD_NEXT, "pthread_create");
+    return create(thread, attributes, body, argument);
+}
 
 static void toggle_if(int is_counted)
 {
@@ -73,6 +100,7 @@ static void run_batch(int rank, enum style style, int is_counted, useconds_t pau
 int main(int argc, char** argv)
 {
     int rank = 0;
+    pthread_mutex_lock(&counting);
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     for (enum style style = blocking; style < styles; style++) {
@@ -81,5 +109,6 @@ int main(int argc, char** argv)
         }
         CALLGRIND_DUMP_STATS_AT(names[rank][style]);
     }
+    pthread_mutex_unlock(&counting);
     return MPI_Finalize();
 }
