@@ -27,7 +27,7 @@ constexpr Duration long_yield = 1ms;
 constexpr Duration min_yield_backoff = 2ms;
 constexpr Duration max_yield_backoff = 50ms;
 
-// Some events wake nobody: packets on a link with no wait object, a failover, a lock in shared memory. So
+// Some events wake nobody: packets on a link with no wait object, a signal, a lock in shared memory. So
 // each sleep lasts a fraction of the wait so far, which bounds both the delay and the CPU time. A provider
 // moves bulk data only while it is polled, and reports no progress meanwhile, so sleeps are shorter then.
 constexpr Duration shortest_sleep = 50us;
