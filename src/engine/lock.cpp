@@ -165,9 +165,7 @@ bool Lock::try_visit(Duration patience)
     if (!is_enabled()) {
         register_for_membarrier();
     }
-    if (is_patient) {
-        await_mutex();
-    } else if (!mutex_.try_lock()) {
+    if (!mutex_.try_lock() && !(is_patient && await_mutex(patience))) {
         return false;
     }
 
@@ -287,19 +285,25 @@ inline bool Lock::try_bias()
     return false;
 }
 
-inline void Lock::await_mutex()
+// A call may hold the mutex for as long as it waits, and the visitor must go on requesting checks meanwhile.
+bool Lock::await_mutex(Duration patience)
+{
+    const auto end = (std::chrono::system_clock::now() + patience).time_since_epoch();
+    const timespec deadline = {end / std::chrono::seconds(1), (end % std::chrono::seconds(1)).count()};
+    rivals_ += contender;
+    const bool is_locked = pthread_mutex_timedlock(mutex_.native_handle(), &deadline) == 0;
+    rivals_ -= contender;
+    return is_locked;
+}
+
+// A thread that has waited for a visit to end finds its own bias restored.
+[[gnu::noinline]] void Lock::lock_mutex()
 {
     if (!mutex_.try_lock()) {
         rivals_ += contender;
         mutex_.lock();
         rivals_ -= contender;
     }
-}
-
-// A thread that has waited for a visit to end finds its own bias restored.
-[[gnu::noinline]] void Lock::lock_mutex()
-{
-    await_mutex();
     if (const Thread biased = biased_to_.load(std::memory_order_acquire);
         biased != nobody && biased != this_thread()) {
         register_for_membarrier();

@@ -164,7 +164,7 @@ private:
     void step_inside(bool was_inside);
     void acquire();
     bool try_bias();
-    void await_mutex();
+    bool await_mutex(Duration patience);
     void lock_mutex();
     bool is_program_inside() const;
     bool await_program(Duration patience) const;
