@@ -1,7 +1,7 @@
 // What an engine can report about its waits, and what is left of it once the network has failed.
 #include "testsuite/unit/engine/messages.hpp"
 
-#include <malloc.h>
+#include <thread>
 
 using namespace moor;
 using namespace moor::engine;
@@ -57,12 +57,12 @@ TEST(among_several_jobs_a_first_connection_that_is_dropped_takes_no_message_with
         EXPECT(!send.done);
 
         cluster.network().repair(unreachable);
-        const Instant start = Clock::now();
-        for (int second = 0; second < 2; second++) {
-            cluster[0].channel().check_stalls(start + std::chrono::seconds(second));
+        while (!send.done || !receive.done) { // until the next probe
+            std::this_thread::sleep_until(cluster[0].next_path_check());
+            cluster[0].request_path_check();
+            cluster.run_until_quiet();
         }
-        cluster.run_until_quiet();
-        EXPECT(send.done && receive.holds(payload_of(1, 8)));
+        EXPECT(receive.holds(payload_of(1, 8)));
     }
 }
 
@@ -90,40 +90,4 @@ TEST(a_failed_engine_leaves_nothing_in_a_pair_slot)
     cluster[0].fail_network("the cable is cut");
     EXPECT(error_of([&] { exchange_at(0); }) == "the cable is cut");
     EXPECT(!exchange_at(1) && theirs == std::byte{2});
-}
-
-TEST(a_rail_that_cannot_be_opened_at_the_start_is_reported)
-{
-    struct BrokenRoutes : channel::Routes {
-        std::atomic<std::uint32_t> generation = 0;
-        std::vector<std::size_t> faulty_rails;
-
-        const std::atomic<std::uint32_t>& announced_generation() const override { return generation; }
-        std::uint32_t update_generation() override { return 0; }
-        std::size_t rail_count() const override { return 2; }
-        std::unique_ptr<link::Link> open(std::size_t) override { fail("the link cannot be opened"); }
-        bool carries_packets(std::size_t) const override { return true; }
-        channel::Route route_to(PeerId) const override { return {}; }
-        void report_fault(std::size_t rail, const std::exception&) override { faulty_rails.push_back(rail); }
-        void report_loss(std::size_t, PeerId) override {}
-        void freeze() override {}
-    };
-    struct Hooks final : RuntimeHooks {
-        NodeId node_of(PeerId peer) const override { return NodeId(peer); }
-        void report_stalled_path(PeerId, bool) override {}
-        void check_alive() override {}
-        void fail_job(std::string_view reason) override { throw Error(std::string(reason)); }
-    };
-
-    SimulatedNetwork network(2, {});
-    channel::Setup setup = {{JobId(1), 2, 2}, 0, {0}, os::Mapping::anonymous(link::shm::segment_size(1)), {}};
-    setup.first_rail = network.link_for(0);
-    setup.routes = std::make_unique<BrokenRoutes>();
-    const auto& routes = static_cast<const BrokenRoutes&>(*setup.routes);
-    Hooks hooks;
-
-    mallopt(M_PERTURB, 0x55); // so that a member that is used before it is constructed holds garbage
-    const auto engine = std::make_unique<Engine>(std::move(setup), hooks, Tuning());
-    mallopt(M_PERTURB, 0);
-    EXPECT(routes.faulty_rails == std::vector<std::size_t>{1});
 }

@@ -48,17 +48,6 @@ public:
         return transmit(static_cast<Rank>(to), link::Packet(packet_.data(), size));
     }
 
-    bool send_probe(PeerId peer, Bytes size) override
-    {
-        const auto to = static_cast<Rank>(peer);
-        const bool is_sent = send(peer, size);
-        if (is_sent && network_.model_.acks_probes && !network_.loses(rank_, to) &&
-            !network_.loses(to, rank_)) {
-            nic().sendings.push_back({to, {}, {}, {}, nullptr, network_.random_delay()});
-        }
-        return is_sent;
-    }
-
     Bytes send_memory_size() const override { return network_.model_.send_memory; }
     void attach(std::span<const std::byte> memory) override { attached_ = memory; }
     Bytes max_copied() const override { return network_.model_.max_copied; }
@@ -189,6 +178,11 @@ public:
         return !refuses() && network_.rma_.post(rank_, static_cast<Rank>(peer), op, owner);
     }
 
+    // A rank has one address, so a repair has nothing to change.
+    link::Address address() const override { return {std::byte(rank_)}; }
+    void set_address(PeerId, const link::Address&) override {}
+    void cancel_bulk(PeerId, link::Listener&) override {}
+
     bool poll(link::Listener& listener) override
     {
         if (network_.on_poll) {
@@ -287,10 +281,6 @@ private:
             }
         }
         for (const Sending& sending : done) {
-            if (sending.context == nullptr) {
-                listener.on_probe_delivered(PeerId(sending.to));
-                continue;
-            }
             const std::byte* bytes = sending.bytes.data();
             EXPECT(std::memcmp(bytes, sending.head.data(), sending.head.size()) == 0);
             EXPECT(sending.body.empty() ||

@@ -33,7 +33,6 @@ struct NetworkModel {
     Bytes send_memory = MiB;
     Bytes max_injected = 64; // a longer packet stays in flight for a while
     int receive_rings = 0;   // at each rank
-    bool acks_probes = false;
     int max_burst = 1;
 
     // A tagged send may precede its receive. It is retransmitted while the path is cut, and completes at once
@@ -123,7 +122,7 @@ private:
         link::Packet head;
         link::Packet body;
         std::vector<std::byte> bytes;
-        void* context; // null for a probe
+        void* context;
         int delay;
     };
 
