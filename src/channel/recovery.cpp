@@ -314,6 +314,9 @@ bool Recovery::try_release_old_route(Peer& peer, Instant now)
                 stream_.touch_connection(peer, rail);
             }
             link->reset_connection(peer.id, id);
+            if (id != 0 && state.failed_handshakes_ != 0) { // it may name an attempt that an older one blocks
+                link->reset_connection(peer.id, 0);
+            }
         }
         if (is_tcp || !is_settling) {
             rails_.cancel_bulk(rail, peer.id, listener_);
