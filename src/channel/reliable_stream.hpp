@@ -117,7 +117,7 @@ public:
         std::uint32_t ack_requested_at_ = 0; // `sent_` at the last request
         std::uint32_t acked_at_refusal_ = UINT32_MAX;
         std::uint32_t ack_interval_ = window / 2;
-        std::uint32_t in_flight_ = 0; // packets in the SendRing that a link is still reading
+        std::uint32_t in_flight_ = 0; // packets in the SendRing that the present route is still reading
         std::uint32_t packets_until_busy_ = busy_packets;
         std::uint32_t generation_ = 0;
         Phase phase_ = Phase::open;

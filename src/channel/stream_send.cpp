@@ -133,7 +133,7 @@ void ReliableStream::on_sent(void* context)
 {
     auto& record = *static_cast<SendRing::Record*>(context);
     ring_.on_sent(record);
-    record.peer->stream.in_flight_--;
+    record.peer->stream.in_flight_ -= record.state < SendRing::Record::reclaimed ? 1 : 0;
     if (record.owner != nullptr) {
         client_.on_bulk_done(record.owner, 0);
     }
@@ -253,6 +253,7 @@ void ReliableStream::reclaim_packets()
         if (record.is_kept() && !is_acked(record, state.acked_)) {
             copy_for_replay(state, record.packet());
         }
+        state.in_flight_ -= record.is_in_flight ? 1 : 0; // it may never leave
         record.state = SendRing::Record::reclaimed + state.route_.rail;
     });
 }
