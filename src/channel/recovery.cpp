@@ -395,7 +395,9 @@ void Recovery::close_retired_links(Instant now)
     for (std::size_t rail = 0; rail < rails_.size(); rail++) {
         const auto needs_time = [&](const Peer* peer) {
             const Signaller::PeerState& signals = peer->path().signals;
-            return peer->stream.route().has(rail) && is_planned(signals) &&
+            const PeerState& state = peer->path().recovery;
+            const bool has_had_time = state.next_ && now - state.chosen_at_ >= drain_time;
+            return peer->stream.route().has(rail) && is_planned(signals) && !has_had_time &&
                    !(has_joined(signals) && signals.own().is_drained && signals.heard().repair.is_drained);
         };
         if (has_bit(links_.retiring(), rail) &&
