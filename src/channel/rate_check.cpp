@@ -21,6 +21,9 @@ constexpr int held_share = 3;
 // A port is idle below this part of its speed. That leaves room for an oversubscribed fabric.
 constexpr double idle_share = 1.0 / 20;
 
+// In a window, fewer bytes than this may be no more than probes and heartbeats.
+constexpr std::uint64_t port_noise = 64 * KiB;
+
 } // namespace
 
 void RateCheck::PortRate::add(std::uint64_t bytes, Instant at)
@@ -101,7 +104,7 @@ void RateCheck::sample(Observation& observation, Instant now)
         window.first_counts = window.first_counts ? window.first_counts : counts;
         needs_id = !counts && window.samples == 0;
     }
-    window.samples++;
+    window.first_progress = window.samples++ == 0 ? peer.stall.progress() : window.first_progress;
     if (is_held && window.held++ == 0) { // only then, since some NICs' counters are slow to read
         window.own.add(rails_.routes()->port_bytes(rail), now);
     }
@@ -138,8 +141,10 @@ std::optional<double> RateCheck::slow_rate(Observation& observation, Instant now
     const std::optional<double> peers = window.peers.rate();
     const double expected =
         std::max(rails_.routes()->rails()[observation.rail].speed, best_rates_[observation.rail]);
-    const bool has_moved = !observation.counts || !window.first_counts ||
-                           observation.counts->bytes_acked != window.first_counts->bytes_acked;
+    const bool has_moved = observation.counts && window.first_counts
+                               ? observation.counts->bytes_acked != window.first_counts->bytes_acked
+                               : observation.peer->stall.progress() != window.first_progress ||
+                                     window.own.last - window.own.first >= port_noise;
     if (!own || !peers || !has_moved || std::max(*own, *peers) >= expected * idle_share) {
         return std::nullopt;
     }

@@ -51,6 +51,7 @@ private:
         Instant began;
         int samples = 0;
         int held = 0;
+        std::uint32_t first_progress = 0;
         PortRate own = {};
         PortRate peers = {};
         std::optional<os::TcpCounts> first_counts = {};
