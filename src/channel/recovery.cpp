@@ -237,13 +237,26 @@ void Recovery::make_offers(Peer& peer, Instant now)
     signaller_.tell(peer, now);
 }
 
+// On the present link, as either end has found.
+bool Recovery::has_faulty_connection(const Peer& peer, std::size_t rail) const
+{
+    const PeerState& state = peer.path().recovery;
+    const std::vector<RailOffer>& theirs = peer.path().signals.heard().repair.offers;
+    return (state.faulty_[rail] && state.faulty_[rail]->first == links_.number(rail)) ||
+           (state.peer_rail(rail) < theirs.size() &&
+            theirs[state.peer_rail(rail)].faulty_with == links_.number(rail));
+}
+
 std::uint16_t Recovery::troubled_share(std::size_t rail, Instant now)
 {
     if (!troubled_shares_[rail]) {
         long users = 0;
         long troubled = 0;
         for (const Peer& peer : peers_) {
-            if (!peer.is_local() && peer.stream.route().has(rail)) {
+            if (peer.has_path() && has_faulty_connection(peer, rail)) { // though it may have left the rail
+                users++;
+                troubled++;
+            } else if (!peer.is_local() && peer.stream.route().has(rail)) {
                 users++;
                 const bool is_asking = peer.has_path() && now - peer.path().signals.heard_at() < 1s;
                 troubled += is_asking || peer.stall.is_stalled() || !peer.stream.is_open() ? 1 : 0;

@@ -85,6 +85,7 @@ private:
     Offers offers_of(Peer& peer) const;
     void make_due_offers(Instant now);
     void make_offers(Peer& peer, Instant now);
+    bool has_faulty_connection(const Peer& peer, std::size_t rail) const;
     std::uint16_t troubled_share(std::size_t rail, Instant now);
     void advance(Peer& peer, Instant now);
     void choose(Peer& peer, Instant now);
