@@ -69,6 +69,7 @@ public:
     const std::unordered_set<LinkOp*>& in_flight() const { return in_flight_; }
 
 private:
+    std::uint8_t rail_to(const Peer& peer) const;
     link::Link* usable_link(const Peer& peer) const;
     link::Link* atomic_link() const;
 
