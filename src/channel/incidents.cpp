@@ -27,6 +27,15 @@ constexpr Duration slow_report_interval = 60s;
 constexpr double worthwhile_gain = 4;
 constexpr double unknown_speed = 125e6; // 1 Gb/s
 
+std::uint32_t most_of_peer(const Peer& peer)
+{
+    std::uint32_t most = penalty::none;
+    for (const RailOffer& offer : peer.path().signals.heard().repair.offers) {
+        most = offer.penalty < penalty::cannot_open ? std::max(most, offer.penalty) : most;
+    }
+    return most;
+}
+
 } // namespace
 
 Duration Incidents::hold_time() const
@@ -71,7 +80,7 @@ void Incidents::on_fault(Peer& peer, const PathFault& fault, Instant now)
     const int strikes = !is_silent ? 1 : RailRecord::max_strikes - (is_new_connection ? 0 : 1);
     RailRecord& record = peer.path().recovery.record;
     if (record.strike(fault.rail, strikes, now) && (is_silent || has_other_rail(peer, fault.rail, 0, now))) {
-        record.give_up(fault.rail, hold_time(), now);
+        record.give_up(fault.rail, most_of_peer(peer), hold_time(), now);
     }
     recovery_.begin_after_fault(peer, fault.rail, now);
 }

@@ -20,9 +20,9 @@ bool RailRecord::strike(std::size_t rail, int strikes, Instant now)
     return entry.strikes == max_strikes;
 }
 
-void RailRecord::give_up(std::size_t rail, Duration hold, Instant now)
+void RailRecord::give_up(std::size_t rail, std::uint32_t peers_most, Duration hold, Instant now)
 {
-    std::uint32_t most = penalty::failed - 1;
+    std::uint32_t most = std::max(penalty::failed - 1, peers_most);
     for (std::size_t other = 0; other < max_rails; other++) {
         most = std::max(most, other != rail ? penalty_of(other, now) : penalty::none);
     }

@@ -32,7 +32,8 @@ public:
     bool strike(std::size_t rail, int strikes, Instant now);
 
     // Each holds the rail back, at first for `hold` and then for twice as long each time.
-    void give_up(std::size_t rail, Duration hold, Instant now);
+    // `peers_most` is the highest penalty that the peer has given a rail for failing.
+    void give_up(std::size_t rail, std::uint32_t peers_most, Duration hold, Instant now);
     void mark_slow(std::size_t rail, Duration hold, Instant now);
 
 private:
