@@ -76,7 +76,8 @@ void Incidents::on_fault(Peer& peer, const PathFault& fault, Instant now)
     note_error(peer, fault.detail);
 
     const bool is_silent = fault.cause == Cause::silent;
-    const bool is_new_connection = peer.stream.is_handshaking() && peer.stream.generation() != 0;
+    const bool is_new_connection = peer.stream.is_handshaking() && peer.stream.generation() != 0 &&
+                                   !peer.path().recovery.has_kept_connection(fault.rail);
     const int strikes = !is_silent ? 1 : RailRecord::max_strikes - (is_new_connection ? 0 : 1);
     RailRecord& record = peer.path().recovery.record;
     if (record.strike(fault.rail, strikes, now) && (is_silent || has_other_rail(peer, fault.rail, 0, now))) {

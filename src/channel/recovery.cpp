@@ -384,11 +384,16 @@ void Recovery::commit(Peer& peer, Instant now)
     Signaller::PeerState& signals = peer.path().signals;
     state.committed_ = *state.next_;
     state.committed_at_ = now;
+    state.kept_rails_ = 0;
     unclog_at_ = unclog_at_.value_or(now + faulty_drain_time);
     for (std::size_t rail = 0; rail < rails_.size(); rail++) {
         if (state.committed_.route.has(rail)) {
             const OpenLink& peers = signals.heard().repair.links[state.peer_rail(rail)];
             rails_[rail]->set_address(peer.id, peers.address);
+            const bool is_kept = peer.stream.route().has(rail) && !rails_[rail]->has_tcp_connections() &&
+                                 state.used_links_[rail] == links_.number(rail) &&
+                                 state.peer_links_[rail] == peers.number;
+            state.kept_rails_ |= is_kept ? 1U << rail : 0;
             state.peer_links_[rail] = peers.number;
             state.used_links_[rail] = links_.number(rail);
         }

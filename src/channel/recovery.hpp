@@ -39,6 +39,7 @@ public:
         std::pair<link::Address, link::Address> addresses; // for packets: this end's, and the peer's
         std::uint8_t peer_rail(std::size_t rail) const { return committed_.peer_rails[rail]; }
         Instant committed_at() const { return committed_at_; }
+        bool has_kept_connection(std::size_t rail) const { return (kept_rails_ >> rail & 1) != 0; }
 
     private:
         friend Recovery;
@@ -47,6 +48,7 @@ public:
 
         RouteChoice committed_;
         Instant committed_at_ = {};
+        std::uint32_t kept_rails_ = 0; // a bit for each that has the connection of the route before
         std::array<std::uint32_t, max_rails> used_links_ = {}; // by number, at this end
         std::array<std::uint32_t, max_rails> peer_links_ = {};
         std::array<std::optional<Links>, max_rails> faulty_ = {};
