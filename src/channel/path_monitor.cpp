@@ -17,6 +17,9 @@ constexpr Duration repair_interval = 5ms;
 // A longer gap between two checks was spent stopped, or starved of CPU.
 constexpr Duration max_check_gap = 250ms;
 
+// The packets that queries bring must be too few to look like a transfer that is moving.
+constexpr Duration asked_ack_interval = 250ms;
+
 // Enough for the windows of a few peers.
 constexpr int max_polls_before_answer = 4096;
 
@@ -123,7 +126,9 @@ bool PathMonitor::hear_peers()
     for (Peer* peer : heard) {
         heard_at_ = now_;
         recovery_.on_signal(*peer, now_);
-        if (peer->path().signals.heard().wants_answer && peer->stream.is_open()) {
+        PathState& path = peer->path();
+        if (path.signals.heard().wants_answer && peer->stream.is_open() && now_ >= path.ack_at) {
+            path.ack_at = now_ + asked_ack_interval;
             parts_.stream.schedule_ack(*peer);
         }
     }

@@ -11,6 +11,7 @@ struct PathState {
     Signaller::PeerState signals;
     Recovery::PeerState recovery;
     Incidents::PeerState incidents;
+    Instant ack_at = {}; // the earliest that a query is answered with a packet again
 
     // What the peer has last said of that rail of the present route.
     RailTraffic traffic_on(std::size_t rail) const
