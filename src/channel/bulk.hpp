@@ -18,7 +18,7 @@ struct LinkOp {
     Type type = Type::bulk_send;
     void* owner = nullptr; // for Client::on_bulk_done; a receiver's stripe has none
 
-    // A sender's operation stands for all its stripes, and does not use these.
+    // A sender's operation stands for all its stripes, and has no size.
     Bytes size = 0;
     std::uint8_t rail = 0;
     bool is_marked = false; // see open_transfers.hpp

@@ -29,7 +29,7 @@ OfferId BulkSender::open(Peer& to, std::span<const std::byte> memory, void* owne
     send.peer = &to;
     send.owner = owner;
     send.memory = memory;
-    send.has_tried_exposing = send.is_closed = false;
+    send.has_tried_exposing = send.is_closed = send.is_marked = false;
 
     const auto uses = static_cast<std::uint64_t>(send.offer.id) >> 32;
     send.offer.id = OfferId((uses % UINT32_MAX + 1) << 32 | index_of(send.offer.id));
@@ -199,6 +199,9 @@ void BulkSender::close(Send& send)
 {
     revoke(send);
     send.is_closed = true;
+    if (std::exchange(send.is_ahead_in_flight, false)) { // it no longer waits for a match
+        bulk_.count_in_flight(*send.peer, 1);
+    }
     finish_if_done(send);
 }
 

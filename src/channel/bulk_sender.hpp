@@ -53,6 +53,17 @@ public:
         }
     }
 
+    // Calls `visit(op)` for each offer that is closed, and that some link has yet to let go of.
+    void for_each_lingering(auto visit)
+    {
+        for (auto send = sends_.begin(); has_offers() && send != sends_.end(); ++send) {
+            if (send->peer != nullptr && send->is_closed) {
+                send->rail = std::uint8_t(std::countr_zero(send->busy_rails));
+                visit(*send);
+            }
+        }
+    }
+
 private:
     // It is the context of all its stripes. Its peer is null while it is free.
     struct Send : LinkOp {

@@ -33,6 +33,7 @@ void OpenTransfers::count(bool with_packets)
         }
     };
     receiver_.for_each_posted(add);
+    sender_.for_each_lingering(add);
     for (const LinkOp* op : rma_.in_flight()) {
         add(*op);
     }
@@ -50,6 +51,7 @@ void OpenTransfers::mark()
 {
     const auto mark_if_due = [](LinkOp& op) { op.is_marked |= op.peer->transfers.marked == 0; };
     receiver_.for_each_posted(mark_if_due);
+    sender_.for_each_lingering(mark_if_due);
     for (LinkOp* op : rma_.in_flight()) {
         mark_if_due(*op);
     }

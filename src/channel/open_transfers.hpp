@@ -23,8 +23,9 @@ public:
         Bytes bytes = 0;         // of those operations, and of the messages that the peer may be reading
         bool has_rma = false;
 
-        // Stripes being received, and RMA operations, are marked at a tick. More are marked only once all of
-        // those have ended, so one that never ends is found among any number of others.
+        // Stripes being received, RMA operations and sends that outlast their offers are marked at a tick.
+        // More are marked only once all of those have ended, so one that never ends is found among any
+        // others.
         int marked = 0;
         std::uint8_t marked_rail = 0;
         bool has_marked_read = false; // one that needs nothing from the peer's process

@@ -37,7 +37,8 @@ struct Peer : Hook<Peer> { // linked while it is pending in the Backlog
     // Whether anything needs the network to move.
     bool is_waiting() const
     {
-        return !stream.are_packets_acked() || bulk.has_in_flight() || is_linked() || stream.is_handshaking();
+        return !stream.are_packets_acked() || stream.has_in_flight() || bulk.has_in_flight() || is_linked() ||
+               stream.is_handshaking();
     }
 
     bool has_path() const { return path_state != nullptr; }

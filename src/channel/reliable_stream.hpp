@@ -85,6 +85,7 @@ public:
         bool has_worked() const { return has_received() || acked_ != 0 || replies_ != 0; }
         bool has_early_packets() const { return !early_.empty(); }
         bool are_packets_acked() const { return acked_ == sent_; }
+        bool has_in_flight() const { return in_flight_ != 0; }
         bool is_ack_due() const { return is_ack_due_; }
 
         bool has_control_due() const
