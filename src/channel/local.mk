@@ -63,8 +63,21 @@ check_PROGRAMS += testsuite/unit/channel_test
 TESTS += testsuite/unit/channel_test
 testsuite_unit_channel_test_SOURCES = \
 	testsuite/unit/channel/bulk.cpp \
+	testsuite/unit/channel/checking_client.cpp \
+	testsuite/unit/channel/checking_client.hpp \
 	testsuite/unit/channel/failover.cpp \
+	testsuite/unit/channel/health.cpp \
 	testsuite/unit/channel/multirail_cluster.cpp \
 	testsuite/unit/channel/multirail_cluster.hpp \
-	testsuite/unit/channel/send_memory.cpp
+	testsuite/unit/channel/rail_link.cpp \
+	testsuite/unit/channel/rail_link.hpp \
+	testsuite/unit/channel/rail_link_poll.cpp \
+	testsuite/unit/channel/schedules.cpp \
+	testsuite/unit/channel/send_memory.cpp \
+	testsuite/unit/channel/signals.cpp \
+	testsuite/unit/channel/simulated_rail.cpp \
+	testsuite/unit/channel/simulated_rail.hpp \
+	testsuite/unit/channel/timeline.hpp \
+	testsuite/unit/channel/trace.cpp \
+	testsuite/unit/channel/trace.hpp
 testsuite_unit_channel_test_LDADD = testsuite/libcluster.la $(ENGINE_LIBS) $(RPC_LIBS) $(BASE_LIBS) $(UNIT_LIBS)

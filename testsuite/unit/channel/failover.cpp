@@ -1,6 +1,4 @@
-// Delivery through faults. The cluster's clients check order, every byte, and the return of their buffers.
-#include "channel/failover.hpp"
-
+// How a pair repairs its path, and whom that disturbs.
 #include "testsuite/unit/channel/multirail_cluster.hpp"
 #include "testsuite/unit/unit.hpp"
 
@@ -9,200 +7,260 @@ using namespace moor::unit;
 
 namespace {
 
-constexpr int schedules = 5000;
-constexpr int faulty_steps = 100;
+using Death = RailModel::Death;
 
-// The hub may hear of a cut at once, late, or never. Every cut is repaired in the end.
-void schedule_fault(MultirailCluster& cluster, int ranks, std::minstd_rand& random)
+std::vector<RailModel> every_kind_of_rail()
 {
-    const auto below = [&](int limit) { return int(random() % limit); };
-    const Rank rank = below(ranks);
-    const int rail = below(cluster.rail_count());
-    const int start = below(faulty_steps);
-    const int length = 1 + below(60);
-    SimulatedNetwork* network = &cluster.rail(rail);
-    const int kind = below(8);
-    if (kind < 5) {
-        cluster.after(start, [=] { kind == 0 ? void() : network->drop_incoming(rank); });
-        cluster.after(start, [=] { kind == 1 ? void() : network->drop_outgoing(rank); });
-        cluster.after(start + length, [=] { network->repair(rank); });
-        if (const int delay = below(40); delay < length) {
-            cluster.after(start + delay, [=, &cluster] { cluster.disable_port(rank, rail); });
-            cluster.after(start + length + below(30), [=, &cluster] { cluster.enable_port(rank, rail); });
-        }
-    } else if (kind == 5) {
-        cluster.after(start, [=] { network->inject_fault(rank); });
-    } else if (kind == 6) {
-        cluster.after(start, [=, &cluster] { cluster[rank].busy_until = cluster.now() + length; });
-    } else {
-        cluster.after(start, [&cluster] { cluster.failing_opens++; });
+    std::vector<RailModel> models = {tcp_rail};
+    for (const Death death : {Death::hangs, Death::fails, Death::reconnects}) {
+        models.push_back({.death = death, .max_exposures = 1000});
     }
+    return models;
 }
 
 } // namespace
 
-TEST(thousands_of_fault_schedules_lose_repeat_and_reorder_nothing)
+TEST(a_new_connection_comes_before_another_rail)
 {
-    long generations = 0;
-    long faults = 0;
-    long losses = 0;
-    long reads = 0;
-    long tagged = 0;
-    long ring_writes = 0;
-    for (unsigned seed = 1; seed <= schedules; seed++) {
-        std::minstd_rand random(seed * 7919);
-        const int ranks = 2 + int(random() % 2);
-        MultirailCluster::Layout layout = {
-            ranks, 1 + int(random() % 2), {}, random() % 4 == 0 ? 2 * KiB : MiB};
-        layout.scatters = seed % 5 == 0;
-        for (int count = 2 + int(random() % 2); count > 0; count--) {
-            NetworkModel model = {seed + count, int(random() % 5),           int(random() % 30), 5,
-                                  256,          Bytes(500 + random() % 3000)};
-            model.send_memory = Bytes(1 + seed % 4) * KiB;
-            model.receive_rings = int(random() % 2);
-            model.acks_probes = seed % 3 == 0;
-            const unsigned method = random() % 4;
-            layout.rails.push_back(method == 0   ? model
-                                   : method == 1 ? model.sending_ahead()
-                                                 : model.reading(1 + int(random() % 8)));
-        }
-        MultirailCluster cluster(layout);
-        for (int count = 1 + int(random() % 6); count > 0; count--) {
-            schedule_fault(cluster, ranks, random);
-        }
-        for (int count = 0; count < 30; count++) {
-            const Rank from = Rank(random() % ranks);
-            const Rank to = Rank((from + 1 + random() % (ranks - 1)) % ranks);
-            const bool is_striped = count == 0 && seed % 32 == 0;
-            const Bytes size = is_striped ? 130 * KiB : Bytes(random() % (count % 3 == 0 ? 3000 : 200));
-            cluster.after(int(random() % faulty_steps), [=, &cluster] { cluster[from].send(to, size); });
-        }
-        for (int step = 0; step < faulty_steps && seed % 16 == 1; step++) { // a peer that is worth a ring
-            cluster.after(step, [=, &cluster] { cluster[0].send(1, 2 * step); });
-        }
-        cluster.run_for(faulty_steps);
-        if (!cluster.finish()) {
-            ck_abort_msg("schedule %u is stuck, with %ld ends unfinished", seed, cluster.unfinished);
-        }
-        generations += cluster.generation;
-        faults += cluster.faults;
-        losses += cluster.losses;
-        reads += cluster.rail(0).reads();
-        ring_writes += cluster.rail(0).ring_writes();
-        tagged += cluster.rail(0).bulk_transfers() - cluster.rail(0).reads();
-    }
-    EXPECT(reads > schedules && tagged > schedules && ring_writes > schedules / 2);
-    ck_assert_msg(generations > schedules && faults > schedules / 10 && losses > schedules / 20,
-                  "the schedules are too mild: %ld generations, %ld faults, %ld losses", generations, faults,
-                  losses);
-}
-
-TEST(a_standby_rail_is_opened_only_while_it_is_needed)
-{
-    MultirailCluster cluster({});
-    cluster[0].send(1, 20 * KiB);
-    EXPECT(cluster.finish() && cluster.generation == 0 && !cluster.rail(1).is_open(0));
-
-    cluster.rail(0).drop_incoming(1);
-    cluster[0].send(1, 20 * KiB);
-    cluster.disable_port(1, 0);
-    EXPECT(cluster.finish() && cluster.rail(1).bulk_transfers() == 1);
-
-    cluster.rail(0).repair(1);
-    cluster.enable_port(1, 0);
-    cluster.run_for(20);
-    cluster[0].send(1, 20 * KiB);
-    EXPECT(cluster.finish() && cluster.rail(0).bulk_transfers() == 2 && !cluster.rail(1).is_open(0));
-}
-
-TEST(copies_stay_within_their_bound_and_busy_peers_hold_up_nobody_else)
-{
-    constexpr Bytes bound = 64 * KiB;
-    constexpr Bytes ring = 16 * KiB;
-    MultirailCluster cluster({6, 1, {{.send_memory = ring}, {}}, bound});
-    for (Rank to = 1; to < 6; to++) {
-        cluster[to].busy_until = to < 5 ? 1000 : 0;
-        for (int count = 0; count < 50; count++) {
-            cluster[0].send(to, 4 * KiB);
+    for (const RailModel& model : every_kind_of_rail()) {
+        for (const Bytes size : {Bytes{8}, MiB}) {
+            MultirailCluster cluster({2, 1, {model, model}});
+            cluster.connect_all();
+            cluster.rail(0).silence(0, 1);
+            cluster[0].send(1, size);
+            EXPECT(cluster.finish(6s) && cluster.generation(0, 1) == 1 &&
+                   cluster.rail(1).links_opened(0) == 0);
+            EXPECT(cluster.count_reports(Outcome::reconnected) == 1 && cluster.reports.size() == 1);
         }
     }
-    cluster.run_for(500);
-    const Bytes replay_bytes = cluster[0].channel.failover()->replay_bytes();
-    EXPECT(replay_bytes >= bound / 2 && replay_bytes < bound + ring + 5 * 5 * KiB &&
-           cluster.unfinished == 200);
-    EXPECT(cluster.finish() && cluster[0].channel.failover()->replay_bytes() == 0 && cluster.generation == 0);
 }
 
-TEST(a_single_rail_ends_with_a_diagnosis_when_a_packet_or_a_transfer_is_lost)
+TEST(a_single_rail_survives_any_number_of_resets)
 {
-    for (const Bytes size : {Bytes{8}, 20 * KiB}) {
-        MultirailCluster cluster({2, 1, {{}}});
-        EXPECT(cluster[0].channel.failover() == nullptr);
-        if (size == 8) {
-            cluster.rail(0).drop_outgoing(0);
+    for (const RailModel& model : every_kind_of_rail()) {
+        MultirailCluster cluster({2, 1, {model}});
+        for (int count = 0; count < 20; count++) {
+            cluster.connect_all();
+            cluster[0].send(1, MiB);
+            cluster[1].send(0, 8);
+            cluster.run_for(count * 20us);
+            cluster.rail(0).reset(count % 2, 1 - count % 2, /*tells_other=*/count % 3 != 0);
+            EXPECT(cluster.finish(10s));
         }
+    }
+}
+
+TEST(a_path_is_repaired_while_both_ranks_compute)
+{
+    for (const RailModel& model : every_kind_of_rail()) {
+        MultirailCluster cluster({2, 1, {model, model}});
+        cluster.connect_all();
+        cluster.cut(1, 0);
+        cluster[0].send(1, MiB);
+        cluster.compute(0, 1h);
+        cluster.compute(1, 1h);
+        EXPECT(cluster.run_until([&] { return cluster.counts.unfinished == 0; }, 12s));
+    }
+}
+
+TEST(pairs_that_avoid_a_flapping_port_keep_their_links_and_never_wait)
+{
+    for (const RailModel& model : every_kind_of_rail()) {
+        for (const bool uses_the_port : {false, true}) {
+            MultirailCluster cluster({4, 1, {model, model}});
+            cluster.connect_all();
+            for (int turn = 0; turn < 1200; turn++) {
+                if (turn % 200 == 0) {
+                    cluster.cut(3, 0, 1s + turn * 10ms);
+                }
+                cluster[2].send(3, turn % 2 == 0 ? 8 : 20 * KiB);
+                if (uses_the_port && turn % 5 == 0) {
+                    cluster[0].send(3, 200);
+                }
+                cluster[0].send(1, 20 * KiB);
+                cluster[1].send(0, 8);
+                cluster.run_for(100ms);
+                EXPECT(cluster.unfinished_between(0, 1) == 0);
+            }
+            EXPECT(cluster.finish() && cluster.generation(2, 3) != 0);
+            EXPECT(cluster.generation(0, 1) == 0);
+            EXPECT(cluster.rail(0).links_opened(0) == 1 && cluster.rail(0).links_opened(1) == 1);
+        }
+    }
+}
+
+TEST(a_standby_is_open_only_while_it_is_needed_and_the_first_rail_is_taken_back)
+{
+    for (const RailModel& model : every_kind_of_rail()) {
+        for (const bool is_advised : {false, true}) {
+            MultirailCluster cluster({2, 1, {model, model}});
+            cluster.connect_all();
+            EXPECT(cluster.rail(1).links_opened(0) == 0);
+
+            cluster.cut(1, 0, 12s);
+            cluster.advise(1, 0, is_advised ? Advice::avoid : Advice::use);
+            cluster[0].send(1, 20 * KiB);
+            EXPECT(cluster.finish(is_advised ? 1s : 10s) && cluster.rail(1).counts.bulk_transfers == 1);
+
+            cluster.run_for(12s);
+            cluster.advise(1, 0, Advice::use);
+            cluster.run_for(15s);
+            cluster[0].send(1, 20 * KiB);
+            EXPECT(cluster.finish(1s) && cluster.rail(0).counts.bulk_transfers == 1);
+            EXPECT(!cluster.rail(1).is_open(0) && !cluster.rail(1).is_open(1));
+        }
+    }
+}
+
+TEST(two_jobs_find_their_common_standby_though_they_number_it_differently)
+{
+    for (const RailModel& model : {tcp_rail, rdma_rail}) {
+        MultirailCluster cluster({.rails = {model, model, model}, .has_separate_jobs = true});
+        cluster.connect_all();
+        cluster.cut(0, 0);
+        cluster[0].send(1, MiB);
+        cluster[1].send(0, MiB);
+        EXPECT(cluster.finish(10s));
+        EXPECT(cluster.packet_rail(0, 1) == 1 && cluster.packet_rail(1, 0) == 1);
+        EXPECT(cluster[1].peer(0).stream.route().rail == 2);
+    }
+}
+
+TEST(a_pair_with_no_working_rail_gives_up_after_the_link_timeout_and_says_why)
+{
+    for (const RailModel& model : every_kind_of_rail()) {
+        for (const int rails : {1, 2}) {
+            MultirailCluster cluster({.rails = std::vector(rails, model), .link_timeout = 20s});
+            cluster.connect_all();
+            for (int rail = 0; rail < rails; rail++) {
+                cluster.cut(1, rail);
+            }
+            cluster[0].send(1, 8);
+            const Instant began = cluster.now();
+            const std::string error = error_of([&] { cluster.finish(); });
+            EXPECT_CONTAINS(error, "nothing has reached rank ");
+            EXPECT_CONTAINS(error, "though it is running");
+            EXPECT(cluster.now() - began > 20s && cluster.now() - began < 45s);
+            EXPECT(cluster.count_reports(Outcome::stuck) != 0);
+        }
+    }
+}
+
+TEST(a_peer_that_is_stopped_during_a_repair_is_awaited_beyond_the_link_timeout)
+{
+    for (const RailModel& model : every_kind_of_rail()) {
+        MultirailCluster cluster({.rails = {model}, .link_timeout = 5s});
+        cluster.connect_all();
+        cluster[0].send(1, MiB);
+        cluster.run_for(200us);
+        cluster.rail(0).reset(0, 1);
+        cluster.stop(1, 100s);
+        EXPECT(cluster.finish(110s));
+    }
+}
+
+TEST(a_rank_moves_to_the_nic_that_the_hub_advises)
+{
+    for (const RailModel& model : every_kind_of_rail()) {
+        MultirailCluster cluster({3, 1, {model}});
+        cluster.connect_all();
+        cluster.cut(1, 0);
+        cluster[0].send(1, MiB);
+        cluster[1].send(2, MiB);
+        cluster.run_for(500ms);
+        cluster.advise(1, 0, Advice::use, /*nic=*/1);
+        EXPECT(cluster.finish(4s) && cluster.rail(0).port(1, 1).bytes > 2 * MiB);
+        EXPECT(cluster.generation(0, 2) == 0);
+    }
+}
+
+TEST(a_write_that_was_aborted_cannot_land_after_its_retry)
+{
+    for (const RailModel& model : every_kind_of_rail()) {
+        MultirailCluster cluster({2, 1, {model, model}});
+        for (int count = 0; count < 10; count++) {
+            cluster[0].put(1); // which fetches a key
+            EXPECT(cluster.finish());
+            cluster[0].put(1);
+            cluster[0].put(1);
+            cluster.rail(0).reset(0, 1);
+            EXPECT(cluster.finish());
+            cluster.run_for(40s);
+            cluster[1].check_window();
+        }
+        EXPECT(cluster.finish() && cluster.counts.aborted_puts == 10 &&
+               cluster.rail(0).counts.late_writes == 10);
+    }
+}
+
+TEST(a_rail_that_cannot_be_opened_at_the_start_is_used_once_it_can)
+{
+    for (const RailModel& model : {tcp_rail, rdma_rail}) {
+        MultirailCluster cluster({.active_rails = 2, .rails = {model, model}, .failing_opens = 2});
+        cluster[0].send(1, MiB);
+        EXPECT(cluster.finish(1s) && cluster.rail(1).counts.bulk_transfers == 0);
+        for (int count = 0; count < 5; count++) {
+            cluster.run_for(1s);
+            cluster[0].send(1, MiB);
+            EXPECT(cluster.finish(1s));
+        }
+        EXPECT(cluster.rail(1).counts.bulk_transfers != 0);
+    }
+}
+
+TEST(with_no_routes_a_failed_transfer_ends_the_job)
+{
+    MultirailCluster cluster({.rails = {{.death = Death::fails, .max_exposures = 1}}, .has_routes = false});
+    cluster.connect_all();
+    cluster[0].send(1, MiB);
+    EXPECT(cluster.run_until([&] { return cluster.rail(0).counts.reads != 0; }));
+    cluster.rail(0).reset(1, 0);
+    EXPECT_CONTAINS(error_of([&] { cluster.finish(); }), "a transfer has failed");
+}
+
+TEST(a_send_completes_though_the_ack_of_its_nic_is_lost)
+{
+    // Rank 1 sends its packets on the second rail. The sizes are for a zero-copy packet, and for sending
+    // ahead.
+    const RailModel model = {.max_copied = KiB, .sends_ahead = true};
+    for (const Bytes size : {4 * KiB, 10 * KiB}) {
+        MultirailCluster cluster({2, 2, {model, model}});
+        cluster.connect_all();
+        cluster.cut(1, 0, 1h, Cut::outgoing);
         cluster[0].send(1, size);
-        cluster.step();
-        cluster.rail(0).drop_outgoing(0);
-        cluster.step();
-        cluster.rail(0).repair(0);
-        EXPECT_CONTAINS(error_of([&] { cluster.finish(); }), "data that it sent to rank 1 has been lost");
-        EXPECT(cluster.now() * MultirailCluster::step_time < std::chrono::seconds(10));
+        cluster.run_for(1ms);
+        cluster[1].send(0, 8);
+        cluster.run_for(1ms);
+        EXPECT(cluster.counts.unfinished == 1 && cluster.finish(10s));
     }
 }
 
-TEST(a_peer_that_is_busy_for_long_is_not_taken_to_have_lost_anything)
+TEST(a_repaired_pair_does_not_wait_for_a_stopped_peer_that_holds_half_of_the_send_ring)
 {
-    MultirailCluster cluster({2, 1, {{.max_delay = 3}}});
-    cluster[1].busy_until = 10'000;
-    cluster[0].send(1, 8);
-    cluster[0].send(1, 20 * KiB);
+    MultirailCluster cluster({3, 1, {{.send_memory = 64 * KiB}}});
+    for (const Rank to : {1, 0}) {
+        cluster[1 - to].send(to, 8);
+    }
     EXPECT(cluster.finish());
-    cluster.run_for(1000);
+    cluster.stop(2, 1h);
+    cluster.rail(0).silence(0, 1);
+    cluster[0].send(1, KiB);
+    for (int count = 0; count < 20; count++) {
+        cluster[0].send(2, KiB);
+    }
+    cluster.run_for(8s);
+    cluster[0].send(1, KiB);
+    cluster.run_for(1s);
+    EXPECT(cluster.unfinished_between(0, 1) == 0);
 }
 
-TEST(a_busy_peer_is_not_suspected_while_its_nic_acknowledges_probes)
+TEST(puts_need_no_repair_between_ranks_whose_packets_take_different_rails)
 {
-    for (const bool acks_probes : {false, true}) {
-        MultirailCluster cluster({2, 1, {{.acks_probes = acks_probes}}});
-        const auto run_for = [&](int seconds) {
-            cluster.run_for(int(std::chrono::seconds(seconds) / MultirailCluster::step_time));
-        };
-        cluster[1].busy_until = 10'000;
-        cluster[0].send(1, 8);
-        run_for(30);
-        EXPECT(cluster[0].suspicions == (acks_probes ? 0 : 3));
-        cluster.rail(0).drop_incoming(1);
-        run_for(10);
-        EXPECT(cluster[0].suspicions == (acks_probes ? 1 : 4));
+    MultirailCluster cluster({2, 2});
+    for (int count = 0; count < 10; count++) {
+        cluster[0].put(1);
+        cluster[1].put(0);
     }
-}
-
-TEST(a_peer_that_only_waits_between_messages_soon_stops_acknowledging_each_at_once)
-{
-    MultirailCluster cluster({2, 1, {{}}});
-    int prompt_acks = 0;
-    for (int task = 0; task < 50; task++) {
-        cluster.run_for(20);
-        const auto before = cluster[1].channel.traffic().network_packets;
-        cluster[0].send(1, 8);
-        cluster.step();
-        prompt_acks += int(cluster[1].channel.traffic().network_packets - before);
-    }
-    EXPECT(cluster.unfinished == 0 && prompt_acks == 8 && cluster[0].suspicions == 0);
-}
-
-TEST(a_peer_that_computes_after_each_message_is_not_suspected)
-{
-    MultirailCluster cluster({2, 1, {{}}});
-    for (int task = 0; task < 50; task++) {
-        cluster.run_for(6);
-        cluster[0].send(1, 8);
-        cluster[0].send(1, KiB);
-        cluster.step();
-        EXPECT(cluster.unfinished == 0);
-        cluster[1].busy_until = cluster.now() + 100;
-        cluster.run_for(100);
-    }
-    EXPECT(cluster[0].suspicions == 0);
+    EXPECT(cluster.finish() && cluster.packet_rail(0, 1) != cluster.packet_rail(1, 0) &&
+           cluster.repairs() == 0);
 }

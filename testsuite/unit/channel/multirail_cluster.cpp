@@ -1,288 +1,389 @@
 #include "testsuite/unit/channel/multirail_cluster.hpp"
 
-#include "testsuite/unit/unit.hpp"
+#include "testsuite/unit/channel/rail_link.hpp"
 
 #include <algorithm>
-#include <bit>
+#include <numeric>
 
 namespace moor::unit {
 namespace {
 
-constexpr channel::Kind eager{0};
-constexpr channel::Kind rts{1};
-constexpr channel::Kind give_up{2};
-
-struct Header {
-    std::uint64_t number;
-    Bytes size;
-};
-
-// Each message is a different stretch of one random sequence.
-std::span<const std::byte> payload_for(Rank from, Rank to, std::uint32_t number, Bytes size)
-{
-    static const std::vector<std::byte> payload = [] {
-        std::vector<std::byte> bytes(2 * MiB);
-        std::minstd_rand random(1);
-        std::generate(bytes.begin(), bytes.end(), [&] { return std::byte(random() >> 8); });
-        return bytes;
-    }();
-    return std::span(payload).subspan((number * 101 + from * 10 + to) % MiB, size);
-}
-
-bool is_same(std::span<const std::byte> one, std::span<const std::byte> other)
-{
-    return one.size() == other.size() && std::memcmp(one.data(), other.data(), one.size()) == 0;
-}
+constexpr Duration pause_resolution = 100ms;
+constexpr int max_polls_at_once = 64;
 
 } // namespace
 
-CheckingClient::CheckingClient(MultirailCluster& cluster, Rank rank, channel::Setup setup)
-    : channel(std::move(setup), *this), cluster_(cluster), rank_(rank)
-{
-}
-
-void CheckingClient::send(Rank to, Bytes size)
-{
-    channel::Peer& peer = channel.peer(PeerId(to));
-    const Header header = {sent_[to]++, size};
-    const auto payload = payload_for(rank_, to, header.number, size);
-    const bool is_small = Bytes{sizeof header} + size <= peer.max_packet;
-    std::vector<std::byte> packet(sizeof header + (is_small ? size : 0));
-    std::memcpy(packet.data(), &header, sizeof header);
-    std::copy_n(payload.begin(), packet.size() - sizeof header, packet.begin() + sizeof header);
-    bool may_send_ahead = false;
-    if (!is_small) {
-        large_messages_.push_back(
-            {to, false, std::uint32_t(header.number), {payload.begin(), payload.end()}, {}});
-        LargeMessage& message = large_messages_.back();
-        message.offer = channel.bulk_sender().open(peer, message.bytes, &message);
-        may_send_ahead = peer.backlog.empty();
-        const channel::Packet offer = channel.bulk_sender().expose(message.offer, may_send_ahead);
-        packet.insert(packet.end(), offer.begin(), offer.end());
-    }
-    cluster_.unfinished += is_small ? 1 : 2;
-    channel.send(peer, is_small ? eager : rts, packet);
-    if (may_send_ahead) {
-        channel.bulk_sender().on_offer_sent(large_messages_.back().offer);
-    }
-}
-
-channel::PollAction CheckingClient::on_packet(channel::Peer& from, channel::Kind kind, channel::Packet packet)
-{
-    const auto peer = static_cast<Rank>(from.id);
-    if (kind == give_up) {
-        channel.bulk_sender().close(channel::payload_as<channel::OfferId>(packet));
-        return channel::PollAction::proceed;
-    }
-    const auto header = channel::payload_as<Header>(packet);
-    EXPECT(header.number == received_[peer]++);
-    if (kind == eager) {
-        EXPECT(is_same(packet.subspan(sizeof header), payload_for(peer, rank_, header.number, header.size)));
-        cluster_.unfinished--;
-    } else {
-        const channel::Packet offer = packet.subspan(sizeof header);
-        large_messages_.push_back({peer, true, std::uint32_t(header.number),
-                                   std::vector<std::byte>(header.size),
-                                   channel::payload_as<channel::OfferId>(offer)});
-        LargeMessage& message = large_messages_.back();
-        const bool is_scattered = cluster_.layout().scatters && header.number % 2 == 0;
-        const auto memory = is_scattered ? std::nullopt : std::optional(message.bytes.data());
-        channel.bulk_receiver().start(from, offer, header.size, memory, &message);
-    }
-    return channel::PollAction::proceed;
-}
-
-void CheckingClient::on_bulk_data(void* owner, Bytes offset, channel::Packet data)
-{
-    std::ranges::copy(data, static_cast<LargeMessage*>(owner)->bytes.begin() + offset);
-}
-
-void CheckingClient::on_bulk_done(void* owner, Bytes size)
-{
-    const auto message =
-        std::ranges::find_if(large_messages_, [&](const LargeMessage& one) { return &one == owner; });
-    EXPECT(message != large_messages_.end() && size <= std::ssize(message->bytes));
-    EXPECT(!message->is_inbound || is_same(std::span(message->bytes).first(size),
-                                           payload_for(message->peer, rank_, message->number, size)));
-    for (int rail = 0; rail < cluster_.rail_count(); rail++) {
-        EXPECT(!cluster_.rail(rail).may_access(rank_, message->bytes));
-    }
-    if (size < std::ssize(message->bytes)) {
-        EXPECT(message->is_inbound);
-        cluster_.given_up++;
-        channel.send(channel.peer(PeerId(message->peer)), give_up, channel::as_packet(message->offer));
-    }
-    std::ranges::fill(message->bytes, std::byte{0});
-    large_messages_.erase(message);
-    cluster_.unfinished--;
-}
-
-void CheckingClient::step()
-{
-    if (cluster_.now() < busy_until) {
-        return;
-    }
-    channel.poll(static_cast<channel::Client&>(*this));
-    if (cluster_.now() % 5 == 0) {
-        suspicions += std::ssize(channel.check_stalls(Instant(cluster_.now() * MultirailCluster::step_time)));
-    }
-}
-
 class MultirailCluster::SimulatedRoutes final : public channel::Routes {
 public:
-    SimulatedRoutes(MultirailCluster& cluster, Rank rank) : cluster_(cluster), rank_(rank) {}
-
-    const std::atomic<std::uint32_t>& announced_generation() const override { return announced; }
-    std::size_t rail_count() const override { return cluster_.rails_.size(); }
-    bool carries_packets(std::size_t) const override { return true; }
-    channel::Route route_to(PeerId peer) const override
+    SimulatedRoutes(MultirailCluster& cluster, Rank rank)
+        : cluster_(cluster), rank_(rank), process_(cluster.ranks_[rank]), rails_(process_.advice)
     {
-        return cluster_.route(disabled_, rank_, Rank(peer));
-    }
-    void freeze() override {}
-
-    std::uint32_t update_generation() override
-    {
-        disabled_ = begun.second;
-        return generation_ = begun.first;
     }
 
-    std::unique_ptr<link::Link> open(std::size_t rail) override
+    bool update() override
     {
-        if (cluster_.failing_opens > 0 && generation_ != 0) {
-            cluster_.failing_opens--;
+        if (process_.has_new_advice) {
+            rails_ = process_.advice;
+        }
+        return std::exchange(process_.has_new_advice, false);
+    }
+
+    std::span<const channel::RailInfo> rails() const override { return rails_; }
+
+    channel::Route first_route(PeerId) const override
+    {
+        const int active = cluster_.layout_.has_separate_jobs ? 1 : cluster_.layout_.active_rails;
+        const int home = cluster_.layout_.has_stripe_rails ? 0 : rank_ % active;
+        return {std::uint8_t(home), (1U << active) - 1};
+    }
+
+    std::unique_ptr<link::Link> open(std::size_t number) override
+    {
+        SimulatedRail& rail = cluster_.rail(cluster_.rail_of(rank_, number));
+        const RailAddress address = rail.take_address(rank_, rails_[number].nic);
+        if (process_.failing_opens > 0) {
+            process_.failing_opens--;
+            cluster_.counts.failed_opens++;
+            cluster_.on_new_fault();
             fail("the link cannot be opened");
         }
-        const bool is_needed = int(rail) < cluster_.layout_.active_rails || !disabled_.empty();
-        return is_needed && !disabled_.contains({rank_, rail}) ? cluster_.rails_[rail].link_for(rank_)
-                                                               : nullptr;
+        return std::make_unique<RailLink>(rail, address, process_.ranks, process_.wake_at);
     }
 
-    void report_fault(std::size_t, const std::exception&) override { report(cluster_.faults); }
-    void report_loss(std::size_t, PeerId) override { report(cluster_.losses); }
+    std::uint64_t port_bytes(std::size_t number) const override
+    {
+        return cluster_.rail(cluster_.rail_of(rank_, number)).port_bytes(rank_, rails_[number].nic);
+    }
 
-    std::atomic<std::uint32_t> announced = 0;
-    std::pair<std::uint32_t, NicPorts> begun;
+    void send_signal(PeerId to, Way way, const Encoded& signal) override
+    {
+        cluster_.send_signal(rank_, rank_of(to), way, signal);
+    }
+
+    std::optional<Encoded> receive_signal() override
+    {
+        if (process_.signals.empty()) {
+            return std::nullopt;
+        }
+        Encoded signal = std::move(process_.signals.front());
+        process_.signals.pop_front();
+        return signal;
+    }
+
+    void report(const channel::PathEvent& event) override
+    {
+        cluster_.reports.push_back({event, rank_});
+        if (cluster_.on_report) {
+            cluster_.on_report(cluster_.reports.back());
+        }
+    }
+
+    std::string describe(PeerId peer) const override { return fmt::format("rank {}", rank_of(peer)); }
+    Duration link_timeout() const override { return cluster_.layout_.link_timeout; }
 
 private:
-    void report(int& count)
-    {
-        count++;
-        cluster_.after(5, [this, generation = generation_] {
-            if (generation == cluster_.generation) {
-                cluster_.begin_generation();
-            }
-        });
-    }
+    Rank rank_of(PeerId peer) const { return process_.ranks[std::size_t(peer)]; }
 
     MultirailCluster& cluster_;
     Rank rank_;
-    std::uint32_t generation_ = 0;
-    NicPorts disabled_;
+    Process& process_;
+    std::vector<channel::RailInfo> rails_;
 };
 
 MultirailCluster::MultirailCluster(Layout layout)
-    : layout_(std::move(layout)), random_(layout_.rails.front().seed)
+    : timeline(layout.seed),
+      layout_(std::move(layout)),
+      ranks_(layout_.ranks),
+      work_(ranks_.size() * ranks_.size())
 {
-    for (const NetworkModel& model : layout_.rails) {
-        rails_.emplace_back(layout_.ranks, model);
+    for (const RailModel& model : layout_.rails) {
+        rails_.emplace_back(timeline, model).on_hidden_fault = [this] { on_new_fault(); };
     }
     for (Rank rank = 0; rank < layout_.ranks; rank++) {
-        channel::Setup setup = {{JobId(1), 2, layout_.ranks},
-                                rank,
-                                {rank},
-                                os::Mapping::anonymous(link::shm::segment_size(1)),
-                                {}};
-        setup.first_rail = rails_.front().link_for(rank);
-        setup.replay_limit = layout_.replay_limit;
-        if (rails_.size() > 1) {
-            auto routes = std::make_unique<SimulatedRoutes>(*this, rank);
-            routes_.push_back(routes.get());
-            setup.routes = std::move(routes);
-        }
-        clients_.push_back(std::make_unique<CheckingClient>(*this, rank, std::move(setup)));
+        start(rank);
+    }
+    measure_pauses();
+}
+
+// A link that closes wakes the ranks at the other ends of its connections.
+MultirailCluster::~MultirailCluster()
+{
+    for (Process& process : ranks_) {
+        process.client.reset();
     }
 }
 
-// `bulk_rails` is 0 if the two share no rail.
-channel::Route MultirailCluster::route(const NicPorts& disabled, Rank one, Rank other) const
+void MultirailCluster::start(Rank rank)
 {
-    std::uint32_t shared = 0;
-    for (int rail = 0; rail < rail_count(); rail++) {
-        if (!disabled.contains({one, rail}) && !disabled.contains({other, rail}) &&
-            (rail < layout_.active_rails || shared == 0)) {
-            shared |= 1U << rail;
-        }
+    Process& process = ranks_[rank];
+    const bool is_alone = layout_.has_separate_jobs;
+    process.ranks.resize(layout_.ranks);
+    std::iota(process.ranks.begin(), process.ranks.end(), 0);
+    std::swap(process.ranks[0], process.ranks[is_alone ? rank : 0]);
+    for (int number = 0; number < rail_count(); number++) {
+        const auto name = std::uint32_t(rail_of(rank, number) + 1);
+        process.advice.push_back({.tier = std::uint8_t(std::max(number + 1 - layout_.active_rails, 0)),
+                                  .is_active = number < layout_.active_rails,
+                                  .carries_packets = number == 0 || !layout_.has_stripe_rails,
+                                  .is_home = number == rank % layout_.active_rails,
+                                  .speed = rail(rail_of(rank, number)).model().speed,
+                                  .network = {1, name, name}});
     }
-    const int home = one % layout_.active_rails;
-    return {std::uint8_t((shared >> home & 1) != 0 ? home : std::countr_zero(shared)), shared};
+
+    const auto job_of = [&](Rank member) {
+        return is_alone ? channel::JobTable::Job{JobId(member + 1), 100U + member, 1}
+                        : channel::JobTable::Job{JobId(1), 2, layout_.ranks};
+    };
+    const Rank own = is_alone ? 0 : rank;
+    channel::Setup setup = {job_of(rank), own, {own}, os::Mapping::anonymous(link::shm::segment_size(1)), {}};
+    auto routes = std::make_unique<SimulatedRoutes>(*this, rank);
+    setup.first_rail = routes->open(0);
+    process.failing_opens = rank == 0 ? layout_.failing_opens : 0;
+    setup.routes = layout_.has_routes ? std::move(routes) : nullptr;
+    setup.replay_limit = layout_.replay_limit;
+    process.client = std::make_unique<CheckingClient>(*this, rank, process.ranks, std::move(setup));
+    for (Rank other = 1; other < layout_.ranks && is_alone; other++) {
+        process.client->channel.add_job(job_of(process.ranks[other]));
+    }
 }
 
-void MultirailCluster::disable_port(Rank rank, int rail)
+int MultirailCluster::rail_of(Rank rank, std::size_t number) const
 {
-    NicPorts disabled = disabled_;
-    disabled.emplace(rank, rail);
-    for (Rank other = 0; other < layout_.ranks; other++) {
-        if (route(disabled, rank, other).bulk_rails == 0) {
+    return layout_.has_separate_jobs && rank % 2 == 1 && number != 0 ? rail_count() - int(number)
+                                                                     : int(number);
+}
+
+Port& MultirailCluster::port_of(Rank rank, int number)
+{
+    return rail(number).port(rank, ranks_[rank].advice[rail_of(rank, number)].nic);
+}
+
+Instant MultirailCluster::next_poll(const Process& process) const
+{
+    const Instant woken = std::max(process.wake_at, process.computes_until);
+    return std::max(process.stopped_until, std::min(woken, process.client->channel.next_path_check()));
+}
+
+// A poll that finds nothing may still have asked for a check, or have made a packet due.
+void MultirailCluster::poll(Process& process)
+{
+    CheckingClient& client = *process.client;
+    process.wake_at = Instant::max();
+    if (now() >= client.channel.next_path_check()) {
+        client.channel.request_path_check();
+    }
+    int polls = 0;
+    for (int idle = 0; idle < 2 && polls < max_polls_at_once; polls++) {
+        idle = client.poll() ? 0 : idle + 1;
+    }
+    process.wake_at = polls == max_polls_at_once ? now() + 1ms : std::max(process.wake_at, now() + 1us);
+}
+
+void MultirailCluster::step(Instant limit)
+{
+    Instant next = std::min(limit, timeline.next_event());
+    for (const Process& process : ranks_) {
+        next = std::min(next, next_poll(process));
+    }
+    timeline.advance(next);
+    for (Process& process : ranks_) {
+        if (next_poll(process) <= now()) {
+            poll(process);
+        }
+    }
+    if (timeline.broken_rule() != nullptr) {
+        fail("this rule is broken: {}", timeline.broken_rule());
+    }
+}
+
+void MultirailCluster::run_for(Duration time)
+{
+    const Instant end = now() + time;
+    do {
+        step(end);
+    } while (now() < end);
+}
+
+bool MultirailCluster::run_until(const std::function<bool()>& is_done, Duration limit)
+{
+    for (const Instant end = now() + limit; !is_done(); step(end)) {
+        if (now() >= end) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool MultirailCluster::finish(Duration limit)
+{
+    const auto is_drained = [this](const Process& process) {
+        return now() >= std::max(process.stopped_until, process.computes_until) &&
+               process.client->channel.try_drain();
+    };
+    return run_until([&] { return counts.unfinished == 0 && std::ranges::all_of(ranks_, is_drained); },
+                     limit);
+}
+
+void MultirailCluster::connect_all()
+{
+    for (Rank from = 0; from < layout_.ranks; from++) {
+        for (Rank to = 0; to < layout_.ranks; to++) {
+            if (from != to) {
+                (*this)[from].send(to, 8);
+            }
+        }
+    }
+    if (!finish()) {
+        fail("some ranks cannot reach each other");
+    }
+}
+
+void MultirailCluster::compute(Rank rank, Duration time)
+{
+    ranks_[rank].computes_until = std::max(ranks_[rank].computes_until, now() + time);
+}
+
+void MultirailCluster::stop(Rank rank, Duration time)
+{
+    ranks_[rank].stopped_until = std::max(ranks_[rank].stopped_until, now() + time);
+}
+
+void MultirailCluster::in_program(Rank rank, Duration delay, std::function<void()> action)
+{
+    timeline.after(delay, [this, rank, action = std::move(action)] {
+        Process& process = ranks_[rank];
+        if (const Instant back = std::max(process.stopped_until, process.computes_until); back > now()) {
+            process.is_awaited = true;
+            in_program(rank, back - now(), action);
             return;
         }
-    }
-    disabled_ = disabled;
-    begin_generation();
+        process.wake_at = now();
+        process.is_awaited = false;
+        action();
+    });
 }
 
-void MultirailCluster::enable_port(Rank rank, int rail)
+void MultirailCluster::cut(Rank rank, int rail, Duration time, Cut way)
 {
-    if (disabled_.erase({rank, rail}) != 0) {
-        begin_generation();
-    }
-}
-
-// The announcement and the beginning reach each rank at different times, and they overlap between ranks,
-// which is harsher than what the hub does.
-void MultirailCluster::begin_generation()
-{
-    generation++;
-    for (SimulatedRoutes* routes : routes_) {
-        const int delay = int(random_() % 4);
-        after(delay,
-              [routes, next = generation] { routes->announced = std::max(routes->announced.load(), next); });
-        after(delay + 1 + int(random_() % 6), [routes, next = std::pair(generation, disabled_)] {
-            routes->begun = std::max(routes->begun, next);
-        });
-    }
-}
-
-void MultirailCluster::step()
-{
-    now_++;
-    while (!events_.empty() && events_.begin()->first <= now_) {
-        events_.extract(events_.begin()).mapped()();
-    }
-    for (const auto& client : clients_) {
-        client->step();
-    }
-}
-
-void MultirailCluster::run_for(int steps)
-{
-    while (steps-- > 0) {
-        step();
-    }
-}
-
-bool MultirailCluster::finish()
-{
-    constexpr int most_steps = 20'000;
-    const auto is_drained = [this](const auto& one) {
-        return now_ >= one->busy_until && one->channel.try_drain();
+    const auto change = [&port = port_of(rank, rail), way](int count) {
+        port.cuts_in += way != Cut::outgoing ? count : 0;
+        port.cuts_out += way != Cut::incoming ? count : 0;
     };
-    for (const int end = now_ + most_steps; now_ < end; step()) {
-        if (unfinished == 0 && std::ranges::count_if(clients_, is_drained) == layout_.ranks) {
-            return true;
+    change(1);
+    timeline.after(time, [change] { change(-1); });
+}
+
+void MultirailCluster::advise(Rank rank, int rail, Advice advice, std::optional<int> nic)
+{
+    channel::RailInfo& info = ranks_[rank].advice[rail_of(rank, rail)];
+    info.advice = advice;
+    info.nic = std::uint8_t(nic.value_or(info.nic));
+    ranks_[rank].has_new_advice = true;
+}
+
+void MultirailCluster::inject_signal(Rank to, Encoded signal)
+{
+    ranks_[to].signals.push_back(std::move(signal));
+}
+
+void MultirailCluster::send_signal(Rank from, Rank to, channel::Routes::Way way, const Encoded& signal)
+{
+    if (on_signal) {
+        on_signal(from, to, signal);
+    }
+    std::optional<Duration> delay;
+    if (way == channel::Routes::Way::relay) {
+        counts.relayed_signals++;
+        delay = signals.relay_time + timeline.up_to(signals.relay_time);
+    }
+    for (int rail = 0; rail < rail_count() && !delay && !signals.are_direct_blocked; rail++) {
+        const Port& out = port_of(from, rail);
+        const Port& in = port_of(to, rail);
+        if (out.cuts_out == 0 && in.cuts_in == 0 &&
+            !timeline.happens(std::max(out.loss_percent, in.loss_percent))) {
+            delay = rails_[rail].model().latency + out.delay + in.delay;
         }
     }
-    return false;
+    if (!delay || timeline.happens(signals.loss_percent / (way == channel::Routes::Way::relay ? 4 : 1))) {
+        return;
+    }
+    do {
+        timeline.after(*delay + timeline.up_to(signals.jitter),
+                       [this, to, copy = signal]() mutable { inject_signal(to, std::move(copy)); });
+    } while (timeline.happens(signals.repeat_percent));
+}
+
+long MultirailCluster::repairs()
+{
+    long total = 0;
+    for (Rank one = 0; one < layout_.ranks; one++) {
+        for (Rank other = one + 1; other < layout_.ranks; other++) {
+            total += work_of(one, other).paused_at != Instant{} ? generation(one, other) : 0;
+        }
+    }
+    return total;
+}
+
+long MultirailCluster::closings() const
+{
+    long total = 0;
+    for (const SimulatedRail& rail : rails_) {
+        total += rail.counts.closings;
+    }
+    return total;
+}
+
+MultirailCluster::Work& MultirailCluster::work_of(Rank one, Rank other)
+{
+    return work_[std::min(one, other) * layout_.ranks + std::max(one, other)];
+}
+
+void MultirailCluster::on_begun(Rank from, Rank to)
+{
+    counts.unfinished++;
+    ranks_[from].wake_at = now();
+    if (Work& work = work_of(from, to); work.unfinished++ == 0) {
+        work.paused_at = now();
+    }
+}
+
+void MultirailCluster::on_finished(Rank from, Rank to)
+{
+    counts.unfinished--;
+    work_of(from, to).unfinished--;
+    work_of(from, to).paused_at = now();
+}
+
+void MultirailCluster::on_new_fault()
+{
+    for (Work& work : work_) {
+        work.paused_at = work.unfinished != 0 ? now() : work.paused_at;
+    }
+}
+
+// The work may be waiting for the program of a rank that computes, to post a receive or its next put.
+void MultirailCluster::measure_pauses()
+{
+    for (Rank one = 0; one < layout_.ranks && counts.unfinished != 0; one++) {
+        for (Rank other = one + 1; other < layout_.ranks; other++) {
+            Work& work = work_of(one, other);
+            if (work.unfinished == 0) {
+                continue;
+            }
+            bool has_rail = false;
+            for (int rail = 0; rail < rail_count(); rail++) {
+                has_rail |= !port_of(one, rail).is_cut() && !port_of(other, rail).is_cut();
+            }
+            const auto is_away = [&](const Process& process) {
+                return now() < process.stopped_until ||
+                       (now() < process.computes_until && process.is_awaited);
+            };
+            work.paused_at =
+                !has_rail || is_away(ranks_[one]) || is_away(ranks_[other]) ? now() : work.paused_at;
+            longest_pause_ = std::max(longest_pause_, now() - work.paused_at);
+        }
+    }
+    timeline.after(pause_resolution, [this] { measure_pauses(); });
 }
 
 } // namespace moor::unit

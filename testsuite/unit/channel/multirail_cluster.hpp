@@ -1,111 +1,154 @@
-// Channels joined by simulated rails, with a model of the hub, and clients that check all that they get.
+// Channels on simulated rails and a simulated clock, with a model of the job around them. Each rank has a
+// node of its own.
 #pragma once
 
-#include "channel/channel.hpp"
-#include "testsuite/unit/support/simulated_link.hpp"
-
-#include <deque>
-#include <functional>
-#include <set>
+#include "testsuite/unit/channel/checking_client.hpp"
+#include "testsuite/unit/channel/simulated_rail.hpp"
 
 namespace moor::unit {
 
-class MultirailCluster;
+using Advice = channel::RailInfo::Advice;
+using Outcome = channel::PathEvent::Outcome;
 
-// One rank. A large message has an RTS with an offer, as with an engine.
-class CheckingClient final : public channel::Client {
-    std::deque<channel::Peer> peers_; // must outlive the channel
-
-public:
-    CheckingClient(MultirailCluster& cluster, Rank rank, channel::Setup setup);
-
-    void send(Rank to, Bytes size);
-    void step();
-
-    channel::Channel channel;
-    int busy_until = 0;  // it is outside the library until that step
-    long suspicions = 0; // how often the stall check has named a peer
-
-private:
-    // A buffer belongs to the channel until it is done, and is then overwritten.
-    struct LargeMessage {
-        Rank peer;
-        bool is_inbound;
-        std::uint32_t number;
-        std::vector<std::byte> bytes;
-        channel::OfferId offer;
-    };
-
-    channel::Peer& create_peer() override { return peers_.emplace_back(); }
-    channel::PollAction on_packet(channel::Peer& from, channel::Kind kind, channel::Packet packet) override;
-    channel::SendResult send_pending(channel::Peer&, channel::PendingSend&) override
-    {
-        return channel::SendResult::done;
-    }
-    void on_bulk_done(void* owner, Bytes size) override;
-    void on_bulk_data(void* owner, Bytes offset, channel::Packet data) override;
-    void on_fault(const std::exception&) override {}
-
-    MultirailCluster& cluster_;
-    Rank rank_;
-    std::map<Rank, std::uint32_t> sent_;
-    std::map<Rank, std::uint32_t> received_;
-    std::list<LargeMessage> large_messages_;
-};
+enum class Cut { both_ways, incoming, outgoing };
 
 class MultirailCluster {
 public:
-    static constexpr Duration step_time = std::chrono::milliseconds(50);
-
     struct Layout {
         int ranks = 2;
-        int active_rails = 1;
-        std::vector<NetworkModel> rails = {{}, {}}; // a single one needs no hub
+        int active_rails = 1; // each of the others is a standby, in a tier of its own
+        std::vector<RailModel> rails = {rdma_rail, rdma_rail};
         Bytes replay_limit = 32 * MiB;
-        bool scatters = false; // every other large message is received through bounce buffers
+        unsigned seed = 1;
+        bool scatters = false;           // every other large message is received through bounce buffers
+        Duration max_receive_delay = {}; // before a large message is matched
+        Duration link_timeout = 60s;
+        bool has_routes = true;
+        bool has_stripe_rails = false; // active rails but the first carry packets only as a last resort
+        int failing_opens = 0;         // at rank 0, after its first link
+
+        // Each rank is then a job, and odd ranks number all rails but the first in reverse.
+        bool has_separate_jobs = false;
+    };
+
+    // Direct signals take any rail that passes them.
+    struct Signals {
+        int loss_percent = 0; // the relay loses a quarter as many
+        int repeat_percent = 0;
+        Duration jitter = {};
+        Duration relay_time = 50ms; // and up to as much again
+        bool are_direct_blocked = false;
+    };
+
+    struct Counts {
+        long unfinished = 0; // sends, receives and puts
+        long given_up = 0;   // large messages, of which an engine would send the rest in packets
+        long aborted_puts = 0;
+        long failed_opens = 0;
+        long relayed_signals = 0;
+    };
+
+    struct Report : channel::PathEvent {
+        Rank rank;
     };
 
     explicit MultirailCluster(Layout layout);
+    ~MultirailCluster();
 
-    CheckingClient& operator[](Rank rank) { return *clients_[rank]; }
-    SimulatedNetwork& rail(int number) { return rails_[number]; }
+    CheckingClient& operator[](Rank rank) { return *ranks_[rank].client; }
+    SimulatedRail& rail(int number) { return rails_[number]; }
+    Port& port_of(Rank rank, int rail); // on the NIC that is advised
     int rail_count() const { return int(rails_.size()); }
     const Layout& layout() const { return layout_; }
-    int now() const { return now_; }
+    Instant now() const { return timeline.now(); }
 
-    void after(int steps, std::function<void()> action) { events_.emplace(now_ + steps, std::move(action)); }
-    void step();
-    void run_for(int steps);
+    // These throw an Error if a rule is broken, or if a channel gives up.
+    void run_for(Duration time);
+    bool run_until(const std::function<bool()>& is_done, Duration limit = 60s);
+    bool finish(Duration limit = 60s); // until every message has arrived and every channel has drained
 
-    // Until every message has arrived and every channel has drained. False if that does not happen.
-    bool finish();
+    // Has each rank send a small message to each other, and waits for them.
+    void connect_all();
 
-    // What the hub would do. A NIC port is not disabled if that would leave two ranks without a rail.
-    void disable_port(Rank rank, int rail);
-    void enable_port(Rank rank, int rail);
+    // A rank that computes polls only when a path check is due, and one that is stopped not at all.
+    void compute(Rank rank, Duration time);
+    void stop(Rank rank, Duration time);
 
-    long unfinished = 0; // sends and receives
-    long given_up = 0;   // large messages, of which an engine would send the rest in packets
-    int faults = 0;
-    int losses = 0;
-    int failing_opens = 0;
-    std::uint32_t generation = 0;
+    // Runs `action` after the delay, or else once the rank neither computes nor is stopped.
+    void in_program(Rank rank, Duration delay, std::function<void()> action);
+
+    void cut(Rank rank, int rail, Duration time = 24h, Cut way = Cut::both_ways);
+
+    // The hub's advice, which the rank takes at its next check.
+    void advise(Rank rank, int rail, Advice advice, std::optional<int> nic = {});
+    void fail_opens(Rank rank, int count) { ranks_[rank].failing_opens += count; }
+    void inject_signal(Rank to, Encoded signal);
+
+    std::uint32_t generation(Rank one, Rank other) { return (*this)[one].peer(other).stream.generation(); }
+    int packet_rail(Rank one, Rank other)
+    {
+        return rail_of(one, (*this)[one].peer(other).stream.route().rail);
+    }
+    long repairs(); // of all pairs that have communicated
+    long closings() const;
+    long count_reports(Outcome outcome) const
+    {
+        return std::ranges::count(reports, outcome, &Report::outcome);
+    }
+    long unfinished_between(Rank one, Rank other) { return work_of(one, other).unfinished; }
+
+    // A *pause* is a time in which a pair has unfinished work and finishes none, though both its ranks run,
+    // and some rail is uncut at both. It begins anew with each fault, and when traffic first meets a
+    // connection that has failed while idle.
+    void on_new_fault();
+    Duration longest_pause() const { return longest_pause_; }
+
+    // For the clients.
+    void on_begun(Rank from, Rank to);
+    void on_finished(Rank from, Rank to);
+
+    Timeline timeline;
+    Signals signals;
+    Counts counts;
+    std::vector<Report> reports;
+    std::function<void(Rank from, Rank to, const Encoded&)> on_signal; // as it is sent
+    std::function<void(const Report&)> on_report;
 
 private:
     class SimulatedRoutes;
-    using NicPorts = std::set<std::pair<Rank, int>>;
 
-    channel::Route route(const NicPorts& disabled, Rank one, Rank other) const;
-    void begin_generation();
+    struct Process {
+        std::vector<Rank> ranks; // by PeerId
+        std::vector<channel::RailInfo> advice;
+        bool has_new_advice = false;
+        std::list<Encoded> signals;
+        int failing_opens = 0;
+        Instant wake_at = {};
+        Instant computes_until = {};
+        Instant stopped_until = {};
+        bool is_awaited = false; // something waits for its program
+        std::unique_ptr<CheckingClient> client;
+    };
+
+    struct Work {
+        long unfinished = 0;
+        Instant paused_at = {};
+    };
+
+    void start(Rank rank);
+    int rail_of(Rank rank, std::size_t number) const; // by that rank's number, and the other way round too
+    Work& work_of(Rank one, Rank other);
+    Instant next_poll(const Process& process) const;
+    void step(Instant limit);
+    void poll(Process& process);
+    void measure_pauses();
+    void send_signal(Rank from, Rank to, channel::Routes::Way way, const Encoded& signal);
 
     Layout layout_;
-    std::minstd_rand random_;
-    std::deque<SimulatedNetwork> rails_;
-    std::vector<SimulatedRoutes*> routes_;
-    std::vector<std::unique_ptr<CheckingClient>> clients_;
-    std::multimap<int, std::function<void()>> events_;
-    NicPorts disabled_;
-    int now_ = 0;
+    std::deque<SimulatedRail> rails_;
+    std::vector<Process> ranks_;
+    std::vector<Work> work_;
+    Duration longest_pause_ = {};
 };
 
 } // namespace moor::unit

@@ -1,5 +1,4 @@
 // Where packets are kept until they are acknowledged, and where they land.
-#include "channel/failover.hpp"
 #include "channel/send_ring.hpp"
 #include "testsuite/unit/channel/multirail_cluster.hpp"
 #include "testsuite/unit/unit.hpp"
@@ -12,15 +11,18 @@ using namespace moor::unit;
 
 namespace {
 
+RailModel quick_rail(Bytes send_memory)
+{
+    return {.latency = 1us, .speed = 10e9, .send_memory = send_memory};
+}
+
 // Rank 0 sends one message to each of the ranks from `first` on, and nothing comes back.
 void send_rounds(MultirailCluster& cluster, Rank first, Rank end, int rounds, Bytes size)
 {
     for (int round = 0; round < rounds; round++) {
         for (Rank to = first; to < end; to++) {
             cluster[0].send(to, size);
-            for (const Rank rank : {to, 0}) { // with no stall checks, which would bring more acks
-                cluster[rank].channel.poll(static_cast<channel::Client&>(cluster[rank]));
-            }
+            cluster.run_for(20us);
         }
     }
 }
@@ -58,7 +60,7 @@ TEST(the_send_ring_never_touches_a_packet_in_flight_and_retires_each_kept_one_on
                 std::fill_n(ring.draft().bytes(), size, value);
                 Record& record = ring.commit(peer, size, random() % 2 == 0, random() % 3 == 0);
                 EXPECT(record.bytes() + size <= memory.data() + memory.size());
-                EXPECT(!record.is_kept || kept.emplace(&record, value).second);
+                EXPECT(!record.is_kept() || kept.emplace(&record, value).second);
                 if (record.is_in_flight) {
                     in_flight.emplace_back(&record, value);
                 }
@@ -70,7 +72,7 @@ TEST(the_send_ring_never_touches_a_packet_in_flight_and_retires_each_kept_one_on
                 in_flight.erase(done);
             }
         }
-        ring.for_each([&](Record& record) { EXPECT(!record.is_kept || kept.erase(&record) == 1); });
+        ring.for_each([&](Record& record) { EXPECT(!record.is_kept() || kept.erase(&record) == 1); });
         EXPECT(kept.empty() && ring.has_in_flight() == !in_flight.empty());
     }
 }
@@ -78,7 +80,7 @@ TEST(the_send_ring_never_touches_a_packet_in_flight_and_retires_each_kept_one_on
 TEST(a_standby_costs_a_stream_no_copy)
 {
     for (const Bytes size : {Bytes{8}, 7 * KiB}) {
-        MultirailCluster cluster({2, 1, {{.send_memory = size == 8 ? 64 * KiB : MiB}, {}}});
+        MultirailCluster cluster({2, 1, {quick_rail(size == 8 ? 64 * KiB : MiB), rdma_rail}});
         send_rounds(cluster, 1, 2, 1200, size);
         EXPECT(cluster.finish() && copies_made(cluster) == 0);
     }
@@ -86,7 +88,7 @@ TEST(a_standby_costs_a_stream_no_copy)
 
 TEST(peers_whose_acks_are_too_rare_for_the_send_ring_learn_to_send_more)
 {
-    MultirailCluster cluster({9, 1, {{.send_memory = 128 * KiB}, {}}});
+    MultirailCluster cluster({9, 1, {quick_rail(128 * KiB), rdma_rail}});
     send_rounds(cluster, 1, 9, 10, 7 * KiB);
     const std::uint64_t at_first = copies_made(cluster);
     send_rounds(cluster, 1, 9, 100, 7 * KiB);
@@ -96,11 +98,10 @@ TEST(peers_whose_acks_are_too_rare_for_the_send_ring_learn_to_send_more)
 TEST(sleeping_peers_whose_packets_stay_in_flight_hold_up_nobody_else)
 {
     for (const bool has_standby : {false, true}) {
-        std::vector<NetworkModel> rails(has_standby ? 2 : 1, {.send_memory = 64 * KiB});
+        const std::vector<RailModel> rails(has_standby ? 2 : 1, quick_rail(64 * KiB));
         MultirailCluster cluster({8, 1, rails});
         for (Rank sleeper = 1; sleeper < 7; sleeper++) {
-            cluster[sleeper].busy_until = 2000;
-            cluster.rail(0).hold_sends_to(sleeper, true);
+            cluster.stop(sleeper, 10s); // so it accepts no connection
         }
 
         // The sleepers' packets lie all over the ring, with gaps that are too short for the last ones.
@@ -110,11 +111,8 @@ TEST(sleeping_peers_whose_packets_stay_in_flight_hold_up_nobody_else)
         }
         send_rounds(cluster, 7, 8, 100, 7 * KiB);
         send_rounds(cluster, 7, 8, 100, 0);
-        cluster.run_for(400);
-        EXPECT(cluster.unfinished == 60);
-        for (Rank sleeper = 1; sleeper < 7; sleeper++) {
-            cluster.rail(0).hold_sends_to(sleeper, false);
-        }
+        cluster.run_for(1s);
+        EXPECT(cluster.counts.unfinished == 60);
         EXPECT(cluster.finish());
     }
 }
@@ -122,22 +120,22 @@ TEST(sleeping_peers_whose_packets_stay_in_flight_hold_up_nobody_else)
 TEST(a_busy_peer_writes_into_a_ring_and_never_over_a_packet_that_is_unread)
 {
     for (unsigned seed = 1; seed <= 4; seed++) {
-        const NetworkModel model = {.seed = seed,
-                                    .max_delay = 20,
-                                    .max_packet = 16 * KiB,
-                                    .send_memory = 2 * MiB,
-                                    .receive_rings = 1};
-        MultirailCluster cluster({3, 1, {model}});
+        const RailModel model = {.jitter = 1ms,
+                                 .max_packet = 16 * KiB,
+                                 .max_copied = 16 * KiB,
+                                 .send_memory = 2 * MiB,
+                                 .receive_rings = 1};
+        MultirailCluster cluster({.ranks = 3, .rails = {model}, .seed = seed});
         std::minstd_rand random(seed);
         send_rounds(cluster, 1, 2, 50, 8);
-        cluster.run_for(50);
-        const long before = cluster.rail(0).ring_writes();
+        cluster.run_for(50ms);
+        const long before = cluster.rail(0).counts.ring_writes;
         for (int count = 0; count < 400; count++) {
             cluster[0].send(1, Bytes(random() % 16000));
             cluster[2].send(1, 8); // too late for the only ring
         }
         EXPECT(cluster.finish());
-        const long writes = cluster.rail(0).ring_writes() - before;
+        const long writes = cluster.rail(0).counts.ring_writes - before;
         EXPECT(writes >= 400 && writes < 410); // the rest are requests for acks
     }
 }
@@ -150,7 +148,26 @@ TEST(peers_that_each_send_a_small_share_get_no_ring)
         for (Rank from = 1; from < ranks; from++) {
             cluster[from].send(0, 8);
         }
-        cluster.step();
+        cluster.run_for(1ms);
     }
-    EXPECT(cluster.unfinished == 0 && cluster.rail(0).ring_writes() == 0);
+    EXPECT(cluster.counts.unfinished == 0 && cluster.rail(0).counts.ring_writes == 0);
+}
+
+TEST(copies_stay_within_their_bound_and_stopped_peers_hold_up_nobody_else)
+{
+    constexpr Bytes bound = 64 * KiB;
+    constexpr Bytes ring = 16 * KiB;
+    MultirailCluster cluster({6, 1, {quick_rail(ring), rdma_rail}, bound});
+    cluster.connect_all();
+    for (Rank to = 1; to < 6; to++) {
+        cluster.stop(to, to < 5 ? 50s : 0s);
+        for (int count = 0; count < 50; count++) {
+            cluster[0].send(to, 4 * KiB);
+        }
+    }
+    cluster.run_for(25s);
+    const Bytes replay_bytes = cluster[0].channel.replay_bytes();
+    EXPECT(replay_bytes >= bound / 2 && replay_bytes < bound + ring + 5 * 5 * KiB);
+    EXPECT(cluster.counts.unfinished == 200);
+    EXPECT(cluster.finish() && cluster[0].channel.replay_bytes() == 0 && cluster.repairs() == 0);
 }
