@@ -390,7 +390,8 @@ void Recovery::commit(Peer& peer, Instant now)
         if (state.committed_.route.has(rail)) {
             const OpenLink& peers = signals.heard().repair.links[state.peer_rail(rail)];
             rails_[rail]->set_address(peer.id, peers.address);
-            const bool is_kept = peer.stream.route().has(rail) && !rails_[rail]->has_tcp_connections() &&
+            const bool is_kept = state.failed_handshakes_ == 0 && peer.stream.route().has(rail) &&
+                                 !rails_[rail]->has_tcp_connections() &&
                                  state.used_links_[rail] == links_.number(rail) &&
                                  state.peer_links_[rail] == peers.number;
             state.kept_rails_ |= is_kept ? 1U << rail : 0;

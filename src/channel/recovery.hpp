@@ -48,7 +48,7 @@ public:
 
         RouteChoice committed_;
         Instant committed_at_ = {};
-        std::uint32_t kept_rails_ = 0; // a bit for each that has the connection of the route before
+        std::uint32_t kept_rails_ = 0; // a bit for each that has kept a connection that had worked
         std::array<std::uint32_t, max_rails> used_links_ = {}; // by number, at this end
         std::array<std::uint32_t, max_rails> peer_links_ = {};
         std::array<std::optional<Links>, max_rails> faulty_ = {};
