@@ -120,8 +120,12 @@ void ReliableStream::send_due_control(Peer& to)
         try_transmit_copy(to, Kind::probe_reply, state.sent_, as_packet(state.heard_probe_))) {
         state.is_reply_due_ = false;
     }
+
+    // A probe follows only what has left on this route. The rest is not lost, but has yet to be replayed.
+    const std::uint32_t left =
+        state.replay_.must_replay() ? header_of(state.replay_.next_to_replay()).sequence : state.sent_;
     if (state.is_probe_due_ &&
-        try_transmit_copy(to, Kind::probe, state.sent_, as_packet(state.wanted_ack_interval_))) {
+        try_transmit_copy(to, Kind::probe, left, as_packet(state.wanted_ack_interval_))) {
         state.is_probe_due_ = false;
         state.wanted_ack_interval_ = 0;
     } else if (state.is_handshaking() && state.generation_ != 0) {
