@@ -264,3 +264,16 @@ TEST(puts_need_no_repair_between_ranks_whose_packets_take_different_rails)
     EXPECT(cluster.finish() && cluster.packet_rail(0, 1) != cluster.packet_rail(1, 0) &&
            cluster.repairs() == 0);
 }
+
+TEST(one_repair_is_enough_on_a_path_with_a_long_round_trip)
+{
+    for (RailModel model : {tcp_rail, rdma_rail}) {
+        model.latency = 150ms;
+        MultirailCluster cluster({2, 1, {model}});
+        cluster.connect_all();
+        cluster.rail(0).silence(0, 1);
+        cluster.connect_all();
+        cluster.run_for(5s);
+        EXPECT(cluster.repairs() == 1);
+    }
+}
