@@ -128,3 +128,15 @@ TEST(a_silent_connection_is_found_though_its_port_is_busy)
         EXPECT(cluster.finish(10s));
     }
 }
+
+TEST(a_message_that_is_sent_ahead_is_not_taken_for_lost_while_it_is_unmatched)
+{
+    const RailModel model = {.kind = RailModel::Kind::tcp, .sends_ahead = true};
+    MultirailCluster cluster({.rails = {model}, .max_receive_delay = 60s});
+    cluster.connect_all();
+    for (int count = 0; count < 10; count++) {
+        cluster[0].send(1, 100 * KiB);
+    }
+    EXPECT(cluster.finish(61s) && cluster.rail(0).counts.sent_ahead == 10);
+    EXPECT(is_undisturbed(cluster) && cluster[0].stall_reports == 0);
+}

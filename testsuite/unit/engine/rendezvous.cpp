@@ -218,18 +218,14 @@ TEST(what_was_sent_ahead_is_taken_from_the_provider_even_if_it_is_not_wanted)
     }
 }
 
-TEST(only_so_many_messages_are_sent_ahead_and_none_is_taken_for_lost_while_it_is_unmatched)
+TEST(only_so_many_messages_are_sent_ahead)
 {
     Cluster cluster({0, 1}, sending_ahead);
     std::deque<Send> sends;
     for (int tag = 0; tag < 40; tag++) {
         sends.emplace_back(cluster, 0, 1, tag, payload_of(tag, 10 * KiB));
     }
-    for (int second = 1; second < 30; second++) {
-        cluster.run_until_quiet();
-        const auto stalled = cluster[0].channel().check_stalls(Instant(std::chrono::seconds(second)));
-        EXPECT(stalled.empty() || second < 5);
-    }
+    cluster.run_until_quiet();
     EXPECT(cluster.network().unmatched_sends(0) == 32);
     for (int tag = 39; tag >= 0; tag--) {
         const Receive receive(cluster, 1, 0, tag, 10 * KiB);
