@@ -82,8 +82,8 @@ TEST(an_rts_that_finds_the_window_full_leaves_if_an_ack_is_waiting)
 }
 
 // A read counts twice, for its request and its data, and so does the provider's rendezvous for a message that
-// was sent ahead. A tagged transfer that was requested counts once, as on TCP.
-TEST(a_large_message_takes_three_crossings_and_two_packets)
+// was sent ahead. A tagged transfer that was requested counts once, as on TCP. The fourth is the FIN.
+TEST(a_large_message_arrives_in_three_crossings_and_is_confirmed_in_a_fourth)
 {
     for (NetworkModel model : {tagging, reading, sending_ahead}) {
         model.is_lockstep = true;
@@ -93,10 +93,12 @@ TEST(a_large_message_takes_three_crossings_and_two_packets)
         cluster.run_until([&] { return receive.done; });
         EXPECT(cluster.network().round() == 3);
         cluster.run_until([&] { return send.done; });
-        EXPECT(cluster.network().round() == (model.max_exposures != 0 || model.sends_ahead ? 4 : 3));
+        EXPECT(cluster.network().round() == 4);
 
         cluster.run_until_quiet();
-        EXPECT(cluster.network().bulk_transfers() == 1 && cluster[1].traffic().network_packets == 1);
+        const bool is_requested = model.max_exposures == 0 && !model.sends_ahead;
+        EXPECT(cluster.network().bulk_transfers() == 1);
+        EXPECT(cluster[1].traffic().network_packets == (is_requested ? 2 : 1));
         EXPECT(cluster[0].traffic().network_packets == 2 &&
                cluster[0].traffic().network_bytes() / KiB == 1024);
     }

@@ -2,6 +2,7 @@
 #include "testsuite/unit/engine/messages.hpp"
 
 #include <deque>
+#include <thread>
 
 using namespace moor;
 using namespace moor::engine;
@@ -222,8 +223,9 @@ TEST(a_path_that_drops_packets_is_reported_and_a_healthy_one_is_not)
     Send healthy(cluster, 0, 1, 0, payload_of(1, 8));
     Send lost(cluster, 0, 2, 0, payload_of(1, 8));
     while (cluster.stalled_peers.empty()) {
-        cluster[0].poll();
-        cluster[1].progress();
+        std::this_thread::sleep_until(cluster[0].next_path_check());
+        cluster[0].request_path_check();
+        cluster.run_until_quiet();
     }
     EXPECT(cluster.stalled_peers == std::vector{PeerId(2)});
 }
