@@ -52,7 +52,7 @@ public:
     // Traffic to this peer has been stuck for a while. It may only be stopped.
     virtual void on_stalled(const Peer&) {}
 
-    virtual Instant now() const { return Clock::now(); }
+    virtual Instant now() const = 0;
 
 protected:
     ~Client() = default;

@@ -228,6 +228,7 @@ private:
     void on_bulk_data(void* owner, Bytes offset, channel::Packet data) override;
     void on_fault(const std::exception& fault) override;
     void check_buffers() override;
+    Instant now() const override { return hooks_.now(); }
     void on_stalled(const channel::Peer& peer) override;
 
     Peer& peer_of(PeerId id) { return static_cast<Peer&>(channel_.peer(id)); }

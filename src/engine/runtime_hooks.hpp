@@ -32,6 +32,9 @@ public:
     virtual void report_wait(const WaitState&, Instant) {}
     virtual void report_fault(const link::Fault&) {}
 
+    // The clock by which paths are judged.
+    virtual Instant now() const { return Clock::now(); }
+
     // Ends the job.
     [[noreturn]] virtual void fail_job(std::string_view reason) = 0;
 

@@ -115,6 +115,15 @@ TEST(visits_and_calls_never_overlap)
     }
 }
 
+TEST(a_patient_visitor_gives_up_on_a_call_that_holds_the_lock)
+{
+    Lock lock;
+    lock.enter();
+    EXPECT(!can_visit(lock, 1ms) && !lock.is_contended());
+    lock.leave();
+    EXPECT(can_visit(lock, 1ms));
+}
+
 TEST(a_patient_visitor_gets_in_between_two_calls)
 {
     for (const bool is_biased : {false, true}) {

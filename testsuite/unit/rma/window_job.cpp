@@ -61,32 +61,58 @@ void WindowMember::close()
 
 class WindowJob::StandbyRoutes final : public channel::Routes {
 public:
-    StandbyRoutes(WindowJob& job, Rank rank) : job_(job), rank_(rank), standby_(job.standby_.link_for(rank))
+    StandbyRoutes(WindowJob& job, Rank rank) : job_(job), rank_(rank) {}
+
+    bool update() override
     {
+        if (!job_.first_rail_.is_open(rank_) && !job_.standby_.is_open(rank_)) {
+            job_.pass_turn(); // as a poll would
+        }
+        if (job_.failover_rounds_.empty() || job_.round_ < job_.failover_rounds_[rank_] ||
+            rails_[0].advice == Advice::avoid) {
+            return false;
+        }
+        rails_[0].advice = Advice::avoid;
+        if ((job_.options_.model.seed + rank_) % 2 == 0) { // its link then closes with atomics under way
+            job_.first_rail_.inject_fault(rank_);
+        }
+        return true;
     }
 
-    const std::atomic<std::uint32_t>& announced_generation() const override
-    {
-        return job_.generations_[rank_];
-    }
-    std::uint32_t update_generation() override { return generation_ = announced_generation(); }
-    std::size_t rail_count() const override { return 2; }
-    bool carries_packets(std::size_t) const override { return true; }
-    channel::Route route_to(PeerId) const override { return {std::uint8_t(generation_), 1U << generation_}; }
-    void report_fault(std::size_t, const std::exception& fault) override { job_.fail_job(fault.what()); }
-    void report_loss(std::size_t, PeerId) override { job_.fail_job("data was lost"); }
-    void freeze() override {}
+    std::span<const channel::RailInfo> rails() const override { return rails_; }
+    channel::Route first_route(PeerId) const override { return {}; }
 
     std::unique_ptr<link::Link> open(std::size_t rail) override
     {
-        return rail == 1 && generation_ == 1 ? std::move(standby_) : nullptr;
+        return (rail == 0 ? job_.first_rail_ : job_.standby_).link_for(rank_);
     }
 
+    void send_signal(PeerId to, Way, const Encoded& signal) override
+    {
+        job_.signals_[static_cast<Rank>(to)].push_back(signal);
+    }
+
+    std::optional<Encoded> receive_signal() override
+    {
+        std::deque<Encoded>& signals = job_.signals_[rank_];
+        if (signals.empty()) {
+            return std::nullopt;
+        }
+        Encoded signal = std::move(signals.front());
+        signals.pop_front();
+        return signal;
+    }
+
+    void report(const channel::PathEvent&) override {}
+    std::string describe(PeerId) const override { return "a member"; }
+    Duration link_timeout() const override { return std::chrono::seconds(20); }
+
 private:
+    using Advice = channel::RailInfo::Advice;
+
     WindowJob& job_;
     Rank rank_;
-    std::unique_ptr<link::Link> standby_; // open from the start, so that it loses nothing and needs no probes
-    std::uint32_t generation_ = 0;
+    std::array<channel::RailInfo, 2> rails_ = {{{}, {.tier = 1, .is_active = false}}};
 };
 
 NetworkModel WindowJob::with_atomics(unsigned seed)
@@ -98,7 +124,7 @@ WindowJob::WindowJob(Options options)
     : options_(std::move(options)),
       first_rail_(size(), options_.model),
       standby_(size(), {.seed = options_.model.seed, .max_delay = 3}),
-      generations_(size()),
+      signals_(size()),
       contexts_used_(size()),
       wakeups_(size())
 {
@@ -188,8 +214,8 @@ void WindowJob::pass_turn()
     if (rank == 0) {
         EXPECT(++round_ < max_rounds);
         first_rail_.next_round();
-        for (std::size_t other = 0; other < failover_rounds_.size(); other++) {
-            generations_[other] = round_ >= failover_rounds_[other] ? 1 : 0;
+        for (Rank other = 0; other < size() && options_.has_standby; other++) {
+            engine(other).request_path_check();
         }
     }
     {

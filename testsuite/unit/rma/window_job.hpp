@@ -96,12 +96,13 @@ private:
     NodeId node_of(PeerId peer) const override { return NodeId(options_.nodes[static_cast<Rank>(peer)]); }
     void report_stalled_path(PeerId, bool) override {}
     void check_alive() override {}
+    Instant now() const override { return Instant(round_ * std::chrono::milliseconds(10)); }
     [[noreturn]] void fail_job(std::string_view reason) override;
 
     Options options_;
     SimulatedNetwork first_rail_;
     SimulatedNetwork standby_;
-    std::deque<std::atomic<std::uint32_t>> generations_;
+    std::vector<std::deque<Encoded>> signals_;
     std::vector<long> failover_rounds_;
     std::vector<std::unique_ptr<engine::Engine>> engines_;
     std::vector<engine::Context> contexts_;
