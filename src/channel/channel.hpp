@@ -202,6 +202,9 @@ public:
     Instant next_path_check() const { return monitor_.next_check(); }
     void request_path_check() { rails_.request_check(); }
 
+    // Whether some peer is running, and is talking about its path with this process.
+    bool is_hearing_peers() const { return monitor_.is_hearing_peers(); }
+
     // For a peer that Client::on_stalled has named: take a mark, and ask later whether nothing has moved
     // since.
     std::uint32_t stall_mark(PeerId id) { return peer(id).stall.progress(); }

@@ -108,6 +108,23 @@ void Incidents::note_error(Peer& peer, const std::string& text)
     }
 }
 
+// A peer that has answered before, on a path with no fault, can only be stopped.
+void Incidents::require_answer(const Peer& peer, Instant now) const
+{
+    const PathState& path = peer.path();
+    const Duration waited = now - std::max(path.signals.heard_at(), path.recovery.began_at());
+    if (waited >= std::max(rails_.routes()->link_timeout(), running_peer_silence) &&
+        (path.signals.heard_at() == Instant{} || path.incidents.faults_ != 0)) {
+        throw link::Fault(
+            fmt::format(
+                "its path to {} needs repair, and that rank has not answered for {:.0f} s\n"
+                "  likely cause: a firewall drops UDP between the two nodes, or that job has stopped\n"
+                "  try: open the jobs' ports for UDP; see MOOR_PORTS",
+                rails_.routes()->describe(peer.id), seconds(waited)),
+            peer.id);
+    }
+}
+
 void Incidents::follow(Instant now, Duration elapsed)
 {
     std::erase_if(open_, [&](Peer* peer) { return !follow(*peer, now, elapsed); });

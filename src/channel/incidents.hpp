@@ -47,6 +47,9 @@ public:
     // An error during a repair, which only the report needs.
     static void note_error(Peer& peer, const std::string& text);
 
+    // Other jobs have no relay. This throws a link::Fault if a repair that is needed gets no answer from one.
+    void require_answer(const Peer& peer, Instant now) const;
+
     // Call it at every check, with the time since the last. Throws a link::Fault if the job must end.
     void follow(Instant now, Duration elapsed);
 

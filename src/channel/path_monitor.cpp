@@ -223,6 +223,10 @@ void PathMonitor::tick()
         if (!has_routes || peer.is_local()) {
             continue;
         }
+        if (peer.stream.is_suspended() && peer.stall.is_stalled() && parts_.peers.is_foreign(peer) &&
+            !peer.disconnect.is_idle()) {
+            incidents_.require_answer(peer, now_);
+        }
         if (peer.transfers.bytes != 0 || !peer.backlog.empty() || peer.stall.is_stalled()) {
             rates_.observe(peer, now_);
         }

@@ -44,6 +44,8 @@ public:
     // Returns whether anything was delivered. Throws a link::Fault if the job must end.
     bool check(Instant now);
 
+    bool is_hearing_peers() const { return now_ - heard_at_ < std::chrono::seconds(2); }
+
     // Any thread may call it, without the lock.
     Instant next_check() const { return next_check_.load(std::memory_order_relaxed); }
 

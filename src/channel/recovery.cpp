@@ -318,7 +318,7 @@ bool Recovery::try_release_old_route(Peer& peer, Instant now)
             continue;
         }
         const bool is_tcp = link->has_tcp_connections();
-        if (is_tcp) {
+        if (is_tcp && (!state.has_reset_ || signals.own().offers[rail].connection == 0)) {
             const std::size_t peer_rail = state.peer_rail(rail);
             const link::ConnectionId id =
                 peer_rail < theirs.offers.size() ? theirs.offers[peer_rail].connection : 0;

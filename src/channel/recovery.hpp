@@ -38,6 +38,7 @@ public:
         // Of the present route.
         std::pair<link::Address, link::Address> addresses; // for packets: this end's, and the peer's
         std::uint8_t peer_rail(std::size_t rail) const { return committed_.peer_rails[rail]; }
+        Instant began_at() const { return began_at_; } // of the latest repair
         Instant committed_at() const { return committed_at_; }
         bool has_kept_connection(std::size_t rail) const { return (kept_rails_ >> rail & 1) != 0; }
 

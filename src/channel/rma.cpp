@@ -7,24 +7,12 @@
 
 namespace moor::channel {
 
-// A key serves only on the rail where it was made, and on a first route each end has its own for packets.
-std::uint8_t Rma::rail_to(const Peer& peer) const
-{
-    const Route& route = peer.stream.route();
-    for (std::uint8_t rail = 0; rail < route.rail && peer.stream.generation() == 0; rail++) {
-        if (route.has(rail) && rails_.routes()->rails()[rail].carries_packets) {
-            return rail;
-        }
-    }
-    return route.rail;
-}
-
 link::Link* Rma::usable_link(const Peer& peer) const
 {
     if (peer.is_local() || peer.stream.is_suspended() || peer.stream.is_handshaking()) {
         return nullptr;
     }
-    return rails_[rail_to(peer)];
+    return rails_[peer.stream.route().rail];
 }
 
 bool Rma::is_usable(const Peer& peer) const
@@ -42,8 +30,9 @@ RemoteKey Rma::export_memory(Peer& to, const void* name, std::span<std::byte> me
 {
     const auto start =
         is_usable(to) && !memory.empty() ? usable_link(to)->export_memory(name, memory) : std::nullopt;
-    to.rma.exported_rails |= start ? 1U << rail_to(to) : 0;
-    return {start.value_or(link::RemoteAddress()), to.stream.generation(), start.has_value()};
+    to.rma.exported_rails |= start ? 1U << to.stream.route().rail : 0;
+    return {start.value_or(link::RemoteAddress()), to.stream.generation(), to.stream.route().rail,
+            start.has_value()};
 }
 
 void Rma::revoke_memory(const void* name)
@@ -70,12 +59,14 @@ bool Rma::try_post(const LinkOp& request, Post post)
     return true;
 }
 
-bool Rma::try_start(Peer& peer, const link::RmaOp& request, void* owner)
+bool Rma::try_start(Peer& peer, const RmaOp& request, void* owner)
 {
     if (usable_link(peer) == nullptr) {
         return false;
     }
-    const std::uint8_t rail = rail_to(peer);
+    // On a first route, each end has its own rail for packets. A route to another job has only one.
+    const Route& route = peer.stream.route();
+    const std::uint8_t rail = request.rail < max_rails && route.has(request.rail) ? request.rail : route.rail;
     const bool is_write = request.direction == link::RmaOp::Direction::write;
     if (!try_post({&peer, is_write ? LinkOp::Type::rma_write : LinkOp::Type::rma_read, owner,
                    std::ssize(request.memory), rail},

@@ -18,7 +18,12 @@ class PeerTable;
 struct RemoteKey {
     link::RemoteAddress start;
     std::uint32_t generation = 0;
+    std::uint8_t rail = 0; // the only one on which it serves
     bool is_valid = false;
+};
+
+struct RmaOp : link::RmaOp {
+    std::uint8_t rail = 0; // of its key
 };
 
 class Rma {
@@ -47,7 +52,7 @@ public:
     void revoke_memory(const void* name);
 
     // Needs a key that is valid and current. The completion goes to Client::on_bulk_done.
-    bool try_start(Peer& peer, const link::RmaOp& request, void* owner);
+    bool try_start(Peer& peer, const RmaOp& request, void* owner);
 
     // Atomics take the first rail, to any process of the job, and only until `stop_atomics`. So all that
     // act on one process's memory are done by one NIC.
@@ -69,7 +74,6 @@ public:
     const std::unordered_set<LinkOp*>& in_flight() const { return in_flight_; }
 
 private:
-    std::uint8_t rail_to(const Peer& peer) const;
     link::Link* usable_link(const Peer& peer) const;
     link::Link* atomic_link() const;
 

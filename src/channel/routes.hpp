@@ -92,7 +92,7 @@ public:
 
     // Datagrams that do not go through the links. Any may be lost. The relay is slower, and needs no network
     // that the two processes share.
-    enum class Way : bool { direct, relay };
+    enum class Way : std::uint8_t { nearest_rail, all_rails, relay };
     virtual void send_signal(PeerId to, Way way, const Encoded& signal) = 0;
     virtual std::optional<Encoded> receive_signal() = 0;
 

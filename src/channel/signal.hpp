@@ -73,6 +73,7 @@ struct Signal {
     std::uint64_t target_token = 0;
     Rank target = 0;
     std::uint32_t serial = 0;
+    bool is_on_all_rails = false;
     bool is_relayed = false;
 
     // An answer shows that its sender has read its links after the query arrived.
@@ -93,8 +94,8 @@ struct Signal {
 
     void fields(auto& visit)
     {
-        visit.all(token, source, target_token, target, serial, is_relayed, wants_answer, query, answer,
-                  repair, traffic);
+        visit.all(token, source, target_token, target, serial, is_on_all_rails, is_relayed, wants_answer,
+                  query, answer, repair, traffic);
     }
 };
 

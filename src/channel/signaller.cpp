@@ -15,6 +15,10 @@ using namespace std::chrono_literals;
 constexpr Duration min_query_interval = 40ms;
 constexpr Duration max_query_interval = 2s;
 
+// A running peer answers sooner. Thousands of nodes that all used a management network at once would overflow
+// its neighbour tables.
+constexpr Duration all_rails_delay = 250ms;
+
 // The relay passes through the hub, which many ranks may be waiting for a stopped one to flood.
 constexpr Duration min_relay_interval = 700ms;
 constexpr Duration max_relay_interval = 8s;
@@ -109,6 +113,7 @@ void Signaller::ask(Peer& peer, Instant now)
     }
     const Duration waited = now - std::max(state.asked_at_, state.heard_at_);
     state.ask_at_ = now + std::clamp(waited / 4, min_query_interval, max_query_interval);
+    state.own_.is_on_all_rails |= waited >= all_rails_delay;
     if (now >= state.relay_at_) {
         state.relay_at_ = now + std::clamp(waited / 2, min_relay_interval, max_relay_interval);
         state.is_relay_due_ = true;
@@ -138,11 +143,17 @@ void Signaller::flush()
         for (std::size_t rail = 0; rail < rails_.size() && !peer->stream.is_suspended(); rail++) {
             if (peer->stream.route().has(rail)) {
                 port_bytes[rail] = port_bytes[rail] ? *port_bytes[rail] : routes.port_bytes(rail);
-                signal.traffic[rail] = {rails_[rail]->connection_id(peer->id), *port_bytes[rail]};
+                const bool is_peers = peer->path().traffic_on(rail).connection != 0; // which spares a search
+                signal.traffic[rail] = {is_peers ? link::ConnectionId()
+                                                 : rails_[rail]->connection_id(peer->id),
+                                        *port_bytes[rail]};
             }
         }
         state.is_due_ = signal.is_relayed = false;
-        routes.send_signal(peer->id, Routes::Way::direct, encode(signal));
+        signal.is_on_all_rails |= state.heard_.is_on_all_rails || signal.repair.generation != 0;
+        routes.send_signal(peer->id,
+                           signal.is_on_all_rails ? Routes::Way::all_rails : Routes::Way::nearest_rail,
+                           encode(signal));
         if (std::exchange(state.is_relay_due_, false)) {
             signal.is_relayed = true;
             routes.send_signal(peer->id, Routes::Way::relay, encode(signal));

@@ -1,4 +1,5 @@
-// Sends and receives Signals. They go directly, and through the relay as well if that gets no answer.
+// Sends and receives Signals. They go on one rail. If that gets no answer they go on all, and then through
+// the relay as well.
 #pragma once
 
 #include "channel/signal.hpp"

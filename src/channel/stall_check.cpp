@@ -68,6 +68,7 @@ void StallCheck::restart(Peer& peer)
     fresh.progress_ = peer.stall.progress_;
     fresh.acked_ = peer.stall.acked_;
     fresh.replies_ = peer.stream.replies();
+    fresh.answered_at_ = peer.stall.answered_at_;
     fresh.report_at_ = peer.stall.report_at_;
     peer.stall = fresh;
 }
@@ -100,7 +101,8 @@ std::optional<PathFault> StallCheck::check(Peer& peer, Instant now)
         return std::nullopt;
     }
     if (peers_.is_foreign(peer) && peer.disconnect.is_idle() && peer.backlog.empty()) {
-        if (is_unanswered && now - state.unanswered_since_ >= disconnected_patience) {
+        if (is_unanswered &&
+            now - std::max(state.unanswered_since_, state.answered_at_) >= disconnected_patience) {
             stream_.drop_control(peer);
             return std::nullopt;
         }

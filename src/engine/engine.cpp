@@ -1,6 +1,7 @@
 // Engine: construction, progress, and the dispatch of each packet that arrives.
 #include "engine/engine.hpp"
 
+#include "engine/bad_buffers.hpp"
 #include "engine/eager.hpp"
 #include "engine/network_failure.hpp"
 
@@ -185,7 +186,7 @@ channel::PollAction Engine::on_packet(channel::Peer& from, channel::Kind kind, c
     } else if (kind == protocol::in_order) {
         flow_receiver_.on_in_order(from, payload_as<protocol::Rts>(packet));
     } else if (kind == protocol::cma_failed) {
-        check_buffers();
+        abort_on_bad_buffer(requests_, channel_, hooks_);
     } else {
         fail("a peer sent a packet of unknown kind {}", static_cast<int>(kind));
     }
@@ -237,17 +238,24 @@ void Engine::poll()
         return;
     }
     if (++idle_polls_ % polls_per_clock_reading == 0) {
-        check_health(Clock::now(), {.mode = WaitState::Mode::polling});
+        const Instant now = Clock::now();
+        request_due_path_check(now);
+        check_health(now, {.mode = WaitState::Mode::polling});
     }
     waiter_.yield_if_contended();
+}
+
+void Engine::request_due_path_check(Instant now)
+{
+    if (now >= next_path_check() && channel_.uses_network()) {
+        request_path_check();
+    }
 }
 
 void Engine::idle(Waiter::Wait& wait, const Transfer* transfer, const Envelope* probe)
 {
     const Instant now = Clock::now();
-    if (now >= next_path_check() && channel_.uses_network()) {
-        request_path_check();
-    }
+    request_due_path_check(now);
     check_health(now, {transfer, probe});
     waiter_.pause(wait, now);
 }

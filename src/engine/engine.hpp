@@ -25,7 +25,7 @@ namespace moor::engine {
 
 using RemoteKey = channel::RemoteKey;
 using RemoteAddress = link::RemoteAddress;
-using RmaOp = link::RmaOp;
+using RmaOp = channel::RmaOp;
 using AtomicKind = link::AtomicKind;
 using AtomicOp = link::AtomicOp;
 
@@ -153,6 +153,9 @@ public:
     // See channel::Channel. Any thread may call these two, without the lock.
     Instant next_path_check() const { return channel_.next_path_check(); }
     void request_path_check() { channel_.request_path_check(); }
+
+    // For a loop that calls `progress` itself. The progress thread may have ended, as the process exits.
+    void request_due_path_check(Instant now);
 
     // Makes progress until `is_done()`. Other threads can take the lock meanwhile.
     template <class Condition>
@@ -309,6 +312,7 @@ private:
     std::uint64_t next_context_serial_ = Context::subcontexts;
     unsigned idle_polls_ = 0;
     Instant next_health_check_ = {};
+    Instant next_buffer_check_ = {};
     std::string failure_reason_;
 };
 

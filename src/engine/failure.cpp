@@ -7,9 +7,15 @@
 
 namespace moor::engine {
 
+// One fault may hit thousands of peers, and each check goes through all transfers. A bad buffer that is
+// missed fails again.
 void Engine::check_buffers()
 {
-    abort_on_bad_buffer(requests_, channel_, hooks_);
+    constexpr int time_share = 10;
+    if (const Instant began = Clock::now(); began >= next_buffer_check_) {
+        abort_on_bad_buffer(requests_, channel_, hooks_);
+        next_buffer_check_ = began + (Clock::now() - began) * time_share;
+    }
 }
 
 void Engine::on_stalled(const channel::Peer& peer)
@@ -21,7 +27,7 @@ void Engine::on_stalled(const channel::Peer& peer)
 void Engine::on_fault(const std::exception& fault)
 {
     if (!has_network_failed_) {
-        check_buffers();
+        abort_on_bad_buffer(requests_, channel_, hooks_);
     }
     const auto* link_fault = dynamic_cast<const link::Fault*>(&fault);
     if (link_fault != nullptr && !has_network_failed_) {

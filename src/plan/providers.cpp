@@ -269,6 +269,13 @@ std::span<const Provider> provider_table()
     return provider_rows;
 }
 
+// The peers of ofi_rxd never notice a new endpoint, and it crashes on a datagram that is not its own.
+// `sockets` has threads of its own on its connections.
+bool can_repair_paths(std::string_view stack)
+{
+    return provider_of(stack).fit_elsewhere != Fit::last_resort;
+}
+
 std::string_view core_of(std::string_view stack)
 {
     return stack.substr(0, stack.find(';'));

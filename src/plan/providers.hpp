@@ -145,6 +145,8 @@ Provider provider_of(std::string_view stack);
 // Of two stacks with the same Fit, the earlier is the better.
 std::span<const Provider> provider_table();
 
+bool can_repair_paths(std::string_view stack);
+
 std::string_view core_of(std::string_view stack); // "verbs" for "verbs;ofi_rxm"
 
 } // namespace moor::plan

@@ -11,11 +11,9 @@ constexpr std::size_t max_secondary_rails = max_rails - 1;
 // Each endpoint costs a rank memory, and a connection for each peer.
 constexpr std::size_t max_stripe_width = 4;
 
-// Failover closes endpoints and reopens them at the same addresses, and peers under ofi_rxd never notice
-// that.
 bool can_reopen(const Candidate& candidate)
 {
-    return plan::fit_of(candidate.provider, {}) != plan::Fit::last_resort;
+    return plan::can_repair_paths(candidate.provider);
 }
 
 bool overlap(const plan::Job& job, const Network& one, const Network& secondary)

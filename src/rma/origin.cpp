@@ -132,7 +132,8 @@ bool Origin::try_post_rma(Direction direction, Rank target, Bytes offset, const 
         return false;
     }
     const engine::RmaOp op = {
-        direction, std::span(buffer.address, buffer.size), {key->start.key, key->start.address + offset}};
+        {direction, std::span(buffer.address, buffer.size), {key->start.key, key->start.address + offset}},
+        key->rail};
     const comm::AsyncMessages::Callback done = track_unordered(target, counter);
     const std::uint64_t serial = last_serial_;
     const bool has_begun = messages_.try_rma(target, op, [=, this, memory = op.memory](Bytes moved) {

@@ -122,6 +122,7 @@ void Runtime::pass_fence()
             fail_job(error.what());
         }
         wait_reporter_->observe(*engine_, {.mode = engine::WaitState::Mode::finalizing}, Clock::now());
+        engine_->request_due_path_check(Clock::now());
         bool made_progress = false;
         unless_network_failed(*engine_, [&] { made_progress = engine_->progress(); });
         interval = made_progress ? Duration::zero()

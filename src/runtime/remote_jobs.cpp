@@ -12,7 +12,7 @@ namespace moor::runtime {
 namespace {
 
 // How long to wait for the ack of a disconnect. Nothing confirms that last ack, so its sender may have exited
-// with it unsent.
+// with it unsent. A peer that answers signals gets longer, to repair the path.
 constexpr Duration linger_time = std::chrono::seconds(5);
 
 // Nodes that only other jobs have are numbered from here.
@@ -122,14 +122,17 @@ void RemoteJobs::check_paths()
 {
     if (const std::optional<PeerId> peer = monitor_.poll()) {
         const RemoteProcess& remote = processes_.at(*peer);
-        throw link::Fault(fmt::format("nothing has passed between {} and {} ({}) for {:.0f} s\n"
-                                      "  likely cause: a cable or a switch port at either end, a firewall, "
-                                      "or that node has failed\n"
-                                      "  try: `moorctl doctor` on {} and {} together",
-                                      own_.rail.interface, describe(*peer),
-                                      IpAddress::from_socket(remote.address).host(),
-                                      seconds(monitor_.timeout()), own_.node_name, remote.node_name),
-                          peer);
+        const InterJobMonitor::Path path = path_to(*peer).value();
+        const bool is_on_first_rail = path.source == at_port(own_.rail.address, 0);
+        throw link::Fault(
+            fmt::format("nothing has passed between {} and {} ({}) for {:.0f} s\n"
+                        "  likely cause: a cable or a switch port at either end, a firewall, "
+                        "or that node has failed\n"
+                        "  try: `moorctl doctor` on {} and {} together",
+                        is_on_first_rail ? own_.rail.interface : IpAddress::from_socket(path.source).host(),
+                        describe(*peer), IpAddress::from_socket(path.target).host(),
+                        seconds(monitor_.timeout()), own_.node_name, remote.node_name),
+            peer);
     }
 }
 
@@ -203,8 +206,11 @@ void RemoteJobs::disconnect_all(channel::Disconnect kind)
     }
     disconnect_peers(peers, kind);
     const Instant deadline = Clock::now() + linger_time;
-    engine_.wait_until(
-        [&] { return engine_.channel().are_disconnects_delivered() || Clock::now() >= deadline; });
+    const channel::Channel& channel = engine_.channel();
+    engine_.wait_until([&] {
+        return channel.are_disconnects_delivered() ||
+               (Clock::now() >= deadline && !channel.is_hearing_peers());
+    });
 }
 
 } // namespace moor::runtime

@@ -5,7 +5,6 @@
 #include "os/host.hpp"
 #include "os/nic_traffic.hpp"
 #include "os/thread.hpp"
-#include "plan/provider_fit.hpp"
 #include "util/log.hpp"
 #include "util/settings.hpp"
 
@@ -28,13 +27,6 @@ std::string assigned_interface()
 }
 
 } // namespace
-
-// The peers of ofi_rxd never notice a new endpoint, and it crashes on a datagram that is not its own.
-bool JobRoutes::suits(const std::string& provider)
-{
-    return !plan::provider_of(provider).quirks.single_packet_messages &&
-           plan::fit_of(provider, {}) != plan::Fit::last_resort;
-}
 
 JobRoutes::JobRoutes(client::AgentClient& agent, link::ofi::DomainCache& domains, Process process)
     : agent_(&agent),
@@ -82,11 +74,16 @@ Bytes JobRoutes::max_packet() const
 }
 
 // A TCP link keeps the rank's port, which a firewall may insist on. The ports of RDMA are the NIC's own.
-std::unique_ptr<link::Link> JobRoutes::open(std::size_t rail)
+plan::Rail JobRoutes::next_link_on(std::size_t rail) const
 {
     const bool keeps_port =
         !opened_[rail] || plan::provider_of(own_.provider(rail)).quirks.has_resettable_sockets;
-    opened_[rail] = own_.nic(rail).rail(own_.provider(rail), keeps_port ? signal_address_.port : 0);
+    return own_.nic(rail).rail(own_.provider(rail), keeps_port ? signal_address_.port : 0);
+}
+
+std::unique_ptr<link::Link> JobRoutes::open(std::size_t rail)
+{
+    opened_[rail] = next_link_on(rail);
     link::ofi::AddressBook book = process_.book;
     book.address_of = [this, rail](PeerId peer) { return first_address_of(peer, rail); };
     const client::HiddenFilters hidden; // libfabric 2's tcp reads FI_TCP_IFACE in every fi_getinfo
@@ -105,7 +102,8 @@ void JobRoutes::close(std::size_t rail, std::unique_ptr<link::Link> link, bool w
     const std::jthread deadline = start_deadline("closing");
     link.reset();
     try {
-        domains_.on_closed(*opened_[rail], will_reopen);
+        domains_.on_closed(*opened_[rail],
+                           will_reopen && next_link_on(rail).address == opened_[rail]->address);
     } catch (const Error& error) {
         process_.abort(fmt::format("cannot change rails: {}\n  try: a newer libfabric", error.what()));
     }
@@ -198,9 +196,13 @@ SignalAddress JobRoutes::own_signal_address() const
 
 void JobRoutes::send_signal(PeerId to, Way way, const Encoded& signal)
 {
-    if (way == Way::direct) {
-        sockets_.send(is_foreign(to) ? process_.foreign_signal_address(to) : signal_address_of(Rank(to)),
-                      own_.nic(0).index, signal);
+    if (way != Way::relay) {
+        SignalAddress address =
+            is_foreign(to) ? process_.foreign_signal_address(to) : signal_address_of(Rank(to));
+        if (way == Way::nearest_rail && !address.hosts.empty()) {
+            address.hosts.resize(1);
+        }
+        sockets_.send(address, own_.nic(0).index, signal);
     } else if (!is_foreign(to)) {
         agent_->send_while_running(rpc::RelayedSignal{Rank(to), signal});
     }

@@ -23,9 +23,6 @@ public:
         std::function<void(const std::string&)> abort;
     };
 
-    // Whether the paths of that provider can be repaired.
-    static bool suits(const std::string& provider);
-
     // Call it straight after AgentClient::publish_address.
     JobRoutes(client::AgentClient& agent, link::ofi::DomainCache& domains, Process process);
 
@@ -54,6 +51,7 @@ private:
     };
 
     bool is_foreign(PeerId peer) const { return Rank(peer) >= process_.job_size; }
+    plan::Rail next_link_on(std::size_t rail) const;
     std::uint16_t port_of(Rank rank) const;
     plan::FabricAddress first_address_of(PeerId peer, std::size_t rail) const;
     SignalAddress signal_address_of(Rank rank) const;

@@ -124,7 +124,7 @@ link::ofi::AddressBook Runtime::address_book()
 
 std::unique_ptr<JobRoutes> Runtime::make_routes(client::JobClient& job_client)
 {
-    if (!JobRoutes::suits(first_rail_.provider)) {
+    if (!plan::can_repair_paths(first_rail_.provider)) {
         return nullptr;
     }
     auto routes = std::make_unique<JobRoutes>(

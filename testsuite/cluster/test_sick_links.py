@@ -232,6 +232,16 @@ def test_a_job_that_has_spawned_recovers_with_its_children(start, fault):
 
 
 @slow
+def test_relatives_that_a_firewall_lets_exchange_no_datagrams_end_after_a_reset_and_say_why(start, new_lab):
+    lab = new_lab()
+    drop(lab, "n2", "iifname != lo meta l4proto udp")
+    job = start("spawn=2", lab=lab, rails=ONE_RAIL, **SHORT)
+    damage_for(0.5, lab, "reset", "n2", "ib0")
+    ending = job.end()
+    assert ending.returncode != 0 and "a firewall drops UDP" in ending.stderr
+
+
+@slow
 @pytest.mark.parametrize("fault", ["unplugged", "silent", "reset"])
 @pytest.mark.parametrize("parents, hosts", [(2, "n3"), (1, "n2,n3"), (1, "n3")],
                          ids=["children on one node", "parent on one node", "each on one node"])

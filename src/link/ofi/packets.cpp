@@ -227,11 +227,11 @@ void Packets::Buffer::on_complete(const Completion&, Listener&)
 // only a second failure in a row is a fault.
 bool Packets::Buffer::recover(plan::FaultCode code)
 {
-    if (!is_probe) {
+    if (!std::exchange(is_probe, false) || !packets.peers_.note_failure(peer, code)) {
         return false;
     }
     packets.release(*this);
-    return packets.peers_.note_failure(peer, code);
+    return true;
 }
 
 void Packets::InPlace::on_complete(const Completion&, Listener& listener)

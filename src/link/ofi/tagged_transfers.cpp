@@ -124,21 +124,25 @@ bool TaggedTransfers::send_by_copy(Transfer& transfer)
     return true;
 }
 
-// A transfer that cannot be posted stays in the list, until its peer's are cancelled.
 bool TaggedTransfers::post_waiting(Listener& listener)
 {
     bool any = false;
     for (std::size_t left = waiting_.size(); left > 0; left--) {
         Transfer* transfer = waiting_.front();
         waiting_.pop_front();
-        waiting_.push_back(transfer);
         const bool is_copied = !transfer->request.registration;
-        if (is_copied ? send_by_copy(*transfer) : post(*transfer)) {
-            waiting_.pop_back();
-            if (is_copied) {
-                finish(*transfer, listener);
-                any = true;
-            }
+        bool is_posted = false;
+        try {
+            is_posted = is_copied ? send_by_copy(*transfer) : post(*transfer);
+        } catch (const Error&) {
+            transfer->on_failed(listener);
+            throw;
+        }
+        if (!is_posted) {
+            waiting_.push_back(transfer);
+        } else if (is_copied) {
+            finish(*transfer, listener);
+            any = true;
         }
     }
     return any;

@@ -8,7 +8,7 @@ namespace moor::link::ofi {
 namespace {
 
 // A rank with thousands of sockets spends at most one part in this many of its time on listing them.
-constexpr int listing_share = 10;
+constexpr int listing_share = 20;
 
 } // namespace
 

@@ -139,7 +139,8 @@ void CheckingClient::start_put(Rank to)
         } else if (pair.key->is_valid) {
             Buffer& buffer = buffers_.emplace_back(Buffer::Use::put, to, value, joined({}, as_packet(value)));
             if (channel.rma().try_start(
-                    target, {link::RmaOp::Direction::write, buffer.bytes, pair.key->start}, &buffer)) {
+                    target, {{link::RmaOp::Direction::write, buffer.bytes, pair.key->start}, pair.key->rail},
+                    &buffer)) {
                 return;
             }
             buffers_.pop_back();

@@ -296,7 +296,8 @@ void MultirailCluster::send_signal(Rank from, Rank to, channel::Routes::Way way,
         counts.relayed_signals++;
         delay = signals.relay_time + timeline.up_to(signals.relay_time);
     }
-    for (int rail = 0; rail < rail_count() && !delay && !signals.are_direct_blocked; rail++) {
+    const int rails = way == channel::Routes::Way::nearest_rail ? 1 : rail_count();
+    for (int rail = 0; rail < rails && !delay && !signals.are_direct_blocked; rail++) {
         const Port& out = port_of(from, rail);
         const Port& in = port_of(to, rail);
         if (out.cuts_out == 0 && in.cuts_in == 0 &&

@@ -214,6 +214,7 @@ void WindowJob::pass_turn()
     if (rank == 0) {
         EXPECT(++round_ < max_rounds);
         first_rail_.next_round();
+        standby_.next_round();
         for (Rank other = 0; other < size() && options_.has_standby; other++) {
             engine(other).request_path_check();
         }

@@ -348,7 +348,8 @@ private:
             read.is_tagged ? take_unexpected(read) : take_exposed(read);
             listener.on_bulk_done(read.owner, std::ssize(read.memory));
         }
-        return network_.rma_.poll(rank_, listener) || !arrived.empty() || network_.on_poll;
+        return network_.rma_.poll(rank_, listener) || !arrived.empty() ||
+               (network_.on_poll && network_.round_ % 16 >= 4);
     }
 
     void deliver(const Delivery& delivery, link::Listener& listener)

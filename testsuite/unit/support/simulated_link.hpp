@@ -99,7 +99,7 @@ public:
     long ring_writes() const { return ring_writes_; }
     const SimulatedRma& rma() const { return rma_; }
 
-    // If set, every poll calls it first, and then reports progress so that no engine sleeps.
+    // If set, every poll calls it first, and then mostly reports progress, so that no engine sleeps long.
     std::function<void()> on_poll;
 
 private:
