@@ -42,7 +42,7 @@ struct Patience {
     Bytes sharing;       // the counted bytes may belong to this many times as much other traffic
 };
 constexpr Patience tcp_patience = {30ms, 1500ms, 4s, 8 * KiB, 4};
-constexpr Patience rdma_patience = {1s, 3500ms, 10s, 256 * KiB, 256};
+constexpr Patience rdma_patience = {1s, 3s, 10s, 256 * KiB, 256};
 
 // Packets may be queued ahead of a transfer.
 constexpr Bytes queued_packets = 16 * MiB;

@@ -205,6 +205,9 @@ void WindowJob::call_after(long rounds, std::function<void()> action)
 
 void WindowJob::pass_turn()
 {
+    if (finished_ == size()) { // the next in turn may have left
+        return;
+    }
     const Rank rank = turn_;
     for (Alarm& alarm : alarms_) {
         if (alarm.rank == rank && round_ >= alarm.round && alarm.action) {
