@@ -16,7 +16,7 @@ namespace {
 
 constexpr Duration max_fault_length = 25s;
 
-// Judging a silent RDMA connection takes 3.5 s, so faults that hide behind one another can exceed the first
+// Judging a silent RDMA connection takes 3 s, so faults that hide behind one another can exceed the first
 // limit. One schedule in a thousand may do that, but none with a single fault.
 constexpr Duration max_pause = 10s;
 constexpr Duration max_compound_pause = 20s;
