@@ -53,9 +53,9 @@ void RateCheck::observe(Peer& peer, Instant now)
         std::ranges::count(observations_, &peer, &Observation::peer) != 0) {
         return;
     }
-    for (std::uint8_t rail = 0; rail < rails_.size(); rail++) {
+    for (std::size_t rail = 0; rail < rails_.size(); rail++) {
         if (peer.stream.route().has(rail)) {
-            observations_.push_back({&peer, peer.stream.generation(), rail, {now}});
+            observations_.push_back({&peer, peer.stream.generation(), std::uint8_t(rail), {now}});
         }
     }
 }

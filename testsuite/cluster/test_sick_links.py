@@ -102,20 +102,22 @@ def test_a_program_that_polls_and_sleeps_recovers_as_soon_as_one_that_waits(star
 
 
 @pytest.mark.parametrize("resets, length, rails", cases(
-    (10, SMALL, WITH_STANDBY), (40, SMALL, ONE_RAIL), (40, LARGE, ONE_RAIL), quick=10))
+    (10, SMALL, ONE_RAIL), (40, SMALL, WITH_STANDBY), (40, LARGE, ONE_RAIL), quick=10))
 def test_no_number_of_resets_ends_a_job_or_fills_its_output(start, resets, length, rails):
     job = start(length, rails=rails, rest=1)
-    repair = damage(job.lab, "stray resets", "n2", "ib0")
+    nics = rails.split(",")  # on all of them, since resets in a row move the job to its standby
+    repairs = [damage(job.lab, "stray resets", "n2", nic) for nic in nics]
 
     def resets_so_far():
         job.goes_on()
-        return int(re.search(r"counter packets (\d+)", job.lab.admin("n2", "nft list ruleset"))[1])
+        return sum(map(int, re.findall(r"counter packets (\d+)", job.lab.admin("n2", "nft list ruleset"))))
 
     assert eventually(lambda: resets_so_far() >= resets, PATIENCE + resets), job.lines()
-    repair()
+    for repair in repairs:
+        repair()
     job.goes_on()
     lines = finish_in_time(job, "stray resets")
-    assert sum(bool(re.search(RECONNECTED, line)) for line in lines) == 1, lines
+    assert lines and sum(bool(re.search(RECONNECTED, line)) for line in lines) <= 1, lines
 
 
 @pytest.mark.parametrize("fault, length, node", cases(

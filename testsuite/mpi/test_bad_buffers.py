@@ -29,9 +29,9 @@ def test_a_large_message_with_a_bad_buffer_ends_the_job(mpiexec, bad_buffer, tra
     check_message(job, subject, verb, flaw, 8 * MiB)
 
 
-def test_a_middling_message_that_leaves_from_a_bad_buffer_ends_the_job(mpiexec, bad_buffer):
+def test_a_message_that_is_copied_for_replay_from_a_bad_buffer_kills_its_rank(mpiexec, bad_buffer):
     job = mpiexec(2, bad_buffer, "send", "protected", "65536", transport="network")
-    check_message(job, "data to rank 1", "read", "protected", 65536)
+    assert job.returncode == 128 + 11 and job.stderr.startswith("moor: rank 0 on "), job.stderr
 
 
 @pytest.mark.parametrize("transport", ["shm", "network", "rma"])

@@ -89,7 +89,7 @@ bool CheckingClient::try_send_zcopy(Rank to, Packet header, Packet payload)
         !channel.accepts_long_packet(target)) {
         return false;
     }
-    Buffer& buffer = buffers_.emplace_back(Buffer::Use::zcopy_send, to, 0, joined({}, payload));
+    Buffer& buffer = buffers_.emplace_back(Buffer{Buffer::Use::zcopy_send, to, 0, joined({}, payload)});
     if (!channel.try_send_zcopy(target, eager, header, buffer.bytes, &buffer)) {
         buffers_.pop_back();
         return false;
@@ -102,7 +102,7 @@ void CheckingClient::send_large(Rank to, Packet header, Packet payload)
 {
     channel::Peer& target = peer(to);
     channel::BulkSender& sender = channel.bulk_sender();
-    Buffer& buffer = buffers_.emplace_back(Buffer::Use::send, to, 0, joined({}, payload));
+    Buffer& buffer = buffers_.emplace_back(Buffer{Buffer::Use::send, to, 0, joined({}, payload)});
     buffer.offer = sender.open(target, buffer.bytes, &buffer);
     cluster_.on_begun(rank_, to);
 
@@ -137,7 +137,8 @@ void CheckingClient::start_put(Rank to)
                 channel.send(target, key_request, {});
             }
         } else if (pair.key->is_valid) {
-            Buffer& buffer = buffers_.emplace_back(Buffer::Use::put, to, value, joined({}, as_packet(value)));
+            Buffer& buffer =
+                buffers_.emplace_back(Buffer{Buffer::Use::put, to, value, joined({}, as_packet(value))});
             if (channel.rma().try_start(
                     target, {{link::RmaOp::Direction::write, buffer.bytes, pair.key->start}, pair.key->rail},
                     &buffer)) {
@@ -200,9 +201,9 @@ void CheckingClient::on_message(Rank from, channel::Kind kind, Packet packet)
         cluster_.on_finished(from, rank_);
         return;
     }
-    Buffer& buffer =
-        buffers_.emplace_back(Buffer::Use::receive, from, header.number, std::vector<std::byte>(header.size),
-                              payload_as<channel::OfferId>(rest));
+    Buffer& buffer = buffers_.emplace_back(Buffer{Buffer::Use::receive, from, header.number,
+                                                  std::vector<std::byte>(header.size),
+                                                  payload_as<channel::OfferId>(rest)});
     const auto receive = [this, &buffer, offer = joined({}, rest)] {
         const bool is_scattered = cluster_.layout().scatters && buffer.number % 2 == 0;
         const auto memory = is_scattered ? std::nullopt : std::optional(buffer.bytes.data());

@@ -6,8 +6,6 @@
 
 namespace moor::unit {
 
-using Type = RailOperation::Type;
-
 void RailLink::on_request(Connection& connection)
 {
     requests_.push_back(&connection);
@@ -91,7 +89,8 @@ void RailLink::on_arrived(ConnectionEnd& end, Frame frame)
 OperationRef RailLink::find_receive(link::BulkTag tag) const
 {
     const auto found = std::ranges::find_if(operations_, [&](const OperationRef& one) {
-        return one->type == Type::receive && one->tag == tag && one->end == nullptr && !one->has_ended;
+        return one->type == RailOperation::Type::receive && one->tag == tag && one->end == nullptr &&
+               !one->has_ended;
     });
     return found != operations_.end() ? *found : nullptr;
 }
@@ -171,7 +170,7 @@ bool RailLink::read_from(ConnectionEnd& end, link::Listener& listener)
 
 void RailLink::report(const RailOperation& operation, link::Listener& listener)
 {
-    if (operation.type == Type::packet) {
+    if (operation.type == RailOperation::Type::packet) {
         const link::Packet copy = operation.copy;
         timeline_.require(std::ranges::equal(copy.first(operation.memory.size()), operation.memory) &&
                               std::ranges::equal(copy.last(operation.body.size()), operation.body),

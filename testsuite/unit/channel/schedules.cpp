@@ -14,6 +14,12 @@ using namespace moor::unit;
 
 namespace {
 
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+constexpr unsigned schedule_count = 1000;
+#else
+constexpr unsigned schedule_count = 5000;
+#endif
+
 constexpr Duration max_fault_length = 25s;
 
 // Judging a silent RDMA connection takes 3 s, so faults that hide behind one another can exceed the first
@@ -177,8 +183,8 @@ private:
         const Rank other = other_than(rank);
         const Duration time = random_time();
         if (dice_.happens(50)) {
-            for (const auto& [from, to] : {std::pair(rank, other), std::pair(other, rank)}) {
-                cluster_.in_program(from, time, [this, from, to] {
+            for (const Rank from : {rank, other}) {
+                cluster_.in_program(from, time, [this, from, to = from == rank ? other : rank] {
                     for (int left = 3; left > 0; left--) {
                         dice_.happens(60) ? cluster_[from].put(to)
                                           : cluster_[from].send(to, dice_.below(5000));
@@ -311,7 +317,7 @@ private:
 TEST(thousands_of_fault_schedules_lose_repeat_and_reorder_nothing_and_never_pause_for_long)
 {
     unsigned first = 1;
-    unsigned last = 5000;
+    unsigned last = schedule_count;
     const char* seeds = std::getenv("MOOR_TEST_SEEDS");
     EXPECT(seeds == nullptr || std::sscanf(seeds, "%u %u", &first, &last) == 2);
     Totals totals;

@@ -73,7 +73,8 @@ struct RailAddress {
     int nic = 0;
     int serial = 0; // 0 on TCP
 
-    auto operator<=>(const RailAddress&) const = default;
+    // NOLINTNEXTLINE(modernize-use-nullptr)
+    friend auto operator<=>(const RailAddress&, const RailAddress&) = default;
 };
 
 struct ConnectionEnd;

@@ -165,7 +165,7 @@ TEST(a_port_that_several_paths_share_is_certain_to_be_at_fault_unless_only_conne
         job.start();
         job.report(SimulatedJob::path_event(1, 2, rpc::PathEvent::Outcome::left, cause));
         job.report(SimulatedJob::path_event(3, 2, rpc::PathEvent::Outcome::left, cause));
-        job.run_for(1s);
+        job.run_for(2s);
         EXPECT(job.logged.size() == 1 && job.logged[0].kind == EventKind::changed_rails &&
                job.logged[0].network == "eno2");
         EXPECT_TEXT(faults_of(job.logged[0]),

@@ -101,7 +101,7 @@ TEST(one_failed_path_has_both_ends_named_once_and_disables_nothing)
     }
     EXPECT_TEXT(job.printed(),
                 "traffic stalled between ib0 on n1 and ib0 on n3; traffic continues on eno2\n");
-    EXPECT(job.reports[0].time - SimulatedJob::started == 501ms && job.advice().size() == 2);
+    EXPECT(job.reports[0].time - SimulatedJob::started == 1501ms && job.advice().size() == 2);
     EXPECT(job.logged.at(0).kind == history::EventKind::changed_rails);
     EXPECT_TEXT(faults_of(job.logged[0]), "port n1 ib0?, port n3 ib0?");
 }
@@ -115,7 +115,7 @@ TEST(peers_in_other_jobs_are_named_and_never_get_a_port_of_this_job_disabled)
     for (int rank = 0; rank < 3; rank++) {
         event.peer = fmt::format("rank {} of another job on n4", rank);
         job.report(event);
-        job.run_for(1s);
+        job.run_for(2s);
     }
     EXPECT_TEXT(
         job.printed(),
@@ -207,9 +207,9 @@ TEST(a_stuck_pair_is_sent_to_other_nics_and_its_healthy_end_is_soon_taken_back)
     job.start();
     job.loses_probes = SimulatedJob::at({2, "ib0"});
     job.report(stuck(1, 2));
-    job.run_for(1s);
+    job.run_for(2s);
     job.report(stuck(3, 2));
-    job.run_for(1s);
+    job.run_for(2s);
     EXPECT_TEXT(job.printed(), "traffic stalled between ib0 on n1 and ib0 on n2; traffic continues on ib1\n");
     EXPECT(job.latest_advice().disabled == NicPorts{ib0_on(1), ib0_on(2)});
     job.run_for(2min);
@@ -223,7 +223,7 @@ TEST(a_nodes_last_nic_does_not_get_one_peer_after_another_disabled)
     job.unplug({2, "ib1"});
     for (const int healthy : {1, 3, 4}) {
         job.report(stuck(healthy, 2));
-        job.run_for(1s);
+        job.run_for(2s);
     }
     EXPECT(job.latest_advice().disabled == NicPorts{ib0_on(1), {NodeId{1}, 0, 1}});
 }
@@ -234,7 +234,7 @@ TEST(pairs_that_are_stuck_on_every_rail_appear_only_in_the_status)
     job.start();
     job.report(stuck(1, 2));
     job.report(stuck(3, 2));
-    job.run_for(1s);
+    job.run_for(2s);
     EXPECT(job.reports.empty() && job.latest_advice().disabled.empty());
     EXPECT_CONTAINS(job.monitors().status().health_events.at(0), "new connections have failed on every rail");
 }

@@ -203,7 +203,7 @@ TEST(a_network_that_failed_its_probe_is_awaited_but_not_one_with_no_address_or_a
     crashing.trial_fault = [](const std::string& provider, int) {
         return provider == "net" ? std::nullopt : std::optional(FailedTrial{});
     };
-    EXPECT_LACKS(secondary_rails_of(crashing.choose()), "?");
+    EXPECT(secondary_rails_of(crashing.choose()).find('?') == std::string::npos);
 }
 
 TEST(a_job_on_one_node_has_secondary_rails_only_if_it_has_peers_elsewhere)
