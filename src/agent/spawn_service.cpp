@@ -198,7 +198,25 @@ void SpawnService::start_child_hub(rpc::RpcId spawn_id, const spawn::StartHub& r
     client->hub_process = std::move(process);
     client->connection = std::make_unique<rpc::AsyncConnection>(
         loop_, rpc::Connection(std::move(hub.starter_socket)), handlers_for(client));
+    put_fastest_rails_last(hub.contact.addresses);
     hub_.send(rpc::SpawnMessage{spawn_id, spawn::HubStarted{hub.contact}});
+}
+
+void SpawnService::put_fastest_rails_last(std::vector<IpAddress>& addresses) const
+{
+    if (committed_plan_.empty()) {
+        return;
+    }
+    const Encoded image = decode<rpc::CommitPlan>(committed_plan_).image;
+    const plan::Plan plan(image);
+    const plan::NodePlan node = plan.node(node_);
+    for (std::size_t rail = plan.rails().count(); rail-- > 0;) {
+        for (const plan::Nic& nic : rail == 0 ? node.nics : std::vector{node.nic(rail, 0)}) {
+            std::ranges::stable_partition(addresses, [&](const IpAddress& one) {
+                return !nic.address || one.host() != nic.address.host();
+            });
+        }
+    }
 }
 
 void SpawnService::start_child_agent(rpc::RpcId spawn_id, const spawn::StartAgents& request)

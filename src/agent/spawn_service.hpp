@@ -62,6 +62,7 @@ private:
 
     rpc::AgentConfig child_config(rpc::RpcId spawn_id, const rpc::spawn::StartAgents& request) const;
     os::Environment child_environment(const rpc::spawn::StartAgents& request) const;
+    void put_fastest_rails_last(std::vector<IpAddress>& addresses) const;
     void restrict_to_own_network(rpc::NetworkOptions& options, bool is_on_new_hosts) const;
     int job_stream(int number) const;
 

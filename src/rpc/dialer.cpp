@@ -24,19 +24,38 @@ os::Descriptor connect_on_this_node(const std::string& name)
 } // namespace
 
 Dialer::Dialer(const Server& server, Packet hello, std::string closed_outcome)
-    : secret_(server.secret), hello_(std::move(hello)), closed_outcome_(std::move(closed_outcome))
+    : port_(server.port),
+      secret_(server.secret),
+      hello_(std::move(hello)),
+      closed_outcome_(std::move(closed_outcome))
 {
     if (os::Descriptor socket = connect_on_this_node(server.unix_socket)) {
         send_hello(routes_.emplace_back(Route{"this node"}), std::move(socket));
         return;
     }
-    for (const IpAddress& address : server.addresses) {
-        Route& route = routes_.emplace_back(Route{address.with_port(server.port)});
-        os::ConnectAttempt attempt = os::begin_connecting(address.socket(server.port));
-        route.connecting = std::move(attempt.socket);
-        if (attempt.error != 0) {
-            route.outcome = std::generic_category().message(attempt.error);
-        }
+    undialled_.assign(server.addresses.begin(), server.addresses.end());
+    while (has_next() && !server.is_dialled_in_turn) {
+        dial_next();
+    }
+    dial_until_one_is_open();
+}
+
+void Dialer::dial_next()
+{
+    const IpAddress address = undialled_.front();
+    undialled_.pop_front();
+    Route& route = routes_.emplace_back(Route{address.with_port(port_)});
+    os::ConnectAttempt attempt = os::begin_connecting(address.socket(port_));
+    route.connecting = std::move(attempt.socket);
+    if (attempt.error != 0) {
+        route.outcome = std::generic_category().message(attempt.error);
+    }
+}
+
+void Dialer::dial_until_one_is_open()
+{
+    while (has_next() && !has_open_routes()) {
+        dial_next();
     }
 }
 
@@ -52,6 +71,7 @@ std::optional<Connection> Dialer::poll()
             return admitted;
         }
     }
+    dial_until_one_is_open();
     return std::nullopt;
 }
 

@@ -1,7 +1,7 @@
 // Connects to a server that has several addresses, and authenticates. It needs no event loop.
 //
-// The dialer tries the server's Unix socket first, and otherwise all of its TCP addresses at once, so that a
-// silent route delays no other. On each route it runs the handshake, sends `hello`, and waits for
+// The dialer tries the server's Unix socket first, and otherwise its TCP addresses, by default all at once so
+// that a silent route delays no other. On each route it runs the handshake, sends `hello`, and waits for
 // Kind::admitted. The first route to be admitted wins. No name is resolved, and no call blocks.
 #pragma once
 
@@ -22,6 +22,8 @@ public:
         std::vector<IpAddress> addresses;
         std::uint16_t port = 0;
         Secret secret;
+        bool is_dialled_in_turn =
+            false; // an address waits for `dial_next`, or until all before it have failed
     };
 
     // `closed_outcome` describes a route on which the server closes the connection without an answer.
@@ -30,6 +32,9 @@ public:
     // Advances every route. Once one is admitted, it closes the others and returns that connection, which may
     // have further messages buffered.
     std::optional<Connection> poll();
+
+    void dial_next();
+    bool has_next() const { return !undialled_.empty(); }
 
     // Gives up the routes whose TCP connection is not established yet.
     void abandon_connecting();
@@ -59,10 +64,13 @@ private:
         std::optional<Connection> connection = {}; // once it is connected
     };
 
+    void dial_until_one_is_open();
     void send_hello(Route& route, os::Descriptor socket) const;
     void poll_connecting(Route& route) const;
     bool poll_admission(Route& route) const;
 
+    std::list<IpAddress> undialled_;
+    std::uint16_t port_;
     Secret secret_;
     Packet hello_;
     std::string closed_outcome_;

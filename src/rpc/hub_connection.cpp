@@ -14,6 +14,9 @@ using namespace std::chrono_literals;
 constexpr Duration brief_connect_timeout = 1ms;
 constexpr Duration brief_handshake_timeout = 1s;
 
+// How long one of the hub's addresses is ahead of the next.
+constexpr Duration head_start = 100ms;
+
 } // namespace
 
 Duration dialling_timeout(std::uint32_t nodes, bool can_use_pmix)
@@ -21,7 +24,9 @@ Duration dialling_timeout(std::uint32_t nodes, bool can_use_pmix)
     return (can_use_pmix ? 3s : 6s) + nodes * 2ms;
 }
 
-// The hello goes out on every route that connects. The hub admits a node only once.
+// The hello goes out on every route that connects. The hub admits a node only once. A hub that srun's plugin
+// did not start gives all of its node's addresses. Those of the fabric come last and must not win a race,
+// since a job does not survive the loss of this connection.
 HubConnection::HubConnection(os::EventLoop& loop, const AgentConfig& config, Handlers handlers)
     : loop_(loop), config_(config), handlers_(std::move(handlers))
 {
@@ -30,10 +35,27 @@ HubConnection::HubConnection(os::EventLoop& loop, const AgentConfig& config, Han
     const HubContact& hub = config.hub_contact;
     const std::string steps = config.can_use_pmix ? slurm::step_names(config.environment) : "";
     dialer_.emplace(
-        Dialer::Server{hub.hub_socket(), hub.addresses, hub.port, hub.secret},
+        Dialer::Server{hub.hub_socket(), hub.addresses, hub.port, hub.secret, !config.can_use_pmix},
         Hello{config.node_name, config.ranks, config.size, config.can_use_pmix, config.nodes, steps},
         "closed unanswered, as by the hub of another job or another release");
     watch_dialer();
+    dial_next_after(head_start, /*is_patient=*/true);
+}
+
+void HubConnection::dial_next_after(Duration delay, bool is_patient)
+{
+    next_address_timer_ = loop_.after(delay, [this, is_patient] {
+        if (!dialer_->has_next()) {
+            return;
+        }
+        if (is_patient && is_handshaking()) {
+            dial_next_after(brief_handshake_timeout, /*is_patient=*/false);
+            return;
+        }
+        dialer_->dial_next();
+        dial_next_after(head_start, is_patient);
+        poll_dialer();
+    });
 }
 
 void HubConnection::send(const Packet& packet)
@@ -151,6 +173,7 @@ void HubConnection::on_failure(const std::string& message)
 void HubConnection::stop_dialling()
 {
     deadline_ = {};
+    next_address_timer_ = {};
     watches_.clear();
     dialer_.reset();
 }

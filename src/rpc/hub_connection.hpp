@@ -47,6 +47,7 @@ public:
     bool is_drained() const;
 
 private:
+    void dial_next_after(Duration delay, bool is_patient);
     void watch_dialer();
     void poll_dialer();
     void stop_waiting();
@@ -63,6 +64,7 @@ private:
     std::optional<Dialer> dialer_;
     std::vector<os::EventLoop::Registration> watches_;
     os::EventLoop::Registration deadline_;
+    os::EventLoop::Registration next_address_timer_;
     std::vector<Packet> queued_;
     std::function<void()> after_dialling_;
     os::EventLoop::Registration wait_timer_;

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from lab import drop, eventually
-from rails import SHORT, Mixed, add_second_fabric, carriers, damage, damage_for, running
+from rails import SHORT, Mixed, add_second_fabric, carriers, connections, damage, damage_for, running
 
 slow = pytest.mark.slow
 
@@ -228,6 +228,7 @@ def test_ranks_that_a_firewall_lets_exchange_no_datagrams_still_recover(start, n
 @pytest.mark.parametrize("fault", cases("unplugged", "silent", "reset", "dead flows", quick="unplugged"))
 def test_a_job_that_has_spawned_recovers_with_its_children(start, fault):
     job = start("spawn=2", LARGE, rails=rails_for(fault))
+    assert not any("moor-agent" in holder for _, _, holder in connections(job.lab, "n2", "ib0"))
     strike(job, fault)
     job.says(RECONNECTED if fault in OF_CONNECTIONS else MOVED)
     finish_in_time(job, fault)
@@ -237,7 +238,7 @@ def test_a_job_that_has_spawned_recovers_with_its_children(start, fault):
 def test_relatives_that_a_firewall_lets_exchange_no_datagrams_end_after_a_reset_and_say_why(start, new_lab):
     lab = new_lab()
     drop(lab, "n2", "iifname != lo meta l4proto udp")
-    job = start("spawn=2", lab=lab, rails=ONE_RAIL, **SHORT)
+    job = start("spawn=2", "host=n2", lab=lab, rails=ONE_RAIL, **SHORT)
     damage_for(0.5, lab, "reset", "n2", "ib0")
     ending = job.end()
     assert ending.returncode != 0 and "a firewall drops UDP" in ending.stderr

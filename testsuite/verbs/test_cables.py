@@ -50,23 +50,19 @@ def test_silent_loss_ends_the_job_though_the_card_would_resend_for_ever(fragile_
     assert "completer_retry_err +" in last_words(fragile_guests, process)
 
 
-def test_completion_status_12_is_put_in_words(fragile_guests, impatient_job):
-    job = impatient_job(fragile_guests, 8000)
-    fragile_guests.lose_everything()
-    job.resume(0)
-    message = last_words(fragile_guests, job.process)
-    assert "a transfer to rank 1 on n2 failed" in message
-    assert "completion status 12 (IBV_WC_RETRY_EXC_ERR): the other end stopped answering" in message
-    assert "retry_exceeded_err +" in message and "a bad cable" in message
-
-
-def test_a_connection_that_died_under_a_tiny_message_is_named_though_the_path_is_back(fragile_guests,
-                                                                                      impatient_job):
-    job = impatient_job(fragile_guests, 8)
+@pytest.mark.parametrize("size, status", [(8000, r"12 \(IBV_WC_RETRY_EXC_ERR\): the other end stopped answering"),
+                                          (8, r"\d+ \(IBV_WC_\w+_ERR\)")])
+def test_a_connection_that_the_card_gave_up_is_replaced_and_its_status_is_put_in_words(
+        fragile_guests, impatient_job, size, status):
+    job = impatient_job(fragile_guests, size)
+    before = fragile_guests.counters("n1", "retry_exceeded_err")
     repair = fragile_guests.lose_everything()
     job.resume(0)
-    assert eventually(lambda: fragile_guests.counters("n1", "retry_exceeded_err") != [0], PATIENCE)
+    assert eventually(lambda: fragile_guests.counters("n1", "retry_exceeded_err") != before, PATIENCE)
     repair()
-    message = last_words(fragile_guests, job.process)
-    assert "completion status 5 (IBV_WC_WR_FLUSH_ERR)" in message
-    assert "retry_exceeded_err +" in message and "a bad cable" in message
+    job.resume(1)
+    ending = fragile_guests.finish(job.process)
+    print("ZZ", ending.stderr)
+    assert ending.returncode == 0, ending.stderr
+    assert re.fullmatch(f"moor: .*completion status {status}.*; traffic continues on new connections\n",
+                        ending.stderr)

@@ -7,6 +7,7 @@
 #include "testsuite/unit/unit.hpp"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 
@@ -74,6 +75,16 @@ struct Dialling {
 };
 
 } // namespace
+
+TEST(a_later_address_is_not_dialled_while_an_earlier_one_has_its_head_start)
+{
+    Dialling dialling;
+    std::ranges::reverse(dialling.config.hub_contact.addresses);
+    dialling.start();
+    EXPECT(dialling.reaches_hub());
+    pollfd knock = {dialling.other_socket.get(), POLLIN, 0};
+    EXPECT(poll(&knock, 1, 0) == 0);
+}
 
 TEST(a_silent_listener_on_one_of_the_hubs_addresses_does_not_keep_the_agent_from_the_hub)
 {
