@@ -238,7 +238,8 @@ def test_a_job_that_has_spawned_recovers_with_its_children(start, fault):
 def test_relatives_that_a_firewall_lets_exchange_no_datagrams_end_after_a_reset_and_say_why(start, new_lab):
     lab = new_lab()
     drop(lab, "n2", "iifname != lo meta l4proto udp")
-    job = start("spawn=2", "host=n2", lab=lab, rails=ONE_RAIL, **SHORT)
+    mpiexec = ["salloc", "--quiet", "-N2", lab.installation / "bin/mpiexec", "-n", 1]
+    job = start("spawn=2", "host=n2", lab=lab, launcher=mpiexec, rails=ONE_RAIL, **SHORT)
     damage_for(0.5, lab, "reset", "n2", "ib0")
     ending = job.end()
     assert ending.returncode != 0 and "a firewall drops UDP" in ending.stderr
