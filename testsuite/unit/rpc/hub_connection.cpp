@@ -142,8 +142,7 @@ TEST(more_silent_peers_than_the_hub_has_descriptors_do_not_keep_an_agent_out)
         silent_peers.emplace_back(
             fcntl(attempt.socket.get(), F_DUPFD_CLOEXEC, limit)); // above the hub's limit
     }
-    std::ranges::reverse(
-        step.config.hub_contact.addresses); // or the limit would hit the agent's second socket
+    step.config.hub_contact.addresses = {contact.addresses[1]}; // the limit would hit a second socket
     step.start();
     const ResourceLimit before = own_limit(RLIMIT_NOFILE);
     apply_limits(std::array{ResourceLimit{RLIMIT_NOFILE, limit, before.hard}});
