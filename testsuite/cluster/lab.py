@@ -142,7 +142,7 @@ class Lab:
     def kill(self, pattern, node, signal="KILL"):
         victims = self.processes(pattern, node)
         assert victims, f"nothing on {node} is like {pattern}"
-        self.admin("head", f"kill -{signal} {' '.join(map(str, victims))} || :")  # one may take others with it
+        self.admin("head", f"kill -{signal} {' '.join(map(str, victims))} || :")  # one may end the rest
 
     def leftovers(self):
         """Moor's processes and the tests' programs."""

@@ -50,19 +50,16 @@ def test_silent_loss_ends_the_job_though_the_card_would_resend_for_ever(fragile_
     assert "completer_retry_err +" in last_words(fragile_guests, process)
 
 
-@pytest.mark.parametrize("size, status", [(8000, r"12 \(IBV_WC_RETRY_EXC_ERR\): the other end stopped answering"),
-                                          (8, r"\d+ \(IBV_WC_\w+_ERR\)")])
-def test_a_connection_that_the_card_gave_up_is_replaced_and_its_status_is_put_in_words(
-        fragile_guests, impatient_job, size, status):
+@pytest.mark.parametrize("size", [8, 8000])
+def test_a_connection_that_the_card_gave_up_in_an_outage_is_replaced(fragile_guests, impatient_job, size):
     job = impatient_job(fragile_guests, size)
     before = fragile_guests.counters("n1", "retry_exceeded_err")
+    fragile_guests.admin("n2", "kill -STOP $(pidof hello)")  # or the ranks give up before the card does
     repair = fragile_guests.lose_everything()
     job.resume(0)
     assert eventually(lambda: fragile_guests.counters("n1", "retry_exceeded_err") != before, PATIENCE)
     repair()
+    fragile_guests.admin("n2", "kill -CONT $(pidof hello)")
     job.resume(1)
     ending = fragile_guests.finish(job.process)
-    print("ZZ", ending.stderr)
-    assert ending.returncode == 0, ending.stderr
-    assert re.fullmatch(f"moor: .*completion status {status}.*; traffic continues on new connections\n",
-                        ending.stderr)
+    assert (ending.returncode, ending.stderr) == (0, "")
