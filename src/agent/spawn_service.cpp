@@ -212,7 +212,7 @@ void SpawnService::put_fastest_rails_last(std::vector<IpAddress>& addresses) con
     const plan::NodePlan node = plan.node(node_);
     for (std::size_t rail = plan.rails().count(); rail-- > 0;) {
         for (const plan::Nic& nic : rail == 0 ? node.nics : std::vector{node.nic(rail, 0)}) {
-            std::ranges::stable_partition(addresses, [&](const IpAddress& one) {
+            std::stable_partition(addresses.begin(), addresses.end(), [&](const IpAddress& one) {
                 return !nic.address || one.host() != nic.address.host();
             });
         }
