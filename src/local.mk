@@ -6,7 +6,8 @@ MPI_RUNTIME_LIBS = src/libio.la src/librma.la src/libdpm.la src/libpartitioned.l
 DAEMON_LIBS = src/libmpiexec.la src/libagent.la src/libhub.la src/libprober.la src/libhosts.la \
 	src/libhistory.la src/libdiagnose.la src/libsurvey.la src/libplanner.la src/liblink.la \
 	$(HWLOC_LIBS) $(NETLINK_LIBS)
-ENGINE_LIBS = src/libcomm.la src/libengine.la src/libdatatype.la src/libchannel.la src/liblink.la
+ENGINE_LIBS = src/libcomm.la src/libengine.la src/libdatatype.la src/libchannel.la src/liblink.la \
+	src/libmemory.la
 RPC_LIBS = src/librpc.la src/libslurm.la src/libplan.la $(NETTLE_LIBS)
 BASE_LIBS = src/libos.la src/libutil.la $(FMT_LIBS) -ldl
 
@@ -24,6 +25,7 @@ include src/rpc/local.mk
 include src/diagnose/local.mk
 include src/history/local.mk
 include src/client/local.mk
+include src/memory/local.mk
 include src/link/local.mk
 include src/prober/local.mk
 include src/hub/local.mk

@@ -74,6 +74,24 @@ def faulty(fabric_double):
     return {"FI_PROVIDER_PATH": str(fabric_double("faulty.c", "libfaulty-fi.so", *flags))}
 
 
+@pytest.fixture(scope="session")
+def stand_in(build):
+    """The folder of a libcuda.so.1 that needs no GPU; see testsuite/gpu/driver/stand_in.hpp."""
+    sources = SOURCE / "testsuite/gpu/driver"
+    folder = build / "programs/stand-in"
+    folder.mkdir(parents=True, exist_ok=True)
+    library = folder / "libcuda.so.1"
+    newest = max(path.stat().st_mtime for path in (*sources.iterdir(), sources.parent / "cuda.h"))
+    if not library.exists() or library.stat().st_mtime < newest:
+        draft = folder / f"draft.{os.getpid()}"  # suites may run side by side
+        unit = "".join(f'#include "{path}"\n' for path in sorted(sources.glob("*.cpp")))
+        subprocess.run(["c++", "-std=c++20", "-O1", "-g", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1,-Bsymbolic",
+                        f'-DCACHE_FOLDER="{folder}"', f'-DPTX_COMPILER="{sources / "compile_ptx.py"}"',
+                        "-xc++", "-", "-o", draft], input=unit, text=True, check=True)
+        draft.replace(library)
+    return folder
+
+
 class Tap:
     """Writes one TAP line for each test, which is how Automake counts them."""
 

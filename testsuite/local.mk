@@ -23,6 +23,7 @@ EXTRA_DIST += \
 	testsuite/conftest.py \
 	testsuite/containers \
 	testsuite/fabrics \
+	testsuite/gpu \
 	testsuite/lanes \
 	testsuite/leaks.supp \
 	testsuite/mpi \

@@ -1,14 +1,24 @@
 #include "mpi/object/library.hpp"
 
 #include "engine/progress_thread.hpp"
+#include "memory/driver_watch.hpp"
 #include "mpi/object/failure.hpp"
 #include "mpi/object/request.hpp"
+#include "rpc/daemons.hpp"
 #include "util/settings.hpp"
 
 namespace moor::mpi {
 namespace {
 
 int clients = 0;
+
+void watch_for_gpus()
+{
+    const std::string agent = rpc::agent_program(rpc::CallerLocation::library);
+    memory::watch_for_driver(
+        agent.substr(0, agent.rfind('/')) + "/marker.so",
+        [](std::function<void()> action) { engine::library_lock.when_released(std::move(action)); });
+}
 
 } // namespace
 
@@ -38,6 +48,7 @@ void add_client(int thread_level)
     } else if (thread_level != MPI_THREAD_SINGLE) { // another thread may open a session during any call
         engine::library_lock.bias_to_this_thread();
     }
+    watch_for_gpus();
     detail::running_engine = &runtime::Runtime::acquire().engine();
     engine::library_lock.set_running(true);
     if (clients++ == 0 && is_async) {

@@ -29,4 +29,4 @@ testsuite_unit_datatype_test_SOURCES = \
 	testsuite/unit/datatype/model.cpp \
 	testsuite/unit/datatype/model.hpp \
 	testsuite/unit/datatype/reductions.cpp
-testsuite_unit_datatype_test_LDADD = src/libdatatype.la $(BASE_LIBS) $(UNIT_LIBS)
+testsuite_unit_datatype_test_LDADD = src/libdatatype.la src/libmemory.la $(BASE_LIBS) $(UNIT_LIBS)

@@ -36,7 +36,7 @@ def test_uninstall_leaves_no_file(build, tmp_path):
 
 
 def test_every_command_has_help_and_a_version(prefix, version):
-    commands = [*(prefix / "bin").iterdir(), *(prefix / "libexec/moor-mpi").iterdir()]
+    commands = [*(prefix / "bin").iterdir(), *(prefix / "libexec/moor-mpi").glob("moor-*")]
     assert len(commands) >= 6
     for command in commands:
         assert output(command, "--help").lower().startswith("usage: "), command

@@ -25,14 +25,15 @@ ALLOWED = {
     "hosts": f"{BASE} slurm plan rpc",
     "mpiexec": f"{BASE} slurm plan rpc hub hosts",
     # The data path.
+    "memory": BASE,
     "link": f"{BASE} plan",
     "channel": f"{BASE} link",
-    "datatype": BASE,
-    "engine": f"{BASE} link channel datatype",
+    "datatype": f"{BASE} memory",
+    "engine": f"{BASE} memory link channel datatype",
     "comm": f"{BASE} datatype engine",
-    "coll": f"{BASE} datatype engine comm",
+    "coll": f"{BASE} memory datatype engine comm",
     "partitioned": f"{BASE} datatype engine comm",
-    "rma": f"{BASE} datatype engine comm coll",
+    "rma": f"{BASE} memory datatype engine comm coll",
     "io": f"{BASE} datatype engine comm coll",
     # What joins the two.
     "runtime": f"{BASE} plan rpc client link channel engine comm",
@@ -44,8 +45,8 @@ ALLOWED = {
     "plugins": f"{BASE} slurm plan rpc",
     "mpi/generated": "",
     "mpi/abi": f"{BASE} engine mpi/generated mpi/object mpi/call",
-    "mpi/object": f"{BASE} plan datatype engine comm coll rma io runtime mpi/generated mpi/abi",
-    "mpi/call": f"{BASE} plan rpc client hosts datatype engine comm coll partitioned rma io runtime dpm"
+    "mpi/object": f"{BASE} plan rpc memory datatype engine comm coll rma io runtime mpi/generated mpi/abi",
+    "mpi/call": f"{BASE} plan memory rpc client hosts datatype engine comm coll partitioned rma io runtime dpm"
                 " mpi/generated mpi/abi mpi/object",
     "mpi/fortran": "mpi/generated mpi/abi",
 }
