@@ -75,7 +75,8 @@ datatype::Reduction Operator::unusual_reduction(Datatype& type) const
         reject(MPI_ERR_OP, "op is {}, which is only for one-sided communication", name_);
     }
     if (layout.size() == 0) {
-        return {datatype::find_kernel(datatype::Operation::no_op, datatype::Element::byte), layout};
+        constexpr auto nothing = datatype::Operation::no_op;
+        return {nothing, datatype::find_kernel(nothing, datatype::Element::byte), layout};
     }
     if (layout.element() == datatype::Element::mixed) {
         reject(MPI_ERR_OP,

@@ -38,7 +38,7 @@ public:
     {
         if (is_reduction_) [[likely]] {
             if (const datatype::Kernel kernel = datatype::find_kernel(operation_, type.layout().element())) {
-                return {kernel, type.layout()};
+                return {operation_, kernel, type.layout()};
             }
         }
         return unusual_reduction(type);

@@ -2,6 +2,7 @@
 
 #include "datatype/construct.hpp"
 #include "datatype/external32.hpp"
+#include "datatype/host_copy.hpp"
 #include "engine/lock.hpp"
 #include "mpi/object/failure.hpp"
 #include "mpi/object/type_contents.hpp"
@@ -102,18 +103,46 @@ private:
     Ref<const datatype::Layout> layout_;
 };
 
-// Converts with the program's function. A unit is one item here, but the function counts basic elements.
+// Takes the data of device memory through the host, in batches. A file's own reads and writes run without the
+// library's lock, which a device needs.
+class DeviceConversion final : public io::Conversion {
+public:
+    DeviceConversion(io::Direction direction, const datatype::Buffer& data)
+        : Conversion(1, 1), direction_(direction), data_(data), layout_(data.layout)
+    {
+    }
+
+    void convert(Count first_unit, Count units, std::byte* stored) override
+    {
+        if (direction_ == io::Direction::write) {
+            datatype::pack(data_, first_unit, stored, units);
+        } else {
+            datatype::unpack(data_, first_unit, stored, units);
+        }
+    }
+
+private:
+    io::Direction direction_;
+    datatype::Buffer data_;
+    Ref<const datatype::Layout> layout_;
+};
+
+// Converts with the program's function, which always gets host memory. A unit is one item here, but the
+// function counts basic elements.
 class ProgramsConversion final : public io::Conversion {
 public:
     ProgramsConversion(const Representation& representation, Representation::Converter function,
-                       std::byte* origin, Datatype& type)
+                       io::Direction direction, std::byte* origin, Count count, Datatype& type)
         : Conversion(type.layout().size(), representation.stored_layout(type)->size()),
           representation_(representation),
           function_(function),
+          direction_(direction),
           origin_(origin),
           type_(&type),
+          on_host_(type.layout(), origin, count),
           elements_(datatype::count_elements(type.layout(), native_unit).value_or(0))
     {
+        on_host_.load();
     }
 
     void convert(Count first_unit, Count units, std::byte* stored) override
@@ -126,20 +155,28 @@ public:
         }
         const ScopedHandle scoped(*type_);
         const auto call = [&](auto* function) {
-            return engine::call_unlocked(function, origin_, scoped.handle(), count, stored,
+            return engine::call_unlocked(function, on_host_.origin(), scoped.handle(), count, stored,
                                          first_unit * elements_, representation_.extra_state);
         };
         if (const int code = std::visit(call, function_); code != MPI_SUCCESS) {
             reject(MPI_ERR_CONVERSION, "a conversion function of '{}' returned {}", representation_.name,
                    code);
         }
+        if (direction_ == io::Direction::read) {
+            const datatype::Layout& layout = type_->layout();
+            datatype::copy(layout.buffer(layout.item(origin_, first_unit), units),
+                           layout.buffer(layout.item(on_host_.origin(), first_unit), units),
+                           units * native_unit);
+        }
     }
 
 private:
     const Representation& representation_;
     Representation::Converter function_;
+    io::Direction direction_;
     std::byte* origin_;
     Ref<Datatype> type_;
+    datatype::HostCopy on_host_;
     Count elements_; // of one item
 };
 
@@ -189,10 +226,12 @@ std::unique_ptr<io::Conversion> Representation::conversion(io::Direction directi
     }
     const Converter& function = direction == io::Direction::read ? read : write;
     if (std::visit([](auto* given) { return given == nullptr; }, function)) {
-        return nullptr;
+        const datatype::Buffer data = layout.buffer(origin, count);
+        return datatype::has_device_memory(data) ? std::make_unique<DeviceConversion>(direction, data)
+                                                 : nullptr;
     }
     const Ref<Datatype> held(&type); // across the extent function
-    return std::make_unique<ProgramsConversion>(*this, function, origin, type);
+    return std::make_unique<ProgramsConversion>(*this, function, direction, origin, count, type);
 }
 
 } // namespace moor::mpi

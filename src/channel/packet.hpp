@@ -35,7 +35,7 @@ constexpr bool is_sequenced(Kind kind)
     return kind < Kind::ack;
 }
 
-constexpr std::uint8_t wire_version = 6;
+constexpr std::uint8_t wire_version = 7;
 
 // Starts every packet on a network.
 struct WireHeader {

@@ -3,6 +3,7 @@
 
 #include "coll/collectives.hpp"
 #include "coll/tree.hpp"
+#include "memory/device.hpp"
 
 namespace moor::coll {
 
@@ -17,6 +18,10 @@ inline Bytes segment_size(Rank ranks)
 {
     return std::clamp(ranks * 128 * KiB, 512 * KiB, 4 * MiB);
 }
+
+// The same where some rank's data is in device memory. A device moves 4 MiB in the time that it takes to
+// start.
+constexpr Bytes device_segment_size = 128 * MiB;
 
 // The inner ranks of a tree buffer their subtrees' blocks. Larger blocks go directly to or from the root.
 constexpr Bytes max_staged_block = KiB;
@@ -57,14 +62,26 @@ inline const datatype::Layout& byte_layout()
 // Arrays of items in a layout, for a reduction's intermediate results.
 class ScratchItems {
 public:
-    ScratchItems(const datatype::Layout& layout, Count count, int arrays = 1)
-        : span_(span_of(layout, count)), memory_(span_.size * arrays)
+    // They are on `device`, if there is one and it has room.
+    ScratchItems(const datatype::Layout& layout, Count count, int arrays = 1,
+                 memory::Device* device = nullptr)
+        : span_(span_of(layout, count)),
+          on_device_(device != nullptr && arrays != 0 ? device->device_pool().try_take(span_.size * arrays)
+                                                      : nullptr),
+          on_host_(on_device_ ? 0 : span_.size * arrays)
+    {
+    }
+
+    // These are where they suit a reduction with this operand.
+    ScratchItems(const Reduction& reduction, const void* operand, Count count, int arrays = 1)
+        : ScratchItems(reduction.layout(), count, arrays, reduction.device_for(operand, count))
     {
     }
 
     std::byte* origin(int array = 0) const
     {
-        return span_.origin_in(datatype::displace(memory_.data(), array * span_.size));
+        return span_.origin_in(
+            datatype::displace(on_device_ ? on_device_.get() : on_host_.data(), array * span_.size));
     }
 
 private:
@@ -76,7 +93,8 @@ private:
     }
 
     datatype::Span span_;
-    Scratch memory_;
+    memory::Block on_device_;
+    Scratch on_host_;
 };
 
 // The number of items that fit in `size` packed bytes, but at least one.

@@ -1,5 +1,6 @@
 // Allreduce: recursive doubling for short vectors, and Rabenseifner's algorithm for long ones.
 #include "coll/algorithms.hpp"
+#include "datatype/host_copy.hpp"
 
 namespace moor::coll {
 namespace {
@@ -68,17 +69,23 @@ Task allreduce_recursive_doubling(Exchange& exchange, comm::Subgroup subgroup, O
 // that disagree on the algorithm find a mismatch instead of deadlocking.
 //
 // It takes the bytewise maximum of the size and its complement, which leaves both unchanged only if all sizes
-// are equal. One extra byte makes the length odd, unlike that of a short vector of numbers.
-Task compare_sizes(Exchange& exchange, comm::Subgroup subgroup, Bytes size)
+// are equal. One extra byte makes the length odd, unlike that of a short vector of numbers. That byte turns
+// `is_on_device` from this rank's answer into whether any rank's is true.
+Task compare_sizes(Exchange& exchange, comm::Subgroup subgroup, Bytes size, bool& is_on_device)
 {
+    struct Facts {
+        std::array<Bytes, 2> sizes;
+        std::uint8_t is_on_device;
+    };
     const Reduction largest(datatype::Operation::max, byte_layout());
-    const std::array<Bytes, 3> own = {size, ~size, 0};
-    std::array<Bytes, 3> found = {};
-    const Operands operands = {own.data(), found.data(), 2 * sizeof size + 1};
+    const Facts own = {{size, ~size}, is_on_device ? std::uint8_t{1} : std::uint8_t{0}};
+    Facts found = {};
+    const Operands operands = {&own, &found, sizeof own.sizes + 1};
     const Task comparing = allreduce_short(exchange, subgroup, operands, largest);
     co_await comparing;
 
-    if (exchange.has_failed() || found != own) {
+    is_on_device = found.is_on_device != 0;
+    if (exchange.has_failed() || found.sizes != own.sizes) {
         exchange.clear_mismatch();
         exchange.record_mismatch({Mismatch::unknown, 0, size});
     }
@@ -86,10 +93,10 @@ Task compare_sizes(Exchange& exchange, comm::Subgroup subgroup, Bytes size)
 
 // A reduce-scatter followed by an allgather, one segment at a time. The operator must be commutative.
 Task allreduce_rabenseifner(Exchange& exchange, comm::Subgroup subgroup, Operands operands,
-                            const Reduction& reduction)
+                            const Reduction& reduction, Bytes max_segment)
 {
     const datatype::Layout& layout = reduction.layout();
-    const Count full = items_in(layout, segment_size(subgroup.size));
+    const Count full = items_in(layout, max_segment);
     for (Count done = 0; done < operands.count; done += full) {
         const Operands segment = part_of(operands, layout, done, full);
         const Partition partition = {nullptr, segment.count, subgroup.size};
@@ -115,13 +122,22 @@ Task allreduce_reduce_broadcast(Exchange& exchange, comm::Subgroup subgroup, Ope
 Task allreduce_long(Exchange& exchange, comm::Subgroup subgroup, Operands operands,
                     const Reduction& reduction)
 {
-    const Task comparing = compare_sizes(exchange, subgroup, operands.count * reduction.layout().size());
+    bool is_on_device = reduction.device_for(operands.output, operands.count) != nullptr;
+    const Task comparing =
+        compare_sizes(exchange, subgroup, operands.count * reduction.layout().size(), is_on_device);
     co_await comparing;
     if (exchange.has_failed()) {
         co_return;
     }
-    const auto algorithm = reduction.is_commutative() ? allreduce_rabenseifner : allreduce_reduce_broadcast;
-    const Task reducing = algorithm(exchange, subgroup, operands, reduction);
+
+    // The segments decide the order of each sum, which must not depend on the memory if it is to be
+    // reproduced.
+    const Bytes max_segment = is_on_device && !exchange.comm().is_reproducible()
+                                  ? device_segment_size
+                                  : segment_size(subgroup.size);
+    const Task reducing = reduction.is_commutative()
+                              ? allreduce_rabenseifner(exchange, subgroup, operands, reduction, max_segment)
+                              : allreduce_reduce_broadcast(exchange, subgroup, operands, reduction);
     co_await reducing;
 }
 
@@ -171,9 +187,8 @@ Task allreduce_inter(Exchange& exchange, Operands operands, const Reduction& red
     co_await broadcasting;
 }
 
-} // namespace
-
-Task allreduce(Exchange& exchange, const Operands& operands, const Reduction& reduction)
+[[gnu::always_inline]] inline Task choose_allreduce(Exchange& exchange, const Operands& operands,
+                                                    const Reduction& reduction)
 {
     const comm::Comm& comm = exchange.comm();
     if (comm.is_inter()) [[unlikely]] {
@@ -183,6 +198,31 @@ Task allreduce(Exchange& exchange, const Operands& operands, const Reduction& re
         return allreduce_hierarchical(exchange, *nodes, operands, reduction);
     }
     return allreduce_flat(exchange, comm.all_ranks(), operands, reduction);
+}
+
+// A short vector leaves device memory once and returns once, instead of doing so in each round.
+Task allreduce_on_host(Exchange& exchange, Operands operands, const Reduction& reduction)
+{
+    const datatype::HostCopy input(reduction.layout(), operands.input, operands.count);
+    const datatype::HostCopy output(reduction.layout(), operands.output, operands.count);
+    const Operands on_host = {input.load(), output.origin(), operands.count};
+    const Task reducing = choose_allreduce(exchange, on_host, reduction);
+    co_await reducing;
+    if (!exchange.has_failed()) {
+        output.store();
+    }
+}
+
+} // namespace
+
+Task allreduce(Exchange& exchange, const Operands& operands, const Reduction& reduction)
+{
+    if (memory::may_have_driver() && operands.count * reduction.layout().size() <= max_short_vector &&
+        datatype::has_device_memory(reduction.layout().buffer(operands.output, operands.count)))
+        [[unlikely]] {
+        return allreduce_on_host(exchange, operands, reduction);
+    }
+    return choose_allreduce(exchange, operands, reduction);
 }
 
 } // namespace moor::coll

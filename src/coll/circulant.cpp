@@ -42,7 +42,7 @@ Task reduce_scatter_circulant(Exchange& exchange, comm::Subgroup subgroup, Parti
     const auto items = [&layout](const void* origin, Count first, Count count) {
         return layout.buffer(layout.item(origin, first), count);
     };
-    const ScratchItems scratch(layout, operands.count);
+    const ScratchItems scratch(reduction, operands.output, operands.count);
     const void* ours = operands.input;
     void* const output = operands.output;
 

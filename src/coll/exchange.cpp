@@ -83,7 +83,7 @@ void Exchange::copy(const Buffer& to, const Buffer& from, Fit fit)
         record_mismatch({comm_.rank(), from.size, to.size});
     }
     const Bytes size = std::min(from.size, to.size);
-    if (!to.is_contiguous() || !from.is_contiguous()) [[unlikely]] {
+    if (!to.is_plain() || !from.is_plain()) [[unlikely]] {
         datatype::copy(to, from, size);
     } else if (to.address != from.address) {
         copy_bytes(to.address, from.address, size);

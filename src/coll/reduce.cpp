@@ -33,7 +33,8 @@ Task tree_reduce(Exchange& exchange, Tree tree, Operands operands, const Reducti
         return items_in(layout, tree.is_shallow ? max_piece : next_piece_size(done * layout.size()));
     };
     const int sets = tree.has_parent && operands.count > items_after(0) ? 2 : 1;
-    const ScratchItems received(layout, std::min(operands.count, items_after(operands.count)),
+    const ScratchItems received(reduction, operands.input,
+                                std::min(operands.count, items_after(operands.count)),
                                 tree.is_remote_root ? 0 : sets * tree.child_count);
     std::array<Bytes, 4> sent = {};
     unsigned active_children = (1U << tree.child_count) - 1;

@@ -84,7 +84,8 @@ Task reduce_scatter_intra(Exchange& exchange, Operands operands, Shares shares, 
 
     const Scratch table((comm.size() + 1) * sizeof(Count));
     auto* starts = reinterpret_cast<Count*>(table.data()); // by position
-    const ScratchItems work(layout, std::min(total, std::max<Count>(max_count, comm.size())));
+    const ScratchItems work(reduction, operands.input,
+                            std::min(total, std::max<Count>(max_count, comm.size())));
     const auto slice_of = [&](Rank rank) {
         const Rank position = nodes != nullptr ? nodes->positions[rank] : rank;
         return std::pair(starts[position], starts[position + 1] - starts[position]);
@@ -123,7 +124,7 @@ Task reduce_scatter_inter(Exchange& exchange, Operands operands, Shares shares, 
     const Count total = shares.before(comm.size());
     const Count own_start = shares.before(comm.rank());
     const Count full = items_in(layout, segment_size(comm.size() + comm.remote_size()));
-    const ScratchItems work(layout, std::min(total, full));
+    const ScratchItems work(reduction, operands.input, std::min(total, full));
 
     for (Count done = 0; done < total; done += full) {
         const Operands segment = {layout.item(operands.input, done), work.origin(),

@@ -9,7 +9,7 @@ Task scan_recursive_doubling(Exchange& exchange, comm::Subgroup subgroup, Operan
                              const Reduction& reduction, Prefix prefix)
 {
     const datatype::Layout& layout = reduction.layout();
-    const ScratchItems scratch(layout, piece.count, 2);
+    const ScratchItems scratch(reduction, piece.input, piece.count, 2);
     void* const theirs = scratch.origin(0);
     void* const running = prefix == Prefix::inclusive ? piece.output : scratch.origin(1);
     exchange.copy(layout.buffer(running, piece.count), layout.buffer(piece.input, piece.count));
@@ -41,7 +41,7 @@ Task scan_hierarchical(Exchange& exchange, const comm::NodeMap& nodes, Operands 
 {
     const datatype::Layout& layout = reduction.layout();
     const Tree tree = node_tree(exchange.comm(), nodes);
-    const ScratchItems scratch(layout, tree.has_parent ? 0 : piece.count, 2);
+    const ScratchItems scratch(reduction, piece.input, tree.has_parent ? 0 : piece.count, 2);
     void* const total = scratch.origin(0);
     void* const before = scratch.origin(1);
     const Task reducing = tree_reduce(exchange, tree, {piece.input, total, piece.count}, reduction);
@@ -80,7 +80,7 @@ Task scan_chain(Exchange& exchange, Operands piece, const Reduction& reduction, 
 {
     const comm::Comm& comm = exchange.comm();
     const datatype::Layout& layout = reduction.layout();
-    const ScratchItems scratch(layout, piece.count, 2);
+    const ScratchItems scratch(reduction, piece.input, piece.count, 2);
     void* const before = scratch.origin(0);
     void* const running = prefix == Prefix::inclusive ? piece.output : scratch.origin(1);
 

@@ -1,5 +1,6 @@
 #include "datatype/buffer.hpp"
 
+#include "datatype/device_copy.hpp"
 #include "datatype/walk.hpp"
 
 namespace moor::datatype {
@@ -173,16 +174,29 @@ private:
     std::byte* stream_;
 };
 
+bool needs_device(const Buffer& buffer, Bytes offset, Bytes size)
+{
+    return memory::has_seen_driver() && has_device_memory(buffer, offset, size);
+}
+
 } // namespace
 
 void pack_scattered(const Buffer& from, Bytes offset, std::byte* to, Bytes size)
 {
-    Packer<Direction::pack>(from, to).move(offset, size);
+    if (needs_device(from, offset, size)) [[unlikely]] {
+        copy(place_bytes(to, size, memory::Kind::host), place(from, offset, size), size);
+    } else {
+        Packer<Direction::pack>(from, to).move(offset, size);
+    }
 }
 
 void unpack_scattered(const Buffer& to, Bytes offset, const std::byte* from, Bytes size)
 {
-    Packer<Direction::unpack>(to, from).move(offset, size);
+    if (needs_device(to, offset, size)) [[unlikely]] {
+        copy(place(to, offset, size), place_bytes(from, size, memory::Kind::host), size);
+    } else {
+        Packer<Direction::unpack>(to, from).move(offset, size);
+    }
 }
 
 void copy(const Buffer& to, const Buffer& from, Bytes size)
@@ -190,20 +204,28 @@ void copy(const Buffer& to, const Buffer& from, Bytes size)
     if (size == 0 || (to.address == from.address && to.layout == from.layout)) {
         return;
     }
-    if (to.is_contiguous()) {
-        pack(from, 0, to.address, size);
-        return;
+    if (needs_device(to, 0, size) || needs_device(from, 0, size)) [[unlikely]] {
+        copy(place(to, 0, size), place(from, 0, size), size);
+    } else {
+        copy_on_cpu(to, 0, from, 0, size);
     }
-    if (from.is_contiguous()) {
-        unpack_scattered(to, 0, from.address, size);
-        return;
-    }
+}
 
-    alignas(64) std::byte staging[8 * KiB];
-    for (Bytes done = 0; done < size; done += sizeof staging) {
-        const Bytes part = std::min<Bytes>(sizeof staging, size - done);
-        pack_scattered(from, done, staging, part);
-        unpack_scattered(to, done, staging, part);
+void copy_on_cpu(const Buffer& to, Bytes to_offset, const Buffer& from, Bytes from_offset, Bytes size)
+{
+    if (to.is_plain() && from.is_plain()) {
+        copy_bytes(to.address + to_offset, from.address + from_offset, size);
+    } else if (to.is_plain()) {
+        Packer<Direction::pack>(from, to.address + to_offset).move(from_offset, size);
+    } else if (from.is_plain()) {
+        Packer<Direction::unpack>(to, from.address + from_offset).move(to_offset, size);
+    } else {
+        alignas(64) std::byte staging[8 * KiB];
+        for (Bytes done = 0; done < size; done += sizeof staging) {
+            const Bytes part = std::min<Bytes>(sizeof staging, size - done);
+            Packer<Direction::pack>(from, staging).move(from_offset + done, part);
+            Packer<Direction::unpack>(to, staging).move(to_offset + done, part);
+        }
     }
 }
 

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <memory>
 
 namespace moor::datatype {
 namespace {
@@ -137,7 +138,21 @@ Period external_period(const Layout& layout)
 void convert_external(bool is_packing, const Buffer& items, const Layout& layout, Bytes offset, Bytes size,
                       std::byte* external)
 {
-    Converter(is_packing, items, offset, external).convert(signature_run_of(layout, size));
+    const SignatureRun signature = signature_run_of(layout, size);
+    if (!has_device_memory(items)) {
+        Converter(is_packing, items, offset, external).convert(signature);
+        return;
+    }
+
+    // The converter would wait for the device once for each field.
+    const auto packed = std::make_unique_for_overwrite<std::byte[]>(size);
+    if (is_packing) {
+        pack(items, offset, packed.get(), size);
+    }
+    Converter(is_packing, plain_bytes(packed.get(), size), 0, external).convert(signature);
+    if (!is_packing) {
+        unpack(items, offset, packed.get(), size);
+    }
 }
 
 } // namespace moor::datatype

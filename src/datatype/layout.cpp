@@ -3,6 +3,7 @@
 #include "datatype/shape.hpp"
 #include "datatype/signature.hpp"
 #include "datatype/traits.hpp"
+#include "memory/location.hpp"
 
 #include <algorithm>
 
@@ -39,6 +40,14 @@ constexpr std::array<Layout, element_kinds> make_element_layouts(std::index_sequ
 
 constinit const std::array<Layout, element_kinds> element_layouts =
     make_element_layouts(std::make_index_sequence<element_kinds>());
+
+constinit const Layout
+    device_run({.size = 1, .upper_bound = 1, .true_upper_bound = 1, .element = Element::byte});
+
+const Layout* Layout::layout_of_run(const void* address, Bytes size)
+{
+    return size != 0 && memory::is_on_device(address) ? &device_run : nullptr;
+}
 
 Ref<const Layout> Layout::create(const Description& description)
 {

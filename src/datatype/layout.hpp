@@ -92,11 +92,19 @@ public:
         return static_cast<std::uint64_t>(count) <= static_cast<std::uint64_t>(max_count_);
     }
 
-    // The buffer of `count` items, the first of which has its origin at `origin`.
+    // The buffer of `count` items, the first of which has its origin at `origin`. This is where Moor finds
+    // out which kind of memory that is.
     Buffer buffer(const void* origin, Count count) const
     {
         if (count <= contiguous_up_to_) [[likely]] {
-            return {displace(origin, true_lower_bound()), count * size(), nullptr};
+            Buffer run = {displace(origin, true_lower_bound()), count * size(), nullptr};
+            if (memory::may_have_driver()) [[unlikely]] {
+                run.layout = layout_of_run(run.address, run.size);
+            }
+            return run;
+        }
+        if (memory::may_have_driver()) [[unlikely]] {
+            memory::has_driver(); // packing goes by what this finds
         }
         return {displace(origin, 0), count * size(), this};
     }
@@ -125,6 +133,7 @@ public:
 private:
     static constexpr long permanent = -1;
 
+    [[gnu::cold, gnu::noinline]] static const Layout* layout_of_run(const void* address, Bytes size);
     void destroy() const;
 
     Count contiguous_up_to_ = 0;
@@ -139,6 +148,12 @@ extern const std::array<Layout, element_kinds> element_layouts;
 constexpr const Layout& layout_of(Element element)
 {
     return element_layouts[static_cast<std::size_t>(element)];
+}
+
+// Contiguous bytes in any kind of memory.
+inline Buffer bytes_at(const void* address, Bytes size)
+{
+    return layout_of(Element::byte).buffer(address, size);
 }
 
 } // namespace moor::datatype

@@ -4,9 +4,14 @@ src_libdatatype_la_SOURCES = \
 	src/datatype/buffer.hpp \
 	src/datatype/construct.cpp \
 	src/datatype/construct.hpp \
+	src/datatype/device_copy.cpp \
+	src/datatype/device_copy.hpp \
+	src/datatype/device_reduction.cpp \
+	src/datatype/device_reduction.hpp \
 	src/datatype/element.hpp \
 	src/datatype/external32.cpp \
 	src/datatype/external32.hpp \
+	src/datatype/host_copy.hpp \
 	src/datatype/kernels.cpp \
 	src/datatype/layout.cpp \
 	src/datatype/layout.hpp \
@@ -14,6 +19,8 @@ src_libdatatype_la_SOURCES = \
 	src/datatype/reduction.hpp \
 	src/datatype/shape.cpp \
 	src/datatype/shape.hpp \
+	src/datatype/shape_table.cpp \
+	src/datatype/shape_table.hpp \
 	src/datatype/short_float.hpp \
 	src/datatype/signature.cpp \
 	src/datatype/signature.hpp \

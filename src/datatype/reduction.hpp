@@ -2,27 +2,14 @@
 #pragma once
 
 #include "datatype/layout.hpp"
+#include "memory/location.hpp"
+#include "memory/work.hpp"
 
 #include <atomic>
 
 namespace moor::datatype {
 
-enum class Operation : std::uint8_t {
-    max,
-    min,
-    sum,
-    product,
-    logical_and,
-    logical_or,
-    logical_xor,
-    bitwise_and,
-    bitwise_or,
-    bitwise_xor,
-    max_location,
-    min_location,
-    replace, // gives the left operand
-    no_op,   // gives the right operand
-};
+using memory::Operation;
 
 // Sets out[i] = left[i] op right[i] in arrays of one kind of element, at any alignment. `out` must either
 // equal an operand or overlap neither.
@@ -57,14 +44,14 @@ public:
 // address is the origin of `count` items in the layout. The left operand comes from the lower ranks.
 class Reduction {
 public:
-    // The layout holds one kind of element, and `kernel` is for that kind.
-    Reduction(Kernel kernel, const Layout& layout)
-        : kernel_(kernel), is_array_(layout.is_element()), layout_(&layout)
+    // The layout holds one kind of element, and `kernel` does the operation for that kind.
+    Reduction(Operation operation, Kernel kernel, const Layout& layout)
+        : kernel_(kernel), is_array_(layout.is_element()), operation_(operation), layout_(&layout)
     {
     }
 
     Reduction(Operation operation, const Layout& layout)
-        : Reduction(find_kernel(operation, layout.element()), layout)
+        : Reduction(operation, find_kernel(operation, layout.element()), layout)
     {
     }
 
@@ -77,6 +64,12 @@ public:
     bool is_commutative() const { return commutative_; }
     bool is_built_in() const { return kernel_ != nullptr; }
 
+    // The device on which `count` items of scratch data are best kept, beside an operand. Null for the host.
+    memory::Device* device_for(const void* operand, Count count) const
+    {
+        return memory::may_have_driver() ? find_device(operand, count) : nullptr;
+    }
+
     // right = left op right, as with an MPI_User_function.
     void apply(const void* left, void* right, Count count) const { apply(left, right, right, count); }
 
@@ -84,22 +77,24 @@ public:
     // costs no copy if `out` is `right`, two if it is `left`, and otherwise one.
     void apply(const void* left, const void* right, void* out, Count count) const
     {
-        if (is_array_) [[likely]] {
+        if (is_array_ && !memory::may_have_driver()) [[likely]] {
             kernel_(left, right, out, count);
         } else if (is_built_in()) {
-            apply_to_derived(left, right, out, count);
+            apply_built_in(left, right, out, count);
         } else {
             apply_user_operator(left, right, out, count);
         }
     }
 
 private:
-    void apply_to_derived(const void* left, const void* right, void* out, Count count) const;
+    memory::Device* find_device(const void* operand, Count count) const;
+    void apply_built_in(const void* left, const void* right, void* out, Count count) const;
     void apply_user_operator(const void* left, const void* right, void* out, Count count) const;
 
     Kernel kernel_ = nullptr;
     bool is_array_ = false;
     bool commutative_ = true;
+    Operation operation_ = Operation::no_op;
     Ref<const Layout> layout_;
     Ref<const UserOperator> user_operator_;
 };

@@ -2,6 +2,7 @@
 
 #include "datatype/construct.hpp"
 #include "datatype/walk.hpp"
+#include "memory/location.hpp"
 #include "util/copy.hpp"
 
 namespace moor::datatype {
@@ -49,6 +50,20 @@ private:
     std::vector<StridedRun>& runs_;
 };
 
+// Without a base, each run may be in another allocation.
+bool reach_a_device(std::span<const StridedRun> runs, const std::byte* base)
+{
+    const auto is_on_device = [](const StridedRun& entry) {
+        Count index = 0;
+        while (index < entry.count && !memory::is_on_device(displace(nullptr, entry.run(index)))) {
+            index++;
+        }
+        return index < entry.count;
+    };
+    return memory::may_have_driver() &&
+           (base != nullptr ? memory::is_on_device(base) : std::ranges::any_of(runs, is_on_device));
+}
+
 } // namespace
 
 void flatten(std::vector<StridedRun>& runs, const Layout& layout, Bytes origin, Bytes first, Bytes size)
@@ -75,6 +90,11 @@ Ref<const Layout> layout_from_runs(std::span<const StridedRun> runs)
 
 void gather_runs(std::span<const StridedRun> runs, const std::byte* base, std::byte* packed)
 {
+    if (reach_a_device(runs, base)) [[unlikely]] {
+        const Ref<const Layout> layout = layout_from_runs(runs);
+        pack(layout->buffer(base, 1), 0, packed, layout->size());
+        return;
+    }
     for (const StridedRun& entry : runs) {
         for (Count index = 0; index < entry.count; index++, packed += entry.size) {
             copy_bytes(packed, displace(base, entry.run(index)), entry.size);
@@ -84,6 +104,11 @@ void gather_runs(std::span<const StridedRun> runs, const std::byte* base, std::b
 
 void scatter_runs(std::span<const StridedRun> runs, std::byte* base, const std::byte* packed)
 {
+    if (reach_a_device(runs, base)) [[unlikely]] {
+        const Ref<const Layout> layout = layout_from_runs(runs);
+        unpack(layout->buffer(base, 1), 0, packed, layout->size());
+        return;
+    }
     for (const StridedRun& entry : runs) {
         for (Count index = 0; index < entry.count; index++, packed += entry.size) {
             copy_bytes(displace(base, entry.run(index)), packed, entry.size);

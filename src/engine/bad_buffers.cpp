@@ -11,7 +11,7 @@ void abort_on_bad_buffer(const RequestTable& requests, const channel::Channel& c
 {
     std::optional<os::MemoryMap> map;
     const auto check = [&](const Transfer& transfer, Bytes size, bool is_inbound, PeerId peer) {
-        if (!transfer.buffer.is_contiguous()) {
+        if (!transfer.buffer.is_plain()) {
             return; // only this process copies such a buffer, and it would get a signal
         }
         if (!map) {

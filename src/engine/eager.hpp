@@ -13,7 +13,7 @@ inline void deliver_eager(RequestTable& requests, Transfer& receive, const Envel
 {
     const Bytes sent_size = std::ssize(data);
     const Bytes size = std::min(sent_size, receive.buffer.size);
-    if (receive.buffer.is_contiguous()) [[likely]] {
+    if (receive.buffer.is_plain()) [[likely]] {
         copy_bytes(receive.buffer.address, data.data(), size);
     } else {
         datatype::unpack(receive.buffer, 0, data.data(), size);

@@ -20,8 +20,9 @@ Engine::Engine(channel::Setup setup, RuntimeHooks& hooks, const Tuning& tuning)
       channel_(std::move(setup), *this),
       waiter_(channel_, tuning),
       prefetcher_(!tuning.use_cells),
-      rendezvous_(channel_, requests_, shm_rendezvous_),
+      rendezvous_(channel_, requests_, shm_rendezvous_, device_rendezvous_),
       shm_rendezvous_(self_, tuning, channel_, requests_, rendezvous_, waiter_, prefetcher_, hooks),
+      device_rendezvous_(*this, channel_, requests_, rendezvous_, waiter_),
       flow_sender_(tuning, channel_, requests_, rendezvous_, deferred_),
       flow_receiver_(tuning, channel_, matcher_, rendezvous_),
       long_eager_(channel_, matcher_, requests_, rendezvous_, flow_receiver_)
@@ -172,6 +173,12 @@ channel::PollAction Engine::on_packet(channel::Peer& from, channel::Kind kind, c
         shm_rendezvous_.on_write_request(from, payload_as<protocol::CmaWriteRequest>(packet));
     } else if (kind == protocol::cma_write_done) {
         shm_rendezvous_.on_write_done(from, payload_as<protocol::CmaWriteDone>(packet));
+    } else if (kind == protocol::device_cts) {
+        device_rendezvous_.on_cts(from, packet);
+    } else if (kind == protocol::device_reply) {
+        device_rendezvous_.on_reply(from, payload_as<protocol::DeviceReply>(packet));
+    } else if (kind == protocol::forget) {
+        device_rendezvous_.on_forget(from, payload_as<protocol::Forget>(packet));
     } else if (kind == protocol::cancel) {
         flow_receiver_.on_cancel(from, payload_as<protocol::Rts>(packet));
     } else if (kind == protocol::flow) {
@@ -206,9 +213,22 @@ bool Engine::poll_channel()
     __builtin_unreachable();
 }
 
+bool Engine::poll_devices()
+{
+    try {
+        return device_rendezvous_.poll();
+    } catch (const std::exception& error) {
+        on_fault(error);
+    }
+    __builtin_unreachable();
+}
+
 [[gnu::flatten]] bool Engine::progress()
 {
     bool any = poll_channel();
+    if (device_rendezvous_.needs_polling()) [[unlikely]] {
+        any |= poll_devices();
+    }
     if (requests_.has_callbacks()) [[unlikely]] {
         requests_.run_callbacks();
         any = true;
@@ -222,7 +242,8 @@ bool Engine::poll_channel()
 InternalProgress Engine::progress_internal()
 {
     try {
-        const bool any = !has_network_failed_ && poll_channel();
+        bool any = !has_network_failed_ && poll_channel();
+        any |= !has_network_failed_ && device_rendezvous_.needs_polling() && poll_devices();
         if (!has_network_failed_ && requests_.run_internal_callbacks()) {
             return InternalProgress::served;
         }

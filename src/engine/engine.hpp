@@ -7,11 +7,13 @@
 //   LongEager                 eager messages of several packets
 //   Rendezvous                large messages: RTS, CTS and FIN
 //   ShmRendezvous             their data between local peers: push, cells and CMA
+//   DeviceRendezvous          their data in device memory: IPC, or pieces through the host
 //   FlowSender, FlowReceiver  the bound on unexpected messages
 //   Waiter                    spinning, yielding and sleeping
 #pragma once
 
 #include "channel/channel.hpp"
+#include "engine/device_rendezvous.hpp"
 #include "engine/flow_control.hpp"
 #include "engine/long_eager.hpp"
 #include "engine/shm_rendezvous.hpp"
@@ -240,7 +242,7 @@ private:
     static void write_eager(std::byte* room, const auto& head, const datatype::Buffer& buffer)
     {
         std::memcpy(room, &head, sizeof head);
-        if (buffer.is_contiguous()) [[likely]] {
+        if (buffer.is_plain()) [[likely]] {
             copy_bytes(room + sizeof head, buffer.address, buffer.size);
         } else {
             datatype::pack(buffer, 0, room + sizeof head, buffer.size);
@@ -277,6 +279,7 @@ private:
     void receive_unexpected(Transfer& receive, UnexpectedMessage& message);
 
     bool poll_channel();
+    [[gnu::noinline]] bool poll_devices();
     void idle(Waiter::Wait& wait, const Transfer* transfer, const Envelope* probe);
     void check_health(Instant now, const WaitState& state);
 
@@ -305,6 +308,7 @@ private:
     RingPrefetcher prefetcher_;
     Rendezvous rendezvous_;
     ShmRendezvous shm_rendezvous_;
+    DeviceRendezvous device_rendezvous_;
     FlowSender flow_sender_;
     FlowReceiver flow_receiver_;
     LongEager long_eager_;

@@ -54,6 +54,7 @@ void Engine::fail_network(std::string reason)
 // again, so the matcher is rebuilt.
 void Engine::throw_network_failure()
 {
+    device_rendezvous_.abandon();
     flow_receiver_.discard_all();
     std::destroy_at(&matcher_);
     std::construct_at(&matcher_);

@@ -6,6 +6,12 @@ src_libengine_la_SOURCES = \
 	src/engine/counters.hpp \
 	src/engine/deferred_sends.cpp \
 	src/engine/deferred_sends.hpp \
+	src/engine/device_mappings.cpp \
+	src/engine/device_mappings.hpp \
+	src/engine/device_pipeline.cpp \
+	src/engine/device_pipeline.hpp \
+	src/engine/device_rendezvous.cpp \
+	src/engine/device_rendezvous.hpp \
 	src/engine/eager.hpp \
 	src/engine/engine.cpp \
 	src/engine/engine.hpp \

@@ -12,17 +12,19 @@ namespace moor::engine {
 // message from each of thousands of ranks cannot fill its memory before it has paused them.
 //
 // Noncontiguous data is copied in any case, so a rendezvous would only add a round trip. Contiguous data can
-// be read with no copy, which is better among other messages, where the round trips overlap.
+// be read with no copy, which is better among other messages, where the round trips overlap. Device memory
+// would cost a wait for the device in each packet.
 bool LongEager::suits(const Transfer& send) const
 {
     const Peer& to = *send.peer;
     const Bytes size = send.buffer.size;
     if (!to.stream.has_remote_ring() || size > protocol::max_long_eager || to.credit.is_paused() ||
-        send.stage != Transfer::Stage::queued || send.offer != channel::OfferId::none) {
+        send.stage != Transfer::Stage::queued || send.offer != channel::OfferId::none ||
+        datatype::has_device_memory(send.buffer)) {
         return false;
     }
     const auto packets = static_cast<int>((size - 1) / data_per_packet<protocol::EagerFirst>(to) + 1);
-    return (!send.buffer.is_contiguous() || channel_.is_sending_idle()) &&
+    return (!send.buffer.is_plain() || channel_.is_sending_idle()) &&
            channel_.has_room_for_burst(to, packets, size + packets * Bytes{sizeof(protocol::EagerFirst)});
 }
 

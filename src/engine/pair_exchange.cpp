@@ -25,7 +25,7 @@ std::uint64_t exchange_key(const Envelope& envelope)
                                                                 const datatype::Buffer& theirs)
 {
     channel::Peer& peer = channel_.peer(with);
-    if (!peer.shm.can_exchange(ours.size) || !ours.is_contiguous() || !theirs.is_contiguous() ||
+    if (!peer.shm.can_exchange(ours.size) || !ours.is_plain() || !theirs.is_plain() ||
         library_lock.is_enabled() || flow_receiver_.has_remote_queues()) {
         return std::nullopt;
     }

@@ -164,7 +164,7 @@ void ProgressThread::take_turn(ProgressSchedule::Turn& turn)
         if (armed != 0) {
             turn.hears_everything = links.covers_all_links && (links.count == 0 || socket.try_open()) &&
                                     !engine.waiter().has_other_jobs() && !channel.has_backlog() &&
-                                    !channel.has_bulk_in_flight();
+                                    !engine.waiter().has_data_in_flight();
             return;
         }
         if (progress == InternalProgress::none && Clock::now() >= lingers_until) {

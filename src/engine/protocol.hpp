@@ -6,6 +6,7 @@
 
 #include "channel/packet.hpp"
 #include "engine/request.hpp"
+#include "memory/device.hpp"
 
 namespace moor::engine::protocol {
 
@@ -37,6 +38,8 @@ struct Rts {
     Bytes size;
     std::uint64_t address; // of the data in a local sender, or 0 if it cannot be read by CMA
 };
+
+constexpr std::uint64_t in_device_memory = 1; // in place of an address
 
 // Clear to send: asks for the message in `data` packets, from `offset` on.
 struct Cts {
@@ -84,6 +87,35 @@ struct CmaWriteRequest {
 struct CmaWriteDone {
     RequestId receiver_id;
     std::uint64_t has_written;
+};
+
+// device_rendezvous.hpp
+constexpr channel::Kind device_cts{18};
+constexpr channel::Kind device_reply{19};
+constexpr channel::Kind forget{20};
+
+struct SharedBuffer {
+    memory::ShareHandle handle;
+    std::uint64_t allocation_id;
+    Bytes offset; // in the allocation; for a message to oneself, the address
+    Bytes size;
+};
+
+struct DeviceCts {
+    RequestId sender_id;
+    RequestId receiver_id;
+    Bytes accepted_size;
+    Context context; // of the pieces
+};
+
+struct DeviceReply {
+    RequestId receiver_id;
+    std::uint64_t has_written;
+    Context context; // the same again
+};
+
+struct Forget {
+    std::uint64_t allocation_id;
 };
 
 // flow_control.hpp

@@ -1,5 +1,6 @@
 #include "engine/rendezvous.hpp"
 
+#include "engine/device_rendezvous.hpp"
 #include "engine/eager.hpp"
 #include "engine/shm_rendezvous.hpp"
 
@@ -26,8 +27,11 @@ void begin_receiving(Transfer& receive, const UnexpectedMessage& message)
 
 protocol::Rts Rendezvous::rts_for(const Transfer& send)
 {
+    if (DeviceRendezvous::suits(send)) [[unlikely]] {
+        return {send.envelope, send.request_id, send.buffer.size, protocol::in_device_memory};
+    }
     const std::byte* address =
-        send.peer->is_local() && send.buffer.is_contiguous() ? send.buffer.address : nullptr;
+        send.peer->is_local() && send.buffer.is_plain() ? send.buffer.address : nullptr;
     return {send.envelope, send.request_id, send.buffer.size, reinterpret_cast<std::uint64_t>(address)};
 }
 
@@ -37,7 +41,7 @@ bool Rendezvous::is_bulk(const Transfer& send)
 {
     const Bytes max_small =
         std::max<Bytes>(send.peer->max_copied - Bytes{sizeof(protocol::Rts)}, sizeof(channel::Offer));
-    return !send.peer->is_local() && send.buffer.is_contiguous() && send.buffer.size > max_small;
+    return !send.peer->is_local() && send.buffer.is_plain() && send.buffer.size > max_small;
 }
 
 // The offer is kept while the RTS waits for room, since exposing the memory again could be costly.
@@ -57,6 +61,9 @@ bool Rendezvous::try_send_rts(Transfer& send, Bytes enclosed)
 {
     requests_.assign_id(send);
     protocol::Rts rts = rts_for(send);
+    if (rts.address == protocol::in_device_memory && enclosed == 0) [[unlikely]] {
+        return try_send_device_rts(send, rts);
+    }
     const bool uses_cells = shm_.should_use_cells(send);
     if (uses_cells) {
         rts.address = 0;
@@ -80,6 +87,22 @@ bool Rendezvous::try_send_rts(Transfer& send, Bytes enclosed)
     }
     shm_.on_rts_sent(send, uses_cells);
     send.peer->credit.charge_rts(enclosed + std::ssize(offer));
+    send.stage = Transfer::Stage::rts_sent;
+    return true;
+}
+
+bool Rendezvous::try_send_device_rts(Transfer& send, const protocol::Rts& rts)
+{
+    const std::optional<protocol::SharedBuffer> shared = device_.share(send);
+    const channel::Packet enclosed = shared ? channel::as_packet(*shared) : channel::Packet();
+    const auto fill = [&](std::byte* room) {
+        std::memcpy(room, &rts, sizeof rts);
+        std::copy(enclosed.begin(), enclosed.end(), room + sizeof rts);
+    };
+    if (!channel_.try_send(*send.peer, protocol::rts, Bytes{sizeof rts} + std::ssize(enclosed), fill)) {
+        return false;
+    }
+    send.peer->credit.charge_rts(std::ssize(enclosed));
     send.stage = Transfer::Stage::rts_sent;
     return true;
 }
@@ -136,6 +159,7 @@ channel::SendResult Rendezvous::send_data(Transfer& send)
 
 void Rendezvous::complete(Transfer& transfer)
 {
+    device_.release(transfer);
     if (transfer.offer != channel::OfferId::none) {
         channel_.bulk_sender().close(transfer.offer);
     } else {
@@ -193,17 +217,19 @@ void Rendezvous::accept(Transfer& receive, const UnexpectedMessage& message, cha
     }
 
     begin_receiving(receive, message);
-    const bool is_contiguous = receive.buffer.is_contiguous();
+    const bool is_plain = receive.buffer.is_plain();
     if (receive.accepted_size == 0) {
         discard(message, data);
         complete_with_fin(receive);
+    } else if (DeviceRendezvous::suits(receive, message)) [[unlikely]] {
+        device_.accept(receive, data);
     } else if (arrival == Arrival::pushed) {
         shm_.expect_push(receive);
-    } else if (from.is_local() && message.address != 0 && is_contiguous && shm_.is_cma_enabled()) {
+    } else if (from.is_local() && message.address != 0 && is_plain && shm_.is_cma_enabled()) {
         shm_.start_cma(receive, arrival);
     } else if (!from.is_local() && !data.empty()) {
         requests_.assign_id(receive); // so that `check_buffers` finds it
-        const auto memory = is_contiguous ? std::optional(receive.buffer.address) : std::nullopt;
+        const auto memory = is_plain ? std::optional(receive.buffer.address) : std::nullopt;
         channel_.bulk_receiver().start(from, data, receive.accepted_size, memory, &receive);
     } else {
         send_cts(receive);

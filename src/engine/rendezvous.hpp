@@ -10,7 +10,8 @@
 //
 // The RTS of a small synchronous send encloses its data. That of a large, contiguous message across the
 // network encloses an offer. The channel then moves the data and ends both transfers, with no packet of this
-// table, unless it gives up; see channel/bulk_protocol.hpp. For local peers, see shm_rendezvous.hpp.
+// table, unless it gives up; see channel/bulk_protocol.hpp. For local peers, see shm_rendezvous.hpp,
+// and for device memory, device_rendezvous.hpp.
 #pragma once
 
 #include "channel/channel.hpp"
@@ -19,6 +20,7 @@
 
 namespace moor::engine {
 
+class DeviceRendezvous;
 class ShmRendezvous;
 
 // When and how the RTS that a receive has matched came in.
@@ -33,8 +35,9 @@ void begin_receiving(Transfer& receive, const UnexpectedMessage& message);
 
 class Rendezvous {
 public:
-    Rendezvous(channel::Channel& channel, RequestTable& requests, ShmRendezvous& shm)
-        : channel_(channel), requests_(requests), shm_(shm)
+    Rendezvous(channel::Channel& channel, RequestTable& requests, ShmRendezvous& shm,
+               DeviceRendezvous& device)
+        : channel_(channel), requests_(requests), shm_(shm), device_(device)
     {
     }
 
@@ -80,11 +83,13 @@ public:
     void on_bulk_done(Transfer& transfer, Bytes size);
 
 private:
+    bool try_send_device_rts(Transfer& send, const protocol::Rts& rts);
     channel::Packet offer_for(Transfer& send, bool may_send_ahead);
 
     channel::Channel& channel_;
     RequestTable& requests_;
     ShmRendezvous& shm_;
+    DeviceRendezvous& device_;
 };
 
 } // namespace moor::engine

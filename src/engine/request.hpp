@@ -67,6 +67,7 @@ struct Transfer : Request, BacklogItem, QueueEntry {
         cma_failed,      // could not write its share by CMA, so a CTS will come
         sending_packets, // the data goes in `data` packets
         sending_bulk,    // eagerly, and the link reads the data in place
+        sending_device,  // by a put or in pieces; see device_rendezvous.hpp
 
         rma,
     };

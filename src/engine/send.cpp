@@ -72,7 +72,7 @@ bool Engine::try_send_first_packet(Transfer& send)
         }
         return rendezvous_.try_send_rts(send, fits_after(sizeof(protocol::Rts)) ? send.buffer.size : 0);
     }
-    if (Bytes{sizeof(Envelope)} + send.buffer.size > to.max_copied && send.buffer.is_contiguous() &&
+    if (Bytes{sizeof(Envelope)} + send.buffer.size > to.max_copied && send.buffer.is_plain() &&
         !to.disconnect.is_closed()) {
         return try_send_zcopy(send);
     }

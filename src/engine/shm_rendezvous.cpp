@@ -181,7 +181,7 @@ void ShmRendezvous::resolve_claim(Transfer& receive, Bytes offset, bool has_read
 void ShmRendezvous::on_write_request(Peer& from, const protocol::CmaWriteRequest& request)
 {
     Transfer& send = requests_.find(request.sender_id, from);
-    if (!from.is_local() || !send.buffer.is_contiguous() || request.offset < 0 || request.size < 0 ||
+    if (!from.is_local() || !send.buffer.is_plain() || request.offset < 0 || request.size < 0 ||
         request.size > send.buffer.size - request.offset) {
         fail("a peer asked for bytes that were not offered");
     }

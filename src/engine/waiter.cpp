@@ -68,8 +68,8 @@ void Waiter::pause(Wait& wait, Instant now)
     if (is_oversubscribed() && wait.times.idle_since == Instant{}) {
         update_conditions();
     }
-    const WaitSchedule::Pause next = schedule_.next(
-        wait.times, now, {deliveries_, channel_.has_bulk_in_flight(), library_lock.allows_spinning()});
+    const WaitSchedule::Pause next =
+        schedule_.next(wait.times, now, {deliveries_, has_data_in_flight(), library_lock.allows_spinning()});
     const link::shm::Doorbell::Sequence armed = std::exchange(wait.armed, 0);
     wait.spins = next.kind == Kind::spin ? 0 : spin_limit_;
 

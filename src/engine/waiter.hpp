@@ -59,6 +59,10 @@ public:
     // Changes with each of those. It may be read without the lock.
     std::uint32_t progress_count() const { return progress_count_.load(std::memory_order_relaxed); }
 
+    // Data that a device or a link is moving wakes nobody when it has arrived.
+    void set_device_busy(bool is_busy) { is_device_busy_ = is_busy; }
+    bool has_data_in_flight() const { return is_device_busy_ || channel_.has_bulk_in_flight(); }
+
     // False once it is time to call `pause`.
     bool spin(Wait& wait) const { return ++wait.spins < spin_limit_ && library_lock.allows_spinning(); }
 
@@ -89,6 +93,7 @@ private:
     WaitSchedule schedule_;
     LongWaits long_waits_;
 
+    bool is_device_busy_ = false;
     int ranks_on_node_;
     bool has_other_jobs_ = false;
     int cpus_with_others_ = 0;

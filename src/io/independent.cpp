@@ -100,7 +100,7 @@ Bytes transfer_independently(Storage& storage, Direction direction, const View& 
     } else if (is_locked) {
         lock.emplace(storage, direction, view.displacement(), INT64_MAX);
     }
-    return batch.data.is_contiguous()
+    return batch.data.is_plain()
                ? transfer_packed(storage, direction, view, batch.first, batch.data.address, size)
                : transfer_scattered(storage, direction, view, batch);
 }

@@ -36,7 +36,7 @@ coll::Task TwoPhase::run()
     while (true) {
         std::int64_t minima[] = {
             error_ ? -1 : position_after(0),
-            batch_.data.is_contiguous() ? no_position : position_after(file_.hints().buffer_size),
+            batch_.data.is_plain() ? no_position : position_after(file_.hints().buffer_size),
         };
         const coll::Task reducing = allreduce_min(exchange_, minima);
         co_await reducing;
@@ -115,7 +115,7 @@ datatype::Span TwoPhase::served_range() const
 
 coll::Task TwoPhase::exchange_data()
 {
-    const bool is_packed = !batch_.data.is_contiguous();
+    const bool is_packed = !batch_.data.is_plain();
     const coll::Scratch packed(is_packed ? round_size_ : 0);
     std::byte* next = is_packed ? packed.data() : datatype::displace(batch_.data.address, done_);
     for (Request& request : own_) {

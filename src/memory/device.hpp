@@ -32,6 +32,9 @@ public:
     Pool& device_pool() { return device_pool_; }
     Pool& pinned_pool() { return pinned_pool_; }
 
+    // Pinned memory for any one call that waits for its copies.
+    std::span<std::byte> bounce_buffer();
+
     // For the pools. Null if there is no room.
     virtual std::byte* allocate(Kind kind, Bytes size) = 0;
 
@@ -57,6 +60,7 @@ public:
 private:
     Pool device_pool_ = {*this, Kind::device, 512 * MiB};
     Pool pinned_pool_ = {*this, Kind::pinned, 64 * MiB};
+    std::byte* bounce_buffer_ = nullptr;
 };
 
 } // namespace moor::memory

@@ -7,6 +7,7 @@ src_libmemory_la_SOURCES = \
 	src/memory/cuda/kernels.cpp \
 	src/memory/cuda/kernels.hpp \
 	src/memory/cuda/location.cpp \
+	src/memory/device.cpp \
 	src/memory/device.hpp \
 	src/memory/driver_watch.cpp \
 	src/memory/driver_watch.hpp \

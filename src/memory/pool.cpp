@@ -15,7 +15,7 @@ void ReturnToPool::operator()(std::byte* memory) const
 // Sizes are powers of two. A block that is too large serves only when no new one can be had.
 Block Pool::try_take(Bytes size)
 {
-    constexpr Bytes smallest = 64 * KiB;
+    constexpr Bytes smallest = 4 * KiB;
     size = static_cast<Bytes>(std::bit_ceil(static_cast<std::uint64_t>(std::max(size, smallest))));
 
     const auto idle = idle_.lower_bound(size);

@@ -34,7 +34,8 @@ std::string describe_bad_buffer(std::span<const std::byte> buffer, MemoryMap::Us
         use == MemoryMap::Use::read ? "read" : "written", buffer.size(),
         static_cast<const void*>(buffer.data()), offset, condition,
         offset != 0 ? "the count is too large, as when it is given in bytes and not in elements"
-                    : "the address is wrong, or is that of freed memory, of a constant or of a GPU's memory");
+                    : "the address is wrong, or is that of freed memory, of a constant, or of memory on a "
+                      "GPU that is not NVIDIA's");
 }
 
 } // namespace

@@ -118,7 +118,7 @@ datatype::Buffer Receiver::destination_of(Count index) const
         return datatype::plain_bytes(staging_.get() + offset, size);
     }
     if (const datatype::Buffer whole = buffer_.whole(); whole.is_contiguous()) {
-        return datatype::plain_bytes(whole.address + offset, size);
+        return whole.part(offset, size);
     }
     return buffer_.items(offset / buffer_.layout->size(), size / buffer_.layout->size());
 }

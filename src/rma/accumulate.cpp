@@ -1,5 +1,7 @@
 #include "rma/accumulate.hpp"
 
+#include "datatype/device_reduction.hpp"
+
 #include <algorithm>
 
 namespace moor::rma {
@@ -60,9 +62,11 @@ void apply_general(const AccumulateOp& op, const Buffer& operand, const Buffer& 
     }
     const datatype::Layout& element = layout_of(op.element);
     const datatype::Kernel kernel = datatype::find_kernel(op.operation, op.element);
-    if (operand.is_contiguous() && target.is_contiguous() && element.is_contiguous()) [[likely]] {
+    if (operand.is_plain() && target.is_plain() && element.is_contiguous()) [[likely]] {
         kernel(operand.address, target.address, target.address, operand.size / element.size());
-    } else {
+    } else if (!memory::has_seen_driver() ||
+               !datatype::try_reduce_in_device_memory(op.operation, op.element, operand, target, target,
+                                                      operand.size)) {
         apply_in_pieces(kernel, element, operand, target);
     }
 }

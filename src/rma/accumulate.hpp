@@ -20,7 +20,7 @@ struct AccumulateOp {
 
 inline void copy_buffer(const Buffer& to, const Buffer& from, Bytes size)
 {
-    if (to.is_contiguous() && from.is_contiguous()) [[likely]] {
+    if (to.is_plain() && from.is_plain()) [[likely]] {
         move_bytes(to.address, from.address, size); // a rank may access its own window
     } else {
         datatype::copy(to, from, size);
@@ -33,7 +33,7 @@ void apply_general(const AccumulateOp& op, const Buffer& operand, const Buffer& 
 inline void apply(const AccumulateOp& op, const Buffer& operand, const Buffer& target)
 {
     if (op.operation < datatype::Operation::max_location && operand.size == op.element_size() &&
-        operand.is_contiguous() && target.is_contiguous()) {
+        operand.is_plain() && target.is_plain()) {
         datatype::find_kernel(op.operation, op.element)(operand.address, target.address, target.address, 1);
     } else {
         apply_general(op, operand, target);

@@ -225,6 +225,12 @@ private:
 
 } // namespace
 
+bool is_for_nic(const WindowArgs& args)
+{
+    return args.flavour != Flavour::dynamic &&
+           (is_allocated(args) || datatype::bytes_at(args.base, args.size).is_plain());
+}
+
 WindowMemory create_window(comm::Comm& comm, const WindowArgs& args)
 {
     return WindowCreation(comm, args).run();

@@ -42,6 +42,9 @@ struct WindowMemory {
     NicUse nic_use; // the least that any member allows and can do
 };
 
+// Whether this rank's memory may be exported for the NIC's own accesses. Device memory never is.
+bool is_for_nic(const WindowArgs& args);
+
 // Collective. If it fails on one rank, it throws a Fault on all.
 WindowMemory create_window(comm::Comm& comm, const WindowArgs& args);
 

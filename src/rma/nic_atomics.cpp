@@ -33,7 +33,7 @@ NicUse NicAtomics::offer(const comm::Comm& comm, const WindowArgs& args)
     if (!uses_network) {
         return NicUse::none;
     }
-    const bool can_accumulate = args.flavour != Flavour::dynamic && has_basic_atomics(engine, 4) &&
+    const bool can_accumulate = is_for_nic(args) && has_basic_atomics(engine, 4) &&
                                 has_basic_atomics(engine, 2) && has_basic_atomics(engine, 1);
     return can_accumulate ? args.nic_use : NicUse::locks;
 }

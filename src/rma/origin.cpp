@@ -44,11 +44,11 @@ void Origin::accumulate(const TargetRange& range, const AccumulateOp& op, const 
 }
 
 void Origin::compare_and_swap(const TargetRange& range, const void* value, const void* expected,
-                              void* old_value)
+                              const Buffer& old_value)
 {
     runs_.assign(1, {range.offset, range.size});
     OpHeader header = {.opcode = Opcode::compare_and_swap, .size = range.size};
-    header.reply_tag = post_reply(range.rank, plain_bytes(old_value, range.size), nullptr);
+    header.reply_tag = post_reply(range.rank, old_value, nullptr);
     std::byte* data = build_message(header, 2 * range.size);
     std::memcpy(data, value, range.size);
     std::memcpy(data + range.size, expected, range.size);
@@ -114,7 +114,7 @@ bool Origin::try_provider_rma(Direction direction, Rank target, Bytes offset, co
     const long started_before = started_rma_;
     while (!try_post_rma(direction, target, offset, buffer, counter)) {
         const long finished = finished_rma_;
-        if (finished >= started_before || !buffer.is_contiguous() || remote_key_for(target) == nullptr) {
+        if (finished >= started_before || !buffer.is_plain() || remote_key_for(target) == nullptr) {
             return false;
         }
         messages_.engine().wait_until([&] { return finished_rma_ != finished; });
@@ -127,7 +127,7 @@ bool Origin::try_provider_rma(Direction direction, Rank target, Bytes offset, co
 bool Origin::try_post_rma(Direction direction, Rank target, Bytes offset, const Buffer& buffer,
                           CompletionCounter* counter)
 {
-    const engine::RemoteKey* key = buffer.is_contiguous() ? remote_key_for(target) : nullptr;
+    const engine::RemoteKey* key = buffer.is_plain() ? remote_key_for(target) : nullptr;
     if (key == nullptr) {
         return false;
     }
@@ -287,7 +287,7 @@ int Origin::post_reply_piece(Rank target, const Buffer& stream, Bytes first, Byt
                              CompletionCounter* counter)
 {
     if (stream.is_contiguous()) {
-        return post_reply(target, plain_bytes(stream.address + first, size), counter);
+        return post_reply(target, stream.part(first, size), counter);
     }
     const auto packed = std::make_shared<std::vector<std::byte>>(size);
     messages_.receive(target, next_tag(), plain_bytes(packed->data(), size),

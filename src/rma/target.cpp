@@ -126,7 +126,7 @@ void Target::handle_bulk(Rank origin, const OpHeader& header, const StridedRun& 
 {
     const bool is_inside = regions_.contains(run.offset, run.size);
     const Buffer memory =
-        plain_bytes(datatype::displace(regions_.base(), run.offset), is_inside ? run.size : 0);
+        datatype::bytes_at(datatype::displace(regions_.base(), run.offset), is_inside ? run.size : 0);
     const int tag = header.reply_tag;
     if (header.opcode == Opcode::get_bulk) {
         messages_.send(origin, tag, memory);

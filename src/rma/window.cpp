@@ -10,11 +10,13 @@
 namespace moor::rma {
 namespace {
 
+constexpr std::size_t max_compared = 16; // the widest integer
+
 // The memory of the contiguous element at `position` in a buffer's packed stream.
 Buffer element_at(const Buffer& stream, Bytes position, Bytes size)
 {
     Bytes offset = position;
-    if (!stream.is_contiguous()) {
+    if (!stream.is_plain()) {
         datatype::for_each_run(*stream.layout, position, size,
                                [&](const datatype::Span& run) { offset = run.offset; });
     }
@@ -38,7 +40,7 @@ Window::Window(comm::Comm comm, const WindowArgs& args)
     if (std::ranges::all_of(segments_, &Segment::locks)) {
         return;
     }
-    const std::span exposed(own.base, flavour_ == Flavour::dynamic ? 0 : own.size);
+    const std::span exposed(own.base, is_for_nic(args) ? own.size : 0);
     if (created.nic_use != NicUse::none) {
         nic_ = std::make_unique<NicAtomics>(comm_, messages_);
         own.locks->epoch.suspend(); // before any rank can learn that the NIC is in use, and then give it up
@@ -141,6 +143,11 @@ void Window::accumulate_by_nic(const TargetRange& range, const AccumulateOp& op,
                           counter);
         return;
     }
+    if (datatype::has_device_memory(operand) ||
+        (old_values != nullptr && datatype::has_device_memory(*old_values))) {
+        accumulate_from_host(range, op, operand, old_values, counter);
+        return;
+    }
     const datatype::Layout& element = layout_of(op.element);
     const Bytes size = element.size();
     const Bytes updated = op.has_operand() ? operand.size : 0;
@@ -164,24 +171,52 @@ void Window::accumulate_by_nic(const TargetRange& range, const AccumulateOp& op,
     });
 }
 
+// The NIC's operands and results are in host memory. The old values are waited for.
+void Window::accumulate_from_host(const TargetRange& range, const AccumulateOp& op, const Buffer& operand,
+                                  const Buffer* old_values, CompletionCounter* counter)
+{
+    std::vector<std::byte> memory(2 * range.size);
+    const Buffer own_operand = datatype::plain_bytes(memory.data(), op.has_operand() ? operand.size : 0);
+    const Buffer own_old_values = datatype::plain_bytes(memory.data() + range.size, range.size);
+    datatype::copy(own_operand, operand, own_operand.size);
+    accumulate_by_nic(range, op, own_operand, old_values != nullptr ? &own_old_values : nullptr, counter);
+    if (old_values != nullptr) {
+        origin_.complete(range.rank, Completion::local);
+        datatype::copy(*old_values, own_old_values, range.size);
+    }
+}
+
 void Window::compare_and_swap(const void* value, const void* expected, void* old_value,
                               const TargetBuffer& to)
 {
     const TargetRange range = check_access(to, to.size());
-    if (nic_accumulates_ && nic_accumulates_->takes(to.layout.element()) &&
-        nic_accumulates_->try_compare_and_swap(range, value, expected, old_value)) [[unlikely]] {
+    const bool is_by_nic = nic_accumulates_ && nic_accumulates_->takes(to.layout.element());
+    const Buffer result = datatype::bytes_at(old_value, range.size);
+
+    std::array<std::array<std::byte, max_compared>, 3> on_host;
+    auto& [own_value, own_expected, own_old_value] = on_host;
+    datatype::pack(datatype::bytes_at(value, range.size), 0, own_value.data(), range.size);
+    datatype::pack(datatype::bytes_at(expected, range.size), 0, own_expected.data(), range.size);
+
+    if (is_by_nic && nic_accumulates_->try_compare_and_swap(
+                         range, own_value.data(), own_expected.data(),
+                         result.is_plain() ? old_value : own_old_value.data())) [[unlikely]] {
+        if (!result.is_plain()) {
+            origin_.complete(range.rank, Completion::local);
+            datatype::unpack(result, 0, own_old_value.data(), range.size);
+        }
         return;
     }
     if (!is_direct(to.rank)) {
-        origin_.compare_and_swap(range, value, expected, old_value);
+        origin_.compare_and_swap(range, own_value.data(), own_expected.data(), result);
         return;
     }
-    std::byte* memory = memory_at(range, 1).address;
+    const Buffer memory = memory_at(range, 1);
     const std::lock_guard guard(segments_[to.rank].locks->accumulate);
-    const bool is_equal = std::memcmp(memory, expected, range.size) == 0;
-    std::memmove(old_value, memory, range.size);
-    if (is_equal) {
-        std::memmove(memory, value, range.size);
+    datatype::pack(memory, 0, own_old_value.data(), range.size);
+    datatype::unpack(result, 0, own_old_value.data(), range.size);
+    if (std::memcmp(own_old_value.data(), own_expected.data(), range.size) == 0) {
+        datatype::unpack(memory, 0, own_value.data(), range.size);
     }
 }
 

@@ -183,6 +183,8 @@ private:
     // window.cpp
     void accumulate_by_nic(const TargetRange& range, const AccumulateOp& op, const Buffer& operand,
                            const Buffer* old_values, CompletionCounter* counter);
+    void accumulate_from_host(const TargetRange& range, const AccumulateOp& op, const Buffer& operand,
+                              const Buffer* old_values, CompletionCounter* counter);
     void check_range(const TargetBuffer& to, bool has_overflowed) const;
     void poll();
     void complete_remotely(Rank rank, Completion completion);

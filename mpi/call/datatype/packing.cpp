@@ -1,5 +1,6 @@
 // The calls that pack into and unpack from the program's own buffers.
 #include "datatype/external32.hpp"
+#include "datatype/host_copy.hpp"
 #include "datatype/signature.hpp"
 #include "mpi/generated/datatype.hpp"
 
@@ -38,7 +39,8 @@ void check_packable(Count count, const Datatype& type)
 void call::pack(const Data& data, Address packed, Count capacity, Count& position, Communicator&)
 {
     const datatype::Buffer buffer = data.buffer();
-    datatype::pack(buffer, 0, advance(packed, "outsize", capacity, position, buffer.size), buffer.size);
+    const std::byte* to = advance(packed, "outsize", capacity, position, buffer.size);
+    datatype::copy(datatype::bytes_at(to, buffer.size), buffer, buffer.size);
 }
 
 void call::unpack(Address packed, Count capacity, Count& position, const Data& data, Communicator&)
@@ -47,7 +49,8 @@ void call::unpack(Address packed, Count capacity, Count& position, const Data& d
         return;
     }
     const datatype::Buffer buffer = data.buffer();
-    datatype::unpack(buffer, 0, advance(packed, "insize", capacity, position, buffer.size), buffer.size);
+    const std::byte* from = advance(packed, "insize", capacity, position, buffer.size);
+    datatype::copy(buffer, datatype::bytes_at(from, buffer.size), buffer.size);
 }
 
 void call::pack_size(Count count, Datatype& type, Communicator&, Count& size)
@@ -61,16 +64,17 @@ void call::pack_size(Count count, Datatype& type, Communicator&, Count& size)
 void call::pack_external(std::string_view, const Data& data, Address packed, Count capacity, Count& position)
 {
     const Bytes size = data.count * datatype::external_size(data.layout());
-    datatype::pack_external(data.origin, data.count, data.layout(),
-                            advance(packed, "outsize", capacity, position, size));
+    const datatype::HostCopy to(advance(packed, "outsize", capacity, position, size), size);
+    datatype::pack_external(data.origin, data.count, data.layout(), to.origin());
+    to.store();
 }
 
 void call::unpack_external(std::string_view, Address packed, Count capacity, Count& position,
                            const Data& data)
 {
     const Bytes size = data.count * datatype::external_size(data.layout());
-    datatype::unpack_external(data.origin, data.count, data.layout(),
-                              advance(packed, "insize", capacity, position, size));
+    const datatype::HostCopy from(advance(packed, "insize", capacity, position, size), size);
+    datatype::unpack_external(data.origin, data.count, data.layout(), from.load());
 }
 
 void call::pack_external_size(std::string_view, Count count, Datatype& type, Count& size)

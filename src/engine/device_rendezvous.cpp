@@ -1,0 +1,201 @@
+#include "engine/device_rendezvous.hpp"
+
+#include "engine/engine.hpp"
+
+namespace moor::engine {
+namespace {
+
+bool is_receive(const Transfer& transfer)
+{
+    return transfer.stage == Transfer::Stage::receiving;
+}
+
+} // namespace
+
+DeviceRendezvous::DeviceRendezvous(Engine& engine, channel::Channel& channel, RequestTable& requests,
+                                   Rendezvous& rendezvous, Waiter& waiter)
+    : engine_(engine),
+      channel_(channel),
+      requests_(requests),
+      rendezvous_(rendezvous),
+      waiter_(waiter),
+      mappings_(engine.self(), channel)
+{
+}
+
+datatype::Placed DeviceRendezvous::data_of(const Transfer& transfer)
+{
+    return datatype::place(transfer.buffer, 0, transfer.accepted_size);
+}
+
+// The block is kept while the RTS waits for room.
+std::optional<protocol::SharedBuffer> DeviceRendezvous::share(Transfer& send)
+{
+    Peer& to = *send.peer;
+    const Bytes size = send.buffer.size;
+    if (!to.is_local() || channel_.is_foreign(to.id)) {
+        return std::nullopt;
+    }
+    needs_polling_ = true;
+    const datatype::Placed data = datatype::place(send.buffer, 0, size);
+    if (const auto shared = mappings_.share(to, data, size); shared || !data.is_on_device()) {
+        return shared;
+    }
+
+    auto packed = packed_.find(send.request_id);
+    const bool is_new = packed == packed_.end();
+    if (is_new) {
+        memory::Block block = data.location.device->device_pool().try_take(size);
+        if (!block) {
+            return std::nullopt;
+        }
+        packed = packed_.emplace(send.request_id, std::move(block)).first;
+    }
+    const datatype::Placed block = datatype::place(datatype::bytes_at(packed->second.get(), size), 0, size);
+    if (is_new) {
+        datatype::copy(block, data, size);
+    }
+    return mappings_.share(to, block, size);
+}
+
+void DeviceRendezvous::accept(Transfer& receive, channel::Packet enclosed)
+{
+    Peer& from = *receive.peer;
+    requests_.assign_id(receive);
+    needs_polling_ = true;
+    const datatype::Placed data = data_of(receive);
+    if (from.is_local() && try_copy(receive, data, enclosed)) {
+        return;
+    }
+
+    const protocol::DeviceCts cts = {receive.remote_id, receive.request_id, receive.accepted_size,
+                                     engine_.new_context()};
+    const auto shared = mappings_.share(from, data, receive.accepted_size);
+    std::array<std::byte, sizeof cts + sizeof* shared> packet = {};
+    std::memcpy(packet.data(), &cts, sizeof cts);
+    if (shared) {
+        std::memcpy(packet.data() + sizeof cts, &*shared, sizeof *shared);
+    } else {
+        start_pipeline(receive, data, cts.context);
+    }
+    channel_.send(from, protocol::device_cts,
+                  channel::Packet(packet).first(shared ? packet.size() : sizeof cts));
+}
+
+void DeviceRendezvous::on_cts(Peer& from, channel::Packet packet)
+{
+    const auto cts = channel::payload_as<protocol::DeviceCts>(packet);
+    Transfer& send = requests_.find(cts.sender_id, from);
+    const bool is_offered =
+        send.stage == Transfer::Stage::rts_sent || send.stage == Transfer::Stage::cancelling;
+    if (!is_offered || cts.accepted_size <= 0 || cts.accepted_size > send.buffer.size) {
+        fail("a peer asked for bytes that were not offered");
+    }
+    send.stage = Transfer::Stage::sending_device;
+    send.remote_id = cts.receiver_id;
+    send.accepted_size = cts.accepted_size;
+    release(send);
+    needs_polling_ = true;
+
+    const datatype::Placed data = data_of(send);
+    const channel::Packet shared = packet.subspan(sizeof cts);
+    if (try_copy(send, data, shared)) {
+        return;
+    }
+    if (!shared.empty()) {
+        send_reply(send, {send.remote_id, 0, cts.context});
+    }
+    start_pipeline(send, data, cts.context);
+}
+
+void DeviceRendezvous::on_reply(Peer& from, const protocol::DeviceReply& reply)
+{
+    Transfer& receive = requests_.find(reply.receiver_id, from);
+    if (!is_receive(receive)) {
+        fail("a peer sent bytes that were not asked for");
+    }
+    if (reply.has_written != 0) {
+        requests_.complete(receive);
+    } else {
+        start_pipeline(receive, data_of(receive), reply.context);
+    }
+}
+
+// Starts a get or a put. Data in host memory needs some device of this process to copy it.
+bool DeviceRendezvous::try_copy(Transfer& transfer, const datatype::Placed& data, channel::Packet shared)
+{
+    memory::Device* const device = shared.empty()        ? nullptr
+                                   : data.is_on_device() ? data.location.device
+                                                         : memory::device_in_use();
+    if (device == nullptr) {
+        return false;
+    }
+    const Bytes size = transfer.accepted_size;
+    const auto theirs =
+        mappings_.open(*transfer.peer, channel::payload_as<protocol::SharedBuffer>(shared), size, *device);
+    if (!theirs) {
+        return false;
+    }
+    const datatype::PendingCopy copy =
+        is_receive(transfer) ? datatype::PendingCopy(memory::Queue::inbound, data, theirs->data, size)
+                             : datatype::PendingCopy(memory::Queue::outbound, theirs->data, data, size);
+    moves_.push_back({transfer, copy, theirs->mapping});
+    return true;
+}
+
+void DeviceRendezvous::start_pipeline(Transfer& transfer, const datatype::Placed& data,
+                                      const Context& context)
+{
+    const auto end = is_receive(transfer) ? DevicePipeline::End::receiver : DevicePipeline::End::sender;
+    moves_.push_back({.transfer = transfer,
+                      .pipeline = std::make_unique<DevicePipeline>(engine_, end, transfer.peer->id, context,
+                                                                   data, transfer.accepted_size)});
+    needs_polling_ = true;
+}
+
+void DeviceRendezvous::send_reply(const Transfer& send, const protocol::DeviceReply& reply)
+{
+    channel_.send(*send.peer, protocol::device_reply, channel::as_packet(reply));
+}
+
+void DeviceRendezvous::finish(const Move& move)
+{
+    if (!move.pipeline && is_receive(move.transfer)) {
+        rendezvous_.send_fin(move.transfer);
+    } else if (!move.pipeline) {
+        send_reply(move.transfer, {move.transfer.remote_id, 1, {}});
+    }
+    rendezvous_.complete(move.transfer);
+}
+
+bool DeviceRendezvous::poll()
+{
+    bool any = false;
+    for (auto move = moves_.begin(); move != moves_.end();) {
+        any |= move->pipeline && move->pipeline->advance();
+        if (move->pipeline ? move->pipeline->is_done() : move->copy.is_done()) {
+            finish(*move);
+            move = moves_.erase(move);
+            any = true;
+        } else {
+            ++move;
+        }
+    }
+    if (moves_.empty()) {
+        mappings_.look_for_freed();
+    }
+    waiter_.set_device_busy(is_moving());
+    needs_polling_ = is_moving() || mappings_.has_shared();
+    return any;
+}
+
+void DeviceRendezvous::abandon()
+{
+    abandoned_.splice(abandoned_.end(), moves_);
+    needs_polling_ = false;
+    for (const Move& move : abandoned_) {
+        move.pipeline ? move.pipeline->wait_for_copies() : move.copy.wait();
+    }
+}
+
+} // namespace moor::engine
