@@ -17,6 +17,8 @@ EXTRA_DIST += \
 	contrib/bench/compare \
 	contrib/bench/count \
 	contrib/bench/counts \
+	contrib/bench/gpu \
+	contrib/bench/gpubench.c \
 	contrib/bench/hello.c \
 	contrib/bench/load_libfabric.c \
 	contrib/bench/mpibench \

@@ -68,7 +68,7 @@ def includes(folder, source):
     """Each include of one of Moor's own headers, as (file, header)."""
     for path in sorted(folder.rglob("*.[ch]pp")):
         for header in INCLUDE.findall(path.read_text()):
-            own = (source / "src" / header).exists() or header.startswith(("mpi/", "plugins/", "src/"))
+            own = (source / "src" / header).is_file() or header.startswith(("mpi/", "plugins/", "src/"))
             if own or header == "mpi.h" or header.startswith(("testsuite/", "..")):
                 yield path.relative_to(source), header
 

@@ -1,6 +1,7 @@
 #include "memory/cuda/context_device.hpp"
 
 #include "memory/cuda/kernels.hpp"
+#include "os/thread.hpp"
 
 #include <algorithm>
 
@@ -154,13 +155,37 @@ std::byte* ContextDevice::open(const ShareHandle& handle)
     return result == Result::success ? allocation : nullptr;
 }
 
-// If the program has reset the context, the mapping has gone with it.
+// The driver waits for all of the program's work before it unmaps anything, so a thread makes the call. On an
+// idle device the thread is waited for, since the program may go on to reset the context. If it has done so
+// already, the mapping has gone.
 void ContextDevice::close(std::byte* allocation)
 {
-    if (unsigned long long id = 0; driver().context_id(context_, &id) == Result::success && id == id_) {
-        const Current current(context_);
-        driver().ipc_close(allocation);
+    constexpr auto patience = std::chrono::milliseconds(5);
+    if (unsigned long long id = 0; driver().context_id(context_, &id) != Result::success || id != id_) {
+        return;
     }
+    std::unique_lock lock(closing_.mutex);
+    closing_.allocations.push_back(allocation);
+    if (closing_.allocations.size() == 1) {
+        os::start_thread("moor-gpu-close", "unmaps other ranks' GPU memory", [this](const std::stop_token&) {
+            close_all();
+        }).detach();
+        closing_.has_ended.wait_for(lock, patience, [this] { return closing_.allocations.empty(); });
+    }
+}
+
+void ContextDevice::close_all()
+{
+    driver().push_context(context_);
+    std::unique_lock lock(closing_.mutex);
+    while (!closing_.allocations.empty()) {
+        std::byte* const allocation = closing_.allocations.front();
+        lock.unlock();
+        driver().ipc_close(allocation);
+        lock.lock();
+        closing_.allocations.pop_front();
+    }
+    closing_.has_ended.notify_one();
 }
 
 } // namespace moor::memory::cuda

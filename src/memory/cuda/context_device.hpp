@@ -3,7 +3,9 @@
 
 #include "memory/cuda/driver.hpp"
 
+#include <condition_variable>
 #include <deque>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -35,9 +37,17 @@ private:
         Mark passed = 0;
     };
 
+    // A thread runs while there are any.
+    struct Closing {
+        std::mutex mutex;
+        std::condition_variable has_ended;
+        std::deque<std::byte*> allocations;
+    };
+
     QueueState& state_of(Queue queue) { return queues_[static_cast<std::size_t>(queue)]; }
     Stream stream_of(Queue queue);
     void launch(Queue queue, const std::string& kernel, Count threads, void** arguments);
+    void close_all();
 
     Context context_;
     unsigned long long id_;
@@ -46,6 +56,7 @@ private:
     std::vector<Event> idle_events_;
     Module module_ = nullptr;
     std::map<std::string, Function> functions_;
+    Closing closing_;
 };
 
 } // namespace moor::memory::cuda

@@ -1,0 +1,96 @@
+// ranks: 2
+// transports: shm
+// driver: stand-in
+/* Which way the data goes within a node, by the stand-in's counts. */
+#include "buffers.h"
+
+enum { BYTES = LARGE * sizeof(int) };
+
+/* Over both ranks, since the last call with that name. */
+static long growth_of(const char* name, long* last)
+{
+    const long now = stand_in_count(name);
+    long growth = now - *last;
+    *last = now;
+    MPI_Allreduce(MPI_IN_PLACE, &growth, 1, MPI_LONG, MPI_SUM, WORLD);
+    return growth;
+}
+
+#define EXPECT_COUNTS(statement, copies, launches, opens, through_host)                                      \
+    do {                                                                                                     \
+        const char* const names[] = {"copies", "launches", "opens", "to_host"};                              \
+        const long expected[] = {copies, launches, opens, through_host};                                     \
+        long last[4] = {0};                                                                                  \
+        for (int index = 0; index < 4; index++) {                                                            \
+            growth_of(names[index], &last[index]);                                                           \
+        }                                                                                                    \
+        statement;                                                                                           \
+        for (int index = 0; index < 4; index++) {                                                            \
+            harness_equal(__LINE__, names[index], growth_of(names[index], &last[index]), expected[index]);   \
+        }                                                                                                    \
+    } while (0)
+
+static void send_from_0(struct buffer buffer, int count, MPI_Datatype type)
+{
+    if (rank == 0) {
+        MPI_Send(buffer.data, count, type, 1, 0, WORLD);
+    } else {
+        MPI_Recv(buffer.data, count, type, 0, 0, WORLD, MPI_STATUS_IGNORE);
+    }
+}
+
+CASE(a_long_message_is_one_copy_and_its_handle_is_opened_once)
+{
+    const struct buffer device = filled_in(DEVICE, LARGE, 0);
+    const struct buffer pinned = filled_in(PINNED, LARGE, 0);
+    EXPECT_COUNTS(send_from_0(device, LARGE, MPI_INT), 1, 0, 1, 0);
+    EXPECT_COUNTS(send_from_0(device, LARGE, MPI_INT), 1, 0, 0, 0);
+    EXPECT_COUNTS(send_from_0(rank == 0 ? device : pinned, LARGE, MPI_INT), 1, 0, 0, BYTES);
+    EXPECT_COUNTS(send_from_0(rank == 0 ? pinned : device, LARGE, MPI_INT), 1, 0, 1, 0);
+    release(device);
+    release(pinned);
+}
+
+CASE(a_short_message_is_one_copy_at_each_end)
+{
+    const struct buffer device = filled_in(DEVICE, 2, 0);
+    EXPECT_COUNTS(send_from_0(device, 2, MPI_INT), 2, 0, 0, 8);
+    EXPECT_COUNTS(MPI_Allreduce(MPI_IN_PLACE, device.data, 2, MPI_INT, MPI_SUM, WORLD), 4, 0, 0, 16);
+    release(device);
+}
+
+CASE(a_face_of_an_array_is_one_kernel_at_each_end)
+{
+    const int sizes[] = {128, 128, 16};
+    const int face[] = {126, 126, 1};
+    const int starts[] = {1, 1, 1};
+    MPI_Datatype type;
+    MPI_Type_create_subarray(3, sizes, face, starts, MPI_ORDER_C, MPI_INT, &type);
+    MPI_Type_commit(&type);
+    const struct buffer array = filled_in(DEVICE, 128 * 128 * 16, 0);
+    send_from_0(array, 1, type);
+    EXPECT_COUNTS(send_from_0(array, 1, type), 0, 2, 0, 0);
+    release(array);
+    MPI_Type_free(&type);
+}
+
+CASE(a_long_allreduce_stays_on_the_devices)
+{
+    const struct buffer in = filled_in(DEVICE, 8 * LARGE, 0);
+    const struct buffer out = blank_in(DEVICE, 8 * LARGE);
+    EXPECT_COUNTS(MPI_Allreduce(in.data, out.data, 8 * LARGE, MPI_INT, MPI_MAX, WORLD), 4, 2, 4, 0);
+    EXPECT_MESSAGE(download(out), 8 * LARGE, 1, 0);
+    release(in);
+    release(out);
+}
+
+/* Only Moor's own block, from the face above, stays open. */
+CASE(the_mapping_of_freed_memory_is_closed)
+{
+    long open = 2;
+    for (const double end = MPI_Wtime() + 10; open > 1 && MPI_Wtime() < end;) {
+        open = stand_in_count("opens") - stand_in_count("closes");
+        MPI_Allreduce(MPI_IN_PLACE, &open, 1, MPI_LONG, MPI_SUM, WORLD);
+    }
+    EXPECT_EQUAL(open, 1);
+}

@@ -1,0 +1,65 @@
+"""Runs the cases that are particular to GPUs. Their files ask as testsuite/mpi/test_cases.py describes, and
+`// driver: stand-in` marks those that read the stand-in's counts."""
+
+import importlib.util
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from case_files import asked_by, assert_all_passed
+
+HERE = Path(__file__).resolve().parent
+IS_REAL = os.environ.get("TEST_GPU") == "real"
+
+
+def jobs():
+    for path in sorted(HERE.glob("cases/*.c")):
+        asked = asked_by(path)
+        for transport in [] if IS_REAL and "driver" in asked else asked.get("transports", ["shm", "network"]):
+            for ranks in asked["ranks"] if transport == "shm" else asked.get("network ranks", asked["ranks"]):
+                yield pytest.param(path, ranks, transport, {}, id=f"{path.stem}-{ranks}-{transport}")
+    yield pytest.param(HERE / "cases/messages.c", 2, "rxm", {}, id="messages-2-rxm", marks=pytest.mark.slow)
+    for stem, ranks, refusal in [] if IS_REAL else [("messages", 2, "ipc"), ("messages", 2, "pools"),
+                                                    ("kernels", 1, "pools")]:
+        yield pytest.param(HERE / f"cases/{stem}.c", ranks, "shm", {"STAND_IN_REFUSES": refusal},
+                           id=f"{stem}-{ranks}-without-{refusal}")
+
+
+@pytest.fixture(scope="session")
+def gpu_program(source, program, stand_in):
+    return lambda path: program(path.relative_to(source), "-O1", f"-L{stand_in}", "-l:libcuda.so.1")
+
+
+@pytest.mark.parametrize("path, ranks, transport, settings", jobs())
+def test_every_case_passes(gpu_program, mpiexec, driver, path, ranks, transport, settings):
+    job = mpiexec(ranks, gpu_program(path), transport=transport, timeout=60, **driver, **settings)
+    assert_all_passed(job, path.read_text())
+
+
+@pytest.mark.parametrize("threads", [[], ["threads"]])
+def test_the_driver_is_noticed_however_late_and_never_loaded_for_the_program(program, mpiexec, driver, tmp_path,
+                                                                             threads):
+    subprocess.run(["cc", "-shared", "-xc", "/dev/null", "-o", tmp_path / "plugin.so"], check=True)
+    job = mpiexec(2, program("testsuite/gpu/programs/late_driver.c"), tmp_path / "plugin.so", *threads, **driver)
+    assert (job.returncode, job.stderr) == (0, "")
+    assert job.stdout == 2 * "plugin not loaded, driver not loaded, got 42\n"
+
+
+@pytest.mark.parametrize("transport", ["shm", "network"])
+def test_a_count_beyond_a_device_allocation_ends_the_job_with_advice(gpu_program, mpiexec, driver, transport):
+    job = mpiexec(2, gpu_program(HERE / "programs/overrun.c"), transport=transport, **driver)
+    assert job.returncode != 0
+    assert "the GPU's driver could not" in job.stderr
+    assert "check the call's address, count and datatype against the allocation" in job.stderr
+
+
+if IS_REAL:
+    def test_mpi4py_sends_device_arrays(mpiexec, prefix):
+        if not all(importlib.util.find_spec(name) for name in ("mpi4py", "cupy")):
+            pytest.skip("this Python lacks mpi4py or CuPy")
+        path = ":".join(filter(None, [str(prefix / "lib"), os.environ.get("LD_LIBRARY_PATH")]))
+        job = mpiexec(2, sys.executable, HERE / "programs/cupy_arrays.py", LD_LIBRARY_PATH=path)
+        assert (job.returncode, job.stdout) == (0, "Moor passed\n"), job.stderr
