@@ -15,6 +15,14 @@ def settings_of(asked):
     return dict(setting.split("=", 1) for setting in asked.get("settings", []))
 
 
+def shapes_of(asked):
+    """The transport and the size of each job that a file asks for."""
+    ranks = asked.get("ranks", ["2"])
+    for transport in asked.get("transports", ["shm", "network"]):
+        for count in ranks if transport == "shm" else asked.get("network ranks", ranks):
+            yield transport, count
+
+
 def network_jobs():
     """Each file that suits a network, with its smallest job of several ranks, and its settings."""
     for path in FILES:
@@ -26,9 +34,13 @@ def network_jobs():
             yield path, sizes[0], {**forced, **settings_of(asked)}
 
 
+def cases_in(text):
+    return re.findall(r"^CASE\((\w+)\)", text, re.M)
+
+
 def assert_all_passed(job, text):
     """`text` is the source of the cases that the finished `job` has run."""
-    cases = re.findall(r"^CASE\((\w+)\)", text, re.M)
+    cases = cases_in(text)
     assert cases, "a file with no cases belongs in programs/"
     passed = re.findall(r"^ok (\w+)$", job.stdout, re.M)
     place = next((case for case in cases if case not in passed), "MPI_Finalize")

@@ -14,7 +14,7 @@ stage: all-am
 include testsuite/fuzz/local.mk
 
 SUITES += testsuite/tree.suite testsuite/site.suite testsuite/cluster.suite testsuite/verbs.suite \
-	testsuite/fabrics.suite
+	testsuite/fabrics.suite testsuite/gpu.suite
 TESTS += $(SUITES)
 EXTRA_DIST += \
 	testsuite/case_files.py \

@@ -15,7 +15,7 @@ from itertools import product
 
 import pytest
 
-from case_files import FILES, asked_by, assert_all_passed, settings_of
+from case_files import FILES, asked_by, assert_all_passed, settings_of, shapes_of
 
 QUICK_UNDER_BOTH = {"binary_interface", "errors", "requests"}
 
@@ -23,15 +23,13 @@ QUICK_UNDER_BOTH = {"binary_interface", "errors", "requests"}
 def jobs():
     for path in FILES:
         asked = asked_by(path)
-        ranks = asked.get("ranks", ["2"])
         settings = settings_of(asked)
-        for abi, transport in product(asked.get("interfaces", ["mpich", "standard"]),
-                                      asked.get("transports", ["shm", "network"])):
+        for abi, (transport, count) in product(asked.get("interfaces", ["mpich", "standard"]),
+                                               shapes_of(asked)):
             is_quick = abi == "mpich" or (path.stem in QUICK_UNDER_BOTH and transport == "shm")
             marks = [] if is_quick and asked.get("speed") != ["slow"] else [pytest.mark.slow]
-            for count in ranks if transport == "shm" else asked.get("network ranks", ranks):
-                yield pytest.param(path, count, transport, settings, abi, marks=marks,
-                                   id=f"{path.stem}-{count}-{transport}-{abi}")
+            yield pytest.param(path, count, transport, settings, abi, marks=marks,
+                               id=f"{path.stem}-{count}-{transport}-{abi}")
 
 
 @pytest.mark.parametrize("path, ranks, transport, settings, interface", jobs())
