@@ -106,7 +106,9 @@ Result add(void** address, Kind kind, Handle handle, int descriptor)
 Result allocate(void** address, std::size_t size, Kind kind)
 {
     static const int file = memfd_create("stand-in", MFD_CLOEXEC);
-    static std::size_t file_size = 0;
+    // Sparse, and sized only once, since the program may lower its RLIMIT_FSIZE later.
+    static const bool has_room = ftruncate(file, off_t{1} << 46) == 0;
+    static std::size_t file_used = 0;
 
     const Lock lock(mutex);
     if (current_context() == nullptr) {
@@ -115,10 +117,9 @@ Result allocate(void** address, std::size_t size, Kind kind)
     if (size == 0 || size > part_size) {
         return size == 0 ? invalid_value : out_of_memory;
     }
-    const Handle handle = {getpid(), file, file_size, size, {}};
-    file_size += rounded(size);
-    return ftruncate(file, static_cast<off_t>(file_size)) == 0 ? add(address, kind, handle, file)
-                                                               : out_of_memory;
+    const Handle handle = {getpid(), file, file_used, size, {}};
+    file_used += rounded(size);
+    return has_room ? add(address, kind, handle, file) : out_of_memory;
 }
 
 auto remove(std::map<char*, Allocation>::iterator at)
