@@ -25,6 +25,8 @@ LEFT_OUT = {
     "hardware": "passes no buffer",
     "info": "passes no buffer",
     "huge": "its gigabytes are one piece of memory, mapped many times",
+    "runs_of_any_length_are_the_providers_and_touch_nothing_else": "the provider moves only host memory",
+    "more_puts_than_its_queue_holds_are_all_the_providers": "the provider moves only host memory",
 }
 
 # These poll their memory without an MPI call.
