@@ -133,7 +133,7 @@ void prepare_task(const TaskHook& hook)
         rank_env.socket = config.socket;
         assignment = register_with_agent(
             rpc::connect_or_start_agent(rpc::CallerLocation::plugin, config, hook.exit_reports),
-            {rank_env.rank, hook.may_narrow_cpus, wants_pmi});
+            {rank_env.rank, hook.may_narrow_cpus, wants_pmi, os::own_gpu_access(environment)});
         rpc::set_nic_variables(assignment.task, set);
         if (assignment.cpus_narrowed) {
             os::bind_to_cpus(assignment.task.cpus);

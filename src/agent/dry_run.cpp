@@ -3,6 +3,7 @@
 #include "agent/nic_assigner.hpp"
 #include "agent/prober_manager.hpp"
 #include "os/affinity.hpp"
+#include "planner/gpu_locality.hpp"
 #include "planner/make_record.hpp"
 #include "planner/nic_assignment.hpp"
 #include "survey/survey.hpp"
@@ -48,13 +49,19 @@ private:
     std::optional<rpc::EndpointsOpened> opened_;
 };
 
-// One task for each NIC, so that the table shows the CPUs near each.
+// One task for each NIC, so that the table shows the CPUs and GPUs near each.
 std::vector<plan::TaskBinding> tasks_near_nics(const plan::Inventory& inventory, const plan::Policy& policy)
 {
     std::vector<plan::TaskBinding> tasks;
-    for (const plan::Interface* nic : planner::preferred_interfaces(inventory.interfaces, policy, 2)) {
+    const auto nics = planner::preferred_interfaces(inventory.interfaces, policy, 2);
+    for (const plan::Interface* nic : nics) {
         tasks.push_back(
             {nic->nearby_cpus.empty() ? os::own_cpus() : nic->nearby_cpus[0], nic->short_name(), {}});
+        for (int gpu = 0; gpu < std::ssize(inventory.gpus); ++gpu) {
+            if (planner::is_nearest_to_gpu(*nic, nics, gpu)) {
+                tasks.back().gpus.push_back(gpu);
+            }
+        }
     }
     return tasks;
 }
@@ -72,6 +79,7 @@ planner::NetworkChoice dry_run_choice(plan::PolicySources sources, const std::st
 
     const Instant start = Clock::now();
     plan::Inventory inventory = survey::read_node(policy, launcher_addresses(sources.environment));
+    survey::add_gpus(inventory, policy);
     inventory.name = node_name.empty() ? inventory.name : node_name;
     const Instant surveyed = Clock::now();
     const ProviderListing listing = tester.list_providers();

@@ -30,6 +30,7 @@ struct LocalRank {
     os::EventLoop::Registration mpi_process_watch = {};
     rpc::Join request = {}; // kept while it is waiting
     CpuSet cpus = {};
+    std::optional<std::vector<int>> gpus = {}; // those of the last MPI process that a run admitted
     std::vector<os::Descriptor> streams =
         {}; // its stdout and stderr, if it has sent them for jobs that it spawns
 

@@ -1,5 +1,6 @@
 #include "agent/nic_assigner.hpp"
 
+#include "planner/gpu_locality.hpp"
 #include "planner/nic_assignment.hpp"
 #include "slurm/allocation.hpp"
 #include "survey/survey.hpp"
@@ -20,18 +21,22 @@ plan::Inventory survey_node(const rpc::AgentConfig& config, const plan::Policy& 
     return inventory;
 }
 
-rpc::TaskAssignment NicAssigner::assign(std::size_t local_rank, const CpuSet& allowed, bool may_narrow_cpus)
+rpc::TaskAssignment NicAssigner::assign(std::size_t local_rank, const CpuSet& allowed,
+                                        const os::GpuAccess& gpu_access, bool may_narrow_cpus)
 {
     try {
         if (!inventory_) {
-            const plan::Policy policy = config_.network_options.policy(config_.environment);
-            inventory_ = survey_node(config_, policy);
-            interfaces_ = planner::preferred_interfaces(inventory_->interfaces, policy, config_.nodes);
-            binds_ = policy.bind;
+            policy_ = config_.network_options.policy(config_.environment);
+            inventory_ = survey_node(config_, policy_);
+            interfaces_ = planner::preferred_interfaces(inventory_->interfaces, policy_, config_.nodes);
+        }
+        if (inventory_->gpus.empty() && !gpu_access.minors.empty()) {
+            survey::add_gpus(*inventory_, policy_);
         }
         tasks_[local_rank] =
-            planner::assign_nic(interfaces_, tasks_, allowed, tasks_.size(), binds_ && may_narrow_cpus,
-                                slurm::Allocation::from(config_.environment).cpus_per_task);
+            planner::assign_nic(interfaces_, tasks_, allowed, tasks_.size(), policy_.bind && may_narrow_cpus,
+                                slurm::Allocation::from(config_.environment).cpus_per_task,
+                                planner::gpus_of_task(inventory_->gpus, gpu_access));
     } catch (const Error&) {
         return {};
     }

@@ -17,7 +17,8 @@ public:
 
     // The first call surveys the node. On any error the task gets no assignment and nothing is reported: the
     // step may not be MPI, and otherwise MPI_Init will meet the same error and report it.
-    rpc::TaskAssignment assign(std::size_t local_rank, const CpuSet& allowed, bool may_narrow_cpus);
+    rpc::TaskAssignment assign(std::size_t local_rank, const CpuSet& allowed, const os::GpuAccess& gpu_access,
+                               bool may_narrow_cpus);
 
     const std::vector<plan::TaskBinding>& tasks() const { return tasks_; }
 
@@ -26,7 +27,7 @@ private:
     std::vector<plan::TaskBinding> tasks_;
     std::optional<plan::Inventory> inventory_;
     std::vector<const plan::Interface*> interfaces_;
-    bool binds_ = false;
+    plan::Policy policy_;
 };
 
 } // namespace moor::agent

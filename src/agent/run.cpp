@@ -5,6 +5,7 @@
 #include "os/host.hpp"
 #include "os/mapping.hpp"
 #include "plan/providers.hpp"
+#include "planner/gpu_locality.hpp"
 #include "planner/make_record.hpp"
 #include "planner/nic_assignment.hpp"
 #include "survey/survey.hpp"
@@ -58,6 +59,8 @@ void Run::admit(LocalRank& local)
     if (!is_prepared_) {
         return; // the job is being ended
     }
+    local.gpus = planner::gpus_of_task(inventory_.gpus, request.gpu_access);
+    has_gpu_ranks_ = has_gpu_ranks_ || !local.gpus->empty();
     local.send(join_reply_, shared_memory_);
     if (plan_) {
         local.send(Kind::plan_file, plan_);
@@ -101,6 +104,7 @@ void Run::prepare(LocalRank& local, const rpc::Join& first)
     }
     if (join_reply_.uses_network || policy_.explain != plan::Explain::off) {
         inventory_ = survey_node(context_.config, policy_);
+        survey::add_gpus(inventory_, policy_);
         end_phase("survey");
     }
     if (!join_reply_.uses_network) {
@@ -189,11 +193,12 @@ void Run::complete_description(const ProviderListing& listing)
     send_description_if_ready();
 }
 
-// The explanation shows every rank's CPUs, so with MOOR_EXPLAIN this waits until all ranks have joined.
+// This waits until all ranks have joined if the explanation must show their CPUs, or if their GPUs decide
+// between NICs: a wrapper may choose a rank's GPU at any time before that.
 void Run::send_description_if_ready()
 {
     const bool explains = policy_.explain != plan::Explain::off;
-    if (!description_ || (explains && joined_ < context_.ranks.size())) {
+    if (!description_ || ((explains || has_gpu_ranks_) && joined_ < context_.ranks.size())) {
         return;
     }
     if (explains) {
@@ -218,6 +223,9 @@ std::vector<plan::TaskBinding> Run::tasks() const
     for (std::size_t local = 0; local < tasks.size(); local++) {
         if (const CpuSet& cpus = context_.ranks[local].cpus; !cpus.empty()) {
             tasks[local].cpus = cpus;
+        }
+        if (const auto& gpus = context_.ranks[local].gpus; gpus && *gpus != tasks[local].gpus) {
+            tasks[local] = {tasks[local].cpus, "", {}, *gpus}; // its NIC was chosen for other GPUs
         }
     }
     return tasks;

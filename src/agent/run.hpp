@@ -60,6 +60,7 @@ private:
     rpc::BeginRun begin_;
     rpc::JoinReply join_reply_;
     std::size_t joined_ = 0;
+    bool has_gpu_ranks_ = false; // among those that have joined
     os::EventLoop::Registration late_deadline_;
 
     bool is_prepared_ = false;

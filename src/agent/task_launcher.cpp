@@ -88,7 +88,8 @@ pid_t TaskLauncher::start(std::size_t local_rank)
     rank_env.export_variables(set);
     if (uses_network_) {
         const CpuSet cpus = task.cpus.empty() ? os::own_cpus() : task.cpus;
-        rpc::set_nic_variables(nic_assigner_.assign(local_rank, cpus, false).task, set);
+        const os::GpuAccess gpu_access = os::own_gpu_access(task.environment);
+        rpc::set_nic_variables(nic_assigner_.assign(local_rank, cpus, gpu_access, false).task, set);
     }
     if (command.streams.are_relayed) {
         task.output = open_output_stream({rank, false}, command.streams.is_terminal);

@@ -61,7 +61,7 @@ void TaskTracker::register_task(LocalRank& local, LocalListener::Client client,
     }
     const std::size_t index = &local - ranks_.data();
     rpc::TaskAssignment assignment =
-        nic_assigner_.assign(index, os::cpus_of(client.pid), request.may_narrow_cpus);
+        nic_assigner_.assign(index, os::cpus_of(client.pid), request.gpu_access, request.may_narrow_cpus);
     if (request.wants_pmi) {
         assignment.pmi = foreign_mpi_.address_for(index);
     }

@@ -38,9 +38,11 @@ std::unique_ptr<AgentClient> AgentClient::join(os::Descriptor agent, Rank rank, 
     std::unique_ptr<AgentClient> client(new AgentClient(std::move(agent), std::move(launcher)));
     std::optional<rpc::Frame> answer;
     try {
-        client->send(rpc::Join{rank, environment_for_prober(),
+        const os::Environment environment = environment_for_prober();
+        client->send(rpc::Join{rank, environment,
                                std::chrono::seconds(settings::integer(settings::late_report)),
-                               std::chrono::seconds(settings::integer(settings::link_timeout))});
+                               std::chrono::seconds(settings::integer(settings::link_timeout)),
+                               os::own_gpu_access(environment)});
         while (!answer || answer->kind == rpc::Kind::start_fork_server) {
             answer = client->receive(lock_period);
         }

@@ -65,7 +65,25 @@ std::string shortened(const std::string& list)
     return list.substr(0, cut) + ",..." + list.substr(list.rfind(','));
 }
 
-// Nodes that use the same NICs with the same CPUs, and so share rows of the table.
+// Such as "0-1 (same PCIe switch), 2 (same NUMA node)".
+std::string describe_gpus(const NicUse& use)
+{
+    std::map<std::optional<plan::Enclosure>, std::vector<int>> by_enclosure;
+    for (const auto& [gpu, shared] : use.gpus) {
+        by_enclosure[shared].push_back(gpu);
+    }
+    std::vector<std::string> parts;
+    for (const auto& [shared, gpus] : by_enclosure) {
+        parts.push_back(fold_numbers(gpus));
+        if (shared) {
+            parts.back() += shared == plan::Enclosure::machine ? " (not near)"
+                                                               : fmt::format(" (same {})", name_of(*shared));
+        }
+    }
+    return join(parts, ", ");
+}
+
+// Nodes that use the same NICs with the same CPUs and GPUs, and so share rows of the table.
 struct NodeRowGroup {
     std::vector<std::string> names;
     std::vector<NicUse> uses;
@@ -81,7 +99,8 @@ std::vector<NodeRowGroup> fold_nodes(const planner::NetworkChoice& choice)
     for (std::size_t node = 0; node < uses.size(); ++node) {
         std::string key = uses.size() <= max_nodes_unfolded ? std::to_string(node) : "";
         for (const NicUse& use : uses[node]) {
-            key += fmt::format("|{} {} {} {}", use.interface, use.device, use.ranks.size(), use.cpus.text());
+            key += fmt::format("|{} {} {} {} {}", use.interface, use.device, use.ranks.size(),
+                               use.cpus.text(), describe_gpus(use));
         }
         const auto [position, added] = positions.emplace(key, groups.size());
         if (added) {
@@ -103,8 +122,14 @@ Rows node_rows(const planner::NetworkChoice& choice)
     constexpr std::size_t max_groups = 32;
     const auto or_dash = [](const std::string& cell) { return cell.empty() ? "-" : cell; };
     const bool with_ranks = !choice.job().hypothetical;
-    Rows rows = {{"nodes", "interface", "device", "address", with_ranks ? "ranks" : "", "CPUs"}};
     std::vector<NodeRowGroup> groups = fold_nodes(choice);
+    const bool with_gpus = std::ranges::any_of(groups, [](const NodeRowGroup& group) {
+        return std::ranges::any_of(group.uses, [](const NicUse& use) { return !use.gpus.empty(); });
+    });
+    Rows rows = {{"nodes", "interface", "device", "address", with_ranks ? "ranks" : "", "CPUs"}};
+    if (with_gpus) {
+        rows.back().emplace_back("GPUs");
+    }
     for (std::size_t index = 0; index < std::min(groups.size(), max_groups); ++index) {
         NodeRowGroup& group = groups[index];
         for (std::size_t nic = 0; nic < group.uses.size(); ++nic) {
@@ -116,6 +141,9 @@ Rows node_rows(const planner::NetworkChoice& choice)
                             or_dash(use.address.host() + (last ? " ... " + last.host() : "")),
                             with_ranks ? or_dash(shortened(fold_numbers(use.ranks))) : "",
                             or_dash(shortened(use.cpus.text()))});
+            if (with_gpus) {
+                rows.back().push_back(or_dash(describe_gpus(use)));
+            }
         }
     }
     if (groups.size() > max_groups) {

@@ -19,6 +19,15 @@ namespace {
 // defaults.
 constexpr int report_version = 1;
 
+Json json_of_gpus(const NicUse& use)
+{
+    Json gpus = Json::array();
+    for (const auto& [index, shared] : use.gpus) {
+        gpus.push_back({{"index", index}, {"shared", json_of(shared)}});
+    }
+    return gpus;
+}
+
 Json json_of_nodes(const planner::NetworkChoice& choice)
 {
     Json nodes = Json::array();
@@ -31,6 +40,9 @@ Json json_of_nodes(const planner::NetworkChoice& choice)
                             {"address", use.address.host()},
                             {"ranks", fold_numbers(use.ranks)},
                             {"cpus", use.cpus.text()}});
+            if (!use.gpus.empty()) {
+                nics.back()["gpus"] = json_of_gpus(use);
+            }
         }
         nodes.push_back({{"name", choice.job().nodes[node].name}, {"nics", std::move(nics)}});
     }

@@ -1,7 +1,9 @@
-// Which ranks and CPUs use each NIC, for both the table and the JSON of the explanation.
+// Which ranks, CPUs and GPUs use each NIC, for both the table and the JSON of the explanation.
 #pragma once
 
 #include "planner/network_choice.hpp"
+
+#include <map>
 
 namespace moor::diagnose {
 
@@ -12,6 +14,10 @@ struct NicUse {
     IpAddress address;
     std::vector<Rank> ranks = {};
     CpuSet cpus = {};
+
+    // Those of each rank's GPUs that are nearest to the NIC, by index, with what they share with it. They
+    // share nothing if the job uses no network.
+    std::map<int, std::optional<plan::Enclosure>> gpus = {};
 };
 
 // By node, and then by NIC. A job with no network has one entry for each node.

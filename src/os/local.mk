@@ -14,6 +14,8 @@ src_libos_la_SOURCES = \
 	src/os/event_loop.hpp \
 	src/os/fd_exchange.cpp \
 	src/os/fd_exchange.hpp \
+	src/os/gpu_access.cpp \
+	src/os/gpu_access.hpp \
 	src/os/host.cpp \
 	src/os/host.hpp \
 	src/os/kernel_file.cpp \

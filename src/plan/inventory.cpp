@@ -33,4 +33,9 @@ std::string Interface::label() const
     return name.empty() || !device ? short_name() : fmt::format("{} ({})", name, device->with_port());
 }
 
+GpuDistance Interface::distance_from_gpu(std::size_t gpu) const
+{
+    return gpu < gpu_distances.size() ? gpu_distances[gpu] : GpuDistance{};
+}
+
 } // namespace moor::plan

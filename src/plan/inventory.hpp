@@ -1,6 +1,7 @@
-// What a node has: its interfaces, and what libfabric offers on them.
+// What a node has: its interfaces and GPUs, and what libfabric offers on the interfaces.
 #pragma once
 
+#include "plan/gpu.hpp"
 #include "plan/nic_limits.hpp"
 #include "util/cpu_set.hpp"
 #include "util/ip_address.hpp"
@@ -112,6 +113,9 @@ struct Interface {
     // if that is unknown, or would not affect the assignment of NICs.
     std::vector<CpuSet> nearby_cpus = {};
 
+    // By the GPU's index. Empty if that would not affect the assignment of NICs or the explanation.
+    std::vector<GpuDistance> gpu_distances = {};
+
     // rp_filter=1: the kernel drops a packet if the route back to its source uses another interface.
     bool strict_rp_filter = false;
 
@@ -119,6 +123,8 @@ struct Interface {
 
     std::string short_name() const; // the netdev's name, or else the device's
     std::string label() const;      // both names: "ib0 (mlx5_0:1)"
+
+    GpuDistance distance_from_gpu(std::size_t gpu) const;
 
     // For a netdev that is stacked on `port`, as a bond is: takes its device, and its speed if this has none.
     void inherit_port(const Interface& port);
@@ -135,6 +141,7 @@ struct Interface {
         visit("addresses", addresses);
         visit("device", device);
         visit("near", nearby_cpus);
+        visit("gpu_distances", gpu_distances);
         visit("strict_paths", strict_rp_filter);
         visit("standing", match);
     }
@@ -143,6 +150,7 @@ struct Interface {
 struct Inventory {
     std::string name; // the survey sets the host name, which a launcher may replace with its node name
     std::vector<Interface> interfaces;
+    std::vector<Gpu> gpus = {}; // see survey::add_gpus
 };
 
 // One entry of fi_getinfo's list. Duplicates are harmless.

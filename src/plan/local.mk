@@ -4,6 +4,7 @@ src_libplan_la_SOURCES = \
 	src/plan/error_counters.hpp \
 	src/plan/fault_table.cpp \
 	src/plan/fault_table.hpp \
+	src/plan/gpu.hpp \
 	src/plan/inventory.cpp \
 	src/plan/inventory.hpp \
 	src/plan/job.hpp \

@@ -51,6 +51,7 @@ struct NodeRecord {
     std::vector<Interface> interfaces;
     std::vector<ProviderStack> stacks;
     std::vector<TaskBinding> tasks; // only if the job is to be explained
+    std::vector<Gpu> gpus;          // likewise
 
     // planner::make_record sets the fields above, and the agent sets the rest.
     Ports ports;                  // one for each local rank, in order
@@ -72,6 +73,7 @@ struct NodeRecord {
         visit("interfaces", interfaces);
         visit("stacks", stacks);
         visit("tasks", tasks);
+        visit("gpus", gpus);
         visit("ports", ports);
         visit("probe_port", probe_port);
         visit("error", error);

@@ -1,4 +1,4 @@
-// Where a task runs on its node: its CPUs and its NIC.
+// Where a task runs on its node: its CPUs, its GPUs and its NIC.
 #pragma once
 
 #include "util/cpu_set.hpp"
@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 namespace moor::plan {
 
@@ -13,15 +14,17 @@ namespace moor::plan {
 enum class TopologyLevel : std::uint8_t { thread, core, memory_node, package };
 
 struct TaskBinding {
-    CpuSet cpus;           // empty if they are not known
-    std::string interface; // MOOR_RANK_IFACE; empty if the task has not been assigned a NIC
-    IpAddress address;     // MOOR_RANK_ADDR is its host(); none if the NIC has no IP address
+    CpuSet cpus;                // empty if they are not known
+    std::string interface;      // MOOR_RANK_IFACE; empty if the task has not been assigned a NIC
+    IpAddress address;          // MOOR_RANK_ADDR is its host(); none if the NIC has no IP address
+    std::vector<int> gpus = {}; // see planner::gpus_of_task
 
     void fields(auto& visit)
     {
         visit("cpus", cpus);
         visit("interface", interface);
         visit("address", address);
+        visit("gpus", gpus);
     }
 };
 

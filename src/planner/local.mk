@@ -6,6 +6,8 @@ src_libplanner_la_SOURCES = \
 	src/planner/domains.hpp \
 	src/planner/failover_routes.cpp \
 	src/planner/failover_routes.hpp \
+	src/planner/gpu_locality.cpp \
+	src/planner/gpu_locality.hpp \
 	src/planner/make_record.cpp \
 	src/planner/make_record.hpp \
 	src/planner/network_choice.cpp \

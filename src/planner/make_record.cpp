@@ -52,9 +52,11 @@ plan::NodeRecord make_record(const plan::Inventory& inventory, std::span<const p
 
     if (policy.explain != plan::Explain::off) {
         record.tasks.assign(tasks.begin(), tasks.end());
-    } else {
+        record.gpus = inventory.gpus;
+    } else { // only the explanation needs the locality: agents assign NICs themselves
         for (plan::Interface& interface : record.interfaces) {
-            interface.nearby_cpus.clear(); // only the explanation needs it: agents assign NICs themselves
+            interface.nearby_cpus.clear();
+            interface.gpu_distances.clear();
         }
     }
     if (!policy.errors.empty()) {

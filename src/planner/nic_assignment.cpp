@@ -1,8 +1,10 @@
 #include "planner/nic_assignment.hpp"
 
+#include "planner/gpu_locality.hpp"
 #include "planner/score.hpp"
 
 #include <map>
+#include <tuple>
 
 namespace moor::planner {
 namespace {
@@ -62,11 +64,22 @@ int distance_between(const plan::Interface& interface, const CpuSet& cpus)
 }
 
 std::size_t least_loaded_of_nearest(std::span<const plan::Interface* const> interfaces,
-                                    std::span<const int> loads, const CpuSet& cpus)
+                                    std::span<const int> loads, const CpuSet& cpus, std::span<const int> gpus)
 {
-    std::vector<std::pair<int, int>> costs;
+    std::vector<std::tuple<bool, int, int>> costs;
     for (std::size_t index = 0; index < interfaces.size(); ++index) {
-        costs.emplace_back(distance_between(*interfaces[index], cpus), loads[index]);
+        const plan::Interface& interface = *interfaces[index];
+        const bool suits_no_gpu = std::ranges::none_of(
+            gpus, [&](int gpu) { return is_nearest_to_gpu(interface, interfaces, gpu); });
+        const int cpu_distance = distance_between(interface, cpus);
+
+        // The tasks of one GPU are spread over its NICs, wherever their CPUs are. But a task's CPUs are the
+        // best hint at which of several GPUs it will use, and are all that counts if its GPU is near no NIC.
+        if (gpus.size() == 1 && interface.distance_from_gpu(gpus[0]) < plan::GpuDistance{}) {
+            costs.emplace_back(suits_no_gpu, loads[index], cpu_distance);
+        } else {
+            costs.emplace_back(suits_no_gpu, cpu_distance, loads[index]);
+        }
     }
     return std::ranges::min_element(costs) - costs.begin();
 }
@@ -156,15 +169,15 @@ std::vector<const plan::Interface*> preferred_interfaces(const std::vector<plan:
 
 plan::TaskBinding assign_nic(std::span<const plan::Interface* const> interfaces,
                              std::span<const plan::TaskBinding> others, const CpuSet& allowed, int local_size,
-                             bool narrow, int cpus_per_task)
+                             bool narrow, int cpus_per_task, const std::vector<int>& gpus)
 {
     if (interfaces.empty()) {
-        return {allowed, "", {}};
+        return {allowed, "", {}, gpus};
     }
     const std::vector<int> loads = count_loads(interfaces.size(), assigned_positions(interfaces, others));
-    const plan::Interface& chosen = *interfaces[least_loaded_of_nearest(interfaces, loads, allowed)];
+    const plan::Interface& chosen = *interfaces[least_loaded_of_nearest(interfaces, loads, allowed, gpus)];
     return {narrow ? narrowed(interfaces, chosen, allowed, local_size, cpus_per_task) : allowed,
-            chosen.short_name(), chosen.addresses.empty() ? IpAddress{} : chosen.addresses.front()};
+            chosen.short_name(), chosen.addresses.empty() ? IpAddress{} : chosen.addresses.front(), gpus};
 }
 
 std::vector<std::uint8_t> map_tasks_to_nics(std::span<const plan::Interface* const> interfaces,
@@ -177,7 +190,7 @@ std::vector<std::uint8_t> map_tasks_to_nics(std::span<const plan::Interface* con
     std::vector<int> loads = count_loads(interfaces.size(), positions);
     for (std::size_t task = 0; task < tasks.size(); ++task) {
         if (positions[task] == interfaces.size()) {
-            positions[task] = least_loaded_of_nearest(interfaces, loads, tasks[task].cpus);
+            positions[task] = least_loaded_of_nearest(interfaces, loads, tasks[task].cpus, tasks[task].gpus);
             ++loads[positions[task]];
         }
     }

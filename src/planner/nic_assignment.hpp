@@ -1,4 +1,4 @@
-// Assigns each task a NIC near its CPUs, and spreads the tasks evenly over the NICs.
+// Assigns each task a NIC near its GPUs or its CPUs, and spreads the tasks evenly over the NICs.
 #pragma once
 
 #include "plan/plan.hpp"
@@ -14,13 +14,14 @@ std::vector<const plan::Interface*> preferred_interfaces(const std::vector<plan:
                                                          const plan::Policy& policy, std::size_t nodes);
 
 // Assigns a NIC to one more task, which may run on the CPUs `allowed`: the least loaded of the nearest
-// `interfaces`. `others` are the node's tasks, with or without a NIC, and `local_size` is their number.
+// `interfaces`. If the task has `gpus`, only the NICs that are nearest to one of them count. `others` are the
+// node's tasks, with or without a NIC, and `local_size` is their number.
 //
 // `narrow` is for bind=yes without --cpu-bind. The task then keeps only the CPUs near its NIC, unless that
 // would oversubscribe them while other CPUs are idle.
 plan::TaskBinding assign_nic(std::span<const plan::Interface* const> interfaces,
                              std::span<const plan::TaskBinding> others, const CpuSet& allowed, int local_size,
-                             bool narrow, int cpus_per_task = 1);
+                             bool narrow, int cpus_per_task = 1, const std::vector<int>& gpus = {});
 
 // Returns an index into `interfaces` for each task. A task that has been assigned one of them keeps it. The
 // result is empty if there is only one interface.

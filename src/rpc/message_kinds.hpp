@@ -6,7 +6,7 @@
 namespace moor::rpc {
 
 // Raise it with any change to the order of the kinds, to a message or to a daemon's config.
-constexpr std::uint16_t protocol_version = 6;
+constexpr std::uint16_t protocol_version = 7;
 
 // A message's body is the struct with the kind's name, in the header that its group names: `begin_run`
 // carries a BeginRun. A kind with no such struct has no body. "+ fd" means that a descriptor travels with the

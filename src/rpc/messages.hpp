@@ -3,6 +3,7 @@
 // A step's tasks may run several MPI programs in turn. Each is a *run*, numbered from 1, with its own plan.
 #pragma once
 
+#include "os/gpu_access.hpp"
 #include "plan/job.hpp"
 #include "plan/plan.hpp"
 #include "plan/rail.hpp"
@@ -41,8 +42,9 @@ struct RegisterTask {
     Rank rank = 0;
     bool may_narrow_cpus = false; // the user gave no binding option
     bool wants_pmi = false;       // no other launcher serves the step
+    os::GpuAccess gpu_access = {};
 
-    void fields(auto& visit) { visit.all(rank, may_narrow_cpus, wants_pmi); }
+    void fields(auto& visit) { visit.all(rank, may_narrow_cpus, wants_pmi, gpu_access); }
 };
 
 // The NIC that the agent has assigned to a task.
@@ -63,8 +65,9 @@ struct Join {
     os::Environment environment;
     Duration late_after = {};
     Duration link_timeout = {};
+    os::GpuAccess gpu_access = {};
 
-    void fields(auto& visit) { visit.all(rank, environment, late_after, link_timeout); }
+    void fields(auto& visit) { visit.all(rank, environment, late_after, link_timeout, gpu_access); }
 };
 
 // The node's first rank has joined this run.

@@ -1,5 +1,6 @@
 noinst_LTLIBRARIES += src/libsurvey.la
 src_libsurvey_la_SOURCES = \
+	src/survey/gpus.cpp \
 	src/survey/locality.cpp \
 	src/survey/netlink.cpp \
 	src/survey/nic_health.cpp \
@@ -19,7 +20,9 @@ check_PROGRAMS += testsuite/unit/survey_test
 TESTS += testsuite/unit/survey_test
 testsuite_unit_survey_test_SOURCES = \
 	testsuite/unit/survey/clusters.cpp \
+	testsuite/unit/survey/gpu_nodes.cpp \
 	testsuite/unit/survey/hardware.cpp \
-	testsuite/unit/survey/staged_job.hpp
+	testsuite/unit/survey/staged_job.hpp \
+	testsuite/unit/survey/staged_root.hpp
 testsuite_unit_survey_test_LDADD = testsuite/libmachines.la src/libsurvey.la src/libdiagnose.la src/libplanner.la \
 	$(RPC_LIBS) $(HWLOC_LIBS) $(NETLINK_LIBS) $(BASE_LIBS) $(UNIT_LIBS)

@@ -1,8 +1,10 @@
-// Which CPUs are near each NIC, and how the CPUs are grouped.
+// Which CPUs and GPUs are near each NIC, and how the CPUs are grouped.
 #include "survey/sources.hpp"
 #include "survey/survey.hpp"
 
 #include "os/affinity.hpp"
+#include "planner/gpu_locality.hpp"
+#include "util/strings.hpp"
 
 #include <fmt/core.h>
 #include <hwloc.h>
@@ -66,55 +68,107 @@ hwloc_obj_t find_os_device(const Topology& topology, const plan::Interface& inte
     return device;
 }
 
-void add_level(plan::Interface& interface, CpuSet cpus)
+void add_level(std::vector<CpuSet>& levels, CpuSet cpus)
 {
-    if (!cpus.empty() && (interface.nearby_cpus.empty() || interface.nearby_cpus.back() != cpus)) {
-        interface.nearby_cpus.push_back(std::move(cpus));
+    if (!cpus.empty() && (levels.empty() || levels.back() != cpus)) {
+        levels.push_back(std::move(cpus));
     }
 }
 
-// The levels are the NIC's NUMA node, its package and the machine.
-void read_sysfs_locality(plan::Interface& interface, NodeFiles& files)
+// `device` may be null.
+planner::DeviceLocation location_in_hwloc(hwloc_obj_t device)
+{
+    planner::DeviceLocation location;
+    for (hwloc_obj_t object = device; object != nullptr; object = object->parent) {
+        if (object->cpuset != nullptr) {
+            add_level(location.nearby_cpus, cpus_in(object->cpuset));
+        } else {
+            location.pci_path.insert(location.pci_path.begin(), std::to_string(object->gp_index));
+        }
+    }
+    return location;
+}
+
+std::string device_folder(const plan::Interface& interface)
+{
+    if (!interface.device) {
+        return "/sys/class/net/" + interface.name + "/device";
+    }
+    const bool is_slingshot = interface.device->kind == plan::Rdma::slingshot;
+    const std::string folder = is_slingshot ? "/sys/class/cxi/" : "/sys/class/infiniband/";
+    return folder + interface.device->name + "/device";
+}
+
+// The levels are the device's NUMA node, its package and the machine.
+std::vector<CpuSet> cpus_in_sysfs(const std::string& device, NodeFiles& files)
 {
     const auto cpus_at = [&](const std::string& path) {
         return CpuSet::parse(files.read(path)).value_or(CpuSet());
     };
-    const std::string device = interface.device
-                                   ? "/sys/class/infiniband/" + interface.device->name + "/device"
-                                   : "/sys/class/net/" + interface.name + "/device";
     CpuSet local = cpus_at(device + "/local_cpulist");
     if (local.empty()) {
         local = cpus_at(device + "/../local_cpulist"); // a virtio device is a child of the PCI device
     }
     if (local.empty()) {
-        return;
+        return {};
     }
     const CpuSet package = cpus_at(
         fmt::format("/sys/devices/system/cpu/cpu{}/topology/core_siblings_list", local.list().front()));
-    add_level(interface, local);
-    add_level(interface, (package & local) == local ? package : CpuSet());
-    add_level(interface, cpus_at("/sys/devices/system/cpu/online"));
+    std::vector<CpuSet> levels = {local};
+    add_level(levels, (package & local) == local ? package : CpuSet());
+    add_level(levels, cpus_at("/sys/devices/system/cpu/online"));
+    return levels;
+}
+
+// A device's folder is like /sys/devices/pci0000:00/0000:00:01.1/0000:01:00.0. On Hyper-V and on some Arm
+// machines, other folders come before the host bridge's.
+planner::DeviceLocation location_in_sysfs(const std::string& device, NodeFiles& files)
+{
+    std::vector<std::string> path = split(files.real_path(device), "/");
+    const auto is_host_bridge = [](const std::string& name) {
+        return name.starts_with("pci") && name.find(':') != std::string::npos;
+    };
+    path.erase(path.begin(), std::ranges::find_if(path, is_host_bridge));
+    return {std::move(path), cpus_in_sysfs(device, files)};
+}
+
+// Every step waits for the survey, whether or not it uses Moor, and hwloc's discovery reads several files for
+// each CPU and each PCI device. So hwloc is used only for a topology that the site has stored.
+Topology stored_topology()
+{
+    return std::getenv("HWLOC_XMLFILE") != nullptr ? load_topology(true)
+                                                   : Topology(nullptr, hwloc_topology_destroy);
 }
 
 } // namespace
 
-// Every step waits for this, whether or not it uses Moor, and hwloc's discovery reads several files for each
-// CPU and each PCI device. So hwloc is used only for a topology that the site has stored.
 void read_locality(std::vector<plan::Interface>& interfaces, NodeFiles& files)
 {
-    if (std::getenv("HWLOC_XMLFILE") == nullptr) {
-        for (plan::Interface& interface : interfaces) {
-            read_sysfs_locality(interface, files);
-        }
+    const Topology topology = stored_topology();
+    for (plan::Interface& interface : interfaces) {
+        interface.nearby_cpus = topology ? location_in_hwloc(find_os_device(topology, interface)).nearby_cpus
+                                         : cpus_in_sysfs(device_folder(interface), files);
+    }
+}
+
+void read_gpu_distances(plan::Inventory& inventory, NodeFiles& files)
+{
+    if (inventory.gpus.empty()) {
         return;
     }
-    const Topology topology = load_topology(true);
-    for (plan::Interface& interface : interfaces) {
-        hwloc_obj_t device = topology ? find_os_device(topology, interface) : nullptr;
-        hwloc_obj_t object =
-            device != nullptr ? hwloc_get_non_io_ancestor_obj(topology.get(), device) : nullptr;
-        for (; object != nullptr; object = object->parent) {
-            add_level(interface, cpus_in(object->cpuset));
+    const Topology topology = stored_topology();
+    std::vector<planner::DeviceLocation> gpus;
+    for (const plan::Gpu& gpu : inventory.gpus) {
+        const std::string& address = gpu.pci_address;
+        gpus.push_back(
+            topology ? location_in_hwloc(hwloc_get_pcidev_by_busidstring(topology.get(), address.c_str()))
+                     : location_in_sysfs("/sys/bus/pci/devices/" + address, files));
+    }
+    for (plan::Interface& interface : inventory.interfaces) {
+        const planner::DeviceLocation nic = topology ? location_in_hwloc(find_os_device(topology, interface))
+                                                     : location_in_sysfs(device_folder(interface), files);
+        for (const planner::DeviceLocation& gpu : gpus) {
+            interface.gpu_distances.push_back(planner::distance_from_gpu(gpu, nic));
         }
     }
 }

@@ -10,6 +10,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <cstdlib>
 #include <cstring>
 
 namespace moor::survey {
@@ -52,6 +53,15 @@ std::string NodeFiles::link_name(const std::string& path)
         const ssize_t length = readlink(real.c_str(), buffer, sizeof buffer);
         const std::string target(buffer, std::max<ssize_t>(length, 0));
         return target.substr(target.rfind('/') + 1);
+    });
+}
+
+std::string NodeFiles::real_path(const std::string& folder)
+{
+    // The dot keeps the answer apart from that of link_name.
+    return text_of(folder + "/.", [](const std::string& real) {
+        char buffer[PATH_MAX];
+        return std::string(realpath(real.c_str(), buffer) != nullptr ? buffer : "");
     });
 }
 

@@ -26,6 +26,9 @@ public:
     // The last name in a symbolic link's target.
     std::string link_name(const std::string& path);
 
+    // A folder's path with all symbolic links resolved.
+    std::string real_path(const std::string& folder);
+
     // Whether this user may read and write the device file.
     bool can_open(const std::string& path);
 

@@ -1,4 +1,4 @@
-// The three sources of a survey, in the order in which they are read.
+// The sources of a survey, in the order in which they are read.
 #pragma once
 
 #include "plan/inventory.hpp"
@@ -16,5 +16,11 @@ void read_devices(std::vector<plan::Interface>& interfaces, NodeFiles& files);
 // Sets each interface's nearby CPUs from sysfs, or from HWLOC_XMLFILE if that is set. An interface with no
 // device is left as it is.
 void read_locality(std::vector<plan::Interface>& interfaces, NodeFiles& files);
+
+// Reads the NVIDIA GPUs from procfs, in the order of their PCI addresses.
+std::vector<plan::Gpu> read_gpus(NodeFiles& files);
+
+// Sets each interface's distance from each of the GPUs, from the same source as read_locality.
+void read_gpu_distances(plan::Inventory& inventory, NodeFiles& files);
 
 } // namespace moor::survey

@@ -11,6 +11,15 @@
 #include <unistd.h>
 
 namespace moor::survey {
+namespace {
+
+bool has_choice_of_nics(const plan::Inventory& inventory, const plan::Policy& policy)
+{
+    const std::size_t several_nodes = 2;
+    return planner::preferred_interfaces(inventory.interfaces, policy, several_nodes).size() > 1;
+}
+
+} // namespace
 
 plan::Inventory read_node(const plan::Policy& policy, std::span<const IpAddress> launcher)
 {
@@ -21,12 +30,19 @@ plan::Inventory read_node(const plan::Policy& policy, std::span<const IpAddress>
     read_devices(inventory.interfaces, files);
     planner::apply_policy(inventory.interfaces, policy);
 
-    const std::size_t several_nodes = 2;
-    if (policy.bind ||
-        planner::preferred_interfaces(inventory.interfaces, policy, several_nodes).size() > 1) {
+    if (policy.bind || has_choice_of_nics(inventory, policy)) {
         read_locality(inventory.interfaces, files);
     }
     return inventory;
+}
+
+void add_gpus(plan::Inventory& inventory, const plan::Policy& policy)
+{
+    if (policy.explain != plan::Explain::off || has_choice_of_nics(inventory, policy)) {
+        NodeFiles files;
+        inventory.gpus = read_gpus(files);
+        read_gpu_distances(inventory, files);
+    }
 }
 
 std::string check_provider_path(std::string_view path)

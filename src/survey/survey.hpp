@@ -1,4 +1,4 @@
-// The survey: reads this node's interfaces, RDMA devices and topology from netlink, sysfs and hwloc.
+// The survey: reads this node's interfaces, RDMA devices, GPUs and topology from the kernel and hwloc.
 #pragma once
 
 #include "plan/policy.hpp"
@@ -14,6 +14,10 @@ namespace moor::survey {
 // `launcher` holds the launcher's addresses, such as SLURM_LAUNCH_NODE_IPADDR. The interfaces that route to
 // them are marked as the management network.
 plan::Inventory read_node(const plan::Policy& policy, std::span<const IpAddress> launcher = {});
+
+// Adds the GPUs and their distances to what read_node gave, if the node has several equal NICs or the job is
+// to be explained. It is separate because the GPUs' files wait for a lock of their driver's.
+void add_gpus(plan::Inventory& inventory, const plan::Policy& policy);
 
 // The neighbour (ARP) state of `peer` on the interface with that index. It helps to explain a failed probe.
 plan::NeighbourState query_neighbour_table(std::uint32_t interface_index, const IpAddress& peer);

@@ -74,6 +74,9 @@ static bool has_rma_by_card(uint32_t version)
                : personality()->rma_by_card;
 }
 
+// The name of the first domain that this process opened. A test program finds it with dlsym.
+__attribute__((visibility("default"))) char strict_first_domain[64];
+
 static int open_domain(struct fid_fabric* fabric, struct fi_info* info, struct fid_domain** opened,
                        void* context)
 {
@@ -93,6 +96,9 @@ static int open_domain(struct fid_fabric* fabric, struct fi_info* info, struct f
     };
     REQUIRE(is_known_domain(info->domain_attr->name), "fi_domain: there is no domain %s",
             info->domain_attr->name);
+    if (strict_first_domain[0] == '\0') {
+        snprintf(strict_first_domain, sizeof strict_first_domain, "%s", info->domain_attr->name);
+    }
     struct domain* domain = allocate(sizeof *domain);
     domain->fid = (struct fid_domain){{FI_CLASS_DOMAIN, context, &object_calls}, &calls, &registration_calls};
     domain->fabric = (struct fabric*)fabric;

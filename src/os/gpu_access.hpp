@@ -1,0 +1,19 @@
+// What limits a process's use of NVIDIA GPUs, read without the CUDA driver.
+#pragma once
+
+#include "os/environment.hpp"
+
+namespace moor::os {
+
+struct GpuAccess {
+    std::vector<int> minors;                         // each N for which it may open /dev/nvidiaN
+    std::optional<std::string> visible_devices = {}; // CUDA_VISIBLE_DEVICES
+
+    void fields(auto& visit) { visit.all(minors, visible_devices); }
+};
+
+// For this process, if it had that environment. Each task must ask for itself, because ConstrainDevices=yes
+// gives each its own cgroup. `root` is empty outside tests.
+GpuAccess own_gpu_access(const Environment& environment, const std::string& root = "");
+
+} // namespace moor::os
