@@ -107,6 +107,8 @@ MPI_SOURCES = \
 	mpi/object/info.hpp \
 	mpi/object/library.cpp \
 	mpi/object/library.hpp \
+	mpi/object/memory_kinds.cpp \
+	mpi/object/memory_kinds.hpp \
 	mpi/object/message.hpp \
 	mpi/object/object.hpp \
 	mpi/object/operator.cpp \
@@ -166,9 +168,10 @@ $(MPI_GENERATED): mpi/generated/stamp
 	@:
 $(mpi_libmpi_la_OBJECTS) $(testsuite_unit_mpi_test_OBJECTS): | mpi/generated/stamp
 
-LINT_CPPFLAGS += -Impi/generated/include
+LINT_CPPFLAGS += -Impi/generated/include -I$(srcdir)/mpi/abi
 BUILT_SOURCES += mpi/generated/stamp
 nodist_include_HEADERS = mpi/generated/include/mpi.h
+include_HEADERS = mpi/abi/mpi-ext.h
 EXTRA_DIST += $(MPI_GENERATOR) mpi/abi/mpich/exports.map mpi/api/functions mpi/moor-mpi.pc.in src/cmd/wrapper.in
 CLEANFILES += mpi/generated/stamp $(MPI_GENERATED)
 

@@ -34,7 +34,7 @@ def is_declared(function: Function, abi: str) -> bool:
     """Whether mpi.h has it. The others are exported only for the binaries that import them."""
     if abi == "standard":
         return not is_mpich_only(function) and "removed" not in function.flags
-    return not function.name.startswith("MPIX_")
+    return not function.name.startswith("MPIX_") or "declared" in function.flags
 
 
 def for_mpich_if(condition: bool, text: str) -> str:

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from kinds import KINDS, Kind
 
-FLAGS = {"anytime", "collective", "inline", "large", "no_const", "query", "removed", "threaded", "tool"}
+FLAGS = {"anytime", "collective", "declared", "inline", "large", "no_const", "query", "removed", "threaded",
+         "tool"}
 
 # The binary interfaces, in the order of the columns of constants.api.
 ABIS = ("mpich", "standard")

@@ -1,6 +1,7 @@
 #include "mpi/object/communicator.hpp"
 
 #include "mpi/object/library.hpp"
+#include "mpi/object/memory_kinds.hpp"
 #include "util/parse_values.hpp"
 
 namespace moor::mpi {
@@ -14,15 +15,6 @@ constexpr const char* communicator_assertions[] = {
     "mpi_assert_allow_overtaking",
     "mpi_assert_strict_persistent_collective_ordering",
 };
-
-// A list of kinds, each of which may have restrictors after a colon.
-bool supports_memory_kinds(std::string_view kinds)
-{
-    const std::size_t comma = kinds.find(',');
-    const std::string_view kind = trim(kinds.substr(0, std::min(comma, kinds.find(':'))));
-    return (kind == "mpi" || kind == "system") &&
-           (comma == std::string_view::npos || supports_memory_kinds(kinds.substr(comma + 1)));
-}
 
 std::vector<const comm::Comm*>& traced_cores()
 {
@@ -108,9 +100,8 @@ void Communicator::set_hints(const Info* info)
             set_hint(key, *is_asserted ? "true" : "false");
         }
     }
-    constexpr std::string_view kinds_key = "mpi_assert_memory_alloc_kinds";
-    if (const auto kinds = info->get(kinds_key); kinds && supports_memory_kinds(*kinds)) {
-        set_hint(kinds_key, *kinds);
+    if (const auto kinds = asserted_memory_kinds(info, session.get())) {
+        set_hint(asserted_kinds_key, *kinds);
     }
 }
 
@@ -129,7 +120,7 @@ Ref<Info> Communicator::hints() const
     for (const char* key : communicator_assertions) {
         defaults->set(key, "false");
     }
-    defaults->set("mpi_memory_alloc_kinds", memory_kinds);
+    defaults->set(memory_kinds_key, memory_kinds_of(session.get()));
     return defaults;
 }
 

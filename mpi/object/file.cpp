@@ -1,6 +1,7 @@
 #include "mpi/object/file.hpp"
 
 #include "mpi/object/library.hpp"
+#include "mpi/object/memory_kinds.hpp"
 #include "util/parse_values.hpp"
 #include "util/unicode.hpp"
 
@@ -21,11 +22,12 @@ private:
 
 } // namespace
 
-File::File(comm::Comm members, const io::OpenArgs& opening, int mode, Session* origin)
+File::File(comm::Comm members, const io::OpenArgs& opening, int mode, const Info* info, Session* origin)
     : ErrorTarget(*error_target_of(nullptr).errhandler),
       core(std::move(members), opening),
       amode(mode),
-      session(origin)
+      session(origin),
+      asserted_kinds_(asserted_memory_kinds(info, origin))
 {
 }
 
@@ -83,8 +85,17 @@ io::Hints read_hints(const Info* info, io::Hints hints)
     return hints;
 }
 
-Ref<Info> describe_hints(const io::Hints& hints)
+void File::set_hints(const Info* info)
 {
+    core.set_hints(read_hints(info, core.hints()));
+    if (const auto kinds = asserted_memory_kinds(info, session.get())) {
+        asserted_kinds_ = *kinds;
+    }
+}
+
+Ref<Info> File::hints() const
+{
+    const io::Hints& hints = core.hints();
     Ref<Info> info = make_ref<Info>();
     info->set("cb_nodes", std::to_string(hints.aggregators));
     info->set("cb_buffer_size", std::to_string(hints.buffer_size));
@@ -92,7 +103,10 @@ Ref<Info> describe_hints(const io::Hints& hints)
     if (hints.buffering != io::Hints::Buffering::automatic) {
         info->set("collective_buffering", hints.buffering == io::Hints::Buffering::always ? "true" : "false");
     }
-    info->set("mpi_memory_alloc_kinds", memory_kinds);
+    info->set(memory_kinds_key, memory_kinds_of(session.get()));
+    if (asserted_kinds_) {
+        info->set(asserted_kinds_key, *asserted_kinds_);
+    }
     return info;
 }
 

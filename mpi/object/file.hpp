@@ -16,7 +16,12 @@ public:
     static void define_predefined() {}
 
     // Collective.
-    File(comm::Comm members, const io::OpenArgs& opening, int mode, Session* origin);
+    File(comm::Comm members, const io::OpenArgs& opening, int mode, const Info* info, Session* origin);
+
+    // Takes the hints that it knows from `info`, which may be null, and keeps the others as they were.
+    // Collective.
+    void set_hints(const Info* info);
+    Ref<Info> hints() const;
 
     // These throw if the access mode forbids the operation.
     void require_permission(io::Direction direction);
@@ -41,6 +46,8 @@ private:
     {
         call_with_handle(*this, function, code);
     }
+
+    std::optional<std::string> asserted_kinds_;
 };
 
 // With null, returns the error target of MPI_FILE_NULL. Its handler gets the errors that concern no open
@@ -53,6 +60,5 @@ ErrorTarget& error_target_of(File* file);
 
 // Returns `hints`, updated from `info`, which may be null. Invalid values are ignored.
 io::Hints read_hints(const Info* info, io::Hints hints);
-Ref<Info> describe_hints(const io::Hints& hints);
 
 } // namespace moor::mpi

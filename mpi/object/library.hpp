@@ -44,9 +44,6 @@ inline runtime::Runtime& current_runtime()
 // "rank 3 on n1", for messages.
 std::string this_process();
 
-// The kinds of memory that a buffer may be in, as the info key mpi_memory_alloc_kinds lists them.
-constexpr std::string_view memory_kinds = "mpi,system";
-
 void add_client(int thread_level);
 void remove_client(runtime::Runtime::ReleaseMode mode);
 

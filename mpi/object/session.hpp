@@ -14,9 +14,13 @@ public:
     static constexpr const char* noun = "session";
     static void define_predefined() {}
 
-    Session(Errhandler& first_errhandler, int level) : ErrorTarget(first_errhandler), thread_level(level) {}
+    Session(Errhandler& first_errhandler, int level, std::string kinds)
+        : ErrorTarget(first_errhandler), thread_level(level), memory_kinds(std::move(kinds))
+    {
+    }
 
     const int thread_level;
+    const std::string memory_kinds; // see grant_memory_kinds
     Ref<AttachedBuffer> buffer;
 
 private:

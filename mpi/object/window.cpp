@@ -2,6 +2,7 @@
 
 #include "engine/progress_thread.hpp"
 #include "mpi/object/library.hpp"
+#include "mpi/object/memory_kinds.hpp"
 #include "util/parse_values.hpp"
 
 namespace moor::mpi {
@@ -69,7 +70,7 @@ Window::Window(comm::Comm members, const rma::WindowArgs& args, const Info* info
         hints->set(key, value);
     }
     hints->set("alloc_shared_noncontig", args.allows_gaps ? "true" : "false");
-    hints->set("mpi_memory_alloc_kinds", memory_kinds);
+    hints->set(memory_kinds_key, memory_kinds_of(origin));
     hints->set("moor_nic_atomics_used", name_of(core.nic_use()));
     set_hints(info);
     if (core.needs_progress()) {
@@ -109,6 +110,9 @@ void Window::set_hints(const Info* info)
         if (const auto value = value_in(info, assertion.first)) {
             hints->set(assertion.first, *value);
         }
+    }
+    if (const auto kinds = asserted_memory_kinds(info, session.get())) {
+        hints->set(asserted_kinds_key, *kinds);
     }
     core.set_ordered(value_in(hints.get(), "accumulate_ordering") != "none");
 }

@@ -72,6 +72,7 @@ planner::NetworkChoice dry_run_choice(plan::PolicySources sources, const std::st
                                       survey::NodeSnapshot* snapshot)
 {
     sources.environment = os::own_environment();
+    sources.other_gpu_vendor = [] { return os::other_gpu_vendor(); };
     plan::Policy policy = plan::read_policy(sources);
     policy.explain = plan::Explain::text;
 

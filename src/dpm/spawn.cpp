@@ -108,6 +108,9 @@ SpawnCommand make_spawn_command(const std::string& command, char** argv, Rank ra
     if (const std::string handler = info("mpi_initial_errhandler"); !handler.empty()) {
         os::set_variable(program.variables, settings::initial_errhandler.name, handler);
     }
+    if (const std::string kinds = info("mpi_memory_alloc_kinds"); !kinds.empty()) {
+        os::set_variable(program.variables, settings::memory_alloc_kinds.name, kinds);
+    }
     return {std::move(program), std::move(info)};
 }
 

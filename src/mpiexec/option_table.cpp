@@ -30,6 +30,7 @@ constexpr OptionSpec option_specs[] = {
     {OptionCode::component, "mca", "NAME VALUE", "set OMPI_MCA_NAME"},
     {OptionCode::iface, "iface", "LIST", "set MOOR_IFACE"},
     {OptionCode::error_handler, "initial-errhandler", "NAME", "set MOOR_INITIAL_ERRHANDLER"},
+    {OptionCode::memory_kinds, "memory-alloc-kinds", "LIST", "set MOOR_MEMORY_ALLOC_KINDS"},
     {OptionCode::own_folder, "wdir wd", "FOLDER", "this program's working folder"},
     {OptionCode::folder, "gwdir", "FOLDER", "the working folder of all programs"},
     {OptionCode::config_file, "configfile app", "FILE", "read options and programs, one on each line"},

@@ -28,6 +28,7 @@ enum class OptionCode {
     component,
     iface,
     error_handler,
+    memory_kinds,
     own_folder,
     folder,
     config_file,

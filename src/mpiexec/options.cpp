@@ -267,6 +267,8 @@ void OptionReader::apply(OptionCode code, const std::string& value)
         return os::set_variable(options_.variables, settings::iface.name, value);
     case OptionCode::error_handler:
         return os::set_variable(options_.variables, settings::initial_errhandler.name, value);
+    case OptionCode::memory_kinds:
+        return os::set_variable(options_.variables, settings::memory_alloc_kinds.name, value);
     case OptionCode::own_folder:
     case OptionCode::folder:
         (code == OptionCode::folder ? options_.folder : program.folder) = value;

@@ -1,9 +1,11 @@
 #include "plan/policy.hpp"
 
+#include "plan/gpu_requests.hpp"
 #include "plan/policy_sources.hpp"
 #include "plan/policy_table.hpp"
 #include "util/error.hpp"
 #include "util/parse_values.hpp"
+#include "util/strings.hpp"
 #include "util/unicode.hpp"
 
 #include <map>
@@ -157,6 +159,7 @@ Policy read_policy(const PolicySources& sources)
     for (const auto& [purpose, user_selector] : exclusions) {
         add_exclusions(selector_for(policy, purpose), user_selector);
     }
+    add_once(policy.warnings, unsupported_gpu_warning(sources));
     return policy;
 }
 

@@ -3,6 +3,8 @@
 
 #include "plan/selector.hpp"
 
+#include <functional>
+
 namespace moor::plan {
 
 struct PolicySources {
@@ -13,6 +15,9 @@ struct PolicySources {
 
     std::vector<std::string> environment; // the job's environment, as "NAME=value"
     std::vector<std::string> site;        // the plugin's arguments in plugstack.conf
+
+    // See os::other_gpu_vendor. It is called only if a setting asks for GPUs, and may be null.
+    std::function<std::string()> other_gpu_vendor = {};
 };
 
 enum class Explain : std::uint8_t { off, text, json };
@@ -49,7 +54,7 @@ struct Policy {
     Explain explain = Explain::off;
 
     std::vector<SettingNote> notes;
-    std::vector<std::string> warnings; // misspelt names; the job goes on
+    std::vector<std::string> warnings; // misspelt names and unsupported GPUs; the job goes on
     std::vector<std::string> errors;   // values that cannot be read; an MPI job must stop
 
     void fields(auto& visit)

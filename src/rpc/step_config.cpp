@@ -1,5 +1,6 @@
 #include "rpc/step_config.hpp"
 
+#include "os/gpu_access.hpp"
 #include "rpc/message_kinds.hpp"
 #include "util/error.hpp"
 
@@ -24,7 +25,8 @@ std::string HubContact::agent_socket(int part) const
 
 plan::Policy NetworkOptions::policy(const os::Environment& environment) const
 {
-    return plan::read_policy({iface, provider, explain, environment, plugstack_arguments});
+    const auto gpu_vendor = [] { return os::other_gpu_vendor(); };
+    return plan::read_policy({iface, provider, explain, environment, plugstack_arguments, gpu_vendor});
 }
 
 HubListener NetworkOptions::hub_listener(const os::Environment& environment) const

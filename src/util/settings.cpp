@@ -11,10 +11,27 @@ namespace moor::settings {
 namespace {
 
 constexpr const Setting* table[] = {
-    &iface,          &initial_errhandler, &provider,     &explain,      &ports,
-    &fallback,       &reproducible,       &shm,          &single_copy,  &unexpected_limit,
-    &late_report,    &launch_timeout,     &link_timeout, &stall_report, &syslog,
-    &plugin,         &connect_timeout,    &name_folder,  &provider_rma, &busy_wait,
+    &iface,
+    &initial_errhandler,
+    &memory_alloc_kinds,
+    &provider,
+    &explain,
+    &ports,
+    &fallback,
+    &reproducible,
+    &shm,
+    &single_copy,
+    &unexpected_limit,
+    &late_report,
+    &launch_timeout,
+    &link_timeout,
+    &stall_report,
+    &syslog,
+    &plugin,
+    &connect_timeout,
+    &name_folder,
+    &provider_rma,
+    &busy_wait,
     &async_progress,
 };
 

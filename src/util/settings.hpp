@@ -27,6 +27,9 @@ inline constexpr Setting initial_errhandler = {
     "MOOR_INITIAL_ERRHANDLER", Type::text, "mpi_errors_are_fatal",
     "The error handler until the program sets one: mpi_errors_are_fatal, mpi_errors_abort or "
     "mpi_errors_return."};
+inline constexpr Setting memory_alloc_kinds = {
+    "MOOR_MEMORY_ALLOC_KINDS", Type::text, "",
+    "The kinds of memory to request, as with the info key mpi_memory_alloc_kinds, such as cuda:device."};
 inline constexpr Setting provider = {"MOOR_PROVIDER", Type::text, "",
                                      "The libfabric providers that the job may use."};
 inline constexpr Setting explain = {"MOOR_EXPLAIN", Type::text, "off",

@@ -17,6 +17,7 @@ OTHER_TEXT = {
     "MOOR_EXPLAIN": "on",
     "MOOR_IFACE": "ib0,lo",
     "MOOR_INITIAL_ERRHANDLER": "mpi_errors_abort",
+    "MOOR_MEMORY_ALLOC_KINDS": "mpi:alloc_mem",
     "MOOR_NAME_FOLDER": "/tmp",
     "MOOR_PORTS": "23000-23099",
     "MOOR_PROVIDER": "^udp",

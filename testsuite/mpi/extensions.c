@@ -11,10 +11,6 @@ int MPIX_Comm_create_errhandler_x(void (*)(MPI_Comm, int, void*), destructor*, v
 int MPIX_File_create_errhandler_x(void (*)(MPI_File, int, void*), destructor*, void*, MPI_Errhandler*);
 int MPIX_Session_create_errhandler_x(void (*)(MPI_Session, int, void*), destructor*, void*, MPI_Errhandler*);
 int MPIX_Win_create_errhandler_x(void (*)(MPI_Win, int, void*), destructor*, void*, MPI_Errhandler*);
-int MPIX_GPU_query_support(int, int*);
-int MPIX_Query_cuda_support(void);
-int MPIX_Query_hip_support(void);
-int MPIX_Query_ze_support(void);
 int MPIX_Comm_test_threadcomm(MPI_Comm, int*);
 int MPIX_Request_is_complete(MPI_Request);
 void* MPIX_Async_get_state(void*);
@@ -107,13 +103,20 @@ CASE(windows_sessions_and_files_have_such_handlers_too)
     }
 }
 
-CASE(there_is_no_support_for_gpus_nor_any_communicator_of_threads)
+CASE(no_communicator_is_made_of_threads)
 {
-    int answers[2] = {1, 1};
-    MPIX_GPU_query_support(0, &answers[0]);
-    MPIX_Comm_test_threadcomm(MPI_COMM_WORLD, &answers[1]);
-    EXPECT(!answers[0] && !answers[1] && MPIX_Async_get_state(answers) == NULL);
-    EXPECT(!MPIX_Query_cuda_support() && !MPIX_Query_hip_support() && !MPIX_Query_ze_support());
+    int answer = 1;
+    MPIX_Comm_test_threadcomm(MPI_COMM_WORLD, &answer);
+    EXPECT(!answer && MPIX_Async_get_state(&answer) == NULL);
+}
+
+CASE(a_gpu_query_refuses_an_unknown_type)
+{
+    int answer = 0;
+    int error_class = MPI_SUCCESS;
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+    MPI_Error_class(MPIX_GPU_query_support(3, &answer), &error_class);
+    EXPECT_EQUAL(error_class, MPI_ERR_ARG);
 }
 
 CASE(a_request_can_be_looked_at_without_ending_it)

@@ -18,6 +18,7 @@ def test_every_extension_is_either_tested_or_refused_as_the_manual_says(source, 
     job = mpiexec(1, program("testsuite/mpi/programs/refusals.c", "-ldl"), *sorted(refused))
     assert (job.returncode, job.stdout.split()) == (0, sorted(refused))
     called = symbols(program("testsuite/mpi/extensions.c"), "--undefined-only")
+    called |= symbols(program("testsuite/mpi/programs/gpu_queries.c"), "--undefined-only")
     assert exported - refused - called.keys() == set()
 
 

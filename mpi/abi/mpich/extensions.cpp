@@ -1,6 +1,7 @@
 #include "mpi/abi/mpich/extensions.hpp"
 
 #include "engine/lock.hpp"
+#include "memory/driver_watch.hpp"
 
 namespace moor::mpi::mpich {
 
@@ -22,6 +23,22 @@ void create_operator(UserFunction* function, Destructor* destructor, bool commut
         function(in, in_and_out, *count, *type, state.get());
     };
     made = make_ref<Operator>(closure, commutative);
+}
+
+int supports_cuda()
+{
+    const engine::LockGuard guard;
+    return memory::load_driver() ? 1 : 0;
+}
+
+void query_gpu_support(int gpu_type, int& is_supported)
+{
+    if (gpu_type != MPIX_GPU_SUPPORT_CUDA && gpu_type != MPIX_GPU_SUPPORT_ZE &&
+        gpu_type != MPIX_GPU_SUPPORT_HIP) {
+        reject(MPI_ERR_ARG, "gpu_type is {}, which is no type of GPU\n  try: MPIX_GPU_SUPPORT_CUDA",
+               gpu_type);
+    }
+    is_supported = gpu_type == MPIX_GPU_SUPPORT_CUDA && memory::load_driver() ? 1 : 0;
 }
 
 int is_complete(MPI_Request handle)

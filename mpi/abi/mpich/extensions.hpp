@@ -28,6 +28,10 @@ void create_errhandler(void (*function)(Handle, int, void*), Destructor* destruc
     made = make_ref<Errhandler>(closure, suits);
 }
 
+// These load the CUDA driver, if there is one.
+int supports_cuda();
+void query_gpu_support(int gpu_type, int& is_supported);
+
 inline int answer_no()
 {
     return 0;

@@ -12,6 +12,7 @@ $(mpi_libmpi_abi_la_OBJECTS): | mpi/generated/stamp
 
 abiincludedir = $(includedir)/mpi_abi
 nodist_abiinclude_HEADERS = mpi/generated/standard/include/mpi.h
+abiinclude_HEADERS = mpi/abi/mpi-ext.h
 
 src/cmd/mpicc_abi: src/cmd/wrapper.in Makefile
 	$(AM_V_GEN)$(call MPI_WRAPPER,C,CC,cc,$(CC),-lmpi_abi,/mpi_abi)

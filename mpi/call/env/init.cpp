@@ -2,6 +2,7 @@
 #include "mpi/call/dpm/spawn.hpp"
 #include "mpi/call/env/threads.hpp"
 #include "mpi/generated/environment.hpp"
+#include "mpi/object/memory_kinds.hpp"
 #include "util/settings.hpp"
 
 #include <pthread.h>
@@ -25,7 +26,7 @@ void describe_launch(const ThreadLevel& level)
     environment.set("maxprocs", std::to_string(current_runtime().identity().size));
     environment.set("thread_level", level.name);
     environment.set("mpi_initial_errhandler", settings::text(settings::initial_errhandler));
-    environment.set("mpi_memory_alloc_kinds", memory_kinds);
+    environment.set(memory_kinds_key, world_memory_kinds());
 }
 
 } // namespace
@@ -44,6 +45,7 @@ void call::init_thread(int*, char***, int required, int& provided)
     }
     const ThreadLevel level = thread_level_for(required);
     add_client(level.value);
+    world_memory_kinds() = grant_memory_kinds(nullptr);
     open_world_communicators();
     world = {World::Phase::open, level.value, pthread_self()};
     describe_launch(level);

@@ -2,6 +2,7 @@
 #include "mpi/call/dpm/spawn.hpp"
 #include "mpi/call/env/threads.hpp"
 #include "mpi/generated/environment.hpp"
+#include "mpi/object/memory_kinds.hpp"
 #include "util/parse_values.hpp"
 
 namespace moor::mpi {
@@ -49,7 +50,7 @@ int requested_thread_level(const Info* info)
 void call::session_init(Info* info, Errhandler& errhandler, Ref<Session>& session)
 {
     errhandler.require(Errhandler::Suits::session);
-    session = make_ref<Session>(errhandler, requested_thread_level(info));
+    session = make_ref<Session>(errhandler, requested_thread_level(info), grant_memory_kinds(info));
     add_client(session->thread_level);
     connect_to_parent();
 }
@@ -66,7 +67,7 @@ void call::session_get_info(Session& session, Ref<Info>& info_used)
 {
     info_used = make_ref<Info>();
     info_used->set("thread_level", thread_level_for(session.thread_level).name);
-    info_used->set("mpi_memory_alloc_kinds", memory_kinds);
+    info_used->set(memory_kinds_key, session.memory_kinds);
 }
 
 void call::session_get_num_psets(Session&, Info*, int& npset_names)

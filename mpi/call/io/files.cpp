@@ -75,7 +75,7 @@ void call::file_open(Communicator& comm, std::string_view filename, int amode, I
     comm.require_intra();
     comm::Comm core = comm.core.duplicate(agree_on_context(comm.core));
     io::require_same(core, "amode", amode);
-    fh = make_ref<File>(std::move(core), opening_for(filename, amode, info), amode, comm.session.get());
+    fh = make_ref<File>(std::move(core), opening_for(filename, amode, info), amode, info, comm.session.get());
 }
 
 // The handle is freed even if closing reports that buffered data could not be written.
@@ -124,12 +124,12 @@ void call::file_get_amode(File& fh, int& amode)
 
 void call::file_set_info(File& fh, Info* info)
 {
-    fh.core.set_hints(read_hints(info, fh.core.hints()));
+    fh.set_hints(info);
 }
 
 void call::file_get_info(File& fh, Ref<Info>& info_used)
 {
-    info_used = describe_hints(fh.core.hints());
+    info_used = fh.hints();
     if (const std::string& path = fh.core.storage().path(); path.size() < MPI_MAX_INFO_VAL) {
         info_used->set("filename", path);
     }

@@ -58,7 +58,7 @@ Count sought(File& fh, Count current, MPI_Offset offset, int whence)
 void call::file_set_view(File& fh, MPI_Offset disp, Deferred<Datatype> etype, Deferred<Datatype> filetype,
                          std::string_view datarep, Info* info)
 {
-    fh.core.set_hints(read_hints(info, fh.core.hints()));
+    fh.set_hints(info);
     if ((fh.amode & MPI_MODE_SEQUENTIAL) != 0) {
         coll::run(fh.core.comm(), coll::barrier); // so that no rank is still moving the shared pointer
     }

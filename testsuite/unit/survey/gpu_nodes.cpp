@@ -298,3 +298,16 @@ TEST(the_explanation_shows_each_nics_gpus_and_so_does_one_that_is_read_back)
     EXPECT_CONTAINS(json, R"("ranks":"0","cpus":"","gpus":[{"index":0,"shared":"PCIe switch"}])");
     EXPECT_TEXT(diagnose::explain_text(NetworkChoice(diagnose::read_report(json))), text);
 }
+
+TEST(a_node_is_another_vendors_only_if_it_has_their_gpu_and_none_of_nvidias)
+{
+    const StagedRoot stage;
+    stage.write("/sys/class/drm/card0/device/vendor", "0x8086");
+    EXPECT_TEXT(os::other_gpu_vendor(stage.root()), "");
+    stage.write("/sys/class/drm/renderD128/device/vendor", "0x8086");
+    EXPECT_TEXT(os::other_gpu_vendor(stage.root()), "Intel");
+    stage.write("/sys/class/drm/renderD129/device/vendor", "0x1002");
+    EXPECT_TEXT(os::other_gpu_vendor(stage.root()), "AMD");
+    stage.write("/dev/nvidiactl", "");
+    EXPECT_TEXT(os::other_gpu_vendor(stage.root()), "");
+}

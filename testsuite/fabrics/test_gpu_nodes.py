@@ -1,4 +1,4 @@
-"""Which of two cards each rank gets, on nodes that have a GPU beside each."""
+"""Jobs on nodes whose kernel files show GPUs: which card each rank gets, and what the job is told."""
 
 import json
 import os
@@ -67,3 +67,12 @@ def test_a_job_without_gpus_is_spread_over_the_cards(job_on, hello):
 def test_moorctl_explain_shows_the_gpus_near_each_card(on_cluster, prefix):
     output = on_cluster("mlx5", prefix / "bin/moorctl", "explain", **TWO_GPUS).stdout
     assert re.findall(r"(ib\d) .* (\d) \(same PCIe switch\)", output) == [("ib0", "0"), ("ib1", "1")]
+
+
+def test_a_job_on_two_nodes_with_amd_gpus_is_told_once_that_moor_has_no_support(on_cluster, prefix, hello):
+    card = "/sys/class/drm/renderD128/device"
+    stage = f'mkdir -p {card} && echo 0x1002 >{card}/vendor && exec "$@"'
+    job = on_cluster("mlx5", "sh", "-c", stage, "sh", prefix / "bin/mpiexec", "-hosts", "n1,n2", "-n", 4,
+                     hello, MPICH_GPU_SUPPORT_ENABLED="1")
+    assert job.returncode == 0 and job.stderr.count("moor: ") == 1
+    assert "MPICH_GPU_SUPPORT_ENABLED=1" in job.stderr and "not on AMD GPUs" in job.stderr
