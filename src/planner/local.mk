@@ -6,6 +6,8 @@ src_libplanner_la_SOURCES = \
 	src/planner/domains.hpp \
 	src/planner/failover_routes.cpp \
 	src/planner/failover_routes.hpp \
+	src/planner/gpu_locality.cpp \
+	src/planner/gpu_locality.hpp \
 	src/planner/make_record.cpp \
 	src/planner/make_record.hpp \
 	src/planner/network_choice.cpp \
@@ -32,6 +34,7 @@ TESTS += testsuite/unit/planner_test
 testsuite_unit_planner_test_SOURCES = \
 	testsuite/unit/planner/fault_table.cpp \
 	testsuite/unit/planner/faults.cpp \
+	testsuite/unit/planner/gpu_requests.cpp \
 	testsuite/unit/planner/layout.cpp \
 	testsuite/unit/planner/locked_memory.cpp \
 	testsuite/unit/planner/pasted.cpp \
