@@ -140,6 +140,8 @@ mpi_libmpi_la_SOURCES = \
 	mpi/abi/mpich/fortran_statuses.cpp \
 	mpi/abi/mpich/request_hooks.cpp \
 	mpi/abi/mpich/request_hooks.hpp \
+	mpi/abi/mpich/section_copy.cpp \
+	mpi/abi/mpich/section_copy.hpp \
 	mpi/abi/mpich/symbols.cpp
 mpi_libmpi_la_LIBADD = $(MPI_RUNTIME_LIBS) src/libhosts.la $(ENGINE_LIBS) $(RPC_LIBS) $(BASE_LIBS)
 mpi_libmpi_la_LDFLAGS = $(MPI_LDFLAGS) -version-info 12 -Wl,--version-script=$(srcdir)/mpi/abi/mpich/exports.map

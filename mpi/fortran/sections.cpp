@@ -15,15 +15,15 @@ namespace moor::fortran {
 struct Copy {
     Copy(Shape section, Access use) : shape(std::move(section)), access(use), bytes(new char[shape.size()])
     {
-        start();
+        start(/*is_in_hook=*/false);
     }
 
-    void start() { shape.gather(bytes.get()); }
+    void start(bool is_in_hook) { shape.copy(bytes.get(), MPII_SECTION_GATHER, is_in_hook); }
 
-    void finish() const
+    void finish(bool is_in_hook) const
     {
         if (access == Access::write) {
-            shape.scatter(bytes.get());
+            shape.copy(bytes.get(), MPII_SECTION_SCATTER, is_in_hook);
         }
     }
 
@@ -35,8 +35,8 @@ struct Copy {
 namespace {
 
 constexpr MPII_Request_hooks copy_hooks = {
-    [](void* copy) { static_cast<Copy*>(copy)->start(); },
-    [](void* copy) { static_cast<Copy*>(copy)->finish(); },
+    [](void* copy) { static_cast<Copy*>(copy)->start(/*is_in_hook=*/true); },
+    [](void* copy) { static_cast<Copy*>(copy)->finish(/*is_in_hook=*/true); },
     [](void* copy) { delete static_cast<Copy*>(copy); },
 };
 
@@ -74,7 +74,7 @@ Section::~Section()
         PMPI_Type_free(&datatype_);
     }
     if (copy_ != nullptr) {
-        copy_->finish();
+        copy_->finish(/*is_in_hook=*/false);
         delete copy_;
     }
 }

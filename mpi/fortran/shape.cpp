@@ -1,7 +1,5 @@
 #include "mpi/fortran/shape.hpp"
 
-#include <cstring>
-
 namespace moor::fortran {
 namespace {
 
@@ -63,35 +61,10 @@ MPI_Aint Shape::size() const
     return size;
 }
 
-template <class Visit>
-void Shape::for_each_run(char* first, std::size_t depth, Visit& visit) const
+void Shape::copy(char* contiguous, MPII_Section_direction direction, bool is_in_hook) const
 {
-    const Level level = levels_[depth];
-    for (MPI_Aint i = 0; i < level.count; i++) {
-        if (depth == 0) {
-            visit(first + i * level.stride);
-        } else {
-            for_each_run(first + i * level.stride, depth - 1, visit);
-        }
-    }
-}
-
-void Shape::gather(char* copy) const
-{
-    auto read = [&](const char* run) {
-        std::memcpy(copy, run, run_);
-        copy += run_;
-    };
-    for_each_run(first_, levels_.size() - 1, read);
-}
-
-void Shape::scatter(const char* copy) const
-{
-    auto write = [&](char* run) {
-        std::memcpy(run, copy, run_);
-        copy += run_;
-    };
-    for_each_run(first_, levels_.size() - 1, write);
+    const MPII_Section section = {first_, run_, levels_.data(), levels_.size()};
+    MPII_Section_copy(&section, contiguous, direction, is_in_hook);
 }
 
 // Write `count` with one digit for each level. Each digit is then a number of whole steps of its level.

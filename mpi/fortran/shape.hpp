@@ -2,6 +2,8 @@
 // describes them, or a contiguous copy.
 #pragma once
 
+#include "mpi/abi/mpich/section_copy.hpp"
+
 #include <mpi.h>
 
 #include <cstddef>
@@ -43,21 +45,14 @@ public:
     explicit Shape(const Descriptor& array);
 
     MPI_Aint size() const;
-    void gather(char* copy) const;
-    void scatter(const char* copy) const;
+    void copy(char* contiguous, MPII_Section_direction direction, bool is_in_hook) const;
 
     // A committed datatype for the first `count` items of the section. It is null if the section has fewer,
     // or if an item would straddle a gap.
     MPI_Datatype describe(MPI_Count count, MPI_Datatype item) const;
 
 private:
-    struct Level {
-        MPI_Aint count;
-        MPI_Aint stride; // in bytes
-    };
-
-    template <class Visit>
-    void for_each_run(char* first, std::size_t depth, Visit& visit) const;
+    using Level = MPII_Section_level;
 
     char* first_;
     MPI_Aint run_;              // the bytes that lie together

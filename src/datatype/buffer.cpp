@@ -181,6 +181,14 @@ bool needs_device(const Buffer& buffer, Bytes offset, Bytes size)
 
 } // namespace
 
+// Scattered data is looked up when it is packed, which goes by the driver that this call has seen.
+[[gnu::noinline]] const Layout* locate_layout(const void* address, Bytes size, const Layout* layout)
+{
+    const bool is_device_run =
+        memory::has_driver() && layout == nullptr && size != 0 && memory::is_in_device_memory(address);
+    return is_device_run ? &device_run : layout;
+}
+
 void pack_scattered(const Buffer& from, Bytes offset, std::byte* to, Bytes size)
 {
     if (needs_device(from, offset, size)) [[unlikely]] {

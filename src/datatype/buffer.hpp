@@ -38,6 +38,17 @@ inline Buffer plain_bytes(const void* address, Bytes size)
     return {static_cast<std::byte*>(const_cast<void*>(address)), size, nullptr};
 }
 
+[[gnu::cold]] const Layout* locate_layout(const void* address, Bytes size, const Layout* layout);
+
+// Finds out which kind of memory a buffer of the program's is in. Call it with the library's lock held.
+inline Buffer located(Buffer buffer)
+{
+    if (memory::may_have_driver()) [[unlikely]] {
+        buffer.layout = locate_layout(buffer.address, buffer.size, buffer.layout);
+    }
+    return buffer;
+}
+
 // Whether any of bytes [offset, offset + size) of the stream are in device memory. Any thread may ask.
 bool has_device_memory(const Buffer& buffer, Bytes offset, Bytes size);
 

@@ -57,6 +57,19 @@ memory::Scattered describe(const Placed& side, Device& device, Ref<const ShapeTa
     return scattered;
 }
 
+// For a device that has no kernels. At most one side is scattered.
+void enqueue_run_by_run(Device& device, Queue queue, const Placed& to, const Placed& from, Bytes size)
+{
+    const bool is_packing = to.buffer.is_contiguous();
+    const Placed& scattered = is_packing ? from : to;
+    std::byte* next = is_packing ? to.buffer.address + to.offset : from.buffer.address + from.offset;
+    for_each_run(*scattered.buffer.layout, scattered.offset, size, [&](const Span& run) {
+        std::byte* const address = displace(scattered.buffer.address, run.offset);
+        device.enqueue(queue, is_packing ? next : address, is_packing ? address : next, run.size);
+        next += run.size;
+    });
+}
+
 // Returns the device that has the work, or null if none can do it alone.
 Device* try_enqueue(Queue queue, const Placed& to, const Placed& from, Bytes size, Tables& tables)
 {
@@ -70,6 +83,13 @@ Device* try_enqueue(Queue queue, const Placed& to, const Placed& from, Bytes siz
     }
     if (from.is_on_device() && from.location.device != device) {
         return nullptr;
+    }
+    if (!device->has_kernels()) {
+        if (!to.buffer.is_contiguous() && !from.buffer.is_contiguous()) {
+            return nullptr;
+        }
+        enqueue_run_by_run(*device, queue, to, from, size);
+        return device;
     }
     Bytes low_bits = size | memory::ScatteredCopy::max_word;
     const memory::Scattered destination = describe(to, *device, tables[0], low_bits);

@@ -152,7 +152,7 @@ bool try_reduce_in_device_memory(Operation operation, Element element, const Buf
     const bool needs_no_copy = all([&](const Array& array) { return array.is_usable_by(device); });
     Count batch = needs_no_copy ? total : std::min(total, 8 * MiB / layout.extent());
     if (device == nullptr || !number || (size <= max_reduced_on_host && !needs_no_copy) ||
-        !all([&](Array& array) { return array.prepare(device, batch); })) {
+        !device->has_kernels() || !all([&](Array& array) { return array.prepare(device, batch); })) {
         device = nullptr;
         batch = std::min(total, MiB / layout.extent());
         all([&](Array& array) { return array.prepare(nullptr, batch); });

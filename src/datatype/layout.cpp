@@ -3,7 +3,6 @@
 #include "datatype/shape.hpp"
 #include "datatype/signature.hpp"
 #include "datatype/traits.hpp"
-#include "memory/location.hpp"
 
 #include <algorithm>
 
@@ -43,11 +42,6 @@ constinit const std::array<Layout, element_kinds> element_layouts =
 
 constinit const Layout
     device_run({.size = 1, .upper_bound = 1, .true_upper_bound = 1, .element = Element::byte});
-
-const Layout* Layout::layout_of_run(const void* address, Bytes size)
-{
-    return size != 0 && memory::is_on_device(address) ? &device_run : nullptr;
-}
 
 Ref<const Layout> Layout::create(const Description& description)
 {

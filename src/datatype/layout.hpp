@@ -92,19 +92,14 @@ public:
         return static_cast<std::uint64_t>(count) <= static_cast<std::uint64_t>(max_count_);
     }
 
-    // The buffer of `count` items, the first of which has its origin at `origin`. This is where Moor finds
-    // out which kind of memory that is.
-    Buffer buffer(const void* origin, Count count) const
+    // The buffer of `count` items, the first of which has its origin at `origin`.
+    Buffer buffer(const void* origin, Count count) const { return located(unlocated_buffer(origin, count)); }
+
+    // The same, as if all memory were the host's. It must be `located` unless the process has no GPU driver.
+    Buffer unlocated_buffer(const void* origin, Count count) const
     {
         if (count <= contiguous_up_to_) [[likely]] {
-            Buffer run = {displace(origin, true_lower_bound()), count * size(), nullptr};
-            if (memory::may_have_driver()) [[unlikely]] {
-                run.layout = layout_of_run(run.address, run.size);
-            }
-            return run;
-        }
-        if (memory::may_have_driver()) [[unlikely]] {
-            memory::has_driver(); // packing goes by what this finds
+            return {displace(origin, true_lower_bound()), count * size(), nullptr};
         }
         return {displace(origin, 0), count * size(), this};
     }
@@ -133,7 +128,6 @@ public:
 private:
     static constexpr long permanent = -1;
 
-    [[gnu::cold, gnu::noinline]] static const Layout* layout_of_run(const void* address, Bytes size);
     void destroy() const;
 
     Count contiguous_up_to_ = 0;

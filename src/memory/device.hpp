@@ -41,7 +41,8 @@ public:
     // Either side may be pinned memory, or any device's.
     virtual void enqueue(Queue queue, std::byte* to, const std::byte* from, Bytes size) = 0;
 
-    // These run kernels, which reach pinned memory and this device's.
+    // Kernels reach pinned memory and this device's. It may take some time before the device has them.
+    virtual bool has_kernels() = 0;
     virtual void enqueue(Queue queue, const ScatteredCopy& copy) = 0;
     virtual void enqueue(Queue queue, const ArrayReduction& reduction) = 0;
 

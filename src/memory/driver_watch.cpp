@@ -7,6 +7,7 @@
 #include <link.h>
 
 #include <string_view>
+#include <utility>
 
 namespace moor::memory {
 namespace {

@@ -3,6 +3,7 @@
 
 import importlib.util
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -37,6 +38,23 @@ def gpu_program(source, program, stand_in):
 def test_every_case_passes(gpu_program, mpiexec, driver, path, ranks, transport, settings):
     job = mpiexec(ranks, gpu_program(path), transport=transport, timeout=60, **driver, **settings)
     assert_all_passed(job, path.read_text())
+
+
+if not IS_REAL:
+    def test_without_kernels_the_results_are_the_same_and_a_warning_says_why(gpu_program, mpiexec, driver):
+        job = mpiexec(1, gpu_program(HERE / "cases/kernels.c"), "random_datatypes", "every_operator", **driver,
+                      STAND_IN_REFUSES="kernels")
+        assert (job.returncode, job.stdout.count("ok ")) == (0, 2)
+        assert job.stderr.count("will be slow, because the GPU's driver could not compile Moor's kernels") == 1
+
+
+def test_fortran_array_sections_may_be_in_device_memory(prefix, stand_in, mpiexec, driver, tmp_path):
+    if not (prefix / "bin/mpifort").exists() or not shutil.which("gfortran"):
+        pytest.skip("there is no Fortran")
+    subprocess.run([prefix / "bin/mpifort", HERE / "programs/sections.f90", "-o", "sections", f"-L{stand_in}",
+                    "-l:libcuda.so.1"], cwd=tmp_path, check=True)
+    job = mpiexec(2, tmp_path / "sections", **driver)
+    assert (job.returncode, job.stderr, job.stdout) == (0, "", "passed\n")
 
 
 @pytest.mark.parametrize("threads", [[], ["threads"]])

@@ -1,5 +1,8 @@
-// What a file system's client breaks by caching data, sizes and names. testsuite/site_guests runs this on
-// NFS. ranks: 4 transports: shm speed: slow
+// ranks: 4
+// transports: shm
+// speed: slow
+/* What a file system's client breaks by caching data, sizes and names. testsuite/site_guests runs this on
+ * NFS. */
 #include "files.h"
 
 #include <sys/stat.h>

@@ -1,5 +1,7 @@
-// Windows whose hints let accumulates go by the NIC. The results must be the same on a network without
-// atomics. ranks: 3 transports: network
+// ranks: 3
+// transports: network
+/* Windows whose hints let accumulates go by the NIC. The results must be the same on a network without
+ * atomics. */
 #include "harness.h"
 
 #include <stdint.h>

@@ -44,7 +44,7 @@ ALLOWED = {
     "cmd": f"{BASE} slurm plan planner survey rpc diagnose history prober hub agent hosts mpiexec doctor",
     "plugins": f"{BASE} slurm plan rpc",
     "mpi/generated": "",
-    "mpi/abi": f"{BASE} memory engine mpi/generated mpi/object mpi/call",
+    "mpi/abi": f"{BASE} datatype memory engine mpi/generated mpi/object mpi/call",
     "mpi/object": f"{BASE} plan rpc memory datatype engine comm coll rma io runtime mpi/generated mpi/abi",
     "mpi/call": f"{BASE} plan memory rpc client hosts datatype engine comm coll partitioned rma io runtime dpm"
                 " mpi/generated mpi/abi mpi/object",

@@ -24,6 +24,16 @@ auto look_until_found(const engine::Envelope& pattern, Look look)
     return found;
 }
 
+// Without a driver, the entry point has tried already.
+bool locate_and_try_send(datatype::Buffer& buffer, Rank dest, int tag, const Communicator& comm)
+{
+    if (!memory::may_have_driver()) {
+        return false;
+    }
+    buffer = datatype::located(buffer);
+    return try_send(buffer, dest, tag, comm);
+}
+
 Ref<Message> message_from_nobody(MPI_Status* status)
 {
     store_status(status, status_from_nobody);
@@ -80,6 +90,20 @@ MPI_Request send_later(datatype::Buffer buffer, Rank dest, int tag, Communicator
     send.transfer.status = {MPI_ANY_SOURCE, MPI_ANY_TAG};
     current_engine().start_send(send.transfer, comm.peer(dest), envelope_for(comm, tag), buffer, mode);
     return send.handle();
+}
+
+void send_unlocated(datatype::Buffer buffer, Rank dest, int tag, Communicator& comm)
+{
+    if (!locate_and_try_send(buffer, dest, tag, comm)) {
+        send_and_wait(buffer, dest, tag, comm, engine::SendMode::standard);
+    }
+}
+
+MPI_Request isend_unlocated(datatype::Buffer buffer, Rank dest, int tag, Communicator& comm)
+{
+    return locate_and_try_send(buffer, dest, tag, comm)
+               ? abi::finished_request
+               : send_later(buffer, dest, tag, comm, engine::SendMode::standard);
 }
 
 void call::ssend(const Data& buf, Rank dest, int tag, Communicator& comm)

@@ -11,21 +11,26 @@ void send_and_wait(datatype::Buffer buffer, Rank dest, int tag, Communicator& co
 MPI_Request send_later(datatype::Buffer buffer, Rank dest, int tag, Communicator& comm,
                        engine::SendMode mode);
 
+// The same for a standard send whose buffer is not located yet. Doing that in the entry point would make it
+// save more registers, even in a process with no GPU.
+void send_unlocated(datatype::Buffer buffer, Rank dest, int tag, Communicator& comm);
+MPI_Request isend_unlocated(datatype::Buffer buffer, Rank dest, int tag, Communicator& comm);
+
 inline void call::send(const Data& buf, Rank dest, int tag, Communicator& comm)
 {
-    const datatype::Buffer buffer = buf.buffer();
-    if (!try_send(buffer, dest, tag, comm)) [[unlikely]] {
-        send_and_wait(buffer, dest, tag, comm, engine::SendMode::standard);
+    const datatype::Buffer buffer = buf.layout().unlocated_buffer(buf.origin, buf.count);
+    if (memory::may_have_driver() || !try_send(buffer, dest, tag, comm)) [[unlikely]] {
+        send_unlocated(buffer, dest, tag, comm);
     }
 }
 
 inline void call::isend(const Data& buf, Rank dest, int tag, Communicator& comm, MPI_Request& request)
 {
-    const datatype::Buffer buffer = buf.buffer();
-    if (try_send(buffer, dest, tag, comm)) [[likely]] {
+    const datatype::Buffer buffer = buf.layout().unlocated_buffer(buf.origin, buf.count);
+    if (!memory::may_have_driver() && try_send(buffer, dest, tag, comm)) [[likely]] {
         request = abi::finished_request;
     } else {
-        request = send_later(buffer, dest, tag, comm, engine::SendMode::standard);
+        request = isend_unlocated(buffer, dest, tag, comm);
     }
 }
 

@@ -6,42 +6,17 @@
 #include <algorithm>
 
 namespace moor::memory::cuda {
-namespace {
 
-// Makes a context current. It also keeps Moor's calls from ruining a graph that the program is capturing.
-class Current {
-public:
-    explicit Current(Context context)
-    {
-        check(driver().push_context(context), "use the buffer's context");
-        driver().exchange_capture_mode(&capture_mode_);
-    }
-
-    Current(const Current&) = delete;
-    Current& operator=(const Current&) = delete;
-
-    ~Current()
-    {
-        Context popped = nullptr;
-        driver().exchange_capture_mode(&capture_mode_);
-        driver().pop_context(&popped);
-    }
-
-private:
-    int capture_mode_ = capture_mode_relaxed;
-};
-
-} // namespace
-
-ContextDevice::ContextDevice(Context context, unsigned long long id) : context_(context), id_(id)
+ContextDevice::ContextDevice(Context context, unsigned long long id)
+    : context_(context), id_(id), kernels_(context)
 {
-    const Current current(context_);
+    const CurrentContext current(context_);
     check(driver().current_device(&ordinal_), "name a context's device");
 }
 
 std::byte* ContextDevice::allocate(Kind kind, Bytes size)
 {
-    const Current current(context_);
+    const CurrentContext current(context_);
     std::byte* memory = nullptr;
     const Result result = kind == Kind::pinned
                               ? driver().allocate_pinned(&memory, size, host_alloc_portable_and_mapped)
@@ -63,7 +38,7 @@ Stream ContextDevice::stream_of(Queue queue)
 
 void ContextDevice::enqueue(Queue queue, std::byte* to, const std::byte* from, Bytes size)
 {
-    const Current current(context_);
+    const CurrentContext current(context_);
     check(driver().copy(to, from, size, stream_of(queue)), "copy a buffer");
 }
 
@@ -88,14 +63,8 @@ void ContextDevice::launch(Queue queue, const std::string& kernel, Count threads
     constexpr Count block_size = 256;
     constexpr Count max_blocks = 8192;
 
-    const Current current(context_);
-    if (module_ == nullptr) {
-        check(driver().load_module(&module_, kernel_source().c_str()), "compile Moor's kernels");
-    }
-    Function& function = functions_[kernel];
-    if (function == nullptr) {
-        check(driver().find_function(&function, module_, kernel.c_str()), "load one of Moor's kernels");
-    }
+    const CurrentContext current(context_);
+    const Function function = kernels_.find(kernel);
     const auto blocks = static_cast<unsigned>(std::min((threads - 1) / block_size + 1, max_blocks));
     check(driver().launch(function, blocks, 1, 1, block_size, 1, 1, 0, stream_of(queue), arguments, nullptr),
           "start one of Moor's kernels");
@@ -103,7 +72,7 @@ void ContextDevice::launch(Queue queue, const std::string& kernel, Count threads
 
 Device::Mark ContextDevice::mark(Queue queue)
 {
-    const Current current(context_);
+    const CurrentContext current(context_);
     if (idle_events_.empty()) {
         Event event = nullptr;
         check(driver().create_event(&event, event_disable_timing), "create an event");
@@ -120,7 +89,7 @@ bool ContextDevice::has_passed(Queue queue, Mark mark)
 {
     QueueState& state = state_of(queue);
     while (state.passed < mark) {
-        const Current current(context_);
+        const CurrentContext current(context_);
         const Result result = driver().query_event(state.pending.front());
         if (result == Result::not_ready) {
             return false;
@@ -136,20 +105,20 @@ bool ContextDevice::has_passed(Queue queue, Mark mark)
 // The driver ends the wait with an error if the device fails.
 void ContextDevice::wait(Queue queue)
 {
-    const Current current(context_);
+    const CurrentContext current(context_);
     check(driver().wait_for_stream(stream_of(queue)), "finish Moor's work on a buffer");
 }
 
 std::optional<ShareHandle> ContextDevice::share(const std::byte* allocation)
 {
-    const Current current(context_);
+    const CurrentContext current(context_);
     ShareHandle handle = {};
     return driver().ipc_share(&handle, allocation) == Result::success ? std::optional(handle) : std::nullopt;
 }
 
 std::byte* ContextDevice::open(const ShareHandle& handle)
 {
-    const Current current(context_);
+    const CurrentContext current(context_);
     std::byte* allocation = nullptr;
     const Result result = driver().ipc_open(&allocation, handle, ipc_lazy_enable_peer_access);
     return result == Result::success ? allocation : nullptr;
@@ -176,7 +145,7 @@ void ContextDevice::close(std::byte* allocation)
 
 void ContextDevice::close_all()
 {
-    driver().push_context(context_);
+    driver().push_context(context_); // for the rest of this thread
     std::unique_lock lock(closing_.mutex);
     while (!closing_.allocations.empty()) {
         std::byte* const allocation = closing_.allocations.front();

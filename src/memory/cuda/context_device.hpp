@@ -1,7 +1,7 @@
 // A Device that is one of the program's CUDA contexts. No call changes the calling thread's current context.
 #pragma once
 
-#include "memory/cuda/driver.hpp"
+#include "memory/cuda/kernel_module.hpp"
 
 #include <condition_variable>
 #include <deque>
@@ -19,6 +19,7 @@ public:
     std::byte* allocate(Kind kind, Bytes size) override;
 
     void enqueue(Queue queue, std::byte* to, const std::byte* from, Bytes size) override;
+    bool has_kernels() override { return kernels_.is_loaded(); }
     void enqueue(Queue queue, const ScatteredCopy& copy) override;
     void enqueue(Queue queue, const ArrayReduction& reduction) override;
 
@@ -54,8 +55,7 @@ private:
     int ordinal_ = 0;
     std::array<QueueState, queue_count> queues_;
     std::vector<Event> idle_events_;
-    Module module_ = nullptr;
-    std::map<std::string, Function> functions_;
+    KernelModule kernels_;
     Closing closing_;
 };
 

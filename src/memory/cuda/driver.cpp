@@ -77,4 +77,17 @@ void check(Result result, const char* action)
              : "check the program's own CUDA calls, since one that failed earlier makes all later ones fail");
 }
 
+CurrentContext::CurrentContext(Context context)
+{
+    check(driver().push_context(context), "use the buffer's context");
+    driver().exchange_capture_mode(&capture_mode_);
+}
+
+CurrentContext::~CurrentContext()
+{
+    Context popped = nullptr;
+    driver().exchange_capture_mode(&capture_mode_);
+    driver().pop_context(&popped);
+}
+
 } // namespace moor::memory::cuda

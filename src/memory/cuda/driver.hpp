@@ -87,4 +87,17 @@ const Driver& driver();
 // Throws unless the result is a success. `action` completes "the GPU's driver could not".
 void check(Result result, const char* action);
 
+// Makes a context current for a while. It also keeps Moor's calls from ruining a graph that the program is
+// capturing.
+class CurrentContext {
+public:
+    explicit CurrentContext(Context context);
+    CurrentContext(const CurrentContext&) = delete;
+    CurrentContext& operator=(const CurrentContext&) = delete;
+    ~CurrentContext();
+
+private:
+    int capture_mode_ = capture_mode_relaxed;
+};
+
 } // namespace moor::memory::cuda

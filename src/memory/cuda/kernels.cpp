@@ -275,6 +275,25 @@ std::string reduction_source(const Number& number)
                        for_each_index(body));
 }
 
+std::vector<Number> all_numbers()
+{
+    using enum Scalar;
+    std::vector<Number> numbers;
+    for (int scalar = 0; scalar <= static_cast<int>(float64); scalar++) {
+        numbers.push_back({static_cast<Scalar>(scalar)});
+    }
+    for (const Scalar part : {float16, float32, float64}) {
+        numbers.push_back({part, Form::complex});
+    }
+    for (const Scalar value : {int16, int32, int64, float32, float64}) {
+        numbers.push_back({value, Form::pair, int32});
+    }
+    for (const Scalar both : {float32, float64}) {
+        numbers.push_back({both, Form::pair, both});
+    }
+    return numbers;
+}
+
 } // namespace
 
 std::string reduction_kernel(const Number& number)
@@ -288,21 +307,20 @@ std::string reduction_kernel(const Number& number)
 
 std::string kernel_source()
 {
-    using enum Scalar;
     std::string source = ".version 6.0\n.target sm_50\n.address_size 64\n" + copy_source();
-    for (int scalar = 0; scalar <= static_cast<int>(float64); scalar++) {
-        source += reduction_source({static_cast<Scalar>(scalar)});
-    }
-    for (const Scalar part : {float16, float32, float64}) {
-        source += reduction_source({part, Form::complex});
-    }
-    for (const Scalar value : {int16, int32, int64, float32, float64}) {
-        source += reduction_source({value, Form::pair, int32});
-    }
-    for (const Scalar both : {float32, float64}) {
-        source += reduction_source({both, Form::pair, both});
+    for (const Number& number : all_numbers()) {
+        source += reduction_source(number);
     }
     return source + "\n";
+}
+
+std::vector<std::string> kernel_names()
+{
+    std::vector<std::string> names = {copy_kernel};
+    for (const Number& number : all_numbers()) {
+        names.push_back(reduction_kernel(number));
+    }
+    return names;
 }
 
 } // namespace moor::memory::cuda

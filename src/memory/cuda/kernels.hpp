@@ -4,11 +4,13 @@
 #include "memory/work.hpp"
 
 #include <string>
+#include <vector>
 
 namespace moor::memory::cuda {
 
 // One module with all of them.
 std::string kernel_source();
+std::vector<std::string> kernel_names();
 
 // Takes a ScatteredCopy.
 constexpr const char* copy_kernel = "copy";

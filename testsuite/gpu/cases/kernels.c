@@ -64,6 +64,7 @@ static MPI_Datatype random_type(int depth)
 
 CASE(random_datatypes_pack_and_unpack_as_on_the_host)
 {
+    await_kernels();
     for (int round = 0; round < 150; round++) {
         MPI_Datatype type = random_type(1 + round % 3);
         MPI_Aint lower;

@@ -68,6 +68,7 @@ CASE(a_face_of_an_array_is_one_kernel_at_each_end)
     MPI_Type_create_subarray(3, sizes, face, starts, MPI_ORDER_C, MPI_INT, &type);
     MPI_Type_commit(&type);
     const struct buffer array = filled_in(DEVICE, 128 * 128 * 16, 0);
+    await_kernels();
     send_from_0(array, 1, type);
     EXPECT_COUNTS(send_from_0(array, 1, type), 0, 2, 0, 0);
     release(array);

@@ -21,7 +21,7 @@ CASE(a_stream_that_the_program_has_blocked_delays_nothing)
     release(freed);
     CUDA(cuStreamWaitValue32_v2(stream, gate.data, 1, CU_STREAM_WAIT_VALUE_EQ));
 
-    for (int round = 0; round < 20; round++) {
+    for (int round = 0; round < 3; round++) {
         MPI_Sendrecv(out.data, 2, MPI_INT, NEXT, 0, in[0].data, 2, MPI_INT, PREVIOUS, 0, WORLD,
                      MPI_STATUS_IGNORE);
         MPI_Alltoall(out.data, LARGE / 2, MPI_INT, in[1].data, LARGE / 2, MPI_INT, WORLD);

@@ -3,6 +3,8 @@
 
 #include <array>
 #include <cstdio>
+#include <cstdlib>
+#include <cstring>
 
 namespace stand_in {
 namespace {
@@ -23,6 +25,12 @@ Result check_device(int device)
 
 std::mutex mutex;
 std::map<std::string, long> counts;
+
+bool refuses(const char* what)
+{
+    const char* setting = std::getenv("STAND_IN_REFUSES");
+    return setting != nullptr && std::strstr(setting, what) != nullptr;
+}
 
 bool is_initialized()
 {

@@ -47,12 +47,6 @@ std::map<char*, Allocation> allocations;
 std::uint8_t owners[3 * part_size / granule]; // 1 more than the device that reaches each granule, or 0
 unsigned long long last_id = 0;
 
-bool refuses(const char* what)
-{
-    const char* setting = std::getenv("STAND_IN_REFUSES");
-    return setting != nullptr && std::strstr(setting, what) != nullptr;
-}
-
 std::size_t rounded(std::size_t size)
 {
     return (size + granule - 1) / granule * granule;

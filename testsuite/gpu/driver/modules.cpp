@@ -45,13 +45,15 @@ using namespace stand_in;
 
 extern "C" {
 
+// The real driver, too, may wait for all the context's work.
 int cuModuleLoadData(void** module, const char* source)
 {
-    *module = load(source);
-    const Lock lock(mutex);
+    *module = refuses("kernels") ? nullptr : load(source);
+    Lock lock(mutex);
     if (current_context() == nullptr) {
         return invalid_context;
     }
+    wait_for_context(lock, current_context());
     return *module != nullptr ? success : invalid_ptx;
 }
 

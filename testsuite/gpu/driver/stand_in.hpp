@@ -4,8 +4,8 @@
 // - Queued work happens as late as it can, so a missing wait gives wrong data.
 // - A freed address is used again at once, and a stale IPC mapping of it shows zeros.
 //
-// STAND_IN_REFUSES=ipc makes opening a handle fail, and STAND_IN_REFUSES=pools all of libmpi's allocations
-// of device memory.
+// STAND_IN_REFUSES injects a fault: `ipc` fails the opening of handles, `pools` libmpi's allocations of
+// device memory, and `kernels` the loading of modules.
 #pragma once
 
 #include "../cuda.h"
@@ -63,6 +63,7 @@ using Lock = std::unique_lock<std::mutex>;
 extern std::map<std::string, long> counts;
 
 // contexts.cpp
+bool refuses(const char* what);
 bool is_initialized();
 CUcontext current_context(); // null unless it is active
 
