@@ -8,6 +8,7 @@ import functools
 import os
 import shlex
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -90,6 +91,22 @@ def stand_in(build):
                         "-xc++", "-", "-o", draft], input=unit, text=True, check=True)
         draft.replace(library)
     return folder
+
+
+@pytest.fixture(scope="session")
+def mirror(prefix, stand_in, tmp_path_factory):
+    """The library that testsuite/gpu/mirror/layer.c describes."""
+    sources = SOURCE / "testsuite/gpu/mirror"
+    folder = tmp_path_factory.mktemp("mirror")
+    with open(folder / "wrappers.c", "w") as wrappers:
+        subprocess.run([sys.executable, "-B", sources / "generate.py"], stdout=wrappers, check=True)
+    warnings = [flag for flag in os.environ.get("TEST_CFLAGS", "").split() if flag.startswith("-W")]
+    compiler = [prefix / "bin/mpicc", "-g", "-fPIC", "-pthread", *warnings, f"-I{sources}"]
+    subprocess.run([*compiler, "-c", "wrappers.c"], cwd=folder, check=True)
+    subprocess.run([*compiler, "-O2", "-shared", *sorted(sources.glob("*.c")), "wrappers.o",
+                    "-o", "libmirror.so", f"-Wl,--version-script={sources}/exports.map",
+                    f"-L{stand_in}", "-l:libcuda.so.1"], cwd=folder, check=True)
+    return folder / "libmirror.so"
 
 
 class Tap:

@@ -1,5 +1,6 @@
 // Allgather and allgatherv: linear, circulant, ring, or one broadcast per rank.
 #include "coll/algorithms.hpp"
+#include "coll/host_blocks.hpp"
 
 namespace moor::coll {
 namespace {
@@ -195,6 +196,10 @@ Task allgather_intra(Exchange& exchange, const Buffer& own, const Blocks& blocks
 
 Task allgather(Exchange& exchange, const Buffer& own, const Blocks& blocks)
 {
+    if (are_small_on_device(blocks)) [[unlikely]] {
+        return with_host_blocks(exchange, blocks, use_for_gathering(own, blocks),
+                                [&](const Blocks& copies) { return allgather(exchange, own, copies); });
+    }
     return (exchange.comm().is_inter() ? allgather_inter : allgather_intra)(exchange, own, blocks);
 }
 

@@ -1,5 +1,6 @@
 // All-to-all: Bruck's algorithm for small blocks among many ranks, and pairwise exchange otherwise.
 #include "coll/algorithms.hpp"
+#include "coll/host_blocks.hpp"
 #include "util/copy.hpp"
 
 namespace moor::coll {
@@ -230,6 +231,14 @@ bool uses_bruck(const comm::Comm& comm, const Blocks& blocks)
 
 Task alltoall(Exchange& exchange, const Blocks& outgoing, const Blocks& incoming)
 {
+    if (are_small_on_device(outgoing)) [[unlikely]] {
+        return with_host_blocks(exchange, outgoing, BlockUse::read,
+                                [&](const Blocks& copies) { return alltoall(exchange, copies, incoming); });
+    }
+    if (are_small_on_device(incoming)) [[unlikely]] {
+        return with_host_blocks(exchange, incoming, BlockUse::overwrite,
+                                [&](const Blocks& copies) { return alltoall(exchange, outgoing, copies); });
+    }
     if (uses_bruck(exchange.comm(), incoming)) {
         return alltoall_small(exchange, outgoing, incoming);
     }
@@ -238,6 +247,10 @@ Task alltoall(Exchange& exchange, const Blocks& outgoing, const Blocks& incoming
 
 Task alltoall_in_place(Exchange& exchange, const Blocks& blocks)
 {
+    if (are_small_on_device(blocks)) [[unlikely]] {
+        return with_host_blocks(exchange, blocks, BlockUse::update,
+                                [&](const Blocks& copies) { return alltoall_in_place(exchange, copies); });
+    }
     if (uses_bruck(exchange.comm(), blocks)) {
         return alltoall_small(exchange, blocks, blocks);
     }

@@ -31,8 +31,9 @@ public:
         return each_[index];
     }
 
-    // Whether the blocks form one contiguous range of memory, in rank order.
-    bool is_packed() const { return is_regular() && first_.is_plain() && stride_ == first_.size; }
+    // Whether the blocks form one contiguous range of memory, in rank order. For the second, of host memory.
+    bool is_one_run() const { return is_regular() && first_.is_contiguous() && stride_ == first_.size; }
+    bool is_packed() const { return is_one_run() && first_.is_plain(); }
 
     // The first block if the blocks are regular, or else all of them. These cover every layout in use.
     std::span<const Buffer> samples() const { return is_regular() ? std::span(&first_, 1) : each_; }

@@ -1,5 +1,6 @@
 // Gather and scatter: a binary tree for small blocks among many ranks, and linear otherwise.
 #include "coll/algorithms.hpp"
+#include "coll/host_blocks.hpp"
 
 namespace moor::coll {
 namespace {
@@ -114,6 +115,12 @@ Task scatter_binary_tree(Exchange& exchange, const Buffer& own, const Blocks& bl
 
 Task gather_scatter_regular(Exchange& exchange, const Buffer& own, const Blocks& blocks, Rank root, Flow flow)
 {
+    if (are_small_on_device(blocks)) [[unlikely]] {
+        const BlockUse use = flow == Flow::to_root ? use_for_gathering(own, blocks) : BlockUse::read;
+        return with_host_blocks(exchange, blocks, use, [&exchange, &own, root, flow](const Blocks& copies) {
+            return gather_scatter_regular(exchange, own, copies, root, flow);
+        });
+    }
     const comm::Comm& comm = exchange.comm();
     const Bytes size = is_root(comm, root) ? blocks[0].size : own.size;
     if (block_count(comm, root) <= few_ranks || size > max_staged_block) {

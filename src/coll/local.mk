@@ -14,6 +14,7 @@ src_libcoll_la_SOURCES = \
 	src/coll/exchange.hpp \
 	src/coll/gather_scatter.cpp \
 	src/coll/gatherv_tree.cpp \
+	src/coll/host_blocks.hpp \
 	src/coll/linear.cpp \
 	src/coll/memory.hpp \
 	src/coll/neighbour.cpp \

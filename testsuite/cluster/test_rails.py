@@ -196,3 +196,19 @@ def test_a_connection_that_is_reset_during_finalize_is_outlived(new_lab, mixed, 
     assert eventually(lambda: not lab.admin("n1", "ss -Htn state established dst 10.2.0.2"))
     repair()
     job.finish()
+
+
+def test_a_job_whose_buffers_are_in_device_memory_moves_to_its_standby_and_back(new_lab, mixed, publish, mirror,
+                                                                                stand_in):
+    lab = new_lab()
+    preload = f"LD_PRELOAD={publish(stand_in / 'libcuda.so.1')}:{publish(mirror)}"
+    job = running(lab, mixed, "--ntasks-per-node=2", "env", preload, MIRROR_MEMORY="device", **SHORT)
+    repair = damage(lab, "unplugged", "n2", "ib0")
+    job.says("traffic continues")
+    assert carriers(job) == {"eno2"}
+    repair()
+    job.says("works again")
+    assert carriers(job) == {"ib0"}
+    ended = job.stop()
+    assert ended.returncode == 0, ended.stderr
+    assert len(re.findall(r"^mirrored [1-9]", ended.stdout, re.MULTILINE)) == 4

@@ -79,7 +79,10 @@ struct alignas(cache_line) Slot {
     static constexpr Bytes prefix = 8;
     static constexpr std::uint16_t in_cell = 0x8000; // a flag in `kind`: the slot holds only a cell's number
     std::byte* bytes() { return reinterpret_cast<std::byte*>(this) + prefix; }
-    static std::uint32_t needed_for(Bytes size) { return (prefix + size + cache_line - 1) / cache_line; }
+    static std::uint32_t needed_for(Bytes size)
+    {
+        return static_cast<std::uint32_t>(prefix + size + cache_line - 1) / cache_line;
+    }
 };
 
 class Segment {

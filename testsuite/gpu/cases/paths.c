@@ -59,6 +59,16 @@ CASE(a_short_message_is_one_copy_at_each_end)
     release(device);
 }
 
+CASE(the_small_blocks_of_an_alltoall_leave_the_device_together)
+{
+    const struct buffer out = filled_in(DEVICE, 2, 0);
+    const struct buffer in = blank_in(DEVICE, 2);
+    EXPECT_COUNTS(MPI_Alltoall(out.data, 1, MPI_INT, in.data, 1, MPI_INT, WORLD), 4, 0, 0, 16);
+    EXPECT_EQUAL(((int*)download(in))[1 - rank], element(1 - rank, 0, rank));
+    release(out);
+    release(in);
+}
+
 CASE(a_face_of_an_array_is_one_kernel_at_each_end)
 {
     const int sizes[] = {128, 128, 16};
