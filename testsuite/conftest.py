@@ -7,6 +7,7 @@ TEST_BUILD to the build folder.
 import functools
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -85,10 +86,12 @@ def stand_in(build):
     newest = max(path.stat().st_mtime for path in (*sources.iterdir(), sources.parent / "cuda.h"))
     if not library.exists() or library.stat().st_mtime < newest:
         draft = folder / f"draft.{os.getpid()}"  # suites may run side by side
+        for compiled in folder.glob("[0-9]*.so"):
+            compiled.unlink(missing_ok=True)
+        shutil.copy(sources / "compile_ptx.py", folder)
         unit = "".join(f'#include "{path}"\n' for path in sorted(sources.glob("*.cpp")))
-        subprocess.run(["c++", "-std=c++20", "-O1", "-g", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1,-Bsymbolic",
-                        f'-DCACHE_FOLDER="{folder}"', f'-DPTX_COMPILER="{sources / "compile_ptx.py"}"',
-                        "-xc++", "-", "-o", draft], input=unit, text=True, check=True)
+        subprocess.run(["c++", "-std=c++20", "-O1", "-g", "-shared", "-fPIC", "-xc++", "-", "-o", draft,
+                        "-Wl,-soname,libcuda.so.1,-Bsymbolic"], input=unit, text=True, check=True)
         draft.replace(library)
     return folder
 

@@ -198,8 +198,7 @@ def test_a_connection_that_is_reset_during_finalize_is_outlived(new_lab, mixed, 
     job.finish()
 
 
-def test_a_job_whose_buffers_are_in_device_memory_moves_to_its_standby_and_back(new_lab, mixed, publish, mirror,
-                                                                                stand_in):
+def test_a_job_with_device_buffers_moves_to_its_standby_and_back(new_lab, mixed, publish, mirror, stand_in):
     lab = new_lab()
     preload = f"LD_PRELOAD={publish(stand_in / 'libcuda.so.1')}:{publish(mirror)}"
     job = running(lab, mixed, "--ntasks-per-node=2", "env", preload, MIRROR_MEMORY="device", **SHORT)

@@ -42,10 +42,10 @@ def test_every_case_passes(gpu_program, mpiexec, driver, path, ranks, transport,
 
 if not IS_REAL:
     def test_without_kernels_the_results_are_the_same_and_a_warning_says_why(gpu_program, mpiexec, driver):
-        job = mpiexec(1, gpu_program(HERE / "cases/kernels.c"), "random_datatypes", "every_operator", **driver,
-                      STAND_IN_REFUSES="kernels")
+        job = mpiexec(1, gpu_program(HERE / "cases/kernels.c"), "random_datatypes", "every_operator",
+                      **driver, STAND_IN_REFUSES="kernels")
         assert (job.returncode, job.stdout.count("ok ")) == (0, 2)
-        assert job.stderr.count("will be slow, because the GPU's driver could not compile Moor's kernels") == 1
+        assert job.stderr.count("will be slow, because the GPU's driver could not compile") == 1
 
 
 def test_fortran_array_sections_may_be_in_device_memory(prefix, stand_in, mpiexec, driver, tmp_path):
@@ -58,10 +58,11 @@ def test_fortran_array_sections_may_be_in_device_memory(prefix, stand_in, mpiexe
 
 
 @pytest.mark.parametrize("threads", [[], ["threads"]])
-def test_the_driver_is_noticed_however_late_and_never_loaded_for_the_program(program, mpiexec, driver, tmp_path,
-                                                                             threads):
+def test_the_driver_is_noticed_however_late_and_moor_never_loads_it(program, mpiexec, driver, tmp_path,
+                                                                    threads):
     subprocess.run(["cc", "-shared", "-xc", "/dev/null", "-o", tmp_path / "plugin.so"], check=True)
-    job = mpiexec(2, program("testsuite/gpu/programs/late_driver.c"), tmp_path / "plugin.so", *threads, **driver)
+    binary = program("testsuite/gpu/programs/late_driver.c")
+    job = mpiexec(2, binary, tmp_path / "plugin.so", *threads, **driver)
     assert (job.returncode, job.stderr) == (0, "")
     assert job.stdout == 2 * "plugin not loaded, driver not loaded, got 42\n"
 

@@ -6,29 +6,31 @@
 
 enum { BYTES = LARGE * sizeof(int) };
 
-/* Over both ranks, since the last call with that name. */
-static long growth_of(const char* name, long* last)
+static const char* const names[] = {"copies", "launches", "opens", "to_host"};
+static long counted[LENGTH(names)];
+
+static void begin_counting(void)
 {
-    const long now = stand_in_count(name);
-    long growth = now - *last;
-    *last = now;
-    MPI_Allreduce(MPI_IN_PLACE, &growth, 1, MPI_LONG, MPI_SUM, WORLD);
-    return growth;
+    for (int index = 0; index < LENGTH(names); index++) {
+        counted[index] = stand_in_count(names[index]);
+    }
+    MPI_Barrier(WORLD);
 }
 
-#define EXPECT_COUNTS(statement, copies, launches, opens, through_host)                                      \
-    do {                                                                                                     \
-        const char* const names[] = {"copies", "launches", "opens", "to_host"};                              \
-        const long expected[] = {copies, launches, opens, through_host};                                     \
-        long last[4] = {0};                                                                                  \
-        for (int index = 0; index < 4; index++) {                                                            \
-            growth_of(names[index], &last[index]);                                                           \
-        }                                                                                                    \
-        statement;                                                                                           \
-        for (int index = 0; index < 4; index++) {                                                            \
-            harness_equal(__LINE__, names[index], growth_of(names[index], &last[index]), expected[index]);   \
-        }                                                                                                    \
-    } while (0)
+/* Each is the sum over both ranks. */
+static void expect_counts(int line, const long* expected)
+{
+    for (int index = 0; index < LENGTH(names); index++) {
+        counted[index] = stand_in_count(names[index]) - counted[index];
+    }
+    MPI_Allreduce(MPI_IN_PLACE, counted, LENGTH(names), MPI_LONG, MPI_SUM, WORLD);
+    for (int index = 0; index < LENGTH(names); index++) {
+        harness_equal(line, names[index], counted[index], expected[index]);
+    }
+}
+
+#define EXPECT_COUNTS(call, ...)                                                                             \
+    (begin_counting(), (call), expect_counts(__LINE__, (const long[]){__VA_ARGS__}))
 
 static void send_from_0(struct buffer buffer, int count, MPI_Datatype type)
 {

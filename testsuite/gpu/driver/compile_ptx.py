@@ -48,7 +48,8 @@ def access(opcode, operands, parameters):
                 "if (!at) return false;")
     for index, name in enumerate(registers):
         memory = f"at + {index * size}"
-        text += f"memcpy(&r_{name}, {memory}, {size});" if is_load else f"memcpy({memory}, &r_{name}, {size});"
+        to, source = (f"&r_{name}", memory) if is_load else (memory, f"&r_{name}")
+        text += f"memcpy({to}, {source}, {size});"
         if is_load and kind[0] in "su":
             text += f"r_{name}.{kind[0]}64 = r_{name}.{kind};"
     return text
@@ -59,8 +60,10 @@ def expression(opcode, operands):
     a, b, c = [*(value(operand, kind) for operand in operands), None, None][:3]
     if name in BINARY:
         return f"{a} {BINARY[name]} {b}"
+    if opcode[:2] == ["setp", "nan"]:
+        return f"__builtin_isunordered({a}, {b})"
     if name == "setp":
-        return f"__builtin_isunordered({a}, {b})" if opcode[1] == "nan" else f"{a} {COMPARISONS[opcode[1]]} {b}"
+        return f"{a} {COMPARISONS[opcode[1]]} {b}"
     if name == "selp":
         return f"{value(operands[2], 'pred')} ? {a} : {b}"
     return {"mov": a, "cvt": a, "mad": f"{a} * {b} + {c}"}[name]
@@ -102,11 +105,12 @@ const struct kernel kernel_{name} = {{run_{name}, {{{sizes}}}}};
 
 def main(library):
     entries = re.findall(r"\.entry (\w+)\((.*?)\)\s*\{(.*?)\n\}", sys.stdin.read(), re.S)
+    code = PRELUDE + "".join(kernel(*entry) for entry in entries)
     with open(f"{library}.lock", "w") as lock:  # every rank of a job gets here at once
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not os.path.exists(library):
-            subprocess.run(["cc", "-O1", "-ffp-contract=off", "-shared", "-fPIC", "-xc", "-", "-o", f"{library}.new"],
-                           input=PRELUDE + "".join(kernel(*entry) for entry in entries), text=True, check=True)
+            subprocess.run(["cc", "-O1", "-ffp-contract=off", "-shared", "-fPIC", "-xc", "-",
+                            "-o", f"{library}.new"], input=code, text=True, check=True)
             os.replace(f"{library}.new", library)
 
 

@@ -116,7 +116,7 @@ Result allocate(void** address, std::size_t size, Kind kind)
     return has_room ? add(address, kind, handle, file) : out_of_memory;
 }
 
-auto remove(std::map<char*, Allocation>::iterator at)
+auto unmap(std::map<char*, Allocation>::iterator at)
 {
     const std::size_t size = rounded(at->second.size);
     if (at->second.kind != Kind::imported) {
@@ -137,7 +137,7 @@ Result release(void* address, bool is_import)
     }
     wait_for_context(lock, at->second.context);
     counts["closes"] += is_import ? 1 : 0;
-    remove(at);
+    unmap(at);
     return success;
 }
 
@@ -217,7 +217,7 @@ void* for_kernel(int device, std::uint64_t address, int size)
 void free_all(CUcontext context)
 {
     for (auto at = allocations.begin(); at != allocations.end();) {
-        at = at->second.context == context ? remove(at) : std::next(at);
+        at = at->second.context == context ? unmap(at) : std::next(at);
     }
 }
 

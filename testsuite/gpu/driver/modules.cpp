@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstring>
+#include <filesystem>
 #include <string_view>
 
 namespace stand_in {
@@ -22,14 +23,17 @@ struct Kernel {
     int argument_sizes[16]; // ends with 0
 };
 
+// The compiler is beside this library, and so is what it has compiled.
 void* load(std::string_view source)
 {
-    const std::string library =
-        CACHE_FOLDER "/" + std::to_string(std::hash<std::string_view>()(source)) + ".so";
+    Dl_info self = {};
+    dladdr(reinterpret_cast<void*>(&load), &self);
+    const std::string folder = std::filesystem::path(self.dli_fname).parent_path();
+    const std::string library = folder + "/" + std::to_string(std::hash<std::string_view>()(source)) + ".so";
     if (access(library.c_str(), R_OK) != 0) {
-        const std::string command = "env -u LD_PRELOAD python3 -B '" PTX_COMPILER "' '" + library + "'";
-        FILE* pipe =
-            popen(command.c_str(), "we"); // NOLINT(cert-env33-c): both paths are the test suite's own
+        const std::string command =
+            "env -u LD_PRELOAD python3 '" + folder + "/compile_ptx.py' '" + library + "'";
+        FILE* pipe = popen(command.c_str(), "we");
         if (pipe != nullptr) {
             std::fwrite(source.data(), 1, source.size(), pipe);
             pclose(pipe);
