@@ -46,8 +46,8 @@ ALLOWED = {
     "mpi/generated": "",
     "mpi/abi": f"{BASE} datatype memory engine mpi/generated mpi/object mpi/call",
     "mpi/object": f"{BASE} plan rpc memory datatype engine comm coll rma io runtime mpi/generated mpi/abi",
-    "mpi/call": f"{BASE} plan memory rpc client hosts datatype engine comm coll partitioned rma io runtime dpm"
-                " mpi/generated mpi/abi mpi/object",
+    "mpi/call": f"{BASE} plan memory rpc client hosts datatype engine comm coll partitioned rma io runtime"
+                " dpm mpi/generated mpi/abi mpi/object",
     "mpi/fortran": "mpi/generated mpi/abi",
 }
 INCLUDE = re.compile(r'^#include ["<]([^">]+)[">]', re.MULTILINE)
