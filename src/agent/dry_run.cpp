@@ -27,7 +27,7 @@ public:
         return *listing;
     }
 
-    std::optional<plan::FailedTrial> try_proposal(const planner::NetworkChoice& choice)
+    plan::Vote try_proposal(const planner::NetworkChoice& choice)
     {
         opened_.reset();
         probers_.open({0, choice.provider(), choice.nics(NodeId{0})}, 0, {}, [this](const auto& result) {
@@ -38,7 +38,7 @@ public:
         while (!opened_) {
             loop_.run_once();
         }
-        return opened_->failure;
+        return {.node = NodeId{0}, .trial = opened_->failure, .gpu_path = opened_->gpu_path};
     }
 
 private:
@@ -101,11 +101,12 @@ planner::NetworkChoice dry_run_choice(plan::PolicySources sources, const std::st
                                    .nodes = {record},
                                    .hypothetical = true});
     while (choice.state() == planner::NetworkChoice::State::probing) {
-        const auto failure = tester.try_proposal(choice);
-        if (!failure) {
+        const std::vector<plan::Vote> votes = {tester.try_proposal(choice)};
+        if (votes[0].is_yes()) {
+            choice.note_gpu_path(votes);
             break;
         }
-        choice.count_votes({{NodeId{0}, failure}});
+        choice.count_votes(votes);
     }
     choice.add_phase("survey", surveyed - start);
     choice.add_phase("libfabric", listed - surveyed);

@@ -16,8 +16,10 @@
 // side. The offer then has its tag, and the receiver only posts the receive. It must do that even for a
 // message that it does not want, since the sender cannot take it back.
 //
-// A receiver whose links refuse its memory gives up, and sends no `bulk_fin`. The two clients then close the
-// offer, and move the rest themselves.
+// A GPU's memory, at either end, moves only by reads, since a provider may copy part of a tagged transfer.
+//
+// A receiver whose links refuse its memory, or that cannot read where it must, gives up, and sends no
+// `bulk_fin`. The two clients then close the offer, and move the rest themselves.
 #pragma once
 
 #include "channel/packet.hpp"
@@ -46,7 +48,8 @@ struct Offer {
     OfferId id = {};
     std::uint32_t generation = 0;
     std::uint16_t rails = 0; // a bit for each rail that has a key
-    std::uint16_t ahead_rail = 0;
+    std::uint8_t ahead_rail = 0;
+    std::uint8_t is_in_gpu = 0; // so no stripe may be requested
     link::BulkTag ahead_tag = {};
     Bytes ahead_size = 0; // of the message, or 0 if it is not sent ahead
     std::array<link::RemoteAddress, max_rails> by_rail = {};

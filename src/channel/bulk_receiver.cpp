@@ -17,6 +17,11 @@ constexpr int max_reads_per_peer = 16;
 constexpr Bytes bounce_buffer_size = 128 * KiB;
 constexpr int bounce_buffers = 8;
 
+std::uint32_t rails_with_valid_keys(const Peer& from, const Offer& offer)
+{
+    return offer.generation == from.stream.generation() ? offer.rails & from.stream.route().bulk_rails : 0;
+}
+
 } // namespace
 
 BulkReceiver::~BulkReceiver()
@@ -31,12 +36,14 @@ BulkReceiver::~BulkReceiver()
     }
 }
 
-void BulkReceiver::start(Peer& from, Packet offer, Bytes size, std::optional<std::byte*> memory, void* owner)
+void BulkReceiver::start(Peer& from, Packet offer, Bytes size, std::optional<std::byte*> memory, void* owner,
+                         link::OptionalGpu gpu)
 {
     Receive& receive = *receives_.create();
     receive.peer = &from;
     receive.owner = owner;
     receive.memory = memory;
+    receive.gpu = gpu;
     receive.size = size;
     receive.offer = trimmed_payload_as<Offer>(offer);
     receive.fin.offer = receive.offer.id;
@@ -57,9 +64,12 @@ bool BulkReceiver::is_sent_ahead(const Receive& receive)
 
 std::uint32_t BulkReceiver::readable_rails(const Receive& receive)
 {
-    const ReliableStream::PeerState& stream = receive.peer->stream;
-    return receive.offer.generation == stream.generation() ? receive.offer.rails & stream.route().bulk_rails
-                                                           : 0;
+    return rails_with_valid_keys(*receive.peer, receive.offer);
+}
+
+bool BulkReceiver::is_readable(const Peer& from, Packet offer)
+{
+    return rails_with_valid_keys(from, trimmed_payload_as<Offer>(offer)) != 0;
 }
 
 std::uint32_t BulkReceiver::rails_for(const Receive& receive)
@@ -165,7 +175,7 @@ bool BulkReceiver::try_post_ahead(Receive& receive)
 {
     const Offer& offer = receive.offer;
     if (offer.ahead_rail >= rails_.size() || !receive.peer->stream.route().has(offer.ahead_rail) ||
-        offer.ahead_size < receive.size || offer.ahead_size > max_sent_ahead) {
+        offer.ahead_size < receive.size || offer.ahead_size > max_sent_ahead || receive.gpu) {
         fail("a peer sent bytes that were not asked for");
     }
     if ((!receive.memory || receive.size != offer.ahead_size) && receive.whole_message == nullptr) {
@@ -251,7 +261,7 @@ PostResult BulkReceiver::post_read(Stripe& stripe)
     source.address += stripe.offset;
     PostResult result = PostResult::retry;
     const auto read = [&](link::Link& link) {
-        result = link.read_bulk(stripe.peer->id, source, into, static_cast<LinkOp*>(&stripe));
+        result = link.read_bulk(stripe.peer->id, source, into, receive.gpu, static_cast<LinkOp*>(&stripe));
         return result == PostResult::posted;
     };
     state.reads_in_flight_ += rails_.try_post(stripe.rail, read) ? 1 : 0;
@@ -269,7 +279,8 @@ PostResult BulkReceiver::post_tagged(Stripe& stripe)
         const std::span into(*receive.memory + stripe.offset, stripe.size);
         return link.receive_bulk(from.id, tag, into, static_cast<LinkOp*>(&stripe));
     };
-    if (!receive.memory || !rails_.try_post(stripe.rail, post_receive)) {
+    const bool is_host_to_host = receive.memory && !receive.gpu && receive.offer.is_in_gpu == 0;
+    if (!is_host_to_host || !rails_.try_post(stripe.rail, post_receive)) {
         return PostResult::refused;
     }
     const StripeRequest request = {.offer = receive.offer.id,

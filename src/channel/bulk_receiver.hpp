@@ -38,8 +38,13 @@ public:
 
     // Takes the first `size` bytes of an offer. With no `memory` they come through bounce buffers, and go to
     // Client::on_bulk_data. Client::on_bulk_done, which may come within this call, tells how many have
-    // arrived from the start on: fewer than `size` if the receiver has given up.
-    void start(Peer& from, Packet offer, Bytes size, std::optional<std::byte*> memory, void* owner);
+    // arrived from the start on: fewer than `size` if the receiver has given up. `memory` may be a GPU's only
+    // if the offer `is_readable`.
+    void start(Peer& from, Packet offer, Bytes size, std::optional<std::byte*> memory, void* owner,
+               link::OptionalGpu gpu = {});
+
+    // Whether the offer has a key for a rail that is in use.
+    static bool is_readable(const Peer& from, Packet offer);
 
     // Takes nothing of an offer. The client must tell the sender to close it.
     void discard(Peer& from, Packet offer) { start(from, offer, 0, std::nullopt, nullptr); }
@@ -72,6 +77,7 @@ private:
         Peer* peer = nullptr;
         void* owner = nullptr; // null if it only discards
         std::optional<std::byte*> memory;
+        link::OptionalGpu gpu;
         Bytes size = 0;
         Offer offer;
         BulkFin fin;

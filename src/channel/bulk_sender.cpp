@@ -29,11 +29,26 @@ OfferId BulkSender::open(Peer& to, std::span<const std::byte> memory, void* owne
     send.peer = &to;
     send.owner = owner;
     send.memory = memory;
+    send.gpu.reset();
+    send.offer.is_in_gpu = 0;
     send.has_tried_exposing = send.is_closed = send.is_marked = false;
 
     const auto uses = static_cast<std::uint64_t>(send.offer.id) >> 32;
     send.offer.id = OfferId((uses % UINT32_MAX + 1) << 32 | index_of(send.offer.id));
     offers_++;
+    return send.offer.id;
+}
+
+OfferId BulkSender::try_open_in_gpu(Peer& to, std::span<const std::byte> memory, int gpu, void* owner)
+{
+    Send& send = send_of(open(to, memory, owner));
+    send.gpu = gpu;
+    send.offer.is_in_gpu = 1;
+    expose(send.offer.id, /*may_send_ahead=*/false);
+    if (send.offer.rails == 0) {
+        release(send);
+        return OfferId::none;
+    }
     return send.offer.id;
 }
 
@@ -69,7 +84,7 @@ bool BulkSender::can_send_ahead(const Send& send) const
 {
     const Route& route = send.peer->stream.route();
     const Bytes size = std::ssize(send.memory);
-    return send.peer->is_settled && send.peer->stream.is_open() &&
+    return !send.gpu && send.peer->is_settled && send.peer->stream.is_open() &&
            rails_[route.rail]->takes_unexpected_bulk() && send.offer.rails == 0 &&
            ahead_slots_ != UINT32_MAX && !peers_.is_foreign(*send.peer) && rank_ >> tag_rank_bits == 0 &&
            size <= std::min(max_sent_ahead, rails_[route.rail]->max_bulk()) &&
@@ -118,7 +133,7 @@ bool BulkSender::try_post(Send& send, std::uint32_t rail, link::BulkTag tag,
 bool BulkSender::try_expose(Send& send, std::uint32_t rail)
 {
     return rails_.try_post(rail, [&](link::Link& link) {
-        const std::optional<link::Exposure> exposure = link.expose(send.memory);
+        const std::optional<link::Exposure> exposure = link.expose(send.memory, send.gpu);
         if (exposure) {
             send.offer.rails |= 1U << rail;
             send.offer.by_rail[rail] = exposure->start;
@@ -149,7 +164,7 @@ void BulkSender::on_request(Peer& from, Packet packet)
     if (rail >= rails_.size() || !route.has(rail)) {
         fail("a peer asked for bytes on a rail that is not in use");
     }
-    if (send.is_ahead_in_flight || request.offset < 0 || request.size <= 0 ||
+    if (send.is_ahead_in_flight || send.gpu || request.offset < 0 || request.size <= 0 ||
         request.size > std::ssize(send.memory) - request.offset) {
         fail("a peer asked for bytes that were not offered");
     }
@@ -208,12 +223,17 @@ void BulkSender::close(Send& send)
 void BulkSender::finish_if_done(Send& send)
 {
     if (send.is_closed && send.busy_rails == 0) {
-        ahead_slots_ &= ~std::exchange(send.ahead_slot, 0);
-        send.peer = nullptr;
-        free_.push(send);
-        offers_--;
+        release(send);
         client_.on_bulk_done(send.owner, std::ssize(send.memory));
     }
+}
+
+void BulkSender::release(Send& send)
+{
+    ahead_slots_ &= ~std::exchange(send.ahead_slot, 0);
+    send.peer = nullptr;
+    free_.push(send);
+    offers_--;
 }
 
 void BulkSender::on_closed(std::size_t rail)

@@ -23,6 +23,9 @@ public:
     // links have let go of it.
     OfferId open(Peer& to, std::span<const std::byte> memory, void* owner);
 
+    // The same for a GPU's memory, which it exposes at once. Returns none if no link has taken it.
+    OfferId try_open_in_gpu(Peer& to, std::span<const std::byte> memory, int gpu, void* owner);
+
     // Exposes the memory if the links can, and returns the Offer to send. If `may_send_ahead`, call
     // `on_offer_sent` as soon as that has left, or else this again.
     Packet expose(OfferId id, bool may_send_ahead);
@@ -68,6 +71,7 @@ private:
     // It is the context of all its stripes. Its peer is null while it is free.
     struct Send : LinkOp {
         std::span<const std::byte> memory;
+        link::OptionalGpu gpu;
         Offer offer;
         std::array<void*, max_rails> exposures = {};
         std::array<int, max_rails> stripes_in_flight = {};
@@ -92,6 +96,7 @@ private:
     void revoke(Send& send);
     void close(Send& send);
     void finish_if_done(Send& send);
+    void release(Send& send);
 
     Rank rank_;
     Client& client_;

@@ -132,6 +132,12 @@ bool Channel::try_cma_write(Peer& to, std::uint64_t address, std::span<const std
     return true;
 }
 
+bool Channel::reaches_device_memory(const Peer& peer) const
+{
+    const link::Link* link = peer.is_local() ? nullptr : rails_[peer.stream.route().rail];
+    return link != nullptr && link->reaches_device_memory();
+}
+
 void Channel::revoke_cma()
 {
     endpoint_.revoke_cma();

@@ -162,6 +162,9 @@ public:
     BulkSender& bulk_sender() { return bulk_sender_; }
     BulkReceiver& bulk_receiver() { return bulk_receiver_; }
 
+    // Whether the link to that peer, as of now, may take a GPU's memory for a bulk transfer.
+    bool reaches_device_memory(const Peer& peer) const;
+
     Rma& rma() { return rma_; }
     const Rma& rma() const { return rma_; }
 

@@ -1,5 +1,6 @@
 #include "diagnose/explain.hpp"
 
+#include "diagnose/gpu_path.hpp"
 #include "diagnose/nic_usage.hpp"
 #include "diagnose/node_lists.hpp"
 #include "diagnose/rejected_rows.hpp"
@@ -191,6 +192,9 @@ void add_notes(const std::vector<plan::SettingNote>& notes, Rows& rows)
 std::string explain_text(const planner::NetworkChoice& choice)
 {
     Rows rows;
+    if (const std::string path = describe_gpu_path(choice); !path.empty()) {
+        rows.push_back({"GPU data", path});
+    }
     add_secondary_rails(choice, rows);
     for (const std::string& row : rejected_rows(choice)) {
         rows.push_back({"rejected", row});

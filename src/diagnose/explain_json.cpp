@@ -117,6 +117,7 @@ std::string explain_json(const planner::NetworkChoice& choice)
         {"message", choice.state() == planner::NetworkChoice::State::failed ? failure_message(choice)
                                                                             : fallback_warning(choice)},
         {"nodes", json_of_nodes(choice)},
+        {"gpu_path", json_of(choice.gpu_path())},
         {"spares", std::move(spares)},
         {"awaited", std::move(awaited)},
         {"rejected", json_of_rejected(choice)},

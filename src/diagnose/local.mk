@@ -5,6 +5,8 @@ src_libdiagnose_la_SOURCES = \
 	src/diagnose/explain.cpp \
 	src/diagnose/explain.hpp \
 	src/diagnose/explain_json.cpp \
+	src/diagnose/gpu_path.cpp \
+	src/diagnose/gpu_path.hpp \
 	src/diagnose/hang_report.cpp \
 	src/diagnose/hang_report.hpp \
 	src/diagnose/json.hpp \

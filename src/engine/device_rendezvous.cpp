@@ -58,10 +58,56 @@ std::optional<protocol::SharedBuffer> DeviceRendezvous::share(Transfer& send)
     return mappings_.share(to, block, size);
 }
 
+// None unless the link may take the transfer's memory. Memory that cannot be shared is from a pool or from
+// the virtual memory calls. Its pages can change in ways that a provider's cache does not notice.
+link::OptionalGpu DeviceRendezvous::gpu_for_link(const Transfer& transfer, Bytes size) const
+{
+    if (!transfer.buffer.is_contiguous() || !channel_.reaches_device_memory(*transfer.peer)) {
+        return std::nullopt;
+    }
+    const memory::Location location = memory::locate(transfer.buffer.address);
+    if (location.kind != memory::Kind::device || !location.is_shareable ||
+        !location.holds(transfer.buffer.address, size)) {
+        return std::nullopt;
+    }
+    return location.device->ordinal();
+}
+
+// The offer is kept while the RTS waits for room. If the receiver asks for pieces, it stays open until they
+// end.
+channel::Packet DeviceRendezvous::offer(Transfer& send)
+{
+    channel::BulkSender& sender = channel_.bulk_sender();
+    const link::OptionalGpu gpu = gpu_for_link(send, send.buffer.size);
+    if (gpu && send.offer == channel::OfferId::none) {
+        send.offer =
+            sender.try_open_in_gpu(*send.peer, std::span(send.buffer.address, send.buffer.size), *gpu, &send);
+    }
+    return send.offer != channel::OfferId::none ? sender.expose(send.offer, /*may_send_ahead=*/false)
+                                                : channel::Packet();
+}
+
+bool DeviceRendezvous::try_read(Transfer& receive, channel::Packet offer)
+{
+    if (offer.empty() || !channel::BulkReceiver::is_readable(*receive.peer, offer)) {
+        return false;
+    }
+    const link::OptionalGpu gpu = gpu_for_link(receive, receive.accepted_size);
+    if (!gpu && !receive.buffer.is_plain()) {
+        return false;
+    }
+    channel_.bulk_receiver().start(*receive.peer, offer, receive.accepted_size, receive.buffer.address,
+                                   &receive, gpu);
+    return true;
+}
+
 void DeviceRendezvous::accept(Transfer& receive, channel::Packet enclosed)
 {
     Peer& from = *receive.peer;
     requests_.assign_id(receive);
+    if (!from.is_local() && try_read(receive, enclosed)) {
+        return;
+    }
     needs_polling_ = true;
     const datatype::Placed data = data_of(receive);
     if (from.is_local() && try_copy(receive, data, enclosed)) {

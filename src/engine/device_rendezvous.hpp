@@ -4,6 +4,8 @@
 // - Get: a local sender's RTS encloses a SharedBuffer. The receiver maps that, and its device copies. Data
 //   that is scattered, or cannot be shared, is first packed into a block of the sender's pool.
 // - Put: otherwise a local receiver may share its own buffer, and the sender's device copies.
+// - Direct: if the link reaches device memory, a remote sender's RTS encloses an offer, as for host memory. A
+//   receiver that can read it into its own buffer starts a bulk transfer, and rendezvous.hpp has the rest.
 // - Pieces: in all other cases the data goes through the host; see device_pipeline.hpp.
 //
 //   Packet        Payload                    From      Effect
@@ -38,7 +40,8 @@ public:
     }
 
     // What the RTS of such a send encloses. The send must have an id.
-    std::optional<protocol::SharedBuffer> share(Transfer& send);
+    std::optional<protocol::SharedBuffer> share(Transfer& send); // for a local peer
+    channel::Packet offer(Transfer& send);                       // for any other; it may be empty
 
     // Call it when any send completes.
     void release(const Transfer& send)
@@ -92,6 +95,8 @@ private:
     }
     static datatype::Placed data_of(const Transfer& transfer);
 
+    link::OptionalGpu gpu_for_link(const Transfer& transfer, Bytes size) const;
+    bool try_read(Transfer& receive, channel::Packet offer);
     bool try_copy(Transfer& transfer, const datatype::Placed& data, channel::Packet shared);
     void start_pipeline(Transfer& transfer, const datatype::Placed& data, const Context& context);
     void send_reply(const Transfer& send, const protocol::DeviceReply& reply);

@@ -94,7 +94,7 @@ bool Rendezvous::try_send_rts(Transfer& send, Bytes enclosed)
 bool Rendezvous::try_send_device_rts(Transfer& send, const protocol::Rts& rts)
 {
     const std::optional<protocol::SharedBuffer> shared = device_.share(send);
-    const channel::Packet enclosed = shared ? channel::as_packet(*shared) : channel::Packet();
+    const channel::Packet enclosed = shared ? channel::as_packet(*shared) : device_.offer(send);
     const auto fill = [&](std::byte* room) {
         std::memcpy(room, &rts, sizeof rts);
         std::copy(enclosed.begin(), enclosed.end(), room + sizeof rts);

@@ -67,6 +67,7 @@ void ProbeRound::on_endpoints_opened(NodeId node, rpc::EndpointsOpened opened)
     Participant& participant = participants_.at(node);
     participant.addresses = std::move(opened.addresses);
     participant.vote.nic_of_rank = std::move(opened.nic_of_rank);
+    participant.vote.gpu_path = opened.gpu_path;
     cpu_wait_ = std::max(cpu_wait_, opened.cpu_wait);
     found_link_down_ = found_link_down_ || opened.link_is_down;
     if (opened.failure) {

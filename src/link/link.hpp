@@ -37,6 +37,10 @@ struct RemoteAddress {
     std::uint64_t address = 0;
 };
 
+// The CUDA ordinal of the GPU whose memory a buffer is in, or none for host memory. The CPU must not touch a
+// GPU's memory.
+using OptionalGpu = std::optional<int>;
+
 // A message that peers may read.
 struct Exposure {
     RemoteAddress start;
@@ -170,12 +174,16 @@ public:
     // Reads of up to `max_bulk` bytes, in which the sender takes no part. A link exposes nothing if it does
     // better with tagged transfers, or has exposed too much already. An exposure lasts until it is revoked or
     // the link is destroyed.
-    virtual std::optional<Exposure> expose(std::span<const std::byte>) { return {}; }
+    virtual std::optional<Exposure> expose(std::span<const std::byte>, OptionalGpu) { return {}; }
     virtual void revoke(const Exposure&) {}
-    virtual PostResult read_bulk(PeerId /*from*/, RemoteAddress, std::span<std::byte>, void* /*owner*/)
+    virtual PostResult read_bulk(PeerId /*from*/, RemoteAddress, std::span<std::byte>, OptionalGpu,
+                                 void* /*owner*/)
     {
         return PostResult::refused;
     }
+
+    // Whether `expose` and `read_bulk` may accept a GPU's memory. No other call may be given any.
+    virtual bool reaches_device_memory() const { return false; }
 
     // RMA. Memory stays exported until it is revoked or the link is destroyed, and `name` identifies the
     // export. A write is complete when its data is in the peer's memory.

@@ -5,6 +5,7 @@ src_libplan_la_SOURCES = \
 	src/plan/fault_table.cpp \
 	src/plan/fault_table.hpp \
 	src/plan/gpu.hpp \
+	src/plan/gpu_path.hpp \
 	src/plan/gpu_requests.cpp \
 	src/plan/gpu_requests.hpp \
 	src/plan/inventory.cpp \

@@ -16,7 +16,7 @@ namespace moor::plan {
 
 Rail Nic::rail(const std::string& provider, std::uint16_t port) const
 {
-    return {provider, domain, interface, address.socket(port, index), device};
+    return {provider, domain, interface, address.socket(port, index), device, gpu_direct};
 }
 
 std::size_t NodePlan::nic_of(int local) const

@@ -20,9 +20,14 @@ struct Nic {
     std::string rdma_port = {}; // such as "mlx5_0:1", if the rail's provider bypasses the kernel
     std::uint32_t speed = 0;    // Mb/s; 0 if unknown, or if software stands in for the NIC
 
+    bool gpu_direct = false; // see Rail::gpu_direct
+
     Rail rail(const std::string& provider, std::uint16_t port) const;
 
-    void fields(auto& visit) { visit.all(interface, domain, address, index, device, rdma_port, speed); }
+    void fields(auto& visit)
+    {
+        visit.all(interface, domain, address, index, device, rdma_port, speed, gpu_direct);
+    }
 };
 
 // A job's rails. The first is the network that was proved before the ranks started.

@@ -171,6 +171,7 @@ constexpr Provider provider_rows[] = {
         .wait_object = WaitObject::of_endpoint,
         .bulk = BulkMethod::read,
         .rma = RmaSupport::hardware,
+        .reads_gpu_memory = true,
         .quirks = {.unsafe_close = true, .reports_verbs_status = true},
     },
     {

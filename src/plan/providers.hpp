@@ -136,6 +136,10 @@ struct Provider {
     RmaSupport rma = RmaSupport::none;
     bool nic_atomics = false; // the target's NIC does FI_ATOMIC operations
 
+    // With FI_HMEM in its domain alone, its bulk reads reach GPU memory. They make no CUDA call, its cache
+    // notices when such memory is freed, and host traffic takes the same path as without.
+    bool reads_gpu_memory = false;
+
     ProviderQuirks quirks = {};
 };
 

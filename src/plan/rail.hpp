@@ -16,6 +16,7 @@ struct Rail {
     std::string interface;   // the netdev, for messages
     FabricAddress address;   // where to open the endpoint; empty if the provider picks an opaque one
     std::string device = {}; // the RDMA device and port, such as "mlx5_0:1"; set only if there is no address
+    bool gpu_direct = false; // ask for access to GPU memory, if the provider's row allows it
 };
 
 } // namespace moor::plan

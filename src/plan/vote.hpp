@@ -1,6 +1,7 @@
 // The result that each agent reports to the hub after it has probed a network.
 #pragma once
 
+#include "plan/gpu_path.hpp"
 #include "util/ids.hpp"
 
 #include <array>
@@ -121,8 +122,10 @@ struct Vote {
     std::optional<FailedTrial> trial = {};
     std::vector<FailedProbe> probes = {};
     std::vector<std::uint8_t> nic_of_rank = {}; // see planner::map_tasks_to_nics
+    GpuPath gpu_path = GpuPath::no_gpu;         // the least of its NICs'
 
     bool is_yes() const { return !trial && probes.empty(); }
+    bool is_bare_yes() const { return is_yes() && nic_of_rank.empty() && gpu_path == GpuPath::no_gpu; }
 
     void fields(auto& visit)
     {
@@ -130,6 +133,7 @@ struct Vote {
         visit("trial", trial);
         visit("probes", probes);
         visit("seats", nic_of_rank);
+        visit("gpu_path", gpu_path);
     }
 };
 

@@ -34,6 +34,7 @@ TESTS += testsuite/unit/planner_test
 testsuite_unit_planner_test_SOURCES = \
 	testsuite/unit/planner/fault_table.cpp \
 	testsuite/unit/planner/faults.cpp \
+	testsuite/unit/planner/gpu_path.cpp \
 	testsuite/unit/planner/gpu_requests.cpp \
 	testsuite/unit/planner/layout.cpp \
 	testsuite/unit/planner/locked_memory.cpp \

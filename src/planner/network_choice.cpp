@@ -201,7 +201,7 @@ void NetworkChoice::count_votes(std::vector<plan::Vote> votes)
     if (state_ != State::probing) {
         fail("votes arrived after the network was decided");
     }
-    std::erase_if(votes, [](const plan::Vote& vote) { return vote.is_yes() && vote.nic_of_rank.empty(); });
+    std::erase_if(votes, [](const plan::Vote& vote) { return vote.is_bare_yes(); });
     std::ranges::stable_sort(votes, {}, &plan::Vote::node);
     for (const plan::Vote& vote : votes) {
         const std::uint8_t highest_nic = vote.nic_of_rank.empty() ? 0 : std::ranges::max(vote.nic_of_rank);
@@ -223,12 +223,29 @@ void NetworkChoice::count_votes(std::vector<plan::Vote> votes)
     if (passed) {
         state_ = State::proved;
         choose_rails();
+        note_gpu_path(job_.rounds.back().votes);
     } else if (!job_.policy.fallback && !outcomes_[current_].only_cross_subnet_failed) {
         try_same_nics();
     } else {
         ++current_;
         advance();
     }
+}
+
+void NetworkChoice::note_gpu_path(std::span<const plan::Vote> votes)
+{
+    for (const plan::Vote& vote : votes) {
+        if (vote.gpu_path != plan::GpuPath::no_gpu) {
+            gpu_path_ = gpu_nodes_.empty() ? vote.gpu_path : std::min(gpu_path_, vote.gpu_path);
+            gpu_nodes_[vote.node] = vote.gpu_path;
+        }
+    }
+}
+
+plan::GpuPath NetworkChoice::gpu_path(NodeId node) const
+{
+    const auto found = gpu_nodes_.find(node);
+    return found != gpu_nodes_.end() ? found->second : plan::GpuPath::no_gpu;
 }
 
 bool NetworkChoice::crosses_subnets(const plan::Path& path) const
@@ -332,6 +349,11 @@ plan::NodePlan NetworkChoice::node_plan(NodeId node) const
     }
     for (const std::size_t secondary : secondary_) {
         result.secondary_nics.push_back(std::move(nics(ranking_.candidates[secondary], node).front()));
+    }
+    for (std::vector<plan::Nic>* list : {&result.nics, &result.secondary_nics}) {
+        for (plan::Nic& nic : *list) {
+            nic.gpu_direct = gpu_path_ == plan::GpuPath::direct && gpu_nodes_.contains(node);
+        }
     }
     return result;
 }

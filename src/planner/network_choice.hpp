@@ -15,6 +15,8 @@
 #include "planner/candidates.hpp"
 #include "util/clock.hpp"
 
+#include <map>
+
 namespace moor::planner {
 
 class NetworkChoice {
@@ -54,6 +56,14 @@ public:
     // Ends the round. A node with no vote counts as a yes. If any trial endpoint failed, the caller may skip
     // the probes. Throws an Error for a vote that does not fit the proposal.
     void count_votes(std::vector<plan::Vote> votes);
+
+    // Takes what the nodes have found about GPU memory on the current candidate. `count_votes` does this for
+    // a round that passes, so only a trial that no probe follows needs it.
+    void note_gpu_path(std::span<const plan::Vote> votes);
+
+    // The job's is the least of all nodes that have a GPU.
+    plan::GpuPath gpu_path() const { return gpu_path_; }
+    plan::GpuPath gpu_path(NodeId node) const;
 
     // The job's rails, once the state is `proved`. Rail 0 is the current candidate.
     const plan::Rails& rails() const { return rails_; }
@@ -110,6 +120,8 @@ private:
     std::vector<std::size_t> tried_; // the index of each round's candidate
     plan::Rails rails_;
     std::vector<std::size_t> secondary_; // the index of each secondary rail's candidate
+    plan::GpuPath gpu_path_ = plan::GpuPath::no_gpu;
+    std::map<NodeId, plan::GpuPath> gpu_nodes_;
 };
 
 } // namespace moor::planner

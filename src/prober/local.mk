@@ -1,5 +1,7 @@
 noinst_LTLIBRARIES += src/libprober.la
 src_libprober_la_SOURCES = \
+	src/prober/gpu_check.cpp \
+	src/prober/gpu_check.hpp \
 	src/prober/messages.hpp \
 	src/prober/path_probe.cpp \
 	src/prober/path_probe.hpp \

@@ -3,6 +3,7 @@
 #include "link/ofi/library.hpp"
 #include "link/ofi/provider_list.hpp"
 #include "os/host.hpp"
+#include "prober/gpu_check.hpp"
 #include "prober/messages.hpp"
 #include "prober/path_probe.hpp"
 #include "rpc/blocking_connection.hpp"
@@ -43,6 +44,7 @@ Loaded load_library(Rank peers)
 
     std::set<std::string> names;
     try {
+        best_gpu_path();
         fi_info* listed = nullptr;
         ofi::library(peers).getinfo(ofi::api_version, nullptr, nullptr, FI_PROV_ATTR_ONLY, nullptr, &listed);
         const ofi::Info owner(listed);
@@ -114,7 +116,9 @@ private:
         const std::size_t peers = std::max<std::size_t>(load_.peers, 64);
         const std::uint64_t token =
             load_.probe_id.token + open_request_.round_id; // earlier rounds get no answer
-        for (const plan::Nic& nic : open_request_.nics) {
+        opened.gpu_path = best_gpu_path();
+        for (plan::Nic& nic : open_request_.nics) {
+            nic.gpu_direct = best_gpu_path() == plan::GpuPath::direct;
             const std::size_t index = opened.addresses.size();
             agent_.send(Opening{static_cast<std::uint8_t>(index)});
             try {
@@ -132,6 +136,9 @@ private:
                         nic.address && !os::is_address_up(nic.address)};
             }
             opened.addresses.push_back(links_.back().address());
+            if (nic.gpu_direct) {
+                opened.gpu_path = std::min(opened.gpu_path, links_.back().gpu_path());
+            }
         }
         return opened;
     }

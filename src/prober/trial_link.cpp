@@ -248,7 +248,7 @@ void TrialLink::post_read(Fetch& fetch)
         }
         return;
     }
-    const link::PostResult result = link_.read_bulk(fetch.peer_, fetch.remote_, into, &fetch);
+    const link::PostResult result = link_.read_bulk(fetch.peer_, fetch.remote_, into, std::nullopt, &fetch);
     if (result == link::PostResult::posted) {
         fetch.step_ = Fetch::Step::wait;
     } else if (result == link::PostResult::refused) {
@@ -328,7 +328,7 @@ bool TrialLink::try_answer(PeerId to, std::uint32_t fetch, Answer& answer)
         return true;
     }
     if (answer.operation == Operation::read_transfer) {
-        exposure_ = exposure_ ? exposure_ : link_.expose(source(max_transfer_));
+        exposure_ = exposure_ ? exposure_ : link_.expose(source(max_transfer_), std::nullopt);
         header.remote = exposure_ ? exposure_->start : link::RemoteAddress{};
         header.size = exposure_ ? max_transfer_ : 0;
         return answer.ring ? try_write(to, header, *answer.ring) : try_send(to, header, {}, 0);

@@ -81,6 +81,7 @@ public:
     Operation large_operation() const;
 
     link::RmaSupport rma_support() const { return link_.rma_support(); }
+    plan::GpuPath gpu_path() const { return link_.gpu_path(); }
 
     // `node` is the one that must answer at that address.
     Fetch& add_peer(const plan::FabricAddress& address, NodeId node);

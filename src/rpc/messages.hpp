@@ -173,8 +173,12 @@ struct EndpointsOpened {
     std::vector<std::uint8_t> nic_of_rank = {};
     bool link_is_down = false; // if so, that explains the failure
     Duration cpu_wait = {};    // how long the prober waited for a CPU while it loaded
+    plan::GpuPath gpu_path = plan::GpuPath::no_gpu;
 
-    void fields(auto& visit) { visit.all(round_id, failure, addresses, nic_of_rank, link_is_down, cpu_wait); }
+    void fields(auto& visit)
+    {
+        visit.all(round_id, failure, addresses, nic_of_rank, link_is_down, cpu_wait, gpu_path);
+    }
 };
 
 struct ProbeTarget {

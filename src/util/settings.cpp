@@ -33,6 +33,7 @@ constexpr const Setting* table[] = {
     &provider_rma,
     &busy_wait,
     &async_progress,
+    &gpu_direct,
 };
 
 } // namespace

@@ -60,6 +60,11 @@ inline constexpr Setting async_progress = {
 inline constexpr Setting provider_rma = {
     "MOOR_PROVIDER_RMA", Type::text, "auto",
     "Make puts and gets between nodes with the provider's own RMA: on, off, or auto for RDMA cards alone."};
+inline constexpr Setting gpu_direct = {
+    "MOOR_GPU_DIRECT", Type::flag, "on",
+    "Let the NIC read and write large messages in GPU memory, where the provider can. Off copies them "
+    "through host memory. Set it alike for all ranks.",
+    Scope::job};
 inline constexpr Setting unexpected_limit = {
     "MOOR_UNEXPECTED_LIMIT", Type::integer, "24",
     "MiB that a rank spends on messages that it has not asked for yet. Beyond that, senders wait."};

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from gpu.conftest import driver  # noqa: F401
+
 RUN = Path(__file__).resolve().parent / "run"
 
 
@@ -19,6 +21,8 @@ def on_cluster():
         pytest.skip(f"cannot make a network namespace with a veth pair: {trial.stderr.strip()}")
 
     def run(personality, *command, timeout=180, **settings):
+        if settings.get("STRICT_GPUS") == "on" and not os.path.isdir("/proc/driver"):
+            pytest.skip("this kernel has no /proc/driver to mount on")
         inherited = {name: value for name, value in os.environ.items()
                      if not name.startswith(("MOOR_", "FI_", "SLURM_", "PMI", "STRICT_", "TEST_SLOW"))}
         launch = [RUN, personality, "timeout", "--kill-after=5", str(timeout)]

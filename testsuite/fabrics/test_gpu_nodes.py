@@ -1,7 +1,6 @@
 """Jobs on nodes whose kernel files show GPUs: which card each rank gets, and what the job is told."""
 
 import json
-import os
 import re
 
 import pytest
@@ -10,12 +9,6 @@ TWO_GPUS = {"STRICT_CARDS": "2", "STRICT_GPUS": "on"}
 
 # Without GPUs, a node's first rank would get the first card.
 REVERSED = "CUDA_VISIBLE_DEVICES=$((1 - MOOR_LOCAL_RANK))"
-
-
-@pytest.fixture(scope="module", autouse=True)
-def needs_folder_for_drivers():
-    if not os.path.isdir("/proc/driver"):
-        pytest.skip("this kernel has no /proc/driver to mount on")
 
 
 @pytest.fixture(scope="module")

@@ -41,6 +41,25 @@ OWN = {
     "opx": {"reuse_a_context": "the context is in use", "count_endpoints_until_refused": 16,
             "name_another_domain": 0, "count_registrations_of_three": 0},
 }
+WITH_A_GPU = {
+    "receive_into_gpu_memory": 42,
+    "inject_gpu_memory": "GPU memory cannot be injected",
+    "send_unregistered_gpu_memory": "no descriptor for GPU memory",
+    "register_gpu_memory_without_hmem": "registered without FI_HMEM",
+    "name_another_gpu": "names GPU 1 for memory of GPU 0",
+    "keep_a_region_of_freed_gpu_memory": "GPU memory has been freed",
+}
+
+
+def assert_trials_end_as(expected, on_cluster, program, personality, **settings):
+    violations = [words for words in expected.values() if isinstance(words, str)]
+    run = on_cluster(personality, program("testsuite/fabrics/programs/misuse.c", "-lfabric"),
+                     PERSONALITIES[personality][0], *expected, **settings)
+    assert run.stdout.splitlines() == [f"{trial} {'aborted' if isinstance(end, str) else end}"
+                                       for trial, end in expected.items()], run.stderr
+    assert run.returncode == 99
+    for line, words in zip(run.stderr.splitlines(), violations, strict=True):
+        assert line.startswith(f"strict {personality}: violation in misuse: ") and words in line
 
 
 @pytest.mark.parametrize("personality", PERSONALITIES)
@@ -48,11 +67,9 @@ def test_each_trial_ends_as_on_the_real_provider(on_cluster, program, libfabric_
     expected = {**EVERYWHERE, **USUALLY, **OWN[personality]}
     if personality == "opx" and libfabric_version >= (2, 0):
         del expected["name_another_domain"]  # a recent libfabric drops the entry itself
-    violations = [words for words in expected.values() if isinstance(words, str)]
-    run = on_cluster(personality, program("testsuite/fabrics/programs/misuse.c", "-lfabric"),
-                     PERSONALITIES[personality][0], *expected)
-    assert run.stdout.splitlines() == [f"{trial} {'aborted' if isinstance(end, str) else end}"
-                                       for trial, end in expected.items()], run.stderr
-    assert run.returncode == 99
-    for line, words in zip(run.stderr.splitlines(), violations, strict=True):
-        assert line.startswith(f"strict {personality}: violation in misuse: ") and words in line
+    assert_trials_end_as(expected, on_cluster, program, personality)
+
+
+@pytest.mark.parametrize("personality", ["mlx5", "efa", "cxi"])
+def test_gpu_memory_needs_a_proper_registration(on_cluster, program, driver, personality):
+    assert_trials_end_as(WITH_A_GPU, on_cluster, program, personality, STRICT_GPUS="on", **driver)

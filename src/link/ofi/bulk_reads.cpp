@@ -34,13 +34,13 @@ BulkReads::BulkReads(Endpoint& endpoint, PeerHandles& peers)
 
 // A message may stay unmatched for ever. So all exposures together take no more pinnable memory than they
 // leave.
-std::optional<Exposure> BulkReads::expose(std::span<const std::byte> memory)
+std::optional<Exposure> BulkReads::expose(std::span<const std::byte> memory, OptionalGpu gpu)
 {
     const Bytes size = std::ssize(memory);
     if (!is_enabled_ || regions_left_ == 0 || exposed_ + size > endpoint_.domain().pinnable() - size) {
         return std::nullopt;
     }
-    std::optional<Registration> registration = endpoint_.try_register(memory, FI_REMOTE_READ);
+    std::optional<Registration> registration = endpoint_.try_register(memory, FI_REMOTE_READ, gpu);
     if (!registration) {
         return std::nullopt;
     }
@@ -61,12 +61,17 @@ void BulkReads::revoke(const Exposure& exposure)
     regions_.release(region);
 }
 
-PostResult BulkReads::read(PeerId from, RemoteAddress source, std::span<std::byte> memory, void* owner)
+PostResult BulkReads::read(PeerId from, RemoteAddress source, std::span<std::byte> memory, OptionalGpu gpu,
+                           void* owner)
 {
     if (std::ssize(memory) > endpoint_.domain().pinnable() && reads_in_flight_ != 0) {
         return PostResult::retry; // those reads end with nobody's help, and give their memory back
     }
-    auto registration = is_enabled_ ? try_register_message(endpoint_, memory, FI_READ) : std::nullopt;
+    if (!is_enabled_) {
+        return PostResult::refused;
+    }
+    auto registration =
+        gpu ? endpoint_.try_register(memory, FI_READ, gpu) : try_register_message(endpoint_, memory, FI_READ);
     if (!registration) {
         return PostResult::refused;
     }

@@ -15,9 +15,10 @@ class BulkReads {
 public:
     BulkReads(Endpoint& endpoint, PeerHandles& peers);
 
-    std::optional<Exposure> expose(std::span<const std::byte> memory);
+    std::optional<Exposure> expose(std::span<const std::byte> memory, OptionalGpu gpu);
     void revoke(const Exposure& exposure);
-    PostResult read(PeerId from, RemoteAddress source, std::span<std::byte> memory, void* owner);
+    PostResult read(PeerId from, RemoteAddress source, std::span<std::byte> memory, OptionalGpu gpu,
+                    void* owner);
 
 private:
     struct Region {

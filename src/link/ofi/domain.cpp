@@ -33,9 +33,32 @@ Domain::Domain(const plan::Rail& rail)
         disable_rxm_rendezvous();
     }
     open(fabric_, "fi_fabric", [&](auto out) { return library().fabric(info_->fabric_attr, out, nullptr); });
-    open(domain_, "fi_domain", [&](auto out) { return fi_domain(fabric_.get(), info_.get(), out, nullptr); });
+    open_domain(rail);
     pools_ = needs_registration() ? library().pools : plan::fit_rxm_pools({}, 1);
     registry_.emplace(*this, pools_.headroom);
+}
+
+// Only the domain gets FI_HMEM, which registration needs. On an endpoint its one effect is that ofi_rxm
+// passes its buffer pools to cudaHostRegister as they grow. That would make a context on the first GPU in any
+// rank that has none yet, and would fail host traffic whenever CUDA refuses.
+void Domain::open_domain(const plan::Rail& rail)
+{
+    const auto try_with = [&](fi_info& info) {
+        fid_domain* opened = nullptr;
+        const int result = fi_domain(fabric_.get(), &info, &opened, nullptr);
+        domain_.reset(result == 0 ? opened : nullptr);
+        return result;
+    };
+    if (rail.gpu_direct && !provider_.reads_gpu_memory) {
+        gpu_path_ = plan::GpuPath::unsuited;
+    } else if (rail.gpu_direct) {
+        const Info with_gpu = find_gpu_info(rail, provider_, *info_);
+        const bool is_granted = with_gpu && try_with(*with_gpu) == 0;
+        gpu_path_ = is_granted ? plan::GpuPath::direct : plan::GpuPath::not_offered;
+    }
+    if (!domain_) {
+        check(try_with(*info_), "fi_domain");
+    }
 }
 
 RmaSupport Domain::rma_support() const

@@ -6,6 +6,7 @@
 #include "link/ofi/handles.hpp"
 #include "link/ofi/registry.hpp"
 #include "plan/fault_table.hpp"
+#include "plan/gpu_path.hpp"
 #include "plan/providers.hpp"
 #include "plan/rail.hpp"
 #include "plan/rxm_pools.hpp"
@@ -31,6 +32,7 @@ public:
     const plan::Provider& provider() const { return provider_; }
     RmaSupport rma_support() const;
     bool needs_registration() const { return (info_->domain_attr->mr_mode & FI_MR_LOCAL) != 0; }
+    plan::GpuPath gpu_path() const { return gpu_path_; } // an endpoint makes a further check
     const plan::RxmPools& pools() const { return pools_; }
 
     // How much more of the program's memory may be registered.
@@ -65,6 +67,8 @@ public:
     plan::FaultCode code_of(const fi_cq_err_entry& error) const;
 
 private:
+    void open_domain(const plan::Rail& rail);
+
     plan::Provider provider_;
     std::string description_;
     Info info_;
@@ -73,6 +77,7 @@ private:
     plan::RxmPools pools_;
     std::optional<Registry> registry_;
     bool has_stuck_endpoint_ = false;
+    plan::GpuPath gpu_path_ = plan::GpuPath::no_gpu;
 };
 
 } // namespace moor::link::ofi

@@ -17,9 +17,13 @@ constexpr std::size_t polls_for_peer = 8;
 // FI_NAME_MAX is no bound: ucx needs this much.
 constexpr std::size_t max_address_size = 1024;
 
+// FI_OPT_CUDA_API_PERMITTED, which the headers have only from libfabric 1.18 on.
+constexpr int option_cuda_api_permitted = 10;
+
 } // namespace
 
-Endpoint::Endpoint(std::shared_ptr<Domain> domain, std::size_t peers) : domain_(std::move(domain))
+Endpoint::Endpoint(std::shared_ptr<Domain> domain, std::size_t peers)
+    : domain_(std::move(domain)), gpu_path_(domain_->gpu_path())
 {
     os::reserve_standard_streams();
     fi_av_attr table = {};
@@ -38,6 +42,9 @@ Endpoint::Endpoint(std::shared_ptr<Domain> domain, std::size_t peers) : domain_(
     check(fi_ep_bind(get(), &address_vector_->fid, 0), "fi_ep_bind");
     check(fi_ep_bind(get(), &queue_->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind");
     wait_object_.emplace(*domain_, get());
+    if (gpu_path_ == plan::GpuPath::direct && !forbid_cuda_calls()) {
+        gpu_path_ = plan::GpuPath::no_cuda;
+    }
 
     // Providers take the least room of a shared receive buffer only before fi_enable from libfabric 2.0 on.
     // In some earlier releases, efa crashes unless it comes afterwards.
@@ -59,6 +66,15 @@ bool Endpoint::enable_multi_receive()
     return provider.multi_receive && (info().caps & FI_MULTI_RECV) != 0 &&
            (!provider.has_rxm_pools || info().tx_attr->inject_size >= least) &&
            fi_setopt(&endpoint_->fid, FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV, &least, sizeof least) == 0;
+}
+
+// A provider's copy would wait for the program's default stream. The option also fails where libfabric was
+// built without CUDA or finds no GPU, which FI_HMEM does not show.
+bool Endpoint::forbid_cuda_calls()
+{
+    const bool is_permitted = false;
+    return fi_setopt(&endpoint_->fid, FI_OPT_ENDPOINT, option_cuda_api_permitted, &is_permitted,
+                     sizeof is_permitted) == 0;
 }
 
 void Endpoint::close()

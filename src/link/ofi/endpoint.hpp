@@ -27,6 +27,11 @@ public:
     const fi_info& info() const { return domain_->info(); }
 
     bool has_multi_receive() const { return has_multi_receive_; } // with room for any packet
+    plan::GpuPath gpu_path() const { return gpu_path_; }
+    bool takes_gpu_memory() const
+    {
+        return gpu_path_ == plan::GpuPath::direct && !domain_->registry().refuses_gpus();
+    }
 
     plan::FabricAddress address() const;
     fi_addr_t insert(const plan::FabricAddress& peer);
@@ -39,10 +44,14 @@ public:
     }
 
     // The same for the program's memory, which counts against Domain::pinnable. Fails beyond that, and for
-    // memory that the driver cannot pin, such as some file mappings.
-    std::optional<Registration> try_register(std::span<const std::byte> memory, std::uint64_t access)
+    // memory that the driver cannot pin, such as some file mappings, and for a GPU's without direct access.
+    std::optional<Registration> try_register(std::span<const std::byte> memory, std::uint64_t access,
+                                             OptionalGpu gpu = {})
     {
-        return domain_->registry().try_register(get(), memory, access);
+        if (gpu && !takes_gpu_memory()) {
+            return std::nullopt;
+        }
+        return domain_->registry().try_register(get(), memory, access, gpu);
     }
 
     // See Link::arm.
@@ -56,6 +65,7 @@ public:
 
 private:
     bool enable_multi_receive();
+    bool forbid_cuda_calls();
 
     std::shared_ptr<Domain> domain_;
     Owned<fid_av> address_vector_;
@@ -65,6 +75,7 @@ private:
     std::optional<RxdProgress> rxd_progress_;
     std::size_t inserted_ = 0;
     bool has_multi_receive_ = false;
+    plan::GpuPath gpu_path_;
 };
 
 } // namespace moor::link::ofi

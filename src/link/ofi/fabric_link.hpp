@@ -65,15 +65,18 @@ public:
         bulk_.send(to, tag, memory, owner);
     }
     bool takes_unexpected_bulk() const override { return bulk_.takes_unexpected(); }
-    std::optional<Exposure> expose(std::span<const std::byte> memory) override
+    std::optional<Exposure> expose(std::span<const std::byte> memory, OptionalGpu gpu) override
     {
-        return reads_.expose(memory);
+        return reads_.expose(memory, gpu);
     }
     void revoke(const Exposure& exposure) override { reads_.revoke(exposure); }
-    PostResult read_bulk(PeerId from, RemoteAddress source, std::span<std::byte> memory, void* owner) override
+    PostResult read_bulk(PeerId from, RemoteAddress source, std::span<std::byte> memory, OptionalGpu gpu,
+                         void* owner) override
     {
-        return reads_.read(from, source, memory, owner);
+        return reads_.read(from, source, memory, gpu, owner);
     }
+    bool reaches_device_memory() const override { return endpoint_.takes_gpu_memory(); }
+    plan::GpuPath gpu_path() const { return endpoint_.gpu_path(); }
 
     RmaSupport rma_support() const override { return endpoint_.domain().rma_support(); }
     std::optional<RemoteAddress> export_memory(const void* name, std::span<std::byte> memory) override

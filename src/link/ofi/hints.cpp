@@ -125,6 +125,26 @@ bool is_entry_of(const fi_info& info, const plan::Rail& rail, const plan::Provid
     return provider.addressing != plan::Addressing::ip_or_gid || has_gid_of(info, rail.device);
 }
 
+// Returns 0, or libfabric's negative error.
+int find_with(const plan::Rail& rail, const plan::Provider& provider, std::uint64_t capabilities, Info& found)
+{
+    const std::uint32_t version =
+        std::min<std::uint32_t>(FI_VERSION(1, provider.api_minor), library().version());
+    const Info hints = hints_for(rail, provider);
+    hints->caps |= capabilities;
+    hints->domain_attr->mr_mode |= (capabilities & FI_HMEM) != 0 ? FI_MR_HMEM : 0;
+    fi_info* first = nullptr;
+    const int result = library().getinfo(version, nullptr, nullptr, 0, hints.get(), &first);
+    const Info list(first);
+    for (const fi_info* info = first; info != nullptr; info = info->next) {
+        if (is_entry_of(*info, rail, provider)) {
+            found.reset(library().dupinfo(info));
+            return found ? 0 : -FI_ENOMEM;
+        }
+    }
+    return result != 0 ? result : -FI_ENODATA;
+}
+
 } // namespace
 
 void FreeInfo::operator()(fi_info* info) const
@@ -141,23 +161,27 @@ Info query_providers()
 
 int find_info(const plan::Rail& rail, const plan::Provider& provider, Info& found)
 {
-    const std::uint32_t version =
-        std::min<std::uint32_t>(FI_VERSION(1, provider.api_minor), library().version());
     int result = 0;
     for (const std::uint64_t capabilities : capabilities_to_try(provider)) {
-        const Info hints = hints_for(rail, provider);
-        hints->caps |= capabilities;
-        fi_info* first = nullptr;
-        result = library().getinfo(version, nullptr, nullptr, 0, hints.get(), &first);
-        const Info list(first);
-        for (const fi_info* info = first; info != nullptr; info = info->next) {
-            if (is_entry_of(*info, rail, provider)) {
-                found.reset(library().dupinfo(info));
-                return found ? 0 : -FI_ENOMEM;
-            }
+        result = find_with(rail, provider, capabilities, found);
+        if (result == 0) {
+            break;
         }
     }
-    return result != 0 ? result : -FI_ENODATA;
+    return result;
+}
+
+Info find_gpu_info(const plan::Rail& rail, const plan::Provider& provider, const fi_info& plain)
+{
+    constexpr std::uint64_t needed = FI_RMA | FI_HMEM;
+    Info found;
+    if ((plain.caps & FI_RMA) == 0 ||
+        find_with(rail, provider, needed | (plain.caps & (FI_ATOMIC | FI_MULTI_RECV)), found) != 0) {
+        return {};
+    }
+    const bool is_alike = (found->domain_attr->mr_mode & ~FI_MR_HMEM) == plain.domain_attr->mr_mode &&
+                          std::strcmp(found->domain_attr->name, plain.domain_attr->name) == 0;
+    return is_alike && (found->caps & needed) == needed ? std::move(found) : Info();
 }
 
 } // namespace moor::link::ofi

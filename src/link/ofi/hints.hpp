@@ -14,4 +14,8 @@ Info query_providers();
 // FI_RMA, FI_ATOMIC and FI_MULTI_RECV. Returns 0, or libfabric's negative error.
 int find_info(const plan::Rail& rail, const plan::Provider& provider, Info& found);
 
+// The same entry as `plain`, which find_info has found, with FI_HMEM as well. Null if the provider has none,
+// or if it would treat host memory differently.
+Info find_gpu_info(const plan::Rail& rail, const plan::Provider& provider, const fi_info& plain);
+
 } // namespace moor::link::ofi

@@ -27,6 +27,25 @@ std::mt19937_64 seeded_generator()
     return std::mt19937_64(seed);
 }
 
+int register_gpu_memory(fid_domain* domain, std::span<const std::byte> memory, int gpu, std::uint64_t access,
+                        std::uint64_t key, fid_mr** region)
+{
+    // ofi_rxm copies the whole structure as its own release defines it, which may be longer than this one.
+    struct {
+        fi_mr_attr attributes;
+        std::array<std::byte, 64> later_fields;
+    } padded = {};
+    const iovec part = {const_cast<std::byte*>(memory.data()), memory.size()};
+    fi_mr_attr& attributes = padded.attributes;
+    attributes.mr_iov = &part;
+    attributes.iov_count = 1;
+    attributes.access = access;
+    attributes.requested_key = key;
+    attributes.iface = FI_HMEM_CUDA;
+    attributes.device.cuda = gpu;
+    return fi_mr_regattr(domain, &attributes, 0, region);
+}
+
 } // namespace
 
 void ReleaseRegion::operator()(Region* region) const
@@ -55,14 +74,14 @@ bool Registry::needs_region(std::uint64_t access) const
 Registration Registry::register_own(fid_ep* endpoint, std::span<const std::byte> memory, std::uint64_t access)
 {
     const bool is_read_by_nic = domain_.provider().rma == plan::RmaSupport::hardware;
-    return needs_region(access) || is_read_by_nic ? open_region(endpoint, memory, access, true)
+    return needs_region(access) || is_read_by_nic ? open_region(endpoint, memory, access, true, std::nullopt)
                                                   : Registration();
 }
 
 std::optional<Registration> Registry::try_register(fid_ep* endpoint, std::span<const std::byte> memory,
-                                                   std::uint64_t access)
+                                                   std::uint64_t access, OptionalGpu gpu)
 {
-    if (!needs_region(access)) {
+    if (!gpu && !needs_region(access)) {
         return Registration();
     }
     if (std::ssize(memory) > pinnable_ || skip_as_refused(memory)) {
@@ -70,11 +89,13 @@ std::optional<Registration> Registry::try_register(fid_ep* endpoint, std::span<c
     }
     try {
         const bool is_window = (access & FI_REMOTE_WRITE) != 0;
-        Registration registration = open_region(endpoint, memory, access, is_window);
+        Registration registration = open_region(endpoint, memory, access, is_window, gpu);
         registration.region->charge = std::ssize(memory);
         pinnable_ -= std::ssize(memory);
+        has_pinned_gpu_ |= gpu.has_value();
         return registration;
     } catch (const FabricError& error) {
+        has_refused_gpu_ |= gpu && error.code != FI_ENOMEM;
         if (error.code == FI_EFAULT) {
             note_refusal(memory);
         }
@@ -85,7 +106,7 @@ std::optional<Registration> Registry::try_register(fid_ep* endpoint, std::span<c
 // A lasting region bypasses the provider's cache if it can. There it would take the room of the transfers'
 // buffers, and its key would stay valid after it is closed.
 Registration Registry::open_region(fid_ep* endpoint, std::span<const std::byte> memory, std::uint64_t access,
-                                   bool is_lasting)
+                                   bool is_lasting, OptionalGpu gpu)
 {
     const bool is_exported = (access & remote_access) != 0;
     const std::uint64_t key = choose_key(is_exported);
@@ -93,6 +114,9 @@ Registration Registry::open_region(fid_ep* endpoint, std::span<const std::byte> 
     registration.region.reset(&regions_.take(*this));
     std::uint64_t flags = is_lasting ? domain_.provider().uncached_mr_flag : 0;
     domain_.open(registration.region->handle, "fi_mr_reg", [&](fid_mr** out) {
+        if (gpu) {
+            return register_gpu_memory(domain_.get(), memory, *gpu, access, key, out);
+        }
         const auto try_once = [&] {
             return fi_mr_reg(domain_.get(), memory.data(), memory.size(), access, 0, key, flags, out,
                              nullptr);

@@ -1,7 +1,7 @@
 // A domain's memory registrations, and its budget of pinnable memory.
 //
 // Moor keeps no cache of registrations. It registers memory for each transfer, and relies on the provider's
-// cache, which sees when the program unmaps memory.
+// cache, which sees when the program unmaps memory, or frees a GPU's.
 #pragma once
 
 #include "link/link.hpp"
@@ -51,9 +51,13 @@ public:
 
     Registration register_own(fid_ep* endpoint, std::span<const std::byte> memory, std::uint64_t access);
     std::optional<Registration> try_register(fid_ep* endpoint, std::span<const std::byte> memory,
-                                             std::uint64_t access);
+                                             std::uint64_t access, OptionalGpu gpu = {});
 
     Bytes pinnable() const { return pinnable_; }
+
+    // Whether the driver has refused GPU memory and has never taken any, as when its kernel module is
+    // missing. No more is tried then, because each refusal empties the provider's cache.
+    bool refuses_gpus() const { return has_refused_gpu_ && !has_pinned_gpu_; }
 
     // An endpoint does not close while a region is bound to it (FI_MR_ENDPOINT).
     void close_bound_regions();
@@ -75,7 +79,7 @@ private:
     bool has_mode(int bit) const;
     bool needs_region(std::uint64_t access) const;
     Registration open_region(fid_ep* endpoint, std::span<const std::byte> memory, std::uint64_t access,
-                             bool is_lasting);
+                             bool is_lasting, OptionalGpu gpu);
     std::uint64_t choose_key(bool is_exported);
     bool skip_as_refused(std::span<const std::byte> memory);
     void note_refusal(std::span<const std::byte> memory);
@@ -88,6 +92,8 @@ private:
     std::mt19937_64 random_;
     std::uint64_t next_key_ = 1;
     bool may_cache_write_key_ = false;
+    bool has_pinned_gpu_ = false;
+    bool has_refused_gpu_ = false;
 };
 
 } // namespace moor::link::ofi

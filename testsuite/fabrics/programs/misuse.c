@@ -1,5 +1,6 @@
 // misuse PROVIDER TRIAL...: tests the strict provider itself, with no MPI. Each trial runs in a process of
 // its own, on an endpoint that talks to itself, and prints its name and either its result or "aborted".
+#include "../../gpu/cuda.h"
 #include "fabric.h"
 
 #include <rdma/fabric.h>
@@ -277,6 +278,80 @@ static long name_another_domain(void)
     return open_endpoint();
 }
 
+#define CUDA(function) ((__typeof__(function)*)dlsym(dlopen("libcuda.so.1", RTLD_NOW), #function))
+
+static char* new_gpu_memory(void)
+{
+    CUcontext gpu;
+    void* address = NULL;
+    CUDA(cuInit)(0);
+    CUDA(cuDevicePrimaryCtxRetain)(&gpu, 0);
+    CUDA(cuCtxSetCurrent)(gpu);
+    CUDA(cuMemAlloc_v2)(&address, 64);
+    return address;
+}
+
+static char* connect_with_gpu(void)
+{
+    hints->caps |= FI_HMEM;
+    hints->domain_attr->mr_mode |= FI_MR_HMEM;
+    open_and_connect();
+    return new_gpu_memory();
+}
+
+static struct fid_mr* new_gpu_region(char* address, int gpu)
+{
+    const struct fi_mr_attr attributes = {.mr_iov = &(struct iovec){address, 64},
+                                          .iov_count = 1,
+                                          .access = FI_RECV,
+                                          .iface = FI_HMEM_CUDA,
+                                          .device.cuda = gpu};
+    struct fid_mr* region = NULL;
+    fi_mr_regattr(domain, &attributes, 0, &region);
+    return region;
+}
+
+static long receive_into_gpu_memory(void)
+{
+    char* address = connect_with_gpu();
+    fi_recv(endpoint, address + 8, 1, fi_mr_desc(new_gpu_region(address, 0)), FI_ADDR_UNSPEC, &context);
+    fi_inject(endpoint, &(char){42}, 1, self);
+    poll_a_while();
+    return *(char*)CUDA(stand_in_backing)(address + 8);
+}
+
+static long inject_gpu_memory(void)
+{
+    char* address = connect_with_gpu();
+    return fi_inject(endpoint, address, 8, self);
+}
+
+static long send_unregistered_gpu_memory(void)
+{
+    char* address = connect_with_gpu();
+    return fi_send(endpoint, address, 8, NULL, self, &context);
+}
+
+static long register_gpu_memory_without_hmem(void)
+{
+    open_endpoint();
+    return new_gpu_region(new_gpu_memory(), 0) != NULL;
+}
+
+static long name_another_gpu(void)
+{
+    return new_gpu_region(connect_with_gpu(), 1) != NULL;
+}
+
+static long keep_a_region_of_freed_gpu_memory(void)
+{
+    char* address = connect_with_gpu();
+    struct fid_mr* region = new_gpu_region(address, 0);
+    CUDA(cuMemFree_v2)(address);
+    address = new_gpu_memory();
+    return fi_recv(endpoint, address, 8, fi_mr_desc(region), FI_ADDR_UNSPEC, &context);
+}
+
 #define TRIAL(function)                                                                                      \
     {                                                                                                        \
 #function, function                                                                                  \
@@ -310,6 +385,12 @@ static const struct {
     TRIAL(ask_for_10000_peers),
     TRIAL(count_endpoints_until_refused),
     TRIAL(name_another_domain),
+    TRIAL(receive_into_gpu_memory),
+    TRIAL(inject_gpu_memory),
+    TRIAL(send_unregistered_gpu_memory),
+    TRIAL(register_gpu_memory_without_hmem),
+    TRIAL(name_another_gpu),
+    TRIAL(keep_a_region_of_freed_gpu_memory),
 };
 
 static void run_trial(const char* name)

@@ -3,6 +3,9 @@
 
 #include <unistd.h>
 
+// libfabric 1.17's headers lack FI_OPT_CUDA_API_PERMITTED.
+enum { OPTION_CUDA_API_PERMITTED = FI_OPT_XPU_TRIGGER + 1 };
+
 static int bind_endpoint(struct fid* fid, struct fid* target, uint64_t flags)
 {
     struct endpoint* endpoint = (struct endpoint*)fid;
@@ -94,6 +97,7 @@ static int enable_endpoint(struct endpoint* endpoint)
     if (error != 0) {
         return -error;
     }
+    strict_counters.cuda_calls += (endpoint->info->caps & FI_HMEM) != 0; // it registers its buffers with CUDA
     const uint64_t key = network_key(endpoint->info);
     lock_wire();
     endpoint->port = open_port(&endpoint->address, endpoint->serial, contexts_of_node(), &error);
@@ -191,6 +195,9 @@ static int get_option(fid_t fid, int level, int name, void* value, size_t* size)
 
 static int set_option(fid_t fid, int level, int name, const void* value, size_t size)
 {
+    if (level == FI_OPT_ENDPOINT && name == OPTION_CUDA_API_PERMITTED) {
+        return permit_cuda_calls((struct endpoint*)fid, value, size);
+    }
     if (level != FI_OPT_ENDPOINT || name != FI_OPT_MIN_MULTI_RECV) {
         return -FI_ENOPROTOOPT;
     }

@@ -94,6 +94,7 @@ static struct fi_info* make_offer(const struct card* card, int unit, const struc
     domain->resource_mgmt = FI_RM_ENABLED;
     domain->av_type = self->family == EFA ? FI_AV_TABLE : asked->av_type;
     domain->mr_mode = self->needed_mr_mode | (self->optional_mr_mode & asked->mr_mode);
+    domain->mr_mode |= (offer->caps & FI_HMEM) != 0 ? FI_MR_HMEM : 0;
     domain->mr_key_size = self->family == CXI && (domain->mr_mode & FI_MR_PROV_KEY) != 0 ? 8 : self->key_size;
     domain->mr_iov_limit = 1;
     domain->cq_data_size = self->cq_data_size;
@@ -124,7 +125,10 @@ static bool meets_hints(const struct fi_info* offer, const struct fi_info* hints
     const struct fi_domain_attr* asked = hints->domain_attr;
     const bool has_targets = (hints->caps & (FI_RMA | FI_ATOMIC)) != 0;
     const uint64_t order = hints->tx_attr->msg_order | hints->rx_attr->msg_order;
-    return (hints->caps & ~ALL_CAPS) == 0 && (self->mode & ~hints->mode) == 0 &&
+    const bool grants_hmem =
+        (hints->caps & FI_HMEM) != 0 && (asked->mr_mode & FI_MR_HMEM) != 0 && offers_hmem();
+    return (hints->caps & ~(ALL_CAPS | (grants_hmem ? FI_HMEM : 0))) == 0 &&
+           (self->mode & ~hints->mode) == 0 &&
            (hints->ep_attr->type == FI_EP_UNSPEC || hints->ep_attr->type == FI_EP_RDM) &&
            (!has_targets || (self->needed_mr_mode & ~asked->mr_mode) == 0) &&
            (order & ~offer->tx_attr->msg_order) == 0 && asked->data_progress != FI_PROGRESS_AUTO &&
@@ -204,6 +208,7 @@ int get_info(uint32_t version, const char* node, const char* service, uint64_t f
     no_hints->tx_attr->msg_order = personality()->order;
     hints = hints != NULL ? hints : no_hints;
 
+    strict_counters.hmem_queries += (hints->caps & FI_HMEM) != 0;
     *offers = NULL;
     struct card cards[MAX_CARDS];
     const bool is_rxm = personality()->family == RXM;

@@ -100,9 +100,11 @@ static int hold_buffers(struct operation* operation, void** descriptors)
     const bool is_read =
         (request->flags & FI_INJECT) == 0 && (request->action != ATOMIC || request->op != FI_ATOMIC_READ);
     int result = 0;
-    for (size_t index = 0; is_read && result == 0 && index < request->part_count; index++) {
-        result = hold_buffer(operation, operation->parts[index],
-                             descriptors != NULL ? descriptors[index] : NULL, access[request->action]);
+    for (size_t index = 0; result == 0 && index < request->part_count; index++) {
+        struct iovec* part = &operation->parts[index];
+        void* descriptor = descriptors != NULL ? descriptors[index] : NULL;
+        result = is_read ? hold_buffer(operation, *part, descriptor, access[request->action]) : 0;
+        part->iov_base = reach_buffer(operation, *part, descriptor);
     }
     if (is_read && result == 0 && request->compare != NULL) {
         result = hold_buffer(operation, (struct iovec){(void*)request->compare, operation->length},

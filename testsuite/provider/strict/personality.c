@@ -30,6 +30,7 @@ static const struct personality personalities[] = {
         .name = "mlx5",
         .driver = "mlx5_core",
         .card = {0x15b3, 0x101b, 131072, 32768, 4194303, 8388608, 32767},
+        .has_hmem = true,
         RXM_OVER_VERBS,
     },
     {
@@ -62,6 +63,7 @@ static const struct personality personalities[] = {
         .min_pull = MIB,
         .rma_by_card = true,
         .pins_memory = true,
+        .has_hmem = true,
     },
     {
         .name = "cxi",
@@ -88,6 +90,7 @@ static const struct personality personalities[] = {
         .rma_by_card = true,
         .atomics_by_card = true,
         .pins_memory = true,
+        .has_hmem = true,
         .caches_registrations = true,
     },
     {

@@ -59,6 +59,7 @@ struct personality {
     bool rma_by_card;
     bool atomics_by_card;
     bool pins_memory;
+    bool has_hmem;
     bool caches_registrations; // those of fi_mr_reg; all cache the ones that they make themselves
 };
 

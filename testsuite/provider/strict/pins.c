@@ -70,10 +70,11 @@ static bool uses_cache(const struct domain* domain, enum pin_origin origin)
            (personality()->caches_registrations || (origin == BY_PROVIDER && !is_local));
 }
 
+// As libfabric's monitor does, it compares the ids of GPU allocations when it finds an entry.
 static struct pin* find_cached(struct domain* domain, const char* start, size_t length)
 {
     for (struct pin* pin = TAILQ_FIRST(&domain->cache); pin != NULL; pin = TAILQ_NEXT(pin, link)) {
-        if (pin->start <= start && start + length <= pin->start + pin->length) {
+        if (pin->start <= start && start + length <= pin->start + pin->length && is_still_allocated(pin)) {
             TAILQ_REMOVE(&domain->cache, pin, link);
             TAILQ_INSERT_TAIL(&domain->cache, pin, link);
             pin->users++;
@@ -92,7 +93,8 @@ struct pin* pin_memory(struct domain* domain, const void* start, size_t length, 
         return pin;
     }
     // The cache of verbs registers everything for writing. After any failure, a cache makes room and retries.
-    if (!is_accessible(start, length, writes || personality()->family == RXM)) {
+    const struct gpu_memory gpu = find_gpu_memory(start);
+    if (gpu.backing == NULL && !is_accessible(start, length, writes || personality()->family == RXM)) {
         if (is_cached) {
             flush_cache(domain);
         }
@@ -106,7 +108,7 @@ struct pin* pin_memory(struct domain* domain, const void* start, size_t length, 
         }
     }
     pin = allocate(sizeof *pin);
-    *pin = (struct pin){.start = start, .length = length, .users = 1};
+    *pin = (struct pin){.start = start, .length = length, .gpu = gpu, .users = 1};
     if (is_cached && make_room(domain)) {
         pin->is_cached = true;
         TAILQ_INSERT_TAIL(&domain->cache, pin, link);

@@ -25,13 +25,14 @@ static void enable_region(struct region* region)
         .key = region->key,
         .access = region->access,
         .origin = has_mr_mode(domain, FI_MR_VIRT_ADDR) ? (uintptr_t)region->start : 0,
-        .memory = region->start,
+        .memory = address_for_card(region, region->start),
         .length = region->length,
     };
     lock_wire();
     region->exposure = add_exposure(&exposure);
     unlock_wire();
     strict_counters.exposed_bytes += (int64_t)region->length;
+    strict_counters.gpu_bytes_exposed += exposure.memory != region->start ? (int64_t)region->length : 0;
 }
 
 static int close_region(struct fid* fid)
@@ -40,6 +41,8 @@ static int close_region(struct fid* fid)
     ENTER(region->domain);
     REQUIRE(region->users == 0, "fi_close of a region that %d operations still use", region->users);
     if (region->exposure != NULL) {
+        REQUIRE(region->pin == NULL || is_still_allocated(region->pin),
+                "GPU memory was freed while it was exposed");
         lock_wire();
         region->exposure->domain = 0;
         unlock_wire();
@@ -117,7 +120,8 @@ static int register_attributes(struct fid* fid, const struct fi_mr_attr* attribu
             "fi_mr_reg: %#" PRIx64 " is not a set of access rights", access);
     const struct iovec memory = *attributes->mr_iov;
     uint64_t key = 0;
-    int error = -choose_key(entered, attributes, &key);
+    int error = check_registered_kind(entered, attributes);
+    error = error != 0 ? error : -choose_key(entered, attributes, &key);
     struct pin* pin = NULL;
     if (error == 0 && personality()->pins_memory && memory.iov_len > 0) {
         const bool writes = (access & (FI_RECV | FI_READ | FI_REMOTE_WRITE)) != 0;

@@ -43,11 +43,18 @@ struct fabric {
     int users;
 };
 
+struct gpu_memory {
+    char* backing; // where the card reaches it; null for host memory
+    unsigned long long buffer_id;
+    int ordinal;
+};
+
 // Pinned memory: one real registration.
 struct pin {
     TAILQ_ENTRY(pin) link;
     const char* start;
     size_t length;
+    struct gpu_memory gpu;
     int users;
     bool is_cached;
 };
@@ -200,6 +207,7 @@ struct endpoint {
     size_t pinned_bytes;
     size_t send_depth; // of each of ofi_rxm's connections
     int bound_regions;
+    bool forbids_cuda_calls;
 
     TAILQ_HEAD(, operation) operations;
     TAILQ_HEAD(, operation) pending;
@@ -242,6 +250,15 @@ int not_modelled(void);
 int get_info(uint32_t version, const char* node, const char* service, uint64_t flags,
              const struct fi_info* hints, struct fi_info** offers);
 bool is_known_domain(const char* name);
+
+// gpu.c
+struct gpu_memory find_gpu_memory(const void* address);
+bool is_still_allocated(const struct pin* pin);
+bool offers_hmem(void);
+int permit_cuda_calls(struct endpoint* endpoint, const void* value, size_t size);
+int check_registered_kind(const struct domain* domain, const struct fi_mr_attr* attributes);
+void* reach_buffer(const struct operation* operation, struct iovec buffer, const struct region* region);
+char* address_for_card(const struct region* region, char* address);
 
 // nic.c
 struct fid_nic* describe_nic(const struct card* card);

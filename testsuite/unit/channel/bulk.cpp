@@ -7,6 +7,11 @@ using namespace moor::unit;
 
 namespace {
 
+constexpr RailModel gpu_rail = {.max_bulk = 128 * KiB, .max_exposures = 1000, .reaches_gpus = true};
+
+// The GPUs of the sender and of the receiver.
+constexpr std::pair<link::OptionalGpu, link::OptionalGpu> gpu_ends[] = {{0, 1}, {0, {}}, {{}, 1}};
+
 std::pair<long, long> transfers_by_rail(MultirailCluster& cluster)
 {
     return {cluster.rail(0).counts.bulk_transfers, cluster.rail(1).counts.bulk_transfers};
@@ -130,4 +135,51 @@ TEST(reads_that_keep_completing_are_not_a_stall_and_one_that_does_not_is)
     const std::uint32_t mark = cluster[1].channel.stall_mark(PeerId(0));
     cluster.run_for(2s);
     EXPECT(cluster[1].stall_reports == 1 && cluster[1].channel.is_stalled_at(PeerId(0), mark));
+}
+
+TEST(gpu_memory_at_either_end_is_read_in_place_over_all_rails)
+{
+    for (const auto& ends : gpu_ends) {
+        MultirailCluster cluster({.active_rails = 2, .rails = {gpu_rail, gpu_rail}});
+        std::tie(cluster[0].gpu, cluster[1].gpu) = ends;
+        cluster[0].send(1, MiB);
+        EXPECT(cluster.finish() && cluster.counts.given_up == 0);
+        const SimulatedRail::Counts& first = cluster.rail(0).counts;
+        const SimulatedRail::Counts& second = cluster.rail(1).counts;
+        EXPECT(first.reads + second.reads == 8 && first.bulk_transfers + second.bulk_transfers == 8);
+        EXPECT(first.gpu_exposures + second.gpu_exposures == (ends.first ? 2 : 0));
+        EXPECT(first.gpu_reads + second.gpu_reads == (ends.second ? 8 : 0));
+    }
+}
+
+TEST(the_rest_of_a_transfer_with_gpu_memory_is_given_up_after_failover_and_never_requested)
+{
+    for (const auto& ends : gpu_ends) {
+        for (const RailModel& standby : {tcp_rail, gpu_rail}) {
+            RailModel slow = gpu_rail;
+            slow.speed = 1e6;
+            MultirailCluster cluster({2, 1, {slow, standby}});
+            std::tie(cluster[0].gpu, cluster[1].gpu) = ends;
+            begin_transfer(cluster);
+            cluster.run_for(500ms); // about half of it
+            cluster.cut(0, 0);
+            cluster.advise(0, 0, Advice::avoid);
+            EXPECT(cluster.finish() && cluster.counts.given_up == 1);
+            EXPECT(cluster.rail(1).counts.bulk_transfers == 0);
+            EXPECT(cluster[0].channel.reaches_device_memory(cluster[0].peer(1)) == standby.reaches_gpus);
+        }
+    }
+}
+
+TEST(gpu_memory_that_cannot_be_exposed_leaves_no_offer_behind)
+{
+    MultirailCluster cluster({2, 1, {{.sends_ahead = true, .reaches_gpus = true}}});
+    const std::vector<std::byte> memory(MiB);
+    channel::BulkSender& sender = cluster[0].channel.bulk_sender();
+    EXPECT(sender.try_open_in_gpu(cluster[0].peer(1), memory, 0, nullptr) == channel::OfferId::none);
+    EXPECT(!sender.has_offers());
+
+    cluster.connect_all();
+    cluster[0].send(1, MiB); // in host memory, with the same slot
+    EXPECT(cluster.finish() && cluster.counts.given_up == 0 && cluster.rail(0).counts.sent_ahead == 1);
 }

@@ -103,7 +103,12 @@ void CheckingClient::send_large(Rank to, Packet header, Packet payload)
     channel::Peer& target = peer(to);
     channel::BulkSender& sender = channel.bulk_sender();
     Buffer& buffer = buffers_.emplace_back(Buffer{Buffer::Use::send, to, 0, joined({}, payload)});
-    buffer.offer = sender.open(target, buffer.bytes, &buffer);
+    if (gpu && channel.reaches_device_memory(target)) {
+        buffer.offer = sender.try_open_in_gpu(target, buffer.bytes, *gpu, &buffer);
+    }
+    if (buffer.offer == channel::OfferId::none) {
+        buffer.offer = sender.open(target, buffer.bytes, &buffer);
+    }
     cluster_.on_begun(rank_, to);
 
     const std::vector<std::byte> packet =
@@ -207,7 +212,11 @@ void CheckingClient::on_message(Rank from, channel::Kind kind, Packet packet)
     const auto receive = [this, &buffer, offer = joined({}, rest)] {
         const bool is_scattered = cluster_.layout().scatters && buffer.number % 2 == 0;
         const auto memory = is_scattered ? std::nullopt : std::optional(buffer.bytes.data());
-        channel.bulk_receiver().start(peer(buffer.peer), offer, std::ssize(buffer.bytes), memory, &buffer);
+        channel::Peer& source = peer(buffer.peer);
+        const bool is_direct = memory && channel.reaches_device_memory(source) &&
+                               channel::BulkReceiver::is_readable(source, offer);
+        channel.bulk_receiver().start(source, offer, std::ssize(buffer.bytes), memory, &buffer,
+                                      is_direct ? gpu : std::nullopt);
     };
     if (const Duration delay = timeline_.up_to(cluster_.layout().max_receive_delay); delay != 0s) {
         cluster_.in_program(rank_, delay, receive);

@@ -47,6 +47,9 @@ public:
     channel::Channel channel;
     long stall_reports = 0;
 
+    // With a value, large messages count as that GPU's memory wherever the channel can take such memory.
+    link::OptionalGpu gpu;
+
 private:
     struct Pair {
         std::uint64_t sent = 0;

@@ -195,11 +195,12 @@ void RailLink::send_bulk(PeerId to, link::BulkTag tag, std::span<const std::byte
                      .tag = tag});
 }
 
-std::optional<link::Exposure> RailLink::expose(std::span<const std::byte> memory)
+std::optional<link::Exposure> RailLink::expose(std::span<const std::byte> memory, link::OptionalGpu gpu)
 {
-    if (std::ssize(exposed_) == model_.max_exposures) {
+    if (std::ssize(exposed_) == model_.max_exposures || (gpu && !model_.reaches_gpus)) {
         return std::nullopt;
     }
+    rail_.counts.gpu_exposures += gpu ? 1 : 0;
     return link::Exposure{{exposed_.emplace(rail_.next_key(), memory).first->first, 0}};
 }
 
@@ -210,10 +211,10 @@ void RailLink::revoke(const link::Exposure& exposure)
 }
 
 link::PostResult RailLink::read_bulk(PeerId from, link::RemoteAddress source, std::span<std::byte> memory,
-                                     void* owner)
+                                     link::OptionalGpu gpu, void* owner)
 {
     timeline_.require(std::ssize(memory) <= max_bulk(), "a stripe fits the link");
-    if (std::ssize(memory) > model_.max_pinned) {
+    if (std::ssize(memory) > model_.max_pinned || (gpu && !model_.reaches_gpus)) {
         return link::PostResult::refused;
     }
     ConnectionEnd& end = end_to(from);
@@ -223,6 +224,7 @@ link::PostResult RailLink::read_bulk(PeerId from, link::RemoteAddress source, st
     std::ranges::fill(memory, std::byte{0xee});
     rail_.counts.bulk_transfers++;
     rail_.counts.reads++;
+    rail_.counts.gpu_reads += gpu ? 1 : 0;
     rail_.send(end, {.type = Frame::Type::read_request,
                      .receiver = begin({Type::read, from, memory, owner, {}, {}, {}, &end}),
                      .place = source});

@@ -32,10 +32,11 @@ public:
     bool receive_bulk(PeerId from, link::BulkTag tag, std::span<std::byte> memory, void* owner) override;
     void send_bulk(PeerId to, link::BulkTag tag, std::span<const std::byte> memory, void* owner) override;
     bool takes_unexpected_bulk() const override { return model_.sends_ahead; }
-    std::optional<link::Exposure> expose(std::span<const std::byte> memory) override;
+    std::optional<link::Exposure> expose(std::span<const std::byte> memory, link::OptionalGpu gpu) override;
     void revoke(const link::Exposure& exposure) override;
     link::PostResult read_bulk(PeerId from, link::RemoteAddress source, std::span<std::byte> memory,
-                               void* owner) override;
+                               link::OptionalGpu gpu, void* owner) override;
+    bool reaches_device_memory() const override { return model_.reaches_gpus; }
 
     // Only writes.
     link::RmaSupport rma_support() const override { return link::RmaSupport::hardware; }

@@ -47,6 +47,7 @@ struct RailModel {
     int max_exposures = 0; // at each link; with none, all bulk transfers are tagged
     int receive_rings = 0;
     bool sends_ahead = false;
+    bool reaches_gpus = false;
 
     bool is_tcp() const { return kind == Kind::tcp; }
 };
@@ -151,6 +152,8 @@ public:
         long closings = 0;
         long bulk_transfers = 0; // tagged ones and reads
         long reads = 0;
+        long gpu_reads = 0; // those into a GPU's memory
+        long gpu_exposures = 0;
         long sent_ahead = 0;
         long ring_writes = 0;
         long late_writes = 0; // that were on their way after their connection had ended

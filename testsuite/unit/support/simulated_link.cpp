@@ -113,7 +113,7 @@ public:
 
     bool takes_unexpected_bulk() const override { return network_.model_.sends_ahead; }
 
-    std::optional<link::Exposure> expose(std::span<const std::byte> memory) override
+    std::optional<link::Exposure> expose(std::span<const std::byte> memory, link::OptionalGpu) override
     {
         if (network_.exposures(rank_) == network_.model_.max_exposures) {
             return std::nullopt;
@@ -128,7 +128,7 @@ public:
     }
 
     link::PostResult read_bulk(PeerId from, link::RemoteAddress source, std::span<std::byte> memory,
-                               void* owner) override
+                               link::OptionalGpu, void* owner) override
     {
         EXPECT(std::ssize(memory) <= max_bulk());
         throw_if_failing();
