@@ -54,6 +54,11 @@ public:
         return endpoint_->cma_write(local_rank_, address, from);
     }
 
+    // For a device's copies, which the peer revokes together with CMA; see link::shm::Endpoint.
+    bool has_revoked() { return endpoint_->has_revoked(local_rank_); }
+    bool try_begin_write() { return endpoint_->try_begin_write(local_rank_); }
+    void end_write() { endpoint_->end_write(local_rank_); }
+
     // A claim decides which of two ranks makes a copy. One rank opens it, with a number other than 0. Then
     // exactly one of two calls succeeds: that rank's `cancel_claim`, or the other rank's `take_claim`.
     void open_claim(std::uint64_t number) { endpoint_->open_cma_claim(local_rank_, number); }

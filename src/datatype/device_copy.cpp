@@ -10,23 +10,35 @@ using memory::Kind;
 using memory::Queue;
 using Tables = std::array<Ref<const ShapeTable>, 2>;
 
-// The standard lets a datatype span several allocations only if its displacements are addresses.
-bool has_addresses(const Buffer& buffer)
-{
-    return std::abs(reinterpret_cast<Bytes>(buffer.address)) <
-           std::abs(buffer.layout->description().first_byte);
-}
+constexpr Bytes page = 4 * KiB;
 
 const std::byte* first_byte_of(const Buffer& buffer)
 {
     return displace(buffer.address, buffer.is_plain() ? 0 : buffer.layout->description().first_byte);
 }
 
+// The standard lets a datatype span several allocations only if its displacements are addresses. Programs
+// also use the differences of addresses, which show in a vast extent or in the two ends of an item.
+bool may_span_allocations(const Buffer& buffer)
+{
+    constexpr Bytes vast = MiB * MiB / 4;
+    if (buffer.is_contiguous()) {
+        return false;
+    }
+    const Layout& layout = *buffer.layout;
+    if (std::abs(reinterpret_cast<Bytes>(buffer.address)) < std::abs(layout.description().first_byte) ||
+        layout.true_extent() > vast) {
+        return true;
+    }
+    return layout.true_extent() - layout.size() >= page &&
+           memory::allocation_id_at(displace(buffer.address, layout.true_lower_bound())) !=
+               memory::allocation_id_at(displace(buffer.address, layout.true_upper_bound() - 1));
+}
+
 // Calls action(address) for the first run, and for each later one that may be in another allocation.
 template <class Action>
 void for_each_allocation(const Buffer& buffer, Bytes offset, Bytes size, Action action)
 {
-    constexpr Bytes page = 4 * KiB;
     std::span<const std::byte> known;
     for_each_run(*buffer.layout, offset, size, [&](const Span& run) {
         const std::byte* address = displace(buffer.address, run.offset);
@@ -39,26 +51,33 @@ void for_each_allocation(const Buffer& buffer, Bytes offset, Bytes size, Action 
     });
 }
 
-memory::Scattered describe(const Placed& side, Device& device, Ref<const ShapeTable>& table, Bytes& low_bits)
+// False if the side needs a table, and there is no room for one.
+bool try_get_table(const Placed& side, Device& device, Ref<const ShapeTable>& table)
+{
+    const Shape* shape = side.buffer.is_contiguous() ? nullptr : side.buffer.layout->description().shape;
+    table = shape != nullptr ? ShapeTable::of(*shape, device) : nullptr;
+    return shape == nullptr || table;
+}
+
+memory::Scattered describe(const Placed& side, const ShapeTable* table, Bytes& low_bits)
 {
     memory::Scattered scattered = {.first_byte = first_byte_of(side.buffer), .offset = side.offset};
     if (!side.buffer.is_contiguous()) {
         scattered.item_size = side.buffer.layout->size();
         scattered.item_extent = side.buffer.layout->extent();
-        if (const Shape* shape = side.buffer.layout->description().shape) {
-            table = ShapeTable::of(*shape, device);
-            scattered.table = table->address();
-            scattered.root = table->root();
-            low_bits |= table->low_bits();
-        }
+    }
+    if (table != nullptr) {
+        scattered.table = table->address();
+        scattered.root = table->root();
+        low_bits |= table->low_bits();
     }
     low_bits |= reinterpret_cast<Bytes>(scattered.first_byte) | scattered.offset | scattered.item_size |
                 scattered.item_extent;
     return scattered;
 }
 
-// For a device that has no kernels. At most one side is scattered.
-void enqueue_run_by_run(Device& device, Queue queue, const Placed& to, const Placed& from, Bytes size)
+// One copy for each run. At most one side is scattered.
+void enqueue_without_kernel(Device& device, Queue queue, const Placed& to, const Placed& from, Bytes size)
 {
     const bool is_packing = to.buffer.is_contiguous();
     const Placed& scattered = is_packing ? from : to;
@@ -84,21 +103,22 @@ Device* try_enqueue(Queue queue, const Placed& to, const Placed& from, Bytes siz
     if (from.is_on_device() && from.location.device != device) {
         return nullptr;
     }
-    if (!device->has_kernels()) {
+    if (!device->has_kernels() || !try_get_table(to, *device, tables[0]) ||
+        !try_get_table(from, *device, tables[1])) {
         if (!to.buffer.is_contiguous() && !from.buffer.is_contiguous()) {
             return nullptr;
         }
-        enqueue_run_by_run(*device, queue, to, from, size);
+        enqueue_without_kernel(*device, queue, to, from, size);
         return device;
     }
     Bytes low_bits = size | memory::ScatteredCopy::max_word;
-    const memory::Scattered destination = describe(to, *device, tables[0], low_bits);
-    const memory::Scattered source = describe(from, *device, tables[1], low_bits);
+    const memory::Scattered destination = describe(to, tables[0].get(), low_bits);
+    const memory::Scattered source = describe(from, tables[1].get(), low_bits);
     device->enqueue(queue, {destination, source, size, low_bits & -low_bits});
     return device;
 }
 
-void copy_run_by_run(const Placed& to, const Placed& from, Bytes size)
+void copy_mixed(const Placed& to, const Placed& from, Bytes size)
 {
     const Placed& mixed = from.is_mixed ? from : to;
     Bytes done = 0;
@@ -110,36 +130,51 @@ void copy_run_by_run(const Placed& to, const Placed& from, Bytes size)
     });
 }
 
+// A copy into or out of the bounce buffer, which a device queues, or else the CPU does at once.
+class BounceCopy {
+public:
+    void start(const Placed& to, const Placed& from, Bytes size)
+    {
+        if (size > 0 && (device_ = try_enqueue(Queue::blocking, to, from, size, tables_)) == nullptr) {
+            copy_on_cpu(to.buffer, to.offset, from.buffer, from.offset, size);
+        }
+    }
+
+    void wait() const
+    {
+        if (device_ != nullptr) {
+            device_->wait(Queue::blocking);
+        }
+    }
+
+private:
+    Device* device_ = nullptr;
+    Tables tables_;
+};
+
 // One half of the bounce buffer fills while the other empties. A device's work is queued before the CPU's.
 void copy_through_bounce(const Placed& to, const Placed& from, Bytes size)
 {
     const std::span bounce = (to.is_on_device() ? to : from).location.device->bounce_buffer();
     const Bytes part = std::ssize(bounce) / 2;
-    const auto half_for = [&](Bytes offset) {
-        return place_bytes(bounce.data() + offset / part % 2 * part, part, Kind::pinned);
-    };
+    Placed empty_half = place_bytes(bounce.data(), part, Kind::pinned);
+    Placed full_half = place_bytes(bounce.data() + part, part, Kind::pinned);
 
-    for (Bytes filled = 0; filled < size + part; filled += part) {
-        std::array<Device*, 2> busy = {};
-        std::array<Tables, 2> tables;
-        for (const bool is_filling : {from.is_on_device(), !from.is_on_device()}) {
-            const Bytes offset = is_filling ? filled : filled - part;
-            if (offset < 0 || offset >= size) {
-                continue;
-            }
-            const Placed destination = is_filling ? half_for(offset) : to.after(offset);
-            const Placed source = is_filling ? from.after(offset) : half_for(offset);
-            const Bytes length = std::min(part, size - offset);
-            busy[is_filling] = try_enqueue(Queue::blocking, destination, source, length, tables[is_filling]);
-            if (busy[is_filling] == nullptr) {
-                copy_on_cpu(destination.buffer, destination.offset, source.buffer, source.offset, length);
-            }
+    for (Bytes filled = 0, emptied = 0; emptied < size; std::swap(empty_half, full_half)) {
+        const Bytes more = std::min(part, size - filled);
+        BounceCopy filling;
+        BounceCopy emptying;
+        if (from.is_on_device()) {
+            filling.start(empty_half, from.after(filled), more);
         }
-        for (Device* device : busy) {
-            if (device != nullptr) {
-                device->wait(Queue::blocking);
-            }
+        emptying.start(to.after(emptied), full_half, filled - emptied);
+        if (!from.is_on_device()) {
+            filling.start(empty_half, from.after(filled), more);
         }
+        filling.wait();
+        emptying.wait();
+        emptied = filled;
+        filled += more;
     }
 }
 
@@ -147,7 +182,7 @@ void copy_through_bounce(const Placed& to, const Placed& from, Bytes size)
 
 bool has_device_memory(const Buffer& buffer, Bytes offset, Bytes size)
 {
-    if (buffer.is_contiguous() || !has_addresses(buffer)) {
+    if (!may_span_allocations(buffer)) {
         return !buffer.is_plain() && size != 0 &&
                (buffer.is_contiguous() || memory::is_in_device_memory(first_byte_of(buffer)));
     }
@@ -163,7 +198,7 @@ bool has_device_memory(const Buffer& buffer, Bytes offset, Bytes size)
 Placed place(const Buffer& buffer, Bytes offset, Bytes size)
 {
     Placed placed = {buffer, {}, offset};
-    if (buffer.is_contiguous() || !has_addresses(buffer)) {
+    if (!may_span_allocations(buffer)) {
         placed.location = memory::locate(first_byte_of(buffer));
         if (!placed.is_on_device() &&
             !(buffer.is_plain() && placed.location.holds(buffer.address + offset, size))) {
@@ -199,7 +234,7 @@ void copy(const Placed& to, const Placed& from, Bytes size)
         return;
     }
     if (to.is_mixed || from.is_mixed) {
-        copy_run_by_run(to, from, size);
+        copy_mixed(to, from, size);
     } else if (!to.is_on_device() && !from.is_on_device()) {
         copy_on_cpu(to.buffer, to.offset, from.buffer, from.offset, size);
     } else if (Device* device = try_enqueue(Queue::blocking, to, from, size, tables)) {

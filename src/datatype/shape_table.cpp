@@ -1,7 +1,5 @@
 #include "datatype/shape_table.hpp"
 
-#include "util/error.hpp"
-
 #include <map>
 
 namespace moor::datatype {
@@ -66,6 +64,9 @@ Ref<const ShapeTable> ShapeTable::of(const Shape& shape, memory::Device& device)
         total = 0;
     }
     Ref<const ShapeTable> table = make_ref<ShapeTable>(shape, device);
+    if (!table->block_) {
+        return nullptr;
+    }
     total += table->block_.get_deleter().size;
     return (*cache)[{&shape, &device}] = std::move(table);
 }
@@ -82,10 +83,6 @@ ShapeTable::ShapeTable(const Shape& shape, memory::Device& device) : shape_(&sha
         device.wait(memory::Queue::blocking);
     } else if ((block_ = device.pinned_pool().try_take(std::ssize(bytes)))) {
         copy_bytes(block_.get(), bytes.data(), std::ssize(bytes));
-    } else {
-        fail("the GPU has no room for the {} bytes that describe a datatype\n"
-             "  try: leave some of its memory free, or use a datatype with fewer blocks",
-             bytes.size());
     }
 }
 

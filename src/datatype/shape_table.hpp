@@ -9,7 +9,7 @@ namespace moor::datatype {
 
 class ShapeTable : public RefCounted {
 public:
-    // Recent tables are cached, so a datatype is uploaded once.
+    // Recent tables are cached, so a datatype is uploaded once. Null if the pools have no room.
     static Ref<const ShapeTable> of(const Shape& shape, memory::Device& device);
 
     ShapeTable(const Shape& shape, memory::Device& device);

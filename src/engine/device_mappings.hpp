@@ -1,8 +1,9 @@
 // The device allocations that this process has shared with its local peers, and theirs that it has mapped.
 //
-// Opening a handle takes hundreds of microseconds, so mappings are kept. They go by the allocation's id,
-// which is new when an address is used again. A mapping keeps freed memory from returning to the device, so
-// the owner looks for allocations that have gone, and tells the peers to `forget` them.
+// Opening a handle is slow, so mappings are kept. They go by the allocation's id, which is new when an
+// address is used again. A mapping keeps freed memory from returning to the device, so the owner looks for
+// allocations that have gone, and tells the peers to `forget` them. A peer closes them once its device is
+// idle.
 #pragma once
 
 #include "channel/channel.hpp"
@@ -16,36 +17,26 @@ namespace moor::engine {
 
 class DeviceMappings {
 public:
-    // A peer's allocation, which is closed when no transfer and no cache refers to it.
-    class Mapping : public RefCounted {
-    public:
-        Mapping(memory::Device& device, std::byte* start) : device_(device), start_(start) {}
-        ~Mapping() override { device_.close(start_); }
-
-        std::byte* start() const { return start_; }
-
-    private:
-        memory::Device& device_;
-        std::byte* start_;
-    };
-
-    struct Opened {
-        datatype::Placed data;
-        Ref<Mapping> mapping; // null for this process's own memory
-    };
-
     DeviceMappings(PeerId self, channel::Channel& channel) : self_(self), channel_(channel) {}
+
+    // Another job may end at any time, and could then never say that its memory is free.
+    bool can_share_with(const Peer& peer) const { return peer.is_local() && !channel_.is_foreign(peer.id); }
 
     // Nothing unless the data is contiguous, and in memory that this peer could map.
     std::optional<protocol::SharedBuffer> share(Peer& with, const datatype::Placed& data, Bytes size);
 
-    // Nothing if the driver refuses.
-    std::optional<Opened> open(Peer& from, const protocol::SharedBuffer& shared, Bytes size,
-                               memory::Device& device);
+    // Nothing if the driver refuses. The mapping lasts until the owner frees the memory.
+    std::optional<datatype::Placed> open(Peer& from, const protocol::SharedBuffer& shared, Bytes size,
+                                         memory::Device& device);
 
-    bool has_shared() const { return !shared_.empty(); }
-    void look_for_freed();
-    void on_forget(Peer& from, const protocol::Forget& forget);
+    void on_forget(Peer& from, const protocol::Forget& freed);
+
+    // Looks for freed allocations, and closes forgotten mappings, each if it is due.
+    void tidy();
+    bool needs_tidying() const { return !shared_.empty() || !forgotten_.empty(); }
+
+    // For when no transfer is under way.
+    void close_all();
 
 private:
     struct Shared {
@@ -54,13 +45,27 @@ private:
         std::set<Peer*> holders = {};
     };
 
+    struct Mapped {
+        protocol::Allocation allocation;
+        std::map<memory::Device*, std::optional<memory::Mapping>> by_device = {}; // nothing records a refusal
+    };
+
+    using MappedTable = std::map<std::pair<PeerId, std::uint64_t>, Mapped>; // by owner and its address
+
+    MappedTable::iterator find_or_replace(PeerId owner, const protocol::Allocation& allocation);
+    MappedTable::iterator forget(MappedTable::iterator mapped);
+    void look_for_freed();
+    void close_forgotten();
+
     PeerId self_;
     channel::Channel& channel_;
+
     std::map<std::uint64_t, Shared> shared_; // by allocation id
     Instant next_look_ = {};
 
-    // By owner and allocation id, and then for each device. A null mapping records a refusal.
-    std::map<std::pair<PeerId, std::uint64_t>, std::map<memory::Device*, Ref<Mapping>>> mapped_;
+    MappedTable mapped_;
+    std::map<memory::Device*, std::vector<memory::Mapping>> forgotten_;
+    Instant next_closing_ = {};
 };
 
 } // namespace moor::engine

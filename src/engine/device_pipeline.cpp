@@ -49,7 +49,11 @@ bool DevicePipeline::advance(Slot& slot)
         slot.offset = begun_;
         slot.size = std::min(piece_size_, size_ - begun_);
         begun_ += slot.size;
-        is_staged&& end_ == End::sender ? start_copy(slot) : start_message(slot);
+        if (is_staged && end_ == End::sender) {
+            start_copy(slot);
+        } else {
+            start_message(slot);
+        }
         return true;
     }
 

@@ -33,7 +33,7 @@ std::optional<protocol::SharedBuffer> DeviceRendezvous::share(Transfer& send)
 {
     Peer& to = *send.peer;
     const Bytes size = send.buffer.size;
-    if (!to.is_local() || channel_.is_foreign(to.id)) {
+    if (!mappings_.can_share_with(to)) {
         return std::nullopt;
     }
     needs_polling_ = true;
@@ -117,10 +117,10 @@ void DeviceRendezvous::accept(Transfer& receive, channel::Packet enclosed)
     const protocol::DeviceCts cts = {receive.remote_id, receive.request_id, receive.accepted_size,
                                      engine_.new_context()};
     const auto shared = mappings_.share(from, data, receive.accepted_size);
-    std::array<std::byte, sizeof cts + sizeof* shared> packet = {};
+    std::array<std::byte, sizeof cts + sizeof(protocol::SharedBuffer)> packet = {};
     std::memcpy(packet.data(), &cts, sizeof cts);
     if (shared) {
-        std::memcpy(packet.data() + sizeof cts, &*shared, sizeof *shared);
+        std::memcpy(packet.data() + sizeof cts, &*shared, sizeof(protocol::SharedBuffer));
     } else {
         start_pipeline(receive, data, cts.context);
     }
@@ -179,13 +179,12 @@ bool DeviceRendezvous::try_copy(Transfer& transfer, const datatype::Placed& data
     const Bytes size = transfer.accepted_size;
     const auto theirs =
         mappings_.open(*transfer.peer, channel::payload_as<protocol::SharedBuffer>(shared), size, *device);
-    if (!theirs) {
+    if (!theirs || (!is_receive(transfer) && !transfer.peer->shm.try_begin_write())) {
         return false;
     }
-    const datatype::PendingCopy copy =
-        is_receive(transfer) ? datatype::PendingCopy(memory::Queue::inbound, data, theirs->data, size)
-                             : datatype::PendingCopy(memory::Queue::outbound, theirs->data, data, size);
-    moves_.push_back({transfer, copy, theirs->mapping});
+    moves_.push_back({transfer, is_receive(transfer)
+                                    ? datatype::PendingCopy(memory::Queue::inbound, data, *theirs, size)
+                                    : datatype::PendingCopy(memory::Queue::outbound, *theirs, data, size)});
     return true;
 }
 
@@ -204,14 +203,20 @@ void DeviceRendezvous::send_reply(const Transfer& send, const protocol::DeviceRe
     channel_.send(*send.peer, protocol::device_reply, channel::as_packet(reply));
 }
 
+// A sender whose network has failed may have changed its buffer during a get. That receive is left to fail
+// too.
 void DeviceRendezvous::finish(const Move& move)
 {
-    if (!move.pipeline && is_receive(move.transfer)) {
-        rendezvous_.send_fin(move.transfer);
-    } else if (!move.pipeline) {
-        send_reply(move.transfer, {move.transfer.remote_id, 1, {}});
+    Transfer& transfer = move.transfer;
+    if (move.pipeline) {
+        rendezvous_.complete(transfer);
+    } else if (!is_receive(transfer)) {
+        transfer.peer->shm.end_write();
+        send_reply(transfer, {transfer.remote_id, 1, {}});
+        rendezvous_.complete(transfer);
+    } else if (!transfer.peer->shm.has_revoked()) {
+        rendezvous_.complete_with_fin(transfer);
     }
-    rendezvous_.complete(move.transfer);
 }
 
 bool DeviceRendezvous::poll()
@@ -228,20 +233,25 @@ bool DeviceRendezvous::poll()
         }
     }
     if (moves_.empty()) {
-        mappings_.look_for_freed();
+        mappings_.tidy();
     }
-    waiter_.set_device_busy(is_moving());
-    needs_polling_ = is_moving() || mappings_.has_shared();
+    waiter_.set_device_busy(!moves_.empty());
+    needs_polling_ = !moves_.empty() || mappings_.needs_tidying();
     return any;
 }
 
 void DeviceRendezvous::abandon()
 {
+    for (const Move& move : moves_) {
+        move.copy.wait();
+        if (move.pipeline) {
+            move.pipeline->wait_for_copies();
+        } else if (!is_receive(move.transfer)) {
+            move.transfer.peer->shm.end_write();
+        }
+    }
     abandoned_.splice(abandoned_.end(), moves_);
     needs_polling_ = false;
-    for (const Move& move : abandoned_) {
-        move.pipeline ? move.pipeline->wait_for_copies() : move.copy.wait();
-    }
 }
 
 } // namespace moor::engine

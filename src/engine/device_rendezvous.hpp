@@ -69,15 +69,21 @@ public:
 
     // Both
 
-    void on_forget(Peer& from, const protocol::Forget& forget) { mappings_.on_forget(from, forget); }
+    void on_forget(Peer& from, const protocol::Forget& freed)
+    {
+        mappings_.on_forget(from, freed);
+        needs_polling_ = true;
+    }
+
+    // For when no transfer is under way, and the program may free its memory without calling MPI again.
+    void close_mappings() { mappings_.close_all(); }
 
     bool needs_polling() const { return needs_polling_; }
-    bool is_moving() const { return !moves_.empty(); }
 
     // Tells whether anything happened. It starts transfers, so the channel must not be in a poll.
     bool poll();
 
-    // For a failed network. Afterwards no device touches a buffer of the program's.
+    // For a failed network. Afterwards this process's devices touch no buffer of the program's.
     void abandon();
 
 private:
@@ -85,7 +91,6 @@ private:
     struct Move {
         Transfer& transfer;
         datatype::PendingCopy copy = {};
-        Ref<DeviceMappings::Mapping> mapping = {};
         std::unique_ptr<DevicePipeline> pipeline = {};
     };
 

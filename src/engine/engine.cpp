@@ -304,6 +304,7 @@ void Engine::finish_sends()
 {
     wait_until(
         [&] { return requests_.is_idle() && !shm_rendezvous_.expects_push() && !channel_.has_backlog(); });
+    device_rendezvous_.close_mappings();
 }
 
 void Engine::drain()

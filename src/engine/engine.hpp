@@ -188,7 +188,8 @@ public:
     // Waits until nothing is queued for sending.
     void flush_backlog();
 
-    // Also waits until no rendezvous is under way, even of a request that was freed.
+    // Also waits until no rendezvous is under way, even of a request that was freed. It then lets go of
+    // the peers' device memory.
     void finish_sends();
 
     // Also waits until peers across the network have acknowledged everything. They must keep polling.

@@ -94,11 +94,16 @@ constexpr channel::Kind device_cts{18};
 constexpr channel::Kind device_reply{19};
 constexpr channel::Kind forget{20};
 
+struct Allocation {
+    std::uint64_t id;
+    std::uint64_t start; // in its owner
+    std::uint64_t size;
+};
+
 struct SharedBuffer {
     memory::ShareHandle handle;
-    std::uint64_t allocation_id;
-    Bytes offset; // in the allocation; for a message to oneself, the address
-    Bytes size;
+    Allocation allocation;
+    Bytes offset;
 };
 
 struct DeviceCts {
@@ -116,6 +121,7 @@ struct DeviceReply {
 
 struct Forget {
     std::uint64_t allocation_id;
+    std::uint64_t start;
 };
 
 // flow_control.hpp

@@ -19,6 +19,12 @@ constexpr std::size_t queue_count = 3;
 // Names an allocation to the other processes of the node.
 using ShareHandle = std::array<std::byte, 64>;
 
+// Another process's allocation, in this one.
+struct Mapping {
+    std::byte* start;
+    std::uint64_t allocation_id; // which tells whether it has gone with a context that was reset
+};
+
 class Device {
 public:
     Device() = default;
@@ -41,7 +47,8 @@ public:
     // Either side may be pinned memory, or any device's.
     virtual void enqueue(Queue queue, std::byte* to, const std::byte* from, Bytes size) = 0;
 
-    // Kernels reach pinned memory and this device's. It may take some time before the device has them.
+    // Kernels reach pinned memory and this device's. Loading them needs an idle device, so the
+    // answer may be no for as long as the program keeps it busy.
     virtual bool has_kernels() = 0;
     virtual void enqueue(Queue queue, const ScatteredCopy& copy) = 0;
     virtual void enqueue(Queue queue, const ArrayReduction& reduction) = 0;
@@ -52,11 +59,11 @@ public:
     virtual bool has_passed(Queue queue, Mark mark) = 0;
     virtual void wait(Queue queue) = 0;
 
-    // `open` maps another process's allocation. It returns null if the driver refuses, as it does where the
-    // two devices have no path or a cgroup hides one of them.
+    // `open` gives nothing if the driver refuses, as it does where the two devices have no path or a cgroup
+    // hides one of them. Closing needs an idle device, and does nothing on a busy one.
     virtual std::optional<ShareHandle> share(const std::byte* allocation) = 0;
-    virtual std::byte* open(const ShareHandle& handle) = 0;
-    virtual void close(std::byte* allocation) = 0;
+    virtual std::optional<Mapping> open(const ShareHandle& handle) = 0;
+    virtual bool try_close(std::span<const Mapping> mappings) = 0;
 
 private:
     Pool device_pool_ = {*this, Kind::device, 512 * MiB};

@@ -77,6 +77,7 @@ void watch_for_driver(std::string marker_path, Defer defer)
         watch().marker_path = std::move(marker_path);
         watch().defer = defer;
         detail::watched = &always;
+        has_driver(); // now, before the program's threads can be in MPI
     }
 }
 
@@ -93,6 +94,7 @@ bool has_driver()
     state.loads_seen = search.loads;
 
     if (search.has_found) {
+        cuda::bind_early();
         detail::watched = &always;
         detail::has_driver = true;
     } else if (is_last) {

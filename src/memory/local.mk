@@ -4,8 +4,6 @@ src_libmemory_la_SOURCES = \
 	src/memory/cuda/context_device.hpp \
 	src/memory/cuda/driver.cpp \
 	src/memory/cuda/driver.hpp \
-	src/memory/cuda/kernel_module.cpp \
-	src/memory/cuda/kernel_module.hpp \
 	src/memory/cuda/kernels.cpp \
 	src/memory/cuda/kernels.hpp \
 	src/memory/cuda/location.cpp \

@@ -38,9 +38,10 @@ struct Location {
 
 // Any thread may call these. They go by `has_seen_driver`.
 Location locate(const void* address);
-bool is_in_device_memory(const void* address); // or in managed memory; quicker than `locate`
+bool is_in_device_memory(const void* address);       // or in managed memory; quicker than `locate`
+std::uint64_t allocation_id_at(const void* address); // 0 for memory that the driver does not know
 
-// A device that the program already uses, or null. Moor never starts one, which takes hundreds of megabytes.
+// A device that the program already uses, or null. Starting one would take hundreds of megabytes.
 Device* device_in_use();
 
 // For the first look at a buffer of the program's. Call it with the library's lock held.

@@ -6,6 +6,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 
 namespace moor::memory {
 
@@ -21,20 +22,27 @@ struct ReturnToPool {
 // No queued work may still use a block when it is destroyed.
 using Block = std::unique_ptr<std::byte, ReturnToPool>;
 
+// Blocks are cut from a few slabs, and free neighbours in a slab are joined.
 class Pool {
 public:
-    Pool(Device& device, Kind kind, Bytes limit) : device_(device), kind_(kind), room_(limit) {}
+    Pool(Device& device, Kind kind, Bytes limit) : device_(device), kind_(kind), limit_(limit) {}
 
     // Null at the limit, or if the device is full.
     Block try_take(Bytes size);
 
 private:
     friend ReturnToPool;
+    using Ranges = std::map<std::byte*, Bytes>;
+
+    Ranges::iterator try_grow(Bytes size);
+    void join_with_next(Ranges::iterator range);
 
     Device& device_;
     Kind kind_;
-    Bytes room_;
-    std::multimap<Bytes, std::byte*> idle_; // by size
+    Bytes limit_;
+    Bytes total_ = 0;
+    std::set<std::byte*> slabs_;
+    Ranges free_;
 };
 
 } // namespace moor::memory

@@ -77,9 +77,14 @@ SharedLibrary::SharedLibrary(std::string name, std::string advice)
     }
 }
 
+void* SharedLibrary::optional_address_of(const char* symbol) const
+{
+    return dlsym(handle_, symbol);
+}
+
 void* SharedLibrary::address_of(const char* symbol) const
 {
-    void* address = dlsym(handle_, symbol);
+    void* address = optional_address_of(symbol);
     if (address == nullptr) {
         fail("{} is too old: it has no function {}\n  try: {}", name_, symbol, advice_);
     }

@@ -17,7 +17,15 @@ public:
         function = reinterpret_cast<Function*>(address_of(symbol));
     }
 
+    // The function is null if the library lacks it.
+    template <class Function>
+    void find_optional(Function*& function, const char* symbol) const
+    {
+        function = reinterpret_cast<Function*>(optional_address_of(symbol));
+    }
+
 private:
+    void* optional_address_of(const char* symbol) const;
     void* address_of(const char* symbol) const;
 
     std::string name_;

@@ -56,9 +56,30 @@ bool Endpoint::cma_read(int local_rank, std::uint64_t address, std::span<std::by
     }
     RankHeader& owner = segment_.rank_header(local_rank);
 
-    // The flag is checked with a read-modify-write, so that the copy cannot be reordered after the check.
     return can_use_cma(local_rank) && cma_copy(process_vm_readv, owner.process, address, into) &&
-           owner.cma_revoked.fetch_or(0) == 0;
+           !has_revoked(local_rank);
+}
+
+// A read-modify-write, so that a copy cannot be reordered after it.
+bool Endpoint::has_revoked(int local_rank)
+{
+    return segment_.rank_header(local_rank).cma_revoked.fetch_or(0) != 0;
+}
+
+bool Endpoint::try_begin_write(int local_rank)
+{
+    RankHeader& owner = segment_.rank_header(local_rank);
+    owner.cma_writers++;
+    if (owner.cma_revoked.load() != 0) {
+        end_write(local_rank);
+        return false;
+    }
+    return true;
+}
+
+void Endpoint::end_write(int local_rank)
+{
+    segment_.rank_header(local_rank).cma_writers--;
 }
 
 bool Endpoint::cma_write(int local_rank, std::uint64_t address, std::span<const std::byte> from)
@@ -66,11 +87,11 @@ bool Endpoint::cma_write(int local_rank, std::uint64_t address, std::span<const 
     if (!can_use_cma(local_rank)) {
         return false;
     }
-    RankHeader& owner = segment_.rank_header(local_rank);
-    owner.cma_writers++;
-    const bool has_written =
-        owner.cma_revoked.load() == 0 && cma_copy(process_vm_writev, owner.process, address, from);
-    owner.cma_writers--;
+    bool has_written = try_begin_write(local_rank);
+    if (has_written) {
+        has_written = cma_copy(process_vm_writev, segment_.rank_header(local_rank).process, address, from);
+        end_write(local_rank);
+    }
     if (!has_written) {
         cma_access_[local_rank] = CmaAccess::read_only;
     }

@@ -87,6 +87,11 @@ public:
     // Makes peers' unfinished and future reads of this rank's memory fail, and waits for their writes to end.
     void revoke_cma();
 
+    // For copies by other means. A read is valid if the peer has not revoked access by its end.
+    bool has_revoked(int local_rank);
+    bool try_begin_write(int local_rank);
+    void end_write(int local_rank);
+
     // For inter-job segments. A peer is finished once it has closed its endpoint or died, and all its packets
     // have been read.
     void close() { own_header_.is_closed.store(1); }

@@ -1,14 +1,14 @@
 #include "memory/cuda/context_device.hpp"
 
 #include "memory/cuda/kernels.hpp"
-#include "os/thread.hpp"
+#include "util/error.hpp"
+#include "util/log.hpp"
 
 #include <algorithm>
 
 namespace moor::memory::cuda {
 
-ContextDevice::ContextDevice(Context context, unsigned long long id)
-    : context_(context), id_(id), kernels_(context)
+ContextDevice::ContextDevice(Context context) : context_(context)
 {
     const CurrentContext current(context_);
     check(driver().current_device(&ordinal_), "name a context's device");
@@ -42,6 +42,56 @@ void ContextDevice::enqueue(Queue queue, std::byte* to, const std::byte* from, B
     check(driver().copy(to, from, size, stream_of(queue)), "copy a buffer");
 }
 
+// The driver waits for all of a context's work before it loads a kernel or closes a mapping, and blocks every
+// other call meanwhile. That work may itself be waiting for a message, so Moor asks first. An older driver
+// cannot tell.
+bool ContextDevice::becomes_idle(Duration patience)
+{
+    if (driver().record_context_event == nullptr) {
+        return true;
+    }
+    const Instant deadline = Clock::now() + patience;
+    const Event event = take_event();
+    Result result = driver().record_context_event(context_, event);
+    if (result == Result::success) {
+        while ((result = driver().query_event(event)) == Result::not_ready && Clock::now() < deadline) {
+        }
+    }
+    idle_events_.push_back(event);
+    return result != Result::not_ready;
+}
+
+// Doing without kernels is so slow that it pays to spend up to half of the time on waiting for the chance.
+bool ContextDevice::has_kernels()
+{
+    constexpr auto patience = std::chrono::milliseconds(200);
+    if (kernels_.empty() && Clock::now() >= next_load_attempt_) {
+        const CurrentContext current(context_);
+        const bool is_idle = becomes_idle(patience);
+        next_load_attempt_ = is_idle ? Instant::max() : Clock::now() + patience;
+        if (is_idle) {
+            load_kernels();
+        }
+    }
+    return !kernels_.empty();
+}
+
+// The driver loads each kernel only when it is looked up.
+void ContextDevice::load_kernels()
+{
+    try {
+        Module module = nullptr;
+        check(driver().load_module(&module, kernel_source().c_str()), "compile Moor's kernels");
+        for (const std::string& name : kernel_names()) {
+            check(driver().find_function(&kernels_[name], module, name.c_str()), "load Moor's kernels");
+        }
+    } catch (const Error& error) {
+        kernels_.clear();
+        report(fmt::format("warning: datatypes and reductions in GPU memory will be slow, because {}",
+                           error.what()));
+    }
+}
+
 void ContextDevice::enqueue(Queue queue, const ScatteredCopy& copy)
 {
     ScatteredCopy argument = copy;
@@ -64,24 +114,31 @@ void ContextDevice::launch(Queue queue, const std::string& kernel, Count threads
     constexpr Count max_blocks = 8192;
 
     const CurrentContext current(context_);
-    const Function function = kernels_.find(kernel);
+    const Function function = kernels_.at(kernel);
     const auto blocks = static_cast<unsigned>(std::min((threads - 1) / block_size + 1, max_blocks));
     check(driver().launch(function, blocks, 1, 1, block_size, 1, 1, 0, stream_of(queue), arguments, nullptr),
           "start one of Moor's kernels");
 }
 
+Event ContextDevice::take_event()
+{
+    Event event = nullptr;
+    if (idle_events_.empty()) {
+        check(driver().create_event(&event, event_disable_timing), "create an event");
+    } else {
+        event = idle_events_.back();
+        idle_events_.pop_back();
+    }
+    return event;
+}
+
 Device::Mark ContextDevice::mark(Queue queue)
 {
     const CurrentContext current(context_);
-    if (idle_events_.empty()) {
-        Event event = nullptr;
-        check(driver().create_event(&event, event_disable_timing), "create an event");
-        idle_events_.push_back(event);
-    }
-    check(driver().record_event(idle_events_.back(), stream_of(queue)), "record an event");
+    const Event event = take_event();
+    check(driver().record_event(event, stream_of(queue)), "record an event");
     QueueState& state = state_of(queue);
-    state.pending.push_back(idle_events_.back());
-    idle_events_.pop_back();
+    state.pending.push_back(event);
     return state.passed + state.pending.size();
 }
 
@@ -116,45 +173,33 @@ std::optional<ShareHandle> ContextDevice::share(const std::byte* allocation)
     return driver().ipc_share(&handle, allocation) == Result::success ? std::optional(handle) : std::nullopt;
 }
 
-std::byte* ContextDevice::open(const ShareHandle& handle)
+std::optional<Mapping> ContextDevice::open(const ShareHandle& handle)
 {
     const CurrentContext current(context_);
-    std::byte* allocation = nullptr;
-    const Result result = driver().ipc_open(&allocation, handle, ipc_lazy_enable_peer_access);
-    return result == Result::success ? allocation : nullptr;
+    std::byte* start = nullptr;
+    if (driver().ipc_open(&start, handle, ipc_lazy_enable_peer_access) != Result::success) {
+        return std::nullopt;
+    }
+    return Mapping{start, allocation_id_at(start)};
 }
 
-// The driver waits for all of the program's work before it unmaps anything, so a thread makes the call. On an
-// idle device the thread is waited for, since the program may go on to reset the context. If it has done so
-// already, the mapping has gone.
-void ContextDevice::close(std::byte* allocation)
+// If the program has reset or destroyed the context, its mappings have gone, and it must not be touched.
+bool ContextDevice::try_close(std::span<const Mapping> mappings)
 {
-    constexpr auto patience = std::chrono::milliseconds(5);
-    if (unsigned long long id = 0; driver().context_id(context_, &id) != Result::success || id != id_) {
-        return;
+    constexpr auto patience = std::chrono::milliseconds(2);
+    if (std::ranges::none_of(mappings, [](const Mapping& mapping) {
+            return allocation_id_at(mapping.start) == mapping.allocation_id;
+        })) {
+        return true;
     }
-    std::unique_lock lock(closing_.mutex);
-    closing_.allocations.push_back(allocation);
-    if (closing_.allocations.size() == 1) {
-        os::start_thread("moor-gpu-close", "unmaps other ranks' GPU memory", [this](const std::stop_token&) {
-            close_all();
-        }).detach();
-        closing_.has_ended.wait_for(lock, patience, [this] { return closing_.allocations.empty(); });
+    const CurrentContext current(context_);
+    if (!becomes_idle(patience)) {
+        return false;
     }
-}
-
-void ContextDevice::close_all()
-{
-    driver().push_context(context_); // for the rest of this thread
-    std::unique_lock lock(closing_.mutex);
-    while (!closing_.allocations.empty()) {
-        std::byte* const allocation = closing_.allocations.front();
-        lock.unlock();
-        driver().ipc_close(allocation);
-        lock.lock();
-        closing_.allocations.pop_front();
+    for (const Mapping& mapping : mappings) {
+        driver().ipc_close(mapping.start);
     }
-    closing_.has_ended.notify_one();
+    return true;
 }
 
 } // namespace moor::memory::cuda

@@ -1,11 +1,10 @@
 // A Device that is one of the program's CUDA contexts. No call changes the calling thread's current context.
 #pragma once
 
-#include "memory/cuda/kernel_module.hpp"
+#include "memory/cuda/driver.hpp"
+#include "util/clock.hpp"
 
-#include <condition_variable>
 #include <deque>
-#include <mutex>
 #include <string>
 #include <vector>
 
@@ -13,13 +12,13 @@ namespace moor::memory::cuda {
 
 class ContextDevice final : public Device {
 public:
-    ContextDevice(Context context, unsigned long long id);
+    explicit ContextDevice(Context context);
 
     int ordinal() const override { return ordinal_; }
     std::byte* allocate(Kind kind, Bytes size) override;
 
     void enqueue(Queue queue, std::byte* to, const std::byte* from, Bytes size) override;
-    bool has_kernels() override { return kernels_.is_loaded(); }
+    bool has_kernels() override;
     void enqueue(Queue queue, const ScatteredCopy& copy) override;
     void enqueue(Queue queue, const ArrayReduction& reduction) override;
 
@@ -28,8 +27,8 @@ public:
     void wait(Queue queue) override;
 
     std::optional<ShareHandle> share(const std::byte* allocation) override;
-    std::byte* open(const ShareHandle& handle) override;
-    void close(std::byte* allocation) override;
+    std::optional<Mapping> open(const ShareHandle& handle) override;
+    bool try_close(std::span<const Mapping> mappings) override;
 
 private:
     struct QueueState {
@@ -38,25 +37,19 @@ private:
         Mark passed = 0;
     };
 
-    // A thread runs while there are any.
-    struct Closing {
-        std::mutex mutex;
-        std::condition_variable has_ended;
-        std::deque<std::byte*> allocations;
-    };
-
     QueueState& state_of(Queue queue) { return queues_[static_cast<std::size_t>(queue)]; }
     Stream stream_of(Queue queue);
     void launch(Queue queue, const std::string& kernel, Count threads, void** arguments);
-    void close_all();
+    Event take_event();
+    bool becomes_idle(Duration patience);
+    void load_kernels();
 
     Context context_;
-    unsigned long long id_;
     int ordinal_ = 0;
     std::array<QueueState, queue_count> queues_;
     std::vector<Event> idle_events_;
-    KernelModule kernels_;
-    Closing closing_;
+    std::map<std::string, Function> kernels_;
+    Instant next_load_attempt_ = {};
 };
 
 } // namespace moor::memory::cuda

@@ -13,16 +13,21 @@ const os::SharedLibrary& library()
     return *loaded;
 }
 
-} // namespace
-
-Result get_attributes(std::span<const Attribute> attributes, void* const* values, const void* address)
+auto attribute_function()
 {
     static const auto function = [] {
         Result (*found)(unsigned, const Attribute*, void* const*, const void*) = nullptr;
         library().find(found, "cuPointerGetAttributes");
         return found;
     }();
-    return function(static_cast<unsigned>(attributes.size()), attributes.data(), values, address);
+    return function;
+}
+
+} // namespace
+
+Result get_attributes(std::span<const Attribute> attributes, void* const* values, const void* address)
+{
+    return attribute_function()(static_cast<unsigned>(attributes.size()), attributes.data(), values, address);
 }
 
 Driver::Driver()
@@ -51,6 +56,7 @@ Driver::Driver()
     cuda.find(create_event, "cuEventCreate");
     cuda.find(record_event, "cuEventRecord");
     cuda.find(query_event, "cuEventQuery");
+    cuda.find_optional(record_context_event, "cuCtxRecordEvent");
     cuda.find(load_module, "cuModuleLoadData");
     cuda.find(find_function, "cuModuleGetFunction");
     cuda.find(launch, "cuLaunchKernel");
@@ -60,6 +66,16 @@ const Driver& driver()
 {
     static const Driver functions;
     return functions;
+}
+
+void bind_early() noexcept
+{
+    try {
+        attribute_function();
+        driver();
+    } catch (const Error&) {
+        return;
+    }
 }
 
 void check(Result result, const char* action)

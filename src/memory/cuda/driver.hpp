@@ -74,6 +74,7 @@ struct Driver {
     Result (*create_event)(Event*, unsigned flags);
     Result (*record_event)(Event, Stream);
     Result (*query_event)(Event);
+    Result (*record_context_event)(Context, Event); // null before CUDA 12.5
 
     Result (*load_module)(Module*, const char* ptx);
     Result (*find_function)(Function*, Module, const char* name);
@@ -83,6 +84,9 @@ struct Driver {
 };
 
 const Driver& driver();
+
+// Finds all the functions now, which needs the dynamic loader's lock. A failure comes again when one is used.
+void bind_early() noexcept;
 
 // Throws unless the result is a success. `action` completes "the GPU's driver could not".
 void check(Result result, const char* action);

@@ -29,12 +29,12 @@ Device* device_of(Context context)
     const std::lock_guard lock(devices().mutex);
     std::unique_ptr<ContextDevice>& device = devices().by_context_id[id];
     if (!device) {
-        device = std::make_unique<ContextDevice>(context, id);
+        device = std::make_unique<ContextDevice>(context);
     }
     return device.get();
 }
 
-// Null unless the program has started it.
+// Memory that belongs to no context is used in its device's primary one, as the CUDA runtime uses it.
 Context primary_context(int ordinal, bool must_be_active)
 {
     int device = 0;
@@ -54,9 +54,7 @@ Context primary_context(int ordinal, bool must_be_active)
 }
 
 struct Facts {
-    MemoryType type = MemoryType::unknown;
     Context context = nullptr; // null for memory from a pool, or from the virtual memory calls
-    const void* device_pointer = nullptr;
     unsigned is_managed = 0;
     unsigned is_ipc_capable = 0;
     unsigned syncs_memops = 0;
@@ -66,20 +64,41 @@ struct Facts {
     std::size_t size = 0;
 };
 
+// The value is 0 unless the driver knows the memory.
+template <class Value>
+Value attribute_of(const void* address, Attribute name)
+{
+    Value value = {};
+    void* const values[] = {&value};
+    return has_seen_driver() && get_attributes({&name, 1}, values, address) == Result::success ? value
+                                                                                               : Value();
+}
+
+// None of these needs a current context.
 Facts facts_of(const void* address)
 {
     using enum Attribute;
     static constexpr Attribute names[] = {
-        memory_type, context,        device_pointer, is_managed,  is_legacy_ipc_capable,
-        sync_memops, device_ordinal, buffer_id,      range_start, range_size,
+        context,        is_managed, is_legacy_ipc_capable, sync_memops,
+        device_ordinal, buffer_id,  range_start,           range_size,
     };
     Facts facts;
     void* const values[] = {
-        &facts.type,           &facts.context,      &facts.device_pointer, &facts.is_managed,
-        &facts.is_ipc_capable, &facts.syncs_memops, &facts.ordinal,        &facts.id,
-        &facts.start,          &facts.size,
+        &facts.context, &facts.is_managed, &facts.is_ipc_capable, &facts.syncs_memops,
+        &facts.ordinal, &facts.id,         &facts.start,          &facts.size,
     };
-    return get_attributes(names, values, address) == Result::success ? facts : Facts();
+    check(get_attributes(names, values, address), "describe a buffer");
+    return facts;
+}
+
+// Registered memory may have another address on the device, and is then taken as pageable.
+bool is_mapped_in_place(const void* address, Context context)
+{
+    if (context == nullptr) {
+        return false;
+    }
+    const CurrentContext current(context);
+    return attribute_of<const void*>(address, Attribute::device_pointer) == address;
 }
 
 } // namespace
@@ -87,13 +106,15 @@ Facts facts_of(const void* address)
 
 Location locate(const void* address)
 {
-    const cuda::Facts facts = has_seen_driver() ? cuda::facts_of(address) : cuda::Facts();
-    const std::span allocation(facts.start, facts.size);
-    if (facts.type == cuda::MemoryType::host && facts.device_pointer == address) {
-        return {Kind::pinned, nullptr, allocation, facts.id};
-    }
-    if (facts.type != cuda::MemoryType::device) {
+    const auto type = cuda::attribute_of<cuda::MemoryType>(address, cuda::Attribute::memory_type);
+    if (type != cuda::MemoryType::host && type != cuda::MemoryType::device) {
         return {};
+    }
+    const cuda::Facts facts = cuda::facts_of(address);
+    const std::span allocation(facts.start, facts.size);
+    if (type == cuda::MemoryType::host) {
+        return {cuda::is_mapped_in_place(address, facts.context) ? Kind::pinned : Kind::host, nullptr,
+                allocation, facts.id};
     }
 
     // Without this, cudaMemcpy may return while its data is still on the way to the device. Other MPIs set it
@@ -110,11 +131,13 @@ Location locate(const void* address)
 
 bool is_in_device_memory(const void* address)
 {
-    static constexpr cuda::Attribute names[] = {cuda::Attribute::memory_type};
-    cuda::MemoryType type = cuda::MemoryType::unknown;
-    void* const values[] = {&type};
-    return has_seen_driver() && cuda::get_attributes(names, values, address) == cuda::Result::success &&
-           type == cuda::MemoryType::device;
+    return cuda::attribute_of<cuda::MemoryType>(address, cuda::Attribute::memory_type) ==
+           cuda::MemoryType::device;
+}
+
+std::uint64_t allocation_id_at(const void* address)
+{
+    return cuda::attribute_of<unsigned long long>(address, cuda::Attribute::buffer_id);
 }
 
 Device* device_in_use()

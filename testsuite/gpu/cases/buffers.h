@@ -5,8 +5,6 @@
 #include "../../mpi/messages.h"
 #include "../cuda.h"
 
-#include <unistd.h>
-
 #define CUDA(call) EXPECT_EQUAL(call, 0)
 
 /* POOLED is device memory that other processes cannot map. */
@@ -90,21 +88,6 @@ static inline void release(struct buffer buffer)
         CUDA(buffer.memory == PINNED ? cuMemFreeHost(buffer.data) : cuMemFree_v2(buffer.data));
     }
     free(buffer.twin);
-}
-
-/* Moor does without its kernels until they have been compiled, which the stand-in may take seconds to do. */
-static inline void await_kernels(void)
-{
-    const struct buffer operands = filled_in(DEVICE, 2, 0);
-    const int can_count = stand_in_count != NULL && getenv("STAND_IN_REFUSES") == NULL;
-    const long before = can_count ? stand_in_count("launches") : 0;
-    const double end = MPI_Wtime() + (can_count ? 50 : 2);
-    while (MPI_Wtime() < end && !(can_count && stand_in_count("launches") > before)) {
-        MPI_Reduce_local(operands.data, (int*)operands.data + 1, 1, MPI_INT, MPI_MAX);
-        usleep(1000);
-    }
-    EXPECT(!can_count || stand_in_count("launches") > before);
-    release(operands);
 }
 
 /* Sends `count` ints to the next rank, and checks those from the previous one. */

@@ -64,7 +64,6 @@ static MPI_Datatype random_type(int depth)
 
 CASE(random_datatypes_pack_and_unpack_as_on_the_host)
 {
-    await_kernels();
     for (int round = 0; round < 150; round++) {
         MPI_Datatype type = random_type(1 + round % 3);
         MPI_Aint lower;
@@ -101,26 +100,30 @@ CASE(random_datatypes_pack_and_unpack_as_on_the_host)
     }
 }
 
+/* Every other round has the differences of the addresses from the first. */
 CASE(a_datatype_of_addresses_may_span_kinds_of_memory)
 {
     enum { COUNT = 1000 };
     const int layouts[][3] = {{DEVICE, DEVICE, MANAGED}, {HOST, DEVICE, HOST}, {DEVICE, PINNED, DEVICE}};
-    for (int layout = 0; layout < LENGTH(layouts); layout++) {
+    for (int round = 0; round < 2 * LENGTH(layouts); round++) {
+        const int layout = round / 2;
         struct buffer parts[3];
         MPI_Aint addresses[3];
         MPI_Datatype type;
         for (int part = 0; part < 3; part++) {
             parts[part] = blank_in(layouts[layout][part], COUNT);
-            MPI_Get_address(parts[part].data, &addresses[part]);
+        }
+        void* const base = round % 2 == 0 ? MPI_BOTTOM : parts[0].data;
+        for (int part = 0; part < 3; part++) {
+            addresses[part] = MPI_Aint_diff((MPI_Aint)parts[part].data, (MPI_Aint)base);
         }
         MPI_Type_create_hindexed_block(3, COUNT, addresses, MPI_INT, &type);
         MPI_Type_commit(&type);
         const struct buffer whole = filled_in(DEVICE, 3 * COUNT, layout);
         const struct buffer back = blank_in(DEVICE, 3 * COUNT);
 
-        MPI_Sendrecv(whole.data, 3 * COUNT, MPI_INT, 0, 0, MPI_BOTTOM, 1, type, 0, 0, WORLD,
-                     MPI_STATUS_IGNORE);
-        MPI_Pack(MPI_BOTTOM, 1, type, back.data, 3 * COUNT * sizeof(int), &(int){0}, WORLD);
+        MPI_Sendrecv(whole.data, 3 * COUNT, MPI_INT, 0, 0, base, 1, type, 0, 0, WORLD, MPI_STATUS_IGNORE);
+        MPI_Pack(base, 1, type, back.data, 3 * COUNT * sizeof(int), &(int){0}, WORLD);
         EXPECT_MESSAGE(download(back), 3 * COUNT, rank, layout);
         for (int part = 0; part < 3; part++) {
             EXPECT_EQUAL(memcmp(download(parts[part]), (int*)whole.twin + part * COUNT, COUNT * sizeof(int)),

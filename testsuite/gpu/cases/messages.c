@@ -2,6 +2,8 @@
 // network ranks: 2
 #include "buffers.h"
 
+#include <unistd.h>
+
 /* In ints: one packet, several, one piece, and more pieces than a pipeline has slots. */
 static const int counts[] = {2, 5000, 60001, 1400003};
 
@@ -171,6 +173,31 @@ CASE(a_process_may_use_several_devices)
     release(in);
     release(sparse);
     MPI_Type_free(&spread);
+}
+
+/* The target computes, so its progress thread, which has no context, serves the accesses. */
+CASE(a_window_in_device_memory_is_served_while_its_rank_is_outside_mpi)
+{
+    const struct buffer memory = blank_in(DEVICE, LARGE);
+    const struct buffer out = filled_in(PINNED, LARGE, 3);
+    MPI_Win win;
+    MPI_Win_create(memory.data, LARGE * sizeof(int), sizeof(int), MPI_INFO_NULL, WORLD, &win);
+    if (rank == 0) {
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, size - 1, 0, win);
+        MPI_Put(out.data, LARGE - 1, MPI_INT, size - 1, 0, LARGE - 1, MPI_INT, win);
+        MPI_Win_flush(size - 1, win);
+        MPI_Accumulate((int*)out.data + LARGE - 1, 1, MPI_INT, size - 1, LARGE - 1, 1, MPI_INT, MPI_MAX, win);
+        MPI_Win_unlock(size - 1, win);
+    }
+    while (rank == size - 1 && ((int*)download(memory))[LARGE - 1] == -1) {
+        usleep(1000);
+    }
+    MPI_Win_free(&win);
+    if (rank == size - 1) {
+        EXPECT_MESSAGE(download(memory), LARGE, 0, 3);
+    }
+    release(memory);
+    release(out);
 }
 
 CASE(a_device_can_be_reset_and_used_again_and_reset_before_finalizing)

@@ -80,7 +80,6 @@ CASE(a_face_of_an_array_is_one_kernel_at_each_end)
     MPI_Type_create_subarray(3, sizes, face, starts, MPI_ORDER_C, MPI_INT, &type);
     MPI_Type_commit(&type);
     const struct buffer array = filled_in(DEVICE, 128 * 128 * 16, 0);
-    await_kernels();
     send_from_0(array, 1, type);
     EXPECT_COUNTS(send_from_0(array, 1, type), 0, 2, 0, 0);
     release(array);
@@ -97,6 +96,16 @@ CASE(a_long_allreduce_stays_on_the_devices)
     release(out);
 }
 
+CASE(a_buffer_that_is_allocated_again_and_again_is_always_mapped)
+{
+    for (int round = 0; round < 20; round++) {
+        const struct buffer device = filled_in(DEVICE, LARGE, round);
+        EXPECT_COUNTS(send_from_0(device, LARGE, MPI_INT), 1, 0, 1, 0);
+        EXPECT_MESSAGE(download(device), LARGE, 0, round);
+        release(device);
+    }
+}
+
 /* Only Moor's own block, from the face above, stays open. */
 CASE(the_mapping_of_freed_memory_is_closed)
 {
@@ -106,4 +115,33 @@ CASE(the_mapping_of_freed_memory_is_closed)
         MPI_Allreduce(MPI_IN_PLACE, &open, 1, MPI_LONG, MPI_SUM, WORLD);
     }
     EXPECT_EQUAL(open, 1);
+}
+
+/* Managed memory is packed into the sender's pool. The first sends fill that, and a datatype must still work.
+ */
+CASE(a_pool_that_small_messages_have_filled_serves_a_large_one_afterwards)
+{
+    enum { MESSAGES = 130, COUNT = 1 << 20, LONGER = 16 * COUNT };
+    const struct buffer managed = filled_in(MANAGED, LONGER, 0);
+    const struct buffer device = blank_in(DEVICE, LONGER);
+    MPI_Request requests[MESSAGES];
+    for (int index = 0; index < MESSAGES && rank == 0; index++) {
+        MPI_Isend(managed.data, COUNT, MPI_INT, 1, 1, WORLD, &requests[index]);
+    }
+    MPI_Datatype pairs;
+    MPI_Type_vector(5, 2, 3, MPI_INT, &pairs);
+    MPI_Type_commit(&pairs);
+    send_from_0(rank == 0 ? managed : device, 1, pairs);
+    EXPECT_EQUAL(((int*)download(device))[13], rank == 0 ? -1 : element(0, 0, 13));
+    MPI_Type_free(&pairs);
+    for (int index = 0; index < MESSAGES; index++) {
+        if (rank == 0) {
+            MPI_Wait(&requests[index], MPI_STATUS_IGNORE);
+        } else {
+            MPI_Recv(device.data, COUNT, MPI_INT, 0, 1, WORLD, MPI_STATUS_IGNORE);
+        }
+    }
+    EXPECT_COUNTS(send_from_0(rank == 0 ? managed : device, LONGER, MPI_INT), 2, 0, 0, 0);
+    release(managed);
+    release(device);
 }

@@ -5,7 +5,8 @@
 #include <pthread.h>
 
 /* If Moor waited for the stream, or used the default one, the job would hang. These are its first calls on
- * the device, so they also compile its kernels, fill its pools and open handles. One of those is closed. */
+ * the device, so they also want its kernels, fill its pools and open handles. One of those is due to be
+ * closed. */
 CASE(a_stream_that_the_program_has_blocked_delays_nothing)
 {
     MPI_Datatype spread = every_other(LARGE);

@@ -10,6 +10,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 
@@ -27,7 +28,8 @@ struct Handle {
     long descriptor;
     std::size_t offset;
     std::size_t size;
-    long unused[4];
+    const void* address; // in its owner
+    long unused[3];
 };
 
 struct Allocation {
@@ -92,7 +94,8 @@ Result add(void** address, Kind kind, Handle handle, int descriptor)
     }
     std::memset(&owners[offset_of(start) / granule],
                 allocation.is_on_device() ? allocation.context->device + 1 : any_device, size / granule);
-    allocations.emplace(start, allocation);
+    Handle& kept = allocations.emplace(start, allocation).first->second.handle;
+    kept.address = kind == Kind::imported ? kept.address : start;
     *address = start;
     return success;
 }
@@ -111,7 +114,7 @@ Result allocate(void** address, std::size_t size, Kind kind)
     if (size == 0 || size > part_size) {
         return size == 0 ? invalid_value : out_of_memory;
     }
-    const Handle handle = {getpid(), file, file_used, size, {}};
+    const Handle handle = {getpid(), file, file_used, size, nullptr, {}};
     file_used += rounded(size);
     return has_room ? add(address, kind, handle, file) : out_of_memory;
 }
@@ -160,7 +163,7 @@ bool give_attribute(int name, void* to, const void* address, const char* start, 
         return true;
     case 3:
         give(to, is_known ? address : nullptr);
-        return true;
+        return current_context() != nullptr;
     case 6:
         give(to, allocation.syncs_memops);
         return true;
@@ -324,6 +327,13 @@ int cuIpcOpenMemHandle_v2(void** address, Handle handle, unsigned)
     const Lock lock(mutex);
     if (current_context() == nullptr || handle.process == getpid()) {
         return invalid_context;
+    }
+    if (std::ranges::any_of(allocations, [&](const auto& entry) {
+            const Handle& open = entry.second.handle;
+            return open.process == handle.process && open.address == handle.address &&
+                   open.offset != handle.offset;
+        })) {
+        return already_mapped;
     }
     const std::string path =
         "/proc/" + std::to_string(handle.process) + "/fd/" + std::to_string(handle.descriptor);

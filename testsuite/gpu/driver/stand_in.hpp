@@ -2,7 +2,8 @@
 //
 // - Device memory faults when the CPU touches it, and a kernel fails on memory that its device cannot reach.
 // - Queued work happens as late as it can, so a missing wait gives wrong data.
-// - A freed address is used again at once, and a stale IPC mapping of it shows zeros.
+// - A freed address is used again at once. A stale IPC mapping of it shows zeros, and blocks the new handle.
+// - Loading a module, freeing memory and closing a handle wait for all of the context's streams.
 //
 // STAND_IN_REFUSES injects a fault: `ipc` fails the opening of handles, `pools` libmpi's allocations of
 // device memory, and `kernels` the loading of modules.

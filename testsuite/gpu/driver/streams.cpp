@@ -9,8 +9,7 @@ namespace stand_in {
 namespace {
 
 struct Event {
-    CUstream stream = nullptr;
-    long steps = 0; // that the stream must have finished
+    std::map<CUstream, long> steps; // that each stream must have finished
     int queries = 0;
 };
 
@@ -152,7 +151,19 @@ int cuEventRecord(Event* event, CUstream stream)
     if (!is_valid(stream)) {
         return invalid_handle;
     }
-    *event = {stream, end_of(stream)};
+    *event = {{{stream, end_of(stream)}}};
+    return success;
+}
+
+int cuCtxRecordEvent(CUcontext context, Event* event)
+{
+    const Lock lock(mutex);
+    *event = {};
+    for (cuda_stream& each : streams) {
+        if (each.context == context && is_valid(&each)) {
+            event->steps[&each] = end_of(&each);
+        }
+    }
     return success;
 }
 
@@ -160,7 +171,15 @@ int cuEventQuery(Event* event)
 {
     constexpr int idle_queries = 3;
     const Lock lock(mutex);
-    return event->queries++ < idle_queries ? not_ready : run_until(event->stream, event->steps);
+    if (event->queries++ < idle_queries) {
+        return not_ready;
+    }
+    for (const auto& [stream, steps] : event->steps) {
+        if (const Result result = run_until(stream, steps)) {
+            return result;
+        }
+    }
+    return success;
 }
 
 // This one is on the default stream, which waits for every blocking stream.
