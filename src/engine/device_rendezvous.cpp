@@ -13,12 +13,13 @@ bool is_receive(const Transfer& transfer)
 } // namespace
 
 DeviceRendezvous::DeviceRendezvous(Engine& engine, channel::Channel& channel, RequestTable& requests,
-                                   Rendezvous& rendezvous, Waiter& waiter)
+                                   Rendezvous& rendezvous, Waiter& waiter, RuntimeHooks& hooks)
     : engine_(engine),
       channel_(channel),
       requests_(requests),
       rendezvous_(rendezvous),
       waiter_(waiter),
+      hooks_(hooks),
       mappings_(engine.self(), channel)
 {
 }

@@ -19,6 +19,7 @@
 #include "engine/device_mappings.hpp"
 #include "engine/device_pipeline.hpp"
 #include "engine/rendezvous.hpp"
+#include "engine/runtime_hooks.hpp"
 #include "engine/waiter.hpp"
 
 #include <list>
@@ -29,7 +30,7 @@ namespace moor::engine {
 class DeviceRendezvous {
 public:
     DeviceRendezvous(Engine& engine, channel::Channel& channel, RequestTable& requests,
-                     Rendezvous& rendezvous, Waiter& waiter);
+                     Rendezvous& rendezvous, Waiter& waiter, RuntimeHooks& hooks);
 
     // The sender
 
@@ -68,6 +69,18 @@ public:
     void on_reply(Peer& from, const protocol::DeviceReply& reply);
 
     // Both
+
+    // For the start of a transfer, which could not be undone if the error went to the program.
+    template <class Action>
+    auto or_end_job(Action action)
+    {
+        try {
+            return action();
+        } catch (const Error& error) {
+            hooks_.abort_job(error.what());
+            throw;
+        }
+    }
 
     void on_forget(Peer& from, const protocol::Forget& freed)
     {
@@ -112,6 +125,7 @@ private:
     RequestTable& requests_;
     Rendezvous& rendezvous_;
     Waiter& waiter_;
+    RuntimeHooks& hooks_;
 
     bool needs_polling_ = false;
     DeviceMappings mappings_;

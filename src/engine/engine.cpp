@@ -22,7 +22,7 @@ Engine::Engine(channel::Setup setup, RuntimeHooks& hooks, const Tuning& tuning)
       prefetcher_(!tuning.use_cells),
       rendezvous_(channel_, requests_, shm_rendezvous_, device_rendezvous_),
       shm_rendezvous_(self_, tuning, channel_, requests_, rendezvous_, waiter_, prefetcher_, hooks),
-      device_rendezvous_(*this, channel_, requests_, rendezvous_, waiter_),
+      device_rendezvous_(*this, channel_, requests_, rendezvous_, waiter_, hooks),
       flow_sender_(tuning, channel_, requests_, rendezvous_, deferred_),
       flow_receiver_(tuning, channel_, matcher_, rendezvous_),
       long_eager_(channel_, matcher_, requests_, rendezvous_, flow_receiver_)

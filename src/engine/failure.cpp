@@ -26,6 +26,9 @@ void Engine::on_stalled(const channel::Peer& peer)
 
 void Engine::on_fault(const std::exception& fault)
 {
+    if (dynamic_cast<const memory::DeviceError*>(&fault) != nullptr) {
+        hooks_.abort_job(fault.what());
+    }
     if (!has_network_failed_) {
         abort_on_bad_buffer(requests_, channel_, hooks_);
     }

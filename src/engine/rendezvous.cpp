@@ -62,7 +62,7 @@ bool Rendezvous::try_send_rts(Transfer& send, Bytes enclosed)
     requests_.assign_id(send);
     protocol::Rts rts = rts_for(send);
     if (rts.address == protocol::in_device_memory && enclosed == 0) [[unlikely]] {
-        return try_send_device_rts(send, rts);
+        return device_.or_end_job([&] { return try_send_device_rts(send, rts); });
     }
     const bool uses_cells = shm_.should_use_cells(send);
     if (uses_cells) {
@@ -222,7 +222,7 @@ void Rendezvous::accept(Transfer& receive, const UnexpectedMessage& message, cha
         discard(message, data);
         complete_with_fin(receive);
     } else if (DeviceRendezvous::suits(receive, message)) [[unlikely]] {
-        device_.accept(receive, data);
+        device_.or_end_job([&] { device_.accept(receive, data); });
     } else if (arrival == Arrival::pushed) {
         shm_.expect_push(receive);
     } else if (from.is_local() && message.address != 0 && is_plain && shm_.is_cma_enabled()) {

@@ -1,7 +1,5 @@
 #include "memory/device.hpp"
 
-#include "util/error.hpp"
-
 namespace moor::memory {
 
 std::span<std::byte> Device::bounce_buffer()

@@ -1,16 +1,23 @@
 // A GPU, as one process uses it. With location.hpp, this is all that a vendor's back end provides.
 //
-// Work goes into queues of Moor's own, which never wait for the program's. A failure of the driver throws an
-// Error. The library's lock guards a device, and it lasts as long as the process.
+// Work goes into queues of Moor's own, which never wait for the program's. The library's lock guards a
+// device, and it lasts as long as the process.
 #pragma once
 
 #include "memory/pool.hpp"
 #include "memory/work.hpp"
+#include "util/error.hpp"
 
 #include <array>
 #include <optional>
 
 namespace moor::memory {
+
+// A failure of the driver, which is never the network's fault.
+class DeviceError : public Error {
+public:
+    using Error::Error;
+};
 
 // Each runs in order. A call that waits for its work uses the first, so it never stands behind a long copy.
 enum class Queue : std::uint8_t { blocking, inbound, outbound };

@@ -86,11 +86,13 @@ void check(Result result, const char* action)
     const char* text = nullptr;
     driver().error_string(result, &text);
     const bool suggests_bad_buffer = result == Result::invalid_value || result == Result::illegal_address;
-    fail("the GPU's driver could not {}: {} (CUDA error {})\n  try: {}", action,
-         text != nullptr ? text : "unknown error", static_cast<int>(result),
-         suggests_bad_buffer
-             ? "check the call's address, count and datatype against the allocation; compute-sanitizer helps"
-             : "check the program's own CUDA calls, since one that failed earlier makes all later ones fail");
+    const char* advice =
+        suggests_bad_buffer
+            ? "check the call's address, count and datatype against the allocation; compute-sanitizer helps"
+            : "check the program's own CUDA calls, since one that failed earlier makes all later ones fail";
+    throw DeviceError(fmt::format("the GPU's driver could not {}: {} (CUDA error {})\n  try: {}", action,
+                                  text != nullptr ? text : "unknown error", static_cast<int>(result),
+                                  advice));
 }
 
 CurrentContext::CurrentContext(Context context)
