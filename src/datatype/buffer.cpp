@@ -174,11 +174,6 @@ private:
     std::byte* stream_;
 };
 
-bool needs_device(const Buffer& buffer, Bytes offset, Bytes size)
-{
-    return memory::has_seen_driver() && has_device_memory(buffer, offset, size);
-}
-
 } // namespace
 
 // Scattered data is looked up when it is packed, which goes by the driver that this call has seen.
@@ -191,7 +186,7 @@ bool needs_device(const Buffer& buffer, Bytes offset, Bytes size)
 
 void pack_scattered(const Buffer& from, Bytes offset, std::byte* to, Bytes size)
 {
-    if (needs_device(from, offset, size)) [[unlikely]] {
+    if (has_device_memory(from, offset, size)) [[unlikely]] {
         copy(place_bytes(to, size, memory::Kind::host), place(from, offset, size), size);
     } else {
         Packer<Direction::pack>(from, to).move(offset, size);
@@ -200,7 +195,7 @@ void pack_scattered(const Buffer& from, Bytes offset, std::byte* to, Bytes size)
 
 void unpack_scattered(const Buffer& to, Bytes offset, const std::byte* from, Bytes size)
 {
-    if (needs_device(to, offset, size)) [[unlikely]] {
+    if (has_device_memory(to, offset, size)) [[unlikely]] {
         copy(place(to, offset, size), place_bytes(from, size, memory::Kind::host), size);
     } else {
         Packer<Direction::unpack>(to, from).move(offset, size);
@@ -212,7 +207,7 @@ void copy(const Buffer& to, const Buffer& from, Bytes size)
     if (size == 0 || (to.address == from.address && to.layout == from.layout)) {
         return;
     }
-    if (needs_device(to, 0, size) || needs_device(from, 0, size)) [[unlikely]] {
+    if (has_device_memory(to, 0, size) || has_device_memory(from, 0, size)) [[unlikely]] {
         copy(place(to, 0, size), place(from, 0, size), size);
     } else {
         copy_on_cpu(to, 0, from, 0, size);

@@ -49,12 +49,18 @@ inline Buffer located(Buffer buffer)
     return buffer;
 }
 
+bool find_device_memory(const Buffer& buffer, Bytes offset, Bytes size);
+
 // Whether any of bytes [offset, offset + size) of the stream are in device memory. Any thread may ask.
-bool has_device_memory(const Buffer& buffer, Bytes offset, Bytes size);
+inline bool has_device_memory(const Buffer& buffer, Bytes offset, Bytes size)
+{
+    return !buffer.is_plain() && memory::has_seen_driver() && size != 0 &&
+           find_device_memory(buffer, offset, size);
+}
 
 inline bool has_device_memory(const Buffer& buffer)
 {
-    return !buffer.is_plain() && memory::has_seen_driver() && has_device_memory(buffer, 0, buffer.size);
+    return has_device_memory(buffer, 0, buffer.size);
 }
 
 void pack_scattered(const Buffer& from, Bytes offset, std::byte* to, Bytes size);

@@ -180,11 +180,10 @@ void copy_through_bounce(const Placed& to, const Placed& from, Bytes size)
 
 } // namespace
 
-bool has_device_memory(const Buffer& buffer, Bytes offset, Bytes size)
+bool find_device_memory(const Buffer& buffer, Bytes offset, Bytes size)
 {
     if (!may_span_allocations(buffer)) {
-        return !buffer.is_plain() && size != 0 &&
-               (buffer.is_contiguous() || memory::is_in_device_memory(first_byte_of(buffer)));
+        return buffer.is_contiguous() || memory::is_in_device_memory(first_byte_of(buffer));
     }
     bool has_found = false;
     for_each_allocation(buffer, offset, size, [&](const std::byte* address) {

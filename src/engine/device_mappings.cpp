@@ -4,7 +4,7 @@ namespace moor::engine {
 namespace {
 
 // Each kind of tidying takes at most one part in this many of a rank's time.
-constexpr int time_share = 100;
+constexpr int tidying_share = 100;
 
 } // namespace
 
@@ -112,7 +112,7 @@ void DeviceMappings::tidy()
     const Instant began = Clock::now();
     if (began >= next_look_) {
         look_for_freed();
-        next_look_ = began + (Clock::now() - began) * time_share;
+        next_look_ = began + (Clock::now() - began) * tidying_share;
     }
     if (!forgotten_.empty()) {
         close_forgotten();
@@ -141,7 +141,7 @@ void DeviceMappings::close_forgotten()
     const Instant began = Clock::now();
     if (began >= next_closing_) {
         std::erase_if(forgotten_, [](const auto& entry) { return entry.first->try_close(entry.second); });
-        next_closing_ = forgotten_.empty() ? began : began + (Clock::now() - began) * time_share;
+        next_closing_ = forgotten_.empty() ? began : began + (Clock::now() - began) * tidying_share;
     }
 }
 

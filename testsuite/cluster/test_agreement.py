@@ -25,6 +25,7 @@ OTHER_TEXT = {
     "MOOR_SYSLOG": "off",
 }
 OPPOSITES = {"on": "off", "off": "on", "yes": "no", "no": "yes"}
+OF_THE_JOB = {"MOOR_FALLBACK", "MOOR_GPU_DIRECT", "MOOR_REPRODUCIBLE"}  # these must be the same for all ranks
 
 RXM = {"MOOR_PROVIDER": "tcp;ofi_rxm"}
 PORT_FILES = (f"port{number}" for number in itertools.count())
@@ -90,9 +91,9 @@ def two_jobs(lab, agreement):
 
 
 @pytest.mark.parametrize("nodes, pattern, expected, refused", [
-    ("n1", "1", "right 4 4 4 4", {"MOOR_FALLBACK", "MOOR_REPRODUCIBLE", "MOOR_SHM"}),
-    ("n1,n2", "[01]", "right 2 2 2 2", {"MOOR_FALLBACK", "MOOR_REPRODUCIBLE"}),
-    pytest.param("n1,n2", "[12]", "right 2 2 2 2", {"MOOR_FALLBACK", "MOOR_REPRODUCIBLE", "MOOR_SHM"},
+    ("n1", "1", "right 4 4 4 4", {*OF_THE_JOB, "MOOR_SHM"}),
+    ("n1,n2", "[01]", "right 2 2 2 2", OF_THE_JOB),
+    pytest.param("n1,n2", "[12]", "right 2 2 2 2", {*OF_THE_JOB, "MOOR_SHM"},
                  marks=pytest.mark.slow)])
 def test_a_job_whose_ranks_differ_in_every_setting_is_refused_by_name_or_right(one_job, other_values, nodes,
                                                                                pattern, expected, refused):

@@ -320,5 +320,7 @@ def test_under_hydra_a_ranks_program_is_a_job_of_its_own(lab, hello):
 @pytest.mark.parametrize("script, words", [("{0}; {0}", "PMI-1 serves only one"),
                                            ("exec {0} {{PMI_FD}}>&-", "a wrapper has closed it")])
 def test_what_pmi_1_cannot_do_is_said(lab, hello, script, words):
-    job = lab.run(peer("mpiexec.hydra"), "-n", 2, "bash", "-c", script.format(hello))
-    assert job.returncode != 0 and words in job.stderr
+    """Hydra itself can die of SIGPIPE when its ranks end so soon, and then loses their output."""
+    errors = lab.work / f"pmi-1-errors-{len(words)}"
+    job = lab.run(peer("mpiexec.hydra"), "-n", 2, "bash", "-c", f"exec 2>>{errors}; {script.format(hello)}")
+    assert job.returncode != 0 and words in errors.read_text()

@@ -125,7 +125,10 @@ auto unmap(std::map<char*, Allocation>::iterator at)
     if (at->second.kind != Kind::imported) {
         madvise(for_cpu(at->first), size, MADV_REMOVE);
     }
-    mmap(for_cpu(at->first), size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
+    if (mmap(for_cpu(at->first), size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1,
+             0) == MAP_FAILED) {
+        std::abort();
+    }
     std::memset(&owners[offset_of(at->first) / granule], 0, size / granule);
     return allocations.erase(at);
 }
