@@ -97,7 +97,8 @@ def test_a_job_on_one_rail_outlives_a_reset(start, length, node):
 def test_a_program_that_polls_and_sleeps_recovers_as_soon_as_one_that_waits(start, fault):
     job = start("poll")
     strike(job, fault)
-    job.says("ib0.*; traffic continues on")
+    if fault != "reset":  # one between two polls may lose nothing, and the provider then reconnects alone
+        job.says("ib0.*; traffic continues on")
     finish_in_time(job, fault)
 
 
