@@ -44,11 +44,11 @@ void Origin::accumulate(const TargetRange& range, const AccumulateOp& op, const 
 }
 
 void Origin::compare_and_swap(const TargetRange& range, const void* value, const void* expected,
-                              const Buffer& old_value)
+                              void* old_value)
 {
     runs_.assign(1, {range.offset, range.size});
     OpHeader header = {.opcode = Opcode::compare_and_swap, .size = range.size};
-    header.reply_tag = post_reply(range.rank, old_value, nullptr);
+    header.reply_tag = post_reply(range.rank, plain_bytes(old_value, range.size), nullptr);
     std::byte* data = build_message(header, 2 * range.size);
     std::memcpy(data, value, range.size);
     std::memcpy(data + range.size, expected, range.size);

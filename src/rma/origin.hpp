@@ -38,8 +38,7 @@ public:
     void get(const TargetRange& range, const Buffer& into, CompletionCounter* counter);
     void accumulate(const TargetRange& range, const AccumulateOp& op, const Buffer& operand,
                     const Buffer* old_values, CompletionCounter* counter);
-    void compare_and_swap(const TargetRange& range, const void* value, const void* expected,
-                          const Buffer& old_value);
+    void compare_and_swap(const TargetRange& range, const void* value, const void* expected, void* old_value);
 
     // Blocks until the target replies. False if a shared_deferred request must be retried.
     bool lock(Rank target, LockKind kind);

@@ -1,6 +1,7 @@
 // Creating and closing a window, and the slow paths of its operations.
 #include "rma/window.hpp"
 
+#include "datatype/host_copy.hpp"
 #include "datatype/walk.hpp"
 #include "engine/engine.hpp"
 #include "rma/fault.hpp"
@@ -10,7 +11,14 @@
 namespace moor::rma {
 namespace {
 
-constexpr std::size_t max_compared = 16; // the widest integer
+void swap_if_equal(std::byte* target, const void* value, const void* expected, void* old_value, Bytes size)
+{
+    const bool is_equal = std::memcmp(target, expected, size) == 0;
+    std::memmove(old_value, target, size);
+    if (is_equal) {
+        std::memmove(target, value, size);
+    }
+}
 
 // The memory of the contiguous element at `position` in a buffer's packed stream.
 Buffer element_at(const Buffer& stream, Bytes position, Bytes size)
@@ -190,34 +198,40 @@ void Window::compare_and_swap(const void* value, const void* expected, void* old
                               const TargetBuffer& to)
 {
     const TargetRange range = check_access(to, to.size());
-    const bool is_by_nic = nic_accumulates_ && nic_accumulates_->takes(to.layout.element());
-    const Buffer result = datatype::bytes_at(old_value, range.size);
-
-    std::array<std::array<std::byte, max_compared>, 3> on_host;
-    auto& [own_value, own_expected, own_old_value] = on_host;
-    datatype::pack(datatype::bytes_at(value, range.size), 0, own_value.data(), range.size);
-    datatype::pack(datatype::bytes_at(expected, range.size), 0, own_expected.data(), range.size);
-
-    if (is_by_nic && nic_accumulates_->try_compare_and_swap(
-                         range, own_value.data(), own_expected.data(),
-                         result.is_plain() ? old_value : own_old_value.data())) [[unlikely]] {
-        if (!result.is_plain()) {
-            origin_.complete(range.rank, Completion::local);
-            datatype::unpack(result, 0, own_old_value.data(), range.size);
-        }
+    if (memory::may_have_driver() && (memory::is_on_device(value) || memory::is_on_device(expected) ||
+                                      memory::is_on_device(old_value))) [[unlikely]] {
+        compare_and_swap_from_host(value, expected, old_value, to);
+        return;
+    }
+    if (nic_accumulates_ && nic_accumulates_->takes(to.layout.element()) &&
+        nic_accumulates_->try_compare_and_swap(range, value, expected, old_value)) [[unlikely]] {
         return;
     }
     if (!is_direct(to.rank)) {
-        origin_.compare_and_swap(range, own_value.data(), own_expected.data(), result);
+        origin_.compare_and_swap(range, value, expected, old_value);
         return;
     }
-    const Buffer memory = memory_at(range, 1);
+    const Buffer target = memory_at(range, 1);
     const std::lock_guard guard(segments_[to.rank].locks->accumulate);
-    datatype::pack(memory, 0, own_old_value.data(), range.size);
-    datatype::unpack(result, 0, own_old_value.data(), range.size);
-    if (std::memcmp(own_old_value.data(), own_expected.data(), range.size) == 0) {
-        datatype::unpack(memory, 0, own_value.data(), range.size);
+    if (target.is_plain()) [[likely]] {
+        swap_if_equal(target.address, value, expected, old_value, range.size);
+    } else {
+        const datatype::HostCopy copy(target.address, range.size);
+        swap_if_equal(copy.load(), value, expected, old_value, range.size);
+        copy.store();
     }
+}
+
+// The old value is waited for.
+void Window::compare_and_swap_from_host(const void* value, const void* expected, void* old_value,
+                                        const TargetBuffer& to)
+{
+    const datatype::HostCopy own_value(value, to.size());
+    const datatype::HostCopy own_expected(expected, to.size());
+    const datatype::HostCopy own_old_value(old_value, to.size());
+    compare_and_swap(own_value.load(), own_expected.load(), own_old_value.load(), to);
+    origin_.complete(to.rank, Completion::local);
+    own_old_value.store();
 }
 
 void Window::poll()

@@ -185,6 +185,8 @@ private:
                            const Buffer* old_values, CompletionCounter* counter);
     void accumulate_from_host(const TargetRange& range, const AccumulateOp& op, const Buffer& operand,
                               const Buffer* old_values, CompletionCounter* counter);
+    void compare_and_swap_from_host(const void* value, const void* expected, void* old_value,
+                                    const TargetBuffer& to);
     void check_range(const TargetBuffer& to, bool has_overflowed) const;
     void poll();
     void complete_remotely(Rank rank, Completion completion);
