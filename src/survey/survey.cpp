@@ -4,6 +4,7 @@
 #include "planner/make_record.hpp"
 #include "planner/nic_assignment.hpp"
 #include "survey/sources.hpp"
+#include "util/parse_values.hpp"
 #include "util/strings.hpp"
 
 #include <fmt/core.h>
