@@ -57,6 +57,12 @@ def test_fortran_array_sections_may_be_in_device_memory(prefix, stand_in, mpiexe
     assert (job.returncode, job.stderr, job.stdout) == (0, "", "passed\n")
 
 
+def test_a_spawned_job_takes_device_buffers(gpu_program, mpiexec, driver):
+    job = mpiexec(1, gpu_program(HERE / "programs/relatives.c"), **driver)
+    assert (job.returncode, job.stderr) == (0, "")
+    assert job.stdout == 2 * "ok separate_jobs_exchange_device_memory\n"
+
+
 @pytest.mark.parametrize("threads", [[], ["threads"]])
 def test_the_driver_is_noticed_however_late_and_moor_never_loads_it(program, mpiexec, driver, tmp_path,
                                                                     threads):

@@ -200,6 +200,36 @@ CASE(a_window_in_device_memory_is_served_while_its_rank_is_outside_mpi)
     release(out);
 }
 
+CASE(device_memory_can_be_attached_to_a_dynamic_window_beside_host_memory)
+{
+    enum { COUNT = 5000 };
+    MPI_Datatype spread = every_other(COUNT);
+    const struct buffer out = filled_in(DEVICE, COUNT, 4);
+    MPI_Win win;
+    MPI_Win_create_dynamic(MPI_INFO_NULL, WORLD, &win);
+    const struct buffer attached[] = {blank_in(DEVICE, 2 * COUNT), blank_in(HOST, 2 * COUNT)};
+    for (int part = 0; part < LENGTH(attached); part++) {
+        MPI_Aint target = (MPI_Aint)attached[part].data;
+        MPI_Win_attach(win, attached[part].data, (MPI_Aint)attached[part].size);
+        MPI_Sendrecv_replace(&target, 1, MPI_AINT, PREVIOUS, 0, NEXT, 0, WORLD, MPI_STATUS_IGNORE);
+        const struct buffer back = blank_in(DEVICE, COUNT);
+
+        MPI_Win_fence(0, win);
+        MPI_Accumulate(out.data, COUNT, MPI_INT, NEXT, target, 1, spread, MPI_MAX, win);
+        MPI_Win_fence(0, win);
+        MPI_Get(back.data, COUNT, MPI_INT, NEXT, target, 1, spread, win);
+        MPI_Win_fence(0, win);
+        EXPECT_SPREAD(download(attached[part]), COUNT, PREVIOUS, 4);
+        EXPECT_MESSAGE(download(back), COUNT, rank, 4);
+        release(back);
+    }
+    MPI_Win_free(&win);
+    release(attached[0]);
+    release(attached[1]);
+    release(out);
+    MPI_Type_free(&spread);
+}
+
 CASE(a_device_can_be_reset_and_used_again_and_reset_before_finalizing)
 {
     for (int round = 0; round < 2; round++) {
