@@ -1,5 +1,7 @@
 #include "engine/lock.hpp"
 
+#include "memory/driver_watch.hpp"
+
 #include <linux/membarrier.h>
 #include <sched.h>
 #include <sys/syscall.h>
@@ -84,6 +86,26 @@ inline bool Lock::is_held() const
     return owner_.load(std::memory_order_relaxed) == this_thread();
 }
 
+inline void Lock::become_owner()
+{
+    owner_.store(this_thread(), std::memory_order_relaxed);
+    if (memory::may_have_driver()) [[unlikely]] {
+        bind_new_driver();
+    }
+}
+
+// Binding a GPU's driver waits for the dynamic loader, whose holder may want this lock. Only a thread that
+// has done nothing under the lock yet can safely let go of it.
+[[gnu::noinline]] void Lock::bind_new_driver()
+{
+    if (memory::has_unbound_driver()) {
+        unlock();
+        memory::load_driver();
+        lock_mutex();
+        owner_.store(this_thread(), std::memory_order_relaxed);
+    }
+}
+
 void Lock::enter()
 {
     if (is_held()) {
@@ -103,7 +125,7 @@ void Lock::enter_for_call()
         is_inside_.store(false, std::memory_order_release); // a visitor may be waiting for that
         lock_mutex();
     }
-    owner_.store(this_thread(), std::memory_order_relaxed);
+    become_owner();
 }
 
 bool Lock::step_outside()
@@ -266,7 +288,7 @@ inline void Lock::acquire()
     if (!try_bias()) {
         lock_mutex();
     }
-    owner_.store(this_thread(), std::memory_order_relaxed);
+    become_owner();
 }
 
 // Dekker's protocol. The membarrier in `lock_mutex` or `try_visit` turns the compiler's fence here into a

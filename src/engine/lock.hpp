@@ -163,6 +163,8 @@ private:
     bool step_outside();
     void step_inside(bool was_inside);
     void acquire();
+    void become_owner();
+    void bind_new_driver();
     bool try_bias();
     bool await_mutex(Duration patience);
     void lock_mutex();

@@ -5,6 +5,7 @@
 #include "engine/progress_schedule.hpp"
 #include "engine/watch.hpp"
 #include "link/shm/doorbell.hpp"
+#include "memory/driver_watch.hpp"
 #include "os/thread.hpp"
 
 #include <pthread.h>
@@ -77,6 +78,7 @@ thread_local bool is_this_thread = false;
 void ProgressThread::run()
 {
     is_this_thread = true;
+    memory::stop_looking_in_this_thread();
     os::request_time_slice(progress_time_slice);
     while (!is_stopping()) {
         only_watch();

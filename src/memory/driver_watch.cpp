@@ -14,12 +14,14 @@ namespace {
 
 const void* const always = &always;
 
+thread_local bool may_look = true;
+
 struct Watch {
     std::string marker_path;
     Defer defer = nullptr;
     link_map* marker = nullptr; // in glibc, also its dlopen handle
     std::atomic<bool> is_moving = false;
-    unsigned long long loads_seen = 0;
+    std::atomic<unsigned long long> loads_seen = 0; // by the last search that found nothing
 };
 
 Watch& watch()
@@ -73,50 +75,70 @@ void move_marker()
 
 void watch_for_driver(std::string marker_path, Defer defer)
 {
-    if (watch().defer == nullptr) {
+    if (watch().defer == nullptr && !has_driver()) {
         watch().marker_path = std::move(marker_path);
         watch().defer = defer;
         detail::watched = &always;
-        has_driver(); // now, before the program's threads can be in MPI
+        has_driver(); // which places the marker
     }
 }
 
-// The marker is trusted only after a search that began when it was last in the list.
-bool has_driver()
+void stop_looking_in_this_thread()
 {
-    if (has_seen_driver()) {
-        return true;
-    }
-    Watch& state = watch();
-    const bool is_moving = state.is_moving;
-    const bool is_last = !is_moving && state.marker != nullptr && state.marker->l_next == nullptr;
-    const Search search = search_for_driver(state.loads_seen);
-    state.loads_seen = search.loads;
+    may_look = false;
+}
 
-    if (search.has_found) {
-        cuda::bind_early();
-        detail::watched = &always;
-        detail::has_driver = true;
-    } else if (is_last) {
-        detail::watched = reinterpret_cast<const void* const*>(&state.marker->l_next);
-    } else if (!is_moving && state.defer != nullptr) {
-        detail::watched = &always;
-        state.is_moving = true;
-        state.defer(move_marker);
+bool has_unbound_driver()
+{
+    if (has_seen_driver() || !may_look) {
+        return false;
+    }
+    const Search search = search_for_driver(watch().loads_seen);
+    if (!search.has_found) {
+        watch().loads_seen.store(search.loads, std::memory_order_relaxed);
     }
     return search.has_found;
 }
 
+// The marker is trusted only after a search that began when it was last in the list. Under the lock, a driver
+// that is still unbound came after the call began, so no buffer of the call's is in its memory.
+bool has_driver()
+{
+    if (has_seen_driver() || !may_look) {
+        return has_seen_driver();
+    }
+    Watch& state = watch();
+    if (state.defer == nullptr) {
+        return has_unbound_driver() && load_driver();
+    }
+    const bool is_moving = state.is_moving;
+    const bool is_last = !is_moving && state.marker != nullptr && state.marker->l_next == nullptr;
+    if (has_unbound_driver()) {
+        state.defer(load_driver);
+    } else if (is_last) {
+        detail::watched = reinterpret_cast<const void* const*>(&state.marker->l_next);
+    } else if (!is_moving) {
+        detail::watched = &always;
+        state.is_moving = true;
+        state.defer(move_marker);
+    }
+    return has_seen_driver();
+}
+
 bool load_driver()
 {
-    if (has_driver()) {
+    if (has_seen_driver()) {
         return true;
     }
     os::reserve_standard_streams();
     if (dlopen(cuda::library_name, RTLD_LAZY) == nullptr) {
         dlerror();
+        return false;
     }
-    return has_driver();
+    cuda::bind_early();
+    detail::has_driver = true;
+    detail::watched = &always;
+    return true;
 }
 
 } // namespace moor::memory

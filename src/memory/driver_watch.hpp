@@ -21,11 +21,14 @@ inline constinit std::atomic<bool> has_driver = false;
 
 } // namespace detail
 
-// Runs an action later, with the library's lock released. Moving the marker needs the loader's lock, and a
-// thread that holds that one may be calling MPI from a constructor.
+// Runs an action once this thread does not hold the library's lock. Moving the marker and binding the driver
+// need the loader's lock, and a thread that holds that one may be calling MPI from a constructor.
 using Defer = void (*)(std::function<void()> action);
 
 void watch_for_driver(std::string marker_path, Defer defer);
+
+// For a thread that handles only buffers from calls that have looked, and so need never wait for the loader.
+void stop_looking_in_this_thread();
 
 // If this is false, all memory is the host's. Call it with the library's lock held.
 [[gnu::no_sanitize_thread]] inline bool may_have_driver()
@@ -39,10 +42,15 @@ inline bool has_seen_driver()
     return detail::has_driver.load(std::memory_order_acquire);
 }
 
-// Looks now. Call it with the library's lock held, or before MPI has started.
+// Whether the driver is loaded and has yet to be bound. A thread asks as soon as it has taken the library's
+// lock, and if so lets go of it to call `load_driver`.
+bool has_unbound_driver();
+
+// Whether a buffer of this call's can be in device memory. Call it with the library's lock held, or before
+// MPI has started.
 bool has_driver();
 
-// The same, but it loads the driver if there is one. That does not initialize it.
+// Binds the driver, and first loads it if there is one. That does not initialize it. Any thread may call it.
 bool load_driver();
 
 } // namespace moor::memory

@@ -73,6 +73,16 @@ def test_the_driver_is_noticed_however_late_and_moor_never_loads_it(program, mpi
     assert job.stdout == 2 * "plugin not loaded, driver not loaded, got 42\n"
 
 
+@pytest.mark.parametrize("ranks, beside", [(1, []), (2, ["window"])])
+def test_a_plugin_with_the_driver_may_call_mpi_as_it_loads(program, prefix, stand_in, mpiexec, driver,
+                                                           tmp_path, ranks, beside):
+    subprocess.run([prefix / "bin/mpicc", "-shared", "-fPIC", "-DPLUGIN", HERE / "programs/loading_thread.c",
+                    "-o", tmp_path / "plugin.so", f"-L{stand_in}", "-l:libcuda.so.1"], check=True)
+    binary = program("testsuite/gpu/programs/loading_thread.c")
+    job = mpiexec(ranks, binary, tmp_path / "plugin.so", *beside, timeout=30, **driver)
+    assert (job.returncode, job.stderr, job.stdout) == (0, "", "got 42\n")
+
+
 @pytest.mark.parametrize("transport", ["shm", "network"])
 def test_a_count_beyond_a_device_allocation_ends_the_job_with_advice(gpu_program, mpiexec, driver, transport):
     job = mpiexec(2, gpu_program(HERE / "programs/overrun.c"), transport=transport, **driver)

@@ -27,7 +27,6 @@ void create_operator(UserFunction* function, Destructor* destructor, bool commut
 
 int supports_cuda()
 {
-    const engine::LockGuard guard;
     return memory::load_driver() ? 1 : 0;
 }
 
@@ -38,7 +37,7 @@ void query_gpu_support(int gpu_type, int& is_supported)
         reject(MPI_ERR_ARG, "gpu_type is {}, which is no type of GPU\n  try: MPIX_GPU_SUPPORT_CUDA",
                gpu_type);
     }
-    is_supported = gpu_type == MPIX_GPU_SUPPORT_CUDA && memory::load_driver() ? 1 : 0;
+    is_supported = gpu_type == MPIX_GPU_SUPPORT_CUDA && engine::call_unlocked(memory::load_driver) ? 1 : 0;
 }
 
 int is_complete(MPI_Request handle)

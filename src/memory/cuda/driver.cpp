@@ -3,36 +3,48 @@
 #include "os/shared_library.hpp"
 #include "util/error.hpp"
 
+#include <atomic>
+
 namespace moor::memory::cuda {
 namespace {
 
-const os::SharedLibrary& library()
+os::SharedLibrary library()
 {
-    static const auto* const loaded =
-        new os::SharedLibrary(library_name, "an NVIDIA driver for CUDA 12.0 or later, which is release 525");
-    return *loaded;
+    return {library_name, "an NVIDIA driver for CUDA 12.0 or later, which is release 525"};
 }
 
-auto attribute_function()
+struct AttributeQuery {
+    AttributeQuery() { library().find(get_attributes, "cuPointerGetAttributes"); }
+
+    Result (*get_attributes)(unsigned, const Attribute*, void* const*, const void*) = nullptr;
+};
+
+// Threads may bind at the same time. With a static local, one that has the loader's lock would wait for one
+// that wants it.
+template <class Functions>
+const Functions& bound()
 {
-    static const auto function = [] {
-        Result (*found)(unsigned, const Attribute*, void* const*, const void*) = nullptr;
-        library().find(found, "cuPointerGetAttributes");
-        return found;
-    }();
-    return function;
+    static constinit std::atomic<const Functions*> first = nullptr;
+    if (first.load(std::memory_order_acquire) == nullptr) [[unlikely]] {
+        const auto* const own = new Functions;
+        if (const Functions* none = nullptr; !first.compare_exchange_strong(none, own)) {
+            delete own;
+        }
+    }
+    return *first.load(std::memory_order_acquire);
 }
 
 } // namespace
 
 Result get_attributes(std::span<const Attribute> attributes, void* const* values, const void* address)
 {
-    return attribute_function()(static_cast<unsigned>(attributes.size()), attributes.data(), values, address);
+    return bound<AttributeQuery>().get_attributes(static_cast<unsigned>(attributes.size()), attributes.data(),
+                                                  values, address);
 }
 
 Driver::Driver()
 {
-    const os::SharedLibrary& cuda = library();
+    const os::SharedLibrary cuda = library();
     cuda.find(error_string, "cuGetErrorString");
     cuda.find(set_attribute, "cuPointerSetAttribute");
     cuda.find(device_count, "cuDeviceGetCount");
@@ -64,14 +76,13 @@ Driver::Driver()
 
 const Driver& driver()
 {
-    static const Driver functions;
-    return functions;
+    return bound<Driver>();
 }
 
 void bind_early() noexcept
 {
     try {
-        attribute_function();
+        bound<AttributeQuery>();
         driver();
     } catch (const Error&) {
         return;
