@@ -9,6 +9,13 @@
 
 namespace moor::unit {
 
+// Such a build runs a simulation about 60 times slower, so the longest ones take only their first seeds.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+constexpr bool is_sanitized = true;
+#else
+constexpr bool is_sanitized = false;
+#endif
+
 bool register_test(const TTest& test) noexcept;
 
 // The message of the exception that `action` throws. Fails the test if it throws none.

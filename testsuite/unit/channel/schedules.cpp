@@ -14,11 +14,7 @@ using namespace moor::unit;
 
 namespace {
 
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-constexpr unsigned schedule_count = 1000;
-#else
-constexpr unsigned schedule_count = 5000;
-#endif
+constexpr unsigned schedule_count = is_sanitized ? 250 : 5000;
 
 constexpr Duration max_fault_length = 25s;
 

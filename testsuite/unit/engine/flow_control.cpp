@@ -336,7 +336,7 @@ TEST(a_long_pause_keeps_no_records_of_receives_and_contexts_that_are_gone)
 
 TEST(deferred_sends_match_in_the_standards_order_whatever_is_posted_probed_or_cancelled)
 {
-    for (unsigned seed = 1; seed <= 120; seed++) {
+    for (unsigned seed = 1; seed <= (is_sanitized ? 24 : 120); seed++) {
         RandomTraffic traffic(seed, {.unexpected_limit = seed % 3 * 8 * KiB,
                                      .max_rts_in_pause = static_cast<int>(seed % 2 * 3),
                                      .min_record_budget = seed % 4 < 2 ? 12 : 4096,
