@@ -119,13 +119,12 @@ void Lock::enter_for_call()
 {
     if (is_held()) {
         depth_++;
-        return;
-    }
-    if (!try_bias()) {
+    } else if (try_bias()) {
+        become_owner();
+    } else {
         is_inside_.store(false, std::memory_order_release); // a visitor may be waiting for that
-        lock_mutex();
+        acquire_by_mutex();
     }
-    become_owner();
 }
 
 bool Lock::step_outside()
@@ -285,9 +284,17 @@ void Lock::yield()
 
 inline void Lock::acquire()
 {
-    if (!try_bias()) {
-        lock_mutex();
+    if (try_bias()) {
+        become_owner();
+    } else {
+        acquire_by_mutex();
     }
+}
+
+// Out of line, so that a thread with the bias needs no stack frame.
+[[gnu::noinline]] void Lock::acquire_by_mutex()
+{
+    lock_mutex();
     become_owner();
 }
 
@@ -319,7 +326,7 @@ bool Lock::await_mutex(Duration patience)
 }
 
 // A thread that has waited for a visit to end finds its own bias restored.
-[[gnu::noinline]] void Lock::lock_mutex()
+[[gnu::always_inline]] inline void Lock::lock_mutex()
 {
     if (!mutex_.try_lock()) {
         rivals_ += contender;

@@ -163,6 +163,7 @@ private:
     bool step_outside();
     void step_inside(bool was_inside);
     void acquire();
+    void acquire_by_mutex();
     void become_owner();
     void bind_new_driver();
     bool try_bias();
