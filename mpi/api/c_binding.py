@@ -133,6 +133,7 @@ def guarded_steps(function: Function) -> list[str]:
     check = [] if "anytime" in function.flags else [requirement]
     return [
         f"const engine::{guard} guard;",
+        *(["engine::library_lock.bind_new_driver();"] if "threaded" in function.flags else []),
         "try {",
         *("    " + line for line in [*check, *steps(function), "return MPI_SUCCESS;"]),
         "} catch (const std::exception& failure) {",

@@ -48,7 +48,7 @@ void add_client(int thread_level)
     } else if (thread_level != MPI_THREAD_SINGLE) { // another thread may open a session during any call
         engine::library_lock.bias_to_this_thread();
     }
-    watch_for_gpus();
+    [[maybe_unused]] static const bool once = (watch_for_gpus(), true);
     detail::running_engine = &runtime::Runtime::acquire().engine();
     engine::library_lock.set_running(true);
     if (clients++ == 0 && is_async) {

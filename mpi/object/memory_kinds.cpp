@@ -1,5 +1,6 @@
 #include "mpi/object/memory_kinds.hpp"
 
+#include "engine/lock.hpp"
 #include "memory/driver_watch.hpp"
 #include "mpi/object/session.hpp"
 #include "util/settings.hpp"
@@ -33,11 +34,12 @@ std::string grant_memory_kinds(const Info* info)
     const auto requested = split(value_in(info, memory_kinds_key).value_or(from_launcher), ",");
     std::vector<std::string> granted = {"mpi", "system"};
     for (const std::string& kind : requested) {
-        if (is_known_kind(kind) && (without_restrictor(kind) != "cuda" || memory::load_driver())) {
+        if (is_known_kind(kind) &&
+            (without_restrictor(kind) != "cuda" || engine::call_unlocked(memory::load_driver))) {
             add_once(granted, kind);
         }
     }
-    if (requested.empty() && memory::has_driver()) {
+    if (requested.empty() && (memory::has_unbound_driver() || memory::has_seen_driver())) {
         granted.emplace_back("cuda");
     }
     return join(granted, ",");

@@ -86,23 +86,18 @@ inline bool Lock::is_held() const
     return owner_.load(std::memory_order_relaxed) == this_thread();
 }
 
-inline void Lock::become_owner()
+[[gnu::noinline]] void Lock::bind_new_driver()
+{
+    if (memory::has_unbound_driver()) {
+        unlocked(memory::load_driver);
+    }
+}
+
+inline void Lock::become_owner_for_call()
 {
     owner_.store(this_thread(), std::memory_order_relaxed);
     if (memory::may_have_driver()) [[unlikely]] {
         bind_new_driver();
-    }
-}
-
-// Binding a GPU's driver waits for the dynamic loader, whose holder may want this lock. Only a thread that
-// has done nothing under the lock yet can safely let go of it.
-[[gnu::noinline]] void Lock::bind_new_driver()
-{
-    if (memory::has_unbound_driver()) {
-        unlock();
-        memory::load_driver();
-        lock_mutex();
-        owner_.store(this_thread(), std::memory_order_relaxed);
     }
 }
 
@@ -120,10 +115,9 @@ void Lock::enter_for_call()
     if (is_held()) {
         depth_++;
     } else if (try_bias()) {
-        become_owner();
+        become_owner_for_call();
     } else {
-        is_inside_.store(false, std::memory_order_release); // a visitor may be waiting for that
-        acquire_by_mutex();
+        enter_by_mutex();
     }
 }
 
@@ -284,18 +278,18 @@ void Lock::yield()
 
 inline void Lock::acquire()
 {
-    if (try_bias()) {
-        become_owner();
-    } else {
-        acquire_by_mutex();
+    if (!try_bias()) {
+        lock_mutex();
     }
+    owner_.store(this_thread(), std::memory_order_relaxed);
 }
 
-// Out of line, so that a thread with the bias needs no stack frame.
-[[gnu::noinline]] void Lock::acquire_by_mutex()
+// Out of line, so that a call with the bias needs no stack frame.
+[[gnu::noinline]] void Lock::enter_by_mutex()
 {
+    is_inside_.store(false, std::memory_order_release); // a visitor may be waiting for that
     lock_mutex();
-    become_owner();
+    become_owner_for_call();
 }
 
 // Dekker's protocol. The membarrier in `lock_mutex` or `try_visit` turns the compiler's fence here into a
@@ -388,9 +382,12 @@ int Lock::release()
 
 void Lock::reacquire(int depth)
 {
-    if (depth != 0 || is_in_use()) {
+    if (depth != 0) {
         acquire();
-        depth_ = std::max(depth, 1);
+        depth_ = depth;
+    } else if (is_in_use()) {
+        acquire();
+        bind_new_driver();
     }
 }
 

@@ -67,6 +67,11 @@ public:
 
     bool is_gate_open() const { return gate_.load(std::memory_order_acquire) == 0; }
 
+    // For a call that may pass buffers, and has only just taken the lock; `begin_call` does it too. If the
+    // program has loaded a GPU's driver, it binds that with the lock released, since the thread that has the
+    // dynamic loader's lock may want this one.
+    void bind_new_driver();
+
     // Call it within a call, before the first visit. Without membarrier, it brings the lock into use.
     void allow_visits();
 
@@ -163,9 +168,8 @@ private:
     bool step_outside();
     void step_inside(bool was_inside);
     void acquire();
-    void acquire_by_mutex();
-    void become_owner();
-    void bind_new_driver();
+    void enter_by_mutex();
+    void become_owner_for_call();
     bool try_bias();
     bool await_mutex(Duration patience);
     void lock_mutex();

@@ -75,12 +75,10 @@ void move_marker()
 
 void watch_for_driver(std::string marker_path, Defer defer)
 {
-    if (watch().defer == nullptr && !has_driver()) {
-        watch().marker_path = std::move(marker_path);
-        watch().defer = defer;
-        detail::watched = &always;
-        has_driver(); // which places the marker
-    }
+    watch().marker_path = std::move(marker_path);
+    watch().defer = defer;
+    detail::watched = &always;
+    has_driver(); // now, before the program's threads can be in MPI
 }
 
 void stop_looking_in_this_thread()
@@ -108,15 +106,15 @@ bool has_driver()
         return has_seen_driver();
     }
     Watch& state = watch();
-    if (state.defer == nullptr) {
-        return has_unbound_driver() && load_driver();
-    }
     const bool is_moving = state.is_moving;
     const bool is_last = !is_moving && state.marker != nullptr && state.marker->l_next == nullptr;
     if (has_unbound_driver()) {
         state.defer(load_driver);
     } else if (is_last) {
         detail::watched = reinterpret_cast<const void* const*>(&state.marker->l_next);
+        if (detail::has_driver) { // another thread has just bound it
+            detail::watched = &always;
+        }
     } else if (!is_moving) {
         detail::watched = &always;
         state.is_moving = true;

@@ -25,6 +25,7 @@ inline constinit std::atomic<bool> has_driver = false;
 // need the loader's lock, and a thread that holds that one may be calling MPI from a constructor.
 using Defer = void (*)(std::function<void()> action);
 
+// Call it once.
 void watch_for_driver(std::string marker_path, Defer defer);
 
 // For a thread that handles only buffers from calls that have looked, and so need never wait for the loader.
@@ -36,21 +37,20 @@ void stop_looking_in_this_thread();
     return *detail::watched.load(std::memory_order_relaxed) != nullptr;
 }
 
-// Whether the driver had been loaded at the last look. Any thread may ask.
+// Whether Moor has found the driver and bound it. Any thread may ask.
 inline bool has_seen_driver()
 {
     return detail::has_driver.load(std::memory_order_acquire);
 }
 
-// Whether the driver is loaded and has yet to be bound. A thread asks as soon as it has taken the library's
-// lock, and if so lets go of it to call `load_driver`.
+// Whether the driver is loaded and has yet to be bound. Any thread may ask.
 bool has_unbound_driver();
 
-// Whether a buffer of this call's can be in device memory. Call it with the library's lock held, or before
-// MPI has started.
+// Whether a buffer of this call's can be in device memory. Call it with the library's lock held.
 bool has_driver();
 
-// Binds the driver, and first loads it if there is one. That does not initialize it. Any thread may call it.
+// Binds the driver, and first loads it if there is one. That does not initialize it. Call it without the
+// library's lock.
 bool load_driver();
 
 } // namespace moor::memory

@@ -73,13 +73,13 @@ def test_the_driver_is_noticed_however_late_and_moor_never_loads_it(program, mpi
     assert job.stdout == 2 * "plugin not loaded, driver not loaded, got 42\n"
 
 
-@pytest.mark.parametrize("ranks, beside", [(1, []), (2, ["window"])])
+@pytest.mark.parametrize("ranks, beside", [(1, "sends"), (1, "sessions"), (2, "accesses")])
 def test_a_plugin_with_the_driver_may_call_mpi_as_it_loads(program, prefix, stand_in, mpiexec, driver,
                                                            tmp_path, ranks, beside):
     subprocess.run([prefix / "bin/mpicc", "-shared", "-fPIC", "-DPLUGIN", HERE / "programs/loading_thread.c",
                     "-o", tmp_path / "plugin.so", f"-L{stand_in}", "-l:libcuda.so.1"], check=True)
     binary = program("testsuite/gpu/programs/loading_thread.c")
-    job = mpiexec(ranks, binary, tmp_path / "plugin.so", *beside, timeout=30, **driver)
+    job = mpiexec(ranks, binary, tmp_path / "plugin.so", beside, timeout=30, **driver)
     assert (job.returncode, job.stderr, job.stdout) == (0, "", "got 42\n")
 
 

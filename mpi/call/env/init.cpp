@@ -44,8 +44,8 @@ void call::init_thread(int*, char***, int required, int& provided)
                               "  try: ask MPI_Initialized first, or use MPI_Session_init");
     }
     const ThreadLevel level = thread_level_for(required);
-    add_client(level.value);
     world_memory_kinds() = grant_memory_kinds(nullptr);
+    add_client(level.value);
     open_world_communicators();
     world = {World::Phase::open, level.value, pthread_self()};
     describe_launch(level);

@@ -1,6 +1,6 @@
-/* loading_thread PLUGIN [window]: loads a plugin that brings the driver with it and calls MPI from its
- * constructor. Meanwhile another thread is in MPI: one of the program's, or with `window` the one that serves
- * the other rank's accesses. With -DPLUGIN this file is that plugin. */
+/* loading_thread PLUGIN sends|sessions|accesses: loads a plugin that brings the driver with it and calls MPI
+ * from its constructor. Meanwhile another thread is in MPI: one of the program's that sends or opens
+ * sessions, or the one that serves the other rank's accesses. With -DPLUGIN this file is that plugin. */
 #include "../cuda.h"
 
 #include <mpi.h>
@@ -9,6 +9,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 static void send_to_self(const int* out, int* in, int tag)
@@ -44,10 +45,24 @@ static void* keep_sending(void* unused)
     return unused;
 }
 
-static void load_beside_thread(const char* plugin)
+/* It pauses, so that the load begins while it is outside MPI. */
+static void* keep_opening_sessions(void* unused)
+{
+    MPI_Info info;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "mpi_memory_alloc_kinds", "cuda");
+    for (MPI_Session session; usleep(50000), !is_loaded;) {
+        MPI_Session_init(info, MPI_ERRORS_ARE_FATAL, &session);
+        MPI_Session_finalize(&session);
+    }
+    MPI_Info_free(&info);
+    return unused;
+}
+
+static void load_beside_thread(const char* plugin, void* (*work)(void*))
 {
     pthread_t thread;
-    pthread_create(&thread, NULL, keep_sending, NULL);
+    pthread_create(&thread, NULL, work, NULL);
     dlopen(plugin, RTLD_NOW);
     is_loaded = 1;
     pthread_join(thread, NULL);
@@ -80,8 +95,13 @@ static void load_beside_accesses(const char* plugin)
 int main(int argc, char** argv)
 {
     int provided;
-    MPI_Init_thread(&argc, &argv, argc > 2 ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE, &provided);
-    (argc > 2 ? load_beside_accesses : load_beside_thread)(argv[1]);
+    const int has_window = strcmp(argv[2], "accesses") == 0;
+    MPI_Init_thread(&argc, &argv, has_window ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE, &provided);
+    if (has_window) {
+        load_beside_accesses(argv[1]);
+    } else {
+        load_beside_thread(argv[1], strcmp(argv[2], "sends") == 0 ? keep_sending : keep_opening_sessions);
+    }
     return MPI_Finalize();
 }
 
